@@ -1,0 +1,1 @@
+//! Schedules that turn coco instructions into CPU kernels.

@@ -1,0 +1,1 @@
+//! Machine code and libraries from mim.

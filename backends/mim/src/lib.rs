@@ -1,0 +1,3 @@
+//! Kernels as loops and vectors, and the phases that prepare them.
+
+pub mod program;

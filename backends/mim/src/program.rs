@@ -1,0 +1,114 @@
+//! The host program: for each entry, its ports and the table of kernel calls that the support code walks.
+
+use bytes::Bytes;
+use coco::Type;
+
+/// A kernel's position in its World.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct KernelId(pub u32);
+
+/// A number that is known at compile time, or else is found in the entry's table of sizes.
+///
+/// The table is an array of `i64`. Its first slots hold the entry's open dimensions, read from the inputs' shapes,
+/// and [`Entry::measure`] fills the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Size {
+    Fixed(i64),
+    Slot(u32),
+}
+
+/// A stretch of memory. All but the ports start on a multiple of 64 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Region {
+    Input(u32),
+    Output(u32),
+    /// The session's temporaries.
+    Arena,
+    Weights,
+    /// What the session keeps between runs.
+    State,
+    /// Room of the worker that runs the task.
+    Scratch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub region: Region,
+    /// In bytes.
+    pub offset: Size,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub name: String,
+    pub ty: Type,
+    /// An input's open extents are always among the first [`Entry::dims`] slots. A slot that appears twice
+    /// requires the two extents to agree.
+    pub shape: Vec<Size>,
+    /// The scale and zero point of a quantised port.
+    pub quantisation: Option<(f32, i32)>,
+}
+
+/// An open dimension, with the least and greatest extent that a run accepts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenDim {
+    pub name: Option<String>,
+    pub min: i64,
+    pub max: i64,
+}
+
+/// A run is refused with `message` unless the slot holds a value other than zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Check {
+    pub slot: u32,
+    pub message: String,
+}
+
+/// One kernel call. Its tasks may run in any order on any worker, and all finish before the next step starts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub kernel: KernelId,
+    /// What the kernel's buffers point at.
+    pub buffers: Vec<Place>,
+    /// May be zero. Work too small to share is one task.
+    pub tasks: Size,
+    /// An estimate of the cycles that one core needs for all the tasks.
+    pub cycles: u64,
+    /// The source nodes, for dumps and messages.
+    pub label: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub name: String,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub dims: Vec<OpenDim>,
+    /// The length of the table of sizes.
+    pub slots: u32,
+    /// A kernel of one task whose only buffer is the table of sizes. It runs whenever the dimensions change.
+    pub measure: Option<KernelId>,
+    pub checks: Vec<Check>,
+    pub arena_bytes: Size,
+    /// For each worker.
+    pub scratch_bytes: Size,
+    pub steps: Vec<Step>,
+}
+
+/// Bytes at their offsets in a region, in rising order. The gaps hold zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Image {
+    pub parts: Vec<(u64, Bytes)>,
+    pub bytes: u64,
+}
+
+/// Every kernel has the C signature
+/// `int32_t kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task)`,
+/// and returns a value other than zero if it had to clamp a loaded index.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Program {
+    pub entries: Vec<Entry>,
+    pub weights: Image,
+    /// The first value of [`Region::State`].
+    pub state: Image,
+}

@@ -1,0 +1,1 @@
+//! Loads and runs libraries that modelc compiled.

@@ -1,0 +1,1 @@
+//! Data-layout specs: all that passes and backends know about the target.

@@ -1,0 +1,1 @@
+//! Operators as compositions of coco's primitives.

@@ -1,0 +1,1 @@
+//! Public test models, and builders of small ones.

@@ -1,0 +1,1 @@
+//! The modelc compiler as a library.
