@@ -1,1 +1,168 @@
-//! Data-layout specs: all that passes and backends know about the target.
+//! The data-layout spec: all that passes, schedules and emitters may know about the target.
+//!
+//! Every entry of a [`Spec`] is well formed by itself. [`Spec::verify`] says whether they hold together.
+
+mod combine;
+mod entry;
+#[cfg(test)]
+mod tests;
+mod text;
+mod verify;
+
+use std::collections::BTreeMap;
+
+pub use entry::{Key, Value};
+
+use crate::{Result, Type};
+
+/// The kind of processor that code runs on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Device {
+    Cpu,
+    Cuda,
+}
+
+/// The order of an element's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Endianness {
+    Little,
+    Big,
+}
+
+/// The instruction set that a triple names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Architecture {
+    X86_64,
+    Aarch64,
+    Nvptx64,
+}
+
+/// Facts about a target, by key. A getter whose key is absent gives what holds on the plainest CPU.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Spec {
+    entries: BTreeMap<Key, Value>,
+}
+
+impl Spec {
+    /// Adds or replaces an entry. The error says what the key takes.
+    pub fn with(mut self, key: Key, value: impl Into<Value>) -> Result<Spec> {
+        let value = value.into();
+        key.check(&value)?;
+        self.entries.insert(key, value);
+        Ok(self)
+    }
+
+    pub fn get(&self, key: Key) -> Option<&Value> {
+        self.entries.get(&key)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn device(&self) -> Device {
+        if self.text(Key::Device) == Some("cuda") { Device::Cuda } else { Device::Cpu }
+    }
+
+    pub fn endianness(&self) -> Endianness {
+        if self.text(Key::Endianness) == Some("big") { Endianness::Big } else { Endianness::Little }
+    }
+
+    /// Empty when absent.
+    pub fn triple(&self) -> &str {
+        self.text(Key::Triple).unwrap_or("")
+    }
+
+    /// `None` unless the triple is one that modelc writes code for.
+    pub fn architecture(&self) -> Option<Architecture> {
+        verify::TRIPLES.iter().find(|(triple, _)| *triple == self.triple()).map(|&(_, architecture)| architecture)
+    }
+
+    /// The processor that code is tuned for. Only [`Spec::features`] decides which instructions it may use.
+    pub fn processor(&self) -> &str {
+        self.text(Key::Processor).unwrap_or("generic")
+    }
+
+    /// Every instruction-set extension that code may use, by LLVM's names, such as `avx2` or `dotprod`.
+    pub fn features(&self) -> Vec<&str> {
+        entry::feature_names(self.text(Key::Features).unwrap_or("")).collect()
+    }
+
+    pub fn has_feature(&self, name: &str) -> bool {
+        entry::feature_names(self.text(Key::Features).unwrap_or("")).any(|feature| feature == name)
+    }
+
+    pub fn pointer_bits(&self) -> u32 {
+        self.number(Key::PointerBits, 64) as u32
+    }
+
+    pub fn vector_bits(&self) -> u32 {
+        self.number(Key::VectorBits, 128) as u32
+    }
+
+    pub fn vector_registers(&self) -> u32 {
+        self.number(Key::VectorRegisters, 16) as u32
+    }
+
+    /// The size of the data cache of level 1, 2 or 3 that one core sees. It is never zero.
+    pub fn cache_bytes(&self, level: u32) -> u64 {
+        match level {
+            ..=1 => self.number(Key::L1CacheBytes, 32 << 10),
+            2 => self.number(Key::L2CacheBytes, 256 << 10),
+            3.. => self.number(Key::L3CacheBytes, 4 << 20),
+        }
+    }
+
+    /// The alignment, in bytes, that every element has.
+    pub fn required_alignment(&self, ty: Type) -> u64 {
+        self.alignments(ty).0 / 8
+    }
+
+    /// The alignment, in bytes, that a buffer of this type gets where modelc places it.
+    pub fn preferred_alignment(&self, ty: Type) -> u64 {
+        self.alignments(ty).1 / 8
+    }
+
+    /// In bytes.
+    pub fn stack_alignment(&self) -> u64 {
+        self.number(Key::StackAlignment, 128) / 8
+    }
+
+    pub fn alloca_memory_space(&self) -> u32 {
+        self.number(Key::AllocaMemorySpace, 0) as u32
+    }
+
+    pub fn program_memory_space(&self) -> u32 {
+        self.number(Key::ProgramMemorySpace, 0) as u32
+    }
+
+    pub fn global_memory_space(&self) -> u32 {
+        self.number(Key::GlobalMemorySpace, 0) as u32
+    }
+
+    pub fn shared_memory_space(&self) -> u32 {
+        self.number(Key::SharedMemorySpace, 0) as u32
+    }
+
+    fn text(&self, key: Key) -> Option<&str> {
+        match self.get(key) {
+            Some(Value::Text(text)) => Some(text),
+            _ => None,
+        }
+    }
+
+    fn number(&self, key: Key, default: u64) -> u64 {
+        match self.get(key) {
+            Some(&Value::Number(number)) => number,
+            _ => default,
+        }
+    }
+
+    /// Required and preferred, in bits.
+    fn alignments(&self, ty: Type) -> (u64, u64) {
+        match self.get(Key::Type(ty)) {
+            Some(&Value::Alignment { required, preferred }) => (required, preferred),
+            _ => (ty.bits().into(), ty.bits().into()),
+        }
+    }
+}
