@@ -1,0 +1,24 @@
+//! Lists the public test files, or fetches one and prints its path.
+
+use std::process::ExitCode;
+
+use modelc_models::{MANIFEST, fetch};
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["list"] => MANIFEST.iter().for_each(|entry| println!("{}\t{}", entry.name, entry.licence)),
+        ["fetch", name] => match fetch(name) {
+            Ok(path) => println!("{}", path.display()),
+            Err(error) => {
+                eprintln!("error: {error}");
+                return ExitCode::FAILURE;
+            }
+        },
+        _ => {
+            eprintln!("usage: modelc-models list | fetch NAME");
+            return ExitCode::from(2);
+        }
+    }
+    ExitCode::SUCCESS
+}

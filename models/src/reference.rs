@@ -1,0 +1,59 @@
+//! Runs the Python package `reference`, which builds models and asks LiteRT and ONNX Runtime for their outputs.
+//! Its answers are kept under `target/reference` until the package or the question changes.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::Command;
+
+use crate::case::Case;
+use crate::fetch::{lock, run, sha256};
+
+/// The generated cases: single operators, and small graphs of them.
+pub fn cases() -> io::Result<Vec<Case>> {
+    ask(&["cases".into()], &[])
+}
+
+/// What the format's own interpreter gives for a model on seeded values between -1 and 1. There is one run for each
+/// item of `runs`, which lists the inputs' shapes; an empty list stands for the shapes in the file.
+pub fn reference(model: &Path, runs: &[&[&[usize]]]) -> io::Result<Case> {
+    let model = std::path::absolute(model)?;
+    let arguments = ["model".into(), model.display().to_string(), serde_json::to_string(runs)?];
+    ask(&arguments, &fs::read(&model)?)?.pop().ok_or_else(|| io::Error::other("the reference gave no case"))
+}
+
+fn ask(arguments: &[String], model: &[u8]) -> io::Result<Vec<Case>> {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let target = package.with_file_name("target");
+    let mut sources: Vec<_> =
+        fs::read_dir(package.join("reference"))?.map(|file| Ok(file?.path())).collect::<io::Result<_>>()?;
+    sources.retain(|path| path.is_file());
+    sources.sort();
+    sources.push(package.join("requirements.txt"));
+    let mut question = [arguments.join("\n").as_bytes(), model].concat();
+    for source in sources {
+        question.extend(fs::read(source)?);
+    }
+
+    let folder = target.join("reference").join(&sha256(&question)[..16]);
+    let _lock = lock(&folder)?;
+    // The index is written last, so a folder that has one is whole.
+    let index = folder.join("index.json");
+    if !index.exists() {
+        let python = target.join("venv/bin/python");
+        if !python.exists() {
+            return Err(io::Error::other(format!("{} is missing; `make test` sets it up", python.display())));
+        }
+        run(Command::new(python).current_dir(package).args(["-m", "reference"]).arg(&folder).args(arguments))?;
+    }
+
+    let mut cases: Vec<Case> = serde_json::from_slice(&fs::read(index)?)?;
+    let mut data = File::open(folder.join("tensors.bin"))?;
+    for case in &mut cases {
+        case.model = folder.join(&case.model);
+        for run in &mut case.runs {
+            run.inputs.iter_mut().chain(&mut run.outputs).try_for_each(|tensor| data.read_exact(&mut tensor.bytes))?;
+        }
+    }
+    Ok(cases)
+}
