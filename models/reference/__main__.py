@@ -1,0 +1,60 @@
+"""Fills a folder with cases: `FOLDER cases` for the generated ones, `FOLDER model PATH RUNS` for one model."""
+
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from . import graphs, interpreters, onnx_operators, tflite_operators
+from .case import Array, Case
+
+
+def write(folder: Path, cases: Iterable[tuple[Case, Path]]) -> None:
+    """Writes `tensors.bin`, then the `index.json` that describes it."""
+    index = []
+    with (folder / "tensors.bin").open("wb") as data:
+
+        def store(array: Array) -> dict[str, object]:
+            dtype = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            return {"dtype": dtype, "shape": array.shape, "size": data.write(array.tobytes())}
+
+        for case, path in cases:
+            random = np.random.default_rng(0)
+            runs = []
+            for shapes in case.runs:
+                try:
+                    inputs, outputs = interpreters.run(case.model, folder / path, shapes, random)
+                except Exception as error:
+                    error.add_note(f"in case {case.name}")
+                    raise
+                runs.append({"inputs": [store(x) for x in inputs], "outputs": [store(x) for x in outputs]})
+            index.append({"name": case.name, "model": str(path), "shapes": case.settings, "runs": runs})
+    (folder / "index.part").write_text(json.dumps(index))
+    (folder / "index.part").rename(folder / "index.json")
+
+
+def generate(folder: Path) -> Iterable[tuple[Case, Path]]:
+    for case in [*onnx_operators.cases(), *tflite_operators.cases(), *graphs.cases()]:
+        form, name = case.name.split("/")
+        path = Path(f"{name}.{form}")
+        (folder / path).write_bytes(case.model)
+        for file, content in case.files.items():
+            (folder / file).write_bytes(content)
+        yield case, path
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case [folder, "cases"]:
+            write(Path(folder), generate(Path(folder)))
+        case [folder, "model", model, runs]:
+            path = Path(model)
+            write(Path(folder), [(Case(path.stem, path.read_bytes(), json.loads(runs)), path)])
+        case _:
+            sys.exit(__doc__)
+
+
+main()

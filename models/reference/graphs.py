@@ -1,0 +1,100 @@
+"""Small networks with awkward sizes, which make a compiler fuse, choose layouts and get rid of data movement."""
+
+from collections.abc import Callable, Iterator
+
+from .case import Case
+from .layers import Layers, Map, OnnxLayers, Size, TfliteLayers
+
+
+def residual(net: Layers, x: Map) -> list[Map]:
+    x = net.max_pool(net.apply("Relu", net.conv(x, 21, 7, stride=2)))
+    for channels, stride in ((21, 1), (40, 2)):
+        y = net.conv(net.apply("Relu", net.conv(x, channels, 3, stride)), channels, 3)
+        x = net.apply("Relu", net.apply("Add", y, x if stride == 1 else net.conv(x, channels, 1, stride)))
+    return [net.rows([net.conv(net.mean(x), 7)], 7, softmax=True)]
+
+
+def inverted_residual(net: Layers, x: Map) -> list[Map]:
+    for wide, kernel, dilation in ((33, 3, 1), (48, 5, 1), (21, 3, 2)):
+        y = net.apply("HardSwish", net.conv(x, wide))
+        y = net.apply("Relu", net.conv(y, wide, kernel, dilation=dilation, groups=wide))
+        x = net.apply("Add", x, net.conv(y, x.channels))
+    return [x]
+
+
+def squeeze_excite(net: Layers, x: Map) -> list[Map]:
+    x = net.apply("Relu", net.conv(x, 33, 3, groups=3))
+    gate = net.apply("Sigmoid", net.conv(net.apply("Relu", net.conv(net.mean(x), 7)), 33))
+    return [net.conv(net.apply("Mul", x, gate), 1)]
+
+
+def padded_shortcut(net: Layers, x: Map) -> list[Map]:
+    x = net.apply("Relu", net.conv(x, 24, 5))
+    for channels, stride in ((28, 1), (42, 2)):
+        y = net.conv(net.conv(x, x.channels, 3, stride, groups=x.channels), channels)
+        x = net.apply("Relu", net.apply("Add", y, net.pad_channels(x if stride == 1 else net.max_pool(x), channels)))
+    return [x]
+
+
+def shuffle_units(net: Layers, x: Map) -> list[Map]:
+    _, height, width = net.sizes[0]
+    x = net.conv(x, 42, 3)
+    for _ in range(3):
+        kept, y = net.halves(x)
+        y = net.apply("Relu", net.conv(net.conv(net.apply("Relu", net.conv(y, 21)), 21, 3, groups=21), 21))
+        x = net.shuffle(net.concat(kept, y), height, width)
+    return [net.conv(x, 7)]
+
+
+def ssd_heads(net: Layers, x: Map) -> list[Map]:
+    maps = []
+    for channels in (16, 21, 33):
+        x = net.apply("Relu", net.conv(x, channels, 3, stride=2))
+        maps.append(x)
+    scores = net.rows([net.conv(y, 3 * 2, 3) for y in maps], 2, softmax=True)
+    return [scores, net.rows([net.conv(y, 3 * 4, 3) for y in maps], 4, softmax=False)]
+
+
+def feature_pyramid(net: Layers, x: Map) -> list[Map]:
+    fine = net.apply("Relu", net.conv(x, 7, 3))
+    middle = net.apply("Relu", net.conv(fine, 21, 3, stride=2))
+    coarse = net.conv(net.apply("Relu", net.conv(middle, 33, 3, stride=2)), 16)
+    middle = net.apply("Add", net.conv(middle, 16), net.double(coarse, linear=False))
+    fine = net.apply("Add", net.conv(fine, 16), net.double(middle, linear=False))
+    return [net.conv(net.concat(fine, net.double(middle, linear=False)), 3, 3), coarse]
+
+
+def u_net(net: Layers, x: Map) -> list[Map]:
+    top = net.apply("Relu", net.conv(x, 7, 3))
+    middle = net.apply("Relu", net.conv(net.max_pool(top), 16, 3))
+    bottom = net.apply("Relu", net.conv(net.max_pool(middle), 21, 3))
+    middle = net.apply("Relu", net.conv(net.concat(net.double(bottom, linear=True), middle), 16, 3))
+    return [net.conv(net.concat(top, net.apply("Relu", net.transposed(middle, 3))), 1, 3)]
+
+
+def dense_branches(net: Layers, x: Map) -> list[Map]:
+    for channels, dilation in ((1, 1), (16, 2), (7, 3)):
+        x = net.concat(x, net.apply("Relu", net.conv(x, channels, 3, dilation=dilation)))
+    return [x, net.conv(x, 33)]
+
+
+# Each network, its input's channels, and sizes: it is built for the first alone, and open for all of them.
+NETWORKS: list[tuple[Callable[[Layers, Map], list[Map]], int, list[Size]]] = [
+    (residual, 3, [(2, 33, 29), (1, 12, 40)]),
+    (inverted_residual, 7, [(1, 13, 21), (3, 2, 5)]),
+    (squeeze_excite, 21, [(3, 7, 9), (1, 1, 4)]),
+    (padded_shortcut, 3, [(1, 12, 14)]),
+    (shuffle_units, 3, [(2, 7, 9)]),
+    (ssd_heads, 3, [(1, 30, 41), (2, 9, 16)]),
+    (feature_pyramid, 1, [(1, 12, 20), (2, 8, 4)]),
+    (u_net, 3, [(2, 12, 20), (1, 16, 4)]),
+    (dense_branches, 3, [(1, 9, 11)]),
+]
+
+
+def cases() -> Iterator[Case]:
+    for network, channels, sizes in NETWORKS:
+        variants = {"": sizes[:1], "_open": sizes} if len(sizes) > 1 else {"": sizes}
+        for suffix, chosen in variants.items():
+            for net in (OnnxLayers(chosen), TfliteLayers(chosen)):
+                yield net.case(f"graph_{network.__name__}{suffix}", channels, network(net, net.input(channels)))

@@ -1,0 +1,56 @@
+"""Runs a model on seeded inputs in its format's own interpreter."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from numpy.random import Generator
+from numpy.typing import DTypeLike
+
+from .case import Array, Shapes
+
+
+def run(model: bytes, path: Path, shapes: Shapes, random: Generator) -> tuple[list[Array], list[Array]]:
+    """Returns the inputs and the outputs."""
+    return litert(model, shapes, random) if model[4:8] == b"TFL3" else onnx_runtime(path, shapes, random)
+
+
+def seeded(shape: Sequence[int], dtype: DTypeLike, random: Generator) -> Array:
+    """Floats lie between -1 and 1. Integers are 0, 1 or 2, so that they can serve as indices."""
+    floating = np.issubdtype(dtype, np.floating)
+    return np.asarray(random.uniform(-1, 1, shape) if floating else random.integers(0, 3, shape)).astype(dtype)
+
+
+def litert(model: bytes, shapes: Shapes, random: Generator) -> tuple[list[Array], list[Array]]:
+    # The built-in kernels define the operators, but only the default delegate has MediaPipe's custom ones.
+    root = schema.Model.GetRootAs(model)
+    custom = any(root.OperatorCodes(i).CustomCode() for i in range(root.OperatorCodesLength()))
+    resolver = OpResolverType.AUTO if custom else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=model, num_threads=1, experimental_op_resolver_type=resolver)
+    for port, shape in zip(interpreter.get_input_details(), shapes, strict=False):
+        interpreter.resize_tensor_input(port["index"], shape)
+    interpreter.allocate_tensors()
+    inputs = []
+    for port in interpreter.get_input_details():
+        inputs.append(seeded(port["shape"], port["dtype"], random))
+        interpreter.set_tensor(port["index"], inputs[-1])
+    interpreter.invoke()
+    return inputs, [np.asarray(interpreter.get_tensor(port["index"])) for port in interpreter.get_output_details()]
+
+
+def onnx_runtime(path: Path, shapes: Shapes, random: Generator) -> tuple[list[Array], list[Array]]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    ports = session.get_inputs()
+    feed = {}
+    for port, shape in zip(ports, shapes or [port.shape for port in ports], strict=True):
+        code = onnx.TensorProto.DataType.Value(port.type.removeprefix("tensor(").removesuffix(")").upper())
+        feed[port.name] = seeded(shape, onnx.helper.tensor_dtype_to_np_dtype(code), random)
+    return list(feed.values()), session.run(None, feed)
