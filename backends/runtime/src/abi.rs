@@ -1,0 +1,80 @@
+//! The structures and functions of `modelc.h`, as Rust sees them.
+
+use std::ffi::{CStr, c_char, c_void};
+
+pub const VERSION: u32 = 1;
+pub const HOST: i32 = 0;
+
+#[repr(C)]
+pub struct Port {
+    pub name: *const c_char,
+    pub dims: *const i64,
+    pub dim_names: *const *const c_char,
+    pub rank: i32,
+    pub dtype: i32,
+    pub scale: f32,
+    pub zero_point: i32,
+}
+
+#[repr(C)]
+pub struct Entry {
+    pub name: *const c_char,
+    pub inputs: *const Port,
+    pub outputs: *const Port,
+    pub input_count: u32,
+    pub output_count: u32,
+}
+
+#[repr(C)]
+pub struct Model {
+    pub abi: u32,
+    pub entry_count: u32,
+    pub entries: *const Entry,
+    pub details: *const c_char,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Tensor {
+    pub data: *const u8,
+    pub bytes: usize,
+    pub dims: *const i64,
+    pub rank: i32,
+    pub dtype: i32,
+    pub memory: i32,
+}
+
+#[repr(C)]
+pub struct Options {
+    pub size: u32,
+    pub threads: u32,
+}
+
+pub type Session = *mut c_void;
+
+pub struct Functions {
+    pub describe: unsafe extern "C" fn() -> *const Model,
+    pub create: unsafe extern "C" fn(*const Options, *mut Session) -> i32,
+    pub run: unsafe extern "C" fn(Session, u32, *const Tensor, *mut Tensor) -> i32,
+    pub reset: unsafe extern "C" fn(Session) -> i32,
+    pub error: unsafe extern "C" fn(Session) -> *const c_char,
+    pub destroy: unsafe extern "C" fn(Session),
+}
+
+/// A C array, which may be null when it is empty.
+///
+/// # Safety
+/// `first` points at `count` values that stay unchanged for `'a`.
+pub unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
+    // SAFETY: the caller's promise.
+    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
+}
+
+/// A copy of a C string, or `None` for null.
+///
+/// # Safety
+/// `text` is null or ends with a zero byte.
+pub unsafe fn string(text: *const c_char) -> Option<String> {
+    // SAFETY: the caller's promise.
+    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+}
