@@ -1,8 +1,18 @@
 //! The tensor representation of modelc.
 
 mod error;
+pub mod expr;
+pub mod index;
+mod module;
 mod scalar;
+pub mod schedule;
+mod shuffle;
 pub mod spec;
 
 pub use error::{Error, ErrorKind, Result};
+pub use expr::{Expr, Op};
+pub use index::{Index, Ranges};
+pub use module::*;
 pub use scalar::{Scalar, Type};
+pub use schedule::Backend;
+pub use shuffle::{Piece, Shuffle, Span};

@@ -1,3 +1,17 @@
 //! Kernels as loops and vectors, and the phases that prepare them.
 
+mod kernel;
+mod node;
+mod normalise;
 pub mod program;
+
+pub use kernel::{Buffer, BufferId, Kernel, RegisterId, Stmt};
+pub use node::{Def, Node, Nodes, ValueType};
+
+/// Everything that goes into a library: the kernels, and the host program that calls them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct World {
+    pub spec: coco::spec::Spec,
+    pub kernels: Vec<Kernel>,
+    pub program: program::Program,
+}

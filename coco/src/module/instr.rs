@@ -1,0 +1,178 @@
+//! Instructions: what moves and computes the elements of bags.
+
+use crate::expr::{Access, Form, Load};
+use crate::index::map;
+use crate::schedule::Schedule;
+use crate::{BagId, Expr, Function, Index, ObjectId, Op, Ranges, Shuffle};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instr {
+    pub work: Work,
+    /// The nodes of the model that it comes from, each as `Operator name`.
+    pub nodes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Work {
+    /// Moves one object into another of the same shape and type, in another bag.
+    Copy {
+        from: ObjectId,
+        into: ObjectId,
+    },
+    Shuffle(Shuffle),
+    Eval(Eval),
+    Group(Group),
+}
+
+/// One running value of a reduction. All of an Eval's accumulators are updated at once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Accumulator {
+    /// In terms of the output axes.
+    pub init: Expr,
+    pub update: Expr,
+}
+
+/// A map-reduce. For each point of `extents` it runs the reduction, then stores `value`.
+///
+/// Its axes are those of `extents`, then those of `reduction`. No two points store to one element.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Eval {
+    pub extents: Vec<Index>,
+    /// Run row-major, though a sum may be reordered. There is none without accumulators.
+    pub reduction: Vec<Index>,
+    pub accumulators: Vec<Accumulator>,
+    /// The epilogue, in terms of the output axes and the accumulators.
+    pub value: Expr,
+    pub store: Access,
+    pub schedule: Option<Schedule>,
+}
+
+/// Evals that run tile by tile. For each point of `tiles`, which they see as `Var::Tile`, they run in order.
+///
+/// No tile reads what another writes, so tiles may run in any order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub tiles: Vec<Index>,
+    pub evals: Vec<Eval>,
+}
+
+impl Eval {
+    /// Computes each element of `output`, whose axes are the Eval's, without a reduction.
+    pub fn new(function: &Function, output: ObjectId, value: Expr) -> Eval {
+        let extents = function[output].shape.clone();
+        let store = Access { object: output, indices: map::identity(extents.len()) };
+        Eval { extents, reduction: Vec::new(), accumulators: Vec::new(), value, store, schedule: None }
+    }
+
+    pub fn reducing(self, reduction: Vec<Index>, accumulators: Vec<Accumulator>) -> Eval {
+        Eval { reduction, accumulators, ..self }
+    }
+
+    /// The extents of all the axes.
+    pub fn axes(&self) -> Vec<Index> {
+        [&self.extents[..], &self.reduction].concat()
+    }
+
+    pub fn ranges(&self, outer: &Ranges) -> Ranges {
+        outer.with_axes(&self.axes())
+    }
+
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.accumulators.iter().flat_map(|each| [&each.init, &each.update]).chain([&self.value])
+    }
+
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.accumulators.iter_mut().flat_map(|each| [&mut each.init, &mut each.update]).chain([&mut self.value])
+    }
+
+    /// The distinct loads.
+    pub fn loads(&self) -> Vec<&Load> {
+        Expr::parts_of(self.exprs()).into_iter().filter_map(Expr::as_load).collect()
+    }
+
+    /// The distinct loads that run at every step of the reduction.
+    pub fn update_loads(&self) -> Vec<&Load> {
+        Expr::parts_of(self.accumulators.iter().map(|each| &each.update))
+            .into_iter()
+            .filter_map(Expr::as_load)
+            .collect()
+    }
+
+    /// The operation and the term, where the only accumulator's update is `op(acc, term)` and may be reordered.
+    pub fn fold(&self) -> Option<(Op, &Expr)> {
+        let [Accumulator { update, .. }] = &self.accumulators[..] else { return None };
+        let Form::Apply(op, operands) = update.form() else { return None };
+        op.identity(update.ty())?;
+        let acc = operands.iter().position(|operand| matches!(operand.form(), Form::Acc(..)))?;
+        Some((*op, &operands[1 - acc])).filter(|(_, term)| !term.uses_acc())
+    }
+
+    /// Applies [`Expr::rewrite`] to every expression.
+    pub fn rewrite(&mut self, replace: &mut impl FnMut(Expr) -> Expr) {
+        self.exprs_mut().for_each(|expr| *expr = expr.rewrite(replace));
+    }
+
+    /// Replaces the loads for which `replace` gives something.
+    pub fn replace_loads(&mut self, mut replace: impl FnMut(&Load) -> Option<Expr>) {
+        self.rewrite(&mut |part| part.as_load().and_then(&mut replace).unwrap_or(part));
+    }
+
+    /// The same computation over new axes. `old` gives each present axis in terms of the new ones.
+    pub fn with_axes(&self, extents: Vec<Index>, reduction: Vec<Index>, old: &[Index], outer: &Ranges) -> Eval {
+        let mut eval = Eval { extents, reduction, schedule: None, ..self.clone() };
+        let ranges = eval.ranges(outer);
+        let replace = |index: &Index| ranges.simplify(&index.at(old));
+        eval.exprs_mut().for_each(|expr| *expr = expr.map_indices(&replace));
+        eval.store.indices.iter_mut().for_each(|index| *index = replace(index));
+        eval
+    }
+}
+
+impl Instr {
+    /// The Eval, or those of the Group.
+    pub fn evals(&self) -> &[Eval] {
+        match &self.work {
+            Work::Eval(eval) => std::slice::from_ref(eval),
+            Work::Group(group) => &group.evals,
+            _ => &[],
+        }
+    }
+
+    pub fn evals_mut(&mut self) -> &mut [Eval] {
+        match &mut self.work {
+            Work::Eval(eval) => std::slice::from_mut(eval),
+            Work::Group(group) => &mut group.evals,
+            _ => &mut [],
+        }
+    }
+
+    /// The ranges of what its Evals see besides their own axes.
+    pub fn ranges(&self, function: &Function) -> Ranges {
+        let tiles = if let Work::Group(group) = &self.work { group.tiles.clone() } else { Vec::new() };
+        Ranges { tiles, ..function.ranges() }
+    }
+
+    /// The bags that it reads, sorted and each once.
+    pub fn reads(&self, function: &Function) -> Vec<BagId> {
+        distinct(match &self.work {
+            Work::Copy { from, .. } => vec![function[*from].bag],
+            Work::Shuffle(shuffle) => vec![shuffle.from],
+            _ => self.evals().iter().flat_map(Eval::loads).map(|load| function[load.access.object].bag).collect(),
+        })
+    }
+
+    /// The bags that it writes, sorted and each once.
+    pub fn writes(&self, function: &Function) -> Vec<BagId> {
+        distinct(match &self.work {
+            Work::Copy { into, .. } => vec![function[*into].bag],
+            Work::Shuffle(shuffle) => vec![shuffle.into],
+            _ => self.evals().iter().map(|eval| function[eval.store.object].bag).collect(),
+        })
+    }
+}
+
+fn distinct(mut bags: Vec<BagId>) -> Vec<BagId> {
+    bags.sort_unstable();
+    bags.dedup();
+    bags
+}

@@ -1,0 +1,140 @@
+//! Modules and functions, and the arenas that hold a function's bags and objects.
+
+mod instr;
+mod storage;
+mod uses;
+
+pub use instr::{Accumulator, Eval, Group, Instr, Work};
+pub use storage::{Bag, BagId, Layout, Object, ObjectId, Placement, Quantisation, Role, Source};
+pub use uses::Uses;
+
+use crate::expr::Access;
+use crate::index::map;
+use crate::spec::Spec;
+use crate::{Expr, Index, Ranges};
+
+/// Each function is an entry of the library, the main graph first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Module {
+    pub spec: Spec,
+    pub functions: Vec<Function>,
+}
+
+/// An extent that is known only at run time. It is a whole extent of at least one input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dim {
+    pub name: Option<String>,
+    pub min: i64,
+    pub max: i64,
+}
+
+impl Dim {
+    /// The greatest extent of a dimension that has no bound of its own.
+    pub const LIMIT: i64 = i32::MAX as i64;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Relation {
+    Zero,
+    NotNegative,
+}
+
+/// What the open dimensions must satisfy. A run that breaks it is refused with the message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Constraint {
+    pub index: Index,
+    pub relation: Relation,
+    pub message: String,
+}
+
+/// An input or output. Its bag has that role, belongs to no other port and keeps the row-major layout. Each extent of
+/// an input is a number or a bare open dimension.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub name: String,
+    pub bag: BagId,
+    pub quantisation: Option<Quantisation>,
+}
+
+/// `function[id]` gives a bag or an object.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Function {
+    pub name: String,
+    pub spec: Spec,
+    pub dims: Vec<Dim>,
+    pub constraints: Vec<Constraint>,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    pub bags: Vec<Bag>,
+    pub objects: Vec<Object>,
+    pub body: Vec<Instr>,
+}
+
+impl Function {
+    pub fn add_bag(&mut self, bag: Bag) -> BagId {
+        self.bags.push(bag);
+        BagId(self.bags.len() - 1)
+    }
+
+    pub fn add_object(&mut self, object: Object) -> ObjectId {
+        self.objects.push(object);
+        ObjectId(self.objects.len() - 1)
+    }
+
+    /// Adds an object that sees the whole bag as it is.
+    pub fn add_whole(&mut self, bag: BagId) -> ObjectId {
+        let shape = self[bag].shape.clone();
+        self.add_object(Object { bag, map: map::identity(shape.len()), shape, source: None })
+    }
+
+    pub fn bag_ids(&self) -> impl DoubleEndedIterator<Item = BagId> + use<> {
+        (0..self.bags.len()).map(BagId)
+    }
+
+    pub fn object_ids(&self) -> impl Iterator<Item = ObjectId> + use<> {
+        (0..self.objects.len()).map(ObjectId)
+    }
+
+    pub fn bag_of(&self, object: ObjectId) -> &Bag {
+        &self[self[object].bag]
+    }
+
+    /// A load without guards.
+    pub fn load(&self, object: ObjectId, indices: Vec<Index>) -> Expr {
+        Expr::load(object, indices, self.bag_of(object).ty)
+    }
+
+    /// The ranges of the open dimensions.
+    pub fn ranges(&self) -> Ranges {
+        Ranges { dims: self.dims.iter().map(|dim| (dim.min, dim.max)).collect(), ..Ranges::default() }
+    }
+
+    /// The element's coordinates in its bag.
+    pub fn coordinates(&self, access: &Access) -> Vec<Index> {
+        map::apply(&self[access.object].map, &access.indices)
+    }
+
+    /// The element's distance from the start of its bag's memory, in elements.
+    pub fn offset(&self, access: &Access) -> Index {
+        self.bag_of(access.object).offset(&self.coordinates(access))
+    }
+}
+
+macro_rules! arena {
+    ($id:ty, $entity:ty, $field:ident) => {
+        impl std::ops::Index<$id> for Function {
+            type Output = $entity;
+            fn index(&self, id: $id) -> &$entity {
+                &self.$field[id.0]
+            }
+        }
+        impl std::ops::IndexMut<$id> for Function {
+            fn index_mut(&mut self, id: $id) -> &mut $entity {
+                &mut self.$field[id.0]
+            }
+        }
+    };
+}
+
+arena!(BagId, Bag, bags);
+arena!(ObjectId, Object, objects);

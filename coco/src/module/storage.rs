@@ -1,0 +1,114 @@
+//! Bags, which are storage, and objects, which are tensors seen in them.
+
+use bytes::Bytes;
+
+use crate::index::map;
+use crate::{Index, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct BagId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ObjectId(pub usize);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Never written.
+    Input,
+    /// Written as a temporary is, and readable afterwards.
+    Output,
+    /// Its elements, row-major and little-endian. They may be a view of the model's file, and need not be aligned.
+    Constant(Bytes),
+    /// Kept between runs, starting from these elements. It may be written any number of times.
+    State(Bytes),
+    /// Each element is written at most once, and before any instruction reads it.
+    Temporary,
+    /// A temporary of one tile of one Group.
+    Local,
+}
+
+/// How a bag's elements lie in memory. It never changes what a function computes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// The bag's axes, from the outermost to the one with unit stride.
+    pub order: Vec<usize>,
+}
+
+/// Where a temporary lies in the arena.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// This many bytes in.
+    At(u64),
+    /// Just past the end of all these bags, whose sizes are known only at run time.
+    Above(Vec<BagId>),
+    /// Where this bag lies: it dies in the instruction that writes the new one, each element in place of its own.
+    Over(BagId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bag {
+    pub ty: Type,
+    /// In terms of the open dimensions. Elements are numbered row-major.
+    pub shape: Vec<Index>,
+    pub role: Role,
+    /// Row-major until one is chosen, which happens only for temporaries and locals.
+    pub layout: Option<Layout>,
+    pub placement: Option<Placement>,
+}
+
+impl Bag {
+    /// What the start of every bag that modelc places is a multiple of, in bytes: a cache line and the widest vector.
+    pub const ALIGNMENT: i64 = 64;
+
+    pub fn new(ty: Type, shape: Vec<Index>, role: Role) -> Bag {
+        Bag { ty, shape, role, layout: None, placement: None }
+    }
+
+    pub fn elements(&self) -> Index {
+        Index::product(&self.shape)
+    }
+
+    pub fn bytes(&self) -> Index {
+        self.elements() * self.ty.bytes() as i64
+    }
+
+    pub fn constant(&self) -> Option<&Bytes> {
+        if let Role::Constant(data) = &self.role { Some(data) } else { None }
+    }
+
+    /// The axes, from the outermost in memory to the innermost.
+    pub fn order(&self) -> Vec<usize> {
+        self.layout.as_ref().map_or_else(|| (0..self.shape.len()).collect(), |layout| layout.order.clone())
+    }
+
+    /// The distance of an element from the start of the bag's memory, in elements.
+    pub fn offset(&self, coordinates: &[Index]) -> Index {
+        let order = self.order();
+        let ordered = |indices: &[Index]| order.iter().map(|&axis| indices[axis].clone()).collect::<Vec<_>>();
+        map::flatten(&ordered(coordinates), &ordered(&self.shape))
+    }
+}
+
+/// `real = scale * (stored - zero_point)`, with one pair for the tensor or one for each step along `axis`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Quantisation {
+    pub scales: Vec<f32>,
+    pub zero_points: Vec<i64>,
+    pub axis: usize,
+}
+
+/// The tensor of the model that an object stands for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub name: String,
+    pub quantisation: Option<Quantisation>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub bag: BagId,
+    pub shape: Vec<Index>,
+    /// The bag's coordinates in terms of the object's axes.
+    pub map: Vec<Index>,
+    pub source: Option<Source>,
+}

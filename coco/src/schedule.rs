@@ -1,0 +1,50 @@
+//! What the passes ask of a backend, and the record of its answer.
+
+use crate::spec::Spec;
+use crate::{BagId, Eval, Function, Ranges};
+
+/// How an Eval runs. It never changes what the Eval computes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Schedule {
+    /// The output axis that vectors of results lie along.
+    pub vector: usize,
+    /// How many elements of that axis one tile computes.
+    pub width: i64,
+    /// The output axis, if any, of which a tile computes several steps, and how many.
+    pub rows: Option<(usize, i64)>,
+    /// Whether operands are loaded in vectors along the last reduction axis, and their lanes combined at the end.
+    pub dot: bool,
+}
+
+impl Schedule {
+    /// How many steps of the vector axis a packed constant keeps together at each step of the reduction.
+    pub fn panel(&self) -> i64 {
+        if self.dot { 1 } else { self.width }
+    }
+}
+
+/// A bag's axis that a candidate needs to have unit stride.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Want {
+    pub bag: BagId,
+    pub axis: usize,
+    /// The cycles that are lost without it.
+    pub penalty: f64,
+}
+
+/// One way to run an Eval.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Candidate {
+    /// An estimate for when every want is met.
+    pub cycles: f64,
+    pub wants: Vec<Want>,
+}
+
+/// In both methods `outer` has the ranges of the dimensions and tile coordinates.
+pub trait Backend: Send + Sync {
+    /// The ways to run the Eval, whatever the present layouts are.
+    fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate>;
+
+    /// The Eval with its axes arranged and its schedule chosen, for the present layouts and for packed constants.
+    fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval;
+}
