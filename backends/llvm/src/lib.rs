@@ -1,1 +1,19 @@
 //! Machine code and libraries from mim.
+//!
+//! Each kernel becomes an LLVM module of its own, and the host program a module of tables. lld joins them with the
+//! weights and with the C in `support`, which implements `modelc.h` by walking those tables.
+
+mod emit;
+mod features;
+mod header;
+mod images;
+mod library;
+mod linker;
+mod machine;
+mod platform;
+mod tables;
+mod targets;
+
+pub use header::{header, is_our_header};
+pub use library::{Options, assembly, link, llvm_text};
+pub use targets::{processors, target_specs, targets};

@@ -1,0 +1,229 @@
+//! Writes a kernel as the text of an LLVM module.
+//!
+//! The kernel's symbol only unpacks its buffers and calls the body, whose parameters can then be `noalias`.
+
+mod arithmetic;
+mod cast;
+mod code;
+
+use coco::spec::Spec;
+use coco::{Op, Result, Scalar, Type};
+use mim::program::KernelId;
+use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType};
+
+use self::code::{Code, Name, Ty, Value, vector_of};
+use crate::{machine, tables};
+
+pub fn module(id: KernelId, kernel: &Kernel, spec: &Spec) -> Result<String> {
+    let values = vec![None; kernel.nodes.iter().len()];
+    let mut emitter = Emitter { kernel, spec, code: Code::default(), values, in_scope: Vec::new() };
+    let buffers: String = (0..kernel.buffers.len()).map(|index| format!("ptr noalias %buffer{index}, ")).collect();
+    let parameters = format!("{buffers}ptr noalias readonly %sizes, i64 %first, i64 %end");
+    let body = format!("@\"{}.body.{}\"({parameters})", kernel.name.replace(['"', '\\'], "_"), id.0);
+
+    let code = &mut emitter.code;
+    code.line(format_args!("attributes #0 = {{ {} }}", machine::attributes(spec)));
+    let symbol = tables::kernel_symbol(id);
+    code.line(format_args!("define hidden i32 @{symbol}(ptr %buffers, ptr %sizes, i64 %first, i64 %end) #0 {{"));
+    for index in 0..kernel.buffers.len() {
+        let place = code.name(format_args!("getelementptr ptr, ptr %buffers, i64 {index}"));
+        code.line(format_args!("%buffer{index} = load ptr, ptr {place}"));
+    }
+    code.line(format_args!("%status = tail call i32 {body}\nret i32 %status\n}}"));
+
+    code.line(format_args!("define internal i32 {body} noinline #0 {{\n%fault = alloca i32"));
+    for (index, &ty) in kernel.registers.iter().enumerate() {
+        code.line(format_args!("%register{index} = alloca {}", Ty(ty)));
+    }
+    code.line(format_args!("store i32 0, ptr %fault"));
+    emitter.block(&kernel.body)?;
+    emitter.code.line(format_args!("%status = load i32, ptr %fault\nret i32 %status\n}}"));
+    Ok(emitter.code.text)
+}
+
+struct Emitter<'a> {
+    kernel: &'a Kernel,
+    spec: &'a Spec,
+    code: Code,
+    /// For each node, its value if an enclosing block has computed it.
+    values: Vec<Option<Value>>,
+    /// The nodes that have a value, the latest last.
+    in_scope: Vec<Node>,
+}
+
+impl Emitter<'_> {
+    fn block(&mut self, statements: &[Stmt]) -> Result<()> {
+        let outer = self.in_scope.len();
+        statements.iter().try_for_each(|statement| self.statement(statement))?;
+        for node in self.in_scope.drain(outer..) {
+            self.values[node.0 as usize] = None;
+        }
+        Ok(())
+    }
+
+    fn bind(&mut self, node: Node, value: Value) {
+        self.values[node.0 as usize] = Some(value);
+        self.in_scope.push(node);
+    }
+
+    fn statement(&mut self, statement: &Stmt) -> Result<()> {
+        match *statement {
+            Stmt::Load { result, buffer, offset, mask } => {
+                let value = self.load(self.kernel.nodes.ty(result), buffer, offset, mask)?;
+                self.bind(result, value);
+            }
+            Stmt::Store { buffer, offset, value } => {
+                let value = self.value(value)?;
+                let element = stored(value.ty.element);
+                let (value, address) =
+                    (self.code.cast(self.spec, value, element), self.address(buffer, offset, element)?);
+                let alignment = self.spec.required_alignment(element);
+                self.code.line(format_args!("store {value}, ptr {address}, align {alignment}"));
+            }
+            Stmt::Prefetch { buffer, bytes, level } => {
+                let (address, locality) = (self.address(buffer, bytes, Type::U8)?, 4 - level.clamp(1, 3));
+                self.code.line(format_args!("call void @llvm.prefetch(ptr {address}, i32 0, i32 {locality}, i32 1)"));
+            }
+            Stmt::Get { result, register } => {
+                let ty = self.kernel.nodes.ty(result);
+                let value = self.code.value(ty, format_args!("load {}, ptr %register{}", Ty(ty), register.0));
+                self.bind(result, value);
+            }
+            Stmt::Set { register, value } => {
+                let value = self.value(value)?;
+                self.code.line(format_args!("store {value}, ptr %register{}", register.0));
+            }
+            Stmt::Keep(node) => _ = self.value(node)?,
+            Stmt::For { counter, start, end, ref body, .. } => self.repeat(counter, start, end, body)?,
+            Stmt::If { condition, ref then, ref otherwise } => {
+                let (condition, n) = (self.value(condition)?, self.code.fresh());
+                self.code.line(format_args!("br {condition}, label %then{n}, label %else{n}\nthen{n}:"));
+                self.block(then)?;
+                self.code.line(format_args!("br label %join{n}\nelse{n}:"));
+                self.block(otherwise)?;
+                self.code.line(format_args!("br label %join{n}\njoin{n}:"));
+            }
+            Stmt::Fault => self.code.line(format_args!("store i32 1, ptr %fault")),
+        }
+        Ok(())
+    }
+
+    /// The test is at the bottom, where LLVM's loop passes want it.
+    fn repeat(&mut self, counter: Node, start: Node, end: Node, body: &[Stmt]) -> Result<()> {
+        let (start, end, n) = (self.value(start)?, self.value(end)?, self.code.fresh());
+        let enters = self.code.compare("slt", start, end);
+        self.code.line(format_args!("br {enters}, label %enter{n}, label %exit{n}"));
+        self.code.line(format_args!("enter{n}:\nbr label %loop{n}\nloop{n}:"));
+        let (ty, first) = (Ty(start.ty), start.name);
+        let count = self.code.value(start.ty, format_args!("phi {ty} [{first}, %enter{n}], [%next{n}, %latch{n}]"));
+        self.values[counter.0 as usize] = Some(count);
+        self.block(body)?;
+        self.values[counter.0 as usize] = None;
+        self.code.line(format_args!("br label %latch{n}\nlatch{n}:\n%next{n} = add nsw {count}, 1"));
+        let again = self.code.name(format_args!("icmp ne {ty} %next{n}, {}", end.name));
+        self.code.line(format_args!("br i1 {again}, label %loop{n}, label %exit{n}\nexit{n}:"));
+        Ok(())
+    }
+
+    /// A constant term is added last, so that accesses which differ only in it share one register.
+    fn address(&mut self, buffer: BufferId, offset: Node, element: Type) -> Result<Name> {
+        let nodes = &self.kernel.nodes;
+        let (base, term) = match &nodes[offset] {
+            Def::Apply(Op::Add, terms) => {
+                nodes.as_const(terms[1]).map_or((offset, 0), |term| (terms[0], term.to_int()))
+            }
+            _ => (offset, 0),
+        };
+        let (base, ty) = (self.value(base)?, Ty(ValueType { element, lanes: 1 }));
+        let address = self.code.name(format_args!("getelementptr {ty}, ptr %buffer{}, {base}", buffer.0));
+        Ok(if term == 0 {
+            address
+        } else {
+            self.code.name(format_args!("getelementptr {ty}, ptr {address}, i64 {term}"))
+        })
+    }
+
+    fn load(&mut self, wanted: ValueType, buffer: BufferId, offset: Node, mask: Option<Node>) -> Result<Value> {
+        let ty = ValueType { element: stored(wanted.element), ..wanted };
+        let (address, alignment) =
+            (self.address(buffer, offset, ty.element)?, self.spec.required_alignment(ty.element));
+        let loaded = match mask {
+            None => self.code.value(ty, format_args!("load {}, ptr {address}, align {alignment}", Ty(ty))),
+            // The intrinsic takes only vectors. The casts make one of a scalar, and do nothing otherwise.
+            Some(mask) => {
+                let mask = self.value(mask)?;
+                let (lanes, vector) = (vector_of(mask.ty), vector_of(ty));
+                let mask = self.code.name(format_args!("bitcast {mask} to {lanes}"));
+                let operands = format!("ptr align {alignment} {address}, {lanes} {mask}, {vector} zeroinitializer");
+                let loaded = self.code.name(format_args!("call {vector} @llvm.masked.load({operands})"));
+                self.code.value(ty, format_args!("bitcast {vector} {loaded} to {}", Ty(ty)))
+            }
+        };
+        Ok(self.code.cast(self.spec, loaded, wanted.element))
+    }
+
+    /// Computes the node unless a block that is still open has. An unrolled sum is too deep for recursion.
+    fn value(&mut self, root: Node) -> Result<Value> {
+        let mut pending = Vec::new();
+        loop {
+            if let Some(value) = self.values[root.0 as usize] {
+                return Ok(value);
+            }
+            let node = pending.pop().unwrap_or(root);
+            let operands = self.kernel.nodes[node].operands();
+            match operands.iter().map(|&operand| self.values[operand.0 as usize].ok_or(operand)).collect() {
+                Err(missing) => pending.extend([node, missing]),
+                Ok::<Vec<_>, _>(operands) => {
+                    let value = self.compute(node, &operands)?;
+                    self.bind(node, value);
+                }
+            }
+        }
+    }
+
+    fn compute(&mut self, node: Node, operands: &[Value]) -> Result<Value> {
+        let (code, ty) = (&mut self.code, self.kernel.nodes.ty(node));
+        Ok(match &self.kernel.nodes[node] {
+            Def::Const(constant) => Value::constant(*constant, ty.lanes),
+            Def::Bound(_) => return Err(coco::Error::bug(format!("{node:?} is used outside the block that binds it"))),
+            Def::Size(slot) => {
+                let address = code.name(format_args!("getelementptr i64, ptr %sizes, i64 {slot}"));
+                code.value(ty, format_args!("load i64, ptr {address}"))
+            }
+            Def::FirstTask => Value { ty, name: Name::Parameter("first") },
+            Def::EndTask => Value { ty, name: Name::Parameter("end") },
+            Def::Apply(op, _) => code.apply(self.spec, *op, operands)?,
+            Def::Splat(_) | Def::Build(_) if ty.lanes == 1 => operands[0],
+            Def::Splat(_) => {
+                let first = code.value(ty, format_args!("insertelement {} poison, {}, i32 0", Ty(ty), operands[0]));
+                code.value(ty, format_args!("shufflevector {first}, {first}, <{} x i32> zeroinitializer", ty.lanes))
+            }
+            Def::Build(_) => {
+                let zero = Value::constant(Scalar::zero(ty.element), ty.lanes);
+                operands.iter().enumerate().fold(zero, |vector, (lane, scalar)| {
+                    code.value(ty, format_args!("insertelement {vector}, {scalar}, i32 {lane}"))
+                })
+            }
+            Def::Permute(_, _, picks) => permute(code, ty, operands, picks),
+        })
+    }
+}
+
+fn permute(code: &mut Code, ty: ValueType, sources: &[Value], picks: &[Option<u32>]) -> Value {
+    if let [pick] = picks {
+        let (pick, lanes) = (pick.unwrap_or(0), sources[0].ty.lanes);
+        let source = sources[(pick / lanes) as usize];
+        return code.value(ty, format_args!("extractelement {source}, i32 {}", pick % lanes));
+    }
+    let mask: Vec<_> =
+        picks.iter().map(|pick| pick.map_or("i32 poison".into(), |pick| format!("i32 {pick}"))).collect();
+    let (a, b, mask) = (sources[0], sources[1], mask.join(", "));
+    let mixed = code.value(ty, format_args!("shufflevector {a}, {b}, <{} x i32> <{mask}>", ty.lanes));
+    // A lane that may hold anything must still hold something: dividing by poison is undefined.
+    if picks.contains(&None) { code.value(ty, format_args!("freeze {mixed}")) } else { mixed }
+}
+
+/// The type that an element has in memory.
+fn stored(element: Type) -> Type {
+    if element == Type::Bool { Type::U8 } else { element }
+}

@@ -1,0 +1,75 @@
+//! Writes a model's C header: the declarations of `modelc.h`, and constants for the model's ports.
+
+use std::fmt::Write;
+
+use mim::program::{Port, Program, Size};
+
+use crate::tables::EXPORTS;
+
+const INTERFACE: &str = include_str!("../support/modelc.h");
+const FIRST_LINE: &str = "/* Written by modelc, which replaces this file when it compiles the model again. */";
+
+/// Whether `text` is a header that [`header`] wrote, and so may be replaced.
+pub fn is_our_header(text: &str) -> bool {
+    text.trim_start_matches('\u{feff}').lines().next() == Some(FIRST_LINE)
+}
+
+/// The header of a library whose symbols start with `prefix`. Headers of different prefixes can share a C file.
+pub fn header(program: &Program, prefix: &str) -> String {
+    // The types are the same for every model, and have their own guard.
+    let (types, functions) = INTERFACE.split_at(INTERFACE.find("const modelc_model *modelc_describe").unwrap_or(0));
+    let functions = EXPORTS.iter().fold(functions.to_owned(), |text, (name, ..)| {
+        text.replace(&format!("modelc_{name}"), &format!("{prefix}_{name}"))
+    });
+    let (functions, end) = functions.split_at(functions.find("#ifdef __cplusplus").unwrap_or(0));
+    let stem = prefix.to_ascii_uppercase();
+    let mut text = format!("{FIRST_LINE}\n{types}{end}\n#ifndef {stem}_MODEL_H\n#define {stem}_MODEL_H\n\n");
+    _ = write!(text, "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{functions}#ifdef __cplusplus\n}}\n#endif\n\n");
+    _ = writeln!(
+        text,
+        "/* The ports, by position. An extent of -1 is open, and such a port has no ELEMENTS or BYTES. */"
+    );
+    _ = writeln!(text, "#define {stem}_ENTRY_COUNT {}", program.entries.len());
+    for (index, entry) in program.entries.iter().enumerate() {
+        let stem = if index == 0 { stem.clone() } else { format!("{stem}_ENTRY{index}") };
+        for (role, ports) in [("INPUT", &entry.inputs), ("OUTPUT", &entry.outputs)] {
+            _ = writeln!(text, "\n#define {stem}_{role}_COUNT {}", ports.len());
+            for (index, port) in ports.iter().enumerate() {
+                for (name, value) in constants(port) {
+                    _ = writeln!(text, "#define {stem}_{role}{index}_{name} {value}");
+                }
+            }
+        }
+    }
+    text + "\n#endif\n"
+}
+
+fn constants(port: &Port) -> Vec<(&'static str, String)> {
+    let extents: Vec<_> = port.shape.iter().map(|&size| if let Size::Fixed(n) = size { n } else { -1 }).collect();
+    // C has no empty initialiser.
+    let dims =
+        if extents.is_empty() { "0".into() } else { extents.iter().map(i64::to_string).collect::<Vec<_>>().join(", ") };
+    let mut constants = vec![
+        ("NAME", literal(&port.name)),
+        ("DTYPE", format!("MODELC_{}", port.ty.name().to_ascii_uppercase())),
+        ("RANK", extents.len().to_string()),
+        ("DIMS", format!("{{{dims}}}")),
+    ];
+    let elements = extents.iter().try_fold(1_u64, |product, &extent| product.checked_mul(extent.try_into().ok()?));
+    if let Some((elements, bytes)) = elements.and_then(|n| Some((n, n.checked_mul(port.ty.bytes() as u64)?))) {
+        constants.extend([("ELEMENTS", elements.to_string()), ("BYTES", bytes.to_string())]);
+    }
+    if let Some((scale, zero_point)) = port.quantisation.filter(|(scale, _)| scale.is_finite()) {
+        constants.extend([("SCALE", format!("({scale:e}f)")), ("ZERO_POINT", format!("({zero_point})"))]);
+    }
+    constants
+}
+
+/// A C string. Octal escapes have a fixed length, and a question mark could start a trigraph.
+fn literal(text: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
+}

@@ -1,0 +1,97 @@
+//! Joins objects, the support code and the weights into a shared library, with lld.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+use std::{fs, io};
+
+use coco::{Error, Result};
+use mim::program::Program;
+use tempfile::TempDir;
+
+use crate::images;
+use crate::platform::Platform;
+
+const LINKER: &str = "ld.lld-22";
+
+/// Without a soname, a program names the library as its own link command did, and the bytes do not depend on where
+/// they are written.
+const FLAGS: [&str; 10] = [
+    "-shared",
+    "-zdefs",
+    "-znow",
+    "--gc-sections",
+    "--eh-frame-hdr",
+    "--hash-style=gnu",
+    "--script=layout.ld",
+    "images.o",
+    "support.o",
+    "libc.so",
+];
+
+/// What the linker says when the objects are wrong, and not the machine.
+const FAULTS: [&str; 4] = ["error: undefined ", "error: duplicate symbol", "error: relocation ", "out of range"];
+
+/// A temporary folder of the linker's inputs.
+pub struct Inputs(TempDir);
+
+impl Inputs {
+    /// Writes all the inputs that need no LLVM.
+    pub fn prepare(platform: &Platform, program: &Program) -> Result<Self> {
+        let inputs = Self(tempfile::Builder::new().prefix("modelc").tempdir().map_err(no_room)?);
+        inputs.write("support.o", platform.support)?;
+        inputs.write("libc.so", platform.libc)?;
+        // With the weights last, no distance between code and data depends on their size.
+        let layout = format!("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", images::SECTION);
+        inputs.write("layout.ld", layout.as_bytes())?;
+        images::write_object(platform, program, &inputs.0.path().join("images.o")).map_err(no_room)?;
+        Ok(inputs)
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        fs::write(self.0.path().join(name), bytes).map_err(no_room)
+    }
+
+    pub fn link(self, objects: &[Vec<u8>], out: &Path) -> Result<()> {
+        self.link_with(LINKER.as_ref(), objects, out)
+    }
+
+    fn link_with(self, linker: &OsStr, objects: &[Vec<u8>], out: &Path) -> Result<()> {
+        let cannot_write =
+            |cause: &dyn ToString| Error::machine(format!("cannot write {}: {}", out.display(), cause.to_string()));
+        let mut command = Command::new(linker);
+        command.current_dir(&self.0).args(FLAGS).arg("-o").arg(std::path::absolute(out).map_err(|e| cannot_write(&e))?);
+        for (index, object) in objects.iter().enumerate() {
+            let name = format!("{index}.o");
+            self.write(&name, object)?;
+            command.arg(name);
+        }
+        let output = command.output().map_err(|error| {
+            Error::machine(format!("cannot run the linker {}: {error}; install it (Debian: lld-22)", linker.display()))
+        })?;
+        let message = String::from_utf8_lossy(&output.stderr);
+        match message.trim() {
+            _ if output.status.success() => Ok(()),
+            message if FAULTS.iter().any(|words| message.contains(words)) => Err(Error::bug(message)),
+            message => Err(cannot_write(&format!("the linker ended with {}: {message}", output.status))),
+        }
+    }
+}
+
+fn no_room(error: io::Error) -> Error {
+    Error::machine(format!("cannot write temporary files in {}: {error}", std::env::temp_dir().display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::platform::PLATFORMS;
+
+    #[test]
+    fn a_missing_linker_says_what_to_install() {
+        let inputs = Inputs::prepare(&PLATFORMS[0], &Program::default()).unwrap();
+        let missing = inputs.0.path().join("no-linker");
+        let error = inputs.link_with(missing.as_ref(), &[], Path::new("model.so")).unwrap_err();
+        assert!(error.kind == coco::ErrorKind::Machine && error.message.contains("lld-22"), "{error}");
+    }
+}

@@ -1,0 +1,70 @@
+//! Drives LLVM: the text of a module goes in, and optimised text, assembly or an object comes out.
+
+use std::fmt::Display;
+use std::sync::Once;
+
+use coco::spec::Spec;
+use coco::{Error, Result};
+use inkwell::OptimizationLevel;
+use inkwell::context::Context;
+use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::passes::PassBuilderOptions;
+use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple};
+
+use crate::platform::Platform;
+
+/// Kernels arrive vectorised and unrolled, so LLVM only has to tidy them. Its default pipelines take twice as long.
+const PASSES: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
+
+#[derive(Clone, Copy)]
+pub enum Form {
+    Optimised,
+    Assembly,
+    Object,
+}
+
+/// The attributes of a function that is compiled for a spec.
+pub fn attributes(spec: &Spec) -> String {
+    let features: Vec<_> = spec.features().iter().map(|name| format!("+{name}")).collect();
+    let (features, processor, bits) = (features.join(","), spec.processor(), spec.vector_bits());
+    format!(
+        r#"nounwind "target-features"="{features}" "tune-cpu"="{processor}" "prefer-vector-width"="{bits}" "probe-stack"="inline-asm""#
+    )
+}
+
+/// Each call has a context of its own, so any number may run at once.
+pub fn compile(platform: &Platform, mut text: String, form: Form) -> Result<Vec<u8>> {
+    static TARGETS: Once = Once::new();
+    TARGETS.call_once(|| {
+        Target::initialize_x86(&InitializationConfig::default());
+        Target::initialize_aarch64(&InitializationConfig::default());
+    });
+    let triple = TargetTriple::create(platform.architecture.triple());
+    let (level, relocation) = (OptimizationLevel::Default, RelocMode::PIC);
+    let machine = Target::from_triple(&triple)
+        .map_err(fault)?
+        .create_target_machine(&triple, platform.baseline, "", level, relocation, CodeModel::Small)
+        .ok_or_else(|| fault("no target machine"))?;
+
+    // The parser needs the layout before it meets an instruction.
+    let layout = machine.get_target_data().get_data_layout();
+    text.insert_str(0, &format!("target datalayout = \"{}\"\n", layout.as_str().to_string_lossy()));
+    // It also reads a zero byte just past the end of the text.
+    text.push('\0');
+    let context = Context::create();
+    let source = MemoryBuffer::create_from_memory_range(&text.as_bytes()[..text.len() - 1], "model");
+    let module = context.create_module_from_ir(source).map_err(fault)?;
+    module.set_triple(&triple);
+    module.verify().map_err(fault)?;
+    module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(fault)?;
+    let file = match form {
+        Form::Optimised => return Ok(module.to_string().into_bytes()),
+        Form::Assembly => FileType::Assembly,
+        Form::Object => FileType::Object,
+    };
+    Ok(machine.write_to_memory_buffer(&module, file).map_err(fault)?.as_slice().to_vec())
+}
+
+fn fault(cause: impl Display) -> Error {
+    Error::bug(format!("LLVM: {cause}"))
+}

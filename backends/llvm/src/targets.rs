@@ -1,0 +1,173 @@
+//! Turns the name of a target into its data-layout specs.
+
+use std::fs;
+
+use coco::spec::{Architecture, Key, Spec, Value};
+use coco::{Error, Result, Type};
+use inkwell::targets::TargetMachine;
+
+use crate::platform::{PLATFORMS, Platform};
+
+/// The named targets, each with a line that describes it. [`processors`] are targets too.
+pub fn targets() -> Vec<(&'static str, &'static str)> {
+    vec![
+        ("native", "this machine's processor and caches (the default)"),
+        ("x86-64-v2", "any x86-64 processor with SSE4.2"),
+        ("x86-64-v3", "any x86-64 processor with AVX2 and FMA"),
+        ("x86-64-v4", "any x86-64 processor with AVX-512"),
+        ("znver4", "AMD Zen 4; any other of LLVM's names for an x86-64 processor works too"),
+        ("cortex-a53", "any AArch64 processor; any other of LLVM's names for one, such as neoverse-n1, works too"),
+    ]
+}
+
+/// LLVM's names for the processors that can be targets, those of x86-64 first.
+pub fn processors() -> Vec<&'static str> {
+    let names = PLATFORMS.iter().flat_map(Platform::processors).map(|(name, _)| name);
+    names.filter(|&name| !matches!(name, "x86-64" | "generic")).collect()
+}
+
+/// One complete spec for each variant of the library, the preferred first.
+pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
+    let instead = "use `native` or one processor, such as x86-64-v3 or cortex-a53";
+    if name == "native" {
+        return Ok(vec![native()?]);
+    } else if matches!(name, "x86-64" | "aarch64") {
+        return Err(Error::unsupported(format!("target {name} needs a library with several variants; {instead}")));
+    } else if name == "cuda" || name.starts_with("cuda:") {
+        return Err(Error::unsupported(format!("target {name} needs a GPU backend, which modelc lacks; {instead}")));
+    }
+    for platform in PLATFORMS.iter().filter(|_| name != "generic") {
+        if let Some((_, features)) = platform.processors().find(|row| row.0 == name) {
+            return Ok(vec![spec(platform, name, features, typical_caches(platform, name, features))?]);
+        }
+    }
+    Err(Error::usage(format!("there is no target {name:?}; `modelc targets` lists them")))
+}
+
+fn lists(features: &str, name: &str) -> bool {
+    features.split(',').any(|item| item.strip_prefix('+') == Some(name))
+}
+
+/// `offered` is a list of LLVM's, of which the spec keeps the features that kernels use.
+fn spec(platform: &Platform, processor: &str, offered: &str, caches: [u64; 3]) -> Result<Spec> {
+    let has = |name| lists(offered, name);
+    let features = platform.features.iter().filter(|feature| has(feature.name));
+    let features: Vec<_> = features.map(|feature| format!("+{}", feature.name)).collect();
+    let (vector_bits, registers) = match platform.architecture {
+        Architecture::X86_64 if has("avx512f") => (512, 32),
+        Architecture::X86_64 if has("avx2") => (256, 16),
+        Architecture::X86_64 => (128, 16),
+        _ => (128, 32),
+    };
+    let spec = Spec::default()
+        .with(Key::Endianness, "little")?
+        .with(Key::StackAlignment, 128)?
+        .with(Key::Device, "cpu")?
+        .with(Key::Triple, platform.architecture.triple())?
+        .with(Key::PointerBits, 64)?
+        .with(Key::Processor, processor)?
+        .with(Key::Features, features.join(",").as_str())?
+        .with(Key::VectorBits, vector_bits)?
+        .with(Key::VectorRegisters, registers)?
+        .with(Key::L1CacheBytes, caches[0])?
+        .with(Key::L2CacheBytes, caches[1])?
+        .with(Key::L3CacheBytes, caches[2])?;
+    // A buffer that starts on a cache line has no vector that straddles two.
+    let alignment = |ty: Type| Value::Alignment { required: ty.bits().into(), preferred: 512 };
+    Type::ALL.into_iter().try_fold(spec, |spec, ty| spec.with(Key::Type(ty), alignment(ty)))
+}
+
+/// In bytes, by level. They lean small, since a block that overflows a cache costs more than one that leaves room.
+fn typical_caches(platform: &Platform, processor: &str, features: &str) -> [u64; 3] {
+    let kibibytes = match platform.architecture {
+        Architecture::X86_64 if lists(features, "avx512f") => [32, 1024, 16384],
+        Architecture::X86_64 if processor.starts_with("znver") => [32, 512, 16384],
+        Architecture::X86_64 => [32, 256, 8192],
+        _ if processor.starts_with("neoverse") => [64, 1024, 16384],
+        _ => [32, 256, 2048],
+    };
+    kibibytes.map(|size| size << 10)
+}
+
+/// The features come from the processor itself, not from its name: a virtual machine may hide some.
+fn native() -> Result<Spec> {
+    let host = std::env::consts::ARCH;
+    let platform = PLATFORMS.iter().find(|platform| platform.architecture.triple().starts_with(host));
+    let platform = platform.ok_or_else(|| Error::unsupported(format!("this machine is {host}; name a --target")))?;
+    let (name, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
+    let (name, features) = (name.to_string(), features.to_string());
+    let processor = if platform.knows(&name) { &name } else { "generic" };
+    let mut caches = typical_caches(platform, processor, &features);
+    for (level, bytes) in (0..8).filter_map(native_cache) {
+        caches[level - 1] = bytes;
+    }
+    spec(platform, processor, &features, caches)
+}
+
+/// The level and size of one of the first core's caches, if it holds data.
+fn native_cache(index: u32) -> Option<(usize, u64)> {
+    let read = |name| fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}")).ok();
+    let level = read("level")?.trim().parse().ok().filter(|level| (1..=3).contains(level))?;
+    let kibibytes: u64 = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
+    (read("type")?.trim() != "Instruction" && kibibytes > 0).then_some((level, kibibytes << 10))
+}
+
+#[cfg(test)]
+mod tests {
+    use coco::ErrorKind;
+
+    use super::*;
+
+    fn spec_of(name: &str) -> Spec {
+        target_specs(name).unwrap().remove(0)
+    }
+
+    #[test]
+    fn every_target_has_a_complete_spec_that_survives_printing() {
+        assert!(processors().len() > 100);
+        for name in targets().into_iter().map(|row| row.0).chain(processors()) {
+            let spec = spec_of(name);
+            assert!(Platform::of(&spec).is_ok() && !spec.features().is_empty(), "{name}: {spec}");
+            assert_eq!(spec.to_string().parse(), Ok(spec));
+        }
+    }
+
+    #[test]
+    fn a_processor_has_its_own_vectors_and_features() {
+        for (name, bits, registers, has, lacks) in [
+            ("x86-64-v2", 128, 16, "sse4.2", "avx"),
+            ("x86-64-v3", 256, 16, "fma", "avx512f"),
+            ("x86-64-v4", 512, 32, "avx512bw", "avx512vnni"),
+            ("znver4", 512, 32, "avx512vnni", "avx512fp16"),
+            ("cortex-a53", 128, 32, "neon", "dotprod"),
+            ("neoverse-n1", 128, 32, "dotprod", "i8mm"),
+        ] {
+            let spec = spec_of(name);
+            assert_eq!((spec.processor(), spec.vector_bits(), spec.vector_registers()), (name, bits, registers));
+            assert!(spec.has_feature(has) && !spec.has_feature(lacks), "{spec}");
+        }
+    }
+
+    #[test]
+    #[cfg(target_arch = "x86_64")]
+    fn native_claims_what_this_machine_has() {
+        let spec = spec_of("native");
+        assert_eq!(spec.has_feature("avx2"), is_x86_feature_detected!("avx2"));
+        assert_eq!(spec.has_feature("avx512f"), is_x86_feature_detected!("avx512f"));
+        assert_eq!(spec.has_feature("avxvnni"), is_x86_feature_detected!("avxvnni"));
+    }
+
+    #[test]
+    fn other_names_are_refused() {
+        for name in ["", "generic", "i386", "pentium9"] {
+            assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Usage, "{name}");
+        }
+        for name in ["x86-64", "aarch64", "cuda", "cuda:sm_90"] {
+            assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Unsupported, "{name}");
+        }
+        for (key, value) in [(Key::Features, "+avx2,+neon"), (Key::Processor, "cortex-a53")] {
+            let error = Platform::of(&spec_of("x86-64-v3").with(key, value).unwrap()).err().unwrap();
+            assert!(error.kind == ErrorKind::Usage && error.message.contains(&key.to_string()), "{error}");
+        }
+    }
+}

@@ -1,0 +1,24 @@
+/* Stretches of mapped memory that only grow. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* No size may pass this, so that sums and small multiples of sizes cannot overflow. */
+#define MOST_BYTES ((int64_t)1 << 48)
+
+/* Starts on a page. Kernels may read up to 64 bytes past `bytes`. All zero means empty. */
+typedef struct { char *data; int64_t bytes; } Block;
+
+/* Makes room for `bytes`, dropping the contents if the block must grow. On failure the block is unchanged. */
+bool block_reserve(Block *block, int64_t bytes);
+
+/* Gives the pages back, but keeps their addresses. */
+void block_discard(Block *block);
+
+void block_release(Block *block);
+
+static inline int64_t round_up(int64_t number, int64_t multiple) {
+  return (number + multiple - 1) / multiple * multiple;
+}

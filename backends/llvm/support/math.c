@@ -1,0 +1,43 @@
+/* The functions that LLVM calls where a target has no instruction. They are exact, and spare the library libm. */
+#include <stdint.h>
+
+static const uint64_t SIGN = (uint64_t)1 << 63, UNIT = (uint64_t)1 << 52, INFINITE = (uint64_t)0x7ff << 52;
+
+typedef union { double value; uint64_t bits; } Double;
+
+/* Gives the significand of a finite magnitude, and leaves its biased exponent. */
+static uint64_t unpack(uint64_t magnitude, int64_t *exponent) {
+  *exponent = magnitude < UNIT ? 1 : (int64_t)(magnitude >> 52);
+  return magnitude - (uint64_t)(*exponent - 1) * UNIT;
+}
+
+double fmod(double x, double y) {
+  uint64_t bits = (Double){x}.bits, dividend = bits & ~SIGN, divisor = (Double){y}.bits & ~SIGN;
+  if (dividend >= INFINITE || divisor > INFINITE || !divisor) return __builtin_nan("");
+  if (dividend < divisor) return x;
+  int64_t high, low;
+  uint64_t modulus = unpack(divisor, &low), rest = unpack(dividend, &high) % modulus;
+  /* A significand has 11 spare bits above it. */
+  for (int64_t shift; high > low; high -= shift) {
+    shift = high - low < 11 ? high - low : 11;
+    rest = (rest << shift) % modulus;
+  }
+  for (; rest < UNIT && low > 1; low--) rest <<= 1;
+  return (Double){.bits = (bits & SIGN) | (rest + (uint64_t)(low - 1) * UNIT)}.value;
+}
+
+/* From 2^52 up, every double is whole. */
+double roundeven(double x) {
+  double size = __builtin_fabs(x);
+  return size < 0x1p52 ? __builtin_copysign(size + 0x1p52 - 0x1p52, x) : x;
+}
+
+double floor(double x) { return roundeven(x) > x ? roundeven(x) - 1 : roundeven(x); }
+double ceil(double x) { return -floor(-x); }
+double trunc(double x) { return __builtin_copysign(floor(__builtin_fabs(x)), x); }
+
+float fmodf(float x, float y) { return (float)fmod(x, y); }
+float roundevenf(float x) { return (float)roundeven(x); }
+float floorf(float x) { return (float)floor(x); }
+float ceilf(float x) { return (float)ceil(x); }
+float truncf(float x) { return (float)trunc(x); }

@@ -1,0 +1,30 @@
+/* Runs a table of steps on the caller and a session's workers. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "program.h"
+
+enum { MOST_THREADS = 256 };
+
+/* An entry with its sizes and addresses worked out. */
+typedef struct {
+  const Entry *entry;
+  int64_t *sizes;
+  /* For each thread, the address of each of the entry's places. */
+  void **buffers;
+} Plan;
+
+typedef struct Pool Pool;
+
+/* The threads that the entry has enough work for, at least 1. */
+int64_t useful_threads(const Entry *entry);
+
+/* `threads` counts the caller. Gives null if the system refuses memory or a thread. */
+Pool *pool_start(int64_t threads);
+
+/* Gives a step that had to clamp an index, or null. */
+const Step *pool_execute(Pool *pool, const Plan *plan);
+
+/* Returns once no worker runs the library's code. */
+void pool_stop(Pool *pool);

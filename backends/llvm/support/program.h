@@ -1,0 +1,60 @@
+/* The tables that describe one model. src/tables.rs writes them, field for field; mim's Program gives their meaning. */
+#pragma once
+
+#include "modelc.h"
+
+typedef int32_t Kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task);
+
+/* The number `fixed` if `slot` is negative, and otherwise that slot of the entry's sizes. */
+typedef struct { int64_t fixed, slot; } Size;
+
+static inline int64_t size_value(Size size, const int64_t *sizes) {
+  return size.slot < 0 ? size.fixed : sizes[size.slot];
+}
+
+/* The inputs and then the outputs follow FIRST_PORT. */
+enum { ARENA, WEIGHTS, STATE, SCRATCH, FIRST_PORT };
+
+typedef struct { int64_t region; Size offset; } Place;
+
+typedef struct {
+  Kernel *kernel;
+  int64_t first_place; /* among the entry's */
+  Size tasks;
+  int64_t cycles;
+  const char *label;
+} Step;
+
+typedef struct { const Size *dims; int64_t element_bytes; const char *type_name; } Shape;
+typedef struct { int64_t min, max; } Bounds;
+typedef struct { int64_t slot; const char *message; } Check;
+
+typedef struct {
+  const Shape *ports; /* the inputs, then the outputs */
+  const Bounds *dims;
+  int64_t dim_count;
+  int64_t slot_count;
+  Kernel *measure; /* may be null */
+  const Check *checks;
+  int64_t check_count;
+  Size arena_bytes, scratch_bytes;
+  const Step *steps;
+  int64_t step_count;
+  const Place *places;
+  int64_t place_count;
+} Entry;
+
+/* One bit of CPUID on x86-64, where the system must also save `saved_state`, or of the auxiliary vector on AArch64. */
+typedef struct { int64_t leaf, subleaf, word, bit, saved_state; const char *refusal; } Feature;
+
+typedef struct {
+  const modelc_model *model;
+  const Entry *entries;
+  const Feature *features;
+  int64_t feature_count;
+  const char *weights;
+  const char *first_state;
+  int64_t state_bytes;
+} Program;
+
+extern const Program modelc_program __attribute__((visibility("hidden")));

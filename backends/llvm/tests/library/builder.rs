@@ -1,0 +1,152 @@
+//! Builds kernels and Worlds in few words, and loads their libraries.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use coco::spec::Spec;
+use coco::{Op, Type};
+use mim::program::{Entry, KernelId, Place, Port, Region, Size, Step};
+use mim::{Buffer, BufferId, Def, Kernel, Node, Nodes, Stmt, ValueType, World};
+use modelc_llvm::Options;
+use modelc_runtime::Library;
+
+pub fn spec(target: &str) -> Spec {
+    modelc_llvm::target_specs(target).unwrap().remove(0)
+}
+
+#[derive(Default)]
+pub struct Builder {
+    pub nodes: Nodes,
+    pub registers: Vec<ValueType>,
+    pub body: Vec<Stmt>,
+}
+
+impl Builder {
+    pub fn int(&mut self, value: i64) -> Node {
+        self.nodes.int(value)
+    }
+
+    pub fn index(&mut self, def: Def) -> Node {
+        self.nodes.intern(def, ValueType::INDEX)
+    }
+
+    /// Without normalising, so that LLVM meets the operation as it is written.
+    pub fn op(&mut self, op: Op, operands: &[Node]) -> Node {
+        let types: Vec<_> = operands.iter().map(|&operand| self.nodes.ty(operand).element).collect();
+        let ty = ValueType { element: op.result(&types).unwrap(), ..self.nodes.ty(operands[0]) };
+        self.nodes.intern(Def::Apply(op, operands.to_vec()), ty)
+    }
+
+    /// `node * factor + term`.
+    pub fn linear(&mut self, node: Node, factor: i64, term: i64) -> Node {
+        let (factor, term) = (self.int(factor), self.int(term));
+        let product = self.op(Op::Mul, &[node, factor]);
+        self.op(Op::Add, &[product, term])
+    }
+
+    pub fn load(&mut self, buffer: u32, offset: Node, element: Type, lanes: u32) -> Node {
+        let result = self.nodes.bound(ValueType { element, lanes });
+        self.body.push(Stmt::Load { result, buffer: BufferId(buffer), offset, mask: None });
+        result
+    }
+
+    pub fn store(&mut self, buffer: u32, offset: Node, value: Node) {
+        self.body.push(Stmt::Store { buffer: BufferId(buffer), offset, value });
+    }
+
+    pub fn repeat(&mut self, start: Node, end: Node, fill: impl FnOnce(&mut Self, Node)) {
+        let (counter, outer) = (self.nodes.bound(ValueType::INDEX), std::mem::take(&mut self.body));
+        fill(self, counter);
+        let body = std::mem::replace(&mut self.body, outer);
+        self.body.push(Stmt::For { counter, start, end, unroll: 1, body });
+    }
+}
+
+/// Adds a kernel that runs `fill` for each of its tasks.
+pub fn kernel(world: &mut World, buffers: usize, fill: impl FnOnce(&mut Builder, Node)) -> KernelId {
+    let mut builder = Builder::default();
+    let (first, end) = (builder.index(Def::FirstTask), builder.index(Def::EndTask));
+    builder.repeat(first, end, fill);
+    let buffers = vec![Buffer { bytes: builder.int(i64::MAX), slack: 0 }; buffers];
+    let Builder { nodes, registers, body } = builder;
+    world.kernels.push(Kernel { name: "test".into(), buffers, registers, nodes, body, ..Kernel::default() });
+    KernelId(world.kernels.len() as u32 - 1)
+}
+
+pub fn port(name: &str, ty: Type, shape: &[Size]) -> Port {
+    Port { name: name.into(), ty, shape: shape.to_vec(), quantisation: None }
+}
+
+/// A step that is long enough to be shared.
+pub fn step(kernel: KernelId, buffers: &[(Region, i64)], tasks: Size) -> Step {
+    let buffers = buffers.iter().map(|&(region, offset)| Place { region, offset: Size::Fixed(offset) }).collect();
+    Step { kernel, buffers, tasks, cycles: 1 << 20, label: "Gather".into() }
+}
+
+pub fn entry(name: &str, inputs: Vec<Port>, outputs: Vec<Port>, steps: Vec<Step>) -> Entry {
+    let (name, none) = (name.into(), Size::Fixed(0));
+    let (dims, checks) = (Vec::new(), Vec::new());
+    Entry {
+        name,
+        inputs,
+        outputs,
+        dims,
+        slots: 0,
+        measure: None,
+        checks,
+        arena_bytes: none,
+        scratch_bytes: none,
+        steps,
+    }
+}
+
+/// Writes `STEM.so` and `STEM.h`, and gives the library's path.
+pub fn link(world: &World, prefix: &str, folder: &Path, stem: &str) -> PathBuf {
+    let path = folder.join(stem).with_extension("so");
+    modelc_llvm::link(world, &Options { prefix: prefix.into(), ..Options::default() }, &path, &|_, _| ()).unwrap();
+    std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, prefix)).unwrap();
+    path
+}
+
+pub fn load(path: &Path) -> Library {
+    // SAFETY: the tests load only what they have just linked.
+    unsafe { Library::load(path) }.unwrap()
+}
+
+/// What a command prints. It must succeed, and print no error.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [text, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success() && errors.is_empty(), "{command:?}: {}\n{text}{errors}", output.status);
+    text
+}
+
+/// Where a test's programs run.
+#[derive(Clone, Copy)]
+pub enum Machine {
+    This,
+    Aarch64,
+}
+
+impl Machine {
+    /// Builds `main` in `folder` from C source and libraries there.
+    pub fn build(self, folder: &Path, source: &str, libraries: &[&str]) {
+        std::fs::write(folder.join("main.c"), source).unwrap();
+        let mut command = Command::new("clang-22");
+        if let Machine::Aarch64 = self {
+            command.args(["--target=aarch64-linux-gnu", "-fuse-ld=lld"]);
+        }
+        command.current_dir(folder).args(["-std=c11", "-O1", "-Wall", "-Werror", "main.c", "-o", "main"]);
+        output(command.args(libraries));
+    }
+
+    /// Runs what [`Machine::build`] built.
+    pub fn run(self, folder: &Path) -> String {
+        let mut command = Command::new(if let Machine::This = self { "./main" } else { "qemu-aarch64" });
+        if let Machine::Aarch64 = self {
+            command.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a53", "./main"]);
+        }
+        output(command.current_dir(folder))
+    }
+}

@@ -1,0 +1,8 @@
+//! Links hand-built Worlds, and checks what the libraries do.
+
+mod builder;
+mod interface;
+mod operations;
+mod runtime;
+mod sample;
+mod vectors;
