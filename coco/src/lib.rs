@@ -1,6 +1,7 @@
 //! The tensor representation of modelc.
 
 mod error;
+pub mod evaluate;
 pub mod expr;
 pub mod index;
 mod module;
@@ -8,6 +9,8 @@ mod scalar;
 pub mod schedule;
 mod shuffle;
 pub mod spec;
+mod text;
+mod verify;
 
 pub use error::{Error, ErrorKind, Result};
 pub use expr::{Expr, Op};

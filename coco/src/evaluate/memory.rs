@@ -1,0 +1,160 @@
+//! The contents of the bags during one run, and which of their elements are written.
+
+use bytes::{Bytes, BytesMut};
+
+use crate::index::Var;
+use crate::{BagId, Error, Function, Index, Result, Role};
+
+pub(super) struct Memory<'a> {
+    pub function: &'a Function,
+    /// Empty while folding.
+    dims: Vec<i64>,
+    bags: Vec<Option<Contents>>,
+    /// Whether a loaded index had to be clamped.
+    pub clamped: bool,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(function: &'a Function, dims: Vec<i64>) -> Self {
+        Memory { function, dims, bags: function.bag_ids().map(|_| None).collect(), clamped: false }
+    }
+
+    /// The index with numbers for the open dimensions.
+    pub fn bind(&self, index: &Index) -> Result<Index> {
+        if index.any_var(&mut |var| matches!(var, Var::Dim(n) if n >= self.dims.len())) {
+            return Err(Error::bug(format!("`{index}` depends on an open dimension")));
+        }
+        Ok(index.substitute(&|var| if let Var::Dim(n) = var { Some(self.dims[n].into()) } else { None }))
+    }
+
+    pub fn bind_all(&self, indices: &[Index]) -> Result<Vec<Index>> {
+        indices.iter().map(|index| self.bind(index)).collect()
+    }
+
+    pub fn shape(&self, bag: BagId) -> Result<Vec<i64>> {
+        let shape = self.bind_all(&self.function[bag].shape)?;
+        let extents = shape.iter().map(|extent| extent.fixed().filter(|&extent| extent >= 0)).collect::<Option<_>>();
+        extents.ok_or_else(|| Error::bug(format!("b{} has the shape {shape:?}", bag.0)))
+    }
+
+    pub fn give(&mut self, bag: BagId, data: Bytes) {
+        let width = self.function[bag].ty.bytes();
+        self.bags[bag.0] = Some(Contents { bag, width, data: Data::Shared(data), written: Vec::new(), missing: 0 });
+    }
+
+    pub fn forget(&mut self, bag: BagId) {
+        self.bags[bag.0] = None;
+    }
+
+    pub fn get(&mut self, bag: BagId) -> Result<&mut Contents> {
+        if self.bags[bag.0].is_none() {
+            match &self.function[bag].role {
+                Role::Constant(data) => self.give(bag, data.clone()),
+                _ => self.bags[bag.0] = Some(self.unwritten(bag)?),
+            }
+        }
+        Ok(self.bags[bag.0].as_mut().expect("it is filled above"))
+    }
+
+    fn unwritten(&self, bag: BagId) -> Result<Contents> {
+        let (size, width) = (self.shape(bag)?.iter().product::<i64>() as usize, self.function[bag].ty.bytes());
+        let data = Data::Own(BytesMut::zeroed(size * width));
+        Ok(Contents { bag, width, data, written: vec![false; size], missing: size })
+    }
+
+    pub fn take(&mut self, bag: BagId) -> Result<Contents> {
+        self.get(bag)?;
+        Ok(self.bags[bag.0].take().expect("`get` fills it"))
+    }
+
+    pub fn put(&mut self, contents: Contents) {
+        let bag = contents.bag;
+        self.bags[bag.0] = Some(contents);
+    }
+
+    pub fn check_lookups(&self) -> Result<()> {
+        if self.clamped { Err(Error::invalid("a loaded index is out of range")) } else { Ok(()) }
+    }
+}
+
+enum Data {
+    Shared(Bytes),
+    Own(BytesMut),
+}
+
+pub(super) struct Contents {
+    bag: BagId,
+    /// The bytes in an element.
+    pub width: usize,
+    data: Data,
+    /// Empty for a bag that starts out whole, whose elements may be written again.
+    written: Vec<bool>,
+    missing: usize,
+}
+
+impl Contents {
+    pub fn bytes(&self) -> &[u8] {
+        match &self.data {
+            Data::Shared(data) => data,
+            Data::Own(data) => data,
+        }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self.data {
+            Data::Shared(ref data) => {
+                self.data = Data::Own(data[..].into());
+                self.bytes_mut()
+            }
+            Data::Own(ref mut data) => data,
+        }
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        match self.data {
+            Data::Shared(data) => data,
+            Data::Own(data) => data.freeze(),
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.missing == 0
+    }
+
+    pub fn check_written(&self, mut elements: impl Iterator<Item = usize>) -> Result<()> {
+        match (self.missing > 0).then(|| elements.find(|&n| !self.written[n])).flatten() {
+            Some(n) => Err(Error::bug(format!("element {n} of b{} is read before it is written", self.bag.0))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn mark_written(&mut self, elements: impl Iterator<Item = usize>) -> Result<()> {
+        if self.written.is_empty() {
+            return Ok(());
+        }
+        for n in elements {
+            if std::mem::replace(&mut self.written[n], true) {
+                return Err(Error::bug(format!("element {n} of b{} is written twice", self.bag.0)));
+            }
+            self.missing -= 1;
+        }
+        Ok(())
+    }
+}
+
+/// Evaluates `$body` with the constant `$name` equal to an element's width, so that elements move as whole words.
+macro_rules! with_width {
+    ($width:expr, $name:ident, $body:expr) => {
+        with_width!($width, $name, $body, 1 2 4 8)
+    };
+    ($width:expr, $name:ident, $body:expr, $($case:literal)+) => {
+        match $width {
+            $($case => {
+                const $name: usize = $case;
+                $body
+            })+
+            _ => unreachable!("no type has this width"),
+        }
+    };
+}
+pub(super) use with_width;

@@ -1,0 +1,223 @@
+//! Prints modules, functions, their declarations and their instructions.
+
+use std::fmt::{self, Formatter};
+
+use super::list;
+use super::print_expr::{number, write_eval};
+use crate::expr::Form;
+use crate::index::map;
+use crate::{
+    BagId, Dim, Eval, Expr, Function, Instr, Module, ObjectId, Placement, Port, Quantisation, Relation, Role, Scalar,
+    Shuffle, Span, Work,
+};
+
+/// The most elements of a constant that are printed.
+const MOST_ELEMENTS: usize = 32;
+
+impl fmt::Display for Module {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if !self.spec.is_empty() {
+            writeln!(f, "module {}", self.spec)?;
+        }
+        self.functions.iter().try_for_each(|function| function.fmt(f))
+    }
+}
+
+impl fmt::Display for Eval {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write_eval(f, self, true, &|object| format!("o{}", object.0), "")
+    }
+}
+
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "func {:?}", self.name)?;
+        if !self.spec.is_empty() {
+            write!(f, " {}", self.spec)?;
+        }
+        writeln!(f, " {{")?;
+        let printer = Printer::new(self);
+        printer.dims(f)?;
+        printer.declarations(f)?;
+        self.body.iter().try_for_each(|instr| printer.instr(f, instr))?;
+        writeln!(f, "}}")
+    }
+}
+
+struct Printer<'a> {
+    function: &'a Function,
+    /// For each bag, the first object that prints as the bag's name.
+    wholes: Vec<Option<ObjectId>>,
+}
+
+impl<'a> Printer<'a> {
+    fn new(function: &'a Function) -> Self {
+        let mut printer = Printer { function, wholes: vec![None; function.bags.len()] };
+        for id in function.object_ids() {
+            if printer.is_whole(id) && function[id].source.is_none() {
+                printer.wholes[function[id].bag.0].get_or_insert(id);
+            }
+        }
+        printer
+    }
+
+    fn is_whole(&self, id: ObjectId) -> bool {
+        let object = &self.function[id];
+        object.shape == self.function[object.bag].shape && object.map == map::identity(object.shape.len())
+    }
+
+    /// The first object that prints as this one does, if that is as a bag's name.
+    fn as_bag(&self, id: ObjectId) -> Option<ObjectId> {
+        self.wholes[self.function[id].bag.0].filter(|&whole| self.function[whole] == self.function[id])
+    }
+
+    fn name(&self, id: ObjectId) -> String {
+        self.as_bag(id).map_or_else(|| format!("o{}", id.0), |_| format!("b{}", self.function[id].bag.0))
+    }
+
+    fn dims(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (n, dim) in self.function.dims.iter().enumerate() {
+            write!(f, "  dim d{n}")?;
+            if let Some(name) = &dim.name {
+                write!(f, " {name:?}")?;
+            }
+            if (dim.min, dim.max) != (1, Dim::LIMIT) {
+                write!(f, " {}..{}", dim.min, dim.max)?;
+            }
+            writeln!(f)?;
+        }
+        for constraint in &self.function.constraints {
+            let relation = if constraint.relation == Relation::Zero { "==" } else { ">=" };
+            writeln!(f, "  require {} {relation} 0 {:?}", constraint.index, constraint.message)?;
+        }
+        Ok(())
+    }
+
+    fn declarations(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let function = self.function;
+        let (mut bags, mut objects) = (Vec::new(), Vec::new());
+        for instr in &function.body {
+            bags.extend(instr.reads(function).into_iter().chain(instr.writes(function)));
+            if let Work::Copy { from, into } = instr.work {
+                objects.extend([from, into]);
+            }
+            for eval in instr.evals() {
+                objects.extend(eval.loads().iter().map(|load| load.access.object).chain([eval.store.object]));
+            }
+        }
+        let mut used = vec![false; function.bags.len()];
+        while let Some(bag) = bags.pop() {
+            match (std::mem::replace(&mut used[bag.0], true), &function[bag].placement) {
+                (false, Some(Placement::Above(others))) => bags.extend(others),
+                (false, Some(Placement::Over(other))) => bags.push(*other),
+                _ => {}
+            }
+        }
+        for port in function.inputs.iter().chain(&function.outputs) {
+            used[port.bag.0] = false;
+            self.bag(f, port.bag, Some(port))?;
+        }
+        function.bag_ids().filter(|bag| used[bag.0]).try_for_each(|bag| self.bag(f, bag, None))?;
+        objects.sort_unstable();
+        objects.dedup();
+        objects.into_iter().filter(|&id| self.as_bag(id).is_none()).try_for_each(|id| self.object(f, id))
+    }
+
+    fn bag(&self, f: &mut Formatter<'_>, id: BagId, port: Option<&Port>) -> fmt::Result {
+        let bag = &self.function[id];
+        let (role, data) = match &bag.role {
+            Role::Input => ("input", None),
+            Role::Output => ("output", None),
+            Role::Constant(data) => ("const", Some(data)),
+            Role::State(data) => ("state", Some(data)),
+            Role::Temporary => ("temp", None),
+            Role::Local => ("local", None),
+        };
+        write!(f, "  {role} b{}: {}[{}]", id.0, bag.ty, list(&bag.shape))?;
+        if let Some(data) = data.filter(|data| data.len() <= MOST_ELEMENTS * bag.ty.bytes()) {
+            let elements = data.chunks_exact(bag.ty.bytes()).map(|bytes| number(Scalar::read(bag.ty, bytes)));
+            write!(f, " = [{}]", list(elements))?;
+        }
+        if let Some(port) = port {
+            if port.name != format!("b{}", id.0) {
+                write!(f, " {:?}", port.name)?;
+            }
+            quantisation(f, &port.quantisation)?;
+        }
+        if let Some(layout) = &bag.layout {
+            write!(f, " order [{}]", list(&layout.order))?;
+        }
+        match &bag.placement {
+            Some(Placement::At(offset)) => writeln!(f, " at {offset}"),
+            Some(Placement::Above(bags)) => writeln!(f, " above [{}]", list(bags.iter().map(|b| format!("b{}", b.0)))),
+            Some(Placement::Over(other)) => writeln!(f, " over b{}", other.0),
+            None => writeln!(f),
+        }
+    }
+
+    fn object(&self, f: &mut Formatter<'_>, id: ObjectId) -> fmt::Result {
+        let object = &self.function[id];
+        write!(f, "  object o{} = b{}", id.0, object.bag.0)?;
+        if !self.is_whole(id) {
+            write!(f, "[{}] over [{}]", list(&object.map), list(&object.shape))?;
+        }
+        if let Some(source) = &object.source {
+            write!(f, " {:?}", source.name)?;
+            quantisation(f, &source.quantisation)?;
+        }
+        writeln!(f)
+    }
+
+    fn instr(&self, f: &mut Formatter<'_>, instr: &Instr) -> fmt::Result {
+        match &instr.work {
+            Work::Copy { from, into } => write!(f, "  copy {} -> {}", self.name(*from), self.name(*into))?,
+            Work::Shuffle(moves) => shuffle(f, moves)?,
+            Work::Eval(eval) => self.eval(f, eval, "  ")?,
+            Work::Group(group) => {
+                writeln!(f, "  group [{}] {{", list(&group.tiles))?;
+                group.evals.iter().try_for_each(|eval| self.eval(f, eval, "    ").and_then(|()| writeln!(f)))?;
+                write!(f, "  }}")?;
+            }
+        }
+        if !instr.nodes.is_empty() {
+            write!(f, " @ {}", list(instr.nodes.iter().map(|node| format!("{node:?}"))))?;
+        }
+        writeln!(f)
+    }
+
+    fn eval(&self, f: &mut Formatter<'_>, eval: &Eval, indent: &str) -> fmt::Result {
+        // Loads that print alike must count as one part, as they do once parsed.
+        let mut eval = eval.clone();
+        eval.replace_loads(|load| {
+            let mut load = load.clone();
+            load.access.object = self.as_bag(load.access.object)?;
+            Some(Expr::new(Form::Load(load)))
+        });
+        let over = eval.extents != self.function[eval.store.object].shape;
+        write_eval(f, &eval, over, &|object| self.name(object), indent)
+    }
+}
+
+fn quantisation(f: &mut Formatter<'_>, quantisation: &Option<Quantisation>) -> fmt::Result {
+    let Some(Quantisation { scales, zero_points, axis }) = quantisation else { return Ok(()) };
+    write!(f, " quantised [{}] [{}]", list(scales.iter().map(|&scale| number(scale.into()))), list(zero_points))?;
+    if *axis == 0 { Ok(()) } else { write!(f, " axis {axis}") }
+}
+
+fn shuffle(f: &mut Formatter<'_>, shuffle: &Shuffle) -> fmt::Result {
+    let span = |span: &Span| {
+        let start = if span.start.is(0) { String::new() } else { format!(" from {}", span.start) };
+        let step = if span.step == 1 { String::new() } else { format!(" step {}", span.step) };
+        format!("{}{start}{step}", span.count)
+    };
+    let pieces = shuffle.pieces.iter();
+    let mut lines: Vec<String> =
+        pieces.map(|piece| format!("[{}] <- [{}]", list(piece.spans.iter().map(span)), list(&piece.source))).collect();
+    lines.extend(shuffle.table.iter().map(|(into, from)| format!("{into} <- {from}")));
+    write!(f, "  shuffle b{} -> b{} {{", shuffle.from.0, shuffle.into.0)?;
+    if let [line] = &lines[..] {
+        return write!(f, " {line} }}");
+    }
+    lines.iter().try_for_each(|line| write!(f, "\n    {line}"))?;
+    write!(f, "\n  }}")
+}

@@ -1,0 +1,179 @@
+//! Checks, for one binding of the open dimensions, that accesses stay in bounds, and that temporaries are written once
+//! and before they are read.
+
+use super::points::{Point, Space};
+use super::{each_instr, ensure};
+use crate::expr::{Access, Guard};
+use crate::index::{Var, map};
+use crate::{BagId, Eval, Expr, Function, Index, Instr, Result, Role, Shuffle, Work};
+
+/// The largest bag whose elements are followed one by one. In larger ones the writes are only counted.
+const MOST_FOLLOWED: i64 = 256;
+
+/// The most tiles of differing sizes whose writes are counted.
+const MOST_COUNTED: i64 = 1024;
+
+pub(super) fn check(function: &Function, dims: &[i64]) -> Result<()> {
+    let origin = Point::new(dims);
+    let written = function.bags.iter().map(|bag| {
+        let size = bag.shape.iter().fold(1_i64, |size, extent| size.saturating_mul(origin.of(extent)));
+        let tracked = matches!(bag.role, Role::Output | Role::Temporary | Role::Local);
+        let followed = tracked && bag.role != Role::Local && size <= MOST_FOLLOWED;
+        Written { size, count: tracked.then_some(0), marks: followed.then(|| vec![false; size as usize]) }
+    });
+    let mut checker = Checker { function, written: written.collect(), origin };
+    each_instr(function, |_, instr| checker.instr(instr))?;
+    for port in &function.outputs {
+        let Written { size, count, .. } = checker.written[port.bag.0];
+        ensure!(count.is_none_or(|count| count == size), "not all of output {:?} is written", port.name);
+    }
+    Ok(())
+}
+
+/// What has been written of a bag so far.
+struct Written {
+    size: i64,
+    /// None where it is unknown, or does not matter.
+    count: Option<i64>,
+    marks: Option<Vec<bool>>,
+}
+
+struct Checker<'a> {
+    function: &'a Function,
+    origin: Point,
+    written: Vec<Written>,
+}
+
+fn space<'a>(
+    outer: &[(Var, &'a Index)],
+    var: fn(usize) -> Var,
+    extents: impl IntoIterator<Item = &'a Index>,
+) -> Space<'a> {
+    outer.iter().copied().chain(extents.into_iter().enumerate().map(|(n, extent)| (var(n), extent))).collect()
+}
+
+impl Checker<'_> {
+    fn instr(&mut self, instr: &Instr) -> Result<()> {
+        let function = self.function;
+        match &instr.work {
+            Work::Copy { from, into } => {
+                let (from, into) = (&function[*from], &function[*into]);
+                let same = from.shape.iter().zip(&into.shape).all(|(a, b)| self.origin.of(a) == self.origin.of(b));
+                ensure!(same, "it copies {:?} into {:?}", from.shape, into.shape);
+                let space = space(&[], Var::Axis, &into.shape);
+                self.read(&space, from.bag, &from.map, &[])?;
+                self.write(&space, into.bag, &into.map)
+            }
+            Work::Shuffle(shuffle) => self.shuffle(shuffle),
+            Work::Eval(eval) => self.eval(eval, &[]),
+            Work::Group(group) => {
+                group.evals.iter().try_for_each(|eval| self.eval(eval, &space(&[], Var::Tile, &group.tiles)))
+            }
+        }
+    }
+
+    fn shuffle(&mut self, shuffle: &Shuffle) -> Result<()> {
+        let sizes = (self.written[shuffle.into.0].size, self.written[shuffle.from.0].size);
+        for (into, from) in &shuffle.table {
+            ensure!((0..sizes.0).contains(into) && (0..sizes.1).contains(from), "{into} <- {from} is out of bounds");
+        }
+        if !shuffle.table.is_empty() {
+            // Irregular pairs override the pieces, so writes can't be summed.
+            self.written[shuffle.into.0] = Written { size: sizes.0, count: None, marks: None };
+        }
+        for piece in &shuffle.pieces {
+            let space = space(&[], Var::Axis, piece.spans.iter().map(|span| &span.count));
+            self.read(&space, shuffle.from, &piece.source, &[])?;
+            self.write(&space, shuffle.into, &piece.destination())?;
+        }
+        Ok(())
+    }
+
+    fn eval(&mut self, eval: &Eval, tiles: &[(Var, &Index)]) -> Result<()> {
+        let outside = space(tiles, Var::Axis, &eval.extents);
+        let inside = space(tiles, Var::Axis, eval.extents.iter().chain(&eval.reduction));
+        let once = Expr::parts_of(eval.accumulators.iter().map(|each| &each.init).chain([&eval.value]));
+        let once = once.into_iter().filter_map(Expr::as_load).map(|load| (load, &outside));
+        for (load, axes) in once.chain(eval.update_loads().into_iter().map(|load| (load, &inside))) {
+            let space = space(axes, Var::Lookup, load.lookups.iter().map(|lookup| &lookup.extent));
+            let (bag, coordinates) = self.locate(&space, &load.access, &load.guards)?;
+            self.read(&space, bag, &coordinates, &load.guards)?;
+        }
+        let (bag, coordinates) = self.locate(&outside, &eval.store, &[])?;
+        // Each tile has its own locals, so the first stands for all.
+        let local = self.function[bag].role == Role::Local;
+        if local {
+            self.bounds(&outside, bag, &coordinates, &self.function[bag].shape, &[])?;
+        }
+        self.write(&outside[if local { tiles.len() } else { 0 }..], bag, &coordinates)
+    }
+
+    /// The bag and the coordinates there of an access, which must lie within its object.
+    fn locate(&self, space: &Space, access: &Access, guards: &[Guard]) -> Result<(BagId, Vec<Index>)> {
+        let object = &self.function[access.object];
+        if object.shape == self.function[object.bag].shape && object.map == map::identity(object.shape.len()) {
+            return Ok((object.bag, access.indices.clone()));
+        }
+        self.bounds(space, object.bag, &access.indices, &object.shape, guards)?;
+        Ok((object.bag, self.function.coordinates(access)))
+    }
+
+    fn bounds(
+        &self,
+        space: &[(Var, &Index)],
+        bag: BagId,
+        indices: &[Index],
+        shape: &[Index],
+        guards: &[Guard],
+    ) -> Result<()> {
+        let mut origin = self.origin.clone();
+        for (index, extent) in indices.iter().zip(shape) {
+            let limit = origin.of(extent);
+            origin.corners(space, &|var| index.uses(var) || matches!(var, Var::Tile(_)), &mut |point| {
+                let fine = (0..limit).contains(&point.of(index)) || !passes(guards, point);
+                ensure!(fine, "in an access to b{}, `{index}` leaves 0..{limit} at {point}", bag.0);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn read(&self, space: &Space, bag: BagId, coordinates: &[Index], guards: &[Guard]) -> Result<()> {
+        let (shape, written) = (&self.function[bag].shape, &self.written[bag.0]);
+        self.bounds(space, bag, coordinates, shape, guards)?;
+        let looks_up = space.iter().any(|(var, _)| matches!(var, Var::Lookup(_)));
+        let marks = written.marks.as_ref().filter(|_| written.count != Some(written.size) && !looks_up);
+        if written.count != Some(0) && marks.is_none() {
+            return Ok(());
+        }
+        let number = map::flatten(coordinates, shape);
+        self.origin.clone().corners(space, &|var| number.uses(var), &mut |point| {
+            let marked = marks.is_some_and(|marks| marks.get(point.of(&number) as usize) == Some(&true));
+            ensure!(marked || !passes(guards, point), "b{} is read before it is written at {point}", bag.0);
+            Ok(())
+        })
+    }
+
+    fn write(&mut self, space: &[(Var, &Index)], bag: BagId, coordinates: &[Index]) -> Result<()> {
+        let shape = &self.function[bag].shape;
+        self.bounds(space, bag, coordinates, shape, &[])?;
+        let (written, points) = (&mut self.written[bag.0], self.origin.count(space, MOST_COUNTED));
+        // Later tiles may write a local that the first leaves alone.
+        let points = points.filter(|&points| points > 0 || self.function[bag].role != Role::Local);
+        written.count = written.count.zip(points).map(|(count, points)| count.saturating_add(points));
+        ensure!(written.count.is_none_or(|count| count <= written.size), "b{} has elements written twice", bag.0);
+        written.marks.take_if(|_| written.count.is_none());
+        let Some(marks) = &mut written.marks else { return Ok(()) };
+        let number = map::flatten(coordinates, shape);
+        self.origin.everywhere(space, &mut |point| {
+            let fresh = marks.get_mut(point.of(&number) as usize).map(|mark| !std::mem::replace(mark, true));
+            ensure!(fresh.is_some(), "a write leaves b{} at {point}", bag.0);
+            ensure!(fresh == Some(true), "an element of b{} is written again at {point}", bag.0);
+            Ok(())
+        })
+    }
+}
+
+fn passes(guards: &[Guard], point: &Point) -> bool {
+    guards.iter().all(|guard| (0..point.of(&guard.extent)).contains(&point.of(&guard.index)))
+}
