@@ -21,6 +21,7 @@
 //! ```
 
 mod check;
+mod coco_units;
 mod context;
 mod manager;
 mod parameter;
