@@ -1,5 +1,6 @@
 //! Drives LLVM: the text of a module goes in, and optimised text, assembly or an object comes out.
 
+use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::Once;
 
@@ -7,14 +8,21 @@ use coco::spec::Spec;
 use coco::{Error, Result};
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
+use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::memory_buffer::MemoryBuffer;
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple};
 
 use crate::platform::Platform;
 
-/// Kernels arrive vectorised and unrolled, so LLVM only has to tidy them. Its default pipelines take twice as long.
+/// Kernels arrive vectorised and unrolled, so LLVM only has to tidy them.
 const PASSES: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
+
+/// A command line, which is LLVM's only way to take these. A schedule orders its statements so that a tile fits the
+/// registers, and each of these makes an unrolled tile spill: sinking regroups it by accumulator, and the two
+/// heuristics of the instruction scheduler move loads early.
+const SETTINGS: [&CStr; 4] =
+    [c"modelc", c"-instcombine-code-sinking=false", c"-misched-cyclicpath=false", c"-misched-cluster=false"];
 
 #[derive(Clone, Copy)]
 pub enum Form {
@@ -27,18 +35,14 @@ pub enum Form {
 pub fn attributes(spec: &Spec) -> String {
     let features: Vec<_> = spec.features().iter().map(|name| format!("+{name}")).collect();
     let (features, processor, bits) = (features.join(","), spec.processor(), spec.vector_bits());
-    format!(
-        r#"nounwind "target-features"="{features}" "tune-cpu"="{processor}" "prefer-vector-width"="{bits}" "probe-stack"="inline-asm""#
-    )
+    let target = format!(r#""target-features"="{features}" "tune-cpu"="{processor}" "prefer-vector-width"="{bits}""#);
+    format!(r#"nounwind "probe-stack"="inline-asm" {target}"#)
 }
 
 /// Each call has a context of its own, so any number may run at once.
 pub fn compile(platform: &Platform, mut text: String, form: Form) -> Result<Vec<u8>> {
-    static TARGETS: Once = Once::new();
-    TARGETS.call_once(|| {
-        Target::initialize_x86(&InitializationConfig::default());
-        Target::initialize_aarch64(&InitializationConfig::default());
-    });
+    static SET_UP: Once = Once::new();
+    SET_UP.call_once(set_up);
     let triple = TargetTriple::create(platform.architecture.triple());
     let (level, relocation) = (OptimizationLevel::Default, RelocMode::PIC);
     let machine = Target::from_triple(&triple)
@@ -63,6 +67,14 @@ pub fn compile(platform: &Platform, mut text: String, form: Form) -> Result<Vec<
         Form::Object => FileType::Object,
     };
     Ok(machine.write_to_memory_buffer(&module, file).map_err(fault)?.as_slice().to_vec())
+}
+
+fn set_up() {
+    Target::initialize_x86(&InitializationConfig::default());
+    Target::initialize_aarch64(&InitializationConfig::default());
+    let arguments = SETTINGS.map(CStr::as_ptr);
+    // SAFETY: the strings are static and counted, and no thread compiles before this returns.
+    unsafe { LLVMParseCommandLineOptions(arguments.len() as i32, arguments.as_ptr(), c"".as_ptr()) };
 }
 
 fn fault(cause: impl Display) -> Error {

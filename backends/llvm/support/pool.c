@@ -19,13 +19,13 @@ enum {
   /* A share's chunks halve in size: the last ones even out the threads, and the first saves calls. */
   CHUNKS = 6,
   /* A smaller chunk loses more in another core's cache than it gains in balance. */
-  CHUNK_CYCLES = 3000,
+  CHUNK_CYCLES = 6000,
   /* A shorter step ends sooner on one thread than it is handed round. */
   SHARED_CYCLES = 4000,
   /* By default a thread starts only for this much work, which repays waking it. */
   THREAD_CYCLES = 100000,
   /* A look at another's share takes the line from its owner, who is usually about to finish. */
-  PAUSES_BEFORE_STEALING = 12,
+  PAUSES_BEFORE_STEALING = 32,
   /* About 100 microseconds when every thread has a core, and 1 when the thread with the work may need this core. */
   PAUSES_BEFORE_YIELDING = 4096,
   CROWDED_PAUSES_BEFORE_YIELDING = 32,
@@ -112,7 +112,8 @@ static bool drain(Pool *pool, int64_t round, int64_t owner, int64_t thread) {
     if (piece < 0 || !length) continue;
     run_tasks(pool, plan, step, thread, end - (length >> piece), piece == halvings ? end : end - (length >> piece) / 2);
   }
-  return atomic_fetch_add_explicit(&pool->finished, done, memory_order_acq_rel) + done == (round + 1) * CHUNKS * threads;
+  int64_t before = atomic_fetch_add_explicit(&pool->finished, done, memory_order_acq_rel);
+  return before + done == (round + 1) * CHUNKS * threads;
 }
 
 static bool is_over(Pool *pool, int64_t round) {

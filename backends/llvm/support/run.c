@@ -70,12 +70,11 @@ static int32_t read_shape(const Call *call, uint32_t port, const modelc_tensor *
     const char *name = wanted->dim_names[axis] ? wanted->dim_names[axis] : "open";
     Bounds bounds = call->entry->dims[slot];
     int64_t *known = &call->caller->dims[slot];
-    if (extent < bounds.min)
-      return bad_port(call, port, "has %ld in dimension %d (%.100s), but the least is %ld", extent, axis, name, bounds.min);
-    if (extent > bounds.max)
-      return bad_port(call, port, "has %ld in dimension %d (%.100s), but the most is %ld", extent, axis, name, bounds.max);
-    if (*known >= 0 && *known != extent)
-      return bad_port(call, port, "has %ld in dimension %d (%.100s), which is %ld elsewhere", extent, axis, name, *known);
+#define REFUSE(rule, limit) bad_port(call, port, "has %ld in dimension %d (%.100s), " rule, extent, axis, name, limit)
+    if (extent < bounds.min) return REFUSE("but the least is %ld", bounds.min);
+    if (extent > bounds.max) return REFUSE("but the most is %ld", bounds.max);
+    if (*known >= 0 && *known != extent) return REFUSE("which is %ld elsewhere", *known);
+#undef REFUSE
     *known = extent;
   }
   return MODELC_OK;
@@ -87,7 +86,8 @@ static int32_t bind_buffer(const Call *call, uint32_t port, const modelc_tensor 
   if (bytes && !tensor->data) return bad_port(call, port, "has null data");
   if (tensor->bytes < (size_t)bytes)
     return bad_port(call, port, "has %zu bytes, but its shape needs %ld", tensor->bytes, bytes);
-  if (bytes && (int64_t)tensor->data & (element - 1)) return bad_port(call, port, "is not aligned to %ld bytes", element);
+  if (bytes && (int64_t)tensor->data & (element - 1))
+    return bad_port(call, port, "is not aligned to %ld bytes", element);
   set_region(call->caller, FIRST_PORT + port, tensor->data);
   return MODELC_OK;
 }

@@ -81,7 +81,8 @@ int32_t support_create(const modelc_options *options, modelc_session **created) 
   if (!created) return refuse(MODELC_BAD_ARGUMENT, "the place for the session is null");
   *created = 0;
   for (int64_t i = 0; i < modelc_program.feature_count; i++)
-    if (!machine_has(&modelc_program.features[i])) return refuse(MODELC_UNSUPPORTED, modelc_program.features[i].refusal);
+    if (!machine_has(&modelc_program.features[i]))
+      return refuse(MODELC_UNSUPPORTED, modelc_program.features[i].refusal);
   if (options && options->size < sizeof *options)
     return refuse(MODELC_BAD_ARGUMENT, "the options' size must be sizeof(modelc_options)");
   int64_t threads = options && options->threads ? options->threads : default_threads();

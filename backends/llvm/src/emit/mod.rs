@@ -72,14 +72,7 @@ impl Emitter<'_> {
                 let value = self.load(self.kernel.nodes.ty(result), buffer, offset, mask)?;
                 self.bind(result, value);
             }
-            Stmt::Store { buffer, offset, value } => {
-                let value = self.value(value)?;
-                let element = stored(value.ty.element);
-                let (value, address) =
-                    (self.code.cast(self.spec, value, element), self.address(buffer, offset, element)?);
-                let alignment = self.spec.required_alignment(element);
-                self.code.line(format_args!("store {value}, ptr {address}, align {alignment}"));
-            }
+            Stmt::Store { buffer, offset, value } => self.store(buffer, offset, value)?,
             Stmt::Prefetch { buffer, bytes, level } => {
                 let (address, locality) = (self.address(buffer, bytes, Type::U8)?, 4 - level.clamp(1, 3));
                 self.code.line(format_args!("call void @llvm.prefetch(ptr {address}, i32 0, i32 {locality}, i32 1)"));
@@ -160,6 +153,24 @@ impl Emitter<'_> {
             }
         };
         Ok(self.code.cast(self.spec, loaded, wanted.element))
+    }
+
+    fn store(&mut self, buffer: BufferId, offset: Node, value: Node) -> Result<()> {
+        let value = self.value(value)?;
+        let element = stored(value.ty.element);
+        let (value, address) = (self.code.cast(self.spec, value, element), self.address(buffer, offset, element)?);
+        // On AArch64, LLVM 22 stores the wrong bytes of three that were narrowed from 64 bits.
+        if (value.ty.lanes, element.bytes()) == (3, 1) {
+            for lane in 0..3 {
+                let byte = self.code.name(format_args!("extractelement {value}, i32 {lane}"));
+                let address = self.code.name(format_args!("getelementptr i8, ptr {address}, i64 {lane}"));
+                self.code.line(format_args!("store i8 {byte}, ptr {address}"));
+            }
+        } else {
+            let alignment = self.spec.required_alignment(element);
+            self.code.line(format_args!("store {value}, ptr {address}, align {alignment}"));
+        }
+        Ok(())
     }
 
     /// Computes the node unless a block that is still open has. An unrolled sum is too deep for recursion.

@@ -48,14 +48,16 @@ static void check_sum(const float *x, const float *y, const modelc_tensor *sum, 
 
 static void description(void) {
   const modelc_model *model = modelc_describe();
-  CHECK(model->abi == MODELC_ABI && model->entry_count == 3 && MODELC_ENTRY_COUNT == 3 && !strcmp(model->details, "{}"));
+  CHECK(model->abi == MODELC_ABI && model->entry_count == 3 && MODELC_ENTRY_COUNT == 3);
+  CHECK(!strcmp(model->details, "{}"));
   const modelc_entry *add = &model->entries[ADD];
   CHECK(!strcmp(add->name, "add") && add->input_count == MODELC_INPUT_COUNT && add->output_count == 1);
   const modelc_port *x = &add->inputs[0], *index = &model->entries[COUNT].inputs[0];
   const int64_t dims[] = MODELC_INPUT0_DIMS;
   CHECK(x->rank == 2 && x->dims[0] == -1 && x->dims[1] == 4 && dims[0] == -1 && dims[1] == 4 && x->scale == 0);
   CHECK(!strcmp(x->dim_names[0], "batch") && !x->dim_names[1] && x->dtype == MODELC_INPUT0_DTYPE);
-  CHECK(!strcmp(add->outputs[0].name, "*/\"\\\n#error ?\?/\xc3\xa9" "7") && !strcmp(add->outputs[0].name, MODELC_OUTPUT0_NAME));
+  CHECK(!strcmp(add->outputs[0].name, "*/\"\\\n#error ?\?/\xc3\xa9" "7"));
+  CHECK(!strcmp(add->outputs[0].name, MODELC_OUTPUT0_NAME));
   CHECK(index->rank == 0 && index->scale == 0.1f && index->zero_point == -3 && index->dtype == MODELC_I32);
   CHECK(MODELC_ENTRY1_INPUT0_SCALE == 0.1f && MODELC_ENTRY1_INPUT0_ZERO_POINT == -3 && MODELC_ENTRY1_INPUT0_BYTES == 4);
 }
@@ -97,7 +99,8 @@ static void bad_arguments(void) {
 
   out = (modelc_tensor){.data = room, .bytes = sizeof room};
   room[8] = -1;
-  CHECK(modelc_run(session, ADD, in, &out) == MODELC_OK && out.data == room && out.bytes == sizeof room && room[8] == -1);
+  CHECK(modelc_run(session, ADD, in, &out) == MODELC_OK && out.data == room && out.bytes == sizeof room);
+  CHECK(room[8] == -1);
   check_sum(x, x, &out, 2);
   modelc_destroy(session);
 }

@@ -82,7 +82,7 @@ fn two_prefixes_share_a_program() {
           printf("%u %d ", pool_describe()->entry_count, POOL_ENTRY_COUNT);
           printf("%u %d", support_describe()->entry_count, SUPPORT_ENTRY_COUNT);
         }"#;
-    Machine::This.build(folder.path(), source, &["./a.so", "./b.so"]);
+    Machine::This.build(folder.path(), source, &["a.so", "b.so", "-Wl,-rpath,$ORIGIN"]);
     assert_eq!(Machine::This.run(folder.path()), "3 3 2 2");
     output(Command::new("clang-22").current_dir(&folder).args(["-xc++", "-fsyntax-only", "-Wall", "-pedantic", "a.h"]));
 }
