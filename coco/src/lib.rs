@@ -5,6 +5,7 @@ pub mod evaluate;
 pub mod expr;
 pub mod index;
 mod module;
+pub mod rules;
 mod scalar;
 pub mod schedule;
 mod shuffle;
