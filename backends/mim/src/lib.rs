@@ -3,7 +3,11 @@
 mod kernel;
 mod node;
 mod normalise;
+pub mod phases;
 pub mod program;
+mod text;
+mod verify;
+mod walk;
 
 pub use kernel::{Buffer, BufferId, Kernel, RegisterId, Stmt};
 pub use node::{Def, Node, Nodes, ValueType};

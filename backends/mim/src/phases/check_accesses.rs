@@ -1,0 +1,66 @@
+//! `check-accesses`: a load or store that would leave its buffer is skipped, and makes the kernel fault.
+
+use coco::{Op, Result};
+use phase::Context;
+
+use super::rebuild::{Rewriter, rebuild};
+use crate::{Buffer, Kernel, Node, Nodes, Stmt, ValueType};
+
+pub(super) fn run(kernel: &mut Kernel, _: &mut Context) -> Result<bool> {
+    let buffers = kernel.buffers.clone();
+    Ok(rebuild(kernel, Check(buffers)))
+}
+
+struct Check(Vec<Buffer>);
+
+impl Rewriter for Check {
+    fn stmt(&mut self, nodes: &mut Nodes, stmt: Stmt, out: &mut Vec<Stmt>) {
+        match stmt {
+            Stmt::Store { buffer, offset, value } => {
+                let ty = nodes.ty(value);
+                let elements = elements(nodes, self.0[buffer.0 as usize].bytes, 0, ty);
+                let condition = fits(nodes, offset, ty.lanes, elements);
+                out.push(Stmt::If { condition, then: vec![stmt], otherwise: vec![Stmt::Fault] });
+            }
+            Stmt::Load { result, buffer, offset, mask } => {
+                let (Buffer { bytes, slack }, ty) = (self.0[buffer.0 as usize], nodes.ty(result));
+                let elements = elements(nodes, bytes, slack, ty);
+                let condition = match mask {
+                    Some(mask) => masked_lanes_fit(nodes, offset, mask, elements),
+                    None => fits(nodes, offset, ty.lanes, elements),
+                };
+                // The result stays bound in this block, so the load is skipped by its mask.
+                let allowed = nodes.splat(condition, ty.lanes);
+                let mask = Some(mask.map_or(allowed, |mask| nodes.apply(Op::And, &[mask, allowed])));
+                out.push(Stmt::If { condition, then: Vec::new(), otherwise: vec![Stmt::Fault] });
+                out.push(Stmt::Load { result, buffer, offset, mask });
+            }
+            _ => out.push(stmt),
+        }
+    }
+}
+
+/// How many elements of the type lie within the bytes and the slack.
+fn elements(nodes: &mut Nodes, bytes: Node, slack: u32, ty: ValueType) -> Node {
+    let (slack, width) = (nodes.int(slack.into()), nodes.int(ty.element.bytes() as i64));
+    let reach = nodes.apply(Op::Add, &[bytes, slack]);
+    nodes.apply(Op::FloorDiv, &[reach, width])
+}
+
+fn fits(nodes: &mut Nodes, offset: Node, lanes: u32, elements: Node) -> Node {
+    let (zero, lanes) = (nodes.int(0), nodes.int(lanes.into()));
+    let last = nodes.apply(Op::Sub, &[elements, lanes]);
+    let sides = [nodes.apply(Op::Le, &[zero, offset]), nodes.apply(Op::Le, &[offset, last])];
+    nodes.apply(Op::And, &sides)
+}
+
+fn masked_lanes_fit(nodes: &mut Nodes, offset: Node, mask: Node, elements: Node) -> Node {
+    let always = nodes.constant(true, 1);
+    (0..nodes.ty(mask).lanes).fold(always, |all, lane| {
+        let (read, step) = (nodes.lane(mask, lane), nodes.int(lane.into()));
+        let offset = nodes.apply(Op::Add, &[offset, step]);
+        let inside = fits(nodes, offset, 1, elements);
+        let fine = nodes.apply(Op::Select, &[read, inside, always]);
+        nodes.apply(Op::And, &[all, fine])
+    })
+}

@@ -1,0 +1,59 @@
+//! The phases that take scheduled kernels to what an emitter wants.
+
+mod check_accesses;
+mod hoist;
+mod indices;
+mod math;
+mod merge;
+mod rebuild;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod unroll;
+
+use coco::Result;
+use coco::spec::Spec;
+use phase::{Leaf, Registry, Unit};
+
+use crate::{Kernel, World};
+
+/// Registers the phases under the plugin `mim`. Emitters need `expand-math`; the others only tune or check.
+pub fn register(registry: &mut Registry) {
+    let mut plugin = registry.plugin("mim");
+    plugin.phase("merge-kernels", "Makes identical kernels one, and drops unused ones", merge::run);
+    plugin.phase("expand-math", "Turns exp, tanh, erf and their kin into polynomials", math::run);
+    plugin.phase("unroll", "Copies the bodies of the loops that ask for it", unroll::run);
+    plugin.phase("simplify-indices", "Decides comparisons and cheapens divisions by ranges", indices::run);
+    plugin.phase("hoist-invariants", "Computes integers before the loops that do not change them", hoist::run);
+    plugin.phase("check-accesses", "Skips any access out of bounds, and fails the run", check_accesses::run);
+}
+
+impl Unit for World {
+    const KIND: &'static str = "world";
+    type Inner = Kernel;
+
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn verify(&self) -> Result<()> {
+        World::verify(self)
+    }
+
+    fn inner(&mut self) -> &mut [Kernel] {
+        &mut self.kernels
+    }
+}
+
+impl Unit for Kernel {
+    const KIND: &'static str = "kernel";
+    type Inner = Leaf;
+
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn verify(&self) -> Result<()> {
+        Kernel::verify(self)
+    }
+}

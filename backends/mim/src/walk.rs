@@ -1,0 +1,113 @@
+//! The parts of a statement, for code that treats every kind alike.
+
+use crate::{Def, Node, Stmt};
+
+/// The values that a statement uses, through either kind of reference.
+macro_rules! values {
+    ($stmt:expr) => {
+        match $stmt {
+            Stmt::Load { offset, mask, .. } => [Some(offset), mask.into()],
+            Stmt::Store { offset: a, value: b, .. } | Stmt::For { start: a, end: b, .. } => [Some(a), Some(b)],
+            Stmt::Prefetch { bytes: value, .. }
+            | Stmt::Set { value, .. }
+            | Stmt::Keep(value)
+            | Stmt::If { condition: value, .. } => [Some(value), None],
+            Stmt::Get { .. } | Stmt::Fault => [None, None],
+        }
+        .into_iter()
+        .flatten()
+    };
+}
+
+macro_rules! bound {
+    ($stmt:expr) => {
+        match $stmt {
+            Stmt::Load { result: node, .. } | Stmt::Get { result: node, .. } | Stmt::For { counter: node, .. } => {
+                Some(node)
+            }
+            _ => None,
+        }
+    };
+}
+
+macro_rules! blocks {
+    ($stmt:expr) => {
+        match $stmt {
+            Stmt::For { body, .. } => [Some(body), None],
+            Stmt::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        }
+        .into_iter()
+        .flatten()
+    };
+}
+
+impl Stmt {
+    /// The values that it uses itself, not those of its blocks.
+    pub fn values(&self) -> impl Iterator<Item = Node> {
+        values!(self).copied()
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        values!(self)
+    }
+
+    /// The value that it binds: a result for the rest of its block, or a counter for its body.
+    pub fn bound(&self) -> Option<Node> {
+        bound!(self).copied()
+    }
+
+    pub fn bound_mut(&mut self) -> Option<&mut Node> {
+        bound!(self)
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = &Vec<Stmt>> {
+        blocks!(self)
+    }
+
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
+        blocks!(self)
+    }
+}
+
+impl Def {
+    /// As [`Def::operands`], without allocating.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = Node> {
+        let (first, rest): (&[Node], _) = match self {
+            Def::Apply(_, operands) | Def::Build(operands) => (operands, None),
+            Def::Splat(value) => (&[], Some(*value)),
+            Def::Permute(a, b, _) => (std::slice::from_ref(a), Some(*b)),
+            _ => (&[], None),
+        };
+        first.iter().copied().chain(rest)
+    }
+
+    /// The same definition over other operands.
+    pub(crate) fn map_parts(&self, mut replace: impl FnMut(Node) -> Node) -> Def {
+        match self {
+            Def::Apply(op, operands) => Def::Apply(*op, operands.iter().copied().map(replace).collect()),
+            Def::Build(scalars) => Def::Build(scalars.iter().copied().map(replace).collect()),
+            Def::Splat(value) => Def::Splat(replace(*value)),
+            Def::Permute(a, b, picks) => Def::Permute(replace(*a), replace(*b), picks.clone()),
+            leaf => leaf.clone(),
+        }
+    }
+}
+
+/// A fact for each node, which starts as the default. It grows as nodes are added.
+#[derive(Default)]
+pub(crate) struct Facts<T>(Vec<T>);
+
+impl<T: Copy + Default> Facts<T> {
+    pub fn get(&self, node: Node) -> T {
+        self.0.get(node.0 as usize).copied().unwrap_or_default()
+    }
+
+    /// Gives the fact that it replaces.
+    pub fn set(&mut self, node: Node, fact: T) -> T {
+        if self.0.len() <= node.0 as usize {
+            self.0.resize((node.0 as usize + 1).next_power_of_two(), T::default());
+        }
+        std::mem::replace(&mut self.0[node.0 as usize], fact)
+    }
+}
