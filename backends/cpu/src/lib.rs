@@ -1,1 +1,28 @@
 //! Schedules that turn coco instructions into CPU kernels.
+//!
+//! There is one schedule, sized for each Eval: a tile of rows by vectors, held in registers through the reduction and
+//! the epilogue. Contractions, depthwise windows, row reductions and movement differ only in how their loads follow the
+//! tile's axes. `plan` chooses the tile from the spec, and `emit` writes it and the loops around it.
+
+mod emit;
+mod host;
+mod plan;
+
+use coco::schedule::Candidate;
+use coco::spec::Spec;
+use coco::{Backend, Eval, Function, Ranges};
+
+pub use host::emit;
+
+/// Answers the passes for any CPU that the spec describes.
+pub struct Cpu;
+
+impl Backend for Cpu {
+    fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate> {
+        plan::candidates(function, eval, outer, spec)
+    }
+
+    fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
+        plan::schedule(function, eval, outer, spec)
+    }
+}

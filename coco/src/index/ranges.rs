@@ -5,6 +5,9 @@ use super::{Atom, Func, Index, Var};
 /// How many atoms one proof may eliminate. It trades compile time against proofs about deeply nested extents.
 const PROOF_DEPTH: u32 = 14;
 
+/// Large enough that an open extent is taken to fill vectors and tiles, even after a network has halved it five times.
+const TYPICAL_DIM: i64 = 256;
+
 /// Each tile coordinate, axis and lookup runs from 0 up to its extent. A variable that is not listed is only known
 /// not to be negative.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +32,13 @@ impl Ranges {
             Var::Axis(n) => self.axes.get(n),
             Var::Lookup(n) => self.lookups.get(n),
         }
+    }
+
+    /// A likely value of an extent, for estimates of cost: open dimensions are of middling size, and the tile is the
+    /// first.
+    pub fn typical(&self, extent: &Index) -> i64 {
+        let dim = |n: usize| self.dims.get(n).map_or(TYPICAL_DIM, |&(min, max)| TYPICAL_DIM.min(max).max(min));
+        extent.evaluate(&|var| if let Var::Dim(n) = var { dim(n) } else { 0 }).max(0)
     }
 
     /// A least and a greatest value, not always tight.

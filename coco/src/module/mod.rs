@@ -8,7 +8,7 @@ pub use instr::{Accumulator, Eval, Group, Instr, Work};
 pub use storage::{Bag, BagId, Layout, Object, ObjectId, Placement, Quantisation, Role, Source};
 pub use uses::Uses;
 
-use crate::expr::Access;
+use crate::expr::{Access, Form};
 use crate::index::map;
 use crate::spec::Spec;
 use crate::{Expr, Index, Ranges};
@@ -102,6 +102,34 @@ impl Function {
     /// A load without guards.
     pub fn load(&self, object: ObjectId, indices: Vec<Index>) -> Expr {
         Expr::load(object, indices, self.bag_of(object).ty)
+    }
+
+    /// Evals that do what the instruction does, when run in order. It adds the objects that a Shuffle's need.
+    pub fn as_evals(&mut self, instr: &Instr) -> Vec<Eval> {
+        match &instr.work {
+            Work::Copy { from, into } => {
+                vec![Eval::new(self, *into, self.load(*from, map::identity(self[*from].shape.len())))]
+            }
+            Work::Shuffle(shuffle) => {
+                let (from, into) = (self.add_whole(shuffle.from), self.add_whole(shuffle.into));
+                let eval = |piece: crate::Piece| Eval {
+                    extents: piece.counts(),
+                    store: Access { object: into, indices: piece.destination() },
+                    ..Eval::new(self, into, self.load(from, piece.source))
+                };
+                shuffle.all_pieces().into_iter().map(eval).collect()
+            }
+            _ => instr.evals().to_vec(),
+        }
+    }
+
+    /// Whether the expression depends on nothing but the axes and the constants, which it reads without guards.
+    pub fn is_constant(&self, expr: &Expr) -> bool {
+        expr.parts().into_iter().all(|part| match part.form() {
+            Form::Const(_) | Form::Apply(..) => true,
+            Form::Load(load) => load.is_plain() && self.bag_of(load.access.object).constant().is_some(),
+            Form::Index(_) | Form::Acc(..) => false,
+        })
     }
 
     /// The ranges of the open dimensions.

@@ -1,1 +1,74 @@
-//! Passes over coco.
+//! Passes over coco. Each keeps what a function computes, and may run on any function that verifies.
+
+mod absorb_constants;
+mod assign_layouts;
+mod bypass_shuffle;
+mod eliminate_dead;
+mod fold_constants;
+mod form_groups;
+mod fuse;
+mod hoist_object;
+mod lower_copy;
+mod merge_duplicates;
+mod pack_weights;
+mod plan_memory;
+mod rebind;
+mod sink_object;
+
+use std::sync::Arc;
+
+use coco::{Backend, Function, Result, Uses};
+use phase::{Analysis, Context, Registry};
+
+/// Registers the passes under the plugin `enco`.
+pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
+    let mut plugin = registry.plugin("enco");
+    plugin.argument("in-place", true, "Lets a result overwrite an operand that dies");
+    plugin.phase("lower-copy", "Turns each Copy into a Shuffle", lower_copy::run);
+    plugin.phase("generate-bypass-shuffle", "Makes Shuffles read past other Shuffles", bypass_shuffle::run);
+    plugin.phase("hoist-object", "Reads a Shuffle's source in place of its destination", hoist_object::run);
+    plugin.phase("sink-object", "Writes a Shuffle's destination in place of its source", sink_object::run);
+    plugin.phase("fold-constants", "Computes what depends on constants alone", fold_constants::run);
+    plugin.phase("merge-duplicates", "Computes equal results once", merge_duplicates::run);
+    plugin.phase("eliminate-dead", "Removes what no output needs", eliminate_dead::run);
+    let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
+    fuse.option("depth", 32, "The most instructions that become one");
+    plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
+    let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", form_groups::run);
+    groups.option("cache-share", 0.125, "The share of the level 2 cache that a tile's intermediates aim for");
+    let costs = backend.clone();
+    plugin.phase("assign-layouts", "Chooses each temporary's axis order", move |function, cx| {
+        assign_layouts::run(function, cx, &*costs)
+    });
+    plugin.phase("pack-weights", "Records schedules, and lays constants out for them", move |function, cx| {
+        pack_weights::run(function, cx, &*backend)
+    });
+    plugin.phase("plan-memory", "Places the temporaries in one arena", plan_memory::run);
+}
+
+struct CachedUses(Uses);
+
+impl Analysis for CachedUses {
+    type Unit = Function;
+
+    fn compute(function: &Function, _: &mut Context) -> Result<Self> {
+        Ok(CachedUses(Uses::of(function)))
+    }
+}
+
+impl std::ops::Deref for CachedUses {
+    type Target = Uses;
+
+    fn deref(&self) -> &Uses {
+        &self.0
+    }
+}
+
+/// Removes the instructions at the marked positions, and counts them. Gives whether there were any.
+fn remove(function: &mut Function, marked: &[bool], counter: &str, cx: &mut Context) -> bool {
+    let before = function.body.len();
+    let mut marks = marked.iter();
+    function.body.retain(|_| marks.next() != Some(&true));
+    cx.count(counter, before - function.body.len());
+    function.body.len() < before
+}

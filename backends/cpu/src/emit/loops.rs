@@ -1,0 +1,164 @@
+//! The loops around an Eval's tiles, and their division into blocks that suit the caches and the threads.
+//!
+//! From the outside in: groups of tiles along the vector axis, whose weights stay in the level 2 cache; the other
+//! output axes; chunks of tiles along the rows. Those make a block. Inside it, each row of tiles runs across the
+//! group, so that its inputs stay in the level 1 cache.
+
+use coco::schedule::Schedule;
+use coco::spec::Spec;
+use coco::{Eval, Function, Index, Ranges};
+
+use super::Buffers;
+use super::builder::Builder;
+use super::runs::{Rest, Run, runs};
+use super::tile::Tiler;
+use super::values::Facts;
+use crate::plan::{Costs, Nest};
+
+/// The work that a block aims for: enough to hide finding its place, and little enough to share out evenly.
+const BLOCK_CYCLES: f64 = 4000.0;
+
+/// With this many blocks the threads get even shares, and no axis needs cutting for their sake.
+const ENOUGH_BLOCKS: i64 = 16;
+
+/// The share of the level 2 cache for one group's weights. Inputs and results pass through the rest.
+const WEIGHTS_SHARE: f64 = 0.375;
+
+/// The tiles along one axis, taken `chunk` at a time, or all at once.
+struct Strip<'a> {
+    axis: usize,
+    runs: Vec<Run<'a>>,
+    chunk: Option<i64>,
+}
+
+pub struct Loops<'a> {
+    tiler: Tiler<'a>,
+    vectors: Strip<'a>,
+    rows: Option<Strip<'a>>,
+    others: Vec<usize>,
+    /// An estimate for the whole Eval.
+    pub cycles: f64,
+    /// The kind of work and the tile's size.
+    pub name: String,
+}
+
+impl<'a> Loops<'a> {
+    pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, spec: &Spec, buffers: &Buffers) -> Self {
+        let schedule @ Schedule { vector, width, dot, .. } = eval.schedule.expect("the Eval is scheduled");
+        let nest = Nest::new(function, eval, outer, spec);
+        let costs = Costs::of(&nest, &schedule);
+        let (row_axis, height) = schedule.rows.map_or((None, 1), |(axis, height)| (Some(axis), height));
+        let others: Vec<usize> = (0..nest.outputs).filter(|&axis| axis != vector && Some(axis) != row_axis).collect();
+        let planes = others.iter().fold(1, |planes: i64, &axis| planes.saturating_mul(nest.extents[axis]));
+        let tiles = |axis: usize, size: i64| (nest.extents[axis] + size - 1) / size;
+        let (across, down) = (tiles(vector, width), row_axis.map_or(1, |axis| tiles(axis, height)));
+        let tile_cycles = costs.tile(row_axis, height, width.min(nest.extents[vector]));
+
+        let weights =
+            nest.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]));
+        let panel_bytes = weights.map(|each| (each.element_bytes * width) as f64 * nest.depth()).sum::<f64>();
+        let mut group = (spec.cache_bytes(2) as f64 * WEIGHTS_SHARE / panel_bytes.max(1.0)) as i64;
+        if planes.saturating_mul(down) < ENOUGH_BLOCKS || !nest.fixed[vector] {
+            group = group.min((BLOCK_CYCLES / tile_cycles) as i64);
+        }
+        let group = even_chunk(across, group);
+        let chunk = even_chunk(down, (BLOCK_CYCLES / (tile_cycles * group as f64)) as i64);
+        let whole_rows = |axis: usize| {
+            nest.fixed[axis] && (chunk >= down || planes.saturating_mul(across / group) >= ENOUGH_BLOCKS && down <= 64)
+        };
+
+        let strip = |axis, size, rest, chunk| Strip { axis, runs: runs(eval, axis, size, rest, outer), chunk };
+        let vectors =
+            strip(vector, width, Rest::Last(nest.lanes), (group < across || !nest.fixed[vector]).then_some(group));
+        let rows = row_axis.map(|axis| strip(axis, height, Rest::Shared, (!whole_rows(axis)).then_some(chunk)));
+        let streaming = !dot && costs.streams_vectors(row_axis);
+        let kind = match () {
+            _ if eval.accumulators.is_empty() => ["map", "move"][usize::from(eval.value.as_load().is_some())],
+            _ if dot => "dot",
+            _ if nest.updates().all(|operand| operand.follows[vector]) => "window",
+            _ => "contract",
+        };
+        let tiler =
+            Tiler { eval, schedule, facts: Facts::new(function, eval, outer, buffers), lanes: nest.lanes, streaming };
+        Loops {
+            tiler,
+            vectors,
+            rows,
+            others,
+            cycles: costs.cycles(&schedule),
+            name: format!("{kind}_{height}x{width}"),
+        }
+    }
+
+    /// The extents of the axes that number the blocks.
+    pub fn blocks(&self) -> Vec<Index> {
+        let others = self.others.iter().map(|&axis| self.tiler.eval.extents[axis].clone());
+        [self.vectors.chunks()].into_iter().chain(others).chain(self.rows.as_ref().map(Strip::chunks)).collect()
+    }
+
+    pub fn block(&self, builder: &mut Builder, block: &[Index]) {
+        let mut origin = vec![Index::ZERO; self.tiler.eval.extents.len()];
+        self.others.iter().zip(&block[1..]).for_each(|(&axis, coordinate)| origin[axis] = coordinate.clone());
+        let across = |builder: &mut Builder, origin: &[Index], down: Option<&Run<'a>>| {
+            self.vectors.walk(builder, &block[0], origin, &|builder, origin, run| {
+                let holding: Vec<_> =
+                    down.into_iter().chain([run]).flat_map(|run| run.holding.iter().copied()).collect();
+                self.tiler.tile(builder, origin, down.map_or(1, |down| down.size), run.size, &holding);
+            });
+        };
+        match &self.rows {
+            Some(rows) => rows.walk(builder, &block[block.len() - 1], &origin, &|builder, origin, run| {
+                across(builder, origin, Some(run))
+            }),
+            None => across(builder, &origin, None),
+        }
+    }
+
+    /// Runs every block, from these coordinates on.
+    pub fn all_blocks(&self, builder: &mut Builder, outer: &[Index]) {
+        match self.blocks().get(outer.len()) {
+            Some(extent) => {
+                builder.repeat(extent, 1, |builder, next| self.all_blocks(builder, &[outer, &[next]].concat()))
+            }
+            None => self.block(builder, outer),
+        }
+    }
+}
+
+/// The least chunk that makes as few chunks of `count` as `most` does.
+fn even_chunk(count: i64, most: i64) -> i64 {
+    let chunks = (count - 1) / most.clamp(1, count) + 1;
+    (count - 1) / chunks + 1
+}
+
+impl<'a> Strip<'a> {
+    fn chunks(&self) -> Index {
+        let tiles = self.runs.last().map_or(Index::ZERO, |last| &last.first + &last.count);
+        self.chunk.map_or(Index::ONE, |chunk| tiles.div_ceil(chunk))
+    }
+
+    /// Calls `write` for the tiles of one chunk, run by run.
+    fn walk(
+        &self,
+        builder: &mut Builder,
+        chunk: &Index,
+        origin: &[Index],
+        write: &dyn Fn(&mut Builder, &[Index], &Run<'a>),
+    ) {
+        for run in &self.runs {
+            let tile = |builder: &mut Builder, n: Index| {
+                let mut origin = origin.to_vec();
+                origin[self.axis] = n * run.size + &run.start;
+                write(builder, &origin, run);
+            };
+            let Some(size) = self.chunk else {
+                builder.repeat(&run.count, 1, tile);
+                continue;
+            };
+            let first = chunk * size - &run.first;
+            let bounds = [first.greater(0), (first + size).lesser(&run.count)]
+                .map(|bound| builder.index(&builder.ranges.simplify(&bound)));
+            builder.over(bounds, &run.count, 1, tile);
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! One tile of an Eval: its accumulators start, run through the reduction in registers, and are finished and stored.
+
+use coco::expr::{Form, Guard};
+use coco::index::Var;
+use coco::schedule::Schedule;
+use coco::{Eval, Expr, Index, Op};
+use mim::{Node, RegisterId, Stmt};
+
+use super::builder::Builder;
+use super::values::{Facts, Spot, Values};
+
+/// The most updates in one straight run. Longer runs share more loads and spend less on loops, but are more code.
+const MOST_UNROLLED: i64 = 128;
+
+/// The most steps of an axis that a border tile spells out so that its guards fold away.
+const MOST_SPELLED: i64 = 16;
+
+pub struct Tiler<'a> {
+    pub eval: &'a Eval,
+    pub schedule: Schedule,
+    pub facts: Facts<'a>,
+    pub lanes: i64,
+    /// Whether to finish one vector's rows before the next vector, in the order of the addresses that they read.
+    pub streaming: bool,
+}
+
+/// One vector of each accumulator.
+struct Cell {
+    spot: Spot,
+    registers: Vec<RegisterId>,
+}
+
+/// A walk over the reduction's axes.
+struct Sweep<'c> {
+    cells: &'c [Cell],
+    extents: Vec<Index>,
+    /// Where vectors lie along the last axis: its first coordinate, and how many lanes a step takes.
+    along: Option<(Index, i64)>,
+}
+
+impl<'a> Tiler<'a> {
+    /// Computes `rows` by `width` results from `origin` on. The guards in `holding` hold throughout.
+    pub fn tile(&self, builder: &mut Builder, origin: &[Index], rows: i64, width: i64, holding: &[&'a Guard]) {
+        let Schedule { vector, dot, .. } = self.schedule;
+        let mut spots = Vec::new();
+        for row in 0..rows {
+            for first in (0..width).step_by(self.lanes as usize) {
+                let mut coordinates = origin.to_vec();
+                coordinates[vector] = &origin[vector] + first;
+                self.schedule.rows.iter().for_each(|&(axis, _)| coordinates[axis] = &origin[axis] + row);
+                spots.push(Spot::new(coordinates, vector, self.lanes.min(width - first)));
+            }
+        }
+        let sums: Vec<Vec<Node>> = if dot {
+            spots.iter().map(|spot| vec![self.dot(builder, spot, holding)]).collect()
+        } else {
+            self.accumulate(builder, &spots, holding)
+        };
+        let mut values = Values::new(builder, &self.facts, holding);
+        for (spot, accs) in spots.iter().zip(sums) {
+            let value = values.vector(&self.eval.value, spot, &accs);
+            values.store(&self.eval.store, spot, value);
+        }
+    }
+
+    /// The accumulators' last values at each spot.
+    fn accumulate(&self, builder: &mut Builder, spots: &[Spot], holding: &[&'a Guard]) -> Vec<Vec<Node>> {
+        let mut values = Values::new(builder, &self.facts, holding);
+        let mut cells = Vec::new();
+        for spot in spots {
+            let firsts: Vec<Node> =
+                self.eval.accumulators.iter().map(|each| values.vector(&each.init, spot, &[])).collect();
+            let registers = firsts.into_iter().map(|first| values.builder.register(first)).collect();
+            cells.push(Cell { spot: spot.clone(), registers });
+        }
+        if !self.eval.accumulators.is_empty() {
+            self.walk(
+                builder,
+                &Sweep { cells: &cells, extents: self.eval.reduction.clone(), along: None },
+                &[],
+                holding,
+            );
+        }
+        cells.iter().map(|cell| cell.registers.iter().map(|&register| builder.get(register)).collect()).collect()
+    }
+
+    /// The reduction's results at the spot, each from a vector of partial results along the last axis.
+    fn dot(&self, builder: &mut Builder, spot: &Spot, holding: &[&'a Guard]) -> Node {
+        let (op, term) = self.eval.fold().expect("only a fold is scheduled as a dot product");
+        let (length, outer) = self.eval.reduction.split_last().expect("a dot product has an axis");
+        let lanes =
+            length.fixed().map_or(self.lanes, |length| self.lanes.min((length as u64).next_power_of_two() as i64));
+        let identity = builder.kernel.nodes.constant(op.identity(term.ty()).expect("a fold has one"), lanes as u32);
+        let cell = |lane| Cell { spot: spot.lane(lane), registers: vec![builder.register(identity)] };
+        let cells: Vec<Cell> = (0..spot.count).map(cell).collect();
+        let (whole, rest) = (length / lanes, length % lanes);
+        let tail = rest.fixed().map_or((rest.clone(), 1), |rest| (Index::from(rest.min(1)), rest));
+        for (start, (steps, count)) in [(Index::ZERO, (whole.clone(), lanes)), (whole * lanes, tail)] {
+            if !steps.is(0) {
+                let extents = [outer, &[steps]].concat();
+                self.walk(builder, &Sweep { cells: &cells, extents, along: Some((start, count)) }, &[], holding);
+            }
+        }
+        let mut partials: Vec<Node> = cells.iter().map(|cell| builder.get(cell.registers[0])).collect();
+        partials.resize(spot.lanes as usize, identity);
+        // Each round combines neighbouring lanes: of two vectors into one while there are several, then within one.
+        for _ in 0..lanes.ilog2() {
+            let combine = |pair: &[Node]| {
+                let nodes = &mut builder.kernel.nodes;
+                let count = nodes.ty(pair[0]).lanes * pair.len() as u32;
+                let halves = [0, 1].map(|odd| {
+                    nodes.permute(pair[0], pair[pair.len() - 1], (odd..count).step_by(2).map(Some).collect())
+                });
+                builder.apply(op, &halves)
+            };
+            partials = partials.chunks(2).map(combine).collect();
+        }
+        while let [first, _, ..] = partials[..] {
+            let picks: Vec<_> = (0..2 * builder.kernel.nodes.ty(first).lanes).map(Some).collect();
+            partials =
+                partials.chunks(2).map(|pair| builder.kernel.nodes.permute(pair[0], pair[1], picks.clone())).collect();
+        }
+        let init = Values::new(builder, &self.facts, holding).vector(&self.eval.accumulators[0].init, spot, &[]);
+        builder.apply(op, &[init, partials[0]])
+    }
+
+    /// The guards whose failing leaves the accumulator as it is, so that the step can be left out.
+    fn skipping(&self) -> Vec<&'a Guard> {
+        let Some((op, term)) = self.eval.fold() else { return Vec::new() };
+        let candidates: Vec<&Expr> = match (op, term.form()) {
+            (Op::Add, Form::Apply(Op::Mul, factors)) => factors.iter().collect(),
+            _ => vec![term],
+        };
+        let loads = candidates.into_iter().filter_map(Expr::as_load);
+        loads
+            .filter(|load| Some(load.fill) == op.identity(term.ty()) && load.lookups.is_empty())
+            .flat_map(|load| &load.guards)
+            .collect()
+    }
+
+    /// The spot of a cell's update at these steps of the sweep's axes.
+    fn spot(&self, sweep: &Sweep, cell: &Cell, steps: &[Index]) -> Spot {
+        let mut spot = Spot { coordinates: [&cell.spot.coordinates[..], steps].concat(), ..cell.spot };
+        if let Some((start, count)) = &sweep.along {
+            let axis = spot.coordinates.len() - 1;
+            spot.coordinates[axis] = &spot.coordinates[axis] * *count + start;
+            spot = Spot::new(spot.coordinates, axis, *count);
+        }
+        spot
+    }
+
+    /// Runs the axes of the sweep that `steps` has not yet fixed.
+    fn walk(&self, builder: &mut Builder, sweep: &Sweep, steps: &[Index], holding: &[&'a Guard]) {
+        let (level, outputs) = (steps.len(), self.eval.extents.len());
+        let mut open = self.skipping();
+        open.retain(|guard| !holding.contains(guard));
+        // A guard that is the same for the whole tile is tested once, as soon as its axes are fixed.
+        let tile_axes = [Some(self.schedule.vector), self.schedule.rows.map(|(axis, _)| axis)].into_iter().flatten();
+        let varying: Vec<usize> = tile_axes
+            .filter(|&axis| {
+                let first = &sweep.cells[0].spot;
+                first.axis == axis && first.count > 1
+                    || sweep.cells.iter().any(|cell| cell.spot.coordinates[axis] != first.coordinates[axis])
+            })
+            .collect();
+        let (uniform, uneven): (Vec<&Guard>, Vec<&Guard>) =
+            open.into_iter().partition(|guard| varying.iter().all(|&axis| !guard.index.uses_axis(axis)));
+        let unfixed = |guard: &Guard| (level..sweep.extents.len()).any(|later| guard.index.uses_axis(outputs + later));
+        let (waiting, ready): (Vec<&Guard>, Vec<&Guard>) = uniform.into_iter().partition(|guard| unfixed(guard));
+        if let Some(&guard) = ready.first() {
+            let first = &sweep.cells[0].spot;
+            let spot = Spot::new([&first.coordinates[..], steps].concat(), first.axis, 1);
+            let mut values = Values::new(builder, &self.facts, holding);
+            let (decided, holding) = (values.decide(guard, &spot), [holding, &[guard]].concat());
+            match decided {
+                Some(true) => self.walk(builder, sweep, steps, &holding),
+                Some(false) => {}
+                None => {
+                    let condition = values.mask(&[guard], &spot).expect("there is a guard");
+                    builder.when(condition, |builder| self.walk(builder, sweep, steps, &holding));
+                }
+            }
+            return;
+        }
+        let rest = Index::product(&sweep.extents[level..]).fixed();
+        let updates = |steps: i64| steps.saturating_mul(sweep.cells.len() as i64);
+        if level == sweep.extents.len() || waiting.is_empty() && rest.is_some_and(|rest| updates(rest) <= MOST_UNROLLED)
+        {
+            return self.straight(builder, sweep, steps, holding, &uneven);
+        }
+        let extent = &sweep.extents[level];
+        let next = |builder: &mut Builder, step: Index| self.walk(builder, sweep, &[steps, &[step]].concat(), holding);
+        match extent.fixed().filter(|&extent| extent <= MOST_SPELLED) {
+            Some(count) if uneven.iter().any(|guard| guard.index.uses_axis(outputs + level)) => {
+                (0..count).for_each(|step| next(builder, step.into()));
+            }
+            _ if level + 1 == sweep.extents.len() => builder.repeat(extent, if updates(1) > 16 { 1 } else { 2 }, next),
+            _ => builder.repeat(extent, 1, next),
+        }
+    }
+
+    /// Spells out the updates of all the axes that `steps` has not fixed, leaving out those that a guard rules out.
+    fn straight(
+        &self,
+        builder: &mut Builder,
+        sweep: &Sweep,
+        steps: &[Index],
+        holding: &[&'a Guard],
+        skipping: &[&Guard],
+    ) {
+        let rest = &sweep.extents[steps.len()..];
+        let mut values = Values::new(builder, &self.facts, holding);
+        let mut updates = Vec::new();
+        for n in 0..Index::product(rest).fixed().expect("a straight run has fixed extents") {
+            let steps = [steps, &coco::index::map::unflatten(&n.into(), rest)].concat();
+            for (at, cell) in sweep.cells.iter().enumerate() {
+                let spot = self.spot(sweep, cell, &steps);
+                if skipping.iter().all(|guard| values.decide(guard, &spot) != Some(false)) {
+                    updates.push((at, spot));
+                }
+            }
+        }
+        if self.streaming {
+            updates.sort_by_cached_key(|(_, spot)| self.stream_position(spot));
+        }
+        let mut accs: Vec<Option<Vec<Node>>> = vec![None; sweep.cells.len()];
+        for (at, spot) in updates {
+            let old = accs[at].get_or_insert_with(|| {
+                sweep.cells[at].registers.iter().map(|&register| values.builder.get(register)).collect()
+            });
+            let lanes = values.builder.kernel.nodes.ty(old[0]).lanes;
+            *old = match self.eval.fold().filter(|_| sweep.along.is_some() && spot.count < lanes.into()) {
+                Some((op, term)) => {
+                    let term_value = values.vector(term, &Spot { lanes, ..spot }, &[]);
+                    let nodes = &mut values.builder.kernel.nodes;
+                    let identity = nodes.constant(op.identity(term.ty()).expect("a fold has one"), lanes);
+                    let picks = (0..lanes).map(|lane| {
+                        Some(if i64::from(lane) < sweep.along.as_ref().map_or(0, |along| along.1) {
+                            lane
+                        } else {
+                            lanes + lane
+                        })
+                    });
+                    let used = nodes.permute(term_value, identity, picks.collect());
+                    vec![values.builder.apply(op, &[old[0], used])]
+                }
+                None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &spot, old)).collect(),
+            };
+            // In this order few values are alive at once.
+            old.iter().for_each(|&new| values.builder.push(Stmt::Keep(new)));
+        }
+        for (cell, accs) in sweep.cells.iter().zip(accs) {
+            for (&register, value) in cell.registers.iter().zip(accs.into_iter().flatten()) {
+                builder.push(Stmt::Set { register, value });
+            }
+        }
+    }
+
+    /// Orders updates by vector, then by the outer taps, then by the place along the rows that they read. Each
+    /// accumulator still takes its own in order.
+    fn stream_position(&self, spot: &Spot) -> (i64, Vec<i64>, i64) {
+        let (outputs, last) = (self.eval.extents.len(), spot.coordinates.len() - 1);
+        let at = |axis: usize| spot.coordinates[axis].constant();
+        let place = self.schedule.rows.filter(|_| last >= outputs).and_then(|(rows, _)| {
+            self.eval.update_loads().into_iter().find_map(|load| {
+                let index = load.access.indices.iter().find(|index| index.uses_axis(rows) && index.uses_axis(last))?;
+                let [row, tap] =
+                    [rows, last].map(|axis| index.stride(Var::Axis(axis)).and_then(|stride| stride.fixed()));
+                Some(row? * at(rows) + tap.filter(|tap| *tap > 0)? * at(last))
+            })
+        });
+        (at(self.schedule.vector), (outputs..last).map(at).collect(), place.unwrap_or(at(last)))
+    }
+}

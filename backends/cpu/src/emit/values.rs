@@ -1,0 +1,289 @@
+//! An Eval's expressions as vector values at one place in a tile, and the loads and stores that they need.
+
+use coco::expr::{Access, Form, Guard, Load};
+use coco::index::Var;
+use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar};
+use mim::{BufferId, Node, Stmt, ValueType};
+use rustc_hash::FxHashMap;
+
+use super::Buffers;
+use super::builder::Builder;
+use crate::plan::Spread;
+
+/// One vector's worth of an Eval's points.
+#[derive(Clone)]
+pub struct Spot {
+    /// The first lane's coordinates, in the builder's variables.
+    pub coordinates: Vec<Index>,
+    /// The axis that the lanes step along.
+    pub axis: usize,
+    /// The lanes that are in use.
+    pub count: i64,
+    /// At least as many, and a power of two.
+    pub lanes: u32,
+}
+
+impl Spot {
+    pub fn new(coordinates: Vec<Index>, axis: usize, count: i64) -> Spot {
+        Spot { coordinates, axis, count, lanes: (count as u32).next_power_of_two() }
+    }
+
+    pub fn lane(&self, lane: i64) -> Spot {
+        let mut spot = Spot::new(self.coordinates.clone(), self.axis, 1);
+        spot.coordinates[self.axis] = &self.coordinates[self.axis] + lane;
+        spot
+    }
+}
+
+/// Where an access lies.
+#[derive(Clone)]
+pub struct Address {
+    pub buffer: BufferId,
+    /// In the Eval's axes.
+    pub offset: Index,
+    /// Whether a vector may reach past the end.
+    slack: bool,
+}
+
+/// What does not depend on the place: each access's address, and the axes that each part depends on.
+pub struct Facts<'a> {
+    pub addresses: FxHashMap<&'a Access, Address>,
+    /// `None` for a part that depends on an accumulator.
+    axes: FxHashMap<&'a Expr, Option<Vec<usize>>>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, buffers: &Buffers) -> Self {
+        let ranges = eval.ranges(outer);
+        let address = |access: &'a Access| {
+            let (buffer, slack) = buffers[&function[access.object].bag];
+            (access, Address { buffer, offset: ranges.simplify(&function.offset(access)), slack })
+        };
+        let accesses = eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]);
+        let axes = |part: &'a Expr| {
+            (part, (!part.uses_acc()).then(|| (0..ranges.axes.len()).filter(|&axis| part.uses_axis(axis)).collect()))
+        };
+        Facts {
+            addresses: accesses.map(address).collect(),
+            axes: Expr::parts_of(eval.exprs()).into_iter().map(axes).collect(),
+        }
+    }
+}
+
+/// Computes values within one straight run of statements, each once.
+pub struct Values<'a, 'b> {
+    pub builder: &'b mut Builder,
+    facts: &'b Facts<'a>,
+    /// The guards, in the Eval's axes, that are known to hold here.
+    holding: &'b [&'a Guard],
+    known: FxHashMap<(&'a Expr, Vec<Index>, i64), Node>,
+    loaded: FxHashMap<(BufferId, Index, ValueType, Option<Node>), Node>,
+}
+
+impl<'a, 'b> Values<'a, 'b> {
+    pub fn new(builder: &'b mut Builder, facts: &'b Facts<'a>, holding: &'b [&'a Guard]) -> Self {
+        Values { builder, facts, holding, known: FxHashMap::default(), loaded: FxHashMap::default() }
+    }
+
+    /// The expression in each lane of the spot, given the accumulators.
+    pub fn vector(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node]) -> Node {
+        let value = self.value(expr, spot, accs, &mut FxHashMap::default());
+        self.builder.kernel.nodes.splat(value, spot.lanes)
+    }
+
+    /// A scalar if it is the same in every lane.
+    fn value(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node], here: &mut FxHashMap<&'a Expr, Node>) -> Node {
+        let key = self.facts.axes[expr].as_ref().map(|axes| {
+            let count = if axes.contains(&spot.axis) { spot.count << 8 | i64::from(spot.lanes) } else { 0 };
+            (expr, axes.iter().map(|&axis| spot.coordinates[axis].clone()).collect(), count)
+        });
+        if let Some(&node) = key.as_ref().map_or_else(|| here.get(expr), |key| self.known.get(key)) {
+            return node;
+        }
+        let node = match expr.form() {
+            Form::Const(value) => self.builder.kernel.nodes.constant(*value, 1),
+            Form::Acc(n, _) => accs[*n],
+            Form::Index(index) => self.by_lanes(spot, |values, lane| {
+                let index = values.at(index, &lane.coordinates);
+                values.builder.index(&index)
+            }),
+            Form::Load(load)
+                if load.lookups.iter().any(|each| each.value.uses_acc() || each.value.uses_axis(spot.axis)) =>
+            {
+                let mut n = 0;
+                self.by_lanes(spot, |values, lane| {
+                    let accs: Vec<Node> = accs.iter().map(|&acc| values.builder.kernel.nodes.lane(acc, n)).collect();
+                    n += 1;
+                    values.load(load, &lane, &accs)
+                })
+            }
+            Form::Load(load) => self.load(load, spot, &[]),
+            Form::Apply(op, operands) => {
+                let (op, operands) = fused(*op, operands);
+                let operands: Vec<Node> = operands.into_iter().map(|each| self.value(each, spot, accs, here)).collect();
+                self.builder.apply(op, &operands)
+            }
+        };
+        key.map_or_else(|| here.insert(expr, node), |key| self.known.insert(key, node));
+        node
+    }
+
+    /// A vector of one scalar for each lane in use, or that scalar if they are all the same.
+    fn by_lanes(&mut self, spot: &Spot, mut scalar: impl FnMut(&mut Self, Spot) -> Node) -> Node {
+        let mut scalars: Vec<Node> = (0..spot.count).map(|lane| scalar(self, spot.lane(lane))).collect();
+        if scalars.iter().all(|&scalar| scalar == scalars[0]) {
+            return scalars[0];
+        }
+        scalars.resize(spot.lanes as usize, scalars[0]);
+        self.builder.kernel.nodes.build(scalars)
+    }
+
+    pub fn at(&self, index: &Index, coordinates: &[Index]) -> Index {
+        self.builder.ranges.simplify(&index.at(coordinates))
+    }
+
+    /// Calls `ask` with the index over all the spot's lanes, and the variable that counts them.
+    fn across<T>(&mut self, index: &Index, spot: &Spot, ask: impl FnOnce(&Ranges, Index, Var) -> T) -> T {
+        let lane = Var::Axis(self.builder.ranges.axes.len());
+        let mut coordinates = spot.coordinates.clone();
+        coordinates[spot.axis] = &coordinates[spot.axis] + lane;
+        self.builder.ranges.axes.push(spot.count.into());
+        let answer = ask(&self.builder.ranges, self.at(index, &coordinates), lane);
+        self.builder.ranges.axes.pop();
+        answer
+    }
+
+    /// Whether the guard holds in every lane or in none, if that is known at compile time.
+    pub fn decide(&mut self, guard: &Guard, spot: &Spot) -> Option<bool> {
+        if self.holding.contains(&guard) {
+            return Some(true);
+        }
+        self.across(&guard.index, spot, |ranges, index, _| {
+            if ranges.within(&index, &guard.extent) {
+                Some(true)
+            } else {
+                ranges.outside(&index, &guard.extent).then_some(false)
+            }
+        })
+    }
+
+    fn load(&mut self, load: &'a Load, spot: &Spot, accs: &[Node]) -> Node {
+        let mut address = self.facts.addresses[&load.access].clone();
+        let (mut spot, mut guards) = (spot.clone(), load.guards.clone());
+        // Each value that is looked up becomes one more coordinate.
+        let first = spot.coordinates.len();
+        for lookup in &load.lookups {
+            let value = self.value(&lookup.value, &spot.lane(0), accs, &mut FxHashMap::default());
+            let (zero, last) = (self.builder.index(&Index::ZERO), self.builder.index(&(&lookup.extent - 1)));
+            let below = self.builder.apply(Op::Min, &[value, last]);
+            let clamped = self.builder.apply(Op::Max, &[below, zero]);
+            let (moved, empty) =
+                (self.builder.apply(Op::Ne, &[value, clamped]), self.builder.apply(Op::Lt, &[last, zero]));
+            let faulty = self.builder.apply(Op::Or, &[moved, empty]);
+            self.builder.when(faulty, |builder| builder.push(Stmt::Fault));
+            spot.coordinates.push(self.builder.bind(clamped, lookup.extent.greater(1)));
+            guards.push(Guard { index: Index::ZERO, extent: lookup.extent.clone() });
+        }
+        for index in guards
+            .iter_mut()
+            .map(|guard| &mut guard.index)
+            .chain([&mut address.offset])
+            .filter(|_| !load.lookups.is_empty())
+        {
+            *index =
+                index.substitute(&|var| if let Var::Lookup(n) = var { Some(Index::axis(first + n)) } else { None });
+        }
+        self.guarded(&address, &guards, load.fill, &spot)
+    }
+
+    fn guarded(&mut self, address: &Address, guards: &[Guard], fill: Scalar, spot: &Spot) -> Node {
+        let fill_node = self.builder.kernel.nodes.constant(fill, 1);
+        let mut open = Vec::new();
+        for guard in guards {
+            match self.decide(guard, spot) {
+                Some(true) => {}
+                Some(false) => return fill_node,
+                None => open.push(guard),
+            }
+        }
+        let spread = self.across(&address.offset, spot, |_, offset, lane| Spread::of(&offset, lane));
+        let offset = self.at(&address.offset, &spot.coordinates);
+        let ty = |lanes: i64| ValueType { element: fill.ty(), lanes: lanes as u32 };
+        let uneven = spot.count > 1 && open.iter().any(|guard| guard.index.uses_axis(spot.axis));
+        match spread {
+            Spread::Same if !uneven => {
+                let mask = self.mask(&open, spot);
+                let value = self.read(address.buffer, offset, ty(1), mask);
+                mask.map_or(value, |mask| self.builder.apply(Op::Select, &[mask, value, fill_node]))
+            }
+            Spread::Dense if open.is_empty() => {
+                let lanes = if address.slack { spot.lanes.into() } else { spot.count };
+                let value = self.read(address.buffer, offset, ty(lanes), None);
+                self.builder.kernel.nodes.resize(value, spot.lanes)
+            }
+            Spread::Dense => {
+                let mask = self.by_lanes(spot, |values, lane| values.mask(&open, &lane).expect("a guard is open"));
+                let nodes = &mut self.builder.kernel.nodes;
+                let mask = nodes.splat(mask, spot.lanes);
+                let narrow = nodes.resize(mask, spot.count as u32);
+                let value = self.read(address.buffer, offset, ty(spot.count), Some(narrow));
+                let value = self.builder.kernel.nodes.resize(value, spot.lanes);
+                self.builder.apply(Op::Select, &[mask, value, fill_node])
+            }
+            Spread::Near(stride) if open.is_empty() && spot.count > 2 => {
+                let (reach, start) = ((spot.count - 1) * stride.abs() + 1, (spot.count - 1) * stride.min(0));
+                let lanes = if address.slack && stride > 0 { spot.count * stride } else { reach };
+                let value = self.read(address.buffer, offset + start, ty(lanes), None);
+                let picks =
+                    (0..spot.lanes.into()).map(|lane: i64| (lane < spot.count).then(|| (lane * stride - start) as u32));
+                self.builder.kernel.nodes.permute(value, value, picks.collect())
+            }
+            _ => self.by_lanes(spot, |values, lane| values.guarded(address, guards, fill, &lane)),
+        }
+    }
+
+    /// Whether all the guards hold in the first lane.
+    pub fn mask(&mut self, guards: &[&Guard], spot: &Spot) -> Option<Node> {
+        guards.iter().fold(None, |all, guard| {
+            let index = self.at(&guard.index, &spot.coordinates);
+            let holds = self.builder.within(&index, &guard.extent);
+            Some(all.map_or(holds, |all| self.builder.apply(Op::And, &[all, holds])))
+        })
+    }
+
+    fn read(&mut self, buffer: BufferId, offset: Index, ty: ValueType, mask: Option<Node>) -> Node {
+        *self.loaded.entry((buffer, offset, ty, mask)).or_insert_with_key(|(_, offset, ..)| {
+            let (result, offset) = (self.builder.kernel.nodes.bound(ty), self.builder.index(offset));
+            self.builder.push(Stmt::Load { result, buffer, offset, mask });
+            result
+        })
+    }
+
+    /// Stores the lanes in use, and touches nothing else.
+    pub fn store(&mut self, access: &'a Access, spot: &Spot, value: Node) {
+        let Address { buffer, offset, .. } = &self.facts.addresses[access];
+        let dense = self.across(offset, spot, |_, offset, lane| Spread::of(&offset, lane)) == Spread::Dense;
+        let mut first = 0;
+        while first < spot.count {
+            // Masked stores are slow on some processors, so a partial vector goes in pieces that are powers of two.
+            let count = if dense { 1 << (spot.count - first).ilog2() } else { 1 };
+            let picks = (first..first + count).map(|lane| Some(lane as u32)).collect();
+            let value = self.builder.kernel.nodes.permute(value, value, picks);
+            let offset = self.builder.index(&self.at(offset, &spot.lane(first).coordinates));
+            self.builder.push(Stmt::Store { buffer: *buffer, offset, value });
+            first += count;
+        }
+    }
+}
+
+/// A float sum with a product becomes one multiply-add.
+fn fused(op: Op, operands: &[Expr]) -> (Op, Vec<&Expr>) {
+    if let (Op::Add, [a, b]) = (op, operands) {
+        for (sum, product) in [(a, b), (b, a)] {
+            if let (Form::Apply(Op::Mul, factors), true) = (product.form(), product.ty().is_float()) {
+                return (Op::Fma, vec![&factors[0], &factors[1], sum]);
+            }
+        }
+    }
+    (op, operands.iter().collect())
+}

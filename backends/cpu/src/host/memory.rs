@@ -1,0 +1,113 @@
+//! Where each bag lies: in a port, the arena, a worker's scratch, the weights or the state.
+
+use std::collections::BTreeMap;
+
+use coco::{Bag, BagId, Function, Index, Op, Placement, Role};
+use mim::Node;
+use mim::program::{Place, Program, Region, Size};
+
+use super::sizes::Sizes;
+
+/// The bag whose place this one has.
+pub fn home(function: &Function, mut bag: BagId) -> BagId {
+    while let Some(Placement::Over(other)) = function[bag].placement {
+        bag = other;
+    }
+    bag
+}
+
+/// Its nodes belong to the kernel of the [`Sizes`].
+pub struct Memory<'a> {
+    function: &'a Function,
+    /// The start and end of each temporary.
+    spans: BTreeMap<BagId, (Node, Node)>,
+    /// The offset of each constant and state that a kernel has used.
+    stored: BTreeMap<BagId, u64>,
+    pub arena_bytes: Node,
+    pub scratch_bytes: Node,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(function: &'a Function, sizes: &mut Sizes) -> Self {
+        let zero = sizes.builder.index(&Index::ZERO);
+        let mut memory = Memory {
+            function,
+            spans: BTreeMap::new(),
+            stored: BTreeMap::new(),
+            arena_bytes: zero,
+            scratch_bytes: zero,
+        };
+        let mut temporaries: Vec<BagId> =
+            function.bag_ids().filter(|&bag| function[bag].role == Role::Temporary).collect();
+        // Those without a placement go above all the rest.
+        temporaries.sort_by_key(|&bag| function[bag].placement.is_none());
+        for bag in temporaries {
+            let (_, end) = memory.span(bag, sizes);
+            memory.arena_bytes = sizes.builder.apply(Op::Max, &[memory.arena_bytes, end]);
+        }
+        memory
+    }
+
+    fn end(&self, bag: BagId, start: Node, sizes: &mut Sizes) -> Node {
+        let bytes = sizes.builder.index(&(self.function[bag].bytes().div_ceil(Bag::ALIGNMENT) * Bag::ALIGNMENT));
+        sizes.builder.apply(Op::Add, &[start, bytes])
+    }
+
+    fn span(&mut self, bag: BagId, sizes: &mut Sizes) -> (Node, Node) {
+        if let Some(span) = self.spans.get(&bag) {
+            return *span;
+        }
+        let start = match &self.function[bag].placement {
+            None => self.arena_bytes,
+            Some(Placement::At(offset)) => sizes.builder.kernel.nodes.int(*offset as i64),
+            Some(Placement::Over(_)) => self.span(home(self.function, bag), sizes).0,
+            Some(Placement::Above(others)) => others.iter().fold(sizes.builder.index(&Index::ZERO), |top, &other| {
+                let (_, end) = self.span(other, sizes);
+                sizes.builder.apply(Op::Max, &[top, end])
+            }),
+        };
+        let span = (start, self.end(bag, start, sizes));
+        self.spans.insert(bag, span);
+        span
+    }
+
+    /// The places of one kernel's bags. Constants go into the weights in the order that a run reads them.
+    pub fn places(&mut self, bags: &[BagId], sizes: &mut Sizes, program: &mut Program) -> Vec<Place> {
+        let function = self.function;
+        let mut scratch = sizes.builder.index(&Index::ZERO);
+        let mut place = |&bag: &BagId| {
+            let port = |ports: &[coco::Port]| {
+                ports.iter().position(|port| port.bag == bag).expect("the bag is a port's") as u32
+            };
+            let (region, offset) = match &function[bag].role {
+                Role::Input => (Region::Input(port(&function.inputs)), Size::Fixed(0)),
+                Role::Output => (Region::Output(port(&function.outputs)), Size::Fixed(0)),
+                Role::Temporary => (Region::Arena, sizes.size(self.spans[&bag].0)),
+                Role::Local => {
+                    let start = scratch;
+                    scratch = self.end(bag, start, sizes);
+                    (Region::Scratch, sizes.size(start))
+                }
+                role @ (Role::Constant(data) | Role::State(data)) => {
+                    let constant = matches!(role, Role::Constant(_));
+                    let (region, image) = if constant {
+                        (Region::Weights, &mut program.weights)
+                    } else {
+                        (Region::State, &mut program.state)
+                    };
+                    let offset = *self.stored.entry(bag).or_insert_with(|| {
+                        let offset = image.bytes.next_multiple_of(Bag::ALIGNMENT as u64);
+                        image.parts.push((offset, data.clone()));
+                        image.bytes = offset + data.len() as u64;
+                        offset
+                    });
+                    (region, Size::Fixed(offset as i64))
+                }
+            };
+            Place { region, offset }
+        };
+        let places = bags.iter().map(&mut place).collect();
+        self.scratch_bytes = sizes.builder.apply(Op::Max, &[self.scratch_bytes, scratch]);
+        places
+    }
+}

@@ -1,0 +1,197 @@
+//! The cost model: the cycles that a tile takes on a core that issues two vector operations and two loads in each.
+
+use coco::index::Var;
+use coco::schedule::Schedule;
+
+use super::nest::{Nest, Operand, Spread, Stage};
+
+/// The cycles from one multiply-add to the next on the same accumulator, on the slower of today's cores.
+const LATENCY: f64 = 5.0;
+
+/// What entering and leaving a reduction's loops costs.
+const REDUCTION_CYCLES: f64 = 12.0;
+
+/// The most results in a tile without a reduction. More would only be more code.
+const MOST_UNREDUCED: i64 = 4;
+
+/// The most rows in a tile, which bounds the code that borders repeat.
+const MOST_ROWS: i64 = 14;
+
+/// An Eval with its vectors along a given axis.
+#[derive(Clone)]
+pub struct Costs<'a> {
+    nest: &'a Nest<'a>,
+    vector: usize,
+    /// The reduction axis that the update's vectors lie along, if any.
+    dot: Option<usize>,
+    /// For each operand.
+    pub spreads: Vec<Spread>,
+    /// For each operand and output axis: the stride, where the last reduction axis slides over what the rows read.
+    slides: Vec<Vec<Option<i64>>>,
+}
+
+impl<'a> Costs<'a> {
+    pub fn new(nest: &'a Nest<'a>, vector: usize, dot: Option<usize>) -> Self {
+        let mut costs = Costs { nest, vector, dot, spreads: Vec::new(), slides: Vec::new() };
+        costs.spreads = nest.operands.iter().map(|operand| operand.spread(costs.lane_axis(operand))).collect();
+        let slide = |operand: &Operand, axis: usize| {
+            let last = nest.extents.len() - 1;
+            (operand.stage == Stage::Update && last >= nest.outputs && operand.follows[vector]).then_some(())?;
+            let tap = operand.offset.stride(Var::Axis(last))?;
+            let stride = operand.offset.stride(Var::Axis(axis))?.divide_exactly(&tap)?.fixed()?;
+            (1..nest.extents[last]).contains(&stride).then_some(stride)
+        };
+        costs.slides =
+            nest.operands.iter().map(|operand| (0..nest.outputs).map(|axis| slide(operand, axis)).collect()).collect();
+        costs
+    }
+
+    pub fn of(nest: &'a Nest<'a>, schedule: &Schedule) -> Self {
+        Costs::new(nest, schedule.vector, schedule.dot.then(|| nest.extents.len() - 1))
+    }
+
+    /// The axis along which the operand's vectors lie.
+    pub fn lane_axis(&self, operand: &Operand) -> usize {
+        self.dot.filter(|_| operand.stage == Stage::Update).unwrap_or(self.vector)
+    }
+
+    /// The cheapest tile that fits the registers, and its cycles for the whole Eval.
+    pub fn best(&self) -> (Schedule, f64) {
+        let nest = self.nest;
+        let length = if nest.fixed[self.vector] { nest.extents[self.vector] } else { i64::MAX / 2 };
+        let mut row_axes: Vec<Option<usize>> =
+            (0..nest.outputs).rev().filter(|&axis| axis != self.vector).map(Some).collect();
+        row_axes.resize(row_axes.len().max(1), None);
+        let mut best: Option<(Schedule, f64)> = None;
+        for (rank, &axis) in row_axes.iter().enumerate() {
+            for vectors in 1..=((length + nest.lanes - 1) / nest.lanes).min(8) {
+                let most_rows = axis.map_or(1, |axis| nest.extents[axis].min(MOST_ROWS));
+                for rows in (1..=most_rows).take_while(|&rows| rows * vectors == 1 || self.fits(axis, rows, vectors)) {
+                    let width = if length < nest.lanes {
+                        (length as u64).next_power_of_two() as i64
+                    } else {
+                        vectors * nest.lanes
+                    };
+                    let schedule = Schedule {
+                        vector: self.vector,
+                        width,
+                        rows: axis.map(|axis| (axis, rows)),
+                        dot: self.dot.is_some(),
+                    };
+                    // Rows that lie further apart use the caches less well.
+                    let cycles = self.cycles(&schedule) * (1.0 + 0.1 * rank as f64);
+                    best = best.filter(|best| best.1 <= cycles).or(Some((schedule, cycles)));
+                }
+            }
+        }
+        best.expect("a tile of one vector is always tried")
+    }
+
+    fn fits(&self, axis: Option<usize>, rows: i64, vectors: i64) -> bool {
+        let nest = self.nest;
+        if self.dot.is_some() || nest.accumulators == 0 {
+            return self.dot.is_none() && rows * vectors <= if nest.epilogue_work > 16.0 { 2 } else { MOST_UNREDUCED };
+        }
+        // An operand that the rows share stays in registers while the others stream past it.
+        let shared =
+            nest.updates().filter(|operand| rows > 1 && axis.is_some_and(|axis| !operand.follows[axis])).count() as i64;
+        let held = if self.sliding(axis) {
+            nest.extents[nest.extents.len() - 1]
+        } else if self.streams_vectors(axis) {
+            1
+        } else {
+            vectors
+        };
+        let temporaries = if nest.update_work > 1.0 { 3 } else { 1 };
+        rows * vectors * nest.accumulators + shared * held + temporaries <= nest.registers
+    }
+
+    fn sliding(&self, axis: Option<usize>) -> bool {
+        axis.is_some_and(|axis| self.slides.iter().any(|slides| slides[axis].is_some()))
+    }
+
+    /// Whether no load serves several vectors, so that the tile can be computed one vector's rows after another.
+    pub fn streams_vectors(&self, axis: Option<usize>) -> bool {
+        axis.is_some() && self.nest.updates().all(|operand| operand.follows[self.vector])
+    }
+
+    pub fn cycles(&self, schedule: &Schedule) -> f64 {
+        let nest = self.nest;
+        let (axis, rows) = schedule.rows.map_or((None, 1), |(axis, rows)| (Some(axis), rows));
+        let (height, length) = (axis.map_or(1, |axis| nest.extents[axis]), nest.extents[self.vector]);
+        // Rows are dealt out evenly; the vector axis has whole tiles and a rest.
+        let count = (height + rows - 1) / rows;
+        let heights = [(height % count, height / count + 1), (count - height % count, height / count)];
+        let widths = [(length / schedule.width, schedule.width), (1, length % schedule.width)];
+        let tiles = heights.into_iter().flat_map(|height| widths.map(|width| (height, width)));
+        let tiles = tiles.filter(|((down, _), (across, width))| *down > 0 && *across > 0 && *width > 0);
+        let plane: f64 = tiles
+            .map(|((down, rows), (across, width))| down as f64 * across as f64 * self.tile(axis, rows, width))
+            .sum();
+        let others = (0..nest.outputs).filter(|&other| other != self.vector && Some(other) != axis);
+        others.fold(plane, |cycles, other| cycles * nest.extents[other] as f64)
+    }
+
+    /// The cycles of one tile.
+    pub fn tile(&self, axis: Option<usize>, rows: i64, width: i64) -> f64 {
+        let nest = self.nest;
+        let vectors = (width + nest.lanes - 1) / nest.lanes;
+        let (results, lanes) = ((rows * vectors) as f64, width as f64 / vectors as f64);
+        let accesses = |stage: Stage, across: f64, lanes: f64| -> f64 {
+            let operands = nest.operands.iter().enumerate().filter(|(_, operand)| operand.stage == stage);
+            let each = |(n, operand): (usize, &Operand)| {
+                let down = match axis.filter(|&axis| operand.follows[axis]).map(|axis| self.slides[n][axis]) {
+                    None => 1.0,
+                    Some(None) => rows as f64,
+                    Some(Some(stride)) => {
+                        ((rows - 1) * stride) as f64 / nest.extents[nest.extents.len() - 1] as f64 + 1.0
+                    }
+                };
+                let one = match self.spreads[n] {
+                    Spread::Dense if stage == Stage::Store => {
+                        ((width % nest.lanes).count_ones().max(1) as i64 + vectors - 1) as f64 / across
+                    }
+                    Spread::Same | Spread::Dense => 1.0,
+                    Spread::Near(stride) if stage != Stage::Store => 3.0 * stride.abs() as f64,
+                    _ => {
+                        if stage == Stage::Store {
+                            1.25 * lanes
+                        } else {
+                            2.0 * lanes
+                        }
+                    }
+                };
+                down * one * if operand.follows[self.vector] { across } else { 1.0 }
+            };
+            operands.map(each).sum()
+        };
+        let indices = nest.index_work[self.vector] * width as f64 + axis.map_or(0.0, |axis| nest.index_work[axis]);
+        let work =
+            results * nest.epilogue_work + accesses(Stage::Epilogue, vectors as f64, lanes) + indices * rows as f64;
+        let epilogue = 2.0 + work / 2.0 + accesses(Stage::Store, vectors as f64, lanes);
+        if nest.accumulators == 0 {
+            return epilogue;
+        }
+        let (steps, work, loads, combining) = match self.dot {
+            None => (nest.depth(), results * nest.update_work, accesses(Stage::Update, vectors as f64, lanes), 0.0),
+            Some(along) => {
+                let length = nest.extents[along];
+                let steps = nest.depth() / length as f64 * ((length + nest.lanes - 1) / nest.lanes) as f64;
+                let loads = accesses(Stage::Update, width as f64, nest.lanes.min(length) as f64);
+                (steps, width as f64 * nest.update_work, loads, 2.0 * width as f64 + 8.0)
+            }
+        };
+        // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
+        let step = (work / 2.0).max(loads / 2.0).max(LATENCY) + 0.04 * loads + 0.1 * vectors as f64;
+        epilogue + REDUCTION_CYCLES + combining + steps * step * self.awkwardness()
+    }
+
+    /// How much slower a reduction runs than its instructions suggest.
+    fn awkwardness(&self) -> f64 {
+        let along = self.dot.unwrap_or(self.vector);
+        // Weights that are broadcast leave the vectors to come from data that nothing packs.
+        let unpacked = self.nest.updates().any(|operand| operand.constant && !operand.follows[along]);
+        let masked = self.nest.updates().any(|operand| operand.guarded[along]);
+        (if unpacked { 1.6 } else { 1.0 }) * if masked { 1.4 } else { 1.0 }
+    }
+}

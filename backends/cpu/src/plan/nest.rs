@@ -1,0 +1,198 @@
+//! An Eval as the cost model sees it: typical extents, amounts of arithmetic, and how each access follows the axes.
+
+use coco::expr::{Access, Form};
+use coco::index::Var;
+use coco::spec::{Architecture, Spec};
+use coco::{Eval, Expr, Function, Index, Op, Ranges};
+
+/// How the lanes of one vector lie in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// All at one element.
+    Same,
+    Dense,
+    /// This many elements apart, which is few enough to load those between and drop them.
+    Near(i64),
+    Apart,
+}
+
+impl Spread {
+    pub fn of_stride(stride: i64) -> Spread {
+        match stride {
+            0 => Spread::Same,
+            1 => Spread::Dense,
+            -1 | 2..=4 => Spread::Near(stride),
+            _ => Spread::Apart,
+        }
+    }
+
+    pub fn of(offset: &Index, var: Var) -> Spread {
+        offset.stride(var).and_then(|stride| stride.fixed()).map_or(Spread::Apart, Spread::of_stride)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Loaded at every step of the reduction.
+    Update,
+    /// Loaded once for each result.
+    Epilogue,
+    Store,
+}
+
+pub struct Operand<'a> {
+    pub access: &'a Access,
+    pub stage: Stage,
+    /// Whether it is packed to suit the schedule.
+    pub constant: bool,
+    pub element_bytes: i64,
+    pub offset: Index,
+    /// For each axis, whether the address depends on it, and whether a guard does.
+    pub follows: Vec<bool>,
+    pub guarded: Vec<bool>,
+    /// For each axis, whether an index that is looked up depends on it.
+    looked_up: Vec<bool>,
+}
+
+impl Operand<'_> {
+    pub fn spread(&self, axis: usize) -> Spread {
+        match self.follows[axis] {
+            false => Spread::Same,
+            true if self.constant => Spread::Dense,
+            true if self.looked_up[axis] => Spread::Apart,
+            true => Spread::of(&self.offset, Var::Axis(axis)),
+        }
+    }
+}
+
+pub struct Nest<'a> {
+    pub extents: Vec<i64>,
+    /// Whether each extent is known at compile time.
+    pub fixed: Vec<bool>,
+    pub outputs: usize,
+    pub operands: Vec<Operand<'a>>,
+    pub accumulators: i64,
+    /// Vector instructions for one step of the reduction, and for the epilogue.
+    pub update_work: f64,
+    pub epilogue_work: f64,
+    /// For each axis, the scalar instructions for the indices that depend on it and are computed with.
+    pub index_work: Vec<f64>,
+    /// Elements in a vector register.
+    pub lanes: i64,
+    /// The vector registers that a tile may fill.
+    pub registers: i64,
+    reorderable: bool,
+}
+
+impl<'a> Nest<'a> {
+    pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, spec: &Spec) -> Self {
+        let ranges = eval.ranges(outer);
+        let axes = || 0..ranges.axes.len();
+        let operand = |access: &'a Access, stage: Stage| {
+            let (bag, offset) = (function.bag_of(access.object), ranges.simplify(&function.offset(access)));
+            let (follows, none) = (axes().map(|axis| offset.uses_axis(axis)).collect(), vec![false; axes().len()]);
+            let (constant, element_bytes) = (bag.constant().is_some(), bag.ty.bytes() as i64);
+            Operand { access, stage, constant, element_bytes, offset, follows, guarded: none.clone(), looked_up: none }
+        };
+        let mut operands = vec![operand(&eval.store, Stage::Store)];
+        let updates = || eval.accumulators.iter().map(|each| &each.update);
+        let once = || eval.accumulators.iter().map(|each| &each.init).chain([&eval.value]);
+        let mut work = [0.0; 2];
+        for (n, (stage, roots)) in [(Stage::Update, updates().collect::<Vec<_>>()), (Stage::Epilogue, once().collect())]
+            .into_iter()
+            .enumerate()
+        {
+            for part in running_parts(function, roots) {
+                match part.form() {
+                    _ if function.is_constant(part) => {
+                        // Its loads become one, which follows every axis that they do.
+                        let Some(load) = part.parts().into_iter().find_map(Expr::as_load) else { continue };
+                        let (follows, element_bytes) =
+                            (axes().map(|axis| part.uses_axis(axis)).collect(), part.ty().bytes() as i64);
+                        operands.push(Operand { follows, element_bytes, ..operand(&load.access, stage) });
+                    }
+                    Form::Load(load) => {
+                        let mut operand = Operand { constant: false, ..operand(&load.access, stage) };
+                        for axis in axes() {
+                            operand.guarded[axis] = load.guards.iter().any(|guard| guard.index.uses_axis(axis));
+                            operand.looked_up[axis] = load.lookups.iter().any(|lookup| lookup.value.uses_axis(axis));
+                            operand.follows[axis] |= operand.looked_up[axis];
+                        }
+                        operands.push(operand);
+                    }
+                    Form::Apply(op, operands) => work[n] += instructions(*op, operands),
+                    _ => {}
+                }
+            }
+        }
+        let parts = Expr::parts_of(eval.exprs());
+        let indices =
+            || parts.iter().filter_map(|part| if let Form::Index(index) = part.form() { Some(index) } else { None });
+        let index_work =
+            |axis: usize| indices().filter(|index| index.uses_axis(axis)).map(|index| 2.0 + index.size() as f64).sum();
+        let data = parts
+            .iter()
+            .filter(|part| matches!(part.form(), Form::Load(_) | Form::Acc(..)))
+            .copied()
+            .chain([&eval.value]);
+        let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
+        // Without a fused multiply-add, each product needs a register of its own.
+        let fused = spec.has_feature("fma") || spec.architecture() != Some(Architecture::X86_64);
+        Nest {
+            extents: ranges.axes.iter().map(|extent| ranges.typical(extent).max(1)).collect(),
+            fixed: ranges.axes.iter().map(|extent| extent.fixed().is_some()).collect(),
+            outputs: eval.extents.len(),
+            operands,
+            accumulators: eval.accumulators.len() as i64,
+            update_work: work[0],
+            epilogue_work: work[1],
+            index_work: axes().map(index_work).collect(),
+            lanes: i64::from(spec.vector_bits() / widest).max(1),
+            registers: i64::from(spec.vector_registers()) - i64::from(!fused),
+            reorderable: eval.fold().is_some(),
+        }
+    }
+
+    pub fn updates(&self) -> impl Iterator<Item = &Operand<'a>> {
+        self.operands.iter().filter(|operand| operand.stage == Stage::Update)
+    }
+
+    /// Whether vectors may lie along this axis of the reduction.
+    pub fn can_dot(&self, axis: usize) -> bool {
+        axis >= self.outputs
+            && self.reorderable
+            && self.extents[axis] >= 4
+            && self.updates().all(|operand| !operand.guarded[axis])
+    }
+
+    /// The steps of the reduction.
+    pub fn depth(&self) -> f64 {
+        self.extents[self.outputs..].iter().map(|&extent| extent as f64).product()
+    }
+}
+
+/// The parts that are left once each constant part is packed into one load.
+fn running_parts<'a>(function: &Function, mut open: Vec<&'a Expr>) -> Vec<&'a Expr> {
+    let mut parts = Expr::parts_of(open.clone());
+    parts.reverse();
+    parts.retain(|part| {
+        let running = open.contains(part);
+        if running && !function.is_constant(part) {
+            open.extend(part.children());
+        }
+        running
+    });
+    parts
+}
+
+/// Roughly what the operation takes, in instructions of which two issue in a cycle.
+fn instructions(op: Op, operands: &[Expr]) -> f64 {
+    match op {
+        // It fuses with the product.
+        Op::Add if operands.iter().any(|operand| matches!(operand.form(), Form::Apply(Op::Mul, _))) => 0.0,
+        Op::Div | Op::Sqrt => 8.0,
+        Op::Rem | Op::FloorDiv | Op::FloorMod => 40.0,
+        _ if op.is_transcendental() => 16.0,
+        _ => 1.0,
+    }
+}

@@ -1,0 +1,169 @@
+//! `assign-layouts`: gives each temporary the axis order that its writers and readers together run fastest with.
+//!
+//! The backend offers candidates for each Eval, which want certain axes innermost. Each Eval in turn takes the one
+//! that is cheapest given the others' choices, until none changes. A reader that is left without its order gets a
+//! Copy, where that costs less than reading without it.
+
+use std::collections::BTreeMap;
+
+use coco::expr::Form;
+use coco::schedule::{Candidate, Want};
+use coco::{Backend, Bag, BagId, Expr, Function, Instr, Layout, Object, Result, Role, Work};
+use phase::Context;
+use rayon::prelude::*;
+
+/// What a Copy between two orders costs for each element.
+const COPY_CYCLES: f64 = 1.5;
+
+/// Choices settle in two or three sweeps; the bound only keeps ties from costing compile time.
+const MOST_SWEEPS: usize = 8;
+
+struct Voter {
+    position: usize,
+    candidates: Vec<Candidate>,
+    choice: Option<usize>,
+}
+
+struct Ballot<'a> {
+    function: &'a Function,
+    /// For each bag and axis, the cycles that the present choices lose unless that axis is innermost.
+    votes: Vec<Vec<f64>>,
+}
+
+pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
+    let mut voters = voters(function, cx, backend);
+    let mut ballot = Ballot { function, votes: function.bags.iter().map(|bag| vec![0.0; bag.shape.len()]).collect() };
+    // Those with most to lose choose first, and the indifferent follow them.
+    let mut turns: Vec<&mut Voter> = voters.iter_mut().collect();
+    turns.sort_by(|a, b| regret(b).total_cmp(&regret(a)));
+    for _ in 0..MOST_SWEEPS {
+        if turns.iter_mut().filter_map(|voter| ballot.choose(voter)).count() == 0 {
+            break;
+        }
+    }
+    let innermost: Vec<Option<usize>> = function.bag_ids().map(|bag| ballot.innermost(bag)).collect();
+    let mut changed = false;
+    for (bag, axis) in function.bags.iter_mut().zip(&innermost).filter(|(bag, _)| is_free(bag)) {
+        bag.layout = Some(layout(bag, *axis));
+        changed = true;
+    }
+    let mut copies: BTreeMap<(BagId, usize), BagId> = BTreeMap::new();
+    let mut inserted: Vec<(usize, Instr)> = Vec::new();
+    for voter in &voters {
+        for want in voter.choice.iter().flat_map(|&choice| &voter.candidates[choice].wants) {
+            if innermost[want.bag.0] != Some(want.axis) && worth_a_copy(function, voter.position, want) {
+                let copy = *copies.entry((want.bag, want.axis)).or_insert_with(|| {
+                    let (bag, instr) = copy_of(function, want, voter.position);
+                    inserted.push((voter.position, instr));
+                    bag
+                });
+                read_from(function, voter.position, want.bag, copy);
+            }
+        }
+    }
+    cx.count("layout-copies", inserted.len());
+    inserted.into_iter().rev().for_each(|(position, instr)| function.body.insert(position, instr));
+    Ok(changed || !copies.is_empty())
+}
+
+fn voters(function: &Function, cx: &Context, backend: &dyn Backend) -> Vec<Voter> {
+    let (mut wider, spec) = (function.clone(), cx.spec());
+    let mut evals = Vec::new();
+    for (position, instr) in function.body.iter().enumerate() {
+        evals.extend(wider.as_evals(instr).into_iter().map(|eval| (position, eval)));
+    }
+    let voter = |(position, eval)| {
+        let outer = Instr::ranges(&function.body[position], function);
+        Voter { position, candidates: backend.candidates(&wider, &eval, &outer, spec), choice: None }
+    };
+    evals.into_par_iter().map(voter).collect()
+}
+
+/// What it costs not to get the best candidate.
+fn regret(voter: &Voter) -> f64 {
+    let mut cycles: Vec<f64> = voter.candidates.iter().map(|candidate| candidate.cycles).collect();
+    cycles.sort_by(f64::total_cmp);
+    if let [best, next, ..] = cycles[..] { next - best } else { f64::INFINITY }
+}
+
+fn is_free(bag: &Bag) -> bool {
+    matches!(bag.role, Role::Temporary | Role::Local) && bag.layout.is_none() && bag.placement.is_none()
+}
+
+/// The bag's present order with one axis moved last.
+fn layout(bag: &Bag, innermost: Option<usize>) -> Layout {
+    Layout { order: bag.order().into_iter().filter(|axis| Some(*axis) != innermost).chain(innermost).collect() }
+}
+
+fn copy_cycles(function: &Function, bag: BagId) -> f64 {
+    COPY_CYCLES * function.ranges().typical(&function[bag].elements()) as f64
+}
+
+impl Ballot<'_> {
+    fn innermost(&self, bag: BagId) -> Option<usize> {
+        let long = self.function[bag].order().into_iter().filter(|&axis| !self.function[bag].shape[axis].is(1));
+        let votes = |axis: &usize| if is_free(&self.function[bag]) { self.votes[bag.0][*axis] } else { 0.0 };
+        long.max_by(|a, b| votes(a).total_cmp(&votes(b)))
+    }
+
+    /// No want loses more than a Copy costs.
+    fn weight(&self, want: &Want) -> f64 {
+        want.penalty.min(copy_cycles(self.function, want.bag))
+    }
+
+    fn cast(&mut self, candidate: &Candidate, sign: f64) {
+        for want in &candidate.wants {
+            self.votes[want.bag.0][want.axis] += sign * self.weight(want);
+        }
+    }
+
+    /// The cycles that one more want loses, itself or for those that it outvotes.
+    fn loss(&self, want: &Want) -> f64 {
+        match self.innermost(want.bag) {
+            Some(axis) if axis == want.axis => 0.0,
+            Some(axis) if is_free(&self.function[want.bag]) => {
+                self.weight(want).min(self.votes[want.bag.0][axis] - self.votes[want.bag.0][want.axis])
+            }
+            _ => self.weight(want),
+        }
+    }
+
+    /// Gives the voter's choice if it is a new one.
+    fn choose(&mut self, voter: &mut Voter) -> Option<usize> {
+        voter.choice.iter().for_each(|&choice| self.cast(&voter.candidates[choice], -1.0));
+        let cost = |n: &usize| {
+            voter.candidates[*n].cycles + voter.candidates[*n].wants.iter().map(|want| self.loss(want)).sum::<f64>()
+        };
+        let best = (0..voter.candidates.len()).min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
+        self.cast(&voter.candidates[best], 1.0);
+        (voter.choice.replace(best) != Some(best)).then_some(best)
+    }
+}
+
+/// Only a bag that is complete and stays so can be copied whole.
+fn worth_a_copy(function: &Function, position: usize, want: &Want) -> bool {
+    let writes = |instr: &Instr| instr.writes(function).contains(&want.bag);
+    want.penalty > copy_cycles(function, want.bag)
+        && matches!(function.body[position].work, Work::Eval(_))
+        && !matches!(function[want.bag].role, Role::State(_))
+        && !function.body[position..].iter().any(writes)
+}
+
+fn copy_of(function: &mut Function, want: &Want, reader: usize) -> (BagId, Instr) {
+    let mut bag = Bag::new(function[want.bag].ty, function[want.bag].shape.clone(), Role::Temporary);
+    bag.layout = Some(layout(&bag, Some(want.axis)));
+    let bag = function.add_bag(bag);
+    let work = Work::Copy { from: function.add_whole(want.bag), into: function.add_whole(bag) };
+    (bag, Instr { work, nodes: function.body[reader].nodes.clone() })
+}
+
+fn read_from(function: &mut Function, position: usize, old: BagId, new: BagId) {
+    let mut eval = function.body[position].evals()[0].clone();
+    eval.replace_loads(|load| {
+        let mut load = load.clone();
+        let object = Some(function[load.access.object].clone()).filter(|object| object.bag == old)?;
+        load.access.object = function.add_object(Object { bag: new, ..object });
+        Some(Expr::new(Form::Load(load)))
+    });
+    function.body[position].work = Work::Eval(eval);
+}

@@ -1,0 +1,73 @@
+//! `generate-bypass-shuffle`: where Shuffles go from A to B to C, makes C's read from A, so that B can die.
+//!
+//! B may be written in parts, by Shuffles and by other instructions. What only the others write is still read from B.
+
+use std::collections::BTreeMap;
+
+use coco::{BagId, Function, Instr, Piece, Result, Role, Shuffle, Work};
+use phase::Context;
+
+use crate::CachedUses;
+
+/// Each piece becomes a kernel unless it is sunk, so past this many a second pass through memory is cheaper.
+const MOST_PIECES: usize = 256;
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
+    let uses = cx.analysis::<CachedUses>(function)?;
+    // Cutting a Shuffle up pays only if its source then dies. It never does where `hoist-object` can remove it whole.
+    let may_cut = |position: &usize| match &function.body[*position].work {
+        Work::Shuffle(shuffle) => shuffle.whole().is_none() || function[shuffle.into].role != Role::Temporary,
+        _ => false,
+    };
+    let mut writers: Vec<Vec<Shuffle>> = vec![Vec::new(); function.bags.len()];
+    let (mut body, mut bypassed) = (Vec::new(), 0);
+    for instr in &function.body {
+        let Work::Shuffle(shuffle) = &instr.work else {
+            body.push(instr.clone());
+            continue;
+        };
+        let most = if uses.readers(shuffle.from).iter().all(may_cut) { MOST_PIECES } else { shuffle.pieces.len() };
+        let replacement = bypass(function, shuffle, &writers[shuffle.from.0], most);
+        bypassed += usize::from(replacement.is_some());
+        for shuffle in replacement.unwrap_or_else(|| vec![shuffle.clone()]) {
+            // State may change before the later Shuffle runs.
+            let lasting = |bag: BagId| !matches!(function[bag].role, Role::State(_));
+            if lasting(shuffle.from) && lasting(shuffle.into) && shuffle.table.is_empty() {
+                writers[shuffle.into.0].push(shuffle.clone());
+            }
+            body.push(Instr { work: Work::Shuffle(shuffle), nodes: instr.nodes.clone() });
+        }
+    }
+    function.body = body;
+    cx.count("bypassed-shuffles", bypassed);
+    Ok(bypassed > 0)
+}
+
+/// Shuffles of at most `most` pieces that do what `later` does, reading past the `earlier` ones where they can.
+fn bypass(function: &Function, later: &Shuffle, earlier: &[Shuffle], most: usize) -> Option<Vec<Shuffle>> {
+    let ranges = function.ranges();
+    let mut sources: BTreeMap<BagId, Vec<Piece>> = BTreeMap::new();
+    let mut rest = later.pieces.clone();
+    for writer in earlier.iter().filter(|writer| writer.from != later.into && later.table.is_empty()) {
+        for written in &writer.pieces {
+            for piece in std::mem::take(&mut rest) {
+                match piece.partition(&written.spans, &ranges) {
+                    Some((inside, outside)) if !inside.is_empty() => {
+                        let composed = inside.iter().map(|part| part.through(written, &ranges));
+                        sources.entry(writer.from).or_default().extend(composed);
+                        rest.extend(outside);
+                    }
+                    _ => rest.push(piece),
+                }
+            }
+            if rest.len() > MOST_PIECES {
+                return None;
+            }
+        }
+    }
+    if sources.is_empty() || sources.values().map(Vec::len).sum::<usize>() + rest.len() > most {
+        return None;
+    }
+    let parts = sources.into_iter().chain((!rest.is_empty()).then_some((later.from, rest)));
+    Some(parts.map(|(from, pieces)| Shuffle::new(function, from, later.into, pieces)).collect())
+}

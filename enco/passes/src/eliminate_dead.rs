@@ -1,0 +1,81 @@
+//! `eliminate-dead`: removes the instructions that no output or state needs, then the bags and objects left unused.
+
+use coco::expr::Form;
+use coco::{BagId, Expr, Function, Index, ObjectId, Placement, Result, Role, Work};
+use phase::Context;
+
+use crate::remove;
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
+    let mut needed: Vec<bool> =
+        function.bags.iter().map(|bag| matches!(bag.role, Role::Output | Role::State(_))).collect();
+    let mut dead = vec![true; function.body.len()];
+    for (instr, dead) in function.body.iter().zip(&mut dead).rev() {
+        let empty = match &instr.work {
+            Work::Shuffle(shuffle) => shuffle.size().is(0),
+            Work::Eval(eval) => Index::product(&eval.extents).is(0),
+            _ => false,
+        };
+        if !empty && instr.writes(function).iter().any(|bag| needed[bag.0]) {
+            instr.reads(function).iter().for_each(|bag| needed[bag.0] = true);
+            *dead = false;
+        }
+    }
+    Ok(remove(function, &dead, "dead-instructions", cx) | compact(function))
+}
+
+/// Drops the bags and objects that nothing refers to, and renumbers the rest. Gives whether there were any.
+pub fn compact(function: &mut Function) -> bool {
+    let (mut bags, mut objects) = (vec![false; function.bags.len()], vec![false; function.objects.len()]);
+    function.inputs.iter().chain(&function.outputs).for_each(|port| bags[port.bag.0] = true);
+    for instr in &function.body {
+        instr.reads(function).iter().chain(&instr.writes(function)).for_each(|bag| bags[bag.0] = true);
+        if let Work::Copy { from, into } = instr.work {
+            (objects[from.0], objects[into.0]) = (true, true);
+        }
+        for eval in instr.evals() {
+            objects[eval.store.object.0] = true;
+            eval.loads().iter().for_each(|load| objects[load.access.object.0] = true);
+        }
+    }
+    // Other bags may lie above a placed one.
+    function.bags.iter().zip(&mut bags).for_each(|(bag, used)| *used |= bag.placement.is_some());
+    if bags.iter().chain(&objects).all(|used| *used) {
+        return false;
+    }
+    let (bag_numbers, object_numbers) = (keep(&mut function.bags, &bags), keep(&mut function.objects, &objects));
+    let bag = |id: &mut BagId| id.0 = bag_numbers[id.0];
+    let object = |id: &mut ObjectId| id.0 = object_numbers[id.0];
+    function.inputs.iter_mut().chain(&mut function.outputs).for_each(|port| bag(&mut port.bag));
+    function.objects.iter_mut().for_each(|object| bag(&mut object.bag));
+    for placement in function.bags.iter_mut().filter_map(|bag| bag.placement.as_mut()) {
+        match placement {
+            Placement::At(_) => {}
+            Placement::Above(others) => others.iter_mut().for_each(bag),
+            Placement::Over(other) => bag(other),
+        }
+    }
+    for instr in &mut function.body {
+        match &mut instr.work {
+            Work::Copy { from, into } => [from, into].into_iter().for_each(object),
+            Work::Shuffle(shuffle) => [&mut shuffle.from, &mut shuffle.into].into_iter().for_each(bag),
+            _ => {}
+        }
+        for eval in instr.evals_mut() {
+            object(&mut eval.store.object);
+            eval.replace_loads(|load| {
+                let mut load = load.clone();
+                object(&mut load.access.object);
+                Some(Expr::new(Form::Load(load)))
+            });
+        }
+    }
+    true
+}
+
+/// Keeps the used items, and gives each old position's new one.
+fn keep<T>(items: &mut Vec<T>, used: &[bool]) -> Vec<usize> {
+    let mut marks = used.iter();
+    items.retain(|_| marks.next() == Some(&true));
+    used.iter().scan(0, |next, &used| Some(std::mem::replace(next, *next + usize::from(used)))).collect()
+}

@@ -1,0 +1,154 @@
+//! `fuse`: removes temporaries by computing them inside their readers.
+//!
+//! Producers without a reduction are inlined into loads first, which turns each chain of elementwise work into one
+//! Eval. Then each such Eval becomes the epilogue of the last reduction that it reads.
+
+use coco::expr::{Form, Load};
+use coco::index::map;
+use coco::{BagId, Eval, Expr, Function, Index, Ranges, Result, Role, Uses, Work};
+use phase::Context;
+
+use crate::{CachedUses, eliminate_dead, remove};
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
+    let uses = cx.analysis::<CachedUses>(function)?;
+    let mut fuser = Fuser {
+        readers: function.bag_ids().map(|bag| uses.readers(bag).to_vec()).collect(),
+        depths: vec![1; function.body.len()],
+        fused: vec![false; function.body.len()],
+        most: cx.option("depth")?,
+        ranges: function.ranges(),
+        uses: &uses,
+        function,
+    };
+    // From the end, so that the readers of a value have become one by the time that its producer is looked at.
+    for join in [Fuser::inline, Fuser::continue_in] {
+        for position in (0..fuser.fused.len()).rev() {
+            fuser.fuse(position, join);
+        }
+    }
+    let fused = fuser.fused;
+    Ok(remove(function, &fused, "fused-instructions", cx) | eliminate_dead::compact(function))
+}
+
+struct Fuser<'a> {
+    function: &'a mut Function,
+    uses: &'a Uses,
+    ranges: Ranges,
+    /// Kept up to date as instructions merge.
+    readers: Vec<Vec<usize>>,
+    /// How many instructions each one stands for.
+    depths: Vec<usize>,
+    most: usize,
+    fused: Vec<bool>,
+}
+
+impl Fuser<'_> {
+    /// Replaces every reader of the instruction's result by what `join` makes of the two, if it can for them all.
+    fn fuse(&mut self, position: usize, join: fn(&Self, &Eval, &Eval, BagId) -> Option<Eval>) -> Option<()> {
+        let function = &*self.function;
+        let instr = function.body[position].clone();
+        let Work::Eval(producer) = &instr.work else { return None };
+        let (bag, reads) = (function[producer.store.object].bag, instr.reads(function));
+        let free = function[bag].role == Role::Temporary && function[bag].placement.is_none();
+        let whole = self.ranges.equal(&Index::product(&producer.extents), &function[bag].elements());
+        (!self.fused[position] && free && whole && self.uses.updaters(bag).len() == 1).then_some(())?;
+        let readers = self.readers[bag.0].clone();
+        let joined = readers.iter().map(|&reader| {
+            let Work::Eval(consumer) = &function.body[reader].work else { return None };
+            let stale = |&read: &BagId| {
+                matches!(function[read].role, Role::State(_)) && self.uses.updated_between(read, position, reader)
+            };
+            (self.depths[position] + self.depths[reader] <= self.most && !reads.iter().any(stale)).then_some(())?;
+            join(self, producer, consumer, bag)
+        });
+        for (eval, &reader) in joined.collect::<Option<Vec<Eval>>>()?.into_iter().zip(&readers) {
+            let consumer = &mut self.function.body[reader];
+            consumer.work = Work::Eval(eval);
+            consumer.nodes.retain(|node| !instr.nodes.contains(node));
+            consumer.nodes.splice(0..0, instr.nodes.iter().cloned());
+            self.depths[reader] += self.depths[position];
+        }
+        for read in reads {
+            let list = &mut self.readers[read.0];
+            list.retain(|other| *other != position && !readers.contains(other));
+            list.extend(&readers);
+        }
+        self.fused[position] = true;
+        Some(())
+    }
+
+    /// The distinct places in the bag that the Eval reads.
+    fn places(&self, eval: &Eval, bag: BagId) -> Vec<Vec<Index>> {
+        let ranges = eval.ranges(&self.ranges);
+        let loads = eval.loads().into_iter().filter(|load| self.function[load.access.object].bag == bag);
+        let mut places: Vec<_> =
+            loads.map(|load| ranges.simplify_all(&self.function.coordinates(&load.access))).collect();
+        places.sort();
+        places.dedup();
+        places
+    }
+
+    /// The consumer, computing the producer's value where it would load it.
+    fn inline(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
+        let function = &*self.function;
+        producer.accumulators.is_empty().then_some(())?;
+        let inverse = map::invert(&function.coordinates(&producer.store), &producer.extents, &self.ranges)?;
+        let ranges = consumer.ranges(&self.ranges);
+        let in_update = consumer.update_loads().iter().any(|load| function[load.access.object].bag == bag);
+        let steps = Index::product(&if in_update { consumer.axes() } else { consumer.extents.clone() });
+        let once = self.readers[bag.0].len() == 1
+            && self.places(consumer, bag).len() == 1
+            && self.ranges.nonnegative(&(function[bag].elements() - steps));
+        let mut eval = consumer.clone();
+        let mut possible = true;
+        eval.replace_loads(|load| {
+            (function[load.access.object].bag == bag).then_some(())?;
+            let axes = map::apply(&inverse, &function.coordinates(&load.access));
+            let value = producer.value.map_indices(&|index| ranges.simplify(&index.at(&axes)));
+            let value = match value.as_load() {
+                Some(inner) if once || !in_update || pads_window(inner, consumer) => behind_guards(inner, load),
+                _ => (load.is_plain() && (once || function.is_constant(&value))).then_some(value),
+            };
+            possible &= value.is_some();
+            value
+        });
+        possible.then_some(Eval { schedule: None, ..eval })
+    }
+
+    /// The producer, with the consumer as the rest of its epilogue.
+    fn continue_in(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
+        let function = &*self.function;
+        let reads = |load: &Load| function[load.access.object].bag == bag;
+        let [place] = &self.places(consumer, bag)[..] else { return None };
+        let plain = consumer.loads().into_iter().all(|load| !reads(load) || load.is_plain());
+        let every = self.ranges.equal(&Index::product(&consumer.extents), &function[bag].elements());
+        (self.readers[bag.0].len() == 1 && consumer.accumulators.is_empty() && plain && every).then_some(())?;
+        let axes =
+            map::apply(&map::invert(place, &consumer.extents, &self.ranges)?, &function.coordinates(&producer.store));
+        let mut eval = consumer.with_axes(producer.extents.clone(), producer.reduction.clone(), &axes, &self.ranges);
+        eval.replace_loads(|load| reads(load).then(|| producer.value.clone()));
+        Some(Eval { accumulators: producer.accumulators.clone(), ..eval })
+    }
+}
+
+/// Whether each guard only trims a sliding window, which costs a reduction nothing away from the borders.
+fn pads_window(load: &Load, eval: &Eval) -> bool {
+    let (outputs, all) = (eval.extents.len(), eval.axes().len());
+    let slides = |index: &Index| {
+        (0..outputs).any(|axis| index.uses_axis(axis)) && (outputs..all).any(|axis| index.uses_axis(axis))
+    };
+    load.lookups.is_empty() && load.guards.iter().all(|guard| slides(&guard.index))
+}
+
+/// One load that gives `inner`'s value where `outer`'s guards hold, and its fill elsewhere.
+fn behind_guards(inner: &Load, outer: &Load) -> Option<Expr> {
+    let mut load = inner.clone();
+    if !outer.is_plain() {
+        let agree = inner.guards.is_empty() || inner.fill == outer.fill;
+        (agree && inner.lookups.is_empty() && outer.lookups.is_empty()).then_some(())?;
+        load.guards.extend(outer.guards.iter().cloned());
+        load.fill = outer.fill;
+    }
+    Some(Expr::new(Form::Load(load)))
+}

@@ -1,0 +1,64 @@
+//! `merge-duplicates`: where two instructions fill two temporaries alike, keeps the first for the readers of both.
+
+use coco::expr::Form;
+use coco::{BagId, Eval, Expr, Function, Index, ObjectId, Piece, Result, Role, Work};
+use phase::Context;
+use rustc_hash::FxHashMap;
+
+use crate::{CachedUses, rebind, remove};
+
+/// What an instruction puts in its bag, without naming that bag.
+#[derive(PartialEq, Eq, Hash)]
+enum Contents {
+    Moved(BagId, Vec<Piece>),
+    /// Its accesses hold bags' numbers and coordinates in place of objects'.
+    Computed(Eval),
+}
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
+    let uses = cx.analysis::<CachedUses>(function)?;
+    let objects = rebind::objects_by_bag(function);
+    let mut firsts: FxHashMap<(Contents, Vec<Index>, Vec<usize>), BagId> = FxHashMap::default();
+    let mut merged = vec![false; function.body.len()];
+    for (position, merged) in merged.iter_mut().enumerate() {
+        let instr = &function.body[position];
+        let [bag] = instr.writes(function)[..] else { continue };
+        let reads_state = instr.reads(function).iter().any(|&read| matches!(function[read].role, Role::State(_)));
+        let free = function[bag].role == Role::Temporary && function[bag].placement.is_none();
+        if !free || uses.updaters(bag).len() > 1 || reads_state {
+            continue;
+        }
+        let Some(contents) = contents(function, &instr.work) else { continue };
+        let first = *firsts.entry((contents, function[bag].shape.clone(), function[bag].order())).or_insert(bag);
+        if first != bag {
+            objects[bag.0].iter().for_each(|&object| function[object].bag = first);
+            for &reader in uses.readers(bag) {
+                if let Work::Shuffle(shuffle) = &mut function.body[reader].work {
+                    shuffle.from = first;
+                }
+            }
+            *merged = true;
+        }
+    }
+    Ok(remove(function, &merged, "merged-instructions", cx))
+}
+
+fn contents(function: &Function, work: &Work) -> Option<Contents> {
+    match work {
+        Work::Shuffle(shuffle) if shuffle.table.is_empty() => {
+            Some(Contents::Moved(shuffle.from, shuffle.pieces.clone()))
+        }
+        Work::Eval(eval) => {
+            let mut eval = eval.clone();
+            (eval.store.indices, eval.store.object) = (function.coordinates(&eval.store), ObjectId(0));
+            eval.replace_loads(|load| {
+                let mut load = load.clone();
+                load.access.indices = function.coordinates(&load.access);
+                load.access.object = ObjectId(function[load.access.object].bag.0);
+                Some(Expr::new(Form::Load(load)))
+            });
+            Some(Contents::Computed(eval))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,76 @@
+//! `pack-weights`: records each Eval's schedule, and replaces its constant expressions by loads from new constants
+//! that hold their values in the order that the schedule reads them.
+
+mod panels;
+
+use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Result, Role};
+use phase::Context;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use crate::eliminate_dead;
+use panels::Packing;
+
+/// Packing may repeat elements up to this many, or up to twice the source, before the room outweighs the gain.
+const SMALL_ELEMENTS: i64 = 4096;
+
+pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
+    let (mut body, spec) = (std::mem::take(&mut function.body), cx.spec());
+    let scheduled = body.par_iter_mut().map(|instr| {
+        let outer = instr.ranges(function);
+        let waiting = instr.evals_mut().iter_mut().filter(|eval| eval.schedule.is_none());
+        waiting.map(|eval| *eval = backend.schedule(function, eval, &outer, spec)).count()
+    });
+    let changed = scheduled.sum::<usize>() > 0;
+    let mut packed: FxHashMap<Packing, ObjectId> = FxHashMap::default();
+    let mut jobs = Vec::new();
+    for eval in body.iter_mut().flat_map(|instr| instr.evals_mut()).filter(|_| changed) {
+        let plan = eval.clone();
+        let mut replacements = FxHashMap::default();
+        for (expr, packing) in packings(function, &plan) {
+            let object = *packed.entry(packing.clone()).or_insert_with(|| {
+                let shape = packing.shape().into_iter().map(Index::from).collect();
+                let bag = function.add_bag(Bag::new(expr.ty(), shape, Role::Temporary));
+                jobs.push((bag, packing.clone()));
+                function.add_whole(bag)
+            });
+            replacements.insert(expr, function.load(object, packing.indices()));
+        }
+        eval.exprs_mut().for_each(|expr| *expr = replace(expr, &mut replacements));
+    }
+    let contents: Vec<Vec<u8>> = jobs.par_iter().map(|(_, packing)| packing.contents(function)).collect();
+    cx.count("packed-bytes", contents.iter().map(Vec::len).sum::<usize>());
+    jobs.iter().zip(contents).for_each(|((bag, _), data)| function[*bag].role = Role::Constant(data.into()));
+    function.body = body;
+    Ok(changed | eliminate_dead::compact(function))
+}
+
+/// The largest constant parts of the Eval that are worth packing.
+fn packings(function: &Function, eval: &Eval) -> Vec<(Expr, Packing)> {
+    let mut open: Vec<&Expr> = eval.exprs().collect();
+    let mut found = Vec::new();
+    // Each part comes after its own parts, so this meets it after all that hold it.
+    for part in Expr::parts_of(eval.exprs()).into_iter().rev() {
+        if !open.contains(&part) {
+            continue;
+        }
+        let sources = part.parts().into_iter().filter_map(Expr::as_load);
+        let largest = sources.filter_map(|load| function.bag_of(load.access.object).elements().fixed()).max();
+        let room = largest.filter(|_| function.is_constant(part)).map(|elements| SMALL_ELEMENTS.max(2 * elements));
+        match room.and_then(|room| Packing::new(function, eval, part, room)) {
+            Some(packing) => found.push((part.clone(), packing)),
+            None => open.extend(part.children()),
+        }
+    }
+    found
+}
+
+/// Replaces from the top down, remembering what it has rebuilt.
+fn replace(expr: &Expr, done: &mut FxHashMap<Expr, Expr>) -> Expr {
+    if let Some(replacement) = done.get(expr) {
+        return replacement.clone();
+    }
+    let rebuilt = expr.with_children(expr.children().into_iter().map(|child| replace(child, done)).collect());
+    done.insert(expr.clone(), rebuilt.clone());
+    rebuilt
+}

@@ -1,0 +1,133 @@
+//! The packed form of one constant expression, and its computation by strided copies.
+//!
+//! The axes are: the output axes that it uses, the panels along the vector axis, the reduction axes that it uses,
+//! and the places in a panel. A tile then reads one panel from start to end. The last panel is filled up with copies
+//! of its last element.
+
+use coco::expr::{Form, Load};
+use coco::index::Var;
+use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Packing {
+    expr: Expr,
+    /// The Eval's axes with their extents, from the outermost. The vector axis stands for the panels.
+    axes: Vec<(usize, i64)>,
+    /// The vector axis's position among them and the size of a panel, if the expression uses it.
+    panel: Option<(usize, i64)>,
+}
+
+impl Packing {
+    /// `None` if it would have more than `room` elements, or its addresses do not follow each axis on its own.
+    pub fn new(function: &Function, eval: &Eval, expr: &Expr, room: i64) -> Option<Packing> {
+        let (schedule, extents) = (eval.schedule?, eval.axes());
+        let outputs = (0..eval.extents.len()).filter(|&axis| axis != schedule.vector).chain([schedule.vector]);
+        let used = outputs.chain(eval.extents.len()..extents.len()).filter(|&axis| expr.uses_axis(axis));
+        let axes: Vec<(usize, i64)> = used.map(|axis| Some((axis, extents[axis].fixed()?))).collect::<Option<_>>()?;
+        let panel = axes.iter().position(|(axis, _)| *axis == schedule.vector).map(|at| (at, schedule.panel()));
+        let packing = Packing { expr: expr.clone(), axes, panel };
+        let elements = packing.axes.iter().fold(1, |product: i64, (_, extent)| product.saturating_mul(*extent));
+        let mut loads = expr.parts().into_iter().filter_map(Expr::as_load);
+        ((1..=room).contains(&elements) && loads.all(|load| packing.offsets(function, load).is_some()))
+            .then_some(packing)
+    }
+
+    pub fn shape(&self) -> Vec<i64> {
+        let mut shape: Vec<i64> = self.axes.iter().map(|(_, extent)| *extent).collect();
+        if let Some((at, size)) = self.panel {
+            shape[at] = (shape[at] + size - 1) / size;
+            shape.push(size);
+        }
+        shape
+    }
+
+    /// The packed coordinates in terms of the Eval's axes.
+    pub fn indices(&self) -> Vec<Index> {
+        let mut indices: Vec<Index> = self.axes.iter().map(|(axis, _)| Index::axis(*axis)).collect();
+        if let Some((at, size)) = self.panel {
+            indices.push(&indices[at] % size);
+            indices[at] = &indices[at] / size;
+        }
+        indices
+    }
+
+    /// The load's offset as a constant and a part for each of the axes.
+    fn offsets(&self, function: &Function, load: &Load) -> Option<(i64, Vec<Index>)> {
+        let mut ranges = Ranges::default();
+        for &(axis, extent) in &self.axes {
+            ranges.axes.resize(ranges.axes.len().max(axis + 1), Index::ONE);
+            ranges.axes[axis] = extent.into();
+        }
+        let offset = ranges.simplify(&function.offset(&load.access));
+        let mut parts = vec![Index::ZERO; self.axes.len()];
+        for term in offset.terms() {
+            let term = Index::from(term.clone());
+            let at = self.axes.iter().position(|&(axis, _)| !term.any_var(&mut |var| var != Var::Axis(axis)))?;
+            parts[at] = &parts[at] + term;
+        }
+        Some((offset.constant(), parts))
+    }
+
+    pub fn contents(&self, function: &Function) -> Vec<u8> {
+        let count = self.shape().iter().product::<i64>() as usize;
+        let mut values: FxHashMap<&Expr, Vec<u8>> = FxHashMap::default();
+        for part in self.expr.parts() {
+            let data = match part.form() {
+                Form::Const(value) => value.bits().to_le_bytes()[..part.ty().bytes()].repeat(count),
+                Form::Load(load) => match part.ty().bytes() {
+                    1 => self.gather::<1>(function, load),
+                    2 => self.gather::<2>(function, load),
+                    4 => self.gather::<4>(function, load),
+                    _ => self.gather::<8>(function, load),
+                },
+                Form::Apply(op, operands) => {
+                    let operands: Vec<_> = operands.iter().map(|each| (each.ty(), &values[each][..])).collect();
+                    apply(*op, &operands, part.ty(), count)
+                }
+                Form::Index(_) | Form::Acc(..) => unreachable!("the expression is constant"),
+            };
+            values.insert(part, data);
+        }
+        values.remove(&self.expr).expect("an expression is one of its own parts")
+    }
+
+    fn gather<const BYTES: usize>(&self, function: &Function, load: &Load) -> Vec<u8> {
+        let data = function.bag_of(load.access.object).constant().expect("the expression is constant");
+        let (source, _) = data.as_chunks::<BYTES>();
+        let (start, parts) = self.offsets(function, load).expect("checked when the packing was made");
+        let table =
+            |(part, &(_, extent)): (&Index, &(usize, i64))| (0..extent).map(|n| part.evaluate(&|_| n)).collect();
+        let mut tables: Vec<Vec<i64>> = parts.iter().zip(&self.axes).map(table).collect();
+        let (at, size) = self.panel.map_or((tables.len(), 1), |(at, size)| (at, size as usize));
+        let mut along = if at < tables.len() { tables.remove(at) } else { vec![0] };
+        along.resize(along.len().next_multiple_of(size), along[along.len() - 1]);
+        let (outer, inner) = (sums(&tables[..at]), sums(&tables[at..]));
+        let mut packed: Vec<[u8; BYTES]> = Vec::with_capacity(outer.len() * along.len() * inner.len());
+        for base in outer {
+            for panel in along.chunks(size) {
+                for step in &inner {
+                    packed.extend(panel.iter().map(|place| source[(start + base + step + place) as usize]));
+                }
+            }
+        }
+        packed.into_flattened()
+    }
+}
+
+/// Every sum of one entry from each table, row-major.
+fn sums(tables: &[Vec<i64>]) -> Vec<i64> {
+    tables.iter().fold(vec![0], |sums, table| sums.iter().flat_map(|sum| table.iter().map(move |n| sum + n)).collect())
+}
+
+fn apply(op: Op, operands: &[(Type, &[u8])], ty: Type, count: usize) -> Vec<u8> {
+    let mut data = vec![0; count * ty.bytes()];
+    let mut scalars = [Scalar::zero(ty); 3];
+    for (n, element) in data.chunks_exact_mut(ty.bytes()).enumerate() {
+        for (scalar, (ty, data)) in scalars.iter_mut().zip(operands) {
+            *scalar = Scalar::read(*ty, &data[n * ty.bytes()..]);
+        }
+        op.apply(&scalars[..operands.len()]).write(element);
+    }
+    data
+}

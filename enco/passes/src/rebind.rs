@@ -1,0 +1,55 @@
+//! Moving an object to another bag, and whether the Evals that read it can afford that.
+
+use coco::expr::Load;
+use coco::index::{Func, Var, map};
+use coco::{BagId, Eval, Function, Index, Instr, Object, ObjectId, Ranges};
+
+/// The object as seen in `bag`, whose coordinates `map` gives in terms of those of its present bag.
+pub fn moved(function: &Function, object: ObjectId, bag: BagId, map: &[Index]) -> Object {
+    let object = &function[object];
+    let map = function.ranges().with_axes(&object.shape).simplify_all(&map::apply(map, &object.map));
+    Object { bag, map, ..object.clone() }
+}
+
+/// The objects of each bag.
+pub fn objects_by_bag(function: &Function) -> Vec<Vec<ObjectId>> {
+    let mut objects = vec![Vec::new(); function.bags.len()];
+    function.object_ids().for_each(|object| objects[function[object].bag.0].push(object));
+    objects
+}
+
+/// Whether the instruction's reductions keep their regular addresses and unit strides if `object` becomes `new`.
+/// Other loads run once for each result, so any address suits them better than a pass through memory.
+pub fn affordable(function: &Function, reader: &Instr, object: ObjectId, new: &Object) -> bool {
+    let outer = reader.ranges(function);
+    let keeps = |eval: &Eval, load: &Load| {
+        let ranges = eval.ranges(&outer);
+        let before = ranges.simplify(&function.offset(&load.access));
+        let after = ranges.simplify(&function[new.bag].offset(&map::apply(&new.map, &load.access.indices)));
+        let unit = |offset: &Index, axis: usize| offset.stride(Var::Axis(axis)).is_some_and(|stride| stride.is(1));
+        // Until layouts are chosen, any axis can still be given unit stride.
+        let settled = function.bag_of(object).layout.is_some();
+        let strides = (0..ranges.axes.len()).all(|axis| !settled || !unit(&before, axis) || unit(&after, axis));
+        strides && irregular_calls(&after, eval, &ranges) <= irregular_calls(&before, eval, &ranges)
+    };
+    function[new.bag].constant().is_some()
+        || reader.evals().iter().all(|eval| {
+            eval.update_loads().into_iter().filter(|load| load.access.object == object).all(|load| keeps(eval, load))
+        })
+}
+
+/// Counts the calls on axes that splitting a reduction axis into its factors does not remove.
+fn irregular_calls(offset: &Index, eval: &Eval, ranges: &Ranges) -> usize {
+    let mut count = 0;
+    offset.for_each_call(&mut |func, a, b| {
+        let used: Vec<usize> = (0..ranges.axes.len()).filter(|&axis| a.uses_axis(axis) || b.uses_axis(axis)).collect();
+        count += usize::from(match used[..] {
+            [] => false,
+            [axis] if axis >= eval.extents.len() && matches!(func, Func::Div | Func::Mod) => {
+                ranges.axes[axis].divide_exactly(b).is_none()
+            }
+            _ => true,
+        });
+    });
+    count
+}

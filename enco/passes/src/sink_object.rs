@@ -1,0 +1,63 @@
+//! `sink-object`: where a Shuffle moves each element of a temporary once, rebinds the temporary's objects onto the
+//! destination. Its producers then write straight into their place in a concatenation or an output.
+
+use coco::index::map;
+use coco::{BagId, Function, Index, Result, Role, Shuffle, Uses, Work};
+use phase::Context;
+
+use crate::{CachedUses, rebind, remove};
+
+pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
+    let uses = cx.analysis::<CachedUses>(function)?;
+    let objects = rebind::objects_by_bag(function);
+    // A bag that gains objects has uses that the analysis lacks, so it moves in a later run.
+    let mut gained = vec![false; function.bags.len()];
+    let mut sunk = vec![false; function.body.len()];
+    for (position, sunk) in sunk.iter_mut().enumerate() {
+        let Work::Shuffle(shuffle) = &function.body[position].work else { continue };
+        let (from, into) = (shuffle.from, shuffle.into);
+        if gained[from.0] || !movable(function, &uses, position, from, into) {
+            continue;
+        }
+        let Some(map) = placement(function, shuffle) else { continue };
+        let moved: Vec<_> = objects[from.0].iter().map(|&id| (id, rebind::moved(function, id, into, &map))).collect();
+        let mut readers = uses.readers(from).iter().map(|&reader| &function.body[reader]);
+        if !readers.all(|reader| moved.iter().all(|(id, new)| rebind::affordable(function, reader, *id, new))) {
+            continue;
+        }
+        moved.into_iter().for_each(|(id, new)| function[id] = new);
+        let (ranges, shape) = (function.ranges(), function[into].shape.clone());
+        for &reader in uses.readers(from) {
+            let Work::Shuffle(other) = &mut function.body[reader].work else { continue };
+            (other.from, other.from_shape) = (into, shape.clone());
+            for piece in &mut other.pieces {
+                piece.source = ranges.with_axes(&piece.counts()).simplify_all(&map::apply(&map, &piece.source));
+            }
+        }
+        (gained[into.0], *sunk) = (true, true);
+    }
+    Ok(remove(function, &sunk, "sunk-shuffles", cx))
+}
+
+/// Whether everything that uses `from`, but for the Shuffle at `position`, can use `into` in its place.
+fn movable(function: &Function, uses: &Uses, position: usize, from: BagId, into: BagId) -> bool {
+    let computes = |&updater: &usize| matches!(function.body[updater].work, Work::Eval(_));
+    let follows = |&reader: &usize| match &function.body[reader].work {
+        Work::Shuffle(other) => reader == position || other.into != into && other.table.is_empty(),
+        Work::Eval(_) => true,
+        Work::Copy { .. } | Work::Group(_) => false,
+    };
+    let unplaced = function[from].placement.is_none() && function[into].placement.is_none();
+    function[from].role == Role::Temporary
+        && matches!(function[into].role, Role::Temporary | Role::Output)
+        && unplaced
+        && uses.updaters(from).iter().all(computes)
+        && uses.readers(from).iter().all(follows)
+}
+
+/// The destination's coordinates in terms of the source's, if each element of the source has exactly one.
+fn placement(function: &Function, shuffle: &Shuffle) -> Option<Vec<Index>> {
+    let (piece, ranges) = (shuffle.single()?, function.ranges());
+    ranges.equal(&shuffle.size(), &function[shuffle.from].elements()).then_some(())?;
+    Some(map::apply(&piece.destination(), &map::invert(&piece.source, &piece.counts(), &ranges)?))
+}
