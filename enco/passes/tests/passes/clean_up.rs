@@ -1,0 +1,65 @@
+//! Folding, merging and removing.
+
+use expect_test::expect;
+
+use crate::check;
+
+#[test]
+fn constants_fold_unless_they_widen() {
+    check(
+        "fold-constants,eliminate-dead",
+        "input x: f32[2]
+         const variance: f32[2] = [4.0, 16.0]
+         const half: f32[] = [0.5]
+         const narrow: f16[8192]
+         output y: f32[2]
+         temp deviation: f32[2]
+         temp wide: f32[8192]
+         eval deviation = sqrt(variance)
+         eval wide = cast.f32(narrow)
+         eval y = x * deviation * half + wide[i0 if i0 in 2 else 0.0]",
+        expect![[r#"
+            func "f" {
+              input b0: f32[2] "x"
+              output b2: f32[2] "y"
+              const b1: f16[8192]
+              const b3: f32[2] = [2.0, 4.0]
+              temp b4: f32[8192]
+              eval b4[i0] = cast.f32(b1[i0])
+              eval b2[i0] = b0[i0] * b3[i0] * 0.5 + b4[i0]
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn equal_work_is_done_once() {
+    check(
+        "merge-duplicates,eliminate-dead",
+        "input x: f32[3]
+         output y: f32[3]
+         temp a: f32[3]
+         temp b: f32[3]
+         temp c: f32[3]
+         temp unused: f32[3]
+         eval a = exp(x)
+         eval b = exp(x)
+         eval c = exp(x[2 - i0])
+         eval unused = a * b
+         eval y = a + b * c",
+        expect![[r#"
+            func "f" {
+              input b0: f32[3] "x"
+              output b1: f32[3] "y"
+              temp b2: f32[3]
+              temp b3: f32[3]
+              eval b2[i0] = exp(b0[i0])
+              eval b3[i0] = exp(b0[-i0 + 2])
+              eval b1[i0] {
+                %0 = b2[i0]
+                yield %0 + %0 * b3[i0]
+              }
+            }
+        "#]],
+    );
+}

@@ -1,0 +1,150 @@
+//! Fusing Evals, absorbing constants and forming Groups.
+
+use expect_test::expect;
+
+use crate::check;
+
+#[test]
+fn padding_and_a_diamond_join_the_reduction() {
+    check(
+        "fuse",
+        "input x: f32[6]
+         const w: f32[3]
+         output y: f32[6]
+         temp padded: f32[8]
+         temp sum: f32[6]
+         temp gate: f32[6]
+         eval padded = x[i0 - 1 if i0 - 1 in 6 else 0.0]
+         eval sum reduce [3] { acc0 = 0.0; acc0 <- acc0 + padded[i0 + i1] * w[i1]; yield acc0 }
+         eval gate = tanh(sum)
+         eval y = sum * gate + x",
+        expect![[r#"
+            func "f" {
+              input b0: f32[6] "x"
+              output b2: f32[6] "y"
+              const b1: f32[3] = [0.125, -0.125, 0.0]
+              eval b2[i0] reduce [3] {
+                acc0 = 0.0
+                acc0 <- acc0 + b0[i0 + i1 - 1 if i0 + i1 - 1 in 6] * b1[i1]
+                yield acc0 * tanh(acc0) + b0[i0]
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn work_is_not_repeated_inside_a_contraction() {
+    check(
+        "fuse",
+        "input x: f32[4]
+         const w: f16[4, 6]
+         output y: f32[3, 2]
+         temp e: f32[4]
+         temp wide: f32[4, 6]
+         temp sum: f32[6]
+         eval e = exp(x)
+         eval wide = cast.f32(w)
+         eval sum reduce [4] { acc0 = 0.0; acc0 <- acc0 + e[i1] * wide[i1, i0]; yield acc0 }
+         eval y = neg(sum[i0 + 3*i1])",
+        expect![[r#"
+            func "f" {
+              input b0: f32[4] "x"
+              output b2: f32[3, 2] "y"
+              const b1: f16[4, 6] = [0.125, -0.125, 0.0, 0.75, -0.125, -0.625, -0.5, 0.0, -1.0, 0.5, 0.5, 0.875, -0.125, -0.75, -1.0, -0.625, 0.125, -0.625, -0.875, -0.625, 0.0, -0.75, 0.875, 0.875]
+              temp b3: f32[4]
+              eval b3[i0] = exp(b0[i0])
+              eval b2[mod(i0, 3), div(i0, 3)] over [6] reduce [4] {
+                acc0 = 0.0
+                acc0 <- acc0 + b3[i1] * cast.f32(b1[i1, i0])
+                yield neg(acc0)
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn a_scale_and_a_shift_leave_the_epilogue() {
+    check(
+        "absorb-constants",
+        "input x: f32[2, 4]
+         const w: f32[4, 3]
+         const bias: f32[3]
+         const scale: f32[3]
+         const by_row: f32[2]
+         output y: f32[2, 3]
+         eval y reduce [4] {
+         acc0 = 0.0; acc0 <- acc0 + x[i0, i2] * w[i2, i1]
+         yield ((acc0 + bias[i1]) * scale[i1] - 1.0) * by_row[i0]
+         }",
+        expect![[r#"
+            func "f" {
+              input b0: f32[2, 4] "x"
+              output b5: f32[2, 3] "y"
+              const b1: f32[4, 3] = [0.125, -0.125, 0.0, 0.75, -0.125, -0.625, -0.5, 0.0, -1.0, 0.5, 0.5, 0.875]
+              const b2: f32[3] = [0.125, -0.125, 0.0]
+              const b3: f32[3] = [0.125, -0.125, 0.0]
+              const b4: f32[2] = [0.125, -0.125]
+              eval b5[i0, i1] reduce [4] {
+                %0 = b3[i1]
+                acc0 = (0.0 + b2[i1]) * %0 - 1.0
+                acc0 <- acc0 + b0[i0, i2] * (b1[i2, i1] * %0)
+                yield acc0 * b4[i0]
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn a_softmax_runs_a_few_rows_at_a_time() {
+    check(
+        "form-groups{cache-share=0.002}",
+        "input x: f32[67, 8]
+         output y: f32[67, 8]
+         temp e: f32[67, 8]
+         temp sum: f32[67]
+         eval e = exp(x)
+         eval sum reduce [8] { acc0 = 0.0; acc0 <- acc0 + e[i0, i1]; yield acc0 }
+         eval y = e / sum[i0]",
+        expect![[r#"
+            func "f" {
+              input b0: f32[67, 8] "x"
+              output b1: f32[67, 8] "y"
+              local b2: f32[8, 8]
+              local b3: f32[8]
+              group [9] {
+                eval b2[i0, i1] over [min(-8*t0 + 67, 8), 8] = exp(b0[8*t0 + i0, i1])
+                eval b3[i0] over [min(-8*t0 + 67, 8)] reduce [8] {
+                  acc0 = 0.0
+                  acc0 <- acc0 + b2[i0, i1]
+                  yield acc0
+                }
+                eval b1[8*t0 + i0, i1] over [min(-8*t0 + 67, 8), 8] = b2[i0, i1] / b3[i0]
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn a_reader_of_neighbouring_rows_joins_no_group() {
+    check(
+        "form-groups{cache-share=0.002}",
+        "input x: f32[67]
+         output y: f32[66]
+         temp e: f32[67]
+         eval e = exp(x)
+         eval y = e[i0] + e[i0 + 1]",
+        expect![[r#"
+            func "f" {
+              input b0: f32[67] "x"
+              output b1: f32[66] "y"
+              temp b2: f32[67]
+              eval b2[i0] = exp(b0[i0])
+              eval b1[i0] = b2[i0] + b2[i0 + 1]
+            }
+        "#]],
+    );
+}

@@ -1,0 +1,124 @@
+//! Layouts, packed weights and the arena.
+
+use expect_test::expect;
+
+use crate::check;
+
+#[test]
+fn layouts_follow_the_reductions_and_a_port_is_copied() {
+    check(
+        "assign-layouts",
+        "input x: f32[2, 4, 6]
+         output y: f32[2, 4, 2]
+         temp a: f32[2, 4, 4]
+         temp b: f32[2, 4, 4]
+         eval a reduce [3] { acc0 = 0.0; acc0 <- acc0 + x[i0, i1, i2 + i3]; yield acc0 }
+         eval b = exp(a)
+         eval y reduce [3] { acc0 = 0.0; acc0 <- acc0 + b[i0, i1, i2 + i3]; yield acc0 }",
+        expect![[r#"
+            func "f" {
+              input b0: f32[2, 4, 6] "x"
+              output b1: f32[2, 4, 2] "y"
+              temp b2: f32[2, 4, 4] order [0, 2, 1]
+              temp b3: f32[2, 4, 4] order [0, 2, 1]
+              temp b4: f32[2, 4, 6] order [0, 2, 1]
+              copy b0 -> b4
+              eval b2[i0, i1, i2] reduce [3] {
+                acc0 = 0.0
+                acc0 <- acc0 + b4[i0, i1, i2 + i3]
+                yield acc0
+              }
+              eval b3[i0, i1, i2] = exp(b2[i0, i1, i2])
+              eval b1[i0, i1, i2] reduce [3] {
+                acc0 = 0.0
+                acc0 <- acc0 + b3[i0, i1, i2 + i3]
+                yield acc0
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn constant_expressions_are_packed_in_panels() {
+    check(
+        "pack-weights",
+        "input x: f32[2, 2]
+         const w: f16[5, 2] = [1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0]
+         const scale: f32[5] = [1.0, 1.0, 1.0, 1.0, -1.0]
+         output y: f32[2, 5]
+         eval y reduce [2] { acc0 = 0.0; acc0 <- acc0 + x[i0, i2] * (cast.f32(w[i1, i2]) * scale[i1]); yield acc0 }",
+        expect![[r#"
+            func "f" {
+              input b0: f32[2, 2] "x"
+              output b1: f32[2, 5] "y"
+              const b2: f32[2, 2, 4] = [1.0, 3.0, 5.0, 7.0, 2.0, 4.0, 6.0, 8.0, -9.0, -9.0, -9.0, -9.0, -10.0, -10.0, -10.0, -10.0]
+              eval b1[i0, i1] reduce [2] schedule vector 1 width 4 {
+                acc0 = 0.0
+                acc0 <- acc0 + b0[i0, i2] * b2[div(i1, 4), i2, mod(i1, 4)]
+                yield acc0
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn room_is_reused_and_overwritten_in_place() {
+    check(
+        "plan-memory",
+        "input x: f32[32]
+         output y: f32[32]
+         temp a: f32[32]
+         temp b: f32[32]
+         temp c: f32[32]
+         temp d: f32[32]
+         eval a = exp(x)
+         eval b = neg(a)
+         eval c = b[31 - i0]
+         eval d = c[31 - i0] + c
+         eval y = d",
+        expect![[r#"
+            func "f" {
+              input b0: f32[32] "x"
+              output b1: f32[32] "y"
+              temp b2: f32[32] at 0
+              temp b3: f32[32] over b2
+              temp b4: f32[32] at 128
+              temp b5: f32[32] at 0
+              eval b2[i0] = exp(b0[i0])
+              eval b3[i0] = neg(b2[i0])
+              eval b4[i0] = b3[-i0 + 31]
+              eval b5[i0] = b4[-i0 + 31] + b4[i0]
+              eval b1[i0] = b5[i0]
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn open_sizes_are_placed_above_each_other() {
+    check(
+        "plan-memory",
+        "dim d0
+         input x: f32[d0]
+         output y: f32[d0]
+         temp a: f32[d0]
+         temp b: f32[d0]
+         eval a = exp(x)
+         eval b = a[d0 - 1 - i0]
+         eval y = a + b",
+        expect![[r#"
+            func "f" {
+              dim d0
+              input b0: f32[d0] "x"
+              output b1: f32[d0] "y"
+              temp b2: f32[d0] above []
+              temp b3: f32[d0] above [b2]
+              eval b2[i0] = exp(b0[i0])
+              eval b3[i0] = b2[d0 - i0 - 1]
+              eval b1[i0] = b2[i0] + b3[i0]
+            }
+        "#]],
+    );
+}
