@@ -1,7 +1,7 @@
 //! The rules. The first that applies wins, and what it builds is simplified in turn.
 
-// A rule's two sides are patterns, where `x - x` and `x + 0` say something.
-#![allow(clippy::eq_op)]
+// A rule's two sides are patterns, where `x - x` and `x * 0` say something.
+#![allow(clippy::eq_op, clippy::erasing_op, clippy::modulo_one)]
 
 use std::sync::LazyLock;
 

@@ -123,7 +123,7 @@ fn functions_are_within_four_units() {
 }
 
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "takes half a minute"]
 fn functions_are_within_four_units_at_many_more_points() {
     functions_are_close(1_000_000);
 }
