@@ -73,7 +73,8 @@ fn prints_what_it_parses() {
             yield select(b4[], %0, neg(%0))
           }
         }
-    "#]].assert_eq(&text);
+    "#]]
+    .assert_eq(&text);
     assert_eq!(text.parse::<Module>().unwrap().to_string(), text);
 }
 

@@ -32,7 +32,10 @@ fn copy_vector(b: &mut Builder, i: Node) {
 
 #[test]
 fn unrolls_with_a_remainder() {
-    check("unroll", |b| b.each(1, Def::Size(0), 2, copy_vector), expect![[r#"
+    check(
+        "unroll",
+        |b| b.each(1, Def::Size(0), 2, copy_vector),
+        expect![[r#"
         kernel test {
           for %0 in 1 .. size0 unroll 2 {
             %1 = %0 * 4
@@ -57,8 +60,12 @@ fn unrolls_with_a_remainder() {
             b1[%8] = %9
           }
         }
-    "#]]);
-    check("unroll", |b| b.each(0, 5, 2, copy_vector), expect![[r#"
+    "#]],
+    );
+    check(
+        "unroll",
+        |b| b.each(0, 5, 2, copy_vector),
+        expect![[r#"
         kernel test {
           for %0 in 0 .. 5 unroll 2 {
             %1 = %0 * 4
@@ -78,7 +85,8 @@ fn unrolls_with_a_remainder() {
           %5: f32x4 = b0[16]
           b1[16] = %5
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -90,7 +98,10 @@ fn unrolling_whole_decides_conditions_and_masks() {
             b.when(early, |b| b.each(i, 2, 1, |b, j| b.store(j, value)));
         });
     };
-    check("unroll", build, expect![[r#"
+    check(
+        "unroll",
+        build,
+        expect![[r#"
         kernel test {
           for %0 in 0 .. 3 unroll 4 {
             %1: i64 = b0[%0] if lt(0, %0)
@@ -108,7 +119,8 @@ fn unrolling_whole_decides_conditions_and_masks() {
           %1: i64 = b0[1]
           b1[1] = %1
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -128,7 +140,10 @@ fn ranges_decide_and_cheapen() {
             });
         });
     };
-    check("simplify-indices", build, expect![[r#"
+    check(
+        "simplify-indices",
+        build,
+        expect![[r#"
         kernel test {
           for %0 in first_task .. end_task {
             for %1 in 0 .. 6 {
@@ -158,7 +173,8 @@ fn ranges_decide_and_cheapen() {
             }
           }
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -175,7 +191,10 @@ fn hoists_integers_but_not_floats_or_displacements() {
             });
         });
     };
-    check("hoist-invariants", build, expect![[r#"
+    check(
+        "hoist-invariants",
+        build,
+        expect![[r#"
         kernel test {
           %0: f32 = b0[0]
           for %1 in 0 .. 2 {
@@ -197,7 +216,8 @@ fn hoists_integers_but_not_floats_or_displacements() {
             }
           }
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -220,7 +240,8 @@ fn work_on_splats_is_scalar_except_sums_and_products() {
           b1[4] = %1 + 2.0:f32x4
           b1[8] = %1 * 0.5:f32x4
         }
-    "#]].assert_eq(&kernel(BYTES, build).to_string());
+    "#]]
+    .assert_eq(&kernel(BYTES, build).to_string());
 }
 
 #[test]

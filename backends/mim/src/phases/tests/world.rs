@@ -73,7 +73,8 @@ fn merges_twins_and_drops_the_unused() {
             b1[%0] = %1 * 3
           }
         }
-    "#]].assert_eq(&merged.to_string());
+    "#]]
+    .assert_eq(&merged.to_string());
     assert_eq!(
         after("world(fixpoint(merge-kernels,kernel(expand-math,unroll,simplify-indices,hoist-invariants)))", &merged),
         merged
