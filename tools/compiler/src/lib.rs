@@ -1,1 +1,27 @@
-//! The modelc compiler as a library.
+//! Compiles a TFLite or ONNX file into a native library: options in, artifact out.
+//!
+//! ```no_run
+//! use modelc_compiler::{Options, compile};
+//!
+//! let options = Options::default().target("x86-64-v3").shape("1,3,224,224");
+//! compile("model.onnx", &options)?.write("model.so")?;
+//! # Ok::<(), modelc_compiler::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod artifact;
+mod compile;
+mod error;
+mod options;
+mod pipeline;
+mod report;
+mod source;
+mod target;
+
+pub use artifact::Artifact;
+pub use compile::{Event, compile, compile_watched};
+pub use error::{Error, ErrorKind, Result};
+pub use options::{Emit, Numerics, Options};
+pub use pipeline::{passes, pipeline};
+pub use target::{Target, target_specs, targets};

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 /// The mode of a plain file, before the umask.
 pub const PLAIN: u32 = 0o666;
@@ -38,11 +38,18 @@ pub fn read_error(path: &Path, error: &io::Error) -> Error {
     }
 }
 
+/// A private folder, which is removed when the result is dropped.
+pub fn temporary_folder() -> Result<TempDir> {
+    let refusal = |error| Error::machine(format!("cannot make a temporary folder: {error}"));
+    tempfile::Builder::new().prefix("modelc").tempdir().map_err(refusal)
+}
+
 /// Whether both paths lead to one file, under any names or links.
 pub fn same(first: &Path, second: &Path) -> bool {
     match (fs::metadata(first), fs::metadata(second)) {
         (Ok(first), Ok(second)) => (first.dev(), first.ino()) == (second.dev(), second.ino()),
-        _ => first == second,
+        _ => std::path::absolute(first)
+            .is_ok_and(|first| std::path::absolute(second).is_ok_and(|second| first == second)),
     }
 }
 

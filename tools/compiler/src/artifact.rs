@@ -1,0 +1,83 @@
+//! What a compile produces, and its way onto the disk.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use coco::Error;
+use files::Staged;
+use phase::Statistics;
+
+use crate::Result;
+use crate::error::guard;
+
+/// A library with its header, or a dump.
+pub struct Artifact {
+    pub(crate) source: PathBuf,
+    pub(crate) bytes: Bytes,
+    pub(crate) header: Option<String>,
+    pub(crate) report: String,
+    pub(crate) statistics: Statistics,
+}
+
+impl Artifact {
+    /// The library's file, or the dump's text.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The library's C header. A dump has none.
+    pub fn header(&self) -> Option<&str> {
+        self.header.as_deref()
+    }
+
+    /// JSON that describes the compile: the source, targets, entries with their ports and memory needs, and the
+    /// passes' counters and timings. Later versions may add fields.
+    pub fn report(&self) -> &str {
+        &self.report
+    }
+
+    /// The passes' counters and timings, as a table for reading.
+    pub fn statistics(&self) -> impl fmt::Display {
+        &self.statistics
+    }
+
+    /// Writes the artifact at `path`, and returns where the header went: beside it, with the extension `h`.
+    ///
+    /// Each file appears whole, by rename. The model, and a header that modelc did not write, are never replaced.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
+        let path = path.as_ref();
+        guard(|| {
+            files::check_output(path, &[&self.source])?;
+            let Some(text) = self.header.as_ref().filter(|_| !files::is_stream(path)) else {
+                return Staged::new(path, &self.bytes, files::PLAIN)?.commit().map(|()| None);
+            };
+            let header = path.with_extension("h");
+            self.check_header(&header, path)?;
+            let staged = Staged::new(&header, text.as_bytes(), files::PLAIN)?;
+            Staged::new(path, &self.bytes, files::EXECUTABLE)?.commit()?;
+            staged.commit().map(|()| Some(header))
+        })
+    }
+
+    fn check_header(&self, header: &Path, library: &Path) -> coco::Result<()> {
+        files::check_output(header, &[&self.source])?;
+        let fault = if files::same(header, library) {
+            "the library has that name"
+        } else if header.exists() && !llvm::is_our_header(&files::read_text(header)?) {
+            "modelc did not write the file that is there"
+        } else {
+            return Ok(());
+        };
+        Err(Error::usage(format!("cannot write the header {}: {fault}; choose another output name", header.display())))
+    }
+}
+
+impl fmt::Debug for Artifact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Artifact")
+            .field("source", &self.source)
+            .field("bytes", &self.bytes.len())
+            .finish_non_exhaustive()
+    }
+}

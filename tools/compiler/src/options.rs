@@ -1,0 +1,119 @@
+//! What to compile for. Each option takes the text of the flag of its name, and is checked when it is used.
+
+/// What a compile produces. All but the library are dumps for reading, whose form may change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Emit {
+    /// A shared library and its header.
+    #[default]
+    Shared,
+    /// The tensor representation, after its passes.
+    Coco,
+    /// The kernels, after their phases.
+    Mim,
+    /// LLVM's representation.
+    Llvm,
+    /// Assembly.
+    Asm,
+}
+
+/// How freely arithmetic may be rearranged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Numerics {
+    /// Sums may be reordered, multiply-adds fused and Winograd's convolution used.
+    #[default]
+    Standard,
+    /// As `Standard`, without Winograd's convolution.
+    Exact,
+}
+
+/// The settings of a compile. The default is a library for this processor.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options {
+    pub(crate) targets: Vec<String>,
+    pub(crate) data_layouts: Vec<String>,
+    pub(crate) shapes: Vec<String>,
+    pub(crate) dims: Vec<String>,
+    pub(crate) prefix: Option<String>,
+    pub(crate) numerics: Numerics,
+    pub(crate) emit: Emit,
+    pub(crate) pipeline: Option<String>,
+    pub(crate) print_after: Vec<String>,
+    pub(crate) arguments: Vec<String>,
+    pub(crate) verify: bool,
+}
+
+impl Options {
+    /// Adds a target, by one of the names of [`targets`](crate::targets).
+    #[must_use]
+    pub fn target(mut self, name: impl Into<String>) -> Self {
+        self.targets.push(name.into());
+        self
+    }
+
+    /// Adds `dl_spec<…>` text, which applies inside the target's spec. With no target, a complete spec is the target.
+    #[must_use]
+    pub fn data_layout(mut self, text: impl Into<String>) -> Self {
+        self.data_layouts.push(text.into());
+        self
+    }
+
+    /// Sets an input's dimensions, as in `image=1,3,224,224`. A `?` or a name leaves one open.
+    #[must_use]
+    pub fn shape(mut self, setting: impl Into<String>) -> Self {
+        self.shapes.push(setting.into());
+        self
+    }
+
+    /// Fixes or bounds a named dimension, as in `seq=128` or `seq=1..512`.
+    #[must_use]
+    pub fn dim(mut self, setting: impl Into<String>) -> Self {
+        self.dims.push(setting.into());
+        self
+    }
+
+    /// Names the library's symbols `PREFIX_run` and so on, in place of `modelc_run`.
+    #[must_use]
+    pub fn prefix(self, prefix: impl Into<String>) -> Self {
+        Self { prefix: Some(prefix.into()), ..self }
+    }
+
+    /// Chooses how freely arithmetic may be rearranged.
+    #[must_use]
+    pub fn numerics(self, numerics: Numerics) -> Self {
+        Self { numerics, ..self }
+    }
+
+    /// Chooses what to produce.
+    #[must_use]
+    pub fn emit(self, emit: Emit) -> Self {
+        Self { emit, ..self }
+    }
+
+    /// Replaces the passes with text in the form that [`pipeline`](crate::pipeline) gives.
+    #[must_use]
+    pub fn pipeline(self, text: impl Into<String>) -> Self {
+        Self { pipeline: Some(text.into()), ..self }
+    }
+
+    /// Asks for an [`Event::Dump`](crate::Event::Dump) after each run of a pass, or of `all`.
+    #[must_use]
+    pub fn print_after(mut self, pass: impl Into<String>) -> Self {
+        self.print_after.push(pass.into());
+        self
+    }
+
+    /// Adds a plugin's argument, `PLUGIN:ARG`, as `-X` does.
+    #[must_use]
+    pub fn plugin_argument(mut self, argument: impl Into<String>) -> Self {
+        self.arguments.push(argument.into());
+        self
+    }
+
+    /// Checks the representation after every pass.
+    #[must_use]
+    pub fn verify(self, verify: bool) -> Self {
+        Self { verify, ..self }
+    }
+}

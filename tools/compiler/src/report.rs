@@ -1,0 +1,84 @@
+//! Describes a compile as JSON: briefly inside the library, and in full for the caller.
+
+use coco::spec::Spec;
+use mim::program::{Entry, Port, Program, Size};
+use phase::Statistics;
+use serde_json::{Value, json};
+
+use crate::source::Format;
+use crate::{Numerics, Options};
+
+/// What a library says of itself. It holds nothing that differs between two compiles of one file for one spec.
+pub(crate) fn details(
+    format: Format,
+    sha256: &str,
+    spec: &Spec,
+    options: &Options,
+    program: Option<&Program>,
+) -> Value {
+    let format = match format {
+        Format::Tflite => "tflite",
+        Format::Onnx => "onnx",
+    };
+    let numerics = match options.numerics {
+        Numerics::Standard => "standard",
+        Numerics::Exact => "exact",
+    };
+    let mut details = json!({
+        "compiler": concat!("modelc ", env!("CARGO_PKG_VERSION")),
+        "source": { "format": format, "sha256": sha256 },
+        "numerics": numerics,
+        "targets": [{
+            "triple": spec.triple(),
+            "processor": spec.processor(),
+            "features": spec.features(),
+            "vector_bits": spec.vector_bits(),
+            "spec": spec.to_string(),
+        }],
+    });
+    if let Some(program) = program {
+        let most = |size: fn(&Entry) -> Size| {
+            program.entries.iter().try_fold(0, |most, entry| Some(fixed(size(entry))?.max(most)))
+        };
+        details["memory"] = json!({
+            "weight_bytes": program.weights.bytes,
+            "state_bytes": program.state.bytes,
+            "arena_bytes": most(|entry| entry.arena_bytes),
+            "scratch_bytes_per_thread": most(|entry| entry.scratch_bytes),
+        });
+    }
+    details
+}
+
+/// The details, with the entries and the statistics.
+pub(crate) fn report(mut details: Value, program: Option<&Program>, statistics: &Statistics) -> String {
+    if let Some(program) = program {
+        let ports = |entry, ports: &[Port]| ports.iter().map(|each| port(entry, each)).collect::<Value>();
+        let entry = |entry| json!({ "inputs": ports(entry, &entry.inputs), "outputs": ports(entry, &entry.outputs), "name": entry.name });
+        details["entries"] = program.entries.iter().map(entry).collect();
+    }
+    let counters =
+        statistics.counters().map(|(pass, name, value)| json!({ "pass": pass, "name": name, "value": value }));
+    let timings = statistics
+        .timings()
+        .map(|(pass, timing)| json!({ "pass": pass, "runs": timing.runs, "seconds": timing.time.as_secs_f64() }));
+    details["statistics"] = json!({ "counters": counters.collect::<Value>(), "timings": timings.collect::<Value>() });
+    details.to_string()
+}
+
+fn port(entry: &Entry, port: &Port) -> Value {
+    let extent = |&size: &Size| match size {
+        Size::Fixed(extent) => Value::from(extent),
+        Size::Slot(slot) => entry.dims.get(slot as usize).and_then(|dim| dim.name.as_deref()).unwrap_or("?").into(),
+    };
+    let mut json =
+        json!({ "name": port.name, "type": port.ty.name(), "shape": port.shape.iter().map(extent).collect::<Value>() });
+    if let Some((scale, zero_point)) = port.quantisation {
+        (json["scale"], json["zero_point"]) = (scale.into(), zero_point.into());
+    }
+    json
+}
+
+fn fixed(size: Size) -> Option<i64> {
+    if let Size::Fixed(bytes) = size { Some(bytes) } else { None }
+}

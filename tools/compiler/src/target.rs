@@ -1,0 +1,58 @@
+//! Finds the one spec that a compile's target and data layouts add up to.
+
+use coco::spec::Spec;
+use coco::{Error, Result};
+
+use crate::Options;
+use crate::error::guard;
+
+/// A name that [`Options::target`] takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Target {
+    /// Such as `native` or `x86-64-v3`.
+    pub name: String,
+    /// What it runs on. A target that is only LLVM's name for a processor has none.
+    pub description: Option<String>,
+}
+
+/// Every target, those with a description first.
+pub fn targets() -> Vec<Target> {
+    let described = llvm::targets();
+    let plain = llvm::processors().into_iter().filter(|name| described.iter().all(|row| row.0 != *name));
+    let all =
+        described.iter().map(|&(name, description)| (name, Some(description))).chain(plain.map(|name| (name, None)));
+    all.map(|(name, description)| Target { name: name.into(), description: description.map(Into::into) }).collect()
+}
+
+/// A target's data-layout specs, one for each variant of its libraries, as text that [`Options::data_layout`] takes.
+pub fn target_specs(target: &str) -> crate::Result<Vec<String>> {
+    guard(|| Ok(llvm::target_specs(target)?.iter().map(Spec::to_string).collect()))
+}
+
+pub(crate) fn spec(options: &Options) -> Result<Spec> {
+    let mut layouts = Vec::new();
+    for text in &options.data_layouts {
+        let specs = Spec::parse_list(text).map_err(|error| error.within("--data-layout"))?;
+        if specs.is_empty() {
+            return Err(Error::usage("--data-layout has no dl_spec<…>"));
+        }
+        layouts.extend(specs);
+    }
+    let mut variants = Vec::new();
+    for name in &options.targets {
+        variants.extend(llvm::target_specs(name)?);
+    }
+    if variants.is_empty() {
+        (variants, layouts) = layouts.into_iter().partition(Spec::is_complete);
+    }
+    if variants.is_empty() {
+        variants = llvm::target_specs("native")?;
+    }
+    variants.dedup();
+    let [target] = &variants[..] else {
+        return Err(Error::unsupported("modelc cannot put several targets in one library; compile one for each"));
+    };
+    let spec = layouts.iter().try_fold(target.clone(), |outer, inner| outer.combine_with(inner))?;
+    spec.verify().map(|()| spec)
+}

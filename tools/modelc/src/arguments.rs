@@ -1,0 +1,220 @@
+//! The verbs and flags. Their comments are the help text.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use coco::{Error, Result};
+use modelc_compiler::{Numerics, Options};
+
+/// Compiles a TFLite or ONNX model into a native library.
+#[derive(Parser)]
+#[command(name = "modelc", version, arg_required_else_help = true, max_term_width = 120)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, args_override_self = true)]
+#[command(subcommand_value_name = "VERB", subcommand_help_heading = "Verbs")]
+pub struct CommandLine {
+    #[command(subcommand)]
+    pub verb: Option<Verb>,
+    #[command(flatten)]
+    pub compile: Compile,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Runs a model or a compiled library on pictures, arrays or seeded values
+    Run(Box<Run>),
+    /// Lists the targets, or prints one's data-layout specs
+    Targets(Targets),
+}
+
+#[derive(Args)]
+pub struct Compile {
+    /// A TFLite or ONNX file
+    #[arg(required_unless_present_any = ["print_pipeline", "list_passes"])]
+    pub model: Option<PathBuf>,
+    /// Where to write [default: the model's stem with .so; standard output for a dump]
+    #[arg(short, long, value_name = "OUT")]
+    pub output: Option<PathBuf>,
+    /// What to write [default: shared]
+    #[arg(long, value_name = "KIND")]
+    pub emit: Option<Kind>,
+    /// Prints the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub build: Build,
+    /// Prints the passes that would run, and stops
+    #[arg(long, help_heading = "Passes")]
+    pub print_pipeline: bool,
+    /// Lists every pass, option and -X argument, and stops
+    #[arg(long, help_heading = "Passes")]
+    pub list_passes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    Shared,
+    Coco,
+    Mim,
+    Llvm,
+    Asm,
+    #[value(hide = true)]
+    Static,
+    #[value(hide = true)]
+    Object,
+    #[value(hide = true)]
+    Ptx,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Mode {
+    Standard,
+    Exact,
+    #[value(hide = true)]
+    Relaxed,
+}
+
+// The flags of every verb that compiles.
+#[derive(Args, Clone, Default, PartialEq)]
+pub struct Build {
+    /// The processor or level to compile for; see `modelc targets` [default: native]
+    #[arg(long, value_name = "T", help_heading = "Compiling")]
+    pub target: Vec<String>,
+    /// A dl_spec<…> text, or @FILE, applied inside the target's
+    #[arg(long, value_name = "SPEC", help_heading = "Compiling")]
+    pub data_layout: Vec<String>,
+    /// Sets an input's dimensions; ? or a name leaves one open
+    #[arg(long, value_name = "[NAME=]1,3,224,224", help_heading = "Compiling")]
+    pub shape: Vec<String>,
+    /// Fixes or bounds a named dimension
+    #[arg(long, value_name = "NAME=N[..M]", help_heading = "Compiling")]
+    pub dim: Vec<String>,
+    /// How freely arithmetic may be rearranged [default: standard]
+    #[arg(long, value_name = "MODE", help_heading = "Compiling")]
+    pub numerics: Option<Mode>,
+    /// Names the symbols P_run and so on, in place of modelc_run
+    #[arg(long, value_name = "P", help_heading = "Compiling")]
+    pub prefix: Option<String>,
+    /// Replaces the passes
+    #[arg(long, value_name = "TEXT", help_heading = "Passes")]
+    pub pipeline: Option<String>,
+    /// Dumps the representation after each run of a pass, or of all
+    #[arg(long, value_name = "PASS", value_delimiter = ',', help_heading = "Passes")]
+    pub print_after: Vec<String>,
+    /// Prints the passes' counters and timings
+    #[arg(long, help_heading = "Passes")]
+    pub stats: bool,
+    /// Checks the representation after every pass
+    #[arg(long, help_heading = "Passes")]
+    pub verify: bool,
+    /// Gives a plugin an argument
+    #[arg(short = 'X', value_name = "PLUGIN:ARG", help_heading = "Passes")]
+    pub plugin_arguments: Vec<String>,
+}
+
+impl Build {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::default().verify(self.verify).numerics(match self.numerics {
+            None | Some(Mode::Standard) => Numerics::Standard,
+            Some(Mode::Exact) => Numerics::Exact,
+            Some(Mode::Relaxed) => return Err(Error::unsupported("no backend offers relaxed numerics; use standard")),
+        });
+        for text in &self.data_layout {
+            let from_file = text.strip_prefix('@').map(|path| files::read_text(Path::new(path))).transpose()?;
+            options = options.data_layout(from_file.as_ref().unwrap_or(text));
+        }
+        options = self.target.iter().fold(options, Options::target);
+        options = self.shape.iter().fold(options, Options::shape);
+        options = self.dim.iter().fold(options, Options::dim);
+        options = self.prefix.iter().fold(options, Options::prefix);
+        options = self.pipeline.iter().fold(options, Options::pipeline);
+        options = self.print_after.iter().fold(options, Options::print_after);
+        Ok(self.plugin_arguments.iter().fold(options, Options::plugin_argument))
+    }
+
+    /// The files that these flags read.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.data_layout.iter().filter_map(|text| text.strip_prefix('@')).map(Path::new)
+    }
+}
+
+#[derive(Args)]
+pub struct Targets {
+    /// The target whose specs to print
+    pub target: Option<String>,
+    /// Prints the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A TFLite or ONNX file, or a library that modelc compiled
+    pub model: PathBuf,
+    /// A .npy file or a picture. An input that is not given gets seeded values
+    #[arg(short, long, value_name = "[NAME=]FILE")]
+    pub input: Vec<String>,
+    /// Saves an output as .npy, .png, .jpg, .bmp or .webp
+    #[arg(short, long, value_name = "[NAME=]FILE")]
+    pub output: Vec<String>,
+    /// Prints the K highest classes [default: 5 with --labels]
+    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..))]
+    pub top: Option<u32>,
+    /// The classes' names, one a line
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
+    /// The seed of the values of inputs that are not given
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// The threads that share the run [default: suits the machine and the model]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=1024))]
+    pub threads: Option<u32>,
+    /// Prints the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub pictures: Pictures,
+    #[command(flatten)]
+    pub build: Build,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Pictures")]
+pub struct Pictures {
+    /// The values of black and white [default: 0,1; the type's whole range for an 8-bit input]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
+    pub range: Option<[f64; 2]>,
+    /// Subtracted after --range: one number, or one for each channel
+    #[arg(long, value_name = "M", value_parser = number, value_delimiter = ',', allow_hyphen_values = true)]
+    pub mean: Vec<f64>,
+    /// Divided by after --mean: one number, or one for each channel
+    #[arg(long, visible_alias = "deviation", value_name = "S", value_parser = positive, value_delimiter = ',')]
+    pub std: Vec<f64>,
+    /// Orders the channels blue, green, red
+    #[arg(long)]
+    pub bgr: bool,
+    /// Where the channels are [default: found from the shape]
+    #[arg(long)]
+    pub layout: Option<Layout>,
+    /// The output values that are drawn black and white [default: 0,1 if all lie there, else the least and greatest]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
+    pub output_range: Option<[f64; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Layout {
+    Nchw,
+    Nhwc,
+}
+
+fn number(text: &str) -> Result<f64, &'static str> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite()).ok_or("it takes finite numbers")
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    number(text).ok().filter(|&number| number > 0.0).ok_or("it takes numbers above zero")
+}
+
+fn pair(text: &str) -> Result<[f64; 2], &'static str> {
+    let (low, high) = text.split_once(',').ok_or("it takes two numbers, such as -1,1")?;
+    Some([number(low)?, number(high)?]).filter(|[low, high]| low != high).ok_or("the two numbers must differ")
+}

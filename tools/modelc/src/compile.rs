@@ -1,0 +1,112 @@
+//! `modelc MODEL`: compiles, writes the result and sums it up.
+
+use std::path::{Path, PathBuf};
+
+use coco::{Error, Result};
+use indicatif::HumanBytes;
+use modelc_compiler::{Artifact, Emit, Options};
+use serde_json::{Value, json};
+
+use crate::arguments::{Compile, Kind};
+use crate::failure::from_compiler;
+use crate::{print, progress};
+
+pub fn main(arguments: &Compile) -> Result<()> {
+    let emit = emit(arguments)?;
+    let options = arguments.build.options()?.emit(emit);
+    let Some(model) = arguments.model.as_ref().filter(|_| !arguments.print_pipeline && !arguments.list_passes) else {
+        return describe_passes(arguments, &options);
+    };
+    let output = output(arguments, model, emit)?;
+    let artifact = progress::compile(model, &options)?;
+    let statistics = if arguments.build.stats { format!("\n{}", artifact.statistics()) } else { String::new() };
+    let Some(output) = output else {
+        print::aside(&statistics);
+        return print::result(artifact.bytes());
+    };
+    let header = artifact.write(&output).map_err(from_compiler)?;
+    let mut report = report(&artifact, arguments.build.stats)?;
+    report["output"] = output.to_string_lossy().into();
+    report["header"] = header.as_ref().map(|path| path.to_string_lossy()).into();
+    report["file_bytes"] = artifact.bytes().len().into();
+    if arguments.json { print::json(&report) } else { print::result(summary(&report) + &statistics) }
+}
+
+/// The artifact's report, with its statistics only if they are wanted.
+pub fn report(artifact: &Artifact, statistics: bool) -> Result<Value> {
+    let mut report: serde_json::Map<_, _> =
+        serde_json::from_str(artifact.report()).map_err(|error| Error::bug(error.to_string()))?;
+    report.retain(|key, _| statistics || key != "statistics");
+    Ok(report.into())
+}
+
+fn describe_passes(arguments: &Compile, options: &Options) -> Result<()> {
+    let (key, text) = match arguments.list_passes {
+        true => ("passes", modelc_compiler::passes()),
+        false => ("pipeline", modelc_compiler::pipeline(options).map_err(from_compiler)?),
+    };
+    if arguments.json { print::json(&json!({ key: text })) } else { print::result(format!("{}\n", text.trim_end())) }
+}
+
+fn emit(arguments: &Compile) -> Result<Emit> {
+    let implied = match arguments.output.as_ref().and_then(|path| path.extension()?.to_str()) {
+        Some("a") => Kind::Static,
+        Some("o") => Kind::Object,
+        _ => Kind::Shared,
+    };
+    let lacking = |what| Err(Error::unsupported(format!("modelc cannot write {what}; write a shared library (.so)")));
+    match arguments.emit.unwrap_or(implied) {
+        Kind::Shared => Ok(Emit::Shared),
+        Kind::Coco => Ok(Emit::Coco),
+        Kind::Mim => Ok(Emit::Mim),
+        Kind::Llvm => Ok(Emit::Llvm),
+        Kind::Asm => Ok(Emit::Asm),
+        Kind::Static => lacking("a static library"),
+        Kind::Object => lacking("an object file"),
+        Kind::Ptx => lacking("PTX"),
+    }
+}
+
+/// The file to write, or `None` for standard output.
+fn output(arguments: &Compile, model: &Path, emit: Emit) -> Result<Option<PathBuf>> {
+    let is_dump = emit != Emit::Shared;
+    match &arguments.output {
+        Some(path) if path != Path::new("-") => {
+            let inputs: Vec<_> = arguments.build.files().chain([model]).collect();
+            files::check_output(path, &inputs).map(|()| Some(path.clone()))
+        }
+        _ if is_dump && arguments.json => Err(Error::usage("--json takes standard output, so a dump needs -o FILE")),
+        _ if is_dump => Ok(None),
+        Some(_) => Err(Error::usage("a library cannot go to standard output; give -o a file's name")),
+        None => Ok(Some(Path::new(model.file_name().unwrap_or_default()).with_extension("so"))),
+    }
+}
+
+fn summary(report: &Value) -> String {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), print::name);
+    let bytes = |value: &Value| value.as_u64().map_or("depends on the shapes".into(), |n| HumanBytes(n).to_string());
+    let mut lines = Vec::new();
+    for entry in items(&report["entries"]) {
+        if items(&report["entries"]).len() > 1 {
+            lines.push(("entry", text(&entry["name"])));
+        }
+        for (key, label) in [("inputs", "input"), ("outputs", "output")] {
+            for port in items(&entry[key]) {
+                let shape = print::shape(items(&port["shape"]).iter().map(text));
+                lines.push((label, format!("{}: {}{shape}", text(&port["name"]), text(&port["type"]))));
+            }
+        }
+    }
+    for target in items(&report["targets"]) {
+        let (processor, triple) = (text(&target["processor"]), text(&target["triple"]));
+        lines.push(("target", format!("{processor} ({triple}, {}-bit vectors)", target["vector_bits"])));
+    }
+    lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
+    let header = report["header"].as_str().map_or(String::new(), |path| format!(" and {}", print::name(path)));
+    lines.push(("wrote", format!("{} ({}){header}", text(&report["output"]), bytes(&report["file_bytes"]))));
+    lines.iter().map(|(label, line)| format!("{label:<7} {line}\n")).collect()
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,45 @@
+//! Writes to the standard streams, whose readers may have gone, and formats what several verbs show.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use coco::{Error, Result};
+use serde_json::Value;
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
+pub fn result(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut output = io::stdout().lock();
+    match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::machine(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn json(value: &Value) -> Result<()> {
+    result(format!("{value:#}\n"))
+}
+
+/// Writes to standard error, where a failure has nowhere to be reported.
+pub fn aside(text: &str) {
+    io::stderr().write_all(plain(text, "\n").as_bytes()).ok();
+}
+
+/// A name from a model or a file, safe for one line of a terminal.
+pub fn name(text: &str) -> String {
+    plain(text, "")
+}
+
+/// Escapes every control character but those in `kept`.
+fn plain(text: &str, kept: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && !kept.contains(c) { plain.extend(c.escape_default()) } else { plain.push(c) }
+    }
+    plain
+}
+
+pub fn shape(extents: impl IntoIterator<Item = impl Display>) -> String {
+    format!("[{}]", extents.into_iter().map(|extent| name(&extent.to_string())).collect::<Vec<_>>().join(", "))
+}

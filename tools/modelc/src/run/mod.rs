@@ -1,0 +1,115 @@
+//! `modelc run`: compiles or loads a model, feeds it once, and shows or saves what it gives.
+
+mod array;
+mod classes;
+mod extents;
+mod inputs;
+mod npy;
+mod outputs;
+mod picture;
+mod ports;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use coco::{Error, Result};
+use modelc_compiler::Artifact;
+use modelc_runtime::{Library, Options, Session};
+
+use self::array::Array;
+use self::extents::Extents;
+use self::inputs::Input;
+use crate::arguments::{Build, Run};
+use crate::failure::{from_compiler, from_runtime};
+use crate::{compile, print, progress};
+
+/// Networks that halve a picture five times, as most do, take only sizes that are multiples of this.
+const STRIDE: usize = 32;
+
+pub fn main(arguments: &Run) -> Result<()> {
+    let labels = arguments.labels.as_deref().map(classes::read_labels).transpose()?;
+    let (library, artifact) = load(&arguments.model, &arguments.build)?;
+    let entry = library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))?;
+
+    let sources = ports::assign(&arguments.input, &entry.inputs, "input")?;
+    let destinations = ports::assign_all(&arguments.output, &entry.outputs, "output")?;
+    let read = sources.iter().flatten().copied().chain(arguments.labels.as_deref()).chain(arguments.build.files());
+    outputs::check(&destinations, &read.chain([arguments.model.as_path()]).collect::<Vec<_>>())?;
+    let inputs = entry.inputs.iter().zip(&sources).map(|(port, path)| Input::read(port, *path, &arguments.pictures));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let extents = match artifact {
+        Some(_) => Extents::bounded(&arguments.build.dim)?,
+        None => Extents::for_library(&entry.inputs, &arguments.build.shape, &arguments.build.dim)?,
+    };
+
+    let threads = Options::default().threads(arguments.threads.unwrap_or(0) as usize);
+    let mut session = library.session(&threads).map_err(from_runtime)?;
+    let mut fed = inputs::values(&inputs, extents.clone(), 1, arguments)?;
+    let mut results = call(&mut session, &fed);
+    if results.as_ref().is_err_and(|error| error.kind == coco::ErrorKind::Usage) {
+        let rounded = inputs::values(&inputs, extents, STRIDE, arguments)?;
+        if let Ok(second) = call(&mut session, &rounded) {
+            (fed, results) = (rounded, Ok(second));
+        }
+    }
+    let results = results.map_err(|error| {
+        error.within(format_args!(
+            "on inputs of shape {}",
+            fed.iter().map(|array| print::shape(&array.shape)).collect::<Vec<_>>().join(", ")
+        ))
+    })?;
+
+    let classes = classes::top(&results, arguments.top, labels.as_deref())?;
+    outputs::save(&destinations, &results, &arguments.pictures)?;
+    let outcome = outputs::Outcome {
+        entry,
+        sources: &sources,
+        inputs: &fed,
+        destinations: &destinations,
+        outputs: &results,
+        classes: &classes,
+    };
+    let artifact = artifact.filter(|_| arguments.build.stats);
+    if arguments.json {
+        let mut json = outcome.json();
+        if let Some(artifact) = artifact {
+            json["statistics"] = compile::report(&artifact, true)?["statistics"].take();
+        }
+        return print::json(&json);
+    }
+    print::result(outcome.text() + &artifact.map_or(String::new(), |artifact| format!("\n{}", artifact.statistics())))
+}
+
+fn call(session: &mut Session, inputs: &[Array]) -> Result<Vec<Array>> {
+    let ports = session.library().entries()[0].outputs.clone();
+    let inputs = inputs.iter().map(Array::to_tensor).collect::<Result<Vec<_>>>()?;
+    let outputs = session.run(&inputs).map_err(from_runtime)?;
+    outputs.iter().zip(&ports).map(|(tensor, port)| Array::from_tensor(tensor, port)).collect()
+}
+
+/// Loads a library, or compiles a model into one.
+fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
+    let prefix = build.prefix.as_deref().unwrap_or("modelc");
+    let mut magic = [0; 4];
+    if path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == *b"\x7fELF"
+    {
+        if (Build { shape: Vec::new(), dim: Vec::new(), prefix: None, ..build.clone() }) != Build::default() {
+            let message =
+                "is compiled already, so of the flags for compiling it takes only --shape, --dim and --prefix";
+            return Err(Error::usage(format!("{} {message}", path.display())));
+        }
+        // SAFETY: running this library is what the user asks for.
+        return Ok((unsafe { Library::load_with_prefix(path, prefix) }.map_err(from_runtime)?, None));
+    }
+    let artifact = progress::compile(path, &build.options()?)?;
+    let folder = files::temporary_folder()?;
+    let file = folder.path().join("model.so");
+    artifact.write(&file).map_err(from_compiler)?;
+    // SAFETY: modelc has just written the file, in a folder of its own, and removing a file leaves its mapping.
+    let library =
+        unsafe { Library::load_with_prefix(&file, prefix) }.map_err(|error| Error::machine(error.to_string()))?;
+    Ok((library, Some(artifact)))
+}
