@@ -1,1 +1,47 @@
-//! The ONNX importer.
+//! The ONNX importer: decodes and validates a file, and translates its operators.
+
+mod external;
+mod graph;
+mod node;
+mod operators;
+mod proto;
+mod tensor;
+
+use std::path::Path;
+
+use bytes::Bytes;
+use coco::{Error, Module, Result};
+use ops::Shapes;
+use prost::Message;
+
+use crate::external::External;
+
+/// Older operator sets broadcast by other rules.
+const OLDEST_OPSET: i64 = 7;
+
+/// Whether the bytes are an ONNX file, or the start of one.
+pub fn recognise(bytes: &[u8]) -> bool {
+    // Writers put the fields in order: `ir_version`, then one of the fields up to `opset_import`.
+    matches!(bytes, [0x08, 1..0x80, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..])
+        || proto::Model::decode(bytes).is_ok_and(|model| model.graph.is_some() && !model.opset_import.is_empty())
+}
+
+/// Constants are views of `bytes`, or of the external files in `folder`, which is where the model lies.
+pub fn import(bytes: Bytes, folder: Option<&Path>, shapes: &Shapes) -> Result<Module> {
+    let damaged = |cause: &str| Error::invalid(format!("the ONNX file is truncated or damaged: {cause}"));
+    let model = proto::Model::decode(bytes.clone()).map_err(|error| damaged(&error.to_string()))?;
+    let main = model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?;
+    if model.opset_import.is_empty() {
+        return Err(damaged("it imports no operator set"));
+    }
+    graph::survey(main)?;
+    let opsets = model.opset_import.iter().filter(|opset| operators::is_standard(&opset.domain));
+    let opset =
+        opsets.map(|opset| opset.version).max().ok_or_else(|| damaged("it does not import ONNX's operators"))?;
+    if opset < OLDEST_OPSET {
+        let advice = "convert the model with onnx.version_converter";
+        return Err(Error::unsupported(format!("opset {opset} is older than {OLDEST_OPSET}; {advice}")));
+    }
+    let function = graph::translate(main, opset, &External::new(folder, &bytes), shapes)?;
+    Ok(Module { functions: vec![function], ..Module::default() })
+}

@@ -1,1 +1,40 @@
-//! Operators as compositions of coco's primitives.
+//! Operators as compositions of coco's primitives, written once for every model format.
+//!
+//! An importer starts a [`Graph`] from [`Shapes`], and calls the functions of these modules for each node. They check
+//! their operands, so no model makes them panic. Each result is a fresh bag: moving data is left to the passes to undo.
+
+/// Returns an `Invalid` error with the message unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err(coco::Error::invalid(format!($($message)+)));
+        }
+    };
+}
+
+pub mod activation;
+pub mod blocks;
+pub mod broadcast;
+pub mod convolution;
+mod element;
+pub mod elementwise;
+mod graph;
+mod known;
+mod missing;
+pub mod normalisation;
+pub mod padding;
+pub mod pooling;
+pub mod product;
+pub mod reduction;
+pub mod resize;
+pub mod shape;
+mod shapes;
+pub mod slicing;
+pub mod window;
+
+pub use graph::{Graph, Tensor, extents};
+pub use known::fixed;
+pub use missing::Missing;
+pub use shapes::{Declared, Entry, Extent, Input, Shapes};

@@ -1,0 +1,97 @@
+//! One node of a graph, as its translation sees it.
+
+use coco::{Error, Index, Result};
+use ops::{Graph, Tensor, ensure, extents, fixed};
+
+use crate::external::External;
+use crate::proto::{self, Attribute};
+use crate::tensor;
+
+pub struct Node<'a> {
+    pub proto: &'a proto::Node,
+    pub opset: i64,
+    pub external: &'a External<'a>,
+    pub inputs: Vec<Option<Tensor>>,
+}
+
+/// What an operator cannot do without.
+pub fn required<T>(value: Option<T>, name: &str) -> Result<T> {
+    value.ok_or_else(|| Error::invalid(format!("`{name}` is missing")))
+}
+
+impl Node<'_> {
+    pub fn optional(&self, n: usize) -> Option<&Tensor> {
+        self.inputs.get(n)?.as_ref()
+    }
+
+    pub fn input(&self, n: usize) -> Result<&Tensor> {
+        self.optional(n).ok_or_else(|| Error::invalid(format!("its input {n} is missing")))
+    }
+
+    pub fn all(&self) -> Result<Vec<&Tensor>> {
+        (0..self.inputs.len()).map(|n| self.input(n)).collect()
+    }
+
+    fn attribute(&self, name: &str, kind: i32) -> Result<Option<&Attribute>> {
+        let found = self.proto.attribute.iter().find(|attribute| attribute.name == name);
+        // The oldest files state no kinds.
+        ensure!(found.is_none_or(|found| found.kind == kind || found.kind == 0), "`{name}` has the wrong type");
+        Ok(found)
+    }
+
+    pub fn stated_int(&self, name: &str) -> Result<Option<i64>> {
+        Ok(self.attribute(name, Attribute::INT)?.map(|found| found.i))
+    }
+
+    pub fn int(&self, name: &str, default: i64) -> Result<i64> {
+        Ok(self.stated_int(name)?.unwrap_or(default))
+    }
+
+    /// An integer that is 0 by default, as a truth.
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        Ok(self.int(name, 0)? != 0)
+    }
+
+    pub fn stated_float(&self, name: &str) -> Result<Option<f32>> {
+        Ok(self.attribute(name, Attribute::FLOAT)?.map(|found| found.f))
+    }
+
+    pub fn float(&self, name: &str, default: f32) -> Result<f32> {
+        Ok(self.stated_float(name)?.unwrap_or(default))
+    }
+
+    pub fn ints(&self, name: &str) -> Result<Option<&[i64]>> {
+        Ok(self.attribute(name, Attribute::INTS)?.map(|found| &found.ints[..]))
+    }
+
+    pub fn floats(&self, name: &str) -> Result<Option<&[f32]>> {
+        Ok(self.attribute(name, Attribute::FLOATS)?.map(|found| &found.floats[..]))
+    }
+
+    pub fn tensor(&self, graph: &mut Graph, name: &str) -> Result<Option<Tensor>> {
+        let stored = self.attribute(name, Attribute::TENSOR)?.and_then(|found| found.t.as_ref());
+        stored.map(|stored| tensor::constant(graph, stored, self.external)).transpose()
+    }
+
+    /// What a string attribute stands for. The first choice is the default.
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let Some(found) = self.attribute(name, Attribute::STRING)? else { return Ok(choices[0].1) };
+        let word = String::from_utf8_lossy(&found.s);
+        let chosen = choices.iter().find(|(known, _)| *known == word).map(|(_, meaning)| *meaning);
+        chosen.ok_or_else(|| Error::unsupported(format!("`{name}` = `{word}` is not supported")))
+    }
+
+    /// A list that older opsets give as the attribute `name`, and newer ones as input `n`.
+    pub fn indices(&self, graph: &Graph, name: &str, n: usize) -> Result<Option<Vec<Index>>> {
+        match self.optional(n) {
+            Some(list) => graph.indices(list, &format!("`{name}`")).map(Some),
+            None => Ok(self.ints(name)?.map(extents)),
+        }
+    }
+
+    /// As [`Node::indices`], for a list that cannot depend on open dimensions.
+    pub fn integers(&self, graph: &Graph, name: &str, n: usize) -> Result<Option<Vec<i64>>> {
+        let numbers = |list: Vec<Index>| list.iter().map(|index| fixed(index, &format!("`{name}`"))).collect();
+        self.indices(graph, name, n)?.map(numbers).transpose()
+    }
+}

@@ -1,0 +1,40 @@
+//! The table of operators. Each family's file has its rows, and turns attributes into calls of `ops`.
+
+mod constant;
+mod elementwise;
+mod movement;
+mod reduction;
+mod resize;
+mod window;
+
+use coco::Result;
+use ops::{Graph, Tensor};
+
+use crate::node::Node;
+use crate::proto;
+
+pub enum Row {
+    One(&'static str, fn(&mut Graph, &Node) -> Result<Tensor>),
+    Many(&'static str, fn(&mut Graph, &Node) -> Result<Vec<Tensor>>),
+}
+
+const STANDARD: &[&[Row]] =
+    &[constant::ROWS, elementwise::ROWS, movement::ROWS, reduction::ROWS, resize::ROWS, window::ROWS];
+
+pub fn is_standard(domain: &str) -> bool {
+    matches!(domain, "" | "ai.onnx")
+}
+
+pub fn find(node: &proto::Node) -> Option<&'static Row> {
+    let mut rows = STANDARD.iter().copied().flatten();
+    rows.find(|(Row::One(name, _) | Row::Many(name, _))| *name == node.op_type).filter(|_| is_standard(&node.domain))
+}
+
+impl Row {
+    pub fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+        match self {
+            Row::One(_, translate) => Ok(vec![translate(graph, node)?]),
+            Row::Many(_, translate) => translate(graph, node),
+        }
+    }
+}

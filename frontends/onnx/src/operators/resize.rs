@@ -1,0 +1,87 @@
+//! `Resize`, and `Upsample` before it.
+
+use coco::{Error, Index, Result};
+use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
+use ops::{Graph, Tensor, ensure, fixed};
+
+use super::Row::{self, One};
+use crate::node::{Node, required};
+
+pub const ROWS: &[Row] =
+    &[One("Upsample", upsample), One("Resize", |g, n| if n.opset < 11 { upsample(g, n) } else { resize(g, n) })];
+
+const TRANSFORMS: &[(&str, Transform)] = &[
+    ("half_pixel", Transform::HalfPixel),
+    ("half_pixel_symmetric", Transform::HalfPixelSymmetric),
+    ("pytorch_half_pixel", Transform::PytorchHalfPixel),
+    ("tf_half_pixel_for_nn", Transform::Centre),
+    ("align_corners", Transform::AlignCorners),
+    ("asymmetric", Transform::Asymmetric),
+];
+
+const ROUNDINGS: &[(&str, Rounding)] = &[
+    ("round_prefer_floor", Rounding::HalfDown),
+    ("round_prefer_ceil", Rounding::HalfUp),
+    ("floor", Rounding::Floor),
+    ("ceil", Rounding::Ceil),
+];
+
+fn method(node: &Node, rounding: Rounding, transform: Transform) -> Result<Resize> {
+    let method = node.choice("mode", &[("nearest", Method::Nearest(rounding)), ("linear", Method::Linear)])?;
+    Ok(Resize { method, transform, arithmetic: Arithmetic::Divides })
+}
+
+fn scales(graph: &Graph, scales: &Tensor) -> Result<Vec<f32>> {
+    Ok(graph.numbers(scales, "the scales")?.iter().map(|scale| scale.to_f64() as f32).collect())
+}
+
+fn scaled(sources: &[Index], scales: &[f32]) -> Result<Vec<Target>> {
+    ensure!(scales.len() == sources.len(), "{} scales do not suit {} axes", scales.len(), sources.len());
+    sources.iter().zip(scales).map(|(source, &scale)| Target::scaled(source, scale)).collect()
+}
+
+fn upsample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let scales = match node.optional(1) {
+        Some(list) => scales(graph, list)?,
+        None => required(node.floats("scales")?, "scales")?.to_vec(),
+    };
+    let x = node.input(0)?;
+    method(node, Rounding::ByDirection, Transform::Asymmetric)?.apply(graph, x, &scaled(&x.shape, &scales)?)
+}
+
+fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    if node.flag("antialias")? {
+        return Err(Error::unsupported("`antialias` is not supported"));
+    }
+    let (rounding, transform) =
+        (node.choice("nearest_mode", ROUNDINGS)?, node.choice("coordinate_transformation_mode", TRANSFORMS)?);
+    let x = node.input(0)?;
+    let axes = node.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| x.axes(axes))?;
+    let sources: Vec<Index> = axes.iter().map(|&axis| x.shape[axis].clone()).collect();
+    // Before opset 13, an empty tensor stands for the input that is not used.
+    let chosen = match [2, 3].map(|n| node.optional(n).filter(|list| !list.elements().is(0))) {
+        [Some(list), None] => scaled(&sources, &scales(graph, list)?)?,
+        [None, Some(list)] => sized(node, &sources, &graph.indices(list, "the sizes")?)?,
+        _ => return Err(Error::invalid("it needs either scales or sizes")),
+    };
+    let mut targets: Vec<Target> = x.shape.iter().map(Target::sized).collect();
+    axes.into_iter().zip(chosen).for_each(|(axis, target)| targets[axis] = target);
+    method(node, rounding, transform)?.apply(graph, x, &targets)
+}
+
+fn sized(node: &Node, sources: &[Index], sizes: &[Index]) -> Result<Vec<Target>> {
+    ensure!(sizes.len() == sources.len(), "{} sizes do not suit {} axes", sizes.len(), sources.len());
+    let policies: [(&str, Option<fn(f32, f32) -> f32>); 3] =
+        [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
+    let Some(pick) = node.choice("keep_aspect_ratio_policy", &policies)? else {
+        return Ok(sizes.iter().map(Target::sized).collect());
+    };
+    let numbers =
+        |list: &[Index]| list.iter().map(|n| Ok(fixed(n, "an aspect ratio")? as f32)).collect::<Result<Vec<_>>>();
+    let sources = numbers(sources)?;
+    let scale = numbers(sizes)?.iter().zip(&sources).map(|(size, source)| size / source).reduce(pick).unwrap_or(1.0);
+    Ok(sources
+        .iter()
+        .map(|source| Target { extent: ((source * scale).round() as i64).into(), scale: Some(scale) })
+        .collect())
+}

@@ -1,0 +1,85 @@
+//! The activation functions of neural networks.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+
+use coco::{Expr, Op, Result};
+
+use crate::elementwise::{by_sign, map, number, real};
+use crate::graph::{Graph, Tensor};
+
+/// An infinite bound is left out.
+fn clamped(x: Expr, low: f64, high: f64) -> Expr {
+    [(Op::Max, low, f64::NEG_INFINITY), (Op::Min, high, f64::INFINITY)]
+        .into_iter()
+        .fold(x, |x, (op, bound, none)| if bound == none { x } else { Expr::apply(op, [x.clone(), number(&x, bound)]) })
+}
+
+fn ramp(x: Expr, slope: f64, offset: f64) -> Expr {
+    clamped(x.clone() * number(&x, slope) + number(&x, offset), 0.0, 1.0)
+}
+
+/// `log(1 + exp(x))`, in a form that does not overflow.
+fn smooth_ramp(x: Expr) -> Expr {
+    let small = Expr::apply(Op::Exp, [-Expr::apply(Op::Abs, [x.clone()])]);
+    Expr::apply(Op::Log, [small + number(&x, 1)]) + clamped(x, 0.0, f64::INFINITY)
+}
+
+pub fn clamp(graph: &mut Graph, x: &Tensor, low: f64, high: f64) -> Result<Tensor> {
+    map(graph, Op::Max, [x], |[x]| clamped(x, low, high))
+}
+
+pub fn relu(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    clamp(graph, x, 0.0, f64::INFINITY)
+}
+
+pub fn leaky_relu(graph: &mut Graph, x: &Tensor, slope: f32) -> Result<Tensor> {
+    real(graph, x, |x| by_sign(&x, x.clone() * number(&x, slope), x.clone()))
+}
+
+pub fn prelu(graph: &mut Graph, x: &Tensor, slope: &Tensor) -> Result<Tensor> {
+    map(graph, Op::Mul, [x, slope], |[x, slope]| by_sign(&x, x.clone() * slope, x.clone()))
+}
+
+/// With a `scale` other than 1, it is SELU.
+pub fn elu(graph: &mut Graph, x: &Tensor, alpha: f32, scale: f32) -> Result<Tensor> {
+    real(graph, x, |x| {
+        let negative = (Expr::apply(Op::Exp, [x.clone()]) - number(&x, 1)) * number(&x, alpha);
+        by_sign(&x, negative, x.clone()) * number(&x, scale)
+    })
+}
+
+pub fn sigmoid(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    real(graph, x, |x| number(&x, 1) / (number(&x, 1) + Expr::apply(Op::Exp, [-x])))
+}
+
+pub fn hard_sigmoid(graph: &mut Graph, x: &Tensor, slope: f32, offset: f32) -> Result<Tensor> {
+    real(graph, x, |x| ramp(x, slope.into(), offset.into()))
+}
+
+pub fn hard_swish(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    real(graph, x, |x| x.clone() * ramp(x, 1.0 / 6.0, 0.5))
+}
+
+pub fn softplus(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    real(graph, x, smooth_ramp)
+}
+
+pub fn softsign(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    real(graph, x, |x| x.clone() / (number(&x, 1) + Expr::apply(Op::Abs, [x])))
+}
+
+pub fn mish(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    real(graph, x, |x| x.clone() * Expr::apply(Op::Tanh, [smooth_ramp(x)]))
+}
+
+pub fn gelu(graph: &mut Graph, x: &Tensor, approximate: bool) -> Result<Tensor> {
+    real(graph, x, |x| {
+        let step = if approximate {
+            let cubic = x.clone() + x.clone() * x.clone() * x.clone() * number(&x, 0.044715);
+            Expr::apply(Op::Tanh, [cubic * number(&x, FRAC_2_PI.sqrt())])
+        } else {
+            Expr::apply(Op::Erf, [x.clone() * number(&x, FRAC_1_SQRT_2)])
+        };
+        x.clone() * number(&x, 0.5) * (step + number(&x, 1))
+    })
+}

@@ -1,0 +1,55 @@
+//! Stretches axes of extent 1, as NumPy does.
+
+use coco::{Index, Result};
+
+use crate::graph::{Graph, Tensor};
+
+/// The shape that all of these stretch to.
+pub(crate) fn common_shape(graph: &Graph, shapes: &[&[Index]]) -> Vec<Index> {
+    let mut common = vec![Index::ONE; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
+    for shape in shapes {
+        for (kept, extent) in common.iter_mut().rev().zip(shape.iter().rev()) {
+            *kept = match () {
+                _ if extent.is(1) || graph.equal(kept, extent) || never_one(graph, kept) => continue,
+                _ if kept.is(1) || never_one(graph, extent) => extent.clone(),
+                _ => graph.ranges.simplify(&kept.greater(extent)),
+            };
+        }
+    }
+    common
+}
+
+pub(crate) fn never_one(graph: &Graph, extent: &Index) -> bool {
+    extent.is(0) || graph.ranges.less(&Index::ONE, extent)
+}
+
+/// The coordinates in `shape` for the axes of `target`, to which it must stretch.
+pub(crate) fn coordinates(graph: &mut Graph, shape: &[Index], target: &[Index]) -> Result<Vec<Index>> {
+    let fault = format!("shape {shape:?} does not broadcast to {target:?}");
+    ensure!(shape.len() <= target.len(), "{fault}");
+    let coordinate = |(extent, axis): (&Index, usize)| {
+        if extent.is(1) {
+            return Ok(Index::ZERO);
+        }
+        if graph.equal(extent, &target[axis]) || never_one(graph, extent) || target[axis].is(1) {
+            graph.require_equal(extent, &target[axis], &fault)?;
+            return Ok(Index::axis(axis));
+        }
+        let stride = (extent - 1).lesser(1);
+        graph.require_equal(&((extent - &target[axis]) * &stride), &Index::ZERO, &fault)?;
+        Ok(Index::axis(axis) * stride)
+    };
+    shape.iter().zip(target.len() - shape.len()..).map(coordinate).collect()
+}
+
+/// Stretches the tensor to exactly this shape.
+pub fn to(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
+    let from = coordinates(graph, &x.shape, shape)?;
+    graph.view(x, shape, from)
+}
+
+/// Stretches the tensor as if it met another of this shape.
+pub fn expand(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
+    let shape = common_shape(graph, &[&x.shape, shape]);
+    to(graph, x, &shape)
+}

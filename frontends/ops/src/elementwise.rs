@@ -1,0 +1,130 @@
+//! Arithmetic, comparison and logic on each element, with broadcasting.
+
+use coco::index::map;
+use coco::{Error, Expr, Op, Result, Type};
+
+use crate::broadcast;
+use crate::graph::{Graph, Tensor};
+
+/// The one type that all the operands must have.
+pub(crate) fn common_type<'a>(operands: impl IntoIterator<Item = &'a Tensor>) -> Result<Type> {
+    let types: Vec<Type> = operands.into_iter().map(|operand| operand.ty).collect();
+    let Some(&ty) = types.first() else { return Err(Error::invalid("it has no operands")) };
+    match types.iter().find(|other| **other != ty) {
+        Some(other) => Err(Error::invalid(format!("its operands mix {ty} and {other} elements"))),
+        None => Ok(ty),
+    }
+}
+
+/// Refuses a type on which `op` is not defined. `Op::Exp` stands for floats, and `Op::Add` for all numbers.
+pub(crate) fn check_type(ty: Type, op: Op) -> Result<Type> {
+    let result = op.result(&vec![ty.computed(); op.arity()]);
+    result.map(|_| ty).ok_or_else(|| Error::unsupported(format!("it is not supported on {ty} elements")))
+}
+
+/// The operands' stored elements, at the axes of their common shape.
+fn combine(graph: &mut Graph, operands: &[&Tensor], value: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Tensor> {
+    let shape = broadcast::common_shape(graph, &operands.iter().map(|each| &each.shape[..]).collect::<Vec<_>>());
+    let mut elements = Vec::new();
+    for operand in operands {
+        let at = broadcast::coordinates(graph, &operand.shape, &shape)?;
+        elements.push(graph.load(operand, at));
+    }
+    graph.compute(&shape, value(elements))
+}
+
+/// Applies `value` to operands of one type, on which `like` must be defined.
+pub(crate) fn map<const N: usize>(
+    graph: &mut Graph,
+    like: Op,
+    operands: [&Tensor; N],
+    value: impl FnOnce([Expr; N]) -> Expr,
+) -> Result<Tensor> {
+    let ty = check_type(common_type(operands)?, like)?;
+    combine(graph, &operands, |elements| {
+        let result = value(std::array::from_fn(|n| elements[n].clone().cast(ty.computed())));
+        if result.ty() == ty.computed() { result.cast(ty) } else { result }
+    })
+}
+
+/// Applies a function of floats.
+pub(crate) fn real(graph: &mut Graph, x: &Tensor, value: impl FnOnce(Expr) -> Expr) -> Result<Tensor> {
+    map(graph, Op::Exp, [x], |[x]| value(x))
+}
+
+/// The number in the type of `like`.
+pub(crate) fn number(like: &Expr, value: impl Into<f64>) -> Expr {
+    Expr::number(like.ty(), value.into())
+}
+
+/// `negative` where `x` is below zero, and otherwise `other`.
+pub(crate) fn by_sign(x: &Expr, negative: Expr, other: Expr) -> Expr {
+    Expr::apply(Op::Select, [Expr::apply(Op::Lt, [x.clone(), number(x, 0)]), negative, other])
+}
+
+pub fn unary(graph: &mut Graph, op: Op, x: &Tensor) -> Result<Tensor> {
+    map(graph, op, [x], |operands| Expr::apply(op, operands))
+}
+
+pub fn binary(graph: &mut Graph, op: Op, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    map(graph, op, [a, b], |operands| Expr::apply(op, operands))
+}
+
+/// Combines any number of operands, from the left.
+pub fn fold(graph: &mut Graph, op: Op, operands: &[&Tensor]) -> Result<Tensor> {
+    common_type(operands.iter().copied())?;
+    operands[1..].iter().try_fold(operands[0].clone(), |total, operand| binary(graph, op, &total, operand))
+}
+
+pub fn mean(graph: &mut Graph, operands: &[&Tensor]) -> Result<Tensor> {
+    let sum = fold(graph, Op::Add, operands)?;
+    real(graph, &sum, |sum| sum.clone() / number(&sum, operands.len() as f64))
+}
+
+pub fn cast(graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
+    if x.ty == ty {
+        return Ok(x.clone());
+    }
+    graph.compute(&x.shape, graph.load(x, map::identity(x.rank())).cast(ty))
+}
+
+pub fn select(graph: &mut Graph, condition: &Tensor, yes: &Tensor, no: &Tensor) -> Result<Tensor> {
+    ensure!(condition.ty == Type::Bool, "the condition has {} elements", condition.ty);
+    common_type([yes, no])?;
+    combine(graph, &[condition, yes, no], |operands| Expr::apply(Op::Select, operands))
+}
+
+/// The exponent may have another type. The commonest ones need no logarithm.
+pub fn pow(graph: &mut Graph, base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
+    let exponent = cast(graph, exponent, base.ty)?;
+    map(graph, Op::Pow, [base, &exponent], |[x, y]| match y.as_const().map(|y| y.to_f64()) {
+        Some(2.0) => x.clone() * x,
+        Some(3.0) => x.clone() * x.clone() * x,
+        _ => Expr::apply(Op::Pow, [x, y]),
+    })
+}
+
+pub fn square(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    map(graph, Op::Mul, [x], |[x]| x.clone() * x)
+}
+
+pub fn squared_difference(graph: &mut Graph, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let difference = binary(graph, Op::Sub, a, b)?;
+    square(graph, &difference)
+}
+
+pub fn reciprocal(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    real(graph, x, |x| number(&x, 1) / x)
+}
+
+pub fn rsqrt(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    real(graph, x, |x| number(&x, 1) / Expr::apply(Op::Sqrt, [x]))
+}
+
+/// Zero and NaN stay as they are.
+pub fn sign(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    map(graph, Op::Add, [x], |[x]| {
+        let positive = Expr::apply(Op::Lt, [number(&x, 0), x.clone()]);
+        by_sign(&x, number(&x, -1), Expr::apply(Op::Select, [positive, number(&x, 1), x.clone()]))
+    })
+}

@@ -1,0 +1,349 @@
+//! Builds one coco function. Every operator is made of [`Graph::compute`], [`Graph::reduce`] and [`Graph::assemble`].
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use coco::expr::{Access, Form, Guard, Load, Lookup};
+use coco::index::map;
+use coco::{
+    Accumulator, Bag, BagId, Constraint, Error, Eval, Expr, Function, Index, Instr, Object, ObjectId, Op, Port, Ranges,
+    Relation, Result, Role, Scalar, Source, Type, Work,
+};
+
+use crate::element::Element;
+
+/// The most axes that a tensor may have.
+const RANK_LIMIT: usize = 32;
+/// No machine addresses this many bytes, and offsets below it cannot overflow.
+pub(crate) const SIZE_LIMIT: i64 = 1 << 48;
+/// The most atoms in an extent. It keeps proofs about extents quick.
+pub(crate) const FORMULA_LIMIT: usize = 400;
+
+/// A whole bag.
+#[derive(Clone, Debug)]
+pub struct Tensor {
+    pub(crate) object: ObjectId,
+    pub ty: Type,
+    pub shape: Vec<Index>,
+}
+
+impl Tensor {
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    pub fn elements(&self) -> Index {
+        Index::product(&self.shape)
+    }
+
+    /// The axis with this number, where negative ones count from the end.
+    pub fn axis(&self, axis: i64) -> Result<usize> {
+        axis_of(axis, self.rank())
+    }
+
+    /// As [`Tensor::axis`], for axes that must differ.
+    pub fn axes(&self, axes: &[i64]) -> Result<Vec<usize>> {
+        axes_of(axes, self.rank())
+    }
+
+    pub fn expect_rank(&self, rank: usize, what: &str) -> Result<&Self> {
+        ensure!(self.rank() == rank, "{what} has shape {:?}, but needs {rank} axes", self.shape);
+        Ok(self)
+    }
+
+    /// Gives `fill` wherever the indices fall outside the tensor.
+    pub(crate) fn load_or(&self, indices: Vec<Index>, fill: Scalar, guarded: impl IntoIterator<Item = usize>) -> Expr {
+        let guard = |axis: usize| Guard { index: indices[axis].clone(), extent: self.shape[axis].clone() };
+        let guards = guarded.into_iter().map(guard).collect();
+        let access = Access { object: self.object, indices };
+        Expr::new(Form::Load(Load { access, guards, fill, lookups: Vec::new() }))
+    }
+
+    /// Loads at indices that use `Var::Lookup`.
+    pub(crate) fn look_up(&self, indices: Vec<Index>, lookups: Vec<Lookup>) -> Expr {
+        let access = Access { object: self.object, indices };
+        Expr::new(Form::Load(Load { access, guards: Vec::new(), fill: Scalar::zero(self.ty), lookups }))
+    }
+}
+
+pub(crate) fn axis_of(axis: i64, rank: usize) -> Result<usize> {
+    let count = rank as i64;
+    ensure!((-count..count).contains(&axis), "there is no axis {axis} in a tensor of rank {rank}");
+    Ok(axis.rem_euclid(count) as usize)
+}
+
+pub(crate) fn axes_of(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let found: Vec<usize> = axes.iter().map(|&axis| axis_of(axis, rank)).collect::<Result<_>>()?;
+    ensure!((1..found.len()).all(|n| !found[..n].contains(&found[n])), "the axes {axes:?} name one axis twice");
+    Ok(found)
+}
+
+/// One Copy of [`Graph::assemble`]. Both maps are in terms of the axes of `shape`.
+pub(crate) struct Part<'a> {
+    pub source: &'a Tensor,
+    pub shape: Vec<Index>,
+    pub from: Vec<Index>,
+    pub into: Vec<Index>,
+}
+
+impl Part<'_> {
+    pub fn whole(source: &Tensor, into: Vec<Index>) -> Part<'_> {
+        Part { source, shape: source.shape.clone(), from: map::identity(source.rank()), into }
+    }
+}
+
+pub struct Graph {
+    pub(crate) function: Function,
+    pub(crate) ranges: Ranges,
+    /// The node that is being translated, as `Operator name`.
+    node: String,
+    /// The elements of small tensors that follow from the open dimensions alone.
+    pub(crate) symbolic: BTreeMap<BagId, Vec<Element>>,
+    /// The Evals that make those tensors real, until something reads them.
+    deferred: BTreeMap<BagId, Instr>,
+}
+
+impl Graph {
+    /// The function has its name and open dimensions, and nothing else yet.
+    pub(crate) fn new(function: Function) -> Graph {
+        let ranges = function.ranges();
+        Graph { function, ranges, node: String::new(), symbolic: BTreeMap::new(), deferred: BTreeMap::new() }
+    }
+
+    /// Translates one node. Its instructions, constraints and errors all carry its name.
+    pub fn node<T>(&mut self, operator: &str, name: &str, build: impl FnOnce(&mut Graph) -> Result<T>) -> Result<T> {
+        self.node = format!("{operator} {name}");
+        build(self).map_err(|error| error.within(&self.node))
+    }
+
+    /// Records which tensor of the model this is.
+    pub fn name(&mut self, tensor: &Tensor, name: &str) {
+        self.function[tensor.object].source.get_or_insert_with(|| Source { name: name.into(), quantisation: None });
+    }
+
+    pub(crate) fn input(&mut self, name: &str, ty: Type, shape: &[Index]) -> Result<Tensor> {
+        let tensor = self.allocate(ty, shape, Role::Input)?;
+        self.name(&tensor, name);
+        let bag = self.function[tensor.object].bag;
+        self.function.inputs.push(Port { name: name.into(), bag, quantisation: None });
+        Ok(tensor)
+    }
+
+    pub fn output(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
+        self.node("output", name, |graph| {
+            let into = graph.allocate(tensor.ty, &tensor.shape, Role::Output)?.object;
+            graph.emit(Work::Copy { from: tensor.object, into });
+            let bag = graph.function[into].bag;
+            graph.function.outputs.push(Port { name: name.into(), bag, quantisation: None });
+            Ok(())
+        })
+    }
+
+    pub fn finish(self) -> Function {
+        self.function
+    }
+
+    /// The bytes are row-major and little-endian, and are not copied.
+    pub fn constant(&mut self, ty: Type, shape: &[i64], data: Bytes) -> Result<Tensor> {
+        let size = data.len();
+        let tensor = self.allocate(ty, &extents(shape), Role::Constant(data))?;
+        let needed = tensor.elements() * ty.bytes() as i64;
+        ensure!(needed.is(size as i64), "it holds {size} bytes, but {ty} elements of shape {shape:?} need {needed}");
+        Ok(tensor)
+    }
+
+    /// A constant of these values, which have the type `ty`.
+    pub fn list(&mut self, ty: Type, shape: &[i64], values: impl IntoIterator<Item = Scalar>) -> Result<Tensor> {
+        let data = values.into_iter().flat_map(|value| value.bits().to_le_bytes().into_iter().take(ty.bytes()));
+        self.constant(ty, shape, data.collect())
+    }
+
+    pub fn scalar(&mut self, ty: Type, value: f64) -> Result<Tensor> {
+        self.list(ty, &[], [Scalar::from_f64(ty, value)])
+    }
+
+    fn allocate(&mut self, ty: Type, shape: &[Index], role: Role) -> Result<Tensor> {
+        let shape = self.checked(ty, shape)?;
+        let bag = self.function.add_bag(Bag::new(ty, shape.clone(), role));
+        Ok(Tensor { object: self.function.add_whole(bag), ty, shape })
+    }
+
+    /// The shape in its simplest form, if a tensor can have it.
+    pub(crate) fn checked(&mut self, ty: Type, shape: &[Index]) -> Result<Vec<Index>> {
+        if shape.len() > RANK_LIMIT {
+            return Err(Error::unsupported(format!("a tensor has {} axes; the limit is {RANK_LIMIT}", shape.len())));
+        }
+        if shape.iter().any(|extent| extent.size() > FORMULA_LIMIT) {
+            return Err(Error::unsupported(
+                "a shape depends too intricately on open dimensions; fix them with --shape",
+            ));
+        }
+        let shape = self.ranges.simplify_all(shape);
+        let least = shape.iter().map(|extent| self.ranges.bounds(extent).0.max(1));
+        let size = least.fold(ty.bytes() as i64, i64::saturating_mul);
+        ensure!(size < SIZE_LIMIT, "a tensor of shape {shape:?} is too large for any machine");
+        for extent in &shape {
+            self.require_order(&Index::ZERO, extent, "an extent is negative")?;
+        }
+        Ok(shape)
+    }
+
+    /// Whether the two are equal in every run that is accepted.
+    pub fn equal(&self, a: &Index, b: &Index) -> bool {
+        let required = |difference: Index| {
+            self.function.constraints.iter().any(|each| each.relation == Relation::Zero && each.index == difference)
+        };
+        self.ranges.equal(a, b) || required(a - b) || required(b - a)
+    }
+
+    /// Refuses the model if the two cannot be equal, and otherwise any run in which they differ.
+    pub fn require_equal(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
+        ensure!(!self.ranges.less(a, b) && !self.ranges.less(b, a), "{fault} ({a} against {b})");
+        if !self.equal(a, b) {
+            self.constrain(a - b, Relation::Zero, fault);
+        }
+        Ok(())
+    }
+
+    /// As [`Graph::require_equal`], for `a <= b`.
+    pub fn require_order(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
+        ensure!(!self.ranges.less(b, a), "{fault} ({b} is less than {a})");
+        if !self.ranges.nonnegative(&(b - a)) {
+            self.constrain(b - a, Relation::NotNegative, fault);
+        }
+        Ok(())
+    }
+
+    fn constrain(&mut self, index: Index, relation: Relation, fault: &str) {
+        let constraints = &mut self.function.constraints;
+        if !constraints.iter().any(|each| each.index == index && each.relation == relation) {
+            constraints.push(Constraint { index, relation, message: format!("{}: {fault}", self.node) });
+        }
+    }
+
+    /// An element, in its stored type. A tensor of one known element needs no load.
+    pub(crate) fn load(&self, tensor: &Tensor, indices: Vec<Index>) -> Expr {
+        let only = tensor.elements().is(1).then(|| self.element(tensor.object, 0)).flatten();
+        only.map_or_else(|| Expr::load(tensor.object, indices, tensor.ty), |element| element.expr())
+    }
+
+    /// An element, in the type that arithmetic happens in.
+    pub(crate) fn read(&self, tensor: &Tensor, indices: Vec<Index>) -> Expr {
+        self.load(tensor, indices).cast(tensor.ty.computed())
+    }
+
+    /// A tensor whose element at the axes of `shape` is `value`.
+    pub(crate) fn compute(&mut self, shape: &[Index], value: Expr) -> Result<Tensor> {
+        self.evaluate(shape, Vec::new(), Vec::new(), value)
+    }
+
+    /// Combines `term` over the axes of `reduction`, which follow those of `shape`, and gives the total to `finish`.
+    pub(crate) fn reduce(
+        &mut self,
+        shape: &[Index],
+        reduction: Vec<Index>,
+        op: Op,
+        term: Expr,
+        finish: impl FnOnce(Expr) -> Expr,
+    ) -> Result<Tensor> {
+        let (ty, total) = (term.ty(), Expr::acc(0, term.ty()));
+        let identity = op.identity(ty).filter(|_| op.result(&[ty, ty]).is_some());
+        let init = Expr::constant(identity.ok_or_else(|| Error::invalid(format!("it does not take {ty} elements")))?);
+        if self.checked(ty, &reduction)?.iter().any(|extent| extent.is(0)) {
+            return self.compute(shape, finish(init));
+        }
+        if reduction.is_empty() {
+            return self.compute(shape, finish(term));
+        }
+        let update = Expr::apply(op, [total.clone(), term]);
+        self.evaluate(shape, reduction, vec![Accumulator { init, update }], finish(total))
+    }
+
+    fn evaluate(
+        &mut self,
+        shape: &[Index],
+        reduction: Vec<Index>,
+        accumulators: Vec<Accumulator>,
+        value: Expr,
+    ) -> Result<Tensor> {
+        let (ty, shape) = (value.ty(), self.checked(value.ty(), shape)?);
+        if let Some(elements) = self.known_results(&shape, &reduction, &accumulators, &value) {
+            return self.known(ty, &shape, elements);
+        }
+        let result = self.allocate(ty, &shape, Role::Temporary)?;
+        let mut eval = Eval::new(&self.function, result.object, value).reducing(reduction, accumulators);
+        let ranges = eval.ranges(&self.ranges);
+        eval.exprs_mut().for_each(|expr| *expr = expr.map_indices(&|index| ranges.simplify(index)));
+        eval.replace_loads(|load| {
+            let mut load = load.clone();
+            load.guards.retain(|guard| !ranges.within(&guard.index, &guard.extent));
+            if load.guards.is_empty() {
+                load.fill = Scalar::zero(load.fill.ty());
+            }
+            Some(Expr::new(Form::Load(load)))
+        });
+        self.emit(Work::Eval(eval));
+        Ok(result)
+    }
+
+    /// A tensor whose element at the axes of `shape` is that of `source` at `from`.
+    pub(crate) fn view(&mut self, source: &Tensor, shape: &[Index], from: Vec<Index>) -> Result<Tensor> {
+        let part = Part { source, shape: shape.to_vec(), from, into: map::identity(shape.len()) };
+        self.assemble(source.ty, shape, vec![part])
+    }
+
+    /// A tensor that the parts fill exactly.
+    pub(crate) fn assemble(&mut self, ty: Type, shape: &[Index], mut parts: Vec<Part>) -> Result<Tensor> {
+        let shape = self.checked(ty, shape)?;
+        parts.iter_mut().for_each(|part| part.shape = self.ranges.simplify_all(&part.shape));
+        parts.retain(|part| !part.shape.iter().any(|extent| extent.is(0)));
+        if let Some(elements) = self.known_parts(&shape, &parts) {
+            return self.known(ty, &shape, elements);
+        }
+        let result = self.allocate(ty, &shape, Role::Temporary)?;
+        for part in parts {
+            let from = self.object(part.source, &part.shape, &part.from);
+            let into = self.object(&result, &part.shape, &part.into);
+            self.emit(Work::Copy { from, into });
+        }
+        Ok(result)
+    }
+
+    fn object(&mut self, tensor: &Tensor, shape: &[Index], map: &[Index]) -> ObjectId {
+        if shape == tensor.shape && map == map::identity(shape.len()) {
+            return tensor.object;
+        }
+        let (bag, map) = (self.function[tensor.object].bag, self.ranges.with_axes(shape).simplify_all(map));
+        self.function.add_object(Object { bag, shape: shape.to_vec(), map, source: None })
+    }
+
+    /// A tensor of a fixed shape, with these elements.
+    pub(crate) fn known(&mut self, ty: Type, shape: &[Index], elements: Vec<Element>) -> Result<Tensor> {
+        if let Some(values) = elements.iter().map(Element::number).collect::<Option<Vec<_>>>() {
+            return self.list(ty, &shape.iter().map(Index::constant).collect::<Vec<_>>(), values);
+        }
+        let result = self.allocate(ty, shape, Role::Temporary)?;
+        let number = Expr::index(map::flatten(&map::identity(shape.len()), shape));
+        let value = elements.iter().enumerate().skip(1).fold(elements[0].expr(), |earlier, (n, element)| {
+            let here = Expr::apply(Op::Eq, [number.clone(), Expr::constant(n as i64)]);
+            Expr::apply(Op::Select, [here, element.expr(), earlier])
+        });
+        let work = Work::Eval(Eval::new(&self.function, result.object, value));
+        let bag = self.function[result.object].bag;
+        self.deferred.insert(bag, Instr { work, nodes: vec![self.node.clone()] });
+        self.symbolic.insert(bag, elements);
+        Ok(result)
+    }
+
+    fn emit(&mut self, work: Work) {
+        let instr = Instr { work, nodes: vec![self.node.clone()] };
+        for bag in instr.reads(&self.function) {
+            self.function.body.extend(self.deferred.remove(&bag));
+        }
+        self.function.body.push(instr);
+    }
+}
+
+pub fn extents(numbers: &[i64]) -> Vec<Index> {
+    numbers.iter().map(|&number| number.into()).collect()
+}

@@ -1,0 +1,135 @@
+//! Evaluates small tensors during import, so that the shapes which exporters compute become extents.
+
+use coco::expr::{Form, Load};
+use coco::index::{Var, map};
+use coco::{Accumulator, Error, Expr, Index, ObjectId, Result, Scalar};
+
+use crate::element::Element;
+use crate::graph::{Graph, Part, Tensor};
+
+/// The most elements that are followed: a padding for eight axes. Larger constants are left to the passes.
+const SMALL: i64 = 16;
+
+/// Every coordinate of a small fixed shape, row-major.
+fn points(shape: &[Index]) -> Option<Vec<Vec<Index>>> {
+    shape.iter().all(|extent| extent.fixed().is_some()).then_some(())?;
+    let count = Index::product(shape).fixed().filter(|count| *count <= SMALL)?;
+    Some((0..count).map(|number| map::unflatten(&number.into(), shape)).collect())
+}
+
+impl Graph {
+    /// The values of an integer tensor that holds extents, such as the shape of a reshape.
+    pub fn indices(&self, tensor: &Tensor, what: &str) -> Result<Vec<Index>> {
+        ensure!(tensor.ty.is_integer(), "{what} must be integers, not {}", tensor.ty);
+        let elements = self.elements(tensor, what)?.into_iter();
+        elements.map(|each| each.index().ok_or_else(|| Error::invalid(format!("{what} is too large")))).collect()
+    }
+
+    /// The values of a tensor that does not even depend on open dimensions.
+    pub fn numbers(&self, tensor: &Tensor, what: &str) -> Result<Vec<Scalar>> {
+        let numbers = self.elements(tensor, what)?.iter().map(Element::number).collect::<Option<_>>();
+        numbers.ok_or_else(|| depends_on_dimensions(what))
+    }
+
+    pub fn integers(&self, tensor: &Tensor, what: &str) -> Result<Vec<i64>> {
+        self.indices(tensor, what)?.iter().map(|index| fixed(index, what)).collect()
+    }
+
+    pub fn integer(&self, tensor: &Tensor, what: &str) -> Result<i64> {
+        ensure!(tensor.elements().is(1), "{what} must be one number, but has shape {:?}", tensor.shape);
+        Ok(self.integers(tensor, what)?[0])
+    }
+
+    fn elements(&self, tensor: &Tensor, what: &str) -> Result<Vec<Element>> {
+        let elements = |count| (0..count).map(|number| self.element(tensor.object, number)).collect();
+        tensor.elements().fixed().and_then(elements).ok_or_else(|| {
+            Error::unsupported(format!("{what} must follow from constants and shapes, not be computed at run time"))
+        })
+    }
+
+    /// The element of a whole object with this row-major number, if it is known.
+    pub(crate) fn element(&self, object: ObjectId, number: i64) -> Option<Element> {
+        let (bag, number) = (self.function[object].bag, usize::try_from(number).ok()?);
+        let ty = self.function[bag].ty;
+        match self.function[bag].constant() {
+            Some(data) => {
+                data.chunks_exact(ty.bytes()).nth(number).map(|bytes| Element::Number(Scalar::read(ty, bytes)))
+            }
+            None => self.symbolic.get(&bag)?.get(number).cloned(),
+        }
+    }
+
+    fn element_at(&self, object: ObjectId, coordinates: &[Index]) -> Option<Element> {
+        self.element(object, map::flatten(coordinates, &self.function[object].shape).fixed()?)
+    }
+
+    pub(crate) fn known_parts(&self, shape: &[Index], parts: &[Part]) -> Option<Vec<Element>> {
+        let mut elements = vec![None; points(shape)?.len()];
+        for part in parts {
+            for point in points(&part.shape)? {
+                let number = map::flatten(&map::apply(&part.into, &point), shape).fixed()?;
+                *elements.get_mut(number as usize)? =
+                    self.element_at(part.source.object, &map::apply(&part.from, &point));
+            }
+        }
+        elements.into_iter().collect()
+    }
+
+    pub(crate) fn known_results(
+        &self,
+        shape: &[Index],
+        reduction: &[Index],
+        accumulators: &[Accumulator],
+        value: &Expr,
+    ) -> Option<Vec<Element>> {
+        let result = |point: Vec<Index>| {
+            let starts = accumulators.iter().map(|each| self.value(&each.init, &point, &[]));
+            let mut totals: Vec<Element> = starts.collect::<Option<_>>()?;
+            for step in points(reduction)? {
+                let axes = [&point[..], &step].concat();
+                totals =
+                    accumulators.iter().map(|each| self.value(&each.update, &axes, &totals)).collect::<Option<_>>()?;
+            }
+            self.value(value, &point, &totals)
+        };
+        points(shape)?.into_iter().map(result).collect()
+    }
+
+    /// The expression's value where its axes and accumulators are these.
+    pub(crate) fn value(&self, expr: &Expr, axes: &[Index], totals: &[Element]) -> Option<Element> {
+        match expr.form() {
+            Form::Const(value) => Some(Element::Number(*value)),
+            Form::Index(index) => Some(Element::integer(expr.ty(), index.at(axes))),
+            Form::Acc(n, _) => totals.get(*n).cloned(),
+            Form::Load(load) => self.loaded(load, axes, totals),
+            Form::Apply(op, operands) => {
+                let operands = operands.iter().map(|operand| self.value(operand, axes, totals));
+                Element::apply(*op, &operands.collect::<Option<Vec<_>>>()?, &self.ranges)
+            }
+        }
+    }
+
+    fn loaded(&self, load: &Load, axes: &[Index], totals: &[Element]) -> Option<Element> {
+        let lookups = load.lookups.iter().map(|lookup| {
+            self.value(&lookup.value, axes, totals)?.index().filter(|index| self.ranges.within(index, &lookup.extent))
+        });
+        let lookups: Vec<Index> = lookups.collect::<Option<_>>()?;
+        let looked_up = |var| if let Var::Lookup(n) = var { Some(lookups[n].clone()) } else { None };
+        let load = load.map_indices(&|index| index.at(axes).substitute(&looked_up));
+        for guard in &load.guards {
+            if !(0..guard.extent.fixed()?).contains(&guard.index.fixed()?) {
+                return Some(Element::Number(load.fill));
+            }
+        }
+        self.element_at(load.access.object, &load.access.indices)
+    }
+}
+
+/// The number that an index must be.
+pub fn fixed(index: &Index, what: &str) -> Result<i64> {
+    index.fixed().ok_or_else(|| depends_on_dimensions(what))
+}
+
+fn depends_on_dimensions(what: &str) -> Error {
+    Error::unsupported(format!("{what} cannot depend on open dimensions; fix them with --shape or --dim"))
+}

@@ -1,0 +1,61 @@
+//! Products of matrices.
+
+use coco::{Expr, Index, Op, Result};
+
+use crate::broadcast;
+use crate::elementwise::{check_type, common_type, number};
+use crate::graph::{Graph, Tensor};
+
+/// `alpha * a * b + beta * addend`.
+#[derive(Clone, Copy, Debug)]
+pub struct Product<'a> {
+    /// Whether each operand's last two axes are swapped.
+    pub transposed: [bool; 2],
+    pub alpha: f32,
+    pub beta: f32,
+    pub addend: Option<&'a Tensor>,
+}
+
+impl Default for Product<'_> {
+    fn default() -> Self {
+        Product { transposed: [false; 2], alpha: 1.0, beta: 1.0, addend: None }
+    }
+}
+
+/// An operand's batch axes, the extent that it keeps (a vector keeps none), and the extent that is summed over.
+fn parts(x: &Tensor, summed_last: bool) -> Result<(&[Index], Option<&Index>, &Index)> {
+    match &x.shape[..] {
+        [] => Err(coco::Error::invalid("an operand is a scalar")),
+        [depth] => Ok((&[], None, depth)),
+        [batch @ .., kept, depth] if summed_last => Ok((batch, Some(kept), depth)),
+        [batch @ .., depth, kept] => Ok((batch, Some(kept), depth)),
+    }
+}
+
+/// As NumPy's `matmul`: leading axes broadcast, and a vector is a matrix whose other axis is dropped again.
+pub fn mat_mul(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Result<Tensor> {
+    let ty = check_type(common_type([a, b].into_iter().chain(product.addend))?, Op::Mul)?;
+    if product.alpha != 1.0 || product.beta != 1.0 {
+        check_type(ty, Op::Exp)?;
+    }
+    let summed_last = [!product.transposed[0], product.transposed[1]];
+    let ((a_batch, rows, depth), (b_batch, columns, other)) = (parts(a, summed_last[0])?, parts(b, summed_last[1])?);
+    graph.require_equal(depth, other, "the operands differ along the axis that is summed over")?;
+    let batch = broadcast::common_shape(graph, &[a_batch, b_batch]);
+    let shape: Vec<Index> = batch.iter().chain(rows).chain(columns).cloned().collect();
+
+    let mut element = |x: &Tensor, own_batch: &[Index], kept: Option<usize>, summed_last: bool| {
+        let mut at = broadcast::coordinates(graph, own_batch, &batch)?;
+        at.extend(kept.map(Index::axis));
+        at.insert(if summed_last { at.len() } else { own_batch.len() }, Index::axis(shape.len()));
+        Ok::<_, coco::Error>(graph.read(x, at))
+    };
+    let left = element(a, a_batch, rows.map(|_| batch.len()), summed_last[0])?;
+    let right = element(b, b_batch, columns.map(|_| shape.len() - 1), summed_last[1])?;
+    let addend = product.addend.map(|c| broadcast::coordinates(graph, &c.shape, &shape).map(|at| graph.read(c, at)));
+    let addend = addend.transpose()?.filter(|_| product.beta != 0.0);
+    let scaled = |value: Expr, by: f32| if by == 1.0 { value } else { value.clone() * number(&value, by) };
+    graph.reduce(&shape, vec![depth.clone()], Op::Add, left * right, |sum| {
+        addend.into_iter().fold(scaled(sum, product.alpha), |sum, addend| sum + scaled(addend, product.beta)).cast(ty)
+    })
+}

@@ -1,0 +1,94 @@
+//! Reductions over whole axes, and softmax.
+
+use coco::{Expr, Index, Op, Result};
+
+use crate::elementwise::{self, check_type, number};
+use crate::graph::{Graph, Tensor};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    /// Combines the elements with an operation that has an identity.
+    Fold(Op),
+    Mean,
+    L1,
+    L2,
+    SumOfSquares,
+}
+
+/// Reduces `term` of each element, and finishes the total. `keep` leaves the axes in place with extent 1.
+fn along(
+    graph: &mut Graph,
+    x: &Tensor,
+    (axes, keep): (&[usize], bool),
+    op: Op,
+    term: impl FnOnce(Expr) -> Expr,
+    finish: impl FnOnce(Expr) -> Expr,
+) -> Result<Tensor> {
+    let reduced = |axis: &usize| axes.contains(axis);
+    let rank = if keep { x.rank() } else { (0..x.rank()).filter(|axis| !reduced(axis)).count() };
+    let (mut shape, mut reduction, mut at) = (Vec::new(), Vec::new(), Vec::new());
+    for (axis, extent) in x.shape.iter().enumerate() {
+        if reduced(&axis) {
+            at.push(Index::axis(rank + reduction.len()));
+            reduction.push(extent.clone());
+            shape.extend(keep.then_some(Index::ONE));
+        } else {
+            at.push(Index::axis(shape.len()));
+            shape.push(extent.clone());
+        }
+    }
+    graph.reduce(&shape, reduction, op, term(graph.read(x, at)), finish)
+}
+
+pub fn reduce(graph: &mut Graph, x: &Tensor, kind: Reduction, axes: &[usize], keep: bool) -> Result<Tensor> {
+    let op = if let Reduction::Fold(op) = kind { op } else { Op::Add };
+    let ty = check_type(x.ty, if kind == Reduction::L2 { Op::Sqrt } else { op })?;
+    let count = Index::product((0..x.rank()).filter(|axis| axes.contains(axis)).map(|axis| &x.shape[axis]));
+    let term = |x: Expr| match kind {
+        Reduction::L1 => Expr::apply(Op::Abs, [x]),
+        Reduction::L2 | Reduction::SumOfSquares => x.clone() * x,
+        // A sum of narrow integers would wrap before it is divided.
+        Reduction::Mean if ty.is_integer() && ty.bits() < 64 => x.cast(coco::Type::I64),
+        _ => x,
+    };
+    let finish = |total: Expr| match kind {
+        Reduction::Mean => average(total, count).cast(ty),
+        Reduction::L2 => Expr::apply(Op::Sqrt, [total]).cast(ty),
+        _ => total.cast(ty),
+    };
+    along(graph, x, (axes, keep), op, term, finish)
+}
+
+/// Floats are multiplied by the reciprocal, which does not vary as often as the sum does.
+pub(crate) fn average(sum: Expr, count: Index) -> Expr {
+    match (sum.ty(), count.fixed()) {
+        (ty, Some(count)) if ty.is_float() => sum * Expr::number(ty, 1.0 / count as f64),
+        (ty, None) if ty.is_float() => sum * (Expr::number(ty, 1.0) / Expr::index(count).cast(ty)),
+        (ty, _) => sum / Expr::index(count).cast(ty),
+    }
+}
+
+/// `beta` times each element's distance below the greatest, in the type that arithmetic happens in.
+fn shifted(graph: &mut Graph, x: &Tensor, axes: &[usize], beta: f32, then: Option<Op>) -> Result<Tensor> {
+    let x = elementwise::cast(graph, x, check_type(x.ty, Op::Exp)?.computed())?;
+    let greatest = reduce(graph, &x, Reduction::Fold(Op::Max), axes, true)?;
+    elementwise::map(graph, Op::Exp, [&x, &greatest], |[x, greatest]| {
+        let distance = if beta == 1.0 { x - greatest } else { number(&x, beta) * (x - greatest) };
+        then.into_iter().fold(distance, |distance, op| Expr::apply(op, [distance]))
+    })
+}
+
+pub fn softmax(graph: &mut Graph, x: &Tensor, axes: &[usize], beta: f32) -> Result<Tensor> {
+    let powers = shifted(graph, x, axes, beta, Some(Op::Exp))?;
+    let scale = along(graph, &powers, (axes, true), Op::Add, |power| power, |sum| number(&sum, 1) / sum)?;
+    let result = elementwise::binary(graph, Op::Mul, &powers, &scale)?;
+    elementwise::cast(graph, &result, x.ty)
+}
+
+pub fn log_softmax(graph: &mut Graph, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let distances = shifted(graph, x, axes, 1.0, None)?;
+    let of = |op| move |value| Expr::apply(op, [value]);
+    let logarithm = along(graph, &distances, (axes, true), Op::Add, of(Op::Exp), of(Op::Log))?;
+    let result = elementwise::binary(graph, Op::Sub, &distances, &logarithm)?;
+    elementwise::cast(graph, &result, x.ty)
+}

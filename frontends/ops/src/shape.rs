@@ -1,0 +1,78 @@
+//! Operators that keep every element and change only its coordinates, and those that read a shape.
+
+use coco::index::map;
+use coco::{Error, Index, Result, Type};
+
+use crate::broadcast::never_one;
+use crate::element::Element;
+use crate::graph::{Graph, Tensor, axes_of};
+
+fn integers(graph: &mut Graph, ty: Type, shape: &[Index], values: &[Index]) -> Result<Tensor> {
+    ensure!(matches!(ty, Type::I32 | Type::I64), "a shape cannot have {ty} elements");
+    graph.known(ty, shape, values.iter().map(|value| Element::integer(ty, value.clone())).collect())
+}
+
+pub fn list(graph: &mut Graph, ty: Type, extents: &[Index]) -> Result<Tensor> {
+    integers(graph, ty, &[(extents.len() as i64).into()], extents)
+}
+
+pub fn size(graph: &mut Graph, ty: Type, x: &Tensor) -> Result<Tensor> {
+    integers(graph, ty, &[], &[x.elements()])
+}
+
+/// One extent may be -1, and takes what the others leave.
+pub fn reshape(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
+    let fault = format!("shape {:?} cannot become {shape:?}", x.shape);
+    let (mut shape, total) = (shape.to_vec(), x.elements());
+    if let Some(axis) = shape.iter().position(|extent| extent.is(-1)) {
+        shape[axis] = Index::ONE;
+        let others = Index::product(&shape);
+        ensure!(!others.is(0) && !shape.iter().any(|extent| extent.is(-1)), "{fault}");
+        shape[axis] = &total / others;
+    }
+    let shape = graph.checked(x.ty, &shape)?;
+    graph.require_equal(&total, &Index::product(&shape), &fault)?;
+    let from = map::reshape(&shape, &x.shape, &graph.ranges);
+    graph.view(x, &shape, from)
+}
+
+/// Removes the given axes, or else all those of extent 1.
+pub fn squeeze(graph: &mut Graph, x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
+    let axes: Vec<usize> = match axes {
+        Some(axes) => axes.iter().map(|&axis| x.axis(axis)).collect::<Result<_>>()?,
+        None if x.shape.iter().all(|extent| extent.is(1) || never_one(graph, extent)) => {
+            (0..x.rank()).filter(|&axis| x.shape[axis].is(1)).collect()
+        }
+        None => return Err(Error::unsupported("its result's rank depends on open dimensions; fix them with --shape")),
+    };
+    let (mut shape, mut from) = (Vec::new(), Vec::new());
+    for (axis, extent) in x.shape.iter().enumerate() {
+        if axes.contains(&axis) {
+            graph.require_equal(extent, &Index::ONE, "an axis to remove does not have extent 1")?;
+            from.push(Index::ZERO);
+        } else {
+            from.push(Index::axis(shape.len()));
+            shape.push(extent.clone());
+        }
+    }
+    graph.view(x, &shape, from)
+}
+
+/// Adds axes of extent 1, numbered as in the result.
+pub fn unsqueeze(graph: &mut Graph, x: &Tensor, axes: &[i64]) -> Result<Tensor> {
+    let rank = x.rank() + axes.len();
+    let axes = axes_of(axes, rank)?;
+    let kept: Vec<usize> = (0..rank).filter(|axis| !axes.contains(axis)).collect();
+    let mut shape = vec![Index::ONE; rank];
+    kept.iter().zip(&x.shape).for_each(|(&axis, extent)| shape[axis] = extent.clone());
+    graph.view(x, &shape, kept.into_iter().map(Index::axis).collect())
+}
+
+/// Axis `n` of the result is axis `order[n]` of the operand.
+pub fn transpose(graph: &mut Graph, x: &Tensor, order: &[i64]) -> Result<Tensor> {
+    ensure!(order.len() == x.rank(), "{order:?} is no order of {} axes", x.rank());
+    let order = x.axes(order)?;
+    let mut from = vec![Index::ZERO; x.rank()];
+    order.iter().enumerate().for_each(|(axis, &source)| from[source] = Index::axis(axis));
+    graph.view(x, &order.iter().map(|&source| x.shape[source].clone()).collect::<Vec<_>>(), from)
+}

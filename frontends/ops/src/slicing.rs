@@ -1,0 +1,141 @@
+//! Takes parts of tensors, and joins them.
+
+use coco::expr::Lookup;
+use coco::index::{Var, map};
+use coco::{Dim, Expr, Index, Op, Result, Type};
+
+use crate::element::Element;
+use crate::elementwise::{by_sign, common_type};
+use crate::graph::{Graph, Part, SIZE_LIMIT, Tensor};
+
+/// `count` positions along an axis.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub start: Index,
+    pub count: Index,
+    pub step: i64,
+}
+
+impl Stretch {
+    pub fn whole(extent: &Index) -> Stretch {
+        Stretch { start: Index::ZERO, count: extent.clone(), step: 1 }
+    }
+
+    /// As Python's `start:end:step`: negative ends count from the back, and both are clamped. `None` is the far end.
+    pub fn between(extent: &Index, start: Option<&Index>, end: Option<&Index>, step: i64) -> Result<Stretch> {
+        ensure!(step != 0, "a step is 0");
+        let step = step.clamp(-SIZE_LIMIT, SIZE_LIMIT);
+        let (low, high) = if step > 0 { (Index::ZERO, extent.clone()) } else { ((-1).into(), extent - 1) };
+        // Exporters write the largest integer of some type for "to the end".
+        let far = if extent.fixed().is_some() { SIZE_LIMIT } else { Dim::LIMIT };
+        let clamp = |place: &Index| match place.fixed() {
+            Some(number) if number >= far => high.clone(),
+            Some(number) if number <= -far => low.clone(),
+            _ => from_back(place, extent).greater(&low).lesser(&high),
+        };
+        let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
+        let (start, end) = (start.map_or(first.clone(), clamp), end.map_or(last.clone(), clamp));
+        Ok(Stretch { count: ((end - &start) * step.signum()).div_ceil(step.abs()).greater(0), start, step })
+    }
+
+    /// One position, which may count from the back.
+    pub fn at(extent: &Index, position: &Index) -> Stretch {
+        Stretch { start: from_back(position, extent), count: Index::ONE, step: 1 }
+    }
+}
+
+fn from_back(position: &Index, extent: &Index) -> Index {
+    position - position.lesser(0).greater(-1) * extent
+}
+
+/// One stretch for each axis. Those that do not come from [`Stretch::between`] are checked with [`check`].
+pub fn slice(graph: &mut Graph, x: &Tensor, stretches: &[Stretch]) -> Result<Tensor> {
+    ensure!(stretches.len() == x.rank(), "a slice of {} axes does not suit shape {:?}", stretches.len(), x.shape);
+    let from = stretches.iter().enumerate().map(|(axis, each)| Index::axis(axis) * each.step + &each.start);
+    graph.view(x, &stretches.iter().map(|each| each.count.clone()).collect::<Vec<_>>(), from.collect())
+}
+
+/// Requires a stretch of step 1 to lie within the extent.
+pub fn check(graph: &mut Graph, stretch: Stretch, extent: &Index) -> Result<Stretch> {
+    let fault = "a position lies outside its axis";
+    graph.require_order(&Index::ZERO, &stretch.start.lesser(&stretch.count), fault)?;
+    graph.require_order(&(&stretch.start + &stretch.count), extent, fault)?;
+    Ok(stretch)
+}
+
+/// Cuts the axis into pieces of these sizes.
+pub fn split(graph: &mut Graph, x: &Tensor, axis: usize, sizes: &[Index]) -> Result<Vec<Tensor>> {
+    let total = sizes.iter().fold(Index::ZERO, |total, size| total + size);
+    graph.require_equal(&total, &x.shape[axis], "the pieces do not add up to the axis")?;
+    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    let mut start = Index::ZERO;
+    let piece = |size: &Index| {
+        stretches[axis] = Stretch { start: start.clone(), count: size.clone(), step: 1 };
+        start = &start + size;
+        slice(graph, x, &stretches)
+    };
+    sizes.iter().map(piece).collect()
+}
+
+pub fn concat(graph: &mut Graph, operands: &[&Tensor], axis: i64) -> Result<Tensor> {
+    let ty = common_type(operands.iter().copied())?;
+    let (axis, mut shape) = (operands[0].axis(axis)?, operands[0].shape.clone());
+    for operand in operands {
+        operand.expect_rank(shape.len(), "an operand")?;
+        for (_, (kept, extent)) in shape.iter_mut().zip(&operand.shape).enumerate().filter(|(n, _)| *n != axis) {
+            graph.require_equal(kept, extent, "the operands differ along another axis than they are joined on")?;
+            if extent.size() < kept.size() {
+                *kept = extent.clone();
+            }
+        }
+    }
+    let (mut start, mut parts) = (Index::ZERO, Vec::new());
+    for operand in operands {
+        let mut part = Part::whole(operand, map::identity(shape.len()));
+        part.shape = shape.clone();
+        (part.shape[axis], part.into[axis]) = (operand.shape[axis].clone(), Index::axis(axis) + &start);
+        start = start + &operand.shape[axis];
+        parts.push(part);
+    }
+    shape[axis] = start;
+    graph.assemble(ty, &shape, parts)
+}
+
+pub fn tile(graph: &mut Graph, x: &Tensor, repeats: &[Index]) -> Result<Tensor> {
+    ensure!(repeats.len() == x.rank(), "{} repeats do not suit shape {:?}", repeats.len(), x.shape);
+    let shape: Vec<Index> = x.shape.iter().zip(repeats).map(|(extent, times)| extent * times).collect();
+    graph.view(x, &shape, x.shape.iter().enumerate().map(|(axis, extent)| Index::axis(axis) % extent).collect())
+}
+
+/// Replaces the axis by those of `positions`, but for the first `shared`, which the two tensors have in common.
+/// With `wrap`, negative positions count from the back.
+pub fn gather(
+    graph: &mut Graph,
+    x: &Tensor,
+    axis: usize,
+    positions: &Tensor,
+    shared: usize,
+    wrap: bool,
+) -> Result<Tensor> {
+    ensure!(positions.ty.is_integer(), "the indices have {} elements", positions.ty);
+    ensure!(shared <= axis.min(positions.rank()), "{shared} batch axes do not suit the operands");
+    for (own, extent) in positions.shape.iter().zip(&x.shape).take(shared) {
+        graph.require_equal(own, extent, "the operands differ along a batch axis")?;
+    }
+    let (extent, end) = (&x.shape[axis], axis + positions.rank() - shared);
+    let shape = [&x.shape[..axis], &positions.shape[shared..], &x.shape[axis + 1..]].concat();
+    let axes = map::identity(shape.len());
+    let from = |position: Index| [&axes[..axis], &[position], &axes[end..]].concat();
+
+    let only = positions.elements().is(1).then(|| graph.element(positions.object, 0)).flatten();
+    if let Some(position) = only.as_ref().and_then(Element::index) {
+        let start = if wrap { from_back(&position, extent) } else { position };
+        let stretch = check(graph, Stretch { start, count: Index::ONE, step: 1 }, extent)?;
+        return graph.view(x, &shape, from(stretch.start));
+    }
+    ensure!(!extent.is(0) || positions.elements().is(0), "it gathers from an empty axis");
+    let position = graph.load(positions, [&axes[..shared], &axes[axis..end]].concat()).cast(Type::I64);
+    let wrapped = Expr::apply(Op::Add, [position.clone(), Expr::index(extent.clone())]);
+    let value = if wrap { by_sign(&position, wrapped, position.clone()) } else { position };
+    graph.compute(&shape, x.look_up(from(Var::Lookup(0).into()), vec![Lookup { value, extent: extent.clone() }]))
+}

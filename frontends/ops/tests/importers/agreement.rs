@@ -1,0 +1,61 @@
+//! Generated cases and real models give what LiteRT and ONNX Runtime give.
+
+use coco::Type;
+use coco::evaluate::{self, Tensor};
+use models::Case;
+use rayon::prelude::*;
+
+use crate::{import, read};
+
+pub fn operand(tensor: &models::Tensor) -> Tensor {
+    let shape = tensor.shape.iter().map(|&extent| extent as i64).collect();
+    Tensor { ty: Type::from_code(tensor.dtype).unwrap(), shape, data: tensor.bytes.clone().into() }
+}
+
+fn faults(case: &Case, tolerance: f64) -> coco::Result<Vec<String>> {
+    let module = import(read(&case.model), case.model.parent(), &case.shapes)?;
+    let mut faults = Vec::new();
+    for (number, run) in case.runs.iter().enumerate() {
+        let outputs = evaluate::run(&module.functions[0], &run.inputs.iter().map(operand).collect::<Vec<_>>())?;
+        assert_eq!(outputs.len(), run.outputs.len(), "{}", case.name);
+        for (port, (got, expected)) in outputs.iter().zip(&run.outputs).enumerate() {
+            let shape: Vec<usize> = got.shape.iter().map(|&extent| extent as usize).collect();
+            let fault = expected.compare(got.ty.code(), &shape, &got.data, tolerance).err();
+            faults.extend(fault.map(|fault| format!("run {number}, output {port}: {fault}")));
+        }
+    }
+    Ok(faults)
+}
+
+fn check(cases: &[Case], tolerance: f64) {
+    let report = |case: &Case| {
+        let faults = faults(case, tolerance).unwrap_or_else(|error| vec![error.to_string()]);
+        faults.iter().map(|fault| format!("{}: {fault}\n", case.name)).collect::<String>()
+    };
+    let report: String = cases.par_iter().map(report).collect();
+    assert!(!cases.is_empty() && report.is_empty(), "\n{report}");
+}
+
+#[test]
+fn generated_cases() {
+    check(&models::cases().unwrap(), models::Tensor::TOLERANCE);
+}
+
+fn check_real(name: &str, runs: &[&[&[usize]]]) {
+    check(&[models::reference(&models::fetch(name).unwrap(), runs).unwrap()], 1e-4);
+}
+
+#[test]
+fn face_detector() {
+    check_real("face_detect_f16", &[&[]]);
+}
+
+#[test]
+fn text_classifier_with_open_dimensions() {
+    check_real("ppocr_cls", &[&[&[1, 3, 48, 192]], &[&[2, 3, 48, 70]]]);
+}
+
+#[test]
+fn text_detector_with_open_dimensions() {
+    check_real("ppocr_det", &[&[&[2, 3, 32, 64]]]);
+}

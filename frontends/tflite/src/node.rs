@@ -1,0 +1,38 @@
+//! One operator of a subgraph, as its translation sees it.
+
+use bytes::Bytes;
+use coco::{Error, Index, Result, Type};
+use ops::{Graph, Tensor, ensure};
+
+use crate::schema::Operator;
+
+pub struct Node<'a> {
+    pub inputs: Vec<Option<Tensor>>,
+    pub options: Operator<'a>,
+    pub custom_options: Bytes,
+    /// How many outputs it lists.
+    pub results: usize,
+    /// The stated type of the first.
+    pub result_type: Type,
+}
+
+impl Node<'_> {
+    pub fn optional(&self, n: usize) -> Option<&Tensor> {
+        self.inputs.get(n)?.as_ref()
+    }
+
+    pub fn input(&self, n: usize) -> Result<&Tensor> {
+        self.optional(n).ok_or_else(|| Error::invalid(format!("its input {n} is missing")))
+    }
+
+    pub fn all(&self) -> Result<Vec<&Tensor>> {
+        (0..self.inputs.len()).map(|n| self.input(n)).collect()
+    }
+
+    /// An operand with one row of two extents for each axis.
+    pub fn pairs(&self, graph: &Graph, n: usize, what: &str) -> Result<Vec<(Index, Index)>> {
+        let table = self.input(n)?.expect_rank(2, what)?;
+        ensure!(table.shape[1].is(2), "{what} has shape {:?}, but needs two columns", table.shape);
+        Ok(graph.indices(table, what)?.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect())
+    }
+}

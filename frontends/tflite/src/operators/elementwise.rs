@@ -1,0 +1,82 @@
+//! Arithmetic, comparisons and activations.
+
+use coco::{Error, Op, Result};
+use ops::{Graph, Tensor, activation, elementwise};
+
+use super::Row::{self, One};
+use crate::node::Node;
+
+pub const ROWS: &[Row] = &[
+    One("ABS", |g, n| unary(g, n, Op::Abs)),
+    One("CEIL", |g, n| unary(g, n, Op::Ceil)),
+    One("COS", |g, n| unary(g, n, Op::Cos)),
+    One("EXP", |g, n| unary(g, n, Op::Exp)),
+    One("FLOOR", |g, n| unary(g, n, Op::Floor)),
+    One("LOG", |g, n| unary(g, n, Op::Log)),
+    One("LOGICAL_NOT", |g, n| unary(g, n, Op::Not)),
+    One("NEG", |g, n| unary(g, n, Op::Neg)),
+    One("ROUND", |g, n| unary(g, n, Op::Round)),
+    One("SIN", |g, n| unary(g, n, Op::Sin)),
+    One("SQRT", |g, n| unary(g, n, Op::Sqrt)),
+    One("TANH", |g, n| unary(g, n, Op::Tanh)),
+    One("RSQRT", |g, n| elementwise::rsqrt(g, n.input(0)?)),
+    One("SIGN", |g, n| elementwise::sign(g, n.input(0)?)),
+    One("SQUARE", |g, n| elementwise::square(g, n.input(0)?)),
+    One("CAST", |g, n| elementwise::cast(g, n.input(0)?, n.result_type)),
+    One("DEQUANTIZE", dequantize),
+    One("ADD", |g, n| binary(g, n, Op::Add).and_then(|x| fused(g, x, n.options.add().activation()))),
+    One("SUB", |g, n| binary(g, n, Op::Sub).and_then(|x| fused(g, x, n.options.sub().activation()))),
+    One("MUL", |g, n| binary(g, n, Op::Mul).and_then(|x| fused(g, x, n.options.mul().activation()))),
+    One("DIV", |g, n| binary(g, n, Op::Div).and_then(|x| fused(g, x, n.options.div().activation()))),
+    One("MAXIMUM", |g, n| binary(g, n, Op::Max)),
+    One("MINIMUM", |g, n| binary(g, n, Op::Min)),
+    One("LOGICAL_AND", |g, n| binary(g, n, Op::And)),
+    One("LOGICAL_OR", |g, n| binary(g, n, Op::Or)),
+    One("EQUAL", |g, n| binary(g, n, Op::Eq)),
+    One("NOT_EQUAL", |g, n| binary(g, n, Op::Ne)),
+    One("LESS", |g, n| binary(g, n, Op::Lt)),
+    One("LESS_EQUAL", |g, n| binary(g, n, Op::Le)),
+    One("GREATER", |g, n| elementwise::binary(g, Op::Lt, n.input(1)?, n.input(0)?)),
+    One("GREATER_EQUAL", |g, n| elementwise::binary(g, Op::Le, n.input(1)?, n.input(0)?)),
+    One("POW", |g, n| elementwise::pow(g, n.input(0)?, n.input(1)?)),
+    One("SQUARED_DIFFERENCE", |g, n| elementwise::squared_difference(g, n.input(0)?, n.input(1)?)),
+    One("ADD_N", |g, n| elementwise::fold(g, Op::Add, &n.all()?)),
+    One("SELECT_V2", |g, n| elementwise::select(g, n.input(0)?, n.input(1)?, n.input(2)?)),
+    One("RELU", |g, n| activation::relu(g, n.input(0)?)),
+    One("RELU6", |g, n| activation::clamp(g, n.input(0)?, 0.0, 6.0)),
+    One("RELU_0_TO_1", |g, n| activation::clamp(g, n.input(0)?, 0.0, 1.0)),
+    One("RELU_N1_TO_1", |g, n| activation::clamp(g, n.input(0)?, -1.0, 1.0)),
+    One("LEAKY_RELU", |g, n| activation::leaky_relu(g, n.input(0)?, n.options.leaky_relu().alpha())),
+    One("PRELU", |g, n| activation::prelu(g, n.input(0)?, n.input(1)?)),
+    One("ELU", |g, n| activation::elu(g, n.input(0)?, 1.0, 1.0)),
+    One("GELU", |g, n| activation::gelu(g, n.input(0)?, n.options.gelu().approximate())),
+    One("HARD_SWISH", |g, n| activation::hard_swish(g, n.input(0)?)),
+    One("LOGISTIC", |g, n| activation::sigmoid(g, n.input(0)?)),
+];
+
+fn unary(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
+    elementwise::unary(graph, op, node.input(0)?)
+}
+
+fn binary(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
+    elementwise::binary(graph, op, node.input(0)?, node.input(1)?)
+}
+
+fn dequantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    if !x.ty.is_float() || !node.result_type.is_float() {
+        return Err(Error::unsupported(format!("it is not supported from {} to {}", x.ty, node.result_type)));
+    }
+    elementwise::cast(graph, x, node.result_type)
+}
+
+/// Applies the activation that an operator's options name.
+pub fn fused(graph: &mut Graph, x: Tensor, code: i8) -> Result<Tensor> {
+    match code {
+        0 => Ok(x),
+        1 => activation::relu(graph, &x),
+        2 => activation::clamp(graph, &x, -1.0, 1.0),
+        3 => activation::clamp(graph, &x, 0.0, 6.0),
+        _ => Err(Error::unsupported(format!("the fused activation {code} is not supported"))),
+    }
+}

@@ -1,0 +1,140 @@
+//! Convolution, pooling and resizing of images, whose channels come last.
+
+use coco::{Error, Index, Result};
+use ops::convolution::{Convolution, Filter};
+use ops::pooling::{self, Pool};
+use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
+use ops::window::{Channels, Padding, Window};
+use ops::{Graph, Tensor, ensure, fixed};
+
+use super::Row::{self, One};
+use super::elementwise::fused;
+use crate::node::Node;
+
+pub const ROWS: &[Row] = &[
+    One("CONV_2D", conv),
+    One("DEPTHWISE_CONV_2D", depthwise_conv),
+    One("TRANSPOSE_CONV", transpose_conv),
+    One("AVERAGE_POOL_2D", |g, n| pool(g, n, Pool::Average)),
+    One("MAX_POOL_2D", |g, n| pool(g, n, Pool::Max)),
+    One("RESIZE_BILINEAR", resize_bilinear),
+    One("RESIZE_NEAREST_NEIGHBOR", resize_nearest),
+];
+
+pub const CUSTOM_ROWS: &[Row] = &[One("Convolution2DTransposeBias", transpose_conv_with_bias)];
+
+const SAME: i8 = 0;
+const VALID: i8 = 1;
+
+/// Each pair is a height and a width.
+fn windows(padding: i8, sizes: &[i64], strides: [i32; 2], dilations: [i32; 2]) -> Result<[Window; 2]> {
+    ensure!(sizes.len() == 2, "the filter does not have 4 axes");
+    ensure!(matches!(padding, SAME | VALID), "there is no padding {padding}");
+    let padding = if padding == SAME { Padding::SameUpper } else { Padding::Explicit(0, 0) };
+    let window = |n: usize| Window {
+        size: sizes[n],
+        stride: strides[n].into(),
+        dilation: dilations[n].into(),
+        padding,
+        ceil: false,
+    };
+    Ok([0, 1].map(window))
+}
+
+/// The operands have these numbers.
+fn convolution<'a>(node: &'a Node, [x, weights, bias]: [usize; 3], filter: Filter) -> Result<Convolution<'a>> {
+    let (x, weights) =
+        (node.input(x)?.expect_rank(4, "the input")?, node.input(weights)?.expect_rank(4, "the filter")?);
+    Ok(Convolution { x, channels: Channels::Last, weights, filter, bias: node.optional(bias), groups: 1 })
+}
+
+fn conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (options, mut conv) = (node.options.conv(), convolution(node, [0, 1, 2], Filter::InputsLast)?);
+    // No option marks a grouped convolution: its filter has fewer channels than its input.
+    conv.groups = (&conv.x.shape[3] / &conv.weights.shape[3]).fixed().unwrap_or(1).max(1);
+    let (strides, dilations) = ([options.stride_h(), options.stride_w()], [options.dilation_h(), options.dilation_w()]);
+    let result =
+        conv.plain(graph, &windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)?)?;
+    fused(graph, result, options.activation())
+}
+
+fn depthwise_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (options, mut conv) = (node.options.depthwise(), convolution(node, [0, 1, 2], Filter::OutputsLast)?);
+    conv.groups = fixed(&conv.x.shape[3], "the number of channels")?;
+    let (strides, dilations) = ([options.stride_h(), options.stride_w()], [options.dilation_h(), options.dilation_w()]);
+    let result =
+        conv.plain(graph, &windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)?)?;
+    fused(graph, result, options.activation())
+}
+
+/// The padding is that of the plain convolution from the result back to the input.
+fn transposed(graph: &mut Graph, conv: Convolution, windows: &[Window; 2], space: &[Index]) -> Result<Tensor> {
+    let crop = windows.iter().zip(space).map(|(window, extent)| Ok(window.sweep(graph, extent)?.before));
+    let crop: Vec<Index> = crop.collect::<Result<_>>()?;
+    conv.transposed(graph, windows, &crop, space)
+}
+
+fn transpose_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (options, conv) = (node.options.transpose_conv(), convolution(node, [2, 1, 3], Filter::InputsLast)?);
+    let shape = graph.indices(node.input(0)?, "the output's shape")?;
+    ensure!(shape.len() == 4, "the output's shape {shape:?} does not have 4 axes");
+    graph.require_equal(&shape[0], &conv.x.shape[0], "the output's batch is not the input's")?;
+    graph.require_equal(&shape[3], &conv.weights.shape[0], "the output's channels are not the filter's")?;
+    let strides = [options.stride_h(), options.stride_w()];
+    let windows = windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, [1, 1])?;
+    let result = transposed(graph, conv, &windows, &shape[1..3])?;
+    fused(graph, result, options.activation())
+}
+
+/// MediaPipe's operator. Its options are a C struct, which numbers the paddings from 1.
+fn transpose_conv_with_bias(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let conv = convolution(node, [0, 1, 2], Filter::InputsLast)?;
+    let fields: Vec<i32> = node.custom_options.as_chunks().0.iter().map(|&word| i32::from_le_bytes(word)).collect();
+    let [padding @ (1 | 2), stride_w, stride_h, ..] = fields[..] else {
+        return Err(Error::invalid("its options are not a padding and two strides"));
+    };
+    let windows = windows(padding as i8 - 1, &conv.filter.kernel(conv.weights)?, [stride_h, stride_w], [1, 1])?;
+    let extent = |n: usize| match windows[n].padding {
+        Padding::SameUpper => &conv.x.shape[n + 1] * windows[n].stride,
+        _ => (&conv.x.shape[n + 1] - 1) * windows[n].stride + windows[n].size,
+    };
+    transposed(graph, conv, &windows, &[0, 1].map(extent))
+}
+
+fn pool(graph: &mut Graph, node: &Node, kind: Pool) -> Result<Tensor> {
+    let options = node.options.pool();
+    let (sizes, strides) =
+        ([options.height(), options.width()].map(i64::from), [options.stride_h(), options.stride_w()]);
+    let windows = windows(options.padding(), &sizes, strides, [1, 1])?;
+    let result = pooling::pool(graph, node.input(0)?, Channels::Last, &windows, kind)?;
+    fused(graph, result, options.activation())
+}
+
+fn resize_bilinear(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let options = node.options.resize_bilinear();
+    let transform = transform(options.align_corners(), options.half_pixel_centers(), Transform::HalfPixel)?;
+    resize(graph, node, Method::Linear, transform)
+}
+
+fn resize_nearest(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let options = node.options.resize_nearest();
+    let transform = transform(options.align_corners(), options.half_pixel_centers(), Transform::Centre)?;
+    let rounding = if options.align_corners() { Rounding::HalfUp } else { Rounding::Floor };
+    resize(graph, node, Method::Nearest(rounding), transform)
+}
+
+fn transform(align_corners: bool, half_pixel_centers: bool, centred: Transform) -> Result<Transform> {
+    match (align_corners, half_pixel_centers) {
+        (true, true) => Err(Error::invalid("it sets both align_corners and half_pixel_centers")),
+        (true, false) => Ok(Transform::AlignCorners),
+        (false, true) => Ok(centred),
+        (false, false) => Ok(Transform::Asymmetric),
+    }
+}
+
+fn resize(graph: &mut Graph, node: &Node, method: Method, transform: Transform) -> Result<Tensor> {
+    let (x, size) = (node.input(0)?.expect_rank(4, "the input")?, graph.indices(node.input(1)?, "the size")?);
+    ensure!(size.len() == 2, "the size {size:?} is not a height and a width");
+    let targets = [&x.shape[0], &size[0], &size[1], &x.shape[3]].map(Target::sized);
+    Resize { method, transform, arithmetic: Arithmetic::Multiplies }.apply(graph, x, &targets)
+}

@@ -1,0 +1,33 @@
+//! The table of operators. Each family's file has its rows, and turns options into calls of `ops`.
+
+mod elementwise;
+mod image;
+mod movement;
+mod reduction;
+
+use coco::Result;
+use ops::{Graph, Tensor};
+
+use crate::node::Node;
+
+pub enum Row {
+    One(&'static str, fn(&mut Graph, &Node) -> Result<Tensor>),
+    Many(&'static str, fn(&mut Graph, &Node) -> Result<Vec<Tensor>>),
+}
+
+const BUILTIN: &[&[Row]] = &[elementwise::ROWS, image::ROWS, movement::ROWS, reduction::ROWS];
+const CUSTOM: &[&[Row]] = &[image::CUSTOM_ROWS];
+
+pub fn find(name: &str, custom: bool) -> Option<&'static Row> {
+    let mut rows = if custom { CUSTOM } else { BUILTIN }.iter().copied().flatten();
+    rows.find(|(Row::One(own, _) | Row::Many(own, _))| *own == name)
+}
+
+impl Row {
+    pub fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+        match self {
+            Row::One(_, translate) => Ok(vec![translate(graph, node)?]),
+            Row::Many(_, translate) => translate(graph, node),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Sums and their kin: matrix products, reductions, softmax and normalisation.
+
+use coco::{Error, Op, Result};
+use ops::product::{self, Product};
+use ops::reduction::{self, Reduction};
+use ops::{Graph, Tensor, ensure, normalisation, shape};
+
+use super::Row::{self, One};
+use super::elementwise::fused;
+use crate::node::Node;
+
+pub const ROWS: &[Row] = &[
+    One("FULLY_CONNECTED", fully_connected),
+    One("BATCH_MATMUL", batch_mat_mul),
+    One("MEAN", |g, n| reduce(g, n, Reduction::Mean)),
+    One("SUM", |g, n| reduce(g, n, Reduction::Fold(Op::Add))),
+    One("REDUCE_MAX", |g, n| reduce(g, n, Reduction::Fold(Op::Max))),
+    One("REDUCE_MIN", |g, n| reduce(g, n, Reduction::Fold(Op::Min))),
+    One("REDUCE_PROD", |g, n| reduce(g, n, Reduction::Fold(Op::Mul))),
+    One("SOFTMAX", |g, n| reduction::softmax(g, n.input(0)?, &[n.input(0)?.axis(-1)?], n.options.softmax().beta())),
+    One("LOG_SOFTMAX", |g, n| reduction::log_softmax(g, n.input(0)?, &[n.input(0)?.axis(-1)?])),
+    One("L2_NORMALIZATION", l2_normalization),
+];
+
+fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (options, x, weights) =
+        (node.options.fully_connected(), node.input(0)?, node.input(1)?.expect_rank(2, "the weights")?);
+    if options.weights_format() != 0 {
+        return Err(Error::unsupported("shuffled weights are not supported"));
+    }
+    let depth = &weights.shape[1];
+    let ready = options.keep_num_dims() || x.rank() == 2 && x.shape[1] == *depth;
+    let x = if ready { x.clone() } else { shape::reshape(graph, x, &[(-1).into(), depth.clone()])? };
+    let product = Product { transposed: [false, true], addend: node.optional(2), ..Product::default() };
+    let result = product::mat_mul(graph, &x, weights, product)?;
+    fused(graph, result, options.activation())
+}
+
+fn batch_mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (options, a, b) = (node.options.batch_mat_mul(), node.input(0)?, node.input(1)?);
+    ensure!(a.rank().min(b.rank()) >= 2, "an operand has fewer than 2 axes");
+    product::mat_mul(graph, a, b, Product { transposed: [options.adj_x(), options.adj_y()], ..Product::default() })
+}
+
+/// An axis may be named twice.
+fn reduce(graph: &mut Graph, node: &Node, kind: Reduction) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let axes = graph.integers(node.input(1)?, "the axes")?.into_iter().map(|axis| x.axis(axis));
+    reduction::reduce(graph, x, kind, &axes.collect::<Result<Vec<_>>>()?, node.options.reducer().keep_dims())
+}
+
+fn l2_normalization(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let result = normalisation::l2(graph, x, x.axis(-1)?, 1e-6)?;
+    fused(graph, result, node.options.l2_norm().activation())
+}
