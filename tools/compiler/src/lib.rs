@@ -15,6 +15,8 @@ mod compile;
 mod error;
 mod options;
 mod pipeline;
+#[cfg(test)]
+mod random;
 mod report;
 mod source;
 mod target;

@@ -10,7 +10,7 @@ use phase::{Manager, Pipeline, Registry};
 use crate::error::guard;
 use crate::{Options, target};
 
-fn default_text() -> String {
+pub(crate) fn default_text() -> String {
     let clean = "lower-copy, generate-bypass-shuffle, hoist-object, fold-constants, merge-duplicates, eliminate-dead";
     format!(
         "module(func(

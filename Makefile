@@ -1,0 +1,47 @@
+# Builds and tests modelc on Debian. Each goal first installs what it lacks.
+
+PACKAGES := llvm-22-dev clang-22 lld-22 libpolly-22-dev libzstd-dev zlib1g-dev
+PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo python3-pip python3-venv)
+EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+VENV := target/venv
+FETCH := cargo run --locked --release --quiet --package modelc-models -- fetch
+
+# $(call install,PACKAGES) installs those that are missing.
+missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:Status-Status} ' $p 2>/dev/null)),,$p))
+install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
+	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(call missing,$1),@true)
+
+.PHONY: build demo test test-full lint packages
+
+build: packages
+	cargo build --locked --release --package modelc
+
+demo: build
+	mkdir -p target/demo
+	cp "$$($(FETCH) selfie_seg_f16)" target/demo/selfie.tflite
+	cp "$$($(FETCH) astronaut)" target/demo/photo.png
+	target/release/modelc target/demo/selfie.tflite -o target/demo/selfie.so
+	target/release/modelc run target/demo/selfie.so --input target/demo/photo.png --output target/demo/mask.png
+
+test: packages $(VENV)/installed
+	cargo test --locked --workspace
+
+test-full: packages $(VENV)/installed
+	$(call install,$(EMULATION_PACKAGES))
+	cargo test --locked --workspace -- --include-ignored
+
+lint: packages $(VENV)/installed
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check models
+	cd models && ../$(VENV)/bin/mypy .
+
+packages:
+	$(call install,$(PACKAGES))
+
+$(VENV)/installed: models/requirements.txt .ci/requirements.txt | packages
+	python3 -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	touch $@

@@ -1,0 +1,93 @@
+//! A C program that includes only `model.h` and links only `model.so`, on this machine and on an emulated AArch64.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use modelc_compiler::Options;
+use models::{Case, Tensor};
+use tempfile::TempDir;
+
+use crate::harness::{CASES, Outcome, build, case, compare, each};
+
+fn output(command: &mut Command) -> Outcome<Vec<u8>> {
+    let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
+    if !output.status.success() {
+        return Err(format!("{command:?}: {}: {}", output.status, String::from_utf8_lossy(&output.stderr)).into());
+    }
+    Ok(output.stdout)
+}
+
+/// A folder with the case's `model.so` and `model.h`.
+fn install(case: &Case, options: &Options) -> Outcome<TempDir> {
+    let folder = tempfile::tempdir()?;
+    build(case, options)?.write(folder.path().join("model.so"))?;
+    Ok(folder)
+}
+
+/// The program loads the `model.so` of whichever folder it runs in.
+fn link_driver(folder: &Path, flags: &[&str]) -> PathBuf {
+    fs::write(folder.join("driver.c"), include_str!("driver.c")).unwrap();
+    let mut clang = Command::new("clang-22");
+    clang.current_dir(folder).args([
+        "-std=c99",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "driver.c",
+        "./model.so",
+        "-o",
+        "driver",
+    ]);
+    output(clang.args(flags)).unwrap();
+    folder.join("driver")
+}
+
+fn drive(driver: &mut Command, folder: &Path, case: &Case) -> Outcome {
+    for run in &case.runs {
+        fs::write(folder.join("inputs"), run.inputs.iter().flat_map(encode).collect::<Vec<_>>())?;
+        let stream = output(driver.current_dir(folder).stdin(File::open(folder.join("inputs"))?))?;
+        let mut rest = &stream[..];
+        compare(run, &std::iter::from_fn(|| decode(&mut rest)).collect::<Vec<_>>())?;
+    }
+    Ok(())
+}
+
+fn encode(tensor: &Tensor) -> Vec<u8> {
+    let words = [&[tensor.dtype as usize, tensor.shape.len()], &tensor.shape[..], &[tensor.bytes.len()]].concat();
+    words.into_iter().flat_map(usize::to_le_bytes).chain(tensor.bytes.iter().copied()).collect()
+}
+
+fn decode(stream: &mut &[u8]) -> Option<Tensor> {
+    let mut word = || Some(usize::from_le_bytes(stream.split_off(..8)?.try_into().ok()?));
+    let dtype = word()? as i32;
+    let shape = (0..word()?).map(|_| word()).collect::<Option<_>>()?;
+    let size = word()?;
+    Some(Tensor { dtype, shape, bytes: stream.split_off(..size)?.to_vec() })
+}
+
+#[test]
+fn a_c_program_needs_only_the_header_and_the_library() {
+    let case = case("tflite/graph_ssd_heads");
+    let folder = install(case, &Options::default()).unwrap();
+    drive(&mut Command::new(link_driver(folder.path(), &[])), folder.path(), case).unwrap();
+
+    let needs = output(Command::new("ldd").arg(folder.path().join("model.so"))).unwrap();
+    let needs = String::from_utf8(needs).unwrap();
+    let is_the_c_library = |line: &str| ["libc.so", "ld-linux", "linux-vdso"].iter().any(|name| line.contains(name));
+    assert!(needs.lines().all(is_the_c_library), "{needs}");
+}
+
+#[test]
+#[ignore = "needs qemu-user and Debian's AArch64 cross packages"]
+fn every_case_is_right_on_aarch64() {
+    let options = Options::default().target("cortex-a53");
+    let home = install(&CASES[0], &options).unwrap();
+    let driver = link_driver(home.path(), &["--target=aarch64-linux-gnu", "-fuse-ld=lld"]);
+    let real = models::reference(&models::fetch("selfie_seg_f16").unwrap(), &[&[]]).unwrap();
+    each(CASES.iter().chain([&real]), |case| {
+        let mut qemu = Command::new("qemu-aarch64");
+        qemu.args(["-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"]).arg(&driver);
+        drive(&mut qemu, install(case, &options)?.path(), case)
+    });
+}

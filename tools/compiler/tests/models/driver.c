@@ -1,0 +1,43 @@
+/* Runs a model once. Tensors come on standard input and leave on standard output, each as 64-bit words (type, rank,
+   extents, bytes) and then its data. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "model.h"
+
+static void *take(size_t bytes) {
+  void *data = malloc(bytes + 1);
+  if (!data || fread(data, 1, bytes, stdin) != bytes) exit(2);
+  return data;
+}
+
+static int64_t take_word(void) { return *(int64_t *)take(8); }
+
+static void give_word(int64_t word) { fwrite(&word, 8, 1, stdout); }
+
+int main(void) {
+  const modelc_entry *entry = modelc_describe()->entries;
+  modelc_tensor *inputs = calloc(entry->input_count + 1, sizeof *inputs);
+  modelc_tensor *outputs = calloc(entry->output_count, sizeof *outputs);
+  for (modelc_tensor *input = inputs; input < inputs + entry->input_count; input++) {
+    input->dtype = (int32_t)take_word();
+    input->rank = (int32_t)take_word();
+    input->dims = take(8 * (size_t)input->rank);
+    input->bytes = (size_t)take_word();
+    input->data = take(input->bytes);
+  }
+  modelc_session *session;
+  if (modelc_create(NULL, &session) || modelc_run(session, 0, inputs, outputs)) {
+    fprintf(stderr, "%s\n", modelc_error(session));
+    return 1;
+  }
+  for (modelc_tensor *output = outputs; output < outputs + entry->output_count; output++) {
+    give_word(output->dtype);
+    give_word(output->rank);
+    for (int32_t axis = 0; axis < output->rank; axis++) give_word(output->dims[axis]);
+    give_word((int64_t)output->bytes);
+    fwrite(output->data, 1, output->bytes, stdout);
+  }
+  modelc_destroy(session);
+  return 0;
+}

@@ -1,0 +1,74 @@
+//! What the passes achieve on whole graphs, and what happens to a pipeline that lacks one.
+
+use modelc_compiler::{Artifact, ErrorKind, Options, pipeline};
+use serde_json::Value;
+
+use crate::harness::{case, check};
+
+const GRAPHS: [&str; 4] =
+    ["onnx/graph_shuffle_units", "tflite/graph_shuffle_units", "onnx/graph_ssd_heads", "tflite/graph_ssd_heads"];
+
+fn counter(artifact: &Artifact, name: &str) -> u64 {
+    let report: Value = serde_json::from_str(artifact.report()).unwrap();
+    let counters = report["statistics"]["counters"].as_array().unwrap();
+    counters.iter().find(|counter| counter["name"] == name).expect(name)["value"].as_u64().unwrap()
+}
+
+/// The passes of the default pipeline, each once.
+fn default_passes() -> Vec<String> {
+    let text = pipeline(&Options::default()).unwrap();
+    let words = text.split_inclusive(['(', ')', ',']).filter(|word| !word.ends_with('('));
+    let mut passes: Vec<_> = words.map(|word| word.trim_end_matches([')', ',']).to_owned()).collect();
+    passes.retain(|pass| !pass.is_empty());
+    passes.sort();
+    passes.dedup();
+    passes
+}
+
+fn without(pass: &str) -> Options {
+    let text = pipeline(&Options::default()).unwrap();
+    // An empty group stands in, so that the commas stay right.
+    let replace = |word: &str| {
+        if word.trim_end_matches([')', ',']) == pass { word.replace(pass, "fixpoint()") } else { word.into() }
+    };
+    let shorter: String = text.split_inclusive(['(', ')', ',']).map(replace).collect();
+    assert_ne!(shorter, text);
+    Options::default().pipeline(shorter)
+}
+
+#[test]
+fn each_required_pass_saves_movement() {
+    let moved = |options: &Options| GRAPHS.map(|name| counter(&check(case(name), options).expect(name), "moved-bytes"));
+    let usual = moved(&Options::default());
+    for pass in ["lower-copy", "generate-bypass-shuffle", "hoist-object"] {
+        let more = moved(&without(pass));
+        let raised = more.iter().zip(usual).any(|(&more, usual)| more > usual);
+        let lowered = more.iter().zip(usual).any(|(&more, usual)| more < usual);
+        assert!(raised && !lowered, "{GRAPHS:?} move {usual:?} bytes, and {more:?} without {pass}");
+    }
+}
+
+#[test]
+fn a_pipeline_that_lacks_a_pass_is_right_or_names_it() {
+    let mut failures = Vec::new();
+    for pass in default_passes() {
+        for name in ["onnx/graph_shuffle_units", "tflite/graph_ssd_heads", "onnx/graph_u_net_open"] {
+            let Err(error) = check(case(name), &without(&pass)) else { continue };
+            let is_usage = error.downcast_ref().map(modelc_compiler::Error::kind) == Some(ErrorKind::Usage);
+            if !(is_usage && error.to_string().contains(&pass)) {
+                failures.push(format!("{name} without {pass}: {error}"));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn a_face_detector_moves_data_only_at_its_ports_and_packs_its_arena() {
+    let artifact = modelc_compiler::compile(models::fetch("face_detect_f16").unwrap(), &Options::default()).unwrap();
+    let (ports, port_bytes) = (3, 4 * (128 * 128 * 3 + 896 * 16 + 896));
+    assert!(counter(&artifact, "moving-kernels") <= ports, "{}", artifact.statistics());
+    assert!(counter(&artifact, "moved-bytes") <= port_bytes, "{}", artifact.statistics());
+    let (arena, live) = (counter(&artifact, "arena-bytes"), counter(&artifact, "live-bytes"));
+    assert!(live <= arena && arena <= live + live / 5, "the arena has {arena} bytes for {live}");
+}

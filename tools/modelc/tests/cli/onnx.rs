@@ -1,0 +1,40 @@
+//! Writes ONNX files that are simple enough for their outputs to be known on sight.
+
+pub const F32: usize = 1;
+pub const U8: usize = 2;
+pub const I32: usize = 6;
+
+fn varint(value: usize) -> Vec<u8> {
+    if value < 0x80 { vec![value as u8] } else { [vec![value as u8 | 0x80], varint(value >> 7)].concat() }
+}
+
+fn number(field: usize, value: usize) -> Vec<u8> {
+    [varint(field << 3), varint(value)].concat()
+}
+
+fn nested(field: usize, bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    [&varint(field << 3 | 2), &varint(bytes.as_ref().len()), bytes.as_ref()].concat()
+}
+
+/// Each pair of ports is joined by a chain of unary `operators`. All have one type, and one shape such as `n,3`.
+pub fn model(operators: &[&str], dtype: usize, ports: &[(&str, &str)], shape: &str) -> Vec<u8> {
+    let dim = |dim: &str| nested(1, dim.parse().map_or_else(|_| nested(2, dim), |extent| number(1, extent)));
+    let tensor = [number(1, dtype), nested(2, shape.split(',').flat_map(dim).collect::<Vec<_>>())].concat();
+    let port = |field, name| nested(field, [nested(1, name), nested(2, nested(1, &tensor))].concat());
+    let mut graph = nested(2, "graph");
+    for &(input, output) in ports {
+        let mut from = input.to_owned();
+        for (place, operator) in operators.iter().enumerate() {
+            let to = if place + 1 == operators.len() { output.to_owned() } else { format!("{input}{place}") };
+            graph.extend(nested(1, [nested(1, from), nested(2, &to), nested(4, operator)].concat()));
+            from = to;
+        }
+        graph.extend([port(11, input), port(12, output)].concat());
+    }
+    [number(1, 8), nested(7, graph), nested(8, number(2, 17))].concat()
+}
+
+/// Copies `x` to `y`, to show what an input receives.
+pub fn identity(dtype: usize, shape: &str) -> Vec<u8> {
+    model(&["Identity"], dtype, &[("x", "y")], shape)
+}
