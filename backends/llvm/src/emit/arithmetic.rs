@@ -63,7 +63,7 @@ impl Code {
             Op::Select => self.select(a, b, operands[2]),
             Op::Fma => self.call("fmuladd", ty, operands),
             Op::Exp | Op::Log | Op::Tanh | Op::Erf | Op::Sin | Op::Cos | Op::Pow => {
-                return Err(Error::unsupported(format!("{op} of {ty} has no instruction, and no phase expanded it")));
+                return Err(Error::usage(format!("{op} of {ty} has no instruction: the pipeline needs `expand-math`")));
             }
         })
     }

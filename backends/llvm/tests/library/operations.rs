@@ -231,5 +231,5 @@ fn operations_link_for_processors_that_are_not_here() {
 fn a_function_that_no_phase_expanded_is_named() {
     let table = Table { operations: vec![(Op::Erf, vec![Operand::Column(0)])], ..table_of_edges(Type::F32, 1) };
     let error = modelc_llvm::llvm_text(&world_of(spec("native"), &[table]).0).unwrap_err();
-    assert!(error.kind == ErrorKind::Unsupported && error.message.contains("erf of f32"), "{error}");
+    assert!(error.kind == ErrorKind::Usage && error.message.contains("erf of f32"), "{error}");
 }
