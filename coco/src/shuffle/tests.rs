@@ -25,7 +25,7 @@ macro_rules! movement {
     ($kind:expr, $row:expr, $column:expr) => {
         match $kind {
             0 => [$row, $column],
-            1 => [$row * -1 + 5, $column],
+            1 => [-$row + 5, $column],
             2 => [$row / 2, $column / 2],
             3 => [$row, $column % 2 * 4 + $column / 2],
             _ => [$column % 6, $row],

@@ -3,7 +3,9 @@
 use coco::evaluate::Tensor;
 use coco::expr::{Access, Form, Guard, Load, Lookup};
 use coco::index::{Var, map};
-use coco::{Accumulator, Bag, Dim, Eval, Expr, Function, Index, Instr, Object, ObjectId, Op, Port, Role, Scalar, Type, Work};
+use coco::{
+    Accumulator, Bag, Dim, Eval, Expr, Function, Index, Instr, Object, ObjectId, Op, Port, Role, Scalar, Type, Work,
+};
 use fastrand::Rng;
 
 const SIZES: [i64; 14] = [1, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 21, 33, 40];
@@ -21,7 +23,12 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(seed: u64) -> Graph {
-        let mut graph = Graph { function: Function::default(), random: Rng::with_seed(seed), dims: Vec::new(), tensors: Vec::new() };
+        let mut graph = Graph {
+            function: Function::default(),
+            random: Rng::with_seed(seed),
+            dims: Vec::new(),
+            tensors: Vec::new(),
+        };
         let mut shape: Vec<Index> = Vec::new();
         for _ in 0..4 {
             let room = MOST_ELEMENTS / 4 / graph.size(&shape);
@@ -97,7 +104,13 @@ impl Graph {
         into
     }
 
-    fn computed(&mut self, shape: Vec<Index>, reduction: Vec<Index>, accumulators: Vec<Accumulator>, value: Expr) -> ObjectId {
+    fn computed(
+        &mut self,
+        shape: Vec<Index>,
+        reduction: Vec<Index>,
+        accumulators: Vec<Accumulator>,
+        value: Expr,
+    ) -> ObjectId {
         let y = self.tensor(shape, Role::Temporary);
         self.push(Work::Eval(Eval::new(&self.function, y, value).reducing(reduction, accumulators)));
         y
@@ -115,7 +128,12 @@ impl Graph {
         let [a, b, ..] = axes;
         let (here, extent) = (self.function.load(x, at.clone()), shape[a].clone());
         let guarded = |indices, guards, fill: f32, lookups| {
-            Expr::new(Form::Load(Load { access: Access { object: x, indices }, guards, fill: Scalar::from(fill), lookups }))
+            Expr::new(Form::Load(Load {
+                access: Access { object: x, indices },
+                guards,
+                fill: Scalar::from(fill),
+                lookups,
+            }))
         };
         Some(match self.random.u8(..18) {
             0..5 => return self.window(x, axes),
@@ -124,7 +142,8 @@ impl Graph {
                 self.computed(shape, vec![], vec![], Expr::apply(op, [here]))
             }
             6 => {
-                let (op, other) = (self.pick(&[Op::Add, Op::Mul, Op::Max]), self.constant(vec![extent], vec![Index::axis(a)], 1.0)?);
+                let (op, other) =
+                    (self.pick(&[Op::Add, Op::Mul, Op::Max]), self.constant(vec![extent], vec![Index::axis(a)], 1.0)?);
                 self.computed(shape, vec![], vec![], Expr::apply(op, [here, other]))
             }
             7 => {
@@ -153,7 +172,9 @@ impl Graph {
                 self.moved(x, shape, at)
             }
             11 | 12 => {
-                let fits = |other: &&ObjectId| (0..4).all(|axis| axis == a || self.function[**other].shape[axis] == shape[axis]);
+                let fits = |other: &&ObjectId| {
+                    (0..4).all(|axis| axis == a || self.function[**other].shape[axis] == shape[axis])
+                };
                 let other = *self.tensors.iter().find(fits)?;
                 shape[a] = &extent + &self.function[other].shape[a];
                 let y = self.tensor(shape, Role::Temporary);
@@ -205,25 +226,36 @@ impl Graph {
             let (stride, dilation) = (self.pick(&[1, 1, 2]), self.pick(&[1, 1, 1, 2, 7]));
             let reach = (kernel - 1) * dilation;
             let valid = shape[axis].fixed().is_some_and(|extent| extent > reach) && self.random.u8(..3) == 0;
-            at[axis] = Index::axis(axis) * stride + Index::axis(4 + taps.len()) * dilation - if valid { 0 } else { reach / 2 };
+            at[axis] =
+                Index::axis(axis) * stride + Index::axis(4 + taps.len()) * dilation - if valid { 0 } else { reach / 2 };
             guards.push(Guard { index: at[axis].clone(), extent: shape[axis].clone() });
             shape[axis] = (&shape[axis] - if valid { reach } else { 0 }).div_ceil(stride);
             taps.push(Index::from(kernel));
         }
         let pooling = self.random.u8(..4) == 0;
-        let (op, fill) = if pooling { self.pick(&[(Op::Add, 0.0), (Op::Max, 0.0), (Op::Max, f32::NEG_INFINITY)]) } else { (Op::Add, 0.0) };
+        let (op, fill) = if pooling {
+            self.pick(&[(Op::Add, 0.0), (Op::Max, 0.0), (Op::Max, f32::NEG_INFINITY)])
+        } else {
+            (Op::Add, 0.0)
+        };
         let mut weights = Expr::constant(1.0);
         if !pooling {
             let inputs = shape[channel].fixed()?;
             let groups = Some(self.pick(&[1, 1, 1, 2, inputs, inputs])).filter(|groups| inputs % groups == 0)?;
             let outputs = if groups > 2 { self.pick(&[1, 1, 1, 2]) } else { self.pick(&SIZES) };
-            (shape[channel], at[channel]) = ((outputs * groups).into(), Index::axis(channel) / outputs * (inputs / groups) + Index::axis(6));
+            (shape[channel], at[channel]) =
+                ((outputs * groups).into(), Index::axis(channel) / outputs * (inputs / groups) + Index::axis(6));
             taps.push((inputs / groups).into());
             let (indices, scale) = ([channel, 4, 5, 6].map(Index::axis).into(), 1.0 / kernel as f64);
             weights = self.constant([&shape[channel..=channel], &taps].concat(), indices, scale)?;
         }
         (self.size(&shape) * self.size(&taps) <= 40 * MOST_ELEMENTS).then_some(())?;
-        let load = Expr::new(Form::Load(Load { access: Access { object: x, indices: at }, guards, fill: fill.into(), lookups: vec![] }));
+        let load = Expr::new(Form::Load(Load {
+            access: Access { object: x, indices: at },
+            guards,
+            fill: fill.into(),
+            lookups: vec![],
+        }));
         Some(self.folded(shape, taps, op, if pooling { load } else { load * weights }))
     }
 }

@@ -31,7 +31,8 @@ fn check(seed: u64) -> Result<()> {
         passes = passes.replace(&format!("{pass},"), "");
     }
     let (registry, options) = (pipeline::registry(), Options::default().pipeline(passes).verify(true));
-    let (world, _): (World, _) = pipeline::manager(&registry, &options)?.convert(Module { spec, functions: vec![graph.function] })?;
+    let (world, _): (World, _) =
+        pipeline::manager(&registry, &options)?.convert(Module { spec, functions: vec![graph.function] })?;
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
     llvm::link(&world, &llvm::Options { details: "{}".into(), prefix: "modelc".into() }, &path, &|_, _| {})?;
@@ -39,8 +40,11 @@ fn check(seed: u64) -> Result<()> {
     // SAFETY: modelc has just written the file, in a folder that nothing else knows.
     let library = unsafe { Library::load(&path) }.unwrap();
     let mut session = library.session(&modelc_runtime::Options::default().threads(1 + seed as usize % 2)).unwrap();
-    let (shape, data): (Vec<usize>, Vec<u8>) = (input.shape.iter().map(|&extent| extent as usize).collect(), input.data.to_vec());
-    let outputs = session.run(&[Tensor::from_bytes(DataType::F32, &shape, &data).unwrap()]).map_err(|error| coco::Error::bug(error.to_string()))?;
+    let (shape, data): (Vec<usize>, Vec<u8>) =
+        (input.shape.iter().map(|&extent| extent as usize).collect(), input.data.to_vec());
+    let outputs = session
+        .run(&[Tensor::from_bytes(DataType::F32, &shape, &data).unwrap()])
+        .map_err(|error| coco::Error::bug(error.to_string()))?;
     for (output, expected) in outputs.iter().zip(expected) {
         let (output, expected) = (output.view::<f32>().unwrap(), expected.to_f64());
         let scale = expected.iter().fold(1.0, |scale, value| value.abs().max(scale));
@@ -53,7 +57,9 @@ fn check(seed: u64) -> Result<()> {
 }
 
 fn check_all(seeds: std::ops::Range<u64>) {
-    let failure = |seed| Some(format!("seed {seed}: {}\n{}", phase::catch_panic(|| check(seed)).err()?, Graph::new(seed).function));
+    let failure = |seed| {
+        Some(format!("seed {seed}: {}\n{}", phase::catch_panic(|| check(seed)).err()?, Graph::new(seed).function))
+    };
     let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
 }
