@@ -1,4 +1,4 @@
-"""Fills a folder with cases: `FOLDER cases` for the generated ones, `FOLDER model PATH RUNS` for one model."""
+"""Fills a folder with cases: `FOLDER cases`, `FOLDER faulty`, or `FOLDER model PATH RUNS` for one model."""
 
 import json
 import sys
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from . import graphs, interpreters, onnx_operators, tflite_operators
+from . import faulty, graphs, interpreters, onnx_operators, tflite_operators
 from .case import Array, Case
 
 
@@ -36,8 +36,8 @@ def write(folder: Path, cases: Iterable[tuple[Case, Path]]) -> None:
     (folder / "index.part").rename(folder / "index.json")
 
 
-def generate(folder: Path) -> Iterable[tuple[Case, Path]]:
-    for case in [*onnx_operators.cases(), *tflite_operators.cases(), *graphs.cases()]:
+def save(folder: Path, cases: Iterable[Case]) -> Iterable[tuple[Case, Path]]:
+    for case in cases:
         form, name = case.name.split("/")
         path = Path(f"{name}.{form}")
         (folder / path).write_bytes(case.model)
@@ -49,7 +49,10 @@ def generate(folder: Path) -> Iterable[tuple[Case, Path]]:
 def main() -> None:
     match sys.argv[1:]:
         case [folder, "cases"]:
-            write(Path(folder), generate(Path(folder)))
+            cases = [*onnx_operators.cases(), *tflite_operators.cases(), *graphs.cases()]
+            write(Path(folder), save(Path(folder), cases))
+        case [folder, "faulty"]:
+            write(Path(folder), save(Path(folder), faulty.cases()))
         case [folder, "model", model, runs]:
             path = Path(model)
             write(Path(folder), [(Case(path.stem, path.read_bytes(), json.loads(runs)), path)])

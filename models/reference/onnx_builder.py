@@ -42,7 +42,8 @@ class Onnx:
     def many(self, operator: str, count: int, *operands: Operand, **attributes: Any) -> list[str]:
         node = f"n{len(self.graph.node)}"
         results = [f"{node}_{operator}_{i}" for i in range(count)]
-        self.graph.node.append(helper.make_node(operator, map(self.operand, operands), results, node, **attributes))
+        names = [self.operand(operand) for operand in operands]
+        self.graph.node.append(helper.make_node(operator, names, results, node, **attributes))
         return results
 
     def __call__(self, operator: str, *operands: Operand, **attributes: Any) -> str:

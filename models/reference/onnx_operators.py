@@ -76,7 +76,7 @@ def elementwise() -> Iterator[Case]:
 
     for dtype in (np.int32, np.int64, np.float16, np.float64):
         g = Onnx()
-        a, b = g.input(3, 7, dtype=dtype), np.array([5, -3, 2, 1, -1, 7, 4], dtype)
+        a, b = g.input(3, 7, dtype=dtype), g.operand(np.array([5, -3, 2, 1, -1, 7, 4], dtype))
         difference = g("Sub", g("Mul", a, b), np.array(3, dtype))
         yield g.case(f"arithmetic_{dtype.__name__}", difference, g("Div", difference, b), g("Max", a, b))
 
@@ -153,6 +153,10 @@ def pooling() -> Iterator[Case]:
         g = Onnx(22)
         x = g.input(2, 7, 10, 9)
         yield g.case(name, *(g(operator, x, **window, **extra) for window in windows))
+    g = Onnx(11)
+    x = g.input(1, 3, 1, 5)
+    names = ("MaxPool", "AveragePool")
+    yield g.case("pool_past_the_image", *(g(name, x, kernel_shape=[2, 2], strides=[2, 2]) for name in names))
     g = Onnx(7)
     x, line = g.input(2, 21, 5, 7), g.input(1, 3, 9)
     yield g.case(
@@ -333,7 +337,12 @@ def resizing() -> Iterator[Case]:
     g = Onnx(11)
     nothing = np.array([], np.float32)
     x = g.input(1, 3, 4, 5)
-    yield g.case("resize_11", g("Resize", x, nothing, nothing, [1, 3, 8, 10]), g("Resize", x, nothing, [1.0, 1, 2, 2]))
+    yield g.case(
+        "resize_11",
+        g("Resize", x, nothing, nothing, [1, 3, 8, 10]),
+        g("Resize", x, nothing, [1.0, 1, 2, 2]),
+        g("Resize", x, nothing, [1.0, 1, 3, 0.5], coordinate_transformation_mode="tf_half_pixel_for_nn"),
+    )
 
 
 def shape_arithmetic() -> Iterator[Case]:
@@ -394,6 +403,7 @@ def open_dimensions() -> Iterator[Case]:
         g("Resize", x, "", [1.0, 1.0, 2.0, 0.5], mode="linear"),
         g("Resize", x, "", [1.0, 1.0, 1.5, 3.0]),
         g("Resize", x, "", "", [9, 46], axes=[2, 3], coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+        g("Resize", x, "", "", [9, 4], axes=[2, 3], nearest_mode="round_prefer_ceil"),
         g("Resize", x, "", "", [5, 9], axes=[2, 3], mode="linear", coordinate_transformation_mode="align_corners"),
         runs=[[(1, 3, 8, 14)], [(2, 3, 3, 5)]],
     )

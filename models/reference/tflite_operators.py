@@ -100,12 +100,12 @@ def transposed_convolution() -> Iterator[Case]:
         using = options("TransposeConv", padding=padding, strideW=stride, strideH=stride)
         using.fusedActivationFunction = number % 2
         bias = [g.weights(7)] if number else []
-        operands = g.weights(7, kernel, kernel, 3), g.input(2, 5, 4, 3), *bias
-        yield g.case(f"transpose_conv_{name}", g("TRANSPOSE_CONV", [2, *size, 7], *operands, using=using))
+        operands = g.weights(7, kernel, kernel, 3), g.input(2, 5, 4, 3)
+        yield g.case(f"transpose_conv_{name}", g("TRANSPOSE_CONV", [2, *size, 7], *operands, *bias, using=using))
     for name, kernel, padding, size in (("same", 2, 1, (10, 8)), ("valid", 3, 2, (11, 9)), ("k4", 4, 1, (10, 8))):
         g = Tflite()
-        operands = g.input(1, 5, 4, 16), g.weights(3, kernel, kernel, 16), g.weights(3)
-        result = g("Convolution2DTransposeBias", *operands, using=struct.pack("<3i", padding, 2, 2))
+        x, w = g.input(1, 5, 4, 16), g.weights(3, kernel, kernel, 16)
+        result = g("Convolution2DTransposeBias", x, w, g.weights(3), using=struct.pack("<3i", padding, 2, 2))
         g.graph.tensors[result].shape = [1, *size, 3]
         yield g.case(f"transpose_bias_{name}", result)
 
@@ -186,6 +186,7 @@ def movement() -> Iterator[Case]:
         g("STRIDED_SLICE", x, [-1], [0], [1], using=options("StridedSlice", shrinkAxisMask=1)),
         g("STRIDED_SLICE", x, [1, 2, 3], [1, 4, 5], [1, 1, 1], using=options("StridedSlice", offset=True)),
         g("GATHER", x, [7, 0, 2], using=options("Gather", axis=1)),
+        g("GATHER", x, g.input(3, 5, dtype=np.int32), using=options("Gather", axis=2, batchDims=1)),
     )
     g = Tflite()
     a, b = g.input(2, 3, 6), g.input(2, 7, 6)

@@ -8,4 +8,4 @@ mod reference;
 pub use case::{Case, Run, Tensor};
 pub use fetch::fetch;
 pub use manifest::{Entry, MANIFEST, Wheel};
-pub use reference::{cases, reference};
+pub use reference::{cases, faulty, reference};

@@ -14,6 +14,11 @@ pub fn cases() -> io::Result<Vec<Case>> {
     ask(&["cases".into()], &[])
 }
 
+/// Models that are invalid or that modelc does not support. They have no runs.
+pub fn faulty() -> io::Result<Vec<Case>> {
+    ask(&["faulty".into()], &[])
+}
+
 /// What the format's own interpreter gives for a model on seeded values between -1 and 1. There is one run for each
 /// item of `runs`, which lists the inputs' shapes; an empty list stands for the shapes in the file.
 pub fn reference(model: &Path, runs: &[&[&[usize]]]) -> io::Result<Case> {

@@ -49,9 +49,9 @@ pub enum Method {
 /// How the interpreter scales a position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {
-    /// Divides by the result's extent over the source's.
+    /// As ONNX Runtime, by the result's extent over the source's.
     Divides,
-    /// Multiplies by the source's extent over the result's.
+    /// As LiteRT, by the source's extent over the result's.
     Multiplies,
 }
 
@@ -103,6 +103,7 @@ struct Coordinate {
     numerator: Index,
     denominator: Index,
     float: Expr,
+    arithmetic: Arithmetic,
     /// The scale is `up / down`.
     up: Index,
     down: Index,
@@ -147,7 +148,7 @@ impl Resize {
                 ((odd - extent) * &down + (source - 1) * &up, &up * 2, offset + centre - half())
             }
         };
-        Ok(Coordinate { numerator, denominator, float, up, down })
+        Ok(Coordinate { numerator, denominator, float, arithmetic: self.arithmetic, up, down })
     }
 
     /// There is one target for each axis.
@@ -178,16 +179,22 @@ impl Coordinate {
     fn nearest(&self, graph: &Graph, rounding: Rounding) -> (Index, Expr) {
         let (n, d) = (&self.numerator, &self.denominator);
         let floor = Expr::apply(Op::Floor, [self.float.clone()]);
-        // A comparison, since a subtraction could be fused with the scaling and so round differently.
-        let past_half = |op| {
-            let further = Expr::apply(op, [floor.clone() + number(&floor, 0.5), self.float.clone()]);
-            Expr::apply(Op::Select, [further, floor.clone() + number(&floor, 1), floor.clone()])
+        let past_half = |op, slack: f32| {
+            let further = match self.arithmetic {
+                // ONNX Runtime takes what is nearly a half for one.
+                Arithmetic::Divides => {
+                    [Expr::constant(slack), self.float.clone() - floor.clone() - number(&floor, 0.5)]
+                }
+                // A subtraction could be fused with the multiplication, and so round differently.
+                Arithmetic::Multiplies => [floor.clone() + number(&floor, 0.5), self.float.clone()],
+            };
+            Expr::apply(Op::Select, [Expr::apply(op, further), floor.clone() + number(&floor, 1), floor.clone()])
         };
         match rounding {
             Rounding::Floor => (n / d, floor),
             Rounding::Ceil => (n.div_ceil(d), Expr::apply(Op::Ceil, [self.float.clone()])),
-            Rounding::HalfDown => ((n * 2 - d).div_ceil(d * 2), past_half(Op::Lt)),
-            Rounding::HalfUp => ((n * 2 + d) / (d * 2), past_half(Op::Le)),
+            Rounding::HalfDown => ((n * 2 - d).div_ceil(d * 2), past_half(Op::Lt, 1e-6)),
+            Rounding::HalfUp => ((n * 2 + d) / (d * 2), past_half(Op::Le, -1e-6)),
             Rounding::ByDirection if graph.ranges.less(&self.up, &self.down) => self.nearest(graph, Rounding::Ceil),
             Rounding::ByDirection => self.nearest(graph, Rounding::Floor),
         }

@@ -4,6 +4,8 @@ use coco::{Index, Result};
 
 use crate::graph::{Graph, Tensor};
 
+const TOO_SMALL: &str = "the image is smaller than the window";
+
 /// Where the channel axis is. The batch axis is always first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channels {
@@ -52,6 +54,16 @@ pub enum Padding {
     SameLower,
 }
 
+/// Which windows count that run past the end of the padding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overhang {
+    None,
+    /// The first, by less than a stride. ONNX's pooling counts it, since its division rounds toward zero.
+    First,
+    /// Any, by less than a stride, as long as it starts inside the image.
+    Any,
+}
+
 /// How a window moves along one axis.
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
@@ -59,8 +71,7 @@ pub struct Window {
     pub stride: i64,
     pub dilation: i64,
     pub padding: Padding,
-    /// Whether a last window that runs past the padding counts, as long as it starts inside the image.
-    pub ceil: bool,
+    pub overhang: Overhang,
 }
 
 /// A window on an axis of a given extent.
@@ -93,9 +104,13 @@ impl Window {
         let (reach, stride) = (self.reach()?, self.stride);
         let (before, after, count) = if let Padding::Explicit(before, after) = self.padding {
             let room = extent + before + after - reach;
-            let count = match self.ceil {
-                true => (room.div_ceil(stride) + 1).lesser((extent + before).div_ceil(stride)),
-                false => room / stride + 1,
+            let count = match self.overhang {
+                Overhang::None => room / stride + 1,
+                Overhang::First => {
+                    graph.require_order(&(1 - stride).into(), &room, TOO_SMALL)?;
+                    room.greater(0) / stride + 1
+                }
+                Overhang::Any => (room.div_ceil(stride) + 1).lesser((extent + before).div_ceil(stride)),
             };
             (before.into(), after.into(), count)
         } else {
@@ -105,7 +120,7 @@ impl Window {
             (before.clone(), total - before, count)
         };
         let [before, after, count] = [before, after, count].map(|index| graph.ranges.simplify(&index));
-        graph.require_order(&Index::ONE, &count, "the image is smaller than the window")?;
+        graph.require_order(&Index::ONE, &count, TOO_SMALL)?;
         Ok(Sweep { before, after, count })
     }
 

@@ -3,7 +3,7 @@
 use coco::{Index, Result};
 use ops::convolution::{Convolution, Filter};
 use ops::pooling::{self, Pool};
-use ops::window::{Channels, Padding, Window};
+use ops::window::{Channels, Overhang, Padding, Window};
 use ops::{Graph, Tensor, ensure};
 
 use super::Row::{self, One};
@@ -25,7 +25,7 @@ fn list(node: &Node, name: &str, count: usize, default: i64) -> Result<Vec<i64>>
     Ok(list)
 }
 
-fn windows(node: &Node, sizes: &[i64]) -> Result<Vec<Window>> {
+fn windows(node: &Node, sizes: &[i64], overhang: Overhang) -> Result<Vec<Window>> {
     let rank = sizes.len();
     let (strides, dilations, pads) =
         (list(node, "strides", rank, 1)?, list(node, "dilations", rank, 1)?, list(node, "pads", 2 * rank, 0)?);
@@ -38,8 +38,8 @@ fn windows(node: &Node, sizes: &[i64]) -> Result<Vec<Window>> {
             ("SAME_UPPER", Padding::SameUpper),
             ("SAME_LOWER", Padding::SameLower),
         ];
-        let (padding, ceil) = (node.choice("auto_pad", &paddings)?, node.flag("ceil_mode")?);
-        Ok(Window { size: sizes[n], stride: strides[n], dilation: dilations[n], padding, ceil })
+        let padding = node.choice("auto_pad", &paddings)?;
+        Ok(Window { size: sizes[n], stride: strides[n], dilation: dilations[n], padding, overhang })
     };
     (0..rank).map(window).collect()
 }
@@ -51,7 +51,7 @@ fn convolution<'a>(node: &'a Node, filter: Filter) -> Result<(Convolution<'a>, V
     let stated = node.ints("kernel_shape")?.unwrap_or(&kernel);
     ensure!(stated == kernel, "`kernel_shape` is {stated:?}, but the filter's is {kernel:?}");
     let conv = Convolution { x, channels: Channels::First, weights, filter, bias: node.optional(2), groups };
-    Ok((conv, windows(node, &kernel)?))
+    Ok((conv, windows(node, &kernel, Overhang::None)?))
 }
 
 fn conv_transpose(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -81,6 +81,7 @@ fn conv_transpose(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 fn pool(graph: &mut Graph, node: &Node, kind: Pool) -> Result<Tensor> {
-    let windows = windows(node, required(node.ints("kernel_shape")?, "kernel_shape")?)?;
+    let overhang = if node.flag("ceil_mode")? { Overhang::Any } else { Overhang::First };
+    let windows = windows(node, required(node.ints("kernel_shape")?, "kernel_shape")?, overhang)?;
     pooling::pool(graph, node.input(0)?, Channels::First, &windows, kind)
 }

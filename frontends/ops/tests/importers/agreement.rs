@@ -1,13 +1,15 @@
 //! Generated cases and real models give what LiteRT and ONNX Runtime give.
 
+use std::path::Path;
+
 use coco::Type;
 use coco::evaluate::{self, Tensor};
 use models::Case;
 use rayon::prelude::*;
 
-use crate::{import, read};
+use crate::{CASES, import, read, replace};
 
-pub fn operand(tensor: &models::Tensor) -> Tensor {
+fn operand(tensor: &models::Tensor) -> Tensor {
     let shape = tensor.shape.iter().map(|&extent| extent as i64).collect();
     Tensor { ty: Type::from_code(tensor.dtype).unwrap(), shape, data: tensor.bytes.clone().into() }
 }
@@ -38,7 +40,7 @@ fn check(cases: &[Case], tolerance: f64) {
 
 #[test]
 fn generated_cases() {
-    check(&models::cases().unwrap(), models::Tensor::TOLERANCE);
+    check(&CASES, models::Tensor::TOLERANCE);
 }
 
 fn check_real(name: &str, runs: &[&[&[usize]]]) {
@@ -52,10 +54,15 @@ fn face_detector() {
 
 #[test]
 fn text_classifier_with_open_dimensions() {
-    check_real("ppocr_cls", &[&[&[1, 3, 48, 192]], &[&[2, 3, 48, 70]]]);
+    check_real("ppocr_cls", &[&[&[1, 3, 48, 192]], &[&[2, 3, 32, 70]]]);
 }
 
+/// Noise holds no text, so every probability is tiny, and ONNX Runtime's sigmoid has few right digits there. The
+/// logits are compared instead: the one `Sigmoid` becomes a `Dropout`, which does nothing and has as long a name.
 #[test]
 fn text_detector_with_open_dimensions() {
-    check_real("ppocr_det", &[&[&[2, 3, 32, 64]]]);
+    let model = replace(&read(&models::fetch("ppocr_det").unwrap()), b"\x22\x07Sigmoid", b"\x22\x07Dropout");
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ppocr_det_without_sigmoid.onnx");
+    std::fs::write(&path, model).unwrap();
+    check(&[models::reference(&path, &[&[&[2, 3, 32, 64]]]).unwrap()], 1e-4);
 }

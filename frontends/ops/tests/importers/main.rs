@@ -1,12 +1,21 @@
 //! Both importers, judged by what coco's evaluator makes of their modules.
 
 mod agreement;
+mod damage;
+mod external;
+mod ports;
+mod refusals;
+mod structure;
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
-use coco::{Module, Result};
+use coco::{ErrorKind, Module, Result};
 use modelc_ops::Shapes;
+use models::Case;
+
+static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::cases().unwrap());
 
 /// Imports and verifies a model. A setting is the text of a `--shape`, or of a `--dim` after `dim `.
 fn import(bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> Result<Module> {
@@ -24,4 +33,23 @@ fn import(bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> 
 
 fn read(path: &Path) -> Bytes {
     std::fs::read(path).unwrap().into()
+}
+
+/// The file of a generated case.
+fn model(name: &str) -> Bytes {
+    read(&CASES.iter().find(|case| case.name == name).unwrap().model)
+}
+
+/// Replaces the first `old` by as many other bytes.
+fn replace(bytes: &[u8], old: &[u8], new: &[u8]) -> Bytes {
+    let place = bytes.windows(old.len()).position(|window| window == old).unwrap();
+    [&bytes[..place], new, &bytes[place + new.len()..]].concat().into()
+}
+
+const NO_SETTINGS: &[&str] = &[];
+
+#[track_caller]
+fn assert_refused(result: Result<Module>, kind: ErrorKind, words: &str) {
+    let error = result.err().unwrap_or_else(|| panic!("no error, where `{words}` is expected"));
+    assert!(error.kind == kind && error.message.contains(words), "{error:?} is not {kind:?} with `{words}`");
 }

@@ -4,7 +4,7 @@ use coco::{Error, Index, Result};
 use ops::convolution::{Convolution, Filter};
 use ops::pooling::{self, Pool};
 use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
-use ops::window::{Channels, Padding, Window};
+use ops::window::{Channels, Overhang, Padding, Window};
 use ops::{Graph, Tensor, ensure, fixed};
 
 use super::Row::{self, One};
@@ -36,7 +36,7 @@ fn windows(padding: i8, sizes: &[i64], strides: [i32; 2], dilations: [i32; 2]) -
         stride: strides[n].into(),
         dilation: dilations[n].into(),
         padding,
-        ceil: false,
+        overhang: Overhang::None,
     };
     Ok([0, 1].map(window))
 }

@@ -1,0 +1,67 @@
+//! No truncated or mutated file makes an importer panic, or yields a module that the verifier refuses.
+
+use std::panic::catch_unwind;
+
+use coco::ErrorKind;
+use rayon::prelude::*;
+
+use crate::{CASES, NO_SETTINGS, assert_refused, import, model, read};
+
+#[test]
+fn truncated_files_are_recognised_and_refused() {
+    let (onnx, tflite) = (model("onnx/graph_squeeze_excite"), model("tflite/graph_squeeze_excite"));
+    // A flatbuffer may end with bytes that nothing reads.
+    for (whole, unread) in [(onnx, 0), (tflite, 16)] {
+        for length in 8..whole.len() - unread {
+            let part = whole.slice(..length);
+            assert_ne!(onnx::recognise(&part), tflite::recognise(&part));
+            assert_refused(import(part, None, NO_SETTINGS), ErrorKind::Invalid, "truncated");
+        }
+    }
+}
+
+#[test]
+fn other_files_are_not_recognised() {
+    let texts: [&[u8]; 5] =
+        [b"", b"<!DOCTYPE html>", b"version 1\noid sha256:00", b"PK\x03\x04\x14\0\0\0", b"\x89PNG\r\n"];
+    assert!(texts.iter().all(|text| !onnx::recognise(text) && !tflite::recognise(text)));
+}
+
+/// Changes a few bytes of each case, this many times.
+fn mutate(rounds: u64) {
+    let faults = CASES.par_iter().flat_map_iter(|case| {
+        let whole = read(&case.model);
+        // Weights seldom hold small bytes, and numbers that matter mostly do.
+        let places: Vec<usize> =
+            (0..whole.len()).filter(|&at| whole[at..].iter().take(3).all(|&byte| byte < 0x80)).collect();
+        (0..rounds).filter_map(move |round| {
+            let (mut state, mut bytes) = (round, whole.to_vec());
+            let mut random = |count: usize| {
+                state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                (state >> 33) as usize % count
+            };
+            for _ in 0..=random(2) {
+                let byte = &mut bytes[places[random(places.len())]];
+                *byte = [0, 1, 2, 0x7f, 0x80, 0xff, byte.wrapping_add(1), byte.wrapping_sub(1)][random(8)];
+            }
+            match catch_unwind(|| import(bytes.into(), case.model.parent(), &case.shapes)) {
+                Ok(Err(error)) if error.kind == ErrorKind::Bug => Some(format!("{} {round}: {error}", case.name)),
+                Err(_) => Some(format!("{} {round}: a panic", case.name)),
+                Ok(_) => None,
+            }
+        })
+    });
+    let faults: Vec<String> = faults.collect();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn mutated_files_are_imported_or_refused() {
+    mutate(100);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn many_mutated_files_are_imported_or_refused() {
+    mutate(3000);
+}

@@ -1,0 +1,54 @@
+//! ONNX's external data is read from the model's folder, and from nowhere else.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use coco::ErrorKind::Invalid;
+use tempfile::TempDir;
+
+use crate::{CASES, NO_SETTINGS, assert_refused, import, model, replace};
+
+const CASE: &str = "onnx/external_data";
+
+/// A folder with the weights in `store/data`, and the empty folder `model` in it.
+fn folders() -> (TempDir, PathBuf) {
+    let root = tempfile::tempdir().unwrap();
+    let source = CASES.iter().find(|case| case.name == CASE).unwrap().model.with_file_name("weights.bin");
+    ["store", "model"].iter().for_each(|name| fs::create_dir(root.path().join(name)).unwrap());
+    fs::copy(source, root.path().join("store/data")).unwrap();
+    let folder = root.path().join("model");
+    (root, folder)
+}
+
+fn import_from(folder: &Path) -> coco::Result<coco::Module> {
+    import(model(CASE), Some(folder), NO_SETTINGS)
+}
+
+#[test]
+fn missing_and_short_files_are_named() {
+    let (_root, folder) = folders();
+    assert_refused(import(model(CASE), None, NO_SETTINGS), Invalid, "was not read from a file");
+    assert_refused(import_from(&folder), Invalid, "cannot read its data in `weights.bin`");
+    fs::write(folder.join("weights.bin"), [0; 100]).unwrap();
+    assert_refused(import_from(&folder), Invalid, "`weights.bin` is truncated");
+}
+
+#[test]
+fn paths_and_links_may_not_leave_the_folder() {
+    let (root, folder) = folders();
+    fs::copy(root.path().join("store/data"), root.path().join("ghts.bin")).unwrap();
+    let climbing = replace(&model(CASE), b"weights.bin", b"../ghts.bin");
+    assert_refused(import(climbing, Some(&folder), NO_SETTINGS), Invalid, "outside the model's folder");
+    symlink("../store/data", folder.join("weights.bin")).unwrap();
+    assert_refused(import_from(&folder), Invalid, "outside the model's folder");
+}
+
+#[test]
+fn both_files_may_be_links_into_one_store() {
+    let (root, folder) = folders();
+    fs::write(root.path().join("store/graph"), model(CASE)).unwrap();
+    symlink("../store/graph", folder.join("model.onnx")).unwrap();
+    symlink("../store/data", folder.join("weights.bin")).unwrap();
+    assert_eq!(import_from(&folder).unwrap(), import_from(CASES[0].model.parent().unwrap()).unwrap());
+}

@@ -1,0 +1,54 @@
+//! Invalid and unsupported models get the right kind of error, which names the node and the cause.
+
+use coco::ErrorKind::{self, Invalid, Unsupported};
+
+use crate::{NO_SETTINGS, assert_refused, import, read};
+
+const EXPECTED: &[(&str, ErrorKind, &str)] = &[
+    ("onnx/unknown_operators", Unsupported, "operators: Det (2), com.microsoft.FastGelu (1);"),
+    ("onnx/foreign_relu", Unsupported, "custom.Relu (1)"),
+    ("onnx/cubic", Unsupported, "Resize n0: `mode` = `cubic`"),
+    ("onnx/pool_indices", Unsupported, "output 1 of MaxPool n0"),
+    ("onnx/training", Unsupported, "BatchNormalization n0: training mode"),
+    ("onnx/shape_from_data", Unsupported, "Reshape n0: the shape must follow from constants"),
+    ("onnx/strings", Unsupported, "Cast n0: element type 8 (strings)"),
+    ("onnx/open_squeeze", Unsupported, "Squeeze n0: its result's rank depends on open dimensions"),
+    ("onnx/channels", Invalid, "Conv n0: the input and the filter differ in channels (3 against 5)"),
+    ("onnx/zero_stride", Invalid, "Conv n0: a stride of 0"),
+    ("onnx/large_kernel", Invalid, "Conv n0: the image is smaller than the window"),
+    ("onnx/broadcast", Invalid, "Add n0: shape [3] does not broadcast to [1, 3, 4, 4]"),
+    ("onnx/mixed_types", Invalid, "Add n0: its operands mix f32 and i64"),
+    ("onnx/element_count", Invalid, "Reshape n0: shape [1, 3, 4, 4] cannot become [5, -1]"),
+    ("onnx/overflow", Invalid, "is too large"),
+    ("onnx/axis", Invalid, "Softmax n0: there is no axis 4"),
+    ("onnx/order", Invalid, "Transpose n0: the axes [0, 1, 1, 2] name one axis twice"),
+    ("onnx/position", Invalid, "Gather n0: a position lies outside"),
+    ("onnx/attribute_type", Invalid, "LeakyRelu n0: `alpha` has the wrong type"),
+    ("onnx/missing_input", Invalid, "MatMul n0: its input 1 is missing"),
+    ("onnx/undefined", Invalid, "Relu n0: nothing defines `nowhere`"),
+    ("onnx/cycle", Invalid, "Add n0: its inputs come from a cycle"),
+    ("onnx/short_initializer", Invalid, "Add n0: initializer c0: it holds 12 bytes"),
+    ("onnx/old_opset", Unsupported, "opset 6"),
+    ("tflite/unknown_operators", Unsupported, "FlexErf, which needs TensorFlow (1), SVDF (2), custom RELU (1);"),
+    ("tflite/quantised_operator", Unsupported, "quantised DEQUANTIZE (1)"),
+    ("tflite/quantised_port", Unsupported, "input t0: quantised tensors"),
+    ("tflite/variable", Unsupported, "RELU t1: tensor 0 `t0`: variable tensors"),
+    ("tflite/fused_tanh", Unsupported, "ADD t2: the fused activation 4"),
+    ("tflite/channels", Invalid, "CONV_2D t3: the input and the filter differ in channels"),
+    ("tflite/bias", Invalid, "CONV_2D t3: the bias does not fit"),
+    ("tflite/no_options", Invalid, "MAX_POOL_2D t1: a kernel size of 0"),
+    ("tflite/tensor_number", Invalid, "RELU t0: there is no tensor 99"),
+    ("tflite/cycle", Invalid, "ADD t1: tensor 2 `t2`: it has no data, and no earlier operator computes it"),
+    ("tflite/overflow", Invalid, "input t0: a tensor of shape"),
+    ("tflite/slice", Invalid, "SLICE t3: a position lies outside"),
+    ("tflite/buffer_past_the_end", Invalid, "ADD t2: tensor 1 `t1`: the file is truncated"),
+];
+
+#[test]
+fn faulty_models_are_refused() {
+    let cases = models::faulty().unwrap();
+    assert!(cases.iter().map(|case| &case.name).eq(EXPECTED.iter().map(|(name, ..)| name)));
+    for (case, (_, kind, words)) in cases.iter().zip(EXPECTED) {
+        assert_refused(import(read(&case.model), None, NO_SETTINGS), *kind, words);
+    }
+}

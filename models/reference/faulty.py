@@ -1,0 +1,95 @@
+"""Models that an importer must refuse: each is invalid, or needs something that modelc lacks."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from onnx import TensorProto
+
+from .case import Case
+from .onnx_builder import Onnx
+from .tflite_builder import Tflite, Value, options
+
+
+def cases() -> Iterator[Case]:
+    yield from onnx_cases()
+    yield from tflite_cases()
+
+
+def onnx_cases() -> Iterator[Case]:
+    def image(g: Onnx) -> str:
+        return g.input(1, 3, 4, 4)
+
+    def short_initializer(g: Onnx) -> str:
+        result = g("Add", g.input(3), g.weights(3))
+        g.graph.initializer[0].dims[0] = 4
+        return result
+
+    builders: dict[str, Callable[[Onnx], str]] = {
+        "unknown_operators": lambda g: g("Det", g("Det", g("FastGelu", g("Relu", image(g)), domain="com.microsoft"))),
+        "foreign_relu": lambda g: g("Relu", image(g), domain="custom"),
+        "cubic": lambda g: g("Resize", image(g), "", [1.0, 1, 2, 2], mode="cubic"),
+        "pool_indices": lambda g: g.many("MaxPool", 2, image(g), kernel_shape=[2, 2])[1],
+        "training": lambda g: g("BatchNormalization", image(g), *[g.weights(3)] * 4, training_mode=1),
+        "shape_from_data": lambda g: g("Reshape", image(g), g.input(2, dtype=np.int64)),
+        "strings": lambda g: g("Cast", image(g), to=TensorProto.STRING),
+        "open_squeeze": lambda g: g("Squeeze", g.input("n", 3)),
+        "channels": lambda g: g("Conv", image(g), g.weights(2, 5, 1, 1)),
+        "zero_stride": lambda g: g("Conv", image(g), g.weights(2, 3, 1, 1), strides=[0, 1]),
+        "large_kernel": lambda g: g("Conv", image(g), g.weights(2, 3, 5, 5)),
+        "broadcast": lambda g: g("Add", image(g), g.weights(3)),
+        "mixed_types": lambda g: g("Add", image(g), 1),
+        "element_count": lambda g: g("Reshape", image(g), [5, -1]),
+        "overflow": lambda g: g("Expand", g.input(1), [2**40, 2**40, 2**40]),
+        "axis": lambda g: g("Softmax", image(g), axis=4),
+        "order": lambda g: g("Transpose", image(g), perm=[0, 1, 1, 2]),
+        "position": lambda g: g("Gather", image(g), 3, axis=1),
+        "attribute_type": lambda g: g("LeakyRelu", image(g), alpha="steep"),
+        "missing_input": lambda g: g("MatMul", image(g)),
+        "undefined": lambda g: g("Relu", "nowhere"),
+        "cycle": lambda g: g("Relu", g("Add", image(g), "n1_Relu_0")),
+        "short_initializer": short_initializer,
+    }
+    for name, build in builders.items():
+        g = Onnx()
+        yield g.case(name, build(g), runs=[])
+    g = Onnx(6)
+    yield g.case("old_opset", g("Relu", image(g)), runs=[])
+
+
+def tflite_cases() -> Iterator[Case]:
+    def image(g: Tflite) -> Value:
+        return g.input(1, 4, 4, 3)
+
+    def quantised(g: Tflite) -> Value:
+        x = g.input(3, dtype=np.int8)
+        g.graph.tensors[x].quantization = schema.QuantizationParametersT(scale=[0.5], zeroPoint=[3])
+        return x
+
+    def variable(g: Tflite) -> Value:
+        return g("RELU", g.tensor([3], np.float32, isVariable=True))
+
+    def buffer_past_the_end(g: Tflite) -> Value:
+        result = g("ADD", image(g), g.weights(3))
+        g.model.buffers[1] = schema.BufferT(None, 2**63, 2**63 + 4)
+        return result
+
+    conv = options("Conv2D", strideW=1, strideH=1)
+    builders: dict[str, Callable[[Tflite], Value]] = {
+        "unknown_operators": lambda g: g("FlexErf", g("RELU", g("SVDF", g("SVDF", image(g))), using=b""), using=b""),
+        "quantised_operator": lambda g: g("DEQUANTIZE", quantised(g)),
+        "quantised_port": quantised,
+        "variable": variable,
+        "fused_tanh": lambda g: g("ADD", image(g), 1.0, using=options("Add", fusedActivationFunction=4)),
+        "channels": lambda g: g("CONV_2D", image(g), g.weights(2, 1, 1, 2), g.weights(2), using=conv),
+        "bias": lambda g: g("CONV_2D", image(g), g.weights(2, 1, 1, 3), g.weights(3), using=conv),
+        "no_options": lambda g: g("MAX_POOL_2D", image(g)),
+        "tensor_number": lambda g: g("RELU", Value(99)),
+        "cycle": lambda g: g("RELU", g("ADD", image(g), Value(2))),
+        "overflow": lambda g: g("RELU", g.input(2**30, 2**30, 2**30)),
+        "slice": lambda g: g("SLICE", image(g), [0, 3, 0, 0], [1, 2, 1, 1]),
+        "buffer_past_the_end": buffer_past_the_end,
+    }
+    for name, build in builders.items():
+        g = Tflite()
+        yield g.case(name, build(g), runs=[])
