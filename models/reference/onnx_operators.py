@@ -157,6 +157,9 @@ def pooling() -> Iterator[Case]:
     x = g.input(1, 3, 1, 5)
     names = ("MaxPool", "AveragePool")
     yield g.case("pool_past_the_image", *(g(name, x, kernel_shape=[2, 2], strides=[2, 2]) for name in names))
+    g = Onnx(22)
+    result = g("AveragePool", g.input(1, 3, 1), kernel_shape=[4], pads=[3, 3], dilations=[2])
+    yield g.case("pool_of_padding", g("Add", result, 1.0))
     g = Onnx(7)
     x, line = g.input(2, 21, 5, 7), g.input(1, 3, 9)
     yield g.case(
@@ -265,6 +268,7 @@ def movement() -> Iterator[Case]:
         g("Slice", x, [1, -100], [LAST, 5]),
         g("Slice", x, [1], [100], [-1], [3]),
         g("Slice", x, [-1, 6], [-LAST - 1, 1], [2, 1], [-1, -2]),
+        g("Slice", x, [-100], [-200], [1], [-1]),
         *g.many("Split", 3, x, axis=1, num_outputs=3),
         *g.many("Split", 2, x, [20, 1], axis=-1),
     )

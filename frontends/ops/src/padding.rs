@@ -28,7 +28,9 @@ pub fn pad(graph: &mut Graph, x: &Tensor, pads: &[(Index, Index)], border: Borde
             (Index::axis(axis) - before.greater(0), &x.shape[axis] + before.lesser(0) + after.lesser(0));
         let mirrored = |period: Index, last: Index| (&position % &period).lesser(last - &position % &period);
         let plain = matches!(border, Border::Constant(_)) || before.is(0) && after.is(0);
-        graph.require_order(&i64::from(!plain).into(), &kept, "too little of an axis is left to pad")?;
+        if !plain {
+            graph.require_order(&Index::ONE, &kept, "nothing of an axis is left to repeat")?;
+        }
         let source = match border {
             Border::Edge if !plain => position.greater(0).lesser(kept - 1),
             Border::Reflect if !plain => mirrored((&kept * 2 - 2).greater(1), &kept * 2 - 2),

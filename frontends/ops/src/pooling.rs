@@ -33,7 +33,9 @@ pub fn pool(graph: &mut Graph, x: &Tensor, channels: Channels, windows: &[Window
             _ => (Index::ZERO, image.space[axis].clone()),
         };
         let taps_before = |end: Index| (end - &start).div_ceil(window.dilation);
-        count = count * ranges.simplify(&(taps_before(high).lesser(window.size) - taps_before(low).greater(0)));
+        let taps = ranges.simplify(&(taps_before(high).lesser(window.size) - taps_before(low).greater(0)));
+        // A window that holds only padding averages to zero.
+        count = count * ranges.simplify(&taps.greater(1));
         at.space[axis] = window.source(sweep, &at.space[axis], &Index::axis(x.rank() + axis));
     }
 

@@ -48,7 +48,7 @@ fn from_back(position: &Index, extent: &Index) -> Index {
     position - position.lesser(0).greater(-1) * extent
 }
 
-/// One stretch for each axis. Those that do not come from [`Stretch::between`] are checked with [`check`].
+/// One stretch for each axis. Each must come from [`Stretch::whole`], [`Stretch::between`] or [`check`].
 pub fn slice(graph: &mut Graph, x: &Tensor, stretches: &[Stretch]) -> Result<Tensor> {
     ensure!(stretches.len() == x.rank(), "a slice of {} axes does not suit shape {:?}", stretches.len(), x.shape);
     let from = stretches.iter().enumerate().map(|(axis, each)| Index::axis(axis) * each.step + &each.start);

@@ -95,7 +95,11 @@ fn slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     );
     let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
     for (n, axis) in axes.into_iter().enumerate() {
-        stretches[axis] = Stretch::between(&x.shape[axis], Some(&starts[n]), Some(&ends[n]), steps[n])?;
+        // Unlike Python's, a backward slice that starts before the axis still takes its first element.
+        let early = steps[n] < 0 && starts[n].fixed().is_none_or(|start| start < 0);
+        let start =
+            if early { starts[n].greater(-(1 << 48)).greater(-x.shape[axis].clone()) } else { starts[n].clone() };
+        stretches[axis] = Stretch::between(&x.shape[axis], Some(&start), Some(&ends[n]), steps[n])?;
     }
     slicing::slice(graph, x, &stretches)
 }

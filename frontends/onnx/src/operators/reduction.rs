@@ -38,7 +38,7 @@ fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         beta: node.float("beta", 1.0)?,
         addend: node.optional(2),
     };
-    product::mat_mul(graph, node.input(0)?.expect_rank(2, "A")?, node.input(1)?.expect_rank(2, "B")?, product)
+    product::mat_mul(graph, node.input(0)?, node.input(1)?.expect_rank(2, "B")?, product)
 }
 
 fn reduce(graph: &mut Graph, node: &Node, kind: Reduction) -> Result<Tensor> {

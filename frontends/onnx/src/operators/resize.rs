@@ -71,7 +71,8 @@ fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 fn sized(node: &Node, sources: &[Index], sizes: &[Index]) -> Result<Vec<Target>> {
     ensure!(sizes.len() == sources.len(), "{} sizes do not suit {} axes", sizes.len(), sources.len());
-    let policies: [(&str, Option<fn(f32, f32) -> f32>); 3] =
+    type Pick = fn(f32, f32) -> f32;
+    let policies: [(&str, Option<Pick>); 3] =
         [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
     let Some(pick) = node.choice("keep_aspect_ratio_policy", &policies)? else {
         return Ok(sizes.iter().map(Target::sized).collect());

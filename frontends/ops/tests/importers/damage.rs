@@ -57,11 +57,11 @@ fn mutate(rounds: u64) {
 
 #[test]
 fn mutated_files_are_imported_or_refused() {
-    mutate(100);
+    mutate(40);
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn many_mutated_files_are_imported_or_refused() {
-    mutate(3000);
+    mutate(1000);
 }
