@@ -30,6 +30,17 @@ impl Builder {
         nodes.apply(op, &operands)
     }
 
+    /// The lanes of values of one type, one after another.
+    pub fn join(&mut self, parts: Vec<Node>) -> Node {
+        let nodes = &mut self.kernel.nodes;
+        let append = |whole: Node, part: Node| {
+            let (before, added) = (nodes.ty(whole).lanes, nodes.ty(part).lanes);
+            let part = nodes.resize(part, before);
+            nodes.permute(whole, part, (0..before + added).map(Some).collect())
+        };
+        parts.into_iter().reduce(append).expect("there is a part")
+    }
+
     /// A variable for a value that lies in `0..extent`.
     pub fn bind(&mut self, value: Node, extent: Index) -> Index {
         self.axes.push(value);

@@ -4,6 +4,7 @@
 //! output axes; chunks of tiles along the rows. Those make a block. Inside it, each row of tiles runs across the
 //! group, so that its inputs stay in the level 1 cache.
 
+use coco::index::map;
 use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Index, Ranges};
@@ -23,6 +24,9 @@ const ENOUGH_BLOCKS: i64 = 16;
 
 /// The share of the level 2 cache for one group's weights. Inputs and results pass through the rest.
 const WEIGHTS_SHARE: f64 = 0.375;
+
+/// Weights that serve more tiles than this arrive from memory in a small share of their time without help.
+const MOST_PREFETCHING_TILES: i64 = 64;
 
 /// The tiles along one axis, taken `chunk` at a time, or all at once.
 struct Strip<'a> {
@@ -55,8 +59,8 @@ impl<'a> Loops<'a> {
         let tile_cycles = costs.tile(row_axis, height, width.min(nest.extents[vector]));
 
         let weights =
-            nest.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]));
-        let panel_bytes = weights.map(|each| (each.element_bytes * width) as f64 * nest.depth()).sum::<f64>();
+            || nest.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]));
+        let panel_bytes = weights().map(|each| (each.element_bytes * width) as f64 * nest.depth()).sum::<f64>();
         let mut group = (spec.cache_bytes(2) as f64 * WEIGHTS_SHARE / panel_bytes.max(1.0)) as i64;
         if planes.saturating_mul(down) < ENOUGH_BLOCKS || !nest.fixed[vector] {
             group = group.min((BLOCK_CYCLES / tile_cycles) as i64);
@@ -78,8 +82,17 @@ impl<'a> Loops<'a> {
             _ if nest.updates().all(|operand| operand.follows[vector]) => "window",
             _ => "contract",
         };
-        let tiler =
-            Tiler { eval, schedule, facts: Facts::new(function, eval, outer, buffers), lanes: nest.lanes, streaming };
+        let facts = Facts::new(function, eval, outer, buffers);
+        let reused = (2..=MOST_PREFETCHING_TILES).contains(&planes.saturating_mul(down));
+        let cold = reused && outer.tiles.is_empty() && nest.fixed.iter().all(|fixed| *fixed);
+        let packed =
+            weights().find(|each| each.constant && cold && !dot).map(|each| (each, &facts.addresses[each.access]));
+        let prefetch = packed.map(|(operand, address)| {
+            let pixels: Vec<usize> = others.iter().copied().chain(row_axis).collect();
+            let ahead = next_group(eval, &pixels, height, width * operand.element_bytes, group);
+            (address.buffer, address.offset.at(&with_first_step(eval)) * operand.element_bytes + ahead)
+        });
+        let tiler = Tiler { eval, schedule, facts, lanes: nest.lanes, streaming, prefetch };
         Loops {
             tiler,
             vectors,
@@ -123,6 +136,21 @@ impl<'a> Loops<'a> {
             None => self.block(builder, outer),
         }
     }
+}
+
+/// The Eval's axes, with those of the reduction at their start.
+fn with_first_step(eval: &Eval) -> Vec<Index> {
+    [map::identity(eval.extents.len()), vec![Index::ZERO; eval.reduction.len()]].concat()
+}
+
+/// How many bytes past the start of a panel of weights to prefetch. The tiles that share the panel each take a slice
+/// of the panel a group further on, so that it arrives at an even pace. After the last group come the next kernel's.
+fn next_group(eval: &Eval, pixels: &[usize], height: i64, step_bytes: i64, group: i64) -> Index {
+    let extents: Vec<Index> = pixels.iter().map(|&axis| eval.extents[axis].clone()).collect();
+    let pixel = map::flatten(&pixels.iter().map(|&axis| Index::axis(axis)).collect::<Vec<_>>(), &extents);
+    let step = map::flatten(&map::identity(eval.axes().len())[eval.extents.len()..], &eval.reduction);
+    let (count, panel) = (Index::product(&extents), Index::product(&eval.reduction) * step_bytes);
+    &panel * group + pixel * panel.div_ceil(&count) + step * Index::from(step_bytes * height).div_ceil(count)
 }
 
 /// The least chunk that makes as few chunks of `count` as `most` does.

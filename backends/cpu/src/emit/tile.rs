@@ -4,7 +4,7 @@ use coco::expr::{Form, Guard};
 use coco::index::Var;
 use coco::schedule::Schedule;
 use coco::{Eval, Expr, Index, Op};
-use mim::{Node, RegisterId, Stmt};
+use mim::{BufferId, Node, RegisterId, Stmt};
 
 use super::builder::Builder;
 use super::values::{Facts, Spot, Values};
@@ -15,6 +15,9 @@ const MOST_UNROLLED: i64 = 128;
 /// The most steps of an axis that a border tile spells out so that its guards fold away.
 const MOST_SPELLED: i64 = 16;
 
+/// How many results go through a long epilogue together. More would hide more latency, but spill registers.
+const INTERLEAVED: usize = 4;
+
 pub struct Tiler<'a> {
     pub eval: &'a Eval,
     pub schedule: Schedule,
@@ -22,6 +25,8 @@ pub struct Tiler<'a> {
     pub lanes: i64,
     /// Whether to finish one vector's rows before the next vector, in the order of the addresses that they read.
     pub streaming: bool,
+    /// The byte of a buffer to ask for at each step of the reduction, in the Eval's axes.
+    pub prefetch: Option<(BufferId, Index)>,
 }
 
 /// One vector of each accumulator.
@@ -57,9 +62,12 @@ impl<'a> Tiler<'a> {
             self.accumulate(builder, &spots, holding)
         };
         let mut values = Values::new(builder, &self.facts, holding);
-        for (spot, accs) in spots.iter().zip(sums) {
-            let value = values.vector(&self.eval.value, spot, &accs);
-            values.store(&self.eval.store, spot, value);
+        let long = |part: &&Expr| matches!(part.form(), Form::Apply(op, _) if op.is_transcendental());
+        let together = if self.eval.value.parts().iter().any(long) { INTERLEAVED } else { 1 };
+        for (spots, accs) in spots.chunks(together).zip(sums.chunks(together)) {
+            for (spot, value) in spots.iter().zip(values.vectors(&self.eval.value, spots, accs)) {
+                values.store(&self.eval.store, spot, value);
+            }
         }
     }
 
@@ -115,13 +123,9 @@ impl<'a> Tiler<'a> {
             };
             partials = partials.chunks(2).map(combine).collect();
         }
-        while let [first, _, ..] = partials[..] {
-            let picks: Vec<_> = (0..2 * builder.kernel.nodes.ty(first).lanes).map(Some).collect();
-            partials =
-                partials.chunks(2).map(|pair| builder.kernel.nodes.permute(pair[0], pair[1], picks.clone())).collect();
-        }
+        let total = builder.join(partials);
         let init = Values::new(builder, &self.facts, holding).vector(&self.eval.accumulators[0].init, spot, &[]);
-        builder.apply(op, &[init, partials[0]])
+        builder.apply(op, &[init, total])
     }
 
     /// The guards whose failing leaves the accumulator as it is, so that the step can be left out.
@@ -184,8 +188,11 @@ impl<'a> Tiler<'a> {
         }
         let rest = Index::product(&sweep.extents[level..]).fixed();
         let updates = |steps: i64| steps.saturating_mul(sweep.cells.len() as i64);
-        if level == sweep.extents.len() || waiting.is_empty() && rest.is_some_and(|rest| updates(rest) <= MOST_UNROLLED)
-        {
+        // Broadcasts that neighbouring rows share would stay in registers that the tile needs.
+        let overlapping =
+            !self.streaming && (level..sweep.extents.len()).any(|later| self.slide(outputs + later).is_some());
+        let short = rest.is_some_and(|rest| updates(rest) <= MOST_UNROLLED);
+        if level == sweep.extents.len() || waiting.is_empty() && short && !overlapping {
             return self.straight(builder, sweep, steps, holding, &uneven);
         }
         let extent = &sweep.extents[level];
@@ -220,8 +227,19 @@ impl<'a> Tiler<'a> {
                 }
             }
         }
+        if let (Some((buffer, bytes)), Some((_, spot))) = (&self.prefetch, updates.first()) {
+            let bytes = values.builder.index(&values.at(bytes, &spot.coordinates));
+            values.builder.push(Stmt::Prefetch { buffer: *buffer, bytes, level: 2 });
+        }
         if self.streaming {
-            updates.sort_by_cached_key(|(_, spot)| self.stream_position(spot));
+            // By vector, then by the outer taps, then by the place along the rows that they read. Each accumulator
+            // still takes its own updates in order.
+            let (outputs, last) = (self.eval.extents.len(), self.eval.axes().len() - 1);
+            let place = self.slide(last).unwrap_or(Index::axis(last));
+            updates.sort_by_cached_key(|(_, spot)| {
+                let taps: Vec<i64> = spot.coordinates[outputs.min(last)..last].iter().map(Index::constant).collect();
+                (spot.coordinates[self.schedule.vector].constant(), taps, place.at(&spot.coordinates).constant())
+            });
         }
         let mut accs: Vec<Option<Vec<Node>>> = vec![None; sweep.cells.len()];
         for (at, spot) in updates {
@@ -256,19 +274,11 @@ impl<'a> Tiler<'a> {
         }
     }
 
-    /// Orders updates by vector, then by the outer taps, then by the place along the rows that they read. Each
-    /// accumulator still takes its own in order.
-    fn stream_position(&self, spot: &Spot) -> (i64, Vec<i64>, i64) {
-        let (outputs, last) = (self.eval.extents.len(), spot.coordinates.len() - 1);
-        let at = |axis: usize| spot.coordinates[axis].constant();
-        let place = self.schedule.rows.filter(|_| last >= outputs).and_then(|(rows, _)| {
-            self.eval.update_loads().into_iter().find_map(|load| {
-                let index = load.access.indices.iter().find(|index| index.uses_axis(rows) && index.uses_axis(last))?;
-                let [row, tap] =
-                    [rows, last].map(|axis| index.stride(Var::Axis(axis)).and_then(|stride| stride.fixed()));
-                Some(row? * at(rows) + tap.filter(|tap| *tap > 0)? * at(last))
-            })
-        });
-        (at(self.schedule.vector), (outputs..last).map(at).collect(), place.unwrap_or(at(last)))
+    /// The index by which a load reads along the tile's rows, if this axis of the reduction moves it forward too.
+    fn slide(&self, tap: usize) -> Option<Index> {
+        let (rows, _) = self.schedule.rows.filter(|(_, count)| *count > 1 && tap >= self.eval.extents.len())?;
+        let forward = |index: &Index, axis| index.stride(Var::Axis(axis)).and_then(|step| step.fixed()) > Some(0);
+        let indices = self.eval.update_loads().into_iter().flat_map(|load| &load.access.indices);
+        indices.into_iter().find(|index| forward(index, rows) && forward(index, tap)).cloned()
     }
 }

@@ -90,7 +90,7 @@ impl<'a> Costs<'a> {
     fn fits(&self, axis: Option<usize>, rows: i64, vectors: i64) -> bool {
         let nest = self.nest;
         if self.dot.is_some() || nest.accumulators == 0 {
-            return self.dot.is_none() && rows * vectors <= if nest.epilogue_work > 16.0 { 2 } else { MOST_UNREDUCED };
+            return self.dot.is_none() && rows * vectors <= MOST_UNREDUCED;
         }
         // An operand that the rows share stays in registers while the others stream past it.
         let shared =
@@ -182,7 +182,12 @@ impl<'a> Costs<'a> {
             }
         };
         // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
-        let step = (work / 2.0).max(loads / 2.0).max(LATENCY) + 0.04 * loads + 0.1 * vectors as f64;
+        let preference = 0.04 * loads + 0.1 * vectors as f64;
+        // Some cores broadcast only one element in a cycle.
+        let spread =
+            |operand: &&Operand| !operand.follows[self.vector] && axis.is_some_and(|axis| operand.follows[axis]);
+        let broadcasts = (rows * nest.updates().filter(spread).count() as i64) as f64;
+        let step = (work / 2.0).max(loads / 2.0).max(broadcasts).max(LATENCY) + preference;
         epilogue + REDUCTION_CYCLES + combining + steps * step * self.awkwardness()
     }
 
