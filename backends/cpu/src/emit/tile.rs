@@ -47,13 +47,15 @@ impl<'a> Tiler<'a> {
     /// Computes `rows` by `width` results from `origin` on. The guards in `holding` hold throughout.
     pub fn tile(&self, builder: &mut Builder, origin: &[Index], rows: i64, width: i64, holding: &[&'a Guard]) {
         let Schedule { vector, dot, .. } = self.schedule;
+        // A last, partial vector is as wide as the others, so that it can share their broadcasts.
+        let lanes = (self.lanes.min(width) as u32).next_power_of_two();
         let mut spots = Vec::new();
         for row in 0..rows {
             for first in (0..width).step_by(self.lanes as usize) {
                 let mut coordinates = origin.to_vec();
                 coordinates[vector] = &origin[vector] + first;
                 self.schedule.rows.iter().for_each(|&(axis, _)| coordinates[axis] = &origin[axis] + row);
-                spots.push(Spot::new(coordinates, vector, self.lanes.min(width - first)));
+                spots.push(Spot { coordinates, axis: vector, count: self.lanes.min(width - first), lanes });
             }
         }
         let sums: Vec<Vec<Node>> = if dot {
