@@ -3,7 +3,7 @@
 use modelc_compiler::{Artifact, ErrorKind, Options, pipeline};
 use serde_json::Value;
 
-use crate::harness::{case, check};
+use crate::harness::{case, check, each};
 
 const GRAPHS: [&str; 4] =
     ["onnx/graph_shuffle_units", "tflite/graph_shuffle_units", "onnx/graph_ssd_heads", "tflite/graph_ssd_heads"];
@@ -50,17 +50,16 @@ fn each_required_pass_saves_movement() {
 
 #[test]
 fn a_pipeline_that_lacks_a_pass_is_right_or_names_it() {
-    let mut failures = Vec::new();
-    for pass in default_passes() {
-        for name in ["onnx/graph_shuffle_units", "tflite/graph_ssd_heads", "onnx/graph_u_net_open"] {
-            let Err(error) = check(case(name), &without(&pass)) else { continue };
+    each(["onnx/graph_shuffle_units", "tflite/graph_ssd_heads", "onnx/graph_u_net_open"].map(case), |case| {
+        for pass in default_passes() {
+            let Err(error) = check(case, &without(&pass)) else { continue };
             let is_usage = error.downcast_ref().map(modelc_compiler::Error::kind) == Some(ErrorKind::Usage);
             if !(is_usage && error.to_string().contains(&pass)) {
-                failures.push(format!("{name} without {pass}: {error}"));
+                return Err(format!("without {pass}: {error}").into());
             }
         }
-    }
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+        Ok(())
+    });
 }
 
 #[test]

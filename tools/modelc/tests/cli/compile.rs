@@ -160,6 +160,16 @@ fn compiling_again_leaves_a_running_program_its_library() {
 }
 
 #[test]
+fn a_terminal_shows_a_progress_bar() {
+    let folder = Folder::new();
+    let mut terminal = std::process::Command::new("script");
+    terminal.args(["--quiet", "--return", "--command", r#""$MODELC" model.onnx"#, "typescript"]);
+    terminal.current_dir(folder.path("")).env("MODELC", env!("CARGO_BIN_EXE_modelc")).env("TERM", "xterm");
+    let screen = String::from_utf8(terminal.output().unwrap().stdout).unwrap();
+    assert!(screen.contains("[>   ") && screen.contains("wrote"), "{screen:?}");
+}
+
+#[test]
 fn a_closed_pipe_is_no_failure() {
     let folder = Folder::new();
     for line in
