@@ -1,5 +1,7 @@
 //! Compiles a TFLite or ONNX file into a native library: options in, artifact out.
 //!
+//! A panic inside the compiler comes back as an [`ErrorKind::Bug`], after the process's panic hook has seen it.
+//!
 //! ```no_run
 //! use modelc_compiler::{Options, compile};
 //!

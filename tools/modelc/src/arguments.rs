@@ -31,6 +31,9 @@ pub struct Compile {
     /// A TFLite or ONNX file
     #[arg(required_unless_present_any = ["print_pipeline", "list_passes"])]
     pub model: Option<PathBuf>,
+    // Without this, clap takes a second word for a misplaced verb.
+    #[arg(hide = true)]
+    pub surplus: Vec<PathBuf>,
     /// Where to write [default: the model's stem with .so; standard output for a dump]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,

@@ -12,6 +12,13 @@ use crate::failure::from_compiler;
 use crate::{print, progress};
 
 pub fn main(arguments: &Compile) -> Result<()> {
+    if let (Some(model), [second, ..]) = (&arguments.model, &arguments.surplus[..]) {
+        return Err(Error::usage(format!(
+            "both `{}` and `{}` stand where one model should; an output follows -o, and a verb (run, targets) comes first",
+            model.display(),
+            second.display()
+        )));
+    }
     let emit = emit(arguments)?;
     let options = arguments.build.options()?.emit(emit);
     let Some(model) = arguments.model.as_ref().filter(|_| !arguments.print_pipeline && !arguments.list_passes) else {

@@ -10,6 +10,7 @@ fn a_wrong_command_line_is_status_2() {
     let folder = Folder::new();
     for (flags, cause) in [
         ("--fast", "--fast"),
+        ("model.so", "an output follows -o"),
         ("--emit exe", "shared, coco, mim, llvm, asm"),
         ("--numerics sloppy", "standard, exact"),
         ("--target pentium9", "modelc targets"),
