@@ -1,5 +1,7 @@
 //! One operator of a subgraph, as its translation sees it.
 
+use std::cell::RefCell;
+
 use bytes::Bytes;
 use coco::{Error, Index, Result, Type};
 use ops::{Graph, Tensor, ensure};
@@ -14,6 +16,8 @@ pub struct Node<'a> {
     pub results: usize,
     /// The stated type of the first.
     pub result_type: Type,
+    /// The new contents of its variable inputs, by position.
+    pub updates: RefCell<Vec<(usize, Tensor)>>,
 }
 
 impl Node<'_> {
@@ -23,6 +27,11 @@ impl Node<'_> {
 
     pub fn input(&self, n: usize) -> Result<&Tensor> {
         self.optional(n).ok_or_else(|| Error::invalid(format!("its input {n} is missing")))
+    }
+
+    /// Input `n` is an `is_variable` tensor, and holds this value from now on, in later runs too.
+    pub fn update(&self, n: usize, value: Tensor) {
+        self.updates.borrow_mut().push((n, value));
     }
 
     pub fn all(&self) -> Result<Vec<&Tensor>> {

@@ -15,8 +15,12 @@ const fn slot(field: u16) -> u16 {
 }
 
 /// Declares tables as `number name: type = default`. An absent table reads as one whose fields are all absent.
+/// `and verifier at number` adds a union, whose tag is that field and whose member is the next.
 macro_rules! tables {
-    ($($table:ident $(and $more:ident)? { $($number:literal $field:ident: $ty:ty $(= $default:expr)?),* $(,)? })*) => {$(
+    ($(
+        $table:ident $(and $union:ident at $tag:literal)*
+        { $($number:literal $field:ident: $ty:ty $(= $default:expr)?),* $(,)? }
+    )*) => {$(
         #[derive(Clone, Copy, Default)]
         pub struct $table<'a>(Option<Table<'a>>);
 
@@ -42,7 +46,7 @@ macro_rules! tables {
             fn run_verifier(verifier: &mut Verifier, place: usize) -> Verdict {
                 let table = verifier.visit_table(place)?;
                 $(let table = table.visit_field::<$ty>(stringify!($field), slot($number), false)?;)*
-                $(let table = table.visit_union::<u8, _>("options_type", slot(3), "options", slot(4), false, $more)?;)?
+                $(let table = table.visit_union::<u8, _>("tag", slot($tag), "member", slot($tag + 1), false, $union)?;)*
                 table.finish();
                 Ok(())
             }
@@ -77,13 +81,13 @@ tables! {
         10 external_buffer: u32,
     }
     Quantization { 2 scale: List<'a, f32>, 4 details_type: u8 }
-    Sparsity { 0 traversal_order: List<'a, i32> }
+    Sparsity { 0 traversal_order: List<'a, i32>, 1 block_map: List<'a, i32>, 2 levels: Tables<'a, Level<'a>> }
+    Level and verify_segments at 2 and verify_indices at 4 { 0 format: i8, 1 dense_size: i32 }
     Buffer { 0 data: List<'a, u8>, 1 offset: u64, 2 size: u64 }
-    Operator and verify_options {
+    Operator and verify_options at 3 and verify_options_2 at 11 {
         0 opcode_index: u32,
         1 inputs: List<'a, i32>,
         2 outputs: List<'a, i32>,
-        3 options_type: u8,
         5 custom_options: List<'a, u8>,
         9 large_custom_options_offset: u64,
         10 large_custom_options_size: u64,
@@ -106,30 +110,48 @@ impl<'a> Model<'a> {
     }
 }
 
-/// Declares the members of the `BuiltinOptions` union as `tag accessor: Table { fields }`. As in LiteRT, an operator
-/// whose options are another member's has the defaults.
-macro_rules! options {
-    ($($tag:literal $accessor:ident: $table:ident $fields:tt)*) => {
+/// Declares the members of a union of `$owner`, whose tag is field `$field`, as `tag accessor: Table { fields }`. As in
+/// LiteRT, an operator whose options are another member's has the defaults.
+macro_rules! members {
+    ($owner:ident, $verify:ident at $field:literal; $($tag:literal $accessor:ident: $table:ident $fields:tt)*) => {
         tables! { $($table $fields)* }
 
-        fn verify_options(tag: u8, verifier: &mut Verifier, place: usize) -> Verdict {
+        fn $verify(tag: u8, verifier: &mut Verifier, place: usize) -> Verdict {
             match tag {
                 $($tag => verifier.verify_union_variant::<Offset<$table>>(stringify!($table), place),)*
                 _ => Ok(()),
             }
         }
 
-        impl<'a> Operator<'a> {$(
+        impl<'a> $owner<'a> {$(
             pub fn $accessor(self) -> $table<'a> {
-                let operator = self.0.filter(|_| self.options_type() == $tag);
-                // SAFETY: `verify_options` checks the options as the table that their tag names.
-                operator.and_then(|table| unsafe { table.get::<Offset<$table>>(slot(4), None) }).unwrap_or_default()
+                // SAFETY: the verifier checks the tag as a byte, and the member as the table that the tag names.
+                let member = |table: Table<'a>| unsafe {
+                    table.get::<u8>(slot($field), None).filter(|tag| *tag == $tag)?;
+                    table.get::<Offset<$table>>(slot($field + 1), None)
+                };
+                self.0.and_then(member).unwrap_or_default()
             }
         )*}
     };
 }
 
-options! {
+members! {
+    Level, verify_segments at 2;
+    1 segments_i32: SegmentsI32 { 0 values: List<'a, i32> }
+    2 segments_u16: SegmentsU16 { 0 values: List<'a, u16> }
+    3 segments_u8: SegmentsU8 { 0 values: List<'a, u8> }
+}
+
+members! {
+    Level, verify_indices at 4;
+    1 indices_i32: IndicesI32 { 0 values: List<'a, i32> }
+    2 indices_u16: IndicesU16 { 0 values: List<'a, u16> }
+    3 indices_u8: IndicesU8 { 0 values: List<'a, u8> }
+}
+
+members! {
+    Operator, verify_options at 3;
     1 conv: Conv2D {
         0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: i8, 4 dilation_w: i32 = 1, 5 dilation_h: i32 = 1,
     }
@@ -137,31 +159,80 @@ options! {
         0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 4 activation: i8, 5 dilation_w: i32 = 1, 6 dilation_h: i32 = 1,
     }
     5 pool: Pool2D { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 width: i32, 4 height: i32, 5 activation: i8 }
+    6 svdf: Svdf { 0 rank: i32, 1 activation: i8 }
+    7 rnn: Rnn { 0 activation: i8 }
     8 fully_connected: FullyConnected { 0 activation: i8, 1 weights_format: i8, 2 keep_num_dims: bool }
     9 softmax: Softmax { 0 beta: f32 }
     10 concatenation: Concatenation { 0 axis: i32, 1 activation: i8 }
     11 add: Add { 0 activation: i8 }
     12 l2_norm: L2Norm { 0 activation: i8 }
-    17 reshape: Reshape { 0 new_shape: List<'a, i32> }
+    13 local_response: LocalResponseNormalization { 0 radius: i32, 1 bias: f32, 2 alpha: f32, 3 beta: f32 }
+    14 lstm: Lstm { 0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 kernel_type: i8 }
     15 resize_bilinear: ResizeBilinear { 2 align_corners: bool, 3 half_pixel_centers: bool }
+    17 reshape: Reshape { 0 new_shape: List<'a, i32> }
     19 space_to_depth: SpaceToDepth { 0 block_size: i32 }
+    20 embedding_lookup_sparse: EmbeddingLookupSparse { 0 combiner: i8 }
     21 mul: Mul { 0 activation: i8 }
     23 gather: Gather { 0 axis: i32, 1 batch_dims: i32 }
     27 reducer: Reducer { 0 keep_dims: bool }
     28 sub: Sub { 0 activation: i8 }
     29 div: Div { 0 activation: i8 }
     30 squeeze: Squeeze { 0 dims: List<'a, i32> }
+    31 sequence_rnn: SequenceRnn { 0 time_major: bool, 1 activation: i8 }
     32 strided_slice: StridedSlice {
         0 begin_mask: i32, 1 end_mask: i32, 2 ellipsis_mask: i32, 3 new_axis_mask: i32, 4 shrink_axis_mask: i32,
         5 offset: bool,
     }
     49 transpose_conv: TransposeConv { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: i8 }
+    58 fake_quant: FakeQuant { 0 min: f32, 1 max: f32, 2 bits: i32, 3 narrow_range: bool }
     59 pack: Pack { 1 axis: i32 }
+    61 one_hot: OneHot { 0 axis: i32 }
     64 unpack: Unpack { 1 axis: i32 }
+    69 bidirectional_lstm: BidirectionalLstm {
+        0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 merge_outputs: bool, 4 time_major: bool = true,
+    }
+    70 bidirectional_rnn: BidirectionalRnn { 0 time_major: bool, 1 activation: i8, 2 merge_outputs: bool }
+    71 sequence_lstm: SequenceLstm {
+        0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 time_major: bool, 5 diagonal_recurrent_tensors: bool,
+    }
     74 resize_nearest: ResizeNearestNeighbor { 0 align_corners: bool, 1 half_pixel_centers: bool }
     75 leaky_relu: LeakyRelu { 0 alpha: f32 }
     77 mirror_pad: MirrorPad { 0 mode: i8 }
+    80 unique: Unique { 0 idx_out_type: i8 = 2 }
+    87 reverse_sequence: ReverseSequence { 0 seq_dim: i32, 1 batch_dim: i32 }
+    92 branches: If { 0 then_subgraph: i32, 1 else_subgraph: i32 }
+    93 repeat: While { 0 condition: i32, 1 body: i32 }
     94 depth_to_space: DepthToSpace { 0 block_size: i32 }
     101 batch_mat_mul: BatchMatMul { 0 adj_x: bool, 1 adj_y: bool }
+    102 cumsum: Cumsum { 0 exclusive: bool, 1 reverse: bool }
+    103 call_once: CallOnce { 0 subgraph: i32 }
+    106 conv_3d: Conv3D {
+        0 padding: i8, 1 stride_d: i32, 2 stride_w: i32, 3 stride_h: i32, 4 activation: i8,
+        5 dilation_d: i32 = 1, 6 dilation_w: i32 = 1, 7 dilation_h: i32 = 1,
+    }
+    111 var_handle: VarHandle { 0 container: Text<'a>, 1 shared_name: Text<'a> }
+    114 random: Random { 0 seed: i64, 1 seed2: i64 }
+    115 bucketize: Bucketize { 0 boundaries: List<'a, f32> }
     116 gelu: Gelu { 0 approximate: bool }
+}
+
+members! {
+    Operator, verify_options_2 at 11;
+    7 hlo_scatter: HloScatter {
+        1 update_window_dims: List<'a, i64>, 2 inserted_window_dims: List<'a, i64>, 3 operand_dims: List<'a, i64>,
+        4 index_vector_dim: i64, 6 body: i32,
+    }
+    10 hlo_pad: HloPad { 0 low: List<'a, i64>, 1 high: List<'a, i64>, 2 interior: List<'a, i64> }
+    13 hlo_reduce_window: HloReduceWindow {
+        0 sizes: List<'a, i64>, 1 strides: List<'a, i64>, 2 base_dilations: List<'a, i64>, 3 dilations: List<'a, i64>,
+        4 padding: List<'a, i64>, 5 body: i32,
+    }
+    16 hlo_gather: HloGather {
+        0 offset_dims: List<'a, i64>, 1 collapsed_dims: List<'a, i64>, 2 start_index_map: List<'a, i64>,
+        3 index_vector_dim: i64, 4 sizes: List<'a, i64>,
+    }
+    19 hlo_random_bits: HloRandomBits { 0 algorithm: i8 }
+    20 reduce_window: ReduceWindow { 0 function: i32 }
+    21 composite: Composite { 0 name: Text<'a>, 1 decomposition: i32 }
+    23 hlo_case: HloCase { 0 branches: List<'a, i32> }
 }

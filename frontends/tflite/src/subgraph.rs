@@ -138,6 +138,7 @@ impl<'a> Subgraph<'a> {
             custom_options: self.file.custom_options(operator)?,
             results: operator.outputs().len(),
             result_type: self.tensor(item(operator.outputs(), 0, "output")?)?.element_type()?,
+            updates: Default::default(),
         })
     }
 
