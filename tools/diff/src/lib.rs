@@ -1,0 +1,1 @@
+//! Runs reference implementations of a model, and compares a compiled library with them.
