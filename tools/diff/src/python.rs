@@ -1,0 +1,131 @@
+//! Runs a script that is embedded in modelc in a child Python, and says which package to install if one is missing.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use coco::{Error, Result};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A Python package: the name that imports it, and the name that installs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Package {
+    pub module: &'static str,
+    pub project: &'static str,
+}
+
+impl Package {
+    pub const LITERT: Self = Self { module: "ai_edge_litert", project: "ai-edge-litert" };
+    pub const ONNX: Self = Self { module: "onnx", project: "onnx" };
+    pub const ONNX_RUNTIME: Self = Self { module: "onnxruntime", project: "onnxruntime" };
+    pub const OPENVINO: Self = Self { module: "openvino", project: "openvino" };
+}
+
+#[derive(Clone, Debug)]
+pub struct Python(PathBuf);
+
+/// How many of its last lines on standard error explain a script's failure.
+const LAST_LINES: usize = 6;
+
+impl Python {
+    /// The interpreter that a flag names, else `MODELC_PYTHON`, else `python3`.
+    pub fn new(flag: Option<&Path>) -> Self {
+        let variable = || std::env::var_os("MODELC_PYTHON").filter(|value| !value.is_empty()).map(PathBuf::from);
+        Self(flag.map(Path::to_owned).or_else(variable).unwrap_or_else(|| "python3".into()))
+    }
+
+    /// Succeeds if the packages are installed, and otherwise gives the command that installs them.
+    pub fn require(&self, packages: &[Package]) -> Result<()> {
+        let source = "import importlib.util, sys\nprint(*(m for m in sys.argv[1:] if not importlib.util.find_spec(m)))";
+        let mut script = self.start(source, &packages.iter().map(|package| package.module).collect::<Vec<_>>())?;
+        let absent = script.line()?;
+        let missing = packages.iter().filter(|package| absent.split_whitespace().any(|name| name == package.module));
+        let missing = missing.map(|package| package.project).collect::<Vec<_>>().join(" ");
+        if missing.is_empty() {
+            return Ok(());
+        }
+        Err(Error::machine(format!(
+            "{} lacks {missing}; install it with `{} -m pip install {missing}`, or name another Python with --python",
+            self.0.display(),
+            quoted(&self.0.to_string_lossy())
+        )))
+    }
+
+    /// Starts the script. It lies in a folder of its own, so no file of the user's can pass for a package.
+    pub fn start(&self, source: &str, arguments: &[&str]) -> Result<Script> {
+        let folder = files::temporary_folder()?;
+        let path = folder.path().join("modelc_script.py");
+        let spawn = || {
+            fs::write(&path, source)?;
+            let log = File::create(folder.path().join("log"))?;
+            let mut command = Command::new(&self.0);
+            command.arg(&path).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()
+        };
+        let mut child = spawn().map_err(|error| {
+            Error::machine(format!("cannot run {}: {error}; name a Python 3 with --python", self.0.display()))
+        })?;
+        let input = child.stdin.take().expect("it is piped");
+        let output = BufReader::new(child.stdout.take().expect("it is piped"));
+        Ok(Script { child, input, output, folder })
+    }
+}
+
+/// A word for a shell.
+fn quoted(word: &str) -> String {
+    let plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-+".contains(c));
+    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// A running script, which is ended when this is dropped. If it stops early, the error quotes its last words.
+pub struct Script {
+    child: Child,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    folder: TempDir,
+}
+
+impl Script {
+    /// Sends a line of JSON to its standard input.
+    pub fn send(&mut self, message: &Value) -> Result<()> {
+        self.send_bytes(format!("{message}\n").as_bytes())
+    }
+
+    pub fn send_bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        self.input.write_all(bytes).map_err(|_| self.failure())
+    }
+
+    /// Waits for a line of JSON on its standard output.
+    pub fn receive(&mut self) -> Result<Value> {
+        let line = self.line()?;
+        serde_json::from_str(&line).map_err(|_| Error::machine(format!("Python printed {:?}", line.trim_end())))
+    }
+
+    pub fn receive_bytes(&mut self, count: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; count];
+        self.output.read_exact(&mut bytes).map(|()| bytes).map_err(|_| self.failure())
+    }
+
+    fn line(&mut self) -> Result<String> {
+        let mut line = Vec::new();
+        match self.output.read_until(b'\n', &mut line) {
+            Ok(1..) => Ok(String::from_utf8_lossy(&line).into()),
+            _ => Err(self.failure()),
+        }
+    }
+
+    fn failure(&mut self) -> Error {
+        let status = self.child.wait().map_or_else(|error: io::Error| error.to_string(), |status| status.to_string());
+        let log = files::read_text(&self.folder.path().join("log")).unwrap_or_default();
+        let lines: Vec<_> = log.lines().filter(|line| !line.trim().is_empty()).collect();
+        let last: String = lines[lines.len().saturating_sub(LAST_LINES)..].iter().flat_map(|l| ["\n  ", l]).collect();
+        Error::machine(format!("Python stopped ({status}){last}"))
+    }
+}
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+    }
+}
