@@ -1,5 +1,6 @@
 //! The tensor representation of modelc.
 
+mod effort;
 mod error;
 pub mod evaluate;
 pub mod expr;
@@ -13,6 +14,7 @@ pub mod spec;
 mod text;
 mod verify;
 
+pub use effort::{Amounts, Effort};
 pub use error::{Error, ErrorKind, Result};
 pub use expr::{Expr, Op};
 pub use index::{Index, Ranges};

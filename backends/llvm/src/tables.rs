@@ -1,8 +1,9 @@
 //! Writes the host program as an LLVM module: the tables of `support/program.h` and `modelc.h`, and the exports.
 
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
-use mim::program::{Entry, KernelId, Place, Port, Program, Region, Size};
+use mim::program::{Action, Entry, KernelId, Place, Port, Program, Region, Size};
 
 use crate::Options;
 use crate::features::Feature;
@@ -109,16 +110,20 @@ fn size(size: Size) -> Datum {
     }
 }
 
-fn place(entry: &Entry, place: &Place) -> Datum {
-    let region = match place.region {
+fn region(entry: &Entry, region: Region) -> i64 {
+    match region {
         Region::Arena => 0,
         Region::Weights => 1,
         Region::State => 2,
         Region::Scratch => 3,
         Region::Input(index) => 4 + i64::from(index),
         Region::Output(index) => 4 + entry.inputs.len() as i64 + i64::from(index),
-    };
-    record([long(region), size(place.offset)])
+        Region::Block(index) => 4 + (entry.inputs.len() + entry.outputs.len()) as i64 + i64::from(index),
+    }
+}
+
+fn place(entry: &Entry, place: &Place) -> Datum {
+    record([long(region(entry, place.region)), size(place.offset)])
 }
 
 #[derive(Default)]
@@ -190,13 +195,45 @@ impl Tables {
         ])
     }
 
-    fn shape(&mut self, port: &Port) -> Datum {
+    fn shape(&mut self, port: &Port, is_late: bool) -> Datum {
         let dims = self.array(port.shape.iter().copied().map(size).collect());
-        record([dims, long(port.ty.bytes() as i64), self.string(port.ty.name())])
+        record([dims, long(port.ty.bytes() as i64), self.string(port.ty.name()), long(is_late.into())])
+    }
+
+    /// The kinds are numbered as in `program.h`.
+    fn action(&mut self, entry: &Entry, action: &Action) -> Datum {
+        let none = Size::Fixed(0);
+        let (kind, number, amount, targets, text) = match action {
+            Action::Run(steps) => (0, steps.start.into(), Size::Fixed(steps.end.into()), Vec::new(), ""),
+            Action::Define { from, slots, label } => {
+                let target = |(slot, range): &(u32, RangeInclusive<i64>)| {
+                    record([long((*slot).into()), long(*range.start()), long(*range.end())])
+                };
+                (1, region(entry, from.region), from.offset, slots.iter().map(target).collect(), &label[..])
+            }
+            Action::Require(check) => (2, check.slot.into(), none, Vec::new(), &check.message[..]),
+            Action::Jump { to, unless } => (3, (*to).into(), *unless, Vec::new(), ""),
+            Action::Reserve { region: reserved, bytes } => (4, region(entry, *reserved), *bytes, Vec::new(), ""),
+        };
+        let count = long(targets.len() as i64);
+        record([long(kind), long(number), size(amount), self.array(targets), count, self.string(text)])
     }
 
     fn entry(&mut self, entry: &Entry) -> Datum {
-        let ports = entry.inputs.iter().chain(&entry.outputs).map(|port| self.shape(port)).collect();
+        let late = |n: u32| {
+            entry
+                .script
+                .iter()
+                .any(|action| matches!(action, Action::Reserve { region, .. } if *region == Region::Output(n)))
+        };
+        let outputs = entry.outputs.iter().zip(0..).map(|(port, n)| (port, late(n)));
+        let ports = entry
+            .inputs
+            .iter()
+            .map(|port| (port, false))
+            .chain(outputs)
+            .map(|(port, late)| self.shape(port, late))
+            .collect();
         let dims = entry.dims.iter().map(|dim| record([long(dim.min.max(0)), long(dim.max)])).collect();
         let checks =
             entry.checks.iter().map(|check| record([long(check.slot.into()), self.string(&check.message)])).collect();
@@ -207,6 +244,14 @@ impl Tables {
             steps.push(record([kernel, long(places.len() as i64), size(step.tasks), long(cycles), label]));
             places.extend(step.buffers.iter().map(|buffer| place(entry, buffer)));
         }
+        let whole = [Action::Run(0..entry.steps.len() as u32)];
+        let script = if entry.script.is_empty() { &whole } else { &entry.script[..] };
+        let actions = script.iter().map(|action| self.action(entry, action)).collect();
+        let reserved = script
+            .iter()
+            .filter_map(|action| if let Action::Reserve { region, .. } = action { Some(*region) } else { None });
+        let regions = entry.steps.iter().flat_map(|step| &step.buffers).map(|place| place.region).chain(reserved);
+        let blocks = regions.filter_map(|region| if let Region::Block(n) = region { Some(n + 1) } else { None }).max();
         let place_count = long(places.len() as i64);
         record([
             self.array(ports),
@@ -222,6 +267,9 @@ impl Tables {
             long(entry.steps.len() as i64),
             self.array(places),
             place_count,
+            self.array(actions),
+            long(script.len() as i64),
+            long(blocks.unwrap_or(0).into()),
         ])
     }
 }

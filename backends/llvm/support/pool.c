@@ -179,18 +179,17 @@ static void wake_sleepers(Pool *pool) {
   if (atomic_load(&pool->mood) == ASLEEP) wake(pool, AWAKE);
 }
 
-/* The number of steps from `first` on that are shared. */
-static int64_t shared_steps(const Plan *plan, int64_t first) {
+/* The number of steps from `first` on, before `limit`, that are shared. */
+static int64_t shared_steps(const Plan *plan, int64_t first, int64_t limit) {
   const Step *steps = plan->entry->steps;
   int64_t end = first;
-  while (end < plan->entry->step_count && is_shared(&steps[end], size_value(steps[end].tasks, plan->sizes))) end++;
+  while (end < limit && is_shared(&steps[end], size_value(steps[end].tasks, plan->sizes))) end++;
   return end - first;
 }
 
-const Step *pool_execute(Pool *pool, const Plan *plan) {
-  FloatState callers = enter_float_state();
-  for (int64_t index = 0; index < plan->entry->step_count;) {
-    int64_t rounds = pool->threads > 1 ? shared_steps(plan, index) : 0;
+const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end) {
+  while (index < end) {
+    int64_t rounds = pool->threads > 1 ? shared_steps(plan, index, end) : 0;
     if (rounds) {
       /* Workers go from one shared step to the next by themselves. */
       int64_t first = atomic_load_explicit(&pool->opened, memory_order_relaxed);
@@ -206,7 +205,6 @@ const Step *pool_execute(Pool *pool, const Plan *plan) {
       if (tasks > 0) run_tasks(pool, plan, step, 0, 0, tasks);
     }
   }
-  restore_float_state(callers);
   const Step *clamped = atomic_load_explicit(&pool->clamped, memory_order_relaxed);
   if (clamped) atomic_store_explicit(&pool->clamped, 0, memory_order_relaxed);
   return clamped;

@@ -23,8 +23,8 @@ int64_t useful_threads(const Entry *entry);
 /* `threads` counts the caller. Gives null if the system refuses memory or a thread. */
 Pool *pool_start(int64_t threads);
 
-/* Gives a step that had to clamp an index, or null. */
-const Step *pool_execute(Pool *pool, const Plan *plan);
+/* Runs the steps from `index` up to `end`. Gives one that had to clamp an index, or null. */
+const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end);
 
 /* Returns once no worker runs the library's code. */
 void pool_stop(Pool *pool);

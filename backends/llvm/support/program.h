@@ -12,7 +12,7 @@ static inline int64_t size_value(Size size, const int64_t *sizes) {
   return size.slot < 0 ? size.fixed : sizes[size.slot];
 }
 
-/* The inputs and then the outputs follow FIRST_PORT. */
+/* The inputs, the outputs and then the blocks follow FIRST_PORT. */
 enum { ARENA, WEIGHTS, STATE, SCRATCH, FIRST_PORT };
 
 typedef struct { int64_t region; Size offset; } Place;
@@ -25,9 +25,28 @@ typedef struct {
   const char *label;
 } Step;
 
-typedef struct { const Size *dims; int64_t element_bytes; const char *type_name; } Shape;
+/* A late output's shape depends on data, so the script takes its storage. */
+typedef struct { const Size *dims; int64_t element_bytes; const char *type_name; int64_t is_late; } Shape;
 typedef struct { int64_t min, max; } Bounds;
 typedef struct { int64_t slot; const char *message; } Check;
+
+typedef struct { int64_t slot, min, max; } Target;
+
+enum {
+  RUN,     /* the steps from `number` up to `amount` */
+  DEFINE,  /* the targets, from `amount` bytes into region `number` */
+  REQUIRE, /* that slot `number` is not zero */
+  JUMP,    /* to action `number` if `amount` is zero */
+  RESERVE, /* `amount` bytes in region `number` */
+};
+
+typedef struct {
+  int64_t kind, number;
+  Size amount;
+  const Target *targets;
+  int64_t target_count;
+  const char *text;
+} Action;
 
 typedef struct {
   const Shape *ports; /* the inputs, then the outputs */
@@ -42,6 +61,8 @@ typedef struct {
   int64_t step_count;
   const Place *places;
   int64_t place_count;
+  const Action *script;
+  int64_t action_count, block_count;
 } Entry;
 
 /* One bit of CPUID on x86-64, where the system must also save `saved_state`, or of the auxiliary vector on AArch64. */

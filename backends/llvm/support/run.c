@@ -1,6 +1,7 @@
 /* One call of an entry: checks the arguments, works out sizes and addresses, and hands the steps to the pool.
- * A call that is refused leaves the caller's tensors and the last results as they were. */
+ * A call that is refused before its first step leaves the caller's tensors and the last results as they were. */
 #include "libc.h"
+#include "machine.h"
 #include "session.h"
 
 typedef struct {
@@ -134,13 +135,15 @@ static bool was_lent(const modelc_session *session, const void *data) {
   return false;
 }
 
-/* The first port before `port` that shares a byte with it, or else `port`. */
-static uint32_t first_overlap(const Caller *caller, uint32_t port) {
+/* The first other bound port that shares a byte with `port`, or else `port`. */
+static uint32_t first_overlap(const Call *call, uint32_t port) {
+  const Caller *caller = call->caller;
   uintptr_t start = (uintptr_t)caller->regions[FIRST_PORT + port], bytes = (uintptr_t)caller->bindings[port].bytes;
-  for (uint32_t other = 0; bytes && other < port; other++) {
+  for (uint32_t other = 0; bytes && other < call->ports->input_count + call->ports->output_count; other++) {
     uintptr_t other_start = (uintptr_t)caller->regions[FIRST_PORT + other];
     uintptr_t other_bytes = (uintptr_t)caller->bindings[other].bytes;
-    if (other_bytes && (start - other_start < other_bytes || other_start - start < bytes)) return other;
+    bool meets = start - other_start < other_bytes || other_start - start < bytes;
+    if (other != port && other_bytes && meets) return other;
   }
   return port;
 }
@@ -156,12 +159,12 @@ static int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor 
       return fail(call->session, MODELC_NO_MEMORY, "the system refused %ld bytes for output \"%.200s\"", binding->bytes,
                   port_at(call, port)->name);
     set_region(caller, FIRST_PORT + port, loan_side(loan, loan->side));
-    if (first_overlap(caller, port) == port) return MODELC_OK;
+    if (first_overlap(call, port) == port) return MODELC_OK;
     set_region(caller, FIRST_PORT + port, loan_side(loan, loan->side ^= 1));
   } else {
     TRY(bind_buffer(call, port, tensor));
   }
-  uint32_t other = first_overlap(caller, port);
+  uint32_t other = first_overlap(call, port);
   if (other == port) return MODELC_OK;
   return bad_port(call, port, "overlaps %s \"%.200s\"", role_of(call, other), port_at(call, other)->name);
 }
@@ -207,6 +210,55 @@ static void report_output(const Call *call, uint32_t port, modelc_tensor *tensor
   loan_settle(&binding->loan);
 }
 
+static int32_t define(const Call *call, const Action *action) {
+  int64_t *sizes = call->caller->plan.sizes;
+  const int64_t *values = (const int64_t *)(call->caller->regions[action->number] + size_value(action->amount, sizes));
+  for (int64_t i = 0; i < action->target_count; i++) {
+    Target target = action->targets[i];
+    if (values[i] < target.min || values[i] > target.max)
+      return fail(call->session, MODELC_BAD_VALUE, "the size or count %ld is out of range in %s", values[i],
+                  action->text);
+    sizes[target.slot] = values[i];
+  }
+  call->entry->measure(&(void *){sizes}, sizes, 0, 1);
+  return MODELC_OK;
+}
+
+static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const modelc_tensor *outputs) {
+  int64_t output = region - FIRST_PORT - call->ports->input_count;
+  if (output < call->ports->output_count) return bind_output(call, (uint32_t)(region - FIRST_PORT), &outputs[output]);
+  Block *block = &call->caller->blocks[output - call->ports->output_count];
+  /* Spare room keeps a tensor that grows in a loop from being mapped again in every trip. */
+  bool fits = block->data && bytes <= block->bytes;
+  if (!fits && !block_reserve(block, bytes + (block->data ? bytes / 2 : 0)))
+    return fail(call->session, MODELC_NO_MEMORY, "the system refused the %ld bytes that this data needs", bytes);
+  set_region(call->caller, region, block->data);
+  return MODELC_OK;
+}
+
+static int32_t follow_script(const Call *call, const modelc_tensor *outputs) {
+  const Plan *plan = &call->caller->plan;
+  for (int64_t next = 0; next < call->entry->action_count;) {
+    const Action *action = &call->entry->script[next++];
+    int64_t amount = size_value(action->amount, plan->sizes);
+    switch (action->kind) {
+      case RUN: {
+        if (!call->caller->is_resolved) TRY(resolve(call));
+        const Step *clamped = pool_execute(call->session->pool, plan, action->number, amount);
+        if (clamped) return fail(call->session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
+        break;
+      }
+      case DEFINE: TRY(define(call, action)); break;
+      case REQUIRE:
+        if (!plan->sizes[action->number]) return fail(call->session, MODELC_BAD_VALUE, "%s", action->text);
+        break;
+      case JUMP: next = amount ? next : action->number; break;
+      case RESERVE: TRY(reserve(call, action->number, amount, outputs)); break;
+    }
+  }
+  return MODELC_OK;
+}
+
 int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor *inputs, modelc_tensor *outputs) {
   if (!session) return MODELC_BAD_ARGUMENT;
   const modelc_model *model = modelc_program.model;
@@ -219,9 +271,15 @@ int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor
 
   TRY(bind_inputs(&call, inputs));
   TRY(measure(&call));
-  for (uint32_t i = 0; i < output_count; i++) TRY(bind_output(&call, input_count + i, &outputs[i]));
+  const Shape *shapes = call.entry->ports + input_count;
+  for (uint32_t i = 0; i < output_count; i++) call.caller->bindings[input_count + i].bytes = 0;
+  for (uint32_t i = 0; i < output_count; i++)
+    if (!shapes[i].is_late) TRY(bind_output(&call, input_count + i, &outputs[i]));
   TRY(resolve(&call));
-  const Step *clamped = pool_execute(session->pool, &call.caller->plan);
-  for (uint32_t i = 0; i < output_count; i++) report_output(&call, input_count + i, &outputs[i]);
-  return clamped ? fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label) : MODELC_OK;
+  FloatState callers = enter_float_state();
+  int32_t status = follow_script(&call, outputs);
+  restore_float_state(callers);
+  for (uint32_t i = 0; i < output_count; i++)
+    if (!status || !shapes[i].is_late) report_output(&call, input_count + i, &outputs[i]);
+  return status;
 }

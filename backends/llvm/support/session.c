@@ -45,7 +45,9 @@ static bool prepare_entry(modelc_session *session, uint32_t index) {
   caller->plan = (Plan){entry, sizes, allocate(entry->place_count * session->threads, sizeof(void *))};
   caller->bindings = allocate(port_count, sizeof(Binding));
   caller->dims = allocate(entry->dim_count, sizeof(int64_t));
-  caller->regions = allocate(FIRST_PORT + port_count, sizeof(char *));
+  caller->regions = allocate(FIRST_PORT + port_count + entry->block_count, sizeof(char *));
+  caller->blocks = allocate(entry->block_count, sizeof(Block));
+  if (!caller->blocks) return false;
   if (!sizes || !caller->plan.buffers || !caller->bindings || !caller->dims || !caller->regions) return false;
   for (uint32_t i = 0; i < ports->output_count; i++) {
     Binding *binding = &caller->bindings[ports->input_count + i];
@@ -122,6 +124,8 @@ void support_destroy(modelc_session *session) {
       loan_release(&caller->bindings[ports->input_count + i].loan);
       free(caller->bindings[ports->input_count + i].dims);
     }
+    for (int64_t i = 0; caller->blocks && i < caller->plan.entry->block_count; i++) block_release(&caller->blocks[i]);
+    free(caller->blocks);
     free(caller->plan.sizes);
     free(caller->plan.buffers);
     free(caller->bindings);

@@ -22,6 +22,8 @@ typedef struct {
   int64_t *dims;
   /* Where each region starts. */
   char **regions;
+  /* For the temporaries whose sizes depend on data. */
+  Block *blocks;
   /* Whether `plan.sizes` follows from the dimensions at its front. */
   bool is_measured;
   /* Whether `plan.buffers` follows from `plan.sizes` and `regions`. */

@@ -1,5 +1,7 @@
 //! The host program: for each entry, its ports and the table of kernel calls that the support code walks.
 
+use std::ops::{Range, RangeInclusive};
+
 use bytes::Bytes;
 use coco::Type;
 
@@ -10,7 +12,7 @@ pub struct KernelId(pub u32);
 /// A number that is known at compile time, or else is found in the entry's table of sizes.
 ///
 /// The table is an array of `i64`. Its first slots hold the entry's open dimensions, read from the inputs' shapes,
-/// and [`Entry::measure`] fills the rest.
+/// the next those that [`Action::Define`] sets, and [`Entry::measure`] fills the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Size {
     Fixed(i64),
@@ -29,6 +31,8 @@ pub enum Region {
     State,
     /// Room of the worker that runs the task.
     Scratch,
+    /// Memory that an [`Action::Reserve`] sizes.
+    Block(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -76,6 +80,32 @@ pub struct Step {
     pub cycles: u64,
     /// The source nodes, for dumps and messages.
     pub label: String,
+    /// For profiles.
+    pub effort: coco::Effort,
+}
+
+/// One item of an entry's script.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Runs these steps.
+    Run(Range<u32>),
+    /// Reads an `i64` into each slot, fails the run if one is out of its range, and measures again.
+    Define {
+        from: Place,
+        slots: Vec<(u32, RangeInclusive<i64>)>,
+        label: String,
+    },
+    Require(Check),
+    /// Goes on at this position of the script if `unless` is zero.
+    Jump {
+        to: u32,
+        unless: Size,
+    },
+    /// Makes room in a block, which may lose its contents, or takes the storage of an output whose shape is now known.
+    Reserve {
+        region: Region,
+        bytes: Size,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -93,6 +123,8 @@ pub struct Entry {
     /// For each worker.
     pub scratch_bytes: Size,
     pub steps: Vec<Step>,
+    /// Without one, the steps run once and in order.
+    pub script: Vec<Action>,
 }
 
 /// Bytes at their offsets in a region, in rising order. The gaps hold zero.

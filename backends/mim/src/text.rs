@@ -7,7 +7,7 @@ use std::fmt::{self, Display, Formatter};
 
 use coco::Op;
 
-use crate::program::{Entry, Place, Port, Region, Size};
+use crate::program::{Action, Entry, Place, Port, Region, Size};
 use crate::walk::Facts;
 use crate::{Def, Kernel, Node, Nodes, Stmt, ValueType, World};
 
@@ -39,6 +39,7 @@ impl Display for Place {
         match self.region {
             Region::Input(n) => write!(f, "input{n}")?,
             Region::Output(n) => write!(f, "output{n}")?,
+            Region::Block(n) => write!(f, "block{n}")?,
             region => f.write_str(&format!("{region:?}").to_lowercase())?,
         }
         if self.offset == Size::Fixed(0) { Ok(()) } else { write!(f, "+{}", self.offset) }
@@ -49,6 +50,22 @@ impl Display for Port {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {}[{}]", self.name, self.ty, list(&self.shape))?;
         self.quantisation.map_or(Ok(()), |(scale, zero_point)| write!(f, " quantised {scale:?} {zero_point}"))
+    }
+}
+
+impl Display for Action {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Action::Run(steps) => write!(f, "run {steps:?}"),
+            Action::Define { from, slots, .. } => {
+                write!(f, "define {} from {from}", list(slots.iter().map(|(slot, _)| Size::Slot(*slot))))
+            }
+            Action::Require(check) => write!(f, "require size{} {:?}", check.slot, check.message),
+            Action::Jump { to, unless } => write!(f, "jump {to} unless {unless}"),
+            Action::Reserve { region, bytes } => {
+                write!(f, "reserve {bytes} in {}", Place { region: *region, offset: Size::Fixed(0) })
+            }
+        }
     }
 }
 
@@ -67,6 +84,7 @@ impl Display for Entry {
             let (kernel, buffers) = (step.kernel.0, list(&step.buffers));
             writeln!(f, "  k{kernel}({buffers}) tasks {} cycles {} {:?}", step.tasks, step.cycles, step.label)?;
         }
+        self.script.iter().enumerate().try_for_each(|(n, action)| writeln!(f, "  {n}: {action}"))?;
         writeln!(f, "}}")
     }
 }

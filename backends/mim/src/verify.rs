@@ -2,7 +2,7 @@
 
 use coco::{Error, Result, Type};
 
-use crate::program::{Entry, Image, KernelId, Region, Size, Step};
+use crate::program::{Action, Entry, Image, KernelId, Region, Size, Step};
 use crate::walk::Facts;
 use crate::{BufferId, Def, Kernel, Node, Nodes, RegisterId, Stmt, ValueType, World};
 
@@ -61,6 +61,21 @@ impl EntryChecker<'_> {
         let checks = entry.checks.iter().map(|check| Size::Slot(check.slot));
         extents.chain(checks).chain([entry.arena_bytes, entry.scratch_bytes]).try_for_each(|size| self.size(size))?;
         entry.measure.map(|kernel| self.kernel(kernel, 1)).transpose()?;
+        for action in &entry.script {
+            match action {
+                Action::Run(steps) => {
+                    ensure!(steps.end as usize <= entry.steps.len(), "there is no step {}", steps.end - 1);
+                }
+                Action::Jump { to, unless } => {
+                    ensure!(*to as usize <= entry.script.len(), "a jump leaves the script");
+                    self.size(*unless)
+                        .or_else(|error| if let Size::Fixed(_) = unless { Ok(()) } else { Err(error) })?;
+                }
+                Action::Define { slots, .. } => slots.iter().try_for_each(|(slot, _)| self.size(Size::Slot(*slot)))?,
+                Action::Require(check) => self.size(Size::Slot(check.slot))?,
+                Action::Reserve { bytes, .. } => self.size(*bytes)?,
+            }
+        }
         let step = |(n, step): (usize, &Step)| {
             self.step(step).map_err(|error| error.within(format!("step {n} {:?}", step.label)))
         };
@@ -92,6 +107,7 @@ impl EntryChecker<'_> {
             let room = match place.region {
                 Region::Input(n) => entry.inputs.get(n as usize).map(|_| None),
                 Region::Output(n) => entry.outputs.get(n as usize).map(|_| None),
+                Region::Block(_) => Some(None),
                 Region::Arena => Some(Some(entry.arena_bytes)),
                 Region::Scratch => Some(Some(entry.scratch_bytes)),
                 Region::Weights => Some(Some(Size::Fixed(program.weights.bytes as i64))),

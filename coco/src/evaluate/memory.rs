@@ -8,7 +8,7 @@ use crate::{BagId, Error, Function, Index, Result, Role};
 pub(super) struct Memory<'a> {
     pub function: &'a Function,
     /// Empty while folding.
-    dims: Vec<i64>,
+    pub dims: Vec<i64>,
     bags: Vec<Option<Contents>>,
     /// Whether a loaded index had to be clamped.
     pub clamped: bool,
@@ -39,11 +39,21 @@ impl<'a> Memory<'a> {
 
     pub fn give(&mut self, bag: BagId, data: Bytes) {
         let width = self.function[bag].ty.bytes();
-        self.bags[bag.0] = Some(Contents { bag, width, data: Data::Shared(data), written: Vec::new(), missing: 0 });
+        self.bags[bag.0] =
+            Some(Contents { bag, width, data: Data::Shared(data), written: Vec::new(), missing: 0, mutable: true });
     }
 
     pub fn forget(&mut self, bag: BagId) {
         self.bags[bag.0] = None;
+    }
+
+    /// Sets dimensions, and forgets the variables whose size that changes.
+    pub fn define(&mut self, values: impl IntoIterator<Item = (usize, i64)>) {
+        values.into_iter().for_each(|(dim, value)| self.dims[dim] = value);
+        for bag in self.function.bag_ids().filter(|&bag| self.function[bag].role == Role::Variable) {
+            let size = self.shape(bag).ok().map(|shape| shape.into_iter().fold(1, i64::saturating_mul));
+            self.bags[bag.0].take_if(|contents| size != Some(contents.written.len() as i64));
+        }
     }
 
     pub fn get(&mut self, bag: BagId) -> Result<&mut Contents> {
@@ -59,7 +69,14 @@ impl<'a> Memory<'a> {
     fn unwritten(&self, bag: BagId) -> Result<Contents> {
         let (size, width) = (self.shape(bag)?.iter().product::<i64>() as usize, self.function[bag].ty.bytes());
         let data = Data::Own(BytesMut::zeroed(size * width));
-        Ok(Contents { bag, width, data, written: vec![false; size], missing: size })
+        Ok(Contents {
+            bag,
+            width,
+            data,
+            written: vec![false; size],
+            missing: size,
+            mutable: self.function[bag].role.is_mutable(),
+        })
     }
 
     pub fn take(&mut self, bag: BagId) -> Result<Contents> {
@@ -87,9 +104,11 @@ pub(super) struct Contents {
     /// The bytes in an element.
     pub width: usize,
     data: Data,
-    /// Empty for a bag that starts out whole, whose elements may be written again.
+    /// Empty for a bag that starts out whole.
     written: Vec<bool>,
     missing: usize,
+    /// Whether elements may be written again.
+    mutable: bool,
 }
 
 impl Contents {
@@ -121,6 +140,10 @@ impl Contents {
         self.missing == 0
     }
 
+    pub fn is_written(&self, element: usize) -> bool {
+        self.missing == 0 || self.written[element]
+    }
+
     pub fn check_written(&self, mut elements: impl Iterator<Item = usize>) -> Result<()> {
         match (self.missing > 0).then(|| elements.find(|&n| !self.written[n])).flatten() {
             Some(n) => Err(Error::bug(format!("element {n} of b{} is read before it is written", self.bag.0))),
@@ -133,10 +156,11 @@ impl Contents {
             return Ok(());
         }
         for n in elements {
-            if std::mem::replace(&mut self.written[n], true) {
+            if !std::mem::replace(&mut self.written[n], true) {
+                self.missing -= 1;
+            } else if !self.mutable {
                 return Err(Error::bug(format!("element {n} of b{} is written twice", self.bag.0)));
             }
-            self.missing -= 1;
         }
         Ok(())
     }

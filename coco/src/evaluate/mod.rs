@@ -3,20 +3,23 @@
 //! It ignores layouts, placements and schedules. An access out of bounds, a read of an element that is not yet written
 //! and a second write of a temporary's element are errors of kind `Bug`.
 
+mod control;
 mod indices;
 mod memory;
 mod movement;
 mod rows;
+mod stepper;
 #[cfg(test)]
 mod tests;
 
 use bytes::Bytes;
 
 use crate::index::Var;
-use crate::{BagId, Error, Function, Instr, Relation, Result, Role, Scalar, Type, Work};
+use crate::{BagId, Error, Function, Instr, Result, Role, Scalar, Type, Work};
 use indices::Point;
 use memory::Memory;
 use rows::Plan;
+pub use stepper::Stepper;
 
 /// Elements, row-major and little-endian.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,11 +80,7 @@ impl<'a> Session<'a> {
         let mut memory = Memory::new(function, bind(function, inputs)?);
         function.inputs.iter().zip(inputs).for_each(|(port, input)| memory.give(port.bag, input.data.clone()));
         self.state.iter().for_each(|(bag, data)| memory.give(*bag, data.clone()));
-        for (n, instr) in function.body.iter().enumerate() {
-            execute(instr, &mut memory)
-                .map_err(|error| error.within(format_args!("instruction {n} {:?}", instr.nodes)))?;
-        }
-        memory.check_lookups()?;
+        control::walk(&mut memory, 0..function.body.len())?;
         let mut outputs = Vec::new();
         for port in &function.outputs {
             let (shape, contents) = (memory.shape(port.bag)?, memory.take(port.bag)?);
@@ -102,7 +101,7 @@ fn bind(function: &Function, inputs: &[Tensor]) -> Result<Vec<i64>> {
     if inputs.len() != function.inputs.len() {
         return Err(Error::usage(format!("{} inputs are given for {}", inputs.len(), function.inputs.len())));
     }
-    let mut dims = vec![None; function.dims.len()];
+    let mut dims: Vec<Option<i64>> = function.dims.iter().map(|dim| dim.defined.then_some(0)).collect();
     for (port, input) in function.inputs.iter().zip(inputs) {
         let bag = &function[port.bag];
         let agree = bag.shape.iter().zip(&input.shape).all(|(extent, &given)| match extent.as_var() {
@@ -119,13 +118,10 @@ fn bind(function: &Function, inputs: &[Tensor]) -> Result<Vec<i64>> {
     }
     let dims: Vec<i64> =
         dims.into_iter().collect::<Option<_>>().ok_or_else(|| Error::bug("a dimension has no input"))?;
-    for constraint in &function.constraints {
-        let value = constraint.index.evaluate(&|var| if let Var::Dim(n) = var { dims[n] } else { 0 });
-        if value < 0 || value > 0 && constraint.relation == Relation::Zero {
-            return Err(Error::usage(&constraint.message));
-        }
+    match function.constraints.iter().find(|constraint| !constraint.holds(&dims)) {
+        Some(constraint) => Err(Error::usage(&constraint.message)),
+        None => Ok(dims),
     }
-    Ok(dims)
 }
 
 fn execute(instr: &Instr, memory: &mut Memory) -> Result<()> {
@@ -133,10 +129,12 @@ fn execute(instr: &Instr, memory: &mut Memory) -> Result<()> {
     let tiles = match &instr.work {
         Work::Copy { from, into } => return movement::copy(&function[*from], &function[*into], memory),
         Work::Shuffle(shuffle) => return movement::shuffle(shuffle, memory),
-        Work::Eval(_) => Vec::new(),
+        Work::Eval(_) | Work::Ordered(_) | Work::Control(_) => Vec::new(),
         Work::Group(group) => memory.bind_all(&group.tiles)?,
     };
-    let mut plans = instr.evals().iter().map(|eval| Plan::of_eval(eval, &tiles, memory)).collect::<Result<Vec<_>>>()?;
+    let ordered = matches!(instr.work, Work::Ordered(_));
+    let mut plans =
+        instr.evals().iter().map(|eval| Plan::of_eval(eval, &tiles, ordered, memory)).collect::<Result<Vec<_>>>()?;
     let locals: Vec<BagId> =
         instr.writes(function).into_iter().filter(|&bag| function[bag].role == Role::Local).collect();
     Point::default().for_each(&tiles, Var::Tile, 0, &mut |tile| {

@@ -20,20 +20,26 @@ pub(super) struct Plan {
     updates: Program,
     value: Program,
     store: Site,
+    /// The extents of the store's lookups, whose values follow the epilogue's among its roots.
+    lookups: Vec<Index>,
 }
 
 impl Plan {
-    pub fn of_eval(eval: &Eval, tiles: &[Index], memory: &Memory) -> Result<Plan> {
+    pub fn of_eval(eval: &Eval, tiles: &[Index], ordered: bool, memory: &Memory) -> Result<Plan> {
         let (extents, reduction) = (memory.bind_all(&eval.extents)?, memory.bind_all(&eval.reduction)?);
         let ranges = Ranges { tiles: tiles.to_vec(), axes: [&extents[..], &reduction].concat(), ..Ranges::default() };
         let builder = Builder { memory, ranges, rank: extents.len() };
         let ragged = reduction.iter().any(|extent| (0..extents.len()).any(|axis| extent.uses_axis(axis)));
+        let lookups = eval.lookups.iter().map(|lookup| memory.bind(&lookup.extent)).collect::<Result<Vec<_>>>()?;
+        let storing = Ranges { lookups: lookups.clone(), ..builder.ranges.clone() };
         Ok(Plan {
-            length: if ragged { 1 } else { ROW },
+            length: if ragged || ordered { 1 } else { ROW },
             inits: builder.program(eval.accumulators.iter().map(|each| &each.init).collect())?,
             updates: builder.program(eval.accumulators.iter().map(|each| &each.update).collect())?,
-            value: builder.program(vec![&eval.value])?,
-            store: Site::new(builder.place(&eval.store, &builder.ranges)?, Vec::new(), extents.len()),
+            value: builder
+                .program([&eval.value].into_iter().chain(eval.lookups.iter().map(|lookup| &lookup.value)).collect())?,
+            store: Site::new(builder.place(&eval.store, &storing)?, Vec::new(), extents.len()),
+            lookups,
             extents,
             reduction,
         })
@@ -49,6 +55,7 @@ impl Plan {
             updates: Program::default(),
             value: Program { nodes, values: vec![Vec::new()], roots: vec![0] },
             store: Site::new(into, Vec::new(), extents.len()),
+            lookups: Vec::new(),
             extents,
             reduction: Vec::new(),
         }
@@ -77,7 +84,8 @@ impl Plan {
             Ok(())
         })?;
         self.value.run(row, true, point, &accumulators, memory)?;
-        self.store.locate(row, true, point, &[])?;
+        let lookups = self.value.roots[1..].iter().map(|&root| &self.value.values[root]).zip(&self.lookups);
+        self.store.locate(row, true, point, &look_up(lookups, row, point, memory))?;
         self.store.write(&self.value.values[self.value.roots[0]], memory)?;
         row.axes.iter_mut().for_each(Vec::clear);
         row.length = 0;
@@ -169,14 +177,8 @@ impl Program {
                 Node::Acc(n) => out.copy_from_slice(&accumulators[*n]),
                 Node::Apply(op, operands) => apply(*op, operands, earlier, out),
                 Node::Load { site, fill, lookups } => {
-                    let mut found: Vec<Vec<i64>> = Vec::new();
-                    for (value, extent) in lookups {
-                        let clamp = |(&bits, extent): (&u64, i64)| {
-                            memory.clamped |= !(0..extent).contains(&bits.cast_signed());
-                            bits.cast_signed().min(extent - 1).max(0)
-                        };
-                        found.push(earlier[*value].iter().zip(row.of(extent, point, &found)).map(clamp).collect());
-                    }
+                    let found =
+                        look_up(lookups.iter().map(|(value, extent)| (&earlier[*value], extent)), row, point, memory);
                     site.locate(row, fresh, point, &found)?;
                     site.read(*fill, out, memory)?;
                 }
@@ -188,6 +190,24 @@ impl Program {
     fn results(&self, into: &mut [Vec<u64>]) {
         into.iter_mut().zip(&self.roots).for_each(|(into, &root)| into.clone_from(&self.values[root]));
     }
+}
+
+/// Each row of values, clamped to its extent.
+fn look_up<'a>(
+    lookups: impl Iterator<Item = (&'a Vec<u64>, &'a Index)>,
+    row: &Row,
+    point: &Point,
+    memory: &mut Memory,
+) -> Vec<Vec<i64>> {
+    let mut found: Vec<Vec<i64>> = Vec::new();
+    for (values, extent) in lookups {
+        let clamp = |(&bits, extent): (&u64, i64)| {
+            memory.clamped |= !(0..extent).contains(&bits.cast_signed());
+            bits.cast_signed().min(extent - 1).max(0)
+        };
+        found.push(values.iter().zip(row.of(extent, point, &found)).map(clamp).collect());
+    }
+    found
 }
 
 fn apply(op: Op, operands: &[(usize, Type)], values: &[Vec<u64>], out: &mut [u64]) {

@@ -1,9 +1,9 @@
 //! Instructions: what moves and computes the elements of bags.
 
-use crate::expr::{Access, Form, Load};
+use crate::expr::{Access, Form, Load, Lookup};
 use crate::index::map;
 use crate::schedule::Schedule;
-use crate::{BagId, Expr, Function, Index, ObjectId, Op, Ranges, Shuffle};
+use crate::{BagId, Control, Expr, Function, Index, ObjectId, Op, Ranges, Shuffle};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instr {
@@ -22,6 +22,10 @@ pub enum Work {
     Shuffle(Shuffle),
     Eval(Eval),
     Group(Group),
+    /// An Eval whose points run one at a time, row-major. It writes a variable or state, and may read what its earlier
+    /// points stored and store to an element again. Scatters, scans, sorts and compactions are made of it.
+    Ordered(Eval),
+    Control(Control),
 }
 
 /// One running value of a reduction. All of an Eval's accumulators are updated at once.
@@ -44,6 +48,8 @@ pub struct Eval {
     /// The epilogue, in terms of the output axes and the accumulators.
     pub value: Expr,
     pub store: Access,
+    /// The values of `Var::Lookup` in the store's indices. Only an ordered Eval has any.
+    pub lookups: Vec<Lookup>,
     pub schedule: Option<Schedule>,
 }
 
@@ -61,7 +67,15 @@ impl Eval {
     pub fn new(function: &Function, output: ObjectId, value: Expr) -> Eval {
         let extents = function[output].shape.clone();
         let store = Access { object: output, indices: map::identity(extents.len()) };
-        Eval { extents, reduction: Vec::new(), accumulators: Vec::new(), value, store, schedule: None }
+        Eval {
+            extents,
+            reduction: Vec::new(),
+            accumulators: Vec::new(),
+            value,
+            store,
+            lookups: Vec::new(),
+            schedule: None,
+        }
     }
 
     pub fn reducing(self, reduction: Vec<Index>, accumulators: Vec<Accumulator>) -> Eval {
@@ -78,11 +92,19 @@ impl Eval {
     }
 
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.accumulators.iter().flat_map(|each| [&each.init, &each.update]).chain([&self.value])
+        self.accumulators
+            .iter()
+            .flat_map(|each| [&each.init, &each.update])
+            .chain([&self.value])
+            .chain(self.lookups.iter().map(|lookup| &lookup.value))
     }
 
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
-        self.accumulators.iter_mut().flat_map(|each| [&mut each.init, &mut each.update]).chain([&mut self.value])
+        self.accumulators
+            .iter_mut()
+            .flat_map(|each| [&mut each.init, &mut each.update])
+            .chain([&mut self.value])
+            .chain(self.lookups.iter_mut().map(|lookup| &mut lookup.value))
     }
 
     /// The distinct loads.
@@ -132,7 +154,7 @@ impl Instr {
     /// The Eval, or those of the Group.
     pub fn evals(&self) -> &[Eval] {
         match &self.work {
-            Work::Eval(eval) => std::slice::from_ref(eval),
+            Work::Eval(eval) | Work::Ordered(eval) => std::slice::from_ref(eval),
             Work::Group(group) => &group.evals,
             _ => &[],
         }
@@ -140,7 +162,7 @@ impl Instr {
 
     pub fn evals_mut(&mut self) -> &mut [Eval] {
         match &mut self.work {
-            Work::Eval(eval) => std::slice::from_mut(eval),
+            Work::Eval(eval) | Work::Ordered(eval) => std::slice::from_mut(eval),
             Work::Group(group) => &mut group.evals,
             _ => &mut [],
         }
@@ -152,11 +174,45 @@ impl Instr {
         Ranges { tiles, ..function.ranges() }
     }
 
+    /// Every index that it depends on, with those of its objects and the shapes of its bags.
+    pub fn indices(&self, function: &Function) -> Vec<Index> {
+        let bags = self.reads(function).into_iter().chain(self.writes(function));
+        let mut indices: Vec<Index> = bags.flat_map(|bag| function[bag].shape.clone()).collect();
+        match &self.work {
+            Work::Copy { from, into } => {
+                indices.extend(
+                    [&function[*into].shape, &function[*from].map, &function[*into].map].into_iter().flatten().cloned(),
+                );
+            }
+            Work::Shuffle(shuffle) => {
+                indices.extend(
+                    shuffle
+                        .pieces
+                        .iter()
+                        .flat_map(|piece| [piece.counts(), piece.destination(), piece.source.clone()])
+                        .flatten(),
+                );
+            }
+            Work::Group(group) => indices.extend(group.tiles.iter().cloned()),
+            Work::Control(Control::If(index) | Control::Break(index)) => indices.push(index.clone()),
+            Work::Control(Control::Require(constraint)) => indices.push(constraint.index.clone()),
+            _ => {}
+        }
+        for eval in self.evals() {
+            let accesses = eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]);
+            indices.extend(accesses.flat_map(|access| function.coordinates(access)).chain(eval.axes()));
+            let own = Expr::parts_of(eval.exprs()).into_iter().flat_map(Expr::own_indices);
+            indices.extend(own.chain(eval.lookups.iter().map(|lookup| &lookup.extent)).cloned());
+        }
+        indices
+    }
+
     /// The bags that it reads, sorted and each once.
     pub fn reads(&self, function: &Function) -> Vec<BagId> {
         distinct(match &self.work {
             Work::Copy { from, .. } => vec![function[*from].bag],
             Work::Shuffle(shuffle) => vec![shuffle.from],
+            Work::Control(Control::Define { from, .. }) => vec![*from],
             _ => self.evals().iter().flat_map(Eval::loads).map(|load| function[load.access.object].bag).collect(),
         })
     }

@@ -1,15 +1,17 @@
 //! Modules and functions, and the arenas that hold a function's bags and objects.
 
+mod control;
 mod instr;
 mod storage;
 mod uses;
 
+pub use control::{Control, jumps};
 pub use instr::{Accumulator, Eval, Group, Instr, Work};
 pub use storage::{Bag, BagId, Layout, Object, ObjectId, Placement, Quantisation, Role, Source};
 pub use uses::Uses;
 
 use crate::expr::{Access, Form};
-use crate::index::map;
+use crate::index::{Var, map};
 use crate::spec::Spec;
 use crate::{Expr, Index, Ranges};
 
@@ -20,12 +22,15 @@ pub struct Module {
     pub functions: Vec<Function>,
 }
 
-/// An extent that is known only at run time. It is a whole extent of at least one input.
+/// A number that is known only at run time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dim {
     pub name: Option<String>,
     pub min: i64,
     pub max: i64,
+    /// Whether [`Control::Define`] gives its value. Otherwise it is open: a whole extent of at least one input. The
+    /// open dimensions come first.
+    pub defined: bool,
 }
 
 impl Dim {
@@ -45,6 +50,13 @@ pub struct Constraint {
     pub index: Index,
     pub relation: Relation,
     pub message: String,
+}
+
+impl Constraint {
+    pub fn holds(&self, dims: &[i64]) -> bool {
+        let value = self.index.evaluate(&|var| if let Var::Dim(n) = var { dims[n] } else { 0 });
+        value == 0 || value > 0 && self.relation == Relation::NotNegative
+    }
 }
 
 /// An input or output. Its bag has that role, belongs to no other port and keeps the row-major layout. Each extent of
@@ -132,7 +144,12 @@ impl Function {
         })
     }
 
-    /// The ranges of the open dimensions.
+    /// Whether any of the indices depends on a dimension that the run defines.
+    pub fn is_late<'a>(&self, indices: impl IntoIterator<Item = &'a Index>) -> bool {
+        indices.into_iter().any(|index| index.any_var(&mut |var| matches!(var, Var::Dim(n) if self.dims[n].defined)))
+    }
+
+    /// The ranges of the dimensions.
     pub fn ranges(&self) -> Ranges {
         Ranges { dims: self.dims.iter().map(|dim| (dim.min, dim.max)).collect(), ..Ranges::default() }
     }

@@ -25,6 +25,15 @@ pub enum Role {
     Temporary,
     /// A temporary of one tile of one Group.
     Local,
+    /// Like a temporary, but written any number of times. It loses its contents when its size changes.
+    Variable,
+}
+
+impl Role {
+    /// Whether an element may change after it has been read.
+    pub fn is_mutable(&self) -> bool {
+        matches!(self, Role::State(_) | Role::Variable)
+    }
 }
 
 /// How a bag's elements lie in memory. It never changes what a function computes.
@@ -43,6 +52,9 @@ pub enum Placement {
     Above(Vec<BagId>),
     /// Where this bag lies: it dies in the instruction that writes the new one, each element in place of its own.
     Over(BagId),
+    /// Outside the arena, in this block of memory, which grows when the bag is written. It is for sizes that depend
+    /// on data.
+    Block(usize),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -25,11 +25,14 @@
 //! function.verify().unwrap();
 //! ```
 //!
-//! - The other roles are `state` and `local`; the other placements are `above [bags]` and `over bag`.
+//! - The other roles are `state`, `local` and `var`; the other placements are `above [bags]`, `over bag` and `block n`.
 //! - A port or a source tensor may be `quantised [scales] [zero points] axis n`.
 //! - A number is an `i64`, or with a point an `f32`, unless it has a type, as in `3:u8`.
 //! - An object without indices is taken at `[i0, i1, …]`, and an Eval without `over` runs over its object's shape.
 //! - `table[l0 with picks[i0] in 10]` looks an index up.
+//! - `ordered eval y[l0] over [4] { with picks[i0] in 10; yield x }` is an ordered Eval that looks its store up.
+//! - The markers are `define [d1] = bag` for a `dim d1 defined`, `check d1 >= 0 "message"`, `when d1`, `otherwise`,
+//!   `loop`, `break d1` and `end`.
 //! - A span is `count from start step n`, and an irregular pair is `destination <- source`.
 //! - `schedule vector 1 width 16 rows 0 by 6 dot` goes before an Eval's body.
 //! - `group [tiles] { eval … }` is a Group, and `module dl_spec<…>` before the functions gives a module its spec.

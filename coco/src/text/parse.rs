@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cursor::Cursor;
 use crate::index::map;
 use crate::{
-    Bag, BagId, Constraint, Dim, Error, Function, Group, Index, Instr, Layout, Module, Object, ObjectId, Piece,
-    Placement, Port, Quantisation, Relation, Result, Role, Scalar, Shuffle, Source, Span, Type, Work,
+    Bag, BagId, Constraint, Control, Dim, Error, Function, Group, Index, Instr, Layout, Module, Object, ObjectId,
+    Piece, Placement, Port, Quantisation, Relation, Result, Role, Scalar, Shuffle, Source, Span, Type, Work,
 };
 
 /// The greatest number that a name such as `b7` may claim, and so the most unused entities that it makes.
@@ -103,8 +103,12 @@ impl<'a> Parser<'a, '_> {
     fn statement(&mut self) -> Result<()> {
         match self.cursor.peek_word() {
             "dim" => self.dim(),
-            "require" => self.constraint(),
-            "input" | "output" | "const" | "state" | "temp" | "local" => self.declare_bag(),
+            "require" => {
+                let constraint = self.cursor.require("require").and_then(|()| self.constraint())?;
+                self.function.constraints.push(constraint);
+                Ok(())
+            }
+            "input" | "output" | "const" | "state" | "temp" | "local" | "var" => self.declare_bag(),
             "object" => self.declare_object(),
             _ => self.instr(),
         }
@@ -114,8 +118,8 @@ impl<'a> Parser<'a, '_> {
         let cursor = &mut *self.cursor;
         cursor.require("dim")?;
         cursor.require(&format!("d{}", self.function.dims.len()))?;
-        let mut dim = Dim { name: cursor.string()?, min: 1, max: Dim::LIMIT };
-        if cursor.peek_word().starts_with(|c: char| c.is_ascii_digit()) {
+        let mut dim = Dim { defined: cursor.accept("defined"), name: cursor.string()?, min: 1, max: Dim::LIMIT };
+        if cursor.sees("-") || cursor.peek_word().starts_with(|c: char| c.is_ascii_digit()) {
             dim.min = cursor.integer()?;
             cursor.require("..")?;
             dim.max = cursor.integer()?;
@@ -124,17 +128,35 @@ impl<'a> Parser<'a, '_> {
         Ok(())
     }
 
-    fn constraint(&mut self) -> Result<()> {
+    fn constraint(&mut self) -> Result<Constraint> {
         let cursor = &mut *self.cursor;
-        cursor.require("require")?;
         let left = cursor.index()?;
         let relation = if cursor.accept("==") { Relation::Zero } else { Relation::NotNegative };
         if relation == Relation::NotNegative {
             cursor.require(">=")?;
         }
         let index = left - cursor.index()?;
-        self.function.constraints.push(Constraint { index, relation, message: cursor.string()?.unwrap_or_default() });
-        Ok(())
+        Ok(Constraint { index, relation, message: cursor.string()?.unwrap_or_default() })
+    }
+
+    fn control(&mut self) -> Result<Option<Control>> {
+        let keywords = ["define", "check", "when", "otherwise", "loop", "break", "end"];
+        let Some(keyword) = keywords.into_iter().find(|keyword| self.cursor.accept(keyword)) else { return Ok(None) };
+        Ok(Some(match keyword {
+            "define" => {
+                let dims = self
+                    .cursor
+                    .list(|cursor| cursor.word("a dimension", |word| word.strip_prefix('d')?.parse().ok()))?;
+                self.cursor.require("=")?;
+                Control::Define { dims, from: self.bag()? }
+            }
+            "check" => Control::Require(self.constraint()?),
+            "when" => Control::If(self.cursor.index()?),
+            "otherwise" => Control::Else,
+            "loop" => Control::Loop,
+            "break" => Control::Break(self.cursor.index()?),
+            _ => Control::End,
+        }))
     }
 
     fn new_name(&mut self) -> Result<&'a str> {
@@ -153,6 +175,7 @@ impl<'a> Parser<'a, '_> {
             "const" => Role::Constant(elements(cursor, &bag)?),
             "state" => Role::State(elements(cursor, &bag)?),
             "local" => Role::Local,
+            "var" => Role::Variable,
             _ => Role::Temporary,
         };
         let padding = Bag::new(Type::U8, Vec::new(), Role::Temporary);
@@ -163,7 +186,10 @@ impl<'a> Parser<'a, '_> {
             ports.push(Port { name, bag: id, quantisation: cursor.after("quantised", quantisation)? });
         }
         self.function[id].layout = cursor.after("order", |c| c.list(Cursor::integer))?.map(|order| Layout { order });
-        self.function[id].placement = cursor.after("at", Cursor::integer)?.map(Placement::At);
+        self.function[id].placement = cursor
+            .after("at", Cursor::integer)?
+            .map(Placement::At)
+            .or(cursor.after("block", Cursor::integer)?.map(Placement::Block));
         self.placements.extend(cursor.after("above", |c| c.list(Cursor::name))?.map(|names| (id, false, names)));
         self.placements.extend(cursor.after("over", Cursor::name)?.map(|name| (id, true, vec![name])));
         Ok(())
@@ -220,6 +246,10 @@ impl<'a> Parser<'a, '_> {
                 group.evals.push(self.eval()?);
             }
             Work::Group(group)
+        } else if self.cursor.accept("ordered") {
+            Work::Ordered(self.eval()?)
+        } else if let Some(control) = self.control()? {
+            Work::Control(control)
         } else if self.cursor.sees("eval") {
             Work::Eval(self.eval()?)
         } else {

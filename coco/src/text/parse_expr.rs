@@ -82,6 +82,7 @@ impl Cursor<'_> {
 struct Scope<'a> {
     parts: FxHashMap<&'a str, Expr>,
     accumulators: Vec<Accumulator>,
+    lookups: Vec<Lookup>,
 }
 
 fn accumulator(word: &str) -> Option<usize> {
@@ -100,7 +101,15 @@ impl<'a> Parser<'a, '_> {
         let mut scope = Scope::default();
         let value = if cursor.accept("=") { self.expr(&scope)? } else { self.body(&mut scope)? };
         let store = Access { object, indices };
-        Ok(Eval { extents, reduction, accumulators: scope.accumulators, value, store, schedule })
+        Ok(Eval {
+            extents,
+            reduction,
+            accumulators: scope.accumulators,
+            value,
+            store,
+            lookups: scope.lookups,
+            schedule,
+        })
     }
 
     fn body(&mut self, scope: &mut Scope<'a>) -> Result<Expr> {
@@ -110,6 +119,12 @@ impl<'a> Parser<'a, '_> {
                 self.cursor.require("=")?;
                 let part = self.expr(scope)?;
                 scope.parts.insert(name, part);
+                continue;
+            }
+            if self.cursor.accept("with") {
+                let value = self.expr(scope)?;
+                self.cursor.require("in")?;
+                scope.lookups.push(Lookup { value, extent: self.cursor.index()? });
                 continue;
             }
             let count = scope.accumulators.len();

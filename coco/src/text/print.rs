@@ -7,8 +7,8 @@ use super::print_expr::{number, write_eval};
 use crate::expr::Form;
 use crate::index::map;
 use crate::{
-    BagId, Dim, Eval, Expr, Function, Instr, Module, ObjectId, Placement, Port, Quantisation, Relation, Role, Scalar,
-    Shuffle, Span, Work,
+    BagId, Constraint, Control, Dim, Eval, Expr, Function, Instr, Module, ObjectId, Placement, Port, Quantisation,
+    Relation, Role, Scalar, Shuffle, Span, Work,
 };
 
 /// The most elements of a constant that are printed.
@@ -26,6 +26,29 @@ impl fmt::Display for Module {
 impl fmt::Display for Eval {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write_eval(f, self, true, &|object| format!("o{}", object.0), "")
+    }
+}
+
+impl fmt::Display for Constraint {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let relation = if self.relation == Relation::Zero { "==" } else { ">=" };
+        write!(f, "{} {relation} 0 {:?}", self.index, self.message)
+    }
+}
+
+impl fmt::Display for Control {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Control::Define { dims, from } => {
+                write!(f, "define [{}] = b{}", list(dims.iter().map(|n| format!("d{n}"))), from.0)
+            }
+            Control::Require(constraint) => write!(f, "check {constraint}"),
+            Control::If(index) => write!(f, "when {index}"),
+            Control::Else => f.write_str("otherwise"),
+            Control::Loop => f.write_str("loop"),
+            Control::Break(index) => write!(f, "break {index}"),
+            Control::End => f.write_str("end"),
+        }
     }
 }
 
@@ -77,7 +100,7 @@ impl<'a> Printer<'a> {
 
     fn dims(&self, f: &mut Formatter<'_>) -> fmt::Result {
         for (n, dim) in self.function.dims.iter().enumerate() {
-            write!(f, "  dim d{n}")?;
+            write!(f, "  dim d{n}{}", if dim.defined { " defined" } else { "" })?;
             if let Some(name) = &dim.name {
                 write!(f, " {name:?}")?;
             }
@@ -87,8 +110,7 @@ impl<'a> Printer<'a> {
             writeln!(f)?;
         }
         for constraint in &self.function.constraints {
-            let relation = if constraint.relation == Relation::Zero { "==" } else { ">=" };
-            writeln!(f, "  require {} {relation} 0 {:?}", constraint.index, constraint.message)?;
+            writeln!(f, "  require {constraint}")?;
         }
         Ok(())
     }
@@ -132,6 +154,7 @@ impl<'a> Printer<'a> {
             Role::State(data) => ("state", Some(data)),
             Role::Temporary => ("temp", None),
             Role::Local => ("local", None),
+            Role::Variable => ("var", None),
         };
         write!(f, "  {role} b{}: {}[{}]", id.0, bag.ty, list(&bag.shape))?;
         if let Some(data) = data.filter(|data| data.len() <= MOST_ELEMENTS * bag.ty.bytes()) {
@@ -151,6 +174,7 @@ impl<'a> Printer<'a> {
             Some(Placement::At(offset)) => writeln!(f, " at {offset}"),
             Some(Placement::Above(bags)) => writeln!(f, " above [{}]", list(bags.iter().map(|b| format!("b{}", b.0)))),
             Some(Placement::Over(other)) => writeln!(f, " over b{}", other.0),
+            Some(Placement::Block(block)) => writeln!(f, " block {block}"),
             None => writeln!(f),
         }
     }
@@ -173,6 +197,8 @@ impl<'a> Printer<'a> {
             Work::Copy { from, into } => write!(f, "  copy {} -> {}", self.name(*from), self.name(*into))?,
             Work::Shuffle(moves) => shuffle(f, moves)?,
             Work::Eval(eval) => self.eval(f, eval, "  ")?,
+            Work::Ordered(eval) => writeln!(f, "  ordered").and_then(|()| self.eval(f, eval, "  "))?,
+            Work::Control(control) => write!(f, "  {control}")?,
             Work::Group(group) => {
                 writeln!(f, "  group [{}] {{", list(&group.tiles))?;
                 group.evals.iter().try_for_each(|eval| self.eval(f, eval, "    ").and_then(|()| writeln!(f)))?;

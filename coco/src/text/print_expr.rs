@@ -49,6 +49,10 @@ pub(super) fn write_eval(
         let text = body.expr(expr, 0);
         body.lines.push(format!("acc{n} {sign} {text}"));
     }
+    for lookup in &eval.lookups {
+        let text = body.expr(&lookup.value, 0);
+        body.lines.push(format!("with {text} in {}", lookup.extent));
+    }
     let value = body.expr(&eval.value, 0);
     if body.lines.is_empty() {
         return write!(f, " = {value}");

@@ -22,8 +22,13 @@ pub(super) fn check(function: &Function, dims: &[i64]) -> Result<()> {
         Written { size, count: tracked.then_some(0), marks: followed.then(|| vec![false; size as usize]) }
     });
     let mut checker = Checker { function, written: written.collect(), origin };
-    each_instr(function, |_, instr| checker.instr(instr))?;
-    for port in &function.outputs {
+    // What runs after a control marker, and with which sizes, depends on data.
+    let marker = function.body.iter().position(|instr| matches!(instr.work, Work::Control(_)));
+    each_instr(
+        function,
+        |position, instr| if marker.is_none_or(|end| position < end) { checker.instr(instr) } else { Ok(()) },
+    )?;
+    for port in function.outputs.iter().filter(|_| marker.is_none()) {
         let Written { size, count, .. } = checker.written[port.bag.0];
         ensure!(count.is_none_or(|count| count == size), "not all of output {:?} is written", port.name);
     }
@@ -65,7 +70,8 @@ impl Checker<'_> {
                 self.write(&space, into.bag, &into.map)
             }
             Work::Shuffle(shuffle) => self.shuffle(shuffle),
-            Work::Eval(eval) => self.eval(eval, &[]),
+            Work::Eval(eval) | Work::Ordered(eval) => self.eval(eval, &[]),
+            Work::Control(_) => Ok(()),
             Work::Group(group) => {
                 group.evals.iter().try_for_each(|eval| self.eval(eval, &space(&[], Var::Tile, &group.tiles)))
             }
@@ -99,6 +105,7 @@ impl Checker<'_> {
             let (bag, coordinates) = self.locate(&space, &load.access, &load.guards)?;
             self.read(&space, bag, &coordinates, &load.guards)?;
         }
+        let outside = space(&outside, Var::Lookup, eval.lookups.iter().map(|lookup| &lookup.extent));
         let (bag, coordinates) = self.locate(&outside, &eval.store, &[])?;
         // Each tile has its own locals, so the first stands for all.
         let local = self.function[bag].role == Role::Local;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::index::Var;
-use crate::{Function, Index, Relation, Result};
+use crate::{Function, Index, Result};
 
 /// Extents to try for open dimensions. Networks that stride ask for multiples of powers of two.
 const TRIAL_EXTENTS: [i64; 8] = [1, 2, 3, 7, 32, 97, 224, 640];
@@ -24,10 +24,7 @@ pub(super) fn sample_dims(function: &Function) -> Vec<Vec<i64>> {
             continue;
         }
         let point = Point::new(&dims);
-        let accepted = function.constraints.iter().all(|constraint| match constraint.relation {
-            Relation::Zero => point.of(&constraint.index) == 0,
-            Relation::NotNegative => point.of(&constraint.index) >= 0,
-        });
+        let accepted = function.constraints.iter().all(|constraint| constraint.holds(&dims));
         let mut extents = function.bags.iter().flat_map(|bag| &bag.shape);
         if accepted && extents.all(|extent| extent.fixed().is_some() || point.of(extent) > 0) {
             samples.push(dims);

@@ -4,16 +4,21 @@ use super::{each_instr, ensure};
 use crate::expr::{Access, Form};
 use crate::index::Var;
 use crate::{
-    Bag, BagId, Eval, Expr, Function, Index, Instr, Object, ObjectId, Placement, Result, Role, Shuffle, Type, Work,
+    Bag, BagId, Control, Eval, Expr, Function, Index, Instr, Object, ObjectId, Placement, Result, Role, Shuffle, Type,
+    Work,
 };
 
 pub(super) fn check(function: &Function) -> Result<()> {
     let scope = Scope { dims: function.dims.len(), tiles: 0, axes: 0, lookups: 0 };
     let checker = Checker { function, scope };
     for (n, dim) in function.dims.iter().enumerate() {
-        ensure!(0 <= dim.min && dim.min <= dim.max, "d{n} has no valid extent");
+        ensure!((dim.defined || 0 <= dim.min) && dim.min <= dim.max, "d{n} has no valid extent");
+        ensure!(dim.defined || n == 0 || !function.dims[n - 1].defined, "the open d{n} follows a defined dimension");
     }
     scope.check(function.constraints.iter().map(|constraint| &constraint.index))?;
+    let constraints = function.constraints.iter().map(|constraint| &constraint.index);
+    ensure!(!function.is_late(constraints), "a constraint on entry uses a defined dimension");
+    ensure!(crate::jumps(&function.body).is_some(), "its blocks do not nest");
     for id in function.bag_ids() {
         checker.bag(id).map_err(|error| error.within(format_args!("b{}", id.0)))?;
     }
@@ -33,7 +38,8 @@ pub(super) fn check(function: &Function) -> Result<()> {
         }
         Ok(())
     })?;
-    checker.arena(&lives)
+    let uses = crate::Uses::of(function);
+    checker.arena(&function.bag_ids().map(|bag| uses.life(function, bag)).collect::<Vec<_>>())
 }
 
 /// How many variables of each kind are in scope.
@@ -87,12 +93,13 @@ impl Checker<'_> {
             ensure!(free || axes == layout.order, "only temporaries and locals may have a layout");
         }
         let Some(placement) = &bag.placement else { return Ok(()) };
-        ensure!(matches!(bag.role, Role::Temporary | Role::Local), "only temporaries and locals may be placed");
+        ensure!(matches!(bag.role, Role::Temporary | Role::Variable), "only temporaries and variables may be placed");
         let others = match placement {
             Placement::At(offset) => {
                 ensure!(offset % Bag::ALIGNMENT as u64 == 0, "its offset {offset} is not aligned");
                 &[]
             }
+            Placement::Block(_) => &[],
             Placement::Above(others) => &others[..],
             Placement::Over(other) => std::slice::from_ref(other),
         };
@@ -117,7 +124,7 @@ impl Checker<'_> {
         for id in function.bag_ids().filter(|id| !taken[id.0]) {
             ensure!(!matches!(function[id].role, Role::Input | Role::Output), "b{} belongs to no port", id.0);
         }
-        for n in 0..function.dims.len() {
+        for n in (0..function.dims.len()).filter(|&n| !function.dims[n].defined) {
             let given = function.inputs.iter().any(|port| function[port.bag].shape.contains(&Index::dim(n)));
             ensure!(given, "no input gives d{n}");
         }
@@ -129,7 +136,7 @@ impl Checker<'_> {
     fn arena(&self, lives: &[Option<(usize, usize)>]) -> Result<()> {
         let function = self.function;
         let mut placed = Vec::new();
-        for id in function.bag_ids().filter(|&id| function[id].role == Role::Temporary) {
+        for id in function.bag_ids().filter(|&id| matches!(function[id].role, Role::Temporary | Role::Variable)) {
             let (Some(life), mut base) = (lives[id.0], id) else { continue };
             if let Some(Placement::Over(other)) = function[id].placement {
                 let dead = lives[other.0].is_none_or(|other| other.1 <= life.0);
@@ -174,7 +181,29 @@ impl Checker<'_> {
                 self.movement(from.bag, into.bag)
             }
             Work::Shuffle(shuffle) => self.shuffle(shuffle),
-            Work::Eval(eval) => self.eval(eval, self.scope),
+            Work::Eval(eval) => {
+                ensure!(eval.lookups.is_empty(), "it looks its store up without being ordered");
+                self.eval(eval, self.scope)
+            }
+            Work::Ordered(eval) => {
+                self.eval(eval, self.scope)?;
+                ensure!(
+                    self.function.bag_of(eval.store.object).role.is_mutable(),
+                    "it is ordered, but writes no variable"
+                );
+                Ok(())
+            }
+            Work::Control(Control::Define { dims, from }) => {
+                let bag = self.known_bag(*from)?;
+                let fits = bag.ty == Type::I64
+                    && bag.layout.as_ref().is_none_or(|layout| layout.order.is_sorted())
+                    && bag.elements().is(dims.len() as i64);
+                ensure!(fits, "b{} does not hold one i64 for each dimension", from.0);
+                let defined = |&n: &usize| self.function.dims.get(n).is_some_and(|dim| dim.defined);
+                ensure!(dims.iter().all(defined), "it defines an open dimension");
+                Ok(())
+            }
+            Work::Control(_) => self.scope.check(&instr.indices(self.function)),
             Work::Group(group) => {
                 group
                     .tiles
@@ -224,7 +253,11 @@ impl Checker<'_> {
         }
         self.expr(&eval.value, outside, &types)?;
         self.access(&eval.store, eval.value.ty())?;
-        outside.check(&eval.store.indices)?;
+        Scope { lookups: eval.lookups.len(), ..outside }.check(&eval.store.indices)?;
+        for lookup in &eval.lookups {
+            ensure!(lookup.value.ty() == Type::I64, "a lookup has type {}", lookup.value.ty());
+            self.expr(&lookup.value, outside, &types)?;
+        }
         if let Some(schedule) = eval.schedule {
             let fits = |(axis, count): (usize, i64)| axis < eval.extents.len().max(1) && count > 0;
             ensure!(

@@ -23,6 +23,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 /// Absorbs the first operation of the epilogue.
 fn absorb(function: &Function, eval: &Eval) -> Option<Eval> {
     let (Op::Add, term) = eval.fold().filter(|(_, term)| term.ty().is_float())? else { return None };
+    eval.lookups.is_empty().then_some(())?;
     let (acc, init) = (Expr::acc(0, term.ty()), eval.accumulators[0].init.clone());
     let users: Vec<&Expr> = eval.value.parts().into_iter().filter(|part| part.children().contains(&&acc)).collect();
     let [user] = users[..] else { return None };

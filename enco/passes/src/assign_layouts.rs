@@ -12,6 +12,8 @@ use coco::{Backend, Bag, BagId, Expr, Function, Instr, Layout, Object, Result, R
 use phase::Context;
 use rayon::prelude::*;
 
+use crate::CachedUses;
+
 /// What a Copy between two orders costs for each element.
 const COPY_CYCLES: f64 = 1.5;
 
@@ -31,6 +33,7 @@ struct Ballot<'a> {
 }
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
+    let uses = cx.analysis::<CachedUses>(function)?;
     let mut voters = voters(function, cx, backend);
     let mut ballot = Ballot { function, votes: function.bags.iter().map(|bag| vec![0.0; bag.shape.len()]).collect() };
     // Those with most to lose choose first, and the indifferent follow them.
@@ -47,12 +50,12 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         bag.layout = Some(layout(bag, *axis));
         changed = true;
     }
-    let mut copies: BTreeMap<(BagId, usize), BagId> = BTreeMap::new();
+    let mut copies: BTreeMap<(usize, BagId, usize), BagId> = BTreeMap::new();
     let mut inserted: Vec<(usize, Instr)> = Vec::new();
     for voter in &voters {
         for want in voter.choice.iter().flat_map(|&choice| &voter.candidates[choice].wants) {
             if innermost[want.bag.0] != Some(want.axis) && worth_a_copy(function, voter.position, want) {
-                let copy = *copies.entry((want.bag, want.axis)).or_insert_with(|| {
+                let copy = *copies.entry((uses.stretch(voter.position), want.bag, want.axis)).or_insert_with(|| {
                     let (bag, instr) = copy_of(function, want, voter.position);
                     inserted.push((voter.position, instr));
                     bag
@@ -145,7 +148,7 @@ fn worth_a_copy(function: &Function, position: usize, want: &Want) -> bool {
     let writes = |instr: &Instr| instr.writes(function).contains(&want.bag);
     want.penalty > copy_cycles(function, want.bag)
         && matches!(function.body[position].work, Work::Eval(_))
-        && !matches!(function[want.bag].role, Role::State(_))
+        && !function[want.bag].role.is_mutable()
         && !function.body[position..].iter().any(writes)
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use coco::{BagId, Function, Instr, Piece, Result, Role, Shuffle, Work};
 use phase::Context;
 
-use crate::CachedUses;
+use crate::{CachedUses, rebind};
 
 /// Each piece becomes a kernel unless it is sunk, so past this many a second pass through memory is cheaper.
 const MOST_PIECES: usize = 256;
@@ -19,21 +19,21 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         Work::Shuffle(shuffle) => shuffle.whole().is_none() || function[shuffle.into].role != Role::Temporary,
         _ => false,
     };
-    let mut writers: Vec<Vec<Shuffle>> = vec![Vec::new(); function.bags.len()];
+    let mut writers: Vec<Vec<(usize, Shuffle)>> = vec![Vec::new(); function.bags.len()];
     let (mut body, mut bypassed) = (Vec::new(), 0);
-    for instr in &function.body {
+    for (position, instr) in function.body.iter().enumerate() {
         let Work::Shuffle(shuffle) = &instr.work else {
             body.push(instr.clone());
             continue;
         };
         let most = if uses.readers(shuffle.from).iter().all(may_cut) { MOST_PIECES } else { shuffle.pieces.len() };
-        let replacement = bypass(function, shuffle, &writers[shuffle.from.0], most);
+        let current = |(at, writer): &&(usize, Shuffle)| rebind::unchanged(function, &uses, writer.from, *at, position);
+        let earlier: Vec<&Shuffle> = writers[shuffle.from.0].iter().filter(current).map(|(_, writer)| writer).collect();
+        let replacement = bypass(function, shuffle, &earlier, most);
         bypassed += usize::from(replacement.is_some());
         for shuffle in replacement.unwrap_or_else(|| vec![shuffle.clone()]) {
-            // State may change before the later Shuffle runs.
-            let lasting = |bag: BagId| !matches!(function[bag].role, Role::State(_));
-            if lasting(shuffle.from) && lasting(shuffle.into) && shuffle.table.is_empty() {
-                writers[shuffle.into.0].push(shuffle.clone());
+            if !function[shuffle.into].role.is_mutable() && shuffle.table.is_empty() {
+                writers[shuffle.into.0].push((position, shuffle.clone()));
             }
             body.push(Instr { work: Work::Shuffle(shuffle), nodes: instr.nodes.clone() });
         }
@@ -44,7 +44,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 }
 
 /// Shuffles of at most `most` pieces that do what `later` does, reading past the `earlier` ones where they can.
-fn bypass(function: &Function, later: &Shuffle, earlier: &[Shuffle], most: usize) -> Option<Vec<Shuffle>> {
+fn bypass(function: &Function, later: &Shuffle, earlier: &[&Shuffle], most: usize) -> Option<Vec<Shuffle>> {
     let ranges = function.ranges();
     let mut sources: BTreeMap<BagId, Vec<Piece>> = BTreeMap::new();
     let mut rest = later.pieces.clone();

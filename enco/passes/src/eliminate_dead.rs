@@ -1,7 +1,7 @@
 //! `eliminate-dead`: removes the instructions that no output or state needs, then the bags and objects left unused.
 
 use coco::expr::Form;
-use coco::{BagId, Expr, Function, Index, ObjectId, Placement, Result, Role, Work};
+use coco::{BagId, Control, Expr, Function, Index, ObjectId, Placement, Result, Role, Work};
 use phase::Context;
 
 use crate::remove;
@@ -10,15 +10,20 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut needed: Vec<bool> =
         function.bags.iter().map(|bag| matches!(bag.role, Role::Output | Role::State(_))).collect();
     let mut dead = vec![true; function.body.len()];
-    for (instr, dead) in function.body.iter().zip(&mut dead).rev() {
-        let empty = match &instr.work {
-            Work::Shuffle(shuffle) => shuffle.size().is(0),
-            Work::Eval(eval) => Index::product(&eval.extents).is(0),
-            _ => false,
-        };
-        if !empty && instr.writes(function).iter().any(|bag| needed[bag.0]) {
-            instr.reads(function).iter().for_each(|bag| needed[bag.0] = true);
-            *dead = false;
+    // In a loop, what a variable needs may come after its reader.
+    let mut again = true;
+    while std::mem::take(&mut again) {
+        for (instr, dead) in function.body.iter().zip(&mut dead).rev().filter(|(_, dead)| **dead) {
+            let wanted = match &instr.work {
+                Work::Control(_) => true,
+                Work::Shuffle(shuffle) if shuffle.size().is(0) => false,
+                Work::Eval(eval) if Index::product(&eval.extents).is(0) => false,
+                _ => instr.writes(function).iter().any(|bag| needed[bag.0]),
+            };
+            for bag in instr.reads(function).into_iter().filter(|_| wanted) {
+                again |= !std::mem::replace(&mut needed[bag.0], true) && function[bag].role == Role::Variable;
+            }
+            *dead = !wanted;
         }
     }
     Ok(remove(function, &dead, "dead-instructions", cx) | compact(function))
@@ -50,7 +55,7 @@ pub fn compact(function: &mut Function) -> bool {
     function.objects.iter_mut().for_each(|object| bag(&mut object.bag));
     for placement in function.bags.iter_mut().filter_map(|bag| bag.placement.as_mut()) {
         match placement {
-            Placement::At(_) => {}
+            Placement::At(_) | Placement::Block(_) => {}
             Placement::Above(others) => others.iter_mut().for_each(bag),
             Placement::Over(other) => bag(other),
         }
@@ -59,6 +64,7 @@ pub fn compact(function: &mut Function) -> bool {
         match &mut instr.work {
             Work::Copy { from, into } => [from, into].into_iter().for_each(object),
             Work::Shuffle(shuffle) => [&mut shuffle.from, &mut shuffle.into].into_iter().for_each(bag),
+            Work::Control(Control::Define { from, .. }) => bag(from),
             _ => {}
         }
         for eval in instr.evals_mut() {

@@ -4,7 +4,7 @@
 
 use coco::expr::Load;
 use coco::index::Var;
-use coco::{BagId, Eval, Expr, Function, Index, Instr, Ranges, Result, Role, Scalar, Work};
+use coco::{BagId, Eval, Expr, Function, Index, Instr, Ranges, Result, Role, Scalar};
 use phase::Context;
 
 use crate::{CachedUses, remove};
@@ -48,23 +48,12 @@ fn foldable(function: &Function, bag: BagId, writers: &[&Instr]) -> bool {
         return false;
     };
     let fixed = |index: &Index| !index.any_var(&mut |var| matches!(var, Var::Dim(_)));
-    let closed = |writer: &&Instr| match &writer.work {
-        Work::Shuffle(shuffle) => shuffle
-            .pieces
-            .iter()
-            .all(|piece| [piece.counts(), piece.destination(), piece.source.clone()].iter().flatten().all(fixed)),
-        Work::Eval(eval) => {
-            let parts = Expr::parts_of(eval.exprs());
-            // A lookup out of range is an error of the run, not of the compile.
-            let loads = eval.loads();
-            let accesses = loads.iter().map(|load| &load.access).chain([&eval.store]);
-            Index::product(&eval.axes()).fixed().is_some_and(|steps| steps <= MOST_STEPS)
-                && loads.iter().all(|load| load.lookups.is_empty())
-                && accesses.flat_map(|access| function.coordinates(access)).all(|index| fixed(&index))
-                && parts.into_iter().flat_map(Expr::own_indices).all(fixed)
-        }
-        Work::Copy { .. } | Work::Group(_) => false,
+    // A lookup out of range is an error of the run, not of the compile.
+    let small = |eval: &Eval| {
+        Index::product(&eval.axes()).fixed().is_some_and(|steps| steps <= MOST_STEPS)
+            && eval.loads().iter().all(|load| load.lookups.is_empty())
     };
+    let closed = |writer: &&Instr| writer.evals().iter().all(small) && writer.indices(function).iter().all(fixed);
     function[bag].role == Role::Temporary
         && function[bag].bytes().fixed().is_some_and(|bytes| bytes <= read.max(SMALL_BYTES))
         && writers.iter().all(closed)

@@ -75,7 +75,7 @@ impl Chain<'_> {
         let function = self.function;
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { return None };
         let (reads, bag) = (instr.reads(function), function.bag_of(eval.store.object));
-        (!matches!(bag.role, Role::State(_)) && bag.placement.is_none()).then_some(())?;
+        (!bag.role.is_mutable() && bag.placement.is_none() && !function.is_late(&bag.shape)).then_some(())?;
         self.constants +=
             reads.iter().filter_map(|&read| function[read].constant()).map(|data| data.len() as i64).sum::<i64>();
         let loads = eval.loads();

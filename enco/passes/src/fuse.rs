@@ -56,10 +56,11 @@ impl Fuser<'_> {
         let readers = self.readers[bag.0].clone();
         let joined = readers.iter().map(|&reader| {
             let Work::Eval(consumer) = &function.body[reader].work else { return None };
-            let stale = |&read: &BagId| {
-                matches!(function[read].role, Role::State(_)) && self.uses.updated_between(read, position, reader)
-            };
-            (self.depths[position] + self.depths[reader] <= self.most && !reads.iter().any(stale)).then_some(())?;
+            let stale =
+                |&read: &BagId| function[read].role.is_mutable() && self.uses.updated_between(read, position, reader);
+            let near = self.uses.stretch(position) == self.uses.stretch(reader);
+            (near && self.depths[position] + self.depths[reader] <= self.most && !reads.iter().any(stale))
+                .then_some(())?;
             join(self, producer, consumer, bag)
         });
         for (eval, &reader) in joined.collect::<Option<Vec<Eval>>>()?.into_iter().zip(&readers) {

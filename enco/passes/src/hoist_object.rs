@@ -13,7 +13,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         let Work::Shuffle(shuffle) = &function.body[position].work else { continue };
         let (from, into) = (shuffle.from, shuffle.into);
         let Some(map) = shuffle.whole().map(<[_]>::to_vec) else { continue };
-        let changes = matches!(function[from].role, Role::State(_)) && uses.updated_between(from, position, usize::MAX);
+        let last = uses.readers(into).last().map_or(position, |&last| last.max(position));
+        let changes = !rebind::unchanged(function, &uses, from, position, last);
         // A Copy does not read the bag that it writes.
         let copies_back = |&reader: &usize| matches!(function.body[reader].work, Work::Copy { into, .. } if function[into].bag == from);
         if function[into].role != Role::Temporary || changes || uses.readers(into).iter().any(copies_back) {

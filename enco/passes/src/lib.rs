@@ -7,6 +7,7 @@ mod eliminate_dead;
 mod fold_constants;
 mod form_groups;
 mod fuse;
+mod hoist_from_loops;
 mod hoist_object;
 mod lower_copy;
 mod merge_duplicates;
@@ -30,6 +31,7 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     plugin.phase("sink-object", "Writes a Shuffle's destination in place of its source", sink_object::run);
     plugin.phase("fold-constants", "Computes what depends on constants alone", fold_constants::run);
     plugin.phase("merge-duplicates", "Computes equal results once", merge_duplicates::run);
+    plugin.phase("hoist-from-loops", "Computes before a loop what its trips do not change", hoist_from_loops::run);
     plugin.phase("eliminate-dead", "Removes what no output needs", eliminate_dead::run);
     let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
     fuse.option("depth", 32, "The most instructions that become one");

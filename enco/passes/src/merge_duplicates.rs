@@ -1,7 +1,7 @@
 //! `merge-duplicates`: where two instructions fill two temporaries alike, keeps the first for the readers of both.
 
 use coco::expr::Form;
-use coco::{BagId, Eval, Expr, Function, Index, ObjectId, Piece, Result, Role, Work};
+use coco::{BagId, Control, Eval, Expr, Function, Index, ObjectId, Piece, Result, Role, Shuffle, Work};
 use phase::Context;
 use rustc_hash::FxHashMap;
 
@@ -22,8 +22,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut merged = vec![false; function.body.len()];
     for (position, merged) in merged.iter_mut().enumerate() {
         let instr = &function.body[position];
+        // The first of two may lie in a block that the run has skipped.
+        if matches!(instr.work, Work::Control(_)) {
+            firsts.clear();
+        }
         let [bag] = instr.writes(function)[..] else { continue };
-        let reads_state = instr.reads(function).iter().any(|&read| matches!(function[read].role, Role::State(_)));
+        let reads_state = instr.reads(function).iter().any(|&read| function[read].role.is_mutable());
         let free = function[bag].role == Role::Temporary && function[bag].placement.is_none();
         if !free || uses.updaters(bag).len() > 1 || reads_state {
             continue;
@@ -33,8 +37,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         if first != bag {
             objects[bag.0].iter().for_each(|&object| function[object].bag = first);
             for &reader in uses.readers(bag) {
-                if let Work::Shuffle(shuffle) = &mut function.body[reader].work {
-                    shuffle.from = first;
+                if let Work::Shuffle(Shuffle { from, .. }) | Work::Control(Control::Define { from, .. }) =
+                    &mut function.body[reader].work
+                {
+                    *from = first;
                 }
             }
             *merged = true;

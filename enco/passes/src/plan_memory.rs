@@ -1,7 +1,9 @@
 //! `plan-memory`: places the temporaries in one arena, so that those alive together do not overlap.
 //!
 //! The largest go first, each as low as it fits. With open dimensions the order is found for typical sizes, and the
-//! offsets follow from it at run time. As the last pass, it also counts the work that only moves data.
+//! offsets follow from it at run time. A bag whose size depends on data takes a block of its own that no living bag has.
+//!
+//! As the last pass, it also counts the work that only moves data.
 
 use coco::{Bag, BagId, Eval, Function, Index, Instr, Placement, Result, Role, Uses, Work};
 use phase::Context;
@@ -9,7 +11,7 @@ use phase::Context;
 use crate::CachedUses;
 
 /// A bag, and those that take its place one after another.
-struct Block {
+struct Slot {
     bag: BagId,
     bytes: i64,
     first: usize,
@@ -21,53 +23,54 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
     let (ranges, in_place) = (function.ranges(), cx.argument("in-place")?);
     let before: Vec<_> = function.bags.iter_mut().map(|bag| bag.placement.take()).collect();
-    let mut blocks: Vec<Block> = Vec::new();
-    let mut block_of: Vec<Option<usize>> = vec![None; function.bags.len()];
-    let mut spans: Vec<(usize, usize, BagId)> = Vec::new();
-    for bag in function.bag_ids().filter(|&bag| function[bag].role == Role::Temporary) {
-        let positions = || uses.updaters(bag).iter().chain(uses.readers(bag)).copied();
-        spans.extend(positions().min().zip(positions().max()).map(|(first, last)| (first, last, bag)));
-    }
+    let mut slots: Vec<Slot> = Vec::new();
+    let mut slot_of: Vec<Option<usize>> = vec![None; function.bags.len()];
+    let placed = function.bag_ids().filter(|&bag| matches!(function[bag].role, Role::Temporary | Role::Variable));
+    let mut spans: Vec<(usize, usize, BagId)> =
+        placed.filter_map(|bag| uses.life(function, bag).map(|(first, last)| (first, last, bag))).collect();
     spans.sort_unstable();
+    // For each block outside the arena, the last position at which it is in use.
+    let mut outside: Vec<usize> = Vec::new();
     for (first, last, bag) in spans {
-        let ends_here = |old: &BagId| {
-            block_of[old.0].is_some_and(|block| blocks[block].last == first && blocks[block].first < first)
-        };
+        if function.is_late(&function[bag].shape) {
+            let free = outside.iter().position(|&end| end < first).unwrap_or(outside.len());
+            outside.splice(free..outside.len().min(free + 1), [last]);
+            function[bag].placement = Some(Placement::Block(free));
+            continue;
+        }
+        let ends_here =
+            |old: &BagId| slot_of[old.0].is_some_and(|slot| slots[slot].last == first && slots[slot].first < first);
         let old = overwritable(function, &uses, bag).into_iter().find(ends_here).filter(|_| in_place);
-        if let Some((old, block)) = old.zip(old.and_then(|old| block_of[old.0].take())) {
+        if let Some((old, slot)) = old.zip(old.and_then(|old| slot_of[old.0].take())) {
             function[bag].placement = Some(Placement::Over(old));
-            (block_of[bag.0], blocks[block].last) = (Some(block), last);
+            (slot_of[bag.0], slots[slot].last) = (Some(slot), last);
         } else {
             let bytes = ranges.typical(&(function[bag].bytes().div_ceil(Bag::ALIGNMENT) * Bag::ALIGNMENT));
-            block_of[bag.0] = Some(blocks.len());
-            blocks.push(Block { bag, bytes, first, last, offset: 0 });
+            slot_of[bag.0] = Some(slots.len());
+            slots.push(Slot { bag, bytes, first, last, offset: 0 });
         }
     }
-    blocks.sort_by_key(|block| (-block.bytes, block.first));
-    for n in 0..blocks.len() {
-        blocks[n].offset = lowest_fit(&blocks[n], &blocks[..n]);
+    slots.sort_by_key(|slot| (-slot.bytes, slot.first));
+    for n in 0..slots.len() {
+        slots[n].offset = lowest_fit(&slots[n], &slots[..n]);
     }
-    let fixed = blocks.iter().all(|block| function[block.bag].bytes().fixed().is_some());
-    for block in &blocks {
-        let below = blocks.iter().filter(|other| {
-            other.meets(block) && (other.offset, other.bytes, other.bag) < (block.offset, block.bytes, block.bag)
+    let fixed = slots.iter().all(|slot| function[slot.bag].bytes().fixed().is_some());
+    for slot in &slots {
+        let below = slots.iter().filter(|other| {
+            other.meets(slot) && (other.offset, other.bytes, other.bag) < (slot.offset, slot.bytes, slot.bag)
         });
         let placement = if fixed {
-            Placement::At(block.offset as u64)
+            Placement::At(slot.offset as u64)
         } else {
             Placement::Above(below.map(|other| other.bag).collect())
         };
-        function[block.bag].placement = Some(placement);
+        function[slot.bag].placement = Some(placement);
     }
     let alive = |position: usize| {
-        blocks
-            .iter()
-            .filter(|block| (block.first..=block.last).contains(&position))
-            .map(|block| block.bytes)
-            .sum::<i64>()
+        slots.iter().filter(|slot| (slot.first..=slot.last).contains(&position)).map(|slot| slot.bytes).sum::<i64>()
     };
-    cx.count("arena-bytes", blocks.iter().map(|block| block.offset + block.bytes).max().unwrap_or(0));
-    cx.count("live-bytes", blocks.iter().map(|block| alive(block.first)).max().unwrap_or(0));
+    cx.count("arena-bytes", slots.iter().map(|slot| slot.offset + slot.bytes).max().unwrap_or(0));
+    cx.count("live-bytes", slots.iter().map(|slot| alive(slot.first)).max().unwrap_or(0));
     let moved: Vec<i64> =
         function.body.iter().filter_map(|instr| Some(ranges.typical(&moved_bytes(function, instr)?))).collect();
     cx.count("moving-kernels", moved.len());
@@ -75,26 +78,28 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(function.bags.iter().zip(before).any(|(bag, placement)| bag.placement != placement))
 }
 
-impl Block {
-    fn meets(&self, other: &Block) -> bool {
+impl Slot {
+    fn meets(&self, other: &Slot) -> bool {
         self.first <= other.last && other.first <= self.last
     }
 }
 
-fn lowest_fit(block: &Block, placed: &[Block]) -> i64 {
+fn lowest_fit(slot: &Slot, placed: &[Slot]) -> i64 {
     let mut taken: Vec<(i64, i64)> =
-        placed.iter().filter(|other| other.meets(block)).map(|other| (other.offset, other.bytes)).collect();
+        placed.iter().filter(|other| other.meets(slot)).map(|other| (other.offset, other.bytes)).collect();
     taken.sort_unstable();
-    taken.into_iter().fold(
-        0,
-        |offset, (start, bytes)| if offset + block.bytes <= start { offset } else { offset.max(start + bytes) },
-    )
+    taken
+        .into_iter()
+        .fold(0, |offset, (start, bytes)| if offset + slot.bytes <= start { offset } else { offset.max(start + bytes) })
 }
 
 /// The bags of the same size that the only writer of `bag` reads nowhere but at the element that it then writes.
 fn overwritable(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
     let [position] = uses.updaters(bag) else { return Vec::new() };
     let instr = &function.body[*position];
+    if function[bag].role != Role::Temporary {
+        return Vec::new();
+    }
     let Some(writer) = instr.evals().iter().find(|eval| function[eval.store.object].bag == bag) else {
         return Vec::new();
     };

@@ -2,13 +2,23 @@
 
 use coco::expr::Load;
 use coco::index::{Func, Var, map};
-use coco::{BagId, Eval, Function, Index, Instr, Object, ObjectId, Ranges};
+use coco::{BagId, Control, Eval, Function, Index, Instr, Object, ObjectId, Ranges, Uses, Work};
 
 /// The object as seen in `bag`, whose coordinates `map` gives in terms of those of its present bag.
 pub fn moved(function: &Function, object: ObjectId, bag: BagId, map: &[Index]) -> Object {
     let object = &function[object];
     let map = function.ranges().with_axes(&object.shape).simplify_all(&map::apply(map, &object.map));
     Object { bag, map, ..object.clone() }
+}
+
+/// Whether the bag holds at `end` what it held at `start`, so that a read may move from the one to the other.
+pub fn unchanged(function: &Function, uses: &Uses, bag: BagId, start: usize, end: usize) -> bool {
+    let resizes = |instr: &Instr| match &instr.work {
+        Work::Control(Control::Define { dims, .. }) => dims.iter().any(|&n| function[bag].bytes().uses(Var::Dim(n))),
+        _ => false,
+    };
+    !function[bag].role.is_mutable()
+        || !uses.updated_between(bag, start, end) && !function.body[start..=uses.span(start, end).1].iter().any(resizes)
 }
 
 /// The objects of each bag.

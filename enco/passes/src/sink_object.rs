@@ -41,11 +41,13 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 
 /// Whether everything that uses `from`, but for the Shuffle at `position`, can use `into` in its place.
 fn movable(function: &Function, uses: &Uses, position: usize, from: BagId, into: BagId) -> bool {
-    let computes = |&updater: &usize| matches!(function.body[updater].work, Work::Eval(_));
+    let computes = |&updater: &usize| {
+        matches!(function.body[updater].work, Work::Eval(_)) && uses.stretch(updater) == uses.stretch(position)
+    };
     let follows = |&reader: &usize| match &function.body[reader].work {
         Work::Shuffle(other) => reader == position || other.into != into && other.table.is_empty(),
         Work::Eval(_) => true,
-        Work::Copy { .. } | Work::Group(_) => false,
+        _ => false,
     };
     let unplaced = function[from].placement.is_none() && function[into].placement.is_none();
     function[from].role == Role::Temporary

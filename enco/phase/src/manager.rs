@@ -97,10 +97,23 @@ impl<'a> Manager<'a> {
 
     /// Runs the pipeline through its conversions, for as long as it takes to finish with a `V`.
     pub fn convert<U: Unit, V: Unit>(&self, unit: U) -> Result<(V, Statistics)> {
+        self.finish_with(unit, |root, unit| root.rewrite(unit))
+    }
+
+    /// As [`Manager::convert`], for a unit that has been through [`Manager::run`].
+    pub fn resume<U: Unit, V: Unit>(&self, unit: U) -> Result<(V, Statistics)> {
+        self.finish_with(unit, |root, unit| root.skip(unit))
+    }
+
+    fn finish_with<U: Unit, V: Unit>(
+        &self,
+        unit: U,
+        begin: fn(&mut Root, &mut dyn AnyUnit) -> Result<()>,
+    ) -> Result<(V, Statistics)> {
         self.check::<U, V>(unit.spec())?;
         let mut root = Root::new(self, &unit)?;
         let mut unit: Box<dyn AnyUnit> = Box::new(unit);
-        root.rewrite(&mut *unit)?;
+        begin(&mut root, &mut *unit)?;
         while unit.kind().name != V::KIND {
             unit = root.convert(unit)?;
             root.rewrite(&mut *unit)?;

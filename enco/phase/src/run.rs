@@ -54,6 +54,14 @@ impl<'a> Root<'a> {
         Ok(())
     }
 
+    /// Passes over the steps that [`Root::rewrite`] would run.
+    pub fn skip(&mut self, unit: &dyn AnyUnit) -> Result<()> {
+        while !self.steps.is_empty() && self.conversion(unit)?.is_none() {
+            self.advance();
+        }
+        Ok(())
+    }
+
     /// Runs the conversion at which [`Root::rewrite`] stopped.
     pub fn convert(&mut self, mut unit: Box<dyn AnyUnit>) -> Result<Box<dyn AnyUnit>> {
         let Some((step, phase @ Registered { action: Action::Convert(_, body), .. })) = self.conversion(&*unit)? else {

@@ -167,7 +167,7 @@ impl Shapes {
                 return min.into();
             }
             Index::dim(dims.iter().position(|dim| name.is_some() && dim.name.as_ref() == name).unwrap_or_else(|| {
-                dims.push(Dim { name: name.cloned(), min, max });
+                dims.push(Dim { name: name.cloned(), min, max, defined: false });
                 dims.len() - 1
             }))
         };

@@ -14,7 +14,7 @@ pub(crate) fn default_text() -> String {
     let clean = "lower-copy, generate-bypass-shuffle, hoist-object, fold-constants, merge-duplicates, eliminate-dead";
     format!(
         "module(func(
-            fixpoint({clean}),
+            fixpoint({clean}, hoist-from-loops),
             fuse,
             absorb-constants,
             assign-layouts,

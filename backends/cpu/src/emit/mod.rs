@@ -2,6 +2,7 @@
 
 mod builder;
 mod loops;
+mod ordered;
 mod runs;
 mod tile;
 mod values;
@@ -32,6 +33,7 @@ pub struct Emitted {
 pub fn kernel(
     function: &Function,
     evals: &[Eval],
+    ordered: bool,
     outer: &Ranges,
     spec: &Spec,
     home: impl Fn(BagId) -> BagId,
@@ -50,6 +52,11 @@ pub fn kernel(
             });
             buffers.insert(bag, (BufferId(buffer as u32), slack));
         }
+    }
+    if ordered {
+        let cycles = ordered::write(&mut builder, function, &evals[0], outer, spec, &buffers);
+        builder.kernel.name = "ordered".into();
+        return Emitted { kernel: builder.kernel, bags, tasks: Index::ONE, cycles };
     }
     let loops: Vec<Loops> = evals.iter().map(|eval| Loops::new(function, eval, outer, spec, &buffers)).collect();
     let grouped = evals.len() != 1 || !outer.tiles.is_empty();

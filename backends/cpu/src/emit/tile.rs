@@ -67,8 +67,8 @@ impl<'a> Tiler<'a> {
         let long = |part: &&Expr| matches!(part.form(), Form::Apply(op, _) if op.is_transcendental());
         let together = if self.eval.value.parts().iter().any(long) { INTERLEAVED } else { 1 };
         for (spots, accs) in spots.chunks(together).zip(sums.chunks(together)) {
-            for (spot, value) in spots.iter().zip(values.vectors(&self.eval.value, spots, accs)) {
-                values.store(&self.eval.store, spot, value);
+            for ((spot, accs), value) in spots.iter().zip(accs).zip(values.vectors(&self.eval.value, spots, accs)) {
+                values.store(self.eval, spot, accs, value);
             }
         }
     }
@@ -86,7 +86,11 @@ impl<'a> Tiler<'a> {
         if !self.eval.accumulators.is_empty() {
             self.walk(
                 builder,
-                &Sweep { cells: &cells, extents: self.eval.reduction.clone(), along: None },
+                &Sweep {
+                    cells: &cells,
+                    extents: self.eval.reduction.iter().map(|extent| extent.at(&spots[0].coordinates)).collect(),
+                    along: None,
+                },
                 &[],
                 holding,
             );

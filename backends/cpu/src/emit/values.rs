@@ -1,6 +1,6 @@
 //! An Eval's expressions as vector values at one place in a tile, and the loads and stores that they need.
 
-use coco::expr::{Access, Form, Guard, Load};
+use coco::expr::{Access, Form, Guard, Load, Lookup};
 use coco::index::Var;
 use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar};
 use mim::{BufferId, Node, Stmt, ValueType};
@@ -198,32 +198,41 @@ impl<'a, 'b> Values<'a, 'b> {
         })
     }
 
-    fn load(&mut self, load: &'a Load, spot: &Spot, accs: &[Node]) -> Node {
-        let mut address = self.facts.addresses[&load.access].clone();
-        let (mut spot, mut guards) = (spot.clone(), load.guards.clone());
-        // Each value that is looked up becomes one more coordinate.
+    /// Adds each value that is looked up to the spot as one more coordinate, and puts those into the indices. Gives
+    /// guards that fail where there is nothing to look up.
+    fn look_up<'i>(
+        &mut self,
+        lookups: &'a [Lookup],
+        spot: &mut Spot,
+        accs: &[Node],
+        indices: impl Iterator<Item = &'i mut Index>,
+    ) -> Vec<Guard> {
         let first = spot.coordinates.len();
-        for lookup in &load.lookups {
+        let coordinate = |var| if let Var::Lookup(n) = var { Some(Index::axis(first + n)) } else { None };
+        let mut guards = Vec::new();
+        for lookup in lookups {
             let value = self.value(&lookup.value, &spot.lane(0), accs, &mut FxHashMap::default());
-            let (zero, last) = (self.builder.index(&Index::ZERO), self.builder.index(&(&lookup.extent - 1)));
+            let extent = self.at(&lookup.extent.substitute(&coordinate), &spot.coordinates);
+            let (zero, last) = (self.builder.index(&Index::ZERO), self.builder.index(&(&extent - 1)));
             let below = self.builder.apply(Op::Min, &[value, last]);
             let clamped = self.builder.apply(Op::Max, &[below, zero]);
             let (moved, empty) =
                 (self.builder.apply(Op::Ne, &[value, clamped]), self.builder.apply(Op::Lt, &[last, zero]));
             let faulty = self.builder.apply(Op::Or, &[moved, empty]);
             self.builder.when(faulty, |builder| builder.push(Stmt::Fault));
-            spot.coordinates.push(self.builder.bind(clamped, lookup.extent.greater(1)));
-            guards.push(Guard { index: Index::ZERO, extent: lookup.extent.clone() });
+            spot.coordinates.push(self.builder.bind(clamped, extent.greater(1)));
+            guards.push(Guard { index: Index::ZERO, extent });
         }
-        for index in guards
-            .iter_mut()
-            .map(|guard| &mut guard.index)
-            .chain([&mut address.offset])
-            .filter(|_| !load.lookups.is_empty())
-        {
-            *index =
-                index.substitute(&|var| if let Var::Lookup(n) = var { Some(Index::axis(first + n)) } else { None });
-        }
+        indices.filter(|_| !lookups.is_empty()).for_each(|index| *index = index.substitute(&coordinate));
+        guards
+    }
+
+    fn load(&mut self, load: &'a Load, spot: &Spot, accs: &[Node]) -> Node {
+        let (mut address, mut spot, mut guards) =
+            (self.facts.addresses[&load.access].clone(), spot.clone(), load.guards.clone());
+        let indices = guards.iter_mut().map(|guard| &mut guard.index).chain([&mut address.offset]);
+        let present = self.look_up(&load.lookups, &mut spot, accs, indices);
+        guards.extend(present);
         self.guarded(&address, &guards, load.fill, &spot)
     }
 
@@ -291,17 +300,24 @@ impl<'a, 'b> Values<'a, 'b> {
     }
 
     /// Stores the lanes in use, and touches nothing else.
-    pub fn store(&mut self, access: &'a Access, spot: &Spot, value: Node) {
-        let Address { buffer, offset, .. } = &self.facts.addresses[access];
-        let dense = self.across(offset, spot, |_, offset, lane| Spread::of(&offset, lane)) == Spread::Dense;
+    pub fn store(&mut self, eval: &'a Eval, spot: &Spot, accs: &[Node], value: Node) {
+        let (Address { buffer, mut offset, .. }, mut spot) = (self.facts.addresses[&eval.store].clone(), spot.clone());
+        let mut present = self.look_up(&eval.lookups, &mut spot, accs, [&mut offset].into_iter());
+        present.retain(|guard| self.decide(guard, &spot) != Some(true));
+        let condition = self.mask(&present.iter().collect::<Vec<_>>(), &spot);
+        let dense = self.across(&offset, &spot, |_, offset, lane| Spread::of(&offset, lane)) == Spread::Dense;
         let mut first = 0;
         while first < spot.count {
             // Masked stores are slow on some processors, so a partial vector goes in pieces that are powers of two.
             let count = if dense { 1 << (spot.count - first).ilog2() } else { 1 };
             let picks = (first..first + count).map(|lane| Some(lane as u32)).collect();
             let value = self.builder.kernel.nodes.permute(value, value, picks);
-            let offset = self.builder.index(&self.at(offset, &spot.lane(first).coordinates));
-            self.builder.push(Stmt::Store { buffer: *buffer, offset, value });
+            let offset = self.builder.index(&self.at(&offset, &spot.lane(first).coordinates));
+            let store = Stmt::Store { buffer, offset, value };
+            match condition {
+                Some(condition) => self.builder.when(condition, |builder| builder.push(store)),
+                None => self.builder.push(store),
+            }
             first += count;
         }
     }

@@ -37,8 +37,12 @@ impl<'a> Memory<'a> {
             arena_bytes: zero,
             scratch_bytes: zero,
         };
-        let mut temporaries: Vec<BagId> =
-            function.bag_ids().filter(|&bag| function[bag].role == Role::Temporary).collect();
+        let mut temporaries: Vec<BagId> = function
+            .bag_ids()
+            .filter(|&bag| {
+                matches!(function[bag].role, Role::Temporary | Role::Variable) && memory.late_region(bag).is_none()
+            })
+            .collect();
         // Those without a placement go above all the rest.
         temporaries.sort_by_key(|&bag| function[bag].placement.is_none());
         for bag in temporaries {
@@ -48,8 +52,22 @@ impl<'a> Memory<'a> {
         memory
     }
 
+    /// The region that a run must size for the bag, if its size depends on data.
+    pub fn late_region(&self, bag: BagId) -> Option<Region> {
+        let function = self.function;
+        match (&function[bag].role, &function[bag].placement) {
+            _ if !function.is_late(&function[bag].shape) => None,
+            (Role::Output, _) => {
+                function.outputs.iter().position(|port| port.bag == bag).map(|n| Region::Output(n as u32))
+            }
+            (_, Some(Placement::Block(block))) => Some(Region::Block(*block as u32)),
+            // No plan has more blocks than there are bags.
+            _ => Some(Region::Block((function.bags.len() + bag.0) as u32)),
+        }
+    }
+
     fn end(&self, bag: BagId, start: Node, sizes: &mut Sizes) -> Node {
-        let bytes = sizes.builder.index(&(self.function[bag].bytes().div_ceil(Bag::ALIGNMENT) * Bag::ALIGNMENT));
+        let bytes = sizes.room(&self.function[bag]);
         sizes.builder.apply(Op::Add, &[start, bytes])
     }
 
@@ -58,7 +76,7 @@ impl<'a> Memory<'a> {
             return *span;
         }
         let start = match &self.function[bag].placement {
-            None => self.arena_bytes,
+            None | Some(Placement::Block(_)) => self.arena_bytes,
             Some(Placement::At(offset)) => sizes.builder.kernel.nodes.int(*offset as i64),
             Some(Placement::Over(_)) => self.span(home(self.function, bag), sizes).0,
             Some(Placement::Above(others)) => others.iter().fold(sizes.builder.index(&Index::ZERO), |top, &other| {
@@ -82,7 +100,10 @@ impl<'a> Memory<'a> {
             let (region, offset) = match &function[bag].role {
                 Role::Input => (Region::Input(port(&function.inputs)), Size::Fixed(0)),
                 Role::Output => (Region::Output(port(&function.outputs)), Size::Fixed(0)),
-                Role::Temporary => (Region::Arena, sizes.size(self.spans[&bag].0)),
+                Role::Temporary | Role::Variable => match self.late_region(bag) {
+                    Some(region) => (region, Size::Fixed(0)),
+                    None => (Region::Arena, sizes.size(self.spans[&bag].0)),
+                },
                 Role::Local => {
                     let start = scratch;
                     scratch = self.end(bag, start, sizes);

@@ -1,12 +1,13 @@
 //! From a module to a World: a kernel for each instruction, and the program that calls them.
 
 mod memory;
+mod script;
 mod sizes;
 
 use coco::spec::Spec;
-use coco::{Eval, Function, Instr, Module, Ranges, Relation, Result, Work};
+use coco::{Eval, Function, Instr, Module, Ranges, Result, Work};
 use mim::World;
-use mim::program::{Check, Entry, KernelId, OpenDim, Port, Step};
+use mim::program::{Entry, KernelId, OpenDim, Port, Step};
 use rayon::prelude::*;
 
 use crate::emit::{self, Emitted};
@@ -28,41 +29,58 @@ pub fn emit(module: &Module) -> Result<World> {
 struct Job {
     evals: Vec<Eval>,
     outer: Ranges,
+    ordered: bool,
     label: String,
 }
 
-fn jobs(function: &mut Function) -> Vec<Job> {
-    let mut jobs = Vec::new();
-    for instr in std::mem::take(&mut function.body) {
-        let (evals, Instr { work, nodes }) = (function.as_evals(&instr), &instr);
-        let job = |evals: Vec<Eval>| Job { evals, outer: instr.ranges(function), label: nodes.join(", ") };
-        match work {
+/// The jobs, and the numbers of each instruction's.
+fn jobs(function: &mut Function, body: &[Instr]) -> (Vec<Job>, Vec<std::ops::Range<u32>>) {
+    let (mut jobs, mut ranges) = (Vec::new(), Vec::new());
+    for instr in body {
+        let (evals, first, ordered) =
+            (function.as_evals(instr), jobs.len() as u32, matches!(instr.work, Work::Ordered(_)));
+        let job =
+            |evals: Vec<Eval>| Job { evals, outer: instr.ranges(function), ordered, label: instr.nodes.join(", ") };
+        match instr.work {
             Work::Group(_) => jobs.push(job(evals)),
             _ => jobs.extend(evals.into_iter().map(|eval| job(vec![eval]))),
         }
+        ranges.push(first..jobs.len() as u32);
     }
-    jobs
+    (jobs, ranges)
 }
 
 fn entry(mut function: Function, spec: &Spec, world: &mut World) -> Entry {
-    let jobs = jobs(&mut function);
+    let body = std::mem::take(&mut function.body);
+    let (jobs, ranges) = jobs(&mut function, &body);
     let function = &function;
     let mut sizes = Sizes::new(function);
     let mut memory = Memory::new(function, &mut sizes);
     let kernel = |job: &Job| {
         let schedule = |eval: &Eval| match eval.schedule {
             Some(_) => eval.clone(),
+            None if job.ordered && eval.extents.is_empty() => {
+                let axes = &coco::index::map::identity(eval.reduction.len() + 1)[1..];
+                eval.with_axes(
+                    vec![1.into()],
+                    eval.reduction.iter().map(|extent| extent.at(axes)).collect(),
+                    axes,
+                    &job.outer,
+                )
+            }
+            None if job.ordered => eval.clone(),
             None => plan::schedule(function, eval, &job.outer, spec),
         };
         let evals: Vec<Eval> = job.evals.iter().map(schedule).collect();
-        emit::kernel(function, &evals, &job.outer, spec, |bag| memory::home(function, bag))
+        emit::kernel(function, &evals, job.ordered, &job.outer, spec, |bag| memory::home(function, bag))
     };
     let emitted: Vec<Emitted> = jobs.par_iter().map(kernel).collect();
     let mut steps = Vec::new();
     for (Emitted { mut kernel, bags, tasks, cycles }, job) in emitted.into_iter().zip(jobs) {
         let (id, tasks) = (KernelId(world.kernels.len() as u32), sizes.of(&tasks));
         let buffers = memory.places(&bags, &mut sizes, &mut world.program);
-        steps.push(Step { kernel: id, buffers, tasks, cycles: cycles as u64, label: job.label });
+        let effort = coco::Effort::of(function, &job.evals, &job.outer);
+        steps.push(Step { kernel: id, buffers, tasks, cycles: cycles as u64, label: job.label, effort });
         kernel.spec = function.spec.clone();
         world.kernels.push(kernel);
     }
@@ -79,18 +97,20 @@ fn entry(mut function: Function, spec: &Spec, world: &mut World) -> Entry {
         ports.iter().map(port).collect()
     };
     let (inputs, outputs) = (ports(&function.inputs), ports(&function.outputs));
-    let checks = function.constraints.iter().map(|constraint| {
-        let slot = sizes.check(&constraint.index, constraint.relation == Relation::Zero);
-        Check { slot, message: constraint.message.clone() }
-    });
-    let checks = checks.collect();
+    let checks = function.constraints.iter().map(|constraint| sizes.check(constraint)).collect();
+    let script = script::script(function, &body, &ranges, &mut memory, &mut sizes, &mut world.program);
     let (arena_bytes, scratch_bytes) = (sizes.size(memory.arena_bytes), sizes.size(memory.scratch_bytes));
     let (slots, measure) = sizes.finish();
     let measure = measure.map(|kernel| {
         world.kernels.push(kernel);
         KernelId(world.kernels.len() as u32 - 1)
     });
-    let dims = function.dims.iter().map(|dim| OpenDim { name: dim.name.clone(), min: dim.min, max: dim.max }).collect();
+    let dims = function
+        .dims
+        .iter()
+        .filter(|dim| !dim.defined)
+        .map(|dim| OpenDim { name: dim.name.clone(), min: dim.min, max: dim.max })
+        .collect();
     Entry {
         name: function.name.clone(),
         inputs,
@@ -102,5 +122,6 @@ fn entry(mut function: Function, spec: &Spec, world: &mut World) -> Entry {
         arena_bytes,
         scratch_bytes,
         steps,
+        script,
     }
 }

@@ -1,11 +1,14 @@
-//! An entry's table of sizes, and the kernel that fills it from the open dimensions.
+//! An entry's table of sizes, and the kernel that fills it from the dimensions.
 
-use coco::{Function, Index, Op, Type};
-use mim::program::Size;
+use coco::{Bag, Constraint, Function, Index, Op, Relation, Scalar, Type};
+use mim::program::{Check, Size};
 use mim::{Buffer, BufferId, Def, Kernel, Node, Stmt};
 use rustc_hash::FxHashMap;
 
 use crate::emit::Builder;
+
+/// What a size that might overflow becomes. No system grants it, and thousands of them still add up.
+const TOO_MANY_BYTES: i64 = 1 << 49;
 
 pub struct Sizes {
     pub builder: Builder,
@@ -35,12 +38,46 @@ impl Sizes {
         }
     }
 
-    /// A slot that holds whether the index is zero, or else whether it is not negative.
-    pub fn check(&mut self, index: &Index, zero: bool) -> u32 {
+    /// The room for a bag, a multiple of the alignment. In a block that a run skips, its extents may be anything.
+    pub fn room(&mut self, bag: &Bag) -> Node {
+        let builder = &mut self.builder;
+        let (mut bytes, zero) = (builder.index(&(bag.ty.bytes() as i64).into()), builder.index(&Index::ZERO));
+        let mut roughly = builder.apply(Op::Cast(Type::F64), &[bytes]);
+        for extent in &bag.shape {
+            let extent = builder.index(extent);
+            let extent = builder.apply(Op::Max, &[extent, zero]);
+            let float = builder.apply(Op::Cast(Type::F64), &[extent]);
+            (bytes, roughly) = (builder.apply(Op::Mul, &[bytes, extent]), builder.apply(Op::Mul, &[roughly, float]));
+        }
+        let [limit, spare, mask] =
+            [TOO_MANY_BYTES, Bag::ALIGNMENT - 1, -Bag::ALIGNMENT].map(|n| builder.kernel.nodes.int(n));
+        let float_limit = builder.kernel.nodes.constant(Scalar::from_int(Type::F64, TOO_MANY_BYTES.into()), 1);
+        let (fits, padded) = (builder.apply(Op::Lt, &[roughly, float_limit]), builder.apply(Op::Add, &[bytes, spare]));
+        let aligned = builder.apply(Op::And, &[padded, mask]);
+        builder.apply(Op::Select, &[fits, aligned, limit])
+    }
+
+    pub fn of_bag(&mut self, bag: &Bag) -> Size {
+        let room = self.room(bag);
+        self.size(room)
+    }
+
+    /// 1 if zero compares so with the index, and otherwise 0.
+    fn compare(&mut self, op: Op, index: &Index) -> Node {
         let operands = [self.builder.index(&Index::ZERO), self.builder.index(index)];
-        let holds = self.builder.apply(if zero { Op::Eq } else { Op::Le }, &operands);
-        let value = self.builder.apply(Op::Cast(Type::I64), &[holds]);
-        self.slot(value)
+        let holds = self.builder.apply(op, &operands);
+        self.builder.apply(Op::Cast(Type::I64), &[holds])
+    }
+
+    pub fn is_zero(&mut self, index: &Index) -> Size {
+        let value = self.compare(Op::Eq, index);
+        self.size(value)
+    }
+
+    pub fn check(&mut self, constraint: &Constraint) -> Check {
+        let value =
+            self.compare(if constraint.relation == Relation::Zero { Op::Eq } else { Op::Le }, &constraint.index);
+        Check { slot: self.slot(value), message: constraint.message.clone() }
     }
 
     fn slot(&mut self, value: Node) -> u32 {
@@ -52,11 +89,11 @@ impl Sizes {
         })
     }
 
-    /// The length of the table, and its kernel if there is anything to compute.
+    /// The length of the table, and its kernel unless the table is empty.
     pub fn finish(self) -> (u32, Option<Kernel>) {
         let (slots, mut kernel) = (self.dims + self.slots.len() as u32, self.builder.kernel);
         kernel.name = "measure".into();
         kernel.buffers.push(Buffer { bytes: kernel.nodes.int(i64::from(slots) * 8), slack: 0 });
-        (slots, (slots > self.dims).then_some(kernel))
+        (slots, (slots > 0).then_some(kernel))
     }
 }

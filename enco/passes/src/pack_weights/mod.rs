@@ -3,7 +3,7 @@
 
 mod panels;
 
-use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Result, Role};
+use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Result, Role, Work};
 use phase::Context;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -16,7 +16,7 @@ const SMALL_ELEMENTS: i64 = 4096;
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let (mut body, spec) = (std::mem::take(&mut function.body), cx.spec());
-    let scheduled = body.par_iter_mut().map(|instr| {
+    let scheduled = body.par_iter_mut().filter(|instr| !matches!(instr.work, Work::Ordered(_))).map(|instr| {
         let outer = instr.ranges(function);
         let waiting = instr.evals_mut().iter_mut().filter(|eval| eval.schedule.is_none());
         waiting.map(|eval| *eval = backend.schedule(function, eval, &outer, spec)).count()

@@ -29,6 +29,7 @@ fn world() -> World {
         tasks: Size::Fixed(1),
         cycles: 8,
         label: format!("node {n}"),
+        effort: Default::default(),
     };
     let entry = Entry {
         name: "main".into(),
@@ -41,6 +42,7 @@ fn world() -> World {
         arena_bytes: Size::Fixed(64),
         scratch_bytes: Size::Fixed(0),
         steps: [3, 1, 2].map(step).to_vec(),
+        script: Vec::new(),
     };
     let kernels = vec![scale("unused", 7, 0), scale("triple", 3, 0), scale("twin", 2, 3), scale("double", 2, 0)];
     World { kernels, program: Program { entries: vec![entry], ..Program::default() }, ..World::default() }

@@ -33,7 +33,7 @@ impl Graph {
         for _ in 0..4 {
             let room = MOST_ELEMENTS / 4 / graph.size(&shape);
             let size = graph.pick(&SIZES).min(room.max(1));
-            shape.push(if seed % 3 == 0 && graph.random.bool() { graph.open(size) } else { size.into() });
+            shape.push(if seed.is_multiple_of(3) && graph.random.bool() { graph.open(size) } else { size.into() });
         }
         let input = graph.tensor(shape, Role::Input);
         graph.function.inputs.push(Port { name: "x".into(), bag: graph.function[input].bag, quantisation: None });
@@ -63,7 +63,7 @@ impl Graph {
     }
 
     fn open(&mut self, size: i64) -> Index {
-        self.function.dims.push(Dim { name: None, min: 1, max: Dim::LIMIT });
+        self.function.dims.push(Dim { name: None, min: 1, max: Dim::LIMIT, defined: false });
         self.dims.push(size);
         Index::dim(self.dims.len() - 1)
     }

@@ -1,0 +1,64 @@
+//! An ordered Eval: plain loops over its points, in vectors only along a last axis whose steps never meet.
+
+use coco::expr::{Access, Lookup};
+use coco::index::Var;
+use coco::schedule::Schedule;
+use coco::spec::Spec;
+use coco::{Eval, Function, Index, Ranges};
+
+use super::Buffers;
+use super::builder::Builder;
+use super::runs::{Rest, runs};
+use super::tile::Tiler;
+use super::values::Facts;
+use crate::plan::Nest;
+
+/// Writes the loops, and gives an estimate of their cycles. The Eval has an output axis.
+pub fn write(
+    builder: &mut Builder,
+    function: &Function,
+    eval: &Eval,
+    outer: &Ranges,
+    spec: &Spec,
+    buffers: &Buffers,
+) -> f64 {
+    let (last, nest) = (eval.extents.len() - 1, Nest::new(function, eval, outer, spec));
+    let width = if independent(function, eval, last) { nest.lanes } else { 1 };
+    let schedule = Schedule { vector: last, width, rows: None, dot: false };
+    let facts = Facts::new(function, eval, outer, buffers);
+    nested(builder, &Tiler { eval, schedule, facts, lanes: width, streaming: false, prefetch: None }, outer, &[]);
+    nest.extents.iter().map(|&extent| extent as f64).product::<f64>() * 4.0 / width as f64
+}
+
+fn nested(builder: &mut Builder, tiler: &Tiler, outer: &Ranges, origin: &[Index]) {
+    let (eval, Schedule { vector, width, .. }) = (tiler.eval, tiler.schedule);
+    let at = |next: Index| [origin, &[next]].concat();
+    let extent = eval.extents[origin.len()].at(origin);
+    if origin.len() < vector {
+        builder.repeat(&extent, 1, |builder, next| nested(builder, tiler, outer, &at(next)));
+    } else if width == 1 {
+        builder.repeat(&extent, 1, |builder, next| tiler.tile(builder, &at(next), 1, 1, &[]));
+    } else {
+        for run in runs(eval, vector, width, Rest::Last(width), outer) {
+            builder.repeat(&run.count, 1, |builder, n| {
+                tiler.tile(builder, &at(n * run.size + &run.start), 1, run.size, &run.holding)
+            });
+        }
+    }
+}
+
+/// Whether each step of the axis reads and writes only its own slice of the variable.
+fn independent(function: &Function, eval: &Eval, axis: usize) -> bool {
+    let Some(slice) =
+        function.coordinates(&eval.store).iter().position(|index| index.as_var() == Some(Var::Axis(axis)))
+    else {
+        return false;
+    };
+    let own = |access: &Access| function[access.object].bag == function[eval.store.object].bag;
+    let even = |lookup: &Lookup| !lookup.value.uses_axis(axis) && !lookup.value.uses_acc();
+    let boxed = eval.axes().iter().all(|extent| !extent.any_var(&mut |var| matches!(var, Var::Axis(_))));
+    let mut loads = eval.loads().into_iter().filter(|load| own(&load.access));
+    boxed
+        && eval.lookups.iter().all(even)
+        && loads.all(|load| function.coordinates(&load.access)[slice] == Index::axis(axis))
+}

@@ -1,0 +1,122 @@
+//! The arithmetic and the memory traffic that Evals cannot do without, as formulas in the dimensions.
+
+use std::collections::BTreeMap;
+
+use crate::expr::{Access, Form};
+use crate::index::Var;
+use crate::{BagId, Eval, Expr, Function, Index, Op, Ranges, Role};
+
+/// Factors, which stay apart so that no product overflows.
+type Product = Vec<Index>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Effort {
+    /// The output and reduction extents of the Eval that has the most points, after those of the tiles.
+    pub nest: [Vec<Index>; 2],
+    multiply_adds: Vec<Product>,
+    operations: Vec<Product>,
+    traffic: Vec<Traffic>,
+}
+
+/// The bytes of one bag that are touched: the sum of the accesses, but at most the whole.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Traffic {
+    is_constant: bool,
+    whole: Product,
+    accesses: Vec<Product>,
+}
+
+/// An [`Effort`] for known dimensions.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Amounts {
+    /// The terms of the sums of products, those that meet padding included.
+    pub multiply_adds: f64,
+    /// The other scalar operations. A function such as `exp` counts as one.
+    pub operations: f64,
+    /// The bytes of constants that are read, each once.
+    pub weight_bytes: f64,
+    /// The other bytes that are read or written, each once.
+    pub tensor_bytes: f64,
+}
+
+impl Effort {
+    /// `outer` has the tiles of the Group that holds the Evals, if one does.
+    pub fn of(function: &Function, evals: &[Eval], outer: &Ranges) -> Effort {
+        let (mut effort, mut bags) = (Effort::default(), BTreeMap::<BagId, Vec<Product>>::new());
+        for eval in evals {
+            let (outputs, points) =
+                ([&outer.tiles[..], &eval.extents].concat(), [&outer.tiles[..], &eval.axes()].concat());
+            let times = |count: usize, points: &[Index]| [&[Index::from(count as i64)], points].concat();
+            if eval.fold().is_some_and(|(op, term)| op == Op::Add && matches!(term.form(), Form::Apply(Op::Mul, _))) {
+                effort.multiply_adds.push(points.clone());
+            } else {
+                effort.operations.push(times(operations(eval.accumulators.iter().map(|each| &each.update)), &points));
+            }
+            effort.operations.push(times(operations([&eval.value]), &outputs));
+            for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
+                bags.entry(function[access.object].bag).or_default().push(reach(access, eval, outer));
+            }
+        }
+        let points = |eval: &&Eval| eval.axes().iter().map(|extent| outer.typical(extent) as f64).product::<f64>();
+        if let Some(eval) = evals.iter().max_by(|a, b| points(a).total_cmp(&points(b))) {
+            effort.nest = [[&outer.tiles[..], &eval.extents].concat(), eval.reduction.clone()];
+        }
+        for (id, accesses) in bags.into_iter().filter(|&(id, _)| function[id].role != Role::Local) {
+            let bag = &function[id];
+            let in_bytes = |elements: Product| [elements, vec![Index::from(bag.ty.bytes() as i64)]].concat();
+            effort.traffic.push(Traffic {
+                is_constant: bag.constant().is_some(),
+                whole: in_bytes(bag.shape.clone()),
+                accesses: accesses.into_iter().map(in_bytes).collect(),
+            });
+        }
+        effort
+    }
+
+    /// An extent for these dimensions, in the first tile. `None` if it needs a dimension past them.
+    pub fn extent(index: &Index, dims: &[i64]) -> Option<i64> {
+        let is_known = !index.any_var(&mut |var| matches!(var, Var::Dim(n) if n >= dims.len()));
+        is_known.then(|| index.evaluate(&|var| if let Var::Dim(n) = var { dims[n] } else { 0 }))
+    }
+
+    /// `None` if the amounts depend on a dimension past these.
+    pub fn amounts(&self, dims: &[i64]) -> Option<Amounts> {
+        let product = |factors: &Product| -> Option<f64> {
+            factors.iter().map(|factor| Some(Effort::extent(factor, dims)?.max(0) as f64)).product()
+        };
+        let sum = |terms: &[Product]| terms.iter().try_fold(0.0, |sum, term| Some(sum + product(term)?));
+        let bytes = |is_constant: bool| {
+            let mut bags = self.traffic.iter().filter(|bag| bag.is_constant == is_constant);
+            bags.try_fold(0.0, |bytes, bag| Some(bytes + sum(&bag.accesses)?.min(product(&bag.whole)?)))
+        };
+        Some(Amounts {
+            multiply_adds: sum(&self.multiply_adds)?,
+            operations: sum(&self.operations)?,
+            weight_bytes: bytes(true)?,
+            tensor_bytes: bytes(false)?,
+        })
+    }
+}
+
+impl std::ops::AddAssign for Amounts {
+    fn add_assign(&mut self, other: Amounts) {
+        self.multiply_adds += other.multiply_adds;
+        self.operations += other.operations;
+        self.weight_bytes += other.weight_bytes;
+        self.tensor_bytes += other.tensor_bytes;
+    }
+}
+
+fn operations<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> usize {
+    Expr::parts_of(roots).into_iter().filter(|part| matches!(part.form(), Form::Apply(..))).count()
+}
+
+/// The extents of the tiles and axes that move the access. A lookup may move with any.
+fn reach(access: &Access, eval: &Eval, outer: &Ranges) -> Product {
+    let moves = |var: Var| {
+        access.indices.iter().any(|index| index.any_var(&mut |used| used == var || matches!(used, Var::Lookup(_))))
+    };
+    let tiles = outer.tiles.iter().cloned().enumerate().map(|(n, extent)| (Var::Tile(n), extent));
+    let axes = eval.axes().into_iter().enumerate().map(|(n, extent)| (Var::Axis(n), extent));
+    tiles.chain(axes).filter(|&(var, _)| moves(var)).map(|(_, extent)| extent).collect()
+}

@@ -1,0 +1,53 @@
+//! Functions of coco through the whole pipeline, with every access checked, against coco's evaluator.
+
+mod control;
+mod graph;
+mod random;
+
+use coco::evaluate::{self, Tensor};
+use coco::spec::Spec;
+use coco::{Error, Function, Module, Result};
+use mim::World;
+use modelc_runtime::{DataType, Library};
+
+use crate::{Options, pipeline};
+
+/// Makes the runs in order on one session. One that the evaluator refuses must fail in the library too.
+fn compare(function: &Function, spec: Spec, passes: &str, threads: usize, runs: &[Vec<Tensor>]) -> Result<()> {
+    let options = Options::default().pipeline(passes.replace("kernel(", "kernel(check-accesses,")).verify(true);
+    let module = Module { spec, functions: vec![function.clone()] };
+    let (world, _): (World, _) = pipeline::manager(&pipeline::registry(), &options)?.convert(module)?;
+    let folder = files::temporary_folder()?;
+    let path = folder.path().join("model.so");
+    llvm::link(&world, &llvm::Options { details: "{}".into(), prefix: "modelc".into() }, &path, &|_, _| {})?;
+
+    // SAFETY: modelc has just written the file, in a folder that nothing else knows.
+    let library = unsafe { Library::load(&path) }.unwrap();
+    let mut session = library.session(&modelc_runtime::Options::default().threads(threads)).unwrap();
+    let mut evaluator = evaluate::Session::new(function);
+    for inputs in runs {
+        let owned: Vec<(Vec<usize>, Vec<u8>)> = inputs
+            .iter()
+            .map(|input| (input.shape.iter().map(|&n| n as usize).collect(), input.data.to_vec()))
+            .collect();
+        let tensors = inputs.iter().zip(&owned).map(|(input, (shape, data))| {
+            modelc_runtime::Tensor::from_bytes(DataType::from_code(input.ty.code()).unwrap(), shape, data).unwrap()
+        });
+        match (session.run(&tensors.collect::<Vec<_>>()), evaluator.run(inputs)) {
+            (Ok(outputs), Ok(expected)) if outputs.iter().zip(&expected).all(|(got, wanted)| agree(got, wanted)) => {}
+            (Ok(_), Ok(_)) => return Err(Error::bug("the results differ")),
+            (Err(_), Err(error)) if error.kind == coco::ErrorKind::Invalid => {}
+            (Err(error), Ok(_)) => return Err(Error::bug(error.to_string())),
+            (_, Err(error)) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+fn agree(got: &modelc_runtime::Tensor, wanted: &Tensor) -> bool {
+    let shape: Vec<i64> = got.shape().iter().map(|&n| n as i64).collect();
+    let (got, values) = (Tensor { ty: wanted.ty, shape, data: got.bytes().to_vec().into() }, wanted.to_f64());
+    let scale = values.iter().fold(1.0, |scale, value| value.abs().max(scale));
+    got.shape == wanted.shape
+        && got.to_f64().iter().zip(&values).all(|(got, value)| (got - value).abs() <= 1e-4 * scale)
+}

@@ -1,0 +1,45 @@
+//! Random functions, for several vector widths and with optional passes left out.
+
+use coco::Result;
+use coco::spec::{Key, Spec};
+use rayon::prelude::*;
+
+use super::graph::Graph;
+use crate::{Options, pipeline, target};
+
+/// This machine's instructions, with the vectors and registers of AVX-512, AVX2 or NEON. The small cache brings
+/// Groups and blocking within reach of small tensors.
+fn spec(graph: &mut Graph) -> Result<Spec> {
+    let (bits, registers) = [(512, 32), (256, 16), (128, 32)][graph.random.usize(..3)];
+    let spec = target::spec(&Options::default())?.with(Key::VectorBits, bits)?.with(Key::VectorRegisters, registers)?;
+    if graph.random.bool() { spec.with(Key::L2CacheBytes, 8192) } else { Ok(spec) }
+}
+
+fn check(seed: u64) -> Result<()> {
+    let mut graph = Graph::new(seed);
+    let (input, spec, mut passes) = (graph.input(), spec(&mut graph)?, pipeline::default_text());
+    let optional = ["generate-bypass-shuffle", "hoist-object", "fuse", "assign-layouts", "pack-weights", "lower-copy"];
+    if let Some(pass) = optional.get(graph.random.usize(..4 * optional.len())) {
+        passes = passes.replace(&format!("{pass},"), "");
+    }
+    super::compare(&graph.function, spec, &passes, 1 + seed as usize % 2, &[vec![input]])
+}
+
+fn check_all(seeds: std::ops::Range<u64>) {
+    let failure = |seed| {
+        Some(format!("seed {seed}: {}\n{}", phase::catch_panic(|| check(seed)).err()?, Graph::new(seed).function))
+    };
+    let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn libraries_agree_with_the_evaluator() {
+    check_all(0..60);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn many_more_libraries_agree_with_the_evaluator() {
+    check_all(60..300);
+}
