@@ -22,6 +22,11 @@ pub(crate) fn check_type(ty: Type, op: Op) -> Result<Type> {
     result.map(|_| ty).ok_or_else(|| Error::unsupported(format!("it is not supported on {ty} elements")))
 }
 
+/// The type in which functions of floats are computed for elements of `ty`, integers included.
+pub(crate) fn real_type(ty: Type) -> Type {
+    if ty.is_float() { ty.computed() } else { Type::F64 }
+}
+
 /// The operands' stored elements, at the axes of their common shape.
 fn combine(graph: &mut Graph, operands: &[&Tensor], value: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Tensor> {
     let shape = broadcast::common_shape(graph, &operands.iter().map(|each| &each.shape[..]).collect::<Vec<_>>());
@@ -57,9 +62,33 @@ pub(crate) fn number(like: &Expr, value: impl Into<f64>) -> Expr {
     Expr::number(like.ty(), value.into())
 }
 
+pub(crate) fn apply(op: Op, x: Expr) -> Expr {
+    Expr::apply(op, [x])
+}
+
+pub(crate) fn choose(condition: Expr, yes: Expr, no: Expr) -> Expr {
+    Expr::apply(Op::Select, [condition, yes, no])
+}
+
+pub(crate) fn less(a: Expr, b: Expr) -> Expr {
+    Expr::apply(Op::Lt, [a, b])
+}
+
+pub(crate) fn equal(a: Expr, b: Expr) -> Expr {
+    Expr::apply(Op::Eq, [a, b])
+}
+
+pub(crate) fn max(a: Expr, b: Expr) -> Expr {
+    Expr::apply(Op::Max, [a, b])
+}
+
+pub(crate) fn min(a: Expr, b: Expr) -> Expr {
+    Expr::apply(Op::Min, [a, b])
+}
+
 /// `negative` where `x` is below zero, and otherwise `other`.
 pub(crate) fn by_sign(x: &Expr, negative: Expr, other: Expr) -> Expr {
-    Expr::apply(Op::Select, [Expr::apply(Op::Lt, [x.clone(), number(x, 0)]), negative, other])
+    choose(less(x.clone(), number(x, 0)), negative, other)
 }
 
 pub fn unary(graph: &mut Graph, op: Op, x: &Tensor) -> Result<Tensor> {
@@ -127,4 +156,9 @@ pub fn sign(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
         let positive = Expr::apply(Op::Lt, [number(&x, 0), x.clone()]);
         by_sign(&x, number(&x, -1), Expr::apply(Op::Select, [positive, number(&x, 1), x.clone()]))
     })
+}
+
+/// `x * scale + offset`
+pub fn affine(graph: &mut Graph, x: &Tensor, scale: f32, offset: f32) -> Result<Tensor> {
+    real(graph, x, |x| x.clone() * number(&x, scale) + number(&x, offset))
 }

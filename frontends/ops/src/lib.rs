@@ -15,18 +15,23 @@ macro_rules! ensure {
 }
 
 pub mod activation;
+pub mod attention;
 pub mod blocks;
 pub mod broadcast;
 pub mod convolution;
 mod element;
 pub mod elementwise;
+pub mod extremum;
 mod graph;
+pub mod indexing;
 mod known;
 mod missing;
 pub mod normalisation;
 pub mod padding;
+pub mod patterns;
 pub mod pooling;
 pub mod product;
+pub mod random;
 pub mod reduction;
 pub mod resize;
 pub mod shape;

@@ -72,3 +72,24 @@ pub fn l2(graph: &mut Graph, x: &Tensor, axis: usize, least: f32) -> Result<Tens
     let length = reduce(graph, x, Reduction::L2, &[axis], true)?;
     map(graph, Op::Div, [x, &length], |[x, length]| x / Expr::apply(Op::Max, [number(&length, least), length]))
 }
+
+/// Local response normalisation: `x * (bias + alpha * sum) ^ -beta`, where the sum is of the squares from `before`
+/// elements before to `after` elements after along the axis.
+pub fn local_response(
+    graph: &mut Graph,
+    x: &Tensor,
+    axis: usize,
+    [before, after]: [i64; 2],
+    [bias, alpha, beta]: [f32; 3],
+) -> Result<Tensor> {
+    let sound = |reach: i64| (0..=i32::MAX.into()).contains(&reach);
+    ensure!(sound(before) && sound(after), "a window from {before} before to {after} after is out of range");
+    let (ty, mut at) = (check_type(x.ty, Op::Pow)?, identity(x.rank()));
+    let own = graph.read(x, at.clone());
+    at[axis] = Index::axis(axis) + Index::axis(x.rank()) - before;
+    let near = x.load_or(at, coco::Scalar::zero(ty), [axis]).cast(ty.computed());
+    graph.reduce(&x.shape, vec![(before + after + 1).into()], Op::Add, near.clone() * near, |sum| {
+        let base = number(&own, bias) + number(&own, alpha) * sum;
+        (Expr::apply(Op::Pow, [base, number(&own, -beta)]) * own).cast(ty)
+    })
+}

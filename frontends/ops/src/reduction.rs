@@ -1,8 +1,8 @@
 //! Reductions over whole axes, and softmax.
 
-use coco::{Expr, Index, Op, Result};
+use coco::{Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{self, check_type, number};
+use crate::elementwise::{self, apply, check_type, choose, less, max, number, real_type};
 use crate::graph::{Graph, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +13,7 @@ pub enum Reduction {
     L1,
     L2,
     SumOfSquares,
+    LogSum,
 }
 
 /// Reduces `term` of each element, and finishes the total. `keep` leaves the axes in place with extent 1.
@@ -41,19 +42,25 @@ fn along(
 }
 
 pub fn reduce(graph: &mut Graph, x: &Tensor, kind: Reduction, axes: &[usize], keep: bool) -> Result<Tensor> {
-    let op = if let Reduction::Fold(op) = kind { op } else { Op::Add };
-    let ty = check_type(x.ty, if kind == Reduction::L2 { Op::Sqrt } else { op })?;
+    let op = match (kind, x.ty) {
+        (Reduction::Fold(Op::Max), Type::Bool) => Op::Or,
+        (Reduction::Fold(Op::Min), Type::Bool) => Op::And,
+        (Reduction::Fold(op), _) => op,
+        _ => Op::Add,
+    };
+    let ty = check_type(x.ty, op)?;
     let count = Index::product((0..x.rank()).filter(|axis| axes.contains(axis)).map(|axis| &x.shape[axis]));
     let term = |x: Expr| match kind {
         Reduction::L1 => Expr::apply(Op::Abs, [x]),
         Reduction::L2 | Reduction::SumOfSquares => x.clone() * x,
         // A sum of narrow integers would wrap before it is divided.
-        Reduction::Mean if ty.is_integer() && ty.bits() < 64 => x.cast(coco::Type::I64),
+        Reduction::Mean if ty.is_integer() && ty.bits() < 64 => x.cast(Type::I64),
         _ => x,
     };
     let finish = |total: Expr| match kind {
         Reduction::Mean => average(total, count).cast(ty),
-        Reduction::L2 => Expr::apply(Op::Sqrt, [total]).cast(ty),
+        Reduction::L2 => apply(Op::Sqrt, total.cast(real_type(ty))).cast(ty),
+        Reduction::LogSum => apply(Op::Log, total.cast(real_type(ty))).cast(ty),
         _ => total.cast(ty),
     };
     along(graph, x, (axes, keep), op, term, finish)
@@ -82,6 +89,31 @@ pub fn softmax(graph: &mut Graph, x: &Tensor, axes: &[usize], beta: f32) -> Resu
     let powers = shifted(graph, x, axes, beta, Some(Op::Exp))?;
     let scale = along(graph, &powers, (axes, true), Op::Add, |power| power, |sum| number(&sum, 1) / sum)?;
     let result = elementwise::binary(graph, Op::Mul, &powers, &scale)?;
+    elementwise::cast(graph, &result, x.ty)
+}
+
+/// As [`softmax`], for `f32` or `f64`, except that a row which is all minus infinity gives zeros.
+pub(crate) fn masked_softmax(graph: &mut Graph, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let greatest = along(graph, x, (axes, true), Op::Max, |x| x, finite_or_zero)?;
+    let powers = elementwise::map(graph, Op::Exp, [x, &greatest], |[x, greatest]| apply(Op::Exp, x - greatest))?;
+    // Any other row sums to at least one.
+    let invert = |sum: Expr| number(&sum, 1) / max(number(&sum, 1), sum);
+    let scale = along(graph, &powers, (axes, true), Op::Add, |power| power, invert)?;
+    elementwise::binary(graph, Op::Mul, &powers, &scale)
+}
+
+fn finite_or_zero(x: Expr) -> Expr {
+    choose(less(apply(Op::Abs, x.clone()), number(&x, f64::INFINITY)), x.clone(), number(&x, 0))
+}
+
+/// The logarithm of the sum of the exponentials, in a form that does not overflow.
+pub fn log_sum_exp(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Tensor> {
+    let wide = elementwise::cast(graph, x, real_type(check_type(x.ty, Op::Add)?))?;
+    let greatest = along(graph, &wide, (axes, true), Op::Max, |x| x, finite_or_zero)?;
+    let distances = elementwise::binary(graph, Op::Sub, &wide, &greatest)?;
+    let rest = along(graph, &distances, (axes, keep), Op::Add, |x| apply(Op::Exp, x), |sum| apply(Op::Log, sum))?;
+    let greatest = crate::shape::reshape(graph, &greatest, &rest.shape)?;
+    let result = elementwise::binary(graph, Op::Add, &rest, &greatest)?;
     elementwise::cast(graph, &result, x.ty)
 }
 

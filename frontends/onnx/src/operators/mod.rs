@@ -1,8 +1,12 @@
 //! The table of operators. Each family's file has its rows, and turns attributes into calls of `ops`.
 
+mod attention;
 mod constant;
+mod dropped;
 mod elementwise;
+mod indexing;
 mod movement;
+mod random;
 mod reduction;
 mod resize;
 mod window;
@@ -18,8 +22,18 @@ pub enum Row {
     Many(&'static str, fn(&mut Graph, &Node) -> Result<Vec<Tensor>>),
 }
 
-const STANDARD: &[&[Row]] =
-    &[constant::ROWS, elementwise::ROWS, movement::ROWS, reduction::ROWS, resize::ROWS, window::ROWS];
+const STANDARD: &[&[Row]] = &[
+    attention::ROWS,
+    constant::ROWS,
+    dropped::ROWS,
+    indexing::ROWS,
+    random::ROWS,
+    elementwise::ROWS,
+    movement::ROWS,
+    reduction::ROWS,
+    resize::ROWS,
+    window::ROWS,
+];
 
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")

@@ -19,6 +19,8 @@ pub const ROWS: &[Row] = &[
     One("ReduceL1", |g, n| reduce(g, n, Reduction::L1)),
     One("ReduceL2", |g, n| reduce(g, n, Reduction::L2)),
     One("ReduceSumSquare", |g, n| reduce(g, n, Reduction::SumOfSquares)),
+    One("ReduceLogSum", |g, n| reduce(g, n, Reduction::LogSum)),
+    One("LRN", lrn),
     One("GlobalAveragePool", |g, n| global_pool(g, n, Reduction::Mean)),
     One("GlobalMaxPool", |g, n| global_pool(g, n, Reduction::Fold(Op::Max))),
     One("Softmax", |g, n| reduction::softmax(g, n.input(0)?, &softmax_axes(n)?, 1.0)),
@@ -76,4 +78,11 @@ fn batch_normalization(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     }
     let parameters = [node.input(1)?, node.input(2)?, node.input(3)?, node.input(4)?];
     normalisation::batch(graph, node.input(0)?, parameters, epsilon(node)?)
+}
+
+fn lrn(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, size) = (node.input(0)?, crate::node::required(node.stated_int("size")?, "size")?);
+    ops::ensure!(size > 0, "`size` is {size}");
+    let factors = [node.float("bias", 1.0)?, node.float("alpha", 1e-4)? / size as f32, node.float("beta", 0.75)?];
+    normalisation::local_response(graph, x, x.axis(1)?, [(size - 1) / 2, size / 2], factors)
 }

@@ -1,0 +1,46 @@
+//! Operators that the standard has dropped, and old files still use.
+
+use coco::{Index, Op, Result};
+use ops::slicing::{self, Stretch};
+use ops::{Graph, Tensor, activation, elementwise, ensure};
+
+use super::Row::{self, One};
+use crate::node::{Node, required};
+
+pub const ROWS: &[Row] = &[
+    One("Affine", |g, n| elementwise::affine(g, n.input(0)?, n.float("alpha", 1.0)?, n.float("beta", 0.0)?)),
+    One("Scale", |g, n| elementwise::affine(g, n.input(0)?, n.float("scale", 1.0)?, 0.0)),
+    One("ScaledTanh", |g, n| scaled(g, n, |g, x| elementwise::unary(g, Op::Tanh, x))),
+    One("ParametricSoftplus", |g, n| scaled(g, n, activation::softplus)),
+    One("ImageScaler", image_scaler),
+    One("Crop", crop),
+];
+
+/// `alpha * function(beta * x)`
+fn scaled(graph: &mut Graph, node: &Node, function: fn(&mut Graph, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
+    let inner = elementwise::affine(graph, node.input(0)?, required(node.stated_float("beta")?, "beta")?, 0.0)?;
+    let result = function(graph, &inner)?;
+    elementwise::affine(graph, &result, required(node.stated_float("alpha")?, "alpha")?, 0.0)
+}
+
+fn image_scaler(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let x = elementwise::affine(graph, node.input(0)?.expect_rank(4, "the image")?, node.float("scale", 1.0)?, 0.0)?;
+    let Some(bias) = node.floats("bias")?.filter(|bias| !bias.is_empty()) else { return Ok(x) };
+    graph.require_equal(&x.shape[1], &(bias.len() as i64).into(), "there is not one bias for each channel")?;
+    let values = bias.iter().map(|&value| coco::Scalar::from(value).cast(x.ty));
+    let bias = graph.list(x.ty, &[bias.len() as i64, 1, 1], values)?;
+    elementwise::binary(graph, Op::Add, &x, &bias)
+}
+
+/// `scale` is the size of the result, and overrides the right and the bottom border.
+fn crop(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, border) = (node.input(0)?.expect_rank(4, "the image")?, required(node.ints("border")?, "border")?);
+    let size = node.ints("scale")?.filter(|size| !size.is_empty());
+    ensure!(border.len() == 4 && size.is_none_or(|size| size.len() == 2), "`border` or `scale` has the wrong length");
+    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    for (axis, before, after) in [(2, border[1], border[3]), (3, border[0], border[2])] {
+        let count = size.map_or(&x.shape[axis] - before - after, |size| Index::from(size[axis - 2]));
+        stretches[axis] = slicing::check(graph, Stretch { start: before.into(), count, step: 1 }, &x.shape[axis])?;
+    }
+    slicing::slice(graph, x, &stretches)
+}

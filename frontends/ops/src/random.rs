@@ -1,0 +1,69 @@
+//! Seeded random numbers. Each is a hash of the seed and its own place, so no target or thread count changes it.
+
+use std::f64::consts::TAU;
+
+use coco::index::map;
+use coco::{Expr, Index, Op, Result, Scalar, Type};
+
+use crate::elementwise::{apply, check_type, less, number};
+use crate::graph::{Graph, Tensor};
+
+/// A stream of random numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct Seed(pub u64);
+
+fn word(bits: u64) -> Expr {
+    Expr::constant(Scalar::from_bits(Type::U64, bits))
+}
+
+/// The finaliser of SplitMix64.
+fn mix(x: Expr) -> Expr {
+    let fold = |x: Expr, by| Expr::apply(Op::Xor, [x.clone(), Expr::apply(Op::Shr, [x, word(by)])]);
+    fold(fold(fold(x, 30) * word(0xbf58_476d_1ce4_e5b9), 27) * word(0x94d0_49bb_1331_11eb), 31)
+}
+
+impl Seed {
+    /// Number `draw` of the two that each element of `shape` may take. It lies in `0..1`, and `ty` holds it exactly.
+    fn unit(self, shape: &[Index], draw: i64, ty: Type) -> Expr {
+        let place = Expr::index(map::flatten(&map::identity(shape.len()), shape) * 2 + draw + 1).cast(Type::U64);
+        let bits = mix(mix(word(self.0)) + place * word(0x9e37_79b9_7f4a_7c15));
+        let digits = match ty {
+            Type::F64 => 53,
+            Type::F16 => 11,
+            Type::Bf16 => 8,
+            _ => 24,
+        };
+        let whole = Expr::apply(Op::Shr, [bits, word(64 - digits)]).cast(Type::I64).cast(ty.computed());
+        whole * Expr::number(ty.computed(), 0.5_f64.powi(digits as i32))
+    }
+
+    pub fn uniform(self, graph: &mut Graph, ty: Type, shape: &[Index], low: f32, high: f32) -> Result<Tensor> {
+        let unit = self.unit(&graph.checked(ty, shape)?, 0, check_type(ty, Op::Exp)?);
+        graph.compute(shape, (number(&unit, low) + number(&unit, f64::from(high) - f64::from(low)) * unit).cast(ty))
+    }
+
+    /// By the transform of Box and Muller.
+    pub fn normal(self, graph: &mut Graph, ty: Type, shape: &[Index], mean: f32, deviation: f32) -> Result<Tensor> {
+        let (shape, wide) = (graph.checked(ty, shape)?, check_type(ty, Op::Exp)?.computed());
+        let [u, v] = [0, 1].map(|draw| self.unit(&shape, draw, wide));
+        let radius = apply(Op::Sqrt, number(&u, -2) * apply(Op::Log, number(&u, 1) - u));
+        let standard = radius * apply(Op::Cos, number(&v, TAU) * v);
+        graph.compute(&shape, (number(&standard, mean) + number(&standard, deviation) * standard).cast(ty))
+    }
+
+    /// One with the probability that each element gives, and otherwise zero.
+    pub fn bernoulli(self, graph: &mut Graph, chances: &Tensor, ty: Type) -> Result<Tensor> {
+        let unit = self.unit(&chances.shape, 0, check_type(chances.ty, Op::Exp)?.computed());
+        graph.compute(&chances.shape, less(unit, graph.read(chances, map::identity(chances.rank()))).cast(ty))
+    }
+
+    /// Draws `count` classes for each row of unnormalised logarithms of probabilities.
+    pub fn multinomial(self, graph: &mut Graph, logits: &Tensor, count: &Index, ty: Type) -> Result<Tensor> {
+        let wide = check_type(logits.expect_rank(2, "the input")?.ty, Op::Exp)?.computed();
+        let shape = graph.checked(wide, &[logits.shape[0].clone(), count.clone(), logits.shape[1].clone()])?;
+        // The class whose logit is greatest under Gumbel noise has just the wanted distribution.
+        let noise = -apply(Op::Log, -apply(Op::Log, self.unit(&shape, 0, wide)));
+        let noisy = graph.compute(&shape, graph.read(logits, vec![Index::axis(0), Index::axis(2)]) + noise)?;
+        crate::extremum::position(graph, &noisy, Op::Max, 2, false, false, ty)
+    }
+}
