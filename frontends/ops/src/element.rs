@@ -10,7 +10,7 @@ const FINEST: i64 = 256;
 #[derive(Clone, Debug)]
 pub(crate) enum Element {
     Number(Scalar),
-    /// The denominator is positive, and 1 for an integer type.
+    /// The denominator is positive, and 1 for an integer type. A truth is 0 or 1.
     Formula {
         ty: Type,
         numerator: Index,
@@ -28,6 +28,14 @@ impl Element {
             Some(value) if denominator == 1 => Element::Number(Scalar::from_int(ty, value.into())),
             Some(value) => Element::Number(Scalar::from_f64(ty, value as f64 / denominator as f64)),
             None => Element::Formula { ty, numerator, denominator },
+        }
+    }
+
+    /// The same value in another form.
+    pub fn map(&self, restate: impl FnOnce(&Index) -> Index) -> Element {
+        match self {
+            Element::Number(_) => self.clone(),
+            Element::Formula { ty, numerator, denominator } => Element::quotient(*ty, restate(numerator), *denominator),
         }
     }
 
@@ -52,9 +60,9 @@ impl Element {
         }
     }
 
-    /// The value of an integer.
+    /// The value of an integer or a truth.
     pub fn index(&self) -> Option<Index> {
-        self.ratio().filter(|_| self.ty().is_integer()).map(|(numerator, _)| numerator)
+        self.ratio().filter(|_| !self.ty().is_float()).map(|(numerator, _)| numerator)
     }
 
     fn ratio(&self) -> Option<(Index, i64)> {
@@ -75,24 +83,29 @@ impl Element {
             return Some(Element::Number(op.apply(&numbers)));
         }
         if op == Op::Select {
-            return Some(operands[if operands[0].number()?.bits() != 0 { 1 } else { 2 }].clone());
+            return Element::select(&operands[0], &operands[1], &operands[2], ranges);
         }
         let ty = op.result(&operands.iter().map(Element::ty).collect::<Vec<_>>())?;
         let ((a, p), (b, q)) = (operands[0].ratio()?, operands.last()?.ratio()?);
         // A float quotient such as a third is rounded, so only rounding it to a whole number is still exact.
         let exact = FINEST % p == 0 && FINEST % q == 0;
         let truncated = |a: &Index, b: &Index| a.greater(0) / b - (-a.clone()).greater(0) / b;
-        let decided = |yes: bool, no: bool| (yes || no).then_some(Element::Number(yes.into()));
         let (left, right) = (&a * q, &b * p);
-        let (below, above) = (ranges.less(&left, &right), ranges.less(&right, &left));
+        let less = |a: &Index, b: &Index| (b - a).greater(0).lesser(1);
+        let differ = |a: &Index, b: &Index| less(a, b) + less(b, a);
         let (numerator, denominator) = match op {
             Op::Floor => (a / p, 1),
             Op::Ceil => (a.div_ceil(p), 1),
             Op::Cast(Type::I32 | Type::I64) if p == 1 => (a, 1),
             Op::Cast(Type::I32 | Type::I64) => (truncated(&a, &p.into()), 1),
+            Op::Cast(Type::Bool) => (differ(&a, &Index::ZERO), 1),
+            Op::Not if ty == Type::Bool => (-a + 1, 1),
+            Op::And if ty == Type::Bool => (a.lesser(b), 1),
+            Op::Or if ty == Type::Bool => (a.greater(b), 1),
             _ if !exact || ty.is_unsigned() => return None,
             Op::Cast(Type::F32 | Type::F64) => (a, p),
             Op::Neg => (-a, p),
+            Op::Abs => (a.greater(-a.clone()), p),
             Op::Add => (left + right, p * q),
             Op::Sub => (left - right, p * q),
             Op::Mul => (a * b, p * q),
@@ -100,12 +113,26 @@ impl Element {
             Op::Max => (left.greater(right), p * q),
             Op::Div if ty.is_float() => (left, right.fixed().filter(|divisor| *divisor > 0)?),
             Op::Div if ranges.nonnegative(&b) => (truncated(&a, &b), 1),
-            Op::Eq => return decided(ranges.equal(&left, &right), below || above),
-            Op::Ne => return decided(below || above, ranges.equal(&left, &right)),
-            Op::Lt => return decided(below, ranges.nonnegative(&(left - right))),
-            Op::Le => return decided(ranges.nonnegative(&(right - left)), above),
+            Op::Rem if ty.is_integer() && ranges.nonnegative(&b) => (&a - truncated(&a, &b) * b, 1),
+            Op::FloorDiv if ranges.nonnegative(&b) => (a / b, 1),
+            Op::FloorMod if ranges.nonnegative(&b) => (a % b, 1),
+            Op::Eq => (-differ(&left, &right) + 1, 1),
+            Op::Ne => (differ(&left, &right), 1),
+            Op::Lt => (less(&left, &right), 1),
+            Op::Le => (-less(&right, &left) + 1, 1),
             _ => return None,
         };
         (numerator.size() <= FORMULA_LIMIT).then(|| Element::quotient(ty, ranges.simplify(&numerator), denominator))
+    }
+
+    fn select(condition: &Element, yes: &Element, no: &Element, ranges: &Ranges) -> Option<Element> {
+        if let Some(known) = condition.number() {
+            return Some(if known.bits() != 0 { yes } else { no }.clone());
+        }
+        let (truth, a, b) = (condition.index()?, yes.index()?, no.index()?);
+        // The difference of two huge numbers would overflow.
+        let modest = |index: &Index| index.constant().unsigned_abs() < 1 << 48;
+        let chosen = (modest(&a) && modest(&b)).then(|| truth * (a - &b) + b)?;
+        (chosen.size() <= FORMULA_LIMIT).then(|| Element::integer(yes.ty(), ranges.simplify(&chosen)))
     }
 }

@@ -1,16 +1,19 @@
 //! Builds one coco function. Every operator is made of [`Graph::compute`], [`Graph::reduce`] and [`Graph::assemble`].
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use coco::expr::{Access, Form, Guard, Load, Lookup};
-use coco::index::map;
+use coco::index::{Var, map};
 use coco::{
-    Accumulator, Bag, BagId, Constraint, Error, Eval, Expr, Function, Index, Instr, Object, ObjectId, Op, Port, Ranges,
-    Relation, Result, Role, Scalar, Source, Type, Work,
+    Accumulator, Bag, BagId, Dim, Error, Eval, Expr, Function, Index, Instr, Object, ObjectId, Op, Port, Ranges,
+    Result, Role, Scalar, Source, Type, Work,
 };
 
 use crate::element::Element;
+use crate::facts::{Facts, dims_of};
+use crate::trace::Choices;
 
 /// The most axes that a tensor may have.
 const RANK_LIMIT: usize = 32;
@@ -92,28 +95,55 @@ impl Part<'_> {
     }
 }
 
+enum Made {
+    Known(Tensor),
+    /// Its elements are yet to be written.
+    Blank(Tensor),
+}
+
+#[derive(Clone)]
 pub struct Graph {
     pub(crate) function: Function,
+    /// Narrower than the function's own, where requirements so far show that they can be.
     pub(crate) ranges: Ranges,
+    pub(crate) facts: Facts,
+    pub(crate) choices: Choices,
     /// The node that is being translated, as `Operator name`.
-    node: String,
-    /// The elements of small tensors that follow from the open dimensions alone.
-    pub(crate) symbolic: BTreeMap<BagId, Vec<Element>>,
-    /// The Evals that make those tensors real, until something reads them.
+    pub(crate) node: String,
+    /// Those elements of small tensors that follow from the dimensions alone.
+    pub(crate) symbolic: BTreeMap<BagId, Vec<Option<Element>>>,
+    /// The Evals that make wholly known tensors real, until something reads them.
     deferred: BTreeMap<BagId, Instr>,
+    /// The tensor that [`Graph::indices`] last failed on because it depends on data.
+    pub(crate) wanted: RefCell<Option<Tensor>>,
 }
 
 impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
     pub(crate) fn new(function: Function) -> Graph {
-        let ranges = function.ranges();
-        Graph { function, ranges, node: String::new(), symbolic: BTreeMap::new(), deferred: BTreeMap::new() }
+        let (facts, choices, node, symbolic, deferred, wanted) = Default::default();
+        Graph { ranges: function.ranges(), function, facts, choices, node, symbolic, deferred, wanted }
     }
 
     /// Translates one node. Its instructions, constraints and errors all carry its name.
-    pub fn node<T>(&mut self, operator: &str, name: &str, build: impl FnOnce(&mut Graph) -> Result<T>) -> Result<T> {
-        self.node = format!("{operator} {name}");
-        build(self).map_err(|error| error.within(&self.node))
+    ///
+    /// If it fails for want of [`Graph::indices`] that depend on data, those become dimensions and it is translated
+    /// again. So an operator takes sizes and positions from run time without knowing of it.
+    pub fn node<T>(&mut self, operator: &str, name: &str, mut build: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
+        let node = format!("{operator} {name}");
+        let outer = std::mem::replace(&mut self.node, node.clone());
+        let result = loop {
+            let result = build(self);
+            match (result, self.wanted.take()) {
+                (Err(_), Some(tensor)) => match self.reveal(&tensor) {
+                    Ok(()) => continue,
+                    Err(error) => break Err(error),
+                },
+                (result, _) => break result,
+            }
+        };
+        self.node = outer;
+        result.map_err(|error| error.within(node))
     }
 
     /// Records which tensor of the model this is.
@@ -131,7 +161,7 @@ impl Graph {
 
     pub fn output(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
         self.node("output", name, |graph| {
-            let into = graph.allocate(tensor.ty, &tensor.shape, Role::Output)?.object;
+            let into = graph.add(tensor.ty, tensor.shape.clone(), Role::Output).object;
             graph.emit(Work::Copy { from: tensor.object, into });
             let bag = graph.function[into].bag;
             graph.function.outputs.push(Port { name: name.into(), bag, quantisation: None });
@@ -162,10 +192,14 @@ impl Graph {
         self.list(ty, &[], [Scalar::from_f64(ty, value)])
     }
 
-    fn allocate(&mut self, ty: Type, shape: &[Index], role: Role) -> Result<Tensor> {
+    pub(crate) fn allocate(&mut self, ty: Type, shape: &[Index], role: Role) -> Result<Tensor> {
         let shape = self.checked(ty, shape)?;
+        Ok(self.add(ty, shape, role))
+    }
+
+    pub(crate) fn add(&mut self, ty: Type, shape: Vec<Index>, role: Role) -> Tensor {
         let bag = self.function.add_bag(Bag::new(ty, shape.clone(), role));
-        Ok(Tensor { object: self.function.add_whole(bag), ty, shape })
+        Tensor { object: self.function.add_whole(bag), ty, shape }
     }
 
     /// The shape in its simplest form, if a tensor can have it.
@@ -178,47 +212,17 @@ impl Graph {
                 "a shape depends too intricately on open dimensions; fix them with --shape",
             ));
         }
-        let shape = self.ranges.simplify_all(shape);
+        let shape: Vec<Index> = shape.iter().map(|extent| self.canonical(extent)).collect();
         let least = shape.iter().map(|extent| self.ranges.bounds(extent).0.max(1));
         let size = least.fold(ty.bytes() as i64, i64::saturating_mul);
         ensure!(size < SIZE_LIMIT, "a tensor of shape {shape:?} is too large for any machine");
         for extent in &shape {
             self.require_order(&Index::ZERO, extent, "an extent is negative")?;
+            if dims_of(extent).into_iter().any(|dim| self.ranges.dims[dim].1 > Dim::LIMIT) {
+                self.require_order(extent, &Dim::LIMIT.into(), "an extent is too large")?;
+            }
         }
         Ok(shape)
-    }
-
-    /// Whether the two are equal in every run that is accepted.
-    pub fn equal(&self, a: &Index, b: &Index) -> bool {
-        let required = |difference: Index| {
-            self.function.constraints.iter().any(|each| each.relation == Relation::Zero && each.index == difference)
-        };
-        self.ranges.equal(a, b) || required(a - b) || required(b - a)
-    }
-
-    /// Refuses the model if the two cannot be equal, and otherwise any run in which they differ.
-    pub fn require_equal(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
-        ensure!(!self.ranges.less(a, b) && !self.ranges.less(b, a), "{fault} ({a} against {b})");
-        if !self.equal(a, b) {
-            self.constrain(a - b, Relation::Zero, fault);
-        }
-        Ok(())
-    }
-
-    /// As [`Graph::require_equal`], for `a <= b`.
-    pub fn require_order(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
-        ensure!(!self.ranges.less(b, a), "{fault} ({b} is less than {a})");
-        if !self.ranges.nonnegative(&(b - a)) {
-            self.constrain(b - a, Relation::NotNegative, fault);
-        }
-        Ok(())
-    }
-
-    fn constrain(&mut self, index: Index, relation: Relation, fault: &str) {
-        let constraints = &mut self.function.constraints;
-        if !constraints.iter().any(|each| each.index == index && each.relation == relation) {
-            constraints.push(Constraint { index, relation, message: format!("{}: {fault}", self.node) });
-        }
     }
 
     /// An element, in its stored type. A tensor of one known element needs no load.
@@ -267,11 +271,39 @@ impl Graph {
         value: Expr,
     ) -> Result<Tensor> {
         let (ty, shape) = (value.ty(), self.checked(value.ty(), shape)?);
-        if let Some(elements) = self.known_results(&shape, &reduction, &accumulators, &value) {
-            return self.known(ty, &shape, elements);
-        }
-        let result = self.allocate(ty, &shape, Role::Temporary)?;
+        let elements = self.known_results(&shape, &reduction, &accumulators, &value);
+        let result = match self.result(ty, shape, elements)? {
+            Made::Known(result) => return Ok(result),
+            Made::Blank(result) => result,
+        };
         let mut eval = Eval::new(&self.function, result.object, value).reducing(reduction, accumulators);
+        self.tidy(&mut eval)?;
+        self.emit(Work::Eval(eval));
+        Ok(result)
+    }
+
+    /// A tensor for a result, of which these elements are known if it is small.
+    fn result(&mut self, ty: Type, shape: Vec<Index>, elements: Option<Vec<Option<Element>>>) -> Result<Made> {
+        if let Some(all) = elements.iter().find_map(|elements| elements.iter().cloned().collect()) {
+            return self.known(ty, &shape, all).map(Made::Known);
+        }
+        let result = self.add(ty, shape, Role::Temporary);
+        let some = elements.filter(|elements| elements.iter().any(Option::is_some));
+        self.symbolic.extend(some.map(|elements| (self.function[result.object].bag, elements)));
+        Ok(Made::Blank(result))
+    }
+
+    /// Simplifies the indices, and drops the guards that always hold. A lookup can be clamped only to an axis that is
+    /// not empty, so that is required wherever one runs.
+    pub(crate) fn tidy(&mut self, eval: &mut Eval) -> Result<()> {
+        let lookups = eval.loads().into_iter().flat_map(|load| &load.lookups).chain(&eval.lookups);
+        let inside: Vec<&Lookup> = eval.update_loads().into_iter().flat_map(|load| &load.lookups).collect();
+        let outer = |index: &&Index| !index.any_var(&mut |var| !matches!(var, Var::Dim(_)));
+        for lookup in lookups.filter(|lookup| outer(&&lookup.extent)) {
+            let axes = if inside.contains(&lookup) { eval.axes() } else { eval.extents.clone() };
+            let runs = axes.iter().filter(outer).fold(Index::ONE, |least, extent| least.lesser(extent));
+            self.require_order(&self.canonical(&runs), &lookup.extent, "it looks an element up in an empty axis")?;
+        }
         let ranges = eval.ranges(&self.ranges);
         eval.exprs_mut().for_each(|expr| *expr = expr.map_indices(&|index| ranges.simplify(index)));
         eval.replace_loads(|load| {
@@ -282,8 +314,7 @@ impl Graph {
             }
             Some(Expr::new(Form::Load(load)))
         });
-        self.emit(Work::Eval(eval));
-        Ok(result)
+        Ok(())
     }
 
     /// A tensor whose element at the axes of `shape` is that of `source` at `from`.
@@ -295,18 +326,21 @@ impl Graph {
     /// A tensor that the parts fill exactly.
     pub(crate) fn assemble(&mut self, ty: Type, shape: &[Index], mut parts: Vec<Part>) -> Result<Tensor> {
         let shape = self.checked(ty, shape)?;
-        parts.iter_mut().for_each(|part| part.shape = self.ranges.simplify_all(&part.shape));
+        parts.iter_mut().flat_map(|part| &mut part.shape).for_each(|extent| *extent = self.canonical(extent));
         parts.retain(|part| !part.shape.iter().any(|extent| extent.is(0)));
-        if let Some(elements) = self.known_parts(&shape, &parts) {
-            return self.known(ty, &shape, elements);
-        }
-        let result = self.allocate(ty, &shape, Role::Temporary)?;
-        for part in parts {
-            let from = self.object(part.source, &part.shape, &part.from);
-            let into = self.object(&result, &part.shape, &part.into);
-            self.emit(Work::Copy { from, into });
-        }
+        let elements = self.known_parts(&shape, &parts);
+        let result = match self.result(ty, shape, elements)? {
+            Made::Known(result) => return Ok(result),
+            Made::Blank(result) => result,
+        };
+        parts.iter().for_each(|part| self.copy(&part.shape, (part.source, &part.from), (&result, &part.into)));
         Ok(result)
+    }
+
+    /// Copies between two tensors, each with its coordinates in terms of the axes of `shape`.
+    pub(crate) fn copy(&mut self, shape: &[Index], from: (&Tensor, &[Index]), into: (&Tensor, &[Index])) {
+        let (from, into) = (self.object(from.0, shape, from.1), self.object(into.0, shape, into.1));
+        self.emit(Work::Copy { from, into });
     }
 
     fn object(&mut self, tensor: &Tensor, shape: &[Index], map: &[Index]) -> ObjectId {
@@ -331,11 +365,16 @@ impl Graph {
         let work = Work::Eval(Eval::new(&self.function, result.object, value));
         let bag = self.function[result.object].bag;
         self.deferred.insert(bag, Instr { work, nodes: vec![self.node.clone()] });
-        self.symbolic.insert(bag, elements);
+        self.symbolic.insert(bag, elements.into_iter().map(Some).collect());
         Ok(result)
     }
 
-    fn emit(&mut self, work: Work) {
+    /// Makes every known tensor real.
+    pub(crate) fn flush(&mut self) {
+        self.function.body.extend(std::mem::take(&mut self.deferred).into_values());
+    }
+
+    pub(crate) fn emit(&mut self, work: Work) {
         let instr = Instr { work, nodes: vec![self.node.clone()] };
         for bag in instr.reads(&self.function) {
             self.function.body.extend(self.deferred.remove(&bag));

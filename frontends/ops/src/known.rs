@@ -2,7 +2,7 @@
 
 use coco::expr::{Form, Load};
 use coco::index::{Var, map};
-use coco::{Accumulator, Error, Expr, Index, ObjectId, Result, Scalar};
+use coco::{Accumulator, Error, ErrorKind, Expr, Index, ObjectId, Result, Scalar};
 
 use crate::element::Element;
 use crate::graph::{Graph, Part, Tensor};
@@ -18,8 +18,20 @@ fn points(shape: &[Index]) -> Option<Vec<Vec<Index>>> {
 }
 
 impl Graph {
-    /// The values of an integer tensor that holds extents, such as the shape of a reshape.
+    /// The values of an integer tensor that holds extents, such as the shape of a reshape. Within
+    /// [`Graph::node`] they may depend on data.
     pub fn indices(&self, tensor: &Tensor, what: &str) -> Result<Vec<Index>> {
+        if let Some(indices) = self.facts.defined.get(&self.function[tensor.object].bag) {
+            return Ok(indices.iter().map(|index| self.canonical(index)).collect());
+        }
+        let indices = self.formulas(tensor, what);
+        if indices.as_ref().is_err_and(|error| error.kind == ErrorKind::Unsupported) {
+            self.wanted.replace(Some(tensor.clone()));
+        }
+        indices
+    }
+
+    fn formulas(&self, tensor: &Tensor, what: &str) -> Result<Vec<Index>> {
         ensure!(tensor.ty.is_integer(), "{what} must be integers, not {}", tensor.ty);
         let elements = self.elements(tensor, what)?.into_iter();
         elements.map(|each| each.index().ok_or_else(|| Error::invalid(format!("{what} is too large")))).collect()
@@ -32,7 +44,7 @@ impl Graph {
     }
 
     pub fn integers(&self, tensor: &Tensor, what: &str) -> Result<Vec<i64>> {
-        self.indices(tensor, what)?.iter().map(|index| fixed(index, what)).collect()
+        self.formulas(tensor, what)?.iter().map(|index| fixed(index, what)).collect()
     }
 
     pub fn integer(&self, tensor: &Tensor, what: &str) -> Result<i64> {
@@ -55,7 +67,7 @@ impl Graph {
             Some(data) => {
                 data.chunks_exact(ty.bytes()).nth(number).map(|bytes| Element::Number(Scalar::read(ty, bytes)))
             }
-            None => self.symbolic.get(&bag)?.get(number).cloned(),
+            None => self.symbolic.get(&bag)?.get(number)?.as_ref().map(|each| each.map(|index| self.canonical(index))),
         }
     }
 
@@ -63,7 +75,7 @@ impl Graph {
         self.element(object, map::flatten(coordinates, &self.function[object].shape).fixed()?)
     }
 
-    pub(crate) fn known_parts(&self, shape: &[Index], parts: &[Part]) -> Option<Vec<Element>> {
+    pub(crate) fn known_parts(&self, shape: &[Index], parts: &[Part]) -> Option<Vec<Option<Element>>> {
         let mut elements = vec![None; points(shape)?.len()];
         for part in parts {
             for point in points(&part.shape)? {
@@ -72,7 +84,7 @@ impl Graph {
                     self.element_at(part.source.object, &map::apply(&part.from, &point));
             }
         }
-        elements.into_iter().collect()
+        Some(elements)
     }
 
     pub(crate) fn known_results(
@@ -81,7 +93,7 @@ impl Graph {
         reduction: &[Index],
         accumulators: &[Accumulator],
         value: &Expr,
-    ) -> Option<Vec<Element>> {
+    ) -> Option<Vec<Option<Element>>> {
         let result = |point: Vec<Index>| {
             let starts = accumulators.iter().map(|each| self.value(&each.init, &point, &[]));
             let mut totals: Vec<Element> = starts.collect::<Option<_>>()?;
@@ -92,7 +104,7 @@ impl Graph {
             }
             self.value(value, &point, &totals)
         };
-        points(shape)?.into_iter().map(result).collect()
+        Some(points(shape)?.into_iter().map(result).collect())
     }
 
     /// The expression's value where its axes and accumulators are these.
@@ -131,5 +143,5 @@ pub fn fixed(index: &Index, what: &str) -> Result<i64> {
 }
 
 fn depends_on_dimensions(what: &str) -> Error {
-    Error::unsupported(format!("{what} cannot depend on open dimensions; fix them with --shape or --dim"))
+    Error::unsupported(format!("{what} cannot depend on open dimensions or on data; fix them with --shape or --dim"))
 }

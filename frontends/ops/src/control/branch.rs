@@ -1,0 +1,89 @@
+//! A choice between two bodies.
+
+use coco::{Control, Dim, ErrorKind, Index, Relation, Result, Work};
+
+use super::slot::{self, Slot};
+use super::{Block, uses_first};
+use crate::graph::{Graph, Tensor};
+
+/// The results of `body(graph, true)` where the condition, which is 0 or 1, is 1, and otherwise of `body(graph, false)`.
+///
+/// A body that is invalid for these shapes fails only the runs that take it. Where the bodies' results differ in
+/// rank, the first with which the rest of the graph is valid is kept, and runs that take the other fail.
+pub fn branch(
+    graph: &mut Graph,
+    condition: &Index,
+    mut body: impl FnMut(&mut Graph, bool) -> Result<Vec<Tensor>>,
+) -> Result<Vec<Tensor>> {
+    let condition = graph.canonical(condition);
+    if let Some(known) = condition.fixed() {
+        return body(graph, known != 0);
+    }
+    let (outer, choices) = (graph.function.dims.len(), graph.choices.mark());
+    let mut arm = |graph: &mut Graph, taken: bool| {
+        graph.guessing(|graph| {
+            let mut block = Block::new(graph);
+            let results = block.extend(graph, |graph| {
+                ensure!(graph.assume(&(&condition - i64::from(taken)), Relation::Zero), "it is never taken");
+                body(graph, taken)
+            })?;
+            Ok((block, results))
+        })
+    };
+    let (taken, fault) = match (arm(graph, true), arm(graph, false)) {
+        (Err(error), _) | (_, Err(error)) if error.kind != ErrorKind::Invalid => return Err(error),
+        (Err(error), Err(_)) => return Err(error),
+        (Ok(_), Err(error)) => (Some(true), error.message),
+        (Err(error), Ok(_)) => (Some(false), error.message),
+        (Ok(yes), Ok(no)) => {
+            ensure!(yes.1.len() == no.1.len(), "its branches give {} and {} results", yes.1.len(), no.1.len());
+            if yes.1.iter().zip(&no.1).all(|(a, b)| a.rank() == b.rank()) {
+                return join(graph, condition, outer, [yes, no]);
+            }
+            (None, "its branches give results of different ranks, and only the other one is compiled".into())
+        }
+    };
+    graph.choices.forget(choices);
+    let taken = taken.unwrap_or_else(|| !graph.choices.next());
+    graph.require_equal(&condition, &i64::from(taken).into(), &fault)?;
+    body(graph, taken)
+}
+
+/// Emits both blocks, and passes their results out through variables.
+fn join(graph: &mut Graph, condition: Index, outer: usize, arms: [(Block, Vec<Tensor>); 2]) -> Result<Vec<Tensor>> {
+    let [(mut first, yes), (mut second, no)] = arms;
+    let mut slots = Vec::new();
+    // Axes that have the same pair of extents get one dimension, so that they are known to be equal.
+    let mut dims: Vec<((&Index, &Index), usize)> = Vec::new();
+    for (a, b) in yes.iter().zip(&no) {
+        ensure!(a.ty == b.ty, "its branches give {} and {} elements", a.ty, b.ty);
+        let (mut shape, mut changing) = (a.shape.clone(), Vec::new());
+        for (axis, pair) in a.shape.iter().zip(&b.shape).enumerate() {
+            if uses_first(pair.0, outer) && second.extend(graph, |graph| Ok(graph.equal(pair.0, pair.1)))? {
+                continue;
+            }
+            if uses_first(pair.1, outer) && first.extend(graph, |graph| Ok(graph.equal(pair.0, pair.1)))? {
+                shape[axis] = pair.1.clone();
+                continue;
+            }
+            let dim = dims.iter().find(|(other, _)| *other == pair).map(|&(_, dim)| dim).unwrap_or_else(|| {
+                let least = first.ranges.bounds(pair.0).0.min(second.ranges.bounds(pair.1).0);
+                let dim = graph.dimension(least.clamp(0, Dim::LIMIT), Dim::LIMIT);
+                dims.push((pair, dim));
+                dim
+            });
+            changing.push((axis, dim));
+        }
+        slots.push((a.object != b.object).then(|| Slot::new(graph, a.ty, &shape, changing)));
+    }
+    for (block, results) in [(&mut first, &yes), (&mut second, &no)] {
+        block.extend(graph, |graph| {
+            let extents = slot::write(graph, &slots, results)?;
+            graph.set(&extents)
+        })?;
+    }
+    first.emit(graph, Control::If(condition));
+    second.emit(graph, Control::Else);
+    graph.emit(Work::Control(Control::End));
+    slot::read(graph, &slots, &yes)
+}

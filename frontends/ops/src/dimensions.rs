@@ -1,0 +1,87 @@
+//! Dimensions that a run defines from data, through which sizes, positions and conditions become indices.
+
+use coco::index::map;
+use coco::{Control, Dim, Error, Expr, Index, Op, Result, Type, Work};
+
+use crate::element::Element;
+use crate::graph::{Graph, SIZE_LIMIT, Tensor};
+use crate::{elementwise, shape};
+
+/// The most elements of one tensor that become dimensions: the sizes of a split into many pieces.
+const MOST_DEFINED: i64 = 256;
+
+impl Graph {
+    /// A dimension that nothing defines yet.
+    pub(crate) fn dimension(&mut self, min: i64, max: i64) -> usize {
+        self.function.dims.push(Dim { name: None, min, max, defined: true });
+        self.ranges.dims.push((min, max));
+        self.function.dims.len() - 1
+    }
+
+    /// Gives the dimensions these values, all at once.
+    pub(crate) fn set(&mut self, values: &[(usize, Index)]) -> Result<()> {
+        let (dims, values): (Vec<usize>, Vec<Index>) = values.iter().cloned().unzip();
+        if !dims.is_empty() {
+            let list = shape::list(self, Type::I64, &values)?;
+            self.emit(Work::Control(Control::Define { dims, from: self.function[list.object].bag }));
+        }
+        Ok(())
+    }
+
+    /// A new dimension with the value of an index, which fails the run if it is no extent. It keeps the formulas of
+    /// later shapes short.
+    pub fn settle(&mut self, extent: &Index) -> Result<Index> {
+        let dim = self.dimension(0, Dim::LIMIT);
+        self.facts.own.push(dim);
+        self.set(&[(dim, extent.clone())])?;
+        Ok(Index::dim(dim))
+    }
+
+    /// The elements of a small tensor of integers or truths, as new dimensions where they depend on data. Such an
+    /// element fails the run if it lies outside `min..=max`.
+    pub fn define(&mut self, tensor: &Tensor, min: i64, max: i64) -> Result<Vec<Index>> {
+        self.define_as(tensor, min, max, |value| value)
+    }
+
+    /// As [`Graph::define`], for a tensor of one element.
+    pub fn define_one(&mut self, tensor: &Tensor, min: i64, max: i64) -> Result<Index> {
+        self.require_equal(&tensor.elements(), &Index::ONE, "an operand is not one number")?;
+        let only = self.view(tensor, &[], vec![Index::ZERO; tensor.rank()])?;
+        Ok(self.define(&only, min, max)?.remove(0))
+    }
+
+    /// 1 where the tensor's one element is true, and 0 where it is false.
+    pub fn truth(&mut self, condition: &Tensor) -> Result<Index> {
+        let condition = elementwise::cast(self, condition, Type::Bool)?;
+        self.define_one(&condition, 0, 1)
+    }
+
+    /// Makes [`Graph::indices`] work on the tensor. Elements past the size of any tensor are clamped.
+    pub fn reveal(&mut self, tensor: &Tensor) -> Result<()> {
+        let clamp = |value| {
+            let raised = Expr::apply(Op::Max, [value, Expr::constant(-SIZE_LIMIT)]);
+            Expr::apply(Op::Min, [raised, Expr::constant(SIZE_LIMIT)])
+        };
+        let indices = self.define_as(tensor, -SIZE_LIMIT, SIZE_LIMIT, clamp)?;
+        self.facts.defined.insert(self.function[tensor.object].bag, indices);
+        Ok(())
+    }
+
+    fn define_as(&mut self, tensor: &Tensor, min: i64, max: i64, value: impl Fn(Expr) -> Expr) -> Result<Vec<Index>> {
+        ensure!(!tensor.ty.is_float(), "sizes and positions must be integers, not {}", tensor.ty);
+        let count = tensor.elements().fixed().filter(|count| *count <= MOST_DEFINED).ok_or_else(|| {
+            Error::unsupported(format!("a list of sizes must have a fixed length of at most {MOST_DEFINED}"))
+        })?;
+        let known = (0..count).map(|number| self.element(tensor.object, number).as_ref().and_then(Element::index));
+        let known: Vec<Option<Index>> = known.collect();
+        if let Some(indices) = known.iter().cloned().collect() {
+            return Ok(indices);
+        }
+        let dims: Vec<usize> = known.iter().map(|_| self.dimension(min, max)).collect();
+        let values = value(self.load(tensor, map::identity(tensor.rank())).cast(Type::I64));
+        let values = self.compute(&tensor.shape, values)?;
+        self.emit(Work::Control(Control::Define { dims: dims.clone(), from: self.function[values.object].bag }));
+        self.facts.own.extend(&dims);
+        Ok(known.into_iter().zip(dims).map(|(known, dim)| known.unwrap_or_else(|| Index::dim(dim))).collect())
+    }
+}

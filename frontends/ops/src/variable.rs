@@ -1,0 +1,83 @@
+//! Storage that is written more than once: within a run, or from one run to the next.
+
+use bytes::Bytes;
+use coco::expr::Access;
+use coco::index::map;
+use coco::{Eval, Expr, Index, Result, Role, Type, Work};
+
+use crate::graph::{Graph, Tensor, extents};
+
+/// Only [`Graph::current`] makes it a tensor that operators can take, since a tensor never changes.
+#[derive(Clone, Debug)]
+pub struct Variable(pub(crate) Tensor);
+
+impl Variable {
+    pub fn ty(&self) -> Type {
+        self.0.ty
+    }
+
+    pub fn shape(&self) -> &[Index] {
+        &self.0.shape
+    }
+
+    /// An Eval for [`Graph::ordered`], which stores `value` at `indices` for each point of `extents`.
+    pub fn store(&self, extents: Vec<Index>, indices: Vec<Index>, value: Expr) -> Eval {
+        let store = Access { object: self.0.object, indices };
+        let (reduction, accumulators, lookups) = Default::default();
+        Eval { extents, reduction, accumulators, value, store, lookups, schedule: None }
+    }
+}
+
+impl Graph {
+    /// A variable that holds nothing yet.
+    pub fn variable(&mut self, ty: Type, shape: &[Index]) -> Result<Variable> {
+        self.allocate(ty, shape, Role::Variable).map(Variable)
+    }
+
+    /// As [`Graph::variable`], for a shape that is not to be checked or restated.
+    pub(crate) fn storage(&mut self, ty: Type, shape: Vec<Index>) -> Variable {
+        Variable(self.add(ty, shape, Role::Variable))
+    }
+
+    /// A variable that starts with the tensor's elements.
+    pub fn variable_from(&mut self, start: &Tensor) -> Result<Variable> {
+        let variable = self.variable(start.ty, &start.shape)?;
+        self.assign(&variable, start)?;
+        Ok(variable)
+    }
+
+    /// A variable that lasts between runs. The bytes are what it holds at first, and after a reset.
+    pub fn state(&mut self, ty: Type, shape: &[i64], start: Bytes) -> Result<Variable> {
+        let size = start.len();
+        let tensor = self.allocate(ty, &extents(shape), Role::State(start))?;
+        let needed = tensor.elements() * ty.bytes() as i64;
+        ensure!(needed.is(size as i64), "it holds {size} bytes, but {ty} elements of shape {shape:?} need {needed}");
+        Ok(Variable(tensor))
+    }
+
+    pub fn assign(&mut self, variable: &Variable, value: &Tensor) -> Result<()> {
+        let Variable(into) = variable;
+        let fault = format!("a variable of {} {:?} is given {} {:?}", into.ty, into.shape, value.ty, value.shape);
+        ensure!(into.ty == value.ty && into.rank() == value.rank(), "{fault}");
+        for (own, given) in into.shape.iter().zip(&value.shape) {
+            self.require_equal(own, given, &fault)?;
+        }
+        let axes = map::identity(into.rank());
+        self.copy(&into.shape, (value, &axes), (into, &axes));
+        Ok(())
+    }
+
+    /// What the variable holds now.
+    pub fn current(&mut self, variable: &Variable) -> Result<Tensor> {
+        self.view(&variable.0, variable.shape(), map::identity(variable.0.rank()))
+    }
+
+    /// Runs the points of an Eval from [`Variable::store`] one at a time, row-major.
+    pub fn ordered(&mut self, mut eval: Eval) -> Result<()> {
+        if !eval.extents.iter().any(|extent| extent.is(0)) {
+            self.tidy(&mut eval)?;
+            self.emit(Work::Ordered(eval));
+        }
+        Ok(())
+    }
+}
