@@ -68,6 +68,11 @@ impl Node<'_> {
         Ok(self.attribute(name, Attribute::FLOATS)?.map(|found| &found.floats[..]))
     }
 
+    pub fn strings(&self, name: &str) -> Result<Option<Vec<String>>> {
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Ok(self.attribute(name, Attribute::STRINGS)?.map(|found| found.strings.iter().map(|each| text(each)).collect()))
+    }
+
     pub fn tensor(&self, graph: &mut Graph, name: &str) -> Result<Option<Tensor>> {
         let stored = self.attribute(name, Attribute::TENSOR)?.and_then(|found| found.t.as_ref());
         stored.map(|stored| tensor::constant(graph, stored, self.external)).transpose()

@@ -1,7 +1,11 @@
 //! The part of ONNX's protobuf messages that the importer reads. `Bytes` fields are views of the file.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use prost::Message;
+
+use crate::operators::is_standard;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
@@ -9,6 +13,34 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<Opset>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that a call may leave out.
+    #[prost(message, repeated, tag = "11")]
+    pub defaults: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
+}
+
+/// The version of ONNX's own operators among these.
+pub fn standard_opset(imports: &[Opset]) -> Option<i64> {
+    imports.iter().filter(|opset| is_standard(&opset.domain)).map(|opset| opset.version).max()
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -29,8 +61,34 @@ pub struct Graph {
     pub input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfo>,
-    #[prost(bytes = "bytes", repeated, tag = "15")]
-    pub sparse_initializer: Vec<Bytes>,
+    #[prost(message, repeated, tag = "15")]
+    pub sparse_initializer: Vec<Sparse>,
+}
+
+impl Graph {
+    /// The inputs that are not initializers.
+    pub fn ports(&self) -> Vec<&ValueInfo> {
+        let dense = self.initializer.iter().map(|tensor| tensor.name.as_str());
+        let stored: BTreeSet<&str> = dense.chain(self.sparse_initializer.iter().map(Sparse::name)).collect();
+        self.input.iter().filter(|port| !stored.contains(port.name.as_str())).collect()
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Sparse {
+    #[prost(message, optional, tag = "1")]
+    pub values: Option<Tensor>,
+    /// For each value, its row-major number or its coordinates.
+    #[prost(message, optional, tag = "2")]
+    pub indices: Option<Tensor>,
+    #[prost(int64, repeated, tag = "3")]
+    pub dims: Vec<i64>,
+}
+
+impl Sparse {
+    pub fn name(&self) -> &str {
+        self.values.as_ref().map_or("", |values| &values.name)
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -47,6 +105,19 @@ pub struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
+}
+
+impl Node {
+    /// Its own name, or else its first output's.
+    pub fn label(&self) -> &str {
+        [&self.name].into_iter().chain(&self.output).find(|name| !name.is_empty()).map_or("without a name", |name| name)
+    }
+
+    pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
+        self.attribute.iter().filter_map(|attribute| attribute.g.as_ref())
+    }
 }
 
 /// Writers that follow proto3 leave a zero out, so `kind` says which field holds the value.
@@ -68,8 +139,13 @@ pub struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub strings: Vec<Bytes>,
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// In a function, the attribute of the call that gives the value.
+    #[prost(string, tag = "21")]
+    pub reference: String,
 }
 
 impl Attribute {
@@ -79,6 +155,7 @@ impl Attribute {
     pub const TENSOR: i32 = 4;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
+    pub const STRINGS: i32 = 8;
 }
 
 #[derive(Clone, PartialEq, Message)]

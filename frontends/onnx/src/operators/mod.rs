@@ -7,8 +7,12 @@ mod elementwise;
 mod indexing;
 mod movement;
 mod random;
+mod recurrent;
 mod reduction;
 mod resize;
+mod scatter;
+mod sequential;
+mod spectral;
 mod window;
 
 use coco::Result;
@@ -32,6 +36,10 @@ const STANDARD: &[&[Row]] = &[
     movement::ROWS,
     reduction::ROWS,
     resize::ROWS,
+    recurrent::ROWS,
+    scatter::ROWS,
+    sequential::ROWS,
+    spectral::ROWS,
     window::ROWS,
 ];
 

@@ -1,0 +1,80 @@
+//! Loads at coordinates that come from data, and short names for the comparisons that work those out.
+
+use coco::expr::Lookup;
+use coco::index::Var;
+use coco::{Expr, Index, Op, Result, Type};
+
+use crate::graph::{Graph, Tensor};
+
+/// One coordinate of an access.
+#[derive(Clone)]
+pub(crate) enum Place {
+    /// Always lies within its axis.
+    Known(Index),
+    /// An integer that fails the run if it lies outside its axis, even where a `Select` discards the element.
+    Found(Expr),
+}
+
+impl From<Index> for Place {
+    fn from(index: Index) -> Place {
+        Place::Known(index)
+    }
+}
+
+impl From<Expr> for Place {
+    fn from(value: Expr) -> Place {
+        Place::Found(value)
+    }
+}
+
+/// The indices and lookups of an access to a tensor of this shape.
+pub(crate) fn resolve(shape: &[Index], places: impl IntoIterator<Item = Place>) -> (Vec<Index>, Vec<Lookup>) {
+    let mut lookups = Vec::new();
+    let index = |(place, extent): (Place, &Index)| match place {
+        Place::Known(index) => index,
+        Place::Found(value) => {
+            lookups.push(Lookup { value: value.cast(Type::I64), extent: extent.clone() });
+            Var::Lookup(lookups.len() - 1).into()
+        }
+    };
+    (places.into_iter().zip(shape).map(index).collect(), lookups)
+}
+
+/// An element, in its stored type.
+pub(crate) fn fetch(tensor: &Tensor, places: impl IntoIterator<Item = Place>) -> Expr {
+    let (indices, lookups) = resolve(&tensor.shape, places);
+    tensor.look_up(indices, lookups)
+}
+
+/// [`fetch`] at a list of indices and expressions.
+macro_rules! at {
+    ($tensor:expr $(, $place:expr)*) => {
+        $crate::places::fetch(&$tensor, [$($crate::places::Place::from($place.clone())),*])
+    };
+}
+pub(crate) use at;
+
+/// The element of a tensor that must have exactly one, in the given type.
+pub(crate) fn only(graph: &mut Graph, tensor: &Tensor, ty: Type, what: &str) -> Result<Expr> {
+    graph.require_equal(&tensor.elements(), &Index::ONE, &format!("{what} is not one number"))?;
+    Ok(graph.load(tensor, vec![Index::ZERO; tensor.rank()]).cast(ty))
+}
+
+/// The value of an index, as an `I64`.
+pub(crate) fn whole(index: impl Into<Index>) -> Expr {
+    Expr::index(index.into())
+}
+
+pub(crate) fn choose(condition: Expr, yes: Expr, no: Expr) -> Expr {
+    Expr::apply(Op::Select, [condition, yes, no])
+}
+
+macro_rules! binary {
+    ($($name:ident: $op:ident),*) => {$(
+        pub(crate) fn $name(a: &Expr, b: &Expr) -> Expr {
+            Expr::apply(Op::$op, [a.clone(), b.clone()])
+        }
+    )*};
+}
+
+binary!(less: Lt, at_most: Le, same: Eq, differs: Ne, both: And, either: Or, least: Min, greatest: Max);
