@@ -1,11 +1,17 @@
 //! The ONNX importer: decodes and validates a file, and translates its operators.
 
 mod external;
+mod functions;
 mod graph;
 mod node;
 mod operators;
+mod order;
+mod outline;
 mod proto;
+mod scope;
+mod structure;
 mod tensor;
+mod value;
 
 use std::path::Path;
 
@@ -15,6 +21,9 @@ use ops::Shapes;
 use prost::Message;
 
 use crate::external::External;
+use crate::functions::Functions;
+use crate::scope::Model;
+pub use crate::outline::outline;
 
 /// Older operator sets broadcast by other rules.
 const OLDEST_OPSET: i64 = 7;
@@ -34,14 +43,17 @@ pub fn import(bytes: Bytes, folder: Option<&Path>, shapes: &Shapes) -> Result<Mo
     if model.opset_import.is_empty() {
         return Err(damaged("it imports no operator set"));
     }
-    graph::survey(main)?;
-    let opsets = model.opset_import.iter().filter(|opset| operators::is_standard(&opset.domain));
-    let opset =
-        opsets.map(|opset| opset.version).max().ok_or_else(|| damaged("it does not import ONNX's operators"))?;
+    let functions = Functions::new(&model.functions);
+    graph::survey(main, &functions)?;
+    // A graph that only calls functions need not import ONNX's operators itself.
+    let imports = [&model.opset_import].into_iter().chain(model.functions.iter().map(|each| &each.opset_import));
+    let opset = imports.filter_map(|imports| proto::standard_opset(imports)).next();
+    let opset = opset.ok_or_else(|| damaged("it does not import ONNX's operators"))?;
     if opset < OLDEST_OPSET {
         let advice = "convert the model with onnx.version_converter";
         return Err(Error::unsupported(format!("opset {opset} is older than {OLDEST_OPSET}; {advice}")));
     }
-    let function = graph::translate(main, opset, &External::new(folder, &bytes), shapes)?;
+    let shared = Model { external: External::new(folder, &bytes), functions, translated: 0.into() };
+    let function = graph::translate(main, opset, &shared, shapes)?;
     Ok(Module { functions: vec![function], ..Module::default() })
 }

@@ -1,9 +1,10 @@
 //! Turns stored tensors into constants.
 
 use coco::{Error, Index, Result, Scalar, Type};
-use ops::{Graph, Tensor, extents};
+use ops::{Graph, Tensor, ensure, extents};
 
 use crate::external::External;
+use crate::node::required;
 use crate::proto;
 
 pub fn element_type(code: i64) -> Result<Type> {
@@ -34,4 +35,28 @@ pub fn constant(graph: &mut Graph, stored: &proto::Tensor, external: &External) 
         Type::U32 | Type::U64 => graph.list(ty, shape, stored.uint64_data.iter().copied().map(scalar)),
         _ => graph.list(ty, shape, stored.int32_data.iter().map(|&value| scalar(value as u64))),
     }
+}
+
+/// The constant that a sparse tensor stands for.
+pub fn dense(graph: &mut Graph, sparse: &proto::Sparse, external: &External) -> Result<Tensor> {
+    /// It is made in memory, however few its values are.
+    const ELEMENT_LIMIT: i64 = 1 << 28;
+    let values = constant(graph, required(sparse.values.as_ref(), "values")?, external)?;
+    let indices = constant(graph, required(sparse.indices.as_ref(), "indices")?, external)?;
+    ensure!(sparse.dims.iter().all(|&extent| extent >= 0), "an extent is negative");
+    let size = Index::product(&extents(&sparse.dims)).constant();
+    if size > ELEMENT_LIMIT {
+        return Err(Error::unsupported(format!("a sparse tensor has more than {ELEMENT_LIMIT} elements")));
+    }
+    let shape = if indices.rank() == 1 { &[size][..] } else { &sparse.dims };
+    let (numbers, indices) = (graph.numbers(&values, "`values`")?, graph.integers(&indices, "`indices`")?);
+    ensure!(!shape.is_empty() && indices.len() == numbers.len() * shape.len(), "its indices do not suit its values");
+    let width = values.ty.bytes();
+    let mut data = vec![0; size as usize * width];
+    for (at, number) in indices.chunks(shape.len()).zip(numbers) {
+        ensure!(at.iter().zip(shape).all(|(at, &extent)| (0..extent).contains(at)), "{at:?} lies outside it");
+        let place = at.iter().zip(shape).fold(0, |place, (at, extent)| place * extent + at) as usize;
+        data[place * width..][..width].copy_from_slice(&number.bits().to_le_bytes()[..width]);
+    }
+    graph.constant(values.ty, &sparse.dims, data.into())
 }

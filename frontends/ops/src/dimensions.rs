@@ -45,9 +45,15 @@ impl Graph {
 
     /// As [`Graph::define`], for a tensor of one element.
     pub fn define_one(&mut self, tensor: &Tensor, min: i64, max: i64) -> Result<Index> {
-        self.require_equal(&tensor.elements(), &Index::ONE, "an operand is not one number")?;
-        let only = self.view(tensor, &[], vec![Index::ZERO; tensor.rank()])?;
+        let only = shape::reshape(self, tensor, &[])?;
         Ok(self.define(&only, min, max)?.remove(0))
+    }
+
+    /// As [`Graph::define_one`], but the element is clamped to the range.
+    pub fn clamped(&mut self, tensor: &Tensor, min: i64, max: i64) -> Result<Index> {
+        let only = shape::reshape(self, tensor, &[])?;
+        let index = self.define_as(&only, min, max, |value| clamp(value, min, max))?.remove(0);
+        Ok(self.canonical(&index.greater(min).lesser(max)))
     }
 
     /// 1 where the tensor's one element is true, and 0 where it is false.
@@ -58,11 +64,7 @@ impl Graph {
 
     /// Makes [`Graph::indices`] work on the tensor. Elements past the size of any tensor are clamped.
     pub fn reveal(&mut self, tensor: &Tensor) -> Result<()> {
-        let clamp = |value| {
-            let raised = Expr::apply(Op::Max, [value, Expr::constant(-SIZE_LIMIT)]);
-            Expr::apply(Op::Min, [raised, Expr::constant(SIZE_LIMIT)])
-        };
-        let indices = self.define_as(tensor, -SIZE_LIMIT, SIZE_LIMIT, clamp)?;
+        let indices = self.define_as(tensor, -SIZE_LIMIT, SIZE_LIMIT, |value| clamp(value, -SIZE_LIMIT, SIZE_LIMIT))?;
         self.facts.defined.insert(self.function[tensor.object].bag, indices);
         Ok(())
     }
@@ -84,4 +86,8 @@ impl Graph {
         self.facts.own.extend(&dims);
         Ok(known.into_iter().zip(dims).map(|(known, dim)| known.unwrap_or_else(|| Index::dim(dim))).collect())
     }
+}
+
+fn clamp(value: Expr, min: i64, max: i64) -> Expr {
+    Expr::apply(Op::Min, [Expr::apply(Op::Max, [value, Expr::constant(min)]), Expr::constant(max)])
 }

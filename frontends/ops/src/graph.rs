@@ -127,14 +127,14 @@ impl Graph {
 
     /// Translates one node. Its instructions, constraints and errors all carry its name.
     ///
-    /// If it fails for want of [`Graph::indices`] that depend on data, those become dimensions and it is translated
+    /// If it fails for want of an operand's [`Graph::indices`], which depend on data, those become dimensions and it is translated
     /// again. So an operator takes sizes and positions from run time without knowing of it.
     pub fn node<T>(&mut self, operator: &str, name: &str, mut build: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
         let node = format!("{operator} {name}");
         let outer = std::mem::replace(&mut self.node, node.clone());
         let result = loop {
-            let result = build(self);
-            match (result, self.wanted.take()) {
+            let (operands, result) = (self.function.objects.len(), build(self));
+            match (result, self.wanted.take().filter(|tensor| tensor.object.0 < operands)) {
                 (Err(_), Some(tensor)) => match self.reveal(&tensor) {
                     Ok(()) => continue,
                     Err(error) => break Err(error),

@@ -25,7 +25,7 @@ pub fn range(graph: &mut Graph, start: &Tensor, limit: &Tensor, delta: &Tensor) 
         None => -Expr::apply(Op::FloorDiv, [-span, delta.clone()]),
     };
     let count = graph.compute(&[Index::ONE], max(count, Expr::constant(0)))?;
-    let shape = graph.indices(&count, "the length of the range")?;
+    let shape = graph.define(&count, 0, coco::Dim::LIMIT)?;
     graph.compute(&shape, (start + Expr::index(Index::axis(0)).cast(wide) * delta).cast(ty))
 }
 

@@ -5,6 +5,7 @@ use coco::{Error, Index, Result, Type};
 
 use crate::broadcast::never_one;
 use crate::element::Element;
+use crate::facts::dims_of;
 use crate::graph::{Graph, Tensor, axes_of};
 
 fn integers(graph: &mut Graph, ty: Type, shape: &[Index], values: &[Index]) -> Result<Tensor> {
@@ -20,15 +21,46 @@ pub fn size(graph: &mut Graph, ty: Type, x: &Tensor) -> Result<Tensor> {
     integers(graph, ty, &[], &[x.elements()])
 }
 
+/// As [`reshape`], where an extent of 0 stands for the operand's own along that axis. One that follows from the shapes
+/// of tensors is taken as it is: where it is 0, it speaks of an empty one.
+pub fn reshape_keeping(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
+    let extent = |(axis, extent): (usize, &Index)| match x.shape.get(axis) {
+        _ if extent.is(0) => Ok(x.shape[x.axis(axis as i64)?].clone()),
+        Some(own) if is_signed(graph, extent) => Ok(extent + own * (-extent.greater(-extent.clone()).lesser(1) + 1)),
+        _ => Ok(extent.clone()),
+    };
+    let shape: Vec<Index> = shape.iter().enumerate().map(extent).collect::<Result<_>>()?;
+    reshape(graph, x, &shape)
+}
+
+/// Whether only the run tells if it is an extent or a mark for one.
+fn is_signed(graph: &Graph, extent: &Index) -> bool {
+    dims_of(extent).into_iter().any(|dim| graph.ranges.dims[dim].0 < 0) && !graph.ranges.nonnegative(extent)
+}
+
 /// One extent may be -1, and takes what the others leave.
 pub fn reshape(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
-    let fault = format!("shape {:?} cannot become {shape:?}", x.shape);
+    let signed: Vec<usize> = (0..shape.len()).filter(|&axis| is_signed(graph, &shape[axis])).collect();
+    let target = if signed.is_empty() { format!("{shape:?}") } else { "the given one".into() };
+    let fault = format!("shape {:?} cannot become {target}", x.shape);
     let (mut shape, total) = (shape.to_vec(), x.elements());
     if let Some(axis) = shape.iter().position(|extent| extent.is(-1)) {
         shape[axis] = Index::ONE;
         let others = Index::product(&shape);
         ensure!(!others.is(0) && !shape.iter().any(|extent| extent.is(-1)), "{fault}");
-        shape[axis] = &total / others;
+        shape[axis] = graph.canonical(&total) / graph.canonical(&others);
+    } else if !signed.is_empty() {
+        let (mut marks, mut stated) = (vec![Index::ZERO; shape.len()], shape.clone());
+        for &axis in &signed {
+            graph.require_order(&(-1).into(), &shape[axis], &fault)?;
+            stated[axis] = graph.settle(&shape[axis].greater(-shape[axis].clone()))?;
+            marks[axis] = graph.settle(&-shape[axis].lesser(0))?;
+        }
+        graph.require_order(&marks.iter().fold(Index::ZERO, |sum, mark| sum + mark), &Index::ONE, &fault)?;
+        let rest = &total / Index::product(&stated).greater(1);
+        for &axis in &signed {
+            shape[axis] = graph.settle(&(&stated[axis] + &marks[axis] * (&rest - 1)))?;
+        }
     }
     let shape = graph.checked(x.ty, &shape)?;
     graph.require_equal(&total, &Index::product(&shape), &fault)?;

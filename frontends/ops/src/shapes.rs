@@ -162,7 +162,7 @@ impl Shapes {
                 return Index::from(*number);
             }
             let name = extent.name();
-            let (min, max) = name.and_then(|name| self.bounds.get(name)).copied().unwrap_or((1, Dim::LIMIT));
+            let (min, max) = name.and_then(|name| self.bounds.get(name)).copied().unwrap_or((0, Dim::LIMIT));
             if min == max {
                 return min.into();
             }

@@ -7,6 +7,7 @@ use coco::{Dim, Expr, Index, Op, Result, Type};
 use crate::element::Element;
 use crate::elementwise::{by_sign, common_type};
 use crate::graph::{Graph, Part, SIZE_LIMIT, Tensor};
+use crate::shape::unsqueeze;
 
 /// `count` positions along an axis.
 #[derive(Clone, Debug)]
@@ -101,6 +102,20 @@ pub fn concat(graph: &mut Graph, operands: &[&Tensor], axis: i64) -> Result<Tens
     graph.assemble(ty, &shape, parts)
 }
 
+/// Joins tensors of one shape along a new axis.
+pub fn stack(graph: &mut Graph, operands: &[Tensor], axis: i64) -> Result<Tensor> {
+    let rows: Vec<Tensor> = operands.iter().map(|x| unsqueeze(graph, x, &[axis])).collect::<Result<_>>()?;
+    concat(graph, &rows.iter().collect::<Vec<_>>(), axis)
+}
+
+/// What lies at one position of the axis, without that axis. The position must lie within it.
+pub fn pick(graph: &mut Graph, x: &Tensor, axis: usize, position: Index) -> Result<Tensor> {
+    let (mut shape, mut from) = (x.shape.clone(), map::identity(x.rank() - 1));
+    shape.remove(axis);
+    from.insert(axis, position);
+    graph.view(x, &shape, from)
+}
+
 pub fn tile(graph: &mut Graph, x: &Tensor, repeats: &[Index]) -> Result<Tensor> {
     ensure!(repeats.len() == x.rank(), "{} repeats do not suit shape {:?}", repeats.len(), x.shape);
     let shape: Vec<Index> = x.shape.iter().zip(repeats).map(|(extent, times)| extent * times).collect();
@@ -133,7 +148,6 @@ pub fn gather(
         let stretch = check(graph, Stretch { start, count: Index::ONE, step: 1 }, extent)?;
         return graph.view(x, &shape, from(stretch.start));
     }
-    ensure!(!extent.is(0) || positions.elements().is(0), "it gathers from an empty axis");
     let position = graph.load(positions, [&axes[..shared], &axes[axis..end]].concat()).cast(Type::I64);
     let wrapped = Expr::apply(Op::Add, [position.clone(), Expr::index(extent.clone())]);
     let value = if wrap { by_sign(&position, wrapped, position.clone()) } else { position };

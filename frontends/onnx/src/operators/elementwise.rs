@@ -8,7 +8,6 @@ use crate::node::{Node, required};
 use crate::tensor::element_type;
 
 pub const ROWS: &[Row] = &[
-    One("Identity", |_, n| n.input(0).cloned()),
     One("Dropout", dropout),
     One("Cast", |g, n| elementwise::cast(g, n.input(0)?, element_type(required(n.stated_int("to")?, "to")?)?)),
     One("Abs", |g, n| unary(g, n, Op::Abs)),

@@ -41,15 +41,8 @@ fn interleaved(node: &Node) -> Result<bool> {
 }
 
 fn reshape(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (x, mut shape) = (node.input(0)?, graph.indices(node.input(1)?, "the shape")?);
-    if !node.flag("allowzero")? {
-        for (axis, extent) in shape.iter_mut().enumerate() {
-            if extent.is(0) {
-                *extent = x.shape[x.axis(axis as i64)?].clone();
-            }
-        }
-    }
-    shape::reshape(graph, x, &shape)
+    let (x, shape) = (node.input(0)?, graph.indices(node.input(1)?, "the shape")?);
+    if node.flag("allowzero")? { shape::reshape(graph, x, &shape) } else { shape::reshape_keeping(graph, x, &shape) }
 }
 
 fn flatten(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -1,0 +1,144 @@
+//! Translates the nodes of one graph or function. The stored shapes of results may be stale, so none is read.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+
+use coco::{Error, Result};
+use ops::{Graph, ensure};
+
+use crate::external::External;
+use crate::functions::{self, Functions};
+use crate::node::Node;
+use crate::structure::{self, Call};
+use crate::value::Value;
+use crate::{operators, order, proto, tensor};
+
+/// How deep subgraphs and functions may nest. It stops a function that calls itself.
+const DEPTH_LIMIT: usize = 32;
+/// How many nodes of subgraphs and functions may be translated, each as often as it is unrolled or called.
+const NODE_LIMIT: usize = 1 << 20;
+
+/// What all the graphs of a model share.
+pub struct Model<'a> {
+    pub external: External<'a>,
+    pub functions: Functions<'a>,
+    pub translated: Cell<usize>,
+}
+
+pub struct Scope<'a> {
+    model: &'a Model<'a>,
+    opset: i64,
+    /// The graph that encloses this one. A function sees none.
+    outer: Option<&'a Scope<'a>>,
+    depth: usize,
+    /// A value that could not be made is an error only if something uses it.
+    values: BTreeMap<&'a str, Result<Value>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn main(model: &'a Model<'a>, opset: i64) -> Self {
+        Scope { model, opset, outer: None, depth: 0, values: BTreeMap::new() }
+    }
+
+    fn inner(&'a self, outer: Option<&'a Scope<'a>>, opset: i64, nodes: usize) -> Result<Self> {
+        let translated = self.model.translated.get() + nodes + 1;
+        self.model.translated.set(translated);
+        if self.depth == DEPTH_LIMIT || translated > NODE_LIMIT {
+            let limits = format!("nest more than {DEPTH_LIMIT} deep, or expand to more than {NODE_LIMIT} nodes");
+            return Err(Error::unsupported(format!("subgraphs and functions {limits}")));
+        }
+        Ok(Scope { model: self.model, opset, outer, depth: self.depth + 1, values: BTreeMap::new() })
+    }
+
+    pub fn define(&mut self, graph: &mut Graph, name: &'a str, value: Result<Value>) -> Result<()> {
+        // Only the main graph's names stand for one tensor each.
+        if let (Ok(Value::Tensor(tensor)), 0) = (&value, self.depth) {
+            graph.name(tensor, name);
+        }
+        ensure!(name.is_empty() || self.values.insert(name, value).is_none(), "`{name}` is defined twice");
+        Ok(())
+    }
+
+    pub fn value(&self, name: &str) -> Result<Value> {
+        match (self.values.get(name), self.outer) {
+            (Some(value), _) => value.clone(),
+            (None, Some(outer)) => outer.value(name),
+            (None, None) => Err(Error::invalid(format!("nothing defines `{name}`"))),
+        }
+    }
+
+    /// Translates the initializers and nodes of a graph whose inputs are defined.
+    pub fn translate(&mut self, graph: &mut Graph, body: &'a proto::Graph) -> Result<()> {
+        let external = &self.model.external;
+        for stored in &body.initializer {
+            let constant = graph.node("initializer", &stored.name, |graph| tensor::constant(graph, stored, external));
+            self.define(graph, &stored.name, constant.map(Value::Tensor))?;
+        }
+        for sparse in &body.sparse_initializer {
+            let constant = graph.node("initializer", sparse.name(), |graph| tensor::dense(graph, sparse, external));
+            self.define(graph, sparse.name(), constant.map(Value::Tensor))?;
+        }
+        self.nodes(graph, &body.node)
+    }
+
+    /// The results of a subgraph of one of this scope's nodes.
+    pub fn subgraph(&self, graph: &mut Graph, body: &proto::Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
+        let (mut scope, ports) = (self.inner(Some(self), self.opset, body.node.len())?, body.ports());
+        ensure!(ports.len() == inputs.len(), "its subgraph takes {} inputs, not {}", ports.len(), inputs.len());
+        for (port, input) in ports.into_iter().zip(inputs) {
+            scope.define(graph, &port.name, Ok(input))?;
+        }
+        scope.translate(graph, body)?;
+        body.output.iter().map(|port| scope.value(&port.name)).collect()
+    }
+
+    fn nodes(&mut self, graph: &mut Graph, nodes: &'a [proto::Node]) -> Result<()> {
+        for proto in order::sorted(nodes)? {
+            graph.node(&proto.op_type, proto.label(), |graph| {
+                let mut results = self.node(graph, proto)?.into_iter();
+                for (n, name) in proto.output.iter().enumerate() {
+                    let lacking = || format!("output {n} of {} {} is not supported", proto.op_type, proto.label());
+                    self.define(graph, name, results.next().unwrap_or_else(|| Err(Error::unsupported(lacking()))))?;
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn node(&self, graph: &mut Graph, proto: &proto::Node) -> Result<Vec<Result<Value>>> {
+        let operand = |name: &String| (!name.is_empty()).then(|| self.value(name)).transpose();
+        let values: Vec<Option<Value>> = proto.input.iter().map(operand).collect::<Result<_>>()?;
+        if let Some(function) = self.model.functions.called_by(proto) {
+            return self.call(graph, function, proto, values);
+        }
+        let mut node = Node { proto, opset: self.opset, external: &self.model.external, inputs: Vec::new() };
+        if let Some(translate) = structure::find(proto) {
+            return Ok(translate(graph, &Call { node, scope: self, values })?.into_iter().map(Ok).collect());
+        }
+        let tensor = |value: &Option<Value>| value.as_ref().map(|value| value.tensor().cloned()).transpose();
+        node.inputs = values.iter().map(tensor).collect::<Result<_>>()?;
+        let row = operators::find(proto).ok_or_else(|| Error::bug("the survey missed it"))?;
+        Ok(row.translate(graph, &node)?.into_iter().map(|tensor| Ok(Value::Tensor(tensor))).collect())
+    }
+
+    fn call(
+        &self,
+        graph: &mut Graph,
+        function: &proto::Function,
+        call: &proto::Node,
+        inputs: Vec<Option<Value>>,
+    ) -> Result<Vec<Result<Value>>> {
+        ensure!(inputs.len() <= function.input.len(), "it has more inputs than its function");
+        let given = |n: usize| inputs.get(n).is_some_and(Option::is_some);
+        let absent: Vec<_> = function.input.iter().enumerate().filter(|(n, _)| !given(*n)).map(|it| it.1).collect();
+        let nodes = functions::body(function, call, &absent);
+        let opset = proto::standard_opset(&function.opset_import).unwrap_or(self.opset);
+        let mut scope = self.inner(None, opset, nodes.len())?;
+        for (name, input) in function.input.iter().zip(inputs) {
+            input.map_or(Ok(()), |input| scope.define(graph, name, Ok(input)))?;
+        }
+        scope.nodes(graph, &nodes)?;
+        Ok(function.output.iter().map(|name| scope.value(name)).collect())
+    }
+}
