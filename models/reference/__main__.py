@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from . import faulty, graphs, interpreters, onnx_operators, tflite_operators
+from . import faulty, graphs, interpreters, onnx_operators, onnx_structure, tflite_operators
 from .case import Array, Case
 
 
@@ -49,7 +49,7 @@ def save(folder: Path, cases: Iterable[Case]) -> Iterable[tuple[Case, Path]]:
 def main() -> None:
     match sys.argv[1:]:
         case [folder, "cases"]:
-            cases = [*onnx_operators.cases(), *tflite_operators.cases(), *graphs.cases()]
+            cases = [*onnx_operators.cases(), *tflite_operators.cases(), *graphs.cases(), *onnx_structure.cases()]
             write(Path(folder), save(Path(folder), cases))
         case [folder, "faulty"]:
             write(Path(folder), save(Path(folder), faulty.cases()))
