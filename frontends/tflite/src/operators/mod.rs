@@ -1,9 +1,14 @@
 //! The table of operators. Each family's file has its rows, and turns options into calls of `ops`.
 
+mod detection;
 mod elementwise;
 mod image;
 mod movement;
+mod recurrent;
 mod reduction;
+mod scatter;
+mod sequential;
+mod spectral;
 
 use coco::Result;
 use ops::{Graph, Tensor};
@@ -15,8 +20,8 @@ pub enum Row {
     Many(&'static str, fn(&mut Graph, &Node) -> Result<Vec<Tensor>>),
 }
 
-const BUILTIN: &[&[Row]] = &[elementwise::ROWS, image::ROWS, movement::ROWS, reduction::ROWS];
-const CUSTOM: &[&[Row]] = &[image::CUSTOM_ROWS];
+const BUILTIN: &[&[Row]] = &[elementwise::ROWS, image::ROWS, movement::ROWS, reduction::ROWS, detection::ROWS, recurrent::ROWS, scatter::ROWS, sequential::ROWS, spectral::ROWS];
+const CUSTOM: &[&[Row]] = &[image::CUSTOM_ROWS, detection::CUSTOM_ROWS];
 
 pub fn find(name: &str, custom: bool) -> Option<&'static Row> {
     let mut rows = if custom { CUSTOM } else { BUILTIN }.iter().copied().flatten();

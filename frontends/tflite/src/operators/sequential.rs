@@ -1,0 +1,40 @@
+//! Operators that work through their elements in order: running totals, sorting and compaction.
+
+use coco::{Index, Op, Result, Type};
+use ops::scan::{self, Running};
+use ops::{Graph, Tensor, compaction, elementwise, ensure, shape, sorting};
+
+use super::Row::{self, Many, One};
+use crate::node::Node;
+
+pub const ROWS: &[Row] = &[
+    One("CUMSUM", |g, n| {
+        let (x, options) = (n.input(0)?, n.options.cumsum());
+        let running = Running { exclusive: options.exclusive(), reverse: options.reverse() };
+        scan::totals(g, x, x.axis(g.integer(n.input(1)?, "the axis")?)?, Op::Add, running)
+    }),
+    Many("TOPK_V2", |g, n| {
+        let (x, k) = (n.input(0)?, size(g, n.input(1)?, "k")?);
+        let [values, positions] = sorting::top(g, x, x.axis(-1)?, &k, true)?;
+        Ok(vec![values, elementwise::cast(g, &positions, position_type(n)?)?])
+    }),
+    One("WHERE", |g, n| compaction::nonzero(g, n.input(0)?).and_then(|found| shape::transpose(g, &found, &[1, 0]))),
+    Many("UNIQUE", |g, n| {
+        let found = compaction::unique(g, n.input(0)?.expect_rank(1, "the input")?, None, false)?;
+        Ok(vec![found.values, elementwise::cast(g, &found.numbers, position_type(n)?)?])
+    }),
+];
+
+/// An operand that is one number, which may depend on data.
+pub fn size(graph: &Graph, tensor: &Tensor, what: &str) -> Result<Index> {
+    ensure!(tensor.elements().is(1), "{what} must be one number, but has shape {:?}", tensor.shape);
+    Ok(graph.indices(tensor, what)?.remove(0))
+}
+
+/// The stated type of the second result.
+fn position_type(node: &Node) -> Result<Type> {
+    let ty = Type::I32;
+    let _ = node;
+    ensure!(ty.is_integer(), "its indices have {ty} elements");
+    Ok(ty)
+}
