@@ -13,7 +13,10 @@ mod machine;
 mod platform;
 mod tables;
 mod targets;
+mod timing;
 
 pub use header::{header, is_our_header};
-pub use library::{Options, assembly, link, llvm_text};
+pub use images::SECTION as WEIGHTS_SECTION;
+pub use library::{Options, assembly, link, link_timed, llvm_text};
 pub use targets::{processors, target_specs, targets};
+pub use timing::TIMER;

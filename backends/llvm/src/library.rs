@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use coco::spec::Spec;
 use coco::{Error, Result};
 use mim::World;
-use mim::program::KernelId;
+use mim::program::{KernelId, Program};
 use rayon::prelude::*;
 
 use crate::linker::Inputs;
 use crate::machine::{self, Form};
 use crate::platform::Platform;
-use crate::{emit, features, tables};
+use crate::{emit, features, tables, timing};
 
 /// What a library holds besides its World.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,6 +31,24 @@ impl Default for Options {
 
 /// Writes the library to `out`, by rename. `progress` hears how many kernels are done, and of how many.
 pub fn link(world: &World, options: &Options, out: &Path, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<()> {
+    link_program(world, &world.program, None, options, out, progress)
+}
+
+/// As [`link`], but each step runs through the function that [`crate::TIMER`] points at.
+pub fn link_timed(world: &World, out: &Path) -> Result<()> {
+    let (program, diversions) = timing::divert(world);
+    link_program(world, &program, Some(diversions), &Options::default(), out, &|_, _| ())
+}
+
+/// `program` calls the World's kernels, or else those that the module `diversions` defines.
+fn link_program(
+    world: &World,
+    program: &Program,
+    diversions: Option<String>,
+    options: &Options,
+    out: &Path,
+    progress: &(dyn Fn(usize, usize) + Sync),
+) -> Result<()> {
     check_prefix(&options.prefix)?;
     let platform = Platform::of(&world.spec)?;
     let kernels = kernel_specs(world)?;
@@ -42,12 +60,13 @@ pub fn link(world: &World, options: &Options, out: &Path, progress: &(dyn Fn(usi
     needed.dedup_by_key(|feature| feature.name);
 
     let prepare = || -> Result<_> {
-        let tables = machine::compile(platform, tables::module(&world.program, &needed, options), Form::Object)?;
-        Ok((tables, Inputs::prepare(platform, &world.program)?))
+        let tables = machine::compile(platform, tables::module(program, &needed, options), Form::Object)?;
+        Ok((tables, Inputs::prepare(platform, program)?))
     };
     let (objects, prepared) = rayon::join(|| compile_kernels(world, &kernels, Form::Object, progress), prepare);
     let (mut objects, (tables, inputs)) = (objects?, prepared?);
     objects.push(tables);
+    objects.extend(diversions.map(|text| machine::compile(platform, text, Form::Object)).transpose()?);
     inputs.link(&objects, out)
 }
 

@@ -96,7 +96,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     Ok(Artifact { source: std::path::absolute(path).unwrap_or(path.into()), bytes, header, report, statistics })
 }
 
-fn shapes(options: &Options) -> Result<Shapes> {
+pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
     let mut shapes = Shapes::default();
     options.shapes.iter().try_for_each(|setting| shapes.add_shape(setting))?;
     options.dims.iter().try_for_each(|setting| shapes.add_dim(setting))?;

@@ -17,11 +17,13 @@ mod compile;
 mod error;
 mod options;
 mod pipeline;
-#[cfg(test)]
-mod random;
 mod report;
 mod source;
+#[doc(hidden)]
+pub mod stages;
 mod target;
+#[cfg(test)]
+mod tests;
 
 pub use artifact::Artifact;
 pub use compile::{Event, compile, compile_watched};

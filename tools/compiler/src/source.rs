@@ -14,9 +14,12 @@ pub(crate) struct Source {
     pub format: Format,
 }
 
+/// The format of a model's file.
 #[derive(Clone, Copy)]
-pub(crate) enum Format {
+pub enum Format {
+    /// A TensorFlow Lite flatbuffer.
     Tflite,
+    /// An ONNX protobuf.
     Onnx,
 }
 
@@ -41,6 +44,14 @@ impl Source {
             Format::Onnx => onnx::import(bytes, path.parent(), shapes),
         };
         module.map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })
+    }
+
+    pub fn outline(&self, path: &Path) -> Result<ops::outline::Outline> {
+        let outline = match self.format {
+            Format::Tflite => tflite::outline(self.bytes.clone()),
+            Format::Onnx => onnx::outline(self.bytes.clone()),
+        };
+        outline.map_err(|error| error.within(path.display()))
     }
 
     pub fn sha256(&self) -> String {

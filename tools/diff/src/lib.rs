@@ -1,3 +1,20 @@
 //! Runs reference implementations of a model, and compares a compiled library with them.
+//!
+//! The caller runs the library. A [`Comparison`] takes each sample's inputs and outputs, runs the reference on the
+//! same, and shows the result. A [`Probe`] lets it look at every layer.
 
+mod comparison;
+mod layers;
+mod measure;
+mod model;
+mod probe;
 pub mod python;
+mod reference;
+mod show;
+
+pub use comparison::Comparison;
+pub use layers::{Fault, Layer};
+pub use measure::{Difference, Overrides, Tolerance};
+pub use model::Model;
+pub use probe::Probe;
+pub use reference::Against;

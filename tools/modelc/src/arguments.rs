@@ -22,6 +22,8 @@ pub struct CommandLine {
 pub enum Verb {
     /// Runs a model or a compiled library on pictures, arrays or seeded values
     Run(Box<Run>),
+    /// Compares a model's library with a reference, on the same inputs
+    Diff(Box<crate::compare::Diff>),
     /// Lists the targets, or prints one's data-layout specs
     Targets(Targets),
 }
@@ -153,7 +155,7 @@ pub struct Targets {
 pub struct Run {
     /// A TFLite or ONNX file, or a library that modelc compiled
     pub model: PathBuf,
-    /// A .npy file or a picture. An input that is not given gets seeded values
+    /// A .npy or .npz file, raw bytes or a picture. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub input: Vec<String>,
     /// Saves an output as .npy, .png, .jpg, .bmp or .webp

@@ -1,6 +1,7 @@
 //! The command line. Results go to standard output; progress, dumps and errors go to standard error.
 
 mod arguments;
+mod compare;
 mod compile;
 mod failure;
 mod print;
@@ -16,9 +17,12 @@ use crate::arguments::{CommandLine, Verb};
 
 fn main() -> ExitCode {
     let line = CommandLine::parse();
-    failure::exit_status(|| match &line.verb {
+    let mut agrees = true;
+    let status = failure::exit_status(|| match &line.verb {
         None => compile::main(&line.compile),
         Some(Verb::Run(arguments)) => run::main(arguments),
+        Some(Verb::Diff(arguments)) => compare::main(arguments).map(|verdict| agrees = verdict),
         Some(Verb::Targets(arguments)) => targets::main(arguments),
-    })
+    });
+    if agrees { status } else { ExitCode::FAILURE }
 }

@@ -1,13 +1,15 @@
 //! `modelc run`: compiles or loads a model, feeds it once, and shows or saves what it gives.
 
-mod array;
+pub mod array;
 mod classes;
-mod extents;
-mod inputs;
+pub mod extents;
+pub mod inputs;
 mod npy;
 mod outputs;
 mod picture;
 mod ports;
+mod raw;
+pub mod samples;
 
 use std::fs::File;
 use std::io::Read;
@@ -19,8 +21,9 @@ use modelc_runtime::{Library, Options, Session};
 
 use self::array::Array;
 use self::extents::Extents;
-use self::inputs::Input;
-use crate::arguments::{Build, Run};
+use self::inputs::{Input, Seeds};
+use self::samples::Sample;
+use crate::arguments::{Build, Pictures, Run};
 use crate::failure::{from_compiler, from_runtime};
 use crate::{compile, print, progress};
 
@@ -32,12 +35,13 @@ pub fn main(arguments: &Run) -> Result<()> {
     let (library, artifact) = load(&arguments.model, &arguments.build)?;
     let entry = library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))?;
 
-    let sources = ports::assign(&arguments.input, &entry.inputs, "input")?;
+    let [sample] = &samples::list(&arguments.input, &entry.inputs)?[..] else {
+        return Err(Error::usage("the folder holds several samples, and `run` takes one; `diff` takes them all"));
+    };
     let destinations = ports::assign_all(&arguments.output, &entry.outputs, "output")?;
-    let read = sources.iter().flatten().copied().chain(arguments.labels.as_deref()).chain(arguments.build.files());
+    let read = sample.iter().flatten().map(|origin| origin.path.as_path());
+    let read = read.chain(arguments.labels.as_deref()).chain(arguments.build.files());
     outputs::check(&destinations, &read.chain([arguments.model.as_path()]).collect::<Vec<_>>())?;
-    let inputs = entry.inputs.iter().zip(&sources).map(|(port, path)| Input::read(port, *path, &arguments.pictures));
-    let inputs = inputs.collect::<Result<Vec<_>>>()?;
     let extents = match artifact {
         Some(_) => Extents::bounded(&arguments.build.dim)?,
         None => Extents::for_library(&entry.inputs, &arguments.build.shape, &arguments.build.dim)?,
@@ -45,26 +49,14 @@ pub fn main(arguments: &Run) -> Result<()> {
 
     let threads = Options::default().threads(arguments.threads.unwrap_or(0) as usize);
     let mut session = library.session(&threads).map_err(from_runtime)?;
-    let mut fed = inputs::values(&inputs, extents.clone(), 1, arguments)?;
-    let mut results = call(&mut session, &fed);
-    if results.as_ref().is_err_and(|error| error.kind == coco::ErrorKind::Usage) {
-        let rounded = inputs::values(&inputs, extents, STRIDE, arguments)?;
-        if let Ok(second) = call(&mut session, &rounded) {
-            (fed, results) = (rounded, Ok(second));
-        }
-    }
-    let results = results.map_err(|error| {
-        error.within(format_args!(
-            "on inputs of shape {}",
-            fed.iter().map(|array| print::shape(&array.shape)).collect::<Vec<_>>().join(", ")
-        ))
-    })?;
+    let seeds = Seeds { seed: arguments.seed, tables: &[] };
+    let (fed, results) = feed(&mut session, sample, &extents, &arguments.pictures, seeds)?;
 
     let classes = classes::top(&results, arguments.top, labels.as_deref())?;
     outputs::save(&destinations, &results, &arguments.pictures)?;
     let outcome = outputs::Outcome {
         entry,
-        sources: &sources,
+        sources: sample,
         inputs: &fed,
         destinations: &destinations,
         outputs: &results,
@@ -81,6 +73,29 @@ pub fn main(arguments: &Run) -> Result<()> {
     print::result(outcome.text() + &artifact.map_or(String::new(), |artifact| format!("\n{}", artifact.statistics())))
 }
 
+/// Reads a sample and runs the session on it. Gives the inputs and the outputs.
+pub fn feed(
+    session: &mut Session,
+    sample: &Sample,
+    extents: &Extents,
+    pictures: &Pictures,
+    seeds: Seeds,
+) -> Result<(Vec<Array>, Vec<Array>)> {
+    let ports = session.library().entries()[0].inputs.clone();
+    let inputs = ports.iter().zip(sample).map(|(port, origin)| Input::read(port, origin.as_ref(), extents, pictures));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let mut fed = inputs::values(&inputs, extents.clone(), 1, pictures, seeds)?;
+    let mut results = call(session, &fed);
+    if results.as_ref().is_err_and(|error| error.kind == coco::ErrorKind::Usage) {
+        let rounded = inputs::values(&inputs, extents.clone(), STRIDE, pictures, seeds)?;
+        if let Ok(second) = call(session, &rounded) {
+            (fed, results) = (rounded, Ok(second));
+        }
+    }
+    let shapes = fed.iter().map(|array| print::shape(&array.shape)).collect::<Vec<_>>().join(", ");
+    Ok((fed, results.map_err(|error| error.within(format_args!("on inputs of shape {shapes}")))?))
+}
+
 fn call(session: &mut Session, inputs: &[Array]) -> Result<Vec<Array>> {
     let ports = session.library().entries()[0].outputs.clone();
     let inputs = inputs.iter().map(Array::to_tensor).collect::<Result<Vec<_>>>()?;
@@ -88,21 +103,27 @@ fn call(session: &mut Session, inputs: &[Array]) -> Result<Vec<Array>> {
     outputs.iter().zip(&ports).map(|(tensor, port)| Array::from_tensor(tensor, port)).collect()
 }
 
-/// Loads a library, or compiles a model into one.
-fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
-    let prefix = build.prefix.as_deref().unwrap_or("modelc");
+pub fn is_library(path: &Path) -> bool {
     let mut magic = [0; 4];
-    if path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
-        && magic == *b"\x7fELF"
-    {
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
+}
+
+/// Loads a library that is compiled already.
+pub fn open(path: &Path, build: &Build) -> Result<Library> {
+    // SAFETY: running this library is what the user asks for.
+    unsafe { Library::load_with_prefix(path, build.prefix.as_deref().unwrap_or("modelc")) }.map_err(from_runtime)
+}
+
+/// Loads a library, or compiles a model into one.
+pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
+    let prefix = build.prefix.as_deref().unwrap_or("modelc");
+    if is_library(path) {
         if (Build { shape: Vec::new(), dim: Vec::new(), prefix: None, ..build.clone() }) != Build::default() {
             let message =
                 "is compiled already, so of the flags for compiling it takes only --shape, --dim and --prefix";
             return Err(Error::usage(format!("{} {message}", path.display())));
         }
-        // SAFETY: running this library is what the user asks for.
-        return Ok((unsafe { Library::load_with_prefix(path, prefix) }.map_err(from_runtime)?, None));
+        return Ok((open(path, build)?, None));
     }
     let artifact = progress::compile(path, &build.options()?)?;
     let folder = files::temporary_folder()?;

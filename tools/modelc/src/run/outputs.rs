@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::array::Array;
 use super::classes::Ranking;
+use super::samples::Origin;
 use super::{npy, picture};
 use crate::arguments::Pictures;
 use crate::print;
@@ -54,7 +55,7 @@ pub fn save(destinations: &[Destination], outputs: &[Array], flags: &Pictures) -
 
 pub struct Outcome<'a> {
     pub entry: &'a Entry,
-    pub sources: &'a [Option<&'a Path>],
+    pub sources: &'a [Option<Origin>],
     pub inputs: &'a [Array],
     pub outputs: &'a [Array],
     pub destinations: &'a [Destination<'a>],
@@ -90,7 +91,7 @@ impl Outcome<'_> {
         };
         let mut lines = Vec::new();
         for ((port, array), source) in self.entry.inputs.iter().zip(self.inputs).zip(self.sources) {
-            let source = source.map_or("seeded values".into(), |path| print::name(&path.to_string_lossy()));
+            let source = source.as_ref().map_or("seeded values".into(), |origin| print::name(&origin.to_string()));
             lines.push(format!("input   {}  from {source}", head(port, array)));
         }
         for (place, (port, array)) in self.entry.outputs.iter().zip(self.outputs).enumerate() {
@@ -113,9 +114,9 @@ impl Outcome<'_> {
     pub fn json(&self) -> Value {
         let head =
             |port: &Port, array: &Array| json!({ "name": port.name, "type": array.ty.name(), "shape": array.shape });
-        let input = |((port, array), source): ((&Port, &Array), &Option<&Path>)| {
+        let input = |((port, array), source): ((&Port, &Array), &Option<Origin>)| {
             let mut input = head(port, array);
-            input["file"] = source.map(Path::to_string_lossy).into();
+            input["file"] = source.as_ref().map(Origin::to_string).into();
             input
         };
         let output = |(place, (port, array)): (usize, (&Port, &Array))| {

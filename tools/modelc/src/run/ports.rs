@@ -46,6 +46,6 @@ pub fn unknown(name: &str, ports: &[Port], noun: &str) -> Error {
     Error::usage(format!("there is no {noun} `{name}`; the {noun}s are {}", names(ports)))
 }
 
-fn names(ports: &[Port]) -> String {
+pub fn names(ports: &[Port]) -> String {
     ports.iter().map(|port| format!("`{}`", port.name)).collect::<Vec<_>>().join(", ")
 }

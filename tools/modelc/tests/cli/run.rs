@@ -119,7 +119,7 @@ fn bad_inputs_and_outputs_are_refused() {
     folder.write("stub.npy", &good[..20]);
     folder.write("cut.so", &library[..library.len() / 2]);
     for (flags, status, cause) in [
-        ("-i tall.npy", 2, "tall.npy: its shape is [3, 2], but input `x` is [2, 3]"),
+        ("-i tall.npy", 2, "tall.npy: it is u8[3, 2], which does not fit input `x`, which is u8[2, 3]"),
         ("-i large.npy", 2, "300"),
         ("-i halves.npy", 2, "0.5"),
         ("-i cut.npy", 3, "cut short"),

@@ -1,0 +1,98 @@
+//! A model's file with its imported form, which tells the tolerances that suit it and the inputs that are valid.
+
+use std::path::{Path, PathBuf};
+
+use coco::expr::{Form, Lookup};
+use coco::{BagId, Error, Expr, Function, Module, Op, Result, Role, Type, Work};
+use modelc_compiler::Options;
+use modelc_compiler::stages::{self, Format};
+use modelc_runtime::Entry;
+
+pub struct Model {
+    pub(crate) path: PathBuf,
+    pub(crate) options: Options,
+    pub(crate) format: Format,
+    /// Before any pass.
+    pub(crate) module: Module,
+}
+
+impl Model {
+    pub fn open(path: &Path, options: &Options) -> Result<Self> {
+        let (module, format) = stages::import(path, options)?;
+        Ok(Self { path: path.into(), options: options.clone(), format, module })
+    }
+
+    /// The main graph, which is the one that is compared.
+    pub(crate) fn function(&self) -> &Function {
+        &self.module.functions[0]
+    }
+
+    /// Succeeds if a library's entry has ports of the model's types and ranks.
+    pub fn check_ports(&self, entry: &Entry) -> Result<()> {
+        let function = self.function();
+        for (noun, ours, theirs) in
+            [("inputs", &function.inputs, &entry.inputs), ("outputs", &function.outputs, &entry.outputs)]
+        {
+            let describe = |ty: &dyn std::fmt::Display, rank| format!("{ty} of rank {rank}");
+            let ours: Vec<_> =
+                ours.iter().map(|port| describe(&function[port.bag].ty, function[port.bag].shape.len())).collect();
+            let theirs: Vec<_> = theirs.iter().map(|port| describe(&port.dtype, port.dims.len())).collect();
+            if ours != theirs {
+                let (ours, theirs) = (ours.join(", "), theirs.join(", "));
+                return Err(Error::usage(format!("the library's {noun} are {theirs}, but the model's are {ours}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The float types that the model holds its results in.
+    pub(crate) fn float_types(&self) -> impl Iterator<Item = Type> {
+        let computed = self.function().bags.iter().filter(|bag| bag.constant().is_none());
+        computed.map(|bag| bag.ty).filter(|ty| ty.is_float())
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.function().bags.iter().any(|bag| matches!(bag.role, Role::State(_)))
+    }
+
+    /// For each input that serves as an index with its value unchanged, the size of the least table that it indexes.
+    pub fn table_sizes(&self) -> Vec<Option<u64>> {
+        let function = self.function();
+        let mut sizes: Vec<Option<u64>> = vec![None; function.bags.len()];
+        let ranges = function.ranges();
+        // From the end, so that a bag's size is whole before it passes to the bags that it is made of.
+        for instr in function.body.iter().rev() {
+            let mut found: Vec<(BagId, u64)> = Vec::new();
+            if matches!(instr.work, Work::Copy { .. } | Work::Shuffle(_)) {
+                let (from, into) = (instr.reads(function)[0], instr.writes(function)[0]);
+                found.extend(sizes[into.0].map(|size| (from, size)));
+            }
+            for eval in instr.evals() {
+                let lookups = eval.loads().into_iter().flat_map(|load| &load.lookups).chain(&eval.lookups);
+                let tables = lookups.map(|Lookup { value, extent }| (value, ranges.bounds(extent).0.max(1) as u64));
+                let stored = sizes[function[eval.store.object].bag.0].map(|size| (&eval.value, size));
+                for (value, size) in tables.chain(stored) {
+                    found.extend(unchanged(function, value).into_iter().map(|bag| (bag, size)));
+                }
+            }
+            for (bag, size) in found {
+                sizes[bag.0] = Some(sizes[bag.0].map_or(size, |other| other.min(size)));
+            }
+        }
+        function.inputs.iter().map(|port| sizes[port.bag.0]).collect()
+    }
+}
+
+/// The bags whose elements the expression may give as they are, but for their type.
+fn unchanged(function: &Function, expr: &Expr) -> Vec<BagId> {
+    match expr.form() {
+        Form::Load(load) => vec![function[load.access.object].bag],
+        Form::Apply(Op::Cast(_) | Op::Min | Op::Max, operands) => {
+            operands.iter().flat_map(|operand| unchanged(function, operand)).collect()
+        }
+        Form::Apply(Op::Select, operands) => {
+            operands[1..].iter().flat_map(|operand| unchanged(function, operand)).collect()
+        }
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,111 @@
+//! The references: other implementations that run the model's own file.
+
+mod evaluator;
+mod packages;
+#[cfg(feature = "tract")]
+mod tract;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use coco::evaluate::Tensor;
+use coco::{Error, ErrorKind, Result};
+use modelc_compiler::stages::Format;
+
+use crate::Model;
+use crate::python::Python;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Against {
+    Tract,
+    /// coco's evaluator, on the model as it is imported.
+    Interpreter,
+    /// With its optimised kernels.
+    Litert,
+    LitertReference,
+    OnnxRuntime,
+}
+
+impl fmt::Display for Against {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Tract => "tract",
+            Self::Interpreter => "interpreter",
+            Self::Litert => "litert",
+            Self::LitertReference => "litert-reference",
+            Self::OnnxRuntime => "onnxruntime",
+        })
+    }
+}
+
+impl Against {
+    /// The format's own interpreter where it is installed. Otherwise a built-in reference, and why it is chosen.
+    pub fn default_for(model: &Model, python: &Python) -> (Self, Option<String>) {
+        let (own, built_in) = match model.format {
+            Format::Tflite => (Self::Litert, Self::Interpreter),
+            Format::Onnx if cfg!(feature = "tract") => (Self::OnnxRuntime, Self::Tract),
+            Format::Onnx => (Self::OnnxRuntime, Self::Interpreter),
+        };
+        match python.require(&[packages::package(own)]) {
+            Ok(()) => (own, None),
+            Err(error) => (built_in, Some(format!("{built_in} stands in for {own}: {error}"))),
+        }
+    }
+}
+
+/// What one run gives.
+pub(crate) struct Answer {
+    pub outputs: Vec<Tensor>,
+    /// Those of the wanted inner tensors that the reference has.
+    pub tensors: BTreeMap<String, Tensor>,
+}
+
+trait Engine {
+    fn run(&mut self, inputs: &[Tensor]) -> Result<Answer>;
+}
+
+/// One session of a reference, which keeps the model's state from run to run.
+pub(crate) struct Reference<'a> {
+    pub against: Against,
+    pub version: Option<String>,
+    engine: Box<dyn Engine + 'a>,
+}
+
+impl<'a> Reference<'a> {
+    /// `wanted` names the inner tensors that each run is to give as well.
+    pub fn open(against: Against, model: &'a Model, python: &Python, wanted: &[String]) -> Result<Self> {
+        let unsuited = |format, others| Error::usage(format!("{against} does not run {format} models; use {others}"));
+        let start = || -> Result<(Box<dyn Engine>, _)> {
+            match (against, model.format) {
+                (Against::Interpreter, _) => Ok((Box::new(evaluator::Evaluator::new(model.function(), wanted)), None)),
+                (Against::Tract | Against::OnnxRuntime, Format::Tflite) => {
+                    Err(unsuited("TFLite", "litert, litert-reference or interpreter"))
+                }
+                (Against::Litert | Against::LitertReference, Format::Onnx) => {
+                    Err(unsuited("ONNX", "onnxruntime, tract or interpreter"))
+                }
+                #[cfg(feature = "tract")]
+                (Against::Tract, _) => Ok((Box::new(tract::Tract::open(&model.path, wanted)?), None)),
+                #[cfg(not(feature = "tract"))]
+                (Against::Tract, _) => Err(Error::machine("this modelc is built without the feature `tract`")),
+                _ => {
+                    let (child, version) = packages::Child::start(against, &model.path, python, wanted)?;
+                    Ok((Box::new(child), Some(version)))
+                }
+            }
+        };
+        let (engine, version) = phase::catch_panic(start)
+            .map_err(|error| if error.kind == ErrorKind::Usage { error } else { failed(against, error) })?;
+        Ok(Self { against, version, engine })
+    }
+
+    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Answer> {
+        phase::catch_panic(|| self.engine.run(inputs)).map_err(|error| failed(self.against, error))
+    }
+}
+
+fn failed(against: Against, error: Error) -> Error {
+    let ours = against == Against::Interpreter && error.kind == ErrorKind::Bug;
+    let message = format!("the reference {against} failed, so nothing is known: {error}");
+    if ours { Error::bug(message) } else { Error::machine(message) }
+}

@@ -1,0 +1,135 @@
+"""Runs a model in LiteRT or ONNX Runtime for `modelc diff`, one sample after another on one session.
+
+Each message is a line of JSON, followed by the bytes of the tensors that it describes.
+"""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Run = Callable[[list[Array]], tuple[list[Array], dict[str, Array]]]
+"""From the inputs to the outputs and the wanted inner tensors."""
+
+
+def litert(path: str, wanted: set[str], plain: bool) -> tuple[str, Run]:
+    import ai_edge_litert
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    # A delegate keeps its inner tensors to itself.
+    optimised = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if wanted else OpResolverType.AUTO
+    with open(path, "rb") as file:
+        interpreter = Interpreter(
+            model_content=file.read(),
+            num_threads=1,
+            experimental_op_resolver_type=OpResolverType.BUILTIN_REF if plain else optimised,
+            experimental_preserve_all_tensors=bool(wanted),
+        )
+    shapes: list[tuple[int, ...]] | None = None
+
+    def run(inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
+        nonlocal shapes
+        ports = list(zip(interpreter.get_input_details(), inputs, strict=True))
+        # Allocating resets the state, so it happens only when it must.
+        if shapes != [array.shape for array in inputs]:
+            shapes = [array.shape for array in inputs]
+            for port, array in ports:
+                if tuple(port["shape"]) != array.shape:
+                    interpreter.resize_tensor_input(port["index"], array.shape)
+            interpreter.allocate_tensors()
+        for port, array in ports:
+            interpreter.set_tensor(port["index"], array)
+        interpreter.invoke()
+        details = interpreter.get_tensor_details() if wanted else []
+        inner = [tensor for tensor in details if tensor["name"] in wanted and all(tensor["shape"])]
+        return (
+            [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()],
+            {tensor["name"]: interpreter.get_tensor(tensor["index"]) for tensor in inner},
+        )
+
+    return ai_edge_litert.__version__, run
+
+
+def onnx_runtime(path: str, wanted: set[str]) -> tuple[str, Run]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    # Without this, 8-bit products saturate on a processor that lacks VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    source: str | bytes = path
+    added: list[str] = []
+    if wanted:
+        import onnx
+
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        results = {name for node in model.graph.node for name in node.output}
+        added = sorted(wanted & results - {port.name for port in model.graph.output})
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
+        source = model.SerializeToString()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        folder = os.path.dirname(os.path.abspath(path))
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+    def run(inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
+        arrays = session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})
+        named = zip(session.get_outputs(), arrays, strict=True)
+        return arrays[: len(arrays) - len(added)], {port.name: array for port, array in named if port.name in wanted}
+
+    return onnxruntime.__version__, run
+
+
+def read(head: dict[str, Any], source: BinaryIO) -> Array:
+    name = head["type"]
+    if name == "bf16":
+        raise TypeError("NumPy has no bf16")
+    dtype = np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+    return np.frombuffer(source.read(math.prod(head["shape"]) * dtype.itemsize), dtype).reshape(head["shape"])
+
+
+def describe(array: Array, name: str = "") -> dict[str, Any]:
+    kind = "bool" if array.dtype.kind == "b" else f"{array.dtype.kind}{array.dtype.itemsize * 8}"
+    return {"name": name, "type": kind, "shape": array.shape}
+
+
+def serve(source: BinaryIO, send: Callable[[dict[str, Any], list[Array]], None]) -> None:
+    request = json.loads(source.readline())
+    path, wanted, reference = os.fsdecode(bytes(request["model"])), set(request["wanted"]), request["reference"]
+    version, run = (
+        onnx_runtime(path, wanted) if reference == "onnxruntime" else litert(path, wanted, reference != "litert")
+    )
+    send({"version": version}, [])
+    for line in source:
+        outputs, tensors = run([read(head, source) for head in json.loads(line)])
+        outputs = [np.asarray(output) for output in outputs]
+        tensors = {name: np.asarray(array) for name, array in tensors.items() if np.asarray(array).dtype.kind in "biuf"}
+        heads = {"outputs": [*map(describe, outputs)], "tensors": [*map(describe, tensors.values(), tensors)]}
+        send(heads, [*outputs, *tensors.values()])
+
+
+def main() -> None:
+    # Whatever the packages print goes to standard error, and so stays out of the messages.
+    sink = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+
+    def send(message: dict[str, Any], arrays: list[Array]) -> None:
+        sink.writelines([json.dumps(message).encode() + b"\n", *(array.tobytes() for array in arrays)])
+        sink.flush()
+
+    try:
+        serve(sys.stdin.buffer, send)
+    except Exception as error:
+        send({"error": f"{type(error).__name__}: {error}".strip()}, [])
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+//! LiteRT and ONNX Runtime as references, through their Python packages. `packages.py` is the other end.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use coco::evaluate::Tensor;
+use coco::{Error, Result, Type};
+use serde_json::{Value, json};
+
+use super::{Against, Answer, Engine};
+use crate::python::{Package, Python, Script};
+
+pub fn package(against: Against) -> Package {
+    if against == Against::OnnxRuntime { Package::ONNX_RUNTIME } else { Package::LITERT }
+}
+
+pub struct Child(Script);
+
+impl Child {
+    /// Also gives the package's version.
+    pub fn start(against: Against, model: &Path, python: &Python, wanted: &[String]) -> Result<(Self, String)> {
+        let mut packages = vec![package(against)];
+        packages.extend((against == Against::OnnxRuntime && !wanted.is_empty()).then_some(Package::ONNX));
+        python.require(&packages)?;
+        let mut child = Self(python.start(include_str!("packages.py"), &[])?);
+        let path = model.as_os_str().as_bytes();
+        child.0.send(&json!({ "reference": against.to_string(), "model": path, "wanted": wanted }))?;
+        let version = child.receive()?["version"].as_str().unwrap_or_default().into();
+        Ok((child, version))
+    }
+
+    fn receive(&mut self) -> Result<Value> {
+        let message = self.0.receive()?;
+        message["error"].as_str().map(Error::machine).map_or(Ok(()), Err)?;
+        Ok(message)
+    }
+
+    fn tensor(&mut self, head: &Value) -> Result<Tensor> {
+        let ty = head["type"].as_str().and_then(Type::from_name);
+        let ty = ty.ok_or_else(|| Error::machine(format!("it gave a tensor of {}", head["type"])))?;
+        let shape: Vec<i64> = items(&head["shape"]).iter().filter_map(Value::as_i64).collect();
+        let data = self.0.receive_bytes(shape.iter().product::<i64>() as usize * ty.bytes())?.into();
+        Ok(Tensor { ty, shape, data })
+    }
+}
+
+impl Engine for Child {
+    fn run(&mut self, inputs: &[Tensor]) -> Result<Answer> {
+        self.0.send(&inputs.iter().map(|input| json!({ "type": input.ty.name(), "shape": input.shape })).collect())?;
+        inputs.iter().try_for_each(|input| self.0.send_bytes(&input.data))?;
+        let heads = self.receive()?;
+        let outputs = items(&heads["outputs"]).iter().map(|head| self.tensor(head)).collect::<Result<_>>()?;
+        let named = |head: &Value| Ok((head["name"].as_str().unwrap_or_default().into(), self.tensor(head)?));
+        let tensors = items(&heads["tensors"]).iter().map(named).collect::<Result<BTreeMap<_, _>>>()?;
+        Ok(Answer { outputs, tensors })
+    }
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

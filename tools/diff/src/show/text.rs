@@ -1,0 +1,37 @@
+//! A comparison as lines for a terminal.
+
+use super::{number, typed};
+use crate::Comparison;
+
+impl Comparison<'_> {
+    /// Names are as the model has them, so a line may hold any character.
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (output, worst) in self.outputs.iter().filter_map(|output| Some((output, output.worst.as_ref()?))) {
+            let verdict = if worst.agrees { "agrees" } else { "DIFFERS" };
+            lines.push(format!("output  {}: {}  {verdict}", output.name, typed(worst.got.ty, &worst.got.shape)));
+            lines.extend(output.figures().into_iter().map(|(label, value)| format!("        {label:<20} {value}")));
+            if let Some(element) = output.worst_elements().first().filter(|_| !worst.agrees) {
+                let (index, got, expected) = (&element.index, element.got as f32, element.expected as f32);
+                let sample = &self.samples[worst.sample].label;
+                lines.push(format!(
+                    "        {:<20} {index:?} is {got:?} for {expected:?}, on {sample}",
+                    "worst element"
+                ));
+            }
+        }
+        if let Some(found) = &self.layers {
+            let sample = &self.samples[found.sample].label;
+            lines.push(format!("layers  relative L2 errors against {}, on {sample}", found.against));
+            lines.push(format!("        {:>9} {:>9} {:>9}  nodes", "own", "inherited", "total"));
+            for layer in &found.layers {
+                let ([own, inherited, total], mark) =
+                    (layer.errors().map(number), layer.fault().map_or("", |_| "WRONG"));
+                lines.push(format!("{mark:>7} {own:>9} {inherited:>9} {total:>9}  {}", layer.label()));
+            }
+        }
+        lines.extend(self.notes.iter().map(|note| format!("note    {}", note.replace('\n', " "))));
+        lines.extend([self.verdict()].into_iter().chain(self.finding()));
+        lines
+    }
+}

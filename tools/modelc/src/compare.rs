@@ -1,0 +1,206 @@
+//! `modelc diff`: runs a library and a reference on the same samples, and says whether they agree.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use coco::evaluate::Tensor;
+use coco::{Error, ErrorKind, Result};
+use diff::python::Python;
+use diff::{Against, Comparison, Model, Overrides, Probe};
+use files::Staged;
+use modelc_runtime::{Dim, Library, Options};
+use serde_json::Value;
+
+use crate::arguments::{Build, Pictures};
+use crate::failure::from_runtime;
+use crate::run::array::Array;
+use crate::run::extents::Extents;
+use crate::run::inputs::Seeds;
+use crate::run::samples::{self, Sample};
+use crate::{compile, print, run};
+
+/// Enough seeded samples for state to show.
+const SEEDED_SAMPLES: u32 = 3;
+
+#[derive(Args)]
+pub struct Diff {
+    /// A TFLite or ONNX file
+    pub model: PathBuf,
+    /// What to compare with [default: the format's own interpreter if it is installed, else a built-in one]
+    #[arg(long, value_name = "REFERENCE")]
+    pub against: Option<Reference>,
+    /// Checks a library that is already built
+    #[arg(long, value_name = "FILE.so")]
+    pub library: Option<PathBuf>,
+    /// A .npy or .npz file, raw bytes, a picture or a folder of samples. An input that is not given gets seeded values
+    #[arg(short, long, value_name = "[NAME=]FILE")]
+    pub input: Vec<String>,
+    /// How many samples to run [default: all of a folder, 1 for files, 3 of seeded values]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub samples: Option<u32>,
+    /// The seed of the values of inputs that are not given
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+    /// Examines every kernel, and names the first source node that goes wrong
+    #[arg(long)]
+    pub layers: bool,
+    /// Writes a page with the verdict, charts and pictures. It implies --layers
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    /// The relative L2 error that floats may have [default: 1e-4 for f32, 1e-2 for f16]
+    #[arg(long, visible_alias = "rtol", value_name = "R", value_parser = tolerance)]
+    pub tolerance: Option<f64>,
+    /// The root mean square error that they may have besides [default: 1e-7 for f32, 1e-4 for f16]
+    #[arg(long, visible_alias = "atol", value_name = "A", value_parser = tolerance)]
+    pub absolute_tolerance: Option<f64>,
+    /// How far an integer may be from the reference's [default: 1 if it is quantised, else 0]
+    #[arg(long, value_name = "N")]
+    pub steps: Option<u64>,
+    /// The Python that has the reference's package [default: $MODELC_PYTHON, else python3]
+    #[arg(long, value_name = "PROGRAM")]
+    pub python: Option<PathBuf>,
+    /// The threads that share the library's runs [default: suits the machine and the model]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=1024))]
+    pub threads: Option<u32>,
+    /// Prints the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub pictures: Pictures,
+    #[command(flatten)]
+    pub build: Build,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Reference {
+    /// Built in, for ONNX
+    Tract,
+    /// modelc's own plain evaluator, built in
+    Interpreter,
+    /// LiteRT's Python package, with its optimised kernels
+    Litert,
+    /// The same, with its reference kernels
+    LitertReference,
+    /// ONNX Runtime's Python package
+    Onnxruntime,
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number| (0.0..f64::INFINITY).contains(number)).ok_or("it takes a number from zero up")
+}
+
+/// Gives whether they agree.
+pub fn main(arguments: &Diff) -> Result<bool> {
+    let Diff { model: path, build, .. } = arguments;
+    if run::is_library(path) {
+        return Err(Error::usage(format!("{} is a library; give its model, and it after --library", path.display())));
+    }
+    let model = Model::open(path, &build.options()?)?;
+    let (library, artifact) = match &arguments.library {
+        Some(file) => (run::open(file, build)?, None),
+        None => run::load(path, build)?,
+    };
+    let entry = library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))?;
+    model.check_ports(entry)?;
+    let samples = list(arguments, samples::list(&arguments.input, &entry.inputs)?)?;
+    if let Some(report) = &arguments.report {
+        let read = samples.iter().flatten().flatten().map(|origin| origin.path.as_path()).chain(build.files());
+        files::check_output(report, &read.chain([&**path]).chain(arguments.library.as_deref()).collect::<Vec<_>>())?;
+    }
+    let extents = match artifact {
+        Some(_) => Extents::bounded(&build.dim)?,
+        None => extents(&library, build)?,
+    };
+
+    let (python, threads) = (Python::new(arguments.python.as_deref()), arguments.threads.unwrap_or(0) as usize);
+    let flags =
+        Overrides { relative: arguments.tolerance, absolute: arguments.absolute_tolerance, steps: arguments.steps };
+    let mut comparison = Comparison::new(&model, &entry.outputs, arguments.against.map(against), &python, flags)?;
+    comparison.notes.extend(arguments.library.as_deref().and_then(|file| other_source(&library, file, path)));
+    let mut session = library.session(&Options::default().threads(threads)).map_err(from_runtime)?;
+    let tables = model.table_sizes();
+    for (number, sample) in samples.iter().enumerate() {
+        let seeds = Seeds { seed: arguments.seed.wrapping_add(number as u64), tables: &tables };
+        let mut sources: Vec<String> = sample.iter().flatten().map(ToString::to_string).collect();
+        sources.extend((sources.len() < sample.len().max(1)).then(|| format!("seed {}", seeds.seed)));
+        let label = sources.join(" + ");
+        let (fed, results) = run::feed(&mut session, sample, &extents, &arguments.pictures, seeds)?;
+        let added = comparison.add(label.clone(), tensors(fed), tensors(results));
+        added.map_err(|error| error.within(format_args!("on {label}")))?;
+    }
+    if arguments.layers || arguments.report.is_some() {
+        let probe = Probe::build(&model, arguments.library.as_deref());
+        match probe.and_then(|probe| comparison.examine(&probe, threads)) {
+            // A difference that is found already is worth more than the error.
+            Err(error) if !comparison.agrees() && error.kind != ErrorKind::Usage => {
+                comparison.notes.push(format!("the layers could not be examined: {error}"));
+            }
+            examined => examined?,
+        }
+    }
+
+    if let Some(report) = &arguments.report {
+        Staged::new(report, comparison.page()?.as_bytes(), files::PLAIN)?.commit()?;
+    }
+    let artifact = artifact.filter(|_| build.stats);
+    if arguments.json {
+        let mut json = comparison.json();
+        json["report"] = arguments.report.as_ref().map(|report| report.to_string_lossy()).into();
+        if let Some(artifact) = artifact {
+            json["statistics"] = compile::report(&artifact, true)?["statistics"].take();
+        }
+        print::json(&json)?;
+    } else {
+        let statistics = artifact.map_or(String::new(), |artifact| format!("{}\n", artifact.statistics()));
+        let wrote = arguments.report.iter().map(|report| format!("wrote   {}", report.display()));
+        let lines = comparison.lines().into_iter().chain(wrote);
+        print::result(statistics + &lines.map(|line| print::name(&line) + "\n").collect::<String>())?;
+    }
+    Ok(comparison.agrees())
+}
+
+fn against(reference: Reference) -> Against {
+    match reference {
+        Reference::Tract => Against::Tract,
+        Reference::Interpreter => Against::Interpreter,
+        Reference::Litert => Against::Litert,
+        Reference::LitertReference => Against::LitertReference,
+        Reference::Onnxruntime => Against::OnnxRuntime,
+    }
+}
+
+/// The samples to run. A single one repeats, with a new seed each time.
+fn list(arguments: &Diff, given: Vec<Sample>) -> Result<Vec<Sample>> {
+    let count = arguments.samples.or(arguments.input.is_empty().then_some(SEEDED_SAMPLES));
+    match (count.map_or(given.len(), |count| count as usize), given.len()) {
+        (count, held @ 2..) if count > held => {
+            Err(Error::usage(format!("--samples is {count}, but the folder holds {held}")))
+        }
+        (count, _) => Ok(given.into_iter().cycle().take(count).collect()),
+    }
+}
+
+/// The flags may repeat those that the library was compiled with, which have fixed some dimensions already.
+fn extents(library: &Library, build: &Build) -> Result<Extents> {
+    let inputs = &library.entries()[0].inputs;
+    let open = || inputs.iter().flat_map(|port| &port.dims).filter(|dim| matches!(dim, Dim::Open(_)));
+    let names_open = |flag: &&String| open().any(|dim| flag.starts_with(&format!("{dim}=")));
+    let dims: Vec<String> = build.dim.iter().filter(names_open).cloned().collect();
+    Extents::for_library(inputs, if open().next().is_some() { &build.shape } else { &[] }, &dims)
+}
+
+/// A note, if the library says that it was compiled from a file other than the model's.
+fn other_source(library: &Library, file: &Path, model: &Path) -> Option<String> {
+    let details: Value = serde_json::from_str(library.details()).ok()?;
+    let differs = details["source"]["sha256"].as_str()? != modelc_compiler::stages::sha256(model).ok()?;
+    differs.then(|| format!("{} was compiled from a file other than {}", file.display(), model.display()))
+}
+
+fn tensors(arrays: Vec<Array>) -> Vec<Tensor> {
+    let tensor = |Array { ty, shape, bytes, .. }| Tensor {
+        ty,
+        shape: shape.into_iter().map(|extent| extent as i64).collect(),
+        data: bytes.into(),
+    };
+    arrays.into_iter().map(tensor).collect()
+}
