@@ -78,6 +78,15 @@ impl Node<'_> {
         stored.map(|stored| tensor::constant(graph, stored, self.external)).transpose()
     }
 
+    /// Whether the node names its output `n`.
+    pub fn wants(&self, n: usize) -> bool {
+        self.proto.output.get(n).is_some_and(|name| !name.is_empty())
+    }
+
+    pub fn text(&self, name: &str) -> Result<Option<String>> {
+        Ok(self.attribute(name, Attribute::STRING)?.map(|found| String::from_utf8_lossy(&found.s).into()))
+    }
+
     /// What a string attribute stands for. The first choice is the default.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let Some(found) = self.attribute(name, Attribute::STRING)? else { return Ok(choices[0].1) };

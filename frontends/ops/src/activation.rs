@@ -4,8 +4,9 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use coco::{Expr, Op, Result};
 
-use crate::elementwise::{by_sign, map, number, real};
+use crate::elementwise::{by_sign, choose, less, map, number, real, real_type};
 use crate::graph::{Graph, Tensor};
+use crate::special::expm1;
 
 /// An infinite bound is left out.
 fn clamped(x: Expr, low: f64, high: f64) -> Expr {
@@ -81,5 +82,28 @@ pub fn gelu(graph: &mut Graph, x: &Tensor, approximate: bool) -> Result<Tensor> 
             Expr::apply(Op::Erf, [x.clone() * number(&x, FRAC_1_SQRT_2)])
         };
         x.clone() * number(&x, 0.5) * (step + number(&x, 1))
+    })
+}
+
+/// `x * sigmoid(alpha * x)`
+pub fn swish(graph: &mut Graph, x: &Tensor, alpha: f32) -> Result<Tensor> {
+    real(graph, x, |x| x.clone() / (number(&x, 1) + Expr::apply(Op::Exp, [x.clone() * number(&x, -alpha)])))
+}
+
+pub fn celu(graph: &mut Graph, x: &Tensor, alpha: f32) -> Result<Tensor> {
+    real(graph, x, |x| by_sign(&x, number(&x, alpha) * expm1(x.clone() / number(&x, alpha)), x.clone()))
+}
+
+/// Zero unless above the threshold.
+pub fn thresholded_relu(graph: &mut Graph, x: &Tensor, threshold: f32) -> Result<Tensor> {
+    real(graph, x, |x| choose(less(number(&x, threshold), x.clone()), x.clone(), number(&x, 0)))
+}
+
+/// Zero within the threshold, and otherwise moved toward zero by `bias`.
+pub fn shrink(graph: &mut Graph, x: &Tensor, threshold: f32, bias: f32) -> Result<Tensor> {
+    map(graph, Op::Add, [x], |[own]| {
+        let x = own.clone().cast(real_type(own.ty()));
+        let above = choose(less(number(&x, threshold), x.clone()), x.clone() - number(&x, bias), number(&x, 0));
+        choose(less(x.clone(), number(&x, -threshold)), x.clone() + number(&x, bias), above).cast(own.ty())
     })
 }

@@ -55,7 +55,7 @@ impl Filter {
 impl Convolution<'_> {
     /// The input and output channels of one group.
     fn group(&self, graph: &mut Graph) -> Result<(Index, Index)> {
-        check_type(common_type([self.x, self.weights].into_iter().chain(self.bias))?, Op::Exp)?;
+        check_type(common_type([self.x, self.weights].into_iter().chain(self.bias))?, Op::Mul)?;
         self.weights.expect_rank(self.x.rank(), "the filter")?;
         let Image { batch: first, channel: other, .. } = self.filter.channels().split(&self.weights.shape)?;
         let groups = self.groups;

@@ -125,12 +125,53 @@ pub fn select(graph: &mut Graph, condition: &Tensor, yes: &Tensor, no: &Tensor) 
 
 /// The exponent may have another type. The commonest ones need no logarithm.
 pub fn pow(graph: &mut Graph, base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
-    let exponent = cast(graph, exponent, base.ty)?;
-    map(graph, Op::Pow, [base, &exponent], |[x, y]| match y.as_const().map(|y| y.to_f64()) {
-        Some(2.0) => x.clone() * x,
-        Some(3.0) => x.clone() * x.clone() * x,
-        _ => Expr::apply(Op::Pow, [x, y]),
+    let (ty, wide) = (check_type(base.ty, Op::Mul)?, real_type(base.ty));
+    let known =
+        crate::indexing::only(graph, exponent, "the exponent").ok().and_then(|y| y.as_const()).map(|y| y.to_f64());
+    combine(graph, &[base, exponent], |elements| {
+        let (x, y) = (elements[0].clone().cast(ty.computed()), elements[1].clone());
+        match known {
+            Some(2.0) => x.clone() * x,
+            Some(3.0) => x.clone() * x.clone() * x,
+            _ if ty.is_integer() && exponent.ty.is_integer() => whole_power(x, y.cast(Type::I64)),
+            Some(y) => Expr::apply(Op::Pow, [x.cast(wide), Expr::number(wide, y)]),
+            None => Expr::apply(Op::Pow, [x.cast(wide), y.cast(wide)]),
+        }
+        .cast(ty)
     })
+}
+
+/// By squaring, so that it is exact. Past 63, only whether the exponent is odd matters to a result that fits.
+fn whole_power(base: Expr, exponent: Expr) -> Expr {
+    let bit = |of: &Expr, n: i32| Expr::apply(Op::And, [of.clone(), Expr::constant(1_i64 << n)]);
+    let size = min(apply(Op::Abs, exponent.clone()), Expr::constant(62) + bit(&exponent, 0));
+    let (mut result, mut square) = (number(&base, 1), base.clone());
+    for n in 0..6 {
+        result = choose(equal(bit(&size, n), Expr::constant(0)), result.clone(), result * square.clone());
+        square = square.clone() * square;
+    }
+    let inverse = choose(equal(apply(Op::Abs, base.clone()), number(&base, 1)), result.clone(), number(&base, 0));
+    by_sign(&exponent, inverse, result)
+}
+
+/// What a division that rounds down leaves, with the divisor's sign.
+pub fn modulo(graph: &mut Graph, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    if a.ty.is_integer() {
+        return binary(graph, Op::FloorMod, a, b);
+    }
+    map(graph, Op::Rem, [a, b], |[a, b]| {
+        let (rest, zero) = (Expr::apply(Op::Rem, [a, b.clone()]), number(&b, 0));
+        let alike = equal(less(rest.clone(), zero.clone()), less(b.clone(), zero.clone()));
+        let signed_zero = by_sign(&b, number(&b, -0.0), zero.clone());
+        choose(equal(rest.clone(), zero), signed_zero, choose(alike, rest.clone(), rest + b))
+    })
+}
+
+/// Reads each element's bits as another type of the same size.
+pub fn bitcast(graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
+    ensure!(x.ty.bytes() == ty.bytes(), "{} and {ty} differ in size", x.ty);
+    let (value, op) = (graph.load(x, map::identity(x.rank())), Op::Bitcast(ty));
+    graph.compute(&x.shape, if op.result(&[x.ty]).is_some() { apply(op, value) } else { value.cast(ty) })
 }
 
 pub fn square(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {

@@ -16,6 +16,7 @@ macro_rules! ensure {
 
 pub mod activation;
 pub mod attention;
+pub mod block_formats;
 pub mod blocks;
 pub mod broadcast;
 pub mod compaction;
@@ -33,6 +34,7 @@ pub mod filtering;
 mod graph;
 pub mod indexing;
 mod known;
+pub mod linear_attention;
 pub mod loss;
 mod missing;
 pub mod ngrams;

@@ -1,16 +1,18 @@
-//! Max and average pooling.
+//! Combines the elements under a sliding window, and the converse.
 
 use coco::index::map;
-use coco::{Index, Op, Result, Scalar};
+use coco::{Expr, Index, Op, Result, Scalar};
 
-use crate::elementwise::check_type;
+use crate::elementwise::{apply, cast, check_type, choose, equal, number, real};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::average;
+use crate::sampling::within;
 use crate::window::{Channels, Image, Window, sweeps};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pool {
     Max,
+    Sum,
     /// Divides by the number of elements inside the image.
     Average,
     /// Divides by the number of elements inside the image or its padding.
@@ -42,5 +44,86 @@ pub fn pool(graph: &mut Graph, x: &Tensor, channels: Channels, windows: &[Window
     let (op, fill) = if kind == Pool::Max { (Op::Max, Scalar::lowest(ty)) } else { (Op::Add, Scalar::zero(ty)) };
     let term = x.load_or(channels.join(at), fill, channels.space(x)).cast(ty.computed());
     let taps = windows.iter().map(|window| window.size.into()).collect();
-    graph.reduce(&shape, taps, op, term, |total| if kind == Pool::Max { total } else { average(total, count) }.cast(ty))
+    graph.reduce(&shape, taps, op, term, |total| {
+        if matches!(kind, Pool::Max | Pool::Sum) { total } else { average(total, count) }.cast(ty)
+    })
+}
+
+/// The `p`-norm of what `total` sums.
+pub fn norm(
+    graph: &mut Graph,
+    x: &Tensor,
+    p: i64,
+    total: impl FnOnce(&mut Graph, &Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    ensure!(p > 0, "there is no norm of order {p}");
+    let raise = |x: Expr, power: f64| match power {
+        1.0 => x,
+        2.0 => x.clone() * x,
+        0.5 => apply(Op::Sqrt, x),
+        _ => Expr::apply(Op::Pow, [x.clone(), number(&x, power)]),
+    };
+    let wide = cast(graph, x, x.ty.computed())?;
+    let powers = real(graph, &wide, |x| raise(apply(Op::Abs, x), p as f64))?;
+    let sums = total(graph, &powers)?;
+    let roots = real(graph, &sums, |sum| raise(sum, 1.0 / p as f64))?;
+    cast(graph, &roots, x.ty)
+}
+
+/// Where the first element under each window that equals `greatest`, the result of max pooling, lies in all of `x`.
+/// Channels come first. With `column_major`, the first spatial axis counts fastest.
+pub fn positions(
+    graph: &mut Graph,
+    x: &Tensor,
+    greatest: &Tensor,
+    windows: &[Window],
+    column_major: bool,
+) -> Result<Tensor> {
+    let (sweeps, rank) = (sweeps(graph, windows, &Channels::First.split(&x.shape)?.space)?, x.rank());
+    let mut at = map::identity(rank);
+    let wanted = graph.read(greatest, at.clone());
+    let mut hit = Expr::constant(true);
+    for (n, (window, sweep)) in windows.iter().zip(&sweeps).enumerate() {
+        at[2 + n] = window.source(sweep, &at[2 + n], &Index::axis(rank + n));
+        hit = Expr::apply(Op::And, [hit, within(Expr::index(at[2 + n].clone()), &x.shape[2 + n])]);
+    }
+    let element = x.load_or(at.clone(), Scalar::zero(x.ty), 2..rank).cast(x.ty.computed());
+    let same = Expr::apply(Op::Or, [equal(element.clone(), wanted), Expr::apply(Op::Ne, [element.clone(), element])]);
+    let (space, pixel) = (&x.shape[2..], Expr::index(map::flatten(&at[2..], &x.shape[2..])));
+    let area = Index::product(space);
+    let term = choose(Expr::apply(Op::And, [hit, same]), pixel, Expr::index(&area - 1));
+    let taps = windows.iter().map(|window| window.size.into()).collect();
+    graph.reduce(&greatest.shape, taps, Op::Min, term, |mut pixel| {
+        if column_major {
+            let (mut rest, mut turned) = (pixel, Expr::constant(0));
+            for extent in space.iter().rev().map(|extent| Expr::index(extent.clone())) {
+                turned = turned * extent.clone() + Expr::apply(Op::Rem, [rest.clone(), extent.clone()]);
+                rest = rest / extent;
+            }
+            pixel = turned;
+        }
+        pixel + Expr::index(map::flatten(&at[..2], &x.shape[..2]) * area)
+    })
+}
+
+/// Adds windows back into the images of this size that they were cut from. The axes of `x` are the batch, the channel
+/// and the kernel element as one, and the window's position.
+pub fn overlap_add(graph: &mut Graph, x: &Tensor, windows: &[Window], space: &[Index]) -> Result<Tensor> {
+    let ty = check_type(x.expect_rank(3, "the input")?.ty, Op::Add)?;
+    let (sweeps, rank) = (sweeps(graph, windows, space)?, space.len() + 2);
+    let kernel: Vec<Index> = windows.iter().map(|window| window.size.into()).collect();
+    let counts: Vec<Index> = sweeps.iter().map(|sweep| sweep.count.clone()).collect();
+    let leading = [x.shape[0].clone(), &x.shape[1] / Index::product(&kernel)];
+    graph.require_equal(&x.shape[2], &Index::product(&counts), "the number of blocks does not suit the image")?;
+    let x = crate::shape::reshape(graph, x, &[&leading[..], &kernel, &counts].concat())?;
+    let axes = map::identity(rank + space.len());
+    let (mut at, mut astray) = ([&axes[..2], &axes[rank..]].concat(), Index::ZERO);
+    for (n, (window, sweep)) in windows.iter().zip(&sweeps).enumerate() {
+        let start = &axes[2 + n] - window.source(sweep, &Index::ZERO, &axes[rank + n]);
+        astray = astray + &start % window.stride;
+        at.push(start / window.stride);
+    }
+    let element = x.load_or(at, Scalar::zero(ty), rank..x.rank()).cast(ty.computed());
+    let term = choose(equal(Expr::index(astray), Expr::constant(0)), element.clone(), number(&element, 0));
+    graph.reduce(&[&leading[..], space].concat(), kernel, Op::Add, term, |sum| sum.cast(ty))
 }

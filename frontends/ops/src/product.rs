@@ -1,9 +1,11 @@
 //! Products of matrices.
 
+use coco::expr::Lookup;
+use coco::index::Var;
 use coco::{Expr, Index, Op, Result};
 
 use crate::broadcast;
-use crate::elementwise::{check_type, common_type, number};
+use crate::elementwise::{check_type, common_type};
 use crate::graph::{Graph, Tensor};
 
 /// `alpha * a * b + beta * addend`.
@@ -35,9 +37,9 @@ fn parts(x: &Tensor, summed_last: bool) -> Result<(&[Index], Option<&Index>, &In
 /// As NumPy's `matmul`: leading axes broadcast, and a vector is a matrix whose other axis is dropped again.
 pub fn mat_mul(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Result<Tensor> {
     let ty = check_type(common_type([a, b].into_iter().chain(product.addend))?, Op::Mul)?;
-    if product.alpha != 1.0 || product.beta != 1.0 {
-        check_type(ty, Op::Exp)?;
-    }
+    // Whole factors keep integers exact.
+    let whole = product.alpha.fract() == 0.0 && product.beta.fract() == 0.0;
+    let wide = if whole { ty.computed() } else { crate::elementwise::real_type(ty) };
     let summed_last = [!product.transposed[0], product.transposed[1]];
     let ((a_batch, rows, depth), (b_batch, columns, other)) = (parts(a, summed_last[0])?, parts(b, summed_last[1])?);
     graph.require_equal(depth, other, "the operands differ along the axis that is summed over")?;
@@ -54,8 +56,49 @@ pub fn mat_mul(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> R
     let right = element(b, b_batch, columns.map(|_| shape.len() - 1), summed_last[1])?;
     let addend = product.addend.map(|c| broadcast::coordinates(graph, &c.shape, &shape).map(|at| graph.read(c, at)));
     let addend = addend.transpose()?.filter(|_| product.beta != 0.0);
-    let scaled = |value: Expr, by: f32| if by == 1.0 { value } else { value.clone() * number(&value, by) };
+    let scaled = |value: Expr, by: f32| {
+        if by == 1.0 { value.cast(wide) } else { value.cast(wide) * Expr::number(wide, by.into()) }
+    };
     graph.reduce(&shape, vec![depth.clone()], Op::Add, left * right, |sum| {
         addend.into_iter().fold(scaled(sum, product.alpha), |sum, addend| sum + scaled(addend, product.beta)).cast(ty)
+    })
+}
+
+/// Multiplies each row of `x` by those of a stack of matrices that its row of `choices` names, and adds their biases.
+pub fn grouped(
+    graph: &mut Graph,
+    x: &Tensor,
+    (weights, transposed): (&Tensor, bool),
+    choices: &Tensor,
+    bias: Option<&Tensor>,
+) -> Result<Tensor> {
+    let operands = [x.expect_rank(2, "the input")?, weights.expect_rank(3, "the stack of weights")?];
+    let ty = check_type(common_type(operands.into_iter().chain(bias))?, Op::Mul)?;
+    let (depth, columns) = if transposed { (2, 1) } else { (1, 2) };
+    graph.require_equal(
+        &x.shape[1],
+        &weights.shape[depth],
+        "the operands differ along the axis that is summed over",
+    )?;
+    graph.require_equal(
+        &x.shape[0],
+        &choices.expect_rank(2, "the choice")?.shape[0],
+        "a row has no choice of weights",
+    )?;
+    ensure!(!weights.shape[0].is(0) || choices.elements().is(0), "there are no weights to choose from");
+    let value = crate::indexing::position(graph, choices, vec![Index::axis(0), Index::axis(1)])?;
+    let (choice, mut at) = (vec![Lookup { value, extent: weights.shape[0].clone() }], vec![Var::Lookup(0).into(); 3]);
+    (at[depth], at[columns]) = (Index::axis(3), Index::axis(2));
+    let term =
+        graph.read(x, vec![Index::axis(0), Index::axis(3)]) * weights.look_up(at, choice.clone()).cast(ty.computed());
+    let shape = [&choices.shape[..], &weights.shape[columns..=columns]].concat();
+    if let Some(bias) = bias {
+        for (own, axis) in bias.expect_rank(2, "the bias")?.shape.iter().zip([0, columns]) {
+            graph.require_equal(own, &weights.shape[axis], "the bias does not fit the weights")?;
+        }
+    }
+    let bias = bias.map(|bias| bias.look_up(vec![Var::Lookup(0).into(), Index::axis(2)], choice).cast(ty.computed()));
+    graph.reduce(&shape, vec![x.shape[1].clone()], Op::Add, term, |sum| {
+        bias.into_iter().fold(sum, |a, b| a + b).cast(ty)
     })
 }

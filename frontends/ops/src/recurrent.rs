@@ -201,7 +201,7 @@ impl Lstm<'_> {
                 sum = multiply_add(graph, memory, weights, &sum)?;
             }
             if let Some((scale, bias)) = gate.normalised {
-                sum = normalisation::layer(graph, &sum, 1, scale, bias, 1e-8)?;
+                [sum, _, _] = normalisation::layer(graph, &sum, 1, scale, bias, 1e-8)?;
             }
             activation(graph, &sum)
         };

@@ -89,7 +89,7 @@ impl Target {
 }
 
 /// The scale as a fraction in its lowest terms.
-fn ratio(scale: f32) -> Result<(i64, i64)> {
+pub(crate) fn ratio(scale: f32) -> Result<(i64, i64)> {
     ensure!(scale > 0.0 && scale.is_finite(), "a scale of {scale} is not a positive number");
     let fraction = (0..40).map(|shift| 1_i64 << shift).map(|down| (f64::from(scale) * down as f64, down));
     let found = fraction.into_iter().find(|(up, _)| up.fract() == 0.0).filter(|_| scale < 65536.0);
@@ -99,22 +99,22 @@ fn ratio(scale: f32) -> Result<(i64, i64)> {
 }
 
 /// The source coordinate along one axis.
-struct Coordinate {
+pub(crate) struct Coordinate {
     numerator: Index,
     denominator: Index,
-    float: Expr,
+    pub float: Expr,
     arithmetic: Arithmetic,
     /// The scale is `up / down`.
     up: Index,
     down: Index,
 }
 
-fn float(index: &Index) -> Expr {
+pub(crate) fn float(index: &Index) -> Expr {
     index.fixed().map_or_else(|| Expr::index(index.clone()).cast(Type::F32), |value| Expr::constant(value as f32))
 }
 
 impl Resize {
-    fn coordinate(&self, x: &Index, source: &Index, target: &Target) -> Result<Coordinate> {
+    pub(crate) fn coordinate(&self, x: &Index, source: &Index, target: &Target) -> Result<Coordinate> {
         let (extent, corners) = (&target.extent, self.transform == Transform::AlignCorners);
         let (up, down) = match (target.scale, extent.divide_exactly(source)) {
             _ if corners => ((extent - 1).greater(1), source - 1),

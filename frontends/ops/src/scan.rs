@@ -48,3 +48,19 @@ pub fn totals(graph: &mut Graph, x: &Tensor, axis: usize, op: Op, running: Runni
     let totals = graph.current(&totals)?;
     elementwise::cast(graph, &totals, x.ty)
 }
+
+/// The logarithms of the running sums of the exponentials, in a form that does not overflow.
+pub fn log_totals(graph: &mut Graph, x: &Tensor, axis: usize) -> Result<Tensor> {
+    let ty = check_type(x.ty, Op::Exp)?.computed();
+    let (totals, here) = (graph.variable(ty, &x.shape)?, map::identity(x.rank()));
+    let mut before = here.clone();
+    before[axis] = Index::axis(axis) - 1;
+    let (a, b) = (totals.0.load_or(before, coco::Scalar::lowest(ty), [axis]), graph.read(x, here.clone()));
+    // Equal infinities have no difference.
+    let distance = -elementwise::apply(Op::Abs, a.clone() - b.clone());
+    let distance = choose(elementwise::equal(a.clone(), b.clone()), Expr::number(ty, 0.0), distance);
+    let total = elementwise::max(a, b) + crate::special::log1p(elementwise::apply(Op::Exp, distance));
+    graph.in_order(&x.shape, &totals, here.into_iter().map(Place::from).collect(), total)?;
+    let totals = graph.current(&totals)?;
+    elementwise::cast(graph, &totals, x.ty)
+}

@@ -2,12 +2,17 @@
 
 use coco::{Index, Result};
 use ops::attention::{self, Attention, Rotation};
+use ops::linear_attention::LinearAttention;
 use ops::{Graph, Tensor, elementwise, ensure, slicing};
 
 use super::Row::{self, Many, One};
 use crate::node::{Node, required};
 
-pub const ROWS: &[Row] = &[Many("Attention", attention), One("RotaryEmbedding", rotary_embedding)];
+pub const ROWS: &[Row] = &[
+    Many("Attention", attention),
+    One("RotaryEmbedding", rotary_embedding),
+    Many("LinearAttention", linear_attention),
+];
 
 /// Input `n` with an axis for the heads, which the attribute counts if it has none.
 fn with_heads(graph: &mut Graph, node: &Node, n: usize, heads: &str) -> Result<Tensor> {
@@ -61,4 +66,20 @@ fn rotary_embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     };
     let result = rotation.apply(graph, &x)?;
     like_input(graph, node, result)
+}
+
+fn linear_attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+    let heads = |name| required(node.stated_int(name)?, name);
+    let (queries, keys) = (heads("q_num_heads")?, heads("kv_num_heads")?);
+    let values = node.stated_int("v_num_heads")?.filter(|heads| *heads != 0).unwrap_or(keys);
+    let rules =
+        [("gated_delta", (true, true)), ("linear", (false, false)), ("gated", (true, false)), ("delta", (false, true))];
+    let (decay, rate) = (node.optional(4), node.optional(5));
+    ensure!(
+        node.choice("update_rule", &rules)? == (decay.is_some(), rate.is_some()),
+        "its inputs do not suit its `update_rule`"
+    );
+    let operands = [(node.input(0)?, queries), (node.input(1)?, keys), (node.input(2)?, values)];
+    let scale = node.stated_float("scale")?.filter(|scale| *scale != 0.0);
+    LinearAttention { operands, state: node.optional(3), decay, rate, scale, history: node.wants(2) }.apply(graph)
 }

@@ -6,10 +6,14 @@ mod dropped;
 mod elementwise;
 mod indexing;
 mod movement;
+mod ngrams;
+mod normalisation;
+mod quantised;
 mod random;
 mod recurrent;
 mod reduction;
 mod resize;
+mod sampling;
 mod scatter;
 mod sequential;
 mod spectral;
@@ -34,7 +38,11 @@ const STANDARD: &[&[Row]] = &[
     random::ROWS,
     elementwise::ROWS,
     movement::ROWS,
+    ngrams::ROWS,
+    normalisation::ROWS,
+    quantised::ROWS,
     reduction::ROWS,
+    sampling::ROWS,
     resize::ROWS,
     recurrent::ROWS,
     scatter::ROWS,

@@ -24,6 +24,7 @@ pub const ROWS: &[Row] = &[
     One("Slice", slice),
     One("Gather", |g, n| slicing::gather(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?, n.input(1)?, 0, true)),
     One("Pad", pad),
+    One("CenterCropPad", center_crop_pad),
     One("DepthToSpace", |g, n| {
         blocks::depth_to_space(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
     }),
@@ -107,4 +108,17 @@ fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let constant = Border::Constant(node.optional(2).or(stated.as_ref()));
     let modes = [("constant", constant), ("reflect", Border::Reflect), ("edge", Border::Edge), ("wrap", Border::Wrap)];
     padding::pad(graph, x, &pads, node.choice("mode", &modes)?)
+}
+
+fn center_crop_pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, sizes) = (node.input(0)?, graph.indices(node.input(1)?, "the shape")?);
+    let axes = node.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| x.axes(axes))?;
+    ensure!(sizes.len() == axes.len(), "{} sizes do not suit {} axes", sizes.len(), axes.len());
+    let mut pads = vec![(Index::ZERO, Index::ZERO); x.rank()];
+    for (axis, size) in axes.into_iter().zip(sizes) {
+        let growth = size - &x.shape[axis];
+        let before = growth.greater(0) / 2 - (-growth.clone()).greater(0) / 2;
+        pads[axis] = (before.clone(), growth - before);
+    }
+    padding::pad(graph, x, &pads, Border::Constant(None))
 }

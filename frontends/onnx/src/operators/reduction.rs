@@ -1,12 +1,12 @@
-//! Sums and their kin: matrix products, reductions, softmax and normalisation.
+//! Sums and their kin: matrix products, reductions and softmax.
 
-use coco::{Error, Op, Result};
+use coco::{Op, Result};
 use ops::product::{self, Product};
 use ops::reduction::{self, Reduction};
-use ops::{Graph, Tensor, normalisation};
+use ops::{Graph, Tensor, einsum, pooling, scan};
 
 use super::Row::{self, One};
-use crate::node::Node;
+use crate::node::{Node, required};
 
 pub const ROWS: &[Row] = &[
     One("MatMul", |g, n| product::mat_mul(g, n.input(0)?, n.input(1)?, Product::default())),
@@ -20,20 +20,25 @@ pub const ROWS: &[Row] = &[
     One("ReduceL2", |g, n| reduce(g, n, Reduction::L2)),
     One("ReduceSumSquare", |g, n| reduce(g, n, Reduction::SumOfSquares)),
     One("ReduceLogSum", |g, n| reduce(g, n, Reduction::LogSum)),
-    One("LRN", lrn),
-    One("GlobalAveragePool", |g, n| global_pool(g, n, Reduction::Mean)),
-    One("GlobalMaxPool", |g, n| global_pool(g, n, Reduction::Fold(Op::Max))),
+    One("GlobalAveragePool", |g, n| global_pool(g, n.input(0)?, Reduction::Mean)),
+    One("GlobalMaxPool", |g, n| global_pool(g, n.input(0)?, Reduction::Fold(Op::Max))),
     One("Softmax", |g, n| reduction::softmax(g, n.input(0)?, &softmax_axes(n)?, 1.0)),
     One("LogSoftmax", |g, n| reduction::log_softmax(g, n.input(0)?, &softmax_axes(n)?)),
-    One("BatchNormalization", batch_normalization),
-    One("InstanceNormalization", |g, n| normalisation::instance(g, n.input(0)?, n.input(1)?, n.input(2)?, epsilon(n)?)),
-    One("LayerNormalization", |g, n| {
-        let first = n.input(0)?.axis(n.int("axis", -1)?)?;
-        normalisation::layer(g, n.input(0)?, first, n.input(1)?, n.optional(2), epsilon(n)?)
+    One("ReduceLogSumExp", |g, n| {
+        let axes = reduced_axes(g, n)?;
+        reduction::log_sum_exp(g, n.input(0)?, &axes, keeps(n)?)
+    }),
+    One("LogCumSumExp", |g, n| scan::log_totals(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?)),
+    One("GlobalLpPool", |g, n| {
+        pooling::norm(g, n.input(0)?, n.int("p", 2)?, |g, x| global_pool(g, x, Reduction::Fold(Op::Add)))
+    }),
+    One("Einsum", |g, n| einsum::einsum(g, &required(n.text("equation")?, "equation")?, &n.all()?)),
+    One("GroupedMatMul", |g, n| {
+        product::grouped(g, n.input(0)?, (n.input(1)?, n.flag("transB")?), n.input(2)?, n.optional(3))
     }),
 ];
 
-fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let product = Product {
         transposed: [node.flag("transA")?, node.flag("transB")?],
         alpha: node.float("alpha", 1.0)?,
@@ -43,17 +48,24 @@ fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     product::mat_mul(graph, node.input(0)?, node.input(1)?.expect_rank(2, "B")?, product)
 }
 
-fn reduce(graph: &mut Graph, node: &Node, kind: Reduction) -> Result<Tensor> {
+fn reduced_axes(graph: &Graph, node: &Node) -> Result<Vec<usize>> {
     let (x, axes) = (node.input(0)?, node.integers(graph, "axes", 1)?.unwrap_or_default());
-    let axes: Vec<usize> = match axes.is_empty() && !node.flag("noop_with_empty_axes")? {
-        true => (0..x.rank()).collect(),
-        false => axes.into_iter().map(|axis| x.axis(axis)).collect::<Result<_>>()?,
-    };
-    reduction::reduce(graph, x, kind, &axes, node.int("keepdims", 1)? != 0)
+    match axes.is_empty() && !node.flag("noop_with_empty_axes")? {
+        true => Ok((0..x.rank()).collect()),
+        false => axes.into_iter().map(|axis| x.axis(axis)).collect(),
+    }
 }
 
-fn global_pool(graph: &mut Graph, node: &Node, kind: Reduction) -> Result<Tensor> {
-    let x = node.input(0)?;
+fn keeps(node: &Node) -> Result<bool> {
+    Ok(node.int("keepdims", 1)? != 0)
+}
+
+fn reduce(graph: &mut Graph, node: &Node, kind: Reduction) -> Result<Tensor> {
+    let axes = reduced_axes(graph, node)?;
+    reduction::reduce(graph, node.input(0)?, kind, &axes, keeps(node)?)
+}
+
+fn global_pool(graph: &mut Graph, x: &Tensor, kind: Reduction) -> Result<Tensor> {
     reduction::reduce(graph, x, kind, &(2..x.rank()).collect::<Vec<_>>(), true)
 }
 
@@ -65,24 +77,4 @@ fn softmax_axes(node: &Node) -> Result<Vec<usize>> {
     } else {
         vec![x.axis(node.int("axis", -1)?)?]
     })
-}
-
-fn epsilon(node: &Node) -> Result<f32> {
-    node.float("epsilon", 1e-5)
-}
-
-fn batch_normalization(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    // Before opset 14, asking for the statistics is what selects training.
-    if node.flag("training_mode")? || node.proto.output.iter().skip(1).any(|name| !name.is_empty()) {
-        return Err(Error::unsupported("training mode is not supported; export the model for inference"));
-    }
-    let parameters = [node.input(1)?, node.input(2)?, node.input(3)?, node.input(4)?];
-    normalisation::batch(graph, node.input(0)?, parameters, epsilon(node)?)
-}
-
-fn lrn(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (x, size) = (node.input(0)?, crate::node::required(node.stated_int("size")?, "size")?);
-    ops::ensure!(size > 0, "`size` is {size}");
-    let factors = [node.float("bias", 1.0)?, node.float("alpha", 1e-4)? / size as f32, node.float("beta", 0.75)?];
-    normalisation::local_response(graph, x, x.axis(1)?, [(size - 1) / 2, size / 2], factors)
 }

@@ -1,6 +1,7 @@
 //! `Resize`, and `Upsample` before it.
 
 use coco::{Error, Index, Result};
+use ops::filtering::{Filter, Region};
 use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
 use ops::{Graph, Tensor, ensure, fixed};
 
@@ -26,9 +27,24 @@ const ROUNDINGS: &[(&str, Rounding)] = &[
     ("ceil", Rounding::Ceil),
 ];
 
-fn method(node: &Node, rounding: Rounding, transform: Transform) -> Result<Resize> {
-    let method = node.choice("mode", &[("nearest", Method::Nearest(rounding)), ("linear", Method::Linear)])?;
-    Ok(Resize { method, transform, arithmetic: Arithmetic::Divides })
+fn filter<'a>(node: &Node, rounding: Rounding, transform: Transform, region: Option<Region<'a>>) -> Result<Filter<'a>> {
+    let cubic = Some(node.float("cubic_coeff_a", -0.75)?);
+    let linear = (Method::Linear, None);
+    let modes = [
+        ("nearest", (Method::Nearest(rounding), None)),
+        ("linear", linear),
+        ("bilinear", linear),
+        ("cubic", (Method::Linear, cubic)),
+    ];
+    let (method, cubic) = node.choice("mode", &modes)?;
+    let resize = Resize { method, transform, arithmetic: Arithmetic::Divides };
+    Ok(Filter {
+        resize,
+        cubic,
+        antialias: node.flag("antialias")?,
+        exclude_outside: node.flag("exclude_outside")?,
+        region,
+    })
 }
 
 fn scales(graph: &Graph, scales: &Tensor) -> Result<Vec<f32>> {
@@ -46,15 +62,10 @@ fn upsample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         None => required(node.floats("scales")?, "scales")?.to_vec(),
     };
     let x = node.input(0)?;
-    method(node, Rounding::ByDirection, Transform::Asymmetric)?.apply(graph, x, &scaled(&x.shape, &scales)?)
+    filter(node, Rounding::ByDirection, Transform::Asymmetric, None)?.apply(graph, x, &scaled(&x.shape, &scales)?)
 }
 
 fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    if node.flag("antialias")? {
-        return Err(Error::unsupported("`antialias` is not supported"));
-    }
-    let (rounding, transform) =
-        (node.choice("nearest_mode", ROUNDINGS)?, node.choice("coordinate_transformation_mode", TRANSFORMS)?);
     let x = node.input(0)?;
     let axes = node.ints("axes")?.map_or_else(|| Ok((0..x.rank()).collect()), |axes| x.axes(axes))?;
     let sources: Vec<Index> = axes.iter().map(|&axis| x.shape[axis].clone()).collect();
@@ -65,8 +76,15 @@ fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         _ => return Err(Error::invalid("it needs either scales or sizes")),
     };
     let mut targets: Vec<Target> = x.shape.iter().map(Target::sized).collect();
-    axes.into_iter().zip(chosen).for_each(|(axis, target)| targets[axis] = target);
-    method(node, rounding, transform)?.apply(graph, x, &targets)
+    axes.iter().zip(chosen).for_each(|(&axis, target)| targets[axis] = target);
+    let (transform, region) = match node.text("coordinate_transformation_mode")?.as_deref() {
+        Some("tf_crop_and_resize") => {
+            let outside = node.float("extrapolation_value", 0.0)?;
+            (Transform::AlignCorners, Some(Region { bounds: node.input(1)?, axes: &axes, outside }))
+        }
+        _ => (node.choice("coordinate_transformation_mode", TRANSFORMS)?, None),
+    };
+    filter(node, node.choice("nearest_mode", ROUNDINGS)?, transform, region)?.apply(graph, x, &targets)
 }
 
 fn sized(node: &Node, sources: &[Index], sizes: &[Index]) -> Result<Vec<Target>> {

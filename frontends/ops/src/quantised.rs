@@ -1,0 +1,127 @@
+//! Integers that stand for floats by a scale and a zero point, in plain form.
+
+use coco::index::map;
+use coco::{Expr, Index, Op, Result, Type};
+
+use crate::elementwise::{self, apply, cast, check_type, choose, common_type, equal, max, min, number};
+use crate::graph::{Graph, Tensor};
+use crate::indexing::only;
+use crate::reduction::{Reduction, reduce};
+
+/// Which elements share a scale or a zero point, unless there is only one of those.
+#[derive(Clone, Copy, Debug)]
+pub enum Sharing {
+    /// A list has one for each position along this axis. Any other shape broadcasts.
+    Axis(i64),
+    /// So many neighbours along this axis share one. The other axes are those of the data.
+    Blocks { axis: i64, size: i64 },
+}
+
+impl Sharing {
+    /// The parameter's element for the element of `x` at the axes of an Eval.
+    fn load(self, graph: &mut Graph, parameter: &Tensor, x: &Tensor) -> Result<Expr> {
+        if parameter.elements().is(1) {
+            return only(graph, parameter, "a parameter");
+        }
+        let (mut at, mut shape) = (map::identity(x.rank()), x.shape.clone());
+        match self {
+            Sharing::Axis(axis) if parameter.rank() == 1 => {
+                let axis = x.axis(axis)?;
+                (at, shape) = (vec![at.remove(axis)], vec![shape.remove(axis)]);
+            }
+            Sharing::Axis(_) => {
+                let at = crate::broadcast::coordinates(graph, &parameter.shape, &x.shape)?;
+                return Ok(graph.load(parameter, at));
+            }
+            Sharing::Blocks { axis, size } => {
+                ensure!(size > 0, "the blocks have {size} elements");
+                let axis = x.axis(axis)?;
+                (at[axis], shape[axis]) = (&at[axis] / size, shape[axis].div_ceil(size));
+            }
+        }
+        for (own, extent) in parameter.expect_rank(shape.len(), "a scale or zero point")?.shape.iter().zip(&shape) {
+            graph.require_equal(own, extent, "the scales or zero points do not fit the data")?;
+        }
+        Ok(graph.load(parameter, at))
+    }
+
+    /// The element of `x` less its zero point.
+    fn offset(self, graph: &mut Graph, x: &Tensor, zero: Option<&Tensor>) -> Result<Expr> {
+        let ty = common_type([x].into_iter().chain(zero))?;
+        ensure!(ty.is_integer() && ty.bits() <= 32, "quantised elements cannot be {ty}");
+        let value = graph.load(x, map::identity(x.rank())).cast(Type::I32);
+        zero.into_iter().try_fold(value, |value, zero| Ok(value - self.load(graph, zero, x)?.cast(Type::I32)))
+    }
+
+    /// The elements less their zero points, as `I32`.
+    pub fn centre(self, graph: &mut Graph, x: &Tensor, zero: Option<&Tensor>) -> Result<Tensor> {
+        let value = self.offset(graph, x, zero)?;
+        graph.compute(&x.shape, value)
+    }
+
+    pub fn dequantise(
+        self,
+        graph: &mut Graph,
+        x: &Tensor,
+        scale: &Tensor,
+        zero: Option<&Tensor>,
+        ty: Type,
+    ) -> Result<Tensor> {
+        let wide = check_type(ty, Op::Exp)?.computed();
+        let value = self.offset(graph, x, zero)?.cast(wide) * self.load(graph, scale, x)?.cast(wide);
+        graph.compute(&x.shape, value.cast(ty))
+    }
+
+    /// The quotient is rounded to the type `precision`, and then to a whole number, halves to the even one.
+    pub fn quantise(
+        self,
+        graph: &mut Graph,
+        x: &Tensor,
+        (scale, zero): (&Tensor, Option<&Tensor>),
+        precision: Type,
+        ty: Type,
+    ) -> Result<Tensor> {
+        let wide = check_type(precision, Op::Exp)?.computed();
+        let rounded = |value: Expr| value.cast(precision).cast(wide);
+        let quotient = rounded(graph.load(x, map::identity(x.rank()))) / rounded(self.load(graph, scale, x)?);
+        let zero = zero.map(|zero| self.load(graph, zero, x)).transpose()?;
+        graph.compute(&x.shape, saturate(rounded(quotient), zero, ty)?)
+    }
+}
+
+/// Rounds a float to the nearest whole number, adds the zero point, and clamps to the integer type.
+pub(crate) fn saturate(value: Expr, zero: Option<Expr>, ty: Type) -> Result<Expr> {
+    ensure!(ty.is_integer(), "quantised elements cannot be {ty}");
+    let whole = zero.into_iter().fold(apply(Op::Round, value), |whole, zero| zero.cast(whole.ty()) + whole);
+    let (low, high) = (number(&whole, ty.limits().0 as f64), number(&whole, ty.limits().1 as f64));
+    Ok(min(max(whole, low), high).cast(ty))
+}
+
+/// Quantises `I32` sums of products. Each operand's scale is shared in its own way among the sums.
+pub fn requantise(
+    graph: &mut Graph,
+    sums: &Tensor,
+    [(a, a_sharing), (b, b_sharing)]: [(&Tensor, Sharing); 2],
+    scale: &Tensor,
+    zero: &Tensor,
+) -> Result<Tensor> {
+    let factor = a_sharing.load(graph, a, sums)?.cast(Type::F32) * b_sharing.load(graph, b, sums)?.cast(Type::F32)
+        / only(graph, scale, "the result's scale")?.cast(Type::F32);
+    let value = graph.load(sums, map::identity(sums.rank())).cast(Type::F32) * factor;
+    graph.compute(&sums.shape, saturate(value, Some(only(graph, zero, "the result's zero point")?), zero.ty)?)
+}
+
+/// Quantises to `U8` over the range of the elements and zero. Returns the result, its scale and its zero point.
+pub fn dynamic(graph: &mut Graph, x: &Tensor) -> Result<[Tensor; 3]> {
+    let x = cast(graph, x, Type::F32)?;
+    let axes: Vec<usize> = (0..x.rank()).collect();
+    let [low, high] = [Op::Min, Op::Max].map(|op| reduce(graph, &x, Reduction::Fold(op), &axes, false));
+    let (low, high) = (low?, high?);
+    let scale = elementwise::map(graph, Op::Exp, [&low, &high], |[low, high]| {
+        let span = max(number(&high, 0), high) - min(number(&low, 0), low);
+        choose(equal(span.clone(), number(&span, 0)), number(&span, 1), span.clone() / number(&span, 255))
+    })?;
+    let [low, step] = [&low, &scale].map(|each| graph.load(each, Vec::<Index>::new()));
+    let zero = graph.compute(&[], saturate(-min(number(&low, 0), low) / step, None, Type::U8)?)?;
+    Ok([Sharing::Axis(0).quantise(graph, &x, (&scale, Some(&zero)), Type::F32, Type::U8)?, scale, zero])
+}
