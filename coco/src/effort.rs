@@ -79,19 +79,20 @@ impl Effort {
         is_known.then(|| index.evaluate(&|var| if let Var::Dim(n) = var { dims[n] } else { 0 }))
     }
 
-    /// `None` if the amounts depend on a dimension past these.
+    /// `None` if they depend on a dimension past these.
+    pub fn multiply_adds(&self, dims: &[i64]) -> Option<f64> {
+        sum(&self.multiply_adds, dims)
+    }
+
+    /// `None` if they depend on a dimension past these.
     pub fn amounts(&self, dims: &[i64]) -> Option<Amounts> {
-        let product = |factors: &Product| -> Option<f64> {
-            factors.iter().map(|factor| Some(Effort::extent(factor, dims)?.max(0) as f64)).product()
-        };
-        let sum = |terms: &[Product]| terms.iter().try_fold(0.0, |sum, term| Some(sum + product(term)?));
         let bytes = |is_constant: bool| {
             let mut bags = self.traffic.iter().filter(|bag| bag.is_constant == is_constant);
-            bags.try_fold(0.0, |bytes, bag| Some(bytes + sum(&bag.accesses)?.min(product(&bag.whole)?)))
+            bags.try_fold(0.0, |bytes, bag| Some(bytes + sum(&bag.accesses, dims)?.min(product(&bag.whole, dims)?)))
         };
         Some(Amounts {
-            multiply_adds: sum(&self.multiply_adds)?,
-            operations: sum(&self.operations)?,
+            multiply_adds: self.multiply_adds(dims)?,
+            operations: sum(&self.operations, dims)?,
             weight_bytes: bytes(true)?,
             tensor_bytes: bytes(false)?,
         })
@@ -105,6 +106,14 @@ impl std::ops::AddAssign for Amounts {
         self.weight_bytes += other.weight_bytes;
         self.tensor_bytes += other.tensor_bytes;
     }
+}
+
+fn product(factors: &Product, dims: &[i64]) -> Option<f64> {
+    factors.iter().map(|factor| Some(Effort::extent(factor, dims)?.max(0) as f64)).product()
+}
+
+fn sum(terms: &[Product], dims: &[i64]) -> Option<f64> {
+    terms.iter().try_fold(0.0, |sum, term| Some(sum + product(term, dims)?))
 }
 
 fn operations<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> usize {

@@ -24,6 +24,10 @@ pub enum Verb {
     Run(Box<Run>),
     /// Compares a model's library with a reference, on the same inputs
     Diff(Box<crate::compare::Diff>),
+    /// Describes a model or a compiled library, or draws a model's graph
+    Inspect(Box<crate::inspect::Inspect>),
+    /// Times a model or a compiled library, beside its interpreters or kernel by kernel
+    Bench(Box<crate::bench::Bench>),
     /// Lists the targets, or prints one's data-layout specs
     Targets(Targets),
 }

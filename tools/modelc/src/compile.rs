@@ -14,7 +14,7 @@ use crate::{print, progress};
 pub fn main(arguments: &Compile) -> Result<()> {
     if let (Some(model), [second, ..]) = (&arguments.model, &arguments.surplus[..]) {
         return Err(Error::usage(format!(
-            "both `{}` and `{}` stand where one model should; an output follows -o, and a verb (run, targets) comes first",
+            "both `{}` and `{}` stand where one model should; an output follows -o, and a verb, such as run, comes first",
             model.display(),
             second.display()
         )));

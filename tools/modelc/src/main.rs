@@ -1,12 +1,15 @@
 //! The command line. Results go to standard output; progress, dumps and errors go to standard error.
 
 mod arguments;
+mod bench;
 mod compare;
 mod compile;
 mod failure;
+mod inspect;
 mod print;
 mod progress;
 mod run;
+mod table;
 mod targets;
 
 use std::process::ExitCode;
@@ -22,6 +25,8 @@ fn main() -> ExitCode {
         None => compile::main(&line.compile),
         Some(Verb::Run(arguments)) => run::main(arguments),
         Some(Verb::Diff(arguments)) => compare::main(arguments).map(|verdict| agrees = verdict),
+        Some(Verb::Inspect(arguments)) => inspect::main(arguments),
+        Some(Verb::Bench(arguments)) => bench::main(arguments),
         Some(Verb::Targets(arguments)) => targets::main(arguments),
     });
     if agrees { status } else { ExitCode::FAILURE }

@@ -1,0 +1,24 @@
+//! Times a library, each of its kernels, and the interpreters that it competes with.
+
+mod latency;
+mod peaks;
+mod peers;
+mod profile;
+mod race;
+mod timeline;
+
+pub use latency::{Latency, Subject};
+pub use peaks::Peaks;
+pub use peers::{Course, Peer};
+pub use profile::{Bound, Kernel, Profile, Profiler};
+pub use race::{Outcome, Race, Rounds, Standing, race};
+
+fn from_runtime(error: modelc_runtime::Error) -> coco::Error {
+    match error.kind() {
+        modelc_runtime::ErrorKind::BadArgument => coco::Error::usage(error.to_string()),
+        modelc_runtime::ErrorKind::Load | modelc_runtime::ErrorKind::BadValue => {
+            coco::Error::invalid(error.to_string())
+        }
+        _ => coco::Error::machine(error.to_string()),
+    }
+}

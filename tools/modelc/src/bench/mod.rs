@@ -1,0 +1,148 @@
+//! `modelc bench`: times a model or a library, beside its peers or kernel by kernel.
+
+mod text;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bench::{Course, Outcome, Peer, Profiler, Race, Rounds, Subject};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, value_parser};
+use coco::{Error, Result};
+use diff::python::Python;
+use modelc_compiler::{Artifact, stages};
+use modelc_runtime::{Library, Options, Tensor};
+use serde_json::{Value, json};
+
+use crate::arguments::{Build, Pictures};
+use crate::failure::{from_compiler, from_runtime};
+use crate::run::array::Array;
+use crate::run::extents::Extents;
+use crate::run::inputs::Seeds;
+use crate::{compile, print, run};
+
+#[derive(Args)]
+pub struct Bench {
+    /// A TFLite or ONNX file, or a library that modelc compiled
+    model: PathBuf,
+    /// The thread counts to measure
+    #[arg(long, value_name = "N,…", value_delimiter = ',', default_value = "1")]
+    #[arg(value_parser = value_parser!(u16).range(1..=256))]
+    threads: Vec<u16>,
+    /// Interpreters to take turns with
+    #[arg(long, value_name = "PEER,…", value_delimiter = ',', value_parser = peer())]
+    against: Vec<Peer>,
+    /// Lists each kernel, sorted by the time that it loses against this machine's peaks
+    #[arg(long)]
+    profile: bool,
+    /// How many turns each engine has. Its best counts
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// The length of a turn, which has at least six runs
+    #[arg(long, value_name = "S", default_value = "0.5", value_parser = seconds)]
+    seconds: Duration,
+    /// A .npy or .npz file, raw bytes or a picture. An input that is not given gets seeded values
+    #[arg(short, long, value_name = "[NAME=]FILE")]
+    input: Vec<String>,
+    /// The seed of the values of inputs that are not given
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// The Python that has the peers' packages [default: $MODELC_PYTHON, else python3]
+    #[arg(long, value_name = "PROGRAM")]
+    python: Option<PathBuf>,
+    /// Prints the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    pictures: Pictures,
+    #[command(flatten)]
+    build: Build,
+}
+
+fn peer() -> impl TypedValueParser<Value = Peer> {
+    let named = |name: String| Peer::ALL.into_iter().find(|peer| peer.name() == name).ok_or("there is no such peer");
+    PossibleValuesParser::new(Peer::ALL.map(Peer::name)).try_map(named)
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("it takes a number from 0 to 3600")
+}
+
+pub fn main(arguments: &Bench) -> Result<()> {
+    let Bench { model, build, against, .. } = arguments;
+    if run::is_library(model) && (arguments.profile || !against.is_empty()) {
+        return Err(Error::usage(format!("{} is a library; --against and --profile need its model", model.display())));
+    }
+    let (library, artifact) = run::load(model, build)?;
+    let names: Vec<_> = library.entries().iter().take(1).flat_map(|entry| entry.inputs.clone()).collect();
+    let (fed, results) = first_run(arguments, library, artifact.as_ref())?;
+    let (inputs, outputs) = (tensors(&fed)?, tensors(&results)?);
+
+    let folder = files::temporary_folder()?;
+    let path = if artifact.is_some() { folder.path().join("model.so") } else { model.clone() };
+    artifact.as_ref().map(|artifact| artifact.write(&path).map_err(from_compiler)).transpose()?;
+    let subject = Subject { library: &path, prefix: build.prefix.as_deref().unwrap_or("modelc"), inputs: &inputs };
+    let build_profiler = || Profiler::build(model, &build.options()?, folder.path().join("timed.so"));
+    let profiler = arguments.profile.then(build_profiler).transpose()?;
+    let outline = (!against.is_empty()).then(|| stages::outline(model)).transpose()?;
+    let python = Python::new(arguments.python.as_deref());
+    let course = outline.as_ref().map(|outline| Course { python, model, outline, inputs: &inputs, outputs: &outputs });
+
+    let rounds = Rounds { count: arguments.rounds.into(), length: arguments.seconds };
+    let (mut races, mut profiles) = (Vec::new(), Vec::new());
+    for threads in arguments.threads.iter().map(|&threads| threads.into()) {
+        races.push(bench::race(&subject, course.as_ref().map(|course| (&against[..], course)), threads, rounds)?);
+        profiles.extend(profiler.as_ref().map(|profiler| profiler.profile(&subject, threads, rounds)).transpose()?);
+    }
+
+    let artifact = artifact.filter(|_| build.stats);
+    let shapes = names.iter().map(|port| &port.name).zip(fed.iter().map(|array| &array.shape));
+    if arguments.json {
+        let inputs: Value = shapes.map(|(name, shape)| json!({ "name": name, "shape": shape })).collect();
+        let mut json = json!({ "inputs": inputs, "results": races });
+        profiles.iter().enumerate().for_each(|(place, profile)| json["results"][place]["profile"] = json!(profile));
+        if let Some(artifact) = artifact {
+            json["statistics"] = compile::report(&artifact, true)?["statistics"].take();
+        }
+        print::json(&json)?;
+    } else {
+        let mut page: String =
+            shapes.map(|(name, s)| format!("input {}: {}\n", print::name(name), print::shape(s))).collect();
+        page += &text::races(&races);
+        page.extend(races.iter().zip(&profiles).map(|(race, profile)| text::profile(race.threads, profile)));
+        print::result(page + &artifact.map_or(String::new(), |artifact| format!("\n{}", artifact.statistics())))?;
+    }
+    check_peers(&races)
+}
+
+/// The inputs and the outputs. The library is unloaded afterwards, so that each round can time its loading.
+fn first_run(arguments: &Bench, library: Library, artifact: Option<&Artifact>) -> Result<(Vec<Array>, Vec<Array>)> {
+    let Bench { build, .. } = arguments;
+    let entry = library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))?;
+    let extents = match artifact {
+        Some(_) => Extents::bounded(&build.dim)?,
+        None => Extents::for_library(&entry.inputs, &build.shape, &build.dim)?,
+    };
+    let [sample] = &run::samples::list(&arguments.input, &entry.inputs)?[..] else {
+        return Err(Error::usage("bench takes one sample, not a folder of several"));
+    };
+    let mut session = library.session(&Options::default().threads(1)).map_err(from_runtime)?;
+    run::feed(&mut session, sample, &extents, &arguments.pictures, Seeds { seed: arguments.seed, tables: &[] })
+}
+
+fn tensors(arrays: &[Array]) -> Result<Vec<Tensor<'_>>> {
+    arrays.iter().map(Array::to_tensor).collect()
+}
+
+/// A comparison that compares nothing is a failure.
+fn check_peers(races: &[Race]) -> Result<()> {
+    let outcomes = || races.iter().flat_map(|race| &race.peers).map(|peer| &peer.outcome);
+    if outcomes().next().is_none() || outcomes().any(|outcome| matches!(outcome, Outcome::Timed { .. })) {
+        Ok(())
+    } else if outcomes().all(|outcome| matches!(outcome, Outcome::Inapplicable { .. })) {
+        Err(Error::usage("no peer of --against reads this model's format"))
+    } else {
+        Err(Error::machine("no peer of --against could be timed"))
+    }
+}

@@ -1,0 +1,86 @@
+//! Shows races and profiles as tables.
+
+use bench::{Bound, Latency, Outcome, Profile, Race};
+use indicatif::HumanBytes;
+
+use crate::print;
+use crate::table::{metric, row, table};
+
+pub fn races(races: &[Race]) -> String {
+    let mut rows = vec![row(&["threads", "engine", "load", "first run", "median", "99th", "memory"])];
+    let mut notes = Vec::new();
+    for race in races {
+        rows.push(figures(race.threads, "modelc", &race.modelc));
+        for peer in &race.peers {
+            let (status, reason) = match &peer.outcome {
+                Outcome::Timed { version, latency, ratio, .. } => {
+                    let figures = figures(race.threads, &format!("{} {version}", peer.name), latency);
+                    rows.push([figures, vec![format!("{ratio:.2}x")]].concat());
+                    rows[0].resize(8, "modelc's speed".into());
+                    continue;
+                }
+                Outcome::Inapplicable { reason } => ("does not apply", reason),
+                Outcome::Missing { reason } => ("is missing", reason),
+                Outcome::Failed { reason } => ("failed", reason),
+            };
+            let note = format!("{} {status}: {}\n", peer.name, print::name(&reason.replace("\n ", "")));
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
+        }
+    }
+    table(&rows, &[1]) + &notes.concat()
+}
+
+fn figures(threads: usize, engine: &str, latency: &Latency) -> Vec<String> {
+    let times = [latency.load_seconds, latency.first_run_seconds, latency.median_seconds, latency.p99_seconds];
+    let times = times.map(seconds).to_vec();
+    [vec![threads.to_string(), engine.into()], times, vec![HumanBytes(latency.peak_bytes).to_string()]].concat()
+}
+
+fn seconds(time: f64) -> String {
+    metric(time) + "s"
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+pub fn profile(threads: usize, profile: &Profile) -> String {
+    let Profile { peaks, run_seconds, kernel_seconds, kernels } = profile;
+    let headings = ["step", "lost", "time", "peak", "of", "busy", "mul-adds", "bytes", "tasks", "schedule", "loops"];
+    let mut rows = vec![row(&[&headings[..], &["nodes"]].concat())];
+    for kernel in kernels {
+        let join = |extents: &[i64]| extents.iter().map(i64::to_string).collect::<Vec<_>>().join("x");
+        let reduction =
+            if kernel.reduction.is_empty() { String::new() } else { format!("/{}", join(&kernel.reduction)) };
+        let calls = if kernel.calls == 1 { String::new() } else { format!(", {} times", kernel.calls) };
+        rows.push(vec![
+            kernel.step.to_string(),
+            seconds(kernel.lost_seconds),
+            seconds(kernel.seconds),
+            percent(kernel.share_of_peak),
+            if kernel.bound == Bound::Arithmetic { "arithmetic" } else { "memory" }.into(),
+            percent(kernel.busy),
+            metric(kernel.multiply_adds),
+            metric(kernel.bytes) + "B",
+            kernel.tasks.to_string(),
+            kernel.schedule.clone(),
+            format!("{}{reduction}{calls}", join(&kernel.extents)),
+            kernel.nodes.clone(),
+        ]);
+    }
+    let rate = |&(bytes, rate): &(usize, f64)| format!("{}B/s in {}", metric(rate), HumanBytes(bytes as u64));
+    format!(
+        "\nthreads: {threads}\narithmetic peak: {} multiply-adds/s\nmemory peaks: {}\n\
+         {} kernels take {}, which is {} of an ordinary run's {}, and lose {}\n\n{}",
+        metric(peaks.multiply_adds_per_second),
+        peaks.bytes_per_second.iter().map(rate).collect::<Vec<_>>().join(", ").replace(".00 ", " "),
+        kernels.len(),
+        seconds(*kernel_seconds),
+        percent(kernel_seconds / run_seconds),
+        seconds(*run_seconds),
+        seconds(kernels.iter().map(|kernel| kernel.lost_seconds).sum()),
+        table(&rows, &[4, 9, 10, 11]),
+    )
+}
