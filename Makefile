@@ -3,8 +3,11 @@
 PACKAGES := llvm-22-dev clang-22 lld-22 libpolly-22-dev libzstd-dev zlib1g-dev
 PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo python3-pip python3-venv)
 EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
+BROWSER_PACKAGES := chromium
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 VENV := target/venv
+COUNT := 2000
+SEED := 0
 FETCH := cargo run --locked --release --quiet --package modelc-models -- fetch
 
 # $(call install,PACKAGES) installs those that are missing.
@@ -12,7 +15,7 @@ missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:S
 install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(call missing,$1),@true)
 
-.PHONY: build demo test test-full lint packages
+.PHONY: build demo bench fuzz test test-full lint packages
 
 build: packages
 	cargo build --locked --release --package modelc
@@ -24,11 +27,19 @@ demo: build
 	target/release/modelc target/demo/selfie.tflite -o target/demo/selfie.so
 	target/release/modelc run target/demo/selfie.so --input target/demo/photo.png --output target/demo/mask.png
 
+bench: build $(VENV)/peers-installed
+	MODELC_PYTHON=$(VENV)/bin/python cargo run --locked --release --quiet --package modelc-models -- \
+		bench target/release/modelc docs/performance.md $(MODELS)
+
+fuzz: packages $(VENV)/installed
+	cargo build --locked --release --package modelc-fuzz
+	cd models && ../$(VENV)/bin/python -m generator ../target/release/modelc-fuzz --count $(COUNT) --seed $(SEED)
+
 test: packages $(VENV)/installed
 	cargo test --locked --workspace
 
 test-full: packages $(VENV)/installed
-	$(call install,$(EMULATION_PACKAGES))
+	$(call install,$(EMULATION_PACKAGES) $(BROWSER_PACKAGES))
 	cargo test --locked --workspace -- --include-ignored
 
 lint: packages $(VENV)/installed
@@ -37,6 +48,9 @@ lint: packages $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check models
 	cd models && ../$(VENV)/bin/mypy .
+	$(VENV)/bin/ruff check --config models/pyproject.toml tools/diff
+	$(VENV)/bin/ruff format --check --config models/pyproject.toml tools/diff
+	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py
 
 packages:
 	$(call install,$(PACKAGES))
@@ -44,4 +58,8 @@ packages:
 $(VENV)/installed: models/requirements.txt .ci/requirements.txt | packages
 	python3 -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	touch $@
+
+$(VENV)/peers-installed: models/bench-requirements.txt $(VENV)/installed
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@

@@ -1,11 +1,14 @@
 //! Test models: public ones fetched by checksum, small generated ones, and what LiteRT and ONNX Runtime make of both.
 
 mod case;
+pub mod conformance;
 mod fetch;
 mod manifest;
+mod performance;
 mod reference;
 
 pub use case::{Case, Run, Tensor};
 pub use fetch::fetch;
 pub use manifest::{Entry, MANIFEST, Wheel};
+pub use performance::write_performance;
 pub use reference::{cases, faulty, reference};

@@ -1,8 +1,8 @@
-//! Lists the public test files, or fetches one and prints its path.
+//! Lists the public test files, fetches one and prints its path, or measures them for the performance page.
 
 use std::process::ExitCode;
 
-use modelc_models::{MANIFEST, fetch};
+use modelc_models::{MANIFEST, fetch, write_performance};
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -15,8 +15,14 @@ fn main() -> ExitCode {
                 return ExitCode::FAILURE;
             }
         },
+        ["bench", modelc, page, ref names @ ..] => {
+            if let Err(error) = write_performance(modelc.as_ref(), page.as_ref(), names) {
+                eprintln!("error: {error}");
+                return ExitCode::FAILURE;
+            }
+        }
         _ => {
-            eprintln!("usage: modelc-models list | fetch NAME");
+            eprintln!("usage: modelc-models list | fetch NAME | bench MODELC PAGE [NAME...]");
             return ExitCode::from(2);
         }
     }

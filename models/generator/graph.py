@@ -1,0 +1,185 @@
+"""A graph under construction, in either format. Every choice goes through `pick`, so that it can be replayed."""
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, TypeVar
+
+import numpy as np
+
+from reference.case import Array
+from reference.onnx_builder import Onnx
+from reference.tflite_builder import Tflite
+
+from .recipe import Line
+
+T = TypeVar("T")
+Shape = Sequence[int]
+
+# 1, primes, and one either side of each vector and tile. Simpler options come first in every list of them.
+EXTENTS = (1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 13, 15, 16, 17, 23, 24, 25, 31, 32, 33, 47, 48, 49, 63, 64, 65, 97, 129)
+# Room for a few tiles each way and for threads to share, while the evaluator stays quick.
+MOST_ELEMENTS = 12000
+MOST_AXES = 5
+# Larger values are scaled back, so that one absolute tolerance suits every graph.
+MOST_MAGNITUDE = 8
+
+
+class Unfit(Exception):
+    """The operator does not apply to this graph, so its line is dropped."""
+
+
+def need(condition: object) -> None:
+    if not condition:
+        raise Unfit
+
+
+@dataclass(frozen=True)
+class Value:
+    at: Any
+    """What the format's builder calls it."""
+    shape: Shape
+    dtype: str = "float32"
+    exact: bool = True
+    """Whether every implementation gives the same bits. Only such a value may meet a step, such as `Floor`."""
+    magnitude: float = 1
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype == "float32"
+
+    def rounded(self, magnitude: float | None = None) -> "Value":
+        return replace(self, exact=False, magnitude=self.magnitude if magnitude is None else magnitude)
+
+
+def mixed(*values: Value) -> Value:
+    """What holds for elements that come from any of the values."""
+    return replace(values[0], exact=all(x.exact for x in values), magnitude=max(x.magnitude for x in values))
+
+
+Operator = Callable[["Graph"], Value | list[Value]]
+OPERATORS: dict[str, tuple[Operator, int]] = {}
+
+
+def operator(weight: int = 1) -> Callable[[Operator], Operator]:
+    """Lets a function add to graphs, as often as its weight says."""
+
+    def register(function: Operator) -> Operator:
+        OPERATORS[function.__name__] = function, weight
+        return function
+
+    return register
+
+
+def spell(option: object) -> str:
+    return ",".join(map(str, option)) or "()" if isinstance(option, tuple | list) else str(option)
+
+
+class Graph:
+    def __init__(self, random: Random | None) -> None:
+        self.random = random
+        self.is_onnx = True
+        self.onnx, self.tflite = Onnx(), Tflite()
+        self.values: dict[str, Value] = {}
+        self.unread: set[str] = set()
+        # Each input's name, shape and open axis.
+        self.inputs: list[tuple[str, Shape, int | None]] = []
+        # The options that come before each choice, by its line's label and its key.
+        self.simpler: dict[tuple[str, str], list[str]] = {}
+        self.begin(Line("", ""))
+
+    def begin(self, wanted: Line) -> None:
+        self.wanted, self.made = wanted, Line(wanted.label, wanted.operator)
+        self.numbers = np.random.default_rng(zlib.crc32(wanted.label.encode()))
+
+    def pick(self, key: str, options: Sequence[T], weights: Sequence[float] | None = None) -> T:
+        """The option that the line asks for, if there is such a one; else a random one, or in a replay the first."""
+        need(options)
+        assert key not in self.made.choices, f"{self.made.operator} picks {key} twice"
+        texts, wanted = [spell(option) for option in options], self.wanted.choices.get(key)
+        if wanted not in texts:
+            wanted = self.random.choices(texts, weights)[0] if self.random else texts[0]
+        place = texts.index(wanted)
+        self.made.choices[key], self.simpler[self.made.label, key] = texts[place], texts[:place]
+        return options[place]
+
+    def flag(self, key: str, chance: float = 0.5) -> bool:
+        return self.pick(key, ["no", "yes"], [1 - chance, chance]) == "yes"
+
+    def extent(self, key: str, most: int = MOST_ELEMENTS) -> int:
+        options = [extent for extent in EXTENTS if extent <= max(most, 1)]
+        return self.pick(key, options, [extent**-0.3 for extent in options])
+
+    def axis(self, x: Value) -> int:
+        return self.pick("axis", range(len(x.shape)))
+
+    def operand(self, test: Callable[[Value], object] = lambda _: True, key: str = "x") -> Value:
+        """Mostly the latest value that fits, which makes chains, and otherwise an older one, which is then shared."""
+        names = [name for name in reversed(self.values) if test(self.values[name])]
+        name = self.pick(key, names, [6 if place == 0 else 1 / place for place in range(len(names))])
+        self.unread.discard(name)
+        return self.values[name]
+
+    def partner(self, key: str, like: Value, fits: Callable[[Value], object], shape: Callable[[], Shape]) -> Value:
+        """A further operand of the same type: a value that fits, or a new constant or input."""
+        any_fits = any(x.dtype == like.dtype and fits(x) for x in self.values.values())
+        match self.pick(f"{key}_is", ["constant", "input", "value"][: 2 + any_fits], [2, 1, 4][: 2 + any_fits]):
+            case "value":
+                return self.operand(lambda x: x.dtype == like.dtype and fits(x), key)
+            case "input":
+                return self.input(shape(), like.dtype, None)
+        data = (self.weights(*shape()) * (1 if like.is_float else 9)).astype(like.dtype)
+        return Value(
+            self.builder.operand(np.asarray(data)), data.shape, like.dtype, magnitude=1 if like.is_float else 9
+        )
+
+    @property
+    def builder(self) -> Onnx | Tflite:
+        return self.onnx if self.is_onnx else self.tflite
+
+    def input(self, shape: Shape, dtype: str, open_axis: int | None) -> Value:
+        at: Any
+        if self.is_onnx:
+            name = at = self.onnx.input(*(None if n == open_axis else e for n, e in enumerate(shape)), dtype=dtype)
+        else:
+            at = self.tflite.input(*(-e if n == open_axis else e for n, e in enumerate(shape)), dtype=dtype)
+            name = self.tflite.graph.tensors[at].name
+        self.inputs.append((name, shape, open_axis))
+        return Value(at, tuple(shape), dtype, magnitude=1 if dtype == "float32" else 2)
+
+    def weights(self, *shape: int, terms: int = 1) -> Array:
+        """Factors for a sum of this many terms, which is then about as large as one of them."""
+        need(math.prod(shape) <= 8 * MOST_ELEMENTS)
+        return np.asarray(self.numbers.uniform(-1, 1, shape) / terms**0.5, np.float32)
+
+    def image(self, x: Value) -> tuple[int, int, int, int]:
+        """The batch, channels, height and width."""
+        a, b, c, d = x.shape
+        return (a, b, c, d) if self.is_onnx else (a, d, b, c)
+
+    def image_shape(self, batch: int, channels: int, height: int, width: int) -> Shape:
+        return (batch, channels, height, width) if self.is_onnx else (batch, height, width, channels)
+
+    def emit(
+        self,
+        like: Value,
+        shape: Shape,
+        onnx: Callable[[Onnx], Any] | None = None,
+        tflite: Callable[[Tflite], Any] | None = None,
+    ) -> Value:
+        """Adds the nodes of this graph's format. Their result has this shape, and is otherwise as `like`."""
+        need(len(shape) <= MOST_AXES and min(shape, default=1) > 0 and math.prod(shape) <= MOST_ELEMENTS)
+        if self.is_onnx and onnx:
+            at = onnx(self.onnx)
+        elif not self.is_onnx and tflite:
+            at = tflite(self.tflite)
+        else:
+            raise Unfit
+        if like.is_float and like.magnitude > MOST_MAGNITUDE:
+            # A power of two keeps an exact value exact.
+            factor = 2.0 ** -math.ceil(math.log2(like.magnitude))
+            at = self.onnx("Mul", at, factor) if self.is_onnx else self.tflite("MUL", at, factor)
+            like = replace(like, magnitude=1)
+        return replace(like, at=at, shape=tuple(shape))
