@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use half::f16;
+use half::{bf16, f16};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -14,6 +14,8 @@ pub struct Case {
     pub shapes: Vec<String>,
     /// More than one where dimensions are open.
     pub runs: Vec<Run>,
+    /// The relative and the absolute error that each element may have, where the case's own source says.
+    pub tolerance: Option<[f64; 2]>,
 }
 
 /// The tensors of one call of the first entry, in the order of its ports.
@@ -69,12 +71,14 @@ impl Tensor {
 }
 
 const F32: i32 = 1;
-const F16: i32 = 10;
+pub(crate) const F16: i32 = 10;
 const F64: i32 = 11;
+pub(crate) const BF16: i32 = 16;
 
-fn floats(dtype: i32, bytes: &[u8]) -> Option<Vec<f64>> {
+pub(crate) fn floats(dtype: i32, bytes: &[u8]) -> Option<Vec<f64>> {
     Some(match dtype {
         F16 => bytes.as_chunks().0.iter().map(|&word| f16::from_le_bytes(word).to_f64()).collect(),
+        BF16 => bytes.as_chunks().0.iter().map(|&word| bf16::from_le_bytes(word).to_f64()).collect(),
         F32 => bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word).into()).collect(),
         F64 => bytes.as_chunks().0.iter().map(|&word| f64::from_le_bytes(word)).collect(),
         _ => return None,

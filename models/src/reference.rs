@@ -29,17 +29,22 @@ pub fn reference(model: &Path, runs: &[&[&[usize]]]) -> io::Result<Case> {
 
 fn ask(arguments: &[String], model: &[u8]) -> io::Result<Vec<Case>> {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let target = package.with_file_name("target");
     let mut sources: Vec<_> =
         fs::read_dir(package.join("reference"))?.map(|file| Ok(file?.path())).collect::<io::Result<_>>()?;
     sources.retain(|path| path.is_file());
     sources.sort();
-    sources.push(package.join("requirements.txt"));
-    let mut question = [arguments.join("\n").as_bytes(), model].concat();
+    let mut question = model.to_vec();
     for source in sources {
         question.extend(fs::read(source)?);
     }
+    answer("reference", &question, arguments)
+}
 
+/// The cases that a Python module writes. `question` is all that they depend on, but for the arguments and packages.
+pub(crate) fn answer(module: &str, question: &[u8], arguments: &[String]) -> io::Result<Vec<Case>> {
+    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let target = package.with_file_name("target");
+    let question = [arguments.join("\n").as_bytes(), question, &fs::read(package.join("requirements.txt"))?].concat();
     let folder = target.join("reference").join(&sha256(&question)[..16]);
     let _lock = lock(&folder)?;
     // The index is written last, so a folder that has one is whole.
@@ -49,7 +54,7 @@ fn ask(arguments: &[String], model: &[u8]) -> io::Result<Vec<Case>> {
         if !python.exists() {
             return Err(io::Error::other(format!("{} is missing; `make test` sets it up", python.display())));
         }
-        run(Command::new(python).current_dir(package).args(["-m", "reference"]).arg(&folder).args(arguments))?;
+        run(Command::new(python).current_dir(package).args(["-m", module]).arg(&folder).args(arguments))?;
     }
 
     let mut cases: Vec<Case> = serde_json::from_slice(&fs::read(index)?)?;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::{CASES, import, read, replace};
 
-fn operand(tensor: &models::Tensor) -> Tensor {
+pub fn operand(tensor: &models::Tensor) -> Tensor {
     let shape = tensor.shape.iter().map(|&extent| extent as i64).collect();
     Tensor { ty: Type::from_code(tensor.dtype).unwrap(), shape, data: tensor.bytes.clone().into() }
 }

@@ -1,6 +1,7 @@
 //! Both importers, judged by what coco's evaluator makes of their modules.
 
 mod agreement;
+mod conformance;
 mod damage;
 mod external;
 mod ports;

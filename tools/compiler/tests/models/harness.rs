@@ -48,11 +48,11 @@ pub fn check(case: &Case, options: &Options) -> Outcome<Artifact> {
     Ok(artifact)
 }
 
-fn lend(tensor: &models::Tensor) -> Outcome<Tensor<'_>> {
+pub fn lend(tensor: &models::Tensor) -> Outcome<Tensor<'_>> {
     Ok(Tensor::from_bytes(DataType::from_code(tensor.dtype).ok_or("an unknown type")?, &tensor.shape, &tensor.bytes)?)
 }
 
-fn keep(tensor: &Tensor) -> models::Tensor {
+pub fn keep(tensor: &Tensor) -> models::Tensor {
     models::Tensor { dtype: tensor.dtype().code(), shape: tensor.shape().to_vec(), bytes: tensor.bytes().to_vec() }
 }
 

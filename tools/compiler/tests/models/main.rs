@@ -1,6 +1,7 @@
 //! Compiles models into libraries, runs them, and compares the results with LiteRT's and ONNX Runtime's.
 
 mod c_program;
+mod conformance;
 mod generated;
 mod harness;
 mod passes;

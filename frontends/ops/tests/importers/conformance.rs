@@ -1,0 +1,31 @@
+//! ONNX's own operator tests.
+
+use coco::evaluate;
+use models::{Case, Tensor, conformance};
+use rayon::prelude::*;
+
+use crate::agreement::operand;
+use crate::{NO_SETTINGS, import, read};
+
+fn outputs(case: &Case) -> coco::Result<Vec<Tensor>> {
+    let module = import(read(&case.model), None, NO_SETTINGS)?;
+    let outputs = evaluate::run(&module.functions[0], &case.runs[0].inputs.iter().map(operand).collect::<Vec<_>>())?;
+    let keep = |output: evaluate::Tensor| Tensor {
+        dtype: output.ty.code(),
+        shape: output.shape.iter().map(|&extent| extent as usize).collect(),
+        bytes: output.data.to_vec(),
+    };
+    Ok(outputs.into_iter().map(keep).collect())
+}
+
+#[test]
+fn node_cases() {
+    let cases = conformance::cases().unwrap();
+    let fault = |case: &Case| {
+        let outputs = std::panic::catch_unwind(|| outputs(case).map_err(|error| error.to_string()));
+        let fault = conformance::judge(case, outputs.unwrap_or_else(|_| Err("it panics".into()))).err()?;
+        Some(format!("{}: {fault}", case.name))
+    };
+    let faults: Vec<String> = cases.par_iter().filter_map(fault).collect();
+    assert!(faults.is_empty(), "{} of {} cases fail:\n{}", faults.len(), cases.len(), faults.join("\n"));
+}

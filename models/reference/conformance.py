@@ -1,0 +1,82 @@
+"""Fills a folder with ONNX's own operator tests: every node case whose ports are numeric tensors."""
+
+import json
+import re
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.case.test_case import TestCase
+
+ELEMENT_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
+"""Those of `modelc.h`."""
+
+LEFT_OUT = re.compile("_expanded|bernoulli|random|training_dropout|image_decoder")
+"""Functions' bodies, which repeat their cases, and what has no one right answer or needs a codec."""
+
+STRUCTURAL = re.compile(
+    "ax[ei]s|(block_|image_|output_)?shape|depth|(dft|frame)_length|frame_step|[Kk]|pads|repeats|roi|scales|sizes?"
+    "|split|starts|ends|steps|training_mode"
+)
+"""The tests feed these operands at run time, while exporters write them as constants."""
+
+
+def in_scope(case: TestCase) -> bool:
+    assert case.model is not None
+    graph = case.model.graph
+    numeric = all(port.type.tensor_type.elem_type in ELEMENT_TYPES for port in [*graph.input, *graph.output])
+    return numeric and not LEFT_OUT.search(case.name) and not any(node.domain for node in graph.node)
+
+
+def array(value: Any) -> Any:
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
+
+
+def fix_structure(model: onnx.ModelProto, values: list[Any]) -> list[Any]:
+    """Makes initializers of the structural inputs, and returns the values of the others."""
+    graph, version = model.graph, max(opset.version for opset in model.opset_import if not opset.domain)
+    structural = {
+        name
+        for node in graph.node
+        for name, formal in zip(node.input, onnx.defs.get_schema(node.op_type, version).inputs, strict=False)
+        if STRUCTURAL.fullmatch(formal.name)
+    }
+    fed = []
+    for port, value in zip(list(graph.input), values, strict=True):
+        if port.name in structural:
+            graph.initializer.append(numpy_helper.from_array(value, port.name))
+            graph.input.remove(port)
+        else:
+            fed.append(value)
+    return fed
+
+
+def main(folder: Path) -> None:
+    warnings.simplefilter("ignore")
+    index = []
+    with (folder / "tensors.bin").open("wb") as data:
+
+        def store(value: Any) -> dict[str, object]:
+            dtype = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+            return {"dtype": dtype, "shape": value.shape, "size": data.write(value.tobytes())}
+
+        for case in filter(in_scope, collect_testcases()):
+            assert case.model is not None and case.data_sets is not None
+            inputs, outputs = ([array(value) for value in values] for values in case.data_sets[0])
+            inputs = fix_structure(case.model, inputs)
+            name = case.name.removeprefix("test_")
+            onnx.save(case.model, folder / f"{name}.onnx")
+            run = {"inputs": [store(x) for x in inputs], "outputs": [store(x) for x in outputs]}
+            tolerance = [case.rtol, case.atol]
+            index.append({"name": name, "model": f"{name}.onnx", "shapes": [], "runs": [run], "tolerance": tolerance})
+    (folder / "index.part").write_text(json.dumps(index))
+    (folder / "index.part").rename(folder / "index.json")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
