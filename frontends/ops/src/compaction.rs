@@ -46,7 +46,6 @@ fn take(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor) -> Resul
     let mut shape = x.shape.clone();
     let mut places: Vec<Place> = map::identity(x.rank()).into_iter().map(Place::from).collect();
     (shape[axis], places[axis]) = (positions.shape[0].clone(), graph.load(positions, vec![Index::axis(axis)]).into());
-    graph.require_order(&shape[axis].lesser(1), &x.shape[axis].lesser(1), "it takes from an empty axis")?;
     graph.compute(&shape, fetch(x, places))
 }
 

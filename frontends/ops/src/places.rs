@@ -4,6 +4,7 @@ use coco::expr::Lookup;
 use coco::index::Var;
 use coco::{Expr, Index, Op, Result, Type};
 
+pub(crate) use crate::elementwise::choose;
 use crate::graph::{Graph, Tensor};
 
 /// One coordinate of an access.
@@ -63,10 +64,6 @@ pub(crate) fn only(graph: &mut Graph, tensor: &Tensor, ty: Type, what: &str) -> 
 /// The value of an index, as an `I64`.
 pub(crate) fn whole(index: impl Into<Index>) -> Expr {
     Expr::index(index.into())
-}
-
-pub(crate) fn choose(condition: Expr, yes: Expr, no: Expr) -> Expr {
-    Expr::apply(Op::Select, [condition, yes, no])
 }
 
 macro_rules! binary {

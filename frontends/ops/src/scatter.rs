@@ -27,7 +27,6 @@ pub(crate) fn update(
     combine: Combine,
 ) -> Result<Tensor> {
     let ty = common_type([data, updates])?;
-    graph.require_order(&updates.elements().lesser(1), &data.elements().lesser(1), "it writes to an empty tensor")?;
     let op = match combine {
         Combine::Mean => return mean(graph, data, updates, places),
         Combine::With(Op::Add | Op::Max) if ty == Type::Bool => Some(Op::Or),

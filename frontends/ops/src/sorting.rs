@@ -10,8 +10,9 @@ use crate::{shape, stepwise};
 
 /// Up to this many elements are picked by a search each. One search costs about a third of a pass of the merge sort.
 const FEW: i64 = 24;
-/// A row is first narrowed to its best blocks if it is this many times as long as the result.
-const SPARSE: i64 = 64;
+/// A row is first narrowed to its best blocks if it is this many times as long as the result, and not short.
+const SPARSE: i64 = 16;
+const SHORT: i64 = 256;
 /// The size of those blocks where the row's length is open.
 const BLOCK: i64 = 32;
 
@@ -72,8 +73,10 @@ pub(crate) fn order(graph: &mut Graph, keys: &Tensor) -> Result<Tensor> {
 fn lowest(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> {
     let block = match (keys.shape[1].fixed(), k.fixed()) {
         (_, Some(0 | 1)) => None,
-        (Some(n), Some(k)) => (n / k >= SPARSE).then(|| (((n / k).isqrt() as u64).next_power_of_two() as i64).max(16)),
-        _ => Some(BLOCK),
+        (Some(n), Some(k)) => {
+            (n > SHORT && n / k >= SPARSE).then(|| ((n / k).isqrt() as u64).next_power_of_two() as i64)
+        }
+        _ => (!graph.equal(k, &keys.shape[1])).then_some(BLOCK),
     };
     let Some(block) = block else { return lowest_of_all(graph, keys, k) };
 

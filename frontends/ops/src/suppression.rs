@@ -73,11 +73,11 @@ pub fn suppress(graph: &mut Graph, boxes: &Tensor, scores: &Tensor, rules: &Supp
     for (own, needed) in boxes.shape.iter().zip([batch, n, &4.into()]) {
         graph.require_equal(own, needed, "the boxes are not four numbers for each score")?;
     }
-    let shape = [batch.clone(), classes.clone(), rules.limit.clone()];
+    let shape = graph.checked(Type::I64, &[batch.clone(), classes.clone(), rules.limit.clone()])?;
     let none = [Scalar::from_int(Type::I64, -1), Scalar::zero(Type::F32)];
     let [a, b] = none.map(|none| scatter::filled(graph, &shape, none).and_then(|start| graph.variable_from(&start)));
     let kept = [a?, b?];
-    let rows = if n.is(0) || rules.limit.is(0) { Index::ZERO } else { batch * classes };
+    let rows = if n.is(0) || shape[2].is(0) { Index::ZERO } else { batch * classes };
     stepwise::times(graph, &rows, &[], |graph, row, _| {
         one_class(graph, boxes, scores, rules, &kept, [row / classes, row % classes]).map(|()| Vec::new())
     })?;
