@@ -48,9 +48,9 @@ lint: packages $(VENV)/installed
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check models
 	cd models && ../$(VENV)/bin/mypy .
-	$(VENV)/bin/ruff check --config models/pyproject.toml tools/diff
-	$(VENV)/bin/ruff format --check --config models/pyproject.toml tools/diff
-	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py
+	$(VENV)/bin/ruff check --config models/pyproject.toml tools
+	$(VENV)/bin/ruff format --check --config models/pyproject.toml tools
+	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
 
 packages:
 	$(call install,$(PACKAGES))
