@@ -23,14 +23,12 @@ def write(folder: Path, cases: Iterable[tuple[Case, Path]]) -> None:
 
         for case, path in cases:
             random = np.random.default_rng(0)
-            runs = []
-            for shapes in case.runs:
-                try:
-                    inputs, outputs = interpreters.run(case.model, folder / path, shapes, random)
-                except Exception as error:
-                    error.add_note(f"in case {case.name}")
-                    raise
-                runs.append({"inputs": [store(x) for x in inputs], "outputs": [store(x) for x in outputs]})
+            try:
+                results = interpreters.run(case.model, folder / path, case.runs, random)
+            except Exception as error:
+                error.add_note(f"in case {case.name}")
+                raise
+            runs = [{"inputs": [*map(store, inputs)], "outputs": [*map(store, outputs)]} for inputs, outputs in results]
             index.append({"name": case.name, "model": str(path), "shapes": case.settings, "runs": runs})
     (folder / "index.part").write_text(json.dumps(index))
     (folder / "index.part").rename(folder / "index.json")

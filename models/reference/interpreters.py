@@ -1,6 +1,6 @@
 """Runs a model on seeded inputs in its format's own interpreter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +14,11 @@ from numpy.typing import DTypeLike
 from .case import Array, Shapes
 
 
-def run(model: bytes, path: Path, shapes: Shapes, random: Generator) -> tuple[list[Array], list[Array]]:
-    """Returns the inputs and the outputs."""
-    return litert(model, shapes, random) if model[4:8] == b"TFL3" else onnx_runtime(path, shapes, random)
+def run(model: bytes, path: Path, runs: Sequence[Shapes], random: Generator) -> list[tuple[list[Array], list[Array]]]:
+    """Returns the inputs and the outputs of each run. State lasts from one to the next."""
+    if runs and model[4:8] == b"TFL3":
+        return list(litert(model, runs, random))
+    return [onnx_runtime(path, shapes, random) for shapes in runs]
 
 
 def seeded(shape: Sequence[int], dtype: DTypeLike, random: Generator) -> Array:
@@ -25,21 +27,24 @@ def seeded(shape: Sequence[int], dtype: DTypeLike, random: Generator) -> Array:
     return np.asarray(random.uniform(-1, 1, shape) if floating else random.integers(0, 3, shape)).astype(dtype)
 
 
-def litert(model: bytes, shapes: Shapes, random: Generator) -> tuple[list[Array], list[Array]]:
+def litert(model: bytes, runs: Sequence[Shapes], random: Generator) -> Iterator[tuple[list[Array], list[Array]]]:
     # The built-in kernels define the operators, but only the default delegate has MediaPipe's custom ones.
     root = schema.Model.GetRootAs(model)
     custom = any(root.OperatorCodes(i).CustomCode() for i in range(root.OperatorCodesLength()))
     resolver = OpResolverType.AUTO if custom else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = Interpreter(model_content=model, num_threads=1, experimental_op_resolver_type=resolver)
-    for port, shape in zip(interpreter.get_input_details(), shapes, strict=False):
-        interpreter.resize_tensor_input(port["index"], shape)
-    interpreter.allocate_tensors()
-    inputs = []
-    for port in interpreter.get_input_details():
-        inputs.append(seeded(port["shape"], port["dtype"], random))
-        interpreter.set_tensor(port["index"], inputs[-1])
-    interpreter.invoke()
-    return inputs, [np.asarray(interpreter.get_tensor(port["index"])) for port in interpreter.get_output_details()]
+    for number, shapes in enumerate(runs):
+        for port, shape in zip(interpreter.get_input_details(), shapes, strict=False):
+            interpreter.resize_tensor_input(port["index"], shape)
+        # Allocating resets the variables.
+        if shapes or number == 0:
+            interpreter.allocate_tensors()
+        inputs = []
+        for port in interpreter.get_input_details():
+            inputs.append(seeded(port["shape"], port["dtype"], random))
+            interpreter.set_tensor(port["index"], inputs[-1])
+        interpreter.invoke()
+        yield inputs, [np.asarray(interpreter.get_tensor(port["index"])) for port in interpreter.get_output_details()]
 
 
 def onnx_runtime(path: Path, shapes: Shapes, random: Generator) -> tuple[list[Array], list[Array]]:

@@ -28,6 +28,16 @@ pub fn numbers(list: Vector<i32>) -> Vec<i64> {
     list.iter().map(i64::from).collect()
 }
 
+/// The bytes of a tensor that the file describes but does not hold.
+pub fn zeros(ty: Type, shape: &[i64]) -> Result<Vec<u8>> {
+    const LIMIT: i64 = 1 << 32;
+    ensure!(shape.iter().all(|extent| *extent >= 0), "shape {shape:?} has a negative extent");
+    match shape.iter().fold(ty.bytes() as i64, |size, &extent| size.saturating_mul(extent)) {
+        size @ ..=LIMIT => Ok(vec![0; size as usize]),
+        _ => Err(Error::unsupported(format!("{ty} elements of shape {shape:?} are past the limit of 4 GiB"))),
+    }
+}
+
 impl<'a> File<'a> {
     pub fn open(bytes: &'a Bytes) -> Result<Self> {
         ensure!(crate::recognise(bytes), "it is not a TFLite file");
@@ -81,7 +91,7 @@ impl<'a> File<'a> {
 }
 
 impl Tensor<'_> {
-    fn type_name(self) -> &'static str {
+    pub fn type_name(self) -> &'static str {
         names::element_type(self.ty()).unwrap_or("unknown")
     }
 
@@ -91,17 +101,24 @@ impl Tensor<'_> {
         self.type_name().contains("INT") && (!quantisation.scale().is_empty() || quantisation.details_type() != 0)
     }
 
-    /// The type of its elements, if it is a plain tensor.
+    pub fn is_complex(self) -> bool {
+        self.type_name().starts_with("COMPLEX")
+    }
+
+    /// The shape in the file, with a last axis for the two parts of a complex number.
+    pub fn stored_shape(self) -> Vec<i64> {
+        numbers(self.shape()).into_iter().chain(self.is_complex().then_some(2)).collect()
+    }
+
+    /// The type of its elements, or of their parts. A resource's handle is a number.
     pub fn element_type(self) -> Result<Type> {
         let refuse = |kind: &str| Err(Error::unsupported(format!("{kind} tensors are not supported")));
         Ok(match self.type_name() {
             _ if self.is_quantised() => return refuse("quantised"),
-            _ if self.is_variable() => return refuse("variable"),
-            _ if !self.sparsity().traversal_order().is_empty() => return refuse("sparse"),
             "BOOL" => Type::Bool,
             "INT8" => Type::I8,
             "INT16" => Type::I16,
-            "INT32" => Type::I32,
+            "INT32" | "RESOURCE" => Type::I32,
             "INT64" => Type::I64,
             "UINT8" => Type::U8,
             "UINT16" => Type::U16,
@@ -109,8 +126,8 @@ impl Tensor<'_> {
             "UINT64" => Type::U64,
             "FLOAT16" => Type::F16,
             "BFLOAT16" => Type::Bf16,
-            "FLOAT32" => Type::F32,
-            "FLOAT64" => Type::F64,
+            "FLOAT32" | "COMPLEX64" => Type::F32,
+            "FLOAT64" | "COMPLEX128" => Type::F64,
             other => return refuse(other),
         })
     }

@@ -6,8 +6,12 @@ use bytes::Bytes;
 use coco::{Error, Index, Result, Type};
 use ops::{Graph, Tensor, ensure};
 
-use crate::schema::Operator;
+use crate::file::item;
+use crate::schema::{self, Operator};
+use crate::state::State;
+use crate::subgraph::Subgraph;
 
+#[derive(Clone)]
 pub struct Node<'a> {
     pub inputs: Vec<Option<Tensor>>,
     pub options: Operator<'a>,
@@ -18,9 +22,23 @@ pub struct Node<'a> {
     pub result_type: Type,
     /// The new contents of its variable inputs, by position.
     pub updates: RefCell<Vec<(usize, Tensor)>>,
+    /// The subgraph that it is in, and its position there.
+    pub subgraph: Subgraph<'a>,
+    pub number: usize,
+    pub state: &'a State<'a>,
 }
 
 impl Node<'_> {
+    /// What the file states of an output.
+    pub fn result(&self, n: i32) -> Result<schema::Tensor<'_>> {
+        self.subgraph.tensor(item(self.options.outputs(), n, "output")?)
+    }
+
+    /// The outputs of another subgraph.
+    pub fn call(&self, graph: &mut Graph, subgraph: impl Into<i64>, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        Subgraph::new(self.subgraph.file, subgraph.into())?.run(graph, self.state, inputs)
+    }
+
     pub fn optional(&self, n: usize) -> Option<&Tensor> {
         self.inputs.get(n)?.as_ref()
     }

@@ -16,9 +16,9 @@ pub fn operand(tensor: &models::Tensor) -> Tensor {
 
 fn faults(case: &Case, tolerance: f64) -> coco::Result<Vec<String>> {
     let module = import(read(&case.model), case.model.parent(), &case.shapes)?;
-    let mut faults = Vec::new();
+    let (mut session, mut faults) = (evaluate::Session::new(&module.functions[0]), Vec::new());
     for (number, run) in case.runs.iter().enumerate() {
-        let outputs = evaluate::run(&module.functions[0], &run.inputs.iter().map(operand).collect::<Vec<_>>())?;
+        let outputs = session.run(&run.inputs.iter().map(operand).collect::<Vec<_>>())?;
         assert_eq!(outputs.len(), run.outputs.len(), "{}", case.name);
         for (port, (got, expected)) in outputs.iter().zip(&run.outputs).enumerate() {
             let shape: Vec<usize> = got.shape.iter().map(|&extent| extent as usize).collect();

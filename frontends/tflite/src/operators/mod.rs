@@ -1,5 +1,6 @@
 //! The table of operators. Each family's file has its rows, and turns options into calls of `ops`.
 
+mod control;
 mod detection;
 mod elementwise;
 mod image;
@@ -20,15 +21,20 @@ pub enum Row {
     Many(&'static str, fn(&mut Graph, &Node) -> Result<Vec<Tensor>>),
 }
 
-const BUILTIN: &[&[Row]] = &[elementwise::ROWS, image::ROWS, movement::ROWS, reduction::ROWS, detection::ROWS, recurrent::ROWS, scatter::ROWS, sequential::ROWS, spectral::ROWS];
+const BUILTIN: &[&[Row]] = &[control::ROWS, elementwise::ROWS, image::ROWS, movement::ROWS, reduction::ROWS, detection::ROWS, recurrent::ROWS, scatter::ROWS, sequential::ROWS, spectral::ROWS];
 const CUSTOM: &[&[Row]] = &[image::CUSTOM_ROWS, detection::CUSTOM_ROWS];
 
 pub fn find(name: &str, custom: bool) -> Option<&'static Row> {
     let mut rows = if custom { CUSTOM } else { BUILTIN }.iter().copied().flatten();
-    rows.find(|(Row::One(own, _) | Row::Many(own, _))| *own == name)
+    rows.find(|row| row.name() == name)
 }
 
 impl Row {
+    pub fn name(&self) -> &'static str {
+        let (Row::One(name, _) | Row::Many(name, _)) = self;
+        name
+    }
+
     pub fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         match self {
             Row::One(_, translate) => Ok(vec![translate(graph, node)?]),

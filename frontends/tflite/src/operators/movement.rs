@@ -14,6 +14,8 @@ use crate::node::Node;
 pub const ROWS: &[Row] = &[
     One("SHAPE", |g, n| shape::list(g, n.result_type, &n.input(0)?.shape)),
     One("RESHAPE", reshape),
+    // Sparse constants are expanded as they are read.
+    One("DENSIFY", |_, n| n.input(0).cloned()),
     One("SQUEEZE", squeeze),
     One("EXPAND_DIMS", |g, n| shape::unsqueeze(g, n.input(0)?, &[g.integer(n.input(1)?, "the axis")?])),
     One("TRANSPOSE", |g, n| shape::transpose(g, n.input(0)?, &g.integers(n.input(1)?, "the order")?)),

@@ -1,0 +1,111 @@
+//! What lasts between runs: `is_variable` tensors, resource variables and the counters of random operators.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use coco::{Error, Result, Type, evaluate};
+use ops::{Entry, Graph, Shapes, Tensor, Variable, ensure};
+
+use crate::file::{File, zeros};
+use crate::subgraph::Subgraph;
+use crate::survey::Survey;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Key {
+    Resource { handle: usize },
+    Tensor { subgraph: i64, number: i32 },
+    Generator { subgraph: i64, operator: usize },
+}
+
+/// The first contents of resource variables, by handle.
+pub type Initial = BTreeMap<usize, evaluate::Tensor>;
+
+/// The state of one function, each piece made when it is first used.
+pub struct State<'a> {
+    pub survey: &'a Survey,
+    /// `None` while those are being worked out.
+    initial: Option<&'a Initial>,
+    variables: RefCell<BTreeMap<Key, Variable>>,
+}
+
+/// Runs the subgraphs of `CALL_ONCE`, which take no inputs, so that no run has to.
+pub fn initialise(file: &File, survey: &Survey) -> Result<Initial> {
+    if survey.initialisers.is_empty() {
+        return Ok(Initial::new());
+    }
+    let (graph, _) = Shapes::default().start(&[Entry { name: "CALL_ONCE".into(), inputs: Vec::new() }])?.remove(0);
+    let mut handles = Vec::new();
+    let function = graph.trace(&[], |graph, _| {
+        let state = State::new(survey, None);
+        for &number in &survey.initialisers {
+            Subgraph::new(file, number)?.run(graph, &state, Vec::new())?;
+        }
+        handles.clear();
+        for (key, variable) in state.variables.into_inner() {
+            if let Key::Resource { handle } = key {
+                let contents = graph.current(&variable)?;
+                graph.output(&handle.to_string(), &contents)?;
+                handles.push(handle);
+            }
+        }
+        Ok(())
+    });
+    let contents = function.and_then(|function| evaluate::run(&function, &[]));
+    Ok(handles.into_iter().zip(contents.map_err(|error| error.within("CALL_ONCE"))?).collect())
+}
+
+impl<'a> State<'a> {
+    pub fn new(survey: &'a Survey, initial: Option<&'a Initial>) -> Self {
+        State { survey, initial, variables: RefCell::default() }
+    }
+
+    pub fn keys(&self) -> Vec<Key> {
+        self.variables.borrow().keys().copied().collect()
+    }
+
+    /// The variable under this key. If it is new and nothing initialises it, it holds zeros of this type and shape.
+    pub fn variable(&self, graph: &mut Graph, key: Key, ty: Type, shape: &[i64]) -> Result<Variable> {
+        if let Some(variable) = self.variables.borrow().get(&key) {
+            return Ok(variable.clone());
+        }
+        let variable = match self.first(key) {
+            Some(first) => graph.state(first.ty, &first.shape, first.data.clone())?,
+            None => graph.state(ty, shape, zeros(ty, shape)?.into())?,
+        };
+        self.variables.borrow_mut().insert(key, variable.clone());
+        Ok(variable)
+    }
+
+    fn first(&self, key: Key) -> Option<&'a evaluate::Tensor> {
+        if let Key::Resource { handle } = key { self.initial?.get(&handle) } else { None }
+    }
+
+    fn handle(&self, graph: &Graph, handle: &Tensor) -> Result<usize> {
+        let handle = graph.integer(handle, "the variable's handle")? as usize;
+        ensure!(handle < self.survey.resources.len(), "its first input is no variable's handle");
+        Ok(handle)
+    }
+
+    /// A resource that no run assigns is a constant, so weights that are kept in variables are packed as any others.
+    /// The type and shape are those that the file states for the result.
+    pub fn read(&self, graph: &mut Graph, handle: &Tensor, ty: Type, shape: &[i64]) -> Result<Tensor> {
+        let handle = self.handle(graph, handle)?;
+        let key = Key::Resource { handle };
+        if self.initial.is_some() && !self.survey.is_assigned(handle) {
+            let unset = || Error::invalid(format!("nothing assigns variable `{}`", self.survey.resources[handle].1));
+            let first = self.first(key).ok_or_else(unset)?;
+            return graph.constant(first.ty, &first.shape, first.data.clone());
+        }
+        let variable = self.variable(graph, key, ty, shape)?;
+        graph.current(&variable)
+    }
+
+    pub fn assign(&self, graph: &mut Graph, handle: &Tensor, value: &Tensor) -> Result<()> {
+        let key = Key::Resource { handle: self.handle(graph, handle)? };
+        let known = self.first(key).is_some() || self.variables.borrow().contains_key(&key);
+        let shape = value.shape.iter().filter(|_| !known).map(|extent| ops::fixed(extent, "a variable's shape"));
+        let variable = self.variable(graph, key, value.ty, &shape.collect::<Result<Vec<_>>>()?)?;
+        let changed = |error: Error| Error::unsupported(format!("a variable keeps its shape, but {}", error.message));
+        graph.assign(&variable, value).map_err(changed)
+    }
+}
