@@ -40,10 +40,13 @@ pub struct Candidate {
     pub wants: Vec<Want>,
 }
 
-/// In both methods `outer` has the ranges of the dimensions and tile coordinates.
+/// In every method `outer` has the ranges of the dimensions and tile coordinates.
 pub trait Backend: Send + Sync {
     /// The ways to run the Eval, whatever the present layouts are.
     fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate>;
+
+    /// An estimate for the Eval's best schedule, for the present layouts.
+    fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64;
 
     /// The Eval with its axes arranged and its schedule chosen, for the present layouts and for packed constants.
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval;

@@ -23,6 +23,10 @@ impl Backend for Cpu {
     }
 
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
-        plan::schedule(function, eval, outer, spec)
+        plan::schedule(function, eval, outer, spec).0
+    }
+
+    fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {
+        plan::schedule(function, eval, outer, spec).1
     }
 }

@@ -6,7 +6,7 @@ use super::{Atom, Func, Index, Var};
 const PROOF_DEPTH: u32 = 14;
 
 /// Large enough that an open extent is taken to fill vectors and tiles, even after a network has halved it five times.
-const TYPICAL_DIM: i64 = 256;
+const TYPICAL_DIM: i64 = 384;
 
 /// Each tile coordinate, axis and lookup runs from 0 up to its extent. A variable that is not listed is only known
 /// not to be negative.
@@ -14,6 +14,8 @@ const TYPICAL_DIM: i64 = 256;
 pub struct Ranges {
     /// The least and greatest value of each open dimension.
     pub dims: Vec<(i64, i64)>,
+    /// The dimensions that are likely to be 1, such as a batch.
+    pub small: Vec<usize>,
     pub tiles: Vec<Index>,
     pub axes: Vec<Index>,
     pub lookups: Vec<Index>,
@@ -22,7 +24,13 @@ pub struct Ranges {
 impl Ranges {
     /// The same dimensions and tiles, with these axes.
     pub fn with_axes(&self, extents: &[Index]) -> Ranges {
-        Ranges { dims: self.dims.clone(), tiles: self.tiles.clone(), axes: extents.to_vec(), lookups: Vec::new() }
+        Ranges {
+            dims: self.dims.clone(),
+            small: self.small.clone(),
+            tiles: self.tiles.clone(),
+            axes: extents.to_vec(),
+            lookups: Vec::new(),
+        }
     }
 
     fn extent(&self, var: Var) -> Option<&Index> {
@@ -37,7 +45,10 @@ impl Ranges {
     /// A likely value of an extent, for estimates of cost: open dimensions are of middling size, and the tile is the
     /// first.
     pub fn typical(&self, extent: &Index) -> i64 {
-        let dim = |n: usize| self.dims.get(n).map_or(TYPICAL_DIM, |&(min, max)| TYPICAL_DIM.min(max).max(min));
+        let dim = |n: usize| {
+            let likely = if self.small.contains(&n) { 1 } else { TYPICAL_DIM };
+            self.dims.get(n).map_or(likely, |&(min, max)| likely.min(max).max(min))
+        };
         extent.evaluate(&|var| if let Var::Dim(n) = var { dim(n) } else { 0 }).max(0)
     }
 

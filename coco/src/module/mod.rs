@@ -151,7 +151,12 @@ impl Function {
 
     /// The ranges of the dimensions.
     pub fn ranges(&self) -> Ranges {
-        Ranges { dims: self.dims.iter().map(|dim| (dim.min, dim.max)).collect(), ..Ranges::default() }
+        let batch = |port: &Port| match &self.bags.get(port.bag.0)?.shape[..] {
+            [first, _, ..] => (0..self.dims.len()).find(|&n| first.as_var() == Some(Var::Dim(n))),
+            _ => None,
+        };
+        let small = self.inputs.iter().filter_map(batch).collect();
+        Ranges { dims: self.dims.iter().map(|dim| (dim.min, dim.max)).collect(), small, ..Ranges::default() }
     }
 
     /// The element's coordinates in its bag.

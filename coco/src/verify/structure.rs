@@ -93,6 +93,10 @@ impl Checker<'_> {
             ensure!(free || axes == layout.order, "only temporaries and locals may have a layout");
         }
         let Some(placement) = &bag.placement else { return Ok(()) };
+        if let (Role::Local, Placement::Over(other)) = (&bag.role, placement) {
+            ensure!(self.known_bag(*other)?.role == Role::Local && *other != id, "it lies over no other local");
+            return Ok(());
+        }
         ensure!(matches!(bag.role, Role::Temporary | Role::Variable), "only temporaries and variables may be placed");
         let others = match placement {
             Placement::At(offset) => {

@@ -36,8 +36,11 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
     fuse.option("depth", 32, "The most instructions that become one");
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
-    let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", form_groups::run);
-    groups.option("cache-share", 0.125, "The share of the level 2 cache that a tile's intermediates aim for");
+    let costs = backend.clone();
+    let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", move |function, cx| {
+        form_groups::run(function, cx, &*costs)
+    });
+    groups.option("length", 16, "The most Evals in a Group");
     let costs = backend.clone();
     plugin.phase("assign-layouts", "Chooses each temporary's axis order", move |function, cx| {
         assign_layouts::run(function, cx, &*costs)

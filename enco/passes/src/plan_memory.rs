@@ -5,6 +5,7 @@
 //!
 //! As the last pass, it also counts the work that only moves data.
 
+use coco::expr::Load;
 use coco::{Bag, BagId, Eval, Function, Index, Instr, Placement, Result, Role, Uses, Work};
 use phase::Context;
 
@@ -50,6 +51,20 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             slots.push(Slot { bag, bytes, first, last, offset: 0 });
         }
     }
+    for position in (0..function.body.len()).filter(|_| in_place) {
+        let mut taken = Vec::new();
+        for bag in function.body[position]
+            .writes(function)
+            .into_iter()
+            .filter(|&bag| function[bag].role == Role::Local)
+            .collect::<Vec<_>>()
+        {
+            let free = |old: &BagId| function[*old].role == Role::Local && !taken.contains(old);
+            let old = overwritable(function, &uses, bag).into_iter().find(free);
+            function[bag].placement = old.map(Placement::Over);
+            taken.extend(old);
+        }
+    }
     slots.sort_by_key(|slot| (-slot.bytes, slot.first));
     for n in 0..slots.len() {
         slots[n].offset = lowest_fit(&slots[n], &slots[..n]);
@@ -93,32 +108,33 @@ fn lowest_fit(slot: &Slot, placed: &[Slot]) -> i64 {
         .fold(0, |offset, (start, bytes)| if offset + slot.bytes <= start { offset } else { offset.max(start + bytes) })
 }
 
-/// The bags of the same size that the only writer of `bag` reads nowhere but at the element that it then writes.
+/// The bags of the same size that the only writer of `bag` reads nowhere but at the element that it then writes, and
+/// that nothing else in its instruction still needs.
 fn overwritable(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
-    let [position] = uses.updaters(bag) else { return Vec::new() };
+    let ([position], false) = (uses.updaters(bag), function[bag].role.is_mutable()) else { return Vec::new() };
     let instr = &function.body[*position];
-    if function[bag].role != Role::Temporary {
-        return Vec::new();
-    }
-    let Some(writer) = instr.evals().iter().find(|eval| function[eval.store.object].bag == bag) else {
+    let Some(at) = instr.evals().iter().position(|eval| function[eval.store.object].bag == bag) else {
         return Vec::new();
     };
+    let (writer, written) = (&instr.evals()[at], instr.writes(function));
     let ranges = writer.ranges(&instr.ranges(function));
-    let in_step = |old: BagId, eval: &Eval| {
-        let mut loads = eval.loads().into_iter().filter(|load| function[load.access.object].bag == old);
-        loads.all(|load| {
-            std::ptr::eq(eval, writer)
-                && load.is_plain()
-                && !eval.update_loads().contains(&load)
-                && ranges.equal(&function.offset(&load.access), &function.offset(&writer.store))
-        })
+    let in_step = |load: &Load| {
+        load.is_plain()
+            && !writer.update_loads().contains(&load)
+            && ranges.equal(&function.offset(&load.access), &function.offset(&writer.store))
     };
-    let alike = |old: &Bag| old.ty.bytes() == function[bag].ty.bytes() && old.bytes() == function[bag].bytes();
-    let written = instr.writes(function);
     let suits = |&old: &BagId| {
-        alike(&function[old]) && !written.contains(&old) && instr.evals().iter().all(|eval| in_step(old, eval))
+        let local = function[old].role == Role::Local;
+        let spared = |(n, eval): (usize, &Eval)| {
+            let mut loads = eval.loads().into_iter().filter(|load| function[load.access.object].bag == old);
+            // Another tile's earlier Evals may run at any time, but only on its own locals.
+            local && n < at || loads.all(|load| n == at && in_step(load))
+        };
+        let alike =
+            function[old].ty.bytes() == function[bag].ty.bytes() && function[old].bytes() == function[bag].bytes();
+        alike && (local || !written.contains(&old)) && instr.evals().iter().enumerate().all(spared)
     };
-    instr.reads(function).into_iter().filter(suits).collect()
+    writer.loads().into_iter().map(|load| function[load.access.object].bag).filter(suits).collect()
 }
 
 /// The bytes that the instruction writes, if it computes nothing.

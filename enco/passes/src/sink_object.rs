@@ -2,7 +2,7 @@
 //! destination. Its producers then write straight into their place in a concatenation or an output.
 
 use coco::index::map;
-use coco::{BagId, Function, Index, Result, Role, Shuffle, Uses, Work};
+use coco::{BagId, Function, Index, Piece, Result, Role, Shuffle, Uses, Work};
 use phase::Context;
 
 use crate::{CachedUses, rebind, remove};
@@ -25,6 +25,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         if !readers.all(|reader| moved.iter().all(|(id, new)| rebind::affordable(function, reader, *id, new))) {
             continue;
         }
+        let writers = uses.updaters(from).iter().filter_map(|&updater| match &function.body[updater].work {
+            Work::Shuffle(writer) => Some(redirected(function, writer, into, &map).map(|writer| (updater, writer))),
+            _ => None,
+        });
+        let Some(writers) = writers.collect::<Option<Vec<_>>>() else { continue };
+        writers.into_iter().for_each(|(updater, writer)| function.body[updater].work = Work::Shuffle(writer));
         moved.into_iter().for_each(|(id, new)| function[id] = new);
         let (ranges, shape) = (function.ranges(), function[into].shape.clone());
         for &reader in uses.readers(from) {
@@ -41,8 +47,14 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 
 /// Whether everything that uses `from`, but for the Shuffle at `position`, can use `into` in its place.
 fn movable(function: &Function, uses: &Uses, position: usize, from: BagId, into: BagId) -> bool {
+    // A bag that only Shuffles use is left for `generate-bypass-shuffle`.
+    let read = uses.readers(from).iter().any(|&reader| matches!(function.body[reader].work, Work::Eval(_)));
     let computes = |&updater: &usize| {
-        matches!(function.body[updater].work, Work::Eval(_)) && uses.stretch(updater) == uses.stretch(position)
+        let moves = match &function.body[updater].work {
+            Work::Shuffle(other) => read && other.from != into && other.table.is_empty(),
+            work => matches!(work, Work::Eval(_)),
+        };
+        moves && uses.stretch(updater) == uses.stretch(position)
     };
     let follows = |&reader: &usize| match &function.body[reader].work {
         Work::Shuffle(other) => reader == position || other.into != into && other.table.is_empty(),
@@ -55,6 +67,20 @@ fn movable(function: &Function, uses: &Uses, position: usize, from: BagId, into:
         && unplaced
         && uses.updaters(from).iter().all(computes)
         && uses.readers(from).iter().all(follows)
+}
+
+/// The Shuffle, writing to `into` at the coordinates that `map` gives for its present destinations.
+fn redirected(function: &Function, shuffle: &Shuffle, into: BagId, map: &[Index]) -> Option<Shuffle> {
+    let piece = |piece: &Piece| {
+        Piece::of_maps(
+            &piece.counts(),
+            &piece.source,
+            &map::apply(map, &piece.destination()),
+            &function[into].shape,
+            &function.ranges(),
+        )
+    };
+    Some(Shuffle::new(function, shuffle.from, into, shuffle.pieces.iter().map(piece).collect::<Option<_>>()?))
 }
 
 /// The destination's coordinates in terms of the source's, if each element of the source has exactly one.

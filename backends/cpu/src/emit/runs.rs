@@ -43,9 +43,22 @@ pub fn runs<'a>(eval: &'a Eval, axis: usize, size: i64, rest: Rest, outer: &Rang
         end
     };
     let (Some(length), Some(low), Some(high)) = (extent.fixed(), low.fixed(), high.fixed()) else {
-        let mut done = add(low.lesser(extent), 1, false);
-        for size in [size, if let Rest::Last(step) = rest { step.min(size) } else { (size + 1) / 2 }, 1] {
-            done = add((high.lesser(extent) - &done).greater(0) / size, size, true);
+        let (mut done, end) = (add(low.lesser(extent), 1, false), high.lesser(extent));
+        let sizes = match rest {
+            Rest::Last(step) => vec![size, step.min(size), 1],
+            Rest::Shared if size > 2 => {
+                // As many tiles are one short as makes the rest come out even, if the axis is long enough for that.
+                let length = outer.simplify(&(&end - &done).greater(0));
+                let short = ((-length.clone()) % size).lesser(length / (size - 1));
+                done = add(short, size - 1, true);
+                vec![size, size / 2, 1]
+            }
+            Rest::Shared => vec![size, 1],
+        };
+        for (n, &size) in sizes.iter().enumerate() {
+            if !sizes[..n].contains(&size) {
+                done = add((&end - &done).greater(0) / size, size, true);
+            }
         }
         add(if guards.is_empty() { Index::ZERO } else { extent - done }, 1, false);
         return runs;

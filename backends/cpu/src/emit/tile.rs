@@ -15,9 +15,6 @@ const MOST_UNROLLED: i64 = 128;
 /// The most steps of an axis that a border tile spells out so that its guards fold away.
 const MOST_SPELLED: i64 = 16;
 
-/// How many results go through a long epilogue together. More would hide more latency, but spill registers.
-const INTERLEAVED: usize = 4;
-
 pub struct Tiler<'a> {
     pub eval: &'a Eval,
     pub schedule: Schedule,
@@ -64,12 +61,9 @@ impl<'a> Tiler<'a> {
             self.accumulate(builder, &spots, holding)
         };
         let mut values = Values::new(builder, &self.facts, holding);
-        let long = |part: &&Expr| matches!(part.form(), Form::Apply(op, _) if op.is_transcendental());
-        let together = if self.eval.value.parts().iter().any(long) { INTERLEAVED } else { 1 };
-        for (spots, accs) in spots.chunks(together).zip(sums.chunks(together)) {
-            for ((spot, accs), value) in spots.iter().zip(accs).zip(values.vectors(&self.eval.value, spots, accs)) {
-                values.store(self.eval, spot, accs, value);
-            }
+        for (spot, accs) in spots.iter().zip(sums) {
+            let value = values.vector(&self.eval.value, spot, &accs);
+            values.store(self.eval, spot, &accs, value);
         }
     }
 

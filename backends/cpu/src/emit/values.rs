@@ -91,37 +91,6 @@ impl<'a, 'b> Values<'a, 'b> {
         self.builder.kernel.nodes.splat(value, spot.lanes)
     }
 
-    /// The expression at several spots. Their long operations are computed as one wider vector, whose independent
-    /// parts keep the processor busy where one chain of dependent instructions would not.
-    pub fn vectors(&mut self, expr: &'a Expr, spots: &[Spot], accs: &[Vec<Node>]) -> Vec<Node> {
-        let mut heres = vec![FxHashMap::default(); spots.len()];
-        let even = spots.iter().all(|spot| spot.lanes == spots[0].lanes);
-        for part in expr.parts().into_iter().filter(|_| even && spots.len() > 1) {
-            let Form::Apply(op, operands) = part.form() else { continue };
-            if op.is_transcendental() && (part.uses_acc() || part.uses_axis(spots[0].axis)) {
-                let joined = |operand: &'a Expr| {
-                    let each = |((spot, accs), here): ((&Spot, &Vec<Node>), _)| {
-                        let value = self.value(operand, spot, accs, here);
-                        self.builder.kernel.nodes.splat(value, spot.lanes)
-                    };
-                    let parts: Vec<Node> = spots.iter().zip(accs).zip(&mut heres).map(each).collect();
-                    self.builder.join(parts)
-                };
-                let operands: Vec<Node> = operands.iter().map(joined).collect();
-                let (wide, lanes) = (self.builder.apply(*op, &operands), spots[0].lanes);
-                for (here, n) in heres.iter_mut().zip(0..) {
-                    let picks = (n * lanes..(n + 1) * lanes).map(Some).collect();
-                    here.insert(part, self.builder.kernel.nodes.permute(wide, wide, picks));
-                }
-            }
-        }
-        let each = |((spot, accs), here): ((&Spot, &Vec<Node>), _)| {
-            let value = self.value(expr, spot, accs, here);
-            self.builder.kernel.nodes.splat(value, spot.lanes)
-        };
-        spots.iter().zip(accs).zip(&mut heres).map(each).collect()
-    }
-
     /// A scalar if it is the same in every lane.
     fn value(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node], here: &mut FxHashMap<&'a Expr, Node>) -> Node {
         let key = self.facts.axes[expr].as_ref().map(|axes| {

@@ -69,7 +69,7 @@ fn entry(mut function: Function, spec: &Spec, world: &mut World) -> Entry {
                 )
             }
             None if job.ordered => eval.clone(),
-            None => plan::schedule(function, eval, &job.outer, spec),
+            None => plan::schedule(function, eval, &job.outer, spec).0,
         };
         let evals: Vec<Eval> = job.evals.iter().map(schedule).collect();
         emit::kernel(function, &evals, job.ordered, &job.outer, spec, |bag| memory::home(function, bag))

@@ -17,6 +17,9 @@ const MOST_UNREDUCED: i64 = 4;
 /// The most rows in a tile, which bounds the code that borders repeat.
 const MOST_ROWS: i64 = 14;
 
+/// An open axis that is usually short is also costed at this extent, so that its tile suits a batch too.
+const LARGE_BATCH: i64 = 24;
+
 /// An Eval with its vectors along a given axis.
 #[derive(Clone)]
 pub struct Costs<'a> {
@@ -65,7 +68,8 @@ impl<'a> Costs<'a> {
         let mut best: Option<(Schedule, f64)> = None;
         for (rank, &axis) in row_axes.iter().enumerate() {
             for vectors in 1..=((length + nest.lanes - 1) / nest.lanes).min(8) {
-                let most_rows = axis.map_or(1, |axis| nest.extents[axis].min(MOST_ROWS));
+                let most_rows =
+                    axis.map_or(1, |axis| if nest.fixed[axis] { nest.extents[axis].min(MOST_ROWS) } else { MOST_ROWS });
                 for rows in (1..=most_rows).take_while(|&rows| rows * vectors == 1 || self.fits(axis, rows, vectors)) {
                     let width = if length < nest.lanes {
                         (length as u64).next_power_of_two() as i64
@@ -117,8 +121,19 @@ impl<'a> Costs<'a> {
 
     pub fn cycles(&self, schedule: &Schedule) -> f64 {
         let nest = self.nest;
+        let Some((axis, _)) = schedule.rows else { return self.cycles_for(schedule, 1) };
+        let (height, likely) = (nest.extents[axis], self.cycles_for(schedule, nest.extents[axis]));
+        if nest.fixed[axis] || height >= LARGE_BATCH {
+            return likely;
+        }
+        0.5 * (likely + self.cycles_for(schedule, LARGE_BATCH) * height as f64 / LARGE_BATCH as f64)
+    }
+
+    /// With this extent along the rows.
+    fn cycles_for(&self, schedule: &Schedule, height: i64) -> f64 {
+        let nest = self.nest;
         let (axis, rows) = schedule.rows.map_or((None, 1), |(axis, rows)| (Some(axis), rows));
-        let (height, length) = (axis.map_or(1, |axis| nest.extents[axis]), nest.extents[self.vector]);
+        let length = nest.extents[self.vector];
         // Rows are dealt out evenly; the vector axis has whole tiles and a rest.
         let count = (height + rows - 1) / rows;
         let heights = [(height % count, height / count + 1), (count - height % count, height / count)];
@@ -183,11 +198,14 @@ impl<'a> Costs<'a> {
         };
         // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
         let preference = 0.04 * loads + 0.1 * vectors as f64;
-        // Some cores broadcast only one element in a cycle.
-        let spread =
-            |operand: &&Operand| !operand.follows[self.vector] && axis.is_some_and(|axis| operand.follows[axis]);
-        let broadcasts = (rows * nest.updates().filter(spread).count() as i64) as f64;
-        let step = (work / 2.0).max(loads / 2.0).max(broadcasts).max(LATENCY) + preference;
+        // Each row's own loads go at one a cycle: some cores broadcast no faster, and vectors come from further out.
+        let own = |&(n, operand): &(usize, &Operand)| {
+            operand.stage == Stage::Update
+                && axis.is_some_and(|axis| operand.follows[axis] && self.slides[n][axis].is_none())
+        };
+        let each = |(_, operand): (usize, &Operand)| if operand.follows[self.vector] { results } else { rows as f64 };
+        let streamed: f64 = nest.operands.iter().enumerate().filter(own).map(each).sum();
+        let step = (work / 2.0).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
         epilogue + REDUCTION_CYCLES + combining + steps * step * self.awkwardness()
     }
 

@@ -5,23 +5,24 @@ mod cost;
 mod nest;
 
 use coco::index::Var;
-use coco::schedule::{Candidate, Schedule, Want};
+use coco::schedule::{Candidate, Want};
 use coco::spec::Spec;
 use coco::{Eval, Function, Ranges};
 
 pub use cost::Costs;
 pub use nest::{Nest, Spread};
 
-/// See [`coco::Backend::schedule`].
-pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
+/// See [`coco::Backend::schedule`]. It also gives the cycles.
+pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> (Eval, f64) {
     let mut eval = arrange::arrange(function, eval, outer);
     let nest = Nest::new(function, &eval, outer, spec);
     let last = nest.extents.len() - 1;
     let dots = [None].into_iter().chain(nest.can_dot(last).then_some(Some(last)));
     let ways = dots.flat_map(|dot| (0..nest.outputs).rev().map(move |vector| (vector, dot)));
     let best = ways.map(|(vector, dot)| Costs::new(&nest, vector, dot).best()).min_by(|a, b| a.1.total_cmp(&b.1));
-    eval.schedule = best.map(|(schedule, _): (Schedule, f64)| schedule);
-    eval
+    let (schedule, cycles) = best.expect("there is an output axis");
+    eval.schedule = Some(schedule);
+    (eval, cycles)
 }
 
 /// See [`coco::Backend::candidates`].

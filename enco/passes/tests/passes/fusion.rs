@@ -100,7 +100,7 @@ fn a_scale_and_a_shift_leave_the_epilogue() {
 #[test]
 fn a_softmax_runs_a_few_rows_at_a_time() {
     check(
-        "form-groups{cache-share=0.002}",
+        "form-groups",
         "input x: f32[67, 8]
          output y: f32[67, 8]
          temp e: f32[67, 8]
@@ -112,16 +112,16 @@ fn a_softmax_runs_a_few_rows_at_a_time() {
             func "f" {
               input b0: f32[67, 8] "x"
               output b1: f32[67, 8] "y"
-              local b2: f32[8, 8]
-              local b3: f32[8]
-              group [9] {
-                eval b2[i0, i1] over [min(-8*t0 + 67, 8), 8] = exp(b0[8*t0 + i0, i1])
-                eval b3[i0] over [min(-8*t0 + 67, 8)] reduce [8] {
+              local b2: f32[1, 8]
+              local b3: f32[1]
+              group [67] {
+                eval b2[0, i1] = exp(b0[t0, i1])
+                eval b3[0] reduce [8] {
                   acc0 = 0.0
-                  acc0 <- acc0 + b2[i0, i1]
+                  acc0 <- acc0 + b2[0, i1]
                   yield acc0
                 }
-                eval b1[8*t0 + i0, i1] over [min(-8*t0 + 67, 8), 8] = b2[i0, i1] / b3[i0]
+                eval b1[t0, i1] over [1, 8] = b2[0, i1] / b3[0]
               }
             }
         "#]],
@@ -131,7 +131,7 @@ fn a_softmax_runs_a_few_rows_at_a_time() {
 #[test]
 fn a_reader_of_neighbouring_rows_joins_no_group() {
     check(
-        "form-groups{cache-share=0.002}",
+        "form-groups",
         "input x: f32[67]
          output y: f32[66]
          temp e: f32[67]

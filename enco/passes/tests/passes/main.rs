@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use coco::evaluate::{self, Tensor};
 use coco::schedule::{Candidate, Schedule, Want};
-use coco::spec::Spec;
+use coco::spec::{Key, Spec};
 use coco::{Backend, Eval, Function, Ranges};
 use expect_test::Expect;
 use phase::Registry;
@@ -34,6 +34,10 @@ impl Backend for Toy {
         (0..eval.extents.len()).filter(|&axis| axis == 1 || eval.reduction.is_empty()).map(candidate).collect()
     }
 
+    fn cycles(&self, _: &Function, eval: &Eval, outer: &Ranges, _: &Spec) -> f64 {
+        outer.typical(&coco::Index::product(&eval.axes())) as f64
+    }
+
     fn schedule(&self, _: &Function, eval: &Eval, _: &Ranges, _: &Spec) -> Eval {
         Eval { schedule: Some(Schedule { vector: 1, width: 4, rows: None, dot: false }), ..eval.clone() }
     }
@@ -56,7 +60,10 @@ fn check(passes: &str, body: &str, expected: Expect) {
     let before: Function = format!("func \"f\" {{\n{body}\n}}").parse().unwrap();
     let (mut registry, mut after) = (Registry::new(), before.clone());
     modelc_passes::register(&mut registry, Arc::new(Toy));
+    // A small cache brings Groups within reach of small tensors.
+    after.spec = Spec::default().with(Key::L2CacheBytes, 1024).unwrap();
     registry.run(&format!("func({passes})"), &mut after).unwrap();
+    after.spec = Spec::default();
     expected.assert_eq(&after.to_string());
     for (old, new) in results(&before).into_iter().zip(results(&after)) {
         assert_eq!(old.len(), new.len());

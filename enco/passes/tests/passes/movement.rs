@@ -109,15 +109,13 @@ fn reads_do_not_move_past_a_write_of_state() {
               output b2: f32[2] "z"
               state b3: f32[2] = [1.0, 2.0]
               temp b4: f32[2]
-              temp b5: f32[2]
-              shuffle b3 -> b4 { [2] <- [i0] }
-              eval b5[i0] {
+              shuffle b3 -> b1 { [2] <- [i0] }
+              eval b4[i0] {
                 %0 = b3[i0]
                 yield %0 + %0
               }
               shuffle b0 -> b3 { [2] <- [i0] }
-              shuffle b4 -> b1 { [2] <- [i0] }
-              eval b2[i0] = b4[i0] + b5[i0]
+              eval b2[i0] = b1[i0] + b4[i0]
             }
         "#]],
     );

@@ -1,0 +1,87 @@
+//! `form-groups`: runs a chain of Evals tile by tile, where each reads only its own rows of what the earlier ones
+//! write. The intermediates become locals that stay in the cache, and threads meet once for the chain.
+//!
+//! That covers the passes of a softmax or a normalisation over its rows, attention, and a convolution with the pointwise
+//! convolutions after it.
+
+mod bands;
+mod chain;
+
+use coco::expr::{Access, Form};
+use coco::index::{Var, map};
+use coco::{Backend, Bag, Eval, Expr, Function, Group, Index, Instr, Result, Role, Work};
+use phase::Context;
+
+use crate::{CachedUses, eliminate_dead};
+use chain::{Chain, Shared, bag_axis};
+
+/// Every tile reads all the chain's constants, so they must stay in the level 2 cache beside its data.
+const CONSTANTS_SHARE: f64 = 0.25;
+
+pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
+    let uses = cx.analysis::<CachedUses>(function)?;
+    let (spec, longest) = (cx.spec(), cx.option("length")?);
+    let most_constants = (spec.cache_bytes(2) as f64 * CONSTANTS_SHARE) as i64;
+    let old = std::mem::take(&mut function.body);
+    let (mut start, mut groups) = (0, 0);
+    while start < old.len() {
+        let (mut chain, mut best) = (Chain::new(function, &uses, start), None::<Chain>);
+        for instr in old[start..].iter().take(longest) {
+            if chain.extend(instr).is_none() || chain.constants > most_constants {
+                break;
+            }
+            // A longer chain with no more locals gains nothing.
+            if chain.locals().len() > best.as_ref().map_or(0, |best| best.locals().len()) {
+                best = Some(chain.clone());
+            }
+        }
+        let chosen = best.and_then(|chain| Some((bands::choose(&chain, backend, spec)?, chain.locals(), chain.evals)));
+        let Some((bands, locals, evals)) = chosen else {
+            function.body.push(old[start].clone());
+            start += 1;
+            continue;
+        };
+        let mut nodes: Vec<String> = old[start..][..evals.len()].iter().flat_map(|instr| instr.nodes.clone()).collect();
+        nodes.dedup();
+        (start, groups) = (start + evals.len(), groups + 1);
+        let group = tile(function, evals, &bands, &locals);
+        function.body.push(Instr { work: Work::Group(group), nodes });
+    }
+    cx.count("groups", groups);
+    Ok(eliminate_dead::compact(function) || groups > 0)
+}
+
+fn tile(function: &mut Function, mut evals: Vec<Eval>, bands: &[(Shared, i64)], locals: &[usize]) -> Group {
+    let mut outer = function.ranges();
+    outer.tiles = bands.iter().map(|(shared, band)| evals[0].extents[shared[0]].div_ceil(*band)).collect();
+    let origin = |n: usize| Index::from(Var::Tile(n)) * bands[n].1;
+    for &writer in locals {
+        let (store, old) = (evals[writer].store.clone(), function[evals[writer].store.object].bag);
+        let mut bag = Bag { role: Role::Local, ..function[old].clone() };
+        let mut shift = map::identity(bag.shape.len());
+        for (n, (shared, band)) in bands.iter().enumerate() {
+            let at = bag_axis(function, &store, shared[writer]).expect("a local has every shared axis");
+            (bag.shape[at], shift[at]) = ((*band).into(), Index::axis(at) - origin(n));
+        }
+        let bag = function.add_bag(bag);
+        let object = function.add_whole(bag);
+        let local = |access: &Access| Access { object, indices: map::apply(&shift, &function.coordinates(access)) };
+        evals[writer].store = local(&store);
+        for eval in &mut evals {
+            eval.replace_loads(|load| {
+                let access = (function[load.access.object].bag == old).then(|| local(&load.access))?;
+                Some(Expr::new(Form::Load(coco::expr::Load { access, ..load.clone() })))
+            });
+        }
+    }
+    for (member, eval) in evals.iter_mut().enumerate() {
+        let (mut extents, mut axes) = (eval.extents.clone(), map::identity(eval.axes().len()));
+        for (n, (shared, band)) in bands.iter().enumerate() {
+            let axis = shared[member];
+            extents[axis] = outer.simplify(&(&extents[axis] - origin(n)).lesser(*band));
+            axes[axis] = Index::axis(axis) + origin(n);
+        }
+        *eval = eval.with_axes(extents, eval.reduction.clone(), &axes, &outer);
+    }
+    Group { tiles: outer.tiles, evals }
+}
