@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use coco::evaluate::Tensor;
-use coco::{Error, ErrorKind, Result};
+use coco::{Error, Result};
 use diff::python::Python;
 use diff::{Against, Comparison, Model, Overrides, Probe};
 use files::Staged;
@@ -116,7 +116,8 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     let flags =
         Overrides { relative: arguments.tolerance, absolute: arguments.absolute_tolerance, steps: arguments.steps };
     let mut comparison = Comparison::new(&model, &entry.outputs, arguments.against.map(against), &python, flags)?;
-    comparison.notes.extend(arguments.library.as_deref().and_then(|file| other_source(&library, file, path)));
+    let other_source = arguments.library.as_deref().and_then(|file| other_source(&library, file, path));
+    comparison.notes.extend(other_source.clone());
     let mut session = library.session(&Options::default().threads(threads)).map_err(from_runtime)?;
     let tables = model.table_sizes();
     for (number, sample) in samples.iter().enumerate() {
@@ -128,11 +129,13 @@ pub fn main(arguments: &Diff) -> Result<bool> {
         let added = comparison.add(label.clone(), tensors(fed), tensors(results));
         added.map_err(|error| error.within(format_args!("on {label}")))?;
     }
-    if arguments.layers || arguments.report.is_some() {
+    // A library of another file may have a wrong weight that these samples hide from the outputs.
+    let asked = arguments.layers || arguments.report.is_some();
+    if asked || other_source.is_some() && comparison.agrees() {
         let probe = Probe::build(&model, arguments.library.as_deref());
         match probe.and_then(|probe| comparison.examine(&probe, threads)) {
             // A difference that is found already is worth more than the error.
-            Err(error) if !comparison.agrees() && error.kind != ErrorKind::Usage => {
+            Err(error) if !(asked && comparison.agrees()) => {
                 comparison.notes.push(format!("the layers could not be examined: {error}"));
             }
             examined => examined?,

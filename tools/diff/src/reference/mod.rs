@@ -106,6 +106,6 @@ impl<'a> Reference<'a> {
 
 fn failed(against: Against, error: Error) -> Error {
     let ours = against == Against::Interpreter && error.kind == ErrorKind::Bug;
-    let message = format!("the reference {against} failed, so nothing is known: {error}");
+    let message = format!("the reference {against} failed: {error}");
     if ours { Error::bug(message) } else { Error::machine(message) }
 }

@@ -51,7 +51,7 @@ impl Comparison<'_> {
         page += &format!(r#"<div class="verdict {}">"#, if self.agrees() { "agrees" } else { "differs" });
         page.extend([self.verdict()].into_iter().chain(self.finding()).map(|line| element("p", &line)));
         page += "</div>\n";
-        page.extend(self.notes.iter().map(|note| element("p", &format!("Note: {note}."))));
+        page.extend(self.notes.iter().map(|note| element("p", &format!("Note: {}", note.replace('\n', " ")))));
         if let Some(found) = &self.layers {
             page += &element("h2", "Error by layer");
             let sample = &self.samples[found.sample].label;

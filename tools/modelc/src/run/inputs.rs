@@ -128,7 +128,7 @@ fn fit(array: &Array, port: &Port) -> Result<Array> {
         return Array::build(port, shape, |number| encode(ty, port.quantisation, array.element(number).to_f64()));
     }
     let changes = |element: &Scalar| !ty.is_float() && element.cast(ty).to_f64() != element.to_f64();
-    if let Some(element) = array.elements().find(changes) {
+    if let Some(element) = array.elements().find(changes).map(Scalar::to_f64) {
         let given = format!("{}{}", array.ty, print::shape(&array.shape));
         return Err(Error::usage(format!("it is {given} and holds {element}, which does not fit {}", describe(port))));
     }

@@ -1,8 +1,14 @@
 //! Uses the `modelc` program as a person would, in a temporary folder.
 
+mod bench;
 mod compile;
+mod diff;
 mod errors;
 mod folder;
+mod inspect;
 mod onnx;
+mod operators;
 mod pictures;
+mod report;
 mod run;
+mod samples;

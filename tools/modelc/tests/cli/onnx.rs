@@ -38,3 +38,31 @@ pub fn model(operators: &[&str], dtype: usize, ports: &[(&str, &str)], shape: &s
 pub fn identity(dtype: usize, shape: &str) -> Vec<u8> {
     model(&["Identity"], dtype, &[("x", "y")], shape)
 }
+
+/// A graph with one input, `x`, and one output, built a node at a time.
+#[derive(Default)]
+pub struct Graph(Vec<u8>);
+
+impl Graph {
+    pub fn node(mut self, operator: &str, name: &str, inputs: &[&str], output: &str) -> Self {
+        let inputs = inputs.iter().flat_map(|input| nested(1, input)).collect();
+        self.0.extend(nested(1, [inputs, nested(2, output), nested(3, name), nested(4, operator)].concat()));
+        self
+    }
+
+    pub fn weights(mut self, name: &str, shape: &[usize], values: &[f32]) -> Self {
+        let dims = shape.iter().flat_map(|&extent| number(1, extent)).collect();
+        let data: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        self.0.extend(nested(5, [dims, number(2, F32), nested(8, name), nested(9, data)].concat()));
+        self
+    }
+
+    /// The output holds `f32`.
+    pub fn finish(self, dtype: usize, shape: &[usize], output: &str) -> Vec<u8> {
+        let dims: Vec<u8> = shape.iter().flat_map(|&extent| nested(1, number(1, extent))).collect();
+        let port = |field, name, tensor| nested(field, [nested(1, name), nested(2, nested(1, tensor))].concat());
+        let input = port(11, "x", [number(1, dtype), nested(2, dims)].concat());
+        let graph = [self.0, nested(2, "graph"), input, port(12, output, number(1, F32))].concat();
+        [number(1, 8), nested(7, graph), nested(8, number(2, 17))].concat()
+    }
+}
