@@ -263,7 +263,7 @@ impl Graph {
         self.evaluate(shape, reduction, vec![Accumulator { init, update }], finish(total))
     }
 
-    fn evaluate(
+    pub(crate) fn evaluate(
         &mut self,
         shape: &[Index],
         reduction: Vec<Index>,

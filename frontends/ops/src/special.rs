@@ -99,6 +99,19 @@ pub(crate) fn atan(x: Expr) -> Expr {
     by_sign(&x, -angle.clone(), angle)
 }
 
+/// The angle of the point `(x, y)`, as C's `atan2`.
+pub fn angle(graph: &mut Graph, y: &Tensor, x: &Tensor) -> Result<Tensor> {
+    crate::elementwise::map(graph, Op::Exp, [y, x], |[y, x]| {
+        let n = |value: f64| number(&x, value);
+        // The reciprocal tells the two zeros apart.
+        let negative = |z: &Expr| less(z.clone() + n(1.0) / z.clone(), n(0.0));
+        let (rise, run) = (apply(Op::Abs, y.clone()), apply(Op::Abs, x.clone()));
+        let slope = choose(equal(rise.clone(), run.clone()), less(n(0.0), run.clone()).cast(x.ty()), rise / run);
+        let size = choose(negative(&x), n(2.0 * FRAC_PI_2) - atan(slope.clone()), atan(slope));
+        choose(negative(&y), -size.clone(), size)
+    })
+}
+
 pub fn is_nan(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     real(graph, x, |x| Expr::apply(Op::Ne, [x.clone(), x]))
 }

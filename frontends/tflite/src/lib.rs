@@ -1,5 +1,6 @@
 //! The TFLite importer: decodes and validates a file, and translates its operators.
 
+mod catalogue;
 mod complex;
 mod entry;
 mod file;
@@ -19,6 +20,7 @@ use bytes::Bytes;
 use coco::{Error, Module, Result};
 use ops::Shapes;
 
+pub use crate::catalogue::catalogue;
 use crate::entry::Entry;
 use crate::file::File;
 pub use crate::outline::outline;

@@ -158,6 +158,7 @@ members! {
     2 depthwise: DepthwiseConv2D {
         0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 4 activation: i8, 5 dilation_w: i32 = 1, 6 dilation_h: i32 = 1,
     }
+    4 lsh_projection: LshProjection { 0 kind: i8 }
     5 pool: Pool2D { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 width: i32, 4 height: i32, 5 activation: i8 }
     6 svdf: Svdf { 0 rank: i32, 1 activation: i8 }
     7 rnn: Rnn { 0 activation: i8 }
@@ -193,12 +194,11 @@ members! {
     }
     70 bidirectional_rnn: BidirectionalRnn { 0 time_major: bool, 1 activation: i8, 2 merge_outputs: bool }
     71 sequence_lstm: SequenceLstm {
-        0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 time_major: bool, 5 diagonal_recurrent_tensors: bool,
+        0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 time_major: bool,
     }
     74 resize_nearest: ResizeNearestNeighbor { 0 align_corners: bool, 1 half_pixel_centers: bool }
     75 leaky_relu: LeakyRelu { 0 alpha: f32 }
     77 mirror_pad: MirrorPad { 0 mode: i8 }
-    80 unique: Unique { 0 idx_out_type: i8 = 2 }
     87 reverse_sequence: ReverseSequence { 0 seq_dim: i32, 1 batch_dim: i32 }
     92 branches: If { 0 then_subgraph: i32, 1 else_subgraph: i32 }
     93 repeat: While { 0 condition: i32, 1 body: i32 }
@@ -233,6 +233,6 @@ members! {
     }
     19 hlo_random_bits: HloRandomBits { 0 algorithm: i8 }
     20 reduce_window: ReduceWindow { 0 function: i32 }
-    21 composite: Composite { 0 name: Text<'a>, 1 decomposition: i32 }
+    21 composite: Composite { 1 decomposition: i32 }
     23 hlo_case: HloCase { 0 branches: List<'a, i32> }
 }

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and activations.
 
-use coco::{Error, Op, Result};
-use ops::{Graph, Tensor, activation, elementwise};
+use coco::{Error, Index, Op, Result};
+use ops::{Graph, Tensor, activation, bits, elementwise, rounding, shape, special};
 
 use super::Row::{self, One};
 use crate::node::Node;
@@ -23,11 +23,24 @@ pub const ROWS: &[Row] = &[
     One("SIGN", |g, n| elementwise::sign(g, n.input(0)?)),
     One("SQUARE", |g, n| elementwise::square(g, n.input(0)?)),
     One("CAST", |g, n| elementwise::cast(g, n.input(0)?, n.result_type)),
+    One("BITCAST", |g, n| bits::reinterpret(g, n.input(0)?, n.result_type)),
     One("DEQUANTIZE", dequantize),
+    One("FAKE_QUANT", |g, n| {
+        let options = n.options.fake_quant();
+        if options.narrow_range() {
+            return Err(Error::unsupported("`narrow_range` is not supported"));
+        }
+        rounding::to_levels(g, n.input(0)?, options.min(), options.max(), options.bits())
+    }),
     One("ADD", |g, n| binary(g, n, Op::Add).and_then(|x| fused(g, x, n.options.add().activation()))),
     One("SUB", |g, n| binary(g, n, Op::Sub).and_then(|x| fused(g, x, n.options.sub().activation()))),
     One("MUL", |g, n| binary(g, n, Op::Mul).and_then(|x| fused(g, x, n.options.mul().activation()))),
     One("DIV", |g, n| binary(g, n, Op::Div).and_then(|x| fused(g, x, n.options.div().activation()))),
+    One("FLOOR_DIV", floor_div),
+    One("FLOOR_MOD", |g, n| elementwise::modulo(g, n.input(0)?, n.input(1)?)),
+    One("ATAN2", |g, n| special::angle(g, n.input(0)?, n.input(1)?)),
+    One("BITWISE_XOR", |g, n| binary(g, n, Op::Xor)),
+    One("RIGHT_SHIFT", right_shift),
     One("MAXIMUM", |g, n| binary(g, n, Op::Max)),
     One("MINIMUM", |g, n| binary(g, n, Op::Min)),
     One("LOGICAL_AND", |g, n| binary(g, n, Op::And)),
@@ -41,6 +54,7 @@ pub const ROWS: &[Row] = &[
     One("POW", |g, n| elementwise::pow(g, n.input(0)?, n.input(1)?)),
     One("SQUARED_DIFFERENCE", |g, n| elementwise::squared_difference(g, n.input(0)?, n.input(1)?)),
     One("ADD_N", |g, n| elementwise::fold(g, Op::Add, &n.all()?)),
+    One("SELECT", select),
     One("SELECT_V2", |g, n| elementwise::select(g, n.input(0)?, n.input(1)?, n.input(2)?)),
     One("RELU", |g, n| activation::relu(g, n.input(0)?)),
     One("RELU6", |g, n| activation::clamp(g, n.input(0)?, 0.0, 6.0)),
@@ -60,6 +74,31 @@ fn unary(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
 
 fn binary(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
     elementwise::binary(graph, op, node.input(0)?, node.input(1)?)
+}
+
+fn floor_div(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    if node.input(0)?.ty.is_integer() {
+        return binary(graph, node, Op::FloorDiv);
+    }
+    let quotient = binary(graph, node, Op::Div)?;
+    elementwise::unary(graph, Op::Floor, &quotient)
+}
+
+/// The count is clamped to the bits that there are.
+fn right_shift(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let count = activation::clamp(graph, node.input(1)?, 0.0, (x.ty.bits() - 1).into())?;
+    elementwise::binary(graph, Op::Shr, x, &count)
+}
+
+/// A condition with one axis chooses along the first.
+fn select(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (mut condition, yes) = (node.input(0)?.clone(), node.input(1)?);
+    if condition.rank() == 1 && yes.rank() > 1 {
+        let shape = [condition.shape.clone(), vec![Index::ONE; yes.rank() - 1]].concat();
+        condition = shape::reshape(graph, &condition, &shape)?;
+    }
+    elementwise::select(graph, &condition, yes, node.input(2)?)
 }
 
 fn dequantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {

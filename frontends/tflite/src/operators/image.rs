@@ -1,11 +1,11 @@
 //! Convolution, pooling and resizing of images, whose channels come last.
 
-use coco::{Error, Index, Result};
+use coco::{Error, Index, Op, Result};
 use ops::convolution::{Convolution, Filter};
 use ops::pooling::{self, Pool};
 use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
 use ops::window::{Channels, Overhang, Padding, Window};
-use ops::{Graph, Tensor, ensure, fixed};
+use ops::{Graph, Tensor, elementwise, ensure, fixed, shape};
 
 use super::Row::{self, One};
 use super::elementwise::fused;
@@ -15,8 +15,11 @@ pub const ROWS: &[Row] = &[
     One("CONV_2D", conv),
     One("DEPTHWISE_CONV_2D", depthwise_conv),
     One("TRANSPOSE_CONV", transpose_conv),
-    One("AVERAGE_POOL_2D", |g, n| pool(g, n, Pool::Average)),
-    One("MAX_POOL_2D", |g, n| pool(g, n, Pool::Max)),
+    One("CONV_3D", conv_3d),
+    One("CONV_3D_TRANSPOSE", transpose_conv_3d),
+    One("AVERAGE_POOL_2D", |g, n| pool(g, n, Pool::Average, false)),
+    One("MAX_POOL_2D", |g, n| pool(g, n, Pool::Max, false)),
+    One("L2_POOL_2D", |g, n| pool(g, n, Pool::Average, true)),
     One("RESIZE_BILINEAR", resize_bilinear),
     One("RESIZE_NEAREST_NEIGHBOR", resize_nearest),
 ];
@@ -26,9 +29,9 @@ pub const CUSTOM_ROWS: &[Row] = &[One("Convolution2DTransposeBias", transpose_co
 const SAME: i8 = 0;
 const VALID: i8 = 1;
 
-/// Each pair is a height and a width.
-fn windows(padding: i8, sizes: &[i64], strides: [i32; 2], dilations: [i32; 2]) -> Result<[Window; 2]> {
-    ensure!(sizes.len() == 2, "the filter does not have 4 axes");
+/// Each list ends with a height and a width.
+fn windows<const N: usize>(padding: i8, sizes: &[i64], strides: [i32; N], dilations: [i32; N]) -> Result<[Window; N]> {
+    ensure!(sizes.len() == N, "the filter does not have {} axes", N + 2);
     ensure!(matches!(padding, SAME | VALID), "there is no padding {padding}");
     let padding = if padding == SAME { Padding::SameUpper } else { Padding::Explicit(0, 0) };
     let window = |n: usize| Window {
@@ -38,7 +41,7 @@ fn windows(padding: i8, sizes: &[i64], strides: [i32; 2], dilations: [i32; 2]) -
         padding,
         overhang: Overhang::None,
     };
-    Ok([0, 1].map(window))
+    Ok(std::array::from_fn(window))
 }
 
 /// The operands have these numbers.
@@ -68,21 +71,54 @@ fn depthwise_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 /// The padding is that of the plain convolution from the result back to the input.
-fn transposed(graph: &mut Graph, conv: Convolution, windows: &[Window; 2], space: &[Index]) -> Result<Tensor> {
+fn transposed(graph: &mut Graph, conv: Convolution, windows: &[Window], space: &[Index]) -> Result<Tensor> {
     let crop = windows.iter().zip(space).map(|(window, extent)| Ok(window.sweep(graph, extent)?.before));
     let crop: Vec<Index> = crop.collect::<Result<_>>()?;
     conv.transposed(graph, windows, &crop, space)
 }
 
+/// The spatial extents of the shape that a transposed convolution's first input gives its result.
+fn stated_space(graph: &mut Graph, node: &Node, conv: &Convolution) -> Result<Vec<Index>> {
+    let (shape, rank) = (graph.indices(node.input(0)?, "the output's shape")?, conv.x.rank());
+    ensure!(shape.len() == rank, "the output's shape {shape:?} does not have {rank} axes");
+    graph.require_equal(&shape[0], &conv.x.shape[0], "the output's batch is not the input's")?;
+    graph.require_equal(&shape[rank - 1], &conv.weights.shape[0], "the output's channels are not the filter's")?;
+    Ok(shape[1..rank - 1].to_vec())
+}
+
+fn windows_3d(node: &Node, conv: &Convolution) -> Result<[Window; 3]> {
+    let options = node.options.conv_3d();
+    let strides = [options.stride_d(), options.stride_h(), options.stride_w()];
+    let dilations = [options.dilation_d(), options.dilation_h(), options.dilation_w()];
+    windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)
+}
+
+/// The filter's axes are the kernel's, then the input and the output channels.
+fn conv_3d(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, weights) = (node.input(0)?, &shape::transpose(graph, node.input(1)?, &[4, 0, 1, 2, 3])?);
+    let (filter, bias) = (Filter::InputsLast, node.optional(2));
+    let conv = Convolution { x, channels: Channels::Last, weights, filter, bias, groups: 1 };
+    let result = conv.plain(graph, &windows_3d(node, &conv)?)?;
+    fused(graph, result, node.options.conv_3d().activation())
+}
+
+/// The filter's axes are the kernel's, then the output and the input channels.
+fn transpose_conv_3d(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let x = node.input(2)?.expect_rank(5, "the input")?;
+    let weights = &shape::transpose(graph, node.input(1)?, &[3, 0, 1, 2, 4])?;
+    let (filter, bias) = (Filter::InputsLast, node.optional(3));
+    let conv = Convolution { x, channels: Channels::Last, weights, filter, bias, groups: 1 };
+    let space = stated_space(graph, node, &conv)?;
+    let result = transposed(graph, conv, &windows_3d(node, &conv)?, &space)?;
+    fused(graph, result, node.options.conv_3d().activation())
+}
+
 fn transpose_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, conv) = (node.options.transpose_conv(), convolution(node, [2, 1, 3], Filter::InputsLast)?);
-    let shape = graph.indices(node.input(0)?, "the output's shape")?;
-    ensure!(shape.len() == 4, "the output's shape {shape:?} does not have 4 axes");
-    graph.require_equal(&shape[0], &conv.x.shape[0], "the output's batch is not the input's")?;
-    graph.require_equal(&shape[3], &conv.weights.shape[0], "the output's channels are not the filter's")?;
+    let space = stated_space(graph, node, &conv)?;
     let strides = [options.stride_h(), options.stride_w()];
     let windows = windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, [1, 1])?;
-    let result = transposed(graph, conv, &windows, &shape[1..3])?;
+    let result = transposed(graph, conv, &windows, &space)?;
     fused(graph, result, options.activation())
 }
 
@@ -101,12 +137,15 @@ fn transpose_conv_with_bias(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     transposed(graph, conv, &windows, &[0, 1].map(extent))
 }
 
-fn pool(graph: &mut Graph, node: &Node, kind: Pool) -> Result<Tensor> {
+/// With `squares`, it gives the root of the pooled squares.
+fn pool(graph: &mut Graph, node: &Node, kind: Pool, squares: bool) -> Result<Tensor> {
     let options = node.options.pool();
     let (sizes, strides) =
         ([options.height(), options.width()].map(i64::from), [options.stride_h(), options.stride_w()]);
     let windows = windows(options.padding(), &sizes, strides, [1, 1])?;
-    let result = pooling::pool(graph, node.input(0)?, Channels::Last, &windows, kind)?;
+    let x = if squares { elementwise::square(graph, node.input(0)?)? } else { node.input(0)?.clone() };
+    let result = pooling::pool(graph, &x, Channels::Last, &windows, kind)?;
+    let result = if squares { elementwise::unary(graph, Op::Sqrt, &result)? } else { result };
     fused(graph, result, options.activation())
 }
 

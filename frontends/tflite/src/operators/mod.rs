@@ -4,12 +4,15 @@ mod control;
 mod detection;
 mod elementwise;
 mod image;
+mod lookup;
 mod movement;
+mod random;
 mod recurrent;
 mod reduction;
 mod scatter;
 mod sequential;
 mod spectral;
+mod stablehlo;
 
 use coco::Result;
 use ops::{Graph, Tensor};
@@ -21,12 +24,30 @@ pub enum Row {
     Many(&'static str, fn(&mut Graph, &Node) -> Result<Vec<Tensor>>),
 }
 
-const BUILTIN: &[&[Row]] = &[control::ROWS, elementwise::ROWS, image::ROWS, movement::ROWS, reduction::ROWS, detection::ROWS, recurrent::ROWS, scatter::ROWS, sequential::ROWS, spectral::ROWS];
+const BUILTIN: &[&[Row]] = &[
+    control::ROWS,
+    elementwise::ROWS,
+    image::ROWS,
+    lookup::ROWS,
+    random::ROWS,
+    stablehlo::ROWS,
+    movement::ROWS,
+    reduction::ROWS,
+    detection::ROWS,
+    recurrent::ROWS,
+    scatter::ROWS,
+    sequential::ROWS,
+    spectral::ROWS,
+];
 const CUSTOM: &[&[Row]] = &[image::CUSTOM_ROWS, detection::CUSTOM_ROWS];
 
 pub fn find(name: &str, custom: bool) -> Option<&'static Row> {
     let mut rows = if custom { CUSTOM } else { BUILTIN }.iter().copied().flatten();
     rows.find(|row| row.name() == name)
+}
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BUILTIN.iter().chain(CUSTOM).copied().flatten().map(Row::name)
 }
 
 impl Row {

@@ -1,10 +1,10 @@
 //! Operators that move elements, or read shapes.
 
-use coco::{Index, Result, Type};
+use coco::{Index, Result, Scalar, Type};
 use ops::padding::{self, Border};
 use ops::slicing::{self, Stretch};
 use ops::window::Channels;
-use ops::{Graph, Tensor, blocks, broadcast, ensure, extents, fixed, shape};
+use ops::{Graph, Tensor, blocks, broadcast, ensure, extents, fixed, scatter, shape};
 
 use super::Row::{self, Many, One};
 use super::elementwise::fused;
@@ -13,6 +13,10 @@ use crate::node::Node;
 
 pub const ROWS: &[Row] = &[
     One("SHAPE", |g, n| shape::list(g, n.result_type, &n.input(0)?.shape)),
+    One("RANK", |g, n| g.scalar(Type::I32, n.input(0)?.rank() as f64)),
+    One("BROADCAST_ARGS", broadcast_args),
+    One("ZEROS_LIKE", |g, n| scatter::filled(g, &n.input(0)?.shape, Scalar::zero(n.input(0)?.ty))),
+    One("REVERSE_V2", reverse),
     One("RESHAPE", reshape),
     // Sparse constants are expanded as they are read.
     One("DENSIFY", |_, n| n.input(0).cloned()),
@@ -58,6 +62,26 @@ fn reshape(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         ),
     };
     shape::reshape(graph, node.input(0)?, &shape)
+}
+
+fn broadcast_args(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let [first, second] = [0, 1].map(|n| graph.indices(node.input(n)?, "a shape"));
+    let (first, second) = (first?, second?);
+    // Nothing reads these tensors. Making them checks the shapes, and gives the common one.
+    let one = scatter::filled(graph, &first, false.into())?;
+    let both = broadcast::expand(graph, &one, &second)?;
+    let other = scatter::filled(graph, &second, false.into())?;
+    broadcast::to(graph, &other, &both.shape)?;
+    shape::list(graph, node.result_type, &both.shape)
+}
+
+fn reverse(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let x = node.input(0)?;
+    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    for axis in x.axes(&graph.integers(node.input(1)?, "the axes")?)? {
+        stretches[axis] = Stretch::between(&x.shape[axis], None, None, -1)?;
+    }
+    slicing::slice(graph, x, &stretches)
 }
 
 fn squeeze(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -16,7 +16,11 @@ pub const ROWS: &[Row] = &[
     }),
     Many("BIDIRECTIONAL_SEQUENCE_RNN", |g, n| {
         let options = n.options.bidirectional_rnn();
-        let [forward, backward] = Pass::both(n, options.time_major(), 9, 1)?;
+        let [forward, mut backward] = Pass::both(n, options.time_major(), 9, 1)?;
+        // Where the batch comes first, LiteRT gives both directions the first sequence.
+        if !options.time_major() {
+            backward.x = forward.x;
+        }
         let results = [rnn(g, n, forward, 1, options.activation())?, rnn(g, n, backward, 5, options.activation())?];
         merged(g, results, options.merge_outputs())
     }),
@@ -202,6 +206,12 @@ fn basic_lstm(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         limits: [f64::INFINITY; 2],
     };
     let states = cell.advance(graph, &sums, node.input(4)?)?;
+    // Its states may also be ports, which the caller feeds back.
+    for (n, state) in [1, 4].into_iter().zip(&states) {
+        if node.subgraph.tensor(node.options.inputs().get(n))?.is_variable() {
+            node.update(n, state.clone());
+        }
+    }
     Ok([states, vec![joined, sums]].concat())
 }
 

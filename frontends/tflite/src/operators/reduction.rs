@@ -17,9 +17,16 @@ pub const ROWS: &[Row] = &[
     One("REDUCE_MAX", |g, n| reduce(g, n, Reduction::Fold(Op::Max))),
     One("REDUCE_MIN", |g, n| reduce(g, n, Reduction::Fold(Op::Min))),
     One("REDUCE_PROD", |g, n| reduce(g, n, Reduction::Fold(Op::Mul))),
+    One("REDUCE_ANY", |g, n| reduce(g, n, Reduction::Fold(Op::Or))),
+    One("REDUCE_ALL", |g, n| reduce(g, n, Reduction::Fold(Op::And))),
     One("SOFTMAX", |g, n| reduction::softmax(g, n.input(0)?, &[n.input(0)?.axis(-1)?], n.options.softmax().beta())),
     One("LOG_SOFTMAX", |g, n| reduction::log_softmax(g, n.input(0)?, &[n.input(0)?.axis(-1)?])),
     One("L2_NORMALIZATION", l2_normalization),
+    One("LOCAL_RESPONSE_NORMALIZATION", |g, n| {
+        let (options, x) = (n.options.local_response(), n.input(0)?);
+        let factors = [options.bias(), options.alpha(), options.beta()];
+        normalisation::local_response(g, x, x.axis(-1)?, [options.radius().into(); 2], factors)
+    }),
 ];
 
 fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -33,8 +33,7 @@ pub fn size(graph: &Graph, tensor: &Tensor, what: &str) -> Result<Index> {
 
 /// The stated type of the second result.
 fn position_type(node: &Node) -> Result<Type> {
-    let ty = Type::I32;
-    let _ = node;
+    let ty = node.result(1)?.element_type()?;
     ensure!(ty.is_integer(), "its indices have {ty} elements");
     Ok(ty)
 }

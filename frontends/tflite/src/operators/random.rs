@@ -1,0 +1,55 @@
+//! Random operators. With a seed they give LiteRT's numbers, run after run.
+
+use coco::{Index, Op, Result, Scalar, Type};
+use ops::counters::{self, Cipher};
+use ops::{Graph, Tensor, bits, elementwise, ensure, extents, shape};
+
+use super::Row::{self, Many, One};
+use super::sequential::size;
+use crate::node::Node;
+use crate::state::Key;
+
+pub const ROWS: &[Row] = &[
+    One("RANDOM_UNIFORM", |g, n| {
+        let shape = g.indices(n.input(0)?, "the shape")?;
+        draw(g, n, |g, state| counters::uniform(g, state, &shape))
+    }),
+    One("RANDOM_STANDARD_NORMAL", |g, n| {
+        let shape = g.indices(n.input(0)?, "the shape")?;
+        draw(g, n, |g, state| counters::normal(g, state, &shape))
+    }),
+    One("MULTINOMIAL", |g, n| {
+        let count = size(g, n.input(1)?, "the number of samples")?;
+        draw(g, n, |g, state| counters::classes(g, state, n.input(0)?, &count, n.result_type))
+    }),
+    Many("STABLEHLO_RNG_BIT_GENERATOR", random_bits),
+];
+
+/// The operator's generator starts from its seeds, and how far it has come is state.
+fn draw(graph: &mut Graph, node: &Node, from: impl Fn(&mut Graph, &Tensor) -> Result<[Tensor; 2]>) -> Result<Tensor> {
+    let (subgraph, operator) = (node.subgraph.number, node.number);
+    let seeds = match (node.options.random().seed(), node.options.random().seed2()) {
+        // LiteRT asks the system for a seed. A library asks nothing, so the operator's place keeps the streams apart.
+        (0, 0) => [subgraph, 0, operator as i64],
+        (first, second) => [first, 0, second],
+    };
+    let first = graph.list(Type::U64, &[3], seeds.map(|seed| Scalar::from_bits(Type::U64, seed as u64)))?;
+    let variable = node.state.variable(graph, Key::Generator { subgraph, operator }, Type::U64, &[3])?;
+    let progress = graph.current(&variable)?;
+    let before = elementwise::binary(graph, Op::Add, &first, &progress)?;
+    let [values, after] = from(graph, &before)?;
+    let progress = elementwise::binary(graph, Op::Sub, &after, &first)?;
+    graph.assign(&variable, &progress)?;
+    elementwise::cast(graph, &values, node.result_type)
+}
+
+fn random_bits(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+    const THREEFRY: i8 = 2;
+    let (ty, stated) = (node.result(1)?.element_type()?, extents(&node.result(1)?.stored_shape()));
+    ensure!(ty.is_integer() && ty.bits() >= 32, "it does not make {ty} elements");
+    let cipher = if node.options.hlo_random_bits().algorithm() == THREEFRY { Cipher::Threefry } else { Cipher::Philox };
+    let shape = [&stated[..], &[(i64::from(ty.bits()) / 32).into()]].concat();
+    let [words, state] = cipher.draw(graph, node.input(0)?, &Index::product(&shape))?;
+    let words = shape::reshape(graph, &words, if ty.bits() == 32 { &stated } else { &shape })?;
+    Ok(vec![state, bits::reinterpret(graph, &words, ty)?])
+}

@@ -1,0 +1,104 @@
+//! The StableHLO operators that LiteRT has kernels for, and the builtins that came with them.
+
+use coco::{Error, Op, Result, Type};
+use flatbuffers::Vector;
+use ops::scatter::Combine;
+use ops::slabs::{self, Slabs};
+use ops::{Graph, Tensor, elementwise, ensure, spacing};
+
+use super::Row::{self, One};
+use crate::node::Node;
+use crate::subgraph::Subgraph;
+
+pub const ROWS: &[Row] = &[
+    One("STABLEHLO_ADD", |g, n| binary(g, n, Op::Add)),
+    One("STABLEHLO_MULTIPLY", |g, n| binary(g, n, Op::Mul)),
+    One("STABLEHLO_MAXIMUM", |g, n| binary(g, n, Op::Max)),
+    One("STABLEHLO_MINIMUM", |g, n| binary(g, n, Op::Min)),
+    One("STABLEHLO_AND", |g, n| binary(g, n, Op::And)),
+    One("STABLEHLO_SHIFT_LEFT", |g, n| binary(g, n, Op::Shl)),
+    One("STABLEHLO_GATHER", gather),
+    One("STABLEHLO_SCATTER", scatter),
+    One("STABLEHLO_PAD", pad),
+    One("STABLEHLO_REDUCE_WINDOW", reduce_padded_window),
+    One("REDUCE_WINDOW", reduce_window),
+    One("DILATE", |g, n| spacing::spread(g, n.input(0)?, &g.integers(n.input(1)?, "the dilations")?, &[], n.input(2)?)),
+    One("DYNAMIC_UPDATE_SLICE", |g, n| slabs::replace(g, n.input(0)?, n.input(1)?, n.input(2)?)),
+];
+
+fn list(values: Vector<i64>) -> Vec<i64> {
+    values.iter().collect()
+}
+
+/// Arithmetic on truths is logic.
+fn suited(op: Op, ty: Type) -> Op {
+    match op {
+        Op::Add | Op::Max if ty == Type::Bool => Op::Or,
+        Op::Mul | Op::Min if ty == Type::Bool => Op::And,
+        _ => op,
+    }
+}
+
+fn binary(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
+    elementwise::binary(graph, suited(op, node.input(0)?.ty), node.input(0)?, node.input(1)?)
+}
+
+/// What a subgraph that combines two elements does. As in LiteRT, it has one operator at most.
+fn combination(node: &Node, subgraph: i32) -> Result<Option<Op>> {
+    let Subgraph { file, table, .. } = Subgraph::new(node.subgraph.file, subgraph.into())?;
+    let names = table.operators().iter().map(|operator| Ok(file.operator_name(operator)?.0));
+    let names = names.collect::<Result<Vec<_>>>()?.join(", ");
+    let op = match names.strip_prefix("STABLEHLO_").unwrap_or(&names) {
+        "" => return Ok(None),
+        "ADD" => Op::Add,
+        "MULTIPLY" | "MUL" => Op::Mul,
+        "MAXIMUM" => Op::Max,
+        "MINIMUM" => Op::Min,
+        "AND" | "LOGICAL_AND" => Op::And,
+        "OR" | "LOGICAL_OR" => Op::Or,
+        _ => return Err(Error::unsupported(format!("it cannot combine elements with {names}"))),
+    };
+    Ok(Some(suited(op, node.input(0)?.ty)))
+}
+
+fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let options = node.options.hlo_gather();
+    let [inner, collapsed, placed] =
+        [options.offset_dims(), options.collapsed_dims(), options.start_index_map()].map(list);
+    let slabs = Slabs { inner, collapsed, placed, coordinates: options.index_vector_dim() };
+    slabs.gather(graph, node.input(0)?, node.input(1)?, &list(options.sizes()))
+}
+
+fn scatter(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let options = node.options.hlo_scatter();
+    let [inner, collapsed, placed] =
+        [options.update_window_dims(), options.inserted_window_dims(), options.operand_dims()].map(list);
+    let slabs = Slabs { inner, collapsed, placed, coordinates: options.index_vector_dim() };
+    let combine = combination(node, options.body())?.map_or(Combine::Replace, Combine::With);
+    slabs.scatter(graph, node.input(0)?, node.input(1)?, node.input(2)?, combine)
+}
+
+fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let options = node.options.hlo_pad();
+    let steps: Vec<i64> = options.interior().iter().map(|gap| gap.saturating_add(1)).collect();
+    let pads: Vec<_> = options.low().iter().zip(options.high()).collect();
+    spacing::spread(graph, node.input(0)?, &steps, &pads, node.input(1)?)
+}
+
+fn reduce_padded_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (options, x, start) = (node.options.hlo_reduce_window(), node.input(0)?, node.input(1)?);
+    let or_ones = |values: Vector<i64>| if values.is_empty() { vec![1; x.rank()] } else { list(values) };
+    let pads: Vec<_> = list(options.padding()).as_chunks().0.iter().map(|&[low, high]| (low, high)).collect();
+    let x = spacing::spread(graph, x, &or_ones(options.base_dilations()), &pads, start)?;
+    let op = combination(node, options.body())?.ok_or_else(|| Error::invalid("its body has no operator"))?;
+    let [sizes, strides, dilations] = [options.sizes(), options.strides(), options.dilations()].map(or_ones);
+    spacing::reduce_windows(graph, &x, [&sizes, &strides, &dilations], op, start)
+}
+
+fn reduce_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, function) = (node.input(0)?, node.options.reduce_window().function());
+    ensure!((1..=6).contains(&function), "there is no function {function}");
+    let op = suited([Op::Add, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or][function as usize - 1], x.ty);
+    let [sizes, strides, dilations] = [2, 3, 4].map(|n| graph.integers(node.input(n)?, "the window"));
+    spacing::reduce_windows(graph, x, [&sizes?, &strides?, &dilations?], op, node.input(1)?)
+}
