@@ -9,6 +9,8 @@ from onnx import TensorProto
 from .case import Case
 from .onnx_builder import Onnx
 from .tflite_builder import Tflite, Value, options
+from .tflite_builtins import sparse
+from .tflite_control import handle, read
 
 
 def cases() -> Iterator[Case]:
@@ -26,12 +28,15 @@ def onnx_cases() -> Iterator[Case]:
         return result
 
     builders: dict[str, Callable[[Onnx], str]] = {
-        "unknown_operators": lambda g: g("Det", g("Det", g("FastGelu", g("Relu", image(g)), domain="com.microsoft"))),
+        "unknown_operators": lambda g: g(
+            "StringSplit", g("StringSplit", g("Tokenizer", g("Relu", image(g)), domain="com.microsoft"))
+        ),
         "foreign_relu": lambda g: g("Relu", image(g), domain="custom"),
-        "cubic": lambda g: g("Resize", image(g), "", [1.0, 1, 2, 2], mode="cubic"),
-        "pool_indices": lambda g: g.many("MaxPool", 2, image(g), kernel_shape=[2, 2])[1],
+        "resize_mode": lambda g: g("Resize", image(g), "", [1.0, 1, 2, 2], mode="area"),
+        "extra_output": lambda g: g.many("AveragePool", 2, image(g), kernel_shape=[2, 2])[1],
+        "equation": lambda g: g("Einsum", image(g), equation="abcd->ae"),
         "training": lambda g: g("BatchNormalization", image(g), *[g.weights(3)] * 4, training_mode=1),
-        "shape_from_data": lambda g: g("Reshape", image(g), g.input(2, dtype=np.int64)),
+        "rank_from_data": lambda g: g("Reshape", image(g), g.input("n", dtype=np.int64)),
         "strings": lambda g: g("Cast", image(g), to=TensorProto.STRING),
         "open_squeeze": lambda g: g("Squeeze", g.input("n", 3)),
         "channels": lambda g: g("Conv", image(g), g.weights(2, 5, 1, 1)),
@@ -66,8 +71,31 @@ def tflite_cases() -> Iterator[Case]:
         g.graph.tensors[x].quantization = schema.QuantizationParametersT(scale=[0.5], zeroPoint=[3])
         return x
 
-    def variable(g: Tflite) -> Value:
-        return g("RELU", g.tensor([3], np.float32, isVariable=True))
+    def strings(g: Tflite) -> Value:
+        words = g.operand([0])
+        g.graph.tensors[words].type = schema.TensorType.STRING
+        return g("SKIP_GRAM", g("GATHER", words, 0))
+
+    def missing_in_a_subgraph(g: Tflite) -> Value:
+        with g.nested() as inner:
+            g.graph.outputs = [g("STABLEHLO_CBRT", g.input(3))]
+        return g("STABLEHLO_COMPOSITE", g.input(3), using=schema.StableHLOCompositeOptionsT("root", inner))
+
+    def sparse_position(g: Tflite) -> Value:
+        weights = sparse(g, np.eye(2, dtype=np.float32), {}, [0, 1], [1])
+        g.graph.tensors[weights].sparsity.dimMetadata[1].arrayIndices.values[1] = 2
+        return g("DENSIFY", weights)
+
+    def shared_variable(g: Tflite) -> Value:
+        with g.nested() as other:
+            g.many("ASSIGN_VARIABLE", 0, handle(g, "v"), g.input(3))
+        g.model.signatureDefs = [schema.SignatureDefT([], [], "write", other)]
+        return read(g, handle(g, "v"), 3)
+
+    def growing_variable(g: Tflite) -> Value:
+        for size in (3, 4):
+            g.many("ASSIGN_VARIABLE", 0, handle(g, "v"), g.input(size))
+        return read(g, handle(g, "v"), 4)
 
     def buffer_past_the_end(g: Tflite) -> Value:
         result = g("ADD", image(g), g.weights(3))
@@ -76,10 +104,18 @@ def tflite_cases() -> Iterator[Case]:
 
     conv = options("Conv2D", strideW=1, strideH=1)
     builders: dict[str, Callable[[Tflite], Value]] = {
-        "unknown_operators": lambda g: g("FlexErf", g("RELU", g("SVDF", g("SVDF", image(g))), using=b""), using=b""),
+        "unknown_operators": lambda g: g("FlexErf", g("RELU", g("CALL", g("CALL", image(g))), using=b""), using=b""),
         "quantised_operator": lambda g: g("DEQUANTIZE", quantised(g)),
         "quantised_port": quantised,
-        "variable": variable,
+        "strings": strings,
+        "missing_in_a_subgraph": missing_in_a_subgraph,
+        "recursion": lambda g: g("STABLEHLO_COMPOSITE", image(g), using=schema.StableHLOCompositeOptionsT("self", 0)),
+        "sparse_position": sparse_position,
+        "shared_variable": shared_variable,
+        "growing_variable": growing_variable,
+        "unset_variable": lambda g: read(g, handle(g, "v"), 3),
+        "complex_port": lambda g: g("CAST", image(g), dtype=np.complex64),
+        "complex_quotient": lambda g: g("REAL", g("DIV", *[g("CAST", image(g), dtype=np.complex64)] * 2)),
         "fused_tanh": lambda g: g("ADD", image(g), 1.0, using=options("Add", fusedActivationFunction=4)),
         "channels": lambda g: g("CONV_2D", image(g), g.weights(2, 1, 1, 2), g.weights(2), using=conv),
         "bias": lambda g: g("CONV_2D", image(g), g.weights(2, 1, 1, 3), g.weights(3), using=conv),

@@ -144,11 +144,11 @@ def if_on_shape(g: Nested) -> Sequence[str]:
 
 @case(rows(1))
 def if_with_two_ranks(g: Nested) -> Sequence[str]:
-    """What PyTorch exports for `squeeze(0)`, after a branch whose first choice leads nowhere."""
+    """As PyTorch exports `squeeze(0)`. What follows is valid only after the second branch."""
     x = g.input("n", 3)
     several = g("Less", 1, g.extent(x, 0))
     [y] = g.branch(several, lambda: [x], lambda: [g("Squeeze", x, [0])])
-    return [g("Gemm", g("Unsqueeze", y, [0]), g.weights(3, 2))]
+    return [g("Transpose", g("Unsqueeze", y, [0]), perm=[1, 0])]
 
 
 @case()
@@ -378,6 +378,14 @@ def shape_arithmetic(g: Nested) -> Sequence[str]:
         g("Tile", x, g("ScatterND", np.array([1, 1]), np.array([[1]]), g.listed(g("Min", half, 3)))),
         g("Range", 0, even, 1),
     ]
+
+
+@case([[[batch, length, 4]] * 2 for batch, length in ((1, 1), (2, 6), (1, 0))])
+def position_table(g: Nested) -> Sequence[str]:
+    """Only the join shows that the first sum does not broadcast."""
+    x, y = g.input("b", "n", 4), g.input("b", "m", 4)
+    placed = g("Add", g("Add", x, y), g("Slice", g.weights(6, 4), [0], g.listed(g.extent(x, 1))))
+    return [placed, g("Concat", x, y, axis=2)]
 
 
 @case([()])

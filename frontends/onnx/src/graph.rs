@@ -8,7 +8,7 @@ use ops::{Declared, Entry, Extent, Input, Missing, Shapes, ensure};
 use crate::functions::Functions;
 use crate::scope::{Model, Scope};
 use crate::value::Value;
-use crate::{operators, proto, structure, tensor};
+use crate::{catalogue, operators, proto, structure, tensor};
 
 /// Refuses a graph with operators that cannot be translated, and lists them all, with those of its subgraphs and of
 /// the functions that it calls.
@@ -20,8 +20,7 @@ pub fn survey(main: &proto::Graph, functions: &Functions) -> Result<()> {
             match functions.called_by(node) {
                 Some(own) => bodies.extend(called.insert((&own.domain, &own.name, &own.overload)).then_some(&own.node)),
                 None if structure::find(node).is_some() || operators::find(node).is_some() => {}
-                None if operators::is_standard(&node.domain) => missing.add(node.op_type.clone()),
-                None => missing.add(format!("{}.{}", node.domain, node.op_type)),
+                None => missing.add(catalogue::lack(node)),
             }
         }
     }

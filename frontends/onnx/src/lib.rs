@@ -1,5 +1,6 @@
 //! The ONNX importer: decodes and validates a file, and translates its operators.
 
+mod catalogue;
 mod external;
 mod functions;
 mod graph;
@@ -20,6 +21,7 @@ use coco::{Error, Module, Result};
 use ops::Shapes;
 use prost::Message;
 
+pub use crate::catalogue::catalogue;
 use crate::external::External;
 use crate::functions::Functions;
 use crate::scope::Model;

@@ -40,9 +40,8 @@ impl Choices {
         self.made
     }
 
-    /// Makes the choices from a mark on anew.
-    pub fn forget(&mut self, mark: usize) {
-        self.second.truncate(mark);
+    /// Makes the same choices again, from a mark on.
+    pub fn rewind(&mut self, mark: usize) {
         self.made = mark;
     }
 }
@@ -103,7 +102,8 @@ impl Graph {
                     return Ok(result);
                 }
             }
-            self.choices.forget(start);
+            self.choices.second.truncate(start);
+            self.choices.rewind(start);
         }
         first
     }

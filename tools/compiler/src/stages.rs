@@ -4,12 +4,18 @@ use std::path::Path;
 
 use coco::{Error, Module, Result};
 use mim::World;
+pub use ops::Catalogue;
 pub use ops::outline::Outline;
 use serde_json::{Map, Value};
 
 pub use crate::source::Format;
 use crate::source::Source;
 use crate::{Options, compile, pipeline, report, target};
+
+/// The operators of each format.
+pub fn catalogues() -> [Catalogue; 2] {
+    [onnx::catalogue(), tflite::catalogue()]
+}
 
 /// What the file holds, whether or not it can be compiled.
 pub fn outline(path: &Path) -> Result<Outline> {

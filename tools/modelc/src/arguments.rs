@@ -28,6 +28,8 @@ pub enum Verb {
     Inspect(Box<crate::inspect::Inspect>),
     /// Times a model or a compiled library, beside its interpreters or kernel by kernel
     Bench(Box<crate::bench::Bench>),
+    /// Lists the operators that are supported, and those that are left out
+    Ops(crate::operators::Ops),
     /// Lists the targets, or prints one's data-layout specs
     Targets(Targets),
 }

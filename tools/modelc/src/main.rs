@@ -6,6 +6,7 @@ mod compare;
 mod compile;
 mod failure;
 mod inspect;
+mod operators;
 mod print;
 mod progress;
 mod run;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
         Some(Verb::Diff(arguments)) => compare::main(arguments).map(|verdict| agrees = verdict),
         Some(Verb::Inspect(arguments)) => inspect::main(arguments),
         Some(Verb::Bench(arguments)) => bench::main(arguments),
+        Some(Verb::Ops(arguments)) => operators::main(arguments),
         Some(Verb::Targets(arguments)) => targets::main(arguments),
     });
     if agrees { status } else { ExitCode::FAILURE }

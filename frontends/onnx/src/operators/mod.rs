@@ -5,6 +5,8 @@ mod constant;
 mod dropped;
 mod elementwise;
 mod indexing;
+mod microsoft;
+mod microsoft_attention;
 mod movement;
 mod ngrams;
 mod normalisation;
@@ -51,13 +53,26 @@ const STANDARD: &[&[Row]] = &[
     window::ROWS,
 ];
 
+/// Each domain with its families. The standard one has no name.
+pub const DOMAINS: &[(&str, &[&[Row]])] =
+    &[("", STANDARD), ("com.microsoft", &[microsoft::ROWS, microsoft_attention::ROWS])];
+
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
 
 pub fn find(node: &proto::Node) -> Option<&'static Row> {
-    let mut rows = STANDARD.iter().copied().flatten();
-    rows.find(|(Row::One(name, _) | Row::Many(name, _))| *name == node.op_type).filter(|_| is_standard(&node.domain))
+    let domain = if is_standard(&node.domain) { "" } else { &node.domain };
+    let mut rows = DOMAINS.iter().find(|(name, _)| *name == domain)?.1.iter().copied().flatten();
+    rows.find(|(Row::One(name, _) | Row::Many(name, _))| *name == node.op_type)
+}
+
+/// Each name, after its domain if that is not the standard one.
+pub fn names() -> impl Iterator<Item = String> {
+    DOMAINS.iter().flat_map(|(domain, families)| {
+        let dot = if domain.is_empty() { "" } else { "." };
+        families.iter().copied().flatten().map(move |(Row::One(name, _) | Row::Many(name, _))| [domain, dot, name].concat())
+    })
 }
 
 impl Row {

@@ -19,16 +19,19 @@ pub fn branch(
     if let Some(known) = condition.fixed() {
         return body(graph, known != 0);
     }
-    let (outer, choices) = (graph.function.dims.len(), graph.choices.mark());
+    let outer = graph.function.dims.len();
     let mut arm = |graph: &mut Graph, taken: bool| {
-        graph.guessing(|graph| {
+        let choices = std::mem::take(&mut graph.choices);
+        let arm = graph.guessing(|graph| {
             let mut block = Block::new(graph);
             let results = block.extend(graph, |graph| {
                 ensure!(graph.assume(&(&condition - i64::from(taken)), Relation::Zero), "it is never taken");
                 body(graph, taken)
             })?;
             Ok((block, results))
-        })
+        });
+        graph.choices = choices;
+        arm
     };
     let (taken, fault) = match (arm(graph, true), arm(graph, false)) {
         (Err(error), _) | (_, Err(error)) if error.kind != ErrorKind::Invalid => return Err(error),
@@ -43,7 +46,6 @@ pub fn branch(
             (None, "its branches give results of different ranks, and only the other one is compiled".into())
         }
     };
-    graph.choices.forget(choices);
     let taken = taken.unwrap_or_else(|| !graph.choices.next());
     graph.require_equal(&condition, &i64::from(taken).into(), &fault)?;
     body(graph, taken)

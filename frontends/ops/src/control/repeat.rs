@@ -50,7 +50,7 @@ pub fn repeat(
     let limit = graph.canonical(&(limit * &trips.enter));
     let (mut changes, choices): (Vec<Change>, _) = (vec![None; initial.len()], graph.choices.mark());
     loop {
-        graph.choices.forget(choices);
+        graph.choices.rewind(choices);
         let outer = graph.function.dims.len();
         let counter = graph.dimension(0, graph.ranges.bounds(&limit).1.clamp(2, Dim::LIMIT));
         let slots = slots(graph, initial, &changes);

@@ -1,11 +1,15 @@
 //! Both importers, judged by what coco's evaluator makes of their modules.
 
 mod agreement;
+mod catalogue;
 mod conformance;
+mod control;
 mod damage;
 mod external;
 mod ports;
+mod random;
 mod refusals;
+mod sequential;
 mod structure;
 
 use std::path::Path;

@@ -1,0 +1,31 @@
+//! What an importer translates, and what it leaves out.
+
+/// The operators of one format, each list in the order of the names.
+#[derive(Clone, Debug)]
+pub struct Catalogue {
+    /// `onnx` or `tflite`.
+    pub format: &'static str,
+    pub supported: Vec<String>,
+    /// Each reason with its operators. A `*` stands for the rest of a name.
+    pub left_out: Vec<(&'static str, Vec<String>)>,
+}
+
+impl Catalogue {
+    pub fn new<'a>(
+        format: &'static str,
+        supported: impl IntoIterator<Item = String>,
+        left_out: impl IntoIterator<Item = (&'static str, &'a str)>,
+    ) -> Catalogue {
+        let mut catalogue = Catalogue { format, supported: supported.into_iter().collect(), left_out: Vec::new() };
+        catalogue.supported.sort();
+        catalogue.supported.dedup();
+        for (reason, name) in left_out {
+            match catalogue.left_out.iter_mut().find(|(known, _)| *known == reason) {
+                Some((_, names)) => names.push(name.into()),
+                None => catalogue.left_out.push((reason, vec![name.into()])),
+            }
+        }
+        catalogue.left_out.iter_mut().for_each(|(_, names)| names.sort());
+        catalogue
+    }
+}
