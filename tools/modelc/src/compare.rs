@@ -28,7 +28,7 @@ pub struct Diff {
     pub model: PathBuf,
     /// What to compare with [default: the format's own interpreter if it is installed, else a built-in one]
     #[arg(long, value_name = "REFERENCE")]
-    pub against: Option<Reference>,
+    pub against: Option<Peer>,
     /// Checks a library that is already built
     #[arg(long, value_name = "FILE.so")]
     pub library: Option<PathBuf>,
@@ -72,7 +72,7 @@ pub struct Diff {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Reference {
+pub enum Peer {
     /// Built in, for ONNX
     Tract,
     /// modelc's own plain evaluator, built in
@@ -162,13 +162,13 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     Ok(comparison.agrees())
 }
 
-fn against(reference: Reference) -> Against {
+fn against(reference: Peer) -> Against {
     match reference {
-        Reference::Tract => Against::Tract,
-        Reference::Interpreter => Against::Interpreter,
-        Reference::Litert => Against::Litert,
-        Reference::LitertReference => Against::LitertReference,
-        Reference::Onnxruntime => Against::OnnxRuntime,
+        Peer::Tract => Against::Tract,
+        Peer::Interpreter => Against::Interpreter,
+        Peer::Litert => Against::Litert,
+        Peer::LitertReference => Against::LitertReference,
+        Peer::Onnxruntime => Against::OnnxRuntime,
     }
 }
 

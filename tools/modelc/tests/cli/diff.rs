@@ -245,3 +245,36 @@ fn seeded_indices_range_over_their_table() {
     let found = differs(&folder, "model.onnx --against interpreter --library changed.so");
     assert_eq!(found["outputs"][0]["largest_absolute"], 36.0);
 }
+
+/// Writes two RNNs that differ in a weight on their state, which is zero in a session's first run.
+const RECURRENT: &str = "
+import pathlib, numpy
+from reference.tflite_builder import Tflite, options
+for name, change in (('model', 0), ('changed', 0.5)):
+    t = Tflite()
+    x, state = t.input(1, 3), t.tensor([1, 4], numpy.float32, isVariable=True)
+    on_state = t.weights(4, 4)
+    on_state[1, 2] += change
+    y = t('RNN', x, t.weights(4, 3), on_state, t.weights(4), state, using=options('RNN'))
+    pathlib.Path(name + '.tflite').write_bytes(t.case(name, y).model)
+";
+
+#[test]
+fn state_is_compared_from_one_sample_to_the_next() {
+    let folder = with_python(Vec::new());
+    let builders = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../models");
+    let mut python = std::process::Command::new(folder.path("venv/bin/python"));
+    python.current_dir(folder.path("")).env("PYTHONPATH", builders).args(["-B", "-c", RECURRENT]);
+    assert!(python.status().unwrap().success());
+    folder.succeeds("changed.tflite");
+    for reference in ["litert", "interpreter"] {
+        let line = format!("model.tflite --against {reference} --python ./python --layers");
+        folder.succeeds(&format!("diff {line}"));
+        let found = differs(&folder, &format!("{line} --library changed.so"));
+        assert_eq!([0, 1, 2].map(|n| &found["samples"][n]["agrees"]), [true, false, false]);
+        assert_eq!(
+            [&found["layers"]["sample"], &found["layers"]["first_wrong"]["fault"]],
+            [&json!(1), &json!("kernel")]
+        );
+    }
+}
