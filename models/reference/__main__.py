@@ -8,7 +8,19 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from . import faulty, graphs, interpreters, onnx_operators, onnx_structure, tflite_operators
+from . import (
+    faulty,
+    graphs,
+    interpreters,
+    onnx_breadth,
+    onnx_operators,
+    onnx_structure,
+    recurrent,
+    sequential,
+    tflite_builtins,
+    tflite_control,
+    tflite_operators,
+)
 from .case import Array, Case
 
 
@@ -47,7 +59,17 @@ def save(folder: Path, cases: Iterable[Case]) -> Iterable[tuple[Case, Path]]:
 def main() -> None:
     match sys.argv[1:]:
         case [folder, "cases"]:
-            cases = [*onnx_operators.cases(), *tflite_operators.cases(), *graphs.cases(), *onnx_structure.cases()]
+            cases = [
+                *onnx_operators.cases(),
+                *onnx_breadth.cases(),
+                *tflite_operators.cases(),
+                *tflite_builtins.cases(),
+                *tflite_control.cases(),
+                *graphs.cases(),
+                *onnx_structure.cases(),
+                *sequential.cases(),
+                *recurrent.cases(),
+            ]
             write(Path(folder), save(Path(folder), cases))
         case [folder, "faulty"]:
             write(Path(folder), save(Path(folder), faulty.cases()))

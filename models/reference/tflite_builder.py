@@ -1,6 +1,7 @@
 """Builds TFLite models an operator at a time. Results are stored without shapes, so a reader has to infer them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import flatbuffers
@@ -18,6 +19,8 @@ class Value(int):
 
 
 ABSENT = Value(-1)
+RESOURCE = np.object_
+"""Stands for the type of a variable's handle."""
 
 Operand = Value | Array | float | Sequence[float] | Sequence[Sequence[int]]
 """A tensor, or a constant. Python's integers become `int32`, and its floats `float32`."""
@@ -40,8 +43,16 @@ class Tflite:
         self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
         self.model.subgraphs.append(self.graph)
 
+    @contextmanager
+    def nested(self) -> Iterator[int]:
+        """Builds another subgraph, whose number it gives, and then goes on with this one."""
+        outer = self.graph
+        self.subgraph()
+        yield len(self.model.subgraphs) - 1
+        self.graph = outer
+
     def tensor(self, shape: Sequence[int], dtype: DTypeLike, **fields: Any) -> Value:
-        code = getattr(schema.TensorType, np.dtype(dtype).name.upper())
+        code = getattr(schema.TensorType, "RESOURCE" if dtype is RESOURCE else np.dtype(dtype).name.upper())
         number = len(self.graph.tensors)
         self.graph.tensors.append(schema.TensorT(shape=list(shape), type=code, name=f"t{number}", **fields))
         return Value(number)
@@ -66,9 +77,9 @@ class Tflite:
         return self.tensor(array.shape, array.dtype, buffer=len(self.model.buffers) - 1)
 
     def many(
-        self, operator: str, count: int, *operands: Operand, using: Any = None, dtype: DTypeLike = np.float32
+        self, operator: str, count: int, *operands: Operand, using: Any = None, dtype: Any = np.float32
     ) -> list[Value]:
-        """`using` is an options table, or the bytes of a custom operator's options."""
+        """`using` is an options table, or the bytes of a custom operator's options. `dtype` may be a list."""
         custom = isinstance(using, bytes)
         code = getattr(schema.BuiltinOperator, "CUSTOM" if custom else operator)
         version = 2 if operator == "BROADCAST_TO" else 1  # LiteRT has no first version of it.
@@ -77,10 +88,12 @@ class Tflite:
             schema.OperatorCodeT(min(code, 127), operator if custom else None, version, code if code > 127 else 0)
         )
         inputs = [self.operand(operand) for operand in operands]
-        outputs = [self.tensor([], dtype) for _ in range(count)]
+        outputs = [self.tensor([], each) for each in (dtype if isinstance(dtype, list) else [dtype] * count)]
         node = schema.OperatorT(len(self.model.operatorCodes) - 1, inputs, outputs)
         if custom:
             node.customOptions = list(using)
+        elif tag := getattr(schema.BuiltinOptions2, type(using).__name__.removesuffix("T"), None):
+            node.builtinOptions2Type, node.builtinOptions2 = tag, using
         elif using is not None:
             node.builtinOptionsType = getattr(schema.BuiltinOptions, type(using).__name__.removesuffix("T"))
             node.builtinOptions = using

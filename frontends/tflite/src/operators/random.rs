@@ -28,10 +28,11 @@ pub const ROWS: &[Row] = &[
 /// The operator's generator starts from its seeds, and how far it has come is state.
 fn draw(graph: &mut Graph, node: &Node, from: impl Fn(&mut Graph, &Tensor) -> Result<[Tensor; 2]>) -> Result<Tensor> {
     let (subgraph, operator) = (node.subgraph.number, node.number);
-    let seeds = match (node.options.random().seed(), node.options.random().seed2()) {
+    // LiteRT keeps 32 bits of each seed.
+    let seeds = match (node.options.random().seed() as i32, node.options.random().seed2() as i32) {
         // LiteRT asks the system for a seed. A library asks nothing, so the operator's place keeps the streams apart.
         (0, 0) => [subgraph, 0, operator as i64],
-        (first, second) => [first, 0, second],
+        (first, second) => [first.into(), 0, second.into()],
     };
     let first = graph.list(Type::U64, &[3], seeds.map(|seed| Scalar::from_bits(Type::U64, seed as u64)))?;
     let variable = node.state.variable(graph, Key::Generator { subgraph, operator }, Type::U64, &[3])?;
