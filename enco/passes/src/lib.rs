@@ -15,6 +15,7 @@ mod pack_weights;
 mod plan_memory;
 mod rebind;
 mod sink_object;
+mod widen_operands;
 
 use std::sync::Arc;
 
@@ -36,6 +37,7 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
     fuse.option("depth", 32, "The most instructions that become one");
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
+    plugin.phase("widen-operands", "Keeps 16-bit floats wide where they are read many times", widen_operands::run);
     let costs = backend.clone();
     let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", move |function, cx| {
         form_groups::run(function, cx, &*costs)

@@ -19,6 +19,7 @@ pub(crate) fn default_text() -> String {
             absorb-constants,
             assign-layouts,
             fixpoint({clean}, sink-object),
+            widen-operands,
             form-groups,
             pack-weights,
             plan-memory

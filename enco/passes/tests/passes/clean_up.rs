@@ -63,3 +63,52 @@ fn equal_work_is_done_once() {
         "#]],
     );
 }
+
+#[test]
+fn steady_work_leaves_a_loop() {
+    check(
+        "hoist-from-loops",
+        "dim d0 defined 0..3
+         input x: f32[3]
+         output y: f32[]
+         const start: i64[1] = [0]
+         temp steady: f32[3]
+         temp item: f32[]
+         temp next: i64[1]
+         var sum: f32[]
+         eval sum = 0.0
+         define [d0] = start
+         loop
+         break d0 / 3
+         eval steady = exp(x)
+         eval item = steady[d0]
+         eval sum = sum + item
+         eval next = index(d0 + 1)
+         define [d0] = next
+         end
+         eval y = sum",
+        expect![[r#"
+            func "f" {
+              dim d0 defined 0..3
+              input b0: f32[3] "x"
+              output b1: f32[] "y"
+              const b2: i64[1] = [0]
+              temp b3: f32[3]
+              temp b4: f32[]
+              temp b5: i64[1]
+              var b6: f32[]
+              eval b6[] = 0.0
+              define [d0] = b2
+              eval b3[i0] = exp(b0[i0])
+              loop
+              break div(d0, 3)
+              eval b4[] = b3[d0]
+              eval b6[] = b6[] + b4[]
+              eval b5[i0] = index(d0 + 1)
+              define [d0] = b5
+              end
+              eval b1[] = b6[]
+            }
+        "#]],
+    );
+}

@@ -122,3 +122,79 @@ fn open_sizes_are_placed_above_each_other() {
         "#]],
     );
 }
+
+#[test]
+fn a_narrow_operand_of_a_contraction_is_kept_wide() {
+    check(
+        "widen-operands",
+        "input x: f32[3]
+         const w: f32[3, 4]
+         output y: f32[4]
+         temp t: f16[3]
+         eval t = cast.f16(x)
+         eval y reduce [3] { acc0 = 0.0; acc0 <- acc0 + cast.f32(t[i1]) * w[i1, i0]; yield acc0 }",
+        expect![[r#"
+            func "f" {
+              input b0: f32[3] "x"
+              output b2: f32[4] "y"
+              const b1: f32[3, 4] = [0.125, -0.125, 0.0, 0.75, -0.125, -0.625, -0.5, 0.0, -1.0, 0.5, 0.5, 0.875]
+              temp b3: f32[3]
+              eval b3[i0] = cast.f32(cast.f16(b0[i0]))
+              eval b2[i0] reduce [3] {
+                acc0 = 0.0
+                acc0 <- acc0 + b3[i1] * b1[i1, i0]
+                yield acc0
+              }
+            }
+        "#]],
+    );
+}
+
+#[test]
+fn what_a_loop_reads_stays_alive_through_it() {
+    check(
+        "plan-memory",
+        "dim d0 defined 0..3
+         input x: f32[16]
+         output y: f32[16]
+         const start: i64[1] = [0]
+         temp outer: f32[16]
+         temp late: f32[d0]
+         temp next: i64[1]
+         var sum: f32[16]
+         eval outer = exp(x)
+         eval sum = 0.0
+         define [d0] = start
+         loop
+         break d0 / 3
+         eval late = outer[i0]
+         eval sum[i0] over [d0] = sum[i0] + late[i0]
+         eval next = index(d0 + 1)
+         define [d0] = next
+         end
+         eval y = sum",
+        expect![[r#"
+            func "f" {
+              dim d0 defined 0..3
+              input b0: f32[16] "x"
+              output b1: f32[16] "y"
+              const b2: i64[1] = [0]
+              temp b3: f32[16] at 0
+              temp b4: f32[d0] block 0
+              temp b5: i64[1] at 128
+              var b6: f32[16] at 64
+              eval b3[i0] = exp(b0[i0])
+              eval b6[i0] = 0.0
+              define [d0] = b2
+              loop
+              break div(d0, 3)
+              eval b4[i0] = b3[i0]
+              eval b6[i0] over [d0] = b6[i0] + b4[i0]
+              eval b5[i0] = index(d0 + 1)
+              define [d0] = b5
+              end
+              eval b1[i0] = b6[i0]
+            }
+        "#]],
+    );
+}
