@@ -84,7 +84,7 @@ class Judge:
             path.write_bytes(trial.model)
             shapes = [shape for _, shape, _ in trial.inputs]
             try:
-                inputs, expected = interpreters.run(trial.model, path, shapes, np.random.default_rng(0))
+                [(inputs, expected)] = interpreters.run(trial.model, path, [shapes], np.random.default_rng(0))
             except Exception as error:
                 return f"the interpreter refuses the graph: {error}"
             request = trial.settings | {"model": str(path), "inputs": [encode(array) for array in inputs]}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from . import arithmetic, movement, windows  # noqa: F401 (they register their operators)
+from . import arithmetic, indexing, movement, windows  # noqa: F401 (they register their operators)
 from .graph import OPERATORS, Graph, Shape, Unfit, Value
 from .recipe import Line, Recipe
 
