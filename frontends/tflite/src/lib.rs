@@ -4,6 +4,7 @@ mod catalogue;
 mod complex;
 mod entry;
 mod file;
+mod flexbuffer;
 mod names;
 mod node;
 mod operators;

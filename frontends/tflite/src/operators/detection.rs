@@ -1,13 +1,13 @@
 //! Non-maximum suppression, on its own and as the last stage of a detector.
 
 use coco::{Error, Result};
-use flexbuffers::{FlexBufferType, Reader};
 use ops::detection::{self, Detector, Selection};
 use ops::suppression::{self, Suppression, Threshold};
 use ops::{Graph, Tensor, shape};
 
 use super::Row::{self, Many};
 use super::sequential::size;
+use crate::flexbuffer;
 use crate::node::Node;
 
 pub const ROWS: &[Row] = &[
@@ -28,13 +28,9 @@ fn suppress(graph: &mut Graph, node: &Node, softness: Option<&Tensor>) -> Result
 }
 
 fn post_process(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    let options = Reader::get_root(&node.custom_options[..]).and_then(|root| root.get_map());
-    let options = options.map_err(|error| Error::invalid(format!("its options cannot be read: {error}")))?;
-    let stated = |name: &str| {
-        let value = options.index(name).ok()?;
-        Some(if value.flexbuffer_type() == FlexBufferType::Bool { value.as_bool().into() } else { value.as_f64() })
-    };
-    let number = |name: &str| stated(name).ok_or_else(|| Error::invalid(format!("its option `{name}` is missing")));
+    let stated = |name: &str| flexbuffer::number(&node.custom_options, name);
+    let number =
+        |name: &str| stated(name).ok_or_else(|| Error::invalid(format!("its option `{name}` is missing or damaged")));
     let count = |value: f64| i64::from(value as i32);
     let selection = match stated("use_regular_nms").is_some_and(|regular| regular != 0.0) {
         true => Selection::EachClass(stated("detections_per_class").map_or(100, count)),
