@@ -4,14 +4,16 @@ import json
 import re
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
+from onnx.reference import ReferenceEvaluator
 
 ELEMENT_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
 """Those of `modelc.h`."""
@@ -56,16 +58,31 @@ def fix_structure(model: onnx.ModelProto, values: list[Any]) -> list[Any]:
     return fed
 
 
+def block_formats() -> Iterator[TestCase]:
+    """ONNX tests only a few formats of `DequantizePacked`, and ONNX Runtime lacks the operator."""
+    sizes = {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36, "iq4_nl": 18, "mxfp4": 17}
+    sizes |= {"q2_k": 84, "q4_k": 144, "q5_k": 176, "q6_k": 210}
+    for name, size in sizes.items():
+        shape = [3, 256 if name.endswith("_k") else 32]
+        node = helper.make_node("DequantizePacked", ["x"], ["y"], format=f"gguf:{name}", shape=shape)
+        x = helper.make_tensor_value_info("x", onnx.TensorProto.UINT8, [3 * size])
+        y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, shape)
+        model = helper.make_model(helper.make_graph([node], name, [x], [y]))
+        data = np.random.default_rng(0).integers(0, 256, 3 * size, np.uint8)
+        run = ([data], [array(y) for y in ReferenceEvaluator(model).run(None, {"x": data})])
+        yield TestCase(f"block_format_{name}", name, None, None, model, [run], "node", 1e-6, 0)
+
+
 def main(folder: Path) -> None:
     warnings.simplefilter("ignore")
     index = []
     with (folder / "tensors.bin").open("wb") as data:
 
         def store(value: Any) -> dict[str, object]:
-            dtype = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+            dtype = helper.np_dtype_to_tensor_dtype(value.dtype)
             return {"dtype": dtype, "shape": value.shape, "size": data.write(value.tobytes())}
 
-        for case in filter(in_scope, collect_testcases()):
+        for case in filter(in_scope, [*collect_testcases(), *block_formats()]):
             assert case.model is not None and case.data_sets is not None
             inputs, outputs = ([array(value) for value in values] for values in case.data_sets[0])
             inputs = fix_structure(case.model, inputs)

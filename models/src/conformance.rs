@@ -8,8 +8,10 @@ use crate::reference::answer;
 const OLD_OPSET: &str = "opset 1 is older than 7";
 const TRAINING: &str = "training mode is not supported";
 
-/// The cases that modelc refuses, and the words of the refusal. Every other must pass.
-const REFUSED: &[(&str, &str)] = &[
+/// The cases that fail, and the words of the failure. Every other must pass.
+const FAILING: &[(&str, &str)] = &[
+    // It counts what overhangs the padding as padding. ONNX Runtime does not, and so neither does modelc.
+    ("averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True", "output 0: element 8 is"),
     ("batchnorm_epsilon_training_mode", TRAINING),
     ("batchnorm_example_training_mode", TRAINING),
     ("not_2d", OLD_OPSET),
@@ -18,21 +20,25 @@ const REFUSED: &[(&str, &str)] = &[
 ];
 
 /// Every node case whose ports are numeric tensors, with the operands that decide its structure made constant.
+/// A few more, judged by ONNX's reference implementation, try the block formats that those leave out.
 pub fn cases() -> io::Result<Vec<Case>> {
     let cases = answer("reference.conformance", include_bytes!("../reference/conformance.py"), &[])?;
-    match REFUSED.iter().find(|(name, _)| cases.iter().all(|case| case.name != *name)) {
-        Some((name, _)) => Err(io::Error::other(format!("`{name}` is listed as refused, but is no case"))),
+    match FAILING.iter().find(|(name, _)| cases.iter().all(|case| case.name != *name)) {
+        Some((name, _)) => Err(io::Error::other(format!("`{name}` is listed as failing, but is no case"))),
         None => Ok(cases),
     }
 }
 
-/// Succeeds if the outputs of the case's run are right, or if it is refused as listed.
+/// Succeeds if the outputs of the case's run are right, or if it fails as listed.
 pub fn judge(case: &Case, outputs: Result<Vec<Tensor>, String>) -> Result<(), String> {
-    let outputs = match (REFUSED.iter().find(|(name, _)| *name == case.name), outputs) {
-        (Some((_, words)), Err(error)) if error.contains(words) => return Ok(()),
-        (Some(_), Ok(_)) => return Err("it runs, but is listed as refused".into()),
-        (_, outputs) => outputs?,
-    };
+    match (FAILING.iter().find(|(name, _)| *name == case.name), outputs.and_then(|outputs| check(case, &outputs))) {
+        (Some((_, words)), Err(error)) if error.contains(words) => Ok(()),
+        (Some(_), Ok(())) => Err("it passes, but is listed as failing".into()),
+        (_, outcome) => outcome,
+    }
+}
+
+fn check(case: &Case, outputs: &[Tensor]) -> Result<(), String> {
     let (expected, tolerance) = (&case.runs[0].outputs, case.tolerance.ok_or("it states no tolerance")?);
     if outputs.len() != expected.len() {
         return Err(format!("there are {} outputs, not {}", outputs.len(), expected.len()));

@@ -95,6 +95,13 @@ impl LinearAttention<'_> {
             Ok(Step { proceed: Index::ONE, carried: vec![state], stacked })
         };
         let all = match steps.fixed() {
+            Some(0) => {
+                let none = |graph: &mut Graph, ty: Type, each: &[Index]| {
+                    graph.compute(&[&[Index::ZERO], each].concat(), Expr::number(ty, 0.0))
+                };
+                let result = none(graph, q.ty, &[batch.clone(), results.into(), shape[3].clone()])?;
+                vec![start, result, none(graph, wide, &shape)?]
+            }
             Some(1) => {
                 let Step { carried, stacked, .. } = advance(graph, &Index::ZERO, &start)?;
                 let stacked = stacked.iter().map(|x| crate::shape::unsqueeze(graph, x, &[0]));

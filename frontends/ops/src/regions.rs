@@ -9,6 +9,9 @@ use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 use crate::sampling::{Interpolation, Outside, clamped};
 
+/// The most samples along an axis of a bin. A box so much larger than any image fails the run instead of stalling it.
+const SAMPLE_LIMIT: i64 = 1 << 14;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Regions<'a> {
     pub x: &'a Tensor,
@@ -122,5 +125,5 @@ impl Regions<'_> {
 fn most(graph: &mut Graph, regions: &Index, count: &Expr) -> Result<Index> {
     let term = count.clone().cast(Type::I64);
     let most = graph.reduce(&[], vec![regions.clone()], Op::Max, term, |most| max(most, Expr::constant(0)))?;
-    Ok(graph.indices(&most, "the number of samples")?.remove(0))
+    graph.define_one(&most, 0, SAMPLE_LIMIT)
 }

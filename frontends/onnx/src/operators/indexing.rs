@@ -1,7 +1,7 @@
 //! Operators that take positions, find them, or make elements of them.
 
-use coco::{Index, Op, Result, Type};
-use ops::{Graph, Tensor, elementwise, ensure, extremum, indexing, patterns, shape, slicing};
+use coco::{Dim, Index, Op, Result, Type};
+use ops::{Graph, Tensor, elementwise, extremum, indexing, patterns, shape, slicing};
 
 use super::Row::{self, One};
 use crate::node::Node;
@@ -34,8 +34,7 @@ pub fn stated_type(node: &Node, default: Type) -> Result<Type> {
 
 fn one_hot(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let depth = elementwise::cast(graph, node.input(1)?, Type::I64)?;
-    ensure!(depth.elements().is(1), "the depth must be one number, but has shape {:?}", depth.shape);
-    let depth = graph.define_one(&depth, 0, coco::Dim::LIMIT)?;
+    let depth = graph.define_one(&depth, 0, Dim::LIMIT)?;
     let values = slicing::split(graph, node.input(2)?.expect_rank(1, "`values`")?, 0, &[Index::ONE, Index::ONE])?;
     indexing::one_hot(graph, node.input(0)?, &depth, node.int("axis", -1)?, [&values[0], &values[1]], true)
 }

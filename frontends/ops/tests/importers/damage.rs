@@ -3,6 +3,7 @@
 use std::panic::catch_unwind;
 
 use coco::ErrorKind;
+use models::Case;
 use rayon::prelude::*;
 
 use crate::{CASES, NO_SETTINGS, assert_refused, import, model, read};
@@ -28,8 +29,8 @@ fn other_files_are_not_recognised() {
 }
 
 /// Changes a few bytes of each case, this many times.
-fn mutate(rounds: u64) {
-    let faults = CASES.par_iter().flat_map_iter(|case| {
+fn mutate(cases: &[Case], rounds: u64) {
+    let faults = cases.par_iter().flat_map_iter(|case| {
         let whole = read(&case.model);
         // Weights seldom hold small bytes, and numbers that matter mostly do.
         let places: Vec<usize> =
@@ -57,11 +58,16 @@ fn mutate(rounds: u64) {
 
 #[test]
 fn mutated_files_are_imported_or_refused() {
-    mutate(40);
+    mutate(&CASES, 40);
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn many_mutated_files_are_imported_or_refused() {
-    mutate(1000);
+    mutate(&CASES, 1000);
+}
+
+#[test]
+fn mutated_node_cases() {
+    mutate(&models::conformance::cases().unwrap(), 24);
 }
