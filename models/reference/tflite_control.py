@@ -99,6 +99,11 @@ def variables() -> Iterator[Case]:
     moved = g("CONCATENATION", g("SLICE", before, [1, 0], [3, 5]), row, using=options("Concatenation"))
     g.many("ASSIGN_VARIABLE", 0, window, moved)
     g.many("ASSIGN_VARIABLE", 0, handle(g, "scratch"), x)
+    # Signatures may share a variable that no run assigns.
+    with g.nested() as other:
+        g.graph.outputs = [read(g, handle(g, "v", "frozen"), 5, 5)]
+        weights = schema.TensorMapT("weights", g.graph.outputs[0])
+    g.model.signatureDefs = [schema.SignatureDefT([], [weights], "weights", other)]
     yield g.case("variables", before, g("NEG", read(g, window, 4, 5)), read(g, handle(g, "scratch"), 1, 5), runs=RUNS)
 
     g = Tflite()

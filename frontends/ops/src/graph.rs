@@ -175,11 +175,11 @@ impl Graph {
 
     /// The bytes are row-major and little-endian, and are not copied.
     pub fn constant(&mut self, ty: Type, shape: &[i64], data: Bytes) -> Result<Tensor> {
-        let size = data.len();
-        let tensor = self.allocate(ty, &extents(shape), Role::Constant(data))?;
-        let needed = tensor.elements() * ty.bytes() as i64;
+        // A branch outlives an error in its body, so no bag is added before the check.
+        let (size, checked) = (data.len(), self.checked(ty, &extents(shape))?);
+        let needed = Index::product(&checked) * ty.bytes() as i64;
         ensure!(needed.is(size as i64), "it holds {size} bytes, but {ty} elements of shape {shape:?} need {needed}");
-        Ok(tensor)
+        Ok(self.add(ty, checked, Role::Constant(data)))
     }
 
     /// A constant of these values, which have the type `ty`.
