@@ -149,6 +149,17 @@ impl Function {
         indices.into_iter().any(|index| index.any_var(&mut |var| matches!(var, Var::Dim(n) if self.dims[n].defined)))
     }
 
+    /// The most bytes that the bag can need, if its shape is fixed or every open dimension has a bound of its own.
+    pub fn most_bytes(&self, bag: BagId) -> Option<i64> {
+        let (bag, ranges) = (&self[bag], self.ranges());
+        let bounded = self.dims.iter().all(|dim| dim.defined || dim.max < Dim::LIMIT) && !self.is_late(&bag.shape);
+        let most = bag
+            .shape
+            .iter()
+            .fold(bag.ty.bytes() as i64, |bytes, extent| bytes.saturating_mul(ranges.bounds(extent).1.max(0)));
+        (bag.bytes().fixed().is_some() || bounded && most < Bag::MOST_RESERVED).then_some(most)
+    }
+
     /// The ranges of the dimensions.
     pub fn ranges(&self) -> Ranges {
         let batch = |port: &Port| match &self.bags.get(port.bag.0)?.shape[..] {

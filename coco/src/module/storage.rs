@@ -72,6 +72,9 @@ impl Bag {
     /// What the start of every bag that modelc places is a multiple of, in bytes: a cache line and the widest vector.
     pub const ALIGNMENT: i64 = 64;
 
+    /// Bounds that would reserve more bytes than this are no real bounds: the bag is sized for each run.
+    pub const MOST_RESERVED: i64 = 1 << 36;
+
     pub fn new(ty: Type, shape: Vec<Index>, role: Role) -> Bag {
         Bag { ty, shape, role, layout: None, placement: None }
     }

@@ -1,6 +1,6 @@
 //! `plan-memory`: places the temporaries in one arena, so that those alive together do not overlap.
 //!
-//! The largest go first, each as low as it fits. With open dimensions the order is found for typical sizes, and the
+//! The largest go first, each as low as it fits. With unbounded dimensions the order is found for typical sizes, and the
 //! offsets follow from it at run time. A bag whose size depends on data takes a block of its own that no living bag has.
 //!
 //! As the last pass, it also counts the work that only moves data.
@@ -46,7 +46,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             function[bag].placement = Some(Placement::Over(old));
             (slot_of[bag.0], slots[slot].last) = (Some(slot), last);
         } else {
-            let bytes = ranges.typical(&(function[bag].bytes().div_ceil(Bag::ALIGNMENT) * Bag::ALIGNMENT));
+            let bytes = function.most_bytes(bag).unwrap_or_else(|| ranges.typical(&function[bag].bytes()));
+            let bytes = bytes.saturating_add(Bag::ALIGNMENT - 1) / Bag::ALIGNMENT * Bag::ALIGNMENT;
             slot_of[bag.0] = Some(slots.len());
             slots.push(Slot { bag, bytes, first, last, offset: 0 });
         }
@@ -69,7 +70,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     for n in 0..slots.len() {
         slots[n].offset = lowest_fit(&slots[n], &slots[..n]);
     }
-    let fixed = slots.iter().all(|slot| function[slot.bag].bytes().fixed().is_some());
+    let fixed = slots.iter().all(|slot| function.most_bytes(slot.bag).is_some());
     for slot in &slots {
         let below = slots.iter().filter(|other| {
             other.meets(slot) && (other.offset, other.bytes, other.bag) < (slot.offset, slot.bytes, slot.bag)

@@ -61,6 +61,14 @@ impl<'a> Tiler<'a> {
             self.accumulate(builder, &spots, holding)
         };
         let mut values = Values::new(builder, &self.facts, holding);
+        if let Some((axis, _)) = self
+            .schedule
+            .rows
+            .filter(|_| rows > 1 && width > 2 && width <= self.lanes && self.eval.accumulators.is_empty())
+        {
+            let column: Vec<&Spot> = spots.iter().collect();
+            self.eval.value.parts().into_iter().for_each(|part| _ = values.transpose(part, &column, axis));
+        }
         for (spot, accs) in spots.iter().zip(sums) {
             let value = values.vector(&self.eval.value, spot, &accs);
             values.store(self.eval, spot, &accs, value);

@@ -70,13 +70,16 @@ impl<'a> Facts<'a> {
     }
 }
 
+/// An expression, the coordinates that it uses, and the lanes if it differs between them.
+type Key<'a> = (&'a Expr, Vec<Index>, Option<(i64, u32)>);
+
 /// Computes values within one straight run of statements, each once.
 pub struct Values<'a, 'b> {
     pub builder: &'b mut Builder,
     facts: &'b Facts<'a>,
     /// The guards, in the Eval's axes, that are known to hold here.
     holding: &'b [&'a Guard],
-    known: FxHashMap<(&'a Expr, Vec<Index>, i64), Node>,
+    known: FxHashMap<Key<'a>, Node>,
     loaded: FxHashMap<(BufferId, Index, ValueType, Option<Node>), Node>,
 }
 
@@ -91,12 +94,47 @@ impl<'a, 'b> Values<'a, 'b> {
         self.builder.kernel.nodes.splat(value, spot.lanes)
     }
 
+    /// Loads the part for all these spots, which are consecutive along `rows`, if its elements lie together only along
+    /// that axis: in a vector for each lane, transposed in registers.
+    pub fn transpose(&mut self, part: &'a Expr, spots: &[&Spot], rows: usize) -> Option<()> {
+        let (load, first) = (part.as_load().filter(|load| load.is_plain())?, spots[0]);
+        let (lanes, offset) = (first.lanes, &self.facts.addresses[&load.access].offset);
+        let down =
+            |lane: i64| Spot { axis: rows, count: spots.len() as i64, lanes, ..first.lane(lane.min(first.count - 1)) };
+        let spreads =
+            [first, &down(0)].map(|spot| self.across(offset, spot, |_, offset, lane| Spread::of(&offset, lane)));
+        (spreads == [Spread::Apart, Spread::Dense] && (lanes / 2..=lanes).contains(&(spots.len() as u32)))
+            .then_some(())?;
+        let mut vectors: Vec<Node> = (0..lanes.into()).map(|lane| self.load(load, &down(lane), &[])).collect();
+        // Each round swaps one bit of a vector's number with the same bit of a lane's.
+        for bit in (0..lanes.ilog2()).map(|round| 1 << round) {
+            let swapped = |n: u32| {
+                let picks =
+                    (0..lanes).map(|lane| Some(if lane & bit == 0 { 0 } else { lanes } + (lane & !bit | n & bit)));
+                self.builder.kernel.nodes.permute(
+                    vectors[(n & !bit) as usize],
+                    vectors[(n | bit) as usize],
+                    picks.collect(),
+                )
+            };
+            vectors = (0..lanes).map(swapped).collect();
+        }
+        for (spot, vector) in spots.iter().zip(vectors) {
+            self.known.insert(self.key(part, spot)?, vector);
+        }
+        Some(())
+    }
+
+    /// What a value depends on, unless that includes an accumulator.
+    fn key(&self, expr: &'a Expr, spot: &Spot) -> Option<Key<'a>> {
+        let axes = self.facts.axes[expr].as_ref()?;
+        let lanes = axes.contains(&spot.axis).then_some((spot.count, spot.lanes));
+        Some((expr, axes.iter().map(|&axis| spot.coordinates[axis].clone()).collect(), lanes))
+    }
+
     /// A scalar if it is the same in every lane.
     fn value(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node], here: &mut FxHashMap<&'a Expr, Node>) -> Node {
-        let key = self.facts.axes[expr].as_ref().map(|axes| {
-            let count = if axes.contains(&spot.axis) { spot.count << 8 | i64::from(spot.lanes) } else { 0 };
-            (expr, axes.iter().map(|&axis| spot.coordinates[axis].clone()).collect(), count)
-        });
+        let key = self.key(expr, spot);
         if let Some(&node) = here.get(expr).or_else(|| self.known.get(key.as_ref()?)) {
             return node;
         }

@@ -67,7 +67,10 @@ impl<'a> Memory<'a> {
     }
 
     fn end(&self, bag: BagId, start: Node, sizes: &mut Sizes) -> Node {
-        let bytes = sizes.room(&self.function[bag]);
+        let bytes = match self.function.most_bytes(bag) {
+            Some(most) => sizes.builder.index(&(Index::from(most).div_ceil(Bag::ALIGNMENT) * Bag::ALIGNMENT)),
+            None => sizes.room(&self.function[bag]),
+        };
         sizes.builder.apply(Op::Add, &[start, bytes])
     }
 

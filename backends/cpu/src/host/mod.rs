@@ -97,7 +97,7 @@ fn entry(mut function: Function, spec: &Spec, world: &mut World) -> Entry {
         ports.iter().map(port).collect()
     };
     let (inputs, outputs) = (ports(&function.inputs), ports(&function.outputs));
-    let checks = function.constraints.iter().map(|constraint| sizes.check(constraint)).collect();
+    let checks = function.constraints.iter().map(|constraint| sizes.check(function, constraint)).collect();
     let script = script::script(function, &body, &ranges, &mut memory, &mut sizes, &mut world.program);
     let (arena_bytes, scratch_bytes) = (sizes.size(memory.arena_bytes), sizes.size(memory.scratch_bytes));
     let (slots, measure) = sizes.finish();

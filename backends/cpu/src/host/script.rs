@@ -54,7 +54,7 @@ pub fn script(
                     label: instr.nodes.join(", "),
                 })
             }
-            Control::Require(constraint) => Some(Action::Require(sizes.check(constraint))),
+            Control::Require(constraint) => Some(Action::Require(sizes.check(function, constraint))),
             Control::If(index) => Some(Action::Jump { to, unless: sizes.of(index) }),
             Control::Break(index) => Some(Action::Jump { to, unless: sizes.is_zero(index) }),
             Control::Else | Control::End if to as usize != position + 1 => {

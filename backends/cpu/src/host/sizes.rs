@@ -1,5 +1,6 @@
 //! An entry's table of sizes, and the kernel that fills it from the dimensions.
 
+use coco::index::Var;
 use coco::{Bag, Constraint, Function, Index, Op, Relation, Scalar, Type};
 use mim::program::{Check, Size};
 use mim::{Buffer, BufferId, Def, Kernel, Node, Stmt};
@@ -74,10 +75,21 @@ impl Sizes {
         self.size(value)
     }
 
-    pub fn check(&mut self, constraint: &Constraint) -> Check {
+    /// Its message also names the inputs' dimensions that the constraint is about.
+    pub fn check(&mut self, function: &Function, constraint: &Constraint) -> Check {
         let value =
             self.compare(if constraint.relation == Relation::Zero { Op::Eq } else { Op::Le }, &constraint.index);
-        Check { slot: self.slot(value), message: constraint.message.clone() }
+        let source = |n: usize| {
+            function.inputs.iter().find_map(|port| {
+                let axis = function[port.bag].shape.iter().position(|extent| *extent == Index::dim(n))?;
+                Some(format!("dimension {axis} of input \"{}\"", port.name))
+            })
+        };
+        let used = (0..function.dims.len()).filter(|&n| constraint.index.uses(Var::Dim(n)));
+        let sources: Vec<String> = used.filter_map(source).collect();
+        let about =
+            if sources.is_empty() { String::new() } else { format!("{} does not fit: ", sources.join(" with ")) };
+        Check { slot: self.slot(value), message: about + &constraint.message }
     }
 
     fn slot(&mut self, value: Node) -> u32 {

@@ -15,7 +15,7 @@ const REDUCTION_CYCLES: f64 = 12.0;
 const MOST_UNREDUCED: i64 = 4;
 
 /// The most rows in a tile, which bounds the code that borders repeat.
-const MOST_ROWS: i64 = 14;
+const MOST_ROWS: i64 = 16;
 
 /// An open axis that is usually short is also costed at this extent, so that its tile suits a batch too.
 const LARGE_BATCH: i64 = 24;
@@ -94,7 +94,9 @@ impl<'a> Costs<'a> {
     fn fits(&self, axis: Option<usize>, rows: i64, vectors: i64) -> bool {
         let nest = self.nest;
         if self.dot.is_some() || nest.accumulators == 0 {
-            return self.dot.is_none() && rows * vectors <= MOST_UNREDUCED;
+            let transposing = (0..nest.operands.len()).any(|n| self.transposed(n, axis));
+            return self.dot.is_none()
+                && (rows * vectors <= MOST_UNREDUCED || transposing && vectors == 1 && rows <= nest.lanes);
         }
         // An operand that the rows share stays in registers while the others stream past it.
         let shared =
@@ -108,6 +110,13 @@ impl<'a> Costs<'a> {
         };
         let temporaries = if nest.update_work > 1.0 { 3 } else { 1 };
         rows * vectors * nest.accumulators + shared * held + temporaries <= nest.registers
+    }
+
+    /// Whether the operand is loaded in vectors along the rows, which are then transposed in registers.
+    fn transposed(&self, n: usize, axis: Option<usize>) -> bool {
+        let operand = &self.nest.operands[n];
+        let across = self.spreads[n] == Spread::Apart && axis.is_some_and(|axis| operand.spread(axis) == Spread::Dense);
+        across && self.nest.accumulators == 0 && operand.stage == Stage::Epilogue
     }
 
     fn sliding(&self, axis: Option<usize>) -> bool {
@@ -167,6 +176,9 @@ impl<'a> Costs<'a> {
                         ((width % nest.lanes).count_ones().max(1) as i64 + vectors - 1) as f64 / across
                     }
                     Spread::Same | Spread::Dense => 1.0,
+                    _ if self.transposed(n, axis) && rows as f64 >= lanes / 2.0 => {
+                        lanes * (1.0 + lanes.log2()) / rows as f64
+                    }
                     Spread::Near(stride) if stage != Stage::Store => 3.0 * stride.abs() as f64,
                     _ => {
                         if stage == Stage::Store {
