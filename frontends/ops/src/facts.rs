@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use coco::index::Var;
-use coco::{BagId, Constraint, Control, Index, Ranges, Relation, Result, Work};
+use coco::{BagId, Constraint, Control, Dim, Index, Ranges, Relation, Result, Work};
 
+use crate::element::Element;
 use crate::graph::Graph;
 
 /// What is known at one place of the function, besides the ranges. A block starts with a copy, and drops it at its end.
@@ -17,6 +18,8 @@ pub(crate) struct Facts {
     pub equals: Vec<(Index, Index)>,
     /// The dimensions that hold the elements of tensors which depend on data.
     pub defined: BTreeMap<BagId, Vec<Index>>,
+    /// What small variables hold, where all of it is known.
+    pub held: BTreeMap<BagId, Vec<Element>>,
     /// The dimensions that are defined in this block and nowhere else, so that its requirements are their ranges.
     pub own: Vec<usize>,
 }
@@ -108,11 +111,12 @@ impl Graph {
         if let [dim] = dims_of(index)[..] {
             let Some((min, max)) = narrowed(&self.ranges, dim, index, relation) else { return false };
             self.ranges.dims[dim] = (min, max);
+            // The passes learn only that it is an extent, or is not empty: a constraint's message says more than a range's.
             let declared = &mut self.function.dims[dim];
             if self.facts.own.contains(&dim) {
-                (declared.min, declared.max) = (min, max);
+                declared.min = declared.min.max(min.min(0));
+                declared.max = declared.max.min(max.max(Dim::LIMIT));
             } else if !declared.defined && !self.facts.nested {
-                // Past this, the constraint's message says more than a range's would.
                 declared.min = declared.min.max(min.min(1));
             }
         }

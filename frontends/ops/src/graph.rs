@@ -379,6 +379,7 @@ impl Graph {
         for bag in instr.reads(&self.function) {
             self.function.body.extend(self.deferred.remove(&bag));
         }
+        instr.writes(&self.function).iter().for_each(|bag| drop(self.facts.held.remove(bag)));
         self.function.body.push(instr);
     }
 }

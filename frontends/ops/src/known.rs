@@ -1,8 +1,8 @@
 //! Evaluates small tensors during import, so that the shapes which exporters compute become extents.
 
-use coco::expr::{Form, Load};
+use coco::expr::{Form, Load, Lookup};
 use coco::index::{Var, map};
-use coco::{Accumulator, Error, ErrorKind, Expr, Index, ObjectId, Result, Scalar};
+use coco::{Accumulator, Error, ErrorKind, Eval, Expr, Index, ObjectId, Result, Scalar};
 
 use crate::element::Element;
 use crate::graph::{Graph, Part, Tensor};
@@ -94,17 +94,40 @@ impl Graph {
         accumulators: &[Accumulator],
         value: &Expr,
     ) -> Option<Vec<Option<Element>>> {
-        let result = |point: Vec<Index>| {
-            let starts = accumulators.iter().map(|each| self.value(&each.init, &point, &[]));
-            let mut totals: Vec<Element> = starts.collect::<Option<_>>()?;
-            for step in points(reduction)? {
-                let axes = [&point[..], &step].concat();
-                totals =
-                    accumulators.iter().map(|each| self.value(&each.update, &axes, &totals)).collect::<Option<_>>()?;
-            }
-            self.value(value, &point, &totals)
-        };
+        let result = |point: Vec<Index>| self.value(value, &point, &self.totals(&point, reduction, accumulators)?);
         Some(points(shape)?.into_iter().map(result).collect())
+    }
+
+    fn totals(&self, point: &[Index], reduction: &[Index], accumulators: &[Accumulator]) -> Option<Vec<Element>> {
+        let starts = accumulators.iter().map(|each| self.value(&each.init, point, &[]));
+        let mut totals: Vec<Element> = starts.collect::<Option<_>>()?;
+        for step in points(reduction)? {
+            let axes = [point, &step].concat();
+            totals = accumulators.iter().map(|each| self.value(&each.update, &axes, &totals)).collect::<Option<_>>()?;
+        }
+        Some(totals)
+    }
+
+    pub(crate) fn small_elements(&self, tensor: &Tensor) -> Option<Vec<Element>> {
+        (0..points(&tensor.shape)?.len() as i64).map(|number| self.element(tensor.object, number)).collect()
+    }
+
+    /// What a variable holds after an ordered Eval, as when an exporter scatters an extent into a shape.
+    pub(crate) fn known_stores(&mut self, eval: &Eval) -> Option<Vec<Element>> {
+        let (bag, shape) = (self.function[eval.store.object].bag, self.function[eval.store.object].shape.clone());
+        // Its loads see the variable as a known tensor for just this long.
+        self.symbolic.insert(bag, self.facts.held.get(&bag)?.iter().cloned().map(Some).collect());
+        let stored = points(&eval.extents).and_then(|points| {
+            points.iter().try_for_each(|point| {
+                let totals = self.totals(point, &eval.reduction, &eval.accumulators)?;
+                let place = self.locator(&eval.lookups, point, &totals)?(&map::flatten(&eval.store.indices, &shape));
+                let value = self.value(&eval.value, point, &totals);
+                *self.symbolic.get_mut(&bag)?.get_mut(usize::try_from(place.fixed()?).ok()?)? = value;
+                Some(())
+            })
+        });
+        let elements = self.symbolic.remove(&bag)?;
+        stored.and_then(|()| elements.into_iter().collect())
     }
 
     /// The expression's value where its axes and accumulators are these.
@@ -121,13 +144,23 @@ impl Graph {
         }
     }
 
-    fn loaded(&self, load: &Load, axes: &[Index], totals: &[Element]) -> Option<Element> {
-        let lookups = load.lookups.iter().map(|lookup| {
+    /// What gives an index its value at these axes and with these lookups, if they are known and in range.
+    fn locator<'a>(
+        &self,
+        lookups: &[Lookup],
+        axes: &'a [Index],
+        totals: &[Element],
+    ) -> Option<impl Fn(&Index) -> Index + use<'a>> {
+        let lookups = lookups.iter().map(|lookup| {
             self.value(&lookup.value, axes, totals)?.index().filter(|index| self.ranges.within(index, &lookup.extent))
         });
         let lookups: Vec<Index> = lookups.collect::<Option<_>>()?;
-        let looked_up = |var| if let Var::Lookup(n) = var { Some(lookups[n].clone()) } else { None };
-        let load = load.map_indices(&|index| index.at(axes).substitute(&looked_up));
+        let looked_up = move |var| if let Var::Lookup(n) = var { Some(lookups[n].clone()) } else { None };
+        Some(move |index: &Index| index.at(axes).substitute(&looked_up))
+    }
+
+    fn loaded(&self, load: &Load, axes: &[Index], totals: &[Element]) -> Option<Element> {
+        let load = load.map_indices(&self.locator(&load.lookups, axes, totals)?);
         for guard in &load.guards {
             if !(0..guard.extent.fixed()?).contains(&guard.index.fixed()?) {
                 return Some(Element::Number(load.fill));

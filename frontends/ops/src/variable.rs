@@ -64,11 +64,16 @@ impl Graph {
         }
         let axes = map::identity(into.rank());
         self.copy(&into.shape, (value, &axes), (into, &axes));
+        let held = self.small_elements(value).map(|elements| (self.function[into.object].bag, elements));
+        self.facts.held.extend(held);
         Ok(())
     }
 
     /// What the variable holds now.
     pub fn current(&mut self, variable: &Variable) -> Result<Tensor> {
+        if let Some(elements) = self.facts.held.get(&self.function[variable.0.object].bag) {
+            return self.known(variable.ty(), variable.shape(), elements.clone());
+        }
         self.view(&variable.0, variable.shape(), map::identity(variable.0.rank()))
     }
 
@@ -76,7 +81,9 @@ impl Graph {
     pub fn ordered(&mut self, mut eval: Eval) -> Result<()> {
         if !eval.extents.iter().any(|extent| extent.is(0)) {
             self.tidy(&mut eval)?;
+            let (bag, held) = (self.function[eval.store.object].bag, self.known_stores(&eval));
             self.emit(Work::Ordered(eval));
+            self.facts.held.extend(held.map(|elements| (bag, elements)));
         }
         Ok(())
     }

@@ -42,6 +42,8 @@ impl Block {
     fn exchange(&mut self, graph: &mut Graph) {
         std::mem::swap(&mut self.body, &mut graph.function.body);
         std::mem::swap(&mut self.facts, &mut graph.facts);
+        // A block may write any variable.
+        graph.facts.held.clear();
         std::mem::swap(&mut self.ranges, &mut graph.ranges);
         let newer = &graph.function.dims[graph.ranges.dims.len()..];
         graph.ranges.dims.extend(newer.iter().map(|dim| (dim.min, dim.max)));
