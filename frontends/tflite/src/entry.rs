@@ -2,7 +2,7 @@
 
 use coco::{Error, Function, Result};
 use flatbuffers::{ForwardsUOffset, Vector};
-use ops::{Declared, Extent, Graph, Input, Tensor};
+use ops::{Declared, Extent, Graph, Input, Tensor, ensure};
 
 use crate::file::{File, numbers, text};
 use crate::schema::{Signature, TensorMap};
@@ -11,6 +11,8 @@ use crate::subgraph::Subgraph;
 use crate::survey::Survey;
 
 pub struct Entry<'a> {
+    /// Its signature's key, or else `main`. No two are alike.
+    pub name: String,
     pub subgraph: Subgraph<'a>,
     /// Empty where there is none.
     signature: Signature<'a>,
@@ -22,14 +24,20 @@ impl<'a> Entry<'a> {
         let mut signatures: Vec<Signature> = file.model.signatures().iter().collect();
         let main = signatures.iter().position(|signature| signature.subgraph_index() == 0);
         let main = main.map(|main| signatures.remove(main)).unwrap_or_default();
-        let entry = |signature: Signature<'a>| {
-            Ok(Entry { subgraph: Subgraph::new(file, signature.subgraph_index().into())?, signature })
-        };
-        [main].into_iter().chain(signatures).map(entry).collect()
-    }
-
-    pub fn name(&self) -> String {
-        Some(text(self.signature.key())).filter(|key| !key.is_empty()).unwrap_or_else(|| "main".into())
+        signatures.insert(0, main);
+        let (keys, mut entries) = (signatures.iter().map(|each| text(each.key())).collect::<Vec<_>>(), Vec::new());
+        for (signature, mut name) in signatures.into_iter().zip(keys.clone()) {
+            let taken = |name: &String| entries.iter().any(|other: &Entry| other.name == *name);
+            ensure!(!taken(&name), "two signatures are named `{name}`");
+            if name.is_empty() {
+                name = "main".into();
+                while keys.contains(&name) || taken(&name) {
+                    name.push('_');
+                }
+            }
+            entries.push(Entry { name, subgraph: Subgraph::new(file, signature.subgraph_index().into())?, signature });
+        }
+        Ok(entries)
     }
 
     /// Each port's name in the signature, or else its tensor's, or else one made of `kind` and its position.
@@ -65,7 +73,7 @@ impl<'a> Entry<'a> {
         };
         let ports = self.subgraph.table.inputs();
         let names = self.port_names(ports, self.signature.inputs(), "input")?;
-        Ok(ops::Entry { name: self.name(), inputs: ports.iter().zip(names).map(input).collect::<Result<_>>()? })
+        Ok(ops::Entry { name: self.name.clone(), inputs: ports.iter().zip(names).map(input).collect::<Result<_>>()? })
     }
 
     /// The function, and the state that it has.

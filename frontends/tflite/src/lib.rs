@@ -42,8 +42,8 @@ pub fn import(bytes: Bytes, shapes: &Shapes) -> Result<Module> {
     let (mut module, mut owners) = (Module::default(), BTreeMap::new());
     for (entry, start) in entries.iter().zip(started) {
         let (function, keys) = entry.translate(start, &survey, &initial)?;
-        if let Some(other) = keys.into_iter().find_map(|key| owners.insert(key, entry.name())) {
-            let fault = format!("signatures `{other}` and `{}` share a variable that changes", entry.name());
+        if let Some(other) = keys.into_iter().find_map(|key| owners.insert(key, &entry.name)) {
+            let fault = format!("signatures `{other}` and `{}` share a variable that changes", entry.name);
             return Err(Error::unsupported(format!("{fault}; export the model with it as an input and an output")));
         }
         module.functions.push(function);
