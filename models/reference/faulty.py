@@ -88,7 +88,7 @@ def tflite_cases() -> Iterator[Case]:
 
     def shared_variable(g: Tflite) -> Value:
         with g.nested() as other:
-            g.many("ASSIGN_VARIABLE", 0, handle(g, "v"), g.input(3))
+            g.many("ASSIGN_VARIABLE", 0, handle(g, "v"), g.input(4))
         g.model.signatureDefs = [schema.SignatureDefT([], [], "write", other)]
         return read(g, handle(g, "v"), 3)
 

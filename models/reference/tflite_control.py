@@ -99,12 +99,20 @@ def variables() -> Iterator[Case]:
     moved = g("CONCATENATION", g("SLICE", before, [1, 0], [3, 5]), row, using=options("Concatenation"))
     g.many("ASSIGN_VARIABLE", 0, window, moved)
     g.many("ASSIGN_VARIABLE", 0, handle(g, "scratch"), x)
-    # Signatures may share a variable that no run assigns.
+    # A variable that no run assigns is a constant of both signatures.
     with g.nested() as other:
         g.graph.outputs = [read(g, handle(g, "v", "frozen"), 5, 5)]
         weights = schema.TensorMapT("weights", g.graph.outputs[0])
     g.model.signatureDefs = [schema.SignatureDefT([], [weights], "weights", other)]
     yield g.case("variables", before, g("NEG", read(g, window, 4, 5)), read(g, handle(g, "scratch"), 1, 5), runs=RUNS)
+
+    g = Tflite()
+    initialise(g)
+    with g.nested() as other:
+        given = g.input(4, 5)
+        g.many("ASSIGN_VARIABLE", 0, handle(g, "v"), given)
+    g.model.signatureDefs = [schema.SignatureDefT([schema.TensorMapT("value", given)], [], "write", other)]
+    yield g.case("shared_variable", g("ADD", read(g, handle(g, "v"), 4, 5), g.input(4, 5)))
 
     g = Tflite()
     initialise(g)

@@ -66,6 +66,8 @@ pub struct Bag {
     /// Row-major until one is chosen, which happens only for temporaries and locals.
     pub layout: Option<Layout>,
     pub placement: Option<Placement>,
+    /// The states of a module's functions that have one key are one piece of memory.
+    pub key: Option<usize>,
 }
 
 impl Bag {
@@ -76,7 +78,7 @@ impl Bag {
     pub const MOST_RESERVED: i64 = 1 << 36;
 
     pub fn new(ty: Type, shape: Vec<Index>, role: Role) -> Bag {
-        Bag { ty, shape, role, layout: None, placement: None }
+        Bag { ty, shape, role, layout: None, placement: None, key: None }
     }
 
     pub fn elements(&self) -> Index {

@@ -26,6 +26,7 @@
 //! ```
 //!
 //! - The other roles are `state`, `local` and `var`; the other placements are `above [bags]`, `over bag` and `block n`.
+//! - A state that functions share has a `key n`.
 //! - A port or a source tensor may be `quantised [scales] [zero points] axis n`.
 //! - A number is an `i64`, or with a point an `f32`, unless it has a type, as in `3:u8`.
 //! - An object without indices is taken at `[i0, i1, …]`, and an Eval without `over` runs over its object's shape.

@@ -185,6 +185,7 @@ impl<'a> Parser<'a, '_> {
             let ports = if keyword == "input" { &mut self.function.inputs } else { &mut self.function.outputs };
             ports.push(Port { name, bag: id, quantisation: cursor.after("quantised", quantisation)? });
         }
+        self.function[id].key = cursor.after("key", Cursor::integer)?;
         self.function[id].layout = cursor.after("order", |c| c.list(Cursor::integer))?.map(|order| Layout { order });
         self.function[id].placement = cursor
             .after("at", Cursor::integer)?

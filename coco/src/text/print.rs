@@ -167,6 +167,7 @@ impl<'a> Printer<'a> {
             }
             quantisation(f, &port.quantisation)?;
         }
+        bag.key.map_or(Ok(()), |key| write!(f, " key {key}"))?;
         if let Some(layout) = &bag.layout {
             write!(f, " order [{}]", list(&layout.order))?;
         }

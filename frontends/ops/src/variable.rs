@@ -16,6 +16,11 @@ impl Variable {
         self.0.ty
     }
 
+    /// The object that sees all of it, in the finished function too.
+    pub fn object(&self) -> coco::ObjectId {
+        self.0.object
+    }
+
     pub fn shape(&self) -> &[Index] {
         &self.0.shape
     }

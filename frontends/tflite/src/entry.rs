@@ -1,6 +1,6 @@
 //! A subgraph as an entry of the library: its name and its ports, which take their signature's names.
 
-use coco::{Error, Function, Result};
+use coco::{Error, Function, ObjectId, Result};
 use flatbuffers::{ForwardsUOffset, Vector};
 use ops::{Declared, Extent, Graph, Input, Tensor, ensure};
 
@@ -82,7 +82,7 @@ impl<'a> Entry<'a> {
         (graph, inputs): (Graph, Vec<Tensor>),
         survey: &Survey,
         initial: &Initial,
-    ) -> Result<(Function, Vec<Key>)> {
+    ) -> Result<(Function, Vec<(Key, ObjectId)>)> {
         let names = self.port_names(self.subgraph.table.outputs(), self.signature.outputs(), "output")?;
         let mut keys = Vec::new();
         let function = graph.trace(&inputs, |graph, inputs| {

@@ -41,10 +41,16 @@ pub fn import(bytes: Bytes, shapes: &Shapes) -> Result<Module> {
     let (started, initial) = (shapes.start(&declarations)?, state::initialise(&file, &survey)?);
     let (mut module, mut owners) = (Module::default(), BTreeMap::new());
     for (entry, start) in entries.iter().zip(started) {
-        let (function, keys) = entry.translate(start, &survey, &initial)?;
-        if let Some(other) = keys.into_iter().find_map(|key| owners.insert(key, &entry.name)) {
-            let fault = format!("signatures `{other}` and `{}` share a variable that changes", entry.name);
-            return Err(Error::unsupported(format!("{fault}; export the model with it as an input and an output")));
+        let (mut function, keys) = entry.translate(start, &survey, &initial)?;
+        for (key, object) in keys {
+            let (bag, next) = (function[object].bag, owners.len());
+            let kind = (function[bag].ty, function[bag].shape.clone());
+            let (number, other, known) = owners.entry(key).or_insert((next, &entry.name, kind.clone()));
+            if *known != kind {
+                let fault = format!("signatures `{other}` and `{}` give a variable two shapes or types", entry.name);
+                return Err(Error::unsupported(format!("{fault}; export the model with it as an input and an output")));
+            }
+            function[bag].key = Some(*number);
         }
         module.functions.push(function);
     }

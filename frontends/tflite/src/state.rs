@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use coco::{Error, Result, Type, evaluate};
+use coco::{Error, ObjectId, Result, Type, evaluate};
 use ops::{Entry, Graph, Shapes, Tensor, Variable, ensure};
 
 use crate::file::{File, zeros};
@@ -59,8 +59,8 @@ impl<'a> State<'a> {
         State { survey, initial, variables: RefCell::default() }
     }
 
-    pub fn keys(&self) -> Vec<Key> {
-        self.variables.borrow().keys().copied().collect()
+    pub fn keys(&self) -> Vec<(Key, ObjectId)> {
+        self.variables.borrow().iter().map(|(key, variable)| (*key, variable.object())).collect()
     }
 
     /// The variable under this key. If it is new and nothing initialises it, it holds zeros of this type and shape.

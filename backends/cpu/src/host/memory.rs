@@ -23,17 +23,20 @@ pub struct Memory<'a> {
     spans: BTreeMap<BagId, (Node, Node)>,
     /// The offset of each constant and state that a kernel has used.
     stored: BTreeMap<BagId, u64>,
+    /// The offset of each state that the module's functions share, by its key.
+    shared: &'a mut BTreeMap<usize, u64>,
     pub arena_bytes: Node,
     pub scratch_bytes: Node,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(function: &'a Function, sizes: &mut Sizes) -> Self {
+    pub fn new(function: &'a Function, shared: &'a mut BTreeMap<usize, u64>, sizes: &mut Sizes) -> Self {
         let zero = sizes.builder.index(&Index::ZERO);
         let mut memory = Memory {
             function,
             spans: BTreeMap::new(),
             stored: BTreeMap::new(),
+            shared,
             arena_bytes: zero,
             scratch_bytes: zero,
         };
@@ -119,12 +122,16 @@ impl<'a> Memory<'a> {
                     } else {
                         (Region::State, &mut program.state)
                     };
-                    let offset = *self.stored.entry(bag).or_insert_with(|| {
+                    let append = || {
                         let offset = image.bytes.next_multiple_of(Bag::ALIGNMENT as u64);
                         image.parts.push((offset, data.clone()));
                         image.bytes = offset + data.len() as u64;
                         offset
-                    });
+                    };
+                    let offset = match function[bag].key {
+                        Some(key) => *self.shared.entry(key).or_insert_with(append),
+                        None => *self.stored.entry(bag).or_insert_with(append),
+                    };
                     (region, Size::Fixed(offset as i64))
                 }
             };

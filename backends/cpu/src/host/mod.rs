@@ -4,6 +4,8 @@ mod memory;
 mod script;
 mod sizes;
 
+use std::collections::BTreeMap;
+
 use coco::spec::Spec;
 use coco::{Eval, Function, Instr, Module, Ranges, Result, Work};
 use mim::World;
@@ -18,8 +20,9 @@ use sizes::Sizes;
 /// Schedules what has no schedule yet, and places what has no place.
 pub fn emit(module: &Module) -> Result<World> {
     let mut world = World { spec: module.spec.clone(), ..World::default() };
+    let mut shared = BTreeMap::new();
     for function in &module.functions {
-        let entry = entry(function.clone(), &module.spec.combine_with(&function.spec)?, &mut world);
+        let entry = entry(function.clone(), &module.spec.combine_with(&function.spec)?, &mut shared, &mut world);
         world.program.entries.push(entry);
     }
     Ok(world)
@@ -50,12 +53,12 @@ fn jobs(function: &mut Function, body: &[Instr]) -> (Vec<Job>, Vec<std::ops::Ran
     (jobs, ranges)
 }
 
-fn entry(mut function: Function, spec: &Spec, world: &mut World) -> Entry {
+fn entry(mut function: Function, spec: &Spec, shared: &mut BTreeMap<usize, u64>, world: &mut World) -> Entry {
     let body = std::mem::take(&mut function.body);
     let (jobs, ranges) = jobs(&mut function, &body);
     let function = &function;
     let mut sizes = Sizes::new(function);
-    let mut memory = Memory::new(function, &mut sizes);
+    let mut memory = Memory::new(function, shared, &mut sizes);
     let kernel = |job: &Job| {
         let schedule = |eval: &Eval| match eval.schedule {
             Some(_) => eval.clone(),

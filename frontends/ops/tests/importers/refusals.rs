@@ -37,7 +37,7 @@ const EXPECTED: &[(&str, ErrorKind, &str)] = &[
     ("tflite/missing_in_a_subgraph", Unsupported, "STABLEHLO_CBRT (1)"),
     ("tflite/recursion", Invalid, "STABLEHLO_COMPOSITE makes subgraph 0 call itself"),
     ("tflite/sparse_position", Invalid, "DENSIFY t1: tensor 0 `t0`: a row of its sparse storage does not fit"),
-    ("tflite/shared_variable", Unsupported, "signatures `main` and `write` share a variable"),
+    ("tflite/shared_variable", Unsupported, "signatures `main` and `write` give a variable two shapes"),
     ("tflite/growing_variable", Unsupported, "a variable keeps its shape"),
     ("tflite/unset_variable", Invalid, "READ_VARIABLE t1: nothing assigns variable `v`"),
     ("tflite/complex_port", Unsupported, "output t1: a port cannot be COMPLEX64"),
