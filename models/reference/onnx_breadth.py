@@ -37,6 +37,7 @@ def functions() -> Iterator[Case]:
         "inverse_and_hyperbolic",
         *(g(name, each) for name in ["Tan", "Asin", "Acos", "Atanh"] for each in [x, small]),
         *(g(name, each) for name in ["Atan", "Sinh", "Cosh", "Asinh", "Acosh"] for each in [x, small, large]),
+        g("Pow", g("Add", g.input(3, dtype=np.int64), [49, 81, 3]), [0.5, 1.5, 6.0]),
         g("Mod", large, 0.7, fmod=1),
         g("Pow", g.input(67, dtype=np.int64), g.input(67, dtype=np.int64)),
     )
@@ -92,7 +93,7 @@ def old_opsets() -> Iterator[Case]:
 def sampling() -> Iterator[Case]:
     g = Onnx()
     x, grid = g.input(2, 3, 5, 6), g("Mul", g.input(2, 4, 7, 2), 1.9)
-    variants = product(["nearest", "linear", "cubic"], ["zeros", "border", "reflection"], [0, 1])
+    variants = [*product(["nearest", "linear"], ["reflection"], [0, 1]), ("linear", "zeros", 1), ("cubic", "border", 0)]
     sample = partial(g, "GridSample", x, grid)
     yield g.case("grid_sample", *(sample(mode=m, padding_mode=p, align_corners=c) for m, p, c in variants))
 

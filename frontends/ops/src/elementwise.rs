@@ -6,6 +6,9 @@ use coco::{Error, Expr, Op, Result, Type};
 use crate::broadcast;
 use crate::graph::{Graph, Tensor};
 
+/// More than the relative error of a power in `f64`, so that a whole root such as that of 49 is not cut short.
+const POWER_SLACK: f64 = 1e-14;
+
 /// The one type that all the operands must have.
 pub(crate) fn common_type<'a>(operands: impl IntoIterator<Item = &'a Tensor>) -> Result<Type> {
     let types: Vec<Type> = operands.into_iter().map(|operand| operand.ty).collect();
@@ -134,6 +137,13 @@ pub fn pow(graph: &mut Graph, base: &Tensor, exponent: &Tensor) -> Result<Tensor
             Some(2.0) => x.clone() * x,
             Some(3.0) => x.clone() * x.clone() * x,
             _ if ty.is_integer() && exponent.ty.is_integer() => whole_power(x, y.cast(Type::I64)),
+            // A power that is a hair short of a whole number would be cut to the one below.
+            _ if ty.is_integer() => {
+                let (real, y) = (x.clone().cast(wide), y.cast(wide));
+                let whole = equal(apply(Op::Floor, y.clone()), y.clone());
+                let (exact, rough) = (whole_power(x, y.clone().cast(Type::I64)), Expr::apply(Op::Pow, [real, y]));
+                choose(whole, exact, (rough.clone() * number(&rough, 1.0 + POWER_SLACK)).cast(ty))
+            }
             Some(y) => Expr::apply(Op::Pow, [x.cast(wide), Expr::number(wide, y)]),
             None => Expr::apply(Op::Pow, [x.cast(wide), y.cast(wide)]),
         }
