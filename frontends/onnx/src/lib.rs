@@ -24,8 +24,8 @@ use prost::Message;
 pub use crate::catalogue::catalogue;
 use crate::external::External;
 use crate::functions::Functions;
-use crate::scope::Model;
 pub use crate::outline::outline;
+use crate::scope::Model;
 
 /// Older operator sets broadcast by other rules.
 const OLDEST_OPSET: i64 = 7;

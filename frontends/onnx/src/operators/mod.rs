@@ -71,7 +71,11 @@ pub fn find(node: &proto::Node) -> Option<&'static Row> {
 pub fn names() -> impl Iterator<Item = String> {
     DOMAINS.iter().flat_map(|(domain, families)| {
         let dot = if domain.is_empty() { "" } else { "." };
-        families.iter().copied().flatten().map(move |(Row::One(name, _) | Row::Many(name, _))| [domain, dot, name].concat())
+        families
+            .iter()
+            .copied()
+            .flatten()
+            .map(move |(Row::One(name, _) | Row::Many(name, _))| [domain, dot, name].concat())
     })
 }
 
