@@ -24,8 +24,9 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             && uses.updaters(bag).last() == Some(&position)
         {
             let writers: Vec<&Instr> = uses.updaters(bag).iter().map(|&updater| &function.body[updater]).collect();
-            if foldable(function, bag, &writers) {
-                let data = coco::evaluate::fold(function, &writers, bag)?;
+            let data = foldable(function, bag, &writers).then(|| coco::evaluate::fold(function, &writers, bag));
+            // After a control marker an instruction may be out of bounds, as long as no run reaches it.
+            if let Some(data) = data.filter(|data| data.is_ok() || uses.stretch(position) == 0).transpose()? {
                 function[bag] = coco::Bag::new(function[bag].ty, function[bag].shape.clone(), Role::Constant(data));
                 uses.updaters(bag).iter().for_each(|&updater| folded[updater] = true);
                 continue;

@@ -40,7 +40,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
                 // What follows may be in bounds only because this holds.
                 Work::Control(Control::Require(_)) if steady(instr) => break,
                 Work::Control(_) => {}
-                // A loop of no trips must not fail for an index that it never looks up.
+                // A loop of no trips must not fail for an index that it never looks up, or step through an empty bag.
+                _ if instr.reads(function).iter().any(|&bag| function[bag].elements().is(0)) => {}
                 _ if instr.evals().iter().flat_map(|eval| eval.loads()).any(|load| !load.lookups.is_empty()) => {}
                 _ => {
                     moves[n] = depth == 1

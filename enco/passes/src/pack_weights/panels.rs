@@ -52,8 +52,9 @@ impl Packing {
         indices
     }
 
-    /// The load's offset as a constant and a part for each of the axes.
-    fn offsets(&self, function: &Function, load: &Load) -> Option<(i64, Vec<Index>)> {
+    /// The load's offset as a constant and a table for each of the axes. It may be out of bounds in code that no run
+    /// reaches, which gives `None`.
+    fn offsets(&self, function: &Function, load: &Load) -> Option<(i64, Vec<Vec<i64>>)> {
         let mut ranges = Ranges::default();
         for &(axis, extent) in &self.axes {
             ranges.axes.resize(ranges.axes.len().max(axis + 1), Index::ONE);
@@ -66,7 +67,13 @@ impl Packing {
             let at = self.axes.iter().position(|&(axis, _)| !term.any_var(&mut |var| var != Var::Axis(axis)))?;
             parts[at] = &parts[at] + term;
         }
-        Some((offset.constant(), parts))
+        let table =
+            |(part, &(_, extent)): (&Index, &(usize, i64))| (0..extent).map(|n| part.evaluate(&|_| n)).collect();
+        let tables: Vec<Vec<i64>> = parts.iter().zip(&self.axes).map(table).collect();
+        let least: i64 = tables.iter().filter_map(|table| table.iter().min()).sum();
+        let most: i64 = tables.iter().filter_map(|table| table.iter().max()).sum();
+        let (start, elements) = (offset.constant(), function.bag_of(load.access.object).elements().fixed()?);
+        (start + least >= 0 && start + most < elements).then_some((start, tables))
     }
 
     pub fn contents(&self, function: &Function) -> Vec<u8> {
@@ -95,10 +102,7 @@ impl Packing {
     fn gather<const BYTES: usize>(&self, function: &Function, load: &Load) -> Vec<u8> {
         let data = function.bag_of(load.access.object).constant().expect("the expression is constant");
         let (source, _) = data.as_chunks::<BYTES>();
-        let (start, parts) = self.offsets(function, load).expect("checked when the packing was made");
-        let table =
-            |(part, &(_, extent)): (&Index, &(usize, i64))| (0..extent).map(|n| part.evaluate(&|_| n)).collect();
-        let mut tables: Vec<Vec<i64>> = parts.iter().zip(&self.axes).map(table).collect();
+        let (start, mut tables) = self.offsets(function, load).expect("checked when the packing was made");
         let (at, size) = self.panel.map_or((tables.len(), 1), |(at, size)| (at, size as usize));
         let mut along = if at < tables.len() { tables.remove(at) } else { vec![0] };
         along.resize(along.len().next_multiple_of(size), along[along.len() - 1]);

@@ -85,3 +85,21 @@ fn a_tensor_grows_in_a_loop_with_a_branch() {
         ],
     );
 }
+
+#[test]
+fn a_loop_of_no_trips_reads_nothing() {
+    check(
+        "dim d0 defined 0..0
+         input x: f32[1]  output y: f32[1]  const start: i64[1] = [0]  const empty: f32[0]  temp item: f32[1]
+         var sum: f32[1]
+         eval sum = x
+         define [d0] = start
+         loop
+           break 1
+           eval item = exp(empty[d0])
+           eval sum = sum + item
+         end
+         eval y = sum",
+        &[(&[2.0], Some(&[2.0]))],
+    );
+}
