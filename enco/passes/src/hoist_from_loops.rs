@@ -1,5 +1,6 @@
 //! `hoist-from-loops`: moves what a loop computes alike in every trip to just before it.
 
+use coco::expr::Access;
 use coco::index::Var;
 use coco::{BagId, Control, Function, Instr, Result, Role, Work};
 use phase::Context;
@@ -8,7 +9,10 @@ use crate::CachedUses;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
-    let (mut hoisted, mut done) = (0, 0);
+    if uses.loops().is_empty() {
+        return Ok(false);
+    }
+    let (mut hoisted, mut done, mut wider) = (0, 0, function.clone());
     for &(start, end) in uses.loops() {
         // A loop around one that has changed waits for the next run, which knows the new positions.
         if start < done {
@@ -37,17 +41,13 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             match &instr.work {
                 Work::Control(Control::If(_) | Control::Loop) => depth += 1,
                 Work::Control(Control::End) => depth -= 1,
-                // What follows may be in bounds only because this holds.
-                Work::Control(Control::Require(_)) if steady(instr) => break,
                 Work::Control(_) => {}
-                // A loop of no trips must not fail for an index that it never looks up, or step through an empty bag.
-                _ if instr.reads(function).iter().any(|&bag| function[bag].elements().is(0)) => {}
-                _ if instr.evals().iter().flat_map(|eval| eval.loads()).any(|load| !load.lookups.is_empty()) => {}
                 _ => {
                     moves[n] = depth == 1
                         && instr.reads(function).iter().all(settled)
                         && instr.writes(function).iter().all(own)
                         && steady(instr)
+                        && harmless(&mut wider, instr)
                 }
             }
         }
@@ -59,4 +59,17 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     }
     cx.count("hoisted-instructions", hoisted);
     Ok(hoisted > 0)
+}
+
+/// Whether it can neither fail nor leave its bags, even in a run that a check or a break would have kept from it.
+fn harmless(function: &mut Function, instr: &Instr) -> bool {
+    let outer = instr.ranges(function);
+    function.as_evals(instr).iter().all(|eval| {
+        let (ranges, loads) = (eval.ranges(&outer), eval.loads());
+        let inside = |access: &Access| {
+            let shape = &function.bag_of(access.object).shape;
+            function.coordinates(access).iter().zip(shape).all(|(index, extent)| ranges.within(index, extent))
+        };
+        inside(&eval.store) && loads.iter().all(|load| load.lookups.is_empty() && inside(&load.access))
+    })
 }
