@@ -1,0 +1,163 @@
+//! An Eval's expressions as vector values at one place in a tile.
+
+mod accesses;
+
+use coco::expr::{Access, Form, Guard};
+use coco::{Eval, Expr, Function, Index, Op, Ranges};
+use mim::{BufferId, Node, ValueType};
+use rustc_hash::FxHashMap;
+
+use super::Buffers;
+use super::builder::Builder;
+
+/// One vector's worth of an Eval's points.
+#[derive(Clone)]
+pub struct Spot {
+    /// The first lane's coordinates, in the builder's variables.
+    pub coordinates: Vec<Index>,
+    /// The axis that the lanes step along.
+    pub axis: usize,
+    /// The lanes that are in use.
+    pub count: i64,
+    /// At least as many, and a power of two.
+    pub lanes: u32,
+}
+
+impl Spot {
+    pub fn new(coordinates: Vec<Index>, axis: usize, count: i64) -> Spot {
+        Spot { coordinates, axis, count, lanes: (count as u32).next_power_of_two() }
+    }
+
+    pub fn lane(&self, lane: i64) -> Spot {
+        let mut spot = Spot::new(self.coordinates.clone(), self.axis, 1);
+        spot.coordinates[self.axis] = &self.coordinates[self.axis] + lane;
+        spot
+    }
+}
+
+/// Where an access lies.
+#[derive(Clone)]
+pub struct Address {
+    pub buffer: BufferId,
+    /// In the Eval's axes.
+    pub offset: Index,
+    /// Whether a vector may reach past the end.
+    slack: bool,
+}
+
+/// What does not depend on the place: each access's address, and the axes that each part depends on.
+pub struct Facts<'a> {
+    pub addresses: FxHashMap<&'a Access, Address>,
+    /// `None` for a part that depends on an accumulator.
+    axes: FxHashMap<&'a Expr, Option<Vec<usize>>>,
+}
+
+impl<'a> Facts<'a> {
+    pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, buffers: &Buffers) -> Self {
+        let ranges = eval.ranges(outer);
+        let address = |access: &'a Access| {
+            let (buffer, slack) = buffers[&function[access.object].bag];
+            (access, Address { buffer, offset: ranges.simplify(&function.offset(access)), slack })
+        };
+        let accesses = eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]);
+        let axes = |part: &'a Expr| {
+            (part, (!part.uses_acc()).then(|| (0..ranges.axes.len()).filter(|&axis| part.uses_axis(axis)).collect()))
+        };
+        Facts {
+            addresses: accesses.map(address).collect(),
+            axes: Expr::parts_of(eval.exprs()).into_iter().map(axes).collect(),
+        }
+    }
+}
+
+/// An expression, the coordinates that it uses, and the lanes if it differs between them.
+type Key<'a> = (&'a Expr, Vec<Index>, Option<(i64, u32)>);
+
+/// Computes values within one straight run of statements, each once.
+pub struct Values<'a, 'b> {
+    pub builder: &'b mut Builder,
+    facts: &'b Facts<'a>,
+    /// The guards, in the Eval's axes, that are known to hold here.
+    holding: &'b [&'a Guard],
+    known: FxHashMap<Key<'a>, Node>,
+    loaded: FxHashMap<(BufferId, Index, ValueType, Option<Node>), Node>,
+}
+
+impl<'a, 'b> Values<'a, 'b> {
+    pub fn new(builder: &'b mut Builder, facts: &'b Facts<'a>, holding: &'b [&'a Guard]) -> Self {
+        Values { builder, facts, holding, known: FxHashMap::default(), loaded: FxHashMap::default() }
+    }
+
+    /// The expression in each lane of the spot, given the accumulators.
+    pub fn vector(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node]) -> Node {
+        let value = self.value(expr, spot, accs, &mut FxHashMap::default());
+        self.builder.kernel.nodes.splat(value, spot.lanes)
+    }
+
+    /// What a value depends on, unless that includes an accumulator.
+    fn key(&self, expr: &'a Expr, spot: &Spot) -> Option<Key<'a>> {
+        let axes = self.facts.axes[expr].as_ref()?;
+        let lanes = axes.contains(&spot.axis).then_some((spot.count, spot.lanes));
+        Some((expr, axes.iter().map(|&axis| spot.coordinates[axis].clone()).collect(), lanes))
+    }
+
+    /// A scalar if it is the same in every lane.
+    fn value(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node], here: &mut FxHashMap<&'a Expr, Node>) -> Node {
+        let key = self.key(expr, spot);
+        if let Some(&node) = here.get(expr).or_else(|| self.known.get(key.as_ref()?)) {
+            return node;
+        }
+        let node = match expr.form() {
+            Form::Const(value) => self.builder.kernel.nodes.constant(*value, 1),
+            Form::Acc(n, _) => accs[*n],
+            Form::Index(index) => self.by_lanes(spot, |values, lane| {
+                let index = values.at(index, &lane.coordinates);
+                values.builder.index(&index)
+            }),
+            Form::Load(load)
+                if load.lookups.iter().any(|each| each.value.uses_acc() || each.value.uses_axis(spot.axis)) =>
+            {
+                let mut n = 0;
+                self.by_lanes(spot, |values, lane| {
+                    let accs: Vec<Node> = accs.iter().map(|&acc| values.builder.kernel.nodes.lane(acc, n)).collect();
+                    n += 1;
+                    values.load(load, &lane, &accs)
+                })
+            }
+            Form::Load(load) => self.load(load, spot, &[]),
+            Form::Apply(op, operands) => {
+                let (op, operands) = fused(*op, operands);
+                let operands: Vec<Node> = operands.into_iter().map(|each| self.value(each, spot, accs, here)).collect();
+                self.builder.apply(op, &operands)
+            }
+        };
+        key.map_or_else(|| here.insert(expr, node), |key| self.known.insert(key, node));
+        node
+    }
+
+    /// A vector of one scalar for each lane in use, or that scalar if they are all the same.
+    fn by_lanes(&mut self, spot: &Spot, mut scalar: impl FnMut(&mut Self, Spot) -> Node) -> Node {
+        let mut scalars: Vec<Node> = (0..spot.count).map(|lane| scalar(self, spot.lane(lane))).collect();
+        if scalars.iter().all(|&scalar| scalar == scalars[0]) {
+            return scalars[0];
+        }
+        scalars.resize(spot.lanes as usize, scalars[0]);
+        self.builder.kernel.nodes.build(scalars)
+    }
+
+    pub fn at(&self, index: &Index, coordinates: &[Index]) -> Index {
+        self.builder.ranges.simplify(&index.at(coordinates))
+    }
+}
+
+/// A float sum with a product becomes one multiply-add.
+fn fused(op: Op, operands: &[Expr]) -> (Op, Vec<&Expr>) {
+    if let (Op::Add, [a, b]) = (op, operands) {
+        for (sum, product) in [(a, b), (b, a)] {
+            if let (Form::Apply(Op::Mul, factors), true) = (product.form(), product.ty().is_float()) {
+                return (Op::Fma, vec![&factors[0], &factors[1], sum]);
+            }
+        }
+    }
+    (op, operands.iter().collect())
+}
