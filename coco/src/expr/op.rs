@@ -29,6 +29,8 @@ pub enum Op {
     Add,
     Sub,
     Mul,
+    /// The product of two fractions in -1..1, of `I16` or `I32`. Halves round up, and the square of -1 saturates.
+    MulHigh,
     /// Integers round toward zero. `x / 0` is 0, and the least integer over -1 is itself.
     Div,
     /// What `Div` leaves, with the dividend's sign; `fmod` for floats. For integers, `x % 0` is `x`.
@@ -62,11 +64,11 @@ pub enum Op {
 
 impl Op {
     /// Every operation that carries no type.
-    pub const PLAIN: [Op; 35] = {
+    pub const PLAIN: [Op; 36] = {
         use Op::*;
         [
-            Neg, Abs, Not, Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Tanh, Erf, Sin, Cos, Add, Sub, Mul, Div, Rem,
-            FloorDiv, FloorMod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, Fma,
+            Neg, Abs, Not, Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Tanh, Erf, Sin, Cos, Add, Sub, Mul, MulHigh, Div,
+            Rem, FloorDiv, FloorMod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, Fma,
         ]
     };
 
@@ -98,6 +100,7 @@ impl Op {
             Select => (operands[0] == Type::Bool).then_some(ty),
             Eq | Ne | Lt | Le => (float || integer || truth).then_some(Type::Bool),
             Neg | Abs | Add | Sub | Mul | Div | Rem | Min | Max => (float || integer).then_some(ty),
+            MulHigh => matches!(ty, Type::I16 | Type::I32).then_some(ty),
             Not | And | Or | Xor => (integer || truth).then_some(ty),
             FloorDiv | FloorMod | Shl | Shr => integer.then_some(ty),
             Sqrt | Floor | Ceil | Round | Trunc | Exp | Log | Tanh | Erf | Sin | Cos | Pow | Fma => float.then_some(ty),
@@ -160,6 +163,7 @@ impl Op {
             Op::Add => a + b,
             Op::Sub => a - b,
             Op::Mul => a.wrapping_mul(b),
+            Op::MulHigh => ((a * b + (1 << (ty.bits() - 2))) >> (ty.bits() - 1)).min(ty.limits().1),
             Op::Div | Op::FloorDiv if b == 0 => 0,
             Op::Rem | Op::FloorMod if b == 0 => a,
             Op::Div => a / b,

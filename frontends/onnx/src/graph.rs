@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use coco::{Error, Function, Result};
-use ops::{Declared, Entry, Extent, Input, Missing, Shapes, ensure};
+use ops::{Declared, Entry, Extent, Input, Missing, Numerics, Shapes, ensure};
 
 use crate::functions::Functions;
 use crate::scope::{Model, Scope};
@@ -27,12 +27,18 @@ pub fn survey(main: &proto::Graph, functions: &Functions) -> Result<()> {
     missing.check()
 }
 
-pub fn translate<'a>(main: &'a proto::Graph, opset: i64, model: &'a Model<'a>, shapes: &Shapes) -> Result<Function> {
+pub fn translate<'a>(
+    main: &'a proto::Graph,
+    opset: i64,
+    model: &'a Model<'a>,
+    shapes: &Shapes,
+    numerics: Numerics,
+) -> Result<Function> {
     ensure!(!main.output.is_empty(), "the graph has no outputs");
     let ports = main.ports();
     let inputs = ports.iter().map(|port| input(port).map_err(|error| error.within(format!("input {}", port.name))));
     let (graph, inputs) =
-        shapes.start(&[Entry { name: "main".into(), inputs: inputs.collect::<Result<_>>()? }])?.remove(0);
+        shapes.start(&[Entry { name: "main".into(), inputs: inputs.collect::<Result<_>>()? }], numerics)?.remove(0);
     graph.trace(&inputs, |graph, inputs| {
         let mut scope = Scope::main(model, opset);
         for (port, input) in ports.iter().zip(inputs) {

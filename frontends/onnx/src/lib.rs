@@ -18,7 +18,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use coco::{Error, Module, Result};
-use ops::Shapes;
+use ops::{Numerics, Shapes};
 use prost::Message;
 
 pub use crate::catalogue::catalogue;
@@ -38,7 +38,7 @@ pub fn recognise(bytes: &[u8]) -> bool {
 }
 
 /// Constants are views of `bytes`, or of the external files in `folder`, which is where the model lies.
-pub fn import(bytes: Bytes, folder: Option<&Path>, shapes: &Shapes) -> Result<Module> {
+pub fn import(bytes: Bytes, folder: Option<&Path>, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
     let damaged = |cause: &str| Error::invalid(format!("the ONNX file is truncated or damaged: {cause}"));
     let model = proto::Model::decode(bytes.clone()).map_err(|error| damaged(&error.to_string()))?;
     let main = model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?;
@@ -56,6 +56,6 @@ pub fn import(bytes: Bytes, folder: Option<&Path>, shapes: &Shapes) -> Result<Mo
         return Err(Error::unsupported(format!("opset {opset} is older than {OLDEST_OPSET}; {advice}")));
     }
     let shared = Model { external: External::new(folder, &bytes), functions, translated: 0.into() };
-    let function = graph::translate(main, opset, &shared, shapes)?;
+    let function = graph::translate(main, opset, &shared, shapes, numerics)?;
     Ok(Module { functions: vec![function], ..Module::default() })
 }

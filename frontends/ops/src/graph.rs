@@ -13,6 +13,7 @@ use coco::{
 
 use crate::element::Element;
 use crate::facts::{Facts, dims_of};
+use crate::quantised::Numerics;
 use crate::trace::Choices;
 
 /// The most axes that a tensor may have.
@@ -103,6 +104,7 @@ enum Made {
 
 #[derive(Clone)]
 pub struct Graph {
+    pub numerics: Numerics,
     pub(crate) function: Function,
     /// Narrower than the function's own, where requirements so far show that they can be.
     pub(crate) ranges: Ranges,
@@ -120,9 +122,9 @@ pub struct Graph {
 
 impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
-    pub(crate) fn new(function: Function) -> Graph {
+    pub(crate) fn new(function: Function, numerics: Numerics) -> Graph {
         let (facts, choices, node, symbolic, deferred, wanted) = Default::default();
-        Graph { ranges: function.ranges(), function, facts, choices, node, symbolic, deferred, wanted }
+        Graph { numerics, ranges: function.ranges(), function, facts, choices, node, symbolic, deferred, wanted }
     }
 
     /// Translates one node. Its instructions, constraints and errors all carry its name.

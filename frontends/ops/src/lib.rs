@@ -16,8 +16,8 @@ macro_rules! ensure {
 
 pub mod activation;
 pub mod attention;
-pub mod block_formats;
 pub mod bits;
+pub mod block_formats;
 pub mod blocks;
 pub mod broadcast;
 mod catalogue;
@@ -79,5 +79,6 @@ pub use catalogue::Catalogue;
 pub use graph::{Graph, Tensor, extents};
 pub use known::fixed;
 pub use missing::Missing;
+pub use quantised::Numerics;
 pub use shapes::{Declared, Entry, Extent, Input, Shapes};
 pub use variable::Variable;

@@ -8,6 +8,16 @@ use crate::graph::{Graph, Tensor};
 use crate::indexing::only;
 use crate::reduction::{Reduction, reduce};
 
+/// How quantised operators round.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Numerics {
+    /// Sums are exact, and are requantised through `f32`.
+    #[default]
+    Standard,
+    /// Every bit is as the format's reference gives it.
+    Exact,
+}
+
 /// Which elements share a scale or a zero point, unless there is only one of those.
 #[derive(Clone, Copy, Debug)]
 pub enum Sharing {
@@ -92,9 +102,26 @@ impl Sharing {
 /// Rounds a float to the nearest whole number, adds the zero point, and clamps to the integer type.
 pub(crate) fn saturate(value: Expr, zero: Option<Expr>, ty: Type) -> Result<Expr> {
     ensure!(ty.is_integer(), "quantised elements cannot be {ty}");
+    if let (Type::F32, 8 | 16, Some(zero)) = (value.ty(), ty.bits(), zero.as_ref().map_or(Some(0), whole_number)) {
+        return Ok(nearest(value, zero, (ty.limits().0 as i64, ty.limits().1 as i64), ty));
+    }
     let whole = zero.into_iter().fold(apply(Op::Round, value), |whole, zero| zero.cast(whole.ty()) + whole);
     let (low, high) = (number(&whole, ty.limits().0 as f64), number(&whole, ty.limits().1 as f64));
     Ok(min(max(whole, low), high).cast(ty))
+}
+
+fn whole_number(value: &Expr) -> Option<i64> {
+    value.as_const().map(|value| value.to_int() as i64)
+}
+
+/// Rounds an `F32` to the nearest whole number, halves to the even one, adds the zero point, and clamps to
+/// `low..=high`, which lies within `ty`, a type of 8 or 16 bits.
+pub fn nearest(value: Expr, zero: i64, (low, high): (i64, i64), ty: Type) -> Expr {
+    // Floats near this one are whole numbers, and hold their distance from it in their low bits.
+    const ROUNDER: f64 = (3 << 22) as f64;
+    let [low, high] = [low, high].map(|limit| Expr::number(Type::F32, (limit - zero) as f64));
+    let rounded = min(max(value, low), high) + Expr::number(Type::F32, ROUNDER);
+    (apply(Op::Bitcast(Type::I32), rounded) + Expr::number(Type::I32, zero as f64)).cast(ty)
 }
 
 /// Quantises `I32` sums of products. Each operand's scale is shared in its own way among the sums.

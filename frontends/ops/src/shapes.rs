@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use coco::{Dim, Error, Function, Index, Result, Type};
 
 use crate::graph::{Graph, Tensor};
+use crate::quantised::Numerics;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Extent {
@@ -91,7 +92,7 @@ impl Shapes {
     }
 
     /// Starts each entry's function, and gives its inputs. Every setting must apply to something.
-    pub fn start(&self, entries: &[Entry]) -> Result<Vec<(Graph, Vec<Tensor>)>> {
+    pub fn start(&self, entries: &[Entry], numerics: Numerics) -> Result<Vec<(Graph, Vec<Tensor>)>> {
         let inputs = || entries.iter().flat_map(|entry| &entry.inputs);
         for setting in &self.settings {
             let fault = match &setting.input {
@@ -110,7 +111,7 @@ impl Shapes {
             let names = listed(open());
             return Err(Error::usage(format!("--dim {name}: no open dimension has that name; the names are: {names}")));
         }
-        entries.iter().zip(&shapes).map(|(entry, shapes)| self.begin(entry, shapes)).collect()
+        entries.iter().zip(&shapes).map(|(entry, shapes)| self.begin(entry, shapes, numerics)).collect()
     }
 
     /// A setting for a named dimension also holds in the inputs that have none of their own.
@@ -155,7 +156,7 @@ impl Shapes {
         axes.iter().zip(&setting.extents).enumerate().map(extent).collect::<Result<_>>().map(Some)
     }
 
-    fn begin(&self, entry: &Entry, shapes: &[Vec<Extent>]) -> Result<(Graph, Vec<Tensor>)> {
+    fn begin(&self, entry: &Entry, shapes: &[Vec<Extent>], numerics: Numerics) -> Result<(Graph, Vec<Tensor>)> {
         let mut dims: Vec<Dim> = Vec::new();
         let mut index = |extent: &Extent| {
             if let Extent::Fixed(number) = extent {
@@ -172,7 +173,7 @@ impl Shapes {
             }))
         };
         let shapes: Vec<Vec<Index>> = shapes.iter().map(|shape| shape.iter().map(&mut index).collect()).collect();
-        let mut graph = Graph::new(Function { name: entry.name.clone(), dims, ..Function::default() });
+        let mut graph = Graph::new(Function { name: entry.name.clone(), dims, ..Function::default() }, numerics);
         let inputs =
             entry.inputs.iter().zip(&shapes).map(|(input, shape)| {
                 graph.node("input", &input.name, |graph| graph.input(&input.name, input.ty, shape))

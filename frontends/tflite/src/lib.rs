@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use coco::{Error, Module, Result};
-use ops::Shapes;
+use ops::{Numerics, Shapes};
 
 pub use crate::catalogue::catalogue;
 use crate::entry::Entry;
@@ -33,12 +33,12 @@ pub fn recognise(bytes: &[u8]) -> bool {
 }
 
 /// Subgraph 0 is the first function, and each further signature another. Constants are views of `bytes`.
-pub fn import(bytes: Bytes, shapes: &Shapes) -> Result<Module> {
+pub fn import(bytes: Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
     let file = File::open(&bytes)?;
     let entries = Entry::all(&file)?;
     let survey = Survey::of(&file, entries.iter().map(|entry| entry.subgraph.number))?;
     let declarations: Vec<_> = entries.iter().map(Entry::declaration).collect::<Result<_>>()?;
-    let (started, initial) = (shapes.start(&declarations)?, state::initialise(&file, &survey)?);
+    let (started, initial) = (shapes.start(&declarations, numerics)?, state::initialise(&file, &survey, numerics)?);
     let (mut module, mut owners) = (Module::default(), BTreeMap::new());
     for (entry, start) in entries.iter().zip(started) {
         let (mut function, keys) = entry.translate(start, &survey, &initial)?;

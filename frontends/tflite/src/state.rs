@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use coco::{Error, ObjectId, Result, Type, evaluate};
-use ops::{Entry, Graph, Shapes, Tensor, Variable, ensure};
+use ops::{Entry, Graph, Numerics, Shapes, Tensor, Variable, ensure};
 
 use crate::file::{File, zeros};
 use crate::subgraph::Subgraph;
@@ -29,11 +29,12 @@ pub struct State<'a> {
 }
 
 /// Runs the subgraphs of `CALL_ONCE`, which take no inputs, so that no run has to.
-pub fn initialise(file: &File, survey: &Survey) -> Result<Initial> {
+pub fn initialise(file: &File, survey: &Survey, numerics: Numerics) -> Result<Initial> {
     if survey.initialisers.is_empty() {
         return Ok(Initial::new());
     }
-    let (graph, _) = Shapes::default().start(&[Entry { name: "CALL_ONCE".into(), inputs: Vec::new() }])?.remove(0);
+    let (graph, _) =
+        Shapes::default().start(&[Entry { name: "CALL_ONCE".into(), inputs: Vec::new() }], numerics)?.remove(0);
     let mut handles = Vec::new();
     let function = graph.trace(&[], |graph, _| {
         let state = State::new(survey, None);

@@ -64,7 +64,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     let source = Source::open(path)?;
     let (lowered, sha256) = thread::scope(|scope| {
         let sha256 = scope.spawn(|| source.sha256());
-        let module = stage("the importer", || source.import(path, &shapes));
+        let module = stage("the importer", || source.import(path, &shapes, options.numerics));
         (
             module.and_then(|module| lower(&manager, Module { spec: spec.clone(), ..module }, options.emit)),
             sha256.join(),

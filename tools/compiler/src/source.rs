@@ -14,6 +14,8 @@ pub(crate) struct Source {
     pub format: Format,
 }
 
+use crate::Numerics;
+
 /// The format of a model's file.
 #[derive(Clone, Copy)]
 pub enum Format {
@@ -37,11 +39,15 @@ impl Source {
         Ok(Self { bytes, format })
     }
 
-    pub fn import(&self, path: &Path, shapes: &Shapes) -> Result<Module> {
+    pub fn import(&self, path: &Path, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
+        let numerics = match numerics {
+            Numerics::Standard => ops::Numerics::Standard,
+            Numerics::Exact => ops::Numerics::Exact,
+        };
         let bytes = self.bytes.clone();
         let module = match self.format {
-            Format::Tflite => tflite::import(bytes, shapes),
-            Format::Onnx => onnx::import(bytes, path.parent(), shapes),
+            Format::Tflite => tflite::import(bytes, shapes, numerics),
+            Format::Onnx => onnx::import(bytes, path.parent(), shapes, numerics),
         };
         module.map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })
     }

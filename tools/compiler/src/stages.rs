@@ -30,7 +30,7 @@ pub fn sha256(path: &Path) -> Result<String> {
 /// The model as its importer gives it.
 pub fn import(path: &Path, options: &Options) -> Result<(Module, Format)> {
     let (spec, shapes, source) = (target::spec(options)?, compile::shapes(options)?, Source::open(path)?);
-    Ok((Module { spec, ..source.import(path, &shapes)? }, source.format))
+    Ok((Module { spec, ..source.import(path, &shapes, options.numerics)? }, source.format))
 }
 
 /// Runs the passes over coco.

@@ -31,6 +31,7 @@ impl Code {
             Op::Add => self.binary(pick("fadd", "add", "add"), a, b),
             Op::Sub => self.binary(pick("fsub", "sub", "sub"), a, b),
             Op::Mul => self.binary(pick("fmul", "mul", "mul"), a, b),
+            Op::MulHigh => self.multiply_high(a, b),
             Op::Div if ty.is_float() => self.binary("fdiv", a, b),
             Op::Rem if ty.is_float() => self.binary("frem", a, b),
             Op::Div => self.divide(a, b),
@@ -83,6 +84,19 @@ impl Code {
         let (ones, extreme) = (self.convert("sext", is_nan, bits), self.convert("bitcast", extreme, bits));
         let merged = self.binary("or", extreme, ones);
         self.convert("bitcast", merged, a.ty.element)
+    }
+
+    fn multiply_high(&mut self, a: Value, b: Value) -> Value {
+        let ty = a.ty.element;
+        let [wide_a, wide_b] =
+            [a, b].map(|x| self.convert("sext", x, if ty == Type::I16 { Type::I32 } else { Type::I64 }));
+        let product = self.binary("mul", wide_a, wide_b);
+        let rounded = self.by("add", product, 1 << (ty.bits() - 2));
+        let high = self.by("lshr", rounded, i128::from(ty.bits()) - 1);
+        let high = self.convert("trunc", high, ty);
+        // Only the square of -1 comes out as -1.
+        let wrapped = self.compare("eq", high, a.int(ty.limits().0));
+        self.select(wrapped, a.int(ty.limits().1), high)
     }
 
     /// The divisors that could trap, 0 and -1, multiply instead.

@@ -31,8 +31,11 @@ fn import(bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> 
             None => shapes.add_shape(setting)?,
         }
     }
-    let module =
-        if tflite::recognise(&bytes) { tflite::import(bytes, &shapes) } else { onnx::import(bytes, folder, &shapes) }?;
+    let module = if tflite::recognise(&bytes) {
+        tflite::import(bytes, &shapes, Default::default())
+    } else {
+        onnx::import(bytes, folder, &shapes, Default::default())
+    }?;
     module.verify().map(|()| module)
 }
 

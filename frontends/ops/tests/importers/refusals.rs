@@ -5,7 +5,11 @@ use coco::ErrorKind::{self, Invalid, Unsupported};
 use crate::{NO_SETTINGS, assert_refused, import, read};
 
 const EXPECTED: &[(&str, ErrorKind, &str)] = &[
-    ("onnx/unknown_operators", Unsupported, "operators: StringSplit, which works on strings (2), com.microsoft.Tokenizer (1);"),
+    (
+        "onnx/unknown_operators",
+        Unsupported,
+        "operators: StringSplit, which works on strings (2), com.microsoft.Tokenizer (1);",
+    ),
     ("onnx/foreign_relu", Unsupported, "custom.Relu (1)"),
     ("onnx/resize_mode", Unsupported, "Resize n0: `mode` = `area`"),
     ("onnx/extra_output", Unsupported, "output 1 of AveragePool n0"),
