@@ -105,8 +105,6 @@ def tflite_cases() -> Iterator[Case]:
     conv = options("Conv2D", strideW=1, strideH=1)
     builders: dict[str, Callable[[Tflite], Value]] = {
         "unknown_operators": lambda g: g("FlexErf", g("RELU", g("CALL", g("CALL", image(g))), using=b""), using=b""),
-        "quantised_operator": lambda g: g("DEQUANTIZE", quantised(g)),
-        "quantised_port": quantised,
         "strings": strings,
         "missing_in_a_subgraph": missing_in_a_subgraph,
         "recursion": lambda g: g("STABLEHLO_COMPOSITE", image(g), using=schema.StableHLOCompositeOptionsT("self", 0)),

@@ -31,7 +31,11 @@ pub(crate) fn real_type(ty: Type) -> Type {
 }
 
 /// The operands' stored elements, at the axes of their common shape.
-fn combine(graph: &mut Graph, operands: &[&Tensor], value: impl FnOnce(Vec<Expr>) -> Expr) -> Result<Tensor> {
+pub(crate) fn combine(
+    graph: &mut Graph,
+    operands: &[&Tensor],
+    value: impl FnOnce(Vec<Expr>) -> Expr,
+) -> Result<Tensor> {
     let shape = broadcast::common_shape(graph, &operands.iter().map(|each| &each.shape[..]).collect::<Vec<_>>());
     let mut elements = Vec::new();
     for operand in operands {

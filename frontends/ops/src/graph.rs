@@ -7,8 +7,8 @@ use bytes::Bytes;
 use coco::expr::{Access, Form, Guard, Load, Lookup};
 use coco::index::{Var, map};
 use coco::{
-    Accumulator, Bag, BagId, Dim, Error, Eval, Expr, Function, Index, Instr, Object, ObjectId, Op, Port, Ranges,
-    Result, Role, Scalar, Source, Type, Work,
+    Accumulator, Bag, BagId, Dim, Error, Eval, Expr, Function, Index, Instr, Object, ObjectId, Op, Port, Quantisation,
+    Ranges, Result, Role, Scalar, Source, Type, Work,
 };
 
 use crate::element::Element;
@@ -150,7 +150,12 @@ impl Graph {
 
     /// Records which tensor of the model this is.
     pub fn name(&mut self, tensor: &Tensor, name: &str) {
-        self.function[tensor.object].source.get_or_insert_with(|| Source { name: name.into(), quantisation: None });
+        self.describe(tensor, name, None);
+    }
+
+    /// As [`Graph::name`], for a tensor that may be quantised.
+    pub fn describe(&mut self, tensor: &Tensor, name: &str, quantisation: Option<Quantisation>) {
+        self.function[tensor.object].source.get_or_insert_with(|| Source { name: name.into(), quantisation });
     }
 
     pub(crate) fn input(&mut self, name: &str, ty: Type, shape: &[Index]) -> Result<Tensor> {

@@ -37,6 +37,7 @@ mod facts;
 pub mod filtering;
 mod graph;
 pub mod indexing;
+pub mod integer;
 mod known;
 pub mod linear_attention;
 pub mod loss;

@@ -21,7 +21,21 @@ pub enum Pool {
 
 pub fn pool(graph: &mut Graph, x: &Tensor, channels: Channels, windows: &[Window], kind: Pool) -> Result<Tensor> {
     let ty = check_type(x.ty, if kind == Pool::Max { Op::Max } else { Op::Exp })?;
-    let image = channels.split(&x.shape)?;
+    pool_then(graph, x, channels, windows, kind, |total, count| {
+        if matches!(kind, Pool::Max | Pool::Sum) { total } else { average(total, count) }.cast(ty)
+    })
+}
+
+/// `finish` gets the sum or the greatest of the elements under a window, and what an average divides by.
+pub(crate) fn pool_then(
+    graph: &mut Graph,
+    x: &Tensor,
+    channels: Channels,
+    windows: &[Window],
+    kind: Pool,
+    finish: impl FnOnce(Expr, Index) -> Expr,
+) -> Result<Tensor> {
+    let (ty, image) = (x.ty, channels.split(&x.shape)?);
     let sweeps = sweeps(graph, windows, &image.space)?;
     let shape =
         channels.join(Image { space: sweeps.iter().map(|sweep| sweep.count.clone()).collect(), ..image.clone() });
@@ -44,9 +58,7 @@ pub fn pool(graph: &mut Graph, x: &Tensor, channels: Channels, windows: &[Window
     let (op, fill) = if kind == Pool::Max { (Op::Max, Scalar::lowest(ty)) } else { (Op::Add, Scalar::zero(ty)) };
     let term = x.load_or(channels.join(at), fill, channels.space(x)).cast(ty.computed());
     let taps = windows.iter().map(|window| window.size.into()).collect();
-    graph.reduce(&shape, taps, op, term, |total| {
-        if matches!(kind, Pool::Max | Pool::Sum) { total } else { average(total, count) }.cast(ty)
-    })
+    graph.reduce(&shape, taps, op, term, |total| finish(total, count))
 }
 
 /// The `p`-norm of what `total` sums.

@@ -10,7 +10,6 @@ fn reason(builtin: &str) -> Option<&'static str> {
         _ if operators::find(builtin, false).is_some() => return None,
         "SKIP_GRAM" | "HASHTABLE" | "HASHTABLE_FIND" | "HASHTABLE_IMPORT" | "HASHTABLE_SIZE" => "works on strings",
         "CALL" | "CONCAT_EMBEDDINGS" => "is no longer run by LiteRT",
-        "QUANTIZE" => "makes quantised tensors",
         _ if builtin.starts_with("STABLEHLO_") => "has no kernel in LiteRT either",
         _ => "has no translation yet",
     })

@@ -85,12 +85,27 @@ impl<'a> Entry<'a> {
     ) -> Result<(Function, Vec<(Key, ObjectId)>)> {
         let names = self.port_names(self.subgraph.table.outputs(), self.signature.outputs(), "output")?;
         let mut keys = Vec::new();
-        let function = graph.trace(&inputs, |graph, inputs| {
+        let mut function = graph.trace(&inputs, |graph, inputs| {
             let state = State::new(survey, Some(initial));
             let outputs = self.subgraph.run(graph, &state, inputs)?;
             keys = state.keys();
             names.iter().zip(&outputs).try_for_each(|(name, value)| graph.output(name, value))
         })?;
+        self.describe_ports(&mut function)?;
         Ok((function, keys))
+    }
+
+    fn describe_ports(&self, function: &mut Function) -> Result<()> {
+        let numbers = self.subgraph.table.inputs().iter().chain(self.subgraph.table.outputs());
+        for (port, number) in function.inputs.iter_mut().chain(&mut function.outputs).zip(numbers) {
+            port.quantisation = self.subgraph.tensor(number)?.description()?;
+        }
+        for port in &function.inputs {
+            let whole = function.objects.iter_mut().find(|object| object.bag == port.bag);
+            whole.into_iter().flat_map(|object| &mut object.source).for_each(|source| {
+                source.quantisation = port.quantisation.clone();
+            });
+        }
+        Ok(())
     }
 }

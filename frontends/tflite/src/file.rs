@@ -95,12 +95,6 @@ impl Tensor<'_> {
         names::element_type(self.ty()).unwrap_or("unknown")
     }
 
-    /// Converters leave scales on float tensors, where they mean nothing.
-    pub fn is_quantised(self) -> bool {
-        let quantisation = self.quantization();
-        self.type_name().contains("INT") && (!quantisation.scale().is_empty() || quantisation.details_type() != 0)
-    }
-
     pub fn is_complex(self) -> bool {
         self.type_name().starts_with("COMPLEX")
     }
@@ -112,9 +106,7 @@ impl Tensor<'_> {
 
     /// The type of its elements, or of their parts. A resource's handle is a number.
     pub fn element_type(self) -> Result<Type> {
-        let refuse = |kind: &str| Err(Error::unsupported(format!("{kind} tensors are not supported")));
         Ok(match self.type_name() {
-            _ if self.is_quantised() => return refuse("quantised"),
             "BOOL" => Type::Bool,
             "INT8" => Type::I8,
             "INT16" => Type::I16,
@@ -128,7 +120,7 @@ impl Tensor<'_> {
             "BFLOAT16" => Type::Bf16,
             "FLOAT32" | "COMPLEX64" => Type::F32,
             "FLOAT64" | "COMPLEX128" => Type::F64,
-            other => return refuse(other),
+            other => return Err(Error::unsupported(format!("{other} tensors are not supported"))),
         })
     }
 }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use bytes::Bytes;
 use coco::{Error, Index, Result, Type};
+use ops::integer::{Coded, Grid};
 use ops::{Graph, Tensor, ensure};
 
 use crate::file::item;
@@ -32,6 +33,23 @@ impl Node<'_> {
     /// What the file states of an output.
     pub fn result(&self, n: i32) -> Result<schema::Tensor<'_>> {
         self.subgraph.tensor(item(self.options.outputs(), n, "output")?)
+    }
+
+    /// What the file states of an input.
+    pub fn operand(&self, n: usize) -> Result<schema::Tensor<'_>> {
+        self.subgraph.tensor(item(self.options.inputs(), n as i64, "input")?)
+    }
+
+    /// An input with one scale and zero point.
+    pub fn coded(&self, n: usize) -> Result<Coded<'_>> {
+        let (tensor, grid) = (self.input(n)?, self.operand(n)?.grid()?);
+        ensure!(tensor.ty == grid.ty, "its input {n} has {} elements, but is stated to have {}", tensor.ty, grid.ty);
+        Ok(Coded { tensor, grid })
+    }
+
+    /// The scale and zero point of its first output.
+    pub fn grid(&self) -> Result<Grid> {
+        self.result(0)?.grid()
     }
 
     /// The outputs of another subgraph.

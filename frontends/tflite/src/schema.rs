@@ -80,7 +80,7 @@ tables! {
         7 shape_signature: List<'a, i32>,
         10 external_buffer: u32,
     }
-    Quantization { 2 scale: List<'a, f32>, 3 zero_point: List<'a, i64>, 4 details_type: u8 }
+    Quantization { 2 scale: List<'a, f32>, 3 zero_point: List<'a, i64>, 4 details_type: u8, 6 quantized_dimension: i32 }
     Sparsity { 0 traversal_order: List<'a, i32>, 1 block_map: List<'a, i32>, 2 levels: Tables<'a, Level<'a>> }
     Level and verify_segments at 2 and verify_indices at 4 { 0 format: i8, 1 dense_size: i32 }
     Buffer { 0 data: List<'a, u8>, 1 offset: u64, 2 size: u64 }

@@ -8,9 +8,11 @@ use ops::{Graph, Tensor, Variable, ensure};
 
 use crate::file::{File, item, numbers, text};
 use crate::node::Node;
+use crate::operators::{self, quantised};
 use crate::schema::{self, Operator, SubGraph};
 use crate::state::{Key, State};
-use crate::{complex, operators, sparse};
+use crate::survey::is_quantised;
+use crate::{complex, sparse};
 
 /// The number that stands for an operand that is left out.
 const ABSENT: i32 = -1;
@@ -60,7 +62,9 @@ impl<'a> Call<'a> {
     fn operator(&mut self, graph: &mut Graph, number: usize, operator: Operator<'a>) -> Result<()> {
         let subgraph = self.subgraph;
         let (name, custom) = subgraph.file.operator_name(operator)?;
-        let row = operators::find(&name, custom).ok_or_else(|| Error::bug("the survey missed it"))?;
+        let row = operators::find(&name, custom);
+        let row = if is_quantised(subgraph.table, operator) { row.and_then(quantised::find) } else { row };
+        let row = row.ok_or_else(|| Error::bug("the survey missed it"))?;
         let first = operator.outputs().iter().next().and_then(|result| subgraph.tensor(result).ok());
         let label = first.map(|result| text(result.name())).filter(|label| !label.is_empty());
         let label = label.unwrap_or_else(|| format!("#{number}"));
@@ -84,7 +88,8 @@ impl<'a> Call<'a> {
                 graph.assign(&variable, &value)?;
             }
             for (number, result) in operator.outputs().iter().zip(results) {
-                graph.name(&result, &text(subgraph.tensor(number)?.name()));
+                let stated = subgraph.tensor(number)?;
+                graph.describe(&result, &text(stated.name()), stated.description()?);
                 ensure!(
                     self.values.insert(number, result).is_none(),
                     "its output, tensor {number}, already has a value"
@@ -130,7 +135,7 @@ impl<'a> Call<'a> {
             return graph.current(&variable);
         }
         let value = self.constant(graph, tensor).map_err(within)?;
-        graph.name(&value, &name);
+        graph.describe(&value, &name, tensor.description()?);
         self.values.insert(number, value.clone());
         Ok(value)
     }

@@ -7,7 +7,7 @@ use coco::{Error, Result};
 use ops::{Missing, ensure};
 
 use crate::file::{File, item, numbers, text};
-use crate::operators;
+use crate::operators::{self, quantised};
 use crate::schema::{Operator, SubGraph, Tensor};
 
 /// Subgraphs are translated in place, so these bound the stack and the time that a small file can take.
@@ -98,17 +98,26 @@ impl Survey {
     }
 }
 
+fn tensors<'a>(table: SubGraph<'a>, operator: Operator<'a>) -> impl Iterator<Item = Tensor<'a>> {
+    let numbers = operator.inputs().iter().chain(operator.outputs());
+    numbers.filter_map(move |number| item(table.tensors(), number, "tensor").ok())
+}
+
+/// Whether any of its operands or results is quantised.
+pub fn is_quantised(table: SubGraph, operator: Operator) -> bool {
+    tensors(table, operator).any(Tensor::is_quantised)
+}
+
 /// How to list the operator, if it cannot be translated.
 fn lack(table: SubGraph, operator: Operator, name: &str, custom: bool) -> Option<String> {
-    let tensors = operator.inputs().iter().chain(operator.outputs());
-    let tensors: Vec<Tensor> = tensors.filter_map(|number| item(table.tensors(), number, "tensor").ok()).collect();
-    let known = operators::find(name, custom).is_some();
+    let row = operators::find(name, custom);
+    let known = row.is_some();
     Some(match () {
         _ if custom && name.starts_with("Flex") => format!("{name}, which needs TensorFlow"),
         _ if custom && !known => format!("custom {name}"),
-        _ if tensors.iter().any(|tensor| tensor.type_name() == "STRING") => format!("{name} on strings"),
+        _ if tensors(table, operator).any(|tensor| tensor.type_name() == "STRING") => format!("{name} on strings"),
         _ if !known => name.into(),
-        _ if tensors.iter().any(|tensor| tensor.is_quantised()) => format!("quantised {name}"),
+        _ if is_quantised(table, operator) && row.and_then(quantised::find).is_none() => format!("quantised {name}"),
         _ => return None,
     })
 }

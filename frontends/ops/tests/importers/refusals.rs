@@ -35,8 +35,6 @@ const EXPECTED: &[(&str, ErrorKind, &str)] = &[
     ("onnx/short_initializer", Invalid, "Add n0: initializer c0: it holds 12 bytes"),
     ("onnx/old_opset", Unsupported, "opset 6"),
     ("tflite/unknown_operators", Unsupported, "CALL (2), FlexErf, which needs TensorFlow (1), custom RELU (1);"),
-    ("tflite/quantised_operator", Unsupported, "quantised DEQUANTIZE (1)"),
-    ("tflite/quantised_port", Unsupported, "input t0: quantised tensors"),
     ("tflite/strings", Unsupported, "GATHER on strings (1), SKIP_GRAM (1)"),
     ("tflite/missing_in_a_subgraph", Unsupported, "STABLEHLO_CBRT (1)"),
     ("tflite/recursion", Invalid, "STABLEHLO_COMPOSITE makes subgraph 0 call itself"),

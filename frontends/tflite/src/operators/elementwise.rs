@@ -24,6 +24,7 @@ pub const ROWS: &[Row] = &[
     One("SQUARE", |g, n| elementwise::square(g, n.input(0)?)),
     One("CAST", |g, n| elementwise::cast(g, n.input(0)?, n.result_type)),
     One("BITCAST", |g, n| bits::reinterpret(g, n.input(0)?, n.result_type)),
+    One("QUANTIZE", super::quantised::quantize),
     One("DEQUANTIZE", dequantize),
     One("FAKE_QUANT", |g, n| {
         let options = n.options.fake_quant();

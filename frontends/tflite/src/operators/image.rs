@@ -12,15 +12,17 @@ use super::elementwise::fused;
 use crate::node::Node;
 
 pub const ROWS: &[Row] = &[
-    One("CONV_2D", conv),
-    One("DEPTHWISE_CONV_2D", depthwise_conv),
-    One("TRANSPOSE_CONV", transpose_conv),
+    One("CONV_2D", |g, n| conv(g, n).and_then(|x| fused(g, x, n.options.conv().activation()))),
+    One("DEPTHWISE_CONV_2D", |g, n| depthwise_conv(g, n).and_then(|x| fused(g, x, n.options.depthwise().activation()))),
+    One("TRANSPOSE_CONV", |g, n| {
+        transpose_conv(g, n).and_then(|x| fused(g, x, n.options.transpose_conv().activation()))
+    }),
     One("CONV_3D", conv_3d),
     One("CONV_3D_TRANSPOSE", transpose_conv_3d),
     One("AVERAGE_POOL_2D", |g, n| pool(g, n, Pool::Average, false)),
     One("MAX_POOL_2D", |g, n| pool(g, n, Pool::Max, false)),
     One("L2_POOL_2D", |g, n| pool(g, n, Pool::Average, true)),
-    One("RESIZE_BILINEAR", resize_bilinear),
+    One("RESIZE_BILINEAR", |g, n| resize(g, n, Method::Linear, bilinear_transform(n)?)),
     One("RESIZE_NEAREST_NEIGHBOR", resize_nearest),
 ];
 
@@ -51,23 +53,19 @@ fn convolution<'a>(node: &'a Node, [x, weights, bias]: [usize; 3], filter: Filte
     Ok(Convolution { x, channels: Channels::Last, weights, filter, bias: node.optional(bias), groups: 1 })
 }
 
-fn conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, mut conv) = (node.options.conv(), convolution(node, [0, 1, 2], Filter::InputsLast)?);
     // No option marks a grouped convolution: its filter has fewer channels than its input.
     conv.groups = (&conv.x.shape[3] / &conv.weights.shape[3]).fixed().unwrap_or(1).max(1);
     let (strides, dilations) = ([options.stride_h(), options.stride_w()], [options.dilation_h(), options.dilation_w()]);
-    let result =
-        conv.plain(graph, &windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)?)?;
-    fused(graph, result, options.activation())
+    conv.plain(graph, &windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)?)
 }
 
-fn depthwise_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn depthwise_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, mut conv) = (node.options.depthwise(), convolution(node, [0, 1, 2], Filter::OutputsLast)?);
     conv.groups = fixed(&conv.x.shape[3], "the number of channels")?;
     let (strides, dilations) = ([options.stride_h(), options.stride_w()], [options.dilation_h(), options.dilation_w()]);
-    let result =
-        conv.plain(graph, &windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)?)?;
-    fused(graph, result, options.activation())
+    conv.plain(graph, &windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)?)
 }
 
 /// The padding is that of the plain convolution from the result back to the input.
@@ -113,13 +111,12 @@ fn transpose_conv_3d(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     fused(graph, result, node.options.conv_3d().activation())
 }
 
-fn transpose_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn transpose_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, conv) = (node.options.transpose_conv(), convolution(node, [2, 1, 3], Filter::InputsLast)?);
     let space = stated_space(graph, node, &conv)?;
     let strides = [options.stride_h(), options.stride_w()];
     let windows = windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, [1, 1])?;
-    let result = transposed(graph, conv, &windows, &space)?;
-    fused(graph, result, options.activation())
+    transposed(graph, conv, &windows, &space)
 }
 
 /// MediaPipe's operator. Its options are a C struct, which numbers the paddings from 1.
@@ -137,22 +134,25 @@ fn transpose_conv_with_bias(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     transposed(graph, conv, &windows, &[0, 1].map(extent))
 }
 
-/// With `squares`, it gives the root of the pooled squares.
-fn pool(graph: &mut Graph, node: &Node, kind: Pool, squares: bool) -> Result<Tensor> {
+pub fn pool_windows(node: &Node) -> Result<[Window; 2]> {
     let options = node.options.pool();
     let (sizes, strides) =
         ([options.height(), options.width()].map(i64::from), [options.stride_h(), options.stride_w()]);
-    let windows = windows(options.padding(), &sizes, strides, [1, 1])?;
+    windows(options.padding(), &sizes, strides, [1, 1])
+}
+
+/// With `squares`, it gives the root of the pooled squares.
+fn pool(graph: &mut Graph, node: &Node, kind: Pool, squares: bool) -> Result<Tensor> {
+    let (options, windows) = (node.options.pool(), pool_windows(node)?);
     let x = if squares { elementwise::square(graph, node.input(0)?)? } else { node.input(0)?.clone() };
     let result = pooling::pool(graph, &x, Channels::Last, &windows, kind)?;
     let result = if squares { elementwise::unary(graph, Op::Sqrt, &result)? } else { result };
     fused(graph, result, options.activation())
 }
 
-fn resize_bilinear(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn bilinear_transform(node: &Node) -> Result<Transform> {
     let options = node.options.resize_bilinear();
-    let transform = transform(options.align_corners(), options.half_pixel_centers(), Transform::HalfPixel)?;
-    resize(graph, node, Method::Linear, transform)
+    transform(options.align_corners(), options.half_pixel_centers(), Transform::HalfPixel)
 }
 
 fn resize_nearest(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -171,9 +171,14 @@ fn transform(align_corners: bool, half_pixel_centers: bool, centred: Transform) 
     }
 }
 
+/// The height and width to resize to.
+pub fn size(graph: &Graph, node: &Node) -> Result<[Index; 2]> {
+    let size = graph.indices(node.input(1)?, "the size")?;
+    size.try_into().map_err(|size| Error::invalid(format!("the size {size:?} is not a height and a width")))
+}
+
 fn resize(graph: &mut Graph, node: &Node, method: Method, transform: Transform) -> Result<Tensor> {
-    let (x, size) = (node.input(0)?.expect_rank(4, "the input")?, graph.indices(node.input(1)?, "the size")?);
-    ensure!(size.len() == 2, "the size {size:?} is not a height and a width");
+    let (x, size) = (node.input(0)?.expect_rank(4, "the input")?, size(graph, node)?);
     let targets = [&x.shape[0], &size[0], &size[1], &x.shape[3]].map(Target::sized);
     Resize { method, transform, arithmetic: Arithmetic::Multiplies }.apply(graph, x, &targets)
 }

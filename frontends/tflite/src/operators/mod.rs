@@ -6,6 +6,7 @@ mod elementwise;
 mod image;
 mod lookup;
 mod movement;
+pub mod quantised;
 mod random;
 mod recurrent;
 mod reduction;

@@ -10,7 +10,9 @@ use super::elementwise::fused;
 use crate::node::Node;
 
 pub const ROWS: &[Row] = &[
-    One("FULLY_CONNECTED", fully_connected),
+    One("FULLY_CONNECTED", |g, n| {
+        fully_connected(g, n).and_then(|x| fused(g, x, n.options.fully_connected().activation()))
+    }),
     One("BATCH_MATMUL", batch_mat_mul),
     One("MEAN", |g, n| reduce(g, n, Reduction::Mean)),
     One("SUM", |g, n| reduce(g, n, Reduction::Fold(Op::Add))),
@@ -29,7 +31,7 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
-fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, x, weights) =
         (node.options.fully_connected(), node.input(0)?, node.input(1)?.expect_rank(2, "the weights")?);
     if options.weights_format() != 0 {
@@ -39,21 +41,22 @@ fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let ready = options.keep_num_dims() || x.rank() == 2 && x.shape[1] == *depth;
     let x = if ready { x.clone() } else { shape::reshape(graph, x, &[(-1).into(), depth.clone()])? };
     let product = Product { transposed: [false, true], addend: node.optional(2), ..Product::default() };
-    let result = product::mat_mul(graph, &x, weights, product)?;
-    fused(graph, result, options.activation())
+    product::mat_mul(graph, &x, weights, product)
 }
 
-fn batch_mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn batch_mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, a, b) = (node.options.batch_mat_mul(), node.input(0)?, node.input(1)?);
     ensure!(a.rank().min(b.rank()) >= 2, "an operand has fewer than 2 axes");
     product::mat_mul(graph, a, b, Product { transposed: [options.adj_x(), options.adj_y()], ..Product::default() })
 }
 
 /// An axis may be named twice.
+pub fn axes(graph: &Graph, node: &Node) -> Result<Vec<usize>> {
+    graph.integers(node.input(1)?, "the axes")?.into_iter().map(|axis| node.input(0)?.axis(axis)).collect()
+}
+
 fn reduce(graph: &mut Graph, node: &Node, kind: Reduction) -> Result<Tensor> {
-    let x = node.input(0)?;
-    let axes = graph.integers(node.input(1)?, "the axes")?.into_iter().map(|axis| x.axis(axis));
-    reduction::reduce(graph, x, kind, &axes.collect::<Result<Vec<_>>>()?, node.options.reducer().keep_dims())
+    reduction::reduce(graph, node.input(0)?, kind, &axes(graph, node)?, node.options.reducer().keep_dims())
 }
 
 fn l2_normalization(graph: &mut Graph, node: &Node) -> Result<Tensor> {

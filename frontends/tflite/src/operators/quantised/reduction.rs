@@ -1,0 +1,35 @@
+//! Reductions, pooling and resizing.
+
+use coco::Result;
+use ops::integer::{Coded, averages, convert, interpolation, softmax};
+use ops::pooling::{self, Pool};
+use ops::window::Channels;
+use ops::{Graph, Tensor};
+
+use super::Row::{self, One};
+use super::activated;
+use crate::node::Node;
+use crate::operators::{image, reduction};
+
+pub const ROWS: &[Row] = &[
+    One("MEAN", |g, n| total(g, n, true)),
+    One("SUM", |g, n| total(g, n, false)),
+    One("SOFTMAX", |g, n| softmax::softmax(g, n.coded(0)?, n.options.softmax().beta(), n.grid()?)),
+    One("AVERAGE_POOL_2D", |g, n| {
+        let grid = activated(n.grid()?, n.options.pool().activation())?;
+        averages::pool(g, n.coded(0)?.tensor, &image::pool_windows(n)?, grid)
+    }),
+    One("MAX_POOL_2D", |g, n| {
+        let tensor = &pooling::pool(g, n.input(0)?, Channels::Last, &image::pool_windows(n)?, Pool::Max)?;
+        let grid = n.grid()?;
+        convert::rescale(g, Coded { tensor, grid }, 1.0, activated(grid, n.options.pool().activation())?)
+    }),
+    One("RESIZE_BILINEAR", |g, n| {
+        interpolation::bilinear(g, n.input(0)?, &image::size(g, n)?, image::bilinear_transform(n)?)
+    }),
+];
+
+fn total(graph: &mut Graph, node: &Node, mean: bool) -> Result<Tensor> {
+    let axes = reduction::axes(graph, node)?;
+    averages::total(graph, node.coded(0)?, (&axes, node.options.reducer().keep_dims()), mean, node.grid()?)
+}
