@@ -20,6 +20,11 @@ pub fn required<T>(value: Option<T>, name: &str) -> Result<T> {
 }
 
 impl Node<'_> {
+    /// The same attributes with other inputs.
+    pub fn with(&self, inputs: impl IntoIterator<Item = Option<Tensor>>) -> Self {
+        Node { inputs: inputs.into_iter().collect(), ..*self }
+    }
+
     pub fn optional(&self, n: usize) -> Option<&Tensor> {
         self.inputs.get(n)?.as_ref()
     }

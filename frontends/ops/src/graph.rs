@@ -14,6 +14,7 @@ use coco::{
 use crate::element::Element;
 use crate::facts::{Facts, dims_of};
 use crate::quantised::Numerics;
+use crate::scaled::Meaning;
 use crate::trace::Choices;
 
 /// The most axes that a tensor may have.
@@ -116,6 +117,10 @@ pub struct Graph {
     pub(crate) symbolic: BTreeMap<BagId, Vec<Option<Element>>>,
     /// The Evals that make wholly known tensors real, until something reads them.
     deferred: BTreeMap<BagId, Instr>,
+    /// How float tensors are made from integers.
+    pub(crate) meanings: BTreeMap<ObjectId, Meaning>,
+    /// What the integers of quantised tensors stand for.
+    quantisations: BTreeMap<ObjectId, Quantisation>,
     /// The tensor that [`Graph::indices`] last failed on because it depends on data.
     pub(crate) wanted: RefCell<Option<Tensor>>,
 }
@@ -124,7 +129,8 @@ impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
     pub(crate) fn new(function: Function, numerics: Numerics) -> Graph {
         let (facts, choices, node, symbolic, deferred, wanted) = Default::default();
-        Graph { numerics, ranges: function.ranges(), function, facts, choices, node, symbolic, deferred, wanted }
+        let (ranges, meanings, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
+        Graph { numerics, ranges, function, facts, choices, node, symbolic, deferred, meanings, quantisations, wanted }
     }
 
     /// Translates one node. Its instructions, constraints and errors all carry its name.
@@ -158,6 +164,11 @@ impl Graph {
         self.function[tensor.object].source.get_or_insert_with(|| Source { name: name.into(), quantisation });
     }
 
+    /// Records what the tensor's integers stand for, unless that is known. Its name and its ports carry it.
+    pub(crate) fn learn_quantisation(&mut self, tensor: &Tensor, quantisation: Quantisation) {
+        self.quantisations.entry(tensor.object).or_insert(quantisation);
+    }
+
     pub(crate) fn input(&mut self, name: &str, ty: Type, shape: &[Index]) -> Result<Tensor> {
         let tensor = self.allocate(ty, shape, Role::Input)?;
         self.name(&tensor, name);
@@ -171,12 +182,22 @@ impl Graph {
             let into = graph.add(tensor.ty, tensor.shape.clone(), Role::Output).object;
             graph.emit(Work::Copy { from: tensor.object, into });
             let bag = graph.function[into].bag;
-            graph.function.outputs.push(Port { name: name.into(), bag, quantisation: None });
+            let quantisation = graph.quantisations.get(&tensor.object).cloned();
+            graph.function.outputs.push(Port { name: name.into(), bag, quantisation });
             Ok(())
         })
     }
 
-    pub fn finish(self) -> Function {
+    pub fn finish(mut self) -> Function {
+        for (object, quantisation) in self.quantisations {
+            let bag = self.function[object].bag;
+            for port in self.function.inputs.iter_mut().filter(|port| port.bag == bag) {
+                port.quantisation = Some(quantisation.clone());
+            }
+            if let Some(source) = &mut self.function[object].source {
+                source.quantisation = Some(quantisation);
+            }
+        }
         self.function
     }
 

@@ -26,6 +26,23 @@ pub fn pool(graph: &mut Graph, x: &Tensor, channels: Channels, windows: &[Window
     })
 }
 
+/// The sums that an average is made from, and what it divides them by at the axes of the result.
+pub fn totals(
+    graph: &mut Graph,
+    x: &Tensor,
+    channels: Channels,
+    windows: &[Window],
+    kind: Pool,
+) -> Result<(Tensor, Index)> {
+    check_type(x.ty, Op::Add)?;
+    let mut divisor = Index::ONE;
+    let sums = pool_then(graph, x, channels, windows, kind, |total, count| {
+        divisor = count;
+        total
+    });
+    Ok((sums?, divisor))
+}
+
 /// `finish` gets the sum or the greatest of the elements under a window, and what an average divides by.
 pub(crate) fn pool_then(
     graph: &mut Graph,

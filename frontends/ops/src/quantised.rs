@@ -1,12 +1,15 @@
 //! Integers that stand for floats by a scale and a zero point, in plain form.
 
 use coco::index::map;
-use coco::{Expr, Index, Op, Result, Type};
+use coco::{Expr, Op, Result, Type};
 
-use crate::elementwise::{self, apply, cast, check_type, choose, common_type, equal, max, min, number};
+use crate::elementwise::{apply, check_type, common_type, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::only;
-use crate::reduction::{Reduction, reduce};
+use crate::scaled::needed;
+
+/// Floats near this one are whole numbers, and hold their distance from it in their low bits.
+pub(crate) const ROUNDER: f64 = (3 << 22) as f64;
 
 /// How quantised operators round.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,7 +32,7 @@ pub enum Sharing {
 
 impl Sharing {
     /// The parameter's element for the element of `x` at the axes of an Eval.
-    fn load(self, graph: &mut Graph, parameter: &Tensor, x: &Tensor) -> Result<Expr> {
+    pub(crate) fn load(self, graph: &mut Graph, parameter: &Tensor, x: &Tensor) -> Result<Expr> {
         if parameter.elements().is(1) {
             return only(graph, parameter, "a parameter");
         }
@@ -60,7 +63,8 @@ impl Sharing {
         let ty = common_type([x].into_iter().chain(zero))?;
         ensure!(ty.is_integer() && ty.bits() <= 32, "quantised elements cannot be {ty}");
         let value = graph.load(x, map::identity(x.rank())).cast(Type::I32);
-        zero.into_iter().try_fold(value, |value, zero| Ok(value - self.load(graph, zero, x)?.cast(Type::I32)))
+        let offset = zero.map(|zero| self.load(graph, zero, x)).transpose()?.filter(|_| needed(graph, zero).is_some());
+        Ok(offset.into_iter().fold(value, |value, zero| value - zero.cast(Type::I32)))
     }
 
     /// The elements less their zero points, as `I32`.
@@ -117,38 +121,7 @@ fn whole_number(value: &Expr) -> Option<i64> {
 /// Rounds an `F32` to the nearest whole number, halves to the even one, adds the zero point, and clamps to
 /// `low..=high`, which lies within `ty`, a type of 8 or 16 bits.
 pub fn nearest(value: Expr, zero: i64, (low, high): (i64, i64), ty: Type) -> Expr {
-    // Floats near this one are whole numbers, and hold their distance from it in their low bits.
-    const ROUNDER: f64 = (3 << 22) as f64;
     let [low, high] = [low, high].map(|limit| Expr::number(Type::F32, (limit - zero) as f64));
     let rounded = min(max(value, low), high) + Expr::number(Type::F32, ROUNDER);
     (apply(Op::Bitcast(Type::I32), rounded) + Expr::number(Type::I32, zero as f64)).cast(ty)
-}
-
-/// Quantises `I32` sums of products. Each operand's scale is shared in its own way among the sums.
-pub fn requantise(
-    graph: &mut Graph,
-    sums: &Tensor,
-    [(a, a_sharing), (b, b_sharing)]: [(&Tensor, Sharing); 2],
-    scale: &Tensor,
-    zero: &Tensor,
-) -> Result<Tensor> {
-    let factor = a_sharing.load(graph, a, sums)?.cast(Type::F32) * b_sharing.load(graph, b, sums)?.cast(Type::F32)
-        / only(graph, scale, "the result's scale")?.cast(Type::F32);
-    let value = graph.load(sums, map::identity(sums.rank())).cast(Type::F32) * factor;
-    graph.compute(&sums.shape, saturate(value, Some(only(graph, zero, "the result's zero point")?), zero.ty)?)
-}
-
-/// Quantises to `U8` over the range of the elements and zero. Returns the result, its scale and its zero point.
-pub fn dynamic(graph: &mut Graph, x: &Tensor) -> Result<[Tensor; 3]> {
-    let x = cast(graph, x, Type::F32)?;
-    let axes: Vec<usize> = (0..x.rank()).collect();
-    let [low, high] = [Op::Min, Op::Max].map(|op| reduce(graph, &x, Reduction::Fold(op), &axes, false));
-    let (low, high) = (low?, high?);
-    let scale = elementwise::map(graph, Op::Exp, [&low, &high], |[low, high]| {
-        let span = max(number(&high, 0), high) - min(number(&low, 0), low);
-        choose(equal(span.clone(), number(&span, 0)), number(&span, 1), span.clone() / number(&span, 255))
-    })?;
-    let [low, step] = [&low, &scale].map(|each| graph.load(each, Vec::<Index>::new()));
-    let zero = graph.compute(&[], saturate(-min(number(&low, 0), low) / step, None, Type::U8)?)?;
-    Ok([Sharing::Axis(0).quantise(graph, &x, (&scale, Some(&zero)), Type::F32, Type::U8)?, scale, zero])
 }

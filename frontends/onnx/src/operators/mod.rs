@@ -2,6 +2,7 @@
 
 mod attention;
 mod constant;
+mod dequantised;
 mod dropped;
 mod elementwise;
 mod indexing;
@@ -22,7 +23,7 @@ mod spectral;
 mod window;
 
 use coco::Result;
-use ops::{Graph, Tensor};
+use ops::{Graph, Tensor, scaled};
 
 use crate::node::Node;
 use crate::proto;
@@ -64,23 +65,32 @@ pub fn is_standard(domain: &str) -> bool {
 pub fn find(node: &proto::Node) -> Option<&'static Row> {
     let domain = if is_standard(&node.domain) { "" } else { &node.domain };
     let mut rows = DOMAINS.iter().find(|(name, _)| *name == domain)?.1.iter().copied().flatten();
-    rows.find(|(Row::One(name, _) | Row::Many(name, _))| *name == node.op_type)
+    rows.find(|row| row.name() == node.op_type)
 }
 
 /// Each name, after its domain if that is not the standard one.
 pub fn names() -> impl Iterator<Item = String> {
     DOMAINS.iter().flat_map(|(domain, families)| {
         let dot = if domain.is_empty() { "" } else { "." };
-        families
-            .iter()
-            .copied()
-            .flatten()
-            .map(move |(Row::One(name, _) | Row::Many(name, _))| [domain, dot, name].concat())
+        families.iter().copied().flatten().map(move |row| [domain, dot, row.name()].concat())
     })
 }
 
 impl Row {
+    fn name(&self) -> &'static str {
+        let (Row::One(name, _) | Row::Many(name, _)) = self;
+        name
+    }
+
     pub fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+        match node.inputs.iter().flatten().any(|x| scaled::is_scaled(graph, x)) {
+            true => dequantised::translate(graph, self, node),
+            false => self.plain(graph, node),
+        }
+    }
+
+    /// Takes the operands as they are, whatever they were made from.
+    fn plain(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         match self {
             Row::One(_, translate) => Ok(vec![translate(graph, node)?]),
             Row::Many(_, translate) => translate(graph, node),

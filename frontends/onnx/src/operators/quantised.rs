@@ -2,36 +2,34 @@
 
 use coco::{Error, Result, Type};
 use ops::block_formats::FORMATS;
-use ops::convolution::{Convolution, Filter};
 use ops::packing::Packing;
 use ops::product::{self, Product};
-use ops::quantised::{self, Sharing};
-use ops::{Graph, Tensor, ensure, extents};
+use ops::quantised::Sharing;
+use ops::scaled::{self, Factors, Levels, Stored};
+use ops::{Graph, Tensor, dynamic_range, ensure, extents};
 
 use super::Row::{self, Many, One};
 use super::indexing::axis;
-use super::window::convolution;
+use super::window::conv;
 use crate::node::{Node, required};
 use crate::tensor::element_type;
 
 pub const ROWS: &[Row] = &[
     One("QuantizeLinear", quantize),
-    One("DequantizeLinear", |g, n| {
-        let ty = stated_type(n, "output_dtype", n.input(1)?.ty)?;
-        sharing(n)?.dequantise(g, n.input(0)?, n.input(1)?, n.optional(2), ty)
-    }),
-    Many("DynamicQuantizeLinear", |g, n| quantised::dynamic(g, n.input(0)?).map(Vec::from)),
+    One("DequantizeLinear", dequantize),
+    Many("DynamicQuantizeLinear", |g, n| dynamic_range::quantise(g, n.input(0)?).map(Vec::from)),
     One("MatMulInteger", |g, n| mat_mul(g, n, [0, 2, 1, 3])),
     One("QLinearMatMul", |g, n| {
-        let sums = mat_mul(g, n, [0, 2, 3, 5])?;
-        quantised::requantise(g, &sums, [(n.input(1)?, ROWS_OF), (n.input(4)?, COLUMNS_OF)], n.input(6)?, n.input(7)?)
+        let (sums, a, b) = (mat_mul(g, n, [0, 2, 3, 5])?, operand(g, n, 0, ROWS_OF)?, operand(g, n, 3, COLUMNS_OF)?);
+        let scales = [(&a.levels.scale, ROWS_OF), (&b.levels.scale, COLUMNS_OF)];
+        let y = scaled::scale_sums(g, &sums, scales, Factors::plain(Type::F32))?;
+        result(g, n, &y, 6, n.input(7)?.ty)
     }),
-    One("ConvInteger", |g, n| convolve(g, n, [0, 2, 1, 3], None)),
-    One("QLinearConv", |g, n| {
-        let (sums, channels) = (convolve(g, n, [0, 2, 3, 5], n.optional(8))?, Sharing::Axis(1));
-        ensure!(n.input(1)?.elements().is(1), "the input has more than one scale");
-        quantised::requantise(g, &sums, [(n.input(1)?, channels), (n.input(4)?, channels)], n.input(6)?, n.input(7)?)
+    One("ConvInteger", |g, n| {
+        let (x, weights) = (centre(g, n, [0, 2], Sharing::Axis(1))?, centre(g, n, [1, 3], Sharing::Axis(0))?);
+        conv(g, &n.with([Some(x), Some(weights)]))
     }),
+    One("QLinearConv", convolve),
     One("Pack", |g, n| {
         packing(n)?.pack(g, n.input(0)?, axis(n, "axis", -1)?, stated_type(n, "output_type", Type::U8)?)
     }),
@@ -56,31 +54,63 @@ fn sharing(node: &Node) -> Result<Sharing> {
     Ok(if size == 0 { Sharing::Axis(axis) } else { Sharing::Blocks { axis, size } })
 }
 
-fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (scale, zero) = (node.input(1)?, node.optional(2));
-    let ty = stated_type(node, "output_dtype", zero.map_or(Type::U8, |zero| zero.ty))?;
-    ensure!(zero.is_none_or(|zero| zero.ty == ty), "the zero point does not have the result's type");
-    let precision = stated_type(node, "precision", if scale.ty.is_float() { scale.ty } else { Type::F64 })?;
-    sharing(node)?.quantise(graph, node.input(0)?, (scale, zero), precision, ty)
+/// Puts the name of a quantised tensor before an error in its scales or zero points.
+fn blame<T>(name: Option<&String>, result: Result<T>) -> Result<T> {
+    result.map_err(|error| error.within(format!("tensor `{}`", name.map_or("", String::as_str))))
 }
 
-/// The numbers are those of the inputs: each operand, and then its zero point.
+/// Input `n`, whose scale and zero point are the next two.
+pub fn operand(graph: &mut Graph, node: &Node, n: usize, sharing: Sharing) -> Result<Stored> {
+    operand_at(graph, node, [n, n + 1, n + 2], sharing)
+}
+
+pub fn operand_at(graph: &mut Graph, node: &Node, [x, scale, zero]: [usize; 3], sharing: Sharing) -> Result<Stored> {
+    let levels = Levels { scale: node.input(scale)?.clone(), zero: node.optional(zero).cloned(), sharing };
+    blame(node.proto.input.get(x), Stored::new(graph, node.input(x)?.clone(), levels))
+}
+
+/// Quantises the node's result, whose scale is input `n` and whose zero point is the next.
+pub fn result(graph: &mut Graph, node: &Node, y: &Tensor, n: usize, ty: Type) -> Result<Tensor> {
+    let (scale, zero) = (node.input(n)?.clone(), node.optional(n + 1).cloned());
+    let single = [&scale].into_iter().chain(&zero).all(|each| each.elements().is(1));
+    let levels = Levels { scale, zero, sharing: Sharing::Axis(0) };
+    let checked = if single { Ok(()) } else { Err(Error::invalid("it has more than one scale or zero point")) };
+    blame(node.proto.output.first(), checked.and_then(|()| scaled::quantise(graph, y, &levels, Type::F32, ty)))
+}
+
+pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, scale, zero) = (node.input(0)?, node.input(1)?.clone(), node.optional(2).cloned());
+    let ty = stated_type(node, "output_dtype", zero.as_ref().map_or(Type::U8, |zero| zero.ty))?;
+    ensure!(zero.as_ref().is_none_or(|zero| zero.ty == ty), "the zero point does not have the result's type");
+    let precision = stated_type(node, "precision", if scale.ty.is_float() { scale.ty } else { Type::F64 })?;
+    let levels = Levels { scale, zero, sharing: sharing(node)? };
+    blame(node.proto.output.first(), scaled::quantise(graph, x, &levels, precision, ty))
+}
+
+pub fn dequantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let ty = stated_type(node, "output_dtype", node.input(1)?.ty)?;
+    operand(graph, node, 0, sharing(node)?)?.dequantise(graph, ty)
+}
+
+/// The numbers are those of the inputs: an operand and its zero point.
+pub fn centre(graph: &mut Graph, node: &Node, [x, zero]: [usize; 2], sharing: Sharing) -> Result<Tensor> {
+    blame(node.proto.input.get(x), sharing.centre(graph, node.input(x)?, node.optional(zero)))
+}
+
 fn mat_mul(graph: &mut Graph, node: &Node, [a, a_zero, b, b_zero]: [usize; 4]) -> Result<Tensor> {
-    let a = ROWS_OF.centre(graph, node.input(a)?, node.optional(a_zero))?;
-    let b = COLUMNS_OF.centre(graph, node.input(b)?, node.optional(b_zero))?;
+    let (a, b) = (centre(graph, node, [a, a_zero], ROWS_OF)?, centre(graph, node, [b, b_zero], COLUMNS_OF)?);
     product::mat_mul(graph, &a, &b, Product::default())
 }
 
-fn convolve(
-    graph: &mut Graph,
-    node: &Node,
-    [x, x_zero, w, w_zero]: [usize; 4],
-    bias: Option<&Tensor>,
-) -> Result<Tensor> {
-    let x = Sharing::Axis(1).centre(graph, node.input(x)?, node.optional(x_zero))?;
-    let weights = Sharing::Axis(0).centre(graph, node.input(w)?, node.optional(w_zero))?;
-    let (conv, windows) = convolution(node, &x, &weights, Filter::OutputsFirst)?;
-    Convolution { bias, ..conv }.plain(graph, &windows)
+pub fn convolve(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let channels = Sharing::Axis(1);
+    let (x, weights) = (operand(graph, node, 0, channels)?, operand(graph, node, 3, Sharing::Axis(0))?);
+    ensure!(x.levels.scale.elements().is(1), "the input has more than one scale");
+    let inputs = [Some(x.centre(graph)?), Some(weights.centre(graph)?), node.optional(8).cloned()];
+    let sums = conv(graph, &node.with(inputs))?;
+    let scales = [(&x.levels.scale, channels), (&weights.levels.scale, channels)];
+    let y = scaled::scale_sums(graph, &sums, scales, Factors::plain(Type::F32))?;
+    result(graph, node, &y, 6, node.input(7)?.ty)
 }
 
 fn packing(node: &Node) -> Result<Packing> {

@@ -38,17 +38,20 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
-pub fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let product = Product {
+pub fn gemm_product<'a>(node: &'a Node) -> Result<Product<'a>> {
+    Ok(Product {
         transposed: [node.flag("transA")?, node.flag("transB")?],
         alpha: node.float("alpha", 1.0)?,
         beta: node.float("beta", 1.0)?,
         addend: node.optional(2),
-    };
-    product::mat_mul(graph, node.input(0)?, node.input(1)?.expect_rank(2, "B")?, product)
+    })
 }
 
-fn reduced_axes(graph: &Graph, node: &Node) -> Result<Vec<usize>> {
+pub fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    product::mat_mul(graph, node.input(0)?, node.input(1)?.expect_rank(2, "B")?, gemm_product(node)?)
+}
+
+pub fn reduced_axes(graph: &Graph, node: &Node) -> Result<Vec<usize>> {
     let (x, axes) = (node.input(0)?, node.integers(graph, "axes", 1)?.unwrap_or_default());
     match axes.is_empty() && !node.flag("noop_with_empty_axes")? {
         true => Ok((0..x.rank()).collect()),
@@ -56,7 +59,7 @@ fn reduced_axes(graph: &Graph, node: &Node) -> Result<Vec<usize>> {
     }
 }
 
-fn keeps(node: &Node) -> Result<bool> {
+pub fn keeps(node: &Node) -> Result<bool> {
     Ok(node.int("keepdims", 1)? != 0)
 }
 

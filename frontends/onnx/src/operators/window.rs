@@ -15,9 +15,7 @@ pub const ROWS: &[Row] = &[
     One("DeformConv", deform_conv),
     Many("CausalConvWithState", causal_conv),
     Many("MaxPool", max_pool),
-    One("AveragePool", |g, n| {
-        pool(g, n, n.input(0)?, if n.flag("count_include_pad")? { Pool::AverageWithPadding } else { Pool::Average })
-    }),
+    One("AveragePool", |g, n| pool(g, n, n.input(0)?, average(n)?)),
     One("LpPool", |g, n| pooling::norm(g, n.input(0)?, n.int("p", 2)?, |g, x| pool(g, n, x, Pool::Sum))),
     One("Col2Im", |g, n| {
         let windows = windows(n, &g.integers(n.input(2)?, "the block's shape")?, Overhang::None)?;
@@ -53,7 +51,7 @@ fn windows(node: &Node, sizes: &[i64], overhang: Overhang) -> Result<Vec<Window>
 }
 
 /// The convolution that the attributes describe, without a bias.
-pub fn convolution<'a>(
+fn convolution<'a>(
     node: &Node,
     x: &'a Tensor,
     weights: &'a Tensor,
@@ -134,7 +132,11 @@ fn causal_conv(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     Ok(vec![result, present])
 }
 
-fn pool_windows(node: &Node) -> Result<Vec<Window>> {
+pub fn average(node: &Node) -> Result<Pool> {
+    Ok(if node.flag("count_include_pad")? { Pool::AverageWithPadding } else { Pool::Average })
+}
+
+pub fn pool_windows(node: &Node) -> Result<Vec<Window>> {
     let overhang = if node.flag("ceil_mode")? { Overhang::Any } else { Overhang::First };
     windows(node, required(node.ints("kernel_shape")?, "kernel_shape")?, overhang)
 }
