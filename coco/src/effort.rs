@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::expr::{Access, Form};
 use crate::index::Var;
-use crate::{BagId, Eval, Expr, Function, Index, Op, Ranges, Role};
+use crate::{BagId, Eval, Expr, Function, Index, Ranges, Role};
 
 /// Factors, which stay apart so that no product overflows.
 type Product = Vec<Index>;
@@ -47,7 +47,7 @@ impl Effort {
             let (outputs, points) =
                 ([&outer.tiles[..], &eval.extents].concat(), [&outer.tiles[..], &eval.axes()].concat());
             let times = |count: usize, points: &[Index]| [&[Index::from(count as i64)], points].concat();
-            if eval.fold().is_some_and(|(op, term)| op == Op::Add && matches!(term.form(), Form::Apply(Op::Mul, _))) {
+            if eval.factors().is_some() {
                 effort.multiply_adds.push(points.clone());
             } else {
                 effort.operations.push(times(operations(eval.accumulators.iter().map(|each| &each.update)), &points));

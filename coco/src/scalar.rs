@@ -101,6 +101,11 @@ impl Type {
             _ => (0, (1 << self.bits()) - 1),
         }
     }
+
+    /// Whether an integer type has every number from the first to the second.
+    pub const fn holds(self, (least, most): (i128, i128)) -> bool {
+        self.limits().0 <= least && most <= self.limits().1
+    }
 }
 
 impl fmt::Display for Type {

@@ -1,7 +1,7 @@
 //! What the passes ask of a backend, and the record of its answer.
 
 use crate::spec::Spec;
-use crate::{BagId, Eval, Function, Ranges};
+use crate::{BagId, Eval, Function, Ranges, Type};
 
 /// How an Eval runs. It never changes what the Eval computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,6 +14,9 @@ pub struct Schedule {
     pub rows: Option<(usize, i64)>,
     /// Whether operands are loaded in vectors along the last reduction axis, and their lanes combined at the end.
     pub dot: bool,
+    /// How many steps of the last reduction axis one instruction takes. Past 1, the constant factor is packed with so
+    /// many steps together, and with zeros after the last.
+    pub steps: i64,
 }
 
 impl Schedule {
@@ -44,6 +47,9 @@ pub struct Candidate {
 pub trait Backend: Send + Sync {
     /// The ways to run the Eval, whatever the present layouts are.
     fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate>;
+
+    /// The type in which contractions of 8-bit integers multiply their varying factor fastest.
+    fn integer_factor(&self, spec: &Spec) -> Type;
 
     /// An estimate for the Eval's best schedule, for the present layouts.
     fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64;

@@ -10,7 +10,7 @@ mod plan;
 
 use coco::schedule::Candidate;
 use coco::spec::Spec;
-use coco::{Backend, Eval, Function, Ranges};
+use coco::{Backend, Eval, Function, Ranges, Type};
 
 pub use host::emit;
 
@@ -24,6 +24,10 @@ impl Backend for Cpu {
 
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
         plan::schedule(function, eval, outer, spec).0
+    }
+
+    fn integer_factor(&self, spec: &Spec) -> Type {
+        plan::integer_factor(spec)
     }
 
     fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {

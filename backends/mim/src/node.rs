@@ -33,6 +33,8 @@ pub enum Def {
     Apply(Op, Vec<Node>),
     /// A scalar in every lane.
     Splat(Node),
+    /// The bytes of a vector of narrower integers, as lanes of `I32`.
+    Words(Node),
     /// A vector of these scalars.
     Build(Vec<Node>),
     /// Lanes of two vectors of one type, numbered through both. Picking one lane gives a scalar; a lane of `None`
@@ -44,7 +46,7 @@ impl Def {
     pub fn operands(&self) -> Vec<Node> {
         match self {
             Def::Apply(_, operands) | Def::Build(operands) => operands.clone(),
-            Def::Splat(value) => vec![*value],
+            Def::Splat(value) | Def::Words(value) => vec![*value],
             Def::Permute(a, b, _) => vec![*a, *b],
             _ => Vec::new(),
         }
@@ -116,6 +118,11 @@ impl Nodes {
             Def::Const(constant) => self.constant(constant, lanes),
             _ => self.intern(Def::Splat(value), ValueType { lanes, ..ty }),
         }
+    }
+
+    pub fn words(&mut self, value: Node) -> Node {
+        let ValueType { element, lanes } = self.ty(value);
+        self.intern(Def::Words(value), ValueType { element: Type::I32, lanes: lanes * element.bits() / 32 })
     }
 
     pub fn build(&mut self, scalars: Vec<Node>) -> Node {

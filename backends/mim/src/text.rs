@@ -199,6 +199,7 @@ impl Printer<'_> {
             }
             Def::Apply(op, _) => format!("{op}({})", list(parts)),
             Def::Splat(_) => format!("splat{}({})", ty.lanes, parts[0]),
+            Def::Words(_) => format!("words({})", parts[0]),
             Def::Build(_) => format!("[{}]", list(parts)),
             Def::Permute(.., picks) => {
                 let picks = picks.iter().map(|pick| pick.map_or("_".into(), |lane| lane.to_string()));

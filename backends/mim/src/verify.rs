@@ -155,6 +155,10 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
             op.result(&types) == Some(ty.element) && def.parts().all(|part| nodes.ty(part).lanes == ty.lanes)
         }
         Def::Splat(value) => nodes.ty(*value) == scalar,
+        Def::Words(value) => {
+            let ValueType { element, lanes } = nodes.ty(*value);
+            element.is_integer() && ty.element == Type::I32 && element.bits() * lanes == 32 * ty.lanes
+        }
         Def::Build(scalars) => scalars.len() == ty.lanes as usize && def.parts().all(|part| nodes.ty(part) == scalar),
         Def::Permute(a, b, picks) => {
             let source = nodes.ty(*a);

@@ -75,7 +75,7 @@ impl Def {
     pub(crate) fn parts(&self) -> impl Iterator<Item = Node> {
         let (first, rest): (&[Node], _) = match self {
             Def::Apply(_, operands) | Def::Build(operands) => (operands, None),
-            Def::Splat(value) => (&[], Some(*value)),
+            Def::Splat(value) | Def::Words(value) => (&[], Some(*value)),
             Def::Permute(a, b, _) => (std::slice::from_ref(a), Some(*b)),
             _ => (&[], None),
         };
@@ -88,6 +88,7 @@ impl Def {
             Def::Apply(op, operands) => Def::Apply(*op, operands.iter().copied().map(replace).collect()),
             Def::Build(scalars) => Def::Build(scalars.iter().copied().map(replace).collect()),
             Def::Splat(value) => Def::Splat(replace(*value)),
+            Def::Words(value) => Def::Words(replace(*value)),
             Def::Permute(a, b, picks) => Def::Permute(replace(*a), replace(*b), picks.clone()),
             leaf => leaf.clone(),
         }

@@ -1,5 +1,6 @@
 //! Scalar expressions over loads: immutable, shared, and compared by structure.
 
+mod limits;
 mod op;
 
 use std::hash::{BuildHasher, Hash, Hasher};

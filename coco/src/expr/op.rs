@@ -60,23 +60,40 @@ pub enum Op {
     Select,
     /// `a * b + c` of floats, rounded once or twice as the target prefers.
     Fma,
+    /// Of `I32`: the third operand plus the products of the bytes of the first two. Only the first's are unsigned.
+    DotU8,
+    /// The same, with every byte signed.
+    DotI8,
+    /// The same of signed halves.
+    DotI16,
 }
 
 impl Op {
     /// Every operation that carries no type.
-    pub const PLAIN: [Op; 36] = {
+    pub const PLAIN: [Op; 39] = {
         use Op::*;
         [
             Neg, Abs, Not, Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Tanh, Erf, Sin, Cos, Add, Sub, Mul, MulHigh, Div,
-            Rem, FloorDiv, FloorMod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, Fma,
+            Rem, FloorDiv, FloorMod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, Fma, DotU8, DotI8,
+            DotI16,
         ]
     };
 
     pub fn arity(self) -> usize {
         match self {
             _ if self < Op::Add => 1,
-            Op::Select | Op::Fma => 3,
+            _ if self >= Op::Select => 3,
             _ => 2,
+        }
+    }
+
+    /// The elements in the first and second operand of a dot product.
+    pub fn factors(self) -> Option<[Type; 2]> {
+        match self {
+            Op::DotU8 => Some([Type::U8, Type::I8]),
+            Op::DotI8 => Some([Type::I8; 2]),
+            Op::DotI16 => Some([Type::I16; 2]),
+            _ => None,
         }
     }
 
@@ -100,6 +117,7 @@ impl Op {
             Select => (operands[0] == Type::Bool).then_some(ty),
             Eq | Ne | Lt | Le => (float || integer || truth).then_some(Type::Bool),
             Neg | Abs | Add | Sub | Mul | Div | Rem | Min | Max => (float || integer).then_some(ty),
+            DotU8 | DotI8 | DotI16 => (ty == Type::I32).then_some(ty),
             MulHigh => matches!(ty, Type::I16 | Type::I32).then_some(ty),
             Not | And | Or | Xor => (integer || truth).then_some(ty),
             FloorDiv | FloorMod | Shl | Shr => integer.then_some(ty),
@@ -116,6 +134,14 @@ impl Op {
             Op::Bitcast(to) => Scalar::from_bits(to, a.bits()),
             Op::Select => operands[if a.bits() != 0 { 1 } else { 2 }],
             Op::Fma => Scalar::from_f64(a.ty(), a.to_f64().mul_add(b.to_f64(), operands[2].to_f64())),
+            _ if let Some([left, right]) = self.factors() => {
+                let product = |shift| {
+                    Scalar::from_bits(left, a.bits() >> shift).to_int()
+                        * Scalar::from_bits(right, b.bits() >> shift).to_int()
+                };
+                let sum: i128 = (0..32).step_by(left.bits() as usize).map(product).sum();
+                Scalar::from_int(Type::I32, sum + operands[2].to_int())
+            }
             _ if a.ty().is_float() => self.on_floats(a.ty(), a.to_f64(), b.to_f64()),
             _ => self.on_integers(a.ty(), a.to_int(), b.to_int()),
         }

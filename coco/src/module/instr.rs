@@ -129,6 +129,12 @@ impl Eval {
         Some((*op, &operands[1 - acc])).filter(|(_, term)| !term.uses_acc())
     }
 
+    /// The two factors of each term, where the reduction is a sum of products.
+    pub fn factors(&self) -> Option<[&Expr; 2]> {
+        let (Op::Add, term) = self.fold()? else { return None };
+        if let Form::Apply(Op::Mul, factors) = term.form() { Some([&factors[0], &factors[1]]) } else { None }
+    }
+
     /// Applies [`Expr::rewrite`] to every expression.
     pub fn rewrite(&mut self, replace: &mut impl FnMut(Expr) -> Expr) {
         self.exprs_mut().for_each(|expr| *expr = expr.rewrite(replace));

@@ -144,6 +144,11 @@ impl Function {
         })
     }
 
+    /// Whether packing computes the expression ahead of time. Integers are widened in registers instead.
+    pub fn is_packable(&self, expr: &Expr) -> bool {
+        expr.as_widening().is_none() && self.is_constant(expr)
+    }
+
     /// Whether any of the indices depends on a dimension that the run defines.
     pub fn is_late<'a>(&self, indices: impl IntoIterator<Item = &'a Index>) -> bool {
         indices.into_iter().any(|index| index.any_var(&mut |var| matches!(var, Var::Dim(n) if self.dims[n].defined)))

@@ -218,6 +218,6 @@ fn holds(wide: Type, narrow: Type) -> bool {
         (true, true) => wide == narrow || wide.bits() > narrow.bits(),
         (true, false) => wide.bits() > narrow.bits(),
         (false, true) => false,
-        (false, false) => wide.limits().0 <= narrow.limits().0 && narrow.limits().1 <= wide.limits().1,
+        (false, false) => wide.holds(narrow.limits()),
     }
 }

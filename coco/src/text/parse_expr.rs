@@ -73,7 +73,8 @@ impl Cursor<'_> {
             cursor.require("by")?;
             Ok((axis, cursor.integer()?))
         })?;
-        Ok(Schedule { vector, width, rows, dot: self.accept("dot") })
+        let steps = self.after("steps", |cursor| cursor.integer())?.unwrap_or(1);
+        Ok(Schedule { vector, width, rows, steps, dot: self.accept("dot") })
     }
 }
 

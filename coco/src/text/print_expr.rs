@@ -37,6 +37,9 @@ pub(super) fn write_eval(
         if let Some((axis, count)) = schedule.rows {
             write!(f, " rows {axis} by {count}")?;
         }
+        if schedule.steps != 1 {
+            write!(f, " steps {}", schedule.steps)?;
+        }
         f.write_str(if schedule.dot { " dot" } else { "" })?;
     }
     let mut body = Body { object, uses: FxHashMap::default(), names: FxHashMap::default(), lines: Vec::new() };

@@ -1,4 +1,4 @@
-//! `absorb-constants`: where an epilogue starts by scaling and shifting a float sum by constants, moves the scale into
+//! `absorb-constants`: where an epilogue starts by scaling and shifting a sum by constants, moves the scale into
 //! the weights and the shift into the sum's first value. Biases and batch normalisation then cost nothing at run time,
 //! because `pack-weights` computes the products.
 
@@ -22,7 +22,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 
 /// Absorbs the first operation of the epilogue.
 fn absorb(function: &Function, eval: &Eval) -> Option<Eval> {
-    let (Op::Add, term) = eval.fold().filter(|(_, term)| term.ty().is_float())? else { return None };
+    let (Op::Add, term) = eval.fold()? else { return None };
     eval.lookups.is_empty().then_some(())?;
     let (acc, init) = (Expr::acc(0, term.ty()), eval.accumulators[0].init.clone());
     let users: Vec<&Expr> = eval.value.parts().into_iter().filter(|part| part.children().contains(&&acc)).collect();
@@ -34,6 +34,8 @@ fn absorb(function: &Function, eval: &Eval) -> Option<Eval> {
         _ => return None,
     };
     (function.is_constant(&constant) && function.is_constant(&init)).then_some(())?;
+    // Integer weights stay narrow.
+    (term.ty().is_float() || *op != Op::Mul).then_some(())?;
     let term = if *op == Op::Mul { scaled(function, eval, term, &constant)? } else { term.clone() };
     let accumulator = Accumulator { init: Expr::apply(*op, [init, constant]), update: acc.clone() + term };
     // The accumulator has no other user, so the rewrite meets this one unchanged.

@@ -5,10 +5,14 @@
 
 use coco::expr::{Form, Load};
 use coco::index::map;
-use coco::{BagId, Eval, Expr, Function, Index, Ranges, Result, Role, Uses, Work};
+use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Result, Role, Scalar, Uses, Work};
 use phase::Context;
 
+use crate::centred::Centred;
 use crate::{CachedUses, eliminate_dead, remove};
+
+/// The size of an expression that dequantises.
+const MOST_REPEATED_PARTS: usize = 10;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
@@ -109,12 +113,33 @@ impl Fuser<'_> {
             let value = producer.value.map_indices(&|index| ranges.simplify(&index.at(&axes)));
             let value = match value.as_load() {
                 Some(inner) if once || !in_update || pads_window(inner, consumer) => behind_guards(inner, load),
-                _ => (load.is_plain() && (once || function.is_constant(&value))).then_some(value),
+                _ if !load.is_plain() => centred_behind_guards(&value, load),
+                _ => {
+                    (once || function.is_constant(&value) || self.widens(&value, consumer, in_update)).then_some(value)
+                }
             };
             possible &= value.is_some();
             value
         });
         possible.then_some(Eval { schedule: None, ..eval })
+    }
+
+    /// Whether the value is a few operations on one narrower integer, and so costs less than loading it would. Inside a
+    /// reduction that holds only for taking a zero point off, which `narrow-products` moves out again.
+    fn widens(&self, value: &Expr, consumer: &Eval, in_update: bool) -> bool {
+        if in_update {
+            let steady =
+                |zero: &Expr| (consumer.extents.len()..consumer.axes().len()).all(|axis| !zero.uses_axis(axis));
+            return Centred::of(value).is_some_and(|centred| steady(&centred.zero));
+        }
+        let parts = value.parts();
+        let loads = parts.iter().filter(|part| part.as_load().is_some() && !self.function.is_constant(part));
+        let narrow = |load: &&Expr| load.ty().is_integer() && load.ty().bits() < value.ty().bits();
+        let slow = |part: &&Expr| matches!(part.form(), Form::Apply(op, _) if op.is_transcendental() || *op == Op::Div);
+        let large = loads.filter(|load| (0..consumer.extents.len()).any(|axis| load.uses_axis(axis)));
+        matches!(large.collect::<Vec<_>>()[..], [load] if narrow(load))
+            && parts.len() <= MOST_REPEATED_PARTS
+            && !parts.iter().any(slow)
     }
 
     /// The producer, with the consumer as the rest of its epilogue.
@@ -152,4 +177,13 @@ fn behind_guards(inner: &Load, outer: &Load) -> Option<Expr> {
         load.fill = outer.fill;
     }
     Some(Expr::new(Form::Load(load)))
+}
+
+/// A centred integer where `outer`'s guards hold, and its fill elsewhere, as one load whose fill has the zero point.
+fn centred_behind_guards(value: &Expr, outer: &Load) -> Option<Expr> {
+    let centred = Centred::of(value)?;
+    let (inner, fill) = (centred.stored.as_load()?, outer.fill.to_int() + centred.zero.as_const()?.to_int());
+    inner.fill.ty().holds((fill, fill)).then_some(())?;
+    let stored = behind_guards(inner, &Load { fill: Scalar::from_int(inner.fill.ty(), fill), ..outer.clone() })?;
+    Some(Centred { stored, ..centred }.expr())
 }

@@ -3,6 +3,7 @@
 mod absorb_constants;
 mod assign_layouts;
 mod bypass_shuffle;
+mod centred;
 mod eliminate_dead;
 mod fold_constants;
 mod form_groups;
@@ -11,9 +12,11 @@ mod hoist_from_loops;
 mod hoist_object;
 mod lower_copy;
 mod merge_duplicates;
+mod narrow_products;
 mod pack_weights;
 mod plan_memory;
 mod rebind;
+mod retype;
 mod sink_object;
 mod widen_operands;
 
@@ -38,6 +41,10 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     fuse.option("depth", 32, "The most instructions that become one");
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
     plugin.phase("widen-operands", "Keeps 16-bit floats wide where they are read many times", widen_operands::run);
+    let costs = backend.clone();
+    plugin.phase("narrow-products", "Fits sums of integer products to the dot product", move |function, cx| {
+        narrow_products::run(function, cx, &*costs)
+    });
     let costs = backend.clone();
     let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", move |function, cx| {
         form_groups::run(function, cx, &*costs)

@@ -17,6 +17,8 @@ pub(crate) fn default_text() -> String {
             fixpoint({clean}, hoist-from-loops),
             fuse,
             absorb-constants,
+            narrow-products,
+            fold-constants,
             assign-layouts,
             fixpoint({clean}, sink-object),
             widen-operands,

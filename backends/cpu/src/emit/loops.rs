@@ -92,7 +92,7 @@ impl<'a> Loops<'a> {
             let ahead = next_group(eval, &pixels, height, width * operand.element_bytes, group);
             (address.buffer, address.offset.at(&with_first_step(eval)) * operand.element_bytes + ahead)
         });
-        let tiler = Tiler { eval, schedule, facts, lanes: nest.lanes, streaming, prefetch };
+        let tiler = Tiler { eval, schedule, facts, lanes: nest.lanes, streaming, prefetch, leaf: nest.leaf };
         Loops {
             tiler,
             vectors,

@@ -24,9 +24,14 @@ pub fn write(
 ) -> f64 {
     let (last, nest) = (eval.extents.len() - 1, Nest::new(function, eval, outer, spec));
     let width = if independent(function, eval, last) { nest.lanes } else { 1 };
-    let schedule = Schedule { vector: last, width, rows: None, dot: false };
+    let schedule = Schedule { vector: last, width, rows: None, dot: false, steps: 1 };
     let facts = Facts::new(function, eval, outer, buffers);
-    nested(builder, &Tiler { eval, schedule, facts, lanes: width, streaming: false, prefetch: None }, outer, &[]);
+    nested(
+        builder,
+        &Tiler { eval, schedule, facts, lanes: width, streaming: false, prefetch: None, leaf: None },
+        outer,
+        &[],
+    );
     nest.extents.iter().map(|&extent| extent as f64).product::<f64>() * 4.0 / width as f64
 }
 

@@ -1,13 +1,14 @@
 //! One tile of an Eval: its accumulators start, run through the reduction in registers, and are finished and stored.
 
-use coco::expr::{Form, Guard};
+use coco::expr::Guard;
 use coco::index::Var;
 use coco::schedule::Schedule;
-use coco::{Eval, Expr, Index, Op};
+use coco::{Eval, Expr, Index, rules};
 use mim::{BufferId, Node, RegisterId, Stmt};
 
 use super::builder::Builder;
 use super::values::{Facts, Spot, Values};
+use crate::plan::Leaf;
 
 /// The most updates in one straight run. Longer runs share more loads and spend less on loops, but are more code.
 const MOST_UNROLLED: i64 = 128;
@@ -24,6 +25,7 @@ pub struct Tiler<'a> {
     pub streaming: bool,
     /// The byte of a buffer to ask for at each step of the reduction, in the Eval's axes.
     pub prefetch: Option<(BufferId, Index)>,
+    pub leaf: Option<Leaf<'a>>,
 }
 
 /// One vector of each accumulator.
@@ -86,16 +88,10 @@ impl<'a> Tiler<'a> {
             cells.push(Cell { spot: spot.clone(), registers });
         }
         if !self.eval.accumulators.is_empty() {
-            self.walk(
-                builder,
-                &Sweep {
-                    cells: &cells,
-                    extents: self.eval.reduction.iter().map(|extent| extent.at(&spots[0].coordinates)).collect(),
-                    along: None,
-                },
-                &[],
-                holding,
-            );
+            let mut extents: Vec<Index> =
+                self.eval.reduction.iter().map(|extent| extent.at(&spots[0].coordinates)).collect();
+            extents.last_mut().into_iter().for_each(|last| *last = last.div_ceil(self.schedule.steps));
+            self.walk(builder, &Sweep { cells: &cells, extents, along: None }, &[], holding);
         }
         cells.iter().map(|cell| cell.registers.iter().map(|&register| builder.get(register)).collect()).collect()
     }
@@ -139,22 +135,24 @@ impl<'a> Tiler<'a> {
     /// The guards whose failing leaves the accumulator as it is, so that the step can be left out.
     fn skipping(&self) -> Vec<&'a Guard> {
         let Some((op, term)) = self.eval.fold() else { return Vec::new() };
-        let candidates: Vec<&Expr> = match (op, term.form()) {
-            (Op::Add, Form::Apply(Op::Mul, factors)) => factors.iter().collect(),
-            _ => vec![term],
+        let idle = |factor: &'a Expr| {
+            let [load] = factor.parts().into_iter().filter_map(Expr::as_load).collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let filled =
+                factor.rewrite(&mut |part| part.as_load().map_or(part.clone(), |load| Expr::constant(load.fill)));
+            (rules::simplify(&filled).as_const() == op.identity(term.ty()) && load.lookups.is_empty())
+                .then_some(&load.guards)
         };
-        let loads = candidates.into_iter().filter_map(Expr::as_load);
-        loads
-            .filter(|load| Some(load.fill) == op.identity(term.ty()) && load.lookups.is_empty())
-            .flat_map(|load| &load.guards)
-            .collect()
+        self.eval.factors().map_or(vec![term], Vec::from).into_iter().filter_map(idle).flatten().collect()
     }
 
     /// The spot of a cell's update at these steps of the sweep's axes.
     fn spot(&self, sweep: &Sweep, cell: &Cell, steps: &[Index]) -> Spot {
         let mut spot = Spot { coordinates: [&cell.spot.coordinates[..], steps].concat(), ..cell.spot };
+        let axis = spot.coordinates.len() - 1;
+        spot.coordinates[axis] = &spot.coordinates[axis] * self.schedule.steps;
         if let Some((start, count)) = &sweep.along {
-            let axis = spot.coordinates.len() - 1;
             spot.coordinates[axis] = &spot.coordinates[axis] * *count + start;
             spot = Spot::new(spot.coordinates, axis, *count);
         }
@@ -269,6 +267,11 @@ impl<'a> Tiler<'a> {
                     });
                     let used = nodes.permute(term_value, identity, picks.collect());
                     vec![values.builder.apply(op, &[old[0], used])]
+                }
+                None if let Some(sum) =
+                    self.leaf.and_then(|leaf| values.products(&leaf, self.schedule.steps, &spot, old[0])) =>
+                {
+                    vec![sum]
                 }
                 None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &spot, old)).collect(),
             };

@@ -6,6 +6,7 @@ mod sizes;
 
 use std::collections::BTreeMap;
 
+use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Instr, Module, Ranges, Result, Work};
 use mim::World;
@@ -72,7 +73,11 @@ fn entry(mut function: Function, spec: &Spec, shared: &mut BTreeMap<usize, u64>,
                 )
             }
             None if job.ordered => eval.clone(),
-            None => plan::schedule(function, eval, &job.outer, spec).0,
+            None => {
+                let eval = plan::schedule(function, eval, &job.outer, spec).0;
+                // Nothing has packed its constants into words.
+                Eval { schedule: eval.schedule.map(|schedule| Schedule { steps: 1, ..schedule }), ..eval }
+            }
         };
         let evals: Vec<Eval> = job.evals.iter().map(schedule).collect();
         emit::kernel(function, &evals, job.ordered, &job.outer, spec, |bag| memory::home(function, bag))

@@ -14,10 +14,37 @@ pub fn arrange(function: &Function, eval: &Eval, outer: &Ranges) -> Eval {
         eval = finer;
     }
     eval = Axes::new(function, &eval, outer).sorted();
-    while let Some(coarser) = Axes::new(function, &eval, outer).merged() {
+    while let Some(coarser) =
+        Axes::new(function, &eval, outer).merged().or_else(|| merged_guards(function, &eval, outer))
+    {
         eval = coarser;
     }
     eval
+}
+
+/// Merges the last two axes of an Eval without a reduction where only guards on the outer one keep them apart, as in
+/// padding an image of few channels.
+fn merged_guards(function: &Function, eval: &Eval, outer: &Ranges) -> Option<Eval> {
+    let [.., rows, length] = &eval.extents[..] else { return None };
+    let axis = eval.extents.len() - 2;
+    let mut axes = Axes::new(function, eval, outer);
+    let guards = || eval.loads().into_iter().flat_map(|load| &load.guards);
+    let steps =
+        |index: &Index| index.stride(Var::Axis(axis)).is_some_and(|stride| stride.is(1)) && !index.uses_axis(axis + 1);
+    axes.others.retain(|index| !steps(index) || !guards().any(|guard| std::ptr::eq(&guard.index, *index)));
+    (eval.accumulators.is_empty() && length.fixed().is_some() && axes.runs_on(axis)).then_some(())?;
+    let mut finer = eval.clone();
+    finer.replace_loads(|load| {
+        let mut load = load.clone();
+        for guard in load.guards.iter_mut().filter(|guard| steps(&guard.index)) {
+            (guard.index, guard.extent) = (&guard.index * length + Index::axis(axis + 1), &guard.extent * length);
+        }
+        Some(Expr::new(Form::Load(load)))
+    });
+    let old = [map::identity(axis), map::unflatten(&Index::axis(axis), &eval.extents[axis..])].concat();
+    let merged = finer.with_axes([&eval.extents[..axis], &[rows * length]].concat(), Vec::new(), &old, outer);
+    let linear = |offset: &Index| offset.stride(Var::Axis(axis)).is_some();
+    Axes::new(function, &merged, outer).offsets.iter().all(linear).then_some(merged)
 }
 
 struct Axes<'a> {

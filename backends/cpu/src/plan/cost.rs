@@ -20,6 +20,16 @@ const MOST_ROWS: i64 = 16;
 /// An open axis that is usually short is also costed at this extent, so that its tile suits a batch too.
 const LARGE_BATCH: i64 = 24;
 
+/// How a reduction takes its steps.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stepping {
+    Single,
+    /// The update's vectors lie along this axis.
+    Dot(usize),
+    /// Each lane takes a word of narrow integers that lie along this axis.
+    Words(usize),
+}
+
 /// An Eval with its vectors along a given axis.
 #[derive(Clone)]
 pub struct Costs<'a> {
@@ -27,6 +37,8 @@ pub struct Costs<'a> {
     vector: usize,
     /// The reduction axis that the update's vectors lie along, if any.
     dot: Option<usize>,
+    /// The reduction axis that words lie along, if any.
+    words: Option<usize>,
     /// For each operand.
     pub spreads: Vec<Spread>,
     /// For each operand and output axis: the stride, where the last reduction axis slides over what the rows read.
@@ -34,8 +46,10 @@ pub struct Costs<'a> {
 }
 
 impl<'a> Costs<'a> {
-    pub fn new(nest: &'a Nest<'a>, vector: usize, dot: Option<usize>) -> Self {
-        let mut costs = Costs { nest, vector, dot, spreads: Vec::new(), slides: Vec::new() };
+    pub fn new(nest: &'a Nest<'a>, vector: usize, stepping: Stepping) -> Self {
+        let dot = if let Stepping::Dot(axis) = stepping { Some(axis) } else { None };
+        let words = if let Stepping::Words(axis) = stepping { Some(axis) } else { None };
+        let mut costs = Costs { nest, vector, dot, words, spreads: Vec::new(), slides: Vec::new() };
         costs.spreads = nest.operands.iter().map(|operand| operand.spread(costs.lane_axis(operand))).collect();
         let slide = |operand: &Operand, axis: usize| {
             let last = nest.extents.len() - 1;
@@ -50,12 +64,22 @@ impl<'a> Costs<'a> {
     }
 
     pub fn of(nest: &'a Nest<'a>, schedule: &Schedule) -> Self {
-        Costs::new(nest, schedule.vector, schedule.dot.then(|| nest.extents.len() - 1))
+        let stepping = match schedule {
+            Schedule { dot: true, .. } => Stepping::Dot(nest.extents.len() - 1),
+            Schedule { steps: 1, .. } => Stepping::Single,
+            _ => Stepping::Words(nest.extents.len() - 1),
+        };
+        Costs::new(nest, schedule.vector, stepping)
     }
 
     /// The axis along which the operand's vectors lie.
     pub fn lane_axis(&self, operand: &Operand) -> usize {
-        self.dot.filter(|_| operand.stage == Stage::Update).unwrap_or(self.vector)
+        let own = self.dot.or(self.words.filter(|_| !operand.constant));
+        own.filter(|_| operand.stage == Stage::Update).unwrap_or(self.vector)
+    }
+
+    fn steps(&self) -> i64 {
+        self.words.and(self.nest.leaf).map_or(1, |leaf| leaf.steps())
     }
 
     /// The cheapest tile that fits the registers, and its cycles for the whole Eval.
@@ -81,6 +105,7 @@ impl<'a> Costs<'a> {
                         width,
                         rows: axis.map(|axis| (axis, rows)),
                         dot: self.dot.is_some(),
+                        steps: self.steps(),
                     };
                     // Rows that lie further apart use the caches less well.
                     let cycles = self.cycles(&schedule) * (1.0 + 0.1 * rank as f64);
@@ -108,7 +133,13 @@ impl<'a> Costs<'a> {
         } else {
             vectors
         };
-        let temporaries = if nest.update_work > 1.0 { 3 } else { 1 };
+        let temporaries = if nest.leaf.is_some() {
+            nest.update_work as i64
+        } else if nest.update_work > 1.0 {
+            3
+        } else {
+            1
+        };
         rows * vectors * nest.accumulators + shared * held + temporaries <= nest.registers
     }
 
@@ -199,11 +230,16 @@ impl<'a> Costs<'a> {
         if nest.accumulators == 0 {
             return epilogue;
         }
+        let taking = |count: i64, along: usize| {
+            nest.depth() / nest.extents[along] as f64 * ((nest.extents[along] + count - 1) / count) as f64
+        };
         let (steps, work, loads, combining) = match self.dot {
-            None => (nest.depth(), results * nest.update_work, accesses(Stage::Update, vectors as f64, lanes), 0.0),
+            None => {
+                let steps = self.words.map_or(nest.depth(), |along| taking(self.steps(), along));
+                (steps, results * nest.update_work, accesses(Stage::Update, vectors as f64, lanes), 0.0)
+            }
             Some(along) => {
-                let length = nest.extents[along];
-                let steps = nest.depth() / length as f64 * ((length + nest.lanes - 1) / nest.lanes) as f64;
+                let (length, steps) = (nest.extents[along], taking(nest.lanes, along));
                 let loads = accesses(Stage::Update, width as f64, nest.lanes.min(length) as f64);
                 (steps, width as f64 * nest.update_work, loads, 2.0 * width as f64 + 8.0)
             }

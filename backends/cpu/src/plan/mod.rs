@@ -2,6 +2,7 @@
 
 mod arrange;
 mod cost;
+mod leaf;
 mod nest;
 
 use coco::index::Var;
@@ -10,16 +11,30 @@ use coco::spec::Spec;
 use coco::{Eval, Function, Ranges};
 
 pub use cost::Costs;
+use cost::Stepping;
+pub use leaf::{Leaf, integer_factor};
 pub use nest::{Nest, Spread};
+
+/// The ways in which the reduction can step, with these of its axes innermost.
+fn steppings(nest: &Nest, vector: usize, axes: std::ops::Range<usize>) -> Vec<Stepping> {
+    let dots = axes.clone().filter(|&axis| nest.can_dot(axis)).map(Stepping::Dot);
+    let words = axes.rev().filter(|&axis| nest.can_take_words(vector, axis)).map(Stepping::Words);
+    [Stepping::Single].into_iter().chain(dots).chain(words).collect()
+}
 
 /// See [`coco::Backend::schedule`]. It also gives the cycles.
 pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> (Eval, f64) {
     let mut eval = arrange::arrange(function, eval, outer);
     let nest = Nest::new(function, &eval, outer, spec);
     let last = nest.extents.len() - 1;
-    let dots = [None].into_iter().chain(nest.can_dot(last).then_some(Some(last)));
-    let ways = dots.flat_map(|dot| (0..nest.outputs).rev().map(move |vector| (vector, dot)));
-    let best = ways.map(|(vector, dot)| Costs::new(&nest, vector, dot).best()).min_by(|a, b| a.1.total_cmp(&b.1));
+    let dense = nest.updates().all(|operand| operand.spread(last) == Spread::Dense);
+    let mut ways = Vec::new();
+    for vector in (0..nest.outputs).rev() {
+        let possible = |stepping: &Stepping| dense || *stepping != Stepping::Words(last);
+        let steppings = steppings(&nest, vector, last..last + 1).into_iter().filter(possible);
+        ways.extend(steppings.map(|stepping| Costs::new(&nest, vector, stepping).best()));
+    }
+    let best = ways.into_iter().min_by(|a, b| a.1.total_cmp(&b.1));
     let (schedule, cycles) = best.expect("there is an output axis");
     eval.schedule = Some(schedule);
     (eval, cycles)
@@ -29,8 +44,8 @@ pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -
 pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate> {
     let nest = Nest::new(function, eval, outer, spec);
     let ranges = eval.ranges(outer);
-    let candidate = |(vector, dot): (usize, Option<usize>)| {
-        let mut costs = Costs::new(&nest, vector, dot);
+    let candidate = |vector: usize, stepping: Stepping| {
+        let mut costs = Costs::new(&nest, vector, stepping);
         let mut wanted = Vec::new();
         for (n, operand) in nest.operands.iter().enumerate().filter(|(_, operand)| !operand.constant) {
             let axis = costs.lane_axis(operand);
@@ -50,8 +65,8 @@ pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec)
         };
         Candidate { cycles, wants: wanted.into_iter().map(want).collect() }
     };
-    let dots =
-        [None].into_iter().chain((nest.outputs..nest.extents.len()).filter(|&axis| nest.can_dot(axis)).map(Some));
-    let vectors = || (0..nest.outputs).rev().filter(|&axis| nest.extents[axis] > 1);
-    dots.flat_map(|dot| vectors().map(move |vector| (vector, dot))).map(candidate).collect()
+    let vectors = (0..nest.outputs).rev().filter(|&axis| nest.extents[axis] > 1);
+    let ways =
+        |vector| steppings(&nest, vector, nest.outputs..nest.extents.len()).into_iter().map(move |way| (vector, way));
+    vectors.flat_map(ways).map(|(vector, stepping)| candidate(vector, stepping)).collect()
 }

@@ -3,7 +3,9 @@
 use coco::expr::{Access, Form};
 use coco::index::Var;
 use coco::spec::{Architecture, Spec};
-use coco::{Eval, Expr, Function, Index, Op, Ranges};
+use coco::{Eval, Expr, Function, Index, Op, Ranges, Role};
+
+use super::leaf::Leaf;
 
 /// How the lanes of one vector lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +48,8 @@ pub struct Operand<'a> {
     /// Whether it is packed to suit the schedule.
     pub constant: bool,
     pub element_bytes: i64,
+    /// Whether a load may reach past its end.
+    slack: bool,
     pub offset: Index,
     /// For each axis, whether the address depends on it, and whether a guard does.
     pub follows: Vec<bool>,
@@ -72,6 +76,7 @@ pub struct Nest<'a> {
     pub outputs: usize,
     pub operands: Vec<Operand<'a>>,
     pub accumulators: i64,
+    pub leaf: Option<Leaf<'a>>,
     /// Vector instructions for one step of the reduction, and for the epilogue.
     pub update_work: f64,
     pub epilogue_work: f64,
@@ -92,7 +97,18 @@ impl<'a> Nest<'a> {
             let (bag, offset) = (function.bag_of(access.object), ranges.simplify(&function.offset(access)));
             let (follows, none) = (axes().map(|axis| offset.uses_axis(axis)).collect(), vec![false; axes().len()]);
             let (constant, element_bytes) = (bag.constant().is_some(), bag.ty.bytes() as i64);
-            Operand { access, stage, constant, element_bytes, offset, follows, guarded: none.clone(), looked_up: none }
+            let slack = !matches!(bag.role, Role::Input | Role::Output);
+            Operand {
+                access,
+                stage,
+                constant,
+                element_bytes,
+                slack,
+                offset,
+                follows,
+                guarded: none.clone(),
+                looked_up: none,
+            }
         };
         let mut operands = vec![operand(&eval.store, Stage::Store)];
         let updates = || eval.accumulators.iter().map(|each| &each.update);
@@ -104,7 +120,7 @@ impl<'a> Nest<'a> {
         {
             for part in running_parts(function, roots) {
                 match part.form() {
-                    _ if function.is_constant(part) => {
+                    _ if function.is_packable(part) => {
                         // Its loads become one, which follows every axis that they do.
                         let Some(load) = part.parts().into_iter().find_map(Expr::as_load) else { continue };
                         let (follows, element_bytes) =
@@ -130,11 +146,16 @@ impl<'a> Nest<'a> {
             || parts.iter().filter_map(|part| if let Form::Index(index) = part.form() { Some(index) } else { None });
         let index_work =
             |axis: usize| indices().filter(|index| index.uses_axis(axis)).map(|index| 2.0 + index.size() as f64).sum();
-        let data = parts
-            .iter()
-            .filter(|part| matches!(part.form(), Form::Load(_) | Form::Acc(..)))
-            .copied()
-            .chain([&eval.value]);
+        // A reduction sets the lanes, however wide its epilogue's values are.
+        let data = if eval.accumulators.is_empty() {
+            [&parts[..], &[&eval.value]].concat()
+        } else {
+            Expr::parts_of(updates())
+        };
+        let data = data
+            .into_iter()
+            .filter(|part| matches!(part.form(), Form::Load(_) | Form::Acc(..)) || *part == &eval.value);
+        let leaf = Leaf::of(function, eval, spec);
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
         // Without a fused multiply-add, each product needs a register of its own.
         let fused = spec.has_feature("fma") || spec.architecture() != Some(Architecture::X86_64);
@@ -144,7 +165,8 @@ impl<'a> Nest<'a> {
             outputs: eval.extents.len(),
             operands,
             accumulators: eval.accumulators.len() as i64,
-            update_work: work[0],
+            leaf,
+            update_work: leaf.map_or(work[0], |leaf| leaf.work),
             epilogue_work: work[1],
             index_work: axes().map(index_work).collect(),
             lanes: i64::from(spec.vector_bits() / widest).max(1),
@@ -165,6 +187,17 @@ impl<'a> Nest<'a> {
             && self.updates().all(|operand| !operand.guarded[axis])
     }
 
+    /// Whether one instruction may take several steps along this axis of the reduction, with vectors along `vector`.
+    pub fn can_take_words(&self, vector: usize, axis: usize) -> bool {
+        let Some(leaf) = self.leaf.filter(|leaf| leaf.words.is_some() && axis >= self.outputs) else { return false };
+        let suits = |operand: &Operand| {
+            let whole = operand.slack || self.extents[axis] % leaf.steps() == 0;
+            let masked = operand.guarded[axis] || operand.guarded[vector];
+            operand.follows[axis] && operand.follows[vector] == operand.constant && !masked && whole
+        };
+        self.fixed[axis] && self.extents[axis] > 1 && self.extents[vector] > 2 && self.updates().all(suits)
+    }
+
     /// The steps of the reduction.
     pub fn depth(&self) -> f64 {
         self.extents[self.outputs..].iter().map(|&extent| extent as f64).product()
@@ -177,7 +210,7 @@ fn running_parts<'a>(function: &Function, mut open: Vec<&'a Expr>) -> Vec<&'a Ex
     parts.reverse();
     parts.retain(|part| {
         let running = open.contains(part);
-        if running && !function.is_constant(part) {
+        if running && !function.is_packable(part) {
             open.extend(part.children());
         }
         running

@@ -144,6 +144,12 @@ impl Code {
         self.value(a.with(element), format_args!("{opcode} {a} to {}", Ty(a.with(element))))
     }
 
+    /// The same bytes as elements of another size.
+    pub fn reinterpret(&mut self, a: Value, element: Type) -> Value {
+        let ty = ValueType { element, lanes: a.ty.lanes * a.ty.element.bits() / element.bits() };
+        self.value(ty, format_args!("bitcast {a} to {}", Ty(ty)))
+    }
+
     /// Calls an intrinsic. The parser declares it, and works out its full name.
     pub fn call(&mut self, intrinsic: &str, element: Type, operands: &[Value]) -> Value {
         let ty = operands[0].with(element);

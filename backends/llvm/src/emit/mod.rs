@@ -5,6 +5,7 @@
 mod arithmetic;
 mod cast;
 mod code;
+mod dot;
 
 use coco::spec::Spec;
 use coco::{Op, Result, Scalar, Type};
@@ -204,6 +205,7 @@ impl Emitter<'_> {
             Def::FirstTask => Value { ty, name: Name::Parameter("first") },
             Def::EndTask => Value { ty, name: Name::Parameter("end") },
             Def::Apply(op, _) => code.apply(self.spec, *op, operands)?,
+            Def::Words(_) => code.reinterpret(operands[0], Type::I32),
             Def::Splat(_) | Def::Build(_) if ty.lanes == 1 => operands[0],
             Def::Splat(_) => {
                 let first = code.value(ty, format_args!("insertelement {} poison, {}, i32 0", Ty(ty), operands[0]));

@@ -127,6 +127,7 @@ impl<R: Rewriter> Rebuild<'_, R> {
         match self.nodes[old].map_parts(|part| self.memo.get(part).expect("the parts are rebuilt first")) {
             Def::Apply(op, operands) => self.nodes.apply(op, &operands),
             Def::Splat(value) => self.nodes.splat(value, self.nodes.ty(old).lanes),
+            Def::Words(value) => self.nodes.words(value),
             Def::Build(scalars) => self.nodes.build(scalars),
             Def::Permute(a, b, picks) => self.nodes.permute(a, b, picks),
             _ => old,

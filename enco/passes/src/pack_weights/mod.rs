@@ -16,6 +16,8 @@ const SMALL_ELEMENTS: i64 = 4096;
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let (mut body, spec) = (std::mem::take(&mut function.body), cx.spec());
+    let evals = body.iter().flat_map(|instr| instr.evals());
+    let waiting: Vec<bool> = evals.map(|eval| eval.schedule.is_none()).collect();
     let scheduled = body.par_iter_mut().filter(|instr| !matches!(instr.work, Work::Ordered(_))).map(|instr| {
         let outer = instr.ranges(function);
         let waiting = instr.evals_mut().iter_mut().filter(|eval| eval.schedule.is_none());
@@ -24,7 +26,15 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let changed = scheduled.sum::<usize>() > 0;
     let mut packed: FxHashMap<Packing, ObjectId> = FxHashMap::default();
     let mut jobs = Vec::new();
-    for eval in body.iter_mut().flat_map(|instr| instr.evals_mut()).filter(|_| changed) {
+    for (eval, _) in body.iter_mut().flat_map(|instr| instr.evals_mut()).zip(waiting).filter(|(_, waiting)| *waiting) {
+        // Words of weights exist only once they are packed.
+        let packs = |factor: &Expr| {
+            factor.as_widening().is_some_and(|narrow| packings(function, eval).iter().any(|each| each.0 == *narrow))
+        };
+        if eval.schedule.is_some_and(|schedule| schedule.steps > 1) && !eval.factors().into_iter().flatten().any(packs)
+        {
+            eval.schedule.iter_mut().for_each(|schedule| schedule.steps = 1);
+        }
         let plan = eval.clone();
         let mut replacements = FxHashMap::default();
         for (expr, packing) in packings(function, &plan) {
@@ -56,7 +66,7 @@ fn packings(function: &Function, eval: &Eval) -> Vec<(Expr, Packing)> {
         }
         let sources = part.parts().into_iter().filter_map(Expr::as_load);
         let largest = sources.filter_map(|load| function.bag_of(load.access.object).elements().fixed()).max();
-        let room = largest.filter(|_| function.is_constant(part)).map(|elements| SMALL_ELEMENTS.max(2 * elements));
+        let room = largest.filter(|_| function.is_packable(part)).map(|elements| SMALL_ELEMENTS.max(2 * elements));
         match room.and_then(|room| Packing::new(function, eval, part, room)) {
             Some(packing) => found.push((part.clone(), packing)),
             None => open.extend(part.children()),

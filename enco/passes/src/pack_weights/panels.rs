@@ -2,7 +2,8 @@
 //!
 //! The axes are: the output axes that it uses, the panels along the vector axis, the reduction axes that it uses,
 //! and the places in a panel. A tile then reads one panel from start to end. The last panel is filled up with copies
-//! of its last element.
+//! of its last element. Where one instruction takes several steps of the last axis, those lie innermost, and zeros
+//! fill the last word.
 
 use coco::expr::{Form, Load};
 use coco::index::Var;
@@ -16,6 +17,8 @@ pub struct Packing {
     axes: Vec<(usize, i64)>,
     /// The vector axis's position among them and the size of a panel, if the expression uses it.
     panel: Option<(usize, i64)>,
+    /// How many steps of the last axis make a word.
+    steps: i64,
 }
 
 impl Packing {
@@ -26,7 +29,8 @@ impl Packing {
         let used = outputs.chain(eval.extents.len()..extents.len()).filter(|&axis| expr.uses_axis(axis));
         let axes: Vec<(usize, i64)> = used.map(|axis| Some((axis, extents[axis].fixed()?))).collect::<Option<_>>()?;
         let panel = axes.iter().position(|(axis, _)| *axis == schedule.vector).map(|at| (at, schedule.panel()));
-        let packing = Packing { expr: expr.clone(), axes, panel };
+        let steps = if expr.uses_axis(extents.len() - 1) { schedule.steps } else { 1 };
+        let packing = Packing { expr: expr.clone(), axes, panel, steps };
         let elements = packing.axes.iter().fold(1, |product: i64, (_, extent)| product.saturating_mul(*extent));
         let mut loads = expr.parts().into_iter().filter_map(Expr::as_load);
         ((1..=room).contains(&elements) && loads.all(|load| packing.offsets(function, load).is_some()))
@@ -39,6 +43,11 @@ impl Packing {
             shape[at] = (shape[at] + size - 1) / size;
             shape.push(size);
         }
+        if self.steps > 1 {
+            let last = self.axes.len() - 1;
+            shape[last] = (shape[last] + self.steps - 1) / self.steps;
+            shape.push(self.steps);
+        }
         shape
     }
 
@@ -48,6 +57,11 @@ impl Packing {
         if let Some((at, size)) = self.panel {
             indices.push(&indices[at] % size);
             indices[at] = &indices[at] / size;
+        }
+        if self.steps > 1 {
+            let last = self.axes.len() - 1;
+            indices.push(&indices[last] % self.steps);
+            indices[last] = &indices[last] / self.steps;
         }
         indices
     }
@@ -96,7 +110,15 @@ impl Packing {
             };
             values.insert(part, data);
         }
-        values.remove(&self.expr).expect("an expression is one of its own parts")
+        let mut data = values.remove(&self.expr).expect("an expression is one of its own parts");
+        if let (Some((_, length)), Some((_, panel)), 2..) = (self.axes.last(), self.panel, self.steps) {
+            let word = self.steps as usize * self.expr.ty().bytes();
+            let (words, used) = ((length - 1) / self.steps + 1, (length - 1) % self.steps + 1);
+            for last in data.chunks_mut(panel as usize * word).skip(words as usize - 1).step_by(words as usize) {
+                last.chunks_mut(word).for_each(|word| word[used as usize * self.expr.ty().bytes()..].fill(0));
+            }
+        }
+        data
     }
 
     fn gather<const BYTES: usize>(&self, function: &Function, load: &Load) -> Vec<u8> {
@@ -106,12 +128,20 @@ impl Packing {
         let (at, size) = self.panel.map_or((tables.len(), 1), |(at, size)| (at, size as usize));
         let mut along = if at < tables.len() { tables.remove(at) } else { vec![0] };
         along.resize(along.len().next_multiple_of(size), along[along.len() - 1]);
+        let steps = self.steps as usize;
+        if let Some(last) = tables.last_mut() {
+            last.resize(last.len().next_multiple_of(steps), last[0]);
+        }
         let (outer, inner) = (sums(&tables[..at]), sums(&tables[at..]));
         let mut packed: Vec<[u8; BYTES]> = Vec::with_capacity(outer.len() * along.len() * inner.len());
         for base in outer {
             for panel in along.chunks(size) {
-                for step in &inner {
-                    packed.extend(panel.iter().map(|place| source[(start + base + step + place) as usize]));
+                for word in inner.chunks(steps) {
+                    let element = |place: &i64, step: &i64| source[(start + base + step + place) as usize];
+                    match word {
+                        [step] => packed.extend(panel.iter().map(|place| element(place, step))),
+                        _ => panel.iter().for_each(|place| packed.extend(word.iter().map(|step| element(place, step)))),
+                    }
                 }
             }
         }

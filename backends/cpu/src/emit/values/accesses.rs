@@ -159,7 +159,7 @@ impl<'a> Values<'a, '_> {
         })
     }
 
-    fn read(&mut self, buffer: BufferId, offset: Index, ty: ValueType, mask: Option<Node>) -> Node {
+    pub(super) fn read(&mut self, buffer: BufferId, offset: Index, ty: ValueType, mask: Option<Node>) -> Node {
         *self.loaded.entry((buffer, offset, ty, mask)).or_insert_with_key(|(_, offset, ..)| {
             let (result, offset) = (self.builder.kernel.nodes.bound(ty), self.builder.index(offset));
             self.builder.push(Stmt::Load { result, buffer, offset, mask });

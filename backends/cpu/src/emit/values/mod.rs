@@ -1,6 +1,7 @@
 //! An Eval's expressions as vector values at one place in a tile.
 
 mod accesses;
+mod products;
 
 use coco::expr::{Access, Form, Guard};
 use coco::{Eval, Expr, Function, Index, Op, Ranges};

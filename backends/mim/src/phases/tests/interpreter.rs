@@ -50,6 +50,10 @@ impl Machine<'_> {
             Def::EndTask => self.tasks[1].into(),
             Def::Apply(op, _) => op.apply(&parts.iter().map(|part| part[lane]).collect::<Lanes>()),
             Def::Splat(_) => parts[0][0],
+            Def::Words(_) => {
+                let word = parts[0].chunks(parts[0].len() / ty.lanes as usize).nth(lane).unwrap();
+                Scalar::from_bits(ty.element, word.iter().rfold(0, |bits, each| bits << each.ty().bits() | each.bits()))
+            }
             Def::Build(_) => parts[lane][0],
             Def::Permute(.., picks) => parts.concat()[picks[lane].unwrap_or(0) as usize],
         };

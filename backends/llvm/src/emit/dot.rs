@@ -1,0 +1,44 @@
+//! Integer dot products: one instruction where the processor has it for so many lanes, and shifts and products elsewhere.
+
+use coco::spec::Spec;
+use coco::{Op, Type};
+
+use super::code::{Code, Ty, Value};
+
+impl Code {
+    pub fn dot(&mut self, spec: &Spec, op: Op, words: [Value; 2], sum: Value) -> Value {
+        let types = op.factors().expect("the operation is a dot product");
+        let (bits, has) = (sum.ty.lanes * 32, |feature| spec.has_feature(feature));
+        let vnni = match bits {
+            128 | 256 => has("avxvnni") || has("avx512vnni") && has("avx512vl"),
+            _ => bits == 512 && has("avx512vnni"),
+        };
+        let (intrinsic, accumulates) = match (op, bits) {
+            (Op::DotU8, _) if vnni => (format!("x86.avx512.vpdpbusd.{bits}"), true),
+            (Op::DotI16, _) if vnni => (format!("x86.avx512.vpdpwssd.{bits}"), true),
+            (Op::DotI16, 128) if has("sse2") => ("x86.sse2.pmadd.wd".into(), false),
+            (Op::DotI16, 256) if has("avx2") => ("x86.avx2.pmadd.wd".into(), false),
+            (Op::DotI16, 512) if has("avx512bw") => ("x86.avx512.pmaddw.d.512".into(), false),
+            (Op::DotI8, 64 | 128) if has("dotprod") => ("aarch64.neon.sdot".into(), true),
+            _ => return self.dot_by_shifts(types, words, sum),
+        };
+        let [a, b] = [0, 1].map(|n| self.reinterpret(words[n], types[n]));
+        if accumulates {
+            return self.call(&intrinsic, Type::I32, &[sum, a, b]);
+        }
+        let products = self.value(sum.ty, format_args!("call {} @llvm.{intrinsic}({a}, {b})", Ty(sum.ty)));
+        self.binary("add", sum, products)
+    }
+
+    fn dot_by_shifts(&mut self, types: [Type; 2], words: [Value; 2], sum: Value) -> Value {
+        let bits = i128::from(types[0].bits());
+        (0..32 / bits).fold(sum, |sum, field| {
+            let [a, b] = [0, 1].map(|n| {
+                let top = self.by("shl", words[n], field * bits);
+                self.by(if types[n].is_signed() { "ashr" } else { "lshr" }, top, 32 - bits)
+            });
+            let product = self.binary("mul", a, b);
+            self.binary("add", sum, product)
+        })
+    }
+}

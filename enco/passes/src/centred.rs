@@ -1,0 +1,39 @@
+//! A narrow integer less its zero point: the form that quantised operands have.
+
+use coco::expr::Form;
+use coco::{Expr, Op, Type, rules};
+
+#[derive(Clone)]
+pub struct Centred {
+    pub stored: Expr,
+    /// An `I32`.
+    pub zero: Expr,
+}
+
+impl Centred {
+    /// Sees any `I32` as something less a zero point, which may be 0.
+    pub fn split(value: &Expr) -> Centred {
+        let (wide, zero) = match value.form() {
+            Form::Apply(Op::Sub, operands) => (&operands[0], operands[1].clone()),
+            Form::Apply(Op::Add, operands) if operands[1].as_const().is_some() => (&operands[0], -operands[1].clone()),
+            _ => {
+                return Centred {
+                    stored: value.as_widening().unwrap_or(value).clone(),
+                    zero: Expr::number(Type::I32, 0.0),
+                };
+            }
+        };
+        let inner = Centred::split(wide);
+        Centred { zero: rules::simplify(&(inner.zero + zero)), ..inner }
+    }
+
+    /// The parts, if the value is an `I32` that centres a load of a narrower integer.
+    pub fn of(value: &Expr) -> Option<Centred> {
+        let centred = (value.ty() == Type::I32).then(|| Centred::split(value))?;
+        (centred.stored.as_load().is_some() && centred.stored.ty().bits() < 32).then_some(centred)
+    }
+
+    pub fn expr(&self) -> Expr {
+        rules::simplify(&(self.stored.clone().cast(Type::I32) - self.zero.clone()))
+    }
+}

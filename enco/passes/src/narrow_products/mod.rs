@@ -1,0 +1,144 @@
+//! `narrow-products`: brings each sum of centred integers times constant weights into the form that the processor's
+//! dot product takes: a bare load of the backend's type, times weights of 8 or 16 bits.
+//!
+//! The data changes its type where it lies, or is staged in a copy. Zero points leave the reduction, as
+//! `sum((x - a) * (w - b)) = sum(x * w) - a * sum(w) - b * sum(x - a)`; `fold-constants` computes the sums of weights.
+//! A window, whose data serves one channel alone, multiplies 16 bits and keeps its zero points.
+
+mod staging;
+mod weights;
+
+use coco::{Accumulator, Backend, Bag, Eval, Expr, Function, Index, Instr, Result, Role, Type, Uses, Work, rules};
+use phase::Context;
+
+use crate::CachedUses;
+use crate::centred::Centred;
+use crate::retype::{Retyping, family};
+
+/// The factors of a sum of products.
+struct Product {
+    data: Centred,
+    weights: Expr,
+    /// Whether each element of the data meets several channels of weights.
+    is_contraction: bool,
+}
+
+pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
+    let (uses, wanted) = (cx.analysis::<CachedUses>(function)?, backend.integer_factor(cx.spec()));
+    // Contractions choose last, since they gain most.
+    let mut retyped = 0;
+    for contractions in [false, true] {
+        retyped +=
+            (0..function.body.len()).filter_map(|at| retype_data(function, &uses, at, contractions, wanted)).count();
+    }
+    let mut narrowed = 0;
+    for mut instr in std::mem::take(&mut function.body) {
+        let mut before = Vec::new();
+        if let Work::Eval(eval) = &mut instr.work
+            && let Some(new) = narrow(function, eval, wanted, &mut before).filter(|new| new != eval)
+        {
+            (*eval, narrowed) = (new, narrowed + 1);
+        }
+        let before = before.into_iter().map(|eval| Instr { work: Work::Eval(eval), nodes: instr.nodes.clone() });
+        function.body.extend(before);
+        function.body.push(instr);
+    }
+    cx.count("narrowed-products", narrowed);
+    Ok(retyped + narrowed > 0)
+}
+
+impl Product {
+    fn of(function: &Function, eval: &Eval) -> Option<Product> {
+        let [a, b] = eval.factors().filter(|[a, _]| a.ty() == Type::I32 && eval.schedule.is_none())?;
+        let (data, weights) = if function.is_constant(a) { (Centred::split(b), a) } else { (Centred::split(a), b) };
+        let load =
+            data.stored.as_load().filter(|load| load.lookups.is_empty() && !function.is_constant(&data.stored))?;
+        let outputs = eval.extents.len();
+        (function.is_constant(weights) && is_steady(&data.zero, eval)).then_some(())?;
+        let shared = |axis: usize| {
+            let stride = function.offset(&load.access).stride(coco::index::Var::Axis(axis));
+            weights.uses_axis(axis) && stride.is_none_or(|stride| stride.is(0))
+        };
+        let deep =
+            |axis: usize| !eval.axes()[axis].is(1) && load.guards.iter().all(|guard| !guard.index.uses_axis(axis));
+        let own = (0..outputs).any(|axis| weights.uses_axis(axis) && data.stored.uses_axis(axis));
+        let is_contraction = (0..outputs).any(shared) && (!own || (outputs..eval.axes().len()).any(deep));
+        Some(Product { is_contraction, weights: weights.clone(), data })
+    }
+
+    /// How the data is best kept, if 16 bits hold it.
+    fn storage(&self, limits: (i128, i128), wanted: Type) -> Option<Retyping> {
+        let zero = self.data.zero.as_const().map(|zero| zero.to_int());
+        let bytes = self.data.stored.ty().bits() == 8;
+        let byte = |to: Type| Retyping { to, offset: to.limits().0 - limits.0 };
+        let centring = |to: Type| {
+            zero.map(|zero| Retyping { to, offset: -zero })
+                .filter(|_| zero.is_some_and(|zero| to.holds((limits.0 - zero, limits.1 - zero))))
+        };
+        match () {
+            _ if !self.is_contraction => centring(Type::U8).filter(|_| bytes),
+            _ if bytes && wanted.bits() == 8 => Some(byte(wanted)),
+            _ => centring(Type::I16).or(Type::I16.holds(limits).then_some(Retyping { to: Type::I16, offset: 0 })),
+        }
+    }
+}
+
+/// Whether the value stays the same through the reduction.
+fn is_steady(value: &Expr, eval: &Eval) -> bool {
+    (eval.extents.len()..eval.axes().len()).all(|axis| !value.uses_axis(axis))
+}
+
+/// Changes the type of the bag that the instruction's product reads, if that is what it wants and the bag allows it.
+fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractions: bool, wanted: Type) -> Option<()> {
+    let Work::Eval(eval) = &function.body[position].work else { return None };
+    let product = Product::of(function, eval).filter(|product| product.is_contraction == contractions)?;
+    let (old, object) = (product.data.stored.ty(), product.data.stored.as_load()?.access.object);
+    let bags = family(function, uses, function[object].bag)?;
+    let writers = bags.iter().flat_map(|&bag| uses.updaters(bag)).flat_map(|&writer| function.body[writer].evals());
+    let written = writers.map(|writer| writer.value.limits(&|_| None)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+    let limits = if old.bits() == 8 { old.limits() } else { written };
+    product.storage(limits, wanted).filter(|new| new.to != old && old.bits() <= 32)?.apply(function, uses, &bags)
+}
+
+/// The Eval in its narrow form. It adds those that must run before it.
+fn narrow(function: &mut Function, eval: &Eval, wanted: Type, before: &mut Vec<Eval>) -> Option<Eval> {
+    let product = Product::of(function, eval)?;
+    let storage = product.storage(product.data.stored.ty().limits(), wanted).filter(|_| product.is_contraction);
+    let bytes = storage.is_some_and(|storage| storage.to.bits() == 8);
+    let weights = weights::narrowest(function, eval, &product.weights, bytes)?;
+    let (mut init, mut data) = (eval.accumulators[0].init.clone(), product.data);
+    let is_zero = |value: &Expr| value.as_const().is_some_and(|value| value.bits() == 0);
+    let narrow = weights.stored.clone().cast(Type::I32);
+    let mut factor = data.expr();
+    if let Some(storage) = storage {
+        let storage = if weights.stored.ty() == Type::I8 { storage } else { Retyping { to: Type::I16, offset: 0 } };
+        data = staging::staged(function, eval, &data, storage, before).unwrap_or(data);
+        factor = data.stored.clone().cast(Type::I32);
+        if !is_zero(&data.zero) {
+            init = init - data.zero.clone() * total(function, eval, &narrow, before);
+        }
+        if !is_zero(&weights.zero) {
+            init = init - weights.zero * total(function, eval, &data.expr(), before);
+        }
+    }
+    let accumulator = Accumulator { init: rules::simplify(&init), update: Expr::acc(0, Type::I32) + factor * narrow };
+    Some(Eval { accumulators: vec![accumulator], ..eval.clone() })
+}
+
+/// A load of the sum of `term` over the Eval's reduction, which an Eval of its own computes for the axes that it uses.
+fn total(function: &mut Function, eval: &Eval, term: &Expr, before: &mut Vec<Eval>) -> Expr {
+    let used: Vec<usize> = (0..eval.extents.len()).filter(|&axis| term.uses_axis(axis)).collect();
+    let bag = function.add_bag(Bag::new(
+        Type::I32,
+        used.iter().map(|&axis| eval.extents[axis].clone()).collect(),
+        Role::Temporary,
+    ));
+    let mut axes = vec![Index::ZERO; eval.extents.len()];
+    used.iter().enumerate().for_each(|(new, &old)| axes[old] = Index::axis(new));
+    axes.extend((0..eval.reduction.len()).map(|n| Index::axis(used.len() + n)));
+    let (object, sum) = (function.add_whole(bag), Expr::acc(0, Type::I32));
+    let update = sum.clone() + term.map_indices(&|index| index.at(&axes));
+    let accumulator = Accumulator { init: Expr::number(Type::I32, 0.0), update };
+    before.push(Eval::new(function, object, sum).reducing(eval.reduction.clone(), vec![accumulator]));
+    function.load(object, used.into_iter().map(Index::axis).collect())
+}

@@ -1,0 +1,53 @@
+//! A copy of a contraction's data that has the wanted type, its padding written out, and room to read past its end.
+
+use coco::expr::{Access, Form, Guard, Load};
+use coco::index::{Var, map};
+use coco::{Bag, Eval, Expr, Function, Index, Role, Type, rules};
+
+use crate::centred::Centred;
+use crate::retype::Retyping;
+
+/// The data as read from a copy, if it needs one and can have one. It adds the Eval that makes the copy.
+pub fn staged(
+    function: &mut Function,
+    eval: &Eval,
+    data: &Centred,
+    storage: Retyping,
+    before: &mut Vec<Eval>,
+) -> Option<Centred> {
+    let load = data.stored.as_load()?;
+    let (ranges, word) = (eval.ranges(&function.ranges()), 4 / storage.to.bytes() as i64);
+    let guarded = |axis: usize| load.guards.iter().any(|guard| guard.index.uses_axis(axis));
+    let has_words =
+        (eval.extents.len()..ranges.axes.len()).any(|axis| !guarded(axis) && (&ranges.axes[axis] % word).is(0));
+    // Steps whose data is zero are skipped, which is faster than reading padding.
+    let pads = !load.guards.is_empty() && (load.fill.to_int() + storage.offset != 0 || !has_words);
+    let is_port = matches!(function.bag_of(load.access.object).role, Role::Input | Role::Output);
+    (pads || load.fill.ty() != storage.to || is_port && !has_words).then_some(())?;
+
+    let (mut shape, mut inside) = (function[load.access.object].shape.clone(), load.clone());
+    let (mut source, mut guards) = (map::identity(shape.len()), Vec::new());
+    for guard in inside.guards.drain(..).filter(|_| pads) {
+        let shift = |axis: usize| Some((axis, (&guard.index - &load.access.indices[axis]).fixed()?));
+        let (axis, shift) = (0..shape.len()).find_map(shift)?;
+        let index = &load.access.indices[axis];
+        let rising = |axis| index.stride(Var::Axis(axis)).is_some_and(|stride| ranges.nonnegative(&stride));
+        (0..ranges.axes.len()).all(rising).then_some(())?;
+        let first = index.at(&vec![Index::ZERO; ranges.axes.len()]);
+        let last = index.at(&ranges.axes.iter().map(|extent| extent - 1).collect::<Vec<_>>());
+        shape[axis] = ranges.simplify(&(last - &first + 1).greater(0));
+        source[axis] = Index::axis(axis) + &first;
+        inside.access.indices[axis] = index - first;
+        guards.push(Guard { index: &source[axis] + shift, ..guard });
+    }
+    if !pads {
+        inside.guards.clone_from(&load.guards);
+    }
+    let bag = function.add_bag(Bag::new(storage.to, shape, Role::Temporary));
+    inside.access.object = function.add_whole(bag);
+    let element =
+        Expr::new(Form::Load(Load { access: Access { indices: source, ..load.access }, guards, ..load.clone() }));
+    let value = storage.loaded(&inside)?;
+    before.push(Eval::new(function, inside.access.object, storage.stored(&element)));
+    Some(Centred::split(&rules::simplify(&(value.cast(Type::I32) - data.zero.clone()))))
+}

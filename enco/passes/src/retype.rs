@@ -1,0 +1,106 @@
+//! Keeping a temporary's values in another type, perhaps shifted by a constant, without changing what is computed.
+
+use coco::expr::{Form, Load};
+use coco::{BagId, Eval, Expr, Function, Op, Role, Scalar, Type, Uses, Work, rules};
+
+/// Each element becomes `element + offset` in the type `to`, which must hold that. Floats have no offset.
+#[derive(Clone, Copy)]
+pub struct Retyping {
+    pub to: Type,
+    pub offset: i128,
+}
+
+/// The bag and those that Shuffles join it to, if they all can change their type.
+pub fn family(function: &Function, uses: &Uses, bag: BagId) -> Option<Vec<BagId>> {
+    let (mut bags, mut done) = (vec![bag], 0);
+    while let Some(&bag) = bags.get(done) {
+        (function[bag].role == Role::Temporary && function[bag].placement.is_none()).then_some(())?;
+        for &user in uses.updaters(bag).iter().chain(uses.readers(bag)) {
+            match &function.body[user].work {
+                Work::Eval(Eval { schedule: None, .. }) => {}
+                Work::Shuffle(shuffle) => {
+                    let new: Vec<BagId> =
+                        [shuffle.from, shuffle.into].into_iter().filter(|bag| !bags.contains(bag)).collect();
+                    bags.extend(new);
+                }
+                _ => return None,
+            }
+        }
+        done += 1;
+    }
+    Some(bags)
+}
+
+impl Retyping {
+    /// The type in which the offset is added.
+    fn wide(self) -> Type {
+        if self.to.is_float() { self.to } else { Type::I32 }
+    }
+
+    /// The new element for an old one.
+    pub fn stored(self, value: &Expr) -> Expr {
+        let wide = match value.form() {
+            // Bits that the old type drops, the new one drops too.
+            Form::Apply(Op::Cast(old), from)
+                if from[0].ty() == Type::I32 && old.bits() == self.to.bits() && old.is_integer() =>
+            {
+                from[0].clone()
+            }
+            _ => value.clone().cast(self.wide()),
+        };
+        rules::simplify(&(wide + Expr::number(self.wide(), self.offset as f64)).cast(self.to))
+    }
+
+    /// The old element, in the wide type, from the same load of the new bag. `None` if its fill has no new form.
+    pub fn loaded(self, load: &Load) -> Option<Expr> {
+        let fill = match load.fill.to_int() + self.offset {
+            _ if self.to.is_float() => load.fill.cast(self.to),
+            _ if load.guards.is_empty() => Scalar::zero(self.to),
+            fill => self.to.holds((fill, fill)).then(|| Scalar::from_int(self.to, fill))?,
+        };
+        let new = Expr::new(Form::Load(Load { fill, ..load.clone() })).cast(self.wide());
+        Some(if self.offset == 0 { new } else { new + Expr::number(self.wide(), -self.offset as f64) })
+    }
+
+    /// Changes a [`family`], and all that use it. Does nothing if a load's fill has no new form.
+    pub fn apply(self, function: &mut Function, uses: &Uses, bags: &[BagId]) -> Option<()> {
+        let mut users: Vec<usize> =
+            bags.iter().flat_map(|&bag| [uses.updaters(bag), uses.readers(bag)].concat()).collect();
+        users.sort_unstable();
+        users.dedup();
+        users.retain(|&user| matches!(function.body[user].work, Work::Eval(_)));
+        let evals = users.iter().map(|&user| self.eval(function, function.body[user].evals()[0].clone(), bags));
+        for (eval, &user) in evals.collect::<Option<Vec<_>>>()?.into_iter().zip(&users) {
+            function.body[user].work = Work::Eval(eval);
+        }
+        bags.iter().for_each(|&bag| function[bag].ty = self.to);
+        Some(())
+    }
+
+    fn eval(self, function: &Function, mut eval: Eval, bags: &[BagId]) -> Option<Eval> {
+        let (mut possible, mut narrowed) = (true, Vec::new());
+        eval.rewrite(&mut |part| match part.form() {
+            Form::Load(load) if bags.contains(&function[load.access.object].bag) => {
+                let Some(wide) = self.loaded(load) else {
+                    possible = false;
+                    return part;
+                };
+                narrowed.push((wide.clone().cast(part.ty()), wide));
+                narrowed[narrowed.len() - 1].0.clone()
+            }
+            // The old type holds the value, so a cast may start from the wide one.
+            Form::Apply(Op::Cast(to), from) => narrowed
+                .iter()
+                .find(|(old, _)| *old == from[0])
+                .map_or(part.clone(), |(_, wide)| wide.clone().cast(*to)),
+            _ => part,
+        });
+        if bags.contains(&function[eval.store.object].bag) {
+            eval.value = self.stored(&eval.value);
+        }
+        if self.offset != 0 {
+            eval.exprs_mut().for_each(|expr| *expr = rules::simplify(expr));
+        }
+        possible.then_some(eval)
+    }
+}
