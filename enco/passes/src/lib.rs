@@ -19,6 +19,7 @@ mod rebind;
 mod retype;
 mod sink_object;
 mod widen_operands;
+mod winograd;
 
 use std::sync::Arc;
 
@@ -45,6 +46,11 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     plugin.phase("narrow-products", "Fits sums of integer products to the dot product", move |function, cx| {
         narrow_products::run(function, cx, &*costs)
     });
+    let costs = backend.clone();
+    let winograd = plugin.phase("winograd", "Computes 3×3 convolutions with fewer products", move |function, cx| {
+        winograd::run(function, cx, &*costs)
+    });
+    winograd.option("tile", 0, "2 or 4 uses tiles of that side whatever they cost");
     let costs = backend.clone();
     let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", move |function, cx| {
         form_groups::run(function, cx, &*costs)

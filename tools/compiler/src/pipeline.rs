@@ -8,9 +8,10 @@ use mim::World;
 use phase::{Manager, Pipeline, Registry};
 
 use crate::error::guard;
-use crate::{Options, target};
+use crate::{Numerics, Options, target};
 
-pub(crate) fn default_text() -> String {
+pub(crate) fn default_text(numerics: Numerics) -> String {
+    let winograd = if numerics == Numerics::Exact { "" } else { "winograd," };
     let clean = "lower-copy, generate-bypass-shuffle, hoist-object, fold-constants, merge-duplicates, eliminate-dead";
     format!(
         "module(func(
@@ -22,6 +23,7 @@ pub(crate) fn default_text() -> String {
             assign-layouts,
             fixpoint({clean}, sink-object),
             widen-operands,
+            {winograd}
             form-groups,
             pack-weights,
             plan-memory
@@ -48,7 +50,7 @@ pub(crate) fn registry() -> Registry {
 }
 
 fn parse(options: &Options) -> Result<Pipeline> {
-    options.pipeline.clone().unwrap_or_else(default_text).parse()
+    options.pipeline.clone().unwrap_or_else(|| default_text(options.numerics)).parse()
 }
 
 pub(crate) fn manager<'a>(registry: &'a Registry, options: &Options) -> Result<Manager<'a>> {

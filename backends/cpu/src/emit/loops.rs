@@ -1,6 +1,6 @@
 //! The loops around an Eval's tiles, and their division into blocks that suit the caches and the threads.
 //!
-//! From the outside in: groups of tiles along the vector axis, whose weights stay in the level 2 cache; the other
+//! From the outside in: the axes along which the weights differ; groups of tiles along the vector axis, whose weights stay in the level 2 cache; the other
 //! output axes; chunks of tiles along the rows. Those make a block. Inside it, each row of tiles runs across the
 //! group, so that its inputs stay in the level 1 cache.
 
@@ -40,6 +40,8 @@ pub struct Loops<'a> {
     vectors: Strip<'a>,
     rows: Option<Strip<'a>>,
     others: Vec<usize>,
+    /// How many of the first of those have weights of their own at each step.
+    batches: usize,
     /// An estimate for the whole Eval.
     pub cycles: f64,
     /// The kind of work and the tile's size.
@@ -52,14 +54,18 @@ impl<'a> Loops<'a> {
         let nest = Nest::new(function, eval, outer, spec);
         let costs = Costs::of(&nest, &schedule);
         let (row_axis, height) = schedule.rows.map_or((None, 1), |(axis, height)| (Some(axis), height));
-        let others: Vec<usize> = (0..nest.outputs).filter(|&axis| axis != vector && Some(axis) != row_axis).collect();
-        let planes = others.iter().fold(1, |planes: i64, &axis| planes.saturating_mul(nest.extents[axis]));
+        let weights =
+            || nest.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]));
+        let others = (0..nest.outputs).filter(|&axis| axis != vector && Some(axis) != row_axis);
+        let (batches, pixels): (Vec<usize>, Vec<usize>) =
+            others.partition(|&axis| weights().any(|each| each.follows[axis]));
+        let steps = |axes: &[usize]| axes.iter().fold(1, |steps: i64, &axis| steps.saturating_mul(nest.extents[axis]));
+        let others = [&batches[..], &pixels].concat();
+        let planes = steps(&others);
         let tiles = |axis: usize, size: i64| (nest.extents[axis] + size - 1) / size;
         let (across, down) = (tiles(vector, width), row_axis.map_or(1, |axis| tiles(axis, height)));
         let tile_cycles = costs.tile(row_axis, height, width.min(nest.extents[vector]));
 
-        let weights =
-            || nest.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]));
         let panel_bytes = weights().map(|each| (each.element_bytes * width) as f64 * nest.depth()).sum::<f64>();
         let mut group = (spec.cache_bytes(2) as f64 * WEIGHTS_SHARE / panel_bytes.max(1.0)) as i64;
         if planes.saturating_mul(down) < ENOUGH_BLOCKS || !nest.fixed[vector] {
@@ -83,12 +89,12 @@ impl<'a> Loops<'a> {
             _ => "contract",
         };
         let facts = Facts::new(function, eval, outer, buffers);
-        let reused = (2..=MOST_PREFETCHING_TILES).contains(&planes.saturating_mul(down));
-        let cold = reused && outer.tiles.is_empty() && nest.fixed.iter().all(|fixed| *fixed);
+        let reused = (2..=MOST_PREFETCHING_TILES).contains(&steps(&pixels).saturating_mul(down));
+        let cold = reused && (outer.tiles.is_empty() || !batches.is_empty()) && nest.fixed.iter().all(|fixed| *fixed);
         let packed =
             weights().find(|each| each.constant && cold && !dot).map(|each| (each, &facts.addresses[each.access]));
         let prefetch = packed.map(|(operand, address)| {
-            let pixels: Vec<usize> = others.iter().copied().chain(row_axis).collect();
+            let pixels: Vec<usize> = pixels.iter().copied().chain(row_axis).collect();
             let ahead = next_group(eval, &pixels, height, width * operand.element_bytes, group);
             (address.buffer, address.offset.at(&with_first_step(eval)) * operand.element_bytes + ahead)
         });
@@ -98,6 +104,7 @@ impl<'a> Loops<'a> {
             vectors,
             rows,
             others,
+            batches: batches.len(),
             cycles: costs.cycles(&schedule),
             name: format!("{kind}_{height}x{width}"),
         }
@@ -105,15 +112,18 @@ impl<'a> Loops<'a> {
 
     /// The extents of the axes that number the blocks.
     pub fn blocks(&self) -> Vec<Index> {
-        let others = self.others.iter().map(|&axis| self.tiler.eval.extents[axis].clone());
-        [self.vectors.chunks()].into_iter().chain(others).chain(self.rows.as_ref().map(Strip::chunks)).collect()
+        let mut blocks: Vec<Index> = self.others.iter().map(|&axis| self.tiler.eval.extents[axis].clone()).collect();
+        blocks.insert(self.batches, self.vectors.chunks());
+        blocks.extend(self.rows.as_ref().map(Strip::chunks));
+        blocks
     }
 
     pub fn block(&self, builder: &mut Builder, block: &[Index]) {
         let mut origin = vec![Index::ZERO; self.tiler.eval.extents.len()];
-        self.others.iter().zip(&block[1..]).for_each(|(&axis, coordinate)| origin[axis] = coordinate.clone());
+        let others = block[..self.batches].iter().chain(&block[self.batches + 1..]);
+        self.others.iter().zip(others).for_each(|(&axis, coordinate)| origin[axis] = coordinate.clone());
         let across = |builder: &mut Builder, origin: &[Index], down: Option<&Run<'a>>| {
-            self.vectors.walk(builder, &block[0], origin, &|builder, origin, run| {
+            self.vectors.walk(builder, &block[self.batches], origin, &|builder, origin, run| {
                 let holding: Vec<_> =
                     down.into_iter().chain([run]).flat_map(|run| run.holding.iter().copied()).collect();
                 self.tiler.tile(builder, origin, down.map_or(1, |down| down.size), run.size, &holding);

@@ -94,7 +94,9 @@ impl<'a> Costs<'a> {
             for vectors in 1..=((length + nest.lanes - 1) / nest.lanes).min(8) {
                 let most_rows =
                     axis.map_or(1, |axis| if nest.fixed[axis] { nest.extents[axis].min(MOST_ROWS) } else { MOST_ROWS });
-                for rows in (1..=most_rows).take_while(|&rows| rows * vectors == 1 || self.fits(axis, rows, vectors)) {
+                let fitting = (1..=most_rows).take_while(|&rows| rows * vectors == 1 || self.fits(axis, rows, vectors));
+                for rows in fitting.chain((vectors == 1 && axis.is_some() && axis == nest.spelled).then_some(most_rows))
+                {
                     let width = if length < nest.lanes {
                         (length as u64).next_power_of_two() as i64
                     } else {
@@ -224,8 +226,9 @@ impl<'a> Costs<'a> {
             operands.map(each).sum()
         };
         let indices = nest.index_work[self.vector] * width as f64 + axis.map_or(0.0, |axis| nest.index_work[axis]);
-        let work =
-            results * nest.epilogue_work + accesses(Stage::Epilogue, vectors as f64, lanes) + indices * rows as f64;
+        let spans = axis.is_some_and(|axis| nest.spelled == Some(axis) && rows == nest.extents[axis]);
+        let arithmetic = (vectors as f64 * nest.epilogue_work + indices) * if spans { 1.0 } else { rows as f64 };
+        let work = arithmetic + accesses(Stage::Epilogue, vectors as f64, lanes);
         let epilogue = 2.0 + work / 2.0 + accesses(Stage::Store, vectors as f64, lanes);
         if nest.accumulators == 0 {
             return epilogue;

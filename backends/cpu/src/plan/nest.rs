@@ -7,6 +7,9 @@ use coco::{Eval, Expr, Function, Index, Op, Ranges, Role};
 
 use super::leaf::Leaf;
 
+/// The most steps of an axis that is spelled out. Their results are all in registers at once.
+const MOST_SPELLED: i64 = 8;
+
 /// How the lanes of one vector lie in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spread {
@@ -82,6 +85,8 @@ pub struct Nest<'a> {
     pub epilogue_work: f64,
     /// For each axis, the scalar instructions for the indices that depend on it and are computed with.
     pub index_work: Vec<f64>,
+    /// A short output axis whose every step selects a formula of its own. A tile that spans it computes each once.
+    pub spelled: Option<usize>,
     /// Elements in a vector register.
     pub lanes: i64,
     /// The vector registers that a tile may fill.
@@ -155,6 +160,19 @@ impl<'a> Nest<'a> {
         let data = data
             .into_iter()
             .filter(|part| matches!(part.form(), Form::Load(_) | Form::Acc(..)) || *part == &eval.value);
+        let selecting = |part: &&Expr| match part.form() {
+            Form::Apply(Op::Eq, sides)
+                if let (Form::Index(index), Some(_)) = (sides[0].form(), sides[1].as_const()) =>
+            {
+                index.as_var()
+            }
+            _ => None,
+        };
+        let short = |axis: &usize| {
+            eval.accumulators.is_empty() && ranges.axes[*axis].fixed().is_some_and(|extent| extent <= MOST_SPELLED)
+        };
+        let spelled =
+            axes().filter(short).find(|&axis| parts.iter().filter_map(selecting).any(|var| var == Var::Axis(axis)));
         let leaf = Leaf::of(function, eval, spec);
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
         // Without a fused multiply-add, each product needs a register of its own.
@@ -166,6 +184,7 @@ impl<'a> Nest<'a> {
             operands,
             accumulators: eval.accumulators.len() as i64,
             leaf,
+            spelled,
             update_work: leaf.map_or(work[0], |leaf| leaf.work),
             epilogue_work: work[1],
             index_work: axes().map(index_work).collect(),

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::eliminate_dead;
 use panels::Packing;
+pub use panels::row_major;
 
 /// Packing may repeat elements up to this many, or up to twice the source, before the room outweighs the gain.
 const SMALL_ELEMENTS: i64 = 4096;

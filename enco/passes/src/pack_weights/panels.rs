@@ -21,6 +21,12 @@ pub struct Packing {
     steps: i64,
 }
 
+/// The constant expression's values over these axes, each with its extent.
+pub fn row_major(function: &Function, expr: &Expr, axes: Vec<(usize, i64)>) -> Option<Vec<u8>> {
+    let packing = Packing { expr: expr.clone(), axes, panel: None, steps: 1 };
+    packing.is_regular(function).then(|| packing.contents(function))
+}
+
 impl Packing {
     /// `None` if it would have more than `room` elements, or its addresses do not follow each axis on its own.
     pub fn new(function: &Function, eval: &Eval, expr: &Expr, room: i64) -> Option<Packing> {
@@ -32,9 +38,11 @@ impl Packing {
         let steps = if expr.uses_axis(extents.len() - 1) { schedule.steps } else { 1 };
         let packing = Packing { expr: expr.clone(), axes, panel, steps };
         let elements = packing.axes.iter().fold(1, |product: i64, (_, extent)| product.saturating_mul(*extent));
-        let mut loads = expr.parts().into_iter().filter_map(Expr::as_load);
-        ((1..=room).contains(&elements) && loads.all(|load| packing.offsets(function, load).is_some()))
-            .then_some(packing)
+        ((1..=room).contains(&elements) && packing.is_regular(function)).then_some(packing)
+    }
+
+    fn is_regular(&self, function: &Function) -> bool {
+        self.expr.parts().into_iter().filter_map(Expr::as_load).all(|load| self.offsets(function, load).is_some())
     }
 
     pub fn shape(&self) -> Vec<i64> {
@@ -155,6 +163,14 @@ fn sums(tables: &[Vec<i64>]) -> Vec<i64> {
 }
 
 fn apply(op: Op, operands: &[(Type, &[u8])], ty: Type, count: usize) -> Vec<u8> {
+    // Nearly all the work: scaling weights.
+    if let (Op::Mul, [(Type::F32, a), (_, b)]) = (op, operands) {
+        let pairs = a.as_chunks().0.iter().zip(b.as_chunks().0);
+        return pairs
+            .map(|(&a, &b)| (f32::from_le_bytes(a) * f32::from_le_bytes(b)).to_le_bytes())
+            .collect::<Vec<_>>()
+            .into_flattened();
+    }
     let mut data = vec![0; count * ty.bytes()];
     let mut scalars = [Scalar::zero(ty); 3];
     for (n, element) in data.chunks_exact_mut(ty.bytes()).enumerate() {

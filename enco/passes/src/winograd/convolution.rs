@@ -1,0 +1,121 @@
+//! Recognising a dense 3×3 convolution of stride 1 whose channels lie innermost, and its parts at other coordinates.
+
+use coco::expr::{Access, Form, Guard};
+use coco::index::{Var, map};
+use coco::{Eval, Expr, Function, Index, Scalar, Type, rules};
+
+use super::transform::Weights;
+use crate::pack_weights;
+
+pub struct Convolution {
+    pub eval: Eval,
+    data: Expr,
+    weights: Expr,
+    /// The rest are numbers of the Eval's axes.
+    batch: Vec<usize>,
+    space: [usize; 2],
+    taps: [usize; 2],
+    /// In and out.
+    channels: [usize; 2],
+}
+
+impl Convolution {
+    pub fn of(function: &Function, eval: &Eval) -> Option<Convolution> {
+        let [a, b] = eval.factors().filter(|[a, _]| a.ty() == Type::F32)?;
+        let (data, weights) = if function.is_constant(a) { (b, a) } else { (a, b) };
+        let [load] = data.parts().into_iter().filter_map(Expr::as_load).collect::<Vec<_>>()[..] else { return None };
+        let (ranges, count) = (eval.ranges(&function.ranges()), eval.extents.len());
+        let long = |axis: &usize| !ranges.axes[*axis].is(1);
+        let unit = |access: &Access, axis: usize| {
+            ranges.simplify(&function.offset(access)).stride(Var::Axis(axis)).is_some_and(|stride| stride.is(1))
+        };
+        let [output] = (0..count).filter(|&axis| weights.uses_axis(axis)).filter(long).collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let simple = |expr: &Expr, axes: &[Index]| expr.map_indices(&|index| ranges.simplify(&index.at(axes)));
+        let same = simple(data, &map::identity(ranges.axes.len()));
+        // The output axis that the data depends on only through its sum with the tap.
+        let slides = |tap: usize| {
+            (0..count).filter(|&axis| ranges.axes[tap].is(3) && same.uses_axis(axis)).find(|&axis| {
+                let mut axes = map::identity(ranges.axes.len());
+                (axes[axis], axes[tap]) = (Index::axis(axis) + Index::axis(tap), Index::ZERO);
+                simple(&same, &axes) == same
+            })
+        };
+        let (windows, rest): (Vec<_>, Vec<_>) =
+            (count..ranges.axes.len()).filter(long).map(|tap| (tap, slides(tap))).partition(|each| each.1.is_some());
+        let (&[(down, Some(y)), (across, Some(x))], &[(input, _)]) = (&windows[..], &rest[..]) else { return None };
+        let fixed = [input, output].iter().all(|&axis| ranges.axes[axis].fixed().is_some_and(|extent| extent > 0));
+        let dense = y != x && !same.uses_axis(output) && unit(&load.access, input) && unit(&eval.store, output);
+        let steady = [load.access.object, eval.store.object].map(|object| function.bag_of(object));
+        let steady = steady.iter().all(|bag| !bag.role.is_mutable() && !function.is_late(&bag.shape));
+        (function.is_constant(weights) && load.lookups.is_empty() && fixed && dense && steady).then(|| Convolution {
+            eval: eval.clone(),
+            weights: simple(weights, &map::identity(ranges.axes.len())),
+            data: same.clone(),
+            batch: (0..count).filter(|axis| ![y, x, output].contains(axis)).filter(long).collect(),
+            space: [y, x],
+            taps: [down, across],
+            channels: [input, output],
+        })
+    }
+
+    pub fn batch(&self) -> Vec<Index> {
+        self.batch.iter().map(|&axis| self.eval.extents[axis].clone()).collect()
+    }
+
+    pub fn space(&self) -> [Index; 2] {
+        self.space.map(|axis| self.eval.extents[axis].clone())
+    }
+
+    pub fn channels(&self) -> [i64; 2] {
+        self.channels.map(|axis| self.eval.axes()[axis].constant())
+    }
+
+    pub fn weights(&self, function: &Function) -> Option<Weights> {
+        let axes =
+            [self.taps, self.channels].concat().into_iter().map(|axis| (axis, self.eval.axes()[axis].constant()));
+        let bytes = pack_weights::row_major(function, &self.weights, axes.collect())?;
+        Some(bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect())
+    }
+
+    /// Each of the Eval's axes at this place, with the taps at their first.
+    fn axes(&self, image: &[Index], place: &[Index; 2], channel: &Index) -> Vec<Index> {
+        let mut axes = vec![Index::ZERO; self.eval.axes().len()];
+        self.batch
+            .iter()
+            .zip(image)
+            .chain(self.space.iter().zip(place))
+            .for_each(|(&axis, at)| axes[axis] = at.clone());
+        self.channels.iter().for_each(|&axis| axes[axis] = channel.clone());
+        axes
+    }
+
+    /// An element of the padded image. The place may lie past its end.
+    pub fn data(&self, image: &[Index], place: [Index; 2], channel: &Index) -> Expr {
+        let axes = self.axes(image, &place, channel);
+        let bounded = self.data.rewrite(&mut |part| {
+            let Some(mut load) = part.as_load().cloned() else { return part };
+            if load.guards.is_empty() {
+                load.fill = Scalar::zero(part.ty());
+            }
+            for axis in self.space {
+                if !load.guards.iter().any(|guard| guard.index.uses_axis(axis)) {
+                    load.guards.push(Guard { index: Index::axis(axis), extent: &self.eval.extents[axis] + 2 });
+                }
+            }
+            Expr::new(Form::Load(load))
+        });
+        bounded.map_indices(&|index| index.at(&axes))
+    }
+
+    /// The result at a place whose products add up to `sum`, and where it goes.
+    pub fn result(&self, image: &[Index], place: [Index; 2], channel: &Index, sum: Expr) -> (Expr, Access) {
+        let axes = self.axes(image, &place, channel);
+        let [init, value] =
+            [&self.eval.accumulators[0].init, &self.eval.value].map(|expr| expr.map_indices(&|index| index.at(&axes)));
+        let total = rules::simplify(&(sum + init));
+        let value = value.rewrite(&mut |part| if let Form::Acc(..) = part.form() { total.clone() } else { part });
+        (value, Access { object: self.eval.store.object, indices: map::apply(&self.eval.store.indices, &axes) })
+    }
+}
