@@ -26,7 +26,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         function,
     };
     // From the end, so that the readers of a value have become one by the time that its producer is looked at.
-    for join in [Fuser::inline, Fuser::continue_in] {
+    for join in [Fuser::narrow_in, Fuser::inline, Fuser::continue_in] {
         for position in (0..fuser.fused.len()).rev() {
             fuser.fuse(position, join);
         }
@@ -140,6 +140,17 @@ impl Fuser<'_> {
         matches!(large.collect::<Vec<_>>()[..], [load] if narrow(load))
             && parts.len() <= MOST_REPEATED_PARTS
             && !parts.iter().any(slow)
+    }
+
+    /// As [`Fuser::continue_in`], for a consumer that only narrows a reduction's results. Inlining it into a later
+    /// Eval could leave the wide ones in memory.
+    fn narrow_in(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
+        let own = |load: &Load| {
+            self.function[load.access.object].bag == bag
+                || self.function.bag_of(load.access.object).constant().is_some()
+        };
+        let narrows = consumer.value.ty().bits() < producer.value.ty().bits() && consumer.loads().into_iter().all(own);
+        (narrows && !producer.accumulators.is_empty()).then(|| self.continue_in(producer, consumer, bag))?
     }
 
     /// The producer, with the consumer as the rest of its epilogue.

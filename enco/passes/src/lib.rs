@@ -47,10 +47,10 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
         narrow_products::run(function, cx, &*costs)
     });
     let costs = backend.clone();
-    let winograd = plugin.phase("winograd", "Computes 3×3 convolutions with fewer products", move |function, cx| {
+    let winograd = plugin.phase("winograd", "Computes convolutions with fewer products", move |function, cx| {
         winograd::run(function, cx, &*costs)
     });
-    winograd.option("tile", 0, "2 or 4 uses tiles of that side whatever they cost");
+    winograd.option("points", 0, "4, 6 or 8 uses so many points a side, whatever they cost");
     let costs = backend.clone();
     let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", move |function, cx| {
         form_groups::run(function, cx, &*costs)

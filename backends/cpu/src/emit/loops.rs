@@ -4,13 +4,13 @@
 //! output axes; chunks of tiles along the rows. Those make a block. Inside it, each row of tiles runs across the
 //! group, so that its inputs stay in the level 1 cache.
 
-use coco::index::map;
 use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Index, Ranges};
 
 use super::Buffers;
 use super::builder::Builder;
+use super::prefetch::{Panels, Prefetch};
 use super::runs::{Rest, Run, runs};
 use super::tile::Tiler;
 use super::values::Facts;
@@ -24,9 +24,6 @@ const ENOUGH_BLOCKS: i64 = 16;
 
 /// The share of the level 2 cache for one group's weights. Inputs and results pass through the rest.
 const WEIGHTS_SHARE: f64 = 0.375;
-
-/// Weights that serve more tiles than this arrive from memory in a small share of their time without help.
-const MOST_PREFETCHING_TILES: i64 = 64;
 
 /// The tiles along one axis, taken `chunk` at a time, or all at once.
 struct Strip<'a> {
@@ -59,9 +56,8 @@ impl<'a> Loops<'a> {
         let others = (0..nest.outputs).filter(|&axis| axis != vector && Some(axis) != row_axis);
         let (batches, pixels): (Vec<usize>, Vec<usize>) =
             others.partition(|&axis| weights().any(|each| each.follows[axis]));
-        let steps = |axes: &[usize]| axes.iter().fold(1, |steps: i64, &axis| steps.saturating_mul(nest.extents[axis]));
         let others = [&batches[..], &pixels].concat();
-        let planes = steps(&others);
+        let planes = others.iter().fold(1, |planes: i64, &axis| planes.saturating_mul(nest.extents[axis]));
         let tiles = |axis: usize, size: i64| (nest.extents[axis] + size - 1) / size;
         let (across, down) = (tiles(vector, width), row_axis.map_or(1, |axis| tiles(axis, height)));
         let tile_cycles = costs.tile(row_axis, height, width.min(nest.extents[vector]));
@@ -89,14 +85,15 @@ impl<'a> Loops<'a> {
             _ => "contract",
         };
         let facts = Facts::new(function, eval, outer, buffers);
-        let reused = (2..=MOST_PREFETCHING_TILES).contains(&steps(&pixels).saturating_mul(down));
-        let cold = reused && (outer.tiles.is_empty() || !batches.is_empty()) && nest.fixed.iter().all(|fixed| *fixed);
-        let packed =
-            weights().find(|each| each.constant && cold && !dot).map(|each| (each, &facts.addresses[each.access]));
-        let prefetch = packed.map(|(operand, address)| {
-            let pixels: Vec<usize> = pixels.iter().copied().chain(row_axis).collect();
-            let ahead = next_group(eval, &pixels, height, width * operand.element_bytes, group);
-            (address.buffer, address.offset.at(&with_first_step(eval)) * operand.element_bytes + ahead)
+        // In a Group the weights stay in the cache from tile to tile, unless they come in batches.
+        let cold = !dot && !streaming && (outer.tiles.is_empty() || !batches.is_empty());
+        let packed = nest.updates().find(|each| {
+            cold && each.constant && each.follows[vector] && row_axis.is_none_or(|axis| !each.follows[axis])
+        });
+        let prefetch = packed.and_then(|operand| {
+            let (address, element_bytes) = (&facts.addresses[operand.access], operand.element_bytes);
+            let pixels = pixels.iter().copied().chain(row_axis).collect();
+            Prefetch::new(eval, &Panels { address, element_bytes, pixels, height, group }, outer)
         });
         let tiler = Tiler { eval, schedule, facts, lanes: nest.lanes, streaming, prefetch, leaf: nest.leaf };
         Loops {
@@ -146,21 +143,6 @@ impl<'a> Loops<'a> {
             None => self.block(builder, outer),
         }
     }
-}
-
-/// The Eval's axes, with those of the reduction at their start.
-fn with_first_step(eval: &Eval) -> Vec<Index> {
-    [map::identity(eval.extents.len()), vec![Index::ZERO; eval.reduction.len()]].concat()
-}
-
-/// How many bytes past the start of a panel of weights to prefetch. The tiles that share the panel each take a slice
-/// of the panel a group further on, so that it arrives at an even pace. After the last group come the next kernel's.
-fn next_group(eval: &Eval, pixels: &[usize], height: i64, step_bytes: i64, group: i64) -> Index {
-    let extents: Vec<Index> = pixels.iter().map(|&axis| eval.extents[axis].clone()).collect();
-    let pixel = map::flatten(&pixels.iter().map(|&axis| Index::axis(axis)).collect::<Vec<_>>(), &extents);
-    let step = map::flatten(&map::identity(eval.axes().len())[eval.extents.len()..], &eval.reduction);
-    let (count, panel) = (Index::product(&extents), Index::product(&eval.reduction) * step_bytes);
-    &panel * group + pixel * panel.div_ceil(&count) + step * Index::from(step_bytes * height).div_ceil(count)
 }
 
 /// The least chunk that makes as few chunks of `count` as `most` does.

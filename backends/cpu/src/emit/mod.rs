@@ -3,6 +3,7 @@
 mod builder;
 mod loops;
 mod ordered;
+mod prefetch;
 mod runs;
 mod tile;
 mod values;

@@ -4,9 +4,10 @@ use coco::expr::Guard;
 use coco::index::Var;
 use coco::schedule::Schedule;
 use coco::{Eval, Expr, Index, rules};
-use mim::{BufferId, Node, RegisterId, Stmt};
+use mim::{Node, RegisterId, Stmt};
 
 use super::builder::Builder;
+use super::prefetch::Prefetch;
 use super::values::{Facts, Spot, Values};
 use crate::plan::Leaf;
 
@@ -23,8 +24,7 @@ pub struct Tiler<'a> {
     pub lanes: i64,
     /// Whether to finish one vector's rows before the next vector, in the order of the addresses that they read.
     pub streaming: bool,
-    /// The byte of a buffer to ask for at each step of the reduction, in the Eval's axes.
-    pub prefetch: Option<(BufferId, Index)>,
+    pub prefetch: Option<Prefetch>,
     pub leaf: Option<Leaf<'a>>,
 }
 
@@ -233,9 +233,8 @@ impl<'a> Tiler<'a> {
                 }
             }
         }
-        if let (Some((buffer, bytes)), Some((_, spot))) = (&self.prefetch, updates.first()) {
-            let bytes = values.builder.index(&values.at(bytes, &spot.coordinates));
-            values.builder.push(Stmt::Prefetch { buffer: *buffer, bytes, level: 2 });
+        if let (Some(prefetch), Some((_, spot))) = (&self.prefetch, updates.first()) {
+            prefetch.write(&mut values, &spot.coordinates, Index::product(rest).constant() * self.schedule.steps);
         }
         if self.streaming {
             // By vector, then by the outer taps, then by the place along the rows that they read. Each accumulator

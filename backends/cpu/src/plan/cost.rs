@@ -249,12 +249,14 @@ impl<'a> Costs<'a> {
         };
         // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
         let preference = 0.04 * loads + 0.1 * vectors as f64;
-        // Each row's own loads go at one a cycle: some cores broadcast no faster, and vectors come from further out.
+        // Each row's own vectors come from further out, at one a cycle.
         let own = |&(n, operand): &(usize, &Operand)| {
             operand.stage == Stage::Update
                 && axis.is_some_and(|axis| operand.follows[axis] && self.slides[n][axis].is_none())
         };
-        let each = |(_, operand): (usize, &Operand)| if operand.follows[self.vector] { results } else { rows as f64 };
+        let each = |(_, operand): (usize, &Operand)| {
+            if operand.follows[self.vector] { results } else { rows as f64 * nest.broadcast_cycles }
+        };
         let streamed: f64 = nest.operands.iter().enumerate().filter(own).map(each).sum();
         let step = (work / 2.0).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
         epilogue + REDUCTION_CYCLES + combining + steps * step * self.awkwardness()
@@ -266,6 +268,14 @@ impl<'a> Costs<'a> {
         // Weights that are broadcast leave the vectors to come from data that nothing packs.
         let unpacked = self.nest.updates().any(|operand| operand.constant && !operand.follows[along]);
         let masked = self.nest.updates().any(|operand| operand.guarded[along]);
-        (if unpacked { 1.6 } else { 1.0 }) * if masked { 1.4 } else { 1.0 }
+        // Weights for a dot product are many streams, none of them prefetched.
+        let scattered = self.dot.is_some() && self.nest.updates().any(|operand| operand.constant);
+        (if unpacked {
+            1.6
+        } else if scattered {
+            1.25
+        } else {
+            1.0
+        }) * if masked { 1.4 } else { 1.0 }
     }
 }

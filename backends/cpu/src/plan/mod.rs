@@ -15,6 +15,9 @@ use cost::Stepping;
 pub use leaf::{Leaf, integer_factor};
 pub use nest::{Nest, Spread};
 
+/// What a contraction loses if its broadcasts are far apart.
+const SCATTERED_SHARE: f64 = 0.1;
+
 /// The ways in which the reduction can step, with these of its axes innermost.
 fn steppings(nest: &Nest, vector: usize, axes: std::ops::Range<usize>) -> Vec<Stepping> {
     let dots = axes.clone().filter(|&axis| nest.can_dot(axis)).map(Stepping::Dot);
@@ -63,7 +66,31 @@ pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec)
             without.spreads[n] = Spread::Apart;
             Want { bag, axis, penalty: without.cycles(&schedule) - cycles }
         };
-        Candidate { cycles, wants: wanted.into_iter().map(want).collect() }
+        let mut wants: Vec<Want> = wanted.into_iter().map(want).collect();
+        // What is broadcast is best read in order too: its lines then serve many steps.
+        for operand in
+            nest.updates().filter(|each| stepping == Stepping::Single && !each.constant && !each.follows[vector])
+        {
+            let deepest = (nest.outputs..nest.extents.len()).max_by_key(|&axis| nest.extents[axis]);
+            let coordinates = ranges.simplify_all(&function.coordinates(operand.access));
+            let long = deepest.filter(|&axis| nest.extents[axis] >= nest.lanes);
+            let axis = long.and_then(|axis| coordinates.iter().rposition(|index| index.uses_axis(axis)));
+            wants.extend(axis.map(|axis| Want {
+                bag: function[operand.access.object].bag,
+                axis,
+                penalty: SCATTERED_SHARE * cycles,
+            }));
+        }
+        let is_last = |want: &Want| {
+            function[want.bag].order().into_iter().rfind(|&axis| !function[want.bag].shape[axis].is(1))
+                == Some(want.axis)
+        };
+        let merges = nest.accumulators == 0 && nest.extents[vector] % nest.lanes != 0 && wants.iter().all(is_last);
+        // A short axis may merge with the next, where it already lies innermost.
+        Candidate {
+            cycles: if merges { cycles.min(self::schedule(function, eval, outer, spec).1) } else { cycles },
+            wants,
+        }
     };
     let vectors = (0..nest.outputs).rev().filter(|&axis| nest.extents[axis] > 1);
     let ways =

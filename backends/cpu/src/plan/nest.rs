@@ -91,6 +91,8 @@ pub struct Nest<'a> {
     pub lanes: i64,
     /// The vector registers that a tile may fill.
     pub registers: i64,
+    /// The cycles from one broadcast to the next.
+    pub broadcast_cycles: f64,
     reorderable: bool,
 }
 
@@ -190,6 +192,8 @@ impl<'a> Nest<'a> {
             index_work: axes().map(index_work).collect(),
             lanes: i64::from(spec.vector_bits() / widest).max(1),
             registers: i64::from(spec.vector_registers()) - i64::from(!fused),
+            // Cores with 512-bit vectors broadcast as fast as they multiply, and some others half as fast.
+            broadcast_cycles: if spec.vector_bits() >= 512 { 0.625 } else { 1.0 },
             reorderable: eval.fold().is_some(),
         }
     }

@@ -73,7 +73,8 @@ impl Code {
     /// x86's minimum and maximum are a comparison and a selection, and so give `b` if either operand is NaN.
     fn extreme_by_comparison(&mut self, predicate: &str, a: Value, b: Value) -> Value {
         let is_number = |value: Value| value.as_const().is_some_and(|constant| !constant.to_f64().is_nan());
-        let (a, b) = if is_number(b) { (b, a) } else { (a, b) };
+        // An accumulator comes first, and its chain is shorter if the other operand is the one that is tested.
+        let (a, b) = if is_number(a) { (a, b) } else { (b, a) };
         let wins = self.compare(predicate, a, b);
         let extreme = self.select(wins, a, b);
         if is_number(a) {

@@ -2,10 +2,13 @@
 
 use coco::expr::{Access, Form, Guard, Load};
 use coco::index::{Var, map};
-use coco::{Bag, Eval, Expr, Function, Index, Role, Type, rules};
+use coco::{Bag, Eval, Expr, Function, Index, Layout, Role, Type, rules};
 
 use crate::centred::Centred;
 use crate::retype::Retyping;
+
+/// The steps of a 7×7 window over three channels.
+const MOST_FOR_FEW_CHANNELS: i64 = 147;
 
 /// The data as read from a copy, if it needs one and can have one. It adds the Eval that makes the copy.
 pub fn staged(
@@ -43,7 +46,10 @@ pub fn staged(
     if !pads {
         inside.guards.clone_from(&load.guards);
     }
-    let bag = function.add_bag(Bag::new(storage.to, shape, Role::Temporary));
+    // So few channels make words only together with a neighbouring axis, in the order that the image has.
+    let few = ranges.typical(&Index::product(&eval.reduction)) <= MOST_FOR_FEW_CHANNELS && !has_words;
+    let layout = few.then(|| Layout { order: (0..shape.len()).collect() });
+    let bag = function.add_bag(Bag { layout, ..Bag::new(storage.to, shape, Role::Temporary) });
     inside.access.object = function.add_whole(bag);
     let element =
         Expr::new(Form::Load(Load { access: Access { indices: source, ..load.access }, guards, ..load.clone() }));

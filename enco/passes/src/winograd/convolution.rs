@@ -1,10 +1,10 @@
-//! Recognising a dense 3×3 convolution of stride 1 whose channels lie innermost, and its parts at other coordinates.
+//! Recognising a dense convolution of stride 1 in one or two dimensions whose channels lie innermost, and its parts at
+//! other coordinates.
 
 use coco::expr::{Access, Form, Guard};
 use coco::index::{Var, map};
 use coco::{Eval, Expr, Function, Index, Scalar, Type, rules};
 
-use super::transform::Weights;
 use crate::pack_weights;
 
 pub struct Convolution {
@@ -21,7 +21,18 @@ pub struct Convolution {
 
 impl Convolution {
     pub fn of(function: &Function, eval: &Eval) -> Option<Convolution> {
-        let [a, b] = eval.factors().filter(|[a, _]| a.ty() == Type::F32)?;
+        eval.factors().filter(|[a, _]| a.ty() == Type::F32 && eval.reduction.len() > 1)?;
+        // Two more axes of one step stand for the image's height and the window's, where it has only one dimension.
+        let (flat, one) = (eval.extents.len(), [Index::ONE]);
+        let old: Vec<Index> =
+            (0..eval.axes().len()).map(|axis| Index::axis(if axis < flat { axis } else { axis + 2 })).collect();
+        let eval = &eval.with_axes(
+            [&eval.extents[..], &one].concat(),
+            [&one, &eval.reduction[..]].concat(),
+            &old,
+            &function.ranges(),
+        );
+        let [a, b] = eval.factors()?;
         let (data, weights) = if function.is_constant(a) { (b, a) } else { (a, b) };
         let [load] = data.parts().into_iter().filter_map(Expr::as_load).collect::<Vec<_>>()[..] else { return None };
         let (ranges, count) = (eval.ranges(&function.ranges()), eval.extents.len());
@@ -36,7 +47,7 @@ impl Convolution {
         let same = simple(data, &map::identity(ranges.axes.len()));
         // The output axis that the data depends on only through its sum with the tap.
         let slides = |tap: usize| {
-            (0..count).filter(|&axis| ranges.axes[tap].is(3) && same.uses_axis(axis)).find(|&axis| {
+            (0..count).filter(|&axis| ranges.axes[tap].fixed().is_some() && same.uses_axis(axis)).find(|&axis| {
                 let mut axes = map::identity(ranges.axes.len());
                 (axes[axis], axes[tap]) = (Index::axis(axis) + Index::axis(tap), Index::ZERO);
                 simple(&same, &axes) == same
@@ -44,7 +55,12 @@ impl Convolution {
         };
         let (windows, rest): (Vec<_>, Vec<_>) =
             (count..ranges.axes.len()).filter(long).map(|tap| (tap, slides(tap))).partition(|each| each.1.is_some());
-        let (&[(down, Some(y)), (across, Some(x))], &[(input, _)]) = (&windows[..], &rest[..]) else { return None };
+        let &[(input, _)] = &rest[..] else { return None };
+        let ((down, y), (across, x)) = match windows[..] {
+            [(down, y), (across, x)] => ((down, y?), (across, x?)),
+            [(across, x)] => ((flat + 1, flat), (across, x?)),
+            _ => return None,
+        };
         let fixed = [input, output].iter().all(|&axis| ranges.axes[axis].fixed().is_some_and(|extent| extent > 0));
         let dense = y != x && !same.uses_axis(output) && unit(&load.access, input) && unit(&eval.store, output);
         let steady = [load.access.object, eval.store.object].map(|object| function.bag_of(object));
@@ -68,11 +84,16 @@ impl Convolution {
         self.space.map(|axis| self.eval.extents[axis].clone())
     }
 
+    pub fn taps(&self) -> [i64; 2] {
+        self.taps.map(|axis| self.eval.axes()[axis].constant())
+    }
+
     pub fn channels(&self) -> [i64; 2] {
         self.channels.map(|axis| self.eval.axes()[axis].constant())
     }
 
-    pub fn weights(&self, function: &Function) -> Option<Weights> {
+    /// By tap down, tap across, input channel and output channel.
+    pub fn weights(&self, function: &Function) -> Option<Vec<f32>> {
         let axes =
             [self.taps, self.channels].concat().into_iter().map(|axis| (axis, self.eval.axes()[axis].constant()));
         let bytes = pack_weights::row_major(function, &self.weights, axes.collect())?;
@@ -99,9 +120,9 @@ impl Convolution {
             if load.guards.is_empty() {
                 load.fill = Scalar::zero(part.ty());
             }
-            for axis in self.space {
-                if !load.guards.iter().any(|guard| guard.index.uses_axis(axis)) {
-                    load.guards.push(Guard { index: Index::axis(axis), extent: &self.eval.extents[axis] + 2 });
+            for (axis, taps) in self.space.into_iter().zip(self.taps()) {
+                if taps > 1 && !load.guards.iter().any(|guard| guard.index.uses_axis(axis)) {
+                    load.guards.push(Guard { index: Index::axis(axis), extent: &self.eval.extents[axis] + (taps - 1) });
                 }
             }
             Expr::new(Form::Load(load))

@@ -4,7 +4,7 @@ use coco::spec::Spec;
 use coco::{Backend, Function, Index};
 
 use super::convolution::Convolution;
-use super::transform::{TRANSFORMS, Transform};
+use super::transform::Transform;
 
 /// The bytes of weights that reach a core in a cycle, from memory and from the level 3 cache.
 const WEIGHT_BYTES_PER_CYCLE: [f64; 2] = [8.0, 20.0];
@@ -19,13 +19,14 @@ const WORTHWHILE: f64 = 0.85;
 const MOST_IN_BOX: i64 = 32;
 
 pub struct Plan {
-    pub transform: Transform,
+    /// Down and across.
+    pub transforms: [Transform; 2],
     /// The tiles down and across that one task takes through every stage. Otherwise each stage takes the whole image.
     pub boxes: Option<[i64; 2]>,
 }
 
 impl Plan {
-    /// `always` is the side of a tile to use whatever it costs, or 0.
+    /// `always` is the number of points to use whatever it costs, or 0.
     pub fn best(
         function: &Function,
         convolution: &Convolution,
@@ -38,13 +39,21 @@ impl Plan {
         let images = ranges.typical(&Index::product(&convolution.batch())).max(1) as f64;
         let open = convolution.space().iter().any(|extent| extent.fixed().is_none());
         let mut plans = Vec::new();
-        for transform in TRANSFORMS.into_iter().filter(|each| always == 0 || always == each.results()) {
-            let whole = space.map(|extent| (extent - 1) / transform.results() + 1);
+        let [down, across] = convolution.taps();
+        // In two dimensions the errors multiply, so that eight points would lose too many digits.
+        for points in
+            [4, 6, 8].into_iter().filter(|&points| (always == 0 || always == points) && (points < 8 || down == 1))
+        {
+            let (Some(down), Some(across)) = (Transform::new(down, points), Transform::new(across, points)) else {
+                continue;
+            };
+            let transforms = [down, across];
+            let whole = [0, 1].map(|n| (space[n] - 1) / transforms[n].results() + 1);
             // Where the size is open, only a small box is sure to waste little.
-            let most = whole.map(|tiles| tiles.min(if open { 6 } else { MOST_IN_BOX }));
+            let most = whole.map(|tiles| tiles.min(if open && down.taps > 1 { 6 } else { MOST_IN_BOX }));
             let boxes = (1..=most[0])
                 .flat_map(|down| (1..=most[1].min(MOST_IN_BOX / down)).map(move |across| Some([down, across])));
-            for plan in boxes.chain([None]).map(|boxes| Plan { transform, boxes }) {
+            for plan in boxes.chain([None]).map(|boxes| Plan { transforms, boxes }) {
                 plans.push((plan.cycles(whole, images, convolution.channels(), spec), plan));
             }
         }
@@ -59,15 +68,18 @@ impl Plan {
         let [input_vectors, output_vectors] = [inputs, outputs].map(|count| (count / lanes).ceil());
         let size = self.boxes.unwrap_or(whole);
         let count = images * (0..2).map(|n| ((whole[n] - 1) / size[n] + 1) as f64).product::<f64>();
-        let (side, points) = (self.transform.results() as f64, self.transform.points() as f64);
-        let (tiles, weight_bytes) = (size[0] as f64 * size[1] as f64, 4.0 * points * points * inputs * outputs);
+        let [(rows, high), (columns, wide)] = self.transforms.map(|each| (each.results() as f64, each.points() as f64));
+        let (tiles, points) = (size[0] as f64 * size[1] as f64, high * wide);
+        let weight_bytes = 4.0 * points * inputs * outputs;
 
-        // A step of the products waits for its sums' latency, or for one broadcast in a cycle, if it has few of them.
-        let step = (tiles * output_vectors / 2.0).max(tiles).max(5.0) * (1.0 + 1.0 / tiles + 8.0 / inputs);
-        let products = points * points * inputs * step;
-        let padded = points * (side + 2.0 / size[1] as f64);
-        let vectors = tiles * (input_vectors * (padded + points * points) + output_vectors * side * (points + side));
-        let working = 4.0 * tiles * points * (points + side) * (inputs + outputs);
+        // A step of the products waits for its sums' latency, or for its broadcasts, if it has few of them.
+        let step = (tiles * output_vectors / 2.0).max(tiles * 0.75).max(5.0) * (1.0 + 1.0 / tiles + 8.0 / inputs);
+        let products = points * inputs * step;
+        // What the transforms down and up write for each tile and channel.
+        let [down, up] =
+            if high > 1.0 { [high * (columns + (wide - columns) / size[1] as f64), rows * wide] } else { [0.0; 2] };
+        let vectors = tiles * (input_vectors * (down + points) + output_vectors * (up + rows * columns));
+        let working = 4.0 * tiles * (inputs * (down + points) + outputs * (points + up));
         let resident = if self.boxes.is_some() && weight_bytes + working < cache { 0.0 } else { weight_bytes };
         let transforms = vectors * TRANSFORM_CYCLES[usize::from(working > cache * 0.75)];
         let [cold, warm] = [weight_bytes / WEIGHT_BYTES_PER_CYCLE[0], resident / WEIGHT_BYTES_PER_CYCLE[1]];

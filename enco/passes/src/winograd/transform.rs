@@ -3,15 +3,16 @@
 
 use coco::{Expr, Index, Op, Type};
 
-/// By tap down, tap across, input channel and output channel.
-pub type Weights = Vec<f32>;
+/// The positive point of each pair. They lie to either side of 1, which keeps their powers, and so the rounding errors,
+/// small.
+const PAIRS: [&[f64]; 3] = [&[1.0], &[0.625, 1.5], &[0.5, 1.0, 2.0]];
 
-/// It holds the positive point of each pair.
+/// For one axis of a window. That of a single tap changes nothing.
 #[derive(Clone, Copy)]
-pub struct Transform(&'static [f64]);
-
-/// The second's points lie to either side of 1, which keeps their powers, and so the rounding errors, small.
-pub const TRANSFORMS: [Transform; 2] = [Transform(&[1.0]), Transform(&[0.625, 1.5])];
+pub struct Transform {
+    pairs: &'static [f64],
+    pub taps: i64,
+}
 
 /// The value with this number.
 pub fn choose(number: &Index, values: Vec<Expr>) -> Expr {
@@ -35,24 +36,34 @@ fn combine(terms: impl IntoIterator<Item = (f64, Expr)>) -> Expr {
 }
 
 impl Transform {
-    /// The results along one side of a tile.
+    /// The one with so many points, if that gives more than one result.
+    pub fn new(taps: i64, points: i64) -> Option<Transform> {
+        let pairs = if taps == 1 {
+            &[]
+        } else {
+            *PAIRS.iter().find(|pairs| 2 * pairs.len() as i64 + 2 == points && points > taps)?
+        };
+        Some(Transform { pairs, taps })
+    }
+
+    /// The results along its side of a tile.
     pub fn results(self) -> i64 {
-        2 * self.0.len() as i64
+        self.points() - self.taps + 1
     }
 
     pub fn points(self) -> i64 {
-        self.results() + 2
+        if self.taps == 1 { 1 } else { 2 * self.pairs.len() as i64 + 2 }
     }
 
     fn finite_points(self) -> Vec<f64> {
-        [0.0].into_iter().chain(self.0.iter().flat_map(|&point| [point, -point])).collect()
+        [0.0].into_iter().chain(self.pairs.iter().flat_map(|&point| [point, -point])).collect()
     }
 
     /// The value at each point, of the data that `tap` gives.
     pub fn forward(self, tap: impl Fn(i64) -> Expr) -> Vec<Expr> {
         // Applies the product of `x² - p²` over the pairs but one, times `x` to the power `shift`.
         let part = |without: Option<f64>, shift: i64| {
-            let others = self.0.iter().filter(|&&point| Some(point) != without);
+            let others = self.pairs.iter().filter(|&&point| Some(point) != without);
             let falling = others.fold(vec![1.0], |old: Vec<f64>, point| {
                 (0..=old.len())
                     .map(|n| old.get(n).unwrap_or(&0.0) - n.checked_sub(1).map_or(0.0, |n| old[n]) * point * point)
@@ -65,13 +76,13 @@ impl Transform {
         let pair = |&point: &f64| {
             [point, -point].map(|signed| combine([(1.0, part(Some(point), 2)), (signed, part(Some(point), 1))]))
         };
-        [part(None, 0)].into_iter().chain(self.0.iter().flat_map(pair)).chain([part(None, 1)]).collect()
+        [part(None, 0)].into_iter().chain(self.pairs.iter().flat_map(pair)).chain([part(None, 1)]).collect()
     }
 
     /// The results, from the products at each point.
     pub fn backward(self, product: impl Fn(i64) -> Expr) -> Vec<Expr> {
         let result = |n: i64| {
-            let pairs = self.0.iter().zip(0..).map(|(point, pair)| {
+            let pairs = self.pairs.iter().zip(0..).map(|(point, pair)| {
                 let both = [product(2 * pair + 1), product(2 * pair + 2)];
                 (point.powi(n as i32), Expr::apply(if n % 2 == 0 { Op::Add } else { Op::Sub }, both))
             });
@@ -81,26 +92,20 @@ impl Transform {
         (0..self.results()).map(result).collect()
     }
 
-    /// The bytes of the weights at each pair of points. They carry the divisions that interpolating needs.
-    pub fn weights(self, weights: &Weights) -> Vec<u8> {
-        let points = self.finite_points();
-        let row = |&point: &f64| {
+    /// The weights at each point, from equal blocks for each tap. They carry the divisions that interpolating needs.
+    pub fn weights(self, weights: &[f32]) -> Vec<f32> {
+        let (points, block) = (self.finite_points(), weights.len() / self.taps as usize);
+        let mut transformed = Vec::with_capacity(self.points() as usize * block);
+        for &point in points.iter().filter(|_| self.taps > 1) {
             let divisor: f64 = points.iter().filter(|&&other| other != point).map(|other| point - other).product();
-            [1.0, point, point * point].map(|power| power / divisor)
-        };
-        let rows: Vec<[f64; 3]> = points.iter().map(row).chain([[0.0, 0.0, 1.0]]).collect();
-        let plane = weights.len() / 9;
-        let mut bytes = Vec::with_capacity(rows.len().pow(2) * plane * 4);
-        for down in &rows {
-            let tap = |y: usize| weights[y * 3 * plane..].iter().map(move |&weight| down[y] * f64::from(weight));
-            let half: Vec<f64> = tap(0).zip(tap(1)).zip(tap(2)).map(|((a, b), c)| a + b + c).collect();
-            for across in &rows {
-                let value = |n: usize| {
-                    (across[0] * half[n] + across[1] * half[plane + n] + across[2] * half[2 * plane + n]) as f32
-                };
-                bytes.extend((0..plane).flat_map(|n| value(n).to_le_bytes()));
+            let mut sums = vec![0.0; block];
+            for (tap, power) in weights.chunks(block).zip(0..) {
+                let factor = point.powi(power) / divisor;
+                sums.iter_mut().zip(tap).for_each(|(sum, &weight)| *sum += factor * f64::from(weight));
             }
+            transformed.extend(sums.into_iter().map(|sum| sum as f32));
         }
-        bytes
+        transformed.extend(&weights[weights.len() - block..]);
+        transformed
     }
 }

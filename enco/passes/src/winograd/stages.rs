@@ -1,0 +1,150 @@
+//! The Evals that stand for one convolution.
+
+use coco::expr::Access;
+use coco::index::Var;
+use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Role, Type, Work};
+
+use super::convolution::Convolution;
+use super::plan::Plan;
+use super::transform::{Transform, choose};
+
+/// What the last transform reads.
+#[derive(Clone, Copy)]
+enum Sums {
+    /// A window of one dimension needs no transform before it.
+    Products(ObjectId),
+    Rows(ObjectId),
+}
+
+/// The Evals for one box of tiles. Their first axes are the batch's, unless those are the Group's.
+pub struct Stages<'a> {
+    function: &'a mut Function,
+    convolution: &'a Convolution,
+    transforms: [Transform; 2],
+    role: Role,
+    /// The Group's tiles, if there is one.
+    tiles: Vec<Index>,
+    batch: Vec<Index>,
+    /// The coordinates of the convolution's batch axes.
+    image: Vec<Index>,
+    /// The box's first tile and its size in tiles, down and across.
+    origin: [Index; 2],
+    size: [Index; 2],
+    evals: Vec<Eval>,
+}
+
+impl<'a> Stages<'a> {
+    pub fn new(function: &'a mut Function, convolution: &'a Convolution, plan: &Plan) -> Self {
+        let (transforms, batch, space) = (plan.transforms, convolution.batch(), convolution.space());
+        let whole = [0, 1].map(|n| function.ranges().simplify(&space[n].div_ceil(transforms[n].results())));
+        let (image, origin) = ((0..batch.len()).map(Index::axis).collect(), [Index::ZERO, Index::ZERO]);
+        let (tiles, evals, role) = (Vec::new(), Vec::new(), Role::Temporary);
+        let mut stages =
+            Stages { function, convolution, transforms, role, tiles, batch, image, origin, size: whole, evals };
+        if let Some(size) = plan.boxes {
+            stages.tiles = std::mem::take(&mut stages.batch);
+            stages.image = (0..stages.tiles.len()).map(|n| Var::Tile(n).into()).collect();
+            for (n, size) in size.into_iter().enumerate() {
+                let count = stages.size[n].div_ceil(size);
+                if !count.is(1) {
+                    stages.origin[n] = Index::from(Var::Tile(stages.tiles.len())) * size;
+                    stages.tiles.push(count);
+                }
+                stages.size[n] = size.into();
+            }
+            stages.role = Role::Local;
+        }
+        stages
+    }
+
+    /// The first axes after the batch's.
+    fn axes<const N: usize>(&self) -> [Index; N] {
+        std::array::from_fn(|n| Index::axis(self.batch.len() + n))
+    }
+
+    fn load(&self, object: ObjectId, indices: &[&Index]) -> Expr {
+        let batch = (0..self.batch.len()).map(Index::axis);
+        self.function.load(object, batch.chain(indices.iter().copied().cloned()).collect())
+    }
+
+    /// Adds an Eval that fills a new bag.
+    fn compute(&mut self, shape: &[&Index], value: Expr) -> ObjectId {
+        let shape = self.batch.iter().chain(shape.iter().copied()).cloned().collect();
+        let bag = self.function.add_bag(Bag::new(Type::F32, shape, self.role.clone()));
+        let object = self.function.add_whole(bag);
+        self.evals.push(Eval::new(self.function, object, value));
+        object
+    }
+
+    pub fn write(mut self, weights: Vec<u8>) -> Vec<Work> {
+        let ([down, across], [height, width]) = (self.transforms, self.size.clone());
+        let (step, [high, wide]) = (across.results(), self.transforms.map(|each| Index::from(each.points())));
+        let [inputs, outputs] = self.convolution.channels().map(Index::from);
+        let (convolution, image, origin) = (self.convolution, self.image.clone(), self.origin.clone());
+        let pixel = |row: &Index, tap: i64, column: &Index, channel: &Index| {
+            convolution.data(&image, [(&origin[0] + row) * down.results() + tap, &origin[1] * step + column], channel)
+        };
+
+        let [point, row, column, channel] = self.axes();
+        let columns = (down.taps > 1).then(|| {
+            let values = down.forward(|tap| pixel(&row, tap, &column, &channel));
+            self.compute(&[&high, &height, &(&width * step + (across.taps - 1)), &inputs], choose(&point, values))
+        });
+
+        let [first, second, row, column, channel, input] = self.axes();
+        let values = across.forward(|tap| match (columns, &column * step + tap) {
+            (Some(columns), at) => self.load(columns, &[&first, &row, &at, &channel]),
+            (None, at) => pixel(&row, 0, &at, &channel),
+        });
+        let data = self.compute(&[&high, &wide, &height, &width, &inputs], choose(&second, values));
+
+        let shape = vec![high.clone(), wide.clone(), inputs.clone(), outputs.clone()];
+        let weights = self.function.add_bag(Bag::new(Type::F32, shape, Role::Constant(weights.into())));
+        let (weights, sum) = (self.function.add_whole(weights), Expr::acc(0, Type::F32));
+        let weight = self.function.load(weights, vec![first.clone(), second.clone(), input.clone(), channel.clone()]);
+        let update = sum.clone() + self.load(data, &[&first, &second, &row, &column, &input]) * weight;
+        let products = self.compute(&[&high, &wide, &height, &width, &outputs], sum);
+        let product = self.evals.pop().expect("it was just added");
+        self.evals
+            .push(product.reducing(vec![inputs], vec![Accumulator { init: Expr::number(Type::F32, 0.0), update }]));
+
+        let [row, within, point, column, channel] = self.axes();
+        let rows = (down.taps > 1).then(|| {
+            let values = down.backward(|first| self.load(products, &[&first.into(), &point, &row, &column, &channel]));
+            self.compute(&[&height, &down.results().into(), &wide, &width, &outputs], choose(&within, values))
+        });
+        let rows = rows.map_or(Sums::Products(products), Sums::Rows);
+
+        // Whole tiles across, and then the one that the image ends in.
+        let [_, length] = self.convolution.space();
+        let (whole, rest) = (&length / step - &self.origin[1], length % step);
+        self.finish(rows, Index::ZERO, whole.lesser(&width), step.into());
+        if !rest.is(0) {
+            self.finish(rows, whole.clone(), (width - whole).greater(0).lesser(1), rest);
+        }
+        match self.role {
+            Role::Local => vec![Work::Group(Group { tiles: self.tiles, evals: self.evals })],
+            _ => self.evals.into_iter().map(Work::Eval).collect(),
+        }
+    }
+
+    /// Adds the Eval that gives the first `results` columns of `count` of the box's tiles, from `first` on.
+    fn finish(&mut self, from: Sums, first: Index, count: Index, results: Index) {
+        let ([row, tile, within, channel], [tall, step]) = (self.axes(), self.transforms.map(Transform::results));
+        let (tile, [height, _]) = (tile + first, self.convolution.space());
+        let (Sums::Products(object) | Sums::Rows(object)) = from;
+        let sums = self.transforms[1].backward(|point| match from {
+            Sums::Products(_) => self.load(object, &[&Index::ZERO, &point.into(), &row, &tile, &channel]),
+            Sums::Rows(_) => self.load(object, &[&(&row / tall), &(&row % tall), &point.into(), &tile, &channel]),
+        });
+        let place = [&self.origin[0] * tall + row, (&self.origin[1] + tile) * step + &within];
+        let (value, store): (Expr, Access) =
+            self.convolution.result(&self.image, place, &channel, choose(&within, sums));
+        let height = (height - &self.origin[0] * tall).lesser(&self.size[0] * tall);
+        let extents = [&self.batch[..], &[height, count, results, self.convolution.channels()[1].into()]].concat();
+        let outer = coco::Ranges { tiles: self.tiles.clone(), ..self.function.ranges() };
+        let eval = Eval { store, ..Eval::new(self.function, object, value) };
+        let axes = coco::index::map::identity(extents.len());
+        self.evals.push(eval.with_axes(outer.simplify_all(&extents), Vec::new(), &axes, &outer));
+    }
+}
