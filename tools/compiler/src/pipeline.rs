@@ -41,7 +41,10 @@ pub(crate) fn registry() -> Registry {
     passes::register(&mut registry, Arc::new(cpu::Cpu));
     mim::phases::register(&mut registry);
     let mut plugin = registry.plugin("cpu");
-    plugin.conversion("emit-cpu", "Turns scheduled instructions into kernels", |module: &Module, _| cpu::emit(module));
+    plugin.conversion("emit-cpu", "Turns scheduled instructions into kernels", |module: &Module, cx| {
+        cpu::emit(module, cx.argument("prefetch")?)
+    });
+    plugin.argument("prefetch", true, "Asks for weights before they are needed");
     plugin.redirect("emit", "The emitter for the spec's device", |spec| match spec.device() {
         Device::Cpu => Some("emit-cpu"),
         Device::Cuda => Some("emit-cuda"),

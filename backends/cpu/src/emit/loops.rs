@@ -46,7 +46,14 @@ pub struct Loops<'a> {
 }
 
 impl<'a> Loops<'a> {
-    pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, spec: &Spec, buffers: &Buffers) -> Self {
+    pub fn new(
+        function: &Function,
+        eval: &'a Eval,
+        outer: &Ranges,
+        spec: &Spec,
+        buffers: &Buffers,
+        prefetch: bool,
+    ) -> Self {
         let schedule @ Schedule { vector, width, dot, .. } = eval.schedule.expect("the Eval is scheduled");
         let nest = Nest::new(function, eval, outer, spec);
         let costs = Costs::of(&nest, &schedule);
@@ -86,7 +93,7 @@ impl<'a> Loops<'a> {
         };
         let facts = Facts::new(function, eval, outer, buffers);
         // In a Group the weights stay in the cache from tile to tile, unless they come in batches.
-        let cold = !dot && !streaming && (outer.tiles.is_empty() || !batches.is_empty());
+        let cold = prefetch && !dot && !streaming && (outer.tiles.is_empty() || !batches.is_empty());
         let packed = nest.updates().find(|each| {
             cold && each.constant && each.follows[vector] && row_axis.is_none_or(|axis| !each.follows[axis])
         });

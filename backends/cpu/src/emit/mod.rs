@@ -37,6 +37,7 @@ pub fn kernel(
     ordered: bool,
     outer: &Ranges,
     spec: &Spec,
+    prefetch: bool,
     home: impl Fn(BagId) -> BagId,
 ) -> Emitted {
     let mut builder = Builder::new(outer.clone());
@@ -59,7 +60,8 @@ pub fn kernel(
         builder.kernel.name = "ordered".into();
         return Emitted { kernel: builder.kernel, bags, tasks: Index::ONE, cycles };
     }
-    let loops: Vec<Loops> = evals.iter().map(|eval| Loops::new(function, eval, outer, spec, &buffers)).collect();
+    let loops: Vec<Loops> =
+        evals.iter().map(|eval| Loops::new(function, eval, outer, spec, &buffers, prefetch)).collect();
     let grouped = evals.len() != 1 || !outer.tiles.is_empty();
     let extents = if grouped { outer.tiles.clone() } else { loops[0].blocks() };
     let tasks = Index::product(&extents);

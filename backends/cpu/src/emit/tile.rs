@@ -195,8 +195,10 @@ impl<'a> Tiler<'a> {
         let rest = Index::product(&sweep.extents[level..]).fixed();
         let updates = |steps: i64| steps.saturating_mul(sweep.cells.len() as i64);
         // Broadcasts that neighbouring rows share would stay in registers that the tile needs.
-        let overlapping =
-            !self.streaming && (level..sweep.extents.len()).any(|later| self.slide(outputs + later).is_some());
+        // So would those that the spelled-out taps of a border share, which LLVM merges unless loops part them.
+        let slides = |axis: usize| !self.streaming && self.slide(outputs + axis).is_some();
+        let spelled = (0..level).any(|earlier| steps[earlier].fixed().is_some() && slides(earlier));
+        let overlapping = spelled || (level..sweep.extents.len()).any(slides);
         let short = rest.is_some_and(|rest| updates(rest) <= MOST_UNROLLED);
         if level == sweep.extents.len() || waiting.is_empty() && short && !overlapping {
             return self.straight(builder, sweep, steps, holding, &uneven);
@@ -207,7 +209,9 @@ impl<'a> Tiler<'a> {
             Some(count) if uneven.iter().any(|guard| guard.index.uses_axis(outputs + level)) => {
                 (0..count).for_each(|step| next(builder, step.into()));
             }
-            _ if level + 1 == sweep.extents.len() => builder.repeat(extent, if updates(1) > 16 { 1 } else { 2 }, next),
+            _ if level + 1 == sweep.extents.len() => {
+                builder.repeat(extent, if updates(1) > 16 || spelled { 1 } else { 2 }, next)
+            }
             _ => builder.repeat(extent, 1, next),
         }
     }

@@ -19,11 +19,12 @@ use memory::Memory;
 use sizes::Sizes;
 
 /// Schedules what has no schedule yet, and places what has no place.
-pub fn emit(module: &Module) -> Result<World> {
+pub fn emit(module: &Module, prefetch: bool) -> Result<World> {
     let mut world = World { spec: module.spec.clone(), ..World::default() };
     let mut shared = BTreeMap::new();
     for function in &module.functions {
-        let entry = entry(function.clone(), &module.spec.combine_with(&function.spec)?, &mut shared, &mut world);
+        let entry =
+            entry(function.clone(), &module.spec.combine_with(&function.spec)?, prefetch, &mut shared, &mut world);
         world.program.entries.push(entry);
     }
     Ok(world)
@@ -54,7 +55,13 @@ fn jobs(function: &mut Function, body: &[Instr]) -> (Vec<Job>, Vec<std::ops::Ran
     (jobs, ranges)
 }
 
-fn entry(mut function: Function, spec: &Spec, shared: &mut BTreeMap<usize, u64>, world: &mut World) -> Entry {
+fn entry(
+    mut function: Function,
+    spec: &Spec,
+    prefetch: bool,
+    shared: &mut BTreeMap<usize, u64>,
+    world: &mut World,
+) -> Entry {
     let body = std::mem::take(&mut function.body);
     let (jobs, ranges) = jobs(&mut function, &body);
     let function = &function;
@@ -80,7 +87,7 @@ fn entry(mut function: Function, spec: &Spec, shared: &mut BTreeMap<usize, u64>,
             }
         };
         let evals: Vec<Eval> = job.evals.iter().map(schedule).collect();
-        emit::kernel(function, &evals, job.ordered, &job.outer, spec, |bag| memory::home(function, bag))
+        emit::kernel(function, &evals, job.ordered, &job.outer, spec, prefetch, |bag| memory::home(function, bag))
     };
     let emitted: Vec<Emitted> = jobs.par_iter().map(kernel).collect();
     let mut steps = Vec::new();

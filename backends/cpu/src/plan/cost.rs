@@ -258,6 +258,13 @@ impl<'a> Costs<'a> {
             if operand.follows[self.vector] { results } else { rows as f64 * nest.broadcast_cycles }
         };
         let streamed: f64 = nest.operands.iter().enumerate().filter(own).map(each).sum();
+        // Lanes that are loaded one by one are also inserted one by one.
+        let gathers = nest
+            .operands
+            .iter()
+            .zip(&self.spreads)
+            .any(|(each, spread)| each.stage == Stage::Update && *spread == Spread::Apart);
+        let work = if gathers { work + loads } else { work };
         let step = (work / 2.0).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
         epilogue + REDUCTION_CYCLES + combining + steps * step * self.awkwardness()
     }
@@ -269,7 +276,8 @@ impl<'a> Costs<'a> {
         let unpacked = self.nest.updates().any(|operand| operand.constant && !operand.follows[along]);
         let masked = self.nest.updates().any(|operand| operand.guarded[along]);
         // Weights for a dot product are many streams, none of them prefetched.
-        let scattered = self.dot.is_some() && self.nest.updates().any(|operand| operand.constant);
+        let scattered =
+            self.dot.is_some() && self.nest.updates().any(|operand| operand.constant && operand.follows[along]);
         (if unpacked {
             1.6
         } else if scattered {
