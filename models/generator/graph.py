@@ -88,6 +88,8 @@ class Graph:
         self.inputs: list[tuple[str, Shape, int | None]] = []
         # The options that come before each choice, by its line's label and its key.
         self.simpler: dict[tuple[str, str], list[str]] = {}
+        # The scale and the zero point of the latest quantised result.
+        self.levels: tuple[Array, Array] | None = None
         self.begin(Line("", ""))
 
     def begin(self, wanted: Line) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from . import arithmetic, indexing, movement, windows  # noqa: F401 (they register their operators)
+from . import arithmetic, indexing, movement, quantised, windows  # noqa: F401 (they register their operators)
 from .graph import OPERATORS, Graph, Shape, Unfit, Value
 from .recipe import Line, Recipe
 
@@ -50,7 +50,8 @@ def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
     if g.flag("check_accesses"):
         pipeline = pipeline.replace("kernel(", "kernel(check-accesses,", 1)
     threads = g.pick("threads", [2, 3, 4], [3, 2, 1])
-    return {"target": target, "data_layout": f"dl_spec<{', '.join(spec)}>", "pipeline": pipeline, "threads": threads}
+    layout, exact = f"dl_spec<{', '.join(spec)}>", g.flag("exact", 0.25)
+    return {"target": target, "data_layout": layout, "pipeline": pipeline, "threads": threads, "exact": exact}
 
 
 def add(g: Graph, line: Line, outputs: dict[str, str]) -> Line | None:

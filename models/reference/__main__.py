@@ -14,6 +14,7 @@ from . import (
     interpreters,
     onnx_breadth,
     onnx_operators,
+    onnx_quantised,
     onnx_structure,
     recurrent,
     sequential,
@@ -71,6 +72,10 @@ def main() -> None:
                 *recurrent.cases(),
             ]
             write(Path(folder), save(Path(folder), cases))
+        case [folder, "quantised-onnx"]:
+            write(Path(folder), save(Path(folder), onnx_quantised.cases()))
+        case [folder, "quantise-onnx", model, shape]:
+            write(Path(folder), save(Path(folder), onnx_quantised.from_float(Path(model), json.loads(shape))))
         case [folder, "faulty"]:
             write(Path(folder), save(Path(folder), faulty.cases()))
         case [folder, "model", model, runs]:

@@ -14,6 +14,17 @@ pub fn cases() -> io::Result<Vec<Case>> {
     ask(&["cases".into()], &[])
 }
 
+/// The cases of ONNX's quantised operators, whose integers may be a rounding step from the reference's.
+pub fn quantised_onnx() -> io::Result<Vec<Case>> {
+    ask(&["quantised-onnx".into()], &[])
+}
+
+/// An ONNX classifier in each form that ONNX Runtime's quantiser gives it, with a run on an input of this shape.
+pub fn quantise_onnx(model: &Path, shape: &[usize]) -> io::Result<Vec<Case>> {
+    let path = std::path::absolute(model)?.display().to_string();
+    ask(&["quantise-onnx".into(), path, serde_json::to_string(shape)?], &fs::read(model)?)
+}
+
 /// Models that are invalid or that modelc does not support. They have no runs.
 pub fn faulty() -> io::Result<Vec<Case>> {
     ask(&["faulty".into()], &[])

@@ -13,7 +13,7 @@ pub use uses::Uses;
 use crate::expr::{Access, Form};
 use crate::index::{Var, map};
 use crate::spec::Spec;
-use crate::{Expr, Index, Ranges};
+use crate::{Expr, Index, Op, Ranges, Type};
 
 /// Each function is an entry of the library, the main graph first.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -135,9 +135,12 @@ impl Function {
         }
     }
 
-    /// Whether the expression depends on nothing but the axes and the constants, which it reads without guards.
+    /// Whether the expression depends on nothing but the axes and the constants, which it reads without guards, and
+    /// may be computed ahead of time.
     pub fn is_constant(&self, expr: &Expr) -> bool {
         expr.parts().into_iter().all(|part| match part.form() {
+            // Fields of a byte are taken apart as the kernel runs, so that weights of a few bits stay packed.
+            Form::Apply(Op::And | Op::Shr, _) if part.ty() == Type::U8 => false,
             Form::Const(_) | Form::Apply(..) => true,
             Form::Load(load) => load.is_plain() && self.bag_of(load.access.object).constant().is_some(),
             Form::Index(_) | Form::Acc(..) => false,

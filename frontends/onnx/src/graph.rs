@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use coco::{Error, Function, Result};
+use ops::scaled::packed;
 use ops::{Declared, Entry, Extent, Input, Missing, Numerics, Shapes, ensure};
 
 use crate::functions::Functions;
@@ -46,7 +47,10 @@ pub fn translate<'a>(
         }
         scope.translate(graph, main)?;
         for port in &main.output {
-            let result = graph.node("output", &port.name, |_| match scope.value(&port.name)? {
+            let result = graph.node("output", &port.name, |graph| match scope.value(&port.name)? {
+                Value::Tensor(tensor) if packed::are_nibbles(graph, &tensor) || declares_nibbles(port) => {
+                    Err(Error::unsupported("a port cannot hold 4-bit integers"))
+                }
                 Value::Tensor(tensor) => Ok(tensor),
                 _ => Err(Error::unsupported("only tensors are supported, not sequences or optionals")),
             })?;
@@ -54,6 +58,10 @@ pub fn translate<'a>(
         }
         Ok(())
     })
+}
+
+fn declares_nibbles(port: &proto::ValueInfo) -> bool {
+    port.ty.iter().flat_map(|ty| &ty.tensor).any(|ty| tensor::nibble_type(ty.elem_type.into()).is_some())
 }
 
 fn input(port: &proto::ValueInfo) -> Result<Input> {

@@ -1,6 +1,7 @@
 //! Turns stored tensors into constants.
 
 use coco::{Error, Index, Result, Scalar, Type};
+use ops::scaled::packed;
 use ops::{Graph, Tensor, ensure, extents};
 
 use crate::external::External;
@@ -12,13 +13,32 @@ pub fn element_type(code: i64) -> Result<Type> {
         ..=0 => return Err(Error::invalid(format!("there is no element type {code}"))),
         8 => " (strings)",
         14 | 15 => " (complex numbers)",
+        21 | 22 => " (4-bit integers, other than constants and quantised values within the graph)",
         _ => "",
     };
     let ty = code.try_into().ok().and_then(Type::from_code);
     ty.ok_or_else(|| Error::unsupported(format!("element type {code}{kind} is not supported")))
 }
 
+/// The type that stands for a type of 4-bit integers.
+pub fn nibble_type(code: i64) -> Option<Type> {
+    [(21, Type::U8), (22, Type::I8)].into_iter().find(|(own, _)| *own == code).map(|(_, ty)| ty)
+}
+
+fn nibbles(graph: &mut Graph, stored: &proto::Tensor, external: &External, ty: Type) -> Result<Tensor> {
+    let size = Index::product(&extents(&stored.dims)).constant().max(0) as usize;
+    let bytes = match (stored.data_location, stored.raw_data.is_empty()) {
+        (1, _) => external.data(&stored.external_data, size.div_ceil(2))?,
+        (_, false) => stored.raw_data.clone(),
+        (_, true) => stored.int32_data.iter().map(|&pair| pair as u8).collect(),
+    };
+    packed::nibbles(graph, ty, &stored.dims, &bytes)
+}
+
 pub fn constant(graph: &mut Graph, stored: &proto::Tensor, external: &External) -> Result<Tensor> {
+    if let Some(ty) = nibble_type(stored.data_type.into()) {
+        return nibbles(graph, stored, external, ty);
+    }
     let (ty, shape) = (element_type(stored.data_type.into())?, &stored.dims[..]);
     if stored.data_location == 1 {
         let size = Index::product(&extents(shape)) * ty.bytes() as i64;
@@ -26,6 +46,10 @@ pub fn constant(graph: &mut Graph, stored: &proto::Tensor, external: &External) 
     }
     if !stored.raw_data.is_empty() {
         return graph.constant(ty, shape, stored.raw_data.clone());
+    }
+    let outside = |value: &&i32| ty.is_integer() && !(ty.limits().0..=ty.limits().1).contains(&i128::from(**value));
+    if let Some(value) = stored.int32_data.iter().find(outside) {
+        return Err(Error::invalid(format!("it holds {value}, which is out of the range of {ty}")));
     }
     let scalar = |bits: u64| Scalar::from_bits(ty, bits);
     match ty {

@@ -8,8 +8,7 @@ use crate::graph::{Graph, Tensor};
 use crate::quantised::{Numerics, ROUNDER, Sharing, saturate};
 use crate::reduction::{Reduction, reduce};
 
-/// Rows of at least this many elements are searched on their own, which threads can share. Each costs a reduction
-/// across a vector's lanes.
+/// Rows of at least this many elements are first reduced to one row, in vectors along it, which threads can share.
 const LONG_ROW: i64 = 64;
 
 /// The greatest element and the greatest negated one, or zero, in one pass.
@@ -17,15 +16,14 @@ const LONG_ROW: i64 = 64;
 /// Floats that are not negative are ordered as their bits are, with NaN last, and the bits of the others are negative
 /// integers. An integer maximum takes one instruction, where that of floats takes more to keep a NaN.
 fn reaches(graph: &mut Graph, x: &Tensor) -> Result<[Expr; 2]> {
-    let long = x.shape.last().is_some_and(|row| row.fixed().is_none_or(|row| row >= LONG_ROW));
-    let (outer, row) = x.shape.split_at(if long { x.rank() - 1 } else { 0 });
-    let (signs, side) =
-        (graph.list(Type::I32, &[2], [0, 1 << 31].map(|bits| Scalar::from_bits(Type::I32, bits)))?, outer.len());
-    let at = (0..x.rank()).map(|axis| Index::axis(axis + usize::from(axis >= side))).collect();
-    let bits = apply(Op::Bitcast(Type::I32), graph.load(x, at));
-    let term = Expr::apply(Op::Xor, [bits, graph.load(&signs, vec![Index::axis(side)])]);
-    let rows = graph.reduce(&[outer, &signs.shape].concat(), row.to_vec(), Op::Max, term, |most| most)?;
-    let both = reduce(graph, &rows, Reduction::Fold(Op::Max), &(0..side).collect::<Vec<_>>(), false)?;
+    let long = x.rank() > 1 && x.shape[x.rank() - 1].fixed().is_none_or(|row| row >= LONG_ROW);
+    let (rows, row) = x.shape.split_at(x.rank() - usize::from(long));
+    let signs = graph.list(Type::I32, &[2], [0, 1 << 31].map(|bits| Scalar::from_bits(Type::I32, bits)))?;
+    let (shape, axes) = ([&signs.shape, row].concat(), map::identity(1 + x.rank()));
+    let bits = apply(Op::Bitcast(Type::I32), graph.load(x, [&axes[shape.len()..], &axes[1..shape.len()]].concat()));
+    let term = Expr::apply(Op::Xor, [bits, graph.load(&signs, vec![Index::axis(0)])]);
+    let columns = graph.reduce(&shape, rows.to_vec(), Op::Max, term, |most| most)?;
+    let both = reduce(graph, &columns, Reduction::Fold(Op::Max), &[1], false)?;
     let float = |bits: Expr| apply(Op::Bitcast(Type::F32), max(number(&bits, 0), bits));
     Ok([Index::ZERO, Index::ONE].map(|side| float(graph.load(&both, vec![side]))))
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use coco::spec::Spec;
 use coco::{Type, evaluate};
-use modelc_compiler::{ErrorKind, Options, compile, stages};
+use modelc_compiler::{ErrorKind, Numerics, Options, compile, stages};
 use modelc_runtime::{DataType, Library, Tensor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -22,6 +22,7 @@ struct Request {
     pipeline: String,
     shapes: Vec<String>,
     threads: usize,
+    exact: bool,
     inputs: Vec<Encoded>,
 }
 
@@ -60,6 +61,7 @@ fn targets() -> Result<Vec<String>> {
 
 fn answer(request: &Request) -> Result<Value> {
     let options = Options::default().target(&request.target).data_layout(&request.data_layout).verify(true);
+    let options = options.numerics(if request.exact { Numerics::Exact } else { Numerics::Standard });
     let options = request.shapes.iter().fold(options.pipeline(&request.pipeline), Options::shape);
     let data = request.inputs.iter().map(|input| Ok(BASE64_STANDARD.decode(&input.data)?));
     let data: Vec<_> = data.collect::<Result<_>>()?;

@@ -5,9 +5,9 @@ use ops::convolution::Filter;
 use ops::product::{self, Product};
 use ops::quantised::Sharing;
 use ops::reduction::{self, Reduction};
-use ops::scaled::{self, Factors, Kept, Levels, Stored};
+use ops::scaled::{self, Factors, Kept, Levels, Stored, packed};
 use ops::window::Channels;
-use ops::{Graph, Numerics, Tensor, elementwise, pooling};
+use ops::{Graph, Numerics, Tensor, broadcast, elementwise, pooling, shape};
 
 use super::reduction::{gemm_product, keeps, reduced_axes};
 use super::{Row, window};
@@ -18,7 +18,6 @@ const MOVERS: &[&str] = &[
     "DepthToSpace",
     "Expand",
     "Flatten",
-    "Gather",
     "GatherElements",
     "GatherND",
     "GlobalMaxPool",
@@ -86,6 +85,7 @@ fn on_integers(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Vec<T
         })?,
         "GlobalAveragePool" => mean(graph, x, &(2..x.rank()).collect::<Vec<_>>(), true)?,
         "ReduceMean" => mean(graph, x, &reduced_axes(graph, node)?, keeps(node)?)?,
+        "Gather" => Some(scaled::gather(graph, x, x.axis(node.int("axis", 0)?)?, node.input(1)?, true)?),
         "Transpose" => transpose(graph, row, node)?,
         "Concat" => concat(graph, row, node)?,
         _ => return scaled::uniform(graph, x).map_or(Ok(None), |stored| move_integers(graph, row, node, stored)),
@@ -139,12 +139,22 @@ fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Resu
         (a.rank() > 1 && b.rank() > 1).then(|| Kept { own: x.rank() - if last { 1 } else { 2 }, becomes, repeats: 1 })
     };
     let operands = [(a, kept(a, transposed[0], -2)), (b, kept(b, !transposed[1], -1))];
-    scaled::contract(graph, operands, Factors { alpha, beta, addend, ..Factors::plain(a.ty) }, |graph, a, b, addend| {
+    let factors = Factors { alpha, beta, addend, ..Factors::plain(a.ty) };
+    let whole = scaled::contract(graph, operands, factors, |graph, a, b, addend| {
         product::mat_mul(graph, a, b, Product { transposed, addend, ..Product::default() })
-    })
+    })?;
+    if whole.is_some() || !scaled::stored(graph, b).is_some_and(|b| packed::are_nibbles(graph, &b.integers)) {
+        return Ok(whole);
+    }
+    let a = if transposed[0] { shape::transpose(graph, a, &[1, 0])? } else { a.clone() };
+    let Some(y) = packed::multiply(graph, &a, b, transposed[1].into())? else { return Ok(None) };
+    let addend = addend.filter(|_| beta != 0.0).map(|addend| broadcast::to(graph, addend, &y.shape)).transpose()?;
+    let mut times = |x: Tensor, by: f32| if by == 1.0 { Ok(x) } else { elementwise::affine(graph, &x, by, 0.0) };
+    let terms = [Some(times(y, alpha)?), addend.map(|addend| times(addend, beta)).transpose()?];
+    elementwise::fold(graph, Op::Add, &terms.iter().flatten().collect::<Vec<_>>()).map(Some)
 }
 
-pub fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Option<Tensor>> {
+fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Option<Tensor>> {
     scaled::average(graph, x, |graph, x| {
         let count = Index::product((0..x.rank()).filter(|axis| axes.contains(axis)).map(|axis| &x.shape[axis]));
         Ok((reduction::reduce(graph, x, Reduction::Fold(Op::Add), axes, keep)?, count))

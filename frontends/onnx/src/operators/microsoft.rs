@@ -4,7 +4,7 @@ use coco::{Error, Op, Result, Type};
 use ops::product::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::slicing::{self, Stretch};
-use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, shape};
+use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, scaled, shape};
 
 use super::Row::{self, Many, One};
 use super::reduction::gemm;
@@ -85,22 +85,22 @@ fn mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 /// Returns the result, the number of tokens that the mask leaves in each row, and the sum of the embeddings.
-fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+pub fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let (tokens, places) = (node.input(0)?.expect_rank(2, "`input_ids`")?, node.input(3)?.expect_rank(2, "a table")?);
     ensure!(
         node.optional(1).is_some() == node.optional(4).is_some(),
         "it has only one of the segments and their table"
     );
-    let mut terms = vec![slicing::gather(graph, node.input(2)?.expect_rank(2, "a table")?, 0, tokens, 0, false)?];
+    let mut terms = vec![scaled::gather(graph, node.input(2)?.expect_rank(2, "a table")?, 0, tokens, false)?];
     terms.push(match node.optional(8) {
-        Some(positions) => slicing::gather(graph, places, 0, positions, 0, false)?,
+        Some(positions) => scaled::gather(graph, places, 0, positions, false)?,
         None => {
             let rows = slicing::check(graph, Stretch::whole(&tokens.shape[1]), &places.shape[0])?;
             slicing::slice(graph, places, &[rows, Stretch::whole(&places.shape[1])])?
         }
     });
     if let Some(segments) = node.optional(1) {
-        terms.push(slicing::gather(graph, node.input(4)?.expect_rank(2, "a table")?, 0, segments, 0, false)?);
+        terms.push(scaled::gather(graph, node.input(4)?.expect_rank(2, "a table")?, 0, segments, false)?);
     }
     let x = elementwise::fold(graph, Op::Add, &terms.iter().collect::<Vec<_>>())?;
     let [y, ..] = normalisation::layer(graph, &x, 2, node.input(5)?, node.optional(6), epsilon(node)?)?;

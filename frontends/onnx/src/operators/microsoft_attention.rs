@@ -19,7 +19,7 @@ pub const ROWS: &[Row] = &[
 ];
 
 /// Refuses a node that sets one of these flags, or has an input from `inputs` on.
-fn refuse(node: &Node, flags: &[&str], inputs: usize) -> Result<()> {
+pub fn refuse(node: &Node, flags: &[&str], inputs: usize) -> Result<()> {
     for flag in flags {
         if node.int(flag, 0)? > 0 {
             return Err(Error::unsupported(format!("`{flag}` is not supported")));
@@ -98,20 +98,26 @@ fn attend(
 fn attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     refuse(node, &["do_rotary", "past_present_share_buffer"], 6)?;
     let (x, weights) = (node.input(0)?.expect_rank(3, "the input")?, node.input(1)?.expect_rank(2, "the weights")?);
-    let sizes = node.ints("qkv_hidden_sizes")?.map_or_else(|| vec![&weights.shape[1] / 3; 3], extents);
-    ensure!(sizes.len() == 3, "`qkv_hidden_sizes` has {} numbers, not 3", sizes.len());
     let all = product::mat_mul(graph, x, weights, Product { addend: node.optional(2), ..Product::default() })?;
-    let (parts, count) = (slicing::split(graph, &all, 2, &sizes)?, heads(node, "num_heads")?);
+    projected(graph, node, &all, [3, 4, 5])
+}
+
+/// `all` holds the queries, keys and values side by side. The numbers are those of the node's optional inputs.
+pub fn projected(graph: &mut Graph, node: &Node, all: &Tensor, [mask, cache, bias]: [usize; 3]) -> Result<Vec<Tensor>> {
+    let width = &all.expect_rank(3, "the input")?.shape[2];
+    let sizes = node.ints("qkv_hidden_sizes")?.map_or_else(|| vec![width / 3; 3], extents);
+    ensure!(sizes.len() == 3, "`qkv_hidden_sizes` has {} numbers, not 3", sizes.len());
+    let (parts, count) = (slicing::split(graph, all, 2, &sizes)?, heads(node, "num_heads")?);
     let mut parts = parts.iter().map(|part| split_heads(graph, part, count)).collect::<Result<Vec<_>>>()?;
     let mut past = Index::ZERO;
-    if let Some(cache) = node.optional(4) {
+    if let Some(cache) = node.optional(cache) {
         past = cache.expect_rank(5, "the cache")?.shape[3].clone();
         for (half, part) in slicing::split(graph, cache, 0, &[Index::ONE, Index::ONE])?.iter().zip(&mut parts[1..]) {
             let half = shape::squeeze(graph, half, Some(&[0]))?;
             *part = cached(graph, Some(&half), part.clone())?;
         }
     }
-    let mut results = vec![attend(graph, node, [&parts[0], &parts[1], &parts[2]], past, [3, 5])?];
+    let mut results = vec![attend(graph, node, [&parts[0], &parts[1], &parts[2]], past, [mask, bias])?];
     if node.wants(1) {
         let (k, v) = (shape::unsqueeze(graph, &parts[1], &[0])?, shape::unsqueeze(graph, &parts[2], &[0])?);
         results.push(slicing::concat(graph, &[&k, &v], 0)?);

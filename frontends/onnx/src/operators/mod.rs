@@ -8,6 +8,8 @@ mod elementwise;
 mod indexing;
 mod microsoft;
 mod microsoft_attention;
+mod microsoft_blocks;
+mod microsoft_quantised;
 mod movement;
 mod ngrams;
 mod normalisation;
@@ -22,7 +24,7 @@ mod sequential;
 mod spectral;
 mod window;
 
-use coco::Result;
+use coco::{Error, Result};
 use ops::{Graph, Tensor, scaled};
 
 use crate::node::Node;
@@ -55,8 +57,10 @@ const STANDARD: &[&[Row]] = &[
 ];
 
 /// Each domain with its families. The standard one has no name.
-pub const DOMAINS: &[(&str, &[&[Row]])] =
-    &[("", STANDARD), ("com.microsoft", &[microsoft::ROWS, microsoft_attention::ROWS])];
+pub const DOMAINS: &[(&str, &[&[Row]])] = &[
+    ("", STANDARD),
+    ("com.microsoft", &[microsoft::ROWS, microsoft_attention::ROWS, microsoft_blocks::ROWS, microsoft_quantised::ROWS]),
+];
 
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
@@ -66,6 +70,12 @@ pub fn find(node: &proto::Node) -> Option<&'static Row> {
     let domain = if is_standard(&node.domain) { "" } else { &node.domain };
     let mut rows = DOMAINS.iter().find(|(name, _)| *name == domain)?.1.iter().copied().flatten();
     rows.find(|row| row.name() == node.op_type)
+}
+
+/// The first result of the standard operator of this name, on the node's attributes and inputs.
+fn standard(graph: &mut Graph, name: &str, node: &Node) -> Result<Tensor> {
+    let row = STANDARD.iter().copied().flatten().find(|row| row.name() == name);
+    Ok(row.ok_or_else(|| Error::bug(format!("there is no {name}")))?.translate(graph, node)?.remove(0))
 }
 
 /// Each name, after its domain if that is not the standard one.

@@ -5,14 +5,14 @@ use ops::block_formats::FORMATS;
 use ops::packing::Packing;
 use ops::product::{self, Product};
 use ops::quantised::Sharing;
-use ops::scaled::{self, Factors, Levels, Stored};
+use ops::scaled::{self, Factors, Levels, Stored, packed};
 use ops::{Graph, Tensor, dynamic_range, ensure, extents};
 
 use super::Row::{self, Many, One};
 use super::indexing::axis;
 use super::window::conv;
 use crate::node::{Node, required};
-use crate::tensor::element_type;
+use crate::tensor::{element_type, nibble_type};
 
 pub const ROWS: &[Row] = &[
     One("QuantizeLinear", quantize),
@@ -41,8 +41,8 @@ pub const ROWS: &[Row] = &[
     One("DequantizePacked", dequantize_packed),
 ];
 
-const ROWS_OF: Sharing = Sharing::Axis(-2);
-const COLUMNS_OF: Sharing = Sharing::Axis(-1);
+pub const ROWS_OF: Sharing = Sharing::Axis(-2);
+pub const COLUMNS_OF: Sharing = Sharing::Axis(-1);
 
 /// The type that an attribute names, where 0 names none.
 fn stated_type(node: &Node, name: &str, default: Type) -> Result<Type> {
@@ -55,7 +55,7 @@ fn sharing(node: &Node) -> Result<Sharing> {
 }
 
 /// Puts the name of a quantised tensor before an error in its scales or zero points.
-fn blame<T>(name: Option<&String>, result: Result<T>) -> Result<T> {
+pub fn blame<T>(name: Option<&String>, result: Result<T>) -> Result<T> {
     result.map_err(|error| error.within(format!("tensor `{}`", name.map_or("", String::as_str))))
 }
 
@@ -69,22 +69,33 @@ pub fn operand_at(graph: &mut Graph, node: &Node, [x, scale, zero]: [usize; 3], 
     blame(node.proto.input.get(x), Stored::new(graph, node.input(x)?.clone(), levels))
 }
 
+pub fn expect_single(single: bool) -> Result<()> {
+    ensure!(single, "it has more than one scale or zero point");
+    Ok(())
+}
+
 /// Quantises the node's result, whose scale is input `n` and whose zero point is the next.
 pub fn result(graph: &mut Graph, node: &Node, y: &Tensor, n: usize, ty: Type) -> Result<Tensor> {
     let (scale, zero) = (node.input(n)?.clone(), node.optional(n + 1).cloned());
     let single = [&scale].into_iter().chain(&zero).all(|each| each.elements().is(1));
     let levels = Levels { scale, zero, sharing: Sharing::Axis(0) };
-    let checked = if single { Ok(()) } else { Err(Error::invalid("it has more than one scale or zero point")) };
-    blame(node.proto.output.first(), checked.and_then(|()| scaled::quantise(graph, y, &levels, Type::F32, ty)))
+    blame(
+        node.proto.output.first(),
+        expect_single(single).and_then(|()| scaled::quantise(graph, y, &levels, Type::F32, ty)),
+    )
 }
 
 pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (x, scale, zero) = (node.input(0)?, node.input(1)?.clone(), node.optional(2).cloned());
-    let ty = stated_type(node, "output_dtype", zero.as_ref().map_or(Type::U8, |zero| zero.ty))?;
+    let narrow = nibble_type(node.int("output_dtype", 0)?);
+    let narrow = narrow.or(zero.as_ref().filter(|zero| packed::are_nibbles(graph, zero)).map(|zero| zero.ty));
+    let ty =
+        narrow.map_or_else(|| stated_type(node, "output_dtype", zero.as_ref().map_or(Type::U8, |zero| zero.ty)), Ok)?;
     ensure!(zero.as_ref().is_none_or(|zero| zero.ty == ty), "the zero point does not have the result's type");
     let precision = stated_type(node, "precision", if scale.ty.is_float() { scale.ty } else { Type::F64 })?;
     let levels = Levels { scale, zero, sharing: sharing(node)? };
-    blame(node.proto.output.first(), scaled::quantise(graph, x, &levels, precision, ty))
+    let y = blame(node.proto.output.first(), scaled::quantise(graph, x, &levels, precision, ty))?;
+    if narrow.is_some() { packed::to_nibbles(graph, &y) } else { Ok(y) }
 }
 
 pub fn dequantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -105,7 +116,7 @@ fn mat_mul(graph: &mut Graph, node: &Node, [a, a_zero, b, b_zero]: [usize; 4]) -
 pub fn convolve(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let channels = Sharing::Axis(1);
     let (x, weights) = (operand(graph, node, 0, channels)?, operand(graph, node, 3, Sharing::Axis(0))?);
-    ensure!(x.levels.scale.elements().is(1), "the input has more than one scale");
+    blame(node.proto.input.first(), expect_single(x.levels.scale.elements().is(1)))?;
     let inputs = [Some(x.centre(graph)?), Some(weights.centre(graph)?), node.optional(8).cloned()];
     let sums = conv(graph, &node.with(inputs))?;
     let scales = [(&x.levels.scale, channels), (&weights.levels.scale, channels)];

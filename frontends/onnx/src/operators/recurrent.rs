@@ -8,9 +8,9 @@ use super::Row::{self, Many};
 use crate::node::{Node, required};
 
 pub const ROWS: &[Row] = &[
-    Many("RNN", |g, n| layer(g, n, Kind::Plain)),
-    Many("GRU", |g, n| layer(g, n, Kind::Gru)),
-    Many("LSTM", |g, n| layer(g, n, Kind::Lstm)),
+    Many("RNN", |g, n| layer(g, n, Kind::Plain, None)),
+    Many("GRU", |g, n| layer(g, n, Kind::Gru, None)),
+    Many("LSTM", |g, n| layer(g, n, Kind::Lstm, None)),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +69,29 @@ fn activations(node: &Node, defaults: &[&str], directions: usize) -> Result<Vec<
     names.iter().map(find).collect()
 }
 
-fn layer(graph: &mut Graph, node: &Node, kind: Kind) -> Result<Vec<Tensor>> {
+/// Multiplies a tensor by the weights of an input's number and a direction, and adds another.
+type Weigh<'a> = &'a dyn Fn(&mut Graph, [usize; 2], &Tensor, Option<&Tensor>) -> Result<Tensor>;
+
+/// A cell whose state is weighted in another way than by a float product.
+struct Weighed<'a> {
+    cell: &'a Lstm<'a>,
+    weigh: Weigh<'a>,
+    direction: usize,
+}
+
+impl Cell for Weighed<'_> {
+    fn step(&self, graph: &mut Graph, input: &Tensor, _: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
+        let sums = (self.weigh)(graph, [2, self.direction], &states[0], Some(input))?;
+        self.cell.advance(graph, &sums, &states[1])
+    }
+}
+
+/// An LSTM whose products are left to `weigh`.
+pub fn lstm(graph: &mut Graph, node: &Node, weigh: Weigh) -> Result<Vec<Tensor>> {
+    layer(graph, node, Kind::Lstm, Some(weigh))
+}
+
+fn layer(graph: &mut Graph, node: &Node, kind: Kind, weigh: Option<Weigh>) -> Result<Vec<Tensor>> {
     let reversed: &[bool] = node
         .choice("direction", &[("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])])?;
     let (pieces, defaults): (i64, &[&str]) = match kind {
@@ -127,21 +149,26 @@ fn layer(graph: &mut Graph, node: &Node, kind: Kind) -> Result<Vec<Tensor>> {
             }
         });
         let activations = functions.each_ref().map(|function| function as Activation);
+        let lstm = Lstm {
+            pieces: 4,
+            input: Some(gate(0)),
+            output: gate(1),
+            forget: (!node.flag("input_forget")?).then(|| gate(2)),
+            candidate: gate(3),
+            activations,
+            projection: None,
+            limits: [f64::INFINITY; 2],
+        };
+        let weighed = weigh.map(|weigh| Weighed { cell: &lstm, weigh, direction });
         let cell: &dyn Cell = match kind {
             Kind::Plain => &Plain { activation: activations[0] },
             Kind::Gru => &Gru { bias: late.as_ref(), reset_last, gate: activations[0], candidate: activations[1] },
-            Kind::Lstm => &Lstm {
-                pieces: 4,
-                input: Some(gate(0)),
-                output: gate(1),
-                forget: (!node.flag("input_forget")?).then(|| gate(2)),
-                candidate: gate(3),
-                activations,
-                projection: None,
-                limits: [f64::INFINITY; 2],
-            },
+            Kind::Lstm => weighed.as_ref().map_or(&lstm, |weighed| weighed),
         };
-        let inputs = recurrent::project(graph, &x, &entering, early.as_ref())?;
+        let inputs = match weigh {
+            Some(weigh) => weigh(graph, [1, direction], &x, early.as_ref())?,
+            None => recurrent::project(graph, &x, &entering, early.as_ref())?,
+        };
         let (outputs, last) = recurrent::run(graph, (cell, weights), &inputs, start, reverse, node.optional(4))?;
         results.push([vec![outputs], last].concat());
     }

@@ -3,7 +3,9 @@
 //! Each function here gives an ordinary float tensor, and records its [`Meaning`]. An operator that can use the meaning
 //! reads the integers instead, and the floats that nothing reads are removed by the passes.
 
+pub mod packed;
 mod quantise;
+mod rows;
 mod sum;
 
 use coco::{Error, Quantisation, Result, Scalar, Type};
@@ -12,6 +14,7 @@ use crate::elementwise::common_type;
 use crate::graph::{Graph, Tensor};
 use crate::quantised::Sharing;
 pub use quantise::quantise;
+pub use rows::gather;
 pub use sum::{Factors, Kept, approximate, average, clamped, combined, contract, scale_sums};
 
 /// The real numbers that integers stand for: `scale * (integer - zero)`.
@@ -32,6 +35,8 @@ pub struct Stored {
 pub(crate) enum Meaning {
     Stored(Stored),
     Sum(sum::Sum),
+    /// Not floats, but integers to which the model gives 4 bits.
+    Nibbles,
     /// A concatenation.
     Joined {
         parts: Vec<Tensor>,
@@ -128,7 +133,7 @@ pub fn stored(graph: &Graph, x: &Tensor) -> Option<Stored> {
 
 /// As [`stored`], where all elements have the same known levels. Moving or comparing those needs only the integers.
 pub fn uniform(graph: &Graph, x: &Tensor) -> Option<Stored> {
-    stored(graph, x).filter(|stored| stored.levels.uniform(graph).is_some())
+    stored(graph, x).filter(|stored| stored.levels.uniform(graph).is_some_and(|(scale, _)| scale > 0.0))
 }
 
 /// Records that `result` is the concatenation of the parts, each of which is then quantised on its own.
