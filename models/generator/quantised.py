@@ -77,9 +77,11 @@ def result(g: Graph, at: str, shape: Shape, unit: float | None = None) -> Value:
             at = o("Relu", at)
         case "clip":
             at = o("Clip", at, -0.3, 0.7)
-    scale, zero = g.levels = levels(g, "y")
+    scale, zero = levels(g, "y")
     at = o("DequantizeLinear", o("QuantizeLinear", at, scale, zero), scale, zero)
-    return g.emit(Value(at, shape, magnitude=255 * float(scale)), shape, lambda _: at)
+    y = g.emit(Value(at, shape, magnitude=255 * float(scale)), shape, lambda _: at)
+    g.levels = scale, zero
+    return y
 
 
 def is_exact(x: Value) -> bool:
@@ -99,7 +101,14 @@ def quantised_convolution(g: Graph) -> Value:
     kernel = weights(g, [width, depth, *w.kernel], 0, terms)
     units = x.scale * kernel.scale
     at = g.onnx(
-        "Conv", x.at, kernel.at, bias(g, width, units), group=groups, strides=w.strides, dilations=w.dilations, pads=w.pads
+        "Conv",
+        x.at,
+        kernel.at,
+        bias(g, width, units),
+        group=groups,
+        strides=w.strides,
+        dilations=w.dilations,
+        pads=w.pads,
     )
     return result(g, at, [batch, width, *w.result], float(units.min()))
 

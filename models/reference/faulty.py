@@ -7,6 +7,7 @@ from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto
 
 from .case import Case
+from .onnx_breadth import MICROSOFT
 from .onnx_builder import Onnx
 from .tflite_builder import Tflite, Value, options
 from .tflite_builtins import sparse
@@ -27,6 +28,11 @@ def onnx_cases() -> Iterator[Case]:
         g.graph.initializer[0].dims[0] = 4
         return result
 
+    def wide_zero_point(g: Onnx) -> str:
+        g.graph.initializer.add(name="zero", data_type=TensorProto.UINT8, int32_data=[300])
+        return g("QuantizeLinear", image(g), 1.0, "zero")
+
+    codes, zero = np.ones((2, 3), np.uint8), np.array(0, np.uint8)
     builders: dict[str, Callable[[Onnx], str]] = {
         "unknown_operators": lambda g: g(
             "StringSplit", g("StringSplit", g("Tokenizer", g("Relu", image(g)), domain="com.microsoft"))
@@ -54,6 +60,16 @@ def onnx_cases() -> Iterator[Case]:
         "undefined": lambda g: g("Relu", "nowhere"),
         "cycle": lambda g: g("Relu", g("Add", image(g), "n1_Relu_0")),
         "short_initializer": short_initializer,
+        "zero_scale": lambda g: g("QuantizeLinear", image(g), 0.0),
+        "negative_scale": lambda g: g("DequantizeLinear", codes, [0.5, -0.5, 1.0]),
+        "infinite_scale": lambda g: g("QLinearMatMul", codes, np.inf, zero, codes.T, 1.0, zero, 1.0, zero),
+        "scale_count": lambda g: g("DequantizeLinear", codes, [0.5, 0.5]),
+        "zero_count": lambda g: g("MatMulInteger", codes.T, codes, zero, np.zeros(2, np.uint8)),
+        "zero_range": wide_zero_point,
+        "block_count": lambda g: g(
+            "MatMulNBits", g.input(1, 16), np.zeros((2, 1, 8), np.uint8), [1.0], K=16, N=2, block_size=16, **MICROSOFT
+        ),
+        "nibble_port": lambda g: g("QuantizeLinear", image(g), 1.0, output_dtype=TensorProto.INT4),
     }
     for name, build in builders.items():
         g = Onnx()

@@ -5,7 +5,7 @@ and the extreme ones go to unsigned weights and to the graphs that it runs in fl
 """
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,9 @@ from onnx import TensorProto, helper
 from onnxruntime import quantization
 
 from .case import Array, Case
+from .onnx_breadth import MICROSOFT
 from .onnx_builder import Onnx, Operand
 
-MICROSOFT: dict[str, Any] = {"domain": "com.microsoft"}
 INT4, UINT4 = (helper.tensor_dtype_to_np_dtype(code) for code in (TensorProto.INT4, TensorProto.UINT4))
 
 
@@ -29,8 +29,8 @@ class Quantised(Onnx):
 
     def __init__(self, dtype: DTypeLike = np.uint8, opset: int = 21) -> None:
         super().__init__(opset)
-        self.dtype = np.dtype(dtype)
-        self.microsoft = partial(self, **MICROSOFT)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.microsoft: Callable[..., str] = partial(self, **MICROSOFT)
 
     def levels(self, span: float, place: float = 0.43) -> list[Operand]:
         """The integers span this range of values, with zero at this place in it."""
@@ -54,7 +54,9 @@ class Quantised(Onnx):
         """Weights of the data's type for ONNX Runtime's integer operators."""
         each = [] if axis is None else [shape[axis]]
         stored = self.integers(shape, self.dtype, 128 if self.dtype == np.uint8 else 64)
-        zero = self.integers(each, self.dtype, 20) if zeros else np.full(each, 131 * (self.dtype == np.uint8), self.dtype)
+        zero = (
+            self.integers(each, self.dtype, 20) if zeros else np.full(each, 131 * (self.dtype == np.uint8), self.dtype)
+        )
         return [stored, self.scales(*each), zero]
 
     def real(self, *shape: int | str, span: float = 1.7, place: float = 0.43) -> str:
@@ -166,7 +168,9 @@ def movement(g: Quantised, name: str) -> Case:
         g("Gather", x, rows, axis=2),
         *(g("Gather", g.constant(5, 7, axis=own)[0], rows, axis=axis) for own in (0, 1) for axis in (0, 1)),
     ]
-    return g.case(name, *(g.stored(result, 1.7, 0.43) for result in results), g("Cast", positions, to=TensorProto.FLOAT))
+    return g.case(
+        name, *(g.stored(result, 1.7, 0.43) for result in results), g("Cast", positions, to=TensorProto.FLOAT)
+    )
 
 
 def linear(g: Quantised, name: str) -> Case:
@@ -196,7 +200,9 @@ def microsoft(g: Quantised, name: str) -> Case:
         node("QLinearWhere", g("Less", g.input(7, 1), 0.0), *x, *other, *y),
         *(node("QLinearAveragePool", *x, *y, channels_last=last, **windows) for last in (0, 1)),
         *(node("QLinearGlobalAveragePool", *other, *y, channels_last=last) for last in (0, 1)),
-        node("QLinearConv", *x, *g.filter(11, 9, 3, 3, axis=0, zeros=False), *y, g.sums(11), channels_last=1, **windows),
+        node(
+            "QLinearConv", *x, *g.filter(11, 9, 3, 3, axis=0, zeros=False), *y, g.sums(11), channels_last=1, **windows
+        ),
         node("NhwcMaxPool", x[0], **windows),
         node("QGemm", *matrix, *g.filter(19, 37, axis=0), g.sums(19), *y, transB=1, alpha=0.7),
         node("QGemm", *matrix, *g.filter(7, 3), g.sums(37, 1), transA=1),
@@ -232,10 +238,13 @@ def dynamic() -> Case:
 def transformer() -> Case:
     g = Quantised()
     (x, scale, zero), (weights, scales, zeros) = g.data(2, 5, 9), g.filter(9, 36, axis=1)
-    mask, ids = np.array([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]], np.int32), [g.input(2, 5, dtype=np.int32) for _ in range(2)]
+    mask, ids = (
+        np.array([[1, 1, 1, 0, 0], [1, 1, 1, 1, 1]], np.int32),
+        [g.input(2, 5, dtype=np.int32) for _ in range(2)],
+    )
     tables = zip(g.filter(3, 9), g.filter(7, 9), g.filter(3, 9), g.filter(9), g.filter(9), strict=True)
     stored, table_scales, table_zeros = tables
-    attend = partial(g.many, "QAttention", num_heads=3, **MICROSOFT)
+    attend: Callable[..., list[str]] = partial(g.many, "QAttention", num_heads=3, **MICROSOFT)
     return g.case(
         "transformer",
         *attend(1, x, weights, g.weights(36), scale, scales, mask, zero, zeros),
@@ -288,7 +297,7 @@ def microsoft_blocks() -> Case:
         weights = g.bytes(19, 3, 4 * bits)
         return node("MatMulNBits", x, weights, g.weights(19, 3, scale=0.1), *rest, K=70, N=19, bits=bits, block_size=32)
 
-    gather = partial(node, "GatherBlockQuantized", block_size=16)
+    gather: Callable[..., str] = partial(node, "GatherBlockQuantized", block_size=16)
     return g.case(
         "microsoft_blocks",
         *(product(bits) for bits in (2, 4, 8)),
@@ -315,7 +324,11 @@ def large_blocks() -> Iterator[Case]:
         else:
             matrix = g("DequantizeLinear", g.codes(INT4, 1024, 1024), scales, block_size=64)
             rows = name == "table"
-            y = g("Gather", matrix, g.input(5, dtype=np.int64)) if rows else g("Gemm", g.input(2, 1024), matrix, transB=1)
+            y = (
+                g("Gather", matrix, g.input(5, dtype=np.int64))
+                if rows
+                else g("Gemm", g.input(2, 1024), matrix, transB=1)
+            )
         yield g.case(f"large_{name}", y)
 
 
@@ -329,7 +342,7 @@ class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def from_float(path: Path, shape: Sequence[int]) -> Iterator[Case]:
-    """A classifier as ONNX Runtime's quantiser makes it in each of its forms. The output is the last layer's features."""
+    """A classifier in each form that ONNX Runtime's quantiser gives it. The output is the last layer's features."""
     with tempfile.TemporaryDirectory() as folder:
         plain, result = Path(folder) / "plain.onnx", Path(folder) / "result.onnx"
         options = onnxruntime.SessionOptions()

@@ -74,6 +74,11 @@ impl Retyping {
             function.body[user].work = Work::Eval(eval);
         }
         bags.iter().for_each(|&bag| function[bag].ty = self.to);
+        let sources =
+            function.objects.iter_mut().filter(|object| bags.contains(&object.bag)).flat_map(|it| &mut it.source);
+        for quantisation in sources.flat_map(|source| &mut source.quantisation) {
+            quantisation.zero_points.iter_mut().for_each(|zero| *zero += self.offset as i64);
+        }
         Some(())
     }
 

@@ -169,6 +169,13 @@ impl Graph {
         self.quantisations.entry(tensor.object).or_insert(quantisation);
     }
 
+    /// Records that two tensors hold the same kind of integers, if `from` is known to have one scale.
+    pub fn share_quantisation(&mut self, from: &Tensor, into: &Tensor) {
+        if let Some(known) = self.quantisations.get(&from.object).filter(|known| known.scales.len() == 1) {
+            self.learn_quantisation(into, Quantisation { axis: 0, ..known.clone() });
+        }
+    }
+
     pub(crate) fn input(&mut self, name: &str, ty: Type, shape: &[Index]) -> Result<Tensor> {
         let tensor = self.allocate(ty, shape, Role::Input)?;
         self.name(&tensor, name);

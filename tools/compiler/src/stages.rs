@@ -52,3 +52,7 @@ pub fn report(path: &Path, options: &Options, world: &World) -> Result<Map<Strin
     fields.remove("statistics");
     Ok(fields)
 }
+
+pub fn numerics(options: &Options) -> crate::Numerics {
+    options.numerics
+}

@@ -9,6 +9,7 @@ use crate::measure::{Difference, Overrides, Ranking, Scale, Tolerance};
 use crate::python::Python;
 use crate::reference::{Against, Reference};
 use crate::show::Picture;
+use crate::tolerance::Tolerances;
 use crate::{Model, Probe};
 
 pub struct Comparison<'a> {
@@ -72,13 +73,13 @@ impl<'a> Comparison<'a> {
         flags: Overrides,
     ) -> Result<Self> {
         let (against, note) = against.map_or_else(|| Against::default_for(model, python), |against| (against, None));
-        let function = model.function();
+        let (function, tolerances) = (model.function(), Tolerances::new(model, against, flags));
         let output = |(port, own): (&Port, &coco::Port)| Output {
             name: port.name.clone(),
             scale: port
                 .quantisation
                 .map_or(Scale::NONE, |steps| Scale { scale: steps.scale.into(), zero_point: steps.zero_point.into() }),
-            tolerance: Tolerance::new(function[own.bag].ty, port.quantisation.is_some(), model.float_types(), flags),
+            tolerance: tolerances.output(function[own.bag].ty, port.quantisation.map(|steps| steps.scale.into())),
             difference: None,
             ranking: Ranking::default(),
             worst: None,
@@ -146,10 +147,8 @@ impl<'a> Comparison<'a> {
         let first = if self.model.has_state() { 0 } else { last };
         let reference =
             Reference::open(against, self.model, self.python, &layers::tensor_names(self.model.function()))?;
-        let mut float_types: Vec<_> = self.model.float_types().collect();
-        float_types.sort_unstable();
-        float_types.dedup();
-        let mut examination = Examination::new(probe, reference, threads, float_types, self.flags)?;
+        let tolerances = Tolerances::new(self.model, against, self.flags);
+        let mut examination = Examination::new(probe, self.model.function(), reference, threads, tolerances)?;
         let (mut found, mut faithful) = (Layers { sample: first, against, layers: Vec::new() }, true);
         for (sample, kept) in self.samples.iter().map(|sample| &sample.kept).enumerate().take(last + 1).skip(first) {
             let (inputs, results) = kept.as_ref().ok_or_else(|| Error::bug("a sample was not kept"))?;

@@ -6,12 +6,13 @@
 use std::collections::BTreeMap;
 
 use coco::evaluate::{Stepper, Tensor};
-use coco::{BagId, Function, ObjectId, Result, Role, Scalar, Type};
+use coco::{BagId, Function, Instr, Object, ObjectId, Result, Role, Scalar, Type};
 use modelc_runtime::Session;
 
-use crate::measure::{Difference, Overrides, Scale, Tolerance, element};
+use crate::measure::{Difference, Scale, Tolerance, element};
 use crate::probe::{self, Probe};
 use crate::reference::Reference;
+use crate::tolerance::Tolerances;
 
 /// One tensor that a kernel writes.
 #[derive(Clone, Debug)]
@@ -30,7 +31,11 @@ pub struct Layer {
     pub translation: Option<Difference>,
     /// The instruction on the library's inputs against the instruction on the reference's.
     pub inherited: Difference,
+    /// For the kernel.
     pub tolerance: Tolerance,
+    pub translation_tolerance: Tolerance,
+    /// Whether its elements are quantised, so that errors are counted in steps.
+    pub in_steps: bool,
 }
 
 impl Layer {
@@ -41,9 +46,8 @@ impl Layer {
 
     /// What is at fault, if the layer's own error is past its tolerance.
     pub fn fault(&self) -> Option<Fault> {
-        let past = |difference| !self.tolerance.allows(difference);
-        let translation = self.translation.as_ref().is_some_and(past).then_some(Fault::Translation);
-        past(&self.kernel).then_some(Fault::Kernel).or(translation)
+        let mistranslated = self.translation.as_ref().is_some_and(|found| !self.translation_tolerance.allows(found));
+        (!self.tolerance.allows(&self.kernel)).then_some(Fault::Kernel).or(mistranslated.then_some(Fault::Translation))
     }
 }
 
@@ -64,6 +68,11 @@ pub(crate) fn tensor_names(imported: &Function) -> Vec<String> {
     counts.into_iter().filter(|&(name, count)| count == 1 && !name.is_empty()).map(|(name, _)| name.into()).collect()
 }
 
+/// The first zero point of a quantised tensor.
+fn zero_point(object: &Object) -> Option<i128> {
+    object.source.as_ref()?.quantisation.as_ref()?.zero_points.first().map(|&zero| zero.into())
+}
+
 /// Sessions that run the same samples in the same order.
 pub(crate) struct Examination<'a> {
     probe: &'a Probe,
@@ -73,17 +82,18 @@ pub(crate) struct Examination<'a> {
     on_reference: Stepper<'a>,
     /// The objects of each bag that stand for tensors of the model.
     named: Vec<Vec<(&'a str, ObjectId)>>,
-    float_types: Vec<Type>,
-    flags: Overrides,
+    /// The type and the zero point that the model gives each quantised tensor. A pass may change both.
+    stated: BTreeMap<&'a str, (Type, i128)>,
+    tolerances: Tolerances,
 }
 
 impl<'a> Examination<'a> {
     pub fn new(
         probe: &'a Probe,
+        imported: &'a Function,
         reference: Reference<'a>,
         threads: usize,
-        float_types: Vec<Type>,
-        flags: Overrides,
+        tolerances: Tolerances,
     ) -> Result<Self> {
         let function = &probe.function;
         let mut named = vec![Vec::new(); function.bags.len()];
@@ -92,7 +102,10 @@ impl<'a> Examination<'a> {
         }
         let (on_library, on_reference) = (Stepper::new(function), Stepper::new(function));
         let session = probe.session(threads)?;
-        Ok(Self { probe, session, reference, on_library, on_reference, named, float_types, flags })
+        let stated =
+            |object: &'a Object| Some((&*object.source.as_ref()?.name, (imported[object.bag].ty, zero_point(object)?)));
+        let stated = imported.objects.iter().filter_map(stated).collect();
+        Ok(Self { probe, session, reference, on_library, on_reference, named, stated, tolerances })
     }
 
     /// The layers, and the outputs of the build that shows them.
@@ -113,12 +126,9 @@ impl<'a> Examination<'a> {
             }
             self.on_library.run(stretch.positions.clone())?;
             self.on_reference.run(stretch.positions.clone())?;
-            let mut nodes: Vec<String> = Vec::new();
-            for node in function.body[stretch.positions.clone()].iter().flat_map(|instr| &instr.nodes) {
-                nodes.extend((!nodes.contains(node)).then(|| node.clone()));
-            }
+            let instrs = &function.body[stretch.positions.clone()];
             for ((&bag, copy), earlier) in stretch.bags.iter().zip(&mut copies).zip(earlier) {
-                layers.extend(self.layer(bag, &copy, &earlier, &mut expected, nodes.clone())?);
+                layers.extend(self.layer(bag, &copy, &earlier, &mut expected, instrs)?);
             }
         }
         Ok((layers, outputs))
@@ -131,7 +141,7 @@ impl<'a> Examination<'a> {
         library: &Tensor,
         earlier: &[usize],
         expected: &mut BTreeMap<String, Tensor>,
-        nodes: Vec<String>,
+        instrs: &[Instr],
     ) -> Result<Option<Layer>> {
         let (ty, function) = (library.ty, &self.probe.function);
         let (evaluated, mut written) = self.on_library.bag(bag)?;
@@ -141,12 +151,18 @@ impl<'a> Examination<'a> {
             return Ok(None);
         }
         self.on_library.bytes_mut(bag)?.copy_from_slice(&library.data);
+        let zero = self.named[bag.0].iter().find_map(|&(_, object)| zero_point(&function[object]));
+        let scale = Scale { zero_point: zero.unwrap_or(0) as f64, ..Scale::NONE };
         let over = |got: &Tensor, expected: &Tensor| match got.shape == expected.shape {
-            true => Difference::of(written.iter().map(|&n| (element(got, n), element(expected, n))), Scale::NONE),
+            true => Difference::of(written.iter().map(|&n| (element(got, n), element(expected, n))), scale),
             // The data decides this shape, and the two sides have come to different ones.
             false => Difference { elements: written.len(), misplaced: written.len(), ..Difference::default() },
         };
-        let tolerance = Tolerance::new(ty, false, self.float_types.iter().copied(), self.flags);
+        let mut nodes: Vec<String> = Vec::new();
+        for node in instrs.iter().flat_map(|instr| &instr.nodes) {
+            nodes.extend((!nodes.contains(node)).then(|| node.clone()));
+        }
+        let [tolerance, translation_tolerance] = self.tolerances.layer(ty, instrs);
         let mut layer = Layer {
             nodes,
             tensor: None,
@@ -157,6 +173,8 @@ impl<'a> Examination<'a> {
             translation: None,
             inherited: over(&evaluated, &clean),
             tolerance,
+            translation_tolerance,
+            in_steps: self.tolerances.in_steps(ty),
         };
         // The tensors that this kernel completes. The first is the one that it computes, and the rest are views.
         let mut complete = Vec::new();
@@ -164,21 +182,25 @@ impl<'a> Examination<'a> {
             complete.extend(self.on_reference.object(object)?.map(|found| (name, object, found)));
         }
         for (name, object, (shape, numbers)) in complete {
-            let alike =
-                |tensor: &Tensor| tensor.shape == shape && (tensor.ty == ty || tensor.ty.is_float() && ty.is_float());
+            let moved = self.stated.get(name).zip(zero_point(&function[object]));
+            let (stated, shift) = moved.map_or((ty, 0), |(&(stated, old), new)| (stated, new - old));
+            let alike = |tensor: &Tensor| {
+                tensor.shape == shape && (tensor.ty == stated || tensor.ty.is_float() && ty.is_float())
+            };
             let Some(tensor) = expected.remove(name).filter(|tensor| alike(tensor) && clean.shape == library.shape)
             else {
                 continue;
             };
-            let theirs = |n: usize| element(&tensor, n).cast(ty);
+            let theirs = |n: usize| match shift {
+                0 => element(&tensor, n).cast(ty),
+                _ => Scalar::from_int(ty, element(&tensor, n).to_int() + shift),
+            };
             if layer.tensor.is_none() {
                 let against = |ours: &Tensor| {
                     let pair =
                         |(n, &number): (usize, &usize)| -> (Scalar, Scalar) { (element(ours, number), theirs(n)) };
-                    Difference::of(numbers.iter().enumerate().map(pair), Scale::NONE)
+                    Difference::of(numbers.iter().enumerate().map(pair), scale)
                 };
-                let quantised = function[object].source.as_ref().is_some_and(|source| source.quantisation.is_some());
-                layer.tolerance = Tolerance::new(ty, quantised, self.float_types.iter().copied(), self.flags);
                 (layer.total, layer.translation) = (against(library), Some(against(&clean)));
                 (layer.tensor, layer.shape) = (Some(name.into()), shape);
             }

@@ -11,6 +11,7 @@ mod probe;
 pub mod python;
 mod reference;
 mod show;
+mod tolerance;
 
 pub use comparison::Comparison;
 pub use layers::{Fault, Layer};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use coco::expr::{Form, Lookup};
-use coco::{BagId, Error, Expr, Function, Module, Op, Result, Role, Type, Work};
+use coco::{BagId, Error, Expr, Function, Module, Op, Result, Role, Work};
 use modelc_compiler::Options;
 use modelc_compiler::stages::{self, Format};
 use modelc_runtime::Entry;
@@ -43,12 +43,6 @@ impl Model {
             }
         }
         Ok(())
-    }
-
-    /// The float types that the model holds its results in.
-    pub(crate) fn float_types(&self) -> impl Iterator<Item = Type> {
-        let computed = self.function().bags.iter().filter(|bag| bag.constant().is_none());
-        computed.map(|bag| bag.ty).filter(|ty| ty.is_float())
     }
 
     pub fn has_state(&self) -> bool {

@@ -167,6 +167,9 @@ pub struct Run {
     /// Saves an output as .npy, .png, .jpg, .bmp or .webp
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub output: Vec<String>,
+    /// Saves quantised outputs as the f32 values that they stand for
+    #[arg(long, visible_alias = "dequantize")]
+    pub dequantise: bool,
     /// Prints the K highest classes [default: 5 with --labels]
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..))]
     pub top: Option<u32>,

@@ -47,13 +47,13 @@ pub struct Diff {
     /// Writes a page with the verdict, charts and pictures. It implies --layers
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
-    /// The relative L2 error that floats may have [default: 1e-4 for f32, 1e-2 for f16]
+    /// The relative L2 error that floats may have [default: 1e-4 for f32, 1e-2 for f16, 0.15 in a quantised model]
     #[arg(long, visible_alias = "rtol", value_name = "R", value_parser = tolerance)]
     pub tolerance: Option<f64>,
     /// The root mean square error that they may have besides [default: 1e-7 for f32, 1e-4 for f16]
     #[arg(long, visible_alias = "atol", value_name = "A", value_parser = tolerance)]
     pub absolute_tolerance: Option<f64>,
-    /// How far an integer may be from the reference's [default: 1 if it is quantised, else 0]
+    /// How far an integer may be from the reference's [default: 0, unless a quantised one is judged by its norm]
     #[arg(long, value_name = "N")]
     pub steps: Option<u64>,
     /// The Python that has the reference's package [default: $MODELC_PYTHON, else python3]

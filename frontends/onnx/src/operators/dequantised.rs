@@ -9,15 +9,16 @@ use ops::scaled::{self, Factors, Kept, Levels, Stored, packed};
 use ops::window::Channels;
 use ops::{Graph, Numerics, Tensor, broadcast, elementwise, pooling, shape};
 
-use super::reduction::{gemm_product, keeps, reduced_axes};
+use super::reduction::{gemm_product, keeps, reduced_axes, softmax_axes};
 use super::{Row, window};
 use crate::node::Node;
 
 /// They only move or choose among the elements of their first input.
-const MOVERS: &[&str] = &[
+pub const MOVERS: &[&str] = &[
     "DepthToSpace",
     "Expand",
     "Flatten",
+    "Gather",
     "GatherElements",
     "GatherND",
     "GlobalMaxPool",
@@ -30,6 +31,7 @@ const MOVERS: &[&str] = &[
     "Split",
     "Squeeze",
     "Tile",
+    "Transpose",
     "Unsqueeze",
 ];
 
@@ -86,6 +88,7 @@ fn on_integers(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Vec<T
         "GlobalAveragePool" => mean(graph, x, &(2..x.rank()).collect::<Vec<_>>(), true)?,
         "ReduceMean" => mean(graph, x, &reduced_axes(graph, node)?, keeps(node)?)?,
         "Gather" => Some(scaled::gather(graph, x, x.axis(node.int("axis", 0)?)?, node.input(1)?, true)?),
+        "Softmax" if graph.numerics == Numerics::Exact => scaled::softmax(graph, x, &softmax_axes(node)?)?,
         "Transpose" => transpose(graph, row, node)?,
         "Concat" => concat(graph, row, node)?,
         _ => return scaled::uniform(graph, x).map_or(Ok(None), |stored| move_integers(graph, row, node, stored)),

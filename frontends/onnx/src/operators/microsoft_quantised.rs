@@ -31,7 +31,7 @@ pub const ROWS: &[Row] = &[
     One("QLinearWhere", |g, n| {
         let mut choice = |at: usize| real(g, n, at).and_then(|x| result(g, n, &x, 7, n.input(at)?.ty));
         let (yes, no) = (choice(1)?, choice(4)?);
-        elementwise::select(g, n.input(0)?, &yes, &no)
+        elementwise::select(g, n.input(0)?, &yes, &no).inspect(|y| g.share_quantisation(&yes, y))
     }),
     One("QGemm", gemm),
     One("MatMulInteger16", |g, n| {
@@ -84,11 +84,16 @@ fn laid_out(graph: &mut Graph, node: &Node, translate: Translate) -> Result<Tens
 /// Runs an operator that takes and gives its channels first on an image that has them last.
 fn channels_last(graph: &mut Graph, node: &Node, translate: Translate) -> Result<Tensor> {
     let (last, mut node) = (node.input(0)?.rank() as i64 - 1, node.with(node.inputs.clone()));
+    let x = node.input(0)?.clone();
     ensure!(last > 1, "the input is not a batch of images");
     node.inputs[0] =
         Some(shape::transpose(graph, node.input(0)?, &[0, last].into_iter().chain(1..last).collect::<Vec<_>>())?);
+    graph.share_quantisation(&x, node.input(0)?);
     let y = translate(graph, &node)?;
-    shape::transpose(graph, &y, &[0].into_iter().chain(2..=last).chain([1]).collect::<Vec<_>>())
+    let result = shape::transpose(graph, &y, &[0].into_iter().chain(2..=last).chain([1]).collect::<Vec<_>>())?;
+    graph.share_quantisation(node.input(0)?, &x);
+    graph.share_quantisation(&y, &result);
+    Ok(result)
 }
 
 fn concat(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -93,10 +93,14 @@ impl Row {
     }
 
     pub fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-        match node.inputs.iter().flatten().any(|x| scaled::is_scaled(graph, x)) {
-            true => dequantised::translate(graph, self, node),
-            false => self.plain(graph, node),
+        if node.inputs.iter().flatten().any(|x| scaled::is_scaled(graph, x)) {
+            return dequantised::translate(graph, self, node);
         }
+        let results = self.plain(graph, node)?;
+        if let Some(x) = node.optional(0).filter(|_| dequantised::MOVERS.contains(&self.name())) {
+            results.iter().filter(|y| y.ty == x.ty).for_each(|y| graph.share_quantisation(x, y));
+        }
+        Ok(results)
     }
 
     /// Takes the operands as they are, whatever they were made from.

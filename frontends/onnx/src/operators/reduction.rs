@@ -73,7 +73,7 @@ fn global_pool(graph: &mut Graph, x: &Tensor, kind: Reduction) -> Result<Tensor>
 }
 
 /// Before opset 13, the axes from `axis` on count as one.
-fn softmax_axes(node: &Node) -> Result<Vec<usize>> {
+pub fn softmax_axes(node: &Node) -> Result<Vec<usize>> {
     let x = node.input(0)?;
     Ok(if node.opset < 13 {
         (x.axis(node.int("axis", 1)?)?..x.rank()).collect()

@@ -6,6 +6,7 @@
 pub mod packed;
 mod quantise;
 mod rows;
+mod softmax;
 mod sum;
 
 use coco::{Error, Quantisation, Result, Scalar, Type};
@@ -15,6 +16,7 @@ use crate::graph::{Graph, Tensor};
 use crate::quantised::Sharing;
 pub use quantise::quantise;
 pub use rows::gather;
+pub use softmax::softmax;
 pub use sum::{Factors, Kept, approximate, average, clamped, combined, contract, scale_sums};
 
 /// The real numbers that integers stand for: `scale * (integer - zero)`.
@@ -138,7 +140,10 @@ pub fn uniform(graph: &Graph, x: &Tensor) -> Option<Stored> {
 
 /// Records that `result` is the concatenation of the parts, each of which is then quantised on its own.
 pub fn joined(graph: &mut Graph, result: &Tensor, parts: Vec<Tensor>, axis: i64) {
-    graph.meanings.entry(result.object).or_insert(Meaning::Joined { parts, axis });
+    // Parts of parts would be quantised once for each way to reach them.
+    if !parts.iter().any(|part| matches!(graph.meanings.get(&part.object), Some(Meaning::Joined { .. }))) {
+        graph.meanings.entry(result.object).or_insert(Meaning::Joined { parts, axis });
+    }
 }
 
 /// Records that `result` is a function of each element of `x`. If `x` has 8 bits, the result is then quantised by a table.

@@ -16,10 +16,8 @@ use crate::{fixed, shape};
 pub fn nibbles(graph: &mut Graph, ty: Type, shape: &[i64], bytes: &[u8]) -> Result<Tensor> {
     let count = Index::product(&graph.checked(ty, &extents(shape))?).constant() as usize;
     let size = bytes.len();
-    ensure!(
-        size == count.div_ceil(2),
-        "it holds {size} bytes, but 4-bit elements of shape {shape:?} need half as many as there are"
-    );
+    let needed = count.div_ceil(2);
+    ensure!(size == needed, "it holds {size} bytes, but 4-bit elements of shape {shape:?} need {needed}");
     let widen = |high: u8| if ty.is_signed() { (high as i8 >> 4) as u8 } else { high >> 4 };
     let mut data: Vec<u8> = bytes.iter().flat_map(|&byte| [widen(byte << 4), widen(byte)]).collect();
     data.truncate(count);
@@ -151,11 +149,10 @@ impl Codes {
     }
 }
 
-/// The size of the blocks that lie along this axis, if they hold whole bytes and are not larger than it is worth padding to.
+/// The size of the blocks that lie along this axis, if they hold whole bytes and the first is full.
 fn block(levels: &Levels, x: &Tensor, axis: usize) -> Option<i64> {
-    const LARGEST: i64 = 1 << 16;
     let Sharing::Blocks { axis: own, size } = levels.sharing else { return None };
-    (x.axis(own).ok()? == axis && size % 2 == 0 && (2..=LARGEST).contains(&size)).then_some(size)
+    (x.axis(own).ok()? == axis && size % 2 == 0 && (2..=x.shape[axis].fixed()?).contains(&size)).then_some(size)
 }
 
 /// `x` times dequantised weights, which are summed over along `axis`, if those are a constant matrix of 4-bit integers.

@@ -34,7 +34,7 @@ fn real(value: f64) -> Expr {
 }
 
 impl Term {
-    fn plain(graph: &Graph, x: &Tensor) -> Term {
+    pub fn plain(graph: &Graph, x: &Tensor) -> Term {
         Term { value: graph.load(x, map::identity(x.rank())), zero: None, factor: real(1.0) }
     }
 
@@ -116,7 +116,7 @@ fn remember(graph: &mut Graph, result: &Tensor, terms: Vec<Term>, bounds: (f64, 
 }
 
 /// The sum as floats of this type.
-fn floats(graph: &mut Graph, shape: &[Index], terms: Vec<Term>, ty: Type) -> Result<Tensor> {
+pub(super) fn floats(graph: &mut Graph, shape: &[Index], terms: Vec<Term>, ty: Type) -> Result<Tensor> {
     let wide = if graph.numerics == Numerics::Exact { Type::F64 } else { ty.computed() };
     let sum = Sum { terms, bounds: UNBOUNDED };
     let total = sum.total(graph, shape, wide, None)?;

@@ -6,4 +6,5 @@ mod generated;
 mod harness;
 mod passes;
 mod public;
+mod quantised_onnx;
 mod state;

@@ -42,6 +42,7 @@ impl Against {
     /// The format's own interpreter where it is installed. Otherwise a built-in reference, and why it is chosen.
     pub fn default_for(model: &Model, python: &Python) -> (Self, Option<String>) {
         let (own, built_in) = match model.format {
+            Format::Tflite if model.follows_reference_kernels() => (Self::LitertReference, Self::Interpreter),
             Format::Tflite => (Self::Litert, Self::Interpreter),
             Format::Onnx if cfg!(feature = "tract") => (Self::OnnxRuntime, Self::Tract),
             Format::Onnx => (Self::OnnxRuntime, Self::Interpreter),

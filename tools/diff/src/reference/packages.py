@@ -64,6 +64,8 @@ def onnx_runtime(path: str, wanted: set[str]) -> tuple[str, Run]:
     options.log_severity_level = 4
     # Without this, 8-bit products saturate on a processor that lacks VNNI.
     options.add_session_config_entry("session.x64quantprecision", "1")
+    # Without this, it quantises the floats that it multiplies by dequantised 4-bit weights.
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     source: str | bytes = path
     added: list[str] = []
     if wanted:

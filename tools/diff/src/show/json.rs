@@ -74,6 +74,7 @@ fn layer(layer: &Layer) -> Value {
         "own": own,
         "inherited": inherited,
         "total": total,
+        "steps": layer.steps().map(|[own, inherited, total]| json!({ "own": own, "inherited": inherited, "total": total })),
         "fault": fault,
     })
 }

@@ -95,6 +95,18 @@ impl Layer {
     fn errors(&self) -> [f64; 3] {
         [self.own(), self.inherited.badness(), self.total.badness()]
     }
+
+    /// The same as the most quantisation steps that an element is off by.
+    fn steps(&self) -> Option<[u64; 3]> {
+        let own = self.translation.iter().map(|found| found.steps).fold(self.kernel.steps, Option::max);
+        self.in_steps.then_some([own?, self.inherited.steps?, self.total.steps?])
+    }
+
+    /// The same as text.
+    fn figures(&self) -> [String; 3] {
+        self.steps()
+            .map_or_else(|| self.errors().map(number), |steps| steps.map(|steps| counted(steps as usize, "step")))
+    }
 }
 
 impl Comparison<'_> {
@@ -119,7 +131,7 @@ impl Comparison<'_> {
     fn finding(&self) -> Option<String> {
         let layers = self.layers.as_ref()?;
         let Some((layer, fault)) = self.culprit().and_then(|layer| Some((layer, layer.fault()?))) else {
-            let drift = layers.layers.iter().find(|layer| !layer.tolerance.allows(&layer.total));
+            let drift = layers.layers.iter().find(|layer| !layer.translation_tolerance.allows(&layer.total));
             let drift = drift.map(|layer| format!(" Small errors add up, and first pass it at {}.", layer.label()));
             return Some(format!("No kernel's own error is past its tolerance.{}", drift.unwrap_or_default()));
         };
@@ -129,7 +141,7 @@ impl Comparison<'_> {
                 format!("Its kernel does as it is told, so the importer, a pass or {} is at fault.", layers.against)
             }
         };
-        let [own, inherited, _] = layer.errors().map(number);
+        let [own, inherited, _] = layer.figures();
         Some(format!("First to go wrong: {}, with own error {own} and inherited {inherited}. {cause}", layer.label()))
     }
 }

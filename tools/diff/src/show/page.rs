@@ -100,7 +100,7 @@ impl Comparison<'_> {
 fn layers(found: &Layers) -> String {
     let rows = found.layers.iter().enumerate().map(|(n, layer)| {
         let head = [(n + 1).to_string(), layer.label(), typed(layer.ty, &layer.shape)];
-        (layer.fault().is_some(), head.into_iter().chain(layer.errors().map(number)).collect())
+        (layer.fault().is_some(), head.into_iter().chain(layer.figures()).collect())
     });
     element("h2", "Layers") + &table("layers", &["", "Nodes", "Tensor", "Own", "Inherited", "Total"], rows)
 }

@@ -1,6 +1,6 @@
 //! A comparison as lines for a terminal.
 
-use super::{number, typed};
+use super::typed;
 use crate::Comparison;
 
 impl Comparison<'_> {
@@ -22,11 +22,11 @@ impl Comparison<'_> {
         }
         if let Some(found) = &self.layers {
             let sample = &self.samples[found.sample].label;
-            lines.push(format!("layers  relative L2 errors against {}, on {sample}", found.against));
+            let steps = if found.layers.iter().any(|layer| layer.in_steps) { ", or the most steps," } else { "" };
+            lines.push(format!("layers  relative L2 errors{steps} against {}, on {sample}", found.against));
             lines.push(format!("        {:>9} {:>9} {:>9}  nodes", "own", "inherited", "total"));
             for layer in &found.layers {
-                let ([own, inherited, total], mark) =
-                    (layer.errors().map(number), layer.fault().map_or("", |_| "WRONG"));
+                let ([own, inherited, total], mark) = (layer.figures(), layer.fault().map_or("", |_| "WRONG"));
                 lines.push(format!("{mark:>7} {own:>9} {inherited:>9} {total:>9}  {}", layer.label()));
             }
         }

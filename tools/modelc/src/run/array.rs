@@ -65,6 +65,12 @@ impl Array {
         self.elements().map(|element| self.real(element)).collect()
     }
 
+    /// The same as an array of `f32`.
+    pub fn dequantised(&self) -> Self {
+        let bytes = self.elements().flat_map(|element| (self.real(element) as f32).to_le_bytes()).collect();
+        Self { ty: Type::F32, quantisation: None, shape: self.shape.clone(), bytes }
+    }
+
     pub fn real(&self, element: Scalar) -> f64 {
         let (scale, zero) = steps(self.quantisation);
         (element.to_f64() - zero) * scale

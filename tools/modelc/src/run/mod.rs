@@ -53,7 +53,7 @@ pub fn main(arguments: &Run) -> Result<()> {
     let (fed, results) = feed(&mut session, sample, &extents, &arguments.pictures, seeds)?;
 
     let classes = classes::top(&results, arguments.top, labels.as_deref())?;
-    outputs::save(&destinations, &results, &arguments.pictures)?;
+    outputs::save(&destinations, &results, &arguments.pictures, arguments.dequantise)?;
     let outcome = outputs::Outcome {
         entry,
         sources: sample,

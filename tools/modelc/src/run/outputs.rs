@@ -42,10 +42,11 @@ pub fn check(destinations: &[Destination], inputs: &[&Path]) -> Result<()> {
     Ok(())
 }
 
-pub fn save(destinations: &[Destination], outputs: &[Array], flags: &Pictures) -> Result<()> {
+pub fn save(destinations: &[Destination], outputs: &[Array], flags: &Pictures, dequantise: bool) -> Result<()> {
     let stage = |&(port, path): &Destination| {
         let file = match format(path)? {
             Some(format) => picture::draw(&outputs[port], format, flags)?,
+            None if dequantise && outputs[port].quantisation.is_some() => npy::encode(&outputs[port].dequantised())?,
             None => npy::encode(&outputs[port])?,
         };
         Staged::new(path, &file, files::PLAIN)

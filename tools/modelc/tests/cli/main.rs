@@ -9,6 +9,7 @@ mod inspect;
 mod onnx;
 mod operators;
 mod pictures;
+mod quantised;
 mod report;
 mod run;
 mod samples;

@@ -1,0 +1,102 @@
+//! ONNX's quantised operators in both numerics, against ONNX Runtime and against each other.
+
+use std::sync::LazyLock;
+
+use coco::{Scalar, Type};
+use modelc_compiler::{Numerics, Options, stages};
+use modelc_runtime::Library;
+use models::{Case, Tensor};
+
+use crate::harness::{Outcome, build, each, keep, lend, registers};
+
+static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::quantised_onnx().unwrap());
+
+/// The outputs of all runs, one after another.
+fn outputs(case: &Case, options: &Options) -> Outcome<Vec<Tensor>> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("model.so");
+    build(case, options)?.write(&path)?;
+    // SAFETY: modelc has just written the file.
+    let mut session = unsafe { Library::load(&path) }?.session(&modelc_runtime::Options::default().threads(2))?;
+    let mut all = Vec::new();
+    for run in &case.runs {
+        all.extend(session.run(&run.inputs.iter().map(lend).collect::<Outcome<Vec<_>>>()?)?.iter().map(keep));
+    }
+    Ok(all)
+}
+
+/// Quantised elements may be one step apart, but few of them: only halves and what is all but one round either way.
+fn compare(got: &Tensor, expected: &Tensor, tolerance: f64) -> Result<(), String> {
+    let ty = Type::from_code(expected.dtype).ok_or("an unknown type")?;
+    if ty.is_float() || ty.bits() > 16 || (got.dtype, &got.shape) != (expected.dtype, &expected.shape) {
+        return expected.compare(got.dtype, &got.shape, &got.bytes, tolerance);
+    }
+    let pairs = got.bytes.chunks(ty.bytes()).zip(expected.bytes.chunks(ty.bytes()));
+    let steps: Vec<u128> =
+        pairs.map(|(a, b)| Scalar::read(ty, a).to_int().abs_diff(Scalar::read(ty, b).to_int())).collect();
+    let (most, differing) = (steps.iter().max().copied().unwrap_or(0), steps.iter().filter(|&&step| step > 0).count());
+    let close = most <= 1 && differing <= 1 + steps.len() / 25;
+    close.then_some(()).ok_or(format!("{differing} of {} elements differ, by at most {most}", steps.len()))
+}
+
+fn agree<'a>(what: &str, got: &[Tensor], expected: impl Iterator<Item = &'a Tensor>, tolerance: f64) -> Outcome {
+    let expected: Vec<&Tensor> = expected.collect();
+    assert_eq!(got.len(), expected.len());
+    let fault = |n: usize| Some(format!("{what}, output {n}: {}", compare(&got[n], expected[n], tolerance).err()?));
+    let faults: Vec<String> = (0..got.len()).filter_map(fault).collect();
+    if faults.is_empty() { Ok(()) } else { Err(faults.join("; ").into()) }
+}
+
+fn check(case: &Case, options: &Options, tolerance: f64) -> Outcome {
+    let (standard, exact) = (outputs(case, options)?, outputs(case, &options.clone().numerics(Numerics::Exact))?);
+    let expected = || case.runs.iter().flat_map(|run| &run.outputs);
+    agree("standard", &standard, expected(), tolerance)?;
+    agree("exact", &exact, expected(), tolerance)?;
+    agree("standard against exact", &standard, exact.iter(), tolerance)
+}
+
+#[test]
+fn operators() {
+    each(&*CASES, |case| check(case, &Options::default(), 1e-4));
+}
+
+#[test]
+#[ignore = "slow"]
+fn operators_in_narrow_vectors() {
+    each(&*CASES, |case| check(case, &registers(16, 128), 1e-4));
+}
+
+#[test]
+fn sandwiches_are_summed_in_integers() {
+    let named = |case: &&Case| ["products_", "convolutions_"].iter().any(|name| case.name.contains(name));
+    each(CASES.iter().filter(named).filter(|case| case.name.ends_with("int8")), |case| {
+        let (module, _) = stages::import(&case.model, &Options::default())?;
+        let sums = module.functions[0].body.iter().flat_map(|instr| instr.evals()).flat_map(|eval| &eval.accumulators);
+        // One convolution has a scale for each input channel, which no integer sum can take.
+        let (floats, allowed) =
+            (sums.filter(|sum| sum.init.ty().is_float()).count(), usize::from(case.name.contains("convol")));
+        if floats == allowed { Ok(()) } else { Err(format!("{floats} sums are of floats").into()) }
+    });
+}
+
+#[test]
+fn weights_of_four_bits_stay_so() {
+    each(CASES.iter().filter(|case| case.name.contains("large_")), |case| {
+        let artifact = build(case, &Options::default())?;
+        let report: serde_json::Value = serde_json::from_str(artifact.report())?;
+        let (size, arena) = (artifact.bytes().len(), report["memory"]["arena_bytes"].as_u64().ok_or("no arena")?);
+        // Half a megabyte of codes, 80 KiB of scales and zero points, and the code.
+        if size < 700 << 10 && arena < 64 << 10 {
+            Ok(())
+        } else {
+            Err(format!("{size} bytes, and {arena} of arena").into())
+        }
+    });
+}
+
+/// Rounding steps add up over its fifty layers.
+#[test]
+fn a_real_model() {
+    let cases = models::quantise_onnx(&models::fetch("ppocr_cls").unwrap(), &[1, 3, 48, 192]).unwrap();
+    each(&cases, |case| check(&Case { shapes: vec!["1,3,48,192".into()], ..case.clone() }, &Options::default(), 0.1));
+}

@@ -1,0 +1,114 @@
+//! Chooses what each output and each layer of a model is judged by.
+
+use coco::expr::Form;
+use coco::{Eval, Function, Instr, Op, Type};
+use modelc_compiler::Numerics;
+use modelc_compiler::stages::{self, Format};
+
+use crate::measure::{Overrides, Tolerance};
+use crate::{Against, Model};
+
+/// The relative L2 error of a quantised model's outputs. A value that is rounded the other way changes those after it,
+/// so two right implementations end up about as far apart as each is from the float model.
+const DRIFT: f64 = 0.15;
+
+/// What a layer may be off by where it rounds in several stages, since a step that goes the other way in one can grow
+/// in the next: the root mean square in steps, and the relative L2 error of floats. The reference rounds in its own way,
+/// while a kernel and the evaluator seldom round differently.
+const KERNEL_DRIFT: (f64, f64) = (0.25, 2e-3);
+const TRANSLATION_DRIFT: (f64, f64) = (1.0, 2e-2);
+
+#[derive(Clone)]
+pub(crate) struct Tolerances {
+    /// The float types that the model holds its results in.
+    floats: Vec<Type>,
+    /// Whether it rounds values that it computes to narrow integers.
+    quantised: bool,
+    /// Whether the reference is to round each of those as the library does.
+    same_integers: bool,
+    sums_floats: bool,
+    flags: Overrides,
+}
+
+fn is_narrow(ty: Type) -> bool {
+    ty.is_integer() && ty.bits() <= 16
+}
+
+/// Whether the Eval makes a narrow integer of a float, or scales in fixed point.
+fn rounds(eval: &Eval) -> bool {
+    eval.value.parts().into_iter().any(|part| match part.form() {
+        Form::Apply(Op::Cast(ty), _) => is_narrow(*ty) && part.parts().iter().any(|part| part.ty().is_float()),
+        Form::Apply(op, _) => *op == Op::MulHigh,
+        _ => false,
+    })
+}
+
+/// Whether the function rounds values that depend on its inputs to quantised ones.
+pub(crate) fn is_quantised(function: &Function) -> bool {
+    let stated = |object: &coco::Object| object.source.as_ref().is_some_and(|source| source.quantisation.is_some());
+    let evals = || function.body.iter().flat_map(Instr::evals);
+    let multiplies_integers = evals().any(|eval| eval.factors().is_some_and(|[a, _]| a.ty() == Type::I32));
+    function.objects.iter().any(|object| stated(object) && function[object.bag].constant().is_none())
+        || multiplies_integers && evals().any(rounds)
+}
+
+impl Tolerances {
+    pub fn new(model: &Model, against: Against, flags: Overrides) -> Self {
+        let function = model.function();
+        let computed = function.bags.iter().filter(|bag| bag.constant().is_none()).map(|bag| bag.ty);
+        let mut floats: Vec<Type> = computed.filter(|ty| ty.is_float()).collect();
+        floats.sort_unstable();
+        floats.dedup();
+        let mut sums = function.body.iter().flat_map(Instr::evals).flat_map(|eval| &eval.accumulators);
+        let sums_floats = sums.any(|sum| sum.init.ty().is_float());
+        let defines = against == Against::LitertReference || against == Against::Interpreter && !sums_floats;
+        let same_integers = defines && stages::numerics(&model.options) == Numerics::Exact;
+        Self { floats, quantised: is_quantised(function), same_integers, sums_floats, flags }
+    }
+
+    fn usual(&self, ty: Type, quantised: bool, flags: Overrides) -> Tolerance {
+        let exact = self.same_integers && flags.relative.or(flags.absolute).is_none();
+        let flags = Overrides { steps: flags.steps.or(exact.then_some(0)), ..flags };
+        Tolerance::new(ty, quantised, self.floats.iter().copied(), flags)
+    }
+
+    /// `step` is the real value of one step of a quantised output.
+    pub fn output(&self, ty: Type, step: Option<f64>) -> Tolerance {
+        let (mut flags, settled) = (self.flags, self.same_integers && (step.is_some() || !self.sums_floats));
+        if self.quantised && !settled && flags.relative.is_none() {
+            (flags.relative, flags.absolute) = (Some(DRIFT), flags.absolute.or(step));
+        }
+        self.usual(ty, step.is_some(), flags)
+    }
+
+    /// Whether a layer of this type is counted in quantisation steps.
+    pub fn in_steps(&self, ty: Type) -> bool {
+        self.quantised && is_narrow(ty)
+    }
+
+    /// For a kernel against its own instructions, and for those against the reference.
+    pub fn layer(&self, ty: Type, instrs: &[Instr]) -> [Tolerance; 2] {
+        let (flags, in_steps) = (self.flags, self.in_steps(ty));
+        let own = self.usual(ty, in_steps, flags);
+        let stated = flags.relative.is_some() || in_steps && (flags.steps.is_some() || flags.absolute.is_some());
+        if !self.quantised || stated || self.same_integers && (in_steps || !self.sums_floats) {
+            return [own; 2];
+        }
+        let loose = |(steps, relative): (f64, f64)| match in_steps {
+            true => Tolerance::Norm { relative: 0.0, absolute: steps },
+            false => Tolerance::Norm { relative, absolute: flags.absolute.unwrap_or(0.0) },
+        };
+        let evals: Vec<&Eval> = instrs.iter().flat_map(Instr::evals).collect();
+        let chained = evals.split_last().is_some_and(|(_, earlier)| earlier.iter().any(|eval| rounds(eval)));
+        let drifts = chained || !in_steps && evals.into_iter().any(rounds);
+        [if drifts { loose(KERNEL_DRIFT) } else { own }, loose(TRANSLATION_DRIFT)]
+    }
+}
+
+impl Model {
+    /// Whether the library is to give the very bits of LiteRT's reference kernels.
+    pub(crate) fn follows_reference_kernels(&self) -> bool {
+        let exact = stages::numerics(&self.options) == Numerics::Exact;
+        exact && matches!(self.format, Format::Tflite) && is_quantised(self.function())
+    }
+}
