@@ -21,6 +21,9 @@ from . import (
     tflite_builtins,
     tflite_control,
     tflite_operators,
+    tflite_quantised_layers,
+    tflite_quantised_operators,
+    tflite_quantised_recurrent,
 )
 from .case import Array, Case
 
@@ -37,7 +40,7 @@ def write(folder: Path, cases: Iterable[tuple[Case, Path]]) -> None:
         for case, path in cases:
             random = np.random.default_rng(0)
             try:
-                results = interpreters.run(case.model, folder / path, case.runs, random)
+                results = interpreters.run_case(case, folder / path, random)
             except Exception as error:
                 error.add_note(f"in case {case.name}")
                 raise
@@ -78,6 +81,11 @@ def main() -> None:
             write(Path(folder), save(Path(folder), onnx_quantised.from_float(Path(model), json.loads(shape))))
         case [folder, "faulty"]:
             write(Path(folder), save(Path(folder), faulty.cases()))
+        case [folder, "quantised-tflite"]:
+            families = tflite_quantised_layers, tflite_quantised_operators, tflite_quantised_recurrent
+            write(Path(folder), save(Path(folder), (case for family in families for case in family.cases())))
+        case [folder, "quantised-layers", model]:
+            write(Path(folder), save(Path(folder), [tflite_quantised_layers.exposed(Path(model))]))
         case [folder, "model", model, runs]:
             path = Path(model)
             write(Path(folder), [(Case(path.stem, path.read_bytes(), json.loads(runs)), path)])

@@ -82,10 +82,23 @@ def tflite_cases() -> Iterator[Case]:
     def image(g: Tflite) -> Value:
         return g.input(1, 4, 4, 3)
 
-    def quantised(g: Tflite) -> Value:
-        x = g.input(3, dtype=np.int8)
-        g.graph.tensors[x].quantization = schema.QuantizationParametersT(scale=[0.5], zeroPoint=[3])
+    def quantised(g: Tflite, x: Value, scales: list[float], zeros: list[int], axis: int = 0) -> Value:
+        stated = schema.QuantizationParametersT(scale=scales, zeroPoint=zeros, quantizedDimension=axis)
+        g.graph.tensors[x].quantization = stated
         return x
+
+    def codes(g: Tflite, scale: float = 0.5, zero: int = 3) -> Value:
+        return quantised(g, g.input(2, 3, dtype=np.int8), [scale], [zero])
+
+    def dense(g: Tflite, scales: list[float], zeros: list[int], axis: int = 0, bias: float = 0.1) -> Value:
+        x, weights = codes(g), quantised(g, g.operand(np.ones((4, 3), np.int8)), scales, zeros, axis)
+        offsets = quantised(g, g.operand([1, 2, 3, 4]), [bias], [0])
+        return quantised(g, g("FULLY_CONNECTED", x, weights, offsets, dtype=np.int8), [0.5], [0])
+
+    def short_nibbles(g: Tflite) -> Value:
+        weights = quantised(g, g.operand(np.ones(3, np.int8)), [0.5], [0])
+        g.graph.tensors[weights].type = schema.TensorType.INT4
+        return g("DEQUANTIZE", weights)
 
     def strings(g: Tflite) -> Value:
         words = g.operand([0])
@@ -139,6 +152,18 @@ def tflite_cases() -> Iterator[Case]:
         "overflow": lambda g: g("RELU", g.input(2**30, 2**30, 2**30)),
         "slice": lambda g: g("SLICE", image(g), [0, 3, 0, 0], [1, 2, 1, 1]),
         "buffer_past_the_end": buffer_past_the_end,
+        "zero_scale": lambda g: g("DEQUANTIZE", codes(g, 0)),
+        "negative_scale": lambda g: codes(g, -0.5),
+        "infinite_scale": lambda g: quantised(g, g("QUANTIZE", image(g), dtype=np.uint8), [np.inf], [0]),
+        "nan_scale": lambda g: dense(g, [0.1, 0.1, np.nan, 0.1], [0]),
+        "bias_scale": lambda g: dense(g, [0.1], [0], bias=-1),
+        "zero_point": lambda g: g("DEQUANTIZE", codes(g, zero=128)),
+        "scale_count": lambda g: dense(g, [0.1] * 3, [0] * 3),
+        "zero_point_count": lambda g: dense(g, [0.1] * 4, [0] * 2),
+        "scale_axis": lambda g: dense(g, [0.1] * 3, [0] * 3, axis=1),
+        "no_scale": lambda g: g("RELU", codes(g), dtype=np.int8),
+        "short_nibbles": short_nibbles,
+        "quantised_sine": lambda g: g("SIN", codes(g)),
     }
     for name, build in builders.items():
         g = Tflite()

@@ -11,14 +11,19 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.random import Generator
 from numpy.typing import DTypeLike
 
-from .case import Array, Shapes
+from .case import Array, Case, Shapes
 
 
 def run(model: bytes, path: Path, runs: Sequence[Shapes], random: Generator) -> list[tuple[list[Array], list[Array]]]:
     """Returns the inputs and the outputs of each run. State lasts from one to the next."""
     if runs and model[4:8] == b"TFL3":
-        return list(litert(model, runs, random))
+        return list(litert(Case(path.stem, model, runs), random))
     return [onnx_runtime(path, shapes, random) for shapes in runs]
+
+
+def run_case(case: Case, path: Path, random: Generator) -> list[tuple[list[Array], list[Array]]]:
+    """As `run`, with the inputs and the kernels that a case may ask for."""
+    return list(litert(case, random)) if case.feeds else run(case.model, path, case.runs, random)
 
 
 def seeded(shape: Sequence[int], dtype: DTypeLike, random: Generator) -> Array:
@@ -27,22 +32,25 @@ def seeded(shape: Sequence[int], dtype: DTypeLike, random: Generator) -> Array:
     return np.asarray(random.uniform(-1, 1, shape) if floating else random.integers(0, 3, shape)).astype(dtype)
 
 
-def litert(model: bytes, runs: Sequence[Shapes], random: Generator) -> Iterator[tuple[list[Array], list[Array]]]:
+def litert(case: Case, random: Generator) -> Iterator[tuple[list[Array], list[Array]]]:
+    model = case.stand_in or case.model
     # The built-in kernels define the operators, but only the default delegate has MediaPipe's custom ones.
     root = schema.Model.GetRootAs(model)
     custom = any(root.OperatorCodes(i).CustomCode() for i in range(root.OperatorCodesLength()))
     resolver = OpResolverType.AUTO if custom else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    if case.kernels:
+        resolver = OpResolverType[case.kernels]
     interpreter = Interpreter(model_content=model, num_threads=1, experimental_op_resolver_type=resolver)
-    for number, shapes in enumerate(runs):
+    for number, shapes in enumerate(case.runs):
         for port, shape in zip(interpreter.get_input_details(), shapes, strict=False):
             interpreter.resize_tensor_input(port["index"], shape)
         # Allocating resets the variables.
         if shapes or number == 0:
             interpreter.allocate_tensors()
-        inputs = []
-        for port in interpreter.get_input_details():
-            inputs.append(seeded(port["shape"], port["dtype"], random))
-            interpreter.set_tensor(port["index"], inputs[-1])
+        ports = interpreter.get_input_details()
+        inputs = case.feeds[number] if case.feeds else [seeded(port["shape"], port["dtype"], random) for port in ports]
+        for port, values in zip(ports, inputs, strict=True):
+            interpreter.set_tensor(port["index"], values)
         interpreter.invoke()
         yield inputs, [np.asarray(interpreter.get_tensor(port["index"])) for port in interpreter.get_output_details()]
 

@@ -23,6 +23,40 @@ pub struct Case {
 pub struct Run {
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
+    /// How far each element of a quantised output may be from the reference's.
+    #[serde(default)]
+    pub steps: u32,
+}
+
+impl Case {
+    /// The same, with quantised outputs that may be one step away.
+    pub fn within_a_step(&self) -> Case {
+        Case { runs: self.runs.iter().map(|run| Run { steps: 1, ..run.clone() }).collect(), ..self.clone() }
+    }
+}
+
+impl Run {
+    /// As [`Tensor::compare`], for the output with this number.
+    pub fn compare(&self, port: usize, dtype: i32, shape: &[usize], bytes: &[u8], tolerance: f64) -> Result<(), String> {
+        let expected = &self.outputs[port];
+        let alike = (dtype, shape, bytes.len()) == (expected.dtype, &expected.shape[..], expected.bytes.len());
+        let (true, Some(got), Some(wanted)) = (alike, codes(dtype, bytes), codes(dtype, &expected.bytes)) else {
+            return expected.compare(dtype, shape, bytes, tolerance);
+        };
+        let mut far = (0..got.len()).filter(|&place| got[place].abs_diff(wanted[place]) > self.steps);
+        let Some(first) = far.next() else { return Ok(()) };
+        Err(format!("element {first} is {}, expected {}, and {} more differ", got[first], wanted[first], far.count()))
+    }
+}
+
+/// The elements of the types that quantised tensors have.
+fn codes(dtype: i32, bytes: &[u8]) -> Option<Vec<i32>> {
+    Some(match dtype {
+        U8 => bytes.iter().map(|&byte| byte.into()).collect(),
+        I8 => bytes.iter().map(|&byte| byte.cast_signed().into()).collect(),
+        I16 => bytes.as_chunks().0.iter().map(|&word| i16::from_le_bytes(word).into()).collect(),
+        _ => return None,
+    })
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -71,6 +105,9 @@ impl Tensor {
 }
 
 const F32: i32 = 1;
+const U8: i32 = 2;
+const I8: i32 = 3;
+const I16: i32 = 5;
 pub(crate) const F16: i32 = 10;
 const F64: i32 = 11;
 pub(crate) const BF16: i32 = 16;

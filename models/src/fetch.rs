@@ -59,7 +59,8 @@ fn unpack(wheel: Wheel, folder: &Path) -> io::Result<()> {
     // The wheel is never installed, so every machine asks for the same one.
     run(Command::new("python3")
         .args(["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11"])
-        .args(["--platform=manylinux2014_x86_64", "--platform=manylinux_2_28_x86_64", "--dest"])
+        .args(["2014", "_2_28", "_2_35"].map(|library| format!("--platform=manylinux{library}_x86_64")))
+        .arg("--dest")
         .arg(download.path())
         .arg(format!("{}=={}", wheel.package, wheel.version)))?;
     let file = fs::read_dir(download.path())?.next().ok_or_else(|| io::Error::other("pip downloaded nothing"))??;

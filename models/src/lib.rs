@@ -11,4 +11,4 @@ pub use case::{Case, Run, Tensor};
 pub use fetch::fetch;
 pub use manifest::{Entry, MANIFEST, Wheel};
 pub use performance::write_performance;
-pub use reference::{cases, faulty, quantise_onnx, quantised_onnx, reference};
+pub use reference::{cases, faulty, quantise_onnx, quantised_layers, quantised_onnx, quantised_tflite, reference};

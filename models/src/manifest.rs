@@ -18,6 +18,7 @@ pub struct Entry {
 }
 
 const MEDIAPIPE: Wheel = Wheel { package: "mediapipe", version: "0.10.14" };
+const MICRO_WAKE_WORD: Wheel = Wheel { package: "pymicro-wakeword", version: "2.5.0" };
 const RAPIDOCR: Wheel = Wheel { package: "rapidocr", version: "3.10.0" };
 const SCIKIT_IMAGE: Wheel = Wheel { package: "scikit-image", version: "0.26.0" };
 
@@ -55,6 +56,13 @@ pub const MANIFEST: &[Entry] = &[
         wheel: MEDIAPIPE,
         path: "mediapipe/modules/palm_detection/palm_detection_lite.tflite",
         sha256: "e9a4aaddf90dda56a87235303cf00e4c2d3fb28725f68fd88772997dac905c18",
+        licence: "Apache-2.0",
+    },
+    Entry {
+        name: "wake_word_int8",
+        wheel: MICRO_WAKE_WORD,
+        path: "pymicro_wakeword/models/okay_nabu.tflite",
+        sha256: "d89128c4d16a72de429119fb2254ce46649553c2a24f5dd840175c80d7b9d094",
         licence: "Apache-2.0",
     },
     Entry {

@@ -30,6 +30,17 @@ pub fn faulty() -> io::Result<Vec<Case>> {
     ask(&["faulty".into()], &[])
 }
 
+/// The cases of TFLite's quantised operators, with what LiteRT's reference kernels give.
+pub fn quantised_tflite() -> io::Result<Vec<Case>> {
+    ask(&["quantised-tflite".into()], &[])
+}
+
+/// A quantised TFLite model with each layer's result as a further output, and what LiteRT's reference kernels give for
+/// it over many runs.
+pub fn quantised_layers(model: &Path) -> io::Result<Vec<Case>> {
+    ask(&["quantised-layers".into(), std::path::absolute(model)?.display().to_string()], &fs::read(model)?)
+}
+
 /// What the format's own interpreter gives for a model on seeded values between -1 and 1. There is one run for each
 /// item of `runs`, which lists the inputs' shapes; an empty list stands for the shapes in the file.
 pub fn reference(model: &Path, runs: &[&[&[usize]]]) -> io::Result<Case> {

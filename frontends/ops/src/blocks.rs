@@ -66,11 +66,11 @@ pub fn space_to_depth(
 }
 
 /// Pads the axes after the first, then makes an image of each pixel of the blocks.
-pub fn space_to_batch(graph: &mut Graph, x: &Tensor, sizes: &[i64], pads: &[(Index, Index)]) -> Result<Tensor> {
+pub fn space_to_batch(graph: &mut Graph, x: &Tensor, sizes: &[i64], pads: &[(Index, Index)], fill: Option<&Tensor>) -> Result<Tensor> {
     let block = block_shape(sizes, pads.len().min(x.rank().saturating_sub(1)))?;
     let mut all = vec![(Index::ZERO, Index::ZERO); x.rank().max(pads.len() + 1)];
     all[1..=pads.len()].clone_from_slice(pads);
-    let x = padding::pad(graph, x, &all, Border::Constant(None))?;
+    let x = padding::pad(graph, x, &all, Border::Constant(fill))?;
     let (mut shape, mut from) = (x.shape.clone(), map::identity(x.rank()));
     let pixel = map::unflatten(&(&from[0] / &x.shape[0]), &block);
     (shape[0], from[0]) = (&x.shape[0] * Index::product(&block), &from[0] % &x.shape[0]);

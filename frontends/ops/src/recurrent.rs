@@ -22,6 +22,9 @@ pub trait Cell {
     fn step(&self, graph: &mut Graph, input: &Tensor, weights: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>>;
 }
 
+/// A [`Cell`] that has its weights.
+pub type Stepper<'a> = &'a dyn Fn(&mut Graph, &Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
+
 /// `x` times the weights, plus the addend.
 pub fn project(graph: &mut Graph, x: &Tensor, weights: &Tensor, addend: Option<&Tensor>) -> Result<Tensor> {
     let product = Product { transposed: [false, true], addend, ..Product::default() };
@@ -45,8 +48,20 @@ pub fn run(
     reverse: bool,
     lengths: Option<&Tensor>,
 ) -> Result<(Tensor, Vec<Tensor>)> {
-    let (steps, batch) = (&inputs.expect_rank(3, "the sequence")?.shape[0], &inputs.shape[1]);
     elementwise::common_type(start.iter().chain([inputs]))?;
+    run_steps(graph, &|graph, input, states| cell.step(graph, input, weights, states), inputs, start, reverse, lengths)
+}
+
+/// As [`run`], for states of any types.
+pub fn run_steps(
+    graph: &mut Graph,
+    step: Stepper,
+    inputs: &Tensor,
+    start: Vec<Tensor>,
+    reverse: bool,
+    lengths: Option<&Tensor>,
+) -> Result<(Tensor, Vec<Tensor>)> {
+    let (steps, batch) = (&inputs.expect_rank(3, "the sequence")?.shape[0], &inputs.shape[1]);
     for state in &start {
         graph.require_equal(&state.expect_rank(2, "a state")?.shape[0], batch, "a state has another batch size")?;
     }
@@ -60,7 +75,7 @@ pub fn run(
     };
     let advance = |graph: &mut Graph, time: &Index, states: &[Tensor]| {
         let input = graph.view(inputs, &inputs.shape[1..], [vec![time.clone()], map::identity(2)].concat())?;
-        let mut next = cell.step(graph, &input, weights, states)?;
+        let mut next = step(graph, &input, states)?;
         for (new, old) in next.iter_mut().zip(states) {
             *new = same_shape(graph, new, old)?;
         }
@@ -86,6 +101,7 @@ pub fn run(
 
 fn same_shape(graph: &mut Graph, new: &Tensor, old: &Tensor) -> Result<Tensor> {
     let fault = format!("the weights turn a state of shape {:?} into {:?}", old.shape, new.shape);
+    elementwise::common_type([new, old])?;
     ensure!(new.rank() == old.rank(), "{fault}");
     new.shape.iter().zip(&old.shape).try_for_each(|(new, old)| graph.require_equal(new, old, &fault))?;
     if new.shape == old.shape { Ok(new.clone()) } else { graph.view(new, &old.shape, map::identity(old.rank())) }
@@ -173,8 +189,8 @@ pub struct Lstm<'a> {
     pub output: Gate<'a>,
     /// For the gates, the candidate, and the memory on its way to the output.
     pub activations: [Activation<'a>; 3],
-    /// Weights and a bias for the output.
-    pub projection: Option<(&'a Tensor, Option<&'a Tensor>)>,
+    /// A dense layer for the output.
+    pub projection: Option<Activation<'a>>,
     /// The greatest magnitudes of the memory and of a projected output.
     pub limits: [f64; 2],
 }
@@ -219,8 +235,8 @@ impl Lstm<'_> {
         let memory = activation::clamp(graph, &memory, -self.limits[0], self.limits[0])?;
         let (show, shown) = (open(graph, self.output, gate, &memory)?, exit(graph, &memory)?);
         let mut output = binary(graph, Op::Mul, &show, &shown)?;
-        if let Some((weights, bias)) = self.projection {
-            output = project(graph, &output, weights, bias)?;
+        if let Some(projection) = self.projection {
+            output = projection(graph, &output)?;
             output = activation::clamp(graph, &output, -self.limits[1], self.limits[1])?;
         }
         Ok(vec![output, memory])
@@ -247,7 +263,8 @@ pub fn filter_bank(
     let (kept, latest) =
         (slicing::split(graph, &old, 2, &[Index::ONE, length - 1])?, shape::unsqueeze(graph, features, &[2])?);
     let new = slicing::concat(graph, &[&kept[1], &latest], 2)?;
-    let terms = binary(graph, Op::Mul, &new, taps)?;
+    let terms = elementwise::cast(graph, &new, taps.ty)?;
+    let terms = binary(graph, Op::Mul, &terms, taps)?;
     let terms = shape::reshape(graph, &terms, &[batch.clone(), filters / rank, length * rank])?;
     Ok([
         reduction::reduce(graph, &terms, Reduction::Fold(Op::Add), &[2], false)?,

@@ -16,15 +16,9 @@ pub enum Reduction {
     LogSum,
 }
 
-/// Reduces `term` of each element, and finishes the total. `keep` leaves the axes in place with extent 1.
-fn along(
-    graph: &mut Graph,
-    x: &Tensor,
-    (axes, keep): (&[usize], bool),
-    op: Op,
-    term: impl FnOnce(Expr) -> Expr,
-    finish: impl FnOnce(Expr) -> Expr,
-) -> Result<Tensor> {
+/// The result's shape, the reduced extents, and the coordinates in `x` of an Eval with those. `keep` leaves the axes in
+/// place with extent 1.
+pub(crate) fn partition(x: &Tensor, (axes, keep): (&[usize], bool)) -> (Vec<Index>, Vec<Index>, Vec<Index>) {
     let reduced = |axis: &usize| axes.contains(axis);
     let rank = if keep { x.rank() } else { (0..x.rank()).filter(|axis| !reduced(axis)).count() };
     let (mut shape, mut reduction, mut at) = (Vec::new(), Vec::new(), Vec::new());
@@ -38,6 +32,19 @@ fn along(
             shape.push(extent.clone());
         }
     }
+    (shape, reduction, at)
+}
+
+/// Reduces `term` of each element, and finishes the total.
+fn along(
+    graph: &mut Graph,
+    x: &Tensor,
+    axes: (&[usize], bool),
+    op: Op,
+    term: impl FnOnce(Expr) -> Expr,
+    finish: impl FnOnce(Expr) -> Expr,
+) -> Result<Tensor> {
+    let (shape, reduction, at) = partition(x, axes);
     graph.reduce(&shape, reduction, op, term(graph.read(x, at)), finish)
 }
 

@@ -53,7 +53,7 @@ impl<'a> Entry<'a> {
             let named = map.iter().position(|port| port.tensor_index() == number as u32);
             let names = named.map(|place| map.remove(place).name()).into_iter().chain([tensor.name()]);
             let name = names.map(text).find(|name| !name.is_empty()).unwrap_or_else(|| format!("{kind}_{position}"));
-            if tensor.is_complex() || tensor.type_name() == "RESOURCE" {
+            if tensor.is_complex() || tensor.packed_bits().is_some() || tensor.type_name() == "RESOURCE" {
                 return Err(Error::unsupported(format!("{kind} {name}: a port cannot be {}", tensor.type_name())));
             }
             Ok(name)

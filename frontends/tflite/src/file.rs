@@ -104,15 +104,16 @@ impl Tensor<'_> {
         numbers(self.shape()).into_iter().chain(self.is_complex().then_some(2)).collect()
     }
 
-    /// The type of its elements, or of their parts. A resource's handle is a number.
+    /// The type of its elements, or of their parts. A resource's handle is a number, and the narrowest integers
+    /// are unpacked.
     pub fn element_type(self) -> Result<Type> {
         Ok(match self.type_name() {
             "BOOL" => Type::Bool,
-            "INT8" => Type::I8,
+            "INT8" | "INT4" | "INT2" => Type::I8,
             "INT16" => Type::I16,
             "INT32" | "RESOURCE" => Type::I32,
             "INT64" => Type::I64,
-            "UINT8" => Type::U8,
+            "UINT8" | "UINT4" => Type::U8,
             "UINT16" => Type::U16,
             "UINT32" => Type::U32,
             "UINT64" => Type::U64,

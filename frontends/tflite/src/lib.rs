@@ -9,6 +9,7 @@ mod names;
 mod node;
 mod operators;
 mod outline;
+mod packed;
 mod quantisation;
 mod schema;
 mod sparse;

@@ -14,7 +14,7 @@ impl Tensor<'_> {
         stated && self.element_type().is_ok_and(|ty| ty.is_integer() && ty.bits() <= 16)
     }
 
-    fn named(self, error: Error) -> Error {
+    pub fn named(self, error: Error) -> Error {
         error.within(format!("tensor `{}`", text(self.name())))
     }
 
@@ -33,7 +33,7 @@ impl Tensor<'_> {
         let (stated, shape) = (self.quantization(), numbers(self.shape()));
         let (scales, mut zero_points): (Vec<f32>, Vec<i64>) =
             (stated.scale().iter().collect(), stated.zero_point().iter().collect());
-        let (count, (least, most)) = (scales.len(), self.element_type()?.limits());
+        let (count, (least, most)) = (scales.len(), self.limits()?);
         for scale in &scales {
             ensure!(scale.is_finite() && *scale > 0.0, "its scale {scale} is not a positive, finite number");
         }
@@ -58,11 +58,25 @@ impl Tensor<'_> {
         })
     }
 
+    /// The scales of weights, of which this axis counts the result's channels.
+    pub fn scales_along(self, axis: usize) -> Result<Quantisation> {
+        match self.required_quantisation()? {
+            own if own.scales.len() == 1 || own.axis == axis => Ok(own),
+            own => Err(self.named(Error::invalid(format!("its scales lie along axis {}, not {axis}", own.axis)))),
+        }
+    }
+
+    /// Whether runs of elements along its last axis have scales of their own, which are in another tensor.
+    pub fn is_blocked(self) -> bool {
+        self.quantization().details_type() == 2
+    }
+
     /// The one scale and zero point of an activation.
     pub fn grid(self) -> Result<Grid> {
         match (self.required_quantisation()?, self.element_type()?) {
             (Quantisation { scales, zero_points, .. }, ty) if scales.len() == 1 && ty.bits() <= 32 => {
-                Ok(Grid::new(ty, scales[0], zero_points[0]))
+                let (least, most) = self.limits()?;
+                Ok(Grid { ty, scale: scales[0], zero: zero_points[0], limits: (least as i64, most as i64) })
             }
             (own, ty) => {
                 let fault = format!("{ty} elements with {} scales are not supported here", own.scales.len());

@@ -80,7 +80,7 @@ tables! {
         7 shape_signature: List<'a, i32>,
         10 external_buffer: u32,
     }
-    Quantization { 2 scale: List<'a, f32>, 3 zero_point: List<'a, i64>, 4 details_type: u8, 6 quantized_dimension: i32 }
+    Quantization and verify_details at 4 { 2 scale: List<'a, f32>, 3 zero_point: List<'a, i64>, 4 details_type: u8, 6 quantized_dimension: i32 }
     Sparsity { 0 traversal_order: List<'a, i32>, 1 block_map: List<'a, i32>, 2 levels: Tables<'a, Level<'a>> }
     Level and verify_segments at 2 and verify_indices at 4 { 0 format: i8, 1 dense_size: i32 }
     Buffer { 0 data: List<'a, u8>, 1 offset: u64, 2 size: u64 }
@@ -89,6 +89,7 @@ tables! {
         1 inputs: List<'a, i32>,
         2 outputs: List<'a, i32>,
         5 custom_options: List<'a, u8>,
+        8 intermediates: List<'a, i32>,
         9 large_custom_options_offset: u64,
         10 large_custom_options_size: u64,
     }
@@ -137,6 +138,11 @@ macro_rules! members {
 }
 
 members! {
+    Quantization, verify_details at 4;
+    2 blocks: Blocks { 0 scales: i32, 1 zero_points: i32, 2 size: i32 }
+}
+
+members! {
     Level, verify_segments at 2;
     1 segments_i32: SegmentsI32 { 0 values: List<'a, i32> }
     2 segments_u16: SegmentsU16 { 0 values: List<'a, u16> }
@@ -154,21 +160,22 @@ members! {
     Operator, verify_options at 3;
     1 conv: Conv2D {
         0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: i8, 4 dilation_w: i32 = 1, 5 dilation_h: i32 = 1,
+        6 bias_type: i8,
     }
     2 depthwise: DepthwiseConv2D {
         0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 4 activation: i8, 5 dilation_w: i32 = 1, 6 dilation_h: i32 = 1,
     }
     4 lsh_projection: LshProjection { 0 kind: i8 }
     5 pool: Pool2D { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 width: i32, 4 height: i32, 5 activation: i8 }
-    6 svdf: Svdf { 0 rank: i32, 1 activation: i8 }
-    7 rnn: Rnn { 0 activation: i8 }
-    8 fully_connected: FullyConnected { 0 activation: i8, 1 weights_format: i8, 2 keep_num_dims: bool }
+    6 svdf: Svdf { 0 rank: i32, 1 activation: i8, 2 asymmetric: bool }
+    7 rnn: Rnn { 0 activation: i8, 1 asymmetric: bool }
+    8 fully_connected: FullyConnected { 0 activation: i8, 1 weights_format: i8, 2 keep_num_dims: bool, 3 asymmetric: bool }
     9 softmax: Softmax { 0 beta: f32 }
     10 concatenation: Concatenation { 0 axis: i32, 1 activation: i8 }
-    11 add: Add { 0 activation: i8 }
+    11 add: Add { 0 activation: i8, 1 pot_scale_int16: bool = true }
     12 l2_norm: L2Norm { 0 activation: i8 }
     13 local_response: LocalResponseNormalization { 0 radius: i32, 1 bias: f32, 2 alpha: f32, 3 beta: f32 }
-    14 lstm: Lstm { 0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 kernel_type: i8 }
+    14 lstm: Lstm { 0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 kernel_type: i8, 4 asymmetric: bool }
     15 resize_bilinear: ResizeBilinear { 2 align_corners: bool, 3 half_pixel_centers: bool }
     17 reshape: Reshape { 0 new_shape: List<'a, i32> }
     19 space_to_depth: SpaceToDepth { 0 block_size: i32 }
@@ -176,25 +183,28 @@ members! {
     21 mul: Mul { 0 activation: i8 }
     23 gather: Gather { 0 axis: i32, 1 batch_dims: i32 }
     27 reducer: Reducer { 0 keep_dims: bool }
-    28 sub: Sub { 0 activation: i8 }
+    28 sub: Sub { 0 activation: i8, 1 pot_scale_int16: bool = true }
     29 div: Div { 0 activation: i8 }
     30 squeeze: Squeeze { 0 dims: List<'a, i32> }
-    31 sequence_rnn: SequenceRnn { 0 time_major: bool, 1 activation: i8 }
+    31 sequence_rnn: SequenceRnn { 0 time_major: bool, 1 activation: i8, 2 asymmetric: bool }
     32 strided_slice: StridedSlice {
         0 begin_mask: i32, 1 end_mask: i32, 2 ellipsis_mask: i32, 3 new_axis_mask: i32, 4 shrink_axis_mask: i32,
         5 offset: bool,
     }
-    49 transpose_conv: TransposeConv { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: i8 }
+    49 transpose_conv: TransposeConv { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: i8, 4 bias_type: i8 }
     58 fake_quant: FakeQuant { 0 min: f32, 1 max: f32, 2 bits: i32, 3 narrow_range: bool }
     59 pack: Pack { 1 axis: i32 }
     61 one_hot: OneHot { 0 axis: i32 }
     64 unpack: Unpack { 1 axis: i32 }
     69 bidirectional_lstm: BidirectionalLstm {
         0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 merge_outputs: bool, 4 time_major: bool = true,
+        5 asymmetric: bool,
     }
-    70 bidirectional_rnn: BidirectionalRnn { 0 time_major: bool, 1 activation: i8, 2 merge_outputs: bool }
+    70 bidirectional_rnn: BidirectionalRnn {
+        0 time_major: bool, 1 activation: i8, 2 merge_outputs: bool, 3 asymmetric: bool,
+    }
     71 sequence_lstm: SequenceLstm {
-        0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 time_major: bool,
+        0 activation: i8, 1 cell_clip: f32, 2 proj_clip: f32, 3 time_major: bool, 4 asymmetric: bool,
     }
     74 resize_nearest: ResizeNearestNeighbor { 0 align_corners: bool, 1 half_pixel_centers: bool }
     75 leaky_relu: LeakyRelu { 0 alpha: f32 }
@@ -203,7 +213,7 @@ members! {
     92 branches: If { 0 then_subgraph: i32, 1 else_subgraph: i32 }
     93 repeat: While { 0 condition: i32, 1 body: i32 }
     94 depth_to_space: DepthToSpace { 0 block_size: i32 }
-    101 batch_mat_mul: BatchMatMul { 0 adj_x: bool, 1 adj_y: bool }
+    101 batch_mat_mul: BatchMatMul { 0 adj_x: bool, 1 adj_y: bool, 2 asymmetric: bool }
     102 cumsum: Cumsum { 0 exclusive: bool, 1 reverse: bool }
     103 call_once: CallOnce { 0 subgraph: i32 }
     106 conv_3d: Conv3D {
@@ -214,6 +224,19 @@ members! {
     114 random: Random { 0 seed: i64, 1 seed2: i64 }
     115 bucketize: Bucketize { 0 boundaries: List<'a, f32> }
     116 gelu: Gelu { 0 approximate: bool }
+}
+
+impl Add<'_> {
+    /// The schema's default holds only where there are options at all.
+    pub fn by_shifts(self) -> bool {
+        self.0.is_some() && self.pot_scale_int16()
+    }
+}
+
+impl Sub<'_> {
+    pub fn by_shifts(self) -> bool {
+        self.0.is_some() && self.pot_scale_int16()
+    }
 }
 
 members! {

@@ -64,14 +64,15 @@ impl<'a> State<'a> {
         self.variables.borrow().iter().map(|(key, variable)| (*key, variable.object())).collect()
     }
 
-    /// The variable under this key. If it is new and nothing initialises it, it holds zeros of this type and shape.
-    pub fn variable(&self, graph: &mut Graph, key: Key, ty: Type, shape: &[i64]) -> Result<Variable> {
+    /// The variable under this key. If it is new and nothing initialises it, it has this type and shape, and each
+    /// of its bytes is `fill`.
+    pub fn variable(&self, graph: &mut Graph, key: Key, (ty, shape): (Type, &[i64]), fill: u8) -> Result<Variable> {
         if let Some(variable) = self.variables.borrow().get(&key) {
             return Ok(variable.clone());
         }
         let variable = match self.first(key) {
             Some(first) => graph.state(first.ty, &first.shape, first.data.clone())?,
-            None => graph.state(ty, shape, zeros(ty, shape)?.into())?,
+            None => graph.state(ty, shape, vec![fill; zeros(ty, shape)?.len()].into())?,
         };
         self.variables.borrow_mut().insert(key, variable.clone());
         Ok(variable)
@@ -97,7 +98,7 @@ impl<'a> State<'a> {
             let first = self.first(key).ok_or_else(unset)?;
             return graph.constant(first.ty, &first.shape, first.data.clone());
         }
-        let variable = self.variable(graph, key, ty, shape)?;
+        let variable = self.variable(graph, key, (ty, shape), 0)?;
         graph.current(&variable)
     }
 
@@ -105,7 +106,7 @@ impl<'a> State<'a> {
         let key = Key::Resource { handle: self.handle(graph, handle)? };
         let known = self.first(key).is_some() || self.variables.borrow().contains_key(&key);
         let shape = value.shape.iter().filter(|_| !known).map(|extent| ops::fixed(extent, "a variable's shape"));
-        let variable = self.variable(graph, key, value.ty, &shape.collect::<Result<Vec<_>>>()?)?;
+        let variable = self.variable(graph, key, (value.ty, &shape.collect::<Result<Vec<_>>>()?), 0)?;
         let changed = |error: Error| Error::unsupported(format!("a variable keeps its shape, but {}", error.message));
         graph.assign(&variable, value).map_err(changed)
     }

@@ -8,11 +8,9 @@ use ops::{Graph, Tensor, Variable, ensure};
 
 use crate::file::{File, item, numbers, text};
 use crate::node::Node;
-use crate::operators::{self, quantised};
 use crate::schema::{self, Operator, SubGraph};
 use crate::state::{Key, State};
-use crate::survey::is_quantised;
-use crate::{complex, sparse};
+use crate::{complex, sparse, survey};
 
 /// The number that stands for an operand that is left out.
 const ABSENT: i32 = -1;
@@ -31,6 +29,15 @@ impl<'a> Subgraph<'a> {
 
     pub fn tensor(self, number: i32) -> Result<schema::Tensor<'a>> {
         item(self.table.tensors(), number, "tensor")
+    }
+
+    pub fn constant(self, graph: &mut Graph, tensor: schema::Tensor) -> Result<Tensor> {
+        let (ty, shape, mut data) = (tensor.element_type()?, tensor.stored_shape(), self.file.data(tensor)?);
+        if !tensor.sparsity().traversal_order().is_empty() {
+            data = sparse::densify(tensor.sparsity(), ty, &numbers(tensor.shape()), &data)?;
+        }
+        ensure!(!data.is_empty() || shape.contains(&0), "it has no data, and no earlier operator computes it");
+        graph.constant(ty, &shape, tensor.unpack(data)?)
     }
 
     /// Its outputs for these inputs.
@@ -62,9 +69,7 @@ impl<'a> Call<'a> {
     fn operator(&mut self, graph: &mut Graph, number: usize, operator: Operator<'a>) -> Result<()> {
         let subgraph = self.subgraph;
         let (name, custom) = subgraph.file.operator_name(operator)?;
-        let row = operators::find(&name, custom);
-        let row = if is_quantised(subgraph.table, operator) { row.and_then(quantised::find) } else { row };
-        let row = row.ok_or_else(|| Error::bug("the survey missed it"))?;
+        let row = survey::row(subgraph.table, operator, &name, custom).ok_or_else(|| Error::bug("the survey missed it"))?;
         let first = operator.outputs().iter().next().and_then(|result| subgraph.tensor(result).ok());
         let label = first.map(|result| text(result.name())).filter(|label| !label.is_empty());
         let label = label.unwrap_or_else(|| format!("#{number}"));
@@ -119,7 +124,12 @@ impl<'a> Call<'a> {
     /// Where the tensor is kept, if it is marked `is_variable`.
     fn variable(&self, graph: &mut Graph, number: i32) -> Result<Option<Variable>> {
         let (tensor, key) = (self.subgraph.tensor(number)?, Key::Tensor { subgraph: self.subgraph.number, number });
-        let variable = || self.state.variable(graph, key, tensor.element_type()?, &tensor.stored_shape());
+        let variable = || {
+            // Only signed bytes start at their zero point.
+            let (ty, own) = (tensor.element_type()?, tensor.description()?);
+            let fill = own.filter(|_| ty == Type::I8).map_or(0, |own| own.zero_points[0] as u8);
+            self.state.variable(graph, key, (ty, &tensor.stored_shape()), fill)
+        };
         tensor.is_variable().then(variable).transpose()
     }
 
@@ -134,18 +144,9 @@ impl<'a> Call<'a> {
         if let Some(variable) = self.variable(graph, number).map_err(within)? {
             return graph.current(&variable);
         }
-        let value = self.constant(graph, tensor).map_err(within)?;
+        let value = self.subgraph.constant(graph, tensor).map_err(within)?;
         graph.describe(&value, &name, tensor.description()?);
         self.values.insert(number, value.clone());
         Ok(value)
-    }
-
-    fn constant(&self, graph: &mut Graph, tensor: schema::Tensor) -> Result<Tensor> {
-        let (ty, shape, mut data) = (tensor.element_type()?, tensor.stored_shape(), self.subgraph.file.data(tensor)?);
-        if !tensor.sparsity().traversal_order().is_empty() {
-            data = sparse::densify(tensor.sparsity(), ty, &numbers(tensor.shape()), &data)?;
-        }
-        ensure!(!data.is_empty() || shape.contains(&0), "it has no data, and no earlier operator computes it");
-        graph.constant(ty, &shape, data)
     }
 }

@@ -7,7 +7,7 @@ use coco::{Error, Result};
 use ops::{Missing, ensure};
 
 use crate::file::{File, item, numbers, text};
-use crate::operators::{self, quantised};
+use crate::operators::{self, Row, quantised};
 use crate::schema::{Operator, SubGraph, Tensor};
 
 /// Subgraphs are translated in place, so these bound the stack and the time that a small file can take.
@@ -103,21 +103,26 @@ fn tensors<'a>(table: SubGraph<'a>, operator: Operator<'a>) -> impl Iterator<Ite
     numbers.filter_map(move |number| item(table.tensors(), number, "tensor").ok())
 }
 
-/// Whether any of its operands or results is quantised.
-pub fn is_quantised(table: SubGraph, operator: Operator) -> bool {
-    tensors(table, operator).any(Tensor::is_quantised)
+/// The operator's row, which depends on whether any of its operands or results is quantised.
+pub fn row(table: SubGraph, operator: Operator, name: &str, custom: bool) -> Option<&'static Row> {
+    let (ordinary, first) = (operators::find(name, custom)?, tensors(table, operator).next());
+    match tensors(table, operator).any(Tensor::is_quantised) {
+        true => quantised::find(ordinary, first.is_some_and(|first| first.type_name().contains("FLOAT"))),
+        false => Some(ordinary),
+    }
 }
 
 /// How to list the operator, if it cannot be translated.
 fn lack(table: SubGraph, operator: Operator, name: &str, custom: bool) -> Option<String> {
-    let row = operators::find(name, custom);
-    let known = row.is_some();
+    let known = operators::find(name, custom).is_some();
+    let packed = |number| item(table.tensors(), number, "tensor").is_ok_and(|own| own.packed_bits().is_some());
     Some(match () {
         _ if custom && name.starts_with("Flex") => format!("{name}, which needs TensorFlow"),
         _ if custom && !known => format!("custom {name}"),
         _ if tensors(table, operator).any(|tensor| tensor.type_name() == "STRING") => format!("{name} on strings"),
         _ if !known => name.into(),
-        _ if is_quantised(table, operator) && row.and_then(quantised::find).is_none() => format!("quantised {name}"),
+        _ if row(table, operator, name, custom).is_none() => format!("quantised {name}"),
+        _ if name.ends_with("CAST") && operator.outputs().iter().any(packed) => format!("{name} to fewer than 8 bits"),
         _ => return None,
     })
 }

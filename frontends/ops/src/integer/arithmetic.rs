@@ -1,16 +1,16 @@
 //! Arithmetic and comparison of two quantised tensors, with broadcasting.
 
-use coco::{Expr, Op, Result};
+use coco::{Expr, Op, Result, Type};
 
-use super::fixed_point::{Multiplier, left};
+use super::fixed_point::{Multiplier, divided, divided_by, high, leading_zeros, left, plus, whole};
+use super::transcendental::reciprocal;
 use super::{Coded, Grid, times};
-use crate::elementwise::{combine, common_type};
+use crate::elementwise::{apply, by_sign, combine, max};
 use crate::graph::{Graph, Tensor};
 use crate::quantised::Numerics;
 
 /// Applies `value` to the operands, each in steps above its zero.
 fn pair(graph: &mut Graph, [a, b]: [Coded; 2], value: impl FnOnce([Expr; 2]) -> Expr) -> Result<Tensor> {
-    common_type([a.tensor, b.tensor])?;
     combine(graph, &[a.tensor, b.tensor], |own| value([a.grid.steps(own[0].clone()), b.grid.steps(own[1].clone())]))
 }
 
@@ -41,6 +41,52 @@ pub fn add(graph: &mut Graph, op: Op, operands: [Coded; 2], grid: Grid) -> Resul
 }
 
 pub fn multiply(graph: &mut Graph, operands: [Coded; 2], grid: Grid) -> Result<Tensor> {
-    let (numerics, factor) = (graph.numerics, operands[0].grid.scale * operands[1].grid.scale / grid.scale);
-    pair(graph, operands, |[a, b]| grid.scaled(numerics, a * b, factor.into()))
+    let [a, b] = operands.map(|own| f64::from(own.grid.scale));
+    let (numerics, factor) = (graph.numerics, a * b / f64::from(grid.scale));
+    pair(graph, operands, |[a, b]| grid.scaled(numerics, a * b, factor))
+}
+
+/// For 16-bit operands whose scales are the result's over `2^bits`: each is rounded on its own.
+pub fn add_shifted(graph: &mut Graph, op: Op, operands: [Coded; 2], bits: [i32; 2], grid: Grid) -> Result<Tensor> {
+    pair(graph, operands, |[a, b]| grid.store(Expr::apply(op, [divided(a, bits[0]), divided(b, bits[1])])))
+}
+
+/// The dividend moves up to the top bit, and is multiplied by the divisor's reciprocal. Zero divides as one step.
+pub fn divide(graph: &mut Graph, operands: [Coded; 2], grid: Grid) -> Result<Tensor> {
+    let [a, b] = operands.map(|own| f64::from(own.grid.scale));
+    let (numerics, factor) = (graph.numerics, a / (b * f64::from(grid.scale)));
+    pair(graph, operands, |[a, b]| {
+        let (a, b) = (by_sign(&b, -a.clone(), a), max(apply(Op::Abs, b.clone()), whole(&b, 1)));
+        if numerics == Numerics::Standard {
+            return grid.nearest(times(a, factor) / b.cast(Type::F32));
+        }
+        let (multiplier, (inverse, place)) = (Multiplier::of(factor), reciprocal(b));
+        let spare = plus(leading_zeros(by_sign(&a, apply(Op::Not, a.clone()), a.clone())), -1);
+        let quotient = high(high(Expr::apply(Op::Shl, [a.clone(), spare.clone()]), inverse), whole(&a, multiplier.fraction));
+        grid.store(divided_by(quotient, plus(place + spare, (-multiplier.exponent).into())))
+    })
+}
+
+pub fn squared_difference(graph: &mut Graph, operands: [Coded; 2], grid: Grid) -> Result<Tensor> {
+    let numerics = graph.numerics;
+    pair(graph, operands, |steps| {
+        let ([a, b], step) = aligned(operands, steps, if grid.ty.bits() == 8 { 7 } else { 0 });
+        let difference = a - b;
+        grid.scaled(numerics, difference.clone() * difference, step * step / f64::from(grid.scale))
+    })
+}
+
+/// Compares the real values, each rounded to 8 bits after the point.
+pub fn compare(graph: &mut Graph, op: Op, operands: [Coded; 2]) -> Result<Tensor> {
+    let real = |steps: Expr, own: Coded| Multiplier::of(own.grid.scale.into()).apply(left(steps, 8));
+    pair(graph, operands, |[a, b]| Expr::apply(op, [real(a, operands[0]), real(b, operands[1])]))
+}
+
+/// The second operand is the slope below zero.
+pub fn prelu(graph: &mut Graph, operands: [Coded; 2], grid: Grid) -> Result<Tensor> {
+    let (numerics, [own, slope]) = (graph.numerics, operands.map(|each| each.grid.scale));
+    pair(graph, operands, |[x, steps]| {
+        let below = grid.scaled(numerics, x.clone() * steps, (own * slope / grid.scale).into());
+        by_sign(&x, below, grid.scaled(numerics, x.clone(), (own / grid.scale).into()))
+    })
 }

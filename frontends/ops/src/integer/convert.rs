@@ -1,6 +1,6 @@
 //! Moves values between floats, grids, and the wide integers that sums are taken in.
 
-use coco::{Expr, Index, Op, Result, Scalar, Type};
+use coco::{Expr, Index, Op, Quantisation, Result, Scalar, Type};
 
 use super::fixed_point::{Multiplier, divided_by, halves_up, high, nudged, plus};
 use super::{Coded, Grid, element};
@@ -61,7 +61,7 @@ pub fn requantise(graph: &mut Graph, sums: &Tensor, factors: &[f64], scaling: Sc
 }
 
 /// Leaves out each step that no channel needs.
-fn fixed_point(graph: &mut Graph, sum: Expr, axis: usize, factors: &[f64], grid: Grid) -> Result<Expr> {
+pub(super) fn fixed_point(graph: &mut Graph, sum: Expr, axis: usize, factors: &[f64], grid: Grid) -> Result<Expr> {
     let (ty, multipliers) = (sum.ty(), factors.iter().map(|&factor| Multiplier::of(factor)).collect::<Vec<_>>());
     let mut each = |part: fn(Multiplier) -> i32| {
         along(graph, axis, multipliers.iter().map(|&own| Scalar::from_int(ty, part(own).into())))
@@ -107,4 +107,16 @@ pub fn quantise(graph: &mut Graph, x: &Tensor, grid: Grid) -> Result<Tensor> {
 /// Gives `F32`.
 pub fn dequantise(graph: &mut Graph, x: Coded) -> Result<Tensor> {
     graph.compute(&x.tensor.shape, x.steps(graph).cast(Type::F32) * Expr::constant(x.grid.scale))
+}
+
+/// With a scale and a zero point for each position along an axis. It is exact whatever the numerics.
+pub fn quantise_along(graph: &mut Graph, x: &Tensor, own: &Quantisation, ty: Type) -> Result<Tensor> {
+    check_type(x.ty, Op::Exp)?;
+    let (axis, count) = (x.axis(own.axis as i64)?, own.scales.len() as i64);
+    graph.require_equal(&x.shape[axis], &count.into(), "there is not one scale for each channel")?;
+    let scale = along(graph, axis, own.scales.iter().map(|&scale| scale.into()))?;
+    let zero = along(graph, axis, own.zero_points.iter().map(|&zero| Scalar::from_int(Type::I32, zero.into())))?;
+    let wide = Grid { limits: (-1 << 20, 1 << 20), ..Grid::new(Type::I32, 1.0, 0) };
+    let steps = wide.rounded(element(graph, x).cast(Type::F32) / scale);
+    graph.compute(&x.shape, Grid::new(ty, 1.0, 0).store(steps + zero))
 }

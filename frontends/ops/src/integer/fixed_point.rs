@@ -115,3 +115,9 @@ impl Multiplier {
         halves_up(x.clone() * whole(&x, self.short()), whole(&x, 14 - self.exponent)).cast(Type::I32)
     }
 }
+
+/// As [`Multiplier::apply`], for a fraction and an exponent that are worked out at run time.
+pub fn multiplied(x: Expr, fraction: Expr, exponent: Expr) -> Expr {
+    let grown = Expr::apply(Op::Shl, [x, max(exponent.clone(), whole(&exponent, 0))]);
+    divided_by(high(grown, fraction), -exponent)
+}

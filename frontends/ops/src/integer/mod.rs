@@ -4,12 +4,15 @@
 //! `f32` where that is cheaper and ends within one step of the same result.
 
 pub mod arithmetic;
-pub mod averages;
 pub mod convert;
 mod fixed_point;
 pub mod functions;
+pub mod hybrid;
 pub mod interpolation;
+pub mod recurrent;
+pub mod reduction;
 pub mod softmax;
+mod tables;
 mod transcendental;
 
 use coco::index::map;

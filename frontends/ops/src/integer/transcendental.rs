@@ -1,9 +1,11 @@
 //! The exponential and its kin in fixed point, on `I16` or `I32`. `Qn` has `n` bits before the binary point.
 
-use coco::{Expr, Op};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, SQRT_2};
+
+use coco::{Expr, Op, Type};
 
 use super::fixed_point::{divided, high, leading_zeros, left, low_bits, plus, right, shifted, whole};
-use crate::elementwise::{choose, equal};
+use crate::elementwise::{by_sign, choose, equal, less, max, min};
 
 /// The bits after the point in `Qn`.
 fn point(like: &Expr, n: i32) -> i32 {
@@ -25,7 +27,7 @@ fn exp_near_zero(x: Expr) -> Expr {
     let rest = divided(high(divided(fourth, 2) + cube, real(&x, 0, 1.0 / 3.0)) + square, 1);
     let change = high(centre.clone(), x.clone() + rest);
     // The sum stops at the greatest fraction.
-    centre.clone() + Expr::apply(Op::Min, [change, real(&x, 0, 1.0) - centre])
+    centre.clone() + min(change, real(&x, 0, 1.0) - centre)
 }
 
 /// The exponential in `Q0` of a `Qn` that is not positive. Each bit from a quarter up brings a constant factor.
@@ -39,7 +41,7 @@ pub fn exp(x: Expr, n: i32) -> Expr {
         result = choose(equal(bit, whole(&x, 0)), result.clone(), high(result, factor));
     }
     if n > 5 {
-        result = choose(Expr::apply(Op::Lt, [x.clone(), real(&x, n, -32.0)]), whole(&x, 0), result);
+        result = choose(less(x.clone(), real(&x, n, -32.0)), whole(&x, 0), result);
     }
     choose(equal(x.clone(), whole(&x, 0)), real(&x, 0, 1.0), result)
 }
@@ -61,4 +63,56 @@ pub fn reciprocal(x: Expr) -> (Expr, Expr) {
     let zeros = leading_zeros(x.clone());
     let excess = Expr::apply(Op::Shl, [x.clone(), zeros.clone()]) - left(whole(&x, 1), 31);
     (shifted(twice_reciprocal(excess), 1), whole(&x, 31) - zeros)
+}
+
+/// The logistic function of a `Q3`, in `Q0`.
+pub fn logistic(x: Expr) -> Expr {
+    let upper = shifted(twice_reciprocal(exp(min(x.clone(), -x.clone()), 3)), 1);
+    let sided = by_sign(&x, real(&x, 0, 1.0) - upper.clone(), upper);
+    choose(equal(x.clone(), whole(&x, 0)), real(&x, 0, 0.5), sided)
+}
+
+/// The hyperbolic tangent of a `Qn`, in `Q0`.
+pub fn tanh(x: Expr, n: i32) -> Expr {
+    let upper = shifted(twice_reciprocal(exp(min(x.clone(), -x.clone()), n + 1)) - real(&x, 2, 1.0), 2);
+    choose(equal(x.clone(), whole(&x, 0)), x.clone(), by_sign(&x, -upper.clone(), upper))
+}
+
+/// The reciprocal of the root of an `I32`, as a multiplier's fraction and exponent. That of 0 is taken for 1.
+pub fn inverse_root(x: Expr) -> (Expr, Expr) {
+    // Whole pairs of bits move it to between a quarter and 1 in `Q2`.
+    let pairs = plus(right(plus(leading_zeros(x.clone()), -1), 1), -1);
+    let moved = by_sign(&pairs, right(x.clone(), 2), Expr::apply(Op::Shl, [x.clone(), left(pairs.clone(), 1)]));
+    let half = divided(right(moved, 1), 1);
+    let root = (0..5).fold(real(&x, 3, 1.0), |guess, _| {
+        let cube = shifted(high(high(guess.clone(), guess.clone()), guess.clone()), 6);
+        shifted(high(real(&x, 3, 1.5), guess) - high(half.clone(), cube), 3)
+    });
+    let (exponent, zero) = (plus(pairs, -11), whole(&x, 0));
+    let fraction = Expr::apply(Op::Shl, [high(root, real(&x, 0, FRAC_1_SQRT_2)), max(exponent.clone(), zero.clone())]);
+    let small = less(x.clone(), whole(&x, 2));
+    (choose(small.clone(), real(&x, 0, 1.0), fraction), choose(small, zero.clone(), min(exponent, zero)))
+}
+
+/// The logarithm in `Q5` of an `I32` in `Qn` that is at least 1. It is an odd number of quarters of `ln 2`, plus a
+/// rational function about the fourth root of a half.
+pub fn log(x: Expr, n: i32) -> Expr {
+    let (fraction, fourth) = (|value: f64| real(&x, 0, value), SQRT_2.sqrt());
+    let spare = |of: &Expr| plus(leading_zeros(of.clone()), -1);
+    let (own, reduced) = (spare(&x), spare(&high(x.clone(), fraction(FRAC_1_SQRT_2))));
+    let moved = Expr::apply(Op::Shl, [x.clone(), own.clone()]);
+    let raised = shifted(high(moved.clone(), fraction(FRAC_1_SQRT_2)), 1);
+    let r = min(raised, choose(equal(own.clone(), reduced.clone()), moved, fraction(1.0)));
+    let octaves = |spare: Expr, rest: f64| left(whole(&x, n) - spare, point(&x, 6)) - real(&x, 6, rest);
+    let octaves = max(octaves(own, 0.75), octaves(reduced, 0.25));
+
+    let centre = fraction(FRAC_1_SQRT_2.sqrt());
+    let mean = right(plus(r.clone().cast(Type::I64) + centre.clone().cast(Type::I64), 1), 1).cast(Type::I32);
+    let q = left(r.clone() - centre, 1);
+    let square = high(q.clone(), q.clone());
+    let above = high(q.clone(), r) + high(high(q.clone(), square.clone()), fraction(11.0 / 240.0 * fourth));
+    let factor = fraction(2.0 / fourth - fourth) + q.clone() + high(fraction(fourth / 20.0), square);
+    let below = high(mean, factor) + high(fraction(fourth / 4.0), q);
+    let rest = high(divided(above, 6), shifted(twice_reciprocal(below), 1));
+    shifted(high(octaves, fraction(LN_2)) + rest, 1)
 }

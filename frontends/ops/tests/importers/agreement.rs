@@ -4,25 +4,26 @@ use std::path::Path;
 
 use coco::Type;
 use coco::evaluate::{self, Tensor};
+use modelc_ops::Numerics;
 use models::Case;
 use rayon::prelude::*;
 
-use crate::{CASES, import, read, replace};
+use crate::{CASES, import_as, read, replace};
 
 pub fn operand(tensor: &models::Tensor) -> Tensor {
     let shape = tensor.shape.iter().map(|&extent| extent as i64).collect();
     Tensor { ty: Type::from_code(tensor.dtype).unwrap(), shape, data: tensor.bytes.clone().into() }
 }
 
-fn faults(case: &Case, tolerance: f64) -> coco::Result<Vec<String>> {
-    let module = import(read(&case.model), case.model.parent(), &case.shapes)?;
+fn faults(case: &Case, numerics: Numerics, tolerance: f64) -> coco::Result<Vec<String>> {
+    let module = import_as(numerics, read(&case.model), case.model.parent(), &case.shapes)?;
     let (mut session, mut faults) = (evaluate::Session::new(&module.functions[0]), Vec::new());
     for (number, run) in case.runs.iter().enumerate() {
         let outputs = session.run(&run.inputs.iter().map(operand).collect::<Vec<_>>())?;
         assert_eq!(outputs.len(), run.outputs.len(), "{}", case.name);
-        for (port, (got, expected)) in outputs.iter().zip(&run.outputs).enumerate() {
+        for (port, got) in outputs.iter().enumerate() {
             let shape: Vec<usize> = got.shape.iter().map(|&extent| extent as usize).collect();
-            let fault = expected.compare(got.ty.code(), &shape, &got.data, tolerance).err();
+            let fault = run.compare(port, got.ty.code(), &shape, &got.data, tolerance).err();
             faults.extend(fault.map(|fault| format!("run {number}, output {port}: {fault}")));
         }
     }
@@ -30,8 +31,12 @@ fn faults(case: &Case, tolerance: f64) -> coco::Result<Vec<String>> {
 }
 
 fn check(cases: &[Case], tolerance: f64) {
+    check_as(Numerics::Standard, cases, tolerance);
+}
+
+pub fn check_as(numerics: Numerics, cases: &[Case], tolerance: f64) {
     let report = |case: &Case| {
-        let faults = faults(case, tolerance).unwrap_or_else(|error| vec![error.to_string()]);
+        let faults = faults(case, numerics, tolerance).unwrap_or_else(|error| vec![error.to_string()]);
         faults.iter().map(|fault| format!("{}: {fault}\n", case.name)).collect::<String>()
     };
     let report: String = cases.par_iter().map(report).collect();

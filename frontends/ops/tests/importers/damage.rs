@@ -3,10 +3,11 @@
 use std::panic::catch_unwind;
 
 use coco::ErrorKind;
+use modelc_ops::Numerics;
 use models::Case;
 use rayon::prelude::*;
 
-use crate::{CASES, NO_SETTINGS, assert_refused, import, model, read};
+use crate::{CASES, NO_SETTINGS, assert_refused, import, import_as, model, read};
 
 #[test]
 fn truncated_files_are_recognised_and_refused() {
@@ -30,6 +31,10 @@ fn other_files_are_not_recognised() {
 
 /// Changes a few bytes of each case, this many times.
 fn mutate(cases: &[Case], rounds: u64) {
+    mutate_as(Numerics::Standard, cases, rounds);
+}
+
+pub fn mutate_as(numerics: Numerics, cases: &[Case], rounds: u64) {
     let faults = cases.par_iter().flat_map_iter(|case| {
         let whole = read(&case.model);
         // Weights seldom hold small bytes, and numbers that matter mostly do.
@@ -45,7 +50,7 @@ fn mutate(cases: &[Case], rounds: u64) {
                 let byte = &mut bytes[places[random(places.len())]];
                 *byte = [0, 1, 2, 0x7f, 0x80, 0xff, byte.wrapping_add(1), byte.wrapping_sub(1)][random(8)];
             }
-            match catch_unwind(|| import(bytes.into(), case.model.parent(), &case.shapes)) {
+            match catch_unwind(|| import_as(numerics, bytes.into(), case.model.parent(), &case.shapes)) {
                 Ok(Err(error)) if error.kind == ErrorKind::Bug => Some(format!("{} {round}: {error}", case.name)),
                 Err(_) => Some(format!("{} {round}: a panic", case.name)),
                 Ok(_) => None,

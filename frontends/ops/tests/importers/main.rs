@@ -7,6 +7,7 @@ mod control;
 mod damage;
 mod external;
 mod ports;
+mod quantised_tflite;
 mod random;
 mod refusals;
 mod sequential;
@@ -17,13 +18,17 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use coco::{ErrorKind, Module, Result};
-use modelc_ops::Shapes;
+use modelc_ops::{Numerics, Shapes};
 use models::Case;
 
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::cases().unwrap());
 
 /// Imports and verifies a model. A setting is the text of a `--shape`, or of a `--dim` after `dim `.
 fn import(bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> Result<Module> {
+    import_as(Numerics::Standard, bytes, folder, settings)
+}
+
+fn import_as(numerics: Numerics, bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> Result<Module> {
     let mut shapes = Shapes::default();
     for setting in settings.iter().map(AsRef::as_ref) {
         match setting.strip_prefix("dim ") {
@@ -32,9 +37,9 @@ fn import(bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> 
         }
     }
     let module = if tflite::recognise(&bytes) {
-        tflite::import(bytes, &shapes, Default::default())
+        tflite::import(bytes, &shapes, numerics)
     } else {
-        onnx::import(bytes, folder, &shapes, Default::default())
+        onnx::import(bytes, folder, &shapes, numerics)
     }?;
     module.verify().map(|()| module)
 }

@@ -61,6 +61,18 @@ const EXPECTED: &[(&str, ErrorKind, &str)] = &[
     ("tflite/overflow", Invalid, "input t0: a tensor of shape"),
     ("tflite/slice", Invalid, "SLICE t3: a position lies outside"),
     ("tflite/buffer_past_the_end", Invalid, "ADD t2: tensor 1 `t1`: the file is truncated"),
+    ("tflite/zero_scale", Invalid, "tensor `t0`: its scale 0 is not a positive, finite number"),
+    ("tflite/negative_scale", Invalid, "tensor `t0`: its scale -0.5"),
+    ("tflite/infinite_scale", Invalid, "QUANTIZE t1: tensor `t1`: its scale inf"),
+    ("tflite/nan_scale", Invalid, "tensor `t1`: its scale NaN"),
+    ("tflite/bias_scale", Invalid, "tensor `t2`: its scale -1"),
+    ("tflite/zero_point", Invalid, "tensor `t0`: its zero point 128 is outside -128 to 127"),
+    ("tflite/scale_count", Invalid, "tensor `t1`: it has 3 scales along axis 0, but its shape is [4, 3]"),
+    ("tflite/zero_point_count", Invalid, "tensor `t1`: it has 4 scales and 2 zero points"),
+    ("tflite/scale_axis", Invalid, "tensor `t1`: its scales lie along axis 1, not 0"),
+    ("tflite/no_scale", Invalid, "RELU t1: tensor `t1`: it is INT8 without a scale"),
+    ("tflite/short_nibbles", Invalid, "tensor 0 `t0`: it holds 3 bytes, but 4-bit elements of shape [3] need 2"),
+    ("tflite/quantised_sine", Unsupported, "quantised SIN (1)"),
 ];
 
 #[test]

@@ -27,7 +27,7 @@ fn suppress(graph: &mut Graph, node: &Node, softness: Option<&Tensor>) -> Result
     Ok([numbers].into_iter().chain(softness.map(|_| scores)).chain([count]).collect())
 }
 
-fn post_process(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+pub fn post_process(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let stated = |name: &str| flexbuffer::number(&node.custom_options, name);
     let number =
         |name: &str| stated(name).ok_or_else(|| Error::invalid(format!("its option `{name}` is missing or damaged")));

@@ -43,7 +43,7 @@ pub const ROWS: &[Row] = &[
     One("MATRIX_SET_DIAG", |g, n| diagonal::replace(g, n.input(0)?, n.input(1)?)),
 ];
 
-fn rows(graph: &mut Graph, table: &Tensor, numbers: &Tensor) -> Result<Tensor> {
+pub fn rows(graph: &mut Graph, table: &Tensor, numbers: &Tensor) -> Result<Tensor> {
     slicing::gather(graph, table, table.axis(0)?, numbers.expect_rank(1, "the list of rows")?, 0, false)
 }
 

@@ -5,6 +5,7 @@ mod detection;
 mod elementwise;
 mod image;
 mod lookup;
+mod matrix;
 mod movement;
 pub mod quantised;
 mod random;

@@ -35,7 +35,7 @@ fn draw(graph: &mut Graph, node: &Node, from: impl Fn(&mut Graph, &Tensor) -> Re
         (first, second) => [first.into(), 0, second.into()],
     };
     let first = graph.list(Type::U64, &[3], seeds.map(|seed| Scalar::from_bits(Type::U64, seed as u64)))?;
-    let variable = node.state.variable(graph, Key::Generator { subgraph, operator }, Type::U64, &[3])?;
+    let variable = node.state.variable(graph, Key::Generator { subgraph, operator }, (Type::U64, &[3]), 0)?;
     let progress = graph.current(&variable)?;
     let before = elementwise::binary(graph, Op::Add, &first, &progress)?;
     let [values, after] = from(graph, &before)?;

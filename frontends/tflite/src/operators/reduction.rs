@@ -31,15 +31,19 @@ pub const ROWS: &[Row] = &[
     }),
 ];
 
-pub fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (options, x, weights) =
-        (node.options.fully_connected(), node.input(0)?, node.input(1)?.expect_rank(2, "the weights")?);
+/// The input of a dense layer, with rows as long as those of the weights.
+pub fn dense_rows(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (options, x) = (node.options.fully_connected(), node.input(0)?);
     if options.weights_format() != 0 {
         return Err(Error::unsupported("shuffled weights are not supported"));
     }
-    let depth = &weights.shape[1];
+    let depth = &node.input(1)?.expect_rank(2, "the weights")?.shape[1];
     let ready = options.keep_num_dims() || x.rank() == 2 && x.shape[1] == *depth;
-    let x = if ready { x.clone() } else { shape::reshape(graph, x, &[(-1).into(), depth.clone()])? };
+    if ready { Ok(x.clone()) } else { shape::reshape(graph, x, &[(-1).into(), depth.clone()]) }
+}
+
+pub fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, weights) = (dense_rows(graph, node)?, node.input(1)?);
     let product = Product { transposed: [false, true], addend: node.optional(2), ..Product::default() };
     product::mat_mul(graph, &x, weights, product)
 }

@@ -81,13 +81,18 @@ fn a_c_program_needs_only_the_header_and_the_library() {
 #[test]
 #[ignore = "needs qemu-user and Debian's AArch64 cross packages"]
 fn every_case_is_right_on_aarch64() {
-    let options = Options::default().target("cortex-a53");
-    let home = install(&CASES[0], &options).unwrap();
-    let driver = link_driver(home.path(), &["--target=aarch64-linux-gnu", "-fuse-ld=lld"]);
     let real = models::reference(&models::fetch("selfie_seg_f16").unwrap(), &[&[]]).unwrap();
-    each(CASES.iter().chain([&real]), |case| {
+    emulate("cortex-a53", Options::default(), CASES.iter().chain([&real]));
+}
+
+/// Checks the cases on an AArch64 processor that both LLVM and qemu know by this name.
+pub fn emulate<'a>(processor: &str, options: Options, cases: impl IntoIterator<Item = &'a Case>) {
+    let (options, cases) = (options.target(processor), cases.into_iter().collect::<Vec<_>>());
+    let home = install(cases[0], &options).unwrap();
+    let driver = link_driver(home.path(), &["--target=aarch64-linux-gnu", "-fuse-ld=lld"]);
+    each(cases, |case| {
         let mut qemu = Command::new("qemu-aarch64");
-        qemu.args(["-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu"]).arg(&driver);
+        qemu.args(["-cpu", processor, "-L", "/usr/aarch64-linux-gnu"]).arg(&driver);
         drive(&mut qemu, install(case, &options)?.path(), case)
     });
 }

@@ -7,4 +7,5 @@ mod harness;
 mod passes;
 mod public;
 mod quantised_onnx;
+mod quantised_tflite;
 mod state;

@@ -1,31 +1,40 @@
 //! The operators that have a quantised operand or result.
 
+mod conversion;
 mod elementwise;
 mod layers;
+mod recurrent;
 mod reduction;
 
 use coco::{Error, Result};
 use ops::integer::Grid;
 
+pub use self::conversion::{quantize, signed};
 use super::Row;
 
-const ROWS: &[&[Row]] = &[elementwise::ROWS, layers::ROWS, reduction::ROWS];
+const ROWS: &[&[Row]] = &[conversion::ROWS, elementwise::ROWS, layers::ROWS, recurrent::ROWS, reduction::ROWS];
 
 /// Their ordinary rows take the stored integers as they are.
 const STORED: &str = "\
-    ARG_MAX ARG_MIN ASSIGN_VARIABLE BATCH_TO_SPACE_ND BITCAST BROADCAST_TO CAST CONCATENATION DENSIFY DEPTH_TO_SPACE \
-    DILATE DYNAMIC_UPDATE_SLICE EXPAND_DIMS FILL GATHER GATHER_ND IF MATRIX_DIAG MATRIX_SET_DIAG MAXIMUM MINIMUM \
-    MIRROR_PAD ONE_HOT PACK RANK READ_VARIABLE REDUCE_MAX REDUCE_MIN RESHAPE RESIZE_NEAREST_NEIGHBOR REVERSE_SEQUENCE \
-    REVERSE_V2 SCATTER_ND SELECT SELECT_V2 SHAPE SLICE SPACE_TO_DEPTH SPARSE_TO_DENSE SPLIT SPLIT_V SQUEEZE \
-    STABLEHLO_CASE STABLEHLO_COMPOSITE STRIDED_SLICE TILE TOPK_V2 TRANSPOSE UNIQUE UNPACK WHERE WHILE ZEROS_LIKE";
+    ARG_MAX ARG_MIN ASSIGN_VARIABLE BATCH_TO_SPACE_ND BITCAST BROADCAST_TO CAST DENSIFY DEPTH_TO_SPACE DILATE \
+    DYNAMIC_UPDATE_SLICE EXPAND_DIMS FILL FLOOR_DIV FLOOR_MOD GATHER GATHER_ND IF MATRIX_DIAG MATRIX_SET_DIAG MAXIMUM \
+    MINIMUM MIRROR_PAD NEG ONE_HOT PACK RANK READ_VARIABLE REDUCE_MAX REDUCE_MIN RESHAPE RESIZE_NEAREST_NEIGHBOR \
+    REVERSE_SEQUENCE REVERSE_V2 SCATTER_ND SELECT SELECT_V2 SHAPE SLICE SPACE_TO_DEPTH SPARSE_TO_DENSE SPLIT SPLIT_V \
+    SQUEEZE STABLEHLO_CASE STABLEHLO_COMPOSITE STRIDED_SLICE TILE TOPK_V2 TRANSPOSE UNIQUE UNPACK WHERE WHILE";
 
-/// The row that takes the place of an ordinary one.
-pub fn find(ordinary: &'static Row) -> Option<&'static Row> {
-    let own = ROWS.iter().copied().flatten().find(|row| row.name() == ordinary.name());
-    own.or_else(|| STORED.split(' ').any(|name| name == ordinary.name()).then_some(ordinary))
+/// Their ordinary rows take floats with integer weights.
+const HYBRID: &str = "\
+    RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN LSTM UNIDIRECTIONAL_SEQUENCE_LSTM \
+    BIDIRECTIONAL_SEQUENCE_LSTM SVDF";
+
+/// The row that takes the place of an ordinary one, for an operator whose first input may be floats.
+pub fn find(ordinary: &'static Row, floats: bool) -> Option<&'static Row> {
+    let among = |list: &str| list.split(' ').any(|name| name == ordinary.name());
+    if among(STORED) || floats && among(HYBRID) {
+        return Some(ordinary);
+    }
+    ROWS.iter().copied().flatten().find(|row| row.name() == ordinary.name())
 }
-
-pub use elementwise::quantize;
 
 /// A fused activation clamps on the result's grid.
 fn activated(grid: Grid, code: i8) -> Result<Grid> {

@@ -1,7 +1,7 @@
 //! Reductions, pooling and resizing.
 
 use coco::Result;
-use ops::integer::{Coded, averages, convert, interpolation, softmax};
+use ops::integer::{Coded, convert, interpolation, reduction as reduce, softmax};
 use ops::pooling::{self, Pool};
 use ops::window::Channels;
 use ops::{Graph, Tensor};
@@ -14,10 +14,15 @@ use crate::operators::{image, reduction};
 pub const ROWS: &[Row] = &[
     One("MEAN", |g, n| total(g, n, true)),
     One("SUM", |g, n| total(g, n, false)),
+    One("REDUCE_PROD", |g, n| {
+        reduce::product(g, n.coded(0)?, (&reduction::axes(g, n)?, n.options.reducer().keep_dims()), n.grid()?)
+    }),
+    One("L2_NORMALIZATION", |g, n| reduce::unit_rows(g, n.coded(0)?)),
+    One("LOG_SOFTMAX", |g, n| softmax::log_softmax(g, n.coded(0)?, n.grid()?)),
     One("SOFTMAX", |g, n| softmax::softmax(g, n.coded(0)?, n.options.softmax().beta(), n.grid()?)),
     One("AVERAGE_POOL_2D", |g, n| {
         let grid = activated(n.grid()?, n.options.pool().activation())?;
-        averages::pool(g, n.coded(0)?.tensor, &image::pool_windows(n)?, grid)
+        reduce::pool(g, n.coded(0)?.tensor, &image::pool_windows(n)?, grid)
     }),
     One("MAX_POOL_2D", |g, n| {
         let tensor = &pooling::pool(g, n.input(0)?, Channels::Last, &image::pool_windows(n)?, Pool::Max)?;
@@ -31,5 +36,5 @@ pub const ROWS: &[Row] = &[
 
 fn total(graph: &mut Graph, node: &Node, mean: bool) -> Result<Tensor> {
     let axes = reduction::axes(graph, node)?;
-    averages::total(graph, node.coded(0)?, (&axes, node.options.reducer().keep_dims()), mean, node.grid()?)
+    reduce::total(graph, node.coded(0)?, (&axes, node.options.reducer().keep_dims()), mean, node.grid()?)
 }

@@ -1,0 +1,145 @@
+//! Operators that move values between floats and grids, or from one grid to another.
+
+use coco::{Error, Result, Scalar, Type};
+use ops::integer::{convert, functions};
+use ops::padding::{self, Border};
+use ops::quantised::Sharing;
+use ops::{Graph, Numerics, Tensor, blocks, elementwise, ensure, shape, slicing};
+
+use super::Row::{self, Many, One};
+use crate::node::Node;
+use crate::operators::{detection, lookup};
+
+pub const ROWS: &[Row] = &[
+    One("QUANTIZE", quantize),
+    One("DEQUANTIZE", |g, n| real(g, n, 0).and_then(|x| elementwise::cast(g, &x, n.result_type))),
+    One("EMBEDDING_LOOKUP", embedding),
+    One("CONCATENATION", concatenation),
+    One("PAD", pad),
+    One("PADV2", pad),
+    One("SPACE_TO_BATCH_ND", space_to_batch),
+    Many("TFLite_Detection_PostProcess", |g, n| {
+        let mut floats = n.clone();
+        floats.inputs = (0..n.inputs.len()).map(|number| real(g, n, number).map(Some)).collect::<Result<_>>()?;
+        detection::post_process(g, &floats)
+    }),
+];
+
+pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (x, stated) = (node.input(0)?, node.result(0)?.required_quantisation()?);
+    if x.ty.is_float() && stated.scales.len() > 1 {
+        return convert::quantise_along(graph, x, &stated, node.result_type);
+    }
+    if x.ty.is_float() {
+        return convert::quantise(graph, x, node.grid()?);
+    }
+    let (x, grid) = (node.coded(0)?, node.grid()?);
+    convert::rescale(graph, x, f64::from(x.grid.scale) / f64::from(grid.scale), grid)
+}
+
+/// An operand's scales and zero points, as tensors.
+struct Parameters {
+    scales: Tensor,
+    zeros: Option<Tensor>,
+    sharing: Sharing,
+}
+
+impl Parameters {
+    fn of(graph: &mut Graph, node: &Node, n: usize) -> Result<Parameters> {
+        let (x, stated) = (node.input(n)?, node.operand(n)?);
+        if !stated.is_blocked() {
+            let own = stated.required_quantisation()?;
+            let shape = [own.scales.len() as i64];
+            let zeros = own.zero_points.iter().map(|&zero| Scalar::from_int(x.ty, zero.into()));
+            let shifted = own.zero_points.iter().any(|&zero| zero != 0);
+            return Ok(Parameters {
+                scales: graph.list(Type::F32, &shape, own.scales.iter().map(|&scale| scale.into()))?,
+                zeros: shifted.then(|| graph.list(x.ty, &shape, zeros)).transpose()?,
+                sharing: Sharing::Axis(own.axis as i64),
+            });
+        }
+        let (blocks, last) = (stated.quantization().blocks(), x.axis(-1)?);
+        let size = i64::from(blocks.size());
+        ensure!(size > 0, "the blocks of its input {n} have {size} elements");
+        let grid = [&x.shape[..last], &[x.shape[last].div_ceil(size)]].concat();
+        let mut read = |number: i32| {
+            let values = node.subgraph.constant(graph, node.subgraph.tensor(number)?)?;
+            shape::reshape(graph, &values, &grid)
+        };
+        let within = |error: Error| stated.named(error.within("its scales by blocks"));
+        Ok(Parameters {
+            scales: read(blocks.scales()).map_err(within)?,
+            zeros: (blocks.zero_points() > 0).then(|| read(blocks.zero_points())).transpose().map_err(within)?,
+            sharing: Sharing::Blocks { axis: -1, size },
+        })
+    }
+
+    fn dequantise(&self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+        self.sharing.dequantise(graph, x, &self.scales, self.zeros.as_ref(), Type::F32)
+    }
+}
+
+/// The real values of an input, which may be floats already.
+pub fn real(graph: &mut Graph, node: &Node, n: usize) -> Result<Tensor> {
+    match node.input(n)? {
+        x if x.ty.is_float() => Ok(x.clone()),
+        x => Parameters::of(graph, node, n)?.dequantise(graph, x),
+    }
+}
+
+/// The weights of an operator on floats. Old files mark them as unsigned, but they are signed all the same.
+pub fn signed(graph: &mut Graph, weights: &Tensor) -> Result<Tensor> {
+    if weights.ty == Type::U8 { elementwise::bitcast(graph, weights, Type::I8) } else { Ok(weights.clone()) }
+}
+
+/// Only the rows that are looked up become floats.
+fn embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (numbers, rows) = (node.input(0)?, lookup::rows(graph, node.input(1)?, node.input(0)?)?);
+    if !node.result_type.is_float() {
+        return Ok(rows);
+    }
+    let mut own = Parameters::of(graph, node, 1)?;
+    if !own.scales.elements().is(1) && matches!(own.sharing, Sharing::Axis(0) | Sharing::Blocks { .. }) {
+        own.scales = lookup::rows(graph, &own.scales, numbers)?;
+        own.zeros = own.zeros.map(|zeros| lookup::rows(graph, &zeros, numbers)).transpose()?;
+    }
+    let rows = if own.zeros.is_none() { signed(graph, &rows)? } else { rows };
+    let real = own.dequantise(graph, &rows)?;
+    elementwise::cast(graph, &real, node.result_type)
+}
+
+/// Operands of 8 bits move to the result's grid.
+fn concatenation(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (mut moved, stated) = (node.clone(), node.result(0)?);
+    for (n, input) in moved.inputs.iter_mut().enumerate() {
+        let own = node.operand(n)?;
+        if node.result_type.bits() > 8 || !stated.is_quantised() || !own.is_quantised() || own.quantisation()? == stated.quantisation()? {
+            continue;
+        }
+        let (x, grid) = (node.coded(n)?, node.grid()?);
+        *input = Some(match graph.numerics {
+            Numerics::Standard => convert::rescale(graph, x, (x.grid.scale / grid.scale).into(), grid)?,
+            Numerics::Exact => functions::regrid(graph, x, grid)?,
+        });
+    }
+    if node.options.concatenation().activation() != 0 {
+        return Err(Error::unsupported("a fused activation is not supported on quantised elements"));
+    }
+    slicing::concat(graph, &moved.all()?, node.options.concatenation().axis().into())
+}
+
+/// What stands for zero in the result.
+fn zero(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let stated = node.result(0)?.quantisation()?;
+    graph.scalar(node.input(0)?.ty, stated.map_or(0.0, |own| own.zero_points[0] as f64))
+}
+
+fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (zero, pairs) = (zero(graph, node)?, node.pairs(graph, 1, "the padding")?);
+    padding::pad(graph, node.input(0)?, &pairs, Border::Constant(node.optional(2).or(Some(&zero))))
+}
+
+fn space_to_batch(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+    let (zero, pairs) = (zero(graph, node)?, node.pairs(graph, 2, "the padding")?);
+    blocks::space_to_batch(graph, node.input(0)?, &graph.integers(node.input(1)?, "the block")?, &pairs, Some(&zero))
+}
