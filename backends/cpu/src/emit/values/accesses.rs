@@ -1,13 +1,20 @@
 //! Loads and stores at a spot, each in the form that suits how its lanes lie in memory and which guards are open.
 
-use coco::expr::{Guard, Load, Lookup};
+use coco::expr::{Form, Guard, Load, Lookup};
 use coco::index::Var;
-use coco::{Eval, Expr, Index, Op, Ranges, Scalar};
+use coco::{Eval, Expr, Index, Op, Ranges, Scalar, Type};
 use mim::{BufferId, Node, Stmt, ValueType};
 use rustc_hash::FxHashMap;
 
 use super::{Address, Spot, Values};
 use crate::plan::Spread;
+
+/// The byte that a load looks up in a table with an entry for each, so that it is never out of range.
+pub(super) fn table_key(load: &Load) -> Option<&Expr> {
+    let ([lookup], []) = (&load.lookups[..], &load.guards[..]) else { return None };
+    let Form::Apply(Op::Cast(_), key) = lookup.value.form() else { return None };
+    (key[0].ty() == Type::U8 && lookup.extent.is(256)).then_some(&key[0])
+}
 
 impl<'a> Values<'a, '_> {
     /// Loads the part for all these spots, which are consecutive along `rows`, if its elements lie together only along
@@ -102,6 +109,25 @@ impl<'a> Values<'a, '_> {
         let present = self.look_up(&load.lookups, &mut spot, accs, indices);
         guards.extend(present);
         self.guarded(&address, &guards, load.fill, &spot)
+    }
+
+    /// A load with a [`table_key`], whose values are worked out as a vector.
+    pub(super) fn entries(&mut self, load: &'a Load, keys: Node, spot: &Spot) -> Node {
+        let (mut address, mut n) = (self.facts.addresses[&load.access].clone(), 0);
+        let last = Index::axis(spot.coordinates.len());
+        address.offset = address.offset.substitute(&|var| matches!(var, Var::Lookup(_)).then(|| last.clone()));
+        let mut entry = |values: &mut Self, mut spot: Spot| {
+            let key = values.builder.kernel.nodes.lane(keys, n);
+            n += 1;
+            let key = values.builder.apply(Op::Cast(Type::I64), &[key]);
+            spot.coordinates.push(values.builder.bind(key, 256.into()));
+            values.guarded(&address, &[], load.fill, &spot)
+        };
+        if self.builder.kernel.nodes.ty(keys).lanes == 1 {
+            entry(self, spot.clone())
+        } else {
+            self.by_lanes(spot, entry)
+        }
     }
 
     fn guarded(&mut self, address: &Address, guards: &[Guard], fill: Scalar, spot: &Spot) -> Node {

@@ -8,6 +8,7 @@ use coco::{Eval, Expr, Function, Index, Op, Ranges};
 use mim::{BufferId, Node, ValueType};
 use rustc_hash::FxHashMap;
 
+use self::accesses::table_key;
 use super::Buffers;
 use super::builder::Builder;
 
@@ -115,6 +116,10 @@ impl<'a, 'b> Values<'a, 'b> {
                 let index = values.at(index, &lane.coordinates);
                 values.builder.index(&index)
             }),
+            Form::Load(load) if let Some(key) = table_key(load) => {
+                let keys = self.value(key, spot, accs, here);
+                self.entries(load, keys, spot)
+            }
             Form::Load(load)
                 if load.lookups.iter().any(|each| each.value.uses_acc() || each.value.uses_axis(spot.axis)) =>
             {
