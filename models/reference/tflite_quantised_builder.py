@@ -48,7 +48,9 @@ class Quantised(Tflite):
         return np.where(self.random.random(shape) < 1 / 8, self.random.choice([low, high], shape), values).astype(dtype)
 
     def constant(self, *shape: int, scales: Any, zero: int = 0, axis: int = 0, dtype: Any = np.int8) -> Value:
-        return self.mark(self.operand(self.integers(shape, dtype)), scales, zero, axis)
+        # LiteRT's hybrid kernels cannot negate the byte -128.
+        values = self.integers(shape, np.int8, (-127, 127)) if self.dtype == np.float32 else self.integers(shape, dtype)
+        return self.mark(self.operand(values.view(dtype)), scales, zero, axis)
 
     def packed(self, *shape: int, bits: int) -> Value:
         count = -(-int(np.prod(shape)) * bits // 8)
@@ -66,6 +68,18 @@ class Quantised(Tflite):
     def onto(self, grid: Grid, dtype: Any, operator: str, *operands: Operand, using: Any = None) -> Value:
         """The result has exactly this grid."""
         return self.mark(self(operator, *operands, using=using, dtype=dtype), *grid)
+
+    def tie(self, target: float, first: float, last: float, *, fixed: bool = False) -> tuple[float, float, float]:
+        """Scales near `first` and `last`, and one between, for which `a * b / c` is `target` only in `float32`.
+
+        It is a hair less in `float64`, so a kernel rounds its halves by the precision that it works this out in.
+        """
+        while True:
+            a, c = np.float32([first, last] * self.random.uniform(0.9, 1.1, 2))
+            c = np.float32(last) if fixed else c
+            b = np.float32(target * c / a)
+            if float(a * b) / float(c) == target > float(a) * float(b) / float(c) * (1 + (1e-8 if fixed else 4e-8)):
+                return float(a), float(b), float(c)
 
     def feed(self, number: int, shapes: Shapes) -> list[Array]:
         """The integers of the second run are all ends of their ranges."""

@@ -9,7 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from .case import Case
-from .tflite_builder import ABSENT, SAME, VALID, Value, options
+from .tflite_builder import ABSENT, SAME, VALID, Operand, Value, options
 from .tflite_quantised_builder import Quantised
 
 TYPES = (np.int8, np.uint8, np.int16)
@@ -20,7 +20,7 @@ def cases() -> Iterator[Case]:
     for family in (convolutions, depthwise, transposed, dense):
         for dtype in TYPES:
             yield from family(Quantised(dtype))
-    for others in (old_bias_axis, extreme_sums, narrow_weights, products, hybrid, embeddings):
+    for others in (old_bias_axis, extreme_sums, ties, narrow_weights, products, hybrid, embeddings):
         yield from others()
 
 
@@ -169,6 +169,31 @@ def extreme_sums() -> Iterator[Case]:
     shifted = q.constant(7, 24, scales=0.01, zero=-20)
     results.append(q.apply("FULLY_CONNECTED", x, shifted, ABSENT, grid=(9, 0), using=options("FullyConnected")))
     yield q.finish("extreme_sums", *results)
+
+
+def ties() -> Iterator[Case]:
+    for dtype in TYPES:
+        q = Quantised(dtype)
+        zero, kind = q.grid(1, 0)[1], np.uint8 if dtype == np.uint8 else np.int8
+        a, b, c = q.tie(0.5, 0.05, 0.001)
+        x = q.mark(q.input(1, 5, 5, 3, dtype=dtype, within=(zero - 9, zero + 9)), a, zero)
+        weights = q.mark(q.operand(q.integers((1, 1, 1, 3), kind, (zero + 1, zero + 5))), b, zero)
+        bias = q.mark(q.operand(np.zeros(3, np.int64 if dtype == np.int16 else np.int32)), a * b)
+        matrix, single = q.onto((b, zero), kind, "RESHAPE", weights, [1, 3]), q.mark(q.operand([0]), a * b)
+        wide = {"quantizedBiasType": schema.TensorType.INT32} if dtype == np.int16 else {}
+        nodes: list[tuple[str, list[Operand], Any]] = [
+            ("CONV_2D", [x, weights, single], window("Conv2D", SAME, 1, **wide)),
+            ("DEPTHWISE_CONV_2D", [x, weights, bias], window("DepthwiseConv2D", SAME, 1, depthMultiplier=1)),
+            ("TRANSPOSE_CONV", [[1, 5, 5, 1], weights, x, single], window("TransposeConv", SAME, 1, **wide)),
+            ("FULLY_CONNECTED", [x, matrix, single], options("FullyConnected", **wide)),
+            ("PRELU", [x, weights], None),
+            ("LEAKY_RELU", [x], options("LeakyRelu", alpha=b)),
+        ]
+        if dtype != np.int16:
+            nodes.append(("MUL", [x, weights], options("Mul")))
+        if dtype == np.int8:
+            nodes.append(("BATCH_MATMUL", [x, matrix], options("BatchMatMul", adjY=True)))
+        yield q.finish("ties", *(q.onto((c, zero), dtype, name, *own, using=using) for name, own, using in nodes))
 
 
 def narrow_weights() -> Iterator[Case]:

@@ -14,7 +14,7 @@ SEQUENCE = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 
 
 def cases() -> Iterator[Case]:
-    for family in (integer_lstm, basic_lstm, integer_svdf, hybrid):
+    for family in (integer_lstm, basic_lstm, integer_svdf, ties, hybrid):
         yield from family()
 
 
@@ -93,6 +93,30 @@ def integer_svdf() -> Iterator[Case]:
     yield q.finish("svdf", *results, runs=[()] * 4)
 
 
+def ties() -> Iterator[Case]:
+    """Each of these has one factor whose halves show the precision that it is worked out in."""
+    q, results = Quantised(), []
+    a, b, _ = q.tie(0.5, 0.05, 2**-12, fixed=True)
+    results.append(lstm(q, q.coded(BATCH, 60, FEATURES, grid=(a, 3)), 17))
+    for weights in q.graph.operators[-1].inputs[1:5]:
+        q.mark(weights, b)
+    a, b, c = q.tie(0.5, 0.006, 0.01)
+    results.append(q.mark(lstm(q, q.coded(BATCH, STEPS, FEATURES), 2, projected=9), c))
+    node = q.graph.operators[-1]
+    node.inputs[16:18] = q.mark(q.operand(q.integers((9, 2), np.int8, (-1, 1))), b), ABSENT
+    q.mark(node.inputs[18], c)
+    q.mark(node.intermediates[4], a)
+    a, b, c = q.tie(0.5, 0.05, 0.001)
+    # A factor of 1 leaves the other scaling out.
+    for scales in ((a, b, c, 1, c), (a, 1, a, b, c)):
+        x, features = q.coded(9, 5, grid=(scales[0], 0), within=(-5, 5)), q.integers((8, 5), np.int8, (-3, 3))
+        operands = q.mark(q.operand(features), scales[1]), q.mark(q.operand(np.ones((8, 1), np.int16)), scales[3])
+        history = q.variable(9, 8, grid=(scales[2], 0), dtype=np.int16)
+        bias, using = q.mark(q.operand([0] * 8), 1), options("SVDF", rank=1, fusedActivationFunction=RELU)
+        results.append(q.apply("SVDF", x, *operands, bias, history, grid=(scales[4], 0), using=using))
+    yield q.finish("recurrent_ties", *results)
+
+
 def hybrid() -> Iterator[Case]:
     for asymmetric in (False, True):
         q = Quantised(np.float32)
@@ -116,10 +140,10 @@ def hybrid_layers(q: Quantised, step: Value, sequence: Value, asymmetric: bool) 
     timed = {"timeMajor": True, **common}
     yield q("RNN", step, *rnn(), using=options("RNN", **common))
     yield q("UNIDIRECTIONAL_SEQUENCE_RNN", sequence, *rnn(), using=options("SequenceRNN", **timed))
-    using = options("BidirectionalSequenceRNN", mergeOutputs=True, **timed)
-    # LiteRT crashes on the symmetric form of this one.
+    # LiteRT crashes on the symmetric form of this one, and repeats a sequence whose time comes first.
+    using = options("BidirectionalSequenceRNN", mergeOutputs=True, **common)
     if asymmetric:
-        yield q("BIDIRECTIONAL_SEQUENCE_RNN", sequence, *rnn(), *rnn(), *[ABSENT] * 3, using=using)
+        yield q("BIDIRECTIONAL_SEQUENCE_RNN", q("TRANSPOSE", sequence, [1, 0, 2]), *rnn(), *rnn(), *[ABSENT] * 3, using=using)
     filters = matrix(2 * UNITS, FEATURES), matrix(2 * UNITS, 3), q.weights(UNITS), state(q, 6 * UNITS)
     yield q("SVDF", step, *filters, using=options("SVDF", rank=2, **common))
     yield q("LSTM", step, *weights(peepholes=True), state(q, UNITS), state(q, UNITS), using=options("LSTM", **common))

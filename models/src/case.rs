@@ -37,7 +37,14 @@ impl Case {
 
 impl Run {
     /// As [`Tensor::compare`], for the output with this number.
-    pub fn compare(&self, port: usize, dtype: i32, shape: &[usize], bytes: &[u8], tolerance: f64) -> Result<(), String> {
+    pub fn compare(
+        &self,
+        port: usize,
+        dtype: i32,
+        shape: &[usize],
+        bytes: &[u8],
+        tolerance: f64,
+    ) -> Result<(), String> {
         let expected = &self.outputs[port];
         let alike = (dtype, shape, bytes.len()) == (expected.dtype, &expected.shape[..], expected.bytes.len());
         let (true, Some(got), Some(wanted)) = (alike, codes(dtype, bytes), codes(dtype, &expected.bytes)) else {

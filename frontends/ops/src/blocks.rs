@@ -66,7 +66,13 @@ pub fn space_to_depth(
 }
 
 /// Pads the axes after the first, then makes an image of each pixel of the blocks.
-pub fn space_to_batch(graph: &mut Graph, x: &Tensor, sizes: &[i64], pads: &[(Index, Index)], fill: Option<&Tensor>) -> Result<Tensor> {
+pub fn space_to_batch(
+    graph: &mut Graph,
+    x: &Tensor,
+    sizes: &[i64],
+    pads: &[(Index, Index)],
+    fill: Option<&Tensor>,
+) -> Result<Tensor> {
     let block = block_shape(sizes, pads.len().min(x.rank().saturating_sub(1)))?;
     let mut all = vec![(Index::ZERO, Index::ZERO); x.rank().max(pads.len() + 1)];
     all[1..=pads.len()].clone_from_slice(pads);

@@ -69,7 +69,8 @@ impl<'a> Call<'a> {
     fn operator(&mut self, graph: &mut Graph, number: usize, operator: Operator<'a>) -> Result<()> {
         let subgraph = self.subgraph;
         let (name, custom) = subgraph.file.operator_name(operator)?;
-        let row = survey::row(subgraph.table, operator, &name, custom).ok_or_else(|| Error::bug("the survey missed it"))?;
+        let row =
+            survey::row(subgraph.table, operator, &name, custom).ok_or_else(|| Error::bug("the survey missed it"))?;
         let first = operator.outputs().iter().next().and_then(|result| subgraph.tensor(result).ok());
         let label = first.map(|result| text(result.name())).filter(|label| !label.is_empty());
         let label = label.unwrap_or_else(|| format!("#{number}"));

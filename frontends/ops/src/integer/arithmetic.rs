@@ -26,7 +26,7 @@ fn aligned(operands: [Coded; 2], steps: [Expr; 2], bits: i32) -> ([Expr; 2], f64
 
 /// `op` is `Add` or `Sub`.
 pub fn add(graph: &mut Graph, op: Op, operands: [Coded; 2], grid: Grid) -> Result<Tensor> {
-    let (numerics, ratio) = (graph.numerics, |n: usize| f64::from(operands[n].grid.scale) / f64::from(grid.scale));
+    let (numerics, ratio) = (graph.numerics, |n: usize| operands[n].grid.ratio(grid));
     pair(graph, operands, |steps| {
         // Larger terms lose whole steps to `f32`, which shows where they cancel.
         let fine = ratio(0).max(ratio(1)) * f64::from(1_u32 << grid.ty.bits().min(31)) < f64::from(1 << 20);
@@ -41,8 +41,7 @@ pub fn add(graph: &mut Graph, op: Op, operands: [Coded; 2], grid: Grid) -> Resul
 }
 
 pub fn multiply(graph: &mut Graph, operands: [Coded; 2], grid: Grid) -> Result<Tensor> {
-    let [a, b] = operands.map(|own| f64::from(own.grid.scale));
-    let (numerics, factor) = (graph.numerics, a * b / f64::from(grid.scale));
+    let (numerics, factor) = (graph.numerics, operands[0].grid.product_ratio(operands[1].grid.scale, grid));
     pair(graph, operands, |[a, b]| grid.scaled(numerics, a * b, factor))
 }
 
@@ -62,7 +61,8 @@ pub fn divide(graph: &mut Graph, operands: [Coded; 2], grid: Grid) -> Result<Ten
         }
         let (multiplier, (inverse, place)) = (Multiplier::of(factor), reciprocal(b));
         let spare = plus(leading_zeros(by_sign(&a, apply(Op::Not, a.clone()), a.clone())), -1);
-        let quotient = high(high(Expr::apply(Op::Shl, [a.clone(), spare.clone()]), inverse), whole(&a, multiplier.fraction));
+        let quotient =
+            high(high(Expr::apply(Op::Shl, [a.clone(), spare.clone()]), inverse), whole(&a, multiplier.fraction));
         grid.store(divided_by(quotient, plus(place + spare, (-multiplier.exponent).into())))
     })
 }
@@ -84,9 +84,9 @@ pub fn compare(graph: &mut Graph, op: Op, operands: [Coded; 2]) -> Result<Tensor
 
 /// The second operand is the slope below zero.
 pub fn prelu(graph: &mut Graph, operands: [Coded; 2], grid: Grid) -> Result<Tensor> {
-    let (numerics, [own, slope]) = (graph.numerics, operands.map(|each| each.grid.scale));
+    let (numerics, [own, slope]) = (graph.numerics, operands.map(|each| each.grid));
     pair(graph, operands, |[x, steps]| {
-        let below = grid.scaled(numerics, x.clone() * steps, (own * slope / grid.scale).into());
-        by_sign(&x, below, grid.scaled(numerics, x.clone(), (own / grid.scale).into()))
+        let below = grid.scaled(numerics, x.clone() * steps, own.product_ratio(slope.scale, grid));
+        by_sign(&x, below, grid.scaled(numerics, x.clone(), own.ratio(grid)))
     })
 }

@@ -3,7 +3,7 @@
 use coco::{Expr, Index, Op, Quantisation, Result, Scalar, Type};
 
 use super::fixed_point::{Multiplier, divided_by, halves_up, high, nudged, plus};
-use super::{Coded, Grid, element};
+use super::{Coded, Grid, element, product};
 use crate::elementwise::check_type;
 use crate::graph::{Graph, Tensor};
 use crate::quantised::Numerics;
@@ -82,16 +82,26 @@ pub(super) fn fixed_point(graph: &mut Graph, sum: Expr, axis: usize, factors: &[
     Ok(grid.store(halves_up(scaled, each(|own| (-own.exponent - 1).max(0))?)))
 }
 
-/// From one grid to another, by the ratio of their scales as the caller has rounded it.
-pub fn rescale(graph: &mut Graph, x: Coded, factor: f64, grid: Grid) -> Result<Tensor> {
+/// From one grid to another.
+pub fn rescale(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
     let (steps, shift) = (x.steps(graph), grid.zero - x.grid.zero);
     let fits = x.grid.limits.0 + shift >= grid.limits.0 && x.grid.limits.1 + shift <= grid.limits.1;
-    let value = match factor {
+    let value = match x.grid.ratio(grid) {
         1.0 if fits && shift == 0 && grid.ty == x.grid.ty => return Ok(x.tensor.clone()),
         1.0 if fits => plus(element(graph, x.tensor).cast(Type::I32), shift).cast(grid.ty),
-        _ => grid.scaled(graph.numerics, steps, factor),
+        factor => grid.scaled(graph.numerics, steps, factor),
     };
     graph.compute(&x.tensor.shape, value)
+}
+
+/// As [`rescale`], by one product and one sum in `f32`.
+pub fn regrid(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
+    let factor = x.grid.scale * (1.0 / grid.scale);
+    if graph.numerics == Numerics::Standard {
+        return rescale(graph, x, grid);
+    }
+    let scaled = product(element(graph, x.tensor).cast(Type::F32), Expr::constant(factor));
+    graph.compute(&x.tensor.shape, grid.rounded(scaled - Expr::constant(x.grid.zero as f32 * factor)))
 }
 
 pub fn quantise(graph: &mut Graph, x: &Tensor, grid: Grid) -> Result<Tensor> {

@@ -36,21 +36,15 @@ pub fn real(graph: &mut Graph, x: Coded, grid: Grid, function: impl Fn(f32) -> f
     graph.compute(&x.tensor.shape, value.cast(grid.ty))
 }
 
-/// Moves 8-bit elements to another grid, by one product and one sum in `f32`.
-pub fn regrid(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
-    let (factor, zero) = (x.grid.scale * (1.0 / grid.scale), x.grid.zero as f32);
-    tabulate(graph, x, |steps| grid.entry((steps as f32 + zero) * factor - zero * factor))
-}
-
 pub fn abs(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
-    let value = grid.scaled(graph.numerics, apply(Op::Abs, x.steps(graph)), (x.grid.scale / grid.scale).into());
+    let value = grid.scaled(graph.numerics, apply(Op::Abs, x.steps(graph)), x.grid.ratio(grid));
     graph.compute(&x.tensor.shape, value)
 }
 
 pub fn leaky_relu(graph: &mut Graph, x: Coded, slope: f32, grid: Grid) -> Result<Tensor> {
     let steps = x.steps(graph);
-    let [below, above] = [x.grid.scale * slope, x.grid.scale]
-        .map(|scale| grid.scaled(graph.numerics, steps.clone(), (scale / grid.scale).into()));
+    let [below, above] =
+        [slope, 1.0].map(|slope| grid.scaled(graph.numerics, steps.clone(), x.grid.product_ratio(slope, grid)));
     graph.compute(&x.tensor.shape, by_sign(&steps, below, above))
 }
 
@@ -120,7 +114,8 @@ pub fn sigmoid(graph: &mut Graph, x: Coded, kind: Sigmoid) -> Result<Tensor> {
 
     let (size, within) = (apply(Op::Abs, place.clone()), if kind == Sigmoid::Tanh { 8 } else { 9 });
     let (piece, table) = (right(size.clone(), within), graph.list(Type::I32, &[256], (0..=255).map(logistic_entry))?);
-    let [start, end] = [0, 1].map(|n| at!(table, plus(min(piece.clone().cast(Type::U32), Expr::number(Type::U32, 254.0)), n)));
+    let [start, end] =
+        [0, 1].map(|n| at!(table, plus(min(piece.clone().cast(Type::U32), Expr::number(Type::U32, 254.0)), n)));
     let upper = left(start.clone(), within) + (end - start) * low_bits(size, within);
     let (limit, drop, offset) = if kind == Sigmoid::Tanh { (0xffff << 8, 8, 1 << 23) } else { (0x7fff << 10, 10, 0) };
     let upper = choose(less(piece.clone(), whole(&piece, 255)), upper, whole(&piece, limit));

@@ -48,16 +48,24 @@ impl Rows {
         let codes = combine(graph, &[x, &gains, &zeros], |own| {
             stored(own[2].clone().cast(Type::F32) + product(own[0].clone(), own[1].clone()), -128)
         })?;
-        let steps = combine(graph, &[&codes, &zeros], |own| own[0].clone().cast(Type::I32) - own[1].clone().cast(Type::I32))?;
+        let steps =
+            combine(graph, &[&codes, &zeros], |own| own[0].clone().cast(Type::I32) - own[1].clone().cast(Type::I32))?;
         Ok(Rows { steps, scales })
     }
 
     /// The real values of sums of products with weights, which have one scale or one for each position along the last
     /// axis.
-    pub fn dequantise(&self, graph: &mut Graph, sums: &Tensor, weights: &[f32], bias: Option<&Tensor>) -> Result<Tensor> {
+    pub fn dequantise(
+        &self,
+        graph: &mut Graph,
+        sums: &Tensor,
+        weights: &[f32],
+        bias: Option<&Tensor>,
+    ) -> Result<Tensor> {
         let axis = channel_axis(graph, sums, weights.len())?;
         let weight = along(graph, axis, weights.iter().map(|&scale| Scalar::from(scale)))?;
-        let real = combine(graph, &[sums, &self.scales], |own| own[0].clone().cast(Type::F32) * (own[1].clone() * weight))?;
+        let real =
+            combine(graph, &[sums, &self.scales], |own| own[0].clone().cast(Type::F32) * (own[1].clone() * weight))?;
         bias.map_or(Ok(real.clone()), |bias| elementwise::binary(graph, Op::Add, &real, bias))
     }
 }

@@ -53,6 +53,16 @@ impl Grid {
         Grid { limits: (low, high), ..self }
     }
 
+    /// The size of a step, in steps of the other grid.
+    pub fn ratio(self, other: Grid) -> f64 {
+        f64::from(self.scale) / f64::from(other.scale)
+    }
+
+    /// As [`Grid::ratio`], for a product with something of this scale.
+    pub fn product_ratio(self, scale: f32, other: Grid) -> f64 {
+        f64::from(self.scale) * f64::from(scale) / f64::from(other.scale)
+    }
+
     /// How many steps a stored element is above zero, as an `I32`.
     fn steps(self, stored: Expr) -> Expr {
         plus(stored.cast(Type::I32), -self.zero)

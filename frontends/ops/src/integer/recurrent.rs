@@ -3,7 +3,7 @@
 use coco::{Expr, Op, Result, Type};
 
 use super::convert::{centre, fixed_point};
-use super::fixed_point::{Multiplier, divided, high, left, multiplied, plus, shifted, whole};
+use super::fixed_point::{Multiplier, divided, halves_up, high, left, multiplied, plus, shifted, whole};
 use super::functions::power_of_two;
 use super::transcendental::{inverse_root, logistic, tanh};
 use super::{Coded, Grid, element};
@@ -22,12 +22,16 @@ fn sums(graph: &mut Graph, (x, zero): (&Tensor, i64), weights: &Tensor, bias: Op
     recurrent::project(graph, &x, &weights, bias)
 }
 
-fn scaled(graph: &mut Graph, sums: &Tensor, factor: f32, grid: Grid) -> Result<Tensor> {
-    graph.compute(&sums.shape, grid.store(Multiplier::of(factor.into()).apply(element(graph, sums))))
+fn scaled(graph: &mut Graph, sums: &Tensor, factor: f64, grid: Grid) -> Result<Tensor> {
+    graph.compute(&sums.shape, grid.store(Multiplier::of(factor).apply(element(graph, sums))))
 }
 
 /// Applies `value` to the operands as `I32`.
-fn wide<const N: usize>(graph: &mut Graph, operands: [&Tensor; N], value: impl FnOnce([Expr; N]) -> Expr) -> Result<Tensor> {
+fn wide<const N: usize>(
+    graph: &mut Graph,
+    operands: [&Tensor; N],
+    value: impl FnOnce([Expr; N]) -> Expr,
+) -> Result<Tensor> {
     combine(graph, &operands, |own| value(std::array::from_fn(|n| own[n].clone().cast(Type::I32))))
 }
 
@@ -47,7 +51,7 @@ pub struct Gate<'a> {
     pub normalised: Option<(Coded<'a>, f32)>,
 }
 
-/// Long short-term memory. Its states are the output and the memory.
+/// Long short-term memory. Its states are the output and the memory. Its factors are worked out in `f32`.
 pub struct Lstm<'a> {
     /// The input gate, unless it is 1 less the next, then the forget gate, the candidate and the output gate.
     pub gates: Vec<Gate<'a>>,
@@ -130,28 +134,34 @@ impl Lstm<'_> {
         let open = |graph: &mut Graph, n: usize, tensor: &Tensor| {
             let grid = Grid { scale: libm::exp2f((bits - 15) as f32), ..self.memory };
             let sum = self.gates[n].argument(graph, [&inputs[n], &recalled[n]], Coded { tensor, grid })?;
-            elementwise::map(graph, Op::MulHigh, [&sum], |[sum]| if n == count - 2 { tanh(sum, 3) } else { logistic(sum) })
+            elementwise::map(
+                graph,
+                Op::MulHigh,
+                [&sum],
+                |[sum]| if n == count - 2 { tanh(sum, 3) } else { logistic(sum) },
+            )
         };
         let (keep, candidate) = (open(graph, count - 3, &states[1])?, open(graph, count - 2, &states[1])?);
         let admit = match count {
             4 => open(graph, 0, &states[1])?,
             _ => wide(graph, [&keep], |[keep]| whole(&keep, i16::MAX) - keep)?,
         };
-        let within = |grid: Grid, limit: i64| Grid { limits: if limit > 0 { (-limit, limit) } else { grid.limits }, ..grid };
+        let within =
+            |grid: Grid, limit: i64| Grid { limits: if limit > 0 { (-limit, limit) } else { grid.limits }, ..grid };
         let memory = wide(graph, [&keep, &states[1], &admit, &candidate], |[keep, memory, admit, candidate]| {
             within(SHORT, self.limits[0]).store(divided(keep * memory, 15) + divided(admit * candidate, 15 + bits))
         })?;
         let show = open(graph, count - 1, &memory)?;
         let shown = elementwise::map(graph, Op::MulHigh, [&memory], |[memory]| tanh(memory, bits))?;
         let product = wide(graph, [&show, &shown], |[show, shown]| show * shown)?;
-        let factor = libm::exp2f(-30.0) / self.hidden.scale;
+        let factor = f64::from(libm::exp2f(-30.0) / self.hidden.scale);
         let Some((weights, bias)) = self.projection else {
             return Ok(vec![scaled(graph, &product, factor, self.hidden)?, memory]);
         };
         // Before a projection, the zero point counts with the other sign.
         let hidden = scaled(graph, &product, factor, Grid { zero: -self.hidden.zero, ..self.hidden })?;
         let sums = sums(graph, (&hidden, -self.hidden.zero), weights.tensor, bias)?;
-        let factor = weights.grid.scale * self.hidden.scale / self.output.scale;
+        let factor = f64::from(weights.grid.scale * self.hidden.scale / self.output.scale);
         Ok(vec![scaled(graph, &sums, factor, within(self.output, self.limits[1]))?, memory])
     }
 }
@@ -160,14 +170,22 @@ impl Lstm<'_> {
 /// Its gates are input, candidate, forget and output. Gives the output, the memory and the gates' arguments.
 pub fn basic_lstm(graph: &mut Graph, x: &Tensor, weights: Coded, bias: Coded, memory: &Tensor) -> Result<[Tensor; 3]> {
     expect_short(memory)?;
-    let (x, centred) = (centre(graph, x, 128, Type::I32)?, centre(graph, weights.tensor, weights.grid.zero, Type::I32)?);
+    let (x, centred) =
+        (centre(graph, x, 128, Type::I32)?, centre(graph, weights.tensor, weights.grid.zero, Type::I32)?);
     let sums = recurrent::project(graph, &x, &centred, Some(bias.tensor))?;
-    let arguments = scaled(graph, &sums, 4096.0 * bias.grid.scale, SHORT)?;
+    // In this form alone, the halves of a sum go up.
+    let (multiplier, sum) = (Multiplier::of((4096.0 * bias.grid.scale).into()), element(graph, &sums));
+    let steps = match multiplier.exponent {
+        0.. => multiplier.apply(sum),
+        exponent => halves_up(high(sum.clone(), whole(&sum, multiplier.fraction)), whole(&sum, -1 - exponent)),
+    };
+    let arguments = graph.compute(&sums.shape, SHORT.store(steps))?;
     let own = gates(graph, &arguments, 4)?;
-    let memory = elementwise::map(graph, Op::MulHigh, [&own[0], &own[1], &own[2], memory], |[admit, new, keep, old]| {
-        let terms = [divided(high(logistic(admit), tanh(new, 3)), 4), high(logistic(keep), old)];
-        SHORT.store(Expr::apply(Op::Add, terms.map(|term| term.cast(Type::I32))))
-    })?;
+    let memory =
+        elementwise::map(graph, Op::MulHigh, [&own[0], &own[1], &own[2], memory], |[admit, new, keep, old]| {
+            let terms = [divided(high(logistic(admit), tanh(new, 3)), 4), high(logistic(keep), old)];
+            SHORT.store(Expr::apply(Op::Add, terms.map(|term| term.cast(Type::I32))))
+        })?;
     let output = elementwise::map(graph, Op::MulHigh, [&own[3], &memory], |[show, memory]| {
         let steps = divided(high(logistic(show), tanh(shifted(memory, 1), 3)), 8);
         plus(min(steps.clone(), whole(&steps, 127)), 128).cast(Type::U8)
@@ -188,12 +206,12 @@ impl FilterBank<'_> {
     pub fn step(&self, graph: &mut Graph, x: Coded, history: Coded, grid: Grid) -> Result<[Tensor; 2]> {
         expect_short(history.tensor)?;
         let features = sums(graph, (x.tensor, x.grid.zero), self.features.tensor, None)?;
-        let features = scaled(graph, &features, x.grid.scale * self.features.grid.scale / history.grid.scale, SHORT)?;
+        let features = scaled(graph, &features, x.grid.product_ratio(self.features.grid.scale, history.grid), SHORT)?;
         let taps = cast(graph, self.taps.tensor, Type::I32)?;
         let [mut sums, kept] = recurrent::filter_bank(graph, &features, history.tensor, &taps, self.rank)?;
         if let Some(bias) = self.bias {
             sums = elementwise::binary(graph, Op::Add, &sums, bias)?;
         }
-        Ok([scaled(graph, &sums, history.grid.scale * self.taps.grid.scale / grid.scale, grid)?, kept])
+        Ok([scaled(graph, &sums, history.grid.product_ratio(self.taps.grid.scale, grid), grid)?, kept])
     }
 }

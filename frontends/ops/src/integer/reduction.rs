@@ -7,8 +7,8 @@ use super::fixed_point::{Multiplier, clamp, leading_zeros, left, multiplied, plu
 use super::transcendental::inverse_root;
 use super::{Coded, Grid, element, times};
 use crate::elementwise::{by_sign, cast, choose, combine, equal, min};
-use crate::known::fixed;
 use crate::graph::{Graph, Tensor};
+use crate::known::fixed;
 use crate::pooling::{self, Pool};
 use crate::quantised::Numerics;
 use crate::reduction::{Reduction, average, partition, reduce};
@@ -33,7 +33,7 @@ pub fn total(graph: &mut Graph, x: Coded, (axes, keep): (&[usize], bool), mean: 
     let sums = reduce(graph, &steps, Reduction::Fold(Op::Add), axes, keep)?;
     let reduced = (0..steps.rank()).filter(|axis| axes.contains(axis)).map(|axis| &steps.shape[axis]);
     let (sum, count) = (element(graph, &sums), Index::product(reduced).greater(1));
-    let factor = f64::from(x.grid.scale) / f64::from(grid.scale);
+    let factor = x.grid.ratio(grid);
     let value = match (graph.numerics, count.fixed()) {
         _ if !mean => grid.scaled(graph.numerics, sum, factor),
         (Numerics::Standard, Some(count)) => grid.nearest(times(sum, factor / count as f64)),
@@ -75,7 +75,8 @@ pub fn unit_rows(graph: &mut Graph, x: Coded) -> Result<Tensor> {
     let (fraction, exponent) = inverse_root(element(graph, &squares));
     let (fractions, exponents) = (graph.compute(&squares.shape, fraction)?, graph.compute(&squares.shape, exponent)?);
     let (ty, bits) = (x.grid.ty, x.grid.ty.bits() as i32 - 1);
-    let (grid, early) = if ty.is_unsigned() { (Grid::new(ty, 1.0, 1 << bits), bits) } else { (Grid::new(ty, 1.0, 0), 0) };
+    let (grid, early) =
+        if ty.is_unsigned() { (Grid::new(ty, 1.0, 1 << bits), bits) } else { (Grid::new(ty, 1.0, 0), 0) };
     combine(graph, &[&steps, &fractions, &exponents], |own| {
         grid.store(multiplied(left(own[0].clone(), early), own[1].clone(), plus(own[2].clone(), (bits - early).into())))
     })

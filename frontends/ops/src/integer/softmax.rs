@@ -57,11 +57,11 @@ pub fn softmax(graph: &mut Graph, x: Coded, beta: f32, grid: Grid) -> Result<Ten
         let shares = reduction::softmax(graph, &wide, &[wide.axis(-1)?], beta * x.grid.scale)?;
         return quantise(graph, &shares, grid);
     }
-    let distances = distances(graph, x.tensor)?;
+    let (distances, step) = (distances(graph, x.tensor)?, f64::from(beta) * f64::from(x.grid.scale));
     if x.grid.ty.bits() > 8 {
-        return wide_softmax(graph, &distances, x.grid.scale * beta);
+        return wide_softmax(graph, &distances, step);
     }
-    let [powers, sums] = powers(graph, &distances, f64::from(beta) * f64::from(x.grid.scale))?;
+    let [powers, sums] = powers(graph, &distances, step)?;
     let (fraction, place) = reciprocal(element(graph, &sums));
     let bits = plus(place, (SUM_BITS - 1 - grid.ty.bits() as i32).into());
     let (fractions, bits) = (graph.compute(&sums.shape, fraction)?, graph.compute(&sums.shape, bits)?);
@@ -71,12 +71,12 @@ pub fn softmax(graph: &mut Graph, x: Coded, beta: f32, grid: Grid) -> Result<Ten
 }
 
 /// Both the exponential and the reciprocal come from tables. The results are fractions.
-fn wide_softmax(graph: &mut Graph, distances: &Tensor, step: f32) -> Result<Tensor> {
+fn wide_softmax(graph: &mut Graph, distances: &Tensor, step: f64) -> Result<Tensor> {
     const SPAN: f64 = 65535.0;
     let pieces = |from| Pieces { from, into: (2.0 / SPAN, 0), precision: Type::F64 };
     let (whole_range, fractions) = ((-32768, 32767), Grid::new(Type::I16, 1.0, 0).between(0.0, f32::INFINITY));
     // The table of exponentials runs from -10 to 0.
-    let exponent = Multiplier::of(f64::from(step) / (10.0 / SPAN)).apply(-element(graph, distances));
+    let exponent = Multiplier::of(step / (10.0 / SPAN)).apply(-element(graph, distances));
     let power = pieces((10.0 / SPAN, 32767)).apply(graph, clamp(plus(exponent, 32767), whole_range), libm::exp)?;
     let powers = graph.compute(&distances.shape, power)?;
     let sums = along_rows(graph, &powers, Op::Add)?;
@@ -84,7 +84,8 @@ fn wide_softmax(graph: &mut Graph, distances: &Tensor, step: f32) -> Result<Tens
     let (sum, zeros) = (element(graph, &sums), leading_zeros(element(graph, &sums)));
     let excess = plus(halves_up(Expr::apply(Op::Shl, [sum, plus(zeros.clone(), -1)]), whole(&zeros, 13)), -(3 << 15));
     let inverse = pieces((1.0 / SPAN, -32768)).apply(graph, clamp(excess, whole_range), |x| 1.0 / (1.0 + x))?;
-    let (inverses, bits) = (graph.compute(&sums.shape, inverse)?, graph.compute(&sums.shape, whole(&zeros, 30) - zeros)?);
+    let (inverses, bits) =
+        (graph.compute(&sums.shape, inverse)?, graph.compute(&sums.shape, whole(&zeros, 30) - zeros)?);
     combine(graph, &[&powers, &inverses, &bits], |own| {
         fractions.store(halves_up(own[0].clone() * own[1].clone(), own[2].clone()))
     })

@@ -30,10 +30,16 @@ fn ports_and_objects_have_their_scales() {
         let mut sources = function.objects.iter().flat_map(|object| &object.source);
         sources.find(|source| source.name == name).unwrap().quantisation.clone()
     };
-    assert_eq!(function.inputs[0].quantisation, Some(Quantisation { scales: vec![0.05], zero_points: vec![-7], axis: 0 }));
+    assert_eq!(
+        function.inputs[0].quantisation,
+        Some(Quantisation { scales: vec![0.05], zero_points: vec![-7], axis: 0 })
+    );
     assert_eq!(function.outputs[0].quantisation.as_ref().unwrap().scales, [0.12]);
     assert_eq!([of("t0"), of("t3")], [&function.inputs[0], &function.outputs[0]].map(|port| port.quantisation.clone()));
-    assert_eq!([of("t1"), of("t2")].map(|own| own.map(|own| (own.scales.len(), own.axis))), [Some((5, 3)), Some((5, 0))]);
+    assert_eq!(
+        [of("t1"), of("t2")].map(|own| own.map(|own| (own.scales.len(), own.axis))),
+        [Some((5, 3)), Some((5, 0))]
+    );
 }
 
 #[test]

@@ -46,7 +46,13 @@ pub const ROWS: &[Row] = &[
         blocks::space_to_depth(g, n.input(0)?, Channels::Last, n.options.space_to_depth().block_size().into(), false)
     }),
     One("SPACE_TO_BATCH_ND", |g, n| {
-        blocks::space_to_batch(g, n.input(0)?, &g.integers(n.input(1)?, "the block")?, &n.pairs(g, 2, "the padding")?, None)
+        blocks::space_to_batch(
+            g,
+            n.input(0)?,
+            &g.integers(n.input(1)?, "the block")?,
+            &n.pairs(g, 2, "the padding")?,
+            None,
+        )
     }),
     One("BATCH_TO_SPACE_ND", |g, n| {
         blocks::batch_to_space(g, n.input(0)?, &g.integers(n.input(1)?, "the block")?, &n.pairs(g, 2, "the crop")?)

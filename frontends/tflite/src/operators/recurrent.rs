@@ -87,14 +87,27 @@ impl<'a> Pass<'a> {
     }
 
     /// What the sequences add to the gates, by the weights with these numbers.
-    fn project(&self, graph: &mut Graph, node: &Node, (weights, bias): (&[usize], Option<&Tensor>), asymmetric: bool) -> Result<Tensor> {
+    fn project(
+        &self,
+        graph: &mut Graph,
+        node: &Node,
+        (weights, bias): (&[usize], Option<&Tensor>),
+        asymmetric: bool,
+    ) -> Result<Tensor> {
         let inputs = Matrix::stack(graph, node, weights, asymmetric)?.apply(graph, self.x, bias)?;
         let Some((x, weights)) = &self.auxiliary else { return Ok(inputs) };
         Matrix::stack(graph, node, weights, asymmetric)?.apply(graph, x, Some(&inputs))
     }
 
     /// Runs the steps from the states in the inputs with these numbers, and leaves the last states there.
-    pub fn run(&self, graph: &mut Graph, node: &Node, step: Stepper, inputs: Tensor, states: &[usize]) -> Result<Tensor> {
+    pub fn run(
+        &self,
+        graph: &mut Graph,
+        node: &Node,
+        step: Stepper,
+        inputs: Tensor,
+        states: &[usize],
+    ) -> Result<Tensor> {
         let (single, order) = (inputs.rank() == 2, if self.time_major { [0, 1, 2] } else { [1, 0, 2] });
         let inputs =
             if single { shape::unsqueeze(graph, &inputs, &[0])? } else { shape::transpose(graph, &inputs, &order)? };
@@ -162,7 +175,13 @@ impl Operands {
     const BACKWARD: Operands = Operands { weights: 18, states: 37, scales: None };
 }
 
-fn lstm(graph: &mut Graph, node: &Node, pass: Pass, at: Operands, ((code, asymmetric), clips): (Settings, [f32; 2])) -> Result<Tensor> {
+fn lstm(
+    graph: &mut Graph,
+    node: &Node,
+    pass: Pass,
+    at: Operands,
+    ((code, asymmetric), clips): (Settings, [f32; 2]),
+) -> Result<Tensor> {
     let first = at.weights;
     let coupled = usize::from(given(node, first).is_none());
     let group = |offset: usize| (first + offset + coupled..first + offset + 4).collect::<Vec<_>>();
@@ -176,8 +195,10 @@ fn lstm(graph: &mut Graph, node: &Node, pass: Pass, at: Operands, ((code, asymme
     };
     let biases = || group(11).into_iter().map(|n| node.input(n)).collect::<Result<Vec<_>>>();
     let bias = scale(1).is_none().then(|| slicing::concat(graph, &biases()?, 0)).transpose()?;
-    let projection = given(node, first + 15).map(|_| Matrix::stack(graph, node, &[first + 15], asymmetric)).transpose()?;
-    let projection = projection.map(|weights| move |graph: &mut Graph, x: &Tensor| weights.apply(graph, x, given(node, first + 16)));
+    let projection =
+        given(node, first + 15).map(|_| Matrix::stack(graph, node, &[first + 15], asymmetric)).transpose()?;
+    let projection =
+        projection.map(|weights| move |graph: &mut Graph, x: &Tensor| weights.apply(graph, x, given(node, first + 16)));
     let own = |graph: &mut Graph, x: &Tensor| activate(graph, x, code);
     let cell = Lstm {
         pieces: 4 - coupled,
@@ -236,8 +257,7 @@ fn svdf(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.svdf();
     let features = Matrix::stack(graph, node, &[1], options.asymmetric())?.apply(graph, node.input(0)?, None)?;
     let taps = real_weights(graph, node, 2)?;
-    let [mut sums, history] =
-        recurrent::filter_bank(graph, &features, node.input(4)?, &taps, options.rank().into())?;
+    let [mut sums, history] = recurrent::filter_bank(graph, &features, node.input(4)?, &taps, options.rank().into())?;
     node.update(4, history);
     if let Some(bias) = given(node, 3) {
         sums = elementwise::binary(graph, Op::Add, &sums, bias)?;

@@ -1,10 +1,10 @@
 //! Operators that move values between floats and grids, or from one grid to another.
 
 use coco::{Error, Result, Scalar, Type};
-use ops::integer::{convert, functions};
+use ops::integer::convert;
 use ops::padding::{self, Border};
 use ops::quantised::Sharing;
-use ops::{Graph, Numerics, Tensor, blocks, elementwise, ensure, shape, slicing};
+use ops::{Graph, Tensor, blocks, elementwise, ensure, shape, slicing};
 
 use super::Row::{self, Many, One};
 use crate::node::Node;
@@ -33,8 +33,7 @@ pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     if x.ty.is_float() {
         return convert::quantise(graph, x, node.grid()?);
     }
-    let (x, grid) = (node.coded(0)?, node.grid()?);
-    convert::rescale(graph, x, f64::from(x.grid.scale) / f64::from(grid.scale), grid)
+    convert::rescale(graph, node.coded(0)?, node.grid()?)
 }
 
 /// An operand's scales and zero points, as tensors.
@@ -113,14 +112,14 @@ fn concatenation(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (mut moved, stated) = (node.clone(), node.result(0)?);
     for (n, input) in moved.inputs.iter_mut().enumerate() {
         let own = node.operand(n)?;
-        if node.result_type.bits() > 8 || !stated.is_quantised() || !own.is_quantised() || own.quantisation()? == stated.quantisation()? {
+        if node.result_type.bits() > 8
+            || !stated.is_quantised()
+            || !own.is_quantised()
+            || own.quantisation()? == stated.quantisation()?
+        {
             continue;
         }
-        let (x, grid) = (node.coded(n)?, node.grid()?);
-        *input = Some(match graph.numerics {
-            Numerics::Standard => convert::rescale(graph, x, (x.grid.scale / grid.scale).into(), grid)?,
-            Numerics::Exact => functions::regrid(graph, x, grid)?,
-        });
+        *input = Some(convert::regrid(graph, node.coded(n)?, node.grid()?)?);
     }
     if node.options.concatenation().activation() != 0 {
         return Err(Error::unsupported("a fused activation is not supported on quantised elements"));

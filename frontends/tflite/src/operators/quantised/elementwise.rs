@@ -81,8 +81,7 @@ fn compare(graph: &mut Graph, node: &Node, op: Op, [first, second]: [usize; 2]) 
 }
 
 fn clamp(graph: &mut Graph, node: &Node, low: f32, high: f32) -> Result<Tensor> {
-    let (x, grid) = (node.coded(0)?, node.grid()?);
-    convert::rescale(graph, x, (x.grid.scale / grid.scale).into(), grid.between(low, high))
+    convert::rescale(graph, node.coded(0)?, node.grid()?.between(low, high))
 }
 
 fn exp(x: f32) -> f32 {

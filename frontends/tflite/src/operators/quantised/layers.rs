@@ -84,7 +84,13 @@ impl Layer {
         Layer { kind: Kind::Image, sums, operands, axis: 0, activation, bias_type, row, asymmetric: true }
     }
 
-    fn products(&self, graph: &mut Graph, node: &Node, [x, weights]: [Tensor; 2], bias: Option<Tensor>) -> Result<Tensor> {
+    fn products(
+        &self,
+        graph: &mut Graph,
+        node: &Node,
+        [x, weights]: [Tensor; 2],
+        bias: Option<Tensor>,
+    ) -> Result<Tensor> {
         let mut node = node.clone();
         node.inputs.resize(node.inputs.len().max(4), None);
         for (n, operand) in self.operands.into_iter().zip([Some(x), Some(weights), bias]) {
@@ -115,13 +121,9 @@ impl Layer {
         let ty = if weights.ty.bits() > 8 { Type::I64 } else { ty };
         let plain = weights.ty.bits() == 8 && stated.sparsity().traversal_order().is_empty();
         let scaling = if self.kind == Kind::Dense && plain { Scaling::Float } else { Scaling::FixedPoint };
-        // Kernels that take a scale for each channel ignore the weights' zero point, and multiply the scales in `f64`.
+        // Kernels that take a scale for each channel ignore the weights' zero point.
         let by_channel = !single || self.kind == Kind::Image && weights.ty.is_signed();
-        let product = |scale: f32| match by_channel || scaling == Scaling::Float {
-            true => f64::from(x.grid.scale) * f64::from(scale),
-            false => f64::from(x.grid.scale * scale),
-        };
-        let factors: Vec<f64> = own.scales.iter().map(|&scale| product(scale) / f64::from(grid.scale)).collect();
+        let factors: Vec<f64> = own.scales.iter().map(|&scale| x.grid.product_ratio(scale, grid)).collect();
 
         let x = convert::centre(graph, x.tensor, x.grid.zero, ty)?;
         let weights = convert::centre(graph, weights, if by_channel { 0 } else { own.zero_points[0] }, ty)?;

@@ -11,7 +11,9 @@ use crate::operators::recurrent::{Pass, given, keep_states};
 
 pub const ROWS: &[Row] = &[
     Many("LSTM", |g, n| match n.options.lstm() {
-        options if options.kernel_type() == 0 => Ok(vec![lstm(g, n, true, [options.cell_clip(), options.proj_clip()])?]),
+        options if options.kernel_type() == 0 => {
+            Ok(vec![lstm(g, n, true, [options.cell_clip(), options.proj_clip()])?])
+        }
         _ => basic_lstm(g, n),
     }),
     One("UNIDIRECTIONAL_SEQUENCE_LSTM", |g, n| {

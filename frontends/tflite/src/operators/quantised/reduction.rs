@@ -27,7 +27,7 @@ pub const ROWS: &[Row] = &[
     One("MAX_POOL_2D", |g, n| {
         let tensor = &pooling::pool(g, n.input(0)?, Channels::Last, &image::pool_windows(n)?, Pool::Max)?;
         let grid = n.grid()?;
-        convert::rescale(g, Coded { tensor, grid }, 1.0, activated(grid, n.options.pool().activation())?)
+        convert::rescale(g, Coded { tensor, grid }, activated(grid, n.options.pool().activation())?)
     }),
     One("RESIZE_BILINEAR", |g, n| {
         interpolation::bilinear(g, n.input(0)?, &image::size(g, n)?, image::bilinear_transform(n)?)
