@@ -76,3 +76,10 @@ fn many_mutated_files_are_imported_or_refused() {
 fn mutated_node_cases() {
     mutate(&models::conformance::cases().unwrap(), 24);
 }
+
+#[test]
+fn mutated_quantised_onnx_files() {
+    let mut cases = models::quantised_onnx().unwrap();
+    cases.retain(|case| !case.name.contains("large_"));
+    mutate(&cases, 3000);
+}

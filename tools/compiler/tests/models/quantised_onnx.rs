@@ -98,5 +98,5 @@ fn weights_of_four_bits_stay_so() {
 #[test]
 fn a_real_model() {
     let cases = models::quantise_onnx(&models::fetch("ppocr_cls").unwrap(), &[1, 3, 48, 192]).unwrap();
-    each(&cases, |case| check(&Case { shapes: vec!["1,3,48,192".into()], ..case.clone() }, &Options::default(), 0.1));
+    each(&cases, |case| check(&Case { shapes: vec!["1,3,48,192".into()], ..case.clone() }, &Options::default(), 0.05));
 }

@@ -79,7 +79,12 @@ def onnx_runtime(path: str, wanted: set[str]) -> tuple[str, Run]:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         folder = os.path.dirname(os.path.abspath(path))
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    try:
+        session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+    except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
+        # Its optimiser fails on some valid graphs, quantised ones among them.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
     def run(inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
         arrays = session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})
