@@ -314,13 +314,17 @@ def microsoft_blocks() -> Case:
 
 
 def large_blocks() -> Iterator[Case]:
-    """Each has a million weights of 4 bits, in blocks of 64."""
-    for name in ("product", "dequantised", "table"):
+    """Each has half a megabyte of weights, in blocks of 32 bytes."""
+    for name in ("product", "bytes", "dequantised", "table"):
         g = Quantised()
         scales = g.weights(1024, 16, scale=0.1)
         if name == "product":
             weights = [g.bytes(1024, 16, 32), scales, g.bytes(1024, 8)]
             y = g.microsoft("MatMulNBits", g.input(2, 1024), *weights, K=1024, N=1024, block_size=64)
+        elif name == "bytes":
+            y = g.microsoft(
+                "MatMulNBits", g.input(2, 512), g.bytes(1024, 16, 32), scales, K=512, N=1024, block_size=32, bits=8
+            )
         else:
             matrix = g("DequantizeLinear", g.codes(INT4, 1024, 1024), scales, block_size=64)
             rows = name == "table"

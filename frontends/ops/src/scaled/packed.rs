@@ -75,6 +75,10 @@ impl Codes {
 
     fn field(&self, byte: Expr, n: i64) -> Expr {
         let part = |op: Op, byte: Expr, by: i64| Expr::apply(op, [byte, Expr::number(Type::U8, by as f64)]);
+        if self.bits == 8 {
+            // As two fields, which LLVM joins again, a whole byte is not widened ahead of time either.
+            return Expr::apply(Op::Or, [0xf0, 0x0f].map(|mask| part(Op::And, byte.clone(), mask)));
+        }
         let shifted = if n == 0 { byte } else { part(Op::Shr, byte, n * self.bits) };
         if n + 1 == self.per_byte() { shifted } else { part(Op::And, shifted, (1 << self.bits) - 1) }
     }

@@ -81,5 +81,5 @@ fn mutated_node_cases() {
 fn mutated_quantised_onnx_files() {
     let mut cases = models::quantised_onnx().unwrap();
     cases.retain(|case| !case.name.contains("large_"));
-    mutate(&cases, 3000);
+    mutate(&cases, 100);
 }

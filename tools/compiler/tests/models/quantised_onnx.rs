@@ -80,7 +80,7 @@ fn sandwiches_are_summed_in_integers() {
 }
 
 #[test]
-fn weights_of_four_bits_stay_so() {
+fn blocked_weights_stay_narrow() {
     each(CASES.iter().filter(|case| case.name.contains("large_")), |case| {
         let artifact = build(case, &Options::default())?;
         let report: serde_json::Value = serde_json::from_str(artifact.report())?;
