@@ -86,8 +86,11 @@ impl<'a> Costs<'a> {
     pub fn best(&self) -> (Schedule, f64) {
         let nest = self.nest;
         let length = if nest.fixed[self.vector] { nest.extents[self.vector] } else { i64::MAX / 2 };
-        let mut row_axes: Vec<Option<usize>> =
-            (0..nest.outputs).rev().filter(|&axis| axis != self.vector).map(Some).collect();
+        let mut row_axes: Vec<Option<usize>> = (0..nest.outputs)
+            .rev()
+            .filter(|&axis| axis != self.vector && (nest.extents[axis] > 1 || !nest.fixed[axis]))
+            .map(Some)
+            .collect();
         row_axes.resize(row_axes.len().max(1), None);
         let mut best: Option<(Schedule, f64)> = None;
         for (rank, &axis) in row_axes.iter().enumerate() {

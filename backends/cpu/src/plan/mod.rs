@@ -64,7 +64,7 @@ pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec)
         let want = |(n, bag, axis): (usize, _, usize)| {
             let mut without = costs.clone();
             without.spreads[n] = Spread::Apart;
-            Want { bag, axis, penalty: without.cycles(&schedule) - cycles }
+            Want { bag, axis, penalty: without.cycles(&schedule) - costs.cycles(&schedule) }
         };
         let mut wants: Vec<Want> = wanted.into_iter().map(want).collect();
         // What is broadcast is best read in order too: its lines then serve many steps.
