@@ -29,7 +29,7 @@ demo: build
 
 bench: build $(VENV)/peers-installed
 	MODELC_PYTHON=$(VENV)/bin/python cargo run --locked --release --quiet --package modelc-models -- \
-		bench target/release/modelc docs/performance.md $(MODELS)
+		bench target/release/modelc docs/performance.md $(if $(LIST),--list $(LIST),$(MODELS))
 
 fuzz: packages $(VENV)/installed
 	cargo build --locked --release --package modelc-fuzz

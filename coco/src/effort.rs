@@ -13,8 +13,9 @@ type Product = Vec<Index>;
 pub struct Effort {
     /// The output and reduction extents of the Eval that has the most points, after those of the tiles.
     pub nest: [Vec<Index>; 2],
-    multiply_adds: Vec<Product>,
-    operations: Vec<Product>,
+    /// Each with how many of them share an instruction's lane.
+    multiply_adds: Vec<(Product, i64)>,
+    operations: Vec<(Product, i64)>,
     traffic: Vec<Traffic>,
 }
 
@@ -31,7 +32,9 @@ struct Traffic {
 pub struct Amounts {
     /// The terms of the sums of products, those that meet padding included.
     pub multiply_adds: f64,
-    /// The other scalar operations. A function such as `exp` counts as one.
+    /// The lanes' worth of instructions that those take, and that the other operations do. A dot product takes several
+    /// terms at once, and a function such as `exp` counts as one.
+    pub multiplies: f64,
     pub operations: f64,
     /// The bytes of constants that are read, each once.
     pub weight_bytes: f64,
@@ -48,11 +51,20 @@ impl Effort {
                 ([&outer.tiles[..], &eval.extents].concat(), [&outer.tiles[..], &eval.axes()].concat());
             let times = |count: usize, points: &[Index]| [&[Index::from(count as i64)], points].concat();
             if eval.factors().is_some() {
-                effort.multiply_adds.push(points.clone());
+                effort.multiply_adds.push((points.clone(), eval.schedule.map_or(1, |schedule| schedule.steps)));
             } else {
-                effort.operations.push(times(operations(eval.accumulators.iter().map(|each| &each.update)), &points));
+                effort
+                    .operations
+                    .push((times(operations(eval.accumulators.iter().map(|each| &each.update)), &points), 1));
             }
-            effort.operations.push(times(operations([&eval.value]), &outputs));
+            // Rows that each select a formula of their own share the work of all.
+            let selects =
+                |axis: usize| eval.value.parts().iter().any(|part| *part.form() == Form::Index(Index::axis(axis)));
+            let rows = eval
+                .schedule
+                .and_then(|schedule| schedule.rows)
+                .filter(|&(axis, rows)| eval.extents[axis].is(rows) && selects(axis));
+            effort.operations.push((times(operations([&eval.value]), &outputs), rows.map_or(1, |(_, rows)| rows)));
             for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
                 bags.entry(function[access.object].bag).or_default().push(reach(access, eval, outer));
             }
@@ -81,7 +93,7 @@ impl Effort {
 
     /// `None` if they depend on a dimension past these.
     pub fn multiply_adds(&self, dims: &[i64]) -> Option<f64> {
-        sum(&self.multiply_adds, dims)
+        self.multiply_adds.iter().map(|(term, _)| product(term, dims)).sum()
     }
 
     /// `None` if they depend on a dimension past these.
@@ -90,9 +102,13 @@ impl Effort {
             let mut bags = self.traffic.iter().filter(|bag| bag.is_constant == is_constant);
             bags.try_fold(0.0, |bytes, bag| Some(bytes + sum(&bag.accesses, dims)?.min(product(&bag.whole, dims)?)))
         };
+        let shared = |terms: &[(Product, i64)]| {
+            terms.iter().map(|(term, by)| Some(product(term, dims)? / *by as f64)).sum::<Option<f64>>()
+        };
         Some(Amounts {
+            multiplies: shared(&self.multiply_adds)?,
             multiply_adds: self.multiply_adds(dims)?,
-            operations: sum(&self.operations, dims)?,
+            operations: shared(&self.operations)?,
             weight_bytes: bytes(true)?,
             tensor_bytes: bytes(false)?,
         })
@@ -102,6 +118,7 @@ impl Effort {
 impl std::ops::AddAssign for Amounts {
     fn add_assign(&mut self, other: Amounts) {
         self.multiply_adds += other.multiply_adds;
+        self.multiplies += other.multiplies;
         self.operations += other.operations;
         self.weight_bytes += other.weight_bytes;
         self.tensor_bytes += other.tensor_bytes;

@@ -47,6 +47,9 @@ def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
     omitted = {g.pick(key, [None, *optional], weights) for key in ("without", "and_without")}
     # An empty group keeps the commas right.
     pipeline = PASS.sub(lambda found: "fixpoint()" if found[1] in omitted else found[0], compiler.pipeline)
+    # Small convolutions are otherwise seldom worth it.
+    if points := g.pick("winograd", [None, 4, 6, 8], [3, 1, 1, 1]):
+        pipeline = pipeline.replace("winograd", f"winograd{{points={points}}}")
     if g.flag("check_accesses"):
         pipeline = pipeline.replace("kernel(", "kernel(check-accesses,", 1)
     threads = g.pick("threads", [2, 3, 4], [3, 2, 1])

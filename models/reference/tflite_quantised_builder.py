@@ -75,7 +75,7 @@ class Quantised(Tflite):
         It is a hair less in `float64`, so a kernel rounds its halves by the precision that it works this out in.
         """
         while True:
-            a, c = np.float32([first, last] * self.random.uniform(0.9, 1.1, 2))
+            a, c = (self.random.uniform(0.9, 1.1, 2) * [first, last]).astype(np.float32)
             c = np.float32(last) if fixed else c
             b = np.float32(target * c / a)
             if float(a * b) / float(c) == target > float(a) * float(b) / float(c) * (1 + (1e-8 if fixed else 4e-8)):

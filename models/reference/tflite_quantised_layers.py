@@ -71,7 +71,7 @@ def layer(
     if bias is not None and wide and hasattr(using, "quantizedBiasType"):
         using.quantizedBiasType = schema.TensorType.INT32 if bias is np.int32 else schema.TensorType.INT64
     grid = (0.04 * float(np.sqrt(np.prod(shape) / shape[axis])), int(q.random.integers(-60, 60)))
-    operands = (*first, weights, x) if first else (x, weights)
+    operands: list[Operand] = [*first, weights, x] if first else [x, weights]
     return q.apply(operator, *operands, *([] if first and bias is False else [offsets]), grid=grid, using=using)
 
 
@@ -83,11 +83,11 @@ def window(table: str, padding: int, stride: int, dilation: int = 1, activation:
 
 def convolutions(q: Quantised) -> Iterator[Case]:
     forms = [(3, SAME, 2, 1), (3, SAME, 1, 2), (3, VALID, 1, 1), (1, SAME, 1, 1), (2, SAME, 1, 1), (3, SAME, 1, 1)]
-    results = []
+    results: list[Value] = []
     for n, (inputs, outputs) in enumerate(CHANNELS[:3] if q.dtype == np.int16 else CHANNELS):
         x = q.coded(1 + n % 2, 7, 9, inputs, grid=(0.05, [-7, -128, 127, 0, 40][n % 5]))
-        for size, *rest in (forms[n % 6], forms[(n + 3) % 6]):
-            using = window("Conv2D", *rest, activation=[0, 1, 3, 0, 0, 0, 2][len(results) % 7])
+        for size, padding, stride, dilation in (forms[n % 6], forms[(n + 3) % 6]):
+            using = window("Conv2D", padding, stride, dilation, activation=[0, 1, 3, 0, 0, 0, 2][len(results) % 7])
             results.append(layer(q, "CONV_2D", x, (outputs, size, size, inputs), using, each=n != 2))
     x = q.coded(1, 6, 5, 10)
     results.append(layer(q, "CONV_2D", x, (6, 3, 3, 5), window("Conv2D", SAME, 1)))
@@ -101,11 +101,11 @@ def convolutions(q: Quantised) -> Iterator[Case]:
 
 def depthwise(q: Quantised) -> Iterator[Case]:
     forms = [(3, SAME, 1, 1), (3, SAME, 2, 1), (5, SAME, 1, 1), (3, SAME, 1, 2), (2, VALID, 2, 1)]
-    results = []
+    results: list[Value] = []
     for n, (channels, multiplier) in enumerate([(3, 1), (5, 3), (17, 1), (24, 1), (67, 1), (1, 8), (64, 1)]):
         x = q.coded(1 + n % 2, 9, 11, channels, grid=(0.05, [-7, -128, 127, 0][n % 4]))
-        for size, *rest in (forms[n % 5], forms[(n + 2) % 5])[: 1 if q.dtype == np.int16 else 2]:
-            using = window("DepthwiseConv2D", *rest, activation=len(results) % 4, depthMultiplier=multiplier)
+        for size, padding, stride, dilation in (forms[n % 5], forms[(n + 2) % 5])[: 1 if q.dtype == np.int16 else 2]:
+            using = window("DepthwiseConv2D", padding, stride, dilation, len(results) % 4, depthMultiplier=multiplier)
             results.append(layer(q, "DEPTHWISE_CONV_2D", x, (1, size, size, channels * multiplier), using, each=n != 2))
     yield q.finish("depthwise", *results)
 
@@ -121,7 +121,8 @@ def old_bias_axis() -> Iterator[Case]:
 
 
 def transposed(q: Quantised) -> Iterator[Case]:
-    x, results = q.coded(2, 4, 5, 5), []
+    x = q.coded(2, 4, 5, 5)
+    results: list[Value] = []
     for size, padding, stride, space, bias in [
         (3, SAME, 2, (8, 10), None),
         (2, VALID, 2, (8, 10), False),

@@ -143,7 +143,14 @@ def hybrid_layers(q: Quantised, step: Value, sequence: Value, asymmetric: bool) 
     # LiteRT crashes on the symmetric form of this one, and repeats a sequence whose time comes first.
     using = options("BidirectionalSequenceRNN", mergeOutputs=True, **common)
     if asymmetric:
-        yield q("BIDIRECTIONAL_SEQUENCE_RNN", q("TRANSPOSE", sequence, [1, 0, 2]), *rnn(), *rnn(), *[ABSENT] * 3, using=using)
+        yield q(
+            "BIDIRECTIONAL_SEQUENCE_RNN",
+            q("TRANSPOSE", sequence, [1, 0, 2]),
+            *rnn(),
+            *rnn(),
+            *[ABSENT] * 3,
+            using=using,
+        )
     filters = matrix(2 * UNITS, FEATURES), matrix(2 * UNITS, 3), q.weights(UNITS), state(q, 6 * UNITS)
     yield q("SVDF", step, *filters, using=options("SVDF", rank=2, **common))
     yield q("LSTM", step, *weights(peepholes=True), state(q, UNITS), state(q, UNITS), using=options("LSTM", **common))

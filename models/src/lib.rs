@@ -10,5 +10,5 @@ mod reference;
 pub use case::{Case, Run, Tensor};
 pub use fetch::fetch;
 pub use manifest::{Entry, MANIFEST, Wheel};
-pub use performance::write_performance;
+pub use performance::{measure_list, measure_manifest};
 pub use reference::{cases, faulty, quantise_onnx, quantised_layers, quantised_onnx, quantised_tflite, reference};

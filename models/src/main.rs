@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use modelc_models::{MANIFEST, fetch, write_performance};
+use modelc_models::{MANIFEST, fetch, measure_list, measure_manifest};
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -16,13 +16,17 @@ fn main() -> ExitCode {
             }
         },
         ["bench", modelc, page, ref names @ ..] => {
-            if let Err(error) = write_performance(modelc.as_ref(), page.as_ref(), names) {
+            let written = match names {
+                ["--list", list] => measure_list(modelc.as_ref(), page.as_ref(), list.as_ref()),
+                _ => measure_manifest(modelc.as_ref(), page.as_ref(), names),
+            };
+            if let Err(error) = written {
                 eprintln!("error: {error}");
                 return ExitCode::FAILURE;
             }
         }
         _ => {
-            eprintln!("usage: modelc-models list | fetch NAME | bench MODELC PAGE [NAME...]");
+            eprintln!("usage: modelc-models list | fetch NAME | bench MODELC PAGE [NAME... | --list FILE]");
             return ExitCode::from(2);
         }
     }

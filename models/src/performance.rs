@@ -10,8 +10,6 @@ use serde_json::Value;
 
 use crate::{MANIFEST, fetch};
 
-/// The figures lie between these two lines of the page.
-const MARKS: [&str; 2] = ["<!-- `make bench` writes from here -->\n", "<!-- to here -->\n"];
 /// For the models whose files leave dimensions open.
 const SHAPES: [(&str, &str); 2] = [("ppocr_cls", "1,3,48,192"), ("ppocr_det", "1,3,640,640")];
 const PEERS: [&str; 3] = ["litert", "onnxruntime", "openvino"];
@@ -21,31 +19,56 @@ const MOST_THREADS: usize = 4;
 struct Measured {
     name: String,
     compile_seconds: f64,
+    share_of_peak: f64,
     /// What `modelc bench --json` gives for each thread count.
     results: Vec<Value>,
 }
 
-/// With no `names`, every model is measured. The page changes only if all of them can be.
-pub fn write_performance(modelc: &Path, page: &Path, names: &[&str]) -> io::Result<()> {
-    let old = fs::read_to_string(page)?;
-    let unmarked = || io::Error::other(format!("{} lacks the lines {MARKS:?}", page.display()));
-    let (before, rest) = old.split_once(MARKS[0]).ok_or_else(unmarked)?;
-    let (_, after) = rest.split_once(MARKS[1]).ok_or_else(unmarked)?;
+/// Measures the manifest's models of these names, or all of them.
+pub fn measure_manifest(modelc: &Path, page: &Path, names: &[&str]) -> io::Result<()> {
     let models = MANIFEST.iter().filter(|entry| entry.path.ends_with(".tflite") || entry.path.ends_with(".onnx"));
     let names = if names.is_empty() { models.map(|entry| entry.name).collect() } else { names.to_vec() };
+    let command = |name: &&str| {
+        let shape = SHAPES.iter().filter(|row| row.0 == *name).flat_map(|row| ["--shape".into(), row.1.into()]);
+        Ok([fetch(name)?.display().to_string()].into_iter().chain(shape).collect())
+    };
+    write(modelc, page, "the manifest", &names.iter().map(command).collect::<io::Result<Vec<_>>>()?)
+}
+
+/// Measures the models of a list, in which each line is a file and the flags to compile it with.
+pub fn measure_list(modelc: &Path, page: &Path, list: &Path) -> io::Result<()> {
+    let words = |line: &str| line.split_whitespace().map(String::from).collect::<Vec<_>>();
+    write(
+        modelc,
+        page,
+        "a list",
+        &fs::read_to_string(list)?.lines().map(words).filter(|line| !line.is_empty()).collect::<Vec<_>>(),
+    )
+}
+
+/// Rewrites one block of the page, but only if all the models can be measured.
+fn write(modelc: &Path, page: &Path, block: &str, models: &[Vec<String>]) -> io::Result<()> {
+    let (old, marks) = (
+        fs::read_to_string(page)?,
+        [&format!("<!-- `make bench` writes {block} from here -->\n"), "<!-- to here -->\n"],
+    );
+    let unmarked = || io::Error::other(format!("{} lacks the lines {marks:?}", page.display()));
+    let (before, rest) = old.split_once(marks[0]).ok_or_else(unmarked)?;
+    let (_, after) = rest.split_once(marks[1]).ok_or_else(unmarked)?;
+    let first = models.first().ok_or_else(|| io::Error::other("there is no model to measure"))?;
     let cores = thread::available_parallelism()?.get();
     let threads = if cores == 1 { "1".into() } else { format!("1,{}", cores.min(MOST_THREADS)) };
-    let measured = names.iter().map(|name| measure(modelc, name, &threads)).collect::<io::Result<Vec<_>>>()?;
+    let measured = models.iter().map(|model| measure(modelc, model, &threads)).collect::<io::Result<Vec<_>>>()?;
     let cpus = fs::read_to_string("/proc/cpuinfo")?;
     let brand = cpus.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(':')?.1.trim()));
-    let targets = json(Command::new(modelc).arg("inspect").arg(fetch(names[0])?))?["targets"].take();
+    let targets = json(Command::new(modelc).arg("inspect").args(first))?["targets"].take();
     let machine = format!(
         "Processor: {} (`{}`, {}-bit vectors), {cores} cores.",
         brand.unwrap_or(std::env::consts::ARCH),
         targets[0]["processor"].as_str().unwrap_or("generic"),
         targets[0]["vector_bits"]
     );
-    fs::write(page, [before, MARKS[0], "\n", &machine, &figures(&measured), "\n", MARKS[1], after].concat())
+    fs::write(page, [before, marks[0], "\n", &machine, &figures(&measured), "\n", marks[1], after].concat())
 }
 
 fn json(command: &mut Command) -> io::Result<Value> {
@@ -56,16 +79,23 @@ fn json(command: &mut Command) -> io::Result<Value> {
     Ok(serde_json::from_slice(&output.stdout)?)
 }
 
-fn measure(modelc: &Path, name: &str, threads: &str) -> io::Result<Measured> {
+fn measure(modelc: &Path, model: &[String], threads: &str) -> io::Result<Measured> {
+    let name = Path::new(&model[0]).file_stem().unwrap_or_default().display().to_string();
     eprintln!("measuring {name}");
-    let (model, folder) = (fetch(name)?, tempfile::tempdir()?);
-    let shape = || SHAPES.iter().filter(|row| row.0 == name).flat_map(|row| ["--shape", row.1]);
-    let start = Instant::now();
-    json(Command::new(modelc).arg(&model).args(shape()).arg("-o").arg(folder.path().join("model.so")))?;
+    let (folder, start) = (tempfile::tempdir()?, Instant::now());
+    json(Command::new(modelc).args(model).arg("-o").arg(folder.path().join("model.so")))?;
     let compile_seconds = start.elapsed().as_secs_f64();
     let flags = ["--threads", threads, "--against", &PEERS.join(",")];
-    let mut report = json(Command::new(modelc).arg("bench").arg(&model).args(shape()).args(flags))?;
-    Ok(Measured { name: name.into(), compile_seconds, results: serde_json::from_value(report["results"].take())? })
+    let mut report = json(Command::new(modelc).arg("bench").args(model).args(flags))?;
+    let profile = json(Command::new(modelc).arg("bench").args(model).args(["--profile", "--seconds", "0.1"]))?;
+    let share_of_peak = share_of_peak(&profile["results"][0]["profile"]);
+    Ok(Measured { name, compile_seconds, share_of_peak, results: serde_json::from_value(report["results"].take())? })
+}
+
+/// The share of the kernels' time that is not lost against the machine's peaks.
+fn share_of_peak(profile: &Value) -> f64 {
+    let lost = profile["kernels"].as_array().into_iter().flatten().filter_map(|kernel| kernel["lost_seconds"].as_f64());
+    1.0 - lost.sum::<f64>() / profile["kernel_seconds"].as_f64().unwrap_or(f64::NAN)
 }
 
 fn peers(result: &Value) -> &[Value] {
@@ -80,32 +110,39 @@ fn figures(measured: &[Measured]) -> String {
     let all = measured.iter().flat_map(|model| &model.results).flat_map(peers);
     let versions = all.filter_map(|peer| Some(format!("{} {}", peer["name"].as_str()?, peer["version"].as_str()?)));
     let mut text = format!("\nPeers: {}.\n", Vec::from_iter(BTreeSet::from_iter(versions)).join(", "));
-    for (place, first) in measured[0].results.iter().enumerate() {
-        text += &format!("\n### Threads: {}\n\n", first["threads"]);
-        text += "| Model | modelc, ms | LiteRT, ms | ONNX Runtime, ms | OpenVINO, ms | Speed over the fastest peer |\n";
-        text += "|---|--:|--:|--:|--:|--:|\n";
-        let mut logarithms = 0.0;
-        for Measured { name, results, .. } in measured {
-            let cell = |peer: &Value| match peer["status"].as_str() {
-                Some("timed" | "inapplicable") => milliseconds(&peer["median_seconds"]),
-                status => status.unwrap_or_default().into(),
-            };
-            let (result, peers) = (&results[place], peers(&results[place]));
-            let ratio = peers.iter().filter_map(|peer| peer["ratio"].as_f64()).fold(f64::NAN, f64::min);
-            let cells = peers.iter().map(cell).collect::<Vec<_>>().join(" | ");
-            let own = milliseconds(&result["modelc"]["median_seconds"]);
-            text += &format!("| `{name}` | {own} | {cells} | {ratio:.2} |\n");
-            logarithms += ratio.ln();
-        }
-        text += &format!("| Geometric mean | | | | | {:.2} |\n", (logarithms / measured.len() as f64).exp());
+    let counts = || measured[0].results.iter().map(|result| &result["threads"]);
+    text += "\n| Model | modelc, ms | LiteRT or ONNX Runtime, ms | OpenVINO, ms | Share of peak |";
+    text.extend(counts().map(|threads| format!(" Speed on {threads} |")));
+    text += &format!("\n|---|{}\n", "--:|".repeat(4 + counts().count()));
+    let speed =
+        |result: &Value| peers(result).iter().filter_map(|peer| peer["ratio"].as_f64()).fold(f64::NAN, f64::min);
+    let cell = |peer: &Value| match peer["status"].as_str() {
+        Some("timed") => milliseconds(&peer["median_seconds"]),
+        status => status.unwrap_or_default().into(),
+    };
+    // The format's own interpreter comes first.
+    let applicable = |result: &Value| {
+        peers(result).iter().filter(|peer| peer["status"] != "inapplicable").cloned().collect::<Vec<_>>()
+    };
+    for Measured { name, share_of_peak, results, .. } in measured {
+        let own = milliseconds(&results[0]["modelc"]["median_seconds"]);
+        let others = applicable(&results[0]).iter().map(cell).collect::<Vec<_>>().join(" | ");
+        let speeds: String = results.iter().map(|result| format!(" {:.2} |", speed(result))).collect();
+        text += &format!("| `{name}` | {own} | {others} | {:.0}% |{speeds}\n", share_of_peak * 100.0);
     }
-    text += "\n### Compiling, starting and memory\n\n";
-    text += "| Model | Compile, s | Load, ms | First run, ms | Memory, MiB |\n|---|--:|--:|--:|--:|\n";
-    for Measured { name, compile_seconds, results } in measured {
+    let mean = |n: usize| {
+        (measured.iter().map(|model| speed(&model.results[n]).ln()).sum::<f64>() / measured.len() as f64).exp()
+    };
+    text += "| Geometric mean | | | | |";
+    text.extend((0..counts().count()).map(|n| format!(" **{:.2}** |", mean(n))));
+    text += "\n\n| Model | Compile, s | Load, ms | First run, ms | Memory, MiB | LiteRT's or ONNX Runtime's, MiB |\n";
+    text += "|---|--:|--:|--:|--:|--:|\n";
+    for Measured { name, compile_seconds, results, .. } in measured {
         let own = &results[0]["modelc"];
         let (load, first) = (milliseconds(&own["load_seconds"]), milliseconds(&own["first_run_seconds"]));
-        let memory = own["peak_bytes"].as_f64().unwrap_or(f64::NAN) / f64::from(1 << 20);
-        text += &format!("| `{name}` | {compile_seconds:.1} | {load} | {first} | {memory:.1} |\n");
+        let memory = |engine: &Value| engine["peak_bytes"].as_f64().unwrap_or(f64::NAN) / f64::from(1 << 20);
+        let (own, other) = (memory(own), applicable(&results[0]).first().map_or(f64::NAN, memory));
+        text += &format!("| `{name}` | {compile_seconds:.1} | {load} | {first} | {own:.1} | {other:.1} |\n");
     }
     text
 }
@@ -122,10 +159,10 @@ mod tests {
         let model = |name: &str, last: Value| {
             let peers = json!([timed(8.0), { "status": "inapplicable" }, last]);
             let results = vec![json!({ "threads": 1, "modelc": { "median_seconds": 0.001 }, "peers": peers })];
-            Measured { name: name.into(), compile_seconds: 1.0, results }
+            Measured { name: name.into(), compile_seconds: 1.0, share_of_peak: 0.5, results }
         };
         let text = figures(&[model("a", timed(2.0)), model("b", json!({ "status": "failed" }))]);
-        let rows = "| `a` | 1.000 | 8.000 |  | 2.000 | 2.00 |\n| `b` | 1.000 | 8.000 |  | failed | 8.00 |\n";
-        assert!(text.contains(&format!("{rows}| Geometric mean | | | | | 4.00 |\n")), "{text}");
+        let rows = "| `a` | 1.000 | 8.000 | 2.000 | 50% | 2.00 |\n| `b` | 1.000 | 8.000 | failed | 50% | 8.00 |\n";
+        assert!(text.contains(&format!("{rows}| Geometric mean | | | | | **4.00** |\n")), "{text}");
     }
 }

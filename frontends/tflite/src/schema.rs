@@ -80,7 +80,9 @@ tables! {
         7 shape_signature: List<'a, i32>,
         10 external_buffer: u32,
     }
-    Quantization and verify_details at 4 { 2 scale: List<'a, f32>, 3 zero_point: List<'a, i64>, 4 details_type: u8, 6 quantized_dimension: i32 }
+    Quantization and verify_details at 4 {
+        2 scale: List<'a, f32>, 3 zero_point: List<'a, i64>, 4 details_type: u8, 6 quantized_dimension: i32,
+    }
     Sparsity { 0 traversal_order: List<'a, i32>, 1 block_map: List<'a, i32>, 2 levels: Tables<'a, Level<'a>> }
     Level and verify_segments at 2 and verify_indices at 4 { 0 format: i8, 1 dense_size: i32 }
     Buffer { 0 data: List<'a, u8>, 1 offset: u64, 2 size: u64 }
@@ -169,7 +171,9 @@ members! {
     5 pool: Pool2D { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 width: i32, 4 height: i32, 5 activation: i8 }
     6 svdf: Svdf { 0 rank: i32, 1 activation: i8, 2 asymmetric: bool }
     7 rnn: Rnn { 0 activation: i8, 1 asymmetric: bool }
-    8 fully_connected: FullyConnected { 0 activation: i8, 1 weights_format: i8, 2 keep_num_dims: bool, 3 asymmetric: bool }
+    8 fully_connected: FullyConnected {
+        0 activation: i8, 1 weights_format: i8, 2 keep_num_dims: bool, 3 asymmetric: bool,
+    }
     9 softmax: Softmax { 0 beta: f32 }
     10 concatenation: Concatenation { 0 axis: i32, 1 activation: i8 }
     11 add: Add { 0 activation: i8, 1 pot_scale_int16: bool = true }
@@ -191,7 +195,9 @@ members! {
         0 begin_mask: i32, 1 end_mask: i32, 2 ellipsis_mask: i32, 3 new_axis_mask: i32, 4 shrink_axis_mask: i32,
         5 offset: bool,
     }
-    49 transpose_conv: TransposeConv { 0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: i8, 4 bias_type: i8 }
+    49 transpose_conv: TransposeConv {
+        0 padding: i8, 1 stride_w: i32, 2 stride_h: i32, 3 activation: i8, 4 bias_type: i8,
+    }
     58 fake_quant: FakeQuant { 0 min: f32, 1 max: f32, 2 bits: i32, 3 narrow_range: bool }
     59 pack: Pack { 1 axis: i32 }
     61 one_hot: OneHot { 0 axis: i32 }

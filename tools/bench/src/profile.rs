@@ -189,9 +189,9 @@ impl Tally {
     /// Tensors may come from the nearest cache that holds one call's, but weights only from one that holds all the
     /// model's `weights`.
     fn least_seconds(&self, peaks: &Peaks, weights: f64) -> (Bound, f64) {
-        let Amounts { multiply_adds, operations, weight_bytes, tensor_bytes } = self.amounts;
+        let Amounts { multiplies, operations, weight_bytes, tensor_bytes, .. } = self.amounts;
         // Other operations may have units of their own, so the two kinds are not added.
-        let arithmetic = multiply_adds.max(operations) / peaks.multiply_adds_per_second;
+        let arithmetic = multiplies.max(operations) / peaks.multiply_adds_per_second;
         let memory = tensor_bytes / peaks.bandwidth(self.footprint()) + weight_bytes / peaks.bandwidth(weights);
         if arithmetic >= memory { (Bound::Arithmetic, arithmetic) } else { (Bound::Memory, memory) }
     }
@@ -211,7 +211,13 @@ mod tests {
     #[test]
     fn the_slower_of_arithmetic_and_memory_bounds_a_kernel() {
         let peaks = Peaks { multiply_adds_per_second: 100.0, bytes_per_second: vec![(10, 50.0), (1000, 5.0)] };
-        let amounts = Amounts { multiply_adds: 400.0, operations: 7.0, weight_bytes: 50.0, tensor_bytes: 100.0 };
+        let amounts = Amounts {
+            multiply_adds: 1600.0,
+            multiplies: 400.0,
+            operations: 7.0,
+            weight_bytes: 50.0,
+            tensor_bytes: 100.0,
+        };
         let tally = Tally { calls: 1, amounts, ..Tally::default() };
         assert_eq!(tally.least_seconds(&peaks, 50.0), (Bound::Arithmetic, 4.0));
         assert_eq!(tally.least_seconds(&peaks, 2000.0), (Bound::Memory, 12.0));

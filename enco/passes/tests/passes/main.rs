@@ -2,6 +2,7 @@
 
 mod clean_up;
 mod fusion;
+mod integers;
 mod movement;
 mod storage;
 
@@ -52,6 +53,7 @@ fn results(function: &Function) -> Vec<Vec<f64>> {
         let bag = &function[port.bag];
         let shape: Vec<i64> = bag.shape.iter().map(|extent| extent.evaluate(&|_| 5)).collect();
         let values = (0..shape.iter().product::<i64>()).map(|at| (at as f64 * 0.7 + n as f64).sin());
+        let values = values.map(|value| if bag.ty.is_float() { value } else { value * 127.0 });
         Tensor::from_f64(bag.ty, &shape, values)
     };
     let inputs: Vec<Tensor> = function.inputs.iter().enumerate().map(input).collect();

@@ -1,6 +1,6 @@
 //! Recurrent cells with 8-bit operands and 16-bit states. They are in fixed point whatever the numerics.
 
-use coco::{Expr, Op, Result, Type};
+use coco::{Error, Expr, Op, Result, Type};
 
 use super::convert::{centre, fixed_point};
 use super::fixed_point::{Multiplier, divided, halves_up, high, left, multiplied, plus, shifted, whole};
@@ -33,6 +33,15 @@ fn wide<const N: usize>(
     value: impl FnOnce([Expr; N]) -> Expr,
 ) -> Result<Tensor> {
     combine(graph, &operands, |own| value(std::array::from_fn(|n| own[n].clone().cast(Type::I32))))
+}
+
+/// How many rows a matrix of weights has, for a list with a scale for each.
+pub fn height(weights: &Tensor) -> Result<usize> {
+    const LIMIT: i64 = 1 << 24;
+    match fixed(&weights.shape[weights.axis(0)?], "the number of units")? {
+        rows @ ..=LIMIT => Ok(rows as usize),
+        rows => Err(Error::unsupported(format!("a matrix has {rows} rows; the limit is {LIMIT}"))),
+    }
 }
 
 fn expect_short(tensor: &Tensor) -> Result<()> {
@@ -113,7 +122,7 @@ impl Lstm<'_> {
         let mut factors = Vec::new();
         for (gate, weights) in self.gates.iter().zip(weights) {
             let factor = gate.weights[side].grid.scale * x.grid.scale / gate.scale();
-            factors.resize(factors.len() + fixed(&weights.shape[0], "the number of units")? as usize, factor.into());
+            factors.resize(factors.len() + height(weights)?, factor.into());
         }
         let value = fixed_point(graph, element(graph, &sums), sums.axis(-1)?, &factors, grid)?;
         graph.compute(&sums.shape, value)
@@ -126,7 +135,7 @@ impl Lstm<'_> {
 
     pub fn step(&self, graph: &mut Graph, input: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
         let bits = power_of_two(self.memory.scale).map(|exponent| 15 + exponent).filter(|bits| (0..=6).contains(bits));
-        let bits = bits.ok_or_else(|| coco::Error::invalid("the scale of its memory is not 2^-15 to 2^-9"))?;
+        let bits = bits.ok_or_else(|| Error::invalid("the scale of its memory is not 2^-15 to 2^-9"))?;
         expect_short(&states[1])?;
         let last = Coded { tensor: &states[0], grid: self.output };
         let (recalled, count) = (self.parts(graph, last, 1, Grid::new(Type::I32, 1.0, 0))?, self.gates.len());

@@ -3,7 +3,8 @@
 use coco::{Result, Type};
 use ops::integer::convert;
 use ops::integer::hybrid::Rows;
-use ops::{Graph, Tensor, elementwise, ensure, fixed, recurrent, slicing};
+use ops::integer::recurrent::height;
+use ops::{Graph, Tensor, elementwise, recurrent, slicing};
 
 use super::quantised::signed;
 use crate::node::Node;
@@ -26,9 +27,7 @@ impl Matrix {
         }
         let mut scales = Vec::new();
         for (&n, part) in numbers.iter().zip(parts) {
-            let (own, rows) = (node.operand(n)?.scales_along(0)?.scales, fixed(&part.shape[0], "a matrix's height")?);
-            ensure!(rows <= 1 << 24, "a matrix has {rows} rows");
-            scales.extend(own.iter().cycle().take(rows as usize));
+            scales.extend(node.operand(n)?.scales_along(0)?.scales.iter().cycle().take(height(part)?));
         }
         Ok(Matrix { weights: signed(graph, &weights)?, scales: Some(scales), asymmetric })
     }

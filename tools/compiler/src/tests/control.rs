@@ -16,7 +16,7 @@ fn check(text: &str, runs: &[(&[f64], Option<&[f64]>)]) {
     }
     let runs: Vec<_> = runs.iter().map(|(given, _)| input(given)).collect();
     let spec = target::spec(&Options::default()).unwrap();
-    super::compare(&function, spec, &pipeline::default_text(), 2, &runs).unwrap();
+    super::compare(&function, spec, &pipeline::default_text(Default::default()), 2, &runs).unwrap();
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod control;
 mod graph;
+mod products;
 mod random;
 
 use coco::evaluate::{self, Tensor};
@@ -48,6 +49,6 @@ fn agree(got: &modelc_runtime::Tensor, wanted: &Tensor) -> bool {
     let shape: Vec<i64> = got.shape().iter().map(|&n| n as i64).collect();
     let (got, values) = (Tensor { ty: wanted.ty, shape, data: got.bytes().to_vec().into() }, wanted.to_f64());
     let scale = values.iter().fold(1.0, |scale, value| value.abs().max(scale));
-    got.shape == wanted.shape
-        && got.to_f64().iter().zip(&values).all(|(got, value)| (got - value).abs() <= 1e-4 * scale)
+    let tolerance = if wanted.ty.is_float() { 1e-4 * scale } else { 0.0 };
+    got.shape == wanted.shape && got.to_f64().iter().zip(&values).all(|(got, value)| (got - value).abs() <= tolerance)
 }

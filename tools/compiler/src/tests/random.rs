@@ -17,7 +17,7 @@ fn spec(graph: &mut Graph) -> Result<Spec> {
 
 fn check(seed: u64) -> Result<()> {
     let mut graph = Graph::new(seed);
-    let (input, spec, mut passes) = (graph.input(), spec(&mut graph)?, pipeline::default_text());
+    let (input, spec, mut passes) = (graph.input(), spec(&mut graph)?, pipeline::default_text(Default::default()));
     let optional = ["generate-bypass-shuffle", "hoist-object", "fuse", "assign-layouts", "pack-weights", "lower-copy"];
     if let Some(pass) = optional.get(graph.random.usize(..4 * optional.len())) {
         passes = passes.replace(&format!("{pass},"), "");

@@ -1,6 +1,6 @@
 //! What the passes achieve on whole graphs, and what happens to a pipeline that lacks one.
 
-use modelc_compiler::{Artifact, ErrorKind, Options, pipeline};
+use modelc_compiler::{Artifact, ErrorKind, Numerics, Options, pipeline};
 use serde_json::Value;
 
 use crate::harness::{case, check, each};
@@ -60,6 +60,29 @@ fn a_pipeline_that_lacks_a_pass_is_right_or_names_it() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn winograd_is_right_with_each_number_of_points_in_boxes_and_whole() {
+    let names = ["1d", "1d_open", "2d", "2d_open"].map(|name| format!("onnx/graph_windows_{name}"));
+    each(names.iter().map(|name| case(name)).chain([case("tflite/graph_residual")]), |case| {
+        for (points, cache) in [(4, 1 << 20), (6, 1 << 20), (6, 1 << 16), (8, 1 << 16)] {
+            let text = pipeline(&Options::default())?.replace("winograd", &format!("winograd{{points={points}}}"));
+            let spec = format!(r#"dl_spec<"modelc.l2_cache_bytes" = {cache}>"#);
+            let count =
+                counter(&check(case, &Options::default().pipeline(text).data_layout(spec))?, "winograd-convolutions");
+            if count < 2 && (points < 8 || case.name.contains("1d")) {
+                return Err(format!("{points} points serve only {count} convolutions").into());
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn exact_numerics_leave_winograd_out() {
+    let has_winograd = |numerics| pipeline(&Options::default().numerics(numerics)).unwrap().contains("winograd");
+    assert!(has_winograd(Numerics::Standard) && !has_winograd(Numerics::Exact));
 }
 
 #[test]

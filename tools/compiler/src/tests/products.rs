@@ -1,0 +1,122 @@
+//! Random integer convolutions, whose sums must be exact with each kind of dot product.
+
+use coco::evaluate::Tensor;
+use coco::spec::{Key, Spec};
+use coco::{Function, Module, Result, Role, Type};
+use fastrand::Rng;
+use mim::World;
+use rayon::prelude::*;
+
+use crate::{Options, pipeline, target};
+
+/// Half of the values are the type's least or greatest, where a product that saturates would show.
+fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
+    let (least, most) = ty.limits();
+    let value = |_| [least, most, random.i128(least..=most), random.i128(least..=most)][random.usize(..4)] as f64;
+    Tensor::from_f64(ty, shape, (0..shape.iter().product()).map(value))
+}
+
+/// A convolution as the importers write it, and its inputs.
+fn convolution(seed: u64) -> (Function, Vec<Tensor>) {
+    let random = &mut Rng::with_seed(seed);
+    let mut pick = |items: &[i64]| items[random.usize(..items.len())];
+    let [ty, weights] = [pick(&[0, 0, 1, 1, 2]), pick(&[0, 1, 1])].map(|n| [Type::U8, Type::I8, Type::I16][n as usize]);
+    let (groups, depthwise) = (pick(&[1, 1, 1, 2]), pick(&[0, 0, 0, 1]) == 1);
+    let (inputs, outputs) = (pick(&[1, 3, 4, 6, 17, 32]), pick(&[1, 3, 8, 17, 35, 64]));
+    let (groups, inputs, outputs) = if depthwise { (outputs, 1, 1) } else { (groups, inputs, outputs) };
+    let (size, stride, height, width) = (pick(&[1, 3, 3, 5]), pick(&[1, 1, 2]), pick(&[1, 4]), pick(&[2, 7, 19]));
+    let [zero, weight_zero] = [ty, weights].map(|ty| pick(&[ty.limits().0 as i64, 0, 0, 5, ty.limits().1 as i64]));
+    let (open, computed, varying) = (pick(&[0, 0, 1]) == 1, pick(&[0, 1]) == 1, pick(&[0, 0, 0, 1]) == 1);
+
+    let (channels, results, pad) = (groups * inputs, groups * outputs, size / 2);
+    let across = if open { "d0".into() } else { width.to_string() };
+    let [row, column] = [(0, 3), (1, 4)].map(|(axis, tap)| format!("{stride}*i{axis} + i{tap} - {pad}"));
+    let text = format!(
+        r#"func "f" {{
+            {dims}
+            input x: {ty}[{height}, {across}, {channels}]
+            input zero: {ty}[1]
+            const w: {weights}[{results}, {size}, {size}, {inputs}]
+            output y: i32[div({height} - 1, {stride}) + 1, div({across} - 1, {stride}) + 1, {results}]
+            temp source: {ty}[{height}, {across}, {channels}]
+            temp data: i32[{height}, {across}, {channels}]
+            temp weights: i32[{results}, {size}, {size}, {inputs}]
+            eval source = {source}
+            eval data = cast.i32(source) - {zero}
+            eval weights = cast.i32(w) - {weight_zero}:i32
+            eval y reduce [{size}, {size}, {inputs}] {{
+                acc0 = 0:i32
+                acc0 <- acc0 + data[{place} if {row} in {height}, {column} in {across}] * weights[i2, i3, i4, i5]
+                yield acc0 + 7:i32
+            }}
+        }}"#,
+        place = format_args!("{row}, {column}, {inputs}*div(i2, {outputs}) + i5"),
+        dims = if open { "dim d0 1..64" } else { "" },
+        source = if computed { "not(x)" } else { "x" },
+        zero = if varying { "cast.i32(zero[0])".into() } else { format!("{zero}:i32") },
+    );
+    let mut function: Function = text.parse().unwrap();
+    let constant = function.bags.iter_mut().find(|bag| bag.constant().is_some()).unwrap();
+    constant.role = Role::Constant(values(random, weights, &[results, size, size, inputs]).data);
+    (function, vec![values(random, ty, &[height, width, channels]), values(random, ty, &[1])])
+}
+
+/// This machine's instructions, with and without its dot products of bytes, in each width of vector.
+fn spec(seed: u64) -> Result<Spec> {
+    let spec = target::spec(&Options::default())?;
+    let kept = spec.features().into_iter().filter(|name| seed % 2 == 0 || !name.contains("vnni") && *name != "dotprod");
+    let features = kept.map(|name| format!("+{name}")).collect::<Vec<_>>().join(",");
+    let bits = spec.vector_bits().min([512, 512, 256, 128][seed as usize / 2 % 4]);
+    spec.with(Key::Features, features.as_str())?.with(Key::VectorBits, bits as u64)
+}
+
+fn check_all(seeds: std::ops::Range<u64>) {
+    let failure = |seed| {
+        let (function, inputs) = convolution(seed);
+        let left_out = ["pack-weights,", "narrow-products,", "fuse,"].get(seed as usize % 23).unwrap_or(&"nothing");
+        let passes = pipeline::default_text(Default::default()).replace(left_out, "");
+        let outcome = phase::catch_panic(|| super::compare(&function, spec(seed)?, &passes, 2, &[inputs]));
+        Some(format!("seed {seed}: {}\n{function}", outcome.err()?))
+    };
+    let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn sums_are_exact() {
+    check_all(0..100);
+}
+
+#[test]
+#[ignore = "takes a minute"]
+fn many_more_sums_are_exact() {
+    check_all(100..600);
+}
+
+#[test]
+fn each_processor_gets_its_own_instruction() {
+    let text = r#"func "f" {
+        input x: u8[30, 64]
+        const w: i8[48, 64]
+        output y: i32[30, 48]
+        eval y reduce [64] { acc0 = 0:i32; acc0 <- acc0 + cast.i32(x[i0, i2]) * cast.i32(w[i1, i2]); yield acc0 }
+    }"#;
+    for (name, instruction, register) in [
+        ("znver4", "vpdpbusd", "zmm"),
+        ("alderlake", "{vex}\tvpdpbusd", "ymm"),
+        ("x86-64-v4", "vpmaddwd", "zmm"),
+        ("x86-64-v3", "vpmaddwd", "ymm"),
+        ("x86-64-v2", "pmaddwd", "xmm"),
+        ("neoverse-n1", "sdot", ".4s"),
+        ("cortex-a53", "smlal", ".4s"),
+    ] {
+        let (options, mut function): (_, Function) = (Options::default().target(name), text.parse().unwrap());
+        function.bags[1].role = Role::Constant(values(&mut Rng::with_seed(0), Type::I8, &[48, 64]).data);
+        let module = Module { spec: target::spec(&options).unwrap(), functions: vec![function] };
+        let (world, _): (World, _) =
+            pipeline::manager(&pipeline::registry(), &options).unwrap().convert(module).unwrap();
+        let assembly = llvm::assembly(&world).unwrap();
+        let count = assembly.lines().filter(|line| line.contains(instruction) && line.contains(register)).count();
+        assert!(count >= 8, "{name} has {count} of {instruction}:\n{assembly}");
+    }
+}
