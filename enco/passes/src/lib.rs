@@ -13,6 +13,7 @@ mod hoist_object;
 mod lower_copy;
 mod merge_duplicates;
 mod narrow_products;
+mod pack_operands;
 mod pack_weights;
 mod plan_memory;
 mod rebind;
@@ -63,6 +64,7 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     plugin.phase("pack-weights", "Records schedules, and lays constants out for them", move |function, cx| {
         pack_weights::run(function, cx, &*backend)
     });
+    plugin.phase("pack-operands", "Copies computed operands of contractions into panels", pack_operands::run);
     plugin.phase("plan-memory", "Places the temporaries in one arena", plan_memory::run);
 }
 

@@ -39,16 +39,21 @@ impl Retyping {
 
     /// The new element for an old one.
     pub fn stored(self, value: &Expr) -> Expr {
+        let offset = Expr::number(self.wide(), self.offset as f64);
         let wide = match value.form() {
             // Bits that the old type drops, the new one drops too.
             Form::Apply(Op::Cast(old), from)
                 if from[0].ty() == Type::I32 && old.bits() == self.to.bits() && old.is_integer() =>
             {
-                from[0].clone()
+                from[0].clone() + offset
             }
-            _ => value.clone().cast(self.wide()),
+            // A byte that now starts at zero needs no sign extended.
+            Form::Apply(Op::Cast(Type::I8), from) if from[0].ty() == Type::I32 && self.offset == 128 => {
+                Expr::apply(Op::And, [from[0].clone() + offset, Expr::number(Type::I32, 255.0)])
+            }
+            _ => value.clone().cast(self.wide()) + offset,
         };
-        rules::simplify(&(wide + Expr::number(self.wide(), self.offset as f64)).cast(self.to))
+        rules::simplify(&wide.cast(self.to))
     }
 
     /// The old element, in the wide type, from the same load of the new bag. `None` if its fill has no new form.

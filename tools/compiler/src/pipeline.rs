@@ -26,6 +26,7 @@ pub(crate) fn default_text(numerics: Numerics) -> String {
             {winograd}
             form-groups,
             pack-weights,
+            pack-operands,
             plan-memory
         )),
         emit,

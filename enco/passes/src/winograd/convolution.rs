@@ -3,12 +3,14 @@
 
 use coco::expr::{Access, Form, Guard};
 use coco::index::{Var, map};
-use coco::{Eval, Expr, Function, Index, Scalar, Type, rules};
+use coco::{Eval, Expr, Function, Index, Op, Scalar, Type, rules};
 
+use super::magnitudes::Magnitudes;
 use crate::pack_weights;
 
 pub struct Convolution {
     pub eval: Eval,
+    /// `F32`, or a load of `I16`.
     data: Expr,
     weights: Expr,
     /// The rest are numbers of the Eval's axes.
@@ -21,7 +23,7 @@ pub struct Convolution {
 
 impl Convolution {
     pub fn of(function: &Function, eval: &Eval) -> Option<Convolution> {
-        eval.factors().filter(|[a, _]| a.ty() == Type::F32 && eval.reduction.len() > 1)?;
+        eval.factors().filter(|[a, _]| matches!(a.ty(), Type::F32 | Type::I32) && eval.reduction.len() > 1)?;
         // Two more axes of one step stand for the image's height and the window's, where it has only one dimension.
         let (flat, one) = (eval.extents.len(), [Index::ONE]);
         let old: Vec<Index> =
@@ -34,6 +36,13 @@ impl Convolution {
         );
         let [a, b] = eval.factors()?;
         let (data, weights) = if function.is_constant(a) { (b, a) } else { (a, b) };
+        let (data, weights) = match data.ty() {
+            Type::F32 => (data, weights),
+            _ => (
+                data.as_widening().filter(|it| it.ty() == Type::I16 && it.as_load().is_some())?,
+                weights.as_widening()?,
+            ),
+        };
         let [load] = data.parts().into_iter().filter_map(Expr::as_load).collect::<Vec<_>>()[..] else { return None };
         let (ranges, count) = (eval.ranges(&function.ranges()), eval.extents.len());
         let long = |axis: &usize| !ranges.axes[*axis].is(1);
@@ -92,12 +101,40 @@ impl Convolution {
         self.channels.map(|axis| self.eval.axes()[axis].constant())
     }
 
+    /// The type of the transformed data and weights.
+    pub fn factor(&self) -> Type {
+        self.data.ty()
+    }
+
+    /// The type of their products.
+    pub fn sum(&self) -> Type {
+        self.eval.accumulators[0].init.ty()
+    }
+
+    /// Whether the window has one dimension or two.
+    pub fn sides(&self) -> u32 {
+        self.taps().iter().filter(|&&taps| taps > 1).count() as u32
+    }
+
+    /// Whether integers transformed to four points a side fit 16 bits, and their enlarged sum 32. On the way it may wrap.
+    pub fn fits(&self, function: &Function, magnitudes: &Magnitudes, weights: &[f32]) -> bool {
+        let Some(load) = self.data.as_load() else { return false };
+        let (data, taps) = (magnitudes.of_load(function, load) << self.sides(), self.taps().iter().product::<i64>());
+        let weight = weights.iter().fold(0.0, |most: f32, weight| most.max(weight.abs())) as i128;
+        let window = weight * i128::from(taps.max(1 << self.sides()));
+        data.max(window) <= Type::I16.limits().1
+            && data * window * i128::from(self.channels()[0]) <= Type::I32.limits().1
+    }
+
     /// By tap down, tap across, input channel and output channel.
     pub fn weights(&self, function: &Function) -> Option<Vec<f32>> {
         let axes =
             [self.taps, self.channels].concat().into_iter().map(|axis| (axis, self.eval.axes()[axis].constant()));
         let bytes = pack_weights::row_major(function, &self.weights, axes.collect())?;
-        Some(bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect())
+        Some(match self.weights.ty() {
+            Type::F32 => bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
+            ty => bytes.chunks(ty.bytes()).map(|bytes| Scalar::read(ty, bytes).to_int() as i32 as f32).collect(),
+        })
     }
 
     /// Each of the Eval's axes at this place, with the taps at their first.
@@ -135,6 +172,10 @@ impl Convolution {
         let axes = self.axes(image, &place, channel);
         let [init, value] =
             [&self.eval.accumulators[0].init, &self.eval.value].map(|expr| expr.map_indices(&|index| index.at(&axes)));
+        let sum = match sum.ty() {
+            Type::F32 => sum,
+            ty => Expr::apply(Op::Shr, [sum, Expr::number(ty, self.sides().into())]),
+        };
         let total = rules::simplify(&(sum + init));
         let value = value.rewrite(&mut |part| if let Form::Acc(..) = part.form() { total.clone() } else { part });
         (value, Access { object: self.eval.store.object, indices: map::apply(&self.eval.store.indices, &axes) })

@@ -3,33 +3,36 @@
 //!
 //! The data is transformed down the image and then across, multiplied by transformed weights at each of the tile's
 //! points, and transformed back. Where the weights are small these five Evals run as a Group, a box of tiles at a time.
+//!
+//! Sums of 16-bit integers take four points a side. Their weights are doubled for each side, which makes them whole, so
+//! the result is exact.
 
 mod convolution;
+mod magnitudes;
 mod plan;
 mod stages;
 mod transform;
 
-use coco::{Backend, Eval, Function, Instr, Result, Work};
+use coco::{Backend, Eval, Function, Instr, Result, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
 
 use crate::eliminate_dead;
 use convolution::Convolution;
+use magnitudes::Magnitudes;
 use plan::Plan;
 use stages::Stages;
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
+    let magnitudes = Magnitudes::of(function);
     let (body, spec, always) = (std::mem::take(&mut function.body), cx.spec(), cx.option("points")?);
     let prepare = |instr: &Instr| {
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { return None };
         let convolution = Convolution::of(function, eval)?;
         let plan = Plan::best(function, &convolution, backend, spec, always)?;
-        let [down, across] = plan.transforms;
-        let half = down.weights(&convolution.weights(function)?);
-        let mut weights = Vec::with_capacity(half.len() / across.taps as usize * across.points() as usize * 4);
-        for row in half.chunks(half.len() / down.points() as usize) {
-            weights.extend(across.weights(row).into_iter().map(f32::to_le_bytes).collect::<Vec<_>>().as_flattened());
-        }
+        let weights = convolution.weights(function)?;
+        let exact = convolution.factor() == Type::F32 || convolution.fits(function, &magnitudes, &weights);
+        let weights = exact.then(|| transformed(&convolution, &plan, &weights))?;
         Some((convolution, plan, weights))
     };
     let prepared: Vec<_> = body.par_iter().map(prepare).collect();
@@ -44,4 +47,19 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     }
     cx.count("winograd-convolutions", count);
     Ok(eliminate_dead::compact(function) || count > 0)
+}
+
+/// The bytes of the weights at each point.
+fn transformed(convolution: &Convolution, plan: &Plan, weights: &[f32]) -> Vec<u8> {
+    let ([down, across], ty, gain) = (plan.transforms, convolution.factor(), (1 << convolution.sides()) as f32);
+    let half = down.weights(weights);
+    let mut bytes = Vec::with_capacity(half.len() / across.taps as usize * across.points() as usize * ty.bytes());
+    for row in half.chunks(half.len() / down.points() as usize) {
+        let row = across.weights(row).into_iter();
+        match ty {
+            Type::F32 => bytes.extend(row.flat_map(f32::to_le_bytes)),
+            _ => bytes.extend(row.flat_map(|weight| ((weight * gain) as i16).to_le_bytes())),
+        }
+    }
+    bytes
 }

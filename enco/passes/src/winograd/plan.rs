@@ -1,7 +1,7 @@
 //! Choosing the tile and the box of tiles, or neither, by an estimate of the cycles.
 
 use coco::spec::Spec;
-use coco::{Backend, Function, Index};
+use coco::{Backend, Function, Index, Type};
 
 use super::convolution::Convolution;
 use super::transform::Transform;
@@ -41,9 +41,12 @@ impl Plan {
         let mut plans = Vec::new();
         let [down, across] = convolution.taps();
         // In two dimensions the errors multiply, so that eight points would lose too many digits.
-        for points in
-            [4, 6, 8].into_iter().filter(|&points| (always == 0 || always == points) && (points < 8 || down == 1))
-        {
+        let most = match convolution.factor() {
+            Type::F32 if down == 1 => 8,
+            Type::F32 => 6,
+            _ => 4,
+        };
+        for points in [4, 6, 8].into_iter().filter(|&points| (always == 0 || always == points) && points <= most) {
             let (Some(down), Some(across)) = (Transform::new(down, points), Transform::new(across, points)) else {
                 continue;
             };
@@ -54,7 +57,7 @@ impl Plan {
             let boxes = (1..=most[0])
                 .flat_map(|down| (1..=most[1].min(MOST_IN_BOX / down)).map(move |across| Some([down, across])));
             for plan in boxes.chain([None]).map(|boxes| Plan { transforms, boxes }) {
-                plans.push((plan.cycles(whole, images, convolution.channels(), spec), plan));
+                plans.push((plan.cycles(whole, images, convolution, spec), plan));
             }
         }
         let (cycles, plan) = plans.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
@@ -62,15 +65,16 @@ impl Plan {
             .then_some(plan)
     }
 
-    fn cycles(&self, whole: [i64; 2], images: f64, channels: [i64; 2], spec: &Spec) -> f64 {
+    fn cycles(&self, whole: [i64; 2], images: f64, convolution: &Convolution, spec: &Spec) -> f64 {
         let (lanes, cache) = (f64::from(spec.vector_bits() / 32), spec.cache_bytes(2) as f64);
-        let [inputs, outputs] = channels.map(|count| count as f64);
-        let [input_vectors, output_vectors] = [inputs, outputs].map(|count| (count / lanes).ceil());
+        let ([inputs, outputs], bytes) =
+            (convolution.channels().map(|n| n as f64), convolution.factor().bytes() as f64);
+        let [input_vectors, output_vectors] = [inputs * bytes / 4.0, outputs].map(|count| (count / lanes).ceil());
         let size = self.boxes.unwrap_or(whole);
         let count = images * (0..2).map(|n| ((whole[n] - 1) / size[n] + 1) as f64).product::<f64>();
         let [(rows, high), (columns, wide)] = self.transforms.map(|each| (each.results() as f64, each.points() as f64));
         let (tiles, points) = (size[0] as f64 * size[1] as f64, high * wide);
-        let weight_bytes = 4.0 * points * inputs * outputs;
+        let weight_bytes = bytes * points * inputs * outputs;
 
         // A step of the products waits for its sums' latency, or for its broadcasts, if it has few of them.
         let step = (tiles * output_vectors / 2.0).max(tiles * 0.75).max(5.0) * (1.0 + 1.0 / tiles + 8.0 / inputs);
@@ -79,7 +83,7 @@ impl Plan {
         let [down, up] =
             if high > 1.0 { [high * (columns + (wide - columns) / size[1] as f64), rows * wide] } else { [0.0; 2] };
         let vectors = tiles * (input_vectors * (down + points) + output_vectors * (up + rows * columns));
-        let working = 4.0 * tiles * (inputs * (down + points) + outputs * (points + up));
+        let working = tiles * (bytes * inputs * (down + points) + 4.0 * outputs * (points + up));
         let resident = if self.boxes.is_some() && weight_bytes + working < cache { 0.0 } else { weight_bytes };
         let transforms = vectors * TRANSFORM_CYCLES[usize::from(working > cache * 0.75)];
         let [cold, warm] = [weight_bytes / WEIGHT_BYTES_PER_CYCLE[0], resident / WEIGHT_BYTES_PER_CYCLE[1]];

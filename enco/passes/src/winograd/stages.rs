@@ -2,7 +2,7 @@
 
 use coco::expr::Access;
 use coco::index::Var;
-use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Role, Type, Work};
+use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Role, Work};
 
 use super::convolution::Convolution;
 use super::plan::Plan;
@@ -70,7 +70,7 @@ impl<'a> Stages<'a> {
     /// Adds an Eval that fills a new bag.
     fn compute(&mut self, shape: &[&Index], value: Expr) -> ObjectId {
         let shape = self.batch.iter().chain(shape.iter().copied()).cloned().collect();
-        let bag = self.function.add_bag(Bag::new(Type::F32, shape, self.role.clone()));
+        let bag = self.function.add_bag(Bag::new(value.ty(), shape, self.role.clone()));
         let object = self.function.add_whole(bag);
         self.evals.push(Eval::new(self.function, object, value));
         object
@@ -98,15 +98,15 @@ impl<'a> Stages<'a> {
         });
         let data = self.compute(&[&high, &wide, &height, &width, &inputs], choose(&second, values));
 
-        let shape = vec![high.clone(), wide.clone(), inputs.clone(), outputs.clone()];
-        let weights = self.function.add_bag(Bag::new(Type::F32, shape, Role::Constant(weights.into())));
-        let (weights, sum) = (self.function.add_whole(weights), Expr::acc(0, Type::F32));
+        let (ty, shape) = (convolution.sum(), vec![high.clone(), wide.clone(), inputs.clone(), outputs.clone()]);
+        let weights = self.function.add_bag(Bag::new(convolution.factor(), shape, Role::Constant(weights.into())));
+        let (weights, sum) = (self.function.add_whole(weights), Expr::acc(0, ty));
         let weight = self.function.load(weights, vec![first.clone(), second.clone(), input.clone(), channel.clone()]);
-        let update = sum.clone() + self.load(data, &[&first, &second, &row, &column, &input]) * weight;
+        let update =
+            sum.clone() + self.load(data, &[&first, &second, &row, &column, &input]).cast(ty) * weight.cast(ty);
         let products = self.compute(&[&high, &wide, &height, &width, &outputs], sum);
         let product = self.evals.pop().expect("it was just added");
-        self.evals
-            .push(product.reducing(vec![inputs], vec![Accumulator { init: Expr::number(Type::F32, 0.0), update }]));
+        self.evals.push(product.reducing(vec![inputs], vec![Accumulator { init: Expr::number(ty, 0.0), update }]));
 
         let [row, within, point, column, channel] = self.axes();
         let rows = (down.taps > 1).then(|| {

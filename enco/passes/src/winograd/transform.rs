@@ -1,7 +1,7 @@
 //! The three transforms, by Toom and Cook's construction: polynomials are evaluated at zero, at pairs of opposite
 //! points and at infinity, in that order.
 
-use coco::{Expr, Index, Op, Type};
+use coco::{Expr, Index, Op};
 
 /// The positive point of each pair. They lie to either side of 1, which keeps their powers, and so the rounding errors,
 /// small.
@@ -26,7 +26,7 @@ pub fn choose(number: &Index, values: Vec<Expr>) -> Expr {
 /// The sum of the terms times their coefficients, in the form that becomes multiply-adds.
 fn combine(terms: impl IntoIterator<Item = (f64, Expr)>) -> Expr {
     let scaled =
-        |(factor, term): (f64, Expr)| if factor == 1.0 { term } else { term * Expr::number(Type::F32, factor) };
+        |(factor, term): (f64, Expr)| if factor == 1.0 { term } else { term.clone() * Expr::number(term.ty(), factor) };
     terms
         .into_iter()
         .filter(|(factor, _)| *factor != 0.0)

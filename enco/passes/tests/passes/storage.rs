@@ -198,3 +198,44 @@ fn what_a_loop_reads_stays_alive_through_it() {
         "#]],
     );
 }
+
+#[test]
+fn a_computed_operand_that_many_rows_read_is_copied_into_panels() {
+    check(
+        "pack-operands",
+        "input q: f32[2, 96, 64]
+         input k: f32[64, 2, 70]
+         output y: f32[2, 96, 70]
+         output few: f32[8, 70]
+         group [2, 12] {
+           eval y[t0, 8*t1 + i0, i1] over [8, 70] reduce [64] schedule vector 1 width 16 rows 0 by 4 {
+             acc0 = 0.0; acc0 <- acc0 + q[t0, 8*t1 + i0, i2] * k[i2, t0, i1]; yield acc0
+           }
+         }
+         eval few reduce [64] schedule vector 1 width 16 rows 0 by 4 {
+           acc0 = 0.0; acc0 <- acc0 + q[0, i0, i2] * k[i2, 0, i1]; yield acc0
+         }",
+        expect![[r#"
+            func "f" {
+              input b0: f32[2, 96, 64] "q"
+              input b1: f32[64, 2, 70] "k"
+              output b2: f32[2, 96, 70] "y"
+              output b3: f32[8, 70] "few"
+              temp b4: f32[2, 5, 64, 16]
+              eval b4[i0, div(i2, 16), i1, mod(i2, 16)] over [2, 64, 70] schedule vector 2 width 16 rows 1 by 4 = b1[i1, i0, i2]
+              group [2, 12] {
+                eval b2[t0, 8*t1 + i0, i1] over [8, 70] reduce [64] schedule vector 1 width 16 rows 0 by 4 {
+                  acc0 = 0.0
+                  acc0 <- acc0 + b0[t0, 8*t1 + i0, i2] * b4[t0, div(i1, 16), i2, mod(i1, 16)]
+                  yield acc0
+                }
+              }
+              eval b3[i0, i1] reduce [64] schedule vector 1 width 16 rows 0 by 4 {
+                acc0 = 0.0
+                acc0 <- acc0 + b0[0, i0, i2] * b1[i2, 0, i1]
+                yield acc0
+              }
+            }
+        "#]],
+    );
+}

@@ -46,7 +46,7 @@ fn convolution(seed: u64) -> (Function, Vec<Tensor>) {
             eval weights = cast.i32(w) - {weight_zero}:i32
             eval y reduce [{size}, {size}, {inputs}] {{
                 acc0 = 0:i32
-                acc0 <- acc0 + data[{place} if {row} in {height}, {column} in {across}] * weights[i2, i3, i4, i5]
+                acc0 <- acc0 + data[{place} if {row} in {height} if {column} in {across}] * weights[i2, i3, i4, i5]
                 yield acc0 + 7:i32
             }}
         }}"#,
@@ -75,6 +75,7 @@ fn check_all(seeds: std::ops::Range<u64>) {
         let (function, inputs) = convolution(seed);
         let left_out = ["pack-weights,", "narrow-products,", "fuse,"].get(seed as usize % 23).unwrap_or(&"nothing");
         let passes = pipeline::default_text(Default::default()).replace(left_out, "");
+        let passes = passes.replace("winograd", ["winograd", "winograd{points=4}"][usize::from(seed % 3 > 0)]);
         let outcome = phase::catch_panic(|| super::compare(&function, spec(seed)?, &passes, 2, &[inputs]));
         Some(format!("seed {seed}: {}\n{function}", outcome.err()?))
     };
@@ -91,6 +92,38 @@ fn sums_are_exact() {
 #[ignore = "takes a minute"]
 fn many_more_sums_are_exact() {
     check_all(100..600);
+}
+
+#[test]
+fn winograd_is_exact_at_the_extremes_and_declines_what_could_overflow() {
+    // The second overflows the transformed data, and the third the enlarged sum.
+    for (ty, channels, count) in [(Type::U8, 33, 1), (Type::I16, 4, 0), (Type::U8, 2000, 0), (Type::U8, 1800, 1)] {
+        let text = format!(
+            r#"func "f" {{
+                input x: {ty}[5, 7, {channels}]
+                const w: i8[9, 3, 3, {channels}]
+                output y: i32[3, 5, 9]
+                eval y reduce [3, 3, {channels}] {{
+                    acc0 = 0:i32
+                    acc0 <- acc0 + cast.i32(x[i0 + i3, i1 + i4, i5]) * cast.i32(w[i2, i3, i4, i5])
+                    yield acc0
+                }}
+            }}"#
+        );
+        let (mut function, random): (Function, _) = (text.parse().unwrap(), &mut Rng::with_seed(0));
+        let mut weights = values(random, Type::I8, &[9, 3, 3, channels]).data.to_vec();
+        weights[..9 * channels as usize].fill(0x80);
+        function.bags[1].role = Role::Constant(weights.into());
+        let shape = [5, 7, channels];
+        let greatest = Tensor::from_f64(ty, &shape, (0..35 * channels).map(|_| ty.limits().1 as f64));
+        let passes = pipeline::default_text(Default::default()).replace("winograd", "winograd{points=4}");
+        let (options, spec) = (Options::default().pipeline(passes.clone()), spec(1).unwrap());
+        let module = Module { spec: spec.clone(), functions: vec![function.clone()] };
+        let (_, statistics): (World, _) =
+            pipeline::manager(&pipeline::registry(), &options).unwrap().convert(module).unwrap();
+        assert_eq!(statistics.counter("winograd-convolutions").unwrap_or(0), count, "{ty} by {channels}");
+        super::compare(&function, spec, &passes, 2, &[vec![greatest], vec![values(random, ty, &shape)]]).unwrap();
+    }
 }
 
 #[test]

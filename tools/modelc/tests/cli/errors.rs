@@ -97,9 +97,9 @@ fn what_modelc_lacks_is_status_4() {
     ] {
         folder.fails(&format!("model.onnx {flags}"), 4, cause);
     }
-    folder.write("model.onnx", model(&["Det", "Relu", "Bernoulli", "Det"], F32, &[("x", "y")], "2,2"));
-    folder.fails("model.onnx", 4, "Det");
-    folder.fails("model.onnx", 4, "Bernoulli");
+    folder.write("model.onnx", model(&["ImageDecoder", "Relu", "Unheard", "ImageDecoder"], F32, &[("x", "y")], "2,2"));
+    folder.fails("model.onnx", 4, "ImageDecoder");
+    folder.fails("model.onnx", 4, "Unheard");
 }
 
 #[test]
