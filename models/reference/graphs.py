@@ -96,7 +96,8 @@ NETWORKS: list[tuple[Callable[[Layers, Map], list[Map]], int, list[Size]]] = [
 def windows(name: str, kernels: list[list[int]], sizes: list[list[int]]) -> Case:
     """Dense convolutions of stride 1, padded evenly, at one end and not at all. The sizes start with the batch."""
     g, channels = Onnx(), 17
-    batch, *space = sizes[0] if len(sizes) == 1 else "nhw"[: len(sizes[0])]
+    extents: list[int | str] = [*sizes[0]] if len(sizes) == 1 else [*"nhw"[: len(sizes[0])]]
+    batch, *space = extents
     x = g("Conv", g.input(batch, 3, *space), g.weights(channels, 3, *[1] * len(space)))
     for place, kernel in enumerate(kernels):
         before, after = [([k // 2 for k in kernel],) * 2, ([0] * len(kernel), kernel), ([0] * len(kernel),) * 2][
@@ -109,12 +110,12 @@ def windows(name: str, kernels: list[list[int]], sizes: list[list[int]]) -> Case
 
 
 def cases() -> Iterator[Case]:
-    for name, kernels, sizes in (
+    for name, kernels, shapes in (
         ("1d", [[3], [2], [5], [7]], [[2, 41], [1, 6], [1, 150]]),
         ("2d", [[3, 3], [2, 2], [3, 3], [5, 5], [1, 3], [3, 1]], [[2, 13, 22], [1, 5, 3], [1, 31, 27]]),
     ):
-        yield windows(name, kernels, sizes[:1])
-        yield windows(f"{name}_open", kernels, sizes)
+        yield windows(name, kernels, shapes[:1])
+        yield windows(f"{name}_open", kernels, shapes)
     for network, channels, sizes in NETWORKS:
         variants = {"": sizes[:1], "_open": sizes} if len(sizes) > 1 else {"": sizes}
         for suffix, chosen in variants.items():

@@ -128,7 +128,7 @@ def main() -> None:
         inputs, expected = read(task["inputs"]), read(task["outputs"])
         try:
             answer = measure(task, inputs, expected)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - each engine has its own kinds, and all are reported
             answer = {"failure": " ".join(str(error).split())[:300] or repr(error)}
         print(json.dumps(answer), file=answers)
 

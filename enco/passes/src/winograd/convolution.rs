@@ -106,7 +106,12 @@ impl Convolution {
         self.data.ty()
     }
 
-    /// The type of their products.
+    /// The type of the weights as they are.
+    pub fn weight(&self) -> Type {
+        self.weights.ty()
+    }
+
+    /// The type of the products.
     pub fn sum(&self) -> Type {
         self.eval.accumulators[0].init.ty()
     }

@@ -23,19 +23,38 @@ use magnitudes::Magnitudes;
 use plan::Plan;
 use stages::Stages;
 
+/// The weights may double and grow by this much more. Interpreters hold two copies, so a process stays smaller than theirs.
+const FREE_BYTES: i64 = 2 << 20;
+
+struct Choice {
+    convolution: Convolution,
+    plan: Plan,
+    /// In cycles.
+    saving: f64,
+}
+
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let magnitudes = Magnitudes::of(function);
     let (body, spec, always) = (std::mem::take(&mut function.body), cx.spec(), cx.option("points")?);
-    let prepare = |instr: &Instr| {
+    let choose = |instr: &Instr| {
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { return None };
         let convolution = Convolution::of(function, eval)?;
-        let plan = Plan::best(function, &convolution, backend, spec, always)?;
+        let (plan, saving) = Plan::best(function, &convolution, backend, spec, always)?;
+        Some(Choice { convolution, plan, saving })
+    };
+    let mut choices: Vec<_> = body.par_iter().map(choose).collect();
+    if always == 0 {
+        let constants: usize = function.bags.iter().filter_map(|bag| Some(bag.constant()?.len())).sum();
+        keep_within(&mut choices, constants as i64 + FREE_BYTES);
+    }
+    let prepare = |choice: Option<Choice>| {
+        let Choice { convolution, plan, .. } = choice?;
         let weights = convolution.weights(function)?;
         let exact = convolution.factor() == Type::F32 || convolution.fits(function, &magnitudes, &weights);
         let weights = exact.then(|| transformed(&convolution, &plan, &weights))?;
         Some((convolution, plan, weights))
     };
-    let prepared: Vec<_> = body.par_iter().map(prepare).collect();
+    let prepared: Vec<_> = choices.into_par_iter().map(prepare).collect();
     let count = prepared.iter().flatten().count();
     for (instr, prepared) in body.into_iter().zip(prepared) {
         let Some((convolution, plan, weights)) = prepared else {
@@ -47,6 +66,23 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     }
     cx.count("winograd-convolutions", count);
     Ok(eliminate_dead::compact(function) || count > 0)
+}
+
+/// Drops the choices that save least for the bytes that they add, until the rest add no more than `room`.
+fn keep_within(choices: &mut [Option<Choice>], mut room: i64) {
+    let growth = |Choice { convolution, plan, .. }: &Choice| {
+        let points: i64 = plan.transforms.iter().map(|each| each.points()).product();
+        let taps: i64 = convolution.taps().iter().product();
+        let bytes = points * convolution.factor().bytes() as i64 - taps * convolution.weight().bytes() as i64;
+        bytes * convolution.channels().iter().product::<i64>()
+    };
+    let worth = |choice: &Option<Choice>| choice.as_ref().map_or(0.0, |it| it.saving / growth(it).max(1) as f64);
+    let mut best_first: Vec<_> = choices.iter_mut().collect();
+    best_first.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+    for choice in best_first {
+        choice.take_if(|choice| growth(choice) > room);
+        room -= choice.as_ref().map_or(0, growth);
+    }
 }
 
 /// The bytes of the weights at each point.

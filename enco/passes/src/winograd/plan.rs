@@ -26,14 +26,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `always` is the number of points to use whatever it costs, or 0.
+    /// The plan and the cycles that it saves. `always` is the number of points to use whatever it costs, or 0.
     pub fn best(
         function: &Function,
         convolution: &Convolution,
         backend: &dyn Backend,
         spec: &Spec,
         always: i64,
-    ) -> Option<Plan> {
+    ) -> Option<(Plan, f64)> {
         let ranges = function.ranges();
         let space = convolution.space().map(|extent| ranges.typical(&extent).max(1));
         let images = ranges.typical(&Index::product(&convolution.batch())).max(1) as f64;
@@ -61,8 +61,8 @@ impl Plan {
             }
         }
         let (cycles, plan) = plans.into_iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
-        (always != 0 || cycles < WORTHWHILE * backend.cycles(function, &convolution.eval, &ranges, spec))
-            .then_some(plan)
+        let plain = backend.cycles(function, &convolution.eval, &ranges, spec);
+        (always != 0 || cycles < WORTHWHILE * plain).then_some((plan, plain - cycles))
     }
 
     fn cycles(&self, whole: [i64; 2], images: f64, convolution: &Convolution, spec: &Spec) -> f64 {

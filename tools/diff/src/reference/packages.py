@@ -133,7 +133,7 @@ def main() -> None:
 
     try:
         serve(sys.stdin.buffer, send)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - each interpreter has its own kinds, and all are reported
         send({"error": f"{type(error).__name__}: {error}".strip()}, [])
         sys.exit(str(error))
 
