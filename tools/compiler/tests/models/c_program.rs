@@ -44,11 +44,15 @@ fn link_driver(folder: &Path, flags: &[&str]) -> PathBuf {
 }
 
 fn drive(driver: &mut Command, folder: &Path, case: &Case) -> Outcome {
+    let inputs = case.runs.iter().flat_map(|run| &run.inputs).flat_map(encode);
+    fs::write(folder.join("inputs"), case.runs.len().to_le_bytes().into_iter().chain(inputs).collect::<Vec<_>>())?;
+    let stream = output(driver.current_dir(folder).stdin(File::open(folder.join("inputs"))?))?;
+    let mut rest = &stream[..];
     for run in &case.runs {
-        fs::write(folder.join("inputs"), run.inputs.iter().flat_map(encode).collect::<Vec<_>>())?;
-        let stream = output(driver.current_dir(folder).stdin(File::open(folder.join("inputs"))?))?;
-        let mut rest = &stream[..];
-        compare(run, &std::iter::from_fn(|| decode(&mut rest)).collect::<Vec<_>>())?;
+        compare(run, &std::iter::from_fn(|| decode(&mut rest)).take(run.outputs.len()).collect::<Vec<_>>())?;
+    }
+    if !rest.is_empty() {
+        return Err("there are more outputs than the reference has".into());
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
-/* Runs a model once. Tensors come on standard input and leave on standard output, each as 64-bit words (type, rank,
-   extents, bytes) and then its data. */
+/* Runs a model in one session, so that its state lasts. Standard input has the number of runs and then each run's
+   tensors. Tensors come and leave as 64-bit words (type, rank, extents, bytes) and then their data. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ static int64_t take_word(void) { return *(int64_t *)take(8); }
 
 static void give_word(int64_t word) { fwrite(&word, 8, 1, stdout); }
 
-int main(void) {
+static int run(modelc_session *session) {
   const modelc_entry *entry = modelc_describe()->entries;
   modelc_tensor *inputs = calloc(entry->input_count + 1, sizeof *inputs);
   modelc_tensor *outputs = calloc(entry->output_count, sizeof *outputs);
@@ -26,11 +26,7 @@ int main(void) {
     input->bytes = (size_t)take_word();
     input->data = take(input->bytes);
   }
-  modelc_session *session;
-  if (modelc_create(NULL, &session) || modelc_run(session, 0, inputs, outputs)) {
-    fprintf(stderr, "%s\n", modelc_error(session));
-    return 1;
-  }
+  if (modelc_run(session, 0, inputs, outputs)) return 1;
   for (modelc_tensor *output = outputs; output < outputs + entry->output_count; output++) {
     give_word(output->dtype);
     give_word(output->rank);
@@ -38,6 +34,14 @@ int main(void) {
     give_word((int64_t)output->bytes);
     fwrite(output->data, 1, output->bytes, stdout);
   }
-  modelc_destroy(session);
   return 0;
+}
+
+int main(void) {
+  modelc_session *session;
+  int failed = modelc_create(NULL, &session);
+  for (int64_t runs = take_word(); runs > 0 && !failed; runs--) failed = run(session);
+  if (failed) fprintf(stderr, "%s\n", modelc_error(session));
+  modelc_destroy(session);
+  return failed;
 }
