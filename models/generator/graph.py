@@ -177,6 +177,8 @@ class Graph:
             at = onnx(self.onnx)
         elif not self.is_onnx and tflite:
             at = tflite(self.tflite)
+            # Converters state every shape, and a few operators read it.
+            self.tflite.graph.tensors[at].shape = list(shape)
         else:
             raise Unfit
         if like.is_float and like.magnitude > MOST_MAGNITUDE:

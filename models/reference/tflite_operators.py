@@ -59,6 +59,11 @@ def elementwise() -> Iterator[Case]:
         *(g(name, tests[0], tests[5], dtype=np.bool_) for name in ("LOGICAL_AND", "LOGICAL_OR")),
         g("SELECT_V2", g("LOGICAL_NOT", tests[0], dtype=np.bool_), a, b),
     )
+    g = Tflite()
+    x = g.input(1)
+    chosen = [g(name, g("LESS", x, 0.5, dtype=np.bool_), x, [2.0]) for name in ("SELECT", "SELECT_V2", "SELECT_V2")]
+    g.graph.tensors[chosen[2]].shape = [1, 1]
+    yield g.case("select_one_element", *chosen)
 
 
 def convolution() -> Iterator[Case]:

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and activations.
 
 use coco::{Error, Index, Op, Result};
-use ops::{Graph, Tensor, activation, bits, elementwise, rounding, shape, special};
+use ops::{Graph, Tensor, activation, bits, elementwise, extents, rounding, shape, special};
 
 use super::Row::{self, One};
 use crate::node::Node;
@@ -56,7 +56,7 @@ pub const ROWS: &[Row] = &[
     One("SQUARED_DIFFERENCE", |g, n| elementwise::squared_difference(g, n.input(0)?, n.input(1)?)),
     One("ADD_N", |g, n| elementwise::fold(g, Op::Add, &n.all()?)),
     One("SELECT", select),
-    One("SELECT_V2", |g, n| elementwise::select(g, n.input(0)?, n.input(1)?, n.input(2)?)),
+    One("SELECT_V2", |g, n| choose(g, n, n.input(0)?)),
     One("RELU", |g, n| activation::relu(g, n.input(0)?)),
     One("RELU6", |g, n| activation::clamp(g, n.input(0)?, 0.0, 6.0)),
     One("RELU_0_TO_1", |g, n| activation::clamp(g, n.input(0)?, 0.0, 1.0)),
@@ -99,7 +99,17 @@ fn select(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         let shape = [condition.shape.clone(), vec![Index::ONE; yes.rank() - 1]].concat();
         condition = shape::reshape(graph, &condition, &shape)?;
     }
-    elementwise::select(graph, &condition, yes, node.input(2)?)
+    choose(graph, node, &condition)
+}
+
+/// LiteRT gives a result of one element whichever shape of one element the file states.
+fn choose(graph: &mut Graph, node: &Node, condition: &Tensor) -> Result<Tensor> {
+    let chosen = elementwise::select(graph, condition, node.input(1)?, node.input(2)?)?;
+    let stated = extents(&node.result(0)?.stored_shape());
+    if chosen.shape.iter().chain(&stated).all(|extent| extent.is(1)) {
+        return shape::reshape(graph, &chosen, &stated);
+    }
+    Ok(chosen)
 }
 
 fn dequantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {

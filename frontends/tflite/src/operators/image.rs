@@ -55,8 +55,11 @@ fn convolution<'a>(node: &'a Node, [x, weights, bias]: [usize; 3], filter: Filte
 
 pub fn conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, mut conv) = (node.options.conv(), convolution(node, [0, 1, 2], Filter::InputsLast)?);
-    // No option marks a grouped convolution: its filter has fewer channels than its input.
-    conv.groups = (&conv.x.shape[3] / &conv.weights.shape[3]).fixed().unwrap_or(1).max(1);
+    // No option marks a grouped convolution: its filter has fewer channels than its input. Open channels are taken
+    // to be as many as the file states, which a run checks.
+    let stated = node.operand(0)?.stored_shape().get(3).copied();
+    let channels = conv.x.shape[3].fixed().or(stated).zip(conv.weights.shape[3].fixed());
+    conv.groups = channels.and_then(|(all, each)| all.checked_div(each)).unwrap_or(1).max(1);
     let (strides, dilations) = ([options.stride_h(), options.stride_w()], [options.dilation_h(), options.dilation_w()]);
     conv.plain(graph, &windows(options.padding(), &conv.filter.kernel(conv.weights)?, strides, dilations)?)
 }
