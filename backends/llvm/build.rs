@@ -1,6 +1,10 @@
 //! Prepares, for each architecture, what linking needs besides the model: the support code as one object, a stub of
 //! the C library, and the list of LLVM's processors with their features.
 
+#[cfg(feature = "static")]
+#[path = "static/archives.rs"]
+mod archives;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,6 +34,8 @@ fn main() {
         architecture.stub_libc(&folder);
         architecture.list_processors(&folder);
     }
+    #[cfg(feature = "static")]
+    archives::link();
 }
 
 /// Gives all that the command printed.

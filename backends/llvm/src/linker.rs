@@ -1,8 +1,10 @@
 //! Joins objects, the support code and the weights into a shared library, with lld.
 
-use std::ffi::OsStr;
+#[cfg(feature = "static")]
+mod built_in;
+
+use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 use std::{fs, io};
 
 use coco::{Error, Result};
@@ -12,22 +14,9 @@ use tempfile::TempDir;
 use crate::images;
 use crate::platform::Platform;
 
-const LINKER: &str = "ld.lld-22";
-
 /// Without a soname, a program names the library as its own link command did, and the bytes do not depend on where
 /// they are written.
-const FLAGS: [&str; 10] = [
-    "-shared",
-    "-zdefs",
-    "-znow",
-    "--gc-sections",
-    "--eh-frame-hdr",
-    "--hash-style=gnu",
-    "--script=layout.ld",
-    "images.o",
-    "support.o",
-    "libc.so",
-];
+const FLAGS: [&str; 6] = ["-shared", "-zdefs", "-znow", "--gc-sections", "--eh-frame-hdr", "--hash-style=gnu"];
 
 /// What the linker says when the objects are wrong, and not the machine.
 const FAULTS: [&str; 4] = ["error: undefined ", "error: duplicate symbol", "error: relocation ", "out of range"];
@@ -53,29 +42,48 @@ impl Inputs {
     }
 
     pub fn link(self, objects: &[Vec<u8>], out: &Path) -> Result<()> {
-        self.link_with(LINKER.as_ref(), objects, out)
+        #[cfg(feature = "static")]
+        return self.link_with(built_in::run, objects, out);
+        #[cfg(not(feature = "static"))]
+        self.link_with(|arguments| spawn("ld.lld-22".as_ref(), arguments), objects, out)
     }
 
-    fn link_with(self, linker: &OsStr, objects: &[Vec<u8>], out: &Path) -> Result<()> {
+    fn link_with(self, linker: impl Fn(&[OsString]) -> Result<Outcome>, objects: &[Vec<u8>], out: &Path) -> Result<()> {
         let cannot_write =
             |cause: &dyn ToString| Error::machine(format!("cannot write {}: {}", out.display(), cause.to_string()));
-        let mut command = Command::new(linker);
-        command.current_dir(&self.0).args(FLAGS).arg("-o").arg(std::path::absolute(out).map_err(|e| cannot_write(&e))?);
+        let path = |name: &str| self.0.path().join(name).into_os_string();
+        let mut arguments = Vec::from(FLAGS.map(OsString::from));
+        arguments.extend(["-o".into(), std::path::absolute(out).map_err(|e| cannot_write(&e))?.into(), "-T".into()]);
+        arguments.extend(["layout.ld", "images.o", "support.o", "libc.so"].map(path));
         for (index, object) in objects.iter().enumerate() {
             let name = format!("{index}.o");
             self.write(&name, object)?;
-            command.arg(name);
+            arguments.push(path(&name));
         }
-        let output = command.output().map_err(|error| {
-            Error::machine(format!("cannot run the linker {}: {error}; install it (Debian: lld-22)", linker.display()))
-        })?;
-        let message = String::from_utf8_lossy(&output.stderr);
-        match message.trim() {
-            _ if output.status.success() => Ok(()),
-            message if FAULTS.iter().any(|words| message.contains(words)) => Err(Error::bug(message)),
-            message => Err(cannot_write(&format!("the linker ended with {}: {message}", output.status))),
+        match linker(&arguments)? {
+            Outcome::Linked => Ok(()),
+            Outcome::Failed(message) if FAULTS.iter().any(|words| message.contains(words)) => Err(Error::bug(message)),
+            Outcome::Failed(message) => Err(cannot_write(&message)),
         }
     }
+}
+
+enum Outcome {
+    Linked,
+    /// With what the linker said.
+    Failed(String),
+}
+
+#[cfg(any(test, not(feature = "static")))]
+fn spawn(linker: &Path, arguments: &[OsString]) -> Result<Outcome> {
+    let output = std::process::Command::new(linker).args(arguments).output().map_err(|error| {
+        Error::machine(format!("cannot run the linker {}: {error}; install it (Debian: lld-22)", linker.display()))
+    })?;
+    let message = String::from_utf8_lossy(&output.stderr);
+    Ok(match output.status.success() {
+        true => Outcome::Linked,
+        false => Outcome::Failed(format!("the linker ended with {}: {}", output.status, message.trim())),
+    })
 }
 
 fn no_room(error: io::Error) -> Error {
@@ -91,7 +99,7 @@ mod tests {
     fn a_missing_linker_says_what_to_install() {
         let inputs = Inputs::prepare(&PLATFORMS[0], &Program::default()).unwrap();
         let missing = inputs.0.path().join("no-linker");
-        let error = inputs.link_with(missing.as_ref(), &[], Path::new("model.so")).unwrap_err();
+        let error = inputs.link_with(|arguments| spawn(&missing, arguments), &[], Path::new("model.so")).unwrap_err();
         assert!(error.kind == coco::ErrorKind::Machine && error.message.contains("lld-22"), "{error}");
     }
 }

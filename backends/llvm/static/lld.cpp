@@ -1,0 +1,40 @@
+// Gives lld's ELF driver a C interface, for `src/linker/built_in.rs`.
+
+#include <string>
+
+#include "lld/Common/Driver.h"
+#include "llvm/Support/raw_ostream.h"
+
+LLD_HAS_DRIVER(elf)
+
+extern "C" {
+
+struct Verdict {
+  bool linked;
+  bool can_run_again;
+};
+
+using Listener = void (*)(void *context, const char *text, size_t length);
+
+// `listener` hears all that lld printed, once.
+Verdict modelc_lld(const char *const *arguments, size_t count, Listener listener, void *context) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  lld::Result result = lld::lldMain({arguments, count}, stream, stream, {{lld::Gnu, &lld::elf::link}});
+  listener(context, text.data(), text.size());
+  return {result.retCode == 0, result.canRunAgain};
+}
+
+// lld calls this where it would reset LLVM's options, which other threads may be compiling with.
+void modelc_keep_options() {}
+
+// lld registers every target that LLVM was built with. These definitions keep the unused ones out of the program.
+#define LEAVE_OUT(target)                      \
+  void LLVMInitialize##target##Target() {}     \
+  void LLVMInitialize##target##TargetInfo() {} \
+  void LLVMInitialize##target##TargetMC() {}   \
+  void LLVMInitialize##target##AsmPrinter() {} \
+  void LLVMInitialize##target##AsmParser() {}  \
+  void LLVMInitialize##target##Disassembler() {}
+UNUSED_TARGETS
+}
