@@ -4,6 +4,7 @@ PACKAGES := llvm-22-dev clang-22 lld-22 libpolly-22-dev libzstd-dev zlib1g-dev
 PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo python3-pip python3-venv)
 EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 BROWSER_PACKAGES := chromium
+STATIC_PACKAGES := liblld-22-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 VENV := target/venv
 COUNT := 2000
@@ -15,10 +16,22 @@ missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:S
 install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(call missing,$1),@true)
 
-.PHONY: build demo bench fuzz test test-full lint packages
+.PHONY: build static gpu-bundle demo bench fuzz test test-full lint packages
 
 build: packages
 	cargo build --locked --release --package modelc
+
+# Incremental compilation touches only this workspace's crates, so the others are shared with `build`.
+static: packages
+	$(call install,$(STATIC_PACKAGES))
+	CARGO_PROFILE_RELEASE_INCREMENTAL=true \
+		cargo build --locked --release --package modelc --no-default-features --features static
+	mkdir -p target/static
+	llvm-strip-22 target/release/modelc -o target/static/modelc
+
+gpu-bundle: static $(VENV)/installed
+	PYTHONPATH=models $(VENV)/bin/python tools/gpu-check/pack.py target/static/modelc target/gpu-bundle.tar.xz \
+		--cache target/gpu-bundle-parts --fetch '$(FETCH)' $(if $(LIST),--list $(LIST))
 
 demo: build
 	mkdir -p target/demo
@@ -46,11 +59,10 @@ lint: packages $(VENV)/installed
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/ruff format --check models
+	$(VENV)/bin/ruff format --check models tools
 	cd models && ../$(VENV)/bin/mypy .
-	$(VENV)/bin/ruff check --config models/pyproject.toml tools
-	$(VENV)/bin/ruff format --check --config models/pyproject.toml tools
 	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
+	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/gpu-check
 
 packages:
 	$(call install,$(PACKAGES))
