@@ -16,7 +16,7 @@ missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:S
 install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(call missing,$1),@true)
 
-.PHONY: build static gpu-bundle demo bench fuzz test test-full lint packages
+.PHONY: build static gpu-bundle gpu-emulator demo bench fuzz test test-full lint packages
 
 build: packages
 	cargo build --locked --release --package modelc
@@ -47,6 +47,10 @@ bench: build $(VENV)/peers-installed
 fuzz: packages $(VENV)/installed
 	cargo build --locked --release --package modelc-fuzz
 	cd models && ../$(VENV)/bin/python -m generator ../target/release/modelc-fuzz --count $(COUNT) --seed $(SEED)
+
+gpu-emulator:
+	cargo build --locked --package modelc-gpu-emulator
+	install -D target/debug/libmodelc_gpu_emulator.so target/gpu-emulator/libcuda.so.1
 
 test: packages $(VENV)/installed
 	cargo test --locked --workspace

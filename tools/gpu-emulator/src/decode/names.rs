@@ -1,0 +1,163 @@
+//! Resolves a kernel's names: registers and immediates to rows, variables to addresses, labels to operations.
+
+use rustc_hash::FxHashMap;
+
+use super::Decoded;
+use crate::memory::slot_address;
+use crate::number::Type;
+use crate::program::{Operation, Preset, Program};
+use crate::ptx::{Entry, Scope, Source, Space};
+use crate::registers::{Register, SINK, ZERO};
+
+/// The space and address of each variable.
+pub type Symbols<'a> = FxHashMap<&'a str, (Space, u64)>;
+
+pub struct Names<'a> {
+    source: &'a Source<'a>,
+    entry: &'a Entry<'a>,
+    module_symbols: &'a Symbols<'a>,
+    symbols: Symbols<'a>,
+    registers: FxHashMap<(usize, &'a str), Register>,
+    presets: FxHashMap<Preset, u32>,
+    program: Program,
+    /// The flag that `add.cc` and its kin pass along.
+    pub carry: Register,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(source: &'a Source<'a>, entry: &'a Entry<'a>, module_symbols: &'a Symbols<'a>) -> Self {
+        let carry = Register { low: SINK + 1, high: ZERO };
+        let mut program = Program {
+            name: entry.name.into(),
+            operations: Vec::new(),
+            rows: carry.low as usize + 1,
+            presets: vec![(ZERO, Preset::Constant(0))],
+            parameters: Vec::new(),
+            shared: Vec::new(),
+            shared_bytes: 0,
+            local_bytes: 0,
+            required_threads: entry.required_threads,
+            most_threads: entry.most_threads,
+        };
+        let mut symbols = Symbols::default();
+        let mut parameter_bytes = 0;
+        for variable in &entry.variables {
+            let end = match variable.space {
+                Space::Parameter => &mut parameter_bytes,
+                Space::Local => &mut program.local_bytes,
+                _ => continue,
+            };
+            let start = end.next_multiple_of(variable.alignment);
+            *end = start + variable.bytes.unwrap_or(0);
+            symbols.insert(variable.name, (variable.space, start as u64));
+            if variable.space == Space::Parameter {
+                program.parameters.push(start..parameter_bytes);
+            }
+        }
+        let presets = [(Preset::Constant(0), ZERO)].into_iter().collect();
+        Self { source, entry, module_symbols, symbols, registers: FxHashMap::default(), presets, program, carry }
+    }
+
+    pub fn into_program(self, operations: Vec<Operation>) -> Program {
+        Program { operations, ..self.program }
+    }
+
+    fn new_row(&mut self) -> u32 {
+        self.program.rows += 1;
+        self.program.rows as u32 - 1
+    }
+
+    fn preset(&mut self, preset: Preset) -> u32 {
+        if let Some(&row) = self.presets.get(&preset) {
+            return row;
+        }
+        let row = self.new_row();
+        self.presets.insert(preset, row);
+        self.program.presets.push((row, preset));
+        row
+    }
+
+    pub fn constant(&mut self, value: u64) -> Register {
+        let [low, high] = [value as u32, (value >> 32) as u32].map(|half| self.preset(Preset::Constant(half)));
+        Register { low, high }
+    }
+
+    /// The innermost scope around `scope` in which `find` succeeds, and what it finds.
+    fn search<T>(&self, scope: usize, find: impl Fn(&'a Scope<'a>) -> Option<T>) -> Option<(usize, T)> {
+        let scopes = &self.entry.scopes;
+        std::iter::successors(Some(scope), |&scope| scopes[scope].parent)
+            .find_map(|scope| Some((scope, find(&scopes[scope])?)))
+    }
+
+    /// The scope that declares a register, and its type.
+    pub fn declaration(&self, scope: usize, name: &str) -> Option<(usize, Type)> {
+        let (family, number) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        self.search(scope, |scope| {
+            scope.registers.get(name).copied().or_else(|| {
+                let &(declared, count) = scope.families.get(family)?;
+                (number.parse::<usize>().ok()? < count).then_some(declared)
+            })
+        })
+    }
+
+    /// A declared register, in the form for reading it.
+    pub fn register(&mut self, scope: usize, name: &'a str) -> Option<Register> {
+        let (scope, declared) = self.declaration(scope, name)?;
+        if let Some(&register) = self.registers.get(&(scope, name)) {
+            return Some(register);
+        }
+        let register = Register { low: self.new_row(), high: if declared.bits == 64 { self.new_row() } else { ZERO } };
+        self.registers.insert((scope, name), register);
+        Some(register)
+    }
+
+    pub fn special(&mut self, name: &str) -> Option<Register> {
+        let preset = match name.split_once('.') {
+            Some((vector, axis)) => {
+                let axis = ["x", "y", "z"].iter().position(|&known| known == axis)?;
+                match vector {
+                    "%tid" => Preset::Thread(axis),
+                    "%ntid" => Preset::BlockSize(axis),
+                    "%ctaid" => Preset::Block(axis),
+                    "%nctaid" => Preset::GridSize(axis),
+                    _ => return None,
+                }
+            }
+            None => match name {
+                "%laneid" => Preset::Lane,
+                "%warpid" => Preset::Warp,
+                "%dynamic_smem_size" => Preset::DynamicSharedBytes,
+                "WARP_SZ" => Preset::Constant(32),
+                _ => return None,
+            },
+        };
+        Some(Register { low: self.preset(preset), high: ZERO })
+    }
+
+    /// A shared array gets its address on first use, because only those that a kernel uses count against its limit.
+    pub fn symbol(&mut self, name: &'a str) -> Decoded<(Space, u64)> {
+        if let Some(&symbol) = self.symbols.get(name).or(self.module_symbols.get(name)) {
+            return Ok(symbol);
+        }
+        let mut variables = self.entry.variables.iter().chain(&self.source.variables);
+        let variable = variables.find(|variable| variable.name == name).ok_or(format!("`{name}` is not declared"))?;
+        let program = &mut self.program;
+        let slot = variable.bytes.map_or(0, |bytes| {
+            program.shared_bytes = program.shared_bytes.next_multiple_of(variable.alignment) + bytes;
+            program.shared.push((name.into(), bytes));
+            program.shared.len()
+        });
+        self.symbols.insert(name, (Space::Shared, slot_address(slot)));
+        Ok((Space::Shared, slot_address(slot)))
+    }
+
+    pub fn label(&self, scope: usize, name: &str) -> Decoded<usize> {
+        let found = self.search(scope, |scope| scope.labels.get(name).copied());
+        found.map(|(_, target)| target).ok_or_else(|| format!("no label `{name}`"))
+    }
+
+    pub fn table(&self, scope: usize, name: &str) -> Decoded<Vec<usize>> {
+        let (scope, labels) = self.search(scope, |scope| scope.tables.get(name)).ok_or(format!("no table `{name}`"))?;
+        labels.iter().map(|label| self.label(scope, label)).collect()
+    }
+}

@@ -1,0 +1,62 @@
+//! Address spaces. Each allocation and each array is a region with unmapped addresses around it, so that an index
+//! past one never lands in the next.
+
+mod order;
+mod region;
+mod stamps;
+
+pub use order::{Mode, Order};
+pub use region::{Region, Words};
+
+use crate::ptx::Space;
+
+/// Where device allocations start. Neither x86-64 nor AArch64 lets a process use such an address.
+pub const DEVICE_START: u64 = 0x0180_0000_0000_0000;
+
+/// Where a state space lies among generic addresses. Each but the global one spans 32 bits.
+pub const fn window(space: Space) -> u64 {
+    match space {
+        Space::Global => 0,
+        Space::Shared => 0x0280_0001_0000_0000,
+        Space::Local => 0x0280_0002_0000_0000,
+        Space::Constant => 0x0280_0003_0000_0000,
+        Space::Parameter => 0x0280_0004_0000_0000,
+    }
+}
+
+/// The state space that a generic address points into.
+pub fn space_of(address: u64) -> Space {
+    let mut windows = [Space::Shared, Space::Local, Space::Constant, Space::Parameter].into_iter();
+    windows.find(|&space| address >> 32 == window(space) >> 32).unwrap_or(Space::Global)
+}
+
+/// The address of a shared or constant array. Dynamic shared memory has slot 0.
+pub fn slot_address(slot: usize) -> u64 {
+    (slot as u64 + 1) << 20
+}
+
+/// Regions in the order of their addresses.
+#[derive(Default)]
+pub struct Regions(pub Vec<Region>);
+
+impl Regions {
+    pub fn insert(&mut self, region: Region) {
+        self.0.insert(self.0.partition_point(|other| other.start < region.start), region);
+    }
+
+    pub fn remove(&mut self, start: u64) -> Option<Region> {
+        self.0.binary_search_by_key(&start, |region| region.start).ok().map(|at| self.0.remove(at))
+    }
+
+    /// The region that holds `address`, or else the closest one, which is what a message should name.
+    #[inline]
+    pub fn nearest(&mut self, address: u64) -> Option<&mut Region> {
+        let after = self.0.partition_point(|region| region.start <= address);
+        let past = |region: &Region| (address - region.start).saturating_sub(region.length as u64);
+        let at = match (after.checked_sub(1), self.0.get(after)) {
+            (Some(before), Some(next)) if past(&self.0[before]) > next.start - address => after,
+            (before, _) => before.unwrap_or(0),
+        };
+        self.0.get_mut(at)
+    }
+}

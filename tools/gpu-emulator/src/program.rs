@@ -1,0 +1,154 @@
+//! A decoded kernel: one operation for each PTX instruction, with every name resolved.
+
+use crate::memory::Mode;
+use crate::number::{Format, Type};
+use crate::ptx::Space;
+use crate::registers::{Compute, Operands};
+
+pub struct Program {
+    pub name: String,
+    /// Ends with an exit, so that control never leaves it.
+    pub operations: Vec<Operation>,
+    /// How many rows a warp needs.
+    pub rows: usize,
+    /// The rows that are filled before a warp starts.
+    pub presets: Vec<(u32, Preset)>,
+    /// Where each parameter lies in the parameter space.
+    pub parameters: Vec<std::ops::Range<usize>>,
+    /// The name and bytes of each static shared array.
+    pub shared: Vec<(String, usize)>,
+    /// The static shared arrays' bytes as a GPU packs them.
+    pub shared_bytes: usize,
+    pub local_bytes: usize,
+    pub required_threads: Option<[u32; 3]>,
+    pub most_threads: Option<[u32; 3]>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Preset {
+    Constant(u32),
+    Thread(usize),
+    BlockSize(usize),
+    Block(usize),
+    GridSize(usize),
+    Lane,
+    Warp,
+    DynamicSharedBytes,
+}
+
+pub struct Operation {
+    pub action: Action,
+    /// The predicate's row, and whether it is negated.
+    pub guard: Option<(u32, bool)>,
+    pub line: u32,
+    pub operands: Operands,
+}
+
+/// An operation that accesses memory has its address register as its first source.
+pub enum Action {
+    Compute(Compute),
+    Load(Access),
+    Store(Access),
+    /// The function takes the old value and the two operands.
+    Atomic(Access, Box<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>),
+    /// The sources are the shared address, the global address and the bytes to read.
+    CopyAsync {
+        to: Address,
+        from: Address,
+        bytes: usize,
+    },
+    CommitCopies,
+    /// Waits until at most `pending` groups are in flight, after committing one if asked.
+    WaitCopies {
+        commit: bool,
+        pending: u32,
+    },
+    Fence,
+    Nothing,
+    Branch(usize),
+    BranchTable(Vec<usize>),
+    /// An aligned barrier must be the same instruction in every thread.
+    Barrier {
+        id: u32,
+        aligned: bool,
+    },
+    Collective(Collective),
+    Trap,
+    Exit,
+}
+
+#[derive(Clone, Copy)]
+pub struct Address {
+    /// A generic address has none.
+    pub space: Option<Space>,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub address: Address,
+    pub element: Type,
+    pub count: usize,
+    pub mode: Mode,
+    /// Whether the access also publishes the earlier ones, as a fence before it does.
+    pub releases: bool,
+}
+
+/// An operation that lanes do together. Those with a member mask have it as their first source.
+pub enum Collective {
+    Synchronise,
+    Shuffle(Shuffle),
+    Vote { vote: Vote, negated: bool },
+    LoadMatrices { address: Address, count: usize, checks_every_lane: bool },
+    Multiply(Product),
+}
+
+#[derive(Clone, Copy)]
+pub enum Shuffle {
+    Up,
+    Down,
+    Butterfly,
+    Index,
+}
+
+#[derive(Clone, Copy)]
+pub enum Vote {
+    All,
+    Any,
+    Uniform,
+    Ballot,
+}
+
+/// An `mma` of `rows` by `depth` with `depth` by 8. The sources are A's registers, then B's, then C's.
+#[derive(Clone, Copy)]
+pub struct Product {
+    pub rows: usize,
+    pub depth: usize,
+    pub factors: [Factor; 2],
+    pub saturates: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Factor {
+    Tf32,
+    Half(Format),
+    Byte { signed: bool },
+}
+
+impl Factor {
+    pub fn per_register(self) -> usize {
+        match self {
+            Self::Tf32 => 1,
+            Self::Half(_) => 2,
+            Self::Byte { .. } => 4,
+        }
+    }
+}
+
+impl Product {
+    /// How many registers of each lane hold A, B and C.
+    pub fn registers(self) -> [usize; 3] {
+        let b = self.depth / 4 / self.factors[0].per_register();
+        [b * self.rows / 8, b, self.rows / 4]
+    }
+}
