@@ -56,6 +56,7 @@ impl Device {
         let used: usize = self.global.0.iter().filter(|r| r.device == owner).map(|region| region.length).sum();
         match self.config.memory - used {
             _ if bytes == 0 => Err(Fault::new(FaultKind::InvalidValue, "an allocation of no bytes")),
+            _ if bytes >= u32::MAX as usize => Err(Fault::new(FaultKind::OutOfMemory, "an allocation is under 4 GB")),
             free if bytes > free => {
                 Err(Fault::new(FaultKind::OutOfMemory, format!("{bytes} bytes wanted, {free} free")))
             }

@@ -8,6 +8,16 @@ pub const LANES: usize = 32;
 /// One bit for each lane.
 pub type Mask = u32;
 
+/// Each lane's bit, as a table so that loops between masks and rows vectorise.
+pub const LANE_BITS: [Mask; LANES] = {
+    let (mut bits, mut lane) = ([0; LANES], 0);
+    while lane < LANES {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
 #[derive(Clone, Copy)]
 #[repr(align(64))]
 pub struct Row(pub [u32; LANES]);
@@ -49,7 +59,7 @@ impl Registers {
             *row = *values;
         } else {
             for lane in 0..LANES {
-                let keep = if mask & (1 << lane) == 0 { u32::MAX } else { 0 };
+                let keep = if mask & LANE_BITS[lane] == 0 { u32::MAX } else { 0 };
                 row[lane] = row[lane] & keep | values[lane] & !keep;
             }
         }
@@ -75,7 +85,14 @@ impl Registers {
 
 #[inline(always)]
 pub fn mask_of(holds: impl Fn(usize) -> bool) -> Mask {
-    (0..LANES).fold(0, |mask, lane| mask | Mask::from(holds(lane)) << lane)
+    let mut bytes = [0u8; LANES];
+    for (lane, byte) in bytes.iter_mut().enumerate() {
+        *byte = u8::from(holds(lane));
+    }
+    // The multiplication gathers the low bits of eight bytes in the top one.
+    let gather = |eight: [u8; 8]| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    let eights = bytes.as_chunks().0;
+    Mask::from_le_bytes([gather(eights[0]), gather(eights[1]), gather(eights[2]), gather(eights[3])])
 }
 
 #[inline(always)]

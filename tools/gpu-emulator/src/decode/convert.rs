@@ -43,6 +43,8 @@ pub fn decode(d: &mut Decoder) -> Decoded<Compute> {
     match (to.class, from.class) {
         (Class::Signed | Class::Unsigned, Class::Signed | Class::Unsigned) => Ok(match edges.saturates {
             true => scalar(move |[a]| [to.saturate(from.integer(a))]),
+            false if from.bits == 32 && to.bits == 64 && from.signed() => unary::<i32, i64>(i64::from),
+            false if from.bits == 32 && to.bits == 64 => unary::<u32, u64>(u64::from),
             false => unary(move |a: u64| to.extend(from.extend(a))),
         }),
         (Class::Signed | Class::Unsigned, Class::Float(format)) => to_integer(d, to, format, edges),

@@ -58,6 +58,17 @@ pub fn decode(d: &mut Decoder, t: Type) -> Decoded<Compute> {
         }
         "min" => with_integer!(t, T => binary(<T as Ord>::min)),
         "max" => with_integer!(t, T => binary(<T as Ord>::max)),
+        // Processors divide floats in vectors but not integers, and `f64` tells every 32-bit quotient apart.
+        "div" | "rem" if t.bits == 32 => {
+            let (signed, remainder) = (t.signed(), d.name == "rem");
+            binary(move |a: u32, b: u32| {
+                let number = |x: u32| if signed { f64::from(x as i32) } else { f64::from(x) };
+                // Adding 1.5 * 2^52 leaves an integer in the low bits.
+                let quotient = ((number(a) / number(b)).trunc() + (3u64 << 51) as f64).to_bits() as u32;
+                let result = if remainder { a.wrapping_sub(quotient.wrapping_mul(b)) } else { quotient };
+                if b == 0 { !0 } else { result }
+            })
+        }
         "div" => with_integer!(t, T => binary(|a: T, b: T| if b == 0 { !0 } else { a.wrapping_div(b) })),
         "rem" => with_integer!(t, T => binary(|a: T, b: T| if b == 0 { !0 } else { a.wrapping_rem(b) })),
         _ => return unknown(),

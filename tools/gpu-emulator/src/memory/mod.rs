@@ -1,12 +1,16 @@
 //! Address spaces. Each allocation and each array is a region with unmapped addresses around it, so that an index
 //! past one never lands in the next.
 
+mod checks;
+mod deferred;
 mod order;
 mod region;
 mod stamps;
+mod transfer;
 
 pub use order::{Mode, Order};
-pub use region::{Region, Words};
+pub use region::Region;
+pub use transfer::{Offsets, Words};
 
 use crate::ptx::Space;
 

@@ -137,6 +137,17 @@ impl Order {
         !Mode::Strong.marks(earlier & current) && !self.precedes(earlier, current)
     }
 
+    /// Whether [`merge`](Self::merge) leaves a stamp as it is, by a test that is quick and covers the usual case:
+    /// another warp since the barrier, or another block, has made a plain access.
+    #[inline(always)]
+    pub fn stands(&self) -> impl Fn(Stamp) -> bool {
+        let (barrier, warp, foreign) = (self.barrier, self.warp, if self.acquired { 0 } else { self.block });
+        move |earlier| {
+            !Mode::Strong.marks(earlier)
+                && (earlier < foreign || (earlier >= barrier && earlier & THREAD & !LANE != warp))
+        }
+    }
+
     /// One stamp that races with whatever either access would race with from now on.
     #[inline(always)]
     pub fn merge(&self, earlier: Stamp, current: Stamp) -> Stamp {
@@ -147,7 +158,8 @@ impl Order {
             return current;
         }
         // An earlier warp or block cannot run again before the next barrier, so its stamp stands for both.
-        let kept = if self.in_running_warp(earlier) { self.now | SEVERAL | earlier & THREAD } else { earlier };
+        let kept =
+            if self.in_running_warp(earlier) { current & !(TICK - 1) | SEVERAL | earlier & THREAD } else { earlier };
         kept & !(Mode::Strong as Stamp) | earlier & current & Mode::Strong as Stamp
     }
 

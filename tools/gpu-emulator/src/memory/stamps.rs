@@ -18,6 +18,22 @@ pub struct Stamps {
 }
 
 impl Stamps {
+    /// Whether any stamp matters.
+    #[inline(always)]
+    pub fn is_live(&self, floor: Stamp) -> bool {
+        self.latest >= floor
+    }
+
+    /// The page's cells, ready to take `stamp`, and how many of them an access of `bytes` covers as a power of two.
+    #[inline(always)]
+    pub fn cells(&mut self, bytes: usize, floor: Stamp, stamp: Stamp) -> (&mut [Stamp], u32) {
+        if self.latest < floor || bytes >> self.shift == 0 {
+            self.resize_cells(bytes.ilog2(), floor);
+        }
+        self.latest = stamp;
+        (&mut self.cells, bytes.ilog2() - self.shift)
+    }
+
     /// The first stamp on an aligned access that matters and for which `conflicts` holds.
     #[inline(always)]
     pub fn find(&self, offset: usize, bytes: usize, floor: Stamp, conflicts: impl Fn(Stamp) -> bool) -> Option<Stamp> {
@@ -32,15 +48,9 @@ impl Stamps {
     /// Stamps an aligned access, through `merge` where a stamp that matters is there already.
     #[inline(always)]
     pub fn record(&mut self, offset: usize, bytes: usize, floor: Stamp, stamp: Stamp, merge: impl Fn(Stamp) -> Stamp) {
-        if self.latest < floor || bytes >> self.shift == 0 {
-            self.resize_cells(bytes.ilog2(), floor);
-        }
-        self.latest = stamp;
-        let first = (offset % PAGE_BYTES) >> self.shift;
-        let update = |cell: &mut Stamp| *cell = if *cell < floor { stamp } else { merge(*cell) };
-        match bytes >> self.shift {
-            1 => update(&mut self.cells[first]),
-            count => self.cells[first..first + count].iter_mut().for_each(update),
+        let (cells, spread) = self.cells(bytes, floor, stamp);
+        for cell in &mut cells[((offset % PAGE_BYTES) >> bytes.trailing_zeros()) << spread..][..1 << spread] {
+            *cell = if *cell < floor { stamp } else { merge(*cell) };
         }
     }
 

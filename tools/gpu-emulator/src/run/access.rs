@@ -1,102 +1,15 @@
-//! A warp's loads, stores and atomics: finds each lane's region, checks bounds and alignment, and moves elements
-//! between registers and memory's words.
+//! A warp's loads, stores and atomics, which move elements between registers and memory's words.
 
 use super::Machine;
+use super::locate::{Addresses, Request};
 use super::warp::Warp;
-use crate::fault::{FaultKind, Step, fail};
-use crate::memory::{Mode, Order, Region, Words, space_of, window};
-use crate::program::{Access, Address};
+use crate::fault::Step;
+use crate::memory::{Mode, Region, Words};
+use crate::program::Access;
 use crate::ptx::Space;
-use crate::registers::{
-    LANES, Mask, Operands, Register, Registers, SINK, Value, ZERO, first, lanes, mask_of, vectorised,
-};
-
-/// Each lane's address, in the generic space.
-pub struct Addresses(pub [u64; LANES]);
-
-impl Addresses {
-    #[inline(always)]
-    pub fn new(registers: &Registers, base: Register, Address { space, offset }: Address) -> Self {
-        let (low, high) = (registers.row(base.low), registers.row(base.high));
-        let start = space.map_or(0, window);
-        // Addresses in the small spaces wrap at 32 bits, whatever the width of their register.
-        let kept = if start == 0 { u64::MAX } else { u32::MAX.into() };
-        let mut addresses = [0; LANES];
-        for lane in 0..LANES {
-            addresses[lane] = start | u64::join(low[lane], high[lane]).wrapping_add(offset) & kept;
-        }
-        Self(addresses)
-    }
-}
-
-/// Which lanes access how many bytes where.
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub addresses: &'a Addresses,
-    /// The space that the instruction names.
-    pub space: Option<Space>,
-    pub bytes: usize,
-    pub mask: Mask,
-}
+use crate::registers::{LANES, Mask, Operands, Registers, SINK, ZERO, first, lanes, vectorised};
 
 impl Machine<'_> {
-    /// Calls `visit` for each region that the request touches, with the offsets and the lanes that lie in it.
-    #[inline(always)]
-    pub(super) fn locate(
-        &mut self,
-        local: &mut Region,
-        Request { addresses: Addresses(addresses), space, bytes, mut mask }: Request,
-        mut visit: impl FnMut(&mut Region, &Order, &[usize; LANES], Mask) -> Step,
-    ) -> Step {
-        while mask != 0 {
-            let lane = first(mask);
-            let space = space.unwrap_or_else(|| space_of(addresses[lane]));
-            let address = addresses[lane].wrapping_sub(window(space));
-            let region = match space {
-                Space::Global => self.outer.global.nearest(address),
-                Space::Shared => self.shared.nearest(address),
-                Space::Constant => self.outer.constants.nearest(address),
-                Space::Local => Some(&mut *local),
-                Space::Parameter => Some(&mut self.parameters),
-            };
-            let Some(region) = region.filter(|region| region.device.is_none_or(|owner| owner == self.outer.device))
-            else {
-                return fail(
-                    FaultKind::OutOfBounds,
-                    lane,
-                    format!("accesses {address:#x}, out of the device's bounds"),
-                );
-            };
-            let (start, starts) = (window(space) + region.start, (region.length + 1).saturating_sub(bytes));
-            let mut offsets = [0; LANES];
-            for lane in 0..LANES {
-                offsets[lane] = addresses[lane].wrapping_sub(start) as usize;
-            }
-            let inside = mask & mask_of(|lane| offsets[lane] < starts && offsets[lane] & (bytes - 1) == 0);
-            if inside & 1 << lane == 0 {
-                return misplaced(region, lane, offsets[lane], bytes);
-            }
-            if region.lane_stride != 0 {
-                lanes(inside).for_each(|lane| offsets[lane] += lane * region.lane_stride);
-            }
-            visit(region, self.outer.order, &offsets, inside)?;
-            mask &= !inside;
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    pub(super) fn read(&mut self, local: &mut Region, request: Request, mode: Mode, words: &mut Words) -> Step {
-        let read = match request.bytes {
-            1 => Region::read::<1>,
-            2 => Region::read::<2>,
-            4 => Region::read::<4>,
-            8 => Region::read::<8>,
-            _ => Region::read::<16>,
-        };
-        self.locate(local, request, |region, order, offsets, mask| read(region, order, mode, offsets, mask, words))
-    }
-
     /// Notes what an access means for the order between blocks.
     fn communicate(&mut self, access: &Access, reads: bool, writes: bool) {
         if access.mode != Mode::Strong || access.address.space == Some(Space::Shared) {
@@ -114,18 +27,9 @@ impl Machine<'_> {
     }
 }
 
-#[cold]
-fn misplaced(region: &Region, lane: usize, offset: usize, bytes: usize) -> Step {
-    let access = format!("accesses {bytes} bytes at offset {} of {}", offset as isize, region.name);
-    match offset.checked_add(bytes).is_some_and(|end| end <= region.length) {
-        true => fail(FaultKind::Misaligned, lane, format!("{access}, which is misaligned")),
-        false => fail(FaultKind::OutOfBounds, lane, format!("{access}, out of its bounds of {} bytes", region.length)),
-    }
-}
-
 impl Access {
-    fn request<'a>(&self, addresses: &'a Addresses, mask: Mask) -> Request<'a> {
-        Request { addresses, space: self.address.space, bytes: self.element.bytes() * self.count, mask }
+    fn request<'a>(&self, addresses: Addresses<'a>, mask: Mask) -> Request<'a> {
+        Request { addresses, bytes: self.element.bytes() * self.count, mask }
     }
 }
 
@@ -140,9 +44,10 @@ impl Warp {
                 // Every lane reads the same parameter, and nothing records who does.
                 let uniform = access.address.space == Some(Space::Parameter) && operands.sources[0].low == ZERO;
                 let readers = if uniform { 1 << first(mask) } else { mask };
-                machine.read(&mut self.local, access.request(&addresses, readers), access.mode, &mut words)?;
+                machine.read(&mut self.local, access.request(addresses, readers), access.mode, &mut words)?;
                 if uniform {
-                    words.iter_mut().for_each(|row| *row = [row[first(mask)]; LANES]);
+                    let rows = (access.element.bytes() * access.count).div_ceil(4);
+                    words[..rows].iter_mut().for_each(|row| *row = [row[first(mask)]; LANES]);
                 }
                 unpack(&mut self.registers, access, operands, mask, &words);
                 Ok(())
@@ -157,7 +62,7 @@ impl Warp {
             || {
                 let addresses = Addresses::new(&self.registers, operands.sources[0], access.address);
                 let words = pack(&self.registers, access, operands);
-                let request = access.request(&addresses, mask);
+                let request = access.request(addresses, mask);
                 let write = match request.bytes {
                     1 => Region::write::<1>,
                     2 => Region::write::<2>,
@@ -182,18 +87,21 @@ impl Warp {
     ) -> Step {
         machine.communicate(access, operands.results[0].low != SINK, true);
         let addresses = Addresses::new(&self.registers, operands.sources[0], access.address);
-        let request = access.request(&addresses, mask);
+        let request = access.request(addresses, mask);
+        let mut olds = [0; LANES];
         machine.locate(&mut self.local, request, |region, order, offsets, mask| {
             lanes(mask).try_for_each(|lane| {
                 let mut old = [0; 8];
-                region.read_one(order, Mode::Strong, lane, offsets[lane], &mut old[..request.bytes])?;
+                region.read_one(order, Mode::Strong, lane, offsets[lane] as usize, &mut old[..request.bytes])?;
                 let old = u64::from_le_bytes(old);
                 let [b, c] = [1, 2].map(|source| self.registers.get(operands.sources[source], lane));
-                self.registers.set(operands.results[0], lane, old);
+                olds[lane] = old;
                 let new = update(old, b, c).to_le_bytes();
-                region.write_one(order, Mode::Strong, lane, offsets[lane], &new[..request.bytes])
+                region.write_one(order, Mode::Strong, lane, offsets[lane] as usize, &new[..request.bytes])
             })
-        })
+        })?;
+        lanes(mask).for_each(|lane| self.registers.set(operands.results[0], lane, olds[lane]));
+        Ok(())
     }
 }
 
@@ -203,6 +111,10 @@ fn unpack(registers: &mut Registers, access: &Access, operands: &Operands, mask:
     let (bits, signed) = (access.element.bits as usize, access.element.signed());
     for (index, result) in operands.results[..access.count].iter().enumerate() {
         let row = index * bits / 32;
+        if bits == 32 && result.high == SINK {
+            registers.set_row(result.low, mask, &words[row]);
+            continue;
+        }
         let mut low = words[row];
         if bits < 32 {
             let (up, down) = (32 - bits - index * bits % 32, 32 - bits);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Machine;
-use super::access::{Addresses, Request};
+use super::locate::{Addresses, Request};
 use super::warp::Warp;
 use crate::fault::{FaultKind, Step, fail};
 use crate::memory::Mode;
@@ -66,34 +66,40 @@ impl Warp {
                 format!("reads more than the {bytes} bytes it copies"),
             );
         }
-        let misaligned = mask & mask_of(|lane| sizes[lane] != 0 && sources.0[lane] & (bytes as u64 - 1) != 0);
+        let misaligned = mask & mask_of(|lane| sizes[lane] != 0 && sources.get(lane) & (bytes as u64 - 1) != 0);
         if misaligned != 0 {
             return fail(FaultKind::Misaligned, first(misaligned), format!("copies {bytes} misaligned bytes"));
         }
 
         let mut values = [[0; 16]; LANES];
         let whole = mask & mask_of(|lane| sizes[lane] == bytes);
-        let mut fetch = |addresses: &Addresses, skipped: usize, bytes: usize, mask: Mask| {
-            let request = Request { addresses, space: from.space, bytes, mask };
+        let mut fetch = |addresses: Addresses, skipped: usize, bytes: usize, mask: Mask| {
+            let request = Request { addresses, bytes, mask };
             machine.locate(&mut self.local, request, |region, order, offsets, mask| {
                 lanes(mask).try_for_each(|lane| {
-                    region.read_one(order, Mode::Plain, lane, offsets[lane], &mut values[lane][skipped..][..bytes])
+                    region.read_one(
+                        order,
+                        Mode::Plain,
+                        lane,
+                        offsets[lane] as usize,
+                        &mut values[lane][skipped..][..bytes],
+                    )
                 })
             })
         };
-        fetch(&sources, 0, bytes, whole)?;
+        fetch(sources, 0, bytes, whole)?;
         // A short source is read byte by byte, since what follows it may be out of bounds.
         for byte in 0..lanes(mask & !whole).map(|lane| sizes[lane]).max().unwrap_or(0) {
-            let addresses = Addresses(sources.0.map(|address| address.wrapping_add(byte as u64)));
-            fetch(&addresses, byte, 1, mask & !whole & mask_of(|lane| byte < sizes[lane]))?;
+            let addresses = sources.plus(byte as u64);
+            fetch(addresses, byte, 1, mask & !whole & mask_of(|lane| byte < sizes[lane]))?;
         }
 
-        let request = Request { addresses: &targets, space: to.space, bytes, mask };
+        let request = Request { addresses: targets, bytes, mask };
         machine.locate(&mut self.local, request, |region, order, offsets, mask| {
             for lane in lanes(mask) {
-                region.write_one(order, Mode::Plain, lane, offsets[lane], &values[lane][..bytes])?;
-                region.hold(offsets[lane], bytes);
-                let (group, address) = (self.copies.committed[lane], region.start + offsets[lane] as u64);
+                region.write_one(order, Mode::Plain, lane, offsets[lane] as usize, &values[lane][..bytes])?;
+                region.hold(offsets[lane] as usize, bytes);
+                let (group, address) = (self.copies.committed[lane], region.start + u64::from(offsets[lane]));
                 self.copies.pending[lane].push_back(Pending { group, address, bytes });
             }
             Ok(())

@@ -1,7 +1,7 @@
 //! `ldmatrix` and `mma`. Both see a register as a tile of 8 rows, where four neighbouring lanes hold one row.
 
 use super::Machine;
-use super::access::{Addresses, Request};
+use super::locate::{Addresses, Request};
 use super::warp::Warp;
 use crate::fault::Step;
 use crate::memory::Mode;
@@ -19,7 +19,7 @@ pub(super) fn load(
 ) -> Step {
     let addresses = Addresses::new(&warp.registers, operands.sources[0], address);
     let mask = Mask::MAX >> (LANES - 8 * count);
-    let request = Request { addresses: &addresses, space: address.space, bytes: 16, mask };
+    let request = Request { addresses, bytes: 16, mask };
     if checks_every_lane {
         // Turing wants valid addresses even from the lanes that name no row.
         machine.locate(&mut warp.local, Request { mask: !mask, ..request }, |_, _, _, _| Ok(()))?;

@@ -3,6 +3,7 @@
 mod access;
 mod collective;
 mod copies;
+mod locate;
 mod matrix;
 mod warp;
 
