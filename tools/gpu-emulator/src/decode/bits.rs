@@ -81,6 +81,15 @@ pub fn field(d: &mut Decoder) -> Decoded<Compute> {
                 if negative { shifted | !low_bits(length) } else { shifted & low_bits(length) }
             })
         }
+        "szext" => {
+            d.needs(70, 76)?;
+            let (wraps, t) = (d.require(&["wrap", "clamp"])? == "wrap", d.element_among(&["u32", "s32"])?);
+            d.signature(&[t, Type::U32])?;
+            scalar(move |[a, bits]| match if wraps { bits as u32 & 31 } else { (bits as u32).min(32) } {
+                0 => [0],
+                bits => [Type { bits, ..t }.extend(a)],
+            })
+        }
         "bfi" => {
             let t = d.element_among(&["b32", "b64"])?;
             d.signature(&[t, t, Type::U32, Type::U32])?;

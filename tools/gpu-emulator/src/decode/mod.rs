@@ -74,7 +74,7 @@ fn action(d: &mut Decoder) -> Decoded<Action> {
         "and" | "or" | "xor" | "not" | "lop3" => bits::logic(d),
         "shl" | "shr" | "shf" => bits::shift(d),
         "clz" | "popc" | "brev" | "bfind" => bits::scan(d),
-        "bfe" | "bfi" | "prmt" => bits::field(d),
+        "bfe" | "bfi" | "szext" | "prmt" => bits::field(d),
         "dp4a" => integer::dot(d),
         "add" | "sub" | "mul" | "mad" | "div" | "min" | "max" | "abs" | "neg" | "addc" | "subc" | "madc" | "rem"
         | "fma" | "sqrt" | "rcp" | "rsqrt" | "ex2" | "lg2" | "sin" | "cos" | "tanh" | "copysign" => {

@@ -4,6 +4,7 @@ use super::integer::with_word;
 use super::{Decoded, Decoder, unknown};
 use crate::memory::window;
 use crate::number::{Class, Type};
+use crate::ptx::Space;
 use crate::registers::{Compute, binary, scalar, ternary, unary};
 
 pub fn copy(d: &mut Decoder) -> Decoded<Compute> {
@@ -38,7 +39,11 @@ pub fn select(d: &mut Decoder) -> Decoded<Compute> {
 }
 
 pub fn address(d: &mut Decoder) -> Decoded<Compute> {
-    let start = window(d.space()?.ok_or("needs a state space")?);
+    let space = d.space()?.ok_or("needs a state space")?;
+    if space == Space::Parameter {
+        d.needs(70, 77)?;
+    }
+    let start = window(space);
     let shift = if d.has("to") { start.wrapping_neg() } else { start };
     let t = d.element_among(&["u64"])?;
     d.signature(&[t])?;

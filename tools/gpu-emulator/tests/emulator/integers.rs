@@ -77,6 +77,7 @@ fn counts_and_fields() {
     check("popc.b64 %r0, %d1", INTEGERS, |a, _, _| a.count_ones().into());
     signed("bfe.s32 %r0, %r1, 8, 8", |a, _, _| ((a >> 8) as i8).into());
     signed("bfe.s32 %r0, %r1, 28, 8", |a, _, _| a >> 28);
+    signed("szext.clamp.s32 %r0, %r1, 8", |a, _, _| (a as i8).into());
     words("bfi.b32 %r0, %r1, %r2, 4, 8", |a, b, _| b & !0xff0 | (a & 0xff) << 4);
     words("prmt.b32 %r0, %r1, %r2, 0x0123U", |a, _, _| a.swap_bytes());
     signed("prmt.b32 %r0, %r1, %r2, 0xddd5U", |_, b, _| ((b >> 8) as i8).into());
