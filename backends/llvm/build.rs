@@ -60,7 +60,9 @@ impl Architecture {
         run(self
             .clang()
             .args(["-std=c17", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlibinc", "-fPIC"])
-            .args(["-fvisibility=hidden", "-fno-stack-protector", "-ffunction-sections", "-ffp-contract=off"])
+            .args(["-fvisibility=hidden", "-fno-stack-protector", "-ffp-contract=off"])
+            // The linker drops what a library does not use, such as the code for GPUs.
+            .args(["-ffunction-sections", "-fdata-sections"])
             .args(self.flags)
             .args(sources)
             .args(["-r", "-nostdlib", "-fuse-ld=lld", "-o"])

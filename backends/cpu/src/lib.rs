@@ -5,14 +5,19 @@
 //! tile's axes. `plan` chooses the tile from the spec, and `emit` writes it and the loops around it.
 
 mod emit;
-mod host;
 mod plan;
 
 use coco::schedule::Candidate;
 use coco::spec::Spec;
-use coco::{Backend, Eval, Function, Ranges, Type};
+use coco::{Backend, Eval, Function, Module, Ranges, Result, Type};
+use mim::World;
 
-pub use host::emit;
+pub use emit::kernel;
+
+/// Schedules what has no schedule yet, and places what has no place.
+pub fn emit(module: &Module, prefetch: bool) -> Result<World> {
+    lowering::world(module, |_, _| Vec::new(), |function, job, spec| Ok(kernel(function, job, spec, prefetch)))
+}
 
 /// Answers the passes for any CPU that the spec describes.
 pub struct Cpu;

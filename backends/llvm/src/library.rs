@@ -1,18 +1,15 @@
-//! Compiles a World, its kernels in parallel, into a shared library or a dump.
+//! Compiles Worlds, their kernels in parallel, into a shared library or a dump.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use coco::spec::Spec;
 use coco::{Error, Result};
 use mim::World;
-use mim::program::{KernelId, Program};
-use rayon::prelude::*;
 
+use crate::images::Images;
 use crate::linker::Inputs;
 use crate::machine::{self, Form};
-use crate::platform::Platform;
-use crate::{emit, features, tables, timing};
+use crate::tables;
+use crate::variant::{Progress, Variant};
 
 /// What a library holds besides its World.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,45 +26,56 @@ impl Default for Options {
     }
 }
 
-/// Writes the library to `out`, by rename. `progress` hears how many kernels are done, and of how many.
-pub fn link(world: &World, options: &Options, out: &Path, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<()> {
-    link_program(world, &world.program, None, options, out, progress)
+/// Writes a library with these variants, the preferred first, to `out` by rename. `progress` hears how many kernels are
+/// done, and of how many.
+pub fn link(worlds: &[World], options: &Options, out: &Path, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<()> {
+    link_variants(worlds, false, options, out, progress)
 }
 
-/// As [`link`], but each step runs through the function that [`crate::TIMER`] points at.
+/// As [`link`], but each step reports to the function that [`crate::TIMER`] or [`crate::GPU_TIMER`] points at.
 pub fn link_timed(world: &World, out: &Path) -> Result<()> {
-    let (program, diversions) = timing::divert(world);
-    link_program(world, &program, Some(diversions), &Options::default(), out, &|_, _| ())
+    link_variants(std::slice::from_ref(world), true, &Options::default(), out, &|_, _| ())
 }
 
-/// `program` calls the World's kernels, or else those that the module `diversions` defines.
-fn link_program(
-    world: &World,
-    program: &Program,
-    diversions: Option<String>,
+fn link_variants(
+    worlds: &[World],
+    is_timed: bool,
     options: &Options,
     out: &Path,
-    progress: &(dyn Fn(usize, usize) + Sync),
+    hear: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<()> {
     check_prefix(&options.prefix)?;
-    let platform = Platform::of(&world.spec)?;
-    let kernels = kernel_specs(world)?;
-    let mut needed = Vec::new();
-    for spec in [&world.spec].into_iter().chain(kernels.iter().map(|(_, spec)| spec)) {
-        needed.extend(features::features_of(platform, spec)?);
+    let variants =
+        worlds.iter().enumerate().map(|(number, world)| Variant::new(number, world)).collect::<Result<Vec<_>>>()?;
+    let platform = variants[0].platform;
+    if let Some(other) = variants.iter().find(|variant| variant.platform.architecture != platform.architecture) {
+        return Err(Error::usage(format!(
+            "one library cannot be for both {} and {}",
+            platform.name, other.platform.name
+        )));
     }
-    needed.sort_by_key(|feature| feature.name);
-    needed.dedup_by_key(|feature| feature.name);
-
-    let prepare = || -> Result<_> {
-        let tables = machine::compile(platform, tables::module(program, &needed, options), Form::Object)?;
-        Ok((tables, Inputs::prepare(platform, program)?))
+    let total = variants.iter().map(|variant| variant.on_host.len() + variant.on_gpu.len()).sum();
+    let (progress, images) = (Progress { done: 0.into(), total, hear }, Images::of(worlds));
+    let compile = || -> Result<_> {
+        let modules = variants.iter().map(|variant| variant.ptx(&progress)).collect::<Result<Vec<_>>>()?;
+        let tables = || {
+            machine::compile(
+                &platform.into(),
+                tables::module(&variants, &modules, &images, is_timed, options),
+                Form::Object,
+            )
+        };
+        let kernels = || {
+            variants
+                .iter()
+                .map(|variant| variant.compile(&variant.on_host, Form::Object, &progress))
+                .collect::<Result<Vec<_>>>()
+        };
+        let (kernels, tables) = rayon::join(kernels, tables);
+        Ok([kernels?.concat(), vec![tables?]].concat())
     };
-    let (objects, prepared) = rayon::join(|| compile_kernels(world, &kernels, Form::Object, progress), prepare);
-    let (mut objects, (tables, inputs)) = (objects?, prepared?);
-    objects.push(tables);
-    objects.extend(diversions.map(|text| machine::compile(platform, text, Form::Object)).transpose()?);
-    inputs.link(&objects, out)
+    let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &images));
+    inputs?.link(&objects?, out)
 }
 
 /// The module of each kernel, after LLVM's passes.
@@ -80,8 +88,20 @@ pub fn assembly(world: &World) -> Result<String> {
     dump(world, Form::Assembly)
 }
 
+/// The module that a library hands the driver.
+pub fn ptx_text(world: &World) -> Result<String> {
+    Variant::new(0, world)?
+        .ptx(&unheard())?
+        .ok_or_else(|| Error::usage("only a GPU's target has PTX; add --target cuda"))
+}
+
+fn unheard() -> Progress<'static> {
+    Progress { done: 0.into(), total: 0, hear: &|_, _| () }
+}
+
 fn dump(world: &World, form: Form) -> Result<String> {
-    let texts = compile_kernels(world, &kernel_specs(world)?, form, &|_, _| ())?;
+    let variant = Variant::new(0, world)?;
+    let texts = variant.compile(&[&variant.on_host[..], &variant.on_gpu].concat(), form, &unheard())?;
     Ok(String::from_utf8_lossy(&texts.join(&b'\n')).into_owned())
 }
 
@@ -94,29 +114,4 @@ fn check_prefix(prefix: &str) -> Result<()> {
     } else {
         Ok(())
     }
-}
-
-/// The kernels that the program calls, each with the spec that holds inside it.
-fn kernel_specs(world: &World) -> Result<Vec<(KernelId, Spec)>> {
-    let with_spec = |id: KernelId| Ok((id, world.spec.combine_with(&world.kernels[id.0 as usize].spec)?));
-    tables::called_kernels(&world.program).into_iter().map(with_spec).collect()
-}
-
-fn compile_kernels(
-    world: &World,
-    kernels: &[(KernelId, Spec)],
-    form: Form,
-    progress: &(dyn Fn(usize, usize) + Sync),
-) -> Result<Vec<Vec<u8>>> {
-    let done = AtomicUsize::new(0);
-    let compile = |(id, spec): &(KernelId, Spec)| {
-        let kernel = &world.kernels[id.0 as usize];
-        let compiled =
-            Platform::of(spec).and_then(|platform| machine::compile(platform, emit::module(*id, kernel, spec)?, form));
-        progress(done.fetch_add(1, Ordering::Relaxed) + 1, kernels.len());
-        compiled.map_err(|error| error.within(format_args!("kernel {} ({})", id.0, kernel.name)))
-    };
-    // Gathering every result first makes the error that is reported the same in every compile.
-    let results: Vec<_> = kernels.par_iter().with_max_len(1).map(compile).collect();
-    results.into_iter().collect()
 }

@@ -8,10 +8,9 @@ use std::path::Path;
 use std::{fs, io};
 
 use coco::{Error, Result};
-use mim::program::Program;
 use tempfile::TempDir;
 
-use crate::images;
+use crate::images::{self, Images};
 use crate::platform::Platform;
 
 /// Without a soname, a program names the library as its own link command did, and the bytes do not depend on where
@@ -26,14 +25,14 @@ pub struct Inputs(TempDir);
 
 impl Inputs {
     /// Writes all the inputs that need no LLVM.
-    pub fn prepare(platform: &Platform, program: &Program) -> Result<Self> {
+    pub fn prepare(platform: &Platform, images: &Images) -> Result<Self> {
         let inputs = Self(tempfile::Builder::new().prefix("modelc").tempdir().map_err(no_room)?);
         inputs.write("support.o", platform.support)?;
         inputs.write("libc.so", platform.libc)?;
         // With the weights last, no distance between code and data depends on their size.
         let layout = format!("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", images::SECTION);
         inputs.write("layout.ld", layout.as_bytes())?;
-        images::write_object(platform, program, &inputs.0.path().join("images.o")).map_err(no_room)?;
+        images.write_object(platform, &inputs.0.path().join("images.o")).map_err(no_room)?;
         Ok(inputs)
     }
 
@@ -97,7 +96,7 @@ mod tests {
 
     #[test]
     fn a_missing_linker_says_what_to_install() {
-        let inputs = Inputs::prepare(&PLATFORMS[0], &Program::default()).unwrap();
+        let inputs = Inputs::prepare(&PLATFORMS[0], &Images::of(&[])).unwrap();
         let missing = inputs.0.path().join("no-linker");
         let error = inputs.link_with(|arguments| spawn(&missing, arguments), &[], Path::new("model.so")).unwrap_err();
         assert!(error.kind == coco::ErrorKind::Machine && error.message.contains("lld-22"), "{error}");

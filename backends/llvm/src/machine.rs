@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::Once;
 
-use coco::spec::Spec;
+use coco::spec::{Architecture, Device, Spec};
 use coco::{Error, Result};
 use inkwell::OptimizationLevel;
 use inkwell::context::Context;
@@ -14,15 +14,44 @@ use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple};
 
 use crate::platform::Platform;
+use crate::ptx;
 
 /// Kernels arrive vectorised and unrolled, so LLVM only has to tidy them.
 const PASSES: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
 
 /// A command line, which is LLVM's only way to take these. A schedule orders its statements so that a tile fits the
 /// registers, and each of these makes an unrolled tile spill: sinking regroups it by accumulator, and the two
-/// heuristics of the instruction scheduler move loads early.
-const SETTINGS: [&CStr; 4] =
-    [c"modelc", c"-instcombine-code-sinking=false", c"-misched-cyclicpath=false", c"-misched-cluster=false"];
+/// heuristics of the instruction scheduler move loads early. A GPU addresses its shared memory in 32 bits.
+const SETTINGS: [&CStr; 5] = [
+    c"modelc",
+    c"-instcombine-code-sinking=false",
+    c"-misched-cyclicpath=false",
+    c"-misched-cluster=false",
+    c"-nvptx-short-ptr",
+];
+
+/// What LLVM writes code for, unless a function's attributes say more.
+pub struct Machine {
+    architecture: Architecture,
+    processor: String,
+    features: String,
+}
+
+impl Machine {
+    pub fn of(spec: &Spec) -> Result<Machine> {
+        if spec.device() == Device::Cpu {
+            return Platform::of(spec).map(Machine::from);
+        }
+        let features = format!("+ptx{}", ptx::versions(spec)?.1);
+        Ok(Machine { architecture: Architecture::Nvptx64, processor: spec.processor().into(), features })
+    }
+}
+
+impl From<&Platform> for Machine {
+    fn from(platform: &Platform) -> Machine {
+        Machine { architecture: platform.architecture, processor: platform.baseline.into(), features: String::new() }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Form {
@@ -40,14 +69,14 @@ pub fn attributes(spec: &Spec) -> String {
 }
 
 /// Each call has a context of its own, so any number may run at once.
-pub fn compile(platform: &Platform, mut text: String, form: Form) -> Result<Vec<u8>> {
+pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>> {
     static SET_UP: Once = Once::new();
     SET_UP.call_once(set_up);
-    let triple = TargetTriple::create(platform.architecture.triple());
+    let triple = TargetTriple::create(target.architecture.triple());
     let (level, relocation) = (OptimizationLevel::Default, RelocMode::PIC);
     let machine = Target::from_triple(&triple)
         .map_err(fault)?
-        .create_target_machine(&triple, platform.baseline, "", level, relocation, CodeModel::Small)
+        .create_target_machine(&triple, &target.processor, &target.features, level, relocation, CodeModel::Small)
         .ok_or_else(|| fault("no target machine"))?;
 
     // The parser needs the layout before it meets an instruction.
@@ -72,6 +101,7 @@ pub fn compile(platform: &Platform, mut text: String, form: Form) -> Result<Vec<
 fn set_up() {
     Target::initialize_x86(&InitializationConfig::default());
     Target::initialize_aarch64(&InitializationConfig::default());
+    Target::initialize_nvptx(&InitializationConfig::default());
     let arguments = SETTINGS.map(CStr::as_ptr);
     // SAFETY: the strings are static and counted, and no thread compiles before this returns.
     unsafe { LLVMParseCommandLineOptions(arguments.len() as i32, arguments.as_ptr(), c"".as_ptr()) };

@@ -7,6 +7,10 @@ use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
 use crate::platform::{PLATFORMS, Platform};
+use crate::ptx;
+
+/// A schedule for many multiprocessors loses little on a GPU with fewer, while one for few leaves a large GPU idle.
+const ANY_MULTIPROCESSORS: u64 = 132;
 
 /// The named targets, each with a line that describes it. [`processors`] are targets too.
 pub fn targets() -> Vec<(&'static str, &'static str)> {
@@ -17,6 +21,8 @@ pub fn targets() -> Vec<(&'static str, &'static str)> {
         ("x86-64-v4", "any x86-64 processor with AVX-512"),
         ("znver4", "AMD Zen 4; any other of LLVM's names for an x86-64 processor works too"),
         ("cortex-a53", "any AArch64 processor; any other of LLVM's names for one, such as neoverse-n1, works too"),
+        ("cuda", "any NVIDIA GPU from sm_75 (Turing) on"),
+        ("cuda:sm_90", "NVIDIA GPUs from sm_90 on; sm_75, sm_80, sm_86, sm_87, sm_89, sm_100 and sm_120 work too"),
     ]
 }
 
@@ -33,8 +39,11 @@ pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
         return Ok(vec![native()?]);
     } else if matches!(name, "x86-64" | "aarch64") {
         return Err(Error::unsupported(format!("target {name} needs a library with several variants; {instead}")));
-    } else if name == "cuda" || name.starts_with("cuda:") {
-        return Err(Error::unsupported(format!("target {name} needs a GPU backend, which modelc lacks; {instead}")));
+    } else if name == "cuda" {
+        // With the same sizes, the two differ only where the newer tensor cores matter.
+        return [80, 75].map(|capability| gpu_spec(capability, ANY_MULTIPROCESSORS)).into_iter().collect();
+    } else if let Some(row) = ptx::GPUS.iter().find(|row| name == format!("cuda:sm_{}", row.0)) {
+        return Ok(vec![gpu_spec(row.0, row.2)?]);
     }
     for platform in PLATFORMS.iter().filter(|_| name != "generic") {
         if let Some((_, features)) = platform.processors().find(|row| row.0 == name) {
@@ -42,6 +51,22 @@ pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
         }
     }
     Err(Error::usage(format!("there is no target {name:?}; `modelc targets` lists them")))
+}
+
+fn gpu_spec(capability: u32, multiprocessors: u64) -> Result<Spec> {
+    Spec::default()
+        .with(Key::Endianness, "little")?
+        .with(Key::AllocaMemorySpace, 5)?
+        .with(Key::ProgramMemorySpace, 0)?
+        .with(Key::GlobalMemorySpace, 1)?
+        .with(Key::SharedMemorySpace, 3)?
+        .with(Key::Device, "cuda")?
+        .with(Key::Triple, Architecture::Nvptx64.triple())?
+        .with(Key::PointerBits, 64)?
+        .with(Key::Processor, format!("sm_{capability}").as_str())?
+        .with(Key::Multiprocessors, multiprocessors)?
+        // All that sm_75 has, and little enough on later GPUs for several blocks to share a multiprocessor.
+        .with(Key::SharedBytes, 64 << 10)
 }
 
 fn lists(features: &str, name: &str) -> bool {
@@ -117,6 +142,7 @@ mod tests {
     use coco::ErrorKind;
 
     use super::*;
+    use crate::machine::Machine;
 
     fn spec_of(name: &str) -> Spec {
         target_specs(name).unwrap().remove(0)
@@ -127,7 +153,8 @@ mod tests {
         assert!(processors().len() > 100);
         for name in targets().into_iter().map(|row| row.0).chain(processors()) {
             let spec = spec_of(name);
-            assert!(Platform::of(&spec).is_ok() && !spec.features().is_empty(), "{name}: {spec}");
+            assert!(spec.verify().is_ok() && Machine::of(&spec).is_ok(), "{name}: {spec}");
+            assert_eq!(spec.features().is_empty(), name.starts_with("cuda"), "{name}: {spec}");
             assert_eq!(spec.to_string().parse(), Ok(spec));
         }
     }
@@ -159,10 +186,10 @@ mod tests {
 
     #[test]
     fn other_names_are_refused() {
-        for name in ["", "generic", "i386", "pentium9"] {
+        for name in ["", "generic", "i386", "pentium9", "cuda:sm_70", "cuda:"] {
             assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Usage, "{name}");
         }
-        for name in ["x86-64", "aarch64", "cuda", "cuda:sm_90"] {
+        for name in ["x86-64", "aarch64"] {
             assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Unsupported, "{name}");
         }
         for (key, value) in [(Key::Features, "+avx2,+neon"), (Key::Processor, "cortex-a53")] {

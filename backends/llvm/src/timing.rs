@@ -1,32 +1,28 @@
-//! Routes each step of a library through a function of the caller's, which can time it.
+//! Lets the caller of a library time each of its steps. Steps are numbered through all the entries.
 //!
-//! The library exports the pointer [`TIMER`]. It must be set, before the first run, to a function
+//! The library exports two pointers, which must be set before the first run. [`TIMER`] is a function
 //! `int32_t timer(int64_t step, Kernel *kernel, void *const *buffers, const int64_t *sizes, int64_t first_task,
-//! int64_t end_task)` that calls the kernel and returns its result. Steps are numbered through all the entries.
-
-use std::fmt::Write;
-
-use mim::World;
-use mim::program::{KernelId, Program};
-
-use crate::tables::{called_kernels, kernel_symbol};
+//! int64_t end_task)` that calls a host's kernel and returns its result. [`GPU_TIMER`] is the `GpuTimer` of
+//! `support/program.h`, which hears how long a GPU's kernel took.
 
 pub const TIMER: &str = "modelc_timer";
+pub const GPU_TIMER: &str = "modelc_gpu_timer";
 
-/// The program with a kernel of its own for each step, and the LLVM module that defines those kernels.
-pub(crate) fn divert(world: &World) -> (Program, String) {
-    let (mut program, mut text) = (world.program.clone(), format!("@{TIMER} = protected global ptr null\n"));
-    for id in called_kernels(&program) {
-        _ = writeln!(text, "declare hidden i32 @{}(ptr, ptr, i64, i64)", kernel_symbol(id));
-    }
-    let parameters = "ptr %buffers, ptr %sizes, i64 %first, i64 %end";
-    for (number, step) in program.entries.iter_mut().flat_map(|entry| &mut entry.steps).enumerate() {
-        let id = KernelId((world.kernels.len() + number) as u32);
-        let kernel = kernel_symbol(std::mem::replace(&mut step.kernel, id));
-        _ = writeln!(text, "define hidden i32 @{}({parameters}) nounwind {{", kernel_symbol(id));
-        _ = writeln!(text, "  %timer = load ptr, ptr @{TIMER}");
-        _ = writeln!(text, "  %result = call i32 %timer(i64 {number}, ptr @{kernel}, {parameters})");
-        _ = writeln!(text, "  ret i32 %result\n}}");
-    }
-    (program, text)
+/// The LLVM text that defines the pointers.
+pub(crate) fn pointers() -> String {
+    [TIMER, GPU_TIMER].map(|name| format!("@{name} = protected global ptr null\n")).concat()
+}
+
+/// The symbol of a kernel that sends this step's through the timer, and the LLVM text that defines it.
+pub(crate) fn divert(step: usize, kernel: &str) -> (String, String) {
+    let (symbol, parameters) = (format!("timed.{step}"), "ptr %buffers, ptr %sizes, i64 %first, i64 %end");
+    let text = format!(
+        "define internal i32 @{symbol}({parameters}) nounwind {{
+  %timer = load ptr, ptr @{TIMER}
+  %result = call i32 %timer(i64 {step}, ptr @{kernel}, {parameters})
+  ret i32 %result
+}}
+"
+    );
+    (symbol, text)
 }

@@ -34,3 +34,5 @@ void block_release(Block *block) {
   if (block->data) munmap(block->data, (size_t)(block->bytes + SLACK));
   *block = (Block){0, 0};
 }
+
+const Heap host_heap = {block_reserve, block_discard, block_release};

@@ -19,6 +19,15 @@ void block_discard(Block *block);
 
 void block_release(Block *block);
 
+/* These three functions for one kind of memory. */
+typedef struct {
+  bool (*reserve)(Block *block, int64_t bytes);
+  void (*discard)(Block *block);
+  void (*release)(Block *block);
+} Heap;
+
+extern const Heap host_heap __attribute__((visibility("hidden")));
+
 static inline int64_t round_up(int64_t number, int64_t multiple) {
   return (number + multiple - 1) / multiple * multiple;
 }

@@ -8,10 +8,11 @@
 
 typedef unsigned long pthread_t;
 typedef struct { uint64_t bits[16]; } sigset_t;
+typedef struct { uint64_t bits[8]; } pthread_mutex_t;
 struct timespec { int64_t seconds, nanoseconds; };
 
 enum { PROT_READ_WRITE = 3, MAP_PRIVATE_ANONYMOUS = 0x22, MADV_DONTNEED = 4, MADV_HUGEPAGE = 14 };
-enum { O_RDONLY_CLOEXEC = 0x80000, SIG_SETMASK = 2, CLOCK_MONOTONIC = 1 };
+enum { O_RDONLY_CLOEXEC = 0x80000, SIG_SETMASK = 2, CLOCK_MONOTONIC = 1, RTLD_NOW_NODELETE = 0x1002 };
 enum { FUTEX_WAIT_PRIVATE = 128, FUTEX_WAKE_PRIVATE = 129 };
 #ifdef __x86_64__
 enum { SYS_FUTEX = 202 };
@@ -22,6 +23,7 @@ enum { SYS_FUTEX = 98 };
 
 void *calloc(size_t count, size_t size);
 void free(void *memory);
+int memcmp(const void *a, const void *b, size_t bytes);
 void *memcpy(void *to, const void *from, size_t bytes);
 void *memset(void *to, int byte, size_t bytes);
 char *strchr(const char *text, int character);
@@ -48,3 +50,9 @@ int sigfillset(sigset_t *set);
 int pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 int pthread_create(pthread_t *thread, const void *attributes, void *(*start)(void *), void *argument);
 int pthread_join(pthread_t thread, void **result);
+int pthread_mutex_lock(pthread_mutex_t *mutex);
+int pthread_mutex_unlock(pthread_mutex_t *mutex);
+
+void *dlopen(const char *name, int flags);
+void *dlsym(void *library, const char *name);
+char *dlerror(void);

@@ -14,7 +14,7 @@ typedef struct Loan {
 } Loan;
 
 /* Makes room on both sides. The last result stays readable until `loan_settle`. */
-bool loan_reserve(Loan *loan, int64_t bytes);
+bool loan_reserve(const Heap *heap, Loan *loan, int64_t bytes);
 
 static inline char *loan_side(const Loan *loan, int64_t side) { return loan->block.data + side * loan->side_bytes; }
 
@@ -22,6 +22,6 @@ static inline char *loan_side(const Loan *loan, int64_t side) { return loan->blo
 bool loan_holds(const Loan *loan, const void *data);
 
 /* Gives back the pages of outgrown storage. */
-void loan_settle(Loan *loan);
+void loan_settle(const Heap *heap, Loan *loan);
 
-void loan_release(Loan *loan);
+void loan_release(const Heap *heap, Loan *loan);

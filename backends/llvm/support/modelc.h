@@ -29,6 +29,9 @@ enum {
 
 enum { MODELC_HOST = 0, MODELC_CUDA = 1 };
 
+/* Where a session computes. */
+enum { MODELC_ON_ANY = 0, MODELC_ON_CPU = 1, MODELC_ON_CUDA = 2 };
+
 typedef struct {
   const char *name;
   const int64_t *dims;          /* -1 where the extent is known only at run time */
@@ -69,6 +72,10 @@ typedef struct {
 typedef struct {
   uint32_t size;
   uint32_t threads;             /* default: the cores this process may use, fewer for a small model */
+  uint32_t run_on;              /* insists on MODELC_ON_CPU or MODELC_ON_CUDA; default: the first target that can run */
+  uint32_t device;              /* the GPU's number */
+  void *stream;                 /* a CUstream of its primary context that runs are ordered on; default: the session's */
+  uint32_t *chosen;             /* if not null, receives MODELC_ON_CPU or MODELC_ON_CUDA */
 } modelc_options;
 
 typedef struct modelc_session modelc_session;

@@ -15,10 +15,12 @@ static inline int64_t size_value(Size size, const int64_t *sizes) {
 /* The inputs, the outputs and then the blocks follow FIRST_PORT. */
 enum { ARENA, WEIGHTS, STATE, SCRATCH, FIRST_PORT };
 
-typedef struct { int64_t region; Size offset; } Place;
+/* `memory` is MODELC_HOST or MODELC_CUDA. */
+typedef struct { int64_t region; Size offset; int64_t memory; } Place;
 
 typedef struct {
-  Kernel *kernel;
+  Kernel *kernel;      /* null on a GPU */
+  int64_t launch;      /* on a GPU, among the variant's */
   int64_t first_place; /* among the entry's */
   Size tasks;
   int64_t cycles;
@@ -33,16 +35,18 @@ typedef struct { int64_t slot; const char *message; } Check;
 typedef struct { int64_t slot, min, max; } Target;
 
 enum {
-  RUN,     /* the steps from `number` up to `amount` */
-  DEFINE,  /* the targets, from `amount` bytes into region `number` */
-  REQUIRE, /* that slot `number` is not zero */
-  JUMP,    /* to action `number` if `amount` is zero */
-  RESERVE, /* `amount` bytes in region `number` */
+  RUN,      /* the steps from `number` up to `amount` */
+  DEFINE,   /* the targets, from `offset` bytes into region `number` */
+  REQUIRE,  /* that slot `number` is not zero */
+  JUMP,     /* to action `number` if `amount` is zero */
+  RESERVE,  /* `amount` bytes in region `number` */
+  DOWNLOAD, /* `amount` bytes, from `offset` bytes into region `number` */
+  UPLOAD,   /* likewise */
 };
 
 typedef struct {
   int64_t kind, number;
-  Size amount;
+  Size amount, offset;
   const Target *targets;
   int64_t target_count;
   const char *text;
@@ -68,14 +72,42 @@ typedef struct {
 /* One bit of CPUID on x86-64, where the system must also save `saved_state`, or of the auxiliary vector on AArch64. */
 typedef struct { int64_t leaf, subleaf, word, bit, saved_state; const char *refusal; } Feature;
 
+/* A GPU's kernel. Its parameters are its buffers, these slots of the sizes, where to report a fault, and what. */
 typedef struct {
-  const modelc_model *model;
+  const char *name;
+  int64_t threads, shared_bytes, buffer_count;
+  const int64_t *slots;
+  int64_t slot_count;
+} Launch;
+
+typedef struct Device Device;
+typedef void GpuTimer(int64_t step, double seconds, const int64_t *sizes, int64_t tasks);
+
+typedef struct {
+  const Device *device;
+  const char *ptx;
+  int64_t capability;
+  const Launch *launches;
+  int64_t launch_count;
+  GpuTimer *const *timer; /* null unless the library is timed */
+} Cuda;
+
+/* The model as compiled for one target. */
+typedef struct {
   const Entry *entries;
   const Feature *features;
   int64_t feature_count;
   const char *weights;
+  int64_t weight_bytes;
   const char *first_state;
   int64_t state_bytes;
+  const Cuda *cuda; /* null for a CPU */
+} Variant;
+
+typedef struct {
+  const modelc_model *model;
+  const Variant *variants; /* the preferred first */
+  int64_t variant_count;
 } Program;
 
 extern const Program modelc_program __attribute__((visibility("hidden")));

@@ -1,114 +1,7 @@
-/* One call of an entry: checks the arguments, works out sizes and addresses, and hands the steps to the pool.
- * A call that is refused before its first step leaves the caller's tensors and the last results as they were. */
+/* Takes a call through its entry's script: works out sizes and addresses, and hands steps to the pool or the GPU. */
+#include "call.h"
 #include "libc.h"
 #include "machine.h"
-#include "session.h"
-
-typedef struct {
-  modelc_session *session;
-  const modelc_entry *ports;
-  const Entry *entry;
-  Caller *caller;
-} Call;
-
-#define TRY(attempt)             \
-  do {                           \
-    int32_t status = (attempt);  \
-    if (status) return status;   \
-  } while (0)
-
-__attribute__((cold, format(printf, 3, 4)))
-static int32_t fail(modelc_session *session, int32_t status, const char *format, ...) {
-  va_list values;
-  va_start(values, format);
-  vsnprintf(session->error, sizeof session->error, format, values);
-  va_end(values);
-  return status;
-}
-
-/* Ports are numbered through the inputs and then the outputs. */
-static const modelc_port *port_at(const Call *call, uint32_t port) {
-  uint32_t inputs = call->ports->input_count;
-  return port < inputs ? &call->ports->inputs[port] : &call->ports->outputs[port - inputs];
-}
-
-static const char *role_of(const Call *call, uint32_t port) {
-  return port < call->ports->input_count ? "input" : "output";
-}
-
-__attribute__((cold, format(printf, 3, 4)))
-static int32_t bad_port(const Call *call, uint32_t port, const char *format, ...) {
-  char fault[300];
-  va_list values;
-  va_start(values, format);
-  vsnprintf(fault, sizeof fault, format, values);
-  va_end(values);
-  return fail(call->session, MODELC_BAD_ARGUMENT, "%s \"%.200s\" %s", role_of(call, port), port_at(call, port)->name,
-              fault);
-}
-
-static void set_region(Caller *caller, int64_t region, const void *start) {
-  if (caller->regions[region] == start) return;
-  caller->regions[region] = (char *)start;
-  caller->is_resolved = false;
-}
-
-/* Checks an input's type and shape, and notes the open dimensions that it sets. */
-static int32_t read_shape(const Call *call, uint32_t port, const modelc_tensor *tensor) {
-  const modelc_port *wanted = port_at(call, port);
-  const Shape *shape = &call->entry->ports[port];
-  if (tensor->dtype != wanted->dtype)
-    return bad_port(call, port, "has dtype %d, but must have %d (%s)", tensor->dtype, wanted->dtype, shape->type_name);
-  if (tensor->rank != wanted->rank)
-    return bad_port(call, port, "has rank %d, but must have %d", tensor->rank, wanted->rank);
-  if (tensor->rank && !tensor->dims) return bad_port(call, port, "has null dims");
-  for (int32_t axis = 0; axis < tensor->rank; axis++) {
-    int64_t extent = tensor->dims[axis], slot = shape->dims[axis].slot;
-    if (slot < 0) {
-      if (extent == wanted->dims[axis]) continue;
-      return bad_port(call, port, "has %ld in dimension %d, but must have %ld", extent, axis, wanted->dims[axis]);
-    }
-    const char *name = wanted->dim_names[axis] ? wanted->dim_names[axis] : "open";
-    Bounds bounds = call->entry->dims[slot];
-    int64_t *known = &call->caller->dims[slot];
-#define REFUSE(rule, limit) bad_port(call, port, "has %ld in dimension %d (%.100s), " rule, extent, axis, name, limit)
-    if (extent < bounds.min) return REFUSE("but the least is %ld", bounds.min);
-    if (extent > bounds.max) return REFUSE("but the most is %ld", bounds.max);
-    if (*known >= 0 && *known != extent) return REFUSE("which is %ld elsewhere", *known);
-#undef REFUSE
-    *known = extent;
-  }
-  return MODELC_OK;
-}
-
-/* Takes the caller's buffer for a port. */
-static int32_t bind_buffer(const Call *call, uint32_t port, const modelc_tensor *tensor) {
-  int64_t bytes = call->caller->bindings[port].bytes, element = call->entry->ports[port].element_bytes;
-  if (bytes && !tensor->data) return bad_port(call, port, "has null data");
-  if (tensor->bytes < (size_t)bytes)
-    return bad_port(call, port, "has %zu bytes, but its shape needs %ld", tensor->bytes, bytes);
-  if (bytes && (int64_t)tensor->data & (element - 1))
-    return bad_port(call, port, "is not aligned to %ld bytes", element);
-  set_region(call->caller, FIRST_PORT + port, tensor->data);
-  return MODELC_OK;
-}
-
-static int32_t size_port(const Call *call, uint32_t port, const modelc_tensor *tensor, const int64_t *sizes) {
-  if (tensor->memory != MODELC_HOST) return bad_port(call, port, "must be in host memory");
-  int64_t bytes = tensor_bytes(&call->entry->ports[port], port_at(call, port)->rank, sizes);
-  call->caller->bindings[port].bytes = bytes;
-  return bytes < 0 ? bad_port(call, port, "has no possible size with these dimensions") : MODELC_OK;
-}
-
-static int32_t bind_inputs(const Call *call, const modelc_tensor *inputs) {
-  for (int64_t i = 0; i < call->entry->dim_count; i++) call->caller->dims[i] = -1;
-  for (uint32_t port = 0; port < call->ports->input_count; port++) {
-    TRY(read_shape(call, port, &inputs[port]));
-    TRY(size_port(call, port, &inputs[port], call->caller->dims));
-    TRY(bind_buffer(call, port, &inputs[port]));
-  }
-  return MODELC_OK;
-}
 
 /* Fills the table of sizes, unless the dimensions are those of the last run. */
 static int32_t measure(const Call *call) {
@@ -126,49 +19,6 @@ static int32_t measure(const Call *call) {
   return MODELC_OK;
 }
 
-static bool was_lent(const modelc_session *session, const void *data) {
-  for (uint32_t index = 0; index < modelc_program.model->entry_count; index++) {
-    const modelc_entry *ports = &modelc_program.model->entries[index];
-    for (uint32_t i = 0; i < ports->output_count; i++)
-      if (loan_holds(&session->callers[index].bindings[ports->input_count + i].loan, data)) return true;
-  }
-  return false;
-}
-
-/* The first other bound port that shares a byte with `port`, or else `port`. */
-static uint32_t first_overlap(const Call *call, uint32_t port) {
-  const Caller *caller = call->caller;
-  uintptr_t start = (uintptr_t)caller->regions[FIRST_PORT + port], bytes = (uintptr_t)caller->bindings[port].bytes;
-  for (uint32_t other = 0; bytes && other < call->ports->input_count + call->ports->output_count; other++) {
-    uintptr_t other_start = (uintptr_t)caller->regions[FIRST_PORT + other];
-    uintptr_t other_bytes = (uintptr_t)caller->bindings[other].bytes;
-    bool meets = start - other_start < other_bytes || other_start - start < bytes;
-    if (other != port && other_bytes && meets) return other;
-  }
-  return port;
-}
-
-static int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor *tensor) {
-  Caller *caller = call->caller;
-  Binding *binding = &caller->bindings[port];
-  TRY(size_port(call, port, tensor, caller->plan.sizes));
-  binding->is_lent = !tensor->data || was_lent(call->session, tensor->data);
-  if (binding->is_lent) {
-    Loan *loan = &binding->loan;
-    if (!loan_reserve(loan, binding->bytes))
-      return fail(call->session, MODELC_NO_MEMORY, "the system refused %ld bytes for output \"%.200s\"", binding->bytes,
-                  port_at(call, port)->name);
-    set_region(caller, FIRST_PORT + port, loan_side(loan, loan->side));
-    if (first_overlap(call, port) == port) return MODELC_OK;
-    set_region(caller, FIRST_PORT + port, loan_side(loan, loan->side ^= 1));
-  } else {
-    TRY(bind_buffer(call, port, tensor));
-  }
-  uint32_t other = first_overlap(call, port);
-  if (other == port) return MODELC_OK;
-  return bad_port(call, port, "overlaps %s \"%.200s\"", role_of(call, other), port_at(call, other)->name);
-}
-
 /* Gives every place its address. */
 static int32_t resolve(const Call *call) {
   modelc_session *session = call->session;
@@ -177,15 +27,19 @@ static int32_t resolve(const Call *call) {
   const int64_t *sizes = caller->plan.sizes;
   int64_t arena_bytes = size_value(entry->arena_bytes, sizes), scratch_bytes = size_value(entry->scratch_bytes, sizes);
   if (!reserve_temporaries(session, arena_bytes, scratch_bytes))
-    return fail(session, MODELC_NO_MEMORY, "the system refused the %ld bytes that these dimensions need", arena_bytes);
-  set_region(caller, ARENA, session->arena.data);
-  set_region(caller, WEIGHTS, modelc_program.weights);
-  set_region(caller, STATE, session->state.data);
-  set_region(caller, SCRATCH, session->scratch.data);
+    return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that these dimensions need",
+                session->device ? "GPU or the system" : "system", arena_bytes);
+  for (int32_t memory = 0; memory < memory_count(session); memory++) {
+    set_region(caller, memory, ARENA, session->arena[memory].data);
+    set_region(caller, memory, WEIGHTS, session->weights[memory]);
+    set_region(caller, memory, STATE, session->state[memory].data);
+  }
+  set_region(caller, MODELC_HOST, SCRATCH, session->scratch.data);
   if (caller->is_resolved) return MODELC_OK;
   for (int64_t i = 0; i < entry->place_count; i++) {
     const Place *place = &entry->places[i];
-    uintptr_t address = (uintptr_t)caller->regions[place->region] + (uintptr_t)size_value(place->offset, sizes);
+    uintptr_t address = (uintptr_t)caller->regions[place->memory][place->region];
+    address += (uintptr_t)size_value(place->offset, sizes);
     uintptr_t stride = place->region == SCRATCH ? (uintptr_t)scratch_stride(scratch_bytes) : 0;
     /* Writing only what changes leaves the rest of the table in the workers' caches. */
     if (!stride && caller->plan.buffers[i] == (void *)address) continue;
@@ -196,23 +50,13 @@ static int32_t resolve(const Call *call) {
   return MODELC_OK;
 }
 
-static void report_output(const Call *call, uint32_t port, modelc_tensor *tensor) {
-  Binding *binding = &call->caller->bindings[port];
-  tensor->rank = port_at(call, port)->rank;
-  tensor->dtype = port_at(call, port)->dtype;
-  tensor->dims = binding->dims;
-  for (int32_t axis = 0; axis < tensor->rank; axis++)
-    binding->dims[axis] = size_value(call->entry->ports[port].dims[axis], call->caller->plan.sizes);
-  if (binding->is_lent) {
-    tensor->data = call->caller->regions[FIRST_PORT + port];
-    tensor->bytes = (size_t)binding->bytes;
-  }
-  loan_settle(&binding->loan);
+static char *address_of(const Call *call, const Action *action, int32_t memory) {
+  return call->caller->regions[memory][action->number] + size_value(action->offset, call->caller->plan.sizes);
 }
 
 static int32_t define(const Call *call, const Action *action) {
   int64_t *sizes = call->caller->plan.sizes;
-  const int64_t *values = (const int64_t *)(call->caller->regions[action->number] + size_value(action->amount, sizes));
+  const int64_t *values = (const int64_t *)address_of(call, action, MODELC_HOST);
   for (int64_t i = 0; i < action->target_count; i++) {
     Target target = action->targets[i];
     if (values[i] < target.min || values[i] > target.max)
@@ -227,13 +71,45 @@ static int32_t define(const Call *call, const Action *action) {
 static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const modelc_tensor *outputs) {
   int64_t output = region - FIRST_PORT - call->ports->input_count;
   if (output < call->ports->output_count) return bind_output(call, (uint32_t)(region - FIRST_PORT), &outputs[output]);
-  Block *block = &call->caller->blocks[output - call->ports->output_count];
-  /* Spare room keeps a tensor that grows in a loop from being mapped again in every trip. */
-  bool fits = block->data && bytes <= block->bytes;
-  if (!fits && !block_reserve(block, bytes + (block->data ? bytes / 2 : 0)))
-    return fail(call->session, MODELC_NO_MEMORY, "the system refused the %ld bytes that this data needs", bytes);
-  set_region(call->caller, region, block->data);
+  modelc_session *session = call->session;
+  for (int32_t memory = 0; memory < memory_count(session); memory++) {
+    Block *block = &call->caller->blocks[memory][output - call->ports->output_count];
+    bool fits = block->data && bytes <= block->bytes;
+    /* Steps that are still queued may use what the block has now. */
+    if (!fits && memory == MODELC_CUDA) TRY(session->device->wait(session, call->entry));
+    /* Spare room keeps a tensor that grows in a loop from being mapped again in every trip. */
+    if (!fits && !heap_of(session, memory)->reserve(block, bytes + (block->data ? bytes / 2 : 0)))
+      return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that this data needs", memory ? "GPU" : "system", bytes);
+    set_region(call->caller, memory, region, block->data);
+  }
   return MODELC_OK;
+}
+
+static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
+  modelc_session *session = call->session;
+  const Caller *caller = call->caller;
+  const Step *steps = call->entry->steps;
+  if (!caller->is_resolved) TRY(resolve(call));
+  for (int64_t next; first < end; first = next) {
+    for (next = session->device ? first : end; next < end && !steps[next].kernel == !steps[first].kernel;) next++;
+    if (steps[first].kernel) {
+      const Step *clamped = pool_execute(session->pool, &caller->plan, first, next);
+      if (clamped) return fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
+    } else {
+      int64_t count = region_count(session, (uint32_t)(caller - session->callers));
+      TRY(session->device->queue(session, &caller->plan, first, next, caller->regions[MODELC_CUDA], count));
+    }
+  }
+  return MODELC_OK;
+}
+
+static int32_t transfer(const Call *call, const Action *action, int32_t to, int64_t bytes) {
+  modelc_session *session = call->session;
+  int64_t input = action->number - FIRST_PORT;
+  if (input >= 0 && input < call->ports->input_count && call->caller->bindings[input].memory == to) return MODELC_OK;
+  if (!call->caller->is_resolved) TRY(resolve(call));
+  TRY(session->device->copy(session, address_of(call, action, to), to, address_of(call, action, !to), !to, bytes));
+  return to == MODELC_HOST ? session->device->wait(session, call->entry) : MODELC_OK;
 }
 
 static int32_t follow_script(const Call *call, const modelc_tensor *outputs) {
@@ -242,21 +118,53 @@ static int32_t follow_script(const Call *call, const modelc_tensor *outputs) {
     const Action *action = &call->entry->script[next++];
     int64_t amount = size_value(action->amount, plan->sizes);
     switch (action->kind) {
-      case RUN: {
-        if (!call->caller->is_resolved) TRY(resolve(call));
-        const Step *clamped = pool_execute(call->session->pool, plan, action->number, amount);
-        if (clamped) return fail(call->session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
-        break;
-      }
+      case RUN: TRY(run_steps(call, action->number, amount)); break;
       case DEFINE: TRY(define(call, action)); break;
       case REQUIRE:
         if (!plan->sizes[action->number]) return fail(call->session, MODELC_BAD_VALUE, "%s", action->text);
         break;
       case JUMP: next = amount ? next : action->number; break;
       case RESERVE: TRY(reserve(call, action->number, amount, outputs)); break;
+      case DOWNLOAD: TRY(transfer(call, action, MODELC_HOST, amount)); break;
+      case UPLOAD: TRY(transfer(call, action, MODELC_CUDA, amount)); break;
     }
   }
   return MODELC_OK;
+}
+
+/* Follows the script with every port on the GPU, and returns once that has nothing left to do. */
+static int32_t follow_on_gpu(const Call *call, const modelc_tensor *outputs) {
+  modelc_session *session = call->session;
+  const Device *device = session->device;
+  char **regions = call->caller->regions[MODELC_CUDA] + FIRST_PORT;
+  const Binding *ports = call->caller->bindings;
+  uint32_t inputs = call->ports->input_count;
+  int32_t status = MODELC_OK;
+  for (uint32_t i = 0; !status && i < inputs; i++)
+    status = device->copy(session, regions[i], MODELC_CUDA, ports[i].data, ports[i].memory, ports[i].bytes);
+  if (!status) status = follow_script(call, outputs);
+  for (uint32_t i = inputs; !status && i < inputs + call->ports->output_count; i++)
+    status = device->copy(session, ports[i].data, ports[i].memory, regions[i], MODELC_CUDA, ports[i].bytes);
+  /* What was queued came first, so its failure is the one to report. */
+  TRY(device->wait(session, call->entry));
+  return status;
+}
+
+static int32_t run(const Call *call, const modelc_tensor *inputs, modelc_tensor *outputs) {
+  uint32_t input_count = call->ports->input_count, output_count = call->ports->output_count;
+  TRY(bind_inputs(call, inputs));
+  TRY(measure(call));
+  const Shape *shapes = call->entry->ports + input_count;
+  for (uint32_t i = 0; i < output_count; i++) call->caller->bindings[input_count + i].bytes = 0;
+  for (uint32_t i = 0; i < output_count; i++)
+    if (!shapes[i].is_late) TRY(bind_output(call, input_count + i, &outputs[i]));
+  TRY(resolve(call));
+  FloatState callers = enter_float_state();
+  int32_t status = call->session->device ? follow_on_gpu(call, outputs) : follow_script(call, outputs);
+  restore_float_state(callers);
+  for (uint32_t i = 0; i < output_count; i++)
+    if (!status || !shapes[i].is_late) report_output(call, input_count + i, &outputs[i]);
+  return status;
 }
 
 int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor *inputs, modelc_tensor *outputs) {
@@ -264,22 +172,13 @@ int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor
   const modelc_model *model = modelc_program.model;
   if (index >= model->entry_count)
     return fail(session, MODELC_BAD_ARGUMENT, "there is no entry %u: the library has %u", index, model->entry_count);
-  Call call = {session, &model->entries[index], &modelc_program.entries[index], &session->callers[index]};
+  Call call = {session, &model->entries[index], &session->variant->entries[index], &session->callers[index]};
   uint32_t input_count = call.ports->input_count, output_count = call.ports->output_count;
   if (input_count && !inputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of inputs is null");
   if (output_count && !outputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of outputs is null");
-
-  TRY(bind_inputs(&call, inputs));
-  TRY(measure(&call));
-  const Shape *shapes = call.entry->ports + input_count;
-  for (uint32_t i = 0; i < output_count; i++) call.caller->bindings[input_count + i].bytes = 0;
-  for (uint32_t i = 0; i < output_count; i++)
-    if (!shapes[i].is_late) TRY(bind_output(&call, input_count + i, &outputs[i]));
-  TRY(resolve(&call));
-  FloatState callers = enter_float_state();
-  int32_t status = follow_script(&call, outputs);
-  restore_float_state(callers);
-  for (uint32_t i = 0; i < output_count; i++)
-    if (!status || !shapes[i].is_late) report_output(&call, input_count + i, &outputs[i]);
+  if (!session->device) return run(&call, inputs, outputs);
+  TRY(session->device->enter(session));
+  int32_t status = run(&call, inputs, outputs);
+  session->device->leave(session);
   return status;
 }

@@ -4,14 +4,24 @@
 #include "libc.h"
 #include "machine.h"
 
+enum { MESSAGE_BYTES = sizeof((modelc_session *)0)->error };
+
 /* Out of line, since the loader's first look-up in a thread may overwrite vector registers that are in use. */
-__attribute__((noinline)) static const char **creation_error(void) {
-  static _Thread_local const char *message;
-  return &message;
+__attribute__((noinline)) static char *creation_error(void) {
+  static _Thread_local char message[MESSAGE_BYTES];
+  return message;
 }
 
 static int32_t refuse(int32_t status, const char *message) {
-  *creation_error() = message;
+  snprintf(creation_error(), MESSAGE_BYTES, "%s", message);
+  return status;
+}
+
+int32_t fail(modelc_session *session, int32_t status, const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  vsnprintf(session->error, sizeof session->error, format, values);
+  va_end(values);
   return status;
 }
 
@@ -19,7 +29,9 @@ static int32_t refuse(int32_t status, const char *message) {
 static void *allocate(int64_t count, size_t size) { return calloc((size_t)count + 1, size); }
 
 bool reserve_temporaries(modelc_session *session, int64_t arena_bytes, int64_t scratch_bytes) {
-  return scratch_bytes >= 0 && scratch_bytes <= MOST_BYTES && block_reserve(&session->arena, arena_bytes) &&
+  for (int32_t memory = 0; memory < memory_count(session); memory++)
+    if (!heap_of(session, memory)->reserve(&session->arena[memory], arena_bytes)) return false;
+  return scratch_bytes >= 0 && scratch_bytes <= MOST_BYTES &&
          block_reserve(&session->scratch, scratch_stride(scratch_bytes) * session->threads);
 }
 
@@ -38,39 +50,46 @@ int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes) {
 /* Every size that is open counts as zero here, and gets its room in a run. */
 static bool prepare_entry(modelc_session *session, uint32_t index) {
   const modelc_entry *ports = &modelc_program.model->entries[index];
-  const Entry *entry = &modelc_program.entries[index];
+  const Entry *entry = &session->variant->entries[index];
   Caller *caller = &session->callers[index];
-  int64_t port_count = (int64_t)ports->input_count + ports->output_count;
+  uint32_t inputs = ports->input_count, port_count = inputs + ports->output_count;
   int64_t *sizes = allocate(entry->slot_count, sizeof(int64_t));
   caller->plan = (Plan){entry, sizes, allocate(entry->place_count * session->threads, sizeof(void *))};
   caller->bindings = allocate(port_count, sizeof(Binding));
   caller->dims = allocate(entry->dim_count, sizeof(int64_t));
-  caller->regions = allocate(FIRST_PORT + port_count + entry->block_count, sizeof(char *));
-  caller->blocks = allocate(entry->block_count, sizeof(Block));
-  if (!caller->blocks) return false;
-  if (!sizes || !caller->plan.buffers || !caller->bindings || !caller->dims || !caller->regions) return false;
-  for (uint32_t i = 0; i < ports->output_count; i++) {
-    Binding *binding = &caller->bindings[ports->input_count + i];
-    int32_t rank = ports->outputs[i].rank;
-    int64_t bytes = tensor_bytes(&entry->ports[ports->input_count + i], rank, sizes);
-    binding->dims = allocate(rank, sizeof(int64_t));
-    if (!binding->dims || bytes < 0 || !loan_reserve(&binding->loan, bytes)) return false;
+  if (!sizes || !caller->plan.buffers || !caller->bindings || !caller->dims) return false;
+  for (int32_t memory = 0; memory < memory_count(session); memory++) {
+    caller->regions[memory] = allocate(region_count(session, index), sizeof(char *));
+    caller->blocks[memory] = allocate(entry->block_count, sizeof(Block));
+    if (!caller->regions[memory] || !caller->blocks[memory]) return false;
+  }
+  for (uint32_t port = 0; port < port_count; port++) {
+    Binding *binding = &caller->bindings[port];
+    int32_t rank = port < inputs ? ports->inputs[port].rank : ports->outputs[port - inputs].rank;
+    int64_t bytes = tensor_bytes(&entry->ports[port], rank, sizes);
+    if (port >= inputs && (bytes < 0 || !(binding->dims = allocate(rank, sizeof(int64_t))))) return false;
+    for (int32_t memory = 0; memory < memory_count(session); memory++) {
+      const Heap *heap = heap_of(session, memory);
+      if (session->device && !heap->reserve(&binding->staging[memory], bytes)) return false;
+      if (port >= inputs && !loan_reserve(heap, &binding->loans[memory], bytes)) return false;
+    }
   }
   return reserve_temporaries(session, size_value(entry->arena_bytes, sizes), size_value(entry->scratch_bytes, sizes));
 }
 
 static bool prepare_memory(modelc_session *session) {
-  session->callers = allocate(modelc_program.model->entry_count, sizeof(Caller));
-  if (!session->callers || !block_reserve(&session->state, modelc_program.state_bytes)) return false;
+  if (!(session->callers = allocate(modelc_program.model->entry_count, sizeof(Caller)))) return false;
+  for (int32_t memory = 0; memory < memory_count(session); memory++)
+    if (!heap_of(session, memory)->reserve(&session->state[memory], session->variant->state_bytes)) return false;
   for (uint32_t i = 0; i < modelc_program.model->entry_count; i++)
     if (!prepare_entry(session, i)) return false;
   return true;
 }
 
-static int64_t default_threads(void) {
+static int64_t default_threads(const Variant *variant) {
   int64_t threads = 1;
   for (uint32_t i = 0; i < modelc_program.model->entry_count; i++) {
-    int64_t useful = useful_threads(&modelc_program.entries[i]);
+    int64_t useful = useful_threads(&variant->entries[i]);
     if (useful > threads) threads = useful;
   }
   int64_t cores = threads > 1 ? machine_cores() : 1;
@@ -79,61 +98,108 @@ static int64_t default_threads(void) {
 
 const modelc_model *support_describe(void) { return modelc_program.model; }
 
-int32_t support_create(const modelc_options *options, modelc_session **created) {
+static int32_t set_up(modelc_session *session, const modelc_options *options) {
+  const Variant *variant = session->variant;
+  for (int64_t i = 0; i < variant->feature_count; i++)
+    if (!machine_has(&variant->features[i])) return fail(session, MODELC_UNSUPPORTED, "%s", variant->features[i].refusal);
+  /* What a GPU leaves to the host is small or sequential. */
+  int64_t threads = variant->cuda ? 1 : options->threads ? options->threads : default_threads(variant);
+  session->threads = threads < MOST_THREADS ? threads : MOST_THREADS;
+  session->weights[MODELC_HOST] = variant->weights;
+  if (variant->cuda) TRY((session->device = variant->cuda->device)->open(session, options));
+  if (!prepare_memory(session))
+    return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session", variant->cuda ? "GPU or the system" : "system");
+  if (session->device) session->device->leave(session);
+  if (!(session->pool = pool_start(session->threads)))
+    return fail(session, MODELC_NO_MEMORY, "the system refused to start a worker; ask for fewer threads");
+  return support_reset(session);
+}
+
+int32_t support_create(const modelc_options *given, modelc_session **created) {
   if (!created) return refuse(MODELC_BAD_ARGUMENT, "the place for the session is null");
   *created = 0;
-  for (int64_t i = 0; i < modelc_program.feature_count; i++)
-    if (!machine_has(&modelc_program.features[i]))
-      return refuse(MODELC_UNSUPPORTED, modelc_program.features[i].refusal);
-  if (options && options->size < sizeof *options)
+  /* The first release's options end with `threads`. */
+  if (given && given->size < offsetof(modelc_options, run_on))
     return refuse(MODELC_BAD_ARGUMENT, "the options' size must be sizeof(modelc_options)");
-  int64_t threads = options && options->threads ? options->threads : default_threads();
+  modelc_options options = {0};
+  if (given) memcpy(&options, given, given->size < sizeof options ? offsetof(modelc_options, run_on) : sizeof options);
+  if (options.run_on > MODELC_ON_CUDA) return refuse(MODELC_BAD_ARGUMENT, "the options' run_on is no MODELC_ON_ value");
 
-  modelc_session *session = calloc(1, sizeof *session);
-  if (session) session->threads = threads < MOST_THREADS ? threads : MOST_THREADS;
-  if (!session || !prepare_memory(session)) {
+  int32_t status = MODELC_OK;
+  for (int64_t i = 0; i < modelc_program.variant_count; i++) {
+    const Variant *variant = &modelc_program.variants[i];
+    uint32_t kind = variant->cuda ? MODELC_ON_CUDA : MODELC_ON_CPU;
+    if (options.run_on && options.run_on != kind) continue;
+    modelc_session *session = calloc(1, sizeof *session);
+    if (!session) return refuse(MODELC_NO_MEMORY, "the system refused memory for the session");
+    session->variant = variant;
+    if (!(status = set_up(session, &options))) {
+      if (options.chosen) *options.chosen = kind;
+      *created = session;
+      return MODELC_OK;
+    }
+    refuse(status, session->error);
     support_destroy(session);
-    return refuse(MODELC_NO_MEMORY, "the system refused memory for the session");
   }
-  if (!(session->pool = pool_start(session->threads))) {
-    support_destroy(session);
-    return refuse(MODELC_NO_MEMORY, "the system refused to start a worker; ask for fewer threads");
-  }
-  *created = session;
-  return support_reset(session);
+  if (status) return status;
+  return refuse(MODELC_UNSUPPORTED, options.run_on == MODELC_ON_CUDA ? "the library has no code for a GPU; compile it with --target cuda"
+                                                                    : "the library has no code for a CPU; compile it with a second --target");
 }
 
 int32_t support_reset(modelc_session *session) {
   if (!session) return MODELC_BAD_ARGUMENT;
-  memcpy(session->state.data, modelc_program.first_state, (size_t)modelc_program.state_bytes);
-  return MODELC_OK;
+  const Variant *variant = session->variant;
+  const Device *device = session->device;
+  if (!device) {
+    memcpy(session->state[MODELC_HOST].data, variant->first_state, (size_t)variant->state_bytes);
+    return MODELC_OK;
+  }
+  TRY(device->enter(session));
+  int32_t status = device->copy(session, session->state[MODELC_CUDA].data, MODELC_CUDA, variant->first_state, MODELC_HOST,
+                                variant->state_bytes);
+  if (!status) status = device->wait(session, variant->entries);
+  device->leave(session);
+  return status;
 }
 
-const char *support_error(const modelc_session *session) {
-  const char *message = session ? session->error : *creation_error();
-  return message ? message : "";
+const char *support_error(const modelc_session *session) { return session ? session->error : creation_error(); }
+
+static void release_entry(modelc_session *session, uint32_t index) {
+  const modelc_entry *ports = &modelc_program.model->entries[index];
+  Caller *caller = &session->callers[index];
+  uint32_t port_count = caller->bindings ? ports->input_count + ports->output_count : 0;
+  for (int32_t memory = 0; memory < memory_count(session); memory++) {
+    const Heap *heap = heap_of(session, memory);
+    for (uint32_t port = 0; port < port_count; port++) {
+      loan_release(heap, &caller->bindings[port].loans[memory]);
+      heap->release(&caller->bindings[port].staging[memory]);
+    }
+    for (int64_t i = 0; caller->blocks[memory] && i < caller->plan.entry->block_count; i++)
+      heap->release(&caller->blocks[memory][i]);
+  }
+  for (int32_t memory = 0; memory < MEMORIES; memory++) {
+    free(caller->blocks[memory]);
+    free(caller->regions[memory]);
+  }
+  for (uint32_t port = 0; port < port_count; port++) free(caller->bindings[port].dims);
+  free(caller->plan.sizes);
+  free(caller->plan.buffers);
+  free(caller->bindings);
+  free(caller->dims);
 }
 
 void support_destroy(modelc_session *session) {
   if (!session) return;
   if (session->pool) pool_stop(session->pool);
-  for (uint32_t index = 0; session->callers && index < modelc_program.model->entry_count; index++) {
-    const modelc_entry *ports = &modelc_program.model->entries[index];
-    Caller *caller = &session->callers[index];
-    for (uint32_t i = 0; caller->bindings && i < ports->output_count; i++) {
-      loan_release(&caller->bindings[ports->input_count + i].loan);
-      free(caller->bindings[ports->input_count + i].dims);
-    }
-    for (int64_t i = 0; caller->blocks && i < caller->plan.entry->block_count; i++) block_release(&caller->blocks[i]);
-    free(caller->blocks);
-    free(caller->plan.sizes);
-    free(caller->plan.buffers);
-    free(caller->bindings);
-    free(caller->dims);
-    free(caller->regions);
+  /* Until it has callers, a session is either entered or has nothing on the GPU. */
+  if (session->device && session->callers && !session->is_entered) session->device->enter(session);
+  for (uint32_t index = 0; session->callers && index < modelc_program.model->entry_count; index++)
+    release_entry(session, index);
+  for (int32_t memory = 0; memory < memory_count(session); memory++) {
+    heap_of(session, memory)->release(&session->arena[memory]);
+    heap_of(session, memory)->release(&session->state[memory]);
   }
-  block_release(&session->arena);
-  block_release(&session->state);
+  if (session->device) session->device->close(session);
   block_release(&session->scratch);
   free(session->callers);
   free(session);

@@ -1,16 +1,29 @@
 /* What a session holds. The library exports each `support_` function as its namesake in modelc.h. */
 #pragma once
 
+#include "device.h"
 #include "loan.h"
-#include "pool.h"
+
+#define TRY(attempt)             \
+  do {                           \
+    int32_t status = (attempt);  \
+    if (status) return status;   \
+  } while (0)
+
+/* An array of this length has an item for MODELC_HOST and one for MODELC_CUDA, which only a GPU's session uses. */
+enum { MEMORIES = 2 };
 
 /* What a session keeps for one port. */
 typedef struct {
-  /* The size of the tensor in the run at hand. */
+  /* The tensor in the run at hand. */
+  char *data;
   int64_t bytes;
+  int32_t memory;
+  /* Where steps find the tensor if they cannot use it in place. */
+  Block staging[MEMORIES];
   /* The rest is for outputs. */
   bool is_lent;
-  Loan loan;
+  Loan loans[MEMORIES];
   int64_t *dims;
 } Binding;
 
@@ -21,22 +34,46 @@ typedef struct {
   /* The open dimensions of the run at hand. */
   int64_t *dims;
   /* Where each region starts. */
-  char **regions;
+  char **regions[MEMORIES];
   /* For the temporaries whose sizes depend on data. */
-  Block *blocks;
+  Block *blocks[MEMORIES];
   /* Whether `plan.sizes` follows from the dimensions at its front. */
   bool is_measured;
   /* Whether `plan.buffers` follows from `plan.sizes` and `regions`. */
   bool is_resolved;
 } Caller;
 
+typedef struct Gpu Gpu;
+
 struct modelc_session {
+  const Variant *variant;
+  /* Both are null on a CPU. */
+  const Device *device;
+  Gpu *gpu;
+  bool is_entered;
   Pool *pool;
   int64_t threads;
-  Block arena, state, scratch;
+  const char *weights[MEMORIES];
+  Block arena[MEMORIES], state[MEMORIES], scratch;
   Caller *callers;
   char error[512];
 };
+
+/* How many kinds of memory the session can use now. */
+static inline int32_t memory_count(const modelc_session *session) { return session->is_entered ? MEMORIES : 1; }
+
+static inline const Heap *heap_of(const modelc_session *session, int32_t memory) {
+  return memory == MODELC_HOST ? &host_heap : &session->device->heap;
+}
+
+static inline int64_t region_count(const modelc_session *session, uint32_t index) {
+  const modelc_entry *ports = &modelc_program.model->entries[index];
+  return FIRST_PORT + (int64_t)ports->input_count + ports->output_count + session->variant->entries[index].block_count;
+}
+
+/* Notes the message, and gives the status. */
+__attribute__((cold, format(printf, 3, 4)))
+int32_t fail(modelc_session *session, int32_t status, const char *format, ...);
 
 /* The distance between the scratch regions of two threads, which share no page. */
 static inline int64_t scratch_stride(int64_t bytes) { return round_up(bytes + 64, 4096); }

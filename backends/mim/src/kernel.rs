@@ -3,6 +3,7 @@
 //! A pure value is computed where a statement first needs it, and is reused for the rest of that block and inside
 //! the blocks nested there.
 
+use coco::Type;
 use coco::spec::Spec;
 
 use crate::{Node, Nodes, ValueType};
@@ -10,6 +11,11 @@ use crate::{Node, Nodes, ValueType};
 /// A position among the kernel's buffers, and among the places that a step passes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BufferId(pub u32);
+
+impl BufferId {
+    /// The memory that the threads of a GPU's block share. No step passes it.
+    pub const SHARED: BufferId = BufferId(u32::MAX);
+}
 
 /// A variable that lives in a machine register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -25,7 +31,8 @@ pub struct Buffer {
 }
 
 /// Offsets count elements of the type that is loaded or stored, and a vector's lanes are consecutive elements.
-/// Nothing is assumed to be aligned to more than its element.
+/// On a CPU nothing is assumed to be aligned to more than its element. On a GPU a vector has at most 16 bytes and is
+/// aligned to its size, a power of two, and a mask is the same in every lane.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Stmt {
     /// Binds `result`. With a mask, of `Bool` and as many lanes, the lanes that are false read nothing and give zero;
@@ -75,6 +82,40 @@ pub enum Stmt {
     },
     /// Makes the kernel return a value other than zero when it ends.
     Fault,
+    /// Waits for all the block's threads, whose stores can then be read.
+    Barrier,
+    /// Binds `result`. All the threads of a warp run it together.
+    Warp {
+        result: Node,
+        operation: Warp,
+        operands: Vec<Node>,
+    },
+}
+
+/// The threads of a GPU that run in step.
+pub const WARP: i64 = 32;
+
+/// What a warp does as one. A *word* is an `I32` of packed elements, and a *fragment* is 8 rows of 4 words, of which
+/// thread `t` holds word `t % 4` of row `t / 4`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Warp {
+    /// Gives the scalar operand of the thread whose number differs in these bits.
+    Exchange(u32),
+    /// Loads 2 or 4 fragments from shared memory. The operand of thread `t` is the offset, in words, of row `t % 8` of
+    /// fragment `t / 8`.
+    Fragments,
+    /// Adds the products of 16 rows with 8 rows, each 8 words of these types, to the third operand. The first has the
+    /// fragments of rows 0 and 8, then of the same rows from word 4; the second likewise for its rows. Thread `t` holds
+    /// sums `2 * (t % 4)` and the next, of row `t / 4` and then of the row 8 below. An `F32` loses its low 13 bits.
+    Multiply([Type; 2]),
+}
+
+/// How a GPU runs a kernel: each task is a block of threads, and `FirstTask` is its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Launch {
+    pub threads: u32,
+    /// The size of [`BufferId::SHARED`].
+    pub shared_bytes: u32,
 }
 
 /// A function of buffers, sizes and a range of tasks, with the signature that [`crate::program::Program`] gives.
@@ -84,6 +125,8 @@ pub struct Kernel {
     pub name: String,
     /// Applies inside the World's.
     pub spec: Spec,
+    /// `None` on a CPU.
+    pub launch: Option<Launch>,
     pub buffers: Vec<Buffer>,
     pub registers: Vec<ValueType>,
     pub nodes: Nodes,

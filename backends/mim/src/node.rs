@@ -29,6 +29,8 @@ pub enum Def {
     Size(u32),
     FirstTask,
     EndTask,
+    /// The number of a GPU's thread in its block.
+    Thread,
     /// Lane by lane, on operands that all have as many lanes.
     Apply(Op, Vec<Node>),
     /// A scalar in every lane.

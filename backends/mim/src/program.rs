@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use bytes::Bytes;
 use coco::Type;
+use coco::spec::Device;
 
 /// A kernel's position in its World.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -20,6 +21,9 @@ pub enum Size {
 }
 
 /// A stretch of memory. All but the ports start on a multiple of 64 bytes.
+///
+/// With a GPU each region exists twice, and a kernel sees that of its own device. Ports and state are at home on the
+/// GPU, where ports start on a multiple of 16 bytes. [`Action::Define`] reads the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Region {
     Input(u32),
@@ -106,6 +110,12 @@ pub enum Action {
         region: Region,
         bytes: Size,
     },
+    /// Copies a place to this device's memory from the other's.
+    Transfer {
+        to: Device,
+        place: Place,
+        bytes: Size,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -134,7 +144,7 @@ pub struct Image {
     pub bytes: u64,
 }
 
-/// Every kernel has the C signature
+/// Every kernel of a CPU has the C signature
 /// `int32_t kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task)`,
 /// and returns a value other than zero if it had to clamp a loaded index.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -9,7 +9,7 @@ use coco::Op;
 
 use crate::program::{Action, Entry, Place, Port, Region, Size};
 use crate::walk::Facts;
-use crate::{Def, Kernel, Node, Nodes, Stmt, ValueType, World};
+use crate::{BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
 
 /// How deeply values are written in place. It trades the length of lines against their number.
 const MOST_NESTED: u32 = 4;
@@ -22,6 +22,12 @@ fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 impl Display for ValueType {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if self.lanes == 1 { self.element.fmt(f) } else { write!(f, "{}x{}", self.element, self.lanes) }
+    }
+}
+
+impl Display for BufferId {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if *self == BufferId::SHARED { f.write_str("shared") } else { write!(f, "b{}", self.0) }
     }
 }
 
@@ -62,6 +68,7 @@ impl Display for Action {
             }
             Action::Require(check) => write!(f, "require size{} {:?}", check.slot, check.message),
             Action::Jump { to, unless } => write!(f, "jump {to} unless {unless}"),
+            Action::Transfer { to, place, bytes } => write!(f, "transfer {bytes} at {place} to {to:?}"),
             Action::Reserve { region, bytes } => {
                 write!(f, "reserve {bytes} in {}", Place { region: *region, offset: Size::Fixed(0) })
             }
@@ -105,6 +112,9 @@ impl Display for World {
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "kernel {}", self.name)?;
+        if let Some(Launch { threads, shared_bytes }) = self.launch {
+            write!(f, " threads {threads} shared {shared_bytes}")?;
+        }
         if self.spec.is_empty() {
             writeln!(f, " {{")?
         } else {
@@ -186,6 +196,7 @@ impl Printer<'_> {
             Def::Size(slot) => format!("size{slot}"),
             Def::FirstTask => "first_task".into(),
             Def::EndTask => "end_task".into(),
+            Def::Thread => "thread".into(),
             Def::Apply(op @ (Op::Add | Op::Sub | Op::Mul), _) => {
                 let sign = if *op == Op::Add {
                     '+'
@@ -228,10 +239,10 @@ impl Printer<'_> {
         self.line(match stmt {
             Stmt::Load { result, buffer, .. } => {
                 let mask = values.get(1).map_or(String::new(), |mask| format!(" if {mask}"));
-                format!("{bound}: {} = b{}[{}]{mask}", self.nodes.ty(*result), buffer.0, values[0])
+                format!("{bound}: {} = {buffer}[{}]{mask}", self.nodes.ty(*result), values[0])
             }
-            Stmt::Store { buffer, .. } => format!("b{}[{}] = {}", buffer.0, values[0], values[1]),
-            Stmt::Prefetch { buffer, level, .. } => format!("prefetch b{} byte {} level {level}", buffer.0, values[0]),
+            Stmt::Store { buffer, .. } => format!("{buffer}[{}] = {}", values[0], values[1]),
+            Stmt::Prefetch { buffer, level, .. } => format!("prefetch {buffer} byte {} level {level}", values[0]),
             Stmt::Get { register, .. } => format!("{bound} = r{}", register.0),
             Stmt::Set { register, .. } => format!("r{} = {}", register.0, values[0]),
             Stmt::Keep(_) => format!("keep {}", values[0]),
@@ -239,6 +250,8 @@ impl Printer<'_> {
             Stmt::For { unroll, .. } => format!("for {bound} in {} .. {} unroll {unroll} {{", values[0], values[1]),
             Stmt::If { .. } => format!("if {} {{", values[0]),
             Stmt::Fault => "fault".into(),
+            Stmt::Barrier => "barrier".into(),
+            Stmt::Warp { operation, .. } => format!("{bound} = warp {operation:?} {}", list(values)),
         });
         for (n, block) in stmt.blocks().enumerate().filter(|(n, block)| *n == 0 || !block.is_empty()) {
             if n > 0 {

@@ -4,7 +4,7 @@ use coco::{Error, Result, Type};
 
 use crate::program::{Action, Entry, Image, KernelId, Region, Size, Step};
 use crate::walk::Facts;
-use crate::{BufferId, Def, Kernel, Node, Nodes, RegisterId, Stmt, ValueType, World};
+use crate::{BufferId, Def, Kernel, Node, Nodes, RegisterId, Stmt, ValueType, Warp, World};
 
 /// Returns a `Bug` with the message unless the condition holds.
 macro_rules! ensure {
@@ -73,7 +73,7 @@ impl EntryChecker<'_> {
                 }
                 Action::Define { slots, .. } => slots.iter().try_for_each(|(slot, _)| self.size(Size::Slot(*slot)))?,
                 Action::Require(check) => self.size(Size::Slot(check.slot))?,
-                Action::Reserve { bytes, .. } => self.size(*bytes)?,
+                Action::Reserve { bytes, .. } | Action::Transfer { bytes, .. } => self.size(*bytes)?,
             }
         }
         let step = |(n, step): (usize, &Step)| {
@@ -149,7 +149,7 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
     let fits = match def {
         Def::Const(value) => value.ty() == ty.element,
         Def::Bound(_) => true,
-        Def::Size(_) | Def::FirstTask | Def::EndTask => ty == ValueType::INDEX,
+        Def::Size(_) | Def::FirstTask | Def::EndTask | Def::Thread => ty == ValueType::INDEX,
         Def::Apply(op, operands) => {
             let types: Vec<Type> = operands.iter().map(|&operand| nodes.ty(operand).element).collect();
             op.result(&types) == Some(ty.element) && def.parts().all(|part| nodes.ty(part).lanes == ty.lanes)
@@ -215,7 +215,8 @@ impl KernelChecker<'_> {
     }
 
     fn buffer(&mut self, buffer: BufferId, offset: Node) -> Result<()> {
-        ensure!((buffer.0 as usize) < self.kernel.buffers.len(), "there is no b{}", buffer.0);
+        let shared = buffer == BufferId::SHARED && self.kernel.launch.is_some();
+        ensure!(shared || (buffer.0 as usize) < self.kernel.buffers.len(), "there is no b{}", buffer.0);
         self.typed(offset, ValueType::INDEX, "an offset")
     }
 
@@ -259,6 +260,19 @@ impl KernelChecker<'_> {
                 stmt.blocks().try_for_each(|block| self.block(block, None))
             }
             Stmt::Fault => Ok(()),
+            Stmt::Barrier | Stmt::Warp { .. } if self.kernel.launch.is_none() => Err(Error::bug("a CPU has no blocks")),
+            Stmt::Barrier => Ok(()),
+            Stmt::Warp { result, operation, ref operands } => {
+                let (ty, words) = (self.ty(result)?, |lanes| ValueType { element: Type::I32, lanes });
+                let (fits, wanted) = match operation {
+                    Warp::Exchange(_) => (ty.lanes == 1, vec![ty]),
+                    Warp::Fragments => (ty == words(2) || ty == words(4), vec![ValueType::INDEX]),
+                    Warp::Multiply(_) => (ty.lanes == 4, vec![words(4), words(2), ty]),
+                };
+                ensure!(fits && operands.len() == wanted.len(), "{operation:?} does not give {ty}");
+                operands.iter().zip(wanted).try_for_each(|(&operand, ty)| self.typed(operand, ty, "an operand"))?;
+                self.bind(result)
+            }
         }
     }
 }

@@ -1,30 +1,31 @@
 //! The parts of a statement, for code that treats every kind alike.
 
-use crate::{Def, Node, Stmt};
+use crate::{Def, Kernel, Node, Stmt};
 
 /// The values that a statement uses, through either kind of reference.
 macro_rules! values {
-    ($stmt:expr) => {
-        match $stmt {
-            Stmt::Load { offset, mask, .. } => [Some(offset), mask.into()],
-            Stmt::Store { offset: a, value: b, .. } | Stmt::For { start: a, end: b, .. } => [Some(a), Some(b)],
+    ($stmt:expr) => {{
+        let (few, many) = match $stmt {
+            Stmt::Load { offset, mask, .. } => ([Some(offset), mask.into()], None),
+            Stmt::Store { offset: a, value: b, .. } | Stmt::For { start: a, end: b, .. } => ([Some(a), Some(b)], None),
             Stmt::Prefetch { bytes: value, .. }
             | Stmt::Set { value, .. }
             | Stmt::Keep(value)
-            | Stmt::If { condition: value, .. } => [Some(value), None],
-            Stmt::Get { .. } | Stmt::Fault => [None, None],
-        }
-        .into_iter()
-        .flatten()
-    };
+            | Stmt::If { condition: value, .. } => ([Some(value), None], None),
+            Stmt::Warp { operands, .. } => ([None, None], Some(operands)),
+            Stmt::Get { .. } | Stmt::Fault | Stmt::Barrier => ([None, None], None),
+        };
+        few.into_iter().flatten().chain(many.into_iter().flatten())
+    }};
 }
 
 macro_rules! bound {
     ($stmt:expr) => {
         match $stmt {
-            Stmt::Load { result: node, .. } | Stmt::Get { result: node, .. } | Stmt::For { counter: node, .. } => {
-                Some(node)
-            }
+            Stmt::Load { result: node, .. }
+            | Stmt::Get { result: node, .. }
+            | Stmt::Warp { result: node, .. }
+            | Stmt::For { counter: node, .. } => Some(node),
             _ => None,
         }
     };
@@ -67,6 +68,24 @@ impl Stmt {
 
     pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
         blocks!(self)
+    }
+}
+
+impl Kernel {
+    /// Whether any statement, at any depth, passes the test.
+    pub fn any_stmt(&self, test: impl Fn(&Stmt) -> bool) -> bool {
+        fn any(block: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
+            block.iter().any(|stmt| test(stmt) || stmt.blocks().any(|inner| any(inner, test)))
+        }
+        any(&self.body, &test)
+    }
+
+    /// The slots of the table of sizes that it has nodes for, in rising order.
+    pub fn slots(&self) -> Vec<u32> {
+        let slot = |node| if let Def::Size(slot) = self.nodes[node] { Some(slot) } else { None };
+        let mut slots: Vec<u32> = self.nodes.iter().filter_map(slot).collect();
+        slots.sort_unstable();
+        slots
     }
 }
 

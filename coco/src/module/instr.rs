@@ -1,7 +1,7 @@
 //! Instructions: what moves and computes the elements of bags.
 
 use crate::expr::{Access, Form, Load, Lookup};
-use crate::index::map;
+use crate::index::{Var, map};
 use crate::schedule::Schedule;
 use crate::{BagId, Control, Expr, Function, Index, ObjectId, Op, Ranges, Shuffle};
 
@@ -133,6 +133,19 @@ impl Eval {
     pub fn factors(&self) -> Option<[&Expr; 2]> {
         let (Op::Add, term) = self.fold()? else { return None };
         if let Form::Apply(Op::Mul, factors) = term.form() { Some([&factors[0], &factors[1]]) } else { None }
+    }
+
+    /// Whether it is a sum of products in which each factor serves several steps of an axis of the other's.
+    pub fn is_contraction(&self) -> bool {
+        let own = |a: &Expr, b: &Expr| {
+            (0..self.extents.len()).any(|axis| !self.extents[axis].is(1) && a.uses_axis(axis) && !b.uses_axis(axis))
+        };
+        self.factors().is_some_and(|[a, b]| own(a, b) && own(b, a))
+    }
+
+    /// Whether no extent depends on an axis.
+    pub fn is_boxed(&self) -> bool {
+        self.axes().iter().all(|extent| !extent.any_var(&mut |var| matches!(var, Var::Axis(_))))
     }
 
     /// Applies [`Expr::rewrite`] to every expression.

@@ -147,6 +147,16 @@ impl Function {
         })
     }
 
+    /// Whether each step of an ordered Eval's axis reads and writes only its own slice of the variable.
+    pub fn is_independent(&self, eval: &Eval, axis: usize) -> bool {
+        let Some(slice) = self.coordinates(&eval.store).iter().position(|index| *index == Index::axis(axis)) else {
+            return false;
+        };
+        let mut own =
+            eval.loads().into_iter().filter(|load| self[load.access.object].bag == self[eval.store.object].bag);
+        own.all(|load| self.coordinates(&load.access)[slice] == Index::axis(axis))
+    }
+
     /// Whether packing computes the expression ahead of time. Integers are widened in registers instead.
     pub fn is_packable(&self, expr: &Expr) -> bool {
         expr.as_widening().is_none() && self.is_constant(expr)

@@ -113,6 +113,35 @@ impl Spec {
         }
     }
 
+    /// How many of a GPU's multiprocessors the schedules try to keep busy.
+    pub fn multiprocessors(&self) -> u32 {
+        self.number(Key::Multiprocessors, 128) as u32
+    }
+
+    /// The shared memory that one block of a GPU's threads may use.
+    pub fn shared_bytes(&self) -> u32 {
+        self.number(Key::SharedBytes, 48 << 10) as u32
+    }
+
+    /// The number in a GPU's processor name, such as 80 for `sm_80`.
+    pub fn capability(&self) -> Option<u32> {
+        self.processor().strip_prefix("sm_")?.parse().ok()
+    }
+
+    /// The inner spec of what a GPU's module leaves to the host: any processor of the host's architecture. On a CPU it
+    /// is empty.
+    pub fn host(&self) -> Spec {
+        if self.device() == Device::Cpu {
+            return Spec::default();
+        }
+        let triple = self.text(Key::HostTriple).unwrap_or(Architecture::X86_64.triple());
+        let texts = [(Key::Device, "cpu"), (Key::Triple, triple), (Key::Processor, "generic"), (Key::Features, "")];
+        let spaces = [Key::AllocaMemorySpace, Key::GlobalMemorySpace, Key::SharedMemorySpace].map(|key| (key, 0));
+        let numbers = spaces.into_iter().chain([(Key::VectorBits, 128), (Key::VectorRegisters, 16)]);
+        let texts = texts.into_iter().map(|(key, text)| (key, text.into()));
+        Spec { entries: texts.chain(numbers.map(|(key, number)| (key, Value::Number(number)))).collect() }
+    }
+
     /// The alignment, in bytes, that every element has.
     pub fn required_alignment(&self, ty: Type) -> u64 {
         self.alignments(ty).0 / 8

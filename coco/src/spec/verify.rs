@@ -53,6 +53,8 @@ impl Spec {
             _ => Ok(()),
         };
         require(Key::Device, self.device() == architecture.device(), "that is another device's triple")?;
+        let host = self.host().architecture().map(Architecture::device);
+        require(Key::HostTriple, self.device() == Device::Cpu || host == Some(Device::Cpu), "that is no CPU's triple")?;
         require(Key::Endianness, self.endianness() == Endianness::Little, "it is little-endian")?;
         require(Key::PointerBits, self.pointer_bits() == 64, "its pointers have 64 bits")?;
         require(Key::StackAlignment, self.stack_alignment() <= 16, "its stack is aligned to 128 bits")?;

@@ -24,6 +24,7 @@ mod winograd;
 
 use std::sync::Arc;
 
+use coco::spec::Device;
 use coco::{Backend, Function, Result, Uses};
 use phase::{Analysis, Context, Registry};
 
@@ -42,14 +43,16 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
     fuse.option("depth", 32, "The most instructions that become one");
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
-    plugin.phase("widen-operands", "Keeps 16-bit floats wide where they are read many times", widen_operands::run);
+    plugin.phase("widen-operands", "Keeps 16-bit floats wide where they are read many times", |function, cx| {
+        on_cpu(cx, |cx| widen_operands::run(function, cx))
+    });
     let costs = backend.clone();
     plugin.phase("narrow-products", "Fits sums of integer products to the dot product", move |function, cx| {
         narrow_products::run(function, cx, &*costs)
     });
     let costs = backend.clone();
     let winograd = plugin.phase("winograd", "Computes convolutions with fewer products", move |function, cx| {
-        winograd::run(function, cx, &*costs)
+        on_cpu(cx, |cx| winograd::run(function, cx, &*costs))
     });
     winograd.option("points", 0, "4, 6 or 8 uses so many points a side, whatever they cost");
     let costs = backend.clone();
@@ -64,8 +67,15 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     plugin.phase("pack-weights", "Records schedules, and lays constants out for them", move |function, cx| {
         pack_weights::run(function, cx, &*backend)
     });
-    plugin.phase("pack-operands", "Copies computed operands of contractions into panels", pack_operands::run);
+    plugin.phase("pack-operands", "Copies computed operands of contractions into panels", |function, cx| {
+        on_cpu(cx, |cx| pack_operands::run(function, cx))
+    });
     plugin.phase("plan-memory", "Places the temporaries in one arena", plan_memory::run);
+}
+
+/// Runs a pass that spends memory traffic or kernels to save a CPU's instructions. On a GPU that is a loss.
+fn on_cpu(cx: &mut Context, pass: impl FnOnce(&mut Context) -> Result<bool>) -> Result<bool> {
+    if cx.spec().device() == Device::Cpu { pass(cx) } else { Ok(false) }
 }
 
 struct CachedUses(Uses);

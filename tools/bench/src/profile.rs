@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use coco::spec::Device;
 use coco::{Amounts, Effort, Error, Result};
 use mim::World;
 use modelc_compiler::stages;
@@ -10,7 +11,7 @@ use modelc_runtime::{Options, Session, Tensor};
 use serde::Serialize;
 
 use crate::latency::{LEAST_RUNS, median, sorted, steady};
-use crate::timeline::{self, Call, Part, Recorder, Timer};
+use crate::timeline::{self, Call, GpuTimer, Part, Recorder, Timer};
 use crate::{Peaks, Rounds, Subject, from_runtime};
 
 /// Bounds the memory that the records of a small model's runs take.
@@ -48,6 +49,8 @@ pub struct Kernel {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Profile {
+    /// On a GPU the peaks are the best rates that any of these kernels reached.
+    pub on_gpu: bool,
     pub peaks: Peaks,
     /// The median run of the ordinary library, which takes turns with the timed one.
     pub run_seconds: f64,
@@ -80,11 +83,12 @@ impl Profiler {
         let entry = &self.world.program.entries[0];
         let timed = Subject { library: &self.library, prefix: "modelc", inputs: ordinary.inputs }.load()?;
         let fault = |error: libloading::Error| Error::bug(format!("cannot reach the timer: {error}"));
-        // SAFETY: this is the library that `timed` keeps loaded. The symbol is a pointer to a `Timer`, and nothing
-        // reads it before a session runs.
+        // SAFETY: this is the library that `timed` keeps loaded. The symbols are pointers of these types, and nothing
+        // reads them before a session runs.
         unsafe {
             let mapping = libloading::Library::new(&self.library).map_err(fault)?;
             mapping.get::<*mut Timer>(llvm::TIMER).map_err(fault)?.write(timeline::timer);
+            mapping.get::<*mut GpuTimer>(llvm::GPU_TIMER).map_err(fault)?.write(timeline::gpu_timer);
         }
         let recorder = Recorder::new(self.dim_count.min(entry.slots as usize));
         let (mut run_seconds, mut best) = (f64::INFINITY, None);
@@ -99,7 +103,10 @@ impl Profiler {
         let mut tallies = vec![Tally::default(); parts.len()];
         calls.iter().for_each(|call| tallies[call.step].add(call, &entry.steps[call.step].effort));
         let weights: f64 = tallies.iter().map(|tally| tally.amounts.weight_bytes / tally.calls.max(1) as f64).sum();
-        let peaks = Peaks::measure(threads, tallies.iter().map(Tally::footprint).fold(weights, f64::max));
+        let (on_gpu, footprint) =
+            (self.world.spec.device() == Device::Cuda, tallies.iter().map(Tally::footprint).fold(weights, f64::max));
+        let peaks = if on_gpu { best_reached(&tallies, &parts, footprint) } else { Peaks::measure(threads, footprint) };
+        let threads = if on_gpu { 1 } else { threads };
         let kernel = |(number, (tally, part)): (usize, (Tally, &Part))| {
             let (step, (bound, least)) = (&entry.steps[number], tally.least_seconds(&peaks, weights));
             let extents = |nest: &Vec<_>| nest.iter().filter_map(|index| Effort::extent(index, &tally.dims)).collect();
@@ -123,7 +130,7 @@ impl Profiler {
         };
         let mut kernels: Vec<_> = tallies.into_iter().zip(&parts).enumerate().filter_map(kernel).collect();
         kernels.sort_by(|a, b| b.lost_seconds.total_cmp(&a.lost_seconds));
-        Ok(Profile { peaks, run_seconds, kernel_seconds: total(&parts), kernels })
+        Ok(Profile { on_gpu, peaks, run_seconds, kernel_seconds: total(&parts), kernels })
     }
 
     /// Each step's part in a typical run, and the calls of the last run.
@@ -143,6 +150,15 @@ impl Profiler {
         }
         Ok((typical(steady(&runs)), calls))
     }
+}
+
+fn best_reached(tallies: &[Tally], parts: &[Part], footprint: f64) -> Peaks {
+    let best = |amount: fn(&Amounts) -> f64| {
+        let timed = tallies.iter().zip(parts).filter(|(_, part)| part.wall > 0.0);
+        timed.map(|(tally, part)| amount(&tally.amounts) / part.wall).fold(1.0, f64::max)
+    };
+    let bytes_per_second = vec![(footprint as usize, best(|amounts| amounts.tensor_bytes + amounts.weight_bytes))];
+    Peaks { multiply_adds_per_second: best(|amounts| amounts.multiplies.max(amounts.operations)), bytes_per_second }
 }
 
 fn total(parts: &[Part]) -> f64 {

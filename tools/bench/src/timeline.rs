@@ -3,10 +3,11 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 type Kernel = unsafe extern "C" fn(*const *mut c_void, *const i64, i64, i64) -> i32;
 pub type Timer = unsafe extern "C" fn(i64, Kernel, *const *mut c_void, *const i64, i64, i64) -> i32;
+pub type GpuTimer = unsafe extern "C" fn(i64, f64, *const i64, i64);
 
 /// One thread's work on some of a step's tasks.
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub struct Call {
     pub start: Instant,
     pub end: Instant,
     pub end_task: i64,
+    /// Whether a GPU has timed it by itself, so that the time before its start is no part of an ordinary run.
+    pub on_gpu: bool,
     /// The dimensions, in the call that has a step's first task.
     pub dims: Option<Vec<i64>>,
 }
@@ -55,10 +58,26 @@ pub unsafe extern "C" fn timer(
     let result = unsafe { kernel(buffers, sizes, first_task, end_task) };
     let end = Instant::now();
     // SAFETY: the caller's promise.
-    let dim = |n| unsafe { *sizes.add(n) };
-    let dims = (first_task == 0).then(|| (0..DIM_COUNT.load(Ordering::Relaxed)).map(dim).collect());
-    LOG.with(|log| lock(&log.0).push(Call { step: step as usize, start, end, end_task, dims }));
+    let dims = (first_task == 0).then(|| unsafe { dims(sizes) });
+    LOG.with(|log| lock(&log.0).push(Call { step: step as usize, start, end, end_task, on_gpu: false, dims }));
     result
+}
+
+/// # Safety
+/// As for [`timer`].
+pub unsafe extern "C" fn gpu_timer(step: i64, seconds: f64, sizes: *const i64, end_task: i64) {
+    let end = Instant::now();
+    let start = end - Duration::try_from_secs_f64(seconds).unwrap_or_default();
+    // SAFETY: the caller's promise.
+    let dims = Some(unsafe { dims(sizes) });
+    LOG.with(|log| lock(&log.0).push(Call { step: step as usize, start, end, end_task, on_gpu: true, dims }));
+}
+
+/// # Safety
+/// As for [`timer`].
+unsafe fn dims(sizes: *const i64) -> Vec<i64> {
+    // SAFETY: the caller's promise.
+    (0..DIM_COUNT.load(Ordering::Relaxed)).map(|n| unsafe { *sizes.add(n) }).collect()
 }
 
 /// The right to run a timed library, which one thread has at a time.
@@ -98,7 +117,8 @@ pub fn divide(calls: &[Call], steps: usize) -> Vec<Part> {
     let mut parts = vec![Part::default(); steps];
     let Some(mut last) = calls.iter().map(|call| call.start).min() else { return parts };
     for call in calls {
-        parts[call.step].wall += (call.end - std::mem::replace(&mut last, call.end)).as_secs_f64();
+        let before = std::mem::replace(&mut last, call.end);
+        parts[call.step].wall += (call.end - if call.on_gpu { call.start } else { before }).as_secs_f64();
         parts[call.step].busy += (call.end - call.start).as_secs_f64();
     }
     parts
@@ -106,15 +126,14 @@ pub fn divide(calls: &[Call], steps: usize) -> Vec<Part> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]
     fn overlapping_and_repeated_steps_add_up_to_the_run() {
         let origin = Instant::now();
         let at = |seconds| origin + Duration::from_secs(seconds);
-        let call = |(step, start, end)| Call { step, start: at(start), end: at(end), end_task: 1, dims: None };
+        let call =
+            |(step, start, end)| Call { step, start: at(start), end: at(end), end_task: 1, on_gpu: false, dims: None };
         // Two threads share step 0; step 1 never runs; step 2 runs after a gap, and step 0 then runs again.
         let calls = [(0, 1, 4), (0, 0, 5), (2, 6, 8), (0, 8, 11)].map(call);
         let part = |wall, busy| Part { wall, busy };

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::thread;
 
 use bytes::Bytes;
+use coco::spec::{Device, Key, Spec};
 use coco::{Error, ErrorKind, Module, Result};
-use mim::World;
+use mim::{Stmt, Warp, World};
 use ops::Shapes;
 use phase::{Manager, Statistics};
 
@@ -49,47 +50,48 @@ pub fn compile_watched(
 /// What the pipeline leaves.
 enum Lowered {
     Module(Module),
-    World(World),
+    Worlds(Vec<World>),
 }
 
 fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Result<Artifact> {
     let progress = |stage: &str, fraction| watch(Event::Progress { stage, fraction });
-    let (spec, shapes, registry) = (target::spec(options)?, shapes(options)?, pipeline::registry());
+    let (specs, shapes, registry) = (target::specs(options)?, shapes(options)?, pipeline::registry(options.numerics));
     let manager = pipeline::manager(&registry, options)?
         .print_after(&options.print_after, |dump| watch(Event::Dump(dump)))
         .on_progress(|at| progress(at.phase, PASSES_SHARE * at.position as f64 / at.total as f64));
-    pipeline::check(&manager, options, &spec)?;
+    pipeline::check(&manager, options, &specs)?;
 
     progress("import", 0.0);
     let source = Source::open(path)?;
     let (lowered, sha256) = thread::scope(|scope| {
         let sha256 = scope.spawn(|| source.sha256());
         let module = stage("the importer", || source.import(path, &shapes, options.numerics));
-        (
-            module.and_then(|module| lower(&manager, Module { spec: spec.clone(), ..module }, options.emit)),
-            sha256.join(),
-        )
+        (module.and_then(|module| lower(&manager, module, &specs, options.emit)), sha256.join())
     });
     let ((lowered, statistics), sha256) = (lowered?, sha256.map_err(|_| Error::bug("hashing the model failed"))?);
 
-    let program = if let Lowered::World(world) = &lowered { Some(&world.program) } else { None };
-    let details = report::details(source.format, &sha256, &spec, options, program);
+    let (held, program) = match &lowered {
+        Lowered::Module(module) => (vec![&module.spec], None),
+        Lowered::Worlds(worlds) => (worlds.iter().map(|world| &world.spec).collect(), Some(&worlds[0].program)),
+    };
+    let details = report::details(source.format, &sha256, &held, options, program);
     let prefix = options.prefix.as_deref().unwrap_or("modelc");
     progress("machine code", PASSES_SHARE);
     let (bytes, header) = stage("code generation", || match (&lowered, options.emit) {
         (Lowered::Module(module), _) => Ok((module.to_string().into(), None)),
-        (Lowered::World(world), Emit::Coco | Emit::Mim) => Ok((world.to_string().into(), None)),
-        (Lowered::World(world), Emit::Llvm) => Ok((llvm::llvm_text(world)?.into(), None)),
-        (Lowered::World(world), Emit::Asm) => Ok((llvm::assembly(world)?.into(), None)),
-        (Lowered::World(world), Emit::Shared) => {
+        (Lowered::Worlds(worlds), Emit::Coco | Emit::Mim) => Ok((worlds[0].to_string().into(), None)),
+        (Lowered::Worlds(worlds), Emit::Llvm) => Ok((llvm::llvm_text(&worlds[0])?.into(), None)),
+        (Lowered::Worlds(worlds), Emit::Asm) => Ok((llvm::assembly(&worlds[0])?.into(), None)),
+        (Lowered::Worlds(worlds), Emit::Ptx) => Ok((llvm::ptx_text(&worlds[0])?.into(), None)),
+        (Lowered::Worlds(worlds), Emit::Shared) => {
             let library =
-                link(world, &llvm::Options { details: details.to_string(), prefix: prefix.into() }, &|done, all| {
+                link(worlds, &llvm::Options { details: details.to_string(), prefix: prefix.into() }, &|done, all| {
                     progress(
                         &format!("kernel {done} of {all}"),
                         PASSES_SHARE + (1.0 - PASSES_SHARE) * done as f64 / all as f64,
                     );
                 })?;
-            Ok((library, Some(llvm::header(&world.program, prefix))))
+            Ok((library, Some(llvm::header(&worlds[0].program, prefix))))
         }
     })?;
     let report = report::report(details, program, &statistics);
@@ -103,18 +105,37 @@ pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
     Ok(shapes)
 }
 
-fn lower(manager: &Manager, module: Module, emit: Emit) -> Result<(Lowered, Statistics)> {
-    match emit {
-        Emit::Coco => manager.convert(module).map(|(module, statistics)| (Lowered::Module(module), statistics)),
-        _ => manager.convert(module).map(|(world, statistics)| (Lowered::World(world), statistics)),
+/// The statistics are those of the first spec.
+fn lower(manager: &Manager, module: Module, specs: &[Spec], emit: Emit) -> Result<(Lowered, Statistics)> {
+    let for_spec = |spec: &Spec| Module { spec: spec.clone(), ..module.clone() };
+    if emit == Emit::Coco {
+        return manager.convert(for_spec(&specs[0])).map(|(module, statistics)| (Lowered::Module(module), statistics));
     }
+    let (first, statistics) = manager.convert(for_spec(&specs[0]))?;
+    let mut worlds: Vec<World> = vec![first];
+    for spec in specs[1..].iter().filter(|_| emit == Emit::Shared) {
+        let (world, _) = manager.convert(for_spec(spec))?;
+        worlds.pop_if(|newer| gains_nothing(newer, &world));
+        worlds.push(world);
+    }
+    Ok((Lowered::Worlds(worlds), statistics))
+}
+
+/// Whether a GPU's variant is the same as the next, which is for older GPUs. Tensor cores differ even for equal kernels.
+fn gains_nothing(newer: &World, older: &World) -> bool {
+    let multiplies = |stmt: &Stmt| matches!(stmt, Stmt::Warp { operation: Warp::Multiply(_), .. });
+    newer.spec.device() == Device::Cuda
+        && newer.spec.capability() > older.spec.capability()
+        && newer.spec.clone().with(Key::Processor, older.spec.processor()).is_ok_and(|spec| spec == older.spec)
+        && (&newer.kernels, &newer.program) == (&older.kernels, &older.program)
+        && !newer.kernels.iter().any(|kernel| kernel.any_stmt(multiplies))
 }
 
 /// The library's bytes, mapped from a file that is already removed.
-fn link(world: &World, options: &llvm::Options, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<Bytes> {
+fn link(worlds: &[World], options: &llvm::Options, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<Bytes> {
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
-    llvm::link(world, options, &path, progress)?;
+    llvm::link(worlds, options, &path, progress)?;
     source::map(&path)
 }
 

@@ -1,6 +1,6 @@
 //! What to compile for. Each option takes the text of the flag of its name, and is checked when it is used.
 
-/// What a compile produces. All but the library are dumps for reading, whose form may change.
+/// What a compile produces. All but the library are dumps of its preferred variant, whose form may change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Emit {
@@ -15,6 +15,8 @@ pub enum Emit {
     Llvm,
     /// Assembly.
     Asm,
+    /// The module of PTX that a GPU's library carries.
+    Ptx,
 }
 
 /// How freely arithmetic may be rearranged.
@@ -26,6 +28,8 @@ pub enum Numerics {
     Standard,
     /// As `Standard`, without Winograd's convolution.
     Exact,
+    /// As `Standard`, and a GPU's tensor cores may round the factors of `f32` products to `tf32`.
+    Relaxed,
 }
 
 /// The settings of a compile. The default is a library for this processor.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use coco::spec::Device;
-use coco::{Module, Result};
+use coco::schedule::Candidate;
+use coco::spec::{Device, Spec};
+use coco::{Backend, Eval, Function, Module, Ranges, Result, Type};
 use mim::World;
 use phase::{Manager, Pipeline, Registry};
 
@@ -37,9 +38,9 @@ pub(crate) fn default_text(numerics: Numerics) -> String {
     )
 }
 
-pub(crate) fn registry() -> Registry {
+pub(crate) fn registry(numerics: Numerics) -> Registry {
     let mut registry = Registry::new();
-    passes::register(&mut registry, Arc::new(cpu::Cpu));
+    passes::register(&mut registry, Arc::new(ByDevice));
     mim::phases::register(&mut registry);
     let mut plugin = registry.plugin("cpu");
     plugin.conversion("emit-cpu", "Turns scheduled instructions into kernels", |module: &Module, cx| {
@@ -50,7 +51,50 @@ pub(crate) fn registry() -> Registry {
         Device::Cpu => Some("emit-cpu"),
         Device::Cuda => Some("emit-cuda"),
     });
+    let mut plugin = registry.plugin("gpu");
+    plugin.conversion(
+        "emit-cuda",
+        "Divides the work between a GPU and its host, and writes the kernels",
+        move |module: &Module, cx| {
+            let (tensor_cores, choice) = (cx.argument("tensor-cores")?, cx.argument("choice")?);
+            let (world, hosted) =
+                gpu::emit(module, gpu::Settings { tensor_cores, relaxed: numerics == Numerics::Relaxed, choice })?;
+            cx.count("on-host", hosted.len());
+            hosted.iter().for_each(|nodes| cx.count(&format!("on-host {nodes:?}"), 1));
+            Ok(world)
+        },
+    );
+    plugin.argument("tensor-cores", true, "Multiplies on tensor cores wherever they may and are faster");
+    plugin.argument("choice", 0, "Gives each contraction the tile that has this many estimated to be faster");
     registry
+}
+
+/// Hands each question to the backend of the spec's device.
+struct ByDevice;
+
+fn backend(spec: &Spec) -> &'static dyn Backend {
+    match spec.device() {
+        Device::Cpu => &cpu::Cpu,
+        Device::Cuda => &gpu::Gpu,
+    }
+}
+
+impl Backend for ByDevice {
+    fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate> {
+        backend(spec).candidates(function, eval, outer, spec)
+    }
+
+    fn integer_factor(&self, spec: &Spec) -> Type {
+        backend(spec).integer_factor(spec)
+    }
+
+    fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {
+        backend(spec).cycles(function, eval, outer, spec)
+    }
+
+    fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
+        backend(spec).schedule(function, eval, outer, spec)
+    }
 }
 
 fn parse(options: &Options) -> Result<Pipeline> {
@@ -63,22 +107,22 @@ pub(crate) fn manager<'a>(registry: &'a Registry, options: &Options) -> Result<M
 }
 
 /// Succeeds if the pipeline can produce what the options ask for.
-pub(crate) fn check(manager: &Manager, options: &Options, spec: &coco::spec::Spec) -> Result<()> {
-    match options.emit {
+pub(crate) fn check(manager: &Manager, options: &Options, specs: &[Spec]) -> Result<()> {
+    specs.iter().try_for_each(|spec| match options.emit {
         crate::Emit::Coco => manager.check::<Module, Module>(spec),
         _ => manager.check::<Module, World>(spec),
-    }
+    })
 }
 
 /// The passes that these options run, as text that [`Options::pipeline`] takes.
 pub fn pipeline(options: &Options) -> crate::Result<String> {
     guard(|| {
-        check(&manager(&registry(), options)?, options, &target::spec(options)?)?;
+        check(&manager(&registry(options.numerics), options)?, options, &target::specs(options)?)?;
         Ok(parse(options)?.to_string())
     })
 }
 
 /// A table, for reading, of every pass with its options and of every plugin's arguments.
 pub fn passes() -> String {
-    registry().to_string()
+    registry(Numerics::Standard).to_string()
 }

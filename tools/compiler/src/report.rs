@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use crate::source::Format;
 use crate::{Numerics, Options};
 
-/// What a library says of itself. It holds nothing that differs between two compiles of one file for one spec.
+/// What a library says of itself. It holds nothing that differs between two compiles of one file for the same specs.
 pub(crate) fn details(
     format: Format,
     sha256: &str,
-    spec: &Spec,
+    specs: &[&Spec],
     options: &Options,
     program: Option<&Program>,
 ) -> Value {
@@ -23,18 +23,22 @@ pub(crate) fn details(
     let numerics = match options.numerics {
         Numerics::Standard => "standard",
         Numerics::Exact => "exact",
+        Numerics::Relaxed => "relaxed",
     };
-    let mut details = json!({
-        "compiler": concat!("modelc ", env!("CARGO_PKG_VERSION")),
-        "source": { "format": format, "sha256": sha256 },
-        "numerics": numerics,
-        "targets": [{
+    let target = |spec: &&Spec| {
+        json!({
             "triple": spec.triple(),
             "processor": spec.processor(),
             "features": spec.features(),
             "vector_bits": spec.vector_bits(),
             "spec": spec.to_string(),
-        }],
+        })
+    };
+    let mut details = json!({
+        "compiler": concat!("modelc ", env!("CARGO_PKG_VERSION")),
+        "source": { "format": format, "sha256": sha256 },
+        "numerics": numerics,
+        "targets": specs.iter().map(target).collect::<Value>(),
     });
     if let Some(program) = program {
         let most = |size: fn(&Entry) -> Size| {

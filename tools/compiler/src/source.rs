@@ -41,7 +41,7 @@ impl Source {
 
     pub fn import(&self, path: &Path, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
         let numerics = match numerics {
-            Numerics::Standard => ops::Numerics::Standard,
+            Numerics::Standard | Numerics::Relaxed => ops::Numerics::Standard,
             Numerics::Exact => ops::Numerics::Exact,
         };
         let bytes = self.bytes.clone();

@@ -27,26 +27,26 @@ pub fn sha256(path: &Path) -> Result<String> {
     Ok(Source::open(path)?.sha256())
 }
 
-/// The model as its importer gives it.
+/// The model as its importer gives it, for the preferred target.
 pub fn import(path: &Path, options: &Options) -> Result<(Module, Format)> {
-    let (spec, shapes, source) = (target::spec(options)?, compile::shapes(options)?, Source::open(path)?);
+    let (spec, shapes, source) = (target::specs(options)?.remove(0), compile::shapes(options)?, Source::open(path)?);
     Ok((Module { spec, ..source.import(path, &shapes, options.numerics)? }, source.format))
 }
 
 /// Runs the passes over coco.
 pub fn optimise(module: &mut Module, options: &Options) -> Result<()> {
-    pipeline::manager(&pipeline::registry(), options)?.run(module).map(drop)
+    pipeline::manager(&pipeline::registry(options.numerics), options)?.run(module).map(drop)
 }
 
 /// Runs the rest of the pipeline, on what [`optimise`] leaves.
 pub fn emit(module: Module, options: &Options) -> Result<World> {
-    pipeline::manager(&pipeline::registry(), options)?.resume(module).map(|(world, _)| world)
+    pipeline::manager(&pipeline::registry(options.numerics), options)?.resume(module).map(|(world, _)| world)
 }
 
 /// The fields of [`Artifact::report`](crate::Artifact::report), but for the statistics.
 pub fn report(path: &Path, options: &Options, world: &World) -> Result<Map<String, Value>> {
     let (source, program) = (Source::open(path)?, Some(&world.program));
-    let details = report::details(source.format, &source.sha256(), &world.spec, options, program);
+    let details = report::details(source.format, &source.sha256(), &[&world.spec], options, program);
     let text = report::report(details, program, &phase::Statistics::default());
     let mut fields: Map<_, _> = serde_json::from_str(&text).map_err(|error| Error::bug(error.to_string()))?;
     fields.remove("statistics");

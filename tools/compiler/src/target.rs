@@ -1,6 +1,6 @@
-//! Finds the one spec that a compile's target and data layouts add up to.
+//! Finds the specs that a compile's targets and data layouts add up to.
 
-use coco::spec::Spec;
+use coco::spec::{Device, Key, Spec};
 use coco::{Error, Result};
 
 use crate::Options;
@@ -30,7 +30,8 @@ pub fn target_specs(target: &str) -> crate::Result<Vec<String>> {
     guard(|| Ok(llvm::target_specs(target)?.iter().map(Spec::to_string).collect()))
 }
 
-pub(crate) fn spec(options: &Options) -> Result<Spec> {
+/// One for each variant of the library, the preferred first.
+pub(crate) fn specs(options: &Options) -> Result<Vec<Spec>> {
     let mut layouts = Vec::new();
     for text in &options.data_layouts {
         let specs = Spec::parse_list(text).map_err(|error| error.within("--data-layout"))?;
@@ -49,10 +50,19 @@ pub(crate) fn spec(options: &Options) -> Result<Spec> {
     if variants.is_empty() {
         variants = llvm::target_specs("native")?;
     }
-    variants.dedup();
-    let [target] = &variants[..] else {
-        return Err(Error::unsupported("modelc cannot put several targets in one library; compile one for each"));
+    // A GPU's host is the library's CPU, or else this machine's.
+    let host = match variants.iter().find(|spec| spec.device() == Device::Cpu) {
+        Some(cpu) => cpu.triple().to_owned(),
+        None => llvm::target_specs("native")?[0].triple().to_owned(),
     };
-    let spec = layouts.iter().try_fold(target.clone(), |outer, inner| outer.combine_with(inner))?;
-    spec.verify().map(|()| spec)
+    let mut specs = Vec::new();
+    for mut spec in variants {
+        if spec.device() == Device::Cuda && spec.get(Key::HostTriple).is_none() {
+            spec = spec.with(Key::HostTriple, host.as_str())?;
+        }
+        let spec = layouts.iter().try_fold(spec, |outer, inner| outer.combine_with(inner))?;
+        spec.verify()?;
+        specs.extend((!specs.contains(&spec)).then_some(spec));
+    }
+    Ok(specs)
 }

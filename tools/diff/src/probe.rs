@@ -56,7 +56,7 @@ impl Probe {
         alter_world(&mut world);
         let folder = files::temporary_folder()?;
         let path = folder.path().join("probe.so");
-        llvm::link(&world, &llvm::Options::default(), &path, &|_, _| ())?;
+        llvm::link(std::slice::from_ref(&world), &llvm::Options::default(), &path, &|_, _| ())?;
         library.map_or(Ok(()), |library| take_weights(library, &path))?;
         // SAFETY: modelc has just written the file, in a folder of its own, and removing a file leaves its mapping.
         let library = unsafe { Library::load(&path) }.map_err(|error| Error::machine(error.to_string()))?;

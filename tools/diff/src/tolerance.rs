@@ -1,6 +1,7 @@
 //! Chooses what each output and each layer of a model is judged by.
 
 use coco::expr::Form;
+use coco::spec::Device;
 use coco::{Eval, Function, Instr, Op, Type};
 use modelc_compiler::Numerics;
 use modelc_compiler::stages::{self, Format};
@@ -57,6 +58,10 @@ impl Tolerances {
         let function = model.function();
         let computed = function.bags.iter().filter(|bag| bag.constant().is_none()).map(|bag| bag.ty);
         let mut floats: Vec<Type> = computed.filter(|ty| ty.is_float()).collect();
+        // A `tf32` has the digits of an `f16`.
+        let is_relaxed =
+            stages::numerics(&model.options) == Numerics::Relaxed && model.module.spec.device() == Device::Cuda;
+        floats.extend((is_relaxed && floats.contains(&Type::F32)).then_some(Type::F16));
         floats.sort_unstable();
         floats.dedup();
         let mut sums = function.body.iter().flat_map(Instr::evals).flat_map(|eval| &eval.accumulators);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use coco::{Error, Result};
+use coco::Result;
 use modelc_compiler::{Numerics, Options};
 
 /// Compiles a TFLite or ONNX model into a native library.
@@ -127,7 +127,7 @@ impl Build {
         let mut options = Options::default().verify(self.verify).numerics(match self.numerics {
             None | Some(Mode::Standard) => Numerics::Standard,
             Some(Mode::Exact) => Numerics::Exact,
-            Some(Mode::Relaxed) => return Err(Error::unsupported("no backend offers relaxed numerics; use standard")),
+            Some(Mode::Relaxed) => Numerics::Relaxed,
         });
         for text in &self.data_layout {
             let from_file = text.strip_prefix('@').map(|path| files::read_text(Path::new(path))).transpose()?;

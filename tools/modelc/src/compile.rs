@@ -68,9 +68,9 @@ fn emit(arguments: &Compile) -> Result<Emit> {
         Kind::Mim => Ok(Emit::Mim),
         Kind::Llvm => Ok(Emit::Llvm),
         Kind::Asm => Ok(Emit::Asm),
+        Kind::Ptx => Ok(Emit::Ptx),
         Kind::Static => lacking("a static library"),
         Kind::Object => lacking("an object file"),
-        Kind::Ptx => lacking("PTX"),
     }
 }
 
@@ -106,7 +106,9 @@ fn summary(report: &Value) -> String {
     }
     for target in items(&report["targets"]) {
         let (processor, triple) = (text(&target["processor"]), text(&target["triple"]));
-        lines.push(("target", format!("{processor} ({triple}, {}-bit vectors)", target["vector_bits"])));
+        let vectors =
+            if triple.ends_with("cuda") { String::new() } else { format!(", {}-bit vectors", target["vector_bits"]) };
+        lines.push(("target", format!("{processor} ({triple}{vectors})")));
     }
     lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
     let header = report["header"].as_str().map_or(String::new(), |path| format!(" and {}", print::name(path)));

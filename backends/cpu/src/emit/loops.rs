@@ -7,13 +7,11 @@
 use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Index, Ranges};
+use lowering::{Buffers, Builder, Facts};
 
-use super::Buffers;
-use super::builder::Builder;
 use super::prefetch::{Panels, Prefetch};
 use super::runs::{Rest, Run, runs};
 use super::tile::Tiler;
-use super::values::Facts;
 use crate::plan::{Costs, Nest};
 
 /// The work that a block aims for: enough to hide finding its place, and little enough to share out evenly.

@@ -1,64 +1,54 @@
 //! Writing the kernel of one scheduled Eval, or of a Group of them.
 
-mod builder;
 mod loops;
 mod ordered;
 mod prefetch;
+mod products;
 mod runs;
 mod tile;
-mod values;
-
-use std::collections::BTreeMap;
 
 use coco::index::map;
+use coco::schedule::Schedule;
 use coco::spec::Spec;
-use coco::{Bag, BagId, Eval, Function, Index, Ranges, Role};
-use mim::{Buffer, BufferId, Def, Kernel, ValueType};
+use coco::{Eval, Function, Index};
+use lowering::{Buffers, Builder, Emitted, Job};
+use mim::{Def, ValueType};
 
-pub use builder::Builder;
+use crate::plan;
 use loops::Loops;
 
-/// Each bag's buffer, and whether a vector may reach past its end.
-type Buffers = BTreeMap<BagId, (BufferId, bool)>;
-
-pub struct Emitted {
-    pub kernel: Kernel,
-    /// A bag for each of the kernel's buffers.
-    pub bags: Vec<BagId>,
-    pub tasks: Index,
-    pub cycles: f64,
-}
-
-/// Each tile of a Group is a task; without tiles, each block of the only Eval is. `home` gives the same bag for all
-/// that lie in one place.
-pub fn kernel(
-    function: &Function,
-    evals: &[Eval],
-    ordered: bool,
-    outer: &Ranges,
-    spec: &Spec,
-    prefetch: bool,
-    home: impl Fn(BagId) -> BagId,
-) -> Emitted {
-    let mut builder = Builder::new(outer.clone());
-    let (mut bags, mut buffers) = (Vec::new(), Buffers::new());
-    for eval in evals {
-        for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
-            let bag = function[access.object].bag;
-            let slack = !matches!(function[bag].role, Role::Input | Role::Output);
-            let buffer = bags.iter().position(|&other| other == home(bag)).unwrap_or_else(|| {
-                let bytes = builder.index(&function[bag].bytes());
-                builder.kernel.buffers.push(Buffer { bytes, slack: if slack { Bag::ALIGNMENT as u32 } else { 0 } });
-                bags.push(home(bag));
-                bags.len() - 1
-            });
-            buffers.insert(bag, (BufferId(buffer as u32), slack));
+/// The Eval with a schedule, or for an ordered one with an output axis.
+fn scheduled(function: &Function, job: &Job, eval: &Eval, spec: &Spec) -> Eval {
+    match eval.schedule {
+        Some(_) => eval.clone(),
+        None if job.ordered && eval.extents.is_empty() => {
+            let axes = &map::identity(eval.reduction.len() + 1)[1..];
+            eval.with_axes(
+                vec![1.into()],
+                eval.reduction.iter().map(|extent| extent.at(axes)).collect(),
+                axes,
+                &job.outer,
+            )
+        }
+        None if job.ordered => eval.clone(),
+        None => {
+            let eval = plan::schedule(function, eval, &job.outer, spec).0;
+            // Nothing has packed its constants into words.
+            Eval { schedule: eval.schedule.map(|schedule| Schedule { steps: 1, ..schedule }), ..eval }
         }
     }
+}
+
+/// Each tile of a Group is a task; without tiles, each block of the only Eval is.
+pub fn kernel(function: &Function, job: &Job, spec: &Spec, prefetch: bool) -> Emitted {
+    let evals: Vec<Eval> = job.evals.iter().map(|eval| scheduled(function, job, eval, spec)).collect();
+    let (outer, ordered) = (&job.outer, job.ordered);
+    let mut builder = Builder::new(outer.clone(), spec.device());
+    let buffers = Buffers::declare(&mut builder, function, &evals);
     if ordered {
         let cycles = ordered::write(&mut builder, function, &evals[0], outer, spec, &buffers);
         builder.kernel.name = "ordered".into();
-        return Emitted { kernel: builder.kernel, bags, tasks: Index::ONE, cycles };
+        return Emitted { kernel: builder.kernel, bags: buffers.bags, tasks: Index::ONE, cycles };
     }
     let loops: Vec<Loops> =
         evals.iter().map(|eval| Loops::new(function, eval, outer, spec, &buffers, prefetch)).collect();
@@ -82,5 +72,5 @@ pub fn kernel(
     builder.kernel.name = loops.iter().map(|each| &each.name[..]).collect::<Vec<_>>().join("_then_");
     let cycles =
         loops.iter().map(|each| each.cycles).sum::<f64>() * outer.typical(&Index::product(&outer.tiles)) as f64;
-    Emitted { kernel: builder.kernel, bags, tasks, cycles }
+    Emitted { kernel: builder.kernel, bags: buffers.bags, tasks, cycles }
 }

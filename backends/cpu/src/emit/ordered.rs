@@ -1,16 +1,13 @@
 //! An ordered Eval: plain loops over its points, in vectors only along a last axis whose steps never meet.
 
-use coco::expr::{Access, Lookup};
-use coco::index::Var;
+use coco::expr::Lookup;
 use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Index, Ranges};
+use lowering::{Buffers, Builder, Facts};
 
-use super::Buffers;
-use super::builder::Builder;
 use super::runs::{Rest, runs};
 use super::tile::Tiler;
-use super::values::Facts;
 use crate::plan::Nest;
 
 /// Writes the loops, and gives an estimate of their cycles. The Eval has an output axis.
@@ -23,7 +20,7 @@ pub fn write(
     buffers: &Buffers,
 ) -> f64 {
     let (last, nest) = (eval.extents.len() - 1, Nest::new(function, eval, outer, spec));
-    let width = if independent(function, eval, last) { nest.lanes } else { 1 };
+    let width = if takes_vectors(function, eval, last) { nest.lanes } else { 1 };
     let schedule = Schedule { vector: last, width, rows: None, dot: false, steps: 1 };
     let facts = Facts::new(function, eval, outer, buffers);
     nested(
@@ -52,18 +49,7 @@ fn nested(builder: &mut Builder, tiler: &Tiler, outer: &Ranges, origin: &[Index]
     }
 }
 
-/// Whether each step of the axis reads and writes only its own slice of the variable.
-fn independent(function: &Function, eval: &Eval, axis: usize) -> bool {
-    let Some(slice) =
-        function.coordinates(&eval.store).iter().position(|index| index.as_var() == Some(Var::Axis(axis)))
-    else {
-        return false;
-    };
-    let own = |access: &Access| function[access.object].bag == function[eval.store.object].bag;
+fn takes_vectors(function: &Function, eval: &Eval, axis: usize) -> bool {
     let even = |lookup: &Lookup| !lookup.value.uses_axis(axis) && !lookup.value.uses_acc();
-    let boxed = eval.axes().iter().all(|extent| !extent.any_var(&mut |var| matches!(var, Var::Axis(_))));
-    let mut loads = eval.loads().into_iter().filter(|load| own(&load.access));
-    boxed
-        && eval.lookups.iter().all(even)
-        && loads.all(|load| function.coordinates(&load.access)[slice] == Index::axis(axis))
+    eval.is_boxed() && eval.lookups.iter().all(even) && function.is_independent(eval, axis)
 }

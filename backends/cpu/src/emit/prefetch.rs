@@ -2,9 +2,8 @@
 
 use coco::index::map;
 use coco::{Eval, Index, Ranges};
+use lowering::{Address, Values};
 use mim::{BufferId, Stmt};
-
-use super::values::{Address, Values};
 
 const LINE_BYTES: i64 = 64;
 

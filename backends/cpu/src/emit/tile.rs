@@ -4,11 +4,11 @@ use coco::expr::Guard;
 use coco::index::Var;
 use coco::schedule::Schedule;
 use coco::{Eval, Expr, Index, rules};
+use lowering::{Builder, Facts, Spot, Values};
 use mim::{Node, RegisterId, Stmt};
 
-use super::builder::Builder;
 use super::prefetch::Prefetch;
-use super::values::{Facts, Spot, Values};
+use super::products::products;
 use crate::plan::Leaf;
 
 /// The most updates in one straight run. Longer runs share more loads and spend less on loops, but are more code.
@@ -272,7 +272,7 @@ impl<'a> Tiler<'a> {
                     vec![values.builder.apply(op, &[old[0], used])]
                 }
                 None if let Some(sum) =
-                    self.leaf.and_then(|leaf| values.products(&leaf, self.schedule.steps, &spot, old[0])) =>
+                    self.leaf.and_then(|leaf| products(&mut values, &leaf, self.schedule.steps, &spot, old[0])) =>
                 {
                     vec![sum]
                 }

@@ -2,8 +2,9 @@
 
 use coco::index::Var;
 use coco::schedule::Schedule;
+use lowering::Spread;
 
-use super::nest::{Nest, Operand, Spread, Stage};
+use super::nest::{Nest, Operand, Stage};
 
 /// The cycles from one multiply-add to the next on the same accumulator, on the slower of today's cores.
 const LATENCY: f64 = 5.0;

@@ -1,6 +1,5 @@
 //! Choosing how an Eval runs: the order of its axes, the axis of its vectors and the size of its tile.
 
-mod arrange;
 mod cost;
 mod leaf;
 mod nest;
@@ -9,11 +8,12 @@ use coco::index::Var;
 use coco::schedule::{Candidate, Want};
 use coco::spec::Spec;
 use coco::{Eval, Function, Ranges};
+use lowering::{Spread, arrange};
 
 pub use cost::Costs;
 use cost::Stepping;
 pub use leaf::{Leaf, integer_factor};
-pub use nest::{Nest, Spread};
+pub use nest::Nest;
 
 /// What a contraction loses if its broadcasts are far apart.
 const SCATTERED_SHARE: f64 = 0.1;
@@ -27,7 +27,7 @@ fn steppings(nest: &Nest, vector: usize, axes: std::ops::Range<usize>) -> Vec<St
 
 /// See [`coco::Backend::schedule`]. It also gives the cycles.
 pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> (Eval, f64) {
-    let mut eval = arrange::arrange(function, eval, outer);
+    let mut eval = arrange(function, eval, outer);
     let nest = Nest::new(function, &eval, outer, spec);
     let last = nest.extents.len() - 1;
     let dense = nest.updates().all(|operand| operand.spread(last) == Spread::Dense);

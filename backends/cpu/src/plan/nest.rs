@@ -4,37 +4,12 @@ use coco::expr::{Access, Form};
 use coco::index::Var;
 use coco::spec::{Architecture, Spec};
 use coco::{Eval, Expr, Function, Index, Op, Ranges, Role};
+use lowering::Spread;
 
 use super::leaf::Leaf;
 
 /// The most steps of an axis that is spelled out. Their results are all in registers at once.
 const MOST_SPELLED: i64 = 8;
-
-/// How the lanes of one vector lie in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Spread {
-    /// All at one element.
-    Same,
-    Dense,
-    /// This many elements apart, which is few enough to load those between and drop them.
-    Near(i64),
-    Apart,
-}
-
-impl Spread {
-    pub fn of_stride(stride: i64) -> Spread {
-        match stride {
-            0 => Spread::Same,
-            1 => Spread::Dense,
-            -1 | 2..=4 => Spread::Near(stride),
-            _ => Spread::Apart,
-        }
-    }
-
-    pub fn of(offset: &Index, var: Var) -> Spread {
-        offset.stride(var).and_then(|stride| stride.fixed()).map_or(Spread::Apart, Spread::of_stride)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {

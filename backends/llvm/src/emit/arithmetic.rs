@@ -1,6 +1,6 @@
 //! Each [`Op`] as instructions that give what [`Op::apply`] gives, for any operands and any number of lanes.
 
-use coco::spec::{Architecture, Spec};
+use coco::spec::{Architecture, Device, Spec};
 use coco::{Error, Op, Result, Type};
 
 use super::code::{Code, Value};
@@ -33,6 +33,7 @@ impl Code {
             Op::Mul => self.binary(pick("fmul", "mul", "mul"), a, b),
             Op::MulHigh => self.multiply_high(a, b),
             Op::Div if ty.is_float() => self.binary("fdiv", a, b),
+            Op::Rem if ty.is_float() && spec.device() == Device::Cuda => self.float_remainder(a, b),
             Op::Rem if ty.is_float() => self.binary("frem", a, b),
             Op::Div => self.divide(a, b),
             Op::FloorDiv => self.floor_divide(a, b),
@@ -62,6 +63,7 @@ impl Code {
             Op::Lt => self.compare(pick("olt", "slt", "ult"), a, b),
             Op::Le => self.compare(pick("ole", "sle", "ule"), a, b),
             Op::Select => self.select(a, b, operands[2]),
+            Op::Fma if spec.device() == Device::Cuda => self.call("fma", ty, operands),
             Op::Fma => self.call("fmuladd", ty, operands),
             Op::DotU8 | Op::DotI8 | Op::DotI16 => self.dot(spec, op, [a, b], operands[2]),
             Op::Exp | Op::Log | Op::Tanh | Op::Erf | Op::Sin | Op::Cos | Op::Pow => {

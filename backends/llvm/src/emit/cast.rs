@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use coco::Type;
-use coco::spec::{Architecture, Spec};
+use coco::spec::{Architecture, Device, Spec};
 
 use super::code::{Code, Ty, Value};
 
@@ -11,7 +11,7 @@ impl Code {
     pub fn cast(&mut self, spec: &Spec, a: Value, to: Type) -> Value {
         let from = a.ty.element;
         let is_arm = spec.architecture() == Some(Architecture::Aarch64);
-        let has_halves = is_arm || spec.has_feature("f16c");
+        let has_halves = is_arm || spec.device() == Device::Cuda || spec.has_feature("f16c");
         match (from, to) {
             _ if from == to => a,
             (Type::F16, Type::F32) if has_halves => {

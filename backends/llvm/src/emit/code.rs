@@ -150,6 +150,21 @@ impl Code {
         self.value(ty, format_args!("bitcast {a} to {}", Ty(ty)))
     }
 
+    pub fn lanes(&mut self, a: Value) -> Vec<Value> {
+        let ty = ValueType { lanes: 1, ..a.ty };
+        let lane = |lane| if a.ty == ty { a } else { self.value(ty, format_args!("extractelement {a}, i32 {lane}")) };
+        (0..a.ty.lanes).map(lane).collect()
+    }
+
+    /// A vector of these scalars, or the only one.
+    pub fn build(&mut self, scalars: &[Value]) -> Value {
+        let ty = ValueType { lanes: scalars.len() as u32, ..scalars[0].ty };
+        let insert =
+            |vector, (lane, scalar)| self.value(ty, format_args!("insertelement {vector}, {scalar}, i32 {lane}"));
+        let zero = Value::constant(Scalar::zero(ty.element), ty.lanes);
+        if let [only] = scalars { *only } else { scalars.iter().enumerate().fold(zero, insert) }
+    }
+
     /// Calls an intrinsic. The parser declares it, and works out its full name.
     pub fn call(&mut self, intrinsic: &str, element: Type, operands: &[Value]) -> Value {
         let ty = operands[0].with(element);

@@ -1,6 +1,6 @@
 //! Integer dot products: one instruction where the processor has it for so many lanes, and shifts and products elsewhere.
 
-use coco::spec::Spec;
+use coco::spec::{Device, Spec};
 use coco::{Op, Type};
 
 use super::code::{Code, Ty, Value};
@@ -8,6 +8,13 @@ use super::code::{Code, Ty, Value};
 impl Code {
     pub fn dot(&mut self, spec: &Spec, op: Op, words: [Value; 2], sum: Value) -> Value {
         let types = op.factors().expect("the operation is a dot product");
+        if spec.device() == Device::Cuda && op != Op::DotI16 {
+            let intrinsic = if op == Op::DotU8 { "nvvm.idp4a.u.s" } else { "nvvm.idp4a.s.s" };
+            let [a, b, sums] = [words[0], words[1], sum].map(|vector| self.lanes(vector));
+            let sums: Vec<Value> =
+                (0..sums.len()).map(|n| self.call(intrinsic, Type::I32, &[a[n], b[n], sums[n]])).collect();
+            return self.build(&sums);
+        }
         let (bits, has) = (sum.ty.lanes * 32, |feature| spec.has_feature(feature));
         let vnni = match bits {
             128 | 256 => has("avxvnni") || has("avx512vnni") && has("avx512vl"),

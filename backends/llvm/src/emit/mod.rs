@@ -6,25 +6,25 @@ mod arithmetic;
 mod cast;
 mod code;
 mod dot;
+pub mod gpu;
+mod remainder;
 
-use coco::spec::Spec;
-use coco::{Op, Result, Scalar, Type};
-use mim::program::KernelId;
+use coco::spec::{Device, Spec};
+use coco::{Op, Result, Type};
 use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType};
 
 use self::code::{Code, Name, Ty, Value, vector_of};
-use crate::{machine, tables};
+use crate::machine;
 
-pub fn module(id: KernelId, kernel: &Kernel, spec: &Spec) -> Result<String> {
-    let values = vec![None; kernel.nodes.iter().len()];
-    let mut emitter = Emitter { kernel, spec, code: Code::default(), values, in_scope: Vec::new() };
+/// A CPU's kernel, under this symbol.
+pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
+    let mut emitter = Emitter::new(kernel, spec);
     let buffers: String = (0..kernel.buffers.len()).map(|index| format!("ptr noalias %buffer{index}, ")).collect();
     let parameters = format!("{buffers}ptr noalias readonly %sizes, i64 %first, i64 %end");
-    let body = format!("@\"{}.body.{}\"({parameters})", kernel.name.replace(['"', '\\'], "_"), id.0);
+    let body = format!("@\"{}.body.{symbol}\"({parameters})", kernel.name.replace(['"', '\\'], "_"));
 
     let code = &mut emitter.code;
     code.line(format_args!("attributes #0 = {{ {} }}", machine::attributes(spec)));
-    let symbol = tables::kernel_symbol(id);
     code.line(format_args!("define hidden i32 @{symbol}(ptr %buffers, ptr %sizes, i64 %first, i64 %end) #0 {{"));
     for index in 0..kernel.buffers.len() {
         let place = code.name(format_args!("getelementptr ptr, ptr %buffers, i64 {index}"));
@@ -33,11 +33,8 @@ pub fn module(id: KernelId, kernel: &Kernel, spec: &Spec) -> Result<String> {
     code.line(format_args!("%status = tail call i32 {body}\nret i32 %status\n}}"));
 
     code.line(format_args!("define internal i32 {body} noinline #0 {{\n%fault = alloca i32"));
-    for (index, &ty) in kernel.registers.iter().enumerate() {
-        code.line(format_args!("%register{index} = alloca {}", Ty(ty)));
-    }
     code.line(format_args!("store i32 0, ptr %fault"));
-    emitter.block(&kernel.body)?;
+    emitter.body()?;
     emitter.code.line(format_args!("%status = load i32, ptr %fault\nret i32 %status\n}}"));
     Ok(emitter.code.text)
 }
@@ -50,9 +47,39 @@ struct Emitter<'a> {
     values: Vec<Option<Value>>,
     /// The nodes that have a value, the latest last.
     in_scope: Vec<Node>,
+    on_gpu: bool,
+    /// The buffers that a GPU's kernel stores to.
+    written: Vec<BufferId>,
 }
 
-impl Emitter<'_> {
+impl<'a> Emitter<'a> {
+    fn new(kernel: &'a Kernel, spec: &'a Spec) -> Self {
+        let (values, on_gpu) = (vec![None; kernel.nodes.iter().len()], spec.device() == Device::Cuda);
+        let stores = |id: &BufferId| {
+            on_gpu && kernel.any_stmt(|stmt| matches!(stmt, Stmt::Store { buffer, .. } if buffer == id))
+        };
+        let written = (0..kernel.buffers.len() as u32).map(BufferId).filter(stores).collect();
+        Emitter { kernel, spec, code: Code::default(), values, in_scope: Vec::new(), on_gpu, written }
+    }
+
+    fn body(&mut self) -> Result<()> {
+        for (index, &ty) in self.kernel.registers.iter().enumerate() {
+            self.code.line(format_args!("%register{index} = alloca {}", Ty(ty)));
+        }
+        self.block(&self.kernel.body)
+    }
+
+    /// The type of a buffer's address.
+    fn pointer(&self, buffer: BufferId) -> String {
+        let space =
+            if buffer == BufferId::SHARED { self.spec.shared_memory_space() } else { self.spec.global_memory_space() };
+        format!("ptr addrspace({space})")
+    }
+
+    fn alignment(&self, ty: ValueType) -> u64 {
+        self.spec.required_alignment(ty.element) * if self.on_gpu { ty.lanes.into() } else { 1 }
+    }
+
     fn block(&mut self, statements: &[Stmt]) -> Result<()> {
         let outer = self.in_scope.len();
         statements.iter().try_for_each(|statement| self.statement(statement))?;
@@ -97,7 +124,12 @@ impl Emitter<'_> {
                 self.block(otherwise)?;
                 self.code.line(format_args!("br label %join{n}\njoin{n}:"));
             }
+            Stmt::Fault if self.on_gpu => {
+                let pointer = self.pointer(BufferId(0));
+                self.code.line(format_args!("store i32 %step, {pointer} %fault"));
+            }
             Stmt::Fault => self.code.line(format_args!("store i32 1, ptr %fault")),
+            Stmt::Barrier | Stmt::Warp { .. } => self.in_block(statement)?,
         }
         Ok(())
     }
@@ -119,8 +151,8 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    /// A constant term is added last, so that accesses which differ only in it share one register.
-    fn address(&mut self, buffer: BufferId, offset: Node, element: Type) -> Result<Name> {
+    /// The address without the offset's constant term, and that term.
+    fn split_address(&mut self, buffer: BufferId, offset: Node, element: Type) -> Result<(Name, i128)> {
         let nodes = &self.kernel.nodes;
         let (base, term) = match &nodes[offset] {
             Def::Apply(Op::Add, terms) => {
@@ -128,27 +160,36 @@ impl Emitter<'_> {
             }
             _ => (offset, 0),
         };
-        let (base, ty) = (self.value(base)?, Ty(ValueType { element, lanes: 1 }));
-        let address = self.code.name(format_args!("getelementptr {ty}, ptr %buffer{}, {base}", buffer.0));
+        let (base, ty, pointer) = (self.value(base)?, Ty(ValueType { element, lanes: 1 }), self.pointer(buffer));
+        Ok((self.code.name(format_args!("getelementptr {ty}, {pointer} %buffer{}, {base}", buffer.0)), term))
+    }
+
+    /// A constant term is added last, so that accesses which differ only in it share one register.
+    fn address(&mut self, buffer: BufferId, offset: Node, element: Type) -> Result<Name> {
+        let (address, term) = self.split_address(buffer, offset, element)?;
+        let (ty, pointer) = (Ty(ValueType { element, lanes: 1 }), self.pointer(buffer));
         Ok(if term == 0 {
             address
         } else {
-            self.code.name(format_args!("getelementptr {ty}, ptr {address}, i64 {term}"))
+            self.code.name(format_args!("getelementptr {ty}, {pointer} {address}, i64 {term}"))
         })
     }
 
     fn load(&mut self, wanted: ValueType, buffer: BufferId, offset: Node, mask: Option<Node>) -> Result<Value> {
-        let ty = ValueType { element: stored(wanted.element), ..wanted };
-        let (address, alignment) =
-            (self.address(buffer, offset, ty.element)?, self.spec.required_alignment(ty.element));
+        if self.on_gpu && buffer != BufferId::SHARED {
+            return self.load_global(wanted, buffer, offset, mask);
+        }
+        let (ty, pointer) = (ValueType { element: stored(wanted.element), ..wanted }, self.pointer(buffer));
+        let (address, alignment) = (self.address(buffer, offset, ty.element)?, self.alignment(ty));
         let loaded = match mask {
-            None => self.code.value(ty, format_args!("load {}, ptr {address}, align {alignment}", Ty(ty))),
+            None => self.code.value(ty, format_args!("load {}, {pointer} {address}, align {alignment}", Ty(ty))),
             // The intrinsic takes only vectors. The casts make one of a scalar, and do nothing otherwise.
             Some(mask) => {
                 let mask = self.value(mask)?;
                 let (lanes, vector) = (vector_of(mask.ty), vector_of(ty));
                 let mask = self.code.name(format_args!("bitcast {mask} to {lanes}"));
-                let operands = format!("ptr align {alignment} {address}, {lanes} {mask}, {vector} zeroinitializer");
+                let operands =
+                    format!("{pointer} align {alignment} {address}, {lanes} {mask}, {vector} zeroinitializer");
                 let loaded = self.code.name(format_args!("call {vector} @llvm.masked.load({operands})"));
                 self.code.value(ty, format_args!("bitcast {vector} {loaded} to {}", Ty(ty)))
             }
@@ -168,8 +209,8 @@ impl Emitter<'_> {
                 self.code.line(format_args!("store i8 {byte}, ptr {address}"));
             }
         } else {
-            let alignment = self.spec.required_alignment(element);
-            self.code.line(format_args!("store {value}, ptr {address}, align {alignment}"));
+            let (alignment, pointer) = (self.alignment(value.ty), self.pointer(buffer));
+            self.code.line(format_args!("store {value}, {pointer} {address}, align {alignment}"));
         }
         Ok(())
     }
@@ -198,12 +239,14 @@ impl Emitter<'_> {
         Ok(match &self.kernel.nodes[node] {
             Def::Const(constant) => Value::constant(*constant, ty.lanes),
             Def::Bound(_) => return Err(coco::Error::bug(format!("{node:?} is used outside the block that binds it"))),
+            Def::Size(slot) if self.on_gpu => code.value(ty, format_args!("bitcast i64 %size{slot} to i64")),
             Def::Size(slot) => {
                 let address = code.name(format_args!("getelementptr i64, ptr %sizes, i64 {slot}"));
                 code.value(ty, format_args!("load i64, ptr {address}"))
             }
             Def::FirstTask => Value { ty, name: Name::Parameter("first") },
             Def::EndTask => Value { ty, name: Name::Parameter("end") },
+            Def::Thread => Value { ty, name: Name::Parameter("thread") },
             Def::Apply(op, _) => code.apply(self.spec, *op, operands)?,
             Def::Words(_) => code.reinterpret(operands[0], Type::I32),
             Def::Splat(_) | Def::Build(_) if ty.lanes == 1 => operands[0],
@@ -211,12 +254,7 @@ impl Emitter<'_> {
                 let first = code.value(ty, format_args!("insertelement {} poison, {}, i32 0", Ty(ty), operands[0]));
                 code.value(ty, format_args!("shufflevector {first}, {first}, <{} x i32> zeroinitializer", ty.lanes))
             }
-            Def::Build(_) => {
-                let zero = Value::constant(Scalar::zero(ty.element), ty.lanes);
-                operands.iter().enumerate().fold(zero, |vector, (lane, scalar)| {
-                    code.value(ty, format_args!("insertelement {vector}, {scalar}, i32 {lane}"))
-                })
-            }
+            Def::Build(_) => code.build(operands),
             Def::Permute(_, _, picks) => permute(code, ty, operands, picks),
         })
     }

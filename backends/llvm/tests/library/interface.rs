@@ -68,7 +68,7 @@ fn the_same_world_gives_the_same_bytes() {
 fn two_prefixes_share_a_program() {
     let folder = tempfile::tempdir().unwrap();
     let mut world = sample::world("native");
-    link(&world, "pool", folder.path(), "a");
+    link(std::slice::from_ref(&world), "pool", folder.path(), "a");
     world.program.entries.truncate(2);
     link(&world, "support", folder.path(), "b");
     let source = r#"

@@ -4,26 +4,35 @@ use coco::{Op, Result};
 use phase::Context;
 
 use super::rebuild::{Rewriter, rebuild};
-use crate::{Buffer, Kernel, Node, Nodes, Stmt, ValueType};
+use crate::{Buffer, BufferId, Kernel, Node, Nodes, Stmt, ValueType};
 
 pub(super) fn run(kernel: &mut Kernel, _: &mut Context) -> Result<bool> {
-    let buffers = kernel.buffers.clone();
+    let mut buffers = kernel.buffers.clone();
+    let shared = kernel.launch.map(|launch| kernel.nodes.int(launch.shared_bytes.into()));
+    buffers.extend(shared.map(|bytes| Buffer { bytes, slack: 0 }));
     Ok(rebuild(kernel, Check(buffers)))
 }
 
+/// The buffers, and then any shared memory.
 struct Check(Vec<Buffer>);
+
+impl Check {
+    fn buffer(&self, id: BufferId) -> Buffer {
+        self.0[(id.0 as usize).min(self.0.len() - 1)]
+    }
+}
 
 impl Rewriter for Check {
     fn stmt(&mut self, nodes: &mut Nodes, stmt: Stmt, out: &mut Vec<Stmt>) {
         match stmt {
             Stmt::Store { buffer, offset, value } => {
                 let ty = nodes.ty(value);
-                let elements = elements(nodes, self.0[buffer.0 as usize].bytes, 0, ty);
+                let elements = elements(nodes, self.buffer(buffer).bytes, 0, ty);
                 let condition = fits(nodes, offset, ty.lanes, elements);
                 out.push(Stmt::If { condition, then: vec![stmt], otherwise: vec![Stmt::Fault] });
             }
             Stmt::Load { result, buffer, offset, mask } => {
-                let (Buffer { bytes, slack }, ty) = (self.0[buffer.0 as usize], nodes.ty(result));
+                let (Buffer { bytes, slack }, ty) = (self.buffer(buffer), nodes.ty(result));
                 let elements = elements(nodes, bytes, slack, ty);
                 let condition = match mask {
                     Some(mask) => masked_lanes_fit(nodes, offset, mask, elements),

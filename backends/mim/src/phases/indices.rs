@@ -11,6 +11,9 @@ use crate::{Def, Kernel, Node, Nodes, Stmt};
 /// More tasks than any run finishes, and a size past any address space.
 const HUGE: i128 = 1 << 56;
 
+/// In a block of a GPU.
+const MOST_THREADS: i128 = 1024;
+
 /// The least and the greatest value of any lane.
 type Range = (i128, i128);
 
@@ -70,6 +73,7 @@ impl Ranges {
             Def::Bound(_) => None,
             Def::Size(_) => Some((-HUGE, HUGE)),
             Def::FirstTask | Def::EndTask => Some((0, HUGE)),
+            Def::Thread => Some((0, MOST_THREADS - 1)),
             Def::Apply(_, operands) if nodes.ty(operands[0]).element.is_float() => None,
             Def::Apply(Op::Select, operands) => Some(hull(self.of(nodes, operands[1]), self.of(nodes, operands[2]))),
             Def::Apply(op, operands) => {

@@ -18,7 +18,8 @@ pub(super) fn run(world: &mut World, cx: &mut Context) -> Result<bool> {
             let old = id.0 as usize;
             let new = *numbers[old].get_or_insert_with(|| {
                 let kernel = &world.kernels[old];
-                let essence = (&kernel.spec, &kernel.buffers, &kernel.registers, &kernel.nodes, &kernel.body);
+                let essence =
+                    (&kernel.spec, kernel.launch, &kernel.buffers, &kernel.registers, &kernel.nodes, &kernel.body);
                 *known.entry(essence).or_insert_with(|| {
                     kept.push(old);
                     KernelId(kept.len() as u32 - 1)

@@ -1,9 +1,10 @@
-//! Choosing a chain's tile: small enough that its locals stay in the cache, and large enough for good schedules.
+//! Choosing a CPU's tile: small enough that its locals stay in the cache, and large enough for good schedules.
 
 use coco::spec::Spec;
-use coco::{Backend, BagId, Eval, Index};
+use coco::{Backend, BagId, Eval, Index, Instr};
 use rayon::prelude::*;
 
+use super::Cut;
 use super::chain::{Chain, Shared};
 
 /// The bytes that move in a cycle from the level 2 cache, from the level 3 cache and from memory, beyond what hides
@@ -14,13 +15,31 @@ const BYTES_PER_CYCLE: [f64; 3] = [96.0, 24.0, 8.0];
 const MEETING_CYCLES: f64 = 1000.0;
 
 /// With fewer tiles the threads' shares are too uneven.
-pub const LEAST_TILES: f64 = 8.0;
+const LEAST_TILES: f64 = 8.0;
 
 /// A band that leaves a rest is a multiple of this, which fills vectors of any width.
 const RAGGED_MULTIPLE: i64 = 16;
 
-/// The axes to cut, and how many steps of each a tile takes. `None` if the chain runs better as it is.
-pub fn choose(chain: &Chain, backend: &dyn Backend, spec: &Spec) -> Option<Vec<(Shared, i64)>> {
+/// Every tile reads all the chain's constants, so they must stay in the level 2 cache beside its data.
+const CONSTANTS_SHARE: f64 = 0.25;
+
+/// Extends the empty chain by the first of these instructions. `None` if they run better as they are.
+pub fn cut(mut chain: Chain, instrs: &[Instr], backend: &dyn Backend, spec: &Spec) -> Option<Cut> {
+    let (most_constants, mut best) = ((spec.cache_bytes(2) as f64 * CONSTANTS_SHARE) as i64, None::<Chain>);
+    for instr in instrs {
+        if chain.extend(instr).is_none() || chain.rows() < LEAST_TILES || chain.constants > most_constants {
+            break;
+        }
+        // A longer chain with no more locals gains nothing.
+        if chain.locals().len() > best.as_ref().map_or(0, |best| best.locals().len()) {
+            best = Some(chain.clone());
+        }
+    }
+    let chain = best?;
+    Some(Cut { bands: choose(&chain, backend, spec)?, locals: chain.locals(), evals: chain.evals })
+}
+
+fn choose(chain: &Chain, backend: &dyn Backend, spec: &Spec) -> Option<Vec<(Shared, i64)>> {
     let (function, ranges) = (chain.function, chain.function.ranges());
     let bytes = |bag: BagId| ranges.typical(&function[bag].bytes()) as f64;
     let locals: Vec<BagId> = chain.locals().into_iter().map(|n| chain.written(n)).collect();

@@ -74,8 +74,13 @@ impl<'a> Chain<'a> {
             self.shared = self.shared.iter().filter_map(follow).collect();
         }
         self.evals.push(eval.clone());
-        let rows = self.shared.iter().map(|shared| function.ranges().typical(&self.evals[0].extents[shared[0]]) as f64);
-        (rows.product::<f64>() >= super::bands::LEAST_TILES).then_some(())
+        Some(())
+    }
+
+    /// How many steps the shared axes typically have together.
+    pub fn rows(&self) -> f64 {
+        let ranges = self.function.ranges();
+        self.shared.iter().map(|shared| ranges.typical(&self.evals[0].extents[shared[0]]) as f64).product()
     }
 
     /// The Evals whose results nothing else uses, and that have every shared axis as an axis of their bag.

@@ -2,41 +2,43 @@
 //! write. The intermediates become locals that stay in the cache, and threads meet once for the chain.
 //!
 //! That covers the passes of a softmax or a normalisation over its rows, attention, and a convolution with the pointwise
-//! convolutions after it.
+//! convolutions after it. On a GPU a tile is one row, a block of threads runs it, and its locals are in shared memory.
 
 mod bands;
 mod chain;
+mod rows;
 
 use coco::expr::{Access, Form};
 use coco::index::{Var, map};
+use coco::spec::Device;
 use coco::{Backend, Bag, Eval, Expr, Function, Group, Index, Instr, Result, Role, Work};
 use phase::Context;
 
 use crate::{CachedUses, eliminate_dead};
 use chain::{Chain, Shared, bag_axis};
 
-/// Every tile reads all the chain's constants, so they must stay in the level 2 cache beside its data.
-const CONSTANTS_SHARE: f64 = 0.25;
+/// How a chain becomes a Group.
+struct Cut {
+    evals: Vec<Eval>,
+    /// The axes to cut, and how many steps of each a tile takes.
+    bands: Vec<(Shared, i64)>,
+    /// The Evals whose results become locals.
+    locals: Vec<usize>,
+}
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
     let (spec, longest) = (cx.spec(), cx.option("length")?);
-    let most_constants = (spec.cache_bytes(2) as f64 * CONSTANTS_SHARE) as i64;
     let old = std::mem::take(&mut function.body);
     let (mut start, mut groups) = (0, 0);
     while start < old.len() {
-        let (mut chain, mut best) = (Chain::new(function, &uses, start), None::<Chain>);
-        for instr in old[start..].iter().take(longest) {
-            if chain.extend(instr).is_none() || chain.constants > most_constants {
-                break;
-            }
-            // A longer chain with no more locals gains nothing.
-            if chain.locals().len() > best.as_ref().map_or(0, |best| best.locals().len()) {
-                best = Some(chain.clone());
-            }
-        }
-        let chosen = best.and_then(|chain| Some((bands::choose(&chain, backend, spec)?, chain.locals(), chain.evals)));
-        let Some((bands, locals, evals)) = chosen else {
+        let (chain, rest) =
+            (Chain::new(function, &uses, start), &old[start..old.len().min(start.saturating_add(longest))]);
+        let cut = match spec.device() {
+            Device::Cpu => bands::cut(chain, rest, backend, spec),
+            Device::Cuda => rows::cut(chain, rest, spec),
+        };
+        let Some(Cut { evals, bands, locals }) = cut else {
             function.body.push(old[start].clone());
             start += 1;
             continue;

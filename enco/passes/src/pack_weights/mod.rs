@@ -3,7 +3,9 @@
 
 mod panels;
 
-use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Result, Role, Work};
+use coco::expr::Form;
+use coco::spec::Device;
+use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Op, Result, Role, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -30,7 +32,9 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     for (eval, _) in body.iter_mut().flat_map(|instr| instr.evals_mut()).zip(waiting).filter(|(_, waiting)| *waiting) {
         // Words of weights exist only once they are packed.
         let packs = |factor: &Expr| {
-            factor.as_widening().is_some_and(|narrow| packings(function, eval).iter().any(|each| each.0 == *narrow))
+            factor
+                .as_widening()
+                .is_some_and(|narrow| packings(function, eval, spec.device()).iter().any(|each| each.0 == *narrow))
         };
         if eval.schedule.is_some_and(|schedule| schedule.steps > 1) && !eval.factors().into_iter().flatten().any(packs)
         {
@@ -38,7 +42,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         }
         let plan = eval.clone();
         let mut replacements = FxHashMap::default();
-        for (expr, packing) in packings(function, &plan) {
+        for (expr, packing) in packings(function, &plan, spec.device()) {
             let object = *packed.entry(packing.clone()).or_insert_with(|| {
                 let shape = packing.shape().into_iter().map(Index::from).collect();
                 let bag = function.add_bag(Bag::new(expr.ty(), shape, Role::Temporary));
@@ -57,7 +61,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
 }
 
 /// The largest constant parts of the Eval that are worth packing.
-fn packings(function: &Function, eval: &Eval) -> Vec<(Expr, Packing)> {
+fn packings(function: &Function, eval: &Eval, device: Device) -> Vec<(Expr, Packing)> {
     let mut open: Vec<&Expr> = eval.exprs().collect();
     let mut found = Vec::new();
     // Each part comes after its own parts, so this meets it after all that hold it.
@@ -67,7 +71,11 @@ fn packings(function: &Function, eval: &Eval) -> Vec<(Expr, Packing)> {
         }
         let sources = part.parts().into_iter().filter_map(Expr::as_load);
         let largest = sources.filter_map(|load| function.bag_of(load.access.object).elements().fixed()).max();
-        let room = largest.filter(|_| function.is_packable(part)).map(|elements| SMALL_ELEMENTS.max(2 * elements));
+        // A GPU multiplies halves as they are, or widens them in less time than twice the bytes would take to load.
+        let widens = matches!(part.form(), Form::Apply(Op::Cast(Type::F32), narrow) if narrow[0].ty().bits() == 16);
+        let room = largest
+            .filter(|_| function.is_packable(part) && !(widens && device == Device::Cuda))
+            .map(|elements| SMALL_ELEMENTS.max(2 * elements));
         match room.and_then(|room| Packing::new(function, eval, part, room)) {
             Some(packing) => found.push((part.clone(), packing)),
             None => open.extend(part.children()),

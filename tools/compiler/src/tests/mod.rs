@@ -20,7 +20,7 @@ fn compare(function: &Function, spec: Spec, passes: &str, threads: usize, runs: 
     let (world, _): (World, _) = pipeline::manager(&pipeline::registry(), &options)?.convert(module)?;
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
-    llvm::link(&world, &llvm::Options { details: "{}".into(), prefix: "modelc".into() }, &path, &|_, _| {})?;
+    llvm::link(&[world], &llvm::Options { details: "{}".into(), prefix: "modelc".into() }, &path, &|_, _| {})?;
 
     // SAFETY: modelc has just written the file, in a folder that nothing else knows.
     let library = unsafe { Library::load(&path) }.unwrap();

@@ -47,7 +47,7 @@ fn percent(share: f64) -> String {
 }
 
 pub fn profile(threads: usize, profile: &Profile) -> String {
-    let Profile { peaks, run_seconds, kernel_seconds, kernels } = profile;
+    let Profile { on_gpu, peaks, run_seconds, kernel_seconds, kernels } = profile;
     let headings = ["step", "lost", "time", "peak", "of", "busy", "mul-adds", "bytes", "tasks", "schedule", "loops"];
     let mut rows = vec![row(&[&headings[..], &["nodes"]].concat())];
     for kernel in kernels {
@@ -71,8 +71,13 @@ pub fn profile(threads: usize, profile: &Profile) -> String {
         ]);
     }
     let rate = |&(bytes, rate): &(usize, f64)| format!("{}B/s in {}", metric(rate), HumanBytes(bytes as u64));
+    let machine = if *on_gpu {
+        "on the GPU, where a peak is the best that a kernel reached".into()
+    } else {
+        format!("threads: {threads}")
+    };
     format!(
-        "\nthreads: {threads}\narithmetic peak: {} multiply-adds/s\nmemory peaks: {}\n\
+        "\n{machine}\narithmetic peak: {} multiply-adds/s\nmemory peaks: {}\n\
          {} kernels take {}, which is {} of an ordinary run's {}, and lose {}\n\n{}",
         metric(peaks.multiply_adds_per_second),
         peaks.bytes_per_second.iter().map(rate).collect::<Vec<_>>().join(", ").replace(".00 ", " "),

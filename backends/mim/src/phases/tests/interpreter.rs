@@ -48,6 +48,7 @@ impl Machine<'_> {
             Def::Size(slot) => self.sizes[*slot as usize].into(),
             Def::FirstTask => self.tasks[0].into(),
             Def::EndTask => self.tasks[1].into(),
+            Def::Thread => unreachable!("the kernel is a CPU's"),
             Def::Apply(op, _) => op.apply(&parts.iter().map(|part| part[lane]).collect::<Lanes>()),
             Def::Splat(_) => parts[0][0],
             Def::Words(_) => {
@@ -103,6 +104,7 @@ impl Machine<'_> {
                 self.block(if self.int(condition) != 0 { then } else { otherwise })
             }
             Stmt::Fault => self.outcome.fault = true,
+            Stmt::Barrier | Stmt::Warp { .. } => unreachable!("the kernel is a CPU's"),
         }
     }
 }

@@ -7,14 +7,7 @@ use mim::Node;
 use mim::program::{Place, Program, Region, Size};
 
 use super::sizes::Sizes;
-
-/// The bag whose place this one has.
-pub fn home(function: &Function, mut bag: BagId) -> BagId {
-    while let Some(Placement::Over(other)) = function[bag].placement {
-        bag = other;
-    }
-    bag
-}
+use crate::buffers::home;
 
 /// Its nodes belong to the kernel of the [`Sizes`].
 pub struct Memory<'a> {

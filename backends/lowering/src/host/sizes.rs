@@ -1,12 +1,13 @@
 //! An entry's table of sizes, and the kernel that fills it from the dimensions.
 
 use coco::index::Var;
+use coco::spec::Device;
 use coco::{Bag, Constraint, Function, Index, Op, Relation, Scalar, Type};
 use mim::program::{Check, Size};
 use mim::{Buffer, BufferId, Def, Kernel, Node, Stmt};
 use rustc_hash::FxHashMap;
 
-use crate::emit::Builder;
+use crate::Builder;
 
 /// What a size that might overflow becomes. No system grants it, and thousands of them still add up.
 const TOO_MANY_BYTES: i64 = 1 << 49;
@@ -20,7 +21,7 @@ pub struct Sizes {
 impl Sizes {
     pub fn new(function: &Function) -> Sizes {
         Sizes {
-            builder: Builder::new(function.ranges()),
+            builder: Builder::new(function.ranges(), Device::Cpu),
             dims: function.dims.len() as u32,
             slots: FxHashMap::default(),
         }

@@ -1,12 +1,14 @@
 //! Writing a kernel's statements in terms of coco's indices, with the range of every loop counter known.
 
 use coco::index::{Atom, Func, Term, Var};
-use coco::{Index, Op, Ranges, Type};
+use coco::spec::Device;
+use coco::{Index, Op, Ranges, Scalar, Type};
 use mim::{Def, Kernel, Node, RegisterId, Stmt, ValueType};
 
 /// Each value that the kernel binds to an index variable is a `Var::Axis`, numbered from the outermost.
 pub struct Builder {
     pub kernel: Kernel,
+    pub device: Device,
     pub ranges: Ranges,
     /// The values of the tile coordinates.
     pub tiles: Vec<Node>,
@@ -14,8 +16,8 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(ranges: Ranges) -> Builder {
-        Builder { kernel: Kernel::default(), ranges, tiles: Vec::new(), axes: Vec::new() }
+    pub fn new(ranges: Ranges, device: Device) -> Builder {
+        Builder { kernel: Kernel::default(), device, ranges, tiles: Vec::new(), axes: Vec::new() }
     }
 
     pub fn push(&mut self, stmt: Stmt) {
@@ -33,6 +35,9 @@ impl Builder {
     /// The lanes of values of one type, one after another.
     pub fn join(&mut self, parts: Vec<Node>) -> Node {
         let nodes = &mut self.kernel.nodes;
+        if nodes.ty(parts[0]).lanes == 1 && self.device == Device::Cuda {
+            return nodes.build(parts);
+        }
         let append = |whole: Node, part: Node| {
             let (before, added) = (nodes.ty(whole).lanes, nodes.ty(part).lanes);
             let part = nodes.resize(part, before);
@@ -48,52 +53,80 @@ impl Builder {
         Index::axis(self.axes.len() - 1)
     }
 
-    /// Adds the terms of the outer loops first, so that inner loops repeat only their own.
+    /// The type that these indices are best computed in. A GPU's integers have 32 bits.
+    fn index_type<'a>(&self, indices: impl IntoIterator<Item = &'a Index>) -> Type {
+        let fits = |index: &Index| {
+            let (least, most) = self.ranges.bounds(index);
+            Type::I32.holds((least.into(), most.into()))
+        };
+        if self.device == Device::Cuda && indices.into_iter().all(fits) { Type::I32 } else { Type::I64 }
+    }
+
     pub fn index(&mut self, index: &Index) -> Node {
+        // The constant stays outside, where an address adds it for nothing.
+        let varying = index - index.constant();
+        if self.index_type([&varying]) == Type::I64 {
+            return self.wrapped(index, Type::I64);
+        }
+        let (narrow, constant) = (self.wrapped(&varying, Type::I32), self.kernel.nodes.int(index.constant()));
+        let wide = self.apply(Op::Cast(Type::I64), &[narrow]);
+        self.apply(Op::Add, &[wide, constant])
+    }
+
+    /// As many of the index's low bits as the type has. It adds the terms of the outer loops first, so that inner loops
+    /// repeat only their own.
+    fn wrapped(&mut self, index: &Index, ty: Type) -> Node {
+        let number = |builder: &mut Self, n: i64| builder.kernel.nodes.constant(Scalar::from(n).cast(ty), 1);
         let mut terms: Vec<&Term> = index.terms().iter().collect();
         terms.sort_by_key(|term| term.atoms.iter().map(Atom::last_var).max());
         let mut sum = None;
         for term in terms {
-            let mut factors: Vec<Node> = term.atoms.iter().map(|atom| self.atom(atom)).collect();
-            factors.extend((term.coefficient != 1).then(|| self.kernel.nodes.int(term.coefficient)));
+            let mut factors: Vec<Node> = term.atoms.iter().map(|atom| self.atom(atom, ty)).collect();
+            factors.extend((term.coefficient != 1).then(|| number(self, term.coefficient)));
             let product = factors.into_iter().reduce(|a, b| self.apply(Op::Mul, &[a, b]));
             sum = sum.into_iter().chain(product).reduce(|a, b| self.apply(Op::Add, &[a, b]));
         }
-        let constant = self.kernel.nodes.int(index.constant());
+        let constant = number(self, index.constant());
         sum.map_or(constant, |sum| if index.constant() == 0 { sum } else { self.apply(Op::Add, &[sum, constant]) })
     }
 
-    fn atom(&mut self, atom: &Atom) -> Node {
-        match atom {
+    fn atom(&mut self, atom: &Atom, ty: Type) -> Node {
+        let value = match atom {
             Atom::Var(Var::Dim(n)) => self.kernel.nodes.intern(Def::Size(*n as u32), ValueType::INDEX),
             Atom::Var(Var::Tile(n)) => self.tiles[*n],
             Atom::Var(Var::Axis(n)) => self.axes[*n],
             Atom::Var(Var::Lookup(_)) => unreachable!("lookups are bound to variables before their load is written"),
             Atom::Call(func, args) => {
-                let operands = [self.index(&args[0]), self.index(&args[1])];
+                let inner = self.index_type(args.iter());
+                let operands = [self.wrapped(&args[0], inner), self.wrapped(&args[1], inner)];
                 let unsigned = args.iter().all(|arg| self.ranges.bounds(arg).0 >= 0);
                 match func {
-                    Func::Div if unsigned => self.unsigned(Op::Div, operands, Type::I64),
-                    Func::Mod if unsigned => self.unsigned(Op::Rem, operands, Type::I64),
+                    Func::Div if unsigned => self.unsigned(Op::Div, operands),
+                    Func::Mod if unsigned => self.unsigned(Op::Rem, operands),
                     Func::Div => self.apply(Op::FloorDiv, &operands),
                     Func::Mod => self.apply(Op::FloorMod, &operands),
                     Func::Min => self.apply(Op::Min, &operands),
                     Func::Max => self.apply(Op::Max, &operands),
                 }
             }
-        }
+        };
+        self.apply(Op::Cast(ty), &[value])
     }
 
-    fn unsigned(&mut self, op: Op, operands: [Node; 2], result: Type) -> Node {
-        let operands = operands.map(|operand| self.apply(Op::Bitcast(Type::U64), &[operand]));
+    fn unsigned(&mut self, op: Op, operands: [Node; 2]) -> Node {
+        let signed = self.kernel.nodes.ty(operands[0]).element;
+        let unsigned = if signed == Type::I32 { Type::U32 } else { Type::U64 };
+        let operands = operands.map(|operand| self.apply(Op::Bitcast(unsigned), &[operand]));
         let value = self.apply(op, &operands);
-        if result == Type::Bool { value } else { self.apply(Op::Bitcast(result), &[value]) }
+        if op == Op::Lt { value } else { self.apply(Op::Bitcast(signed), &[value]) }
     }
 
     /// Whether `0 <= index < extent`.
     pub fn within(&mut self, index: &Index, extent: &Index) -> Node {
-        let operands = [self.index(index), self.index(&self.ranges.simplify(&extent.greater(0)))];
-        self.unsigned(Op::Lt, operands, Type::Bool)
+        let extent = self.ranges.simplify(&extent.greater(0));
+        let ty = self.index_type([index, &extent]);
+        let operands = [self.wrapped(index, ty), self.wrapped(&extent, ty)];
+        self.unsigned(Op::Lt, operands)
     }
 
     /// The statements that `write` adds, taken out of the kernel.

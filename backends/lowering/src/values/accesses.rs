@@ -2,12 +2,13 @@
 
 use coco::expr::{Form, Guard, Load, Lookup};
 use coco::index::Var;
+use coco::spec::Device;
 use coco::{Eval, Expr, Index, Op, Ranges, Scalar, Type};
 use mim::{BufferId, Node, Stmt, ValueType};
 use rustc_hash::FxHashMap;
 
 use super::{Address, Spot, Values};
-use crate::plan::Spread;
+use crate::Spread;
 
 /// The byte that a load looks up in a table with an entry for each, so that it is never out of range.
 pub(super) fn table_key(load: &Load) -> Option<&Expr> {
@@ -144,11 +145,17 @@ impl<'a> Values<'a, '_> {
         let offset = self.at(&address.offset, &spot.coordinates);
         let ty = |lanes: i64| ValueType { element: fill.ty(), lanes: lanes as u32 };
         let uneven = spot.count > 1 && open.iter().any(|guard| guard.index.uses_axis(spot.axis));
+        let most = self.most_lanes(&offset, fill.ty());
         match spread {
-            Spread::Same if !uneven => {
-                let mask = self.mask(&open, spot);
-                let value = self.read(address.buffer, offset, ty(1), mask);
-                mask.map_or(value, |mask| self.builder.apply(Op::Select, &[mask, value, fill_node]))
+            Spread::Same if !uneven => self.evenly_guarded(address.buffer, offset, ty(1), &open, fill, spot),
+            Spread::Dense if !uneven && self.builder.device == Device::Cuda && spot.count == spot.lanes.into() => {
+                let step = most.min(spot.count);
+                let piece = |first| self.evenly_guarded(address.buffer, &offset + first, ty(step), &open, fill, spot);
+                let pieces = (0..spot.count).step_by(step as usize).map(piece).collect();
+                self.builder.join(pieces)
+            }
+            _ if self.builder.device == Device::Cuda => {
+                self.by_lanes(spot, |values, lane| values.guarded(address, guards, fill, &lane))
             }
             Spread::Dense if open.is_empty() => {
                 let lanes = if address.slack { spot.lanes.into() } else { spot.count };
@@ -176,6 +183,32 @@ impl<'a> Values<'a, '_> {
         }
     }
 
+    /// A load whose guards hold in all its lanes or in none.
+    fn evenly_guarded(
+        &mut self,
+        buffer: BufferId,
+        offset: Index,
+        ty: ValueType,
+        guards: &[&Guard],
+        fill: Scalar,
+        spot: &Spot,
+    ) -> Node {
+        let mask = self.mask(guards, spot).map(|mask| self.builder.kernel.nodes.splat(mask, ty.lanes));
+        let (value, fill_node) = (self.read(buffer, offset, ty, mask), self.builder.kernel.nodes.constant(fill, 1));
+        // A GPU's thread would wait for the load at the selection.
+        let mask = mask.filter(|_| self.builder.device == Device::Cpu || fill.bits() != 0);
+        mask.map_or(value, |mask| self.builder.apply(Op::Select, &[mask, value, fill_node]))
+    }
+
+    /// How many elements from this offset on one access may take.
+    fn most_lanes(&self, offset: &Index, ty: Type) -> i64 {
+        if self.builder.device == Device::Cpu {
+            return i64::MAX;
+        }
+        let steps = offset.terms().iter().map(|term| term.coefficient);
+        1 << steps.fold(offset.constant() | (16 / ty.bytes() as i64), |bits, step| bits | step).trailing_zeros()
+    }
+
     /// Whether all the guards hold in the first lane.
     pub fn mask(&mut self, guards: &[&Guard], spot: &Spot) -> Option<Node> {
         guards.iter().fold(None, |all, guard| {
@@ -185,7 +218,7 @@ impl<'a> Values<'a, '_> {
         })
     }
 
-    pub(super) fn read(&mut self, buffer: BufferId, offset: Index, ty: ValueType, mask: Option<Node>) -> Node {
+    pub fn read(&mut self, buffer: BufferId, offset: Index, ty: ValueType, mask: Option<Node>) -> Node {
         *self.loaded.entry((buffer, offset, ty, mask)).or_insert_with_key(|(_, offset, ..)| {
             let (result, offset) = (self.builder.kernel.nodes.bound(ty), self.builder.index(offset));
             self.builder.push(Stmt::Load { result, buffer, offset, mask });
@@ -200,10 +233,11 @@ impl<'a> Values<'a, '_> {
         present.retain(|guard| self.decide(guard, &spot) != Some(true));
         let condition = self.mask(&present.iter().collect::<Vec<_>>(), &spot);
         let dense = self.across(&offset, &spot, |_, offset, lane| Spread::of(&offset, lane)) == Spread::Dense;
+        let most = self.most_lanes(&self.at(&offset, &spot.coordinates), eval.value.ty());
         let mut first = 0;
         while first < spot.count {
             // Masked stores are slow on some processors, so a partial vector goes in pieces that are powers of two.
-            let count = if dense { 1 << (spot.count - first).ilog2() } else { 1 };
+            let count = if dense { most.min(1 << (spot.count - first).ilog2()) } else { 1 };
             let picks = (first..first + count).map(|lane| Some(lane as u32)).collect();
             let value = self.builder.kernel.nodes.permute(value, value, picks);
             let offset = self.builder.index(&self.at(&offset, &spot.lane(first).coordinates));

@@ -1,23 +1,28 @@
-//! The actions that take a run through its steps: jumps for control flow, and memory for sizes that depend on data.
+//! The actions that take a run through its steps: jumps for control flow, memory for sizes that depend on data, and
+//! transfers between a GPU and its host.
 
 use std::ops::Range;
 
+use coco::spec::Device;
 use coco::{BagId, Control, Function, Instr, Role, Work};
 use mim::program::{Action, Program};
 
 use super::memory::Memory;
 use super::sizes::Sizes;
+use super::transfers::Transfers;
 
 /// `steps` has those of each instruction. The script is empty if the steps just run in order.
 pub fn script(
     function: &Function,
     body: &[Instr],
     steps: &[Range<u32>],
+    transfers: &[Transfers],
     memory: &mut Memory,
     sizes: &mut Sizes,
     program: &mut Program,
 ) -> Vec<Action> {
-    if !body.iter().any(|instr| matches!(instr.work, Work::Control(_))) {
+    let has_transfers = transfers.iter().any(|each| *each != Transfers::default());
+    if !has_transfers && !body.iter().any(|instr| matches!(instr.work, Work::Control(_))) {
         return Vec::new();
     }
     let targets = coco::jumps(body).expect("the function is verified");
@@ -35,12 +40,20 @@ pub fn script(
     let mut open = 0;
     for (position, instr) in body.iter().enumerate() {
         starts.push(script.len() as u32);
+        script.extend(instr.writes(function).into_iter().filter_map(|bag| reserve(bag, memory, sizes)));
+        let mut transfer = |bags: &[BagId], to: Device, script: &mut Vec<Action>| {
+            for &bag in bags {
+                let place = memory.places(&[bag], sizes, program)[0];
+                script.push(Action::Transfer { to, place, bytes: sizes.of(&function[bag].bytes().greater(0)) });
+            }
+        };
+        transfer(&transfers[position].before, Device::Cpu, &mut script);
         let Work::Control(control) = &instr.work else {
-            script.extend(instr.writes(function).into_iter().filter_map(|bag| reserve(bag, memory, sizes)));
             match script[open..].last_mut() {
                 Some(Action::Run(run)) => run.end = steps[position].end,
                 _ => script.push(Action::Run(steps[position].clone())),
             }
+            transfer(&transfers[position].after, Device::Cuda, &mut script);
             continue;
         };
         let to = targets[position] as u32;

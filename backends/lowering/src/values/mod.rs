@@ -1,7 +1,6 @@
 //! An Eval's expressions as vector values at one place in a tile.
 
 mod accesses;
-mod products;
 
 use coco::expr::{Access, Form, Guard};
 use coco::{Eval, Expr, Function, Index, Op, Ranges};
@@ -9,8 +8,7 @@ use mim::{BufferId, Node, ValueType};
 use rustc_hash::FxHashMap;
 
 use self::accesses::table_key;
-use super::Buffers;
-use super::builder::Builder;
+use crate::{Buffers, Builder};
 
 /// One vector's worth of an Eval's points.
 #[derive(Clone)]
@@ -44,7 +42,7 @@ pub struct Address {
     /// In the Eval's axes.
     pub offset: Index,
     /// Whether a vector may reach past the end.
-    slack: bool,
+    pub(crate) slack: bool,
 }
 
 /// What does not depend on the place: each access's address, and the axes that each part depends on.
@@ -58,8 +56,8 @@ impl<'a> Facts<'a> {
     pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, buffers: &Buffers) -> Self {
         let ranges = eval.ranges(outer);
         let address = |access: &'a Access| {
-            let (buffer, slack) = buffers[&function[access.object].bag];
-            (access, Address { buffer, offset: ranges.simplify(&function.offset(access)), slack })
+            let start = &buffers.starts[&function[access.object].bag];
+            (access, Address { offset: ranges.simplify(&function.offset(access)) + &start.offset, ..*start })
         };
         let accesses = eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]);
         let axes = |part: &'a Expr| {
@@ -78,7 +76,7 @@ type Key<'a> = (&'a Expr, Vec<Index>, Option<(i64, u32)>);
 /// Computes values within one straight run of statements, each once.
 pub struct Values<'a, 'b> {
     pub builder: &'b mut Builder,
-    facts: &'b Facts<'a>,
+    pub facts: &'b Facts<'a>,
     /// The guards, in the Eval's axes, that are known to hold here.
     holding: &'b [&'a Guard],
     known: FxHashMap<Key<'a>, Node>,
@@ -94,6 +92,14 @@ impl<'a, 'b> Values<'a, 'b> {
     pub fn vector(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node]) -> Node {
         let value = self.value(expr, spot, accs, &mut FxHashMap::default());
         self.builder.kernel.nodes.splat(value, spot.lanes)
+    }
+
+    /// Takes a part's value at the spot as given, so that it is not computed here.
+    pub fn assume(&mut self, part: &'a Expr, spot: &Spot, value: Node) {
+        if let Some(key) = self.key(part, spot) {
+            let value = if key.2.is_none() { self.builder.kernel.nodes.lane(value, 0) } else { value };
+            self.known.insert(key, value);
+        }
     }
 
     /// What a value depends on, unless that includes an accumulator.

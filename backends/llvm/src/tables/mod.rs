@@ -1,13 +1,18 @@
 //! Writes the host program as an LLVM module: the tables of `support/program.h` and `modelc.h`, and the exports.
 
+mod data;
+
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 
-use mim::program::{Action, Entry, KernelId, Place, Port, Program, Region, Size};
+use coco::spec::Device;
+use mim::program::{Action, Entry, KernelId, Place, Port, Region, Size};
 
-use crate::Options;
+use self::data::{Datum, Tables, address, datum, int, long, null, record};
 use crate::features::Feature;
-use crate::images::{FIRST_STATE, WEIGHTS};
+use crate::images::{self, Images};
+use crate::variant::Variant;
+use crate::{Options, ptx, timing};
 
 /// The functions of `modelc.h`: name, result and parameters.
 pub const EXPORTS: [(&str, &str, &str); 6] = [
@@ -21,43 +26,38 @@ pub const EXPORTS: [(&str, &str, &str); 6] = [
 
 const ABI: i32 = 1;
 
-pub fn kernel_symbol(id: KernelId) -> String {
-    // The dot keeps it apart from any name that a prefix can make.
-    format!("kernel.{}", id.0)
-}
+/// The `Device` of `support/cuda.c`.
+const CUDA: &str = "support.cuda";
 
-/// The kernels that the program calls, each once, in rising order.
-pub fn called_kernels(program: &Program) -> Vec<KernelId> {
-    let called = |entry: &Entry| entry.steps.iter().map(|step| step.kernel).chain(entry.measure).collect::<Vec<_>>();
-    let mut ids: Vec<_> = program.entries.iter().flat_map(called).collect();
-    ids.sort();
-    ids.dedup();
-    ids
-}
-
-pub fn module(program: &Program, features: &[&Feature], options: &Options) -> String {
+/// `modules` has the PTX of each variant for a GPU.
+pub fn module(
+    variants: &[Variant],
+    modules: &[Option<String>],
+    images: &Images,
+    is_timed: bool,
+    options: &Options,
+) -> String {
     let mut tables = Tables::default();
-    let described: Vec<_> = program.entries.iter().map(|entry| tables.describe_entry(entry)).collect();
+    let described: Vec<_> =
+        variants[0].world.program.entries.iter().map(|entry| tables.describe_entry(entry)).collect();
     let count = int(described.len() as i32);
     let model = record([int(ABI), count, tables.array(described), tables.string(&options.details)]);
-    let entries = program.entries.iter().map(|entry| tables.entry(entry)).collect();
-    let probes = features.iter().map(|feature| tables.feature(feature)).collect();
-    let root = record([
-        tables.array(vec![model]),
-        tables.array(entries),
-        tables.array(probes),
-        long(features.len() as i64),
-        address(WEIGHTS),
-        address(FIRST_STATE),
-        long(program.state.bytes as i64),
-    ]);
+    let rows = variants
+        .iter()
+        .zip(modules)
+        .map(|(variant, ptx)| tables.variant(variant, ptx.as_deref(), images, is_timed))
+        .collect();
+    let root = record([tables.array(vec![model]), tables.array(rows), long(variants.len() as i64)]);
     let mut text = tables.text;
     _ = writeln!(text, "@modelc_program = hidden constant {} {}", root.ty, root.value);
-    for image in [WEIGHTS, FIRST_STATE] {
-        _ = writeln!(text, "@{image} = external hidden constant i8");
+    for symbol in [images::SYMBOL, CUDA] {
+        _ = writeln!(text, "@{symbol} = external hidden constant i8");
     }
-    for id in called_kernels(program) {
-        _ = writeln!(text, "declare hidden i32 @{}(ptr, ptr, i64, i64)", kernel_symbol(id));
+    text.extend(is_timed.then(timing::pointers));
+    for (variant, (id, _)) in
+        variants.iter().flat_map(|variant| variant.on_host.iter().map(move |kernel| (variant, kernel)))
+    {
+        _ = writeln!(text, "declare hidden i32 @{}(ptr, ptr, i64, i64)", variant.symbol(*id));
     }
     for (name, result, parameters) in EXPORTS {
         let (bind, value) = if result == "void" { ("", "") } else { ("%result = ", "%result") };
@@ -66,41 +66,6 @@ pub fn module(program: &Program, features: &[&Feature], options: &Options) -> St
         _ = writeln!(text, "  {bind}tail call {result} @support.{name}({parameters})\n  ret {result} {value}\n}}");
     }
     text
-}
-
-/// A constant, as LLVM writes its type and its value.
-struct Datum {
-    ty: String,
-    value: String,
-}
-
-fn datum(ty: &str, value: impl ToString) -> Datum {
-    Datum { ty: ty.into(), value: value.to_string() }
-}
-
-fn int(value: i32) -> Datum {
-    datum("i32", value)
-}
-
-fn long(value: i64) -> Datum {
-    datum("i64", value)
-}
-
-fn address(symbol: &str) -> Datum {
-    datum("ptr", format!("@{symbol}"))
-}
-
-fn null() -> Datum {
-    datum("ptr", "null")
-}
-
-fn list(items: &[Datum]) -> String {
-    items.iter().map(|item| format!("{} {}", item.ty, item.value)).collect::<Vec<_>>().join(", ")
-}
-
-fn record<const N: usize>(fields: [Datum; N]) -> Datum {
-    let types: Vec<_> = fields.iter().map(|field| field.ty.as_str()).collect();
-    Datum { ty: format!("{{{}}}", types.join(", ")), value: format!("{{{}}}", list(&fields)) }
 }
 
 fn size(size: Size) -> Datum {
@@ -122,39 +87,52 @@ fn region(entry: &Entry, region: Region) -> i64 {
     }
 }
 
-fn place(entry: &Entry, place: &Place) -> Datum {
-    record([long(region(entry, place.region)), size(place.offset)])
-}
-
-#[derive(Default)]
-struct Tables {
-    text: String,
-    count: usize,
-}
-
 impl Tables {
-    /// Defines a global, and gives its address.
-    fn define(&mut self, ty: String, value: String) -> Datum {
-        self.count += 1;
-        _ = writeln!(self.text, "@table.{} = private unnamed_addr constant {ty} {value}", self.count);
-        address(&format!("table.{}", self.count))
-    }
-
-    /// An empty array has an address too, since callers may take null for a failure.
-    fn array(&mut self, items: Vec<Datum>) -> Datum {
-        match items.first() {
-            Some(first) => self.define(format!("[{} x {}]", items.len(), first.ty), format!("[{}]", list(&items))),
-            None => self.define("i64".into(), "0".into()),
-        }
-    }
-
-    fn string(&mut self, text: &str) -> Datum {
-        let escape = |byte: u8| match byte {
-            b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
-            _ => format!("\\{byte:02X}"),
+    fn variant(&mut self, variant: &Variant, ptx: Option<&str>, images: &Images, is_timed: bool) -> Datum {
+        let (program, mut steps) = (&variant.world.program, 0);
+        let entry = |entry: &Entry| {
+            steps += entry.steps.len();
+            self.entry(variant, entry, is_timed.then_some(steps - entry.steps.len()))
         };
-        let escaped: String = text.bytes().map(escape).collect();
-        self.define(format!("[{} x i8]", text.len() + 1), format!("c\"{escaped}\\00\""))
+        let entries = program.entries.iter().map(entry).collect();
+        let probes = variant.features.iter().map(|feature| self.feature(feature)).collect();
+        let [state, weights] = images.offsets[variant.number]
+            .map(|offset| datum("ptr", format!("getelementptr (i8, ptr @{}, i64 {offset})", images::SYMBOL)));
+        record([
+            self.array(entries),
+            self.array(probes),
+            long(variant.features.len() as i64),
+            weights,
+            long(program.weights.bytes as i64),
+            state,
+            long(program.state.bytes as i64),
+            ptx.map_or_else(null, |ptx| self.cuda(variant, ptx, is_timed)),
+        ])
+    }
+
+    fn cuda(&mut self, variant: &Variant, ptx: &str, is_timed: bool) -> Datum {
+        let launch = |(id, _): &(KernelId, _)| {
+            let kernel = &variant.world.kernels[id.0 as usize];
+            let (launch, slots) = (kernel.launch.expect("the kernel has been compiled for a GPU"), kernel.slots());
+            record([
+                self.string(&ptx::symbol(*id, kernel)),
+                long(launch.threads.into()),
+                long(launch.shared_bytes.into()),
+                long(kernel.buffers.len() as i64),
+                self.array(slots.iter().map(|&slot| long(slot.into())).collect()),
+                long(slots.len() as i64),
+            ])
+        };
+        let launches = variant.on_gpu.iter().map(launch).collect();
+        let cuda = record([
+            address(CUDA),
+            self.string(ptx),
+            long(variant.world.spec.capability().unwrap_or(0).into()),
+            self.array(launches),
+            long(variant.on_gpu.len() as i64),
+            if is_timed { address(timing::GPU_TIMER) } else { null() },
+        ]);
+        self.array(vec![cuda])
     }
 
     fn feature(&mut self, feature: &Feature) -> Datum {
@@ -203,23 +181,31 @@ impl Tables {
     /// The kinds are numbered as in `program.h`.
     fn action(&mut self, entry: &Entry, action: &Action) -> Datum {
         let none = Size::Fixed(0);
+        let offset = match action {
+            Action::Define { from: place, .. } | Action::Transfer { place, .. } => place.offset,
+            _ => none,
+        };
         let (kind, number, amount, targets, text) = match action {
             Action::Run(steps) => (0, steps.start.into(), Size::Fixed(steps.end.into()), Vec::new(), ""),
             Action::Define { from, slots, label } => {
                 let target = |(slot, range): &(u32, RangeInclusive<i64>)| {
                     record([long((*slot).into()), long(*range.start()), long(*range.end())])
                 };
-                (1, region(entry, from.region), from.offset, slots.iter().map(target).collect(), &label[..])
+                (1, region(entry, from.region), none, slots.iter().map(target).collect(), &label[..])
             }
             Action::Require(check) => (2, check.slot.into(), none, Vec::new(), &check.message[..]),
             Action::Jump { to, unless } => (3, (*to).into(), *unless, Vec::new(), ""),
             Action::Reserve { region: reserved, bytes } => (4, region(entry, *reserved), *bytes, Vec::new(), ""),
+            Action::Transfer { to, place, bytes } => {
+                (if *to == Device::Cpu { 5 } else { 6 }, region(entry, place.region), *bytes, Vec::new(), "")
+            }
         };
         let count = long(targets.len() as i64);
-        record([long(kind), long(number), size(amount), self.array(targets), count, self.string(text)])
+        record([long(kind), long(number), size(amount), size(offset), self.array(targets), count, self.string(text)])
     }
 
-    fn entry(&mut self, entry: &Entry) -> Datum {
+    /// In a timed library, `timed_from` is the number of its first step.
+    fn entry(&mut self, variant: &Variant, entry: &Entry, timed_from: Option<usize>) -> Datum {
         let late = |n: u32| {
             entry
                 .script
@@ -239,10 +225,29 @@ impl Tables {
             entry.checks.iter().map(|check| record([long(check.slot.into()), self.string(&check.message)])).collect();
         let (mut steps, mut places) = (Vec::new(), Vec::new());
         for step in &entry.steps {
-            let (kernel, cycles) = (address(&kernel_symbol(step.kernel)), step.cycles.min(1 << 48) as i64);
-            let label = self.string(&step.label);
-            steps.push(record([kernel, long(places.len() as i64), size(step.tasks), long(cycles), label]));
-            places.extend(step.buffers.iter().map(|buffer| place(entry, buffer)));
+            let launch = variant.on_gpu.binary_search_by_key(&step.kernel, |(id, _)| *id).ok();
+            let kernel = match (launch, timed_from) {
+                (Some(_), _) => null(),
+                (None, None) => address(&variant.symbol(step.kernel)),
+                (None, Some(first)) => {
+                    let (symbol, text) = timing::divert(first + steps.len(), &variant.symbol(step.kernel));
+                    self.text += &text;
+                    address(&symbol)
+                }
+            };
+            let (number, cycles) = (long(launch.unwrap_or(0) as i64), long(step.cycles.min(1 << 48) as i64));
+            steps.push(record([
+                kernel,
+                number,
+                long(places.len() as i64),
+                size(step.tasks),
+                cycles,
+                self.string(&step.label),
+            ]));
+            let place = |place: &Place| {
+                record([long(region(entry, place.region)), size(place.offset), long(launch.is_some().into())])
+            };
+            places.extend(step.buffers.iter().map(place));
         }
         let whole = [Action::Run(0..entry.steps.len() as u32)];
         let script = if entry.script.is_empty() { &whole } else { &entry.script[..] };
@@ -258,7 +263,7 @@ impl Tables {
             self.array(dims),
             long(entry.dims.len() as i64),
             long(entry.slots.into()),
-            entry.measure.map_or_else(null, |id| address(&kernel_symbol(id))),
+            entry.measure.map_or_else(null, |id| address(&variant.symbol(id))),
             self.array(checks),
             long(entry.checks.len() as i64),
             size(entry.arena_bytes),

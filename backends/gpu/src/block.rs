@@ -1,0 +1,126 @@
+//! What every schedule does with a block of threads: number its work, keep within bounds, and use shared memory.
+
+use coco::index::map;
+use coco::{Index, Op, Type};
+use lowering::Builder;
+use mim::{BufferId, Def, Node, Stmt, ValueType, Warp};
+
+/// The most bytes that a thread loads or stores at once.
+pub const VECTOR_BYTES: i64 = 16;
+
+pub struct Block {
+    pub threads: i64,
+    /// The variable that tells its threads apart.
+    pub thread: Index,
+    /// Where the shared memory that is free for a schedule starts, in bytes.
+    pub free: i64,
+}
+
+impl Block {
+    pub fn new(builder: &mut Builder, threads: i64, free: i64) -> Block {
+        let thread = builder.kernel.nodes.intern(Def::Thread, ValueType::INDEX);
+        Block { threads, thread: builder.bind(thread, threads.into()), free }
+    }
+}
+
+/// The greatest power of two, up to `most`, that is known to divide the extent.
+pub fn dividing(extent: &Index, most: i64) -> i64 {
+    1 << extent.terms().iter().fold(extent.constant() | most, |bits, term| bits | term.coefficient).trailing_zeros()
+}
+
+/// The extents with the last counted in runs of this length.
+pub fn in_runs(extents: &[Index], run: i64) -> Vec<Index> {
+    let mut extents = extents.to_vec();
+    extents.last_mut().into_iter().for_each(|last| *last = &*last / run);
+    extents
+}
+
+/// The coordinates of the run with this number, which must be one of them. Each is a variable of its own, so that the
+/// addresses made of them stay linear.
+pub fn run_start(builder: &mut Builder, number: &Index, extents: &[Index], run: i64) -> Vec<Index> {
+    let counts = in_runs(extents, run);
+    let mut coordinates = match &counts[..] {
+        [_] if builder.ranges.within(number, &counts[0]) && is_linear(number) => vec![number.clone()],
+        _ => map::unflatten(number, &counts)
+            .iter()
+            .zip(&counts)
+            .map(|(index, count)| named(builder, index, count))
+            .collect(),
+    };
+    coordinates.last_mut().into_iter().for_each(|last| *last = &*last * run);
+    coordinates
+}
+
+fn is_linear(index: &Index) -> bool {
+    let mut linear = true;
+    index.for_each_call(&mut |_, _, _| linear = false);
+    linear
+}
+
+/// A variable for an index that lies in `0..extent`, unless it is a number.
+pub fn named(builder: &mut Builder, index: &Index, extent: &Index) -> Index {
+    let index = if extent.is(1) { Index::ZERO } else { builder.ranges.simplify(index) };
+    if index.fixed().is_some() {
+        return index;
+    }
+    let (value, most) = (builder.index(&index), builder.ranges.bounds(&index).1);
+    builder.bind(value, extent.fixed().map_or(extent.clone(), |extent| extent.min(most.saturating_add(1)).into()))
+}
+
+/// The index, or the last one below the extent. A thread past the end then reads what another does.
+pub fn clamped(builder: &Builder, index: &Index, extent: &Index) -> Index {
+    builder.ranges.simplify(&index.lesser(extent - 1))
+}
+
+/// Whether each index, which is never negative, is below its extent. `None` if they always are.
+pub fn below(builder: &mut Builder, limits: &[(&Index, &Index)]) -> Option<Node> {
+    let mut all = None;
+    for (index, extent) in limits {
+        let index = builder.ranges.simplify(index);
+        if !builder.ranges.less(&index, extent) {
+            let holds = builder.within(&index, extent);
+            all = Some(all.map_or(holds, |all| builder.apply(Op::And, &[all, holds])));
+        }
+    }
+    all
+}
+
+pub fn when_below(builder: &mut Builder, limits: &[(&Index, &Index)], write: impl FnOnce(&mut Builder)) {
+    if limits.iter().any(|(index, extent)| builder.ranges.nonnegative(&(*index - *extent))) {
+        return;
+    }
+    match below(builder, limits) {
+        Some(condition) => builder.when(condition, write),
+        None => write(builder),
+    }
+}
+
+/// Runs the steps of `0..count`. `write` gets up to `copies` of them at a time, so that their loads overlap.
+pub fn unrolled(builder: &mut Builder, count: &Index, copies: i64, mut write: impl FnMut(&mut Builder, &[Index])) {
+    let (trips, rest) = (count / copies, count % copies);
+    let steps = |first: Index, count: i64| (0..count).map(|step| &first + step).collect::<Vec<_>>();
+    builder.repeat(&trips, 1, |builder, trip| write(builder, &steps(trip * copies, copies)));
+    match rest.fixed() {
+        Some(rest) => write(builder, &steps(trips * copies, rest)),
+        None => builder.repeat(&rest, 1, |builder, step| write(builder, &[trips * copies + step])),
+    }
+}
+
+/// The offset counts elements.
+pub fn load_shared(builder: &mut Builder, offset: &Index, element: Type, lanes: i64) -> Node {
+    let result = builder.kernel.nodes.bound(ValueType { element, lanes: lanes as u32 });
+    let offset = builder.index(&builder.ranges.simplify(offset));
+    builder.push(Stmt::Load { result, buffer: BufferId::SHARED, offset, mask: None });
+    result
+}
+
+pub fn store_shared(builder: &mut Builder, offset: &Index, value: Node) {
+    let offset = builder.index(&builder.ranges.simplify(offset));
+    builder.push(Stmt::Store { buffer: BufferId::SHARED, offset, value });
+}
+
+pub fn in_warp(builder: &mut Builder, operation: Warp, operands: &[Node], ty: ValueType) -> Node {
+    let result = builder.kernel.nodes.bound(ty);
+    builder.push(Stmt::Warp { result, operation, operands: operands.to_vec() });
+    result
+}

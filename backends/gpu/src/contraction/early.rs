@@ -1,0 +1,33 @@
+//! Loads that start long before their values are needed. A thread waits only where it first computes with one.
+
+use coco::{Expr, Scalar};
+use lowering::{Builder, Spot, Values};
+use mim::{RegisterId, Stmt};
+
+/// Registers for one vector of each of some loads.
+pub struct Early<'a>(Vec<(&'a Expr, RegisterId)>);
+
+impl<'a> Early<'a> {
+    pub fn new(builder: &mut Builder, loads: &[&'a Expr], lanes: i64) -> Self {
+        let register = |&load: &&'a Expr| {
+            let zero = builder.kernel.nodes.constant(Scalar::zero(load.ty()), lanes as u32);
+            (load, builder.register(zero))
+        };
+        Early(loads.iter().map(register).collect())
+    }
+
+    pub fn load(&self, values: &mut Values<'a, '_>, spot: &Spot) {
+        for &(load, register) in &self.0 {
+            let value = values.vector(load, spot, &[]);
+            values.builder.push(Stmt::Set { register, value });
+        }
+    }
+
+    /// Makes expressions at the spot take what was loaded.
+    pub fn supply(&self, values: &mut Values<'a, '_>, spot: &Spot) {
+        for &(load, register) in &self.0 {
+            let value = values.builder.get(register);
+            values.assume(load, spot, value);
+        }
+    }
+}

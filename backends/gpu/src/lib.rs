@@ -1,0 +1,72 @@
+//! Schedules that turn coco instructions into GPU kernels.
+//!
+//! A `contraction` passes tiles of its factors through shared memory. Every other Eval runs in `teams` of threads, one
+//! team for each vector of results. A Group is a block of threads for each tile, and an `ordered` Eval a thread for each
+//! slice that depends on no other. `placement` finds the little that stays on the host.
+
+mod block;
+mod contraction;
+mod kernel;
+mod layouts;
+mod ordered;
+mod placement;
+mod products;
+mod teams;
+
+use coco::schedule::{Candidate, Schedule};
+use coco::spec::{Device, Spec};
+use coco::{Backend, Eval, Function, Index, Module, Ranges, Result, Type};
+use mim::World;
+
+use contraction::Contraction;
+
+/// What the schedules may do, and what they should try.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub tensor_cores: bool,
+    /// Whether tensor cores may round `f32` factors to `tf32`.
+    pub relaxed: bool,
+    /// Each contraction takes the tile that has this many estimated to be faster.
+    pub choice: usize,
+}
+
+/// Also gives the source nodes of each instruction that stays on the host.
+pub fn emit(module: &Module, settings: Settings) -> Result<(World, Vec<String>)> {
+    let mut hosted = Vec::new();
+    let place = |function: &Function, _: &Spec| {
+        let positions = placement::on_host(function);
+        hosted.extend(positions.iter().map(|&position| function.body[position].nodes.join(", ")));
+        positions
+    };
+    let world = lowering::world(module, place, |function, job, spec| match spec.device() {
+        Device::Cpu => Ok(cpu::kernel(function, job, spec, false)),
+        Device::Cuda => kernel::write(function, job, spec, settings),
+    })?;
+    Ok((world, hosted))
+}
+
+/// Answers the passes for any GPU that the spec describes.
+pub struct Gpu;
+
+impl Backend for Gpu {
+    fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, _: &Spec) -> Vec<Candidate> {
+        layouts::candidates(function, eval, outer)
+    }
+
+    fn integer_factor(&self, _: &Spec) -> Type {
+        Type::I8
+    }
+
+    fn cycles(&self, _: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {
+        outer.typical(&Index::product(&eval.axes())) as f64 / f64::from(spec.multiprocessors()) / mim::WARP as f64
+    }
+
+    /// The schedule only says how constants are packed: along the reduction, or along the last output axis.
+    fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, _: &Spec) -> Eval {
+        let eval = if eval.is_boxed() { lowering::arrange(function, eval, outer) } else { eval.clone() };
+        let dot = Contraction::of(function, &eval, outer).is_some() || teams::runs_along(function, &eval, outer);
+        let width = eval.extents.last().and_then(Index::fixed).unwrap_or(1).max(1);
+        let vector = eval.extents.len().saturating_sub(1);
+        Eval { schedule: Some(Schedule { vector, width, rows: None, dot, steps: 1 }), ..eval }
+    }
+}

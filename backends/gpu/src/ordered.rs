@@ -1,0 +1,50 @@
+//! An Eval whose points run in order: a thread for each slice that depends on no other, and plain loops within it.
+
+use coco::index::Var;
+use coco::{Eval, Function, Index};
+use lowering::{Builder, Facts, Spot};
+
+use crate::block::{run_start, when_below};
+use crate::teams;
+
+/// The output axes whose steps may run at the same time.
+pub fn parallel_axes(function: &Function, eval: &Eval) -> Vec<usize> {
+    let even = |axis: &usize| !eval.extents[*axis].any_var(&mut |var| matches!(var, Var::Axis(_)));
+    (0..eval.extents.len()).filter(even).filter(|&axis| function.is_independent(eval, axis)).collect()
+}
+
+pub struct Slices<'a> {
+    eval: &'a Eval,
+    axes: Vec<usize>,
+    extents: Vec<Index>,
+}
+
+impl<'a> Slices<'a> {
+    pub fn new(function: &Function, eval: &'a Eval) -> Self {
+        let axes = parallel_axes(function, eval);
+        Slices { eval, extents: axes.iter().map(|&axis| eval.extents[axis].clone()).collect(), axes }
+    }
+
+    pub fn count(&self) -> Index {
+        Index::product(&self.extents)
+    }
+
+    /// Computes the slice with this number, if there is one.
+    pub fn write(&self, builder: &mut Builder, facts: &Facts<'a>, number: &Index) {
+        when_below(builder, &[(number, &self.count())], |builder| {
+            let slice = run_start(builder, number, &self.extents, 1);
+            self.nested(builder, facts, &slice, &[]);
+        });
+    }
+
+    fn nested(&self, builder: &mut Builder, facts: &Facts<'a>, slice: &[Index], origin: &[Index]) {
+        let at = |next: Index| [origin, &[next]].concat();
+        match (self.eval.extents.get(origin.len()), self.axes.binary_search(&origin.len())) {
+            (_, Ok(n)) => self.nested(builder, facts, slice, &at(slice[n].clone())),
+            (Some(extent), _) => {
+                builder.repeat(&extent.at(origin), 1, |builder, next| self.nested(builder, facts, slice, &at(next)));
+            }
+            (None, _) => teams::alone(builder, self.eval, facts, &[Spot::new(origin.to_vec(), 0, 1)]),
+        }
+    }
+}

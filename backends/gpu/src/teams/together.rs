@@ -1,0 +1,122 @@
+//! A reduction that a team splits. The order in which its parts combine is fixed, so results repeat exactly.
+
+use coco::{Index, Op, Scalar, Type};
+use lowering::{Builder, Facts, Spot, Values};
+use mim::{Node, RegisterId, Stmt, ValueType, WARP, Warp};
+
+use super::{STEPS_AT_ONCE, Teams};
+use crate::block::{Block, clamped, in_runs, in_warp, load_shared, run_start, store_shared, unrolled, when_below};
+use crate::products::{self, Factor};
+
+impl<'a> Teams<'a> {
+    /// How far apart a team's threads are.
+    fn spacing(&self, threads: i64) -> i64 {
+        if self.along { 1 } else { threads / self.size }
+    }
+
+    /// How many of a team's threads one warp has.
+    fn in_one_warp(&self, threads: i64) -> i64 {
+        (WARP / self.spacing(threads)).clamp(1, self.size)
+    }
+
+    pub fn shared_bytes(&self, threads: i64) -> i64 {
+        match self.eval.fold() {
+            Some((_, term)) if self.in_one_warp(threads) < self.size => {
+                threads / self.in_one_warp(threads) * self.results() * term.ty().bytes() as i64
+            }
+            _ => 0,
+        }
+    }
+
+    pub(super) fn together(&self, builder: &mut Builder, facts: &Facts<'a>, block: &Block, round: &Index) {
+        let (op, term) = self.eval.fold().expect("only a fold is split");
+        let (teams, thread, ty) = (block.threads / self.size, &block.thread, term.ty());
+        let (team, member) =
+            if self.along { (thread / self.size, thread % self.size) } else { (thread % teams, thread / teams) };
+        let (number, count) = (round * teams + &team, self.count());
+        // Spare teams take part in the exchanges, and store nothing.
+        let spot = self.spots(builder, &clamped(builder, &number, &count)).remove(0);
+        let mut partial = self.partial(builder, facts, &spot, &member);
+        let (spacing, neighbours) = (self.spacing(block.threads), self.in_one_warp(block.threads));
+        for distance in (0..neighbours.ilog2()).map(|bit| (spacing as u32) << bit) {
+            let exchange = |lane| {
+                let own = builder.kernel.nodes.lane(partial, lane);
+                in_warp(builder, Warp::Exchange(distance), &[own], ValueType { element: ty, lanes: 1 })
+            };
+            let others = (0..spot.lanes).map(exchange).collect();
+            let others = builder.kernel.nodes.build(others);
+            partial = builder.apply(op, &[partial, others]);
+        }
+        let warps = self.size / neighbours;
+        let slot = |warp: Index| (warp * teams + &team) * spot.count + block.free / ty.bytes() as i64;
+        if warps > 1 {
+            when_below(builder, &[(&(&member % neighbours), &Index::ONE)], |builder| {
+                store_shared(builder, &slot(&member / neighbours), partial);
+            });
+            builder.push(Stmt::Barrier);
+        }
+        when_below(builder, &[(&member, &Index::ONE), (&number, &count)], |builder| {
+            for warp in 1..warps {
+                let other = load_shared(builder, &slot(warp.into()), ty, spot.count);
+                partial = builder.apply(op, &[partial, other]);
+            }
+            let mut values = Values::new(builder, facts, &[]);
+            let first = values.vector(&self.eval.accumulators[0].init, &spot, &[]);
+            let accs = [values.builder.apply(op, &[first, partial])];
+            let value = values.vector(&self.eval.value, &spot, &accs);
+            values.store(self.eval, &spot, &accs, value);
+        });
+    }
+
+    /// The factors, if an instruction multiplies four of each at once.
+    fn bytes(&self) -> Option<[Factor<'a>; 2]> {
+        let suit = |[a, b]: &[Factor; 2]| a.ty.bytes() == 1 && products::multiplies_words([a.ty, b.ty]);
+        products::factors(self.eval).filter(suit).filter(|_| self.along && self.width >= 4)
+    }
+
+    /// What one member's steps come to.
+    fn partial(&self, builder: &mut Builder, facts: &Facts<'a>, results: &Spot, member: &Index) -> Node {
+        let (op, term) = self.eval.fold().expect("only a fold is split");
+        let run = if self.along { self.width } else { 1 };
+        let steps = Index::product(&in_runs(&self.eval.reduction, run));
+        let identity: Scalar = op.identity(term.ty()).expect("a fold has one");
+        let lanes = if self.bytes().is_some() { self.width / 4 } else { self.width } as u32;
+        let identity = builder.kernel.nodes.constant(identity, lanes);
+        let register = builder.register(identity);
+        let take = |builder: &mut Builder, turns: &[Index]| {
+            let mut values = Values::new(builder, facts, &[]);
+            for turn in turns {
+                let step = run_start(values.builder, &(turn * self.size + member), &self.eval.reduction, run);
+                let coordinates = [&results.coordinates[..], &step].concat();
+                let axis = if self.along { coordinates.len() - 1 } else { results.axis };
+                self.step(&mut values, &Spot::new(coordinates, axis, self.width), register);
+            }
+        };
+        let whole = &steps / self.size;
+        unrolled(builder, &whole, STEPS_AT_ONCE, take);
+        when_below(builder, &[(member, &(&steps % self.size))], |builder| take(builder, &[whole]));
+        let partial = builder.get(register);
+        if !self.along {
+            return partial;
+        }
+        let lanes: Vec<Node> = (0..lanes).map(|lane| builder.kernel.nodes.lane(partial, lane)).collect();
+        lanes.into_iter().reduce(|a, b| builder.apply(op, &[a, b])).expect("a vector has a lane")
+    }
+
+    fn step(&self, values: &mut Values<'a, '_>, spot: &Spot, register: RegisterId) {
+        let old = values.builder.get(register);
+        let value = match self.bytes() {
+            Some(factors) => {
+                let words = factors.map(|Factor { expr, ty }| {
+                    let bytes = values.vector(expr, spot, &[]);
+                    let bytes = values.builder.apply(Op::Cast(ty), &[bytes]);
+                    values.builder.kernel.nodes.words(bytes)
+                });
+                let types: [Type; 2] = factors.map(|factor| factor.ty);
+                products::add_product(values.builder, types, words, old)
+            }
+            None => values.vector(&self.eval.accumulators[0].update, spot, &[old]),
+        };
+        values.builder.push(Stmt::Set { register, value });
+    }
+}

@@ -1,0 +1,220 @@
+//! What only a GPU's kernel has: its signature, loads that keep their place, and the work of warps.
+//!
+//! These are inline PTX. LLVM would move an ordinary load down to its first use, where a thread then waits for it, and
+//! would branch around a masked one.
+
+use coco::spec::Spec;
+use coco::{Error, Result, Type};
+use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType, Warp};
+
+use super::code::{Name, Ty, Value};
+use super::{Emitter, stored};
+
+/// NVPTX's numbers for its address spaces.
+const GLOBAL: u32 = 1;
+const SHARED: u32 = 3;
+
+const WORD: ValueType = ValueType { element: Type::I32, lanes: 1 };
+
+/// The kernel as a module, under this symbol. `support/program.h` describes its parameters.
+pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
+    let launch =
+        kernel.launch.ok_or_else(|| Error::usage("a CPU's kernel cannot run on a GPU: the pipeline needs `emit`"))?;
+    let mut emitter = Emitter::new(kernel, spec);
+    let pointer = emitter.pointer(BufferId(0));
+    let buffers = (0..kernel.buffers.len()).map(|index| format!("{pointer} %buffer{index}, "));
+    let parameters: String = buffers.chain(kernel.slots().iter().map(|slot| format!("i64 %size{slot}, "))).collect();
+    let code = &mut emitter.code;
+    code.line(format_args!("@shared = external addrspace({SHARED}) global [0 x i8], align 16"));
+    // One block at least lets the driver's compiler have every register that a block may.
+    code.line(format_args!(
+        r#"attributes #0 = {{ convergent nounwind "nvvm.reqntid"="{}" "nvvm.minctasm"="1" }}"#,
+        launch.threads
+    ));
+    code.line(format_args!("attributes #1 = {{ convergent nounwind }}"));
+    code.line(format_args!("define ptx_kernel void @{symbol}({parameters}{pointer} %fault, i32 %step) #0 {{"));
+    let cast = if spec.shared_memory_space() == SHARED { "bitcast" } else { "addrspacecast" };
+    let space = spec.shared_memory_space();
+    code.line(format_args!(
+        "%buffer{} = {cast} ptr addrspace({SHARED}) @shared to ptr addrspace({space})",
+        BufferId::SHARED.0
+    ));
+    for (name, register) in [("first", "ctaid"), ("thread", "tid")] {
+        let number = code.name(format_args!("call i32 @llvm.nvvm.read.ptx.sreg.{register}.x()"));
+        code.line(format_args!("%{name} = zext i32 {number} to i64"));
+    }
+    code.line(format_args!("%end = add i64 %first, 1"));
+    emitter.body()?;
+    emitter.code.line(format_args!("ret void\n}}"));
+    Ok(emitter.code.text)
+}
+
+fn word(name: Name) -> Value {
+    Value { ty: WORD, name }
+}
+
+/// `$first, $first+1, ...` in braces.
+fn group(first: usize, count: usize) -> String {
+    format!("{{{}}}", (first..first + count).map(|n| format!("${n}")).collect::<Vec<_>>().join(", "))
+}
+
+impl Emitter<'_> {
+    /// Runs PTX whose first operands are its results, all of one type. Gives those.
+    fn assembly(
+        &mut self,
+        text: &str,
+        results: (Type, usize),
+        operands: &[(&str, String)],
+        touches: bool,
+    ) -> Vec<Value> {
+        let ty = ValueType { element: results.0, lanes: 1 };
+        let written = vec![if results.0 == Type::F32 { "=f" } else { "=r" }; results.1];
+        let constraints =
+            written.into_iter().chain(operands.iter().map(|operand| operand.0)).chain(touches.then_some("~{memory}"));
+        let constraints = constraints.collect::<Vec<_>>().join(",");
+        let operands = operands.iter().map(|operand| &operand.1[..]).collect::<Vec<_>>().join(", ");
+        let fields = vec![Ty(ty).to_string(); results.1].join(", ");
+        let whole = if results.1 == 1 { fields } else { format!("{{{fields}}}") };
+        let name =
+            self.code.name(format_args!(r#"call {whole} asm sideeffect "{text}", "{constraints}"({operands}) #1"#));
+        let field = |n| {
+            if results.1 == 1 {
+                Value { ty, name }
+            } else {
+                self.code.value(ty, format_args!("extractvalue {whole} {name}, {n}"))
+            }
+        };
+        (0..results.1).map(field).collect()
+    }
+
+    /// The value of this type that these words hold, from their low bits on.
+    fn out_of_words(&mut self, words: &[Value], ty: ValueType) -> Value {
+        let (bits, wide) =
+            (if ty.element == Type::Bool { 1 } else { ty.element.bits() * ty.lanes }, self.code.build(words));
+        if bits >= 32 {
+            return self.code.value(ty, format_args!("bitcast {wide} to {}", Ty(ty)));
+        }
+        let low = self.code.name(format_args!("trunc {wide} to i{bits}"));
+        self.code.value(ty, format_args!("bitcast i{bits} {low} to {}", Ty(ty)))
+    }
+
+    pub(super) fn load_global(
+        &mut self,
+        wanted: ValueType,
+        buffer: BufferId,
+        offset: Node,
+        mask: Option<Node>,
+    ) -> Result<Value> {
+        let (nodes, ty) = (&self.kernel.nodes, ValueType { element: stored(wanted.element), ..wanted });
+        let (kind, count) = match ty.element.bytes() * ty.lanes as usize {
+            1 => ("u8", 1),
+            2 => ("u16", 1),
+            4 => ("b32", 1),
+            8 => ("v2.b32", 2),
+            16 => ("v4.b32", 4),
+            _ => return Err(Error::bug(format!("a GPU cannot load {ty}"))),
+        };
+        let (base, term) = self.split_address(buffer, offset, ty.element)?;
+        let (base, bytes) = match i32::try_from(term * ty.element.bytes() as i128) {
+            Ok(bytes) => (base, bytes),
+            Err(_) => (self.address(buffer, offset, ty.element)?, 0),
+        };
+        // Only what the kernel never writes may come through the cache for constants.
+        let is_written = self.written.contains(&buffer);
+        let space = match self.spec.global_memory_space() {
+            GLOBAL if is_written => ".global",
+            GLOBAL => ".global.nc",
+            _ => "",
+        };
+        let target = if count == 1 { "$0".into() } else { group(0, count) };
+        let mut text = format!("ld{space}.{kind} {target}, [${count}+{bytes}];");
+        let mut operands = vec![("l", format!("{} {base}", self.pointer(buffer)))];
+        if let Some(mask) = mask {
+            let mask = match nodes[mask] {
+                Def::Splat(each) => each,
+                _ if ty.lanes == 1 => mask,
+                _ => return Err(Error::bug("a GPU's mask must be the same in every lane")),
+            };
+            let mask = self.value(mask)?;
+            operands.push(("r", self.code.convert("zext", mask, Type::I32).to_string()));
+            let zeros: String = (0..count).map(|n| format!("mov.b32 ${n}, 0; ")).collect();
+            text = format!("{{ .reg .pred p; setp.ne.b32 p, ${}, 0; {zeros}@p {text} }}", count + 1);
+        }
+        let words = self.assembly(&text, (Type::I32, count), &operands, is_written);
+        let loaded = self.out_of_words(&words, ty);
+        Ok(self.code.cast(self.spec, loaded, wanted.element))
+    }
+
+    pub(super) fn in_block(&mut self, statement: &Stmt) -> Result<()> {
+        let Stmt::Warp { result, operation, ref operands } = *statement else {
+            self.code.line(format_args!("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"));
+            return Ok(());
+        };
+        let ty = self.kernel.nodes.ty(result);
+        let value = match operation {
+            Warp::Exchange(bits) => self.exchange(operands[0], bits)?,
+            Warp::Fragments => self.fragments(operands[0], ty.lanes as usize)?,
+            Warp::Multiply(types) => self.multiply(types, operands)?,
+        };
+        self.bind(result, value);
+        Ok(())
+    }
+
+    fn exchange(&mut self, operand: Node, bits: u32) -> Result<Value> {
+        let own = self.value(operand)?;
+        let words = match own.ty.element {
+            ty if ty.bits() < 32 => self.code.convert("zext", own, Type::I32),
+            _ => self.code.reinterpret(own, Type::I32),
+        };
+        let words = self.code.lanes(words);
+        let exchange = |own: Value| {
+            word(
+                self.code
+                    .name(format_args!("call i32 @llvm.nvvm.shfl.sync.bfly.i32(i32 -1, {own}, i32 {bits}, i32 31)")),
+            )
+        };
+        let words: Vec<Value> = words.into_iter().map(exchange).collect();
+        Ok(self.out_of_words(&words, own.ty))
+    }
+
+    fn fragments(&mut self, offset: Node, count: usize) -> Result<Value> {
+        let (base, term) = self.split_address(BufferId::SHARED, offset, Type::I32)?;
+        let (space, constraint) = if self.spec.shared_memory_space() == SHARED { (".shared", "r") } else { ("", "l") };
+        let text =
+            format!("ldmatrix.sync.aligned.m8n8.x{count}{space}.b16 {}, [${count}+{}];", group(0, count), term * 4);
+        let operand = (constraint, format!("{} {base}", self.pointer(BufferId::SHARED)));
+        let words = self.assembly(&text, (Type::I32, count), &[operand], true);
+        Ok(self.code.build(&words))
+    }
+
+    fn multiply(&mut self, types: [Type; 2], operands: &[Node]) -> Result<Value> {
+        let mut lanes = |n: usize| self.value(operands[n]).map(|vector| self.code.lanes(vector));
+        let (a, b, mut sums) = (lanes(0)?, lanes(1)?, lanes(2)?);
+        let [first, second] = types.map(|ty| match ty {
+            Type::F32 => "tf32",
+            Type::F16 => "f16",
+            Type::I8 => "s8",
+            _ => "u8",
+        });
+        // Before sm_80 an instruction takes half the depth, and for bytes half the rows.
+        let is_whole = self.spec.capability() >= Some(80);
+        let (rows, words) = (if is_whole || types[0].is_float() { 2 } else { 1 }, if is_whole { 2 } else { 1 });
+        let (sum, constraint) = if types[0].is_float() { ("f32", "f") } else { ("s32", "r") };
+        let shape = format!("m{}n8k{}", 8 * rows, 16 * words / types[0].bytes());
+        let counts = [2 * rows, rows * words, words, 2 * rows];
+        let groups: Vec<String> = (0..4).map(|n| group(counts[..n].iter().sum(), counts[n])).collect();
+        let text = format!("mma.sync.aligned.{shape}.row.col.{sum}.{first}.{second}.{sum} {};", groups.join(", "));
+        for (depth, row) in (0..2).step_by(words).flat_map(|depth| (0..2).step_by(rows).map(move |row| (depth, row))) {
+            let own = 2 * row..2 * row + counts[0];
+            let factors = a[2 * depth + row..][..counts[1]]
+                .iter()
+                .chain(&b[depth..][..words])
+                .map(|word| ("r", word.to_string()));
+            let operands: Vec<_> =
+                factors.chain(sums[own.clone()].iter().map(|sum| (constraint, sum.to_string()))).collect();
+            let new = self.assembly(&text, (sums[0].ty.element, counts[0]), &operands, false);
+            sums.splice(own, new);
+        }
+        Ok(self.code.build(&sums))
+    }
+}

@@ -1,0 +1,90 @@
+//! One World of a library: the spec that holds in each of its kernels, and their code.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use coco::spec::{Device, Spec};
+use coco::{Error, Result};
+use mim::World;
+use mim::program::{Entry, KernelId, Program};
+use rayon::prelude::*;
+
+use crate::features::{self, Feature};
+use crate::machine::{self, Form, Machine};
+use crate::platform::Platform;
+use crate::{emit, ptx};
+
+pub struct Variant<'a> {
+    pub world: &'a World,
+    /// Its position in the library.
+    pub number: usize,
+    /// That of the host.
+    pub platform: &'static Platform,
+    /// What the host must have.
+    pub features: Vec<&'static Feature>,
+    /// The kernels that the program calls on the host and on the GPU, in rising order.
+    pub on_host: Vec<(KernelId, Spec)>,
+    pub on_gpu: Vec<(KernelId, Spec)>,
+}
+
+/// Counts the kernels that are done, for a function that hears of them and of how many there are.
+pub struct Progress<'a> {
+    pub done: AtomicUsize,
+    pub total: usize,
+    pub hear: &'a (dyn Fn(usize, usize) + Sync),
+}
+
+/// The kernels that the program calls, each once, in rising order.
+fn called_kernels(program: &Program) -> Vec<KernelId> {
+    let called = |entry: &Entry| entry.steps.iter().map(|step| step.kernel).chain(entry.measure).collect::<Vec<_>>();
+    let mut ids: Vec<_> = program.entries.iter().flat_map(called).collect();
+    ids.sort();
+    ids.dedup();
+    ids
+}
+
+impl<'a> Variant<'a> {
+    pub fn new(number: usize, world: &'a World) -> Result<Self> {
+        world.spec.verify()?;
+        let host = world.spec.combine_with(&world.spec.host())?;
+        let platform = Platform::of(&host)?;
+        let with_spec = |id: KernelId| Ok((id, world.spec.combine_with(&world.kernels[id.0 as usize].spec)?));
+        let kernels = called_kernels(&world.program).into_iter().map(with_spec).collect::<Result<Vec<_>>>()?;
+        let (on_host, on_gpu): (Vec<_>, Vec<_>) =
+            kernels.into_iter().partition(|(_, spec)| spec.device() == Device::Cpu);
+        let mut features = Vec::new();
+        for spec in [&host].into_iter().chain(on_host.iter().map(|(_, spec)| spec)) {
+            features.extend(features::features_of(platform, spec)?);
+        }
+        features.sort_by_key(|feature| feature.name);
+        features.dedup_by_key(|feature| feature.name);
+        Ok(Variant { world, number, platform, features, on_host, on_gpu })
+    }
+
+    /// The symbol of a kernel on the host. The dots keep it apart from any name that a prefix can make.
+    pub fn symbol(&self, id: KernelId) -> String {
+        format!("kernel.{}.{}", self.number, id.0)
+    }
+
+    pub fn compile(&self, kernels: &[(KernelId, Spec)], form: Form, progress: &Progress) -> Result<Vec<Vec<u8>>> {
+        let compile = |(id, spec): &(KernelId, Spec)| {
+            let kernel = &self.world.kernels[id.0 as usize];
+            let text = match spec.device() {
+                Device::Cpu => emit::module(&self.symbol(*id), kernel, spec),
+                Device::Cuda => emit::gpu::module(&ptx::symbol(*id, kernel), kernel, spec),
+            };
+            let compiled = Machine::of(spec).and_then(|machine| machine::compile(&machine, text?, form));
+            (progress.hear)(progress.done.fetch_add(1, Ordering::Relaxed) + 1, progress.total);
+            compiled.map_err(|error: Error| error.within(format_args!("kernel {} ({})", id.0, kernel.name)))
+        };
+        // Gathering every result first makes the error that is reported the same in every compile.
+        let results: Vec<_> = kernels.par_iter().with_max_len(1).map(compile).collect();
+        results.into_iter().collect()
+    }
+
+    /// `None` for a CPU.
+    pub fn ptx(&self, progress: &Progress) -> Result<Option<String>> {
+        let spec = &self.world.spec;
+        let join = || ptx::join(spec, &self.compile(&self.on_gpu, Form::Assembly, progress)?);
+        (spec.device() == Device::Cuda).then(join).transpose()
+    }
+}

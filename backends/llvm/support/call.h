@@ -1,0 +1,27 @@
+/* One call of an entry. A call that is refused before its first step leaves the caller's tensors and the last results
+ * as they were. */
+#pragma once
+
+#include "session.h"
+
+typedef struct {
+  modelc_session *session;
+  const modelc_entry *ports;
+  const Entry *entry;
+  Caller *caller;
+} Call;
+
+static inline void set_region(Caller *caller, int32_t memory, int64_t region, const void *start) {
+  if (caller->regions[memory][region] == start) return;
+  caller->regions[memory][region] = (char *)start;
+  caller->is_resolved = false;
+}
+
+/* Checks the inputs, notes the open dimensions that they set, and gives them their regions. */
+int32_t bind_inputs(const Call *call, const modelc_tensor *inputs);
+
+/* Ports are numbered through the inputs and then the outputs. The output's sizes are measured. */
+int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor *tensor);
+
+/* Tells the caller an output's shape, and its storage if that is lent. */
+void report_output(const Call *call, uint32_t port, modelc_tensor *tensor);

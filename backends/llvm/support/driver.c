@@ -1,0 +1,43 @@
+/* Opens NVIDIA's driver, and puts its results into words. */
+#include "driver.h"
+
+#include "libc.h"
+#include "session.h"
+
+/* CUDA 11.4, the first with every function of the table. */
+enum { LEAST_VERSION = 11040 };
+
+Driver driver;
+
+static int32_t find_functions(modelc_session *session) {
+  /* The driver has threads of its own, so it is never unloaded. */
+  void *library = dlopen("libcuda.so.1", RTLD_NOW_NODELETE);
+  if (!library) return fail(session, MODELC_UNSUPPORTED, "this machine has no NVIDIA driver: %.300s", dlerror());
+#define NAME(name, ...) #name "\0"
+  const char *name = DRIVER_FUNCTIONS(NAME);
+#undef NAME
+  void *functions[sizeof driver / sizeof(void *)];
+  for (void **function = functions; *name; name = strchr(name, 0) + 1)
+    if (!(*function++ = dlsym(library, name)))
+      return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it lacks %s; install 470 or later", name);
+  memcpy(&driver, functions, sizeof driver);
+  return MODELC_OK;
+}
+
+int32_t driver_open(modelc_session *session) {
+  if (!driver.cuInit) TRY(find_functions(session));
+  int version = 0;
+  TRY(driver_status(session, driver.cuDriverGetVersion(&version), MODELC_UNSUPPORTED, "asking the driver's version"));
+  if (version < LEAST_VERSION)
+    return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it is for CUDA %d.%d; install 470 or later",
+                version / 1000, version % 1000 / 10);
+  return driver_status(session, driver.cuInit(0), MODELC_UNSUPPORTED, "starting the NVIDIA driver");
+}
+
+int32_t driver_status(modelc_session *session, int result, int32_t status, const char *attempt) {
+  if (!result) return MODELC_OK;
+  const char *name = 0;
+  driver.cuGetErrorName(result, &name);
+  return fail(session, result == RESULT_OUT_OF_MEMORY ? MODELC_NO_MEMORY : status, "%.300s failed with %s (%d)", attempt,
+              name ? name : "an unknown error", result);
+}

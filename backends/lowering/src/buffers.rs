@@ -1,0 +1,56 @@
+//! The buffers of one kernel, and where in them each of its bags lies.
+
+use std::collections::BTreeMap;
+
+use coco::spec::Device;
+use coco::{Bag, BagId, Eval, Function, Index, Placement, Role};
+use mim::{Buffer, BufferId};
+
+use crate::{Address, Builder};
+
+/// The bag whose place this one has.
+pub fn home(function: &Function, mut bag: BagId) -> BagId {
+    while let Some(Placement::Over(other)) = function[bag].placement {
+        bag = other;
+    }
+    bag
+}
+
+#[derive(Default)]
+pub struct Buffers {
+    /// A bag for each of the kernel's buffers.
+    pub bags: Vec<BagId>,
+    /// The room at the start of a GPU's shared memory that holds locals.
+    pub shared_bytes: i64,
+    pub(crate) starts: BTreeMap<BagId, Address>,
+}
+
+impl Buffers {
+    /// Gives the kernel one buffer for all the bags that lie in one place.
+    pub fn declare(builder: &mut Builder, function: &Function, evals: &[Eval]) -> Buffers {
+        let mut buffers = Buffers::default();
+        for eval in evals {
+            for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
+                let (bag, home) = (function[access.object].bag, home(function, function[access.object].bag));
+                let known = buffers.starts.get(&home).cloned();
+                let start = known.unwrap_or_else(|| buffers.add(builder, function, home));
+                buffers.starts.extend([(home, start.clone()), (bag, start)]);
+            }
+        }
+        buffers
+    }
+
+    fn add(&mut self, builder: &mut Builder, function: &Function, id: BagId) -> Address {
+        let (bag, on_cpu) = (&function[id], builder.device == Device::Cpu);
+        if let (Role::Local, false) = (&bag.role, on_cpu) {
+            let offset = Index::from(self.shared_bytes / bag.ty.bytes() as i64);
+            let bytes = builder.ranges.bounds(&bag.bytes().div_ceil(Bag::ALIGNMENT)).1.saturating_mul(Bag::ALIGNMENT);
+            self.shared_bytes = self.shared_bytes.saturating_add(bytes);
+            return Address { buffer: BufferId::SHARED, offset, slack: false };
+        }
+        let (bytes, slack) = (builder.index(&bag.bytes()), on_cpu && !matches!(bag.role, Role::Input | Role::Output));
+        builder.kernel.buffers.push(Buffer { bytes, slack: if slack { Bag::ALIGNMENT as u32 } else { 0 } });
+        self.bags.push(id);
+        Address { buffer: BufferId(self.bags.len() as u32 - 1), offset: Index::ZERO, slack }
+    }
+}

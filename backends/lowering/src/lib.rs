@@ -1,0 +1,16 @@
+//! What the schedules of every device share on the way from coco to mim: arranging an Eval's axes, writing its values
+//! as statements, and the program that calls the kernels.
+
+mod arrange;
+mod buffers;
+mod builder;
+mod host;
+mod spread;
+mod values;
+
+pub use arrange::arrange;
+pub use buffers::Buffers;
+pub use builder::Builder;
+pub use host::{Emitted, Job, world};
+pub use spread::Spread;
+pub use values::{Address, Facts, Spot, Values};
