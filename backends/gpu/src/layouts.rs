@@ -43,7 +43,7 @@ pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges) -> Vec<Candi
     match deepest {
         Some(deepest) if eval.is_contraction() => long.map(|axis| candidate(Some(axis), deepest)).collect(),
         _ => {
-            let along = deepest.filter(|&axis| eval.fold().is_some() && takes_vectors(axis));
+            let along = deepest.filter(|&axis| eval.fold().is_some() && takes_vectors(axis) && steps(axis) % 4 == 0);
             long.map(|axis| candidate(Some(axis), axis)).chain(along.map(|axis| candidate(None, axis))).collect()
         }
     }

@@ -7,6 +7,9 @@
 /* CUDA 11.4, the first with every function of the table. */
 enum { LEAST_VERSION = 11040 };
 
+/* CUDA 12.3, whose graphs keep the overlap of kernels. */
+enum { OVERLAPPING_VERSION = 12030 };
+
 Driver driver;
 
 static int32_t find_functions(modelc_session *session) {
@@ -16,21 +19,24 @@ static int32_t find_functions(modelc_session *session) {
 #define NAME(name, ...) #name "\0"
   const char *name = DRIVER_FUNCTIONS(NAME);
 #undef NAME
-  void *functions[sizeof driver / sizeof(void *)];
+  void *functions[sizeof driver / sizeof(void *)] = {0};
   for (void **function = functions; *name; name = strchr(name, 0) + 1)
     if (!(*function++ = dlsym(library, name)))
       return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it lacks %s; install 470 or later", name);
-  memcpy(&driver, functions, sizeof driver);
+  Driver found;
+  memcpy(&found, functions, sizeof found);
+  int version = 0;
+  found.cuDriverGetVersion(&version);
+  if (version < LEAST_VERSION)
+    return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it is for CUDA %d.%d; install 470 or later",
+                version / 1000, version % 1000 / 10);
+  if (version >= OVERLAPPING_VERSION) found.cuLaunchKernelEx = dlsym(library, "cuLaunchKernelEx");
+  driver = found;
   return MODELC_OK;
 }
 
 int32_t driver_open(modelc_session *session) {
   if (!driver.cuInit) TRY(find_functions(session));
-  int version = 0;
-  TRY(driver_status(session, driver.cuDriverGetVersion(&version), MODELC_UNSUPPORTED, "asking the driver's version"));
-  if (version < LEAST_VERSION)
-    return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it is for CUDA %d.%d; install 470 or later",
-                version / 1000, version % 1000 / 10);
   return driver_status(session, driver.cuInit(0), MODELC_UNSUPPORTED, "starting the NVIDIA driver");
 }
 

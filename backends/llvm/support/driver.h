@@ -47,15 +47,27 @@
   F(cuEventElapsedTime, float *milliseconds, void *start, void *end)                                          \
   F(cuEventDestroy_v2, void *event)
 
+typedef struct { int kind, padding, value[16]; } LaunchAttribute;
+
+typedef struct {
+  unsigned blocks[3], threads[3], shared_bytes;
+  void *stream;
+  LaunchAttribute *attributes;
+  unsigned attribute_count;
+} LaunchConfig;
+
 typedef struct {
 #define FIELD(name, ...) int (*name)(__VA_ARGS__);
   DRIVER_FUNCTIONS(FIELD)
 #undef FIELD
+  /* Null unless the driver can overlap kernels in a graph. */
+  int (*cuLaunchKernelEx)(const LaunchConfig *config, void *function, void **parameters, void **extra);
 } Driver;
 
 enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 enum { POINTER_DEVICE = 9, POINTER_RANGE_START = 11, POINTER_RANGE_BYTES = 12 };
 enum { JIT_ERROR_LOG = 5, JIT_ERROR_LOG_BYTES = 6, MOST_DYNAMIC_SHARED = 8 };
+enum { MAY_START_EARLY = 6 };
 enum { HOST_MEMORY_MAPPED = 2, STREAM_NON_BLOCKING = 1, CAPTURE_THREAD_LOCAL = 1, RESULT_OUT_OF_MEMORY = 2 };
 
 /* Filled once `driver_open` has succeeded. */

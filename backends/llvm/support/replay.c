@@ -9,6 +9,9 @@ enum { LEAST_REPLAYED = 3 };
 /* The compiler keeps every kernel within this. */
 enum { MOST_PARAMETERS = 512 };
 
+/* Kernels for this capability and later ones wait for the kernel before them by themselves. */
+enum { OVERLAPPING_CAPABILITY = 90 };
+
 /* A key starts with the entry and the two ends of its steps. */
 enum { KEY_HEAD = 3 };
 
@@ -33,8 +36,13 @@ static int32_t launch(modelc_session *session, const Plan *plan, int64_t index, 
   for (int64_t i = 0; i < kernel->slot_count; i++) *next++ = &plan->sizes[kernel->slots[i]];
   next[0] = &session->gpu->fault_address;
   next[1] = &number;
-  int result = driver.cuLaunchKernel(session->gpu->resident->functions[step->launch], (unsigned)blocks, 1, 1,
-                                     (unsigned)kernel->threads, 1, 1, (unsigned)kernel->shared_bytes, stream, parameters, 0);
+  void *function = session->gpu->resident->functions[step->launch];
+  LaunchConfig config = {{(unsigned)blocks, 1, 1}, {(unsigned)kernel->threads, 1, 1}, (unsigned)kernel->shared_bytes, stream,
+                         &(LaunchAttribute){MAY_START_EARLY, 0, {1}}, 1};
+  int result = session->variant->cuda->capability >= OVERLAPPING_CAPABILITY && driver.cuLaunchKernelEx
+                   ? driver.cuLaunchKernelEx(&config, function, parameters, 0)
+                   : driver.cuLaunchKernel(function, config.blocks[0], 1, 1, config.threads[0], 1, 1, config.shared_bytes,
+                                           stream, parameters, 0);
   return driver_status(session, result, MODELC_DEVICE_FAULT, "a launch");
 }
 

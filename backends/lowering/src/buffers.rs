@@ -49,7 +49,12 @@ impl Buffers {
             return Address { buffer: BufferId::SHARED, offset, slack: false };
         }
         let (bytes, slack) = (builder.index(&bag.bytes()), on_cpu && !matches!(bag.role, Role::Input | Role::Output));
-        builder.kernel.buffers.push(Buffer { bytes, slack: if slack { Bag::ALIGNMENT as u32 } else { 0 } });
+        let is_constant = !on_cpu && bag.constant().is_some();
+        builder.kernel.buffers.push(Buffer {
+            bytes,
+            slack: if slack { Bag::ALIGNMENT as u32 } else { 0 },
+            is_constant,
+        });
         self.bags.push(id);
         Address { buffer: BufferId(self.bags.len() as u32 - 1), offset: Index::ZERO, slack }
     }

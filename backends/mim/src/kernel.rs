@@ -28,6 +28,8 @@ pub struct Buffer {
     pub bytes: Node,
     /// How many bytes further a load may reach, for lanes whose values go unused.
     pub slack: u32,
+    /// Whether no kernel writes it, so that a GPU may read it while the kernel before is still running.
+    pub is_constant: bool,
 }
 
 /// Offsets count elements of the type that is loaded or stored, and a vector's lanes are consecutive elements.

@@ -4,6 +4,9 @@ use std::ffi::{CStr, c_char, c_void};
 
 pub const VERSION: u32 = 1;
 pub const HOST: i32 = 0;
+pub const ON_ANY: u32 = 0;
+pub const ON_CPU: u32 = 1;
+pub const ON_CUDA: u32 = 2;
 
 #[repr(C)]
 pub struct Port {
@@ -48,6 +51,10 @@ pub struct Tensor {
 pub struct Options {
     pub size: u32,
     pub threads: u32,
+    pub run_on: u32,
+    pub device: u32,
+    pub stream: *mut c_void,
+    pub chosen: *mut u32,
 }
 
 pub type Session = *mut c_void;

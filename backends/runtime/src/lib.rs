@@ -31,5 +31,5 @@ pub use half;
 pub use library::Library;
 pub use ndarray;
 pub use port::{Dim, Entry, Port, Quantisation};
-pub use session::{Options, Session};
+pub use session::{Options, Processor, Session};
 pub use tensor::Tensor;

@@ -4,10 +4,22 @@ use std::{fmt, ptr};
 
 use crate::{Error, ErrorKind, Library, Result, Tensor, abi};
 
+/// What a [`Session`] computes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Processor {
+    /// This machine's cores.
+    Cpu,
+    /// An NVIDIA GPU. Tensors are copied there and back in each run.
+    Cuda,
+}
+
 /// How a [`Session`] is set up.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     threads: u32,
+    run_on: Option<Processor>,
+    device: u32,
 }
 
 impl Options {
@@ -18,12 +30,25 @@ impl Options {
         self.threads = count.try_into().unwrap_or(u32::MAX);
         self
     }
+
+    /// Insists on a kind of processor. By default a session takes the first of its library's targets that can run.
+    #[must_use]
+    pub fn run_on(self, processor: Processor) -> Self {
+        Self { run_on: Some(processor), ..self }
+    }
+
+    /// The number of the GPU, 0 by default.
+    #[must_use]
+    pub fn device(self, number: u32) -> Self {
+        Self { device: number, ..self }
+    }
 }
 
 /// The memory, state and workers for one run at a time. It keeps its library loaded.
 pub struct Session {
     raw: abi::Session,
     library: Library,
+    processor: Processor,
 }
 
 // SAFETY: a session is tied to no thread, and `&mut self` lets it serve only one call at a time.
@@ -33,11 +58,32 @@ unsafe impl Sync for Session {}
 
 impl Session {
     pub(crate) fn create(library: Library, options: &Options) -> Result<Self> {
-        let options = abi::Options { size: size_of::<abi::Options>() as u32, threads: options.threads };
-        let mut session = Self { raw: ptr::null_mut(), library };
-        // SAFETY: both pointers are valid for the call.
+        let run_on = match options.run_on {
+            None => abi::ON_ANY,
+            Some(Processor::Cpu) => abi::ON_CPU,
+            Some(Processor::Cuda) => abi::ON_CUDA,
+        };
+        // A library of the first release reads only `threads`, and runs on the CPU.
+        let (size, mut chosen) = (size_of::<abi::Options>() as u32, abi::ON_CPU);
+        let Options { threads, device, .. } = *options;
+        let options = abi::Options { size, threads, run_on, device, stream: ptr::null_mut(), chosen: &mut chosen };
+        let mut session = Self { raw: ptr::null_mut(), library, processor: Processor::Cpu };
+        // SAFETY: both pointers, and the one in the options, are valid for the call.
         let status = unsafe { (session.library.functions().create)(&options, &mut session.raw) };
-        session.check(status).map(|()| session)
+        session.check(status)?;
+        match chosen {
+            abi::ON_CUDA => session.processor = Processor::Cuda,
+            _ if run_on == abi::ON_CUDA => {
+                return Err(Error::new(ErrorKind::Unsupported, "the library has no code for a GPU".into()));
+            }
+            _ => {}
+        }
+        Ok(session)
+    }
+
+    /// What this session computes on.
+    pub fn processor(&self) -> Processor {
+        self.processor
     }
 
     /// The library that this session runs.

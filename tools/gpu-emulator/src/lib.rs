@@ -7,6 +7,7 @@ mod decode;
 mod device;
 mod driver;
 mod fault;
+mod installed;
 mod launch;
 mod memory;
 mod module;
@@ -18,5 +19,6 @@ mod run;
 
 pub use device::{Config, Device};
 pub use fault::{Fault, FaultKind, Place};
+pub use installed::{Installed, shared_build};
 pub use launch::Launch;
 pub use module::Module;

@@ -33,6 +33,7 @@ struct Side<'a> {
     axes: Vec<usize>,
     /// Whether its elements lie along the depth.
     is_deep: bool,
+    is_constant: bool,
 }
 
 pub struct Contraction<'a> {
@@ -73,7 +74,13 @@ impl<'a> Contraction<'a> {
             };
             // An axis that neither uses counts as the first's.
             let axes = (0..=last).filter(|&axis| if n == 0 { !users(axis)[1] } else { users(axis) == [false, true] });
-            Side { factor: factors[n], is_deep: loads.iter().all(deep), loads, axes: axes.collect() }
+            Side {
+                factor: factors[n],
+                is_constant: function.is_constant(factors[n].expr),
+                is_deep: loads.iter().all(deep),
+                loads,
+                axes: axes.collect(),
+            }
         };
         let run = dividing(eval.reduction.last()?, VECTOR_BYTES / factors[0].ty.bytes() as i64);
         let batch = (0..=last).filter(|&axis| users(axis) == [true; 2]).collect();

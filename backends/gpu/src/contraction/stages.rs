@@ -16,7 +16,7 @@ use crate::block::{Block, below, clamped, named, run_start, store_shared, when_b
 
 /// Tensor cores drop the low bits of an `f32`. Raising it first by about half of the last bit that they keep makes that
 /// a rounding without bias, and leaves infinities, NaNs and values that have no low bits as they are.
-const TF32_LIFT: f32 = 1.0 + 0.707 / 1024.0;
+const TF32_LIFT: f32 = 1.0 + 0.707 / 2048.0;
 
 /// The words of a row that one thread brings in at each stage.
 struct Item<'a> {
@@ -83,7 +83,11 @@ impl<'a, 'b> Stages<'a, 'b> {
             }
         }
         let stages = Stages { contraction, facts, tile, count: contraction.stages(tile), items };
-        (0..2).for_each(|buffer| stages.load(builder, &(buffer as i64).into(), buffer));
+        // Weights go first: they come from furthest away, and need not wait for the kernel before.
+        for is_constant in [true, false] {
+            let chosen = |item: &Item| contraction.sides[item.side].is_constant == is_constant;
+            (0..2).for_each(|buffer| stages.load(builder, &(buffer as i64).into(), buffer, chosen));
+        }
         stages
     }
 
@@ -94,7 +98,7 @@ impl<'a, 'b> Stages<'a, 'b> {
                 let stage = &pair * 2 + buffer as i64;
                 when_below(builder, &[(&stage, &self.count)], |builder| {
                     self.store(builder, &stage, buffer);
-                    self.load(builder, &(&stage + 2), buffer);
+                    self.load(builder, &(&stage + 2), buffer, |_| true);
                     builder.push(Stmt::Barrier);
                     multiply(builder, buffer as i64 * self.tile.buffer_words());
                 });
@@ -118,10 +122,10 @@ impl<'a, 'b> Stages<'a, 'b> {
         (Spot::new(coordinates, eval.extents.len() + depth.len() - 1, contraction.run), within)
     }
 
-    fn load(&self, builder: &mut Builder, stage: &Index, buffer: usize) {
+    fn load(&self, builder: &mut Builder, stage: &Index, buffer: usize, chosen: impl Fn(&Item) -> bool) {
         when_below(builder, &[(stage, &self.count)], |builder| {
             let mut values = Values::new(builder, self.facts, &[]);
-            for item in &self.items {
+            for item in self.items.iter().filter(|item| chosen(item)) {
                 for (run, early) in item.early[buffer].iter().enumerate() {
                     let (spot, _) = self.spot(values.builder, item, stage, run);
                     early.load(&mut values, &spot);

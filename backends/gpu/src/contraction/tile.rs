@@ -133,10 +133,13 @@ impl Contraction<'_> {
     fn registers(&self, tile: &Tile) -> i64 {
         let [down, across] = tile.instructions();
         let operands = if tile.leaf == Leaf::Scalar { 4 * (down + across) } else { 2 * (4 * down + 2 * across) };
+        // Open extents make indices take 64 bits.
+        let index = if self.eval.axes().iter().all(|extent| extent.fixed().is_some()) { 1 } else { 3 };
         let staged = |side: usize| {
             let bytes: i64 = self.sides[side].loads.iter().map(|load| load.ty().bytes() as i64 * self.unit()).sum();
             // Two sets of values, and what places them.
-            self.items(tile, side) * (2 * self.loads(side).max(bytes / 4) + 2 + self.sides[side].axes.len() as i64)
+            self.items(tile, side)
+                * (2 * self.loads(side).max(bytes / 4) + index * (2 + self.sides[side].axes.len() as i64))
         };
         let early = self.early_operands(tile).map_or(0, |(_, registers)| registers);
         tile.each[0] * tile.each[1] / WARP + operands + staged(0) + staged(1) + early

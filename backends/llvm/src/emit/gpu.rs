@@ -44,9 +44,35 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
         code.line(format_args!("%{name} = zext i32 {number} to i64"));
     }
     code.line(format_args!("%end = add i64 %first, 1"));
-    emitter.body()?;
+    emitter.registers();
+    let early = if overlaps(spec) {
+        kernel.body.iter().take_while(|stmt| !needs_earlier_kernels(kernel, stmt)).count()
+    } else {
+        0
+    };
+    kernel.body[..early].iter().try_for_each(|stmt| emitter.statement(stmt))?;
+    // In this order only one kernel at a time waits, and takes room from the one that runs.
+    for action in ["wait", "launch_dependents"].into_iter().filter(|_| overlaps(spec)) {
+        emitter.code.line(format_args!(r#"call void asm sideeffect "griddepcontrol.{action};", "~{{memory}}"() #1"#));
+    }
+    emitter.block(&kernel.body[early..])?;
     emitter.code.line(format_args!("ret void\n}}"));
     Ok(emitter.code.text)
+}
+
+/// Whether a kernel may start, and load its first weights, before the one before has ended.
+fn overlaps(spec: &Spec) -> bool {
+    spec.capability() >= Some(90)
+}
+
+fn needs_earlier_kernels(kernel: &Kernel, stmt: &Stmt) -> bool {
+    match *stmt {
+        Stmt::Load { buffer, .. } | Stmt::Store { buffer, .. } => {
+            kernel.buffers.get(buffer.0 as usize).is_some_and(|buffer| !buffer.is_constant)
+        }
+        Stmt::Fault => true,
+        _ => stmt.blocks().flatten().any(|inner| needs_earlier_kernels(kernel, inner)),
+    }
 }
 
 fn word(name: Name) -> Value {
@@ -119,8 +145,9 @@ impl Emitter<'_> {
             Ok(bytes) => (base, bytes),
             Err(_) => (self.address(buffer, offset, ty.element)?, 0),
         };
-        // Only what the kernel never writes may come through the cache for constants.
-        let is_written = self.written.contains(&buffer);
+        // Only what nothing writes while the kernel runs may come through the cache for constants.
+        let is_written = self.written.contains(&buffer)
+            || overlaps(self.spec) && !self.kernel.buffers[buffer.0 as usize].is_constant;
         let space = match self.spec.global_memory_space() {
             GLOBAL if is_written => ".global",
             GLOBAL => ".global.nc",

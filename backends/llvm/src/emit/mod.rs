@@ -34,7 +34,8 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
 
     code.line(format_args!("define internal i32 {body} noinline #0 {{\n%fault = alloca i32"));
     code.line(format_args!("store i32 0, ptr %fault"));
-    emitter.body()?;
+    emitter.registers();
+    emitter.block(&kernel.body)?;
     emitter.code.line(format_args!("%status = load i32, ptr %fault\nret i32 %status\n}}"));
     Ok(emitter.code.text)
 }
@@ -62,11 +63,10 @@ impl<'a> Emitter<'a> {
         Emitter { kernel, spec, code: Code::default(), values, in_scope: Vec::new(), on_gpu, written }
     }
 
-    fn body(&mut self) -> Result<()> {
+    fn registers(&mut self) {
         for (index, &ty) in self.kernel.registers.iter().enumerate() {
             self.code.line(format_args!("%register{index} = alloca {}", Ty(ty)));
         }
-        self.block(&self.kernel.body)
     }
 
     /// The type of a buffer's address.

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use coco::spec::Spec;
+use coco::spec::{Device, Spec};
 use coco::{Op, Type};
 use mim::program::{Entry, KernelId, Place, Port, Region, Size, Step};
-use mim::{Buffer, BufferId, Def, Kernel, Node, Nodes, Stmt, ValueType, World};
+use mim::{Buffer, BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
 use modelc_llvm::Options;
 use modelc_runtime::Library;
 
@@ -67,9 +67,10 @@ pub fn kernel(world: &mut World, buffers: usize, fill: impl FnOnce(&mut Builder,
     let mut builder = Builder::default();
     let (first, end) = (builder.index(Def::FirstTask), builder.index(Def::EndTask));
     builder.repeat(first, end, fill);
-    let buffers = vec![Buffer { bytes: builder.int(i64::MAX), slack: 0 }; buffers];
+    let buffers = vec![Buffer { bytes: builder.int(i64::MAX), slack: 0, is_constant: false }; buffers];
     let Builder { nodes, registers, body } = builder;
-    world.kernels.push(Kernel { name: "test".into(), buffers, registers, nodes, body, ..Kernel::default() });
+    let launch = (world.spec.device() == Device::Cuda).then_some(Launch { threads: 1, shared_bytes: 0 });
+    world.kernels.push(Kernel { name: "test".into(), launch, buffers, registers, nodes, body, ..Kernel::default() });
     KernelId(world.kernels.len() as u32 - 1)
 }
 
@@ -134,6 +135,8 @@ pub fn output(command: &mut Command) -> String {
 pub enum Machine {
     This,
     Aarch64,
+    /// This one, with the emulator as its GPU's driver.
+    Gpu,
 }
 
 impl Machine {
@@ -150,7 +153,10 @@ impl Machine {
 
     /// Runs what [`Machine::build`] built.
     pub fn run(self, folder: &Path) -> String {
-        let mut command = Command::new(if let Machine::This = self { "./main" } else { "qemu-aarch64" });
+        let mut command = Command::new(if let Machine::Aarch64 = self { "qemu-aarch64" } else { "./main" });
+        if let Machine::Gpu = self {
+            command.env("LD_PRELOAD", gpu_emulator::shared_build());
+        }
         if let Machine::Aarch64 = self {
             command.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a53", "./main"]);
         }

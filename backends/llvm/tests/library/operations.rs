@@ -175,7 +175,11 @@ fn tables(lane_counts: &[u32]) -> Vec<Table> {
 }
 
 fn check(spec: Spec, machine: Machine, lane_counts: &[u32]) {
-    let (folder, tables) = (tempfile::tempdir().unwrap(), tables(lane_counts));
+    let (folder, mut tables) = (tempfile::tempdir().unwrap(), tables(lane_counts));
+    if let Machine::Gpu = machine {
+        // Its vectors have at most 16 bytes.
+        tables.iter_mut().for_each(|table| table.lanes = table.lanes.min(2));
+    }
     let (world, input) = world_of(spec, &tables);
     link(&world, "modelc", folder.path(), "model");
     fs::write(folder.path().join("input"), input).unwrap();
@@ -209,6 +213,13 @@ fn operations_agree_on_this_processor() {
 #[cfg(target_arch = "x86_64")]
 fn operations_agree_on_the_first_x86_64_processor() {
     check(spec("k8"), Machine::This, &[1, 4]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn operations_agree_on_an_emulated_gpu() {
+    check(spec("cuda:sm_75"), Machine::Gpu, &[1]);
+    check(spec("cuda:sm_80"), Machine::Gpu, &[2]);
 }
 
 #[test]

@@ -106,7 +106,7 @@ impl Sizes {
     pub fn finish(self) -> (u32, Option<Kernel>) {
         let (slots, mut kernel) = (self.dims + self.slots.len() as u32, self.builder.kernel);
         kernel.name = "measure".into();
-        kernel.buffers.push(Buffer { bytes: kernel.nodes.int(i64::from(slots) * 8), slack: 0 });
+        kernel.buffers.push(Buffer { bytes: kernel.nodes.int(i64::from(slots) * 8), slack: 0, is_constant: false });
         (slots, (slots > 0).then_some(kernel))
     }
 }

@@ -9,7 +9,7 @@ use crate::{Buffer, BufferId, Kernel, Node, Nodes, Stmt, ValueType};
 pub(super) fn run(kernel: &mut Kernel, _: &mut Context) -> Result<bool> {
     let mut buffers = kernel.buffers.clone();
     let shared = kernel.launch.map(|launch| kernel.nodes.int(launch.shared_bytes.into()));
-    buffers.extend(shared.map(|bytes| Buffer { bytes, slack: 0 }));
+    buffers.extend(shared.map(|bytes| Buffer { bytes, slack: 0, is_constant: false }));
     Ok(rebuild(kernel, Check(buffers)))
 }
 
@@ -32,7 +32,7 @@ impl Rewriter for Check {
                 out.push(Stmt::If { condition, then: vec![stmt], otherwise: vec![Stmt::Fault] });
             }
             Stmt::Load { result, buffer, offset, mask } => {
-                let (Buffer { bytes, slack }, ty) = (self.buffer(buffer), nodes.ty(result));
+                let (Buffer { bytes, slack, .. }, ty) = (self.buffer(buffer), nodes.ty(result));
                 let elements = elements(nodes, bytes, slack, ty);
                 let condition = match mask {
                     Some(mask) => masked_lanes_fit(nodes, offset, mask, elements),

@@ -15,8 +15,9 @@ fn check(text: &str, runs: &[(&[f64], Option<&[f64]>)]) {
         assert_eq!(outputs.as_ref().ok().map(|outputs| outputs[0].to_f64()).as_deref(), *expected, "{outputs:?}");
     }
     let runs: Vec<_> = runs.iter().map(|(given, _)| input(given)).collect();
-    let spec = target::spec(&Options::default()).unwrap();
-    super::compare(&function, spec, &pipeline::default_text(Default::default()), 2, &runs).unwrap();
+    for spec in target::specs(&Options::default().target("native").target("cuda:sm_80")).unwrap() {
+        super::compare(&function, spec, &pipeline::default_text(Default::default()), 2, &runs).unwrap();
+    }
 }
 
 #[test]

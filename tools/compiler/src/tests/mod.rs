@@ -1,27 +1,49 @@
 //! Functions of coco through the whole pipeline, with every access checked, against coco's evaluator.
 
 mod control;
+mod gpu;
 mod graph;
 mod products;
 mod random;
 
 use coco::evaluate::{self, Tensor};
-use coco::spec::Spec;
+use coco::spec::{Device, Key, Spec};
 use coco::{Error, Function, Module, Result};
 use mim::World;
 use modelc_runtime::{DataType, Library};
 
-use crate::{Options, pipeline};
+use crate::{Options, pipeline, target};
+
+/// An old or a new GPU. With one multiprocessor, small tensors get the schedules of large ones.
+fn gpu_spec(random: &mut fastrand::Rng) -> Spec {
+    let options = Options::default().target(["cuda:sm_75", "cuda:sm_80"][random.usize(..2)]);
+    target::specs(&options).unwrap().remove(0).with(Key::Multiprocessors, [1, 132][random.usize(..2)]).unwrap()
+}
 
 /// Makes the runs in order on one session. One that the evaluator refuses must fail in the library too.
 fn compare(function: &Function, spec: Spec, passes: &str, threads: usize, runs: &[Vec<Tensor>]) -> Result<()> {
-    let options = Options::default().pipeline(passes.replace("kernel(", "kernel(check-accesses,")).verify(true);
+    compare_with(Options::default(), function, spec, passes, threads, runs)
+}
+
+fn compare_with(
+    options: Options,
+    function: &Function,
+    spec: Spec,
+    passes: &str,
+    threads: usize,
+    runs: &[Vec<Tensor>],
+) -> Result<()> {
+    let on_gpu = spec.device() == Device::Cuda;
+    // The emulator checks a GPU's accesses.
+    let passes = if on_gpu { passes.into() } else { passes.replace("kernel(", "kernel(check-accesses,") };
+    let options = options.pipeline(passes).verify(true);
     let module = Module { spec, functions: vec![function.clone()] };
-    let (world, _): (World, _) = pipeline::manager(&pipeline::registry(), &options)?.convert(module)?;
+    let (world, _): (World, _) = pipeline::manager(&pipeline::registry(options.numerics), &options)?.convert(module)?;
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
     llvm::link(&[world], &llvm::Options { details: "{}".into(), prefix: "modelc".into() }, &path, &|_, _| {})?;
 
+    let _driver = on_gpu.then(gpu_emulator::Installed::take_turn);
     // SAFETY: modelc has just written the file, in a folder that nothing else knows.
     let library = unsafe { Library::load(&path) }.unwrap();
     let mut session = library.session(&modelc_runtime::Options::default().threads(threads)).unwrap();

@@ -63,7 +63,7 @@ fn convolution(seed: u64) -> (Function, Vec<Tensor>) {
 
 /// This machine's instructions, with and without its dot products of bytes, in each width of vector.
 fn spec(seed: u64) -> Result<Spec> {
-    let spec = target::spec(&Options::default())?;
+    let spec = target::specs(&Options::default())?.remove(0);
     let kept = spec
         .features()
         .into_iter()
@@ -79,7 +79,13 @@ fn check_all(seeds: std::ops::Range<u64>) {
         let left_out = ["pack-weights,", "narrow-products,", "fuse,"].get(seed as usize % 23).unwrap_or(&"nothing");
         let passes = pipeline::default_text(Default::default()).replace(left_out, "");
         let passes = passes.replace("winograd", ["winograd", "winograd{points=4}"][usize::from(seed % 3 > 0)]);
-        let outcome = phase::catch_panic(|| super::compare(&function, spec(seed)?, &passes, 2, &[inputs]));
+        let runs = [inputs];
+        let outcome = phase::catch_panic(|| {
+            super::compare(&function, spec(seed)?, &passes, 2, &runs)?;
+            let options = Options::default().plugin_argument(format!("gpu:tensor-cores={}", seed % 4 > 0));
+            let on_gpu = super::gpu_spec(&mut Rng::with_seed(seed));
+            super::compare_with(options, &function, on_gpu, &passes, 1, &runs).map_err(|error| error.within("on a GPU"))
+        });
         Some(format!("seed {seed}: {}\n{function}", outcome.err()?))
     };
     let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
@@ -123,7 +129,7 @@ fn winograd_is_exact_at_the_extremes_and_declines_what_could_overflow() {
         let (options, spec) = (Options::default().pipeline(passes.clone()), spec(1).unwrap());
         let module = Module { spec: spec.clone(), functions: vec![function.clone()] };
         let (_, statistics): (World, _) =
-            pipeline::manager(&pipeline::registry(), &options).unwrap().convert(module).unwrap();
+            pipeline::manager(&pipeline::registry(options.numerics), &options).unwrap().convert(module).unwrap();
         assert_eq!(statistics.counter("winograd-convolutions").unwrap_or(0), count, "{ty} by {channels}");
         super::compare(&function, spec, &passes, 2, &[vec![greatest], vec![values(random, ty, &shape)]]).unwrap();
     }
@@ -148,9 +154,9 @@ fn each_processor_gets_its_own_instruction() {
     ] {
         let (options, mut function): (_, Function) = (Options::default().target(name), text.parse().unwrap());
         function.bags[1].role = Role::Constant(values(&mut Rng::with_seed(0), Type::I8, &[48, 64]).data);
-        let module = Module { spec: target::spec(&options).unwrap(), functions: vec![function] };
+        let module = Module { spec: target::specs(&options).unwrap().remove(0), functions: vec![function] };
         let (world, _): (World, _) =
-            pipeline::manager(&pipeline::registry(), &options).unwrap().convert(module).unwrap();
+            pipeline::manager(&pipeline::registry(options.numerics), &options).unwrap().convert(module).unwrap();
         let assembly = llvm::assembly(&world).unwrap();
         let count = assembly.lines().filter(|line| line.contains(instruction) && line.contains(register)).count();
         assert!(count >= 8, "{name} has {count} of {instruction}:\n{assembly}");

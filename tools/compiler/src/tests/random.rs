@@ -1,4 +1,4 @@
-//! Random functions, for several vector widths and with optional passes left out.
+//! Random functions, for several vector widths and a GPU, and with optional passes left out.
 
 use coco::Result;
 use coco::spec::{Key, Spec};
@@ -11,7 +11,10 @@ use crate::{Options, pipeline, target};
 /// Groups and blocking within reach of small tensors.
 fn spec(graph: &mut Graph) -> Result<Spec> {
     let (bits, registers) = [(512, 32), (256, 16), (128, 32)][graph.random.usize(..3)];
-    let spec = target::spec(&Options::default())?.with(Key::VectorBits, bits)?.with(Key::VectorRegisters, registers)?;
+    let spec = target::specs(&Options::default())?
+        .remove(0)
+        .with(Key::VectorBits, bits)?
+        .with(Key::VectorRegisters, registers)?;
     if graph.random.bool() { spec.with(Key::L2CacheBytes, 8192) } else { Ok(spec) }
 }
 
@@ -22,7 +25,10 @@ fn check(seed: u64) -> Result<()> {
     if let Some(pass) = optional.get(graph.random.usize(..4 * optional.len())) {
         passes = passes.replace(&format!("{pass},"), "");
     }
-    super::compare(&graph.function, spec, &passes, 1 + seed as usize % 2, &[vec![input]])
+    let runs = [vec![input]];
+    super::compare(&graph.function, spec, &passes, 1 + seed as usize % 2, &runs)?;
+    let on_gpu = super::gpu_spec(&mut graph.random);
+    super::compare(&graph.function, on_gpu, &passes, 1, &runs).map_err(|error| error.within("on a GPU"))
 }
 
 fn check_all(seeds: std::ops::Range<u64>) {

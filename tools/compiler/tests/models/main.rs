@@ -3,6 +3,7 @@
 mod c_program;
 mod conformance;
 mod generated;
+mod gpu;
 mod harness;
 mod passes;
 mod public;

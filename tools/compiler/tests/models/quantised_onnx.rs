@@ -9,7 +9,7 @@ use models::{Case, Tensor};
 
 use crate::harness::{Outcome, build, each, keep, lend, registers};
 
-static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::quantised_onnx().unwrap());
+pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::quantised_onnx().unwrap());
 
 /// The outputs of all runs, one after another.
 fn outputs(case: &Case, options: &Options) -> Outcome<Vec<Tensor>> {
@@ -48,6 +48,15 @@ fn agree<'a>(what: &str, got: &[Tensor], expected: impl Iterator<Item = &'a Tens
 }
 
 fn check(case: &Case, options: &Options, tolerance: f64) -> Outcome {
+    check_with(outputs, case, options, tolerance)
+}
+
+pub fn check_with(
+    outputs: impl Fn(&Case, &Options) -> Outcome<Vec<Tensor>>,
+    case: &Case,
+    options: &Options,
+    tolerance: f64,
+) -> Outcome {
     let (standard, exact) = (outputs(case, options)?, outputs(case, &options.clone().numerics(Numerics::Exact))?);
     let expected = || case.runs.iter().flat_map(|run| &run.outputs);
     agree("standard", &standard, expected(), tolerance)?;

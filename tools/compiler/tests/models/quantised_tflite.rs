@@ -9,8 +9,8 @@ use models::Case;
 use crate::c_program::emulate;
 use crate::harness::{check, each};
 
-static EXACT: LazyLock<Vec<Case>> = LazyLock::new(|| models::quantised_tflite().unwrap());
-static STANDARD: LazyLock<Vec<Case>> = LazyLock::new(|| EXACT.iter().map(Case::within_a_step).collect());
+pub static EXACT: LazyLock<Vec<Case>> = LazyLock::new(|| models::quantised_tflite().unwrap());
+pub static STANDARD: LazyLock<Vec<Case>> = LazyLock::new(|| EXACT.iter().map(Case::within_a_step).collect());
 
 fn exact() -> Options {
     Options::default().numerics(Numerics::Exact)

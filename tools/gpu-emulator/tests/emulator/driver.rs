@@ -10,9 +10,8 @@ use libloading::Library;
 use crate::harness::kernel;
 
 static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
-    let path = std::env::current_exe().unwrap().with_file_name("libmodelc_gpu_emulator.so");
     // SAFETY: the library has no initialisers of its own.
-    unsafe { Library::new(path) }.unwrap()
+    unsafe { Library::new(modelc_gpu_emulator::shared_build()) }.unwrap()
 });
 
 /// Calls a function with every argument in a 64-bit word, which is how both 64-bit ABIs pass narrower ones.

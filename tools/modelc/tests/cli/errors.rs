@@ -87,14 +87,9 @@ fn a_truncated_model_is_status_3() {
 #[test]
 fn what_modelc_lacks_is_status_4() {
     let folder = Folder::new();
-    for (flags, cause) in [
-        ("-o model.a", "static library"),
-        ("-o model.o", "object file"),
-        ("--emit ptx", "PTX"),
-        ("--numerics relaxed", "relaxed"),
-        ("--target cuda", "GPU"),
-        ("--target x86-64-v3 --target x86-64-v4", "several targets"),
-    ] {
+    for (flags, cause) in
+        [("-o model.a", "static library"), ("-o model.o", "object file"), ("--target x86-64", "several variants")]
+    {
         folder.fails(&format!("model.onnx {flags}"), 4, cause);
     }
     folder.write("model.onnx", model(&["ImageDecoder", "Relu", "Unheard", "ImageDecoder"], F32, &[("x", "y")], "2,2"));

@@ -5,6 +5,7 @@ mod compile;
 mod diff;
 mod errors;
 mod folder;
+mod gpu;
 mod inspect;
 mod onnx;
 mod operators;

@@ -1,0 +1,4 @@
+//! The GPU's schedules in shapes and tiles that models seldom reach, and its libraries' side of the C interface.
+
+mod interface;
+mod schedules;

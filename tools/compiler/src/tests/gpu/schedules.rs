@@ -1,0 +1,99 @@
+//! Random products and reductions, in any of the tiles that fit, against the evaluator.
+
+use coco::evaluate::Tensor;
+use coco::{Function, Role, Type};
+use fastrand::Rng;
+use rayon::prelude::*;
+
+use crate::tests::{compare_with, gpu_spec};
+use crate::{Numerics, Options, pipeline};
+
+/// Small whole numbers, whose sums are exact in every type and order, `tf32` included.
+fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
+    let least = if ty.is_unsigned() { 0 } else { -8 };
+    Tensor::from_f64(ty, shape, (0..shape.iter().product()).map(|_| random.i32(least..8).into()))
+}
+
+fn product(random: &mut Rng) -> (String, Vec<Tensor>) {
+    let mut pick = |items: &[i64]| items[random.usize(..items.len())];
+    let [batch, rows, columns] = [pick(&[1, 1, 3]), pick(&[1, 4, 16, 37, 64]), pick(&[1, 5, 24, 32, 70])];
+    let (depth, kind) = (pick(&[4, 7, 16, 40, 144, 530, 1024]), pick(&[0, 0, 1, 1, 2, 3, 4, 5]));
+    let [first, second, sum] = match kind {
+        0 => [Type::F32; 3],
+        1 => [Type::F16, Type::F16, Type::F32],
+        2 => [Type::I8, Type::I8, Type::I32],
+        3 => [Type::U8, Type::I8, Type::I32],
+        4 => [Type::U8, Type::U8, Type::I32],
+        _ => [Type::I16, Type::I8, Type::I32],
+    };
+    let (open, turned) = (pick(&[0, 0, 1, 2]), pick(&[0, 1]) == 1);
+    let [down, deep] =
+        [(1, rows), (2, depth)].map(|(axis, extent)| if open == axis { "d0".into() } else { extent.to_string() });
+    let (shape, place) =
+        if turned { (format!("{deep}, {columns}"), "i3, i2") } else { (format!("{columns}, {deep}"), "i2, i3") };
+    let text = format!(
+        "{dims}
+         input a: {first}[{batch}, {down}, {deep}]  input b: {second}[{batch}, {shape}]  const bias: {sum}[{columns}]
+         output y: {sum}[{batch}, {down}, {columns}]
+         eval y reduce [{deep}] {{
+             acc0 = bias[i2]
+             acc0 <- acc0 + cast.{sum}(a[i0, i1, i3]) * cast.{sum}(b[i0, {place}])
+             yield max(acc0, bias[i2])
+         }}",
+        dims = if open > 0 { "dim d0 0..9999" } else { "" },
+    );
+    let second_shape = if turned { [batch, depth, columns] } else { [batch, columns, depth] };
+    (text, vec![values(random, first, &[batch, rows, depth]), values(random, second, &second_shape)])
+}
+
+/// A sum or a maximum along the middle axis, which the same kernel may then take off each element.
+fn reduction(random: &mut Rng) -> (String, Vec<Tensor>) {
+    let mut pick = |items: &[i64]| items[random.usize(..items.len())];
+    let [outer, length, inner] = [pick(&[1, 3, 40]), pick(&[2, 33, 128, 700, 3001]), pick(&[1, 1, 3, 16])];
+    let ty = [Type::F32, Type::F32, Type::F64, Type::I32, Type::I64, Type::I8][pick(&[0, 1, 2, 3, 4, 5]) as usize];
+    let (op, is_open) = (["add", "max"][pick(&[0, 1]) as usize], pick(&[0, 0, 1]) == 1);
+    let (dims, long) = if is_open { ("dim d0 0..9999", "d0".into()) } else { ("", length.to_string()) };
+    let text = format!(
+        "{dims}
+         input x: {ty}[{outer}, {long}, {inner}]  output y: {ty}[{outer}, {long}, {inner}]  temp all: {ty}[{outer}, {inner}]
+         eval all reduce [{long}] {{
+             acc0 = 1:{ty}
+             acc0 <- {op}(acc0, x[i0, i2, i1])
+             yield acc0
+         }}
+         eval y = x - all[i0, i2]"
+    );
+    (text, vec![values(random, ty, &[outer, length, inner])])
+}
+
+fn check_all(seeds: std::ops::Range<u64>) {
+    let failure = |seed: u64| {
+        let random = &mut Rng::with_seed(seed);
+        let (text, inputs) = if seed.is_multiple_of(3) { reduction(random) } else { product(random) };
+        let mut function: Function = text.parse().unwrap();
+        for bag in function.bags.iter_mut().filter(|bag| bag.constant().is_some()) {
+            bag.role = Role::Constant(values(random, bag.ty, &[bag.elements().fixed().unwrap()]).data);
+        }
+        let numerics = if random.bool() { Numerics::Relaxed } else { Numerics::Standard };
+        let options = Options::default()
+            .numerics(numerics)
+            .plugin_argument(format!("gpu:choice={}", random.u32(..) >> random.u32(16..32)));
+        let options = options.plugin_argument(format!("gpu:tensor-cores={}", random.u8(..4) > 0));
+        let (spec, passes) = (gpu_spec(random), pipeline::default_text(numerics));
+        let outcome = phase::catch_panic(|| compare_with(options, &function, spec, &passes, 1, &[inputs]));
+        Some(format!("seed {seed}: {}\n{function}", outcome.err()?))
+    };
+    let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+#[test]
+fn every_tile_and_team_agrees_with_the_evaluator() {
+    check_all(0..90);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn many_more_tiles_and_teams_agree_with_the_evaluator() {
+    check_all(90..700);
+}
