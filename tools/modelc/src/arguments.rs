@@ -72,7 +72,6 @@ pub enum Kind {
     Static,
     #[value(hide = true)]
     Object,
-    #[value(hide = true)]
     Ptx,
 }
 
@@ -80,7 +79,6 @@ pub enum Kind {
 pub enum Mode {
     Standard,
     Exact,
-    #[value(hide = true)]
     Relaxed,
 }
 
