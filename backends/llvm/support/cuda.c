@@ -3,8 +3,6 @@
 
 #include "libc.h"
 
-#define OPENING(call, attempt) TRY(driver_status(session, driver.call, MODELC_UNSUPPORTED, attempt))
-
 bool cuda_reserve(Block *block, int64_t bytes) {
   if (bytes < 0 || bytes > MOST_BYTES) return false;
   if (block->data && bytes <= block->bytes) return true;
@@ -40,7 +38,8 @@ static int32_t open_gpu(modelc_session *session, const modelc_options *options) 
   OPENING(cuMemHostAlloc((void **)&gpu->fault, sizeof *gpu->fault, HOST_MEMORY_MAPPED), "pinning memory");
   OPENING(cuMemHostGetDevicePointer_v2(&gpu->fault_address, (void *)gpu->fault, 0), "mapping memory");
   *gpu->fault = 0;
-  for (int i = 0; session->variant->cuda->timer && i < 2; i++) OPENING(cuEventCreate(&gpu->events[i], 0), "creating an event");
+  for (int i = 0; session->variant->cuda->timer && i < 2; i++)
+    OPENING(cuEventCreate(&gpu->events[i], 0), "creating an event");
   return MODELC_OK;
 }
 
@@ -48,7 +47,8 @@ static int32_t enter(modelc_session *session) {
   Resident *resident = session->gpu->resident;
   if (resident->process != getpid())
     return fail(session, MODELC_DEVICE_FAULT, "a session on a GPU does not survive fork; create it in the child");
-  TRY(driver_status(session, driver.cuCtxPushCurrent_v2(resident->context), MODELC_DEVICE_FAULT, "entering the GPU's context"));
+  int result = driver.cuCtxPushCurrent_v2(resident->context);
+  TRY(driver_status(session, result, MODELC_DEVICE_FAULT, "entering the GPU's context"));
   session->is_entered = true;
   return MODELC_OK;
 }

@@ -4,6 +4,9 @@
 #include "driver.h"
 #include "session.h"
 
+/* A call of the driver while a session is created. */
+#define OPENING(call, attempt) TRY(driver_status(session, driver.call, MODELC_UNSUPPORTED, attempt))
+
 /* One variant's code and weights on one GPU, which its sessions there share. */
 typedef struct Resident {
   struct Resident *next;

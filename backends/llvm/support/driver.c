@@ -44,6 +44,6 @@ int32_t driver_status(modelc_session *session, int result, int32_t status, const
   if (!result) return MODELC_OK;
   const char *name = 0;
   driver.cuGetErrorName(result, &name);
-  return fail(session, result == RESULT_OUT_OF_MEMORY ? MODELC_NO_MEMORY : status, "%.300s failed with %s (%d)", attempt,
-              name ? name : "an unknown error", result);
+  return fail(session, result == RESULT_OUT_OF_MEMORY ? MODELC_NO_MEMORY : status, "%.300s failed with %s (%d)",
+              attempt, name ? name : "an unknown error", result);
 }

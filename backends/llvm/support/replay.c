@@ -29,7 +29,8 @@ static int32_t launch(modelc_session *session, const Plan *plan, int64_t index, 
   const Launch *kernel = &session->variant->cuda->launches[step->launch];
   int64_t blocks = size_value(step->tasks, plan->sizes);
   if (blocks <= 0) return MODELC_OK;
-  if (blocks > INT32_MAX) return fail(session, MODELC_BAD_ARGUMENT, "these dimensions are too large for %s", step->label);
+  if (blocks > INT32_MAX)
+    return fail(session, MODELC_BAD_ARGUMENT, "these dimensions are too large for %s", step->label);
   int32_t number = (int32_t)index + 1;
   void *parameters[MOST_PARAMETERS], **next = parameters;
   for (int64_t i = 0; i < kernel->buffer_count; i++) *next++ = &plan->buffers[step->first_place + i];
@@ -37,12 +38,12 @@ static int32_t launch(modelc_session *session, const Plan *plan, int64_t index, 
   next[0] = &session->gpu->fault_address;
   next[1] = &number;
   void *function = session->gpu->resident->functions[step->launch];
-  LaunchConfig config = {{(unsigned)blocks, 1, 1}, {(unsigned)kernel->threads, 1, 1}, (unsigned)kernel->shared_bytes, stream,
-                         &(LaunchAttribute){MAY_START_EARLY, 0, {1}}, 1};
+  LaunchConfig config = {{(unsigned)blocks, 1, 1}, {(unsigned)kernel->threads, 1, 1}, (unsigned)kernel->shared_bytes,
+                         stream, &(LaunchAttribute){MAY_START_EARLY, 0, {1}}, 1};
   int result = session->variant->cuda->capability >= OVERLAPPING_CAPABILITY && driver.cuLaunchKernelEx
                    ? driver.cuLaunchKernelEx(&config, function, parameters, 0)
-                   : driver.cuLaunchKernel(function, config.blocks[0], 1, 1, config.threads[0], 1, 1, config.shared_bytes,
-                                           stream, parameters, 0);
+                   : driver.cuLaunchKernel(function, config.blocks[0], 1, 1, config.threads[0], 1, 1,
+                                           config.shared_bytes, stream, parameters, 0);
   return driver_status(session, result, MODELC_DEVICE_FAULT, "a launch");
 }
 
@@ -108,5 +109,6 @@ int32_t cuda_queue(modelc_session *session, const Plan *plan, int64_t first, int
   Replay *replay = recall(gpu, key, (size_t)(KEY_HEAD + slots + count) * sizeof *key);
   if (replay && !replay->graph) replay->graph = capture(session, plan, first, end);
   if (!replay || !replay->graph) return launch_all(session, plan, first, end, gpu->stream);
-  return driver_status(session, driver.cuGraphLaunch(replay->graph, gpu->stream), MODELC_DEVICE_FAULT, "a graph's launch");
+  int result = driver.cuGraphLaunch(replay->graph, gpu->stream);
+  return driver_status(session, result, MODELC_DEVICE_FAULT, "a graph's launch");
 }

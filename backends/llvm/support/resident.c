@@ -2,8 +2,6 @@
 #include "cuda.h"
 #include "libc.h"
 
-#define OPENING(call, attempt) TRY(driver_status(session, driver.call, MODELC_UNSUPPORTED, attempt))
-
 /* A launch may have this much shared memory without asking. */
 enum { PLAIN_SHARED_BYTES = 48 << 10 };
 
@@ -29,7 +27,8 @@ static int32_t load(modelc_session *session, Resident *resident) {
   const Cuda *cuda = variant->cuda;
   char attempt[300] = "compiling the kernels", log[240] = "";
   int options[] = {JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES};
-  int result = driver.cuModuleLoadDataEx(&resident->module, cuda->ptx, 2, options, (void *[]){log, (void *)(sizeof log - 1)});
+  void *values[] = {log, (void *)(sizeof log - 1)};
+  int result = driver.cuModuleLoadDataEx(&resident->module, cuda->ptx, 2, options, values);
   if (*log) snprintf(attempt, sizeof attempt, "compiling the kernels (%s)", log);
   if (result) resident->module = 0;
   TRY(driver_status(session, result, MODELC_UNSUPPORTED, attempt));
@@ -86,7 +85,8 @@ static int32_t join(modelc_session *session, uint32_t number) {
   int device = 0, process = getpid();
   TRY(find_device(session, number, &device));
   Resident *resident = residents;
-  while (resident && (resident->variant != session->variant || resident->device != device || resident->process != process))
+  while (resident &&
+         (resident->variant != session->variant || resident->device != device || resident->process != process))
     resident = resident->next;
   if (!resident) {
     if (!(resident = calloc(1, sizeof *resident)))

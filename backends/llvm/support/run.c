@@ -79,7 +79,8 @@ static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const mo
     if (!fits && memory == MODELC_CUDA) TRY(session->device->wait(session, call->entry));
     /* Spare room keeps a tensor that grows in a loop from being mapped again in every trip. */
     if (!fits && !heap_of(session, memory)->reserve(block, bytes + (block->data ? bytes / 2 : 0)))
-      return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that this data needs", memory ? "GPU" : "system", bytes);
+      return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that this data needs",
+                  memory ? "GPU" : "system", bytes);
     set_region(call->caller, memory, region, block->data);
   }
   return MODELC_OK;

@@ -101,14 +101,16 @@ const modelc_model *support_describe(void) { return modelc_program.model; }
 static int32_t set_up(modelc_session *session, const modelc_options *options) {
   const Variant *variant = session->variant;
   for (int64_t i = 0; i < variant->feature_count; i++)
-    if (!machine_has(&variant->features[i])) return fail(session, MODELC_UNSUPPORTED, "%s", variant->features[i].refusal);
+    if (!machine_has(&variant->features[i]))
+      return fail(session, MODELC_UNSUPPORTED, "%s", variant->features[i].refusal);
   /* What a GPU leaves to the host is small or sequential. */
   int64_t threads = variant->cuda ? 1 : options->threads ? options->threads : default_threads(variant);
   session->threads = threads < MOST_THREADS ? threads : MOST_THREADS;
   session->weights[MODELC_HOST] = variant->weights;
   if (variant->cuda) TRY((session->device = variant->cuda->device)->open(session, options));
   if (!prepare_memory(session))
-    return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session", variant->cuda ? "GPU or the system" : "system");
+    return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session",
+                variant->cuda ? "GPU or the system" : "system");
   if (session->device) session->device->leave(session);
   if (!(session->pool = pool_start(session->threads)))
     return fail(session, MODELC_NO_MEMORY, "the system refused to start a worker; ask for fewer threads");
@@ -142,8 +144,9 @@ int32_t support_create(const modelc_options *given, modelc_session **created) {
     support_destroy(session);
   }
   if (status) return status;
-  return refuse(MODELC_UNSUPPORTED, options.run_on == MODELC_ON_CUDA ? "the library has no code for a GPU; compile it with --target cuda"
-                                                                    : "the library has no code for a CPU; compile it with a second --target");
+  return refuse(MODELC_UNSUPPORTED, options.run_on == MODELC_ON_CUDA
+                                        ? "the library has no code for a GPU; compile it with --target cuda"
+                                        : "the library has no code for a CPU; compile it with a second --target");
 }
 
 int32_t support_reset(modelc_session *session) {
@@ -155,8 +158,8 @@ int32_t support_reset(modelc_session *session) {
     return MODELC_OK;
   }
   TRY(device->enter(session));
-  int32_t status = device->copy(session, session->state[MODELC_CUDA].data, MODELC_CUDA, variant->first_state, MODELC_HOST,
-                                variant->state_bytes);
+  int32_t status = device->copy(session, session->state[MODELC_CUDA].data, MODELC_CUDA, variant->first_state,
+                                MODELC_HOST, variant->state_bytes);
   if (!status) status = device->wait(session, variant->entries);
   device->leave(session);
   return status;

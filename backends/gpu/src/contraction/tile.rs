@@ -14,7 +14,7 @@ use super::leaf::Leaf;
 use crate::{Settings, products};
 
 /// Of a thread's 255, the estimate leaves the rest to the driver's compiler.
-const MOST_REGISTERS: i64 = 176;
+const MOST_REGISTERS: i64 = 168;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Tile {

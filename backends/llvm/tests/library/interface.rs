@@ -68,7 +68,7 @@ fn the_same_world_gives_the_same_bytes() {
 fn two_prefixes_share_a_program() {
     let folder = tempfile::tempdir().unwrap();
     let mut world = sample::world("native");
-    link(std::slice::from_ref(&world), "pool", folder.path(), "a");
+    link(&world, "pool", folder.path(), "a");
     world.program.entries.truncate(2);
     link(&world, "support", folder.path(), "b");
     let source = r#"
@@ -99,7 +99,9 @@ fn a_bad_prefix_or_path_is_an_error() {
     let (folder, world) = (tempfile::tempdir().unwrap(), sample::world("native"));
     let refusal = |prefix: &str, name| {
         let options = Options { prefix: prefix.into(), ..Options::default() };
-        modelc_llvm::link(&world, &options, &folder.path().join(name), &|_, _| ()).unwrap_err().kind
+        modelc_llvm::link(std::slice::from_ref(&world), &options, &folder.path().join(name), &|_, _| ())
+            .unwrap_err()
+            .kind
     };
     for prefix in ["", "9lives", "a-b", "é", "pthread"] {
         assert_eq!(refusal(prefix, "model.so"), ErrorKind::Usage);

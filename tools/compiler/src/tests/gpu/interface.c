@@ -155,7 +155,8 @@ static void use(void) {
 static void try_on(uint32_t run_on) {
   uint32_t chosen = 0;
   modelc_session *session;
-  int32_t status = modelc_create(&(modelc_options){sizeof(modelc_options), .run_on = run_on, .chosen = &chosen}, &session);
+  modelc_options options = {sizeof options, .run_on = run_on, .chosen = &chosen};
+  int32_t status = modelc_create(&options, &session);
   Call call;
   for (int turn = 0; turn < 3 && !status; turn++) {
     prepare(&call, 6, turn);
@@ -169,6 +170,7 @@ static void try_on(uint32_t run_on) {
 
 int main(int count, char **arguments) {
   for (int i = 0; i < MOST_ROWS * COLUMNS; i++) x[i] = (float)(i * 7 % 101);
-  if (!strcmp(arguments[1], "use")) use();
-  else try_on(!strcmp(arguments[1], "cpu") ? MODELC_ON_CPU : !strcmp(arguments[1], "cuda") ? MODELC_ON_CUDA : MODELC_ON_ANY);
+  const char *task = arguments[1];
+  if (!strcmp(task, "use")) use();
+  else try_on(!strcmp(task, "cpu") ? MODELC_ON_CPU : !strcmp(task, "cuda") ? MODELC_ON_CUDA : MODELC_ON_ANY);
 }

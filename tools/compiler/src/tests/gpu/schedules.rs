@@ -55,7 +55,8 @@ fn reduction(random: &mut Rng) -> (String, Vec<Tensor>) {
     let (dims, long) = if is_open { ("dim d0 0..9999", "d0".into()) } else { ("", length.to_string()) };
     let text = format!(
         "{dims}
-         input x: {ty}[{outer}, {long}, {inner}]  output y: {ty}[{outer}, {long}, {inner}]  temp all: {ty}[{outer}, {inner}]
+         input x: {ty}[{outer}, {long}, {inner}]  output y: {ty}[{outer}, {long}, {inner}]
+         temp all: {ty}[{outer}, {inner}]
          eval all reduce [{long}] {{
              acc0 = 1:{ty}
              acc0 <- {op}(acc0, x[i0, i2, i1])
