@@ -20,6 +20,7 @@ SUBSET = re.compile(
 )
 """The cases whose kernels may depend on the architecture or on `--numerics relaxed`."""
 ARCHITECTURES = ("sm_75", "sm_90")
+OPTIONAL = "-X gpu:tensor-cores -X gpu:overlap"
 
 
 def rules(case: Case, numerics: str) -> list[Rule]:
@@ -28,7 +29,7 @@ def rules(case: Case, numerics: str) -> list[Rule]:
 
 def jobs(stage: str, compiler: Compiler) -> Iterator[Job]:
     def job(case: Case, numerics: str, architecture: str | None = None) -> Job:
-        flags = f"--numerics {numerics}" + (f" --target cuda:{architecture}" if architecture else "")
+        flags = f"--numerics {numerics}" + (f" --target cuda:{architecture} {OPTIONAL}" if architecture else "")
         name = " ".join(word for word in (case.name, numerics, architecture) if word and word != "standard")
         return Job(stage, name, "accuracy.check", (compiler.with_flags(flags), case, rules(case, numerics)))
 

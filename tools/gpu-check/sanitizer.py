@@ -21,6 +21,7 @@ CASES = (
     ("onnx/tiles_float32", "standard"),
     ("onnx/tiles_float32", "relaxed"),
     ("onnx/tiles_float16", "standard"),
+    ("onnx/tiles_float16", "relaxed"),
     ("onnx/graph_inverted_residual_open", "standard"),
     ("onnx/softmax_13", "standard"),
     ("tflite/conv_int8", "standard"),

@@ -56,7 +56,7 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     let mut writer = Writer { builder, function, outer, buffers };
     let grid = match &evals[..] {
         [eval] if outer.tiles.is_empty() && (job.ordered || !eval.is_boxed()) => writer.slices(eval),
-        [eval] if outer.tiles.is_empty() => match Contraction::of(function, eval, outer) {
+        [eval] if outer.tiles.is_empty() => match Contraction::of(function, eval, outer, settings.tensor_cores) {
             Some(contraction) => writer.contraction(&contraction, spec, settings),
             None => writer.teams(eval, spec),
         },
@@ -67,7 +67,8 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
         return Err(Error::unsupported("the kernel needs more shared memory or parameters than a launch may have"));
     }
     kernel.name = grid.name;
-    kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32 });
+    let overlaps = settings.overlap && spec.capability() >= Some(90);
+    kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32, overlaps });
     Ok(Emitted { kernel, bags: writer.buffers.bags, tasks: grid.blocks, cycles: 0.0 })
 }
 

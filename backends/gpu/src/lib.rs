@@ -26,6 +26,8 @@ pub struct Settings {
     pub tensor_cores: bool,
     /// Whether tensor cores may round `f32` factors to `tf32`.
     pub relaxed: bool,
+    /// See [`mim::Launch::overlaps`]. It needs `sm_90`.
+    pub overlap: bool,
     /// Each contraction takes the tile that has this many estimated to be faster.
     pub choice: usize,
 }
@@ -64,7 +66,7 @@ impl Backend for Gpu {
     /// The schedule only says how constants are packed: along the reduction, or along the last output axis.
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, _: &Spec) -> Eval {
         let eval = if eval.is_boxed() { lowering::arrange(function, eval, outer) } else { eval.clone() };
-        let dot = Contraction::of(function, &eval, outer).is_some() || teams::runs_along(function, &eval, outer);
+        let dot = Contraction::of(function, &eval, outer, false).is_some() || teams::runs_along(function, &eval, outer);
         let width = eval.extents.last().and_then(Index::fixed).unwrap_or(1).max(1);
         let vector = eval.extents.len().saturating_sub(1);
         Eval { schedule: Some(Schedule { vector, width, rows: None, dot, steps: 1 }), ..eval }

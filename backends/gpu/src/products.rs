@@ -13,11 +13,12 @@ pub struct Factor<'a> {
     pub ty: Type,
 }
 
-/// Both are bytes, both `F16`, or both of the sum's type, which is `F32` or `I32`.
-pub fn factors(eval: &Eval) -> Option<[Factor<'_>; 2]> {
+/// Both are bytes, both `F16`, or both of the sum's type, which is `F32` or `I32`. Without tensor cores,
+/// [`add_product`] takes them.
+pub fn factors(eval: &Eval, tensor_cores: bool) -> Option<[Factor<'_>; 2]> {
     let both = eval.factors().filter(|[a, _]| matches!(a.ty(), Type::F32 | Type::I32))?;
     Some(match both.map(narrow) {
-        [Some(a), Some(b)] => [a, b],
+        [Some(a), Some(b)] if tensor_cores || multiplies_words([a.ty, b.ty]) => [a, b],
         _ => both.map(|expr| Factor { expr, ty: expr.ty() }),
     })
 }

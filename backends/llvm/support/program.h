@@ -75,7 +75,7 @@ typedef struct { int64_t leaf, subleaf, word, bit, saved_state; const char *refu
 /* A GPU's kernel. Its parameters are its buffers, these slots of the sizes, where to report a fault, and what. */
 typedef struct {
   const char *name;
-  int64_t threads, shared_bytes, buffer_count;
+  int64_t threads, shared_bytes, overlaps, buffer_count;
   const int64_t *slots;
   int64_t slot_count;
 } Launch;

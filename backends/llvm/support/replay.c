@@ -9,9 +9,6 @@ enum { LEAST_REPLAYED = 3 };
 /* The compiler keeps every kernel within this. */
 enum { MOST_PARAMETERS = 512 };
 
-/* Kernels for this capability and later ones wait for the kernel before them by themselves. */
-enum { OVERLAPPING_CAPABILITY = 90 };
-
 /* A key starts with the entry and the two ends of its steps. */
 enum { KEY_HEAD = 3 };
 
@@ -40,7 +37,7 @@ static int32_t launch(modelc_session *session, const Plan *plan, int64_t index, 
   void *function = session->gpu->resident->functions[step->launch];
   LaunchConfig config = {{(unsigned)blocks, 1, 1}, {(unsigned)kernel->threads, 1, 1}, (unsigned)kernel->shared_bytes,
                          stream, &(LaunchAttribute){MAY_START_EARLY, 0, {1}}, 1};
-  int result = session->variant->cuda->capability >= OVERLAPPING_CAPABILITY && driver.cuLaunchKernelEx
+  int result = kernel->overlaps && driver.cuLaunchKernelEx
                    ? driver.cuLaunchKernelEx(&config, function, parameters, 0)
                    : driver.cuLaunchKernel(function, config.blocks[0], 1, 1, config.threads[0], 1, 1,
                                            config.shared_bytes, stream, parameters, 0);

@@ -118,6 +118,8 @@ pub struct Launch {
     pub threads: u32,
     /// The size of [`BufferId::SHARED`].
     pub shared_bytes: u32,
+    /// Whether it may start, and load constants, before the kernel before it has ended.
+    pub overlaps: bool,
 }
 
 /// A function of buffers, sizes and a range of tasks, with the signature that [`crate::program::Program`] gives.

@@ -112,8 +112,8 @@ impl Display for World {
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "kernel {}", self.name)?;
-        if let Some(Launch { threads, shared_bytes }) = self.launch {
-            write!(f, " threads {threads} shared {shared_bytes}")?;
+        if let Some(Launch { threads, shared_bytes, overlaps }) = self.launch {
+            write!(f, " threads {threads} shared {shared_bytes}{}", if overlaps { " overlaps" } else { "" })?;
         }
         if self.spec.is_empty() {
             writeln!(f, " {{")?

@@ -56,15 +56,18 @@ pub(crate) fn registry(numerics: Numerics) -> Registry {
         "emit-cuda",
         "Divides the work between a GPU and its host, and writes the kernels",
         move |module: &Module, cx| {
-            let (tensor_cores, choice) = (cx.argument("tensor-cores")?, cx.argument("choice")?);
-            let (world, hosted) =
-                gpu::emit(module, gpu::Settings { tensor_cores, relaxed: numerics == Numerics::Relaxed, choice })?;
+            let (relaxed, overlap, choice) =
+                (numerics == Numerics::Relaxed, cx.argument("overlap")?, cx.argument("choice")?);
+            let tensor_cores = cx.argument("tensor-cores")? || relaxed;
+            let (world, hosted) = gpu::emit(module, gpu::Settings { tensor_cores, relaxed, overlap, choice })?;
             cx.count("on-host", hosted.len());
             hosted.iter().for_each(|nodes| cx.count(&format!("on-host {nodes:?}"), 1));
             Ok(world)
         },
     );
-    plugin.argument("tensor-cores", true, "Multiplies on tensor cores wherever they may and are faster");
+    // An emulator checks only its author's reading of these instructions, so they are off until a GPU has checked them.
+    plugin.argument("tensor-cores", false, "Multiplies f16 and 8-bit integers on tensor cores, as relaxed numerics do");
+    plugin.argument("overlap", false, "From sm_90 on, starts each kernel while the one before still runs");
     plugin.argument("choice", 0, "Gives each contraction the tile that has this many estimated to be faster");
     registry
 }

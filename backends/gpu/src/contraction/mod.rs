@@ -57,8 +57,8 @@ struct Origin {
 
 impl<'a> Contraction<'a> {
     /// The Eval is arranged.
-    pub fn of(function: &Function, eval: &'a Eval, outer: &'a Ranges) -> Option<Self> {
-        let mut factors = products::factors(eval).filter(|_| eval.is_contraction() && eval.is_boxed())?;
+    pub fn of(function: &Function, eval: &'a Eval, outer: &'a Ranges, tensor_cores: bool) -> Option<Self> {
+        let mut factors = products::factors(eval, tensor_cores).filter(|_| eval.is_contraction() && eval.is_boxed())?;
         let (ranges, last) = (eval.ranges(outer), eval.extents.len() - 1);
         if !factors[1].expr.uses_axis(last) {
             factors.reverse();

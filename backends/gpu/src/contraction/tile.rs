@@ -110,12 +110,11 @@ impl Contraction<'_> {
         ranked[settings.choice % fitting].2
     }
 
-    /// Halves, and bytes that are both unsigned, have no other.
     fn has_tensor_leaf(&self, spec: &Spec, settings: Settings) -> bool {
         match self.types() {
             [Type::I32, _] => false,
             [Type::F32, _] => settings.tensor_cores && settings.relaxed && spec.capability() >= Some(80),
-            types => settings.tensor_cores || !products::multiplies_words(types),
+            _ => settings.tensor_cores,
         }
     }
 
@@ -145,7 +144,7 @@ impl Contraction<'_> {
         tile.each[0] * tile.each[1] / WARP + operands + staged(0) + staged(1) + early
     }
 
-    /// Of one multiprocessor. The rates are those of an H100.
+    /// Of one multiprocessor. The rates are estimates from an H100's specifications.
     fn cycles(&self, shape: &Shape, tile: &Tile, shared_bytes: i64, spec: &Spec) -> f64 {
         let tiles = [0, 1].map(|side| shape.rows[side].div_ceil(tile.rows(side) as u64) as f64);
         let blocks = (shape.batch * tiles[0] * tiles[1] / f64::from(spec.multiprocessors())).ceil();

@@ -70,8 +70,7 @@ impl<'a> Teams<'a> {
 
     /// The factors, if an instruction multiplies four of each at once.
     fn bytes(&self) -> Option<[Factor<'a>; 2]> {
-        let suit = |[a, b]: &[Factor; 2]| a.ty.bytes() == 1 && products::multiplies_words([a.ty, b.ty]);
-        products::factors(self.eval).filter(suit).filter(|_| self.along && self.width >= 4)
+        products::factors(self.eval, false).filter(|[a, _]| a.ty.bytes() == 1 && self.along && self.width >= 4)
     }
 
     /// What one member's steps come to.

@@ -45,24 +45,19 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     }
     code.line(format_args!("%end = add i64 %first, 1"));
     emitter.registers();
-    let early = if overlaps(spec) {
+    let early = if launch.overlaps {
         kernel.body.iter().take_while(|stmt| !needs_earlier_kernels(kernel, stmt)).count()
     } else {
         0
     };
     kernel.body[..early].iter().try_for_each(|stmt| emitter.statement(stmt))?;
     // In this order only one kernel at a time waits, and takes room from the one that runs.
-    for action in ["wait", "launch_dependents"].into_iter().filter(|_| overlaps(spec)) {
+    for action in ["wait", "launch_dependents"].into_iter().filter(|_| launch.overlaps) {
         emitter.code.line(format_args!(r#"call void asm sideeffect "griddepcontrol.{action};", "~{{memory}}"() #1"#));
     }
     emitter.block(&kernel.body[early..])?;
     emitter.code.line(format_args!("ret void\n}}"));
     Ok(emitter.code.text)
-}
-
-/// Whether a kernel may start, and load its first weights, before the one before has ended.
-fn overlaps(spec: &Spec) -> bool {
-    spec.capability() >= Some(90)
 }
 
 fn needs_earlier_kernels(kernel: &Kernel, stmt: &Stmt) -> bool {
@@ -145,9 +140,10 @@ impl Emitter<'_> {
             Ok(bytes) => (base, bytes),
             Err(_) => (self.address(buffer, offset, ty.element)?, 0),
         };
+        let overlaps = self.kernel.launch.is_some_and(|launch| launch.overlaps);
         // Only what nothing writes while the kernel runs may come through the cache for constants.
-        let is_written = self.written.contains(&buffer)
-            || overlaps(self.spec) && !self.kernel.buffers[buffer.0 as usize].is_constant;
+        let is_written =
+            self.written.contains(&buffer) || overlaps && !self.kernel.buffers[buffer.0 as usize].is_constant;
         let space = match self.spec.global_memory_space() {
             GLOBAL if is_written => ".global",
             GLOBAL => ".global.nc",

@@ -118,6 +118,7 @@ impl Tables {
                 self.string(&ptx::symbol(*id, kernel)),
                 long(launch.threads.into()),
                 long(launch.shared_bytes.into()),
+                long(launch.overlaps.into()),
                 long(kernel.buffers.len() as i64),
                 self.array(slots.iter().map(|&slot| long(slot.into())).collect()),
                 long(slots.len() as i64),

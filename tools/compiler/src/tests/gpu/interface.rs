@@ -25,6 +25,7 @@ fn install(targets: &[&str]) -> TempDir {
         .iter()
         .copied()
         .fold(Options::default(), Options::target)
+        .plugin_argument("gpu:overlap")
         .pipeline("emit, world(kernel(simplify-indices), merge-kernels)");
     let (function, registry): (Function, _) = (FUNCTION.parse().unwrap(), pipeline::registry(options.numerics));
     let lower =

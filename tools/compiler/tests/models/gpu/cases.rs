@@ -22,10 +22,14 @@ fn quantised_operators() {
 }
 
 #[test]
-fn older_tensor_cores() {
-    each(quantised_tflite::STANDARD.iter().filter(multiplies), |case| check(case, &on(75), &[75]));
+fn tensor_cores_of_both_generations() {
     let halves = CASES.iter().filter(|case| case.name.contains("f16") || case.name.contains("half"));
-    each(halves, |case| check(case, &on(75), &[75]));
+    let cases: Vec<&Case> = quantised_tflite::STANDARD.iter().filter(multiplies).chain(halves).collect();
+    for capability in [75, 80] {
+        each(cases.iter().copied(), |case| {
+            check(case, &on(capability).plugin_argument("gpu:tensor-cores"), &[capability])
+        });
+    }
 }
 
 #[test]
@@ -51,7 +55,7 @@ fn onnx_node_cases() {
 
 #[test]
 fn real_models_in_a_library_for_any_gpu() {
-    let options = Options::default().target("cuda");
+    let options = Options::default().target("cuda").plugin_argument("gpu:tensor-cores");
     let faces = models::reference(&models::fetch("face_detect_f16").unwrap(), &[&[]]).unwrap();
     check(&faces, &options, &[90]).unwrap();
     let layers = models::quantised_layers(&models::fetch("wake_word_int8").unwrap()).unwrap();
