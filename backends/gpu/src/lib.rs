@@ -32,12 +32,14 @@ pub struct Settings {
     pub choice: usize,
 }
 
-/// Also gives the source nodes of each instruction that stays on the host.
+/// Also describes each instruction that stays on the host.
 pub fn emit(module: &Module, settings: Settings) -> Result<(World, Vec<String>)> {
     let mut hosted = Vec::new();
     let place = |function: &Function, _: &Spec| {
-        let positions = placement::on_host(function);
-        hosted.extend(positions.iter().map(|&position| function.body[position].nodes.join(", ")));
+        let (positions, parts): (Vec<usize>, Vec<&str>) = placement::on_host(function).into_iter().unzip();
+        let words =
+            |(&position, part): (&usize, &str)| format!("{part} of {:?}", function.body[position].nodes.join(", "));
+        hosted.extend(positions.iter().zip(parts).map(words));
         positions
     };
     let world = lowering::world(module, place, |function, job, spec| match spec.device() {

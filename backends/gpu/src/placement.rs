@@ -14,8 +14,8 @@ const MOST_SEQUENTIAL_STEPS: i64 = 256;
 /// A core is about as fast as this many threads that wait for memory at every step.
 const THREADS_OF_A_CORE: i64 = 64;
 
-/// Their positions, in rising order.
-pub fn on_host(function: &Function) -> Vec<usize> {
+/// Their positions, in rising order, each with what part of its source nodes it is.
+pub fn on_host(function: &Function) -> Vec<(usize, &'static str)> {
     let (uses, ranges) = (Uses::of(function), function.ranges());
     let count = |extents: &[Index]| ranges.typical(&Index::product(extents));
     let is_sequential = |position: usize| {
@@ -43,5 +43,12 @@ pub fn on_host(function: &Function) -> Vec<usize> {
             pending.extend(uses.updaters(bag).iter().filter(|&&writer| std::mem::take(&mut decides[writer])));
         }
     }
-    (0..decides.len()).filter(|&position| decides[position] || is_sequential(position)).collect()
+    let part = |position| {
+        if decides[position] {
+            Some("shapes or control flow")
+        } else {
+            is_sequential(position).then_some("a sequential part")
+        }
+    };
+    (0..decides.len()).filter_map(|position| Some((position, part(position)?))).collect()
 }

@@ -61,7 +61,7 @@ pub(crate) fn registry(numerics: Numerics) -> Registry {
             let tensor_cores = cx.argument("tensor-cores")? || relaxed;
             let (world, hosted) = gpu::emit(module, gpu::Settings { tensor_cores, relaxed, overlap, choice })?;
             cx.count("on-host", hosted.len());
-            hosted.iter().for_each(|nodes| cx.count(&format!("on-host {nodes:?}"), 1));
+            hosted.iter().for_each(|work| cx.count(&format!("on-host {work}"), 1));
             Ok(world)
         },
     );

@@ -106,9 +106,7 @@ fn summary(report: &Value) -> String {
     }
     for target in items(&report["targets"]) {
         let (processor, triple) = (text(&target["processor"]), text(&target["triple"]));
-        let vectors =
-            if triple.ends_with("cuda") { String::new() } else { format!(", {}-bit vectors", target["vector_bits"]) };
-        lines.push(("target", format!("{processor} ({triple}{vectors})")));
+        lines.push(("target", format!("{processor} ({triple}, {}-bit vectors)", target["vector_bits"])));
     }
     lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
     let header = report["header"].as_str().map_or(String::new(), |path| format!(" and {}", print::name(path)));

@@ -70,6 +70,9 @@ fn a_real_model_with_open_dimensions() {
 }
 
 #[test]
-fn small_arithmetic_leaves_the_host_nothing() {
+fn the_host_gets_a_loops_counter_and_no_arithmetic() {
+    let recurrent = CASES.iter().find(|case| case.name.contains("lstm")).unwrap();
+    let work = hosted(&build(recurrent, &on(80)).unwrap()).unwrap();
+    assert!(!work.is_empty() && work.iter().all(|work| work.starts_with("shapes or control flow of")), "{work:?}");
     assert_eq!(hosted(&build(case("tflite/graph_ssd_heads"), &on(80)).unwrap()).unwrap(), [""; 0]);
 }

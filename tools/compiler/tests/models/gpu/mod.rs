@@ -39,7 +39,7 @@ fn run(case: &Case, library: &[u8]) -> Outcome<(Vec<Vec<Tensor>>, u64)> {
     Ok((outputs, driver.launches() - before))
 }
 
-/// The source nodes of what stays on the host.
+/// What stays on the host.
 fn hosted(artifact: &Artifact) -> Outcome<Vec<String>> {
     let report: serde_json::Value = serde_json::from_str(artifact.report())?;
     let counters = report["statistics"]["counters"].as_array().ok_or("there are no counters")?;
