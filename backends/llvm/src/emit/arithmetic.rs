@@ -54,7 +54,9 @@ impl Code {
                 self.binary("ashr", a, count)
             }
             Op::Shl | Op::Shr => {
-                let shifted = self.binary(if op == Op::Shl { "shl" } else { "lshr" }, a, b);
+                // For NVPTX, LLVM 22 would leave the test to the instruction, which reads only 32 bits of the count.
+                let count = if spec.device() == Device::Cuda && ty.bits() == 64 { self.by("and", b, 63) } else { b };
+                let shifted = self.binary(if op == Op::Shl { "shl" } else { "lshr" }, a, count);
                 let within = self.compare("ult", b, b.int(ty.bits().into()));
                 self.select(within, shifted, a.int(0))
             }
