@@ -39,7 +39,7 @@ fn a_library_has_the_variants_that_differ() {
 fn tensor_cores_bring_a_second_variant_and_round_within_their_tolerance() {
     let folder = Folder::new();
     let cases = models::cases().unwrap();
-    let product = cases.iter().find(|case| case.name == "onnx/tiles_float32").unwrap();
+    let product = cases.iter().find(|case| case.name == "onnx/conv_wide").unwrap();
     folder.write("model.onnx", std::fs::read(&product.model).unwrap());
     assert_eq!(processors(&folder.json("model.onnx --target cuda --numerics relaxed")), ["sm_80", "sm_75"]);
     emulated(&folder, "diff model.onnx --against interpreter --target cuda --numerics relaxed");
