@@ -1,9 +1,14 @@
-//! The structures and functions of `modelc.h`, as Rust sees them.
+//! The structures and functions of `modelc.h`, as Rust sees them. They serve the project's own crates and wrappers, and
+//! are no part of the public interface.
+
+#![allow(missing_docs)]
 
 use std::ffi::{CStr, c_char, c_void};
+use std::ptr;
 
 pub const VERSION: u32 = 1;
 pub const HOST: i32 = 0;
+pub const CUDA: i32 = 1;
 pub const ON_ANY: u32 = 0;
 pub const ON_CPU: u32 = 1;
 pub const ON_CUDA: u32 = 2;
@@ -55,7 +60,13 @@ pub struct Options {
     pub device: u32,
     pub stream: *mut c_void,
     pub chosen: *mut u32,
+    pub share_with: Session,
+    pub parallel_for: Option<ParallelFor>,
+    pub parallel_context: *const c_void,
 }
+
+pub type Task = unsafe extern "C" fn(*mut c_void, u32);
+pub type ParallelFor = unsafe extern "C" fn(*const c_void, Task, *mut c_void, u32);
 
 pub type Session = *mut c_void;
 
@@ -66,6 +77,11 @@ pub struct Functions {
     pub reset: unsafe extern "C" fn(Session) -> i32,
     pub error: unsafe extern "C" fn(Session) -> *const c_char,
     pub destroy: unsafe extern "C" fn(Session),
+}
+
+impl Tensor {
+    /// An output that asks for the session's storage.
+    pub const LENT: Tensor = Tensor { data: ptr::null(), bytes: 0, dims: ptr::null(), rank: 0, dtype: 0, memory: HOST };
 }
 
 /// A C array, which may be null when it is empty.

@@ -6,7 +6,7 @@
 pub enum ErrorKind {
     /// The file is missing, is cut short or is no library of modelc's.
     Load,
-    /// An entry, type, shape or buffer size is wrong.
+    /// An entry, port, type, shape or buffer size is wrong.
     BadArgument,
     /// The data is at fault, such as an index out of range. The session stays usable.
     BadValue,
@@ -39,6 +39,10 @@ impl Error {
 
     pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
         Self { kind, message }
+    }
+
+    pub(crate) fn bad_argument(message: String) -> Self {
+        Self::new(ErrorKind::BadArgument, message)
     }
 
     pub(crate) fn from_status(status: i32, message: String) -> Self {

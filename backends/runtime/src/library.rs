@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{Entry, Error, ErrorKind, Options, Result, Session, abi};
+use crate::{Element, Entry, Error, ErrorKind, Input, Options, Output, Result, Session, abi};
 
 /// A loaded model. Clones are cheap and share it; it is unloaded with the last clone or session.
 #[derive(Clone)]
@@ -16,7 +16,8 @@ struct Loaded {
     functions: abi::Functions,
     entries: Vec<Entry>,
     details: String,
-    _mapping: libloading::Library,
+    /// `None` for a model that is part of the program.
+    _mapping: Option<libloading::Library>,
 }
 
 impl Library {
@@ -46,9 +47,32 @@ impl Library {
             .map_err(|error| Error::new(error.kind(), format!("cannot load {}: {error}", path.display())))
     }
 
+    /// # Safety
+    /// The functions are those of one of modelc's libraries, which stays in the program.
+    #[doc(hidden)]
+    pub unsafe fn linked(functions: abi::Functions) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Loaded::describe(functions, None) }.map(|loaded| Self(Arc::new(loaded)))
+    }
+
     /// The callable graphs. The first is the main one.
     pub fn entries(&self) -> &[Entry] {
         &self.0.entries
+    }
+
+    /// The entry of this name, such as a TFLite signature's.
+    pub fn entry(&self, name: &str) -> Result<&Entry> {
+        self.entry_at(self.position_of(name)?)
+    }
+
+    /// The main entry's input of this name, if its elements are `T`.
+    pub fn input<T: Element>(&self, name: &str) -> Result<Input<T>> {
+        self.entry_at(0)?.input(name)
+    }
+
+    /// The main entry's output of this name, if its elements are `T`.
+    pub fn output<T: Element>(&self, name: &str) -> Result<Output<T>> {
+        self.entry_at(0)?.output(name)
     }
 
     /// JSON that gives the compiler's version, the source's hash, the targets and the memory needed.
@@ -58,7 +82,18 @@ impl Library {
 
     /// Checks the processor, reserves memory and starts the workers.
     pub fn session(&self, options: &Options) -> Result<Session> {
-        Session::create(self.clone(), options)
+        Session::create(self.clone(), options, std::ptr::null_mut())
+    }
+
+    pub(crate) fn entry_at(&self, index: usize) -> Result<&Entry> {
+        let absent = || format!("there is no entry {index}: the library has {}", self.entries().len());
+        self.entries().get(index).ok_or_else(|| Error::bad_argument(absent()))
+    }
+
+    pub(crate) fn position_of(&self, name: &str) -> Result<usize> {
+        let names = || self.entries().iter().map(|entry| &entry.name);
+        let absent = || format!("there is no entry {name:?}, only {:?}", names().collect::<Vec<_>>());
+        names().position(|each| each == name).ok_or_else(|| Error::bad_argument(absent()))
     }
 
     pub(crate) fn functions(&self) -> &abi::Functions {
@@ -93,10 +128,21 @@ impl Loaded {
                 error: function(&mapping, prefix, "error")?,
                 destroy: function(&mapping, prefix, "destroy")?,
             };
-            let model = &*(functions.describe)();
-            if model.abi != abi::VERSION {
-                return Err(refusal(format!("its interface has version {}, not {}", model.abi, abi::VERSION)));
+            Self::describe(functions, Some(mapping))
+        }
+    }
+
+    /// # Safety
+    /// The functions are those of `modelc.h`, and last as long as `mapping`.
+    unsafe fn describe(functions: abi::Functions, mapping: Option<libloading::Library>) -> Result<Self> {
+        // SAFETY: the caller's promise. Every version of the description starts with its number.
+        unsafe {
+            let model = (functions.describe)();
+            let (version, known) = (model.cast::<u32>().read(), abi::VERSION);
+            if version != known {
+                return Err(refusal(format!("its ABI has version {version}, not {known}; it needs a newer runtime")));
             }
+            let model = &*model;
             let entries = abi::array(model.entries, model.entry_count as usize);
             let entries = entries.iter().map(|entry| Entry::read(entry)).collect::<Result<_>>()?;
             Ok(Self { functions, entries, details: abi::string(model.details).unwrap_or_default(), _mapping: mapping })

@@ -2,62 +2,24 @@
 
 use std::{fmt, ptr};
 
-use crate::{Error, ErrorKind, Library, Result, Tensor, abi};
-
-/// What a [`Session`] computes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Processor {
-    /// This machine's cores.
-    Cpu,
-    /// An NVIDIA GPU. Tensors are copied there and back in each run.
-    Cuda,
-}
-
-/// How a [`Session`] is set up.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Options {
-    threads: u32,
-    run_on: Option<Processor>,
-    device: u32,
-}
-
-impl Options {
-    /// The threads that share a run, counting the caller's. Zero, the default, means the cores that this process
-    /// may use, and fewer for a small model.
-    #[must_use]
-    pub fn threads(mut self, count: usize) -> Self {
-        self.threads = count.try_into().unwrap_or(u32::MAX);
-        self
-    }
-
-    /// Insists on a kind of processor. By default a session takes the first of its library's targets that can run.
-    #[must_use]
-    pub fn run_on(self, processor: Processor) -> Self {
-        Self { run_on: Some(processor), ..self }
-    }
-
-    /// The number of the GPU, 0 by default.
-    #[must_use]
-    pub fn device(self, number: u32) -> Self {
-        Self { device: number, ..self }
-    }
-}
+use crate::options::ParallelFor;
+use crate::{Argument, Error, ErrorKind, Library, Options, Outputs, Processor, Result, Tensor, abi, typed};
 
 /// The memory, state and workers for one run at a time. It keeps its library loaded.
 pub struct Session {
     raw: abi::Session,
     library: Library,
     processor: Processor,
+    _parallel_for: Option<ParallelFor>,
 }
 
 // SAFETY: a session is tied to no thread, and `&mut self` lets it serve only one call at a time.
 unsafe impl Send for Session {}
-// SAFETY: no public method that takes `&self` touches `raw`.
+// SAFETY: through `&self`, only `beside` touches `raw`, and the library then reads what never changes.
 unsafe impl Sync for Session {}
 
 impl Session {
-    pub(crate) fn create(library: Library, options: &Options) -> Result<Self> {
+    pub(crate) fn create(library: Library, options: &Options, share_with: abi::Session) -> Result<Self> {
         let run_on = match options.run_on {
             None => abi::ON_ANY,
             Some(Processor::Cpu) => abi::ON_CPU,
@@ -66,9 +28,20 @@ impl Session {
         // A library of the first release reads only `threads`, and runs on the CPU.
         let (size, mut chosen) = (size_of::<abi::Options>() as u32, abi::ON_CPU);
         let Options { threads, device, .. } = *options;
-        let options = abi::Options { size, threads, run_on, device, stream: ptr::null_mut(), chosen: &mut chosen };
-        let mut session = Self { raw: ptr::null_mut(), library, processor: Processor::Cpu };
-        // SAFETY: both pointers, and the one in the options, are valid for the call.
+        let scheduler = options.parallel_for.clone();
+        let options = abi::Options {
+            size,
+            threads,
+            run_on,
+            device,
+            stream: ptr::null_mut(),
+            chosen: &mut chosen,
+            share_with,
+            parallel_for: scheduler.as_ref().map(|_| ParallelFor::call as abi::ParallelFor),
+            parallel_context: scheduler.as_ref().map_or(ptr::null(), ParallelFor::context),
+        };
+        let mut session = Self { raw: ptr::null_mut(), library, processor: Processor::Cpu, _parallel_for: scheduler };
+        // SAFETY: every pointer is valid for the call, and the session keeps the parallel-for alive.
         let status = unsafe { (session.library.functions().create)(&options, &mut session.raw) };
         session.check(status)?;
         match chosen {
@@ -79,6 +52,13 @@ impl Session {
             _ => {}
         }
         Ok(session)
+    }
+
+    /// A session of any library that uses this one's workers, so that the two do not fight over the cores.
+    ///
+    /// There are as many workers as the most demanding session needs, and the sessions may be dropped in any order.
+    pub fn beside(&self, library: &Library, options: &Options) -> Result<Session> {
+        Session::create(library.clone(), options, self.raw)
     }
 
     /// What this session computes on.
@@ -98,23 +78,58 @@ impl Session {
 
     /// As [`Session::run`], for the entry at this position in [`Library::entries`].
     pub fn run_entry(&mut self, index: usize, inputs: &[Tensor<'_>]) -> Result<Vec<Tensor<'_>>> {
-        let wrong = |message| Err(Error::new(ErrorKind::BadArgument, message));
-        let entries = self.library.entries();
-        let Some(entry) = entries.get(index) else {
-            return wrong(format!("there is no entry {index}: the library has {}", entries.len()));
-        };
-        if inputs.len() != entry.inputs.len() {
-            return wrong(format!("entry {:?} takes {} inputs, not {}", entry.name, entry.inputs.len(), inputs.len()));
-        }
         let inputs: Vec<_> = inputs.iter().map(Tensor::to_abi).collect();
-        let lend = abi::Tensor { data: ptr::null(), bytes: 0, dims: ptr::null(), rank: 0, dtype: 0, memory: abi::HOST };
-        let mut outputs = vec![lend; entry.outputs.len()];
-        // SAFETY: the arrays have the entry's lengths, and the inputs outlive the call, which only reads them.
-        let status =
-            unsafe { (self.library.functions().run)(self.raw, index as u32, inputs.as_ptr(), outputs.as_mut_ptr()) };
-        self.check(status)?;
+        let mut outputs = vec![abi::Tensor::LENT; self.library.entry_at(index)?.outputs.len()];
+        // SAFETY: the inputs outlive the call, and the outputs have no storage.
+        unsafe { self.run_raw(index, &inputs, &mut outputs) }?;
+        let ports = &self.library.entries()[index].outputs;
         // SAFETY: lent storage stays unchanged until the session's next call, which the borrow of `self` prevents.
-        Ok(outputs.iter().zip(&entry.outputs).map(|(raw, port)| unsafe { Tensor::from_abi(raw, port.dtype) }).collect())
+        Ok(outputs.iter().zip(ports).map(|(raw, port)| unsafe { Tensor::from_abi(raw, port.dtype) }).collect())
+    }
+
+    /// Runs the main entry on inputs that are given by port, in any order. See [`Input`](crate::Input).
+    pub fn call<'a>(&mut self, arguments: impl IntoIterator<Item = Argument<'a>>) -> Result<Outputs<'_>> {
+        self.call_at(0, arguments)
+    }
+
+    /// As [`Session::call`], for the entry of this name.
+    pub fn call_entry<'a>(
+        &mut self,
+        name: &str,
+        arguments: impl IntoIterator<Item = Argument<'a>>,
+    ) -> Result<Outputs<'_>> {
+        self.call_at(self.library.position_of(name)?, arguments)
+    }
+
+    fn call_at<'a>(&mut self, index: usize, arguments: impl IntoIterator<Item = Argument<'a>>) -> Result<Outputs<'_>> {
+        let inputs = typed::in_order(self.library.entry_at(index)?, arguments)?;
+        self.call_in_order(index, &inputs)
+    }
+
+    #[doc(hidden)]
+    pub fn call_in_order(&mut self, index: usize, inputs: &[Tensor<'_>]) -> Result<Outputs<'_>> {
+        let library = self.library.clone();
+        Ok(Outputs::new(library, index, self.run_entry(index, inputs)?))
+    }
+
+    /// # Safety
+    /// The tensors keep the rules of `modelc_run`.
+    #[doc(hidden)]
+    pub unsafe fn run_raw(&mut self, index: usize, inputs: &[abi::Tensor], outputs: &mut [abi::Tensor]) -> Result<()> {
+        let entry = self.library.entry_at(index)?;
+        let counts =
+            [("takes", "inputs", &entry.inputs, inputs.len()), ("gives", "outputs", &entry.outputs, outputs.len())];
+        if let Some((verb, role, ports, given)) = counts.iter().find(|(.., ports, given)| ports.len() != *given) {
+            return Err(Error::bad_argument(format!(
+                "entry {:?} {verb} {} {role}, not {given}",
+                entry.name,
+                ports.len()
+            )));
+        }
+        // SAFETY: the arrays have the entry's lengths, and the caller promises the rest.
+        self.check(unsafe {
+            (self.library.functions().run)(self.raw, index as u32, inputs.as_ptr(), outputs.as_mut_ptr())
+        })
     }
 
     /// Returns recurrent state and variables to their first values.

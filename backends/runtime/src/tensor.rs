@@ -4,7 +4,7 @@ use std::fmt;
 
 use ndarray::{ArrayBase, ArrayView, ArrayViewD, Data, Dimension};
 
-use crate::{DataType, Element, Error, ErrorKind, Result, abi};
+use crate::{DataType, Element, Error, Result, abi};
 
 /// An input or output of a run.
 ///
@@ -50,10 +50,13 @@ impl<'a> Tensor<'a> {
     pub fn from_bytes(dtype: DataType, shape: &[usize], bytes: &'a [u8]) -> Result<Self> {
         let needed = shape.iter().try_fold(dtype.bytes(), |product, &extent| product.checked_mul(extent));
         if needed != Some(bytes.len()) {
-            return Err(bad_argument(format!("{} bytes are not a {dtype} tensor of shape {shape:?}", bytes.len())));
+            return Err(Error::bad_argument(format!(
+                "{} bytes are not a {dtype} tensor of shape {shape:?}",
+                bytes.len()
+            )));
         }
         if dtype == DataType::Bool && bytes.iter().any(|&byte| byte > 1) {
-            return Err(bad_argument("a bool is neither 0 nor 1".into()));
+            return Err(Error::bad_argument("a bool is neither 0 nor 1".into()));
         }
         let aligned = bytes.as_ptr().addr().is_multiple_of(dtype.bytes());
         let storage = if aligned { Storage::Borrowed(bytes) } else { Storage::copy_of(bytes) };
@@ -80,13 +83,22 @@ impl<'a> Tensor<'a> {
 
     /// The elements as an array, without a copy. It fails unless `T` is their type.
     pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
+        self.view_of(self.bytes())
+    }
+
+    /// As [`Tensor::view`], for as long as the elements are borrowed. `None` if the tensor holds them.
+    pub(crate) fn lasting_view<T: Element>(&self) -> Option<Result<ArrayViewD<'a, T>>> {
+        if let Storage::Borrowed(bytes) = self.storage { Some(self.view_of(bytes)) } else { None }
+    }
+
+    fn view_of<'b, T: Element>(&self, bytes: &'b [u8]) -> Result<ArrayViewD<'b, T>> {
         let refusal = |reason: &dyn fmt::Display| {
-            bad_argument(format!("cannot view a tensor of {} as {}: {reason}", self.dtype, T::DATA_TYPE))
+            Error::bad_argument(format!("cannot view a tensor of {} as {}: {reason}", self.dtype, T::DATA_TYPE))
         };
         if T::DATA_TYPE != self.dtype {
             return Err(refusal(&"the types differ"));
         }
-        let elements = match self.bytes() {
+        let elements = match bytes {
             [] => &[],
             bytes => bytemuck::checked::try_cast_slice(bytes).map_err(|error| refusal(&error))?,
         };
@@ -146,15 +158,12 @@ impl fmt::Debug for Tensor<'_> {
     }
 }
 
-fn bad_argument(message: String) -> Error {
-    Error::new(ErrorKind::BadArgument, message)
-}
-
 #[cfg(test)]
 mod tests {
     use ndarray::array;
 
     use super::*;
+    use crate::ErrorKind;
 
     #[test]
     fn a_dense_array_is_borrowed_and_any_other_is_copied_in_order() {
