@@ -16,7 +16,7 @@ pub use emit::kernel;
 
 /// Schedules what has no schedule yet, and places what has no place.
 pub fn emit(module: &Module, prefetch: bool) -> Result<World> {
-    lowering::world(module, |_, _| Vec::new(), |function, job, spec| Ok(kernel(function, job, spec, prefetch)))
+    lowering::world(module, |_| Vec::new(), |function, job, spec| Ok(kernel(function, job, spec, prefetch)))
 }
 
 /// Answers the passes for any CPU that the spec describes.

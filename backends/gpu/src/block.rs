@@ -23,11 +23,6 @@ impl Block {
     }
 }
 
-/// The greatest power of two, up to `most`, that is known to divide the extent.
-pub fn dividing(extent: &Index, most: i64) -> i64 {
-    1 << extent.terms().iter().fold(extent.constant() | most, |bits, term| bits | term.coefficient).trailing_zeros()
-}
-
 /// The extents with the last counted in runs of this length.
 pub fn in_runs(extents: &[Index], run: i64) -> Vec<Index> {
     let mut extents = extents.to_vec();

@@ -35,7 +35,7 @@ pub struct Settings {
 /// Also describes each instruction that stays on the host.
 pub fn emit(module: &Module, settings: Settings) -> Result<(World, Vec<String>)> {
     let mut hosted = Vec::new();
-    let place = |function: &Function, _: &Spec| {
+    let place = |function: &Function| {
         let (positions, parts): (Vec<usize>, Vec<&str>) = placement::on_host(function).into_iter().unzip();
         let words =
             |(&position, part): (&usize, &str)| format!("{part} of {:?}", function.body[position].nodes.join(", "));

@@ -97,6 +97,11 @@ impl Index {
         &self.terms
     }
 
+    /// The greatest power of two, up to `most`, that is known to divide it.
+    pub fn alignment(&self, most: i64) -> i64 {
+        1 << self.terms().iter().fold(self.constant() | most, |bits, term| bits | term.coefficient).trailing_zeros()
+    }
+
     pub fn constant(&self) -> i64 {
         self.constant
     }

@@ -9,7 +9,7 @@ use super::early::Early;
 use super::leaf::Sums;
 use super::tile::Tile;
 use super::{Contraction, Origin};
-use crate::block::{Block, dividing, load_shared, named, unrolled, when_below};
+use crate::block::{Block, load_shared, named, unrolled, when_below};
 
 /// The most registers that hold the epilogue's operands from the start, so that nothing waits for them at the end.
 const MOST_EARLY: i64 = 32;
@@ -31,7 +31,7 @@ impl<'a> Contraction<'a> {
     /// The results in a vector.
     fn width(&self) -> i64 {
         let last = self.eval.extents.len() - 1;
-        if self.sides[1].axes.contains(&last) { dividing(&self.eval.extents[last], 4) } else { 1 }
+        if self.sides[1].axes.contains(&last) { self.eval.extents[last].alignment(4) } else { 1 }
     }
 
     /// How many vectors of results each thread finishes.

@@ -14,7 +14,7 @@ use coco::index::Var;
 use coco::{Eval, Expr, Function, Index, Ranges, Type};
 use lowering::{Builder, Facts};
 
-use crate::block::{Block, VECTOR_BYTES, dividing, run_start};
+use crate::block::{Block, VECTOR_BYTES, run_start};
 use crate::products::{self, Factor};
 use finish::Finish;
 use leaf::Sums;
@@ -82,7 +82,7 @@ impl<'a> Contraction<'a> {
                 axes: axes.collect(),
             }
         };
-        let run = dividing(eval.reduction.last()?, VECTOR_BYTES / factors[0].ty.bytes() as i64);
+        let run = eval.reduction.last()?.alignment(VECTOR_BYTES / factors[0].ty.bytes() as i64);
         let batch = (0..=last).filter(|&axis| users(axis) == [true; 2]).collect();
         let found = Contraction { eval, outer, sides: [0, 1].map(side), batch, run };
         let looks_up = found

@@ -145,8 +145,7 @@ impl<'a, 'b> Stages<'a, 'b> {
                 early.supply(&mut values, &spot);
                 let value = values.vector(factor.expr, &spot, &[]);
                 let mut value = builder.apply(Op::Cast(factor.ty), &[value]);
-                let is_exact =
-                    matches!(factor.expr.form(), Form::Apply(Op::Cast(_), from) if from[0].ty().bits() == 16);
+                let is_exact = matches!(factor.expr.form(), Form::Apply(Op::Cast(_), from) if matches!(from[0].ty(), Type::F16 | Type::Bf16));
                 if tile.leaf == Leaf::Tensor && factor.ty == Type::F32 && !is_exact {
                     let lift = builder.kernel.nodes.constant(TF32_LIFT, 1);
                     value = builder.apply(Op::Mul, &[value, lift]);
@@ -164,7 +163,7 @@ impl<'a, 'b> Stages<'a, 'b> {
 }
 
 /// The index with its constant kept apart from a variable for the rest, so that a thread's items share registers.
-pub fn stepped(builder: &mut Builder, index: &Index, extent: i64) -> Index {
+fn stepped(builder: &mut Builder, index: &Index, extent: i64) -> Index {
     let index = builder.ranges.simplify(index);
     let varying = &index - index.constant();
     if builder.ranges.nonnegative(&varying) {

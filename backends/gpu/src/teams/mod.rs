@@ -13,7 +13,7 @@ use coco::{Eval, Function, Index, Ranges};
 use lowering::{Builder, Facts, Spot};
 use mim::WARP;
 
-use crate::block::{Block, VECTOR_BYTES, dividing, in_runs, run_start, when_below};
+use crate::block::{Block, VECTOR_BYTES, in_runs, run_start, when_below};
 pub use alone::alone;
 
 /// The most results in a vector. Longer vectors of narrow types would leave too few threads.
@@ -64,10 +64,10 @@ impl<'a> Teams<'a> {
         let along = runs_along(function, eval, outer);
         let loaded = eval.update_loads().into_iter().map(|load| load.fill.ty().bytes() as i64);
         let width = match (eval.extents.last(), eval.reduction.last()) {
-            (_, Some(length)) if along => dividing(length, VECTOR_BYTES / loaded.max().unwrap_or(1)),
+            (_, Some(length)) if along => length.alignment(VECTOR_BYTES / loaded.max().unwrap_or(1)),
             (Some(length), _) => {
                 let widest = eval.accumulators.iter().map(|each| each.init.ty().bytes() as i64).max().unwrap_or(1);
-                dividing(length, MOST_RESULTS.min(VECTOR_BYTES / widest))
+                length.alignment(MOST_RESULTS.min(VECTOR_BYTES / widest))
             }
             (None, _) => 1,
         };
@@ -86,7 +86,7 @@ impl<'a> Teams<'a> {
         }
         let rows = match &eval.extents[..] {
             [.., rows, _] if size == 1 && !along && (2..=LONGEST_WINDOW / 2).contains(&steps) && points >= 2 * room => {
-                dividing(rows, 2)
+                rows.alignment(2)
             }
             _ => 1,
         };

@@ -38,14 +38,14 @@ pub struct Emitted {
 /// job for the spec that holds there.
 pub fn world(
     module: &Module,
-    mut on_host: impl FnMut(&Function, &Spec) -> Vec<usize>,
+    mut on_host: impl FnMut(&Function) -> Vec<usize>,
     kernel: impl Fn(&Function, &Job, &Spec) -> Result<Emitted> + Sync,
 ) -> Result<World> {
     let mut world = World { spec: module.spec.clone(), ..World::default() };
     let mut shared = BTreeMap::new();
     for function in &module.functions {
         let spec = module.spec.combine_with(&function.spec)?;
-        let entry = entry(function.clone(), &spec, &on_host(function, &spec), &kernel, &mut shared, &mut world)?;
+        let entry = entry(function.clone(), &spec, &on_host(function), &kernel, &mut shared, &mut world)?;
         world.program.entries.push(entry);
     }
     Ok(world)

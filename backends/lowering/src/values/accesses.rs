@@ -205,8 +205,7 @@ impl<'a> Values<'a, '_> {
         if self.builder.device == Device::Cpu {
             return i64::MAX;
         }
-        let steps = offset.terms().iter().map(|term| term.coefficient);
-        1 << steps.fold(offset.constant() | (16 / ty.bytes() as i64), |bits, step| bits | step).trailing_zeros()
+        offset.alignment(16 / ty.bytes() as i64)
     }
 
     /// Whether all the guards hold in the first lane.
