@@ -4,19 +4,24 @@ PACKAGES := llvm-22-dev clang-22 lld-22 libpolly-22-dev libzstd-dev zlib1g-dev
 PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo python3-pip python3-venv)
 EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 BROWSER_PACKAGES := chromium
+TEST_PACKAGES := cmake
 STATIC_PACKAGES := liblld-22-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 VENV := target/venv
 COUNT := 2000
 SEED := 0
+RELEASE := modelc-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
+STAGE := target/dist/$(RELEASE)
 FETCH := cargo run --locked --release --quiet --package modelc-models -- fetch
 
 # $(call install,PACKAGES) installs those that are missing.
 missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:Status-Status} ' $p 2>/dev/null)),,$p))
 install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(call missing,$1),@true)
+# $(call completions,SHELL,PATH) stages a shell's completions.
+completions = $(STAGE)/bin/modelc completions $1 | install -Dm644 /dev/stdin $(STAGE)/share/$2
 
-.PHONY: build static gpu-bundle gpu-emulator demo bench fuzz test test-full lint packages
+.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz test test-full lint packages
 
 build: packages
 	cargo build --locked --release --package modelc
@@ -28,6 +33,20 @@ static: packages
 		cargo build --locked --release --package modelc --no-default-features --features static
 	mkdir -p target/static
 	llvm-strip-22 target/release/modelc -o target/static/modelc
+
+dist: packages $(VENV)/installed
+	$(call install,$(STATIC_PACKAGES))
+	cargo build --locked --release --package modelc --features static
+	rm -rf dist target/dist
+	install -Ds --strip-program llvm-strip-22 target/release/modelc $(STAGE)/bin/modelc
+	$(STAGE)/bin/modelc manual $(STAGE)/share/man/man1
+	$(call completions,bash,bash-completion/completions/modelc)
+	$(call completions,zsh,zsh/site-functions/_modelc)
+	$(call completions,fish,fish/vendor_completions.d/modelc.fish)
+	install -Dm644 -t $(STAGE)/share/doc/modelc LICENSE README.md
+	install -Dm644 -t $(STAGE)/share/doc/modelc/docs docs/*.md
+	MODELC_BINARY=$(abspath $(STAGE))/bin/modelc $(VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	tar --create --gzip --owner 0 --group 0 --file dist/$(RELEASE).tar.gz --directory target/dist $(RELEASE)
 
 gpu-bundle: static $(VENV)/installed
 	PYTHONPATH=models $(VENV)/bin/python tools/gpu-check/pack.py target/static/modelc target/gpu-bundle.tar.xz \
@@ -53,14 +72,16 @@ gpu-emulator:
 	install -D target/debug/libmodelc_gpu_emulator.so target/gpu-emulator/libcuda.so.1
 
 test: packages $(VENV)/installed
+	$(call install,$(TEST_PACKAGES))
 	cargo test --locked --workspace
 
 test-full: packages $(VENV)/installed
-	$(call install,$(EMULATION_PACKAGES) $(BROWSER_PACKAGES))
+	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES))
 	cargo test --locked --workspace -- --include-ignored
 
 lint: packages $(VENV)/installed
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 docs/examples/rust/build.rs docs/examples/rust/src/main.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check models tools

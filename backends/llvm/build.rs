@@ -27,6 +27,10 @@ const ARCHITECTURES: [Architecture; 2] = [
 
 fn main() {
     println!("cargo::rerun-if-changed=support");
+    let missing = missing_packages();
+    if !missing.is_empty() {
+        return println!("cargo::error=modelc needs these Debian packages, or their like: {}", missing.join(" "));
+    }
     for architecture in &ARCHITECTURES {
         let folder = PathBuf::from(std::env::var_os("OUT_DIR").unwrap()).join(architecture.name);
         fs::create_dir_all(&folder).unwrap();
@@ -38,9 +42,32 @@ fn main() {
     archives::link();
 }
 
+fn llvm_folder() -> PathBuf {
+    std::env::var_os("LLVM_SYS_221_PREFIX").unwrap_or("/usr/lib/llvm-22".into()).into()
+}
+
+fn missing_packages() -> Vec<&'static str> {
+    let runs = |program: &str| Command::new(program).arg("--version").output().is_ok();
+    let has = |file: &str| llvm_folder().join(file).exists();
+    let links = |archive: &str| {
+        let found = Command::new("cc").arg(format!("-print-file-name={archive}")).output();
+        found.is_ok_and(|found| found.stdout.starts_with(b"/"))
+    };
+    let mut needs = vec![
+        ("llvm-22-dev", has("include/llvm-c/Core.h")),
+        ("clang-22", runs("clang-22")),
+        ("lld-22", runs("ld.lld-22")),
+    ];
+    if cfg!(feature = "static") {
+        needs.extend([("liblld-22-dev", has("lib/liblldELF.a")), ("libpolly-22-dev", has("lib/libPolly.a"))]);
+        needs.extend([("libzstd-dev", links("libzstd.a")), ("zlib1g-dev", links("libz.a"))]);
+    }
+    needs.into_iter().filter(|(_, is_present)| !is_present).map(|(package, _)| package).collect()
+}
+
 /// Gives all that the command printed.
 fn run(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}; install clang-22"));
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     assert!(output.status.success(), "{command:?} failed:\n{text}");
     text
@@ -60,7 +87,7 @@ impl Architecture {
         run(self
             .clang()
             .args(["-std=c17", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlibinc", "-fPIC"])
-            .args(["-fvisibility=hidden", "-fno-stack-protector", "-ffp-contract=off"])
+            .args(["-fvisibility=hidden", "-fno-stack-protector", "-ffp-contract=off", "-fno-addrsig"])
             // The linker drops what a library does not use, such as the code for GPUs.
             .args(["-ffunction-sections", "-fdata-sections"])
             .args(self.flags)

@@ -21,8 +21,12 @@ pub struct Schedule {
 
 impl Schedule {
     /// How many steps of the vector axis a packed constant keeps together at each step of the reduction.
-    pub fn panel(&self) -> i64 {
-        if self.dot { 1 } else { self.width }
+    ///
+    /// That is the tile's width, unless the spec sets one for sums of products so that variants can share weights.
+    pub fn panel(&self, eval: &Eval, spec: &Spec) -> i64 {
+        let fills = |panel: &i64| eval.extents[self.vector].fixed().is_some_and(|length| length >= *panel);
+        let common = spec.panel_elements().filter(|panel| eval.factors().is_some() && fills(panel));
+        if self.dot { 1 } else { common.unwrap_or(self.width) }
     }
 }
 

@@ -1,11 +1,14 @@
 //! Streams the weights and the first state into an object file, as raw bytes that LLVM never sees.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use coco::Bag;
+use coco::spec::Device;
 use mim::World;
-use mim::program::Image;
+use mim::program::{Image, Program};
 use object::write::StreamingBuffer;
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
@@ -20,28 +23,77 @@ const ALIGNMENT: usize = 256;
 /// How far a kernel may read past the end of a region.
 const SLACK: usize = 64;
 
-/// The images of a library's variants, those that are equal once.
+/// The weights and first states of a library's variants, where what several have alike lies once.
 pub struct Images<'a> {
-    distinct: Vec<(usize, &'a Image)>,
-    /// For each variant, how far its first state and its weights lie past [`SYMBOL`].
-    pub offsets: Vec<[usize; 2]>,
+    /// Each with its distance from [`SYMBOL`], in rising order.
+    parts: Vec<(usize, &'a [u8])>,
+    /// For each variant, its first state and its weights.
+    pub placed: Vec<[Placed; 2]>,
     bytes: usize,
+}
+
+/// Where one image lies.
+#[derive(Clone, Default)]
+pub struct Placed {
+    /// The distance from [`SYMBOL`] that its offsets count from.
+    pub base: usize,
+    /// Unless it lies in one piece: the offset of each part in the image, and the one that it has now.
+    moves: Vec<(i64, i64)>,
+    /// How much longer it makes the file.
+    pub added_bytes: usize,
+}
+
+impl Placed {
+    /// The offset that takes the place of one in the image.
+    pub fn offset(&self, old: i64) -> i64 {
+        let before = &self.moves[..self.moves.partition_point(|(start, _)| *start <= old)];
+        before.last().map_or(old, |(start, moved)| moved + old - start)
+    }
 }
 
 impl<'a> Images<'a> {
     pub fn of(worlds: &'a [World]) -> Self {
-        let (mut distinct, mut bytes) = (Vec::<(usize, &Image)>::new(), 0_usize);
-        let mut place = |image: &'a Image| {
-            distinct.iter().find(|known| known.1 == image).map(|known| known.0).unwrap_or_else(|| {
-                let offset = bytes.next_multiple_of(ALIGNMENT);
-                distinct.push((offset, image));
-                bytes = offset + image.bytes as usize;
-                offset
-            })
-        };
-        let offsets =
-            worlds.iter().map(|world| [&world.program.state, &world.program.weights].map(&mut place)).collect();
-        Images { distinct, offsets, bytes: bytes + SLACK }
+        let mut images = Images { parts: Vec::new(), placed: Vec::new(), bytes: 0 };
+        let mut whole = Vec::new();
+        for world in worlds {
+            // A GPU's weights are uploaded as one piece, and a state is copied as one.
+            let may_scatter = world.spec.device() == Device::Cpu && !images.placed.is_empty();
+            let Program { state, weights, .. } = &world.program;
+            let state = images.place_whole(state, &mut whole);
+            let weights = if may_scatter { images.scatter(weights) } else { images.place_whole(weights, &mut whole) };
+            images.placed.push([state, weights]);
+        }
+        images.bytes += SLACK;
+        images
+    }
+
+    fn place_whole(&mut self, image: &'a Image, known: &mut Vec<(usize, &'a Image)>) -> Placed {
+        if let Some(&(base, _)) = known.iter().find(|known| known.1 == image) {
+            return Placed { base, ..Placed::default() };
+        }
+        let base = self.bytes.next_multiple_of(ALIGNMENT);
+        known.push((base, image));
+        self.parts.extend(image.parts.iter().map(|(at, part)| (base + *at as usize, &part[..])));
+        self.bytes = base + image.bytes as usize;
+        Placed { base, moves: Vec::new(), added_bytes: image.bytes as usize }
+    }
+
+    /// Adds only the parts that no earlier variant has.
+    fn scatter(&mut self, image: &'a Image) -> Placed {
+        let aligned = self.parts.iter().filter(|(at, _)| at.is_multiple_of(Bag::ALIGNMENT as usize));
+        // Comparing stops at the first difference, where hashing would read every weight.
+        let (known, before): (BTreeMap<_, _>, _) = (aligned.map(|&(at, part)| (part, at)).collect(), self.bytes);
+        let mut moves = Vec::new();
+        for (start, part) in &image.parts {
+            let at = known.get(&part[..]).copied().unwrap_or_else(|| {
+                let at = self.bytes.next_multiple_of(Bag::ALIGNMENT as usize);
+                self.parts.push((at, part));
+                self.bytes = at + part.len();
+                at
+            });
+            moves.push((*start as i64, at as i64));
+        }
+        Placed { base: 0, moves, added_bytes: self.bytes - before }
     }
 
     pub fn write_object(&self, platform: &Platform, path: &Path) -> io::Result<()> {
@@ -64,11 +116,9 @@ impl<'a> Images<'a> {
         let e_machine = platform.elf_machine;
         let header = FileHeader { os_abi: 0, abi_version: 0, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags: 0 };
         writer.write_file_header(&header).map_err(io::Error::other)?;
-        for (offset, image) in &self.distinct {
-            for (at, part) in &image.parts {
-                writer.pad_until(start + offset + *at as usize);
-                writer.write(part);
-            }
+        for (at, part) in &self.parts {
+            writer.pad_until(start + at);
+            writer.write(part);
         }
         writer.pad_until(start + bytes);
         writer.write_null_symbol();

@@ -20,6 +20,7 @@ mod variant;
 
 pub use header::{header, is_our_header};
 pub use images::SECTION as WEIGHTS_SECTION;
-pub use library::{Options, assembly, link, link_timed, llvm_text, ptx_text};
+pub use library::{Cost, Options, assembly, link, link_timed, llvm_text, ptx_text};
+pub use linker::Kind;
 pub use targets::{processors, target_specs, targets};
 pub use timing::{GPU_TIMER, TIMER};

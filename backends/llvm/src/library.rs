@@ -1,32 +1,42 @@
-//! Compiles Worlds, their kernels in parallel, into a shared library or a dump.
+//! Compiles Worlds, their kernels in parallel, into a library or a dump.
 
 use std::path::Path;
 
 use coco::{Error, Result};
 use mim::World;
+use object::elf::SHF_ALLOC;
+use object::{Object, ObjectSection, SectionFlags};
 
 use crate::images::Images;
-use crate::linker::Inputs;
+use crate::linker::{Inputs, Kind};
 use crate::machine::{self, Form};
 use crate::tables;
 use crate::variant::{Progress, Variant};
 
-/// What a library holds besides its World.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
-    /// The JSON that `modelc_describe` gives.
-    pub details: String,
+/// What a library holds besides its Worlds.
+pub struct Options<'a> {
+    /// Gives the JSON that `modelc_describe` gives, from what each variant costs.
+    pub details: &'a (dyn Fn(&[Cost]) -> String + Sync),
     /// The exported symbols are `PREFIX_run` and so on.
-    pub prefix: String,
+    pub prefix: &'a str,
+    pub kind: Kind,
 }
 
-impl Default for Options {
+impl Default for Options<'_> {
     fn default() -> Self {
-        Self { details: "{}".into(), prefix: "modelc".into() }
+        Self { details: &|_| "{}".into(), prefix: "modelc", kind: Kind::Shared }
     }
 }
 
-/// Writes a library with these variants, the preferred first, to `out` by rename. `progress` hears how many kernels are
+/// What one variant adds to the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Cost {
+    pub code_bytes: u64,
+    /// Those that no earlier variant has.
+    pub weight_bytes: u64,
+}
+
+/// Writes a library with these variants, the preferred first, to `out`. `progress` hears how many kernels are
 /// done, and of how many.
 pub fn link(worlds: &[World], options: &Options, out: &Path, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<()> {
     link_variants(worlds, false, options, out, progress)
@@ -44,7 +54,7 @@ fn link_variants(
     out: &Path,
     hear: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<()> {
-    check_prefix(&options.prefix)?;
+    check_prefix(options.prefix)?;
     let variants =
         worlds.iter().enumerate().map(|(number, world)| Variant::new(number, world)).collect::<Result<Vec<_>>>()?;
     let platform = variants[0].platform;
@@ -56,26 +66,29 @@ fn link_variants(
     }
     let total = variants.iter().map(|variant| variant.on_host.len() + variant.on_gpu.len()).sum();
     let (progress, images) = (Progress { done: 0.into(), total, hear }, Images::of(worlds));
+    let data = |module| machine::compile(&platform.into(), module, Form::Object);
     let compile = || -> Result<_> {
         let modules = variants.iter().map(|variant| variant.ptx(&progress)).collect::<Result<Vec<_>>>()?;
-        let tables = || {
-            machine::compile(
-                &platform.into(),
-                tables::module(&variants, &modules, &images, is_timed, options),
-                Form::Object,
-            )
+        let tables = || data(tables::module(&variants, &modules, &images, is_timed, options.prefix));
+        let kernels = |variant: &Variant| variant.compile(&variant.on_host, Form::Object, &progress);
+        let (kernels, tables) = rayon::join(|| variants.iter().map(kernels).collect::<Result<Vec<_>>>(), tables);
+        let kernels = kernels?;
+        let cost = |number: usize| Cost {
+            code_bytes: loaded_bytes(&kernels[number]) + modules[number].as_ref().map_or(0, |ptx| ptx.len() as u64),
+            weight_bytes: images.placed[number][1].added_bytes as u64,
         };
-        let kernels = || {
-            variants
-                .iter()
-                .map(|variant| variant.compile(&variant.on_host, Form::Object, &progress))
-                .collect::<Result<Vec<_>>>()
-        };
-        let (kernels, tables) = rayon::join(kernels, tables);
-        Ok([kernels?.concat(), vec![tables?]].concat())
+        let details = (options.details)(&(0..variants.len()).map(cost).collect::<Vec<_>>());
+        Ok([kernels.concat(), vec![tables?, data(tables::details(&details))?]].concat())
     };
     let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &images));
-    inputs?.link(&objects?, out)
+    inputs?.link(&objects?, options.kind, options.prefix, out)
+}
+
+/// The size of the objects' code and constants.
+fn loaded_bytes(objects: &[Vec<u8>]) -> u64 {
+    let is_loaded = |flags| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags & u64::from(SHF_ALLOC) != 0);
+    let files = objects.iter().map(|bytes| object::File::parse(&bytes[..]).expect("LLVM wrote the object"));
+    files.map(|file| file.sections().filter(|it| is_loaded(it.flags())).map(|it| it.size()).sum::<u64>()).sum()
 }
 
 /// The module of each kernel, after LLVM's passes.

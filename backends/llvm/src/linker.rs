@@ -1,7 +1,8 @@
-//! Joins objects, the support code and the weights into a shared library, with lld.
+//! Joins objects, the support code and the weights into a library, with lld.
 
 #[cfg(feature = "static")]
 mod built_in;
+mod relocatable;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -10,12 +11,24 @@ use std::{fs, io};
 use coco::{Error, Result};
 use tempfile::TempDir;
 
+#[cfg(feature = "static")]
+use self::built_in::run;
 use crate::images::{self, Images};
 use crate::platform::Platform;
+use crate::tables::EXPORTS;
+
+/// The form of a library's file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Shared,
+    /// An archive of one `Object`.
+    Static,
+    Object,
+}
 
 /// Without a soname, a program names the library as its own link command did, and the bytes do not depend on where
 /// they are written.
-const FLAGS: [&str; 6] = ["-shared", "-zdefs", "-znow", "--gc-sections", "--eh-frame-hdr", "--hash-style=gnu"];
+const SHARED_FLAGS: [&str; 5] = ["-shared", "-zdefs", "-znow", "--eh-frame-hdr", "--hash-style=gnu"];
 
 /// What the linker says when the objects are wrong, and not the machine.
 const FAULTS: [&str; 4] = ["error: undefined ", "error: duplicate symbol", "error: relocation ", "out of range"];
@@ -40,29 +53,36 @@ impl Inputs {
         fs::write(self.0.path().join(name), bytes).map_err(no_room)
     }
 
-    pub fn link(self, objects: &[Vec<u8>], out: &Path) -> Result<()> {
-        #[cfg(feature = "static")]
-        return self.link_with(built_in::run, objects, out);
-        #[cfg(not(feature = "static"))]
-        self.link_with(|arguments| spawn("ld.lld-22".as_ref(), arguments), objects, out)
-    }
-
-    fn link_with(self, linker: impl Fn(&[OsString]) -> Result<Outcome>, objects: &[Vec<u8>], out: &Path) -> Result<()> {
+    pub fn link(self, objects: &[Vec<u8>], kind: Kind, prefix: &str, out: &Path) -> Result<()> {
         let cannot_write =
             |cause: &dyn ToString| Error::machine(format!("cannot write {}: {}", out.display(), cause.to_string()));
         let path = |name: &str| self.0.path().join(name).into_os_string();
-        let mut arguments = Vec::from(FLAGS.map(OsString::from));
-        arguments.extend(["-o".into(), std::path::absolute(out).map_err(|e| cannot_write(&e))?.into(), "-T".into()]);
-        arguments.extend(["layout.ld", "images.o", "support.o", "libc.so"].map(path));
+        let mut arguments = vec!["--gc-sections".into(), path("images.o"), path("support.o")];
         for (index, object) in objects.iter().enumerate() {
             let name = format!("{index}.o");
             self.write(&name, object)?;
             arguments.push(path(&name));
         }
-        match linker(&arguments)? {
-            Outcome::Linked => Ok(()),
+        if kind == Kind::Shared {
+            arguments.extend(SHARED_FLAGS.map(OsString::from));
+            let out = std::path::absolute(out).map_err(|error| cannot_write(&error))?;
+            arguments.extend([path("libc.so"), "-T".into(), path("layout.ld"), "-o".into(), out.into()]);
+        } else {
+            arguments.extend(EXPORTS.map(|(name, ..)| format!("--undefined={prefix}_{name}").into()));
+            arguments.extend(["--relocatable".into(), "-o".into(), path("joined.o")]);
+        }
+        match run(&arguments)? {
             Outcome::Failed(message) if FAULTS.iter().any(|words| message.contains(words)) => Err(Error::bug(message)),
             Outcome::Failed(message) => Err(cannot_write(&message)),
+            Outcome::Linked if kind == Kind::Shared => Ok(()),
+            Outcome::Linked => {
+                let object = relocatable::localised(&fs::read(path("joined.o")).map_err(no_room)?)?;
+                let written = match kind {
+                    Kind::Static => relocatable::write_archive(&object, prefix, out),
+                    _ => fs::write(out, object),
+                };
+                written.map_err(|error| cannot_write(&error))
+            }
         }
     }
 }
@@ -71,6 +91,11 @@ enum Outcome {
     Linked,
     /// With what the linker said.
     Failed(String),
+}
+
+#[cfg(not(feature = "static"))]
+fn run(arguments: &[OsString]) -> Result<Outcome> {
+    spawn("ld.lld-22".as_ref(), arguments)
 }
 
 #[cfg(any(test, not(feature = "static")))]
@@ -92,13 +117,10 @@ fn no_room(error: io::Error) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::platform::PLATFORMS;
 
     #[test]
     fn a_missing_linker_says_what_to_install() {
-        let inputs = Inputs::prepare(&PLATFORMS[0], &Images::of(&[])).unwrap();
-        let missing = inputs.0.path().join("no-linker");
-        let error = inputs.link_with(|arguments| spawn(&missing, arguments), &[], Path::new("model.so")).unwrap_err();
+        let error = spawn(&tempfile::tempdir().unwrap().path().join("no-linker"), &[]).err().unwrap();
         assert!(error.kind == coco::ErrorKind::Machine && error.message.contains("lld-22"), "{error}");
     }
 }

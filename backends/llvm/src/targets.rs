@@ -12,10 +12,30 @@ use crate::ptx;
 /// A schedule for many multiprocessors loses little on a GPU with fewer, while one for few leaves a large GPU idle.
 const ANY_MULTIPROCESSORS: u64 = 132;
 
+/// A processor of LLVM's, and the features to add to its own.
+type Level = (&'static str, &'static str);
+
+/// The targets that have a variant for each level of an architecture, from the highest.
+const FAMILIES: [(&str, &[Level]); 2] = [
+    (
+        "x86-64",
+        &[
+            ("x86-64-v4", "+avx512vnni"),
+            ("x86-64-v4", ""),
+            ("x86-64-v3", "+avxvnni"),
+            ("x86-64-v3", ""),
+            ("x86-64-v2", ""),
+        ],
+    ),
+    ("aarch64", &[("generic", "+dotprod"), ("generic", "")]),
+];
+
 /// The named targets, each with a line that describes it. [`processors`] are targets too.
 pub fn targets() -> Vec<(&'static str, &'static str)> {
     vec![
         ("native", "this machine's processor and caches (the default)"),
+        ("x86-64", "any x86-64 processor with SSE4.2, with a variant for each level up to AVX-512 with VNNI"),
+        ("aarch64", "any AArch64 processor, with a variant for those that have the dot product"),
         ("x86-64-v2", "any x86-64 processor with SSE4.2"),
         ("x86-64-v3", "any x86-64 processor with AVX2 and FMA"),
         ("x86-64-v4", "any x86-64 processor with AVX-512"),
@@ -34,23 +54,37 @@ pub fn processors() -> Vec<&'static str> {
 
 /// One complete spec for each variant of the library, the preferred first.
 pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
-    let instead = "use `native` or one processor, such as x86-64-v3 or cortex-a53";
     if name == "native" {
         return Ok(vec![native()?]);
-    } else if matches!(name, "x86-64" | "aarch64") {
-        return Err(Error::unsupported(format!("target {name} needs a library with several variants; {instead}")));
+    } else if let Some((_, levels)) = FAMILIES.iter().find(|family| family.0 == name) {
+        return family(levels);
     } else if name == "cuda" {
         // With the same sizes, the two differ only where the newer tensor cores matter.
         return [80, 75].map(|capability| gpu_spec(capability, ANY_MULTIPROCESSORS)).into_iter().collect();
     } else if let Some(row) = ptx::GPUS.iter().find(|row| name == format!("cuda:sm_{}", row.0)) {
         return Ok(vec![gpu_spec(row.0, row.2)?]);
     }
-    for platform in PLATFORMS.iter().filter(|_| name != "generic") {
-        if let Some((_, features)) = platform.processors().find(|row| row.0 == name) {
-            return Ok(vec![spec(platform, name, features, typical_caches(platform, name, features))?]);
-        }
+    let spec = Some(name).filter(|&name| name != "generic").and_then(|name| processor_spec(name, ""));
+    Ok(vec![spec.ok_or_else(|| Error::usage(format!("there is no target {name:?}; `modelc targets` lists them")))??])
+}
+
+/// `None` unless LLVM knows the processor. `extra` is a list of further features.
+fn processor_spec(name: &str, extra: &str) -> Option<Result<Spec>> {
+    PLATFORMS.iter().find_map(|platform| {
+        let (_, features) = platform.processors().find(|row| row.0 == name)?;
+        Some(spec(platform, name, &format!("{features},{extra}"), typical_caches(platform, name, features)))
+    })
+}
+
+fn family(levels: &[Level]) -> Result<Vec<Spec>> {
+    let level = |&(name, extra): &Level| processor_spec(name, extra).expect("LLVM knows every level");
+    let specs = levels.iter().map(level).collect::<Result<Vec<_>>>()?;
+    if specs.iter().all(|spec| spec.vector_bits() == specs[0].vector_bits()) {
+        return Ok(specs);
     }
-    Err(Error::usage(format!("there is no target {name:?}; `modelc targets` lists them")))
+    // Tiles differ with the vectors, so the variants can share only weights whose panels do not follow the tiles.
+    let lanes = u64::from(specs[0].vector_bits() / 32);
+    specs.into_iter().map(|spec| spec.with(Key::PanelElements, lanes)).collect()
 }
 
 fn gpu_spec(capability: u32, multiprocessors: u64) -> Result<Spec> {
@@ -185,12 +219,21 @@ mod tests {
     }
 
     #[test]
+    fn a_family_goes_down_to_its_baseline() {
+        for (name, count, last) in [("x86-64", 5, "x86-64-v2"), ("aarch64", 2, "cortex-a53")] {
+            let specs = target_specs(name).unwrap();
+            assert_eq!((specs.len(), specs[count - 1].features()), (count, spec_of(last).features()));
+            for (at, spec) in specs.iter().enumerate() {
+                let hides = |earlier: &Spec| earlier.features().iter().all(|feature| spec.has_feature(feature));
+                assert!(!specs[..at].iter().any(hides), "{spec}");
+            }
+        }
+    }
+
+    #[test]
     fn other_names_are_refused() {
         for name in ["", "generic", "i386", "pentium9", "cuda:sm_70", "cuda:"] {
             assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Usage, "{name}");
-        }
-        for name in ["x86-64", "aarch64"] {
-            assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Unsupported, "{name}");
         }
         for (key, value) in [(Key::Features, "+avx2,+neon"), (Key::Processor, "cortex-a53")] {
             let error = Platform::of(&spec_of("x86-64-v3").with(key, value).unwrap()).err().unwrap();

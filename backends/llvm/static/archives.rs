@@ -8,7 +8,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::run;
+use crate::{llvm_folder, run};
 
 const TARGETS: [&str; 3] = ["AArch64", "NVPTX", "X86"];
 /// What lld and inkwell need besides the targets.
@@ -18,7 +18,7 @@ const RESET_OPTIONS: &str = "_ZN4llvm2cl25ResetAllOptionOccurrencesEv";
 
 pub fn link() {
     println!("cargo::rerun-if-changed=static");
-    let prefix = PathBuf::from(std::env::var_os("LLVM_SYS_221_PREFIX").unwrap_or("/usr/lib/llvm-22".into()));
+    let prefix = llvm_folder();
     let folder = PathBuf::from(std::env::var_os("OUT_DIR").unwrap()).join("static");
     fs::create_dir_all(&folder).unwrap();
     let config = |arguments: &[&str]| -> Vec<String> {
@@ -29,7 +29,6 @@ pub fn link() {
     let unused = config(&["--targets-built"]).into_iter().filter(|target| !TARGETS.contains(&target.as_str()));
     let unused: String = unused.map(|target| format!("LEAVE_OUT({target}) ")).collect();
     let original = prefix.join("lib/liblldELF.a");
-    assert!(original.exists(), "{} is missing; install it (Debian: liblld-22-dev)", original.display());
     run(Command::new("clang-22")
         .args(config(&["--cxxflags"]))
         .args(["-O2", "-fPIC", "-c", "static/lld.cpp", &format!("-DUNUSED_TARGETS={unused}"), "-o"])

@@ -68,6 +68,12 @@ typedef struct {
   int32_t memory;               /* MODELC_HOST or MODELC_CUDA */
 } modelc_tensor;
 
+typedef struct modelc_session modelc_session;
+
+/* Calls task(argument, i) once for each i below `count`, and returns when all have returned. The calls may be on any
+ * threads and in any order, even one after another: none waits for another to start. */
+typedef void modelc_parallel_for(void *context, void (*task)(void *argument, uint32_t i), void *argument, uint32_t count);
+
 /* Grows at the end only. `size` is the caller's sizeof; zero in any other field means the default. */
 typedef struct {
   uint32_t size;
@@ -76,13 +82,14 @@ typedef struct {
   uint32_t device;              /* the GPU's number */
   void *stream;                 /* a CUstream of its primary context that runs are ordered on; default: the session's */
   uint32_t *chosen;             /* if not null, receives MODELC_ON_CPU or MODELC_ON_CUDA */
+  const modelc_session *share_with;  /* a session, of any model, whose workers this one uses too */
+  modelc_parallel_for *parallel_for; /* takes the place of workers: a run hands it `threads` tasks */
+  void *parallel_context;            /* the first argument of `parallel_for` */
 } modelc_options;
-
-typedef struct modelc_session modelc_session;
 
 const modelc_model *modelc_describe(void);
 
-/* `options` may be null. Sessions share weights and nothing else; one serves one call at a time. */
+/* `options` may be null. Sessions share weights, and workers if they ask to; one serves one call at a time. */
 int32_t modelc_create(const modelc_options *options, modelc_session **session);
 
 /* An output whose `data` is null gets storage of the session's, valid until its next call; any other
@@ -95,7 +102,7 @@ int32_t modelc_run(modelc_session *session, uint32_t entry, const modelc_tensor 
 /* Returns recurrent state and variables to their first values. */
 int32_t modelc_reset(modelc_session *session);
 
-/* The last failure on this session, in words; for null, this thread's last failed modelc_create. */
+/* The last failure on this session, in words; for null, this thread's last that had no session. */
 const char *modelc_error(const modelc_session *session);
 
 void modelc_destroy(modelc_session *session);

@@ -7,15 +7,11 @@
  * its share to the others. A thread reads the plan only while it holds a chunk, since the run cannot end then. */
 #include "pool.h"
 
-#include <stdatomic.h>
-
 #include "block.h"
 #include "libc.h"
 #include "machine.h"
 
 enum {
-  /* Processors fetch cache lines in pairs. */
-  LINE = 128,
   /* A share's chunks halve in size: the last ones even out the threads, and the first saves calls. */
   CHUNKS = 6,
   /* A smaller chunk loses more in another core's cache than it gains in balance. */
@@ -29,22 +25,18 @@ enum {
   /* About 100 microseconds when every thread has a core, and 1 when the thread with the work may need this core. */
   PAUSES_BEFORE_YIELDING = 4096,
   CROWDED_PAUSES_BEFORE_YIELDING = 32,
-  /* Spares runs that follow each other a wake-up, at the price of a busy core for this long after the last. */
-  NANOSECONDS_BEFORE_SLEEPING = 1000000,
 };
 
-enum { AWAKE, ASLEEP, STOPPING };
-
-typedef struct {
-  _Alignas(LINE) _Atomic int64_t claimed;
-  _Alignas(LINE) Pool *pool;
-  pthread_t thread;
-} Share;
+typedef struct { _Alignas(LINE) _Atomic int64_t claimed; } Share;
 
 struct Pool {
+  Member member;
   Block memory;
-  int64_t threads, started, patience;
-  int process;
+  int64_t patience;
+  modelc_parallel_for *parallel_for;
+  void *parallel_context;
+  /* Helpers stay for as long as this points at `member`. It is the crew's, or else `leader`. */
+  Member *_Atomic const *wanting;
 
   _Alignas(LINE) _Atomic int64_t finished;
 
@@ -53,8 +45,7 @@ struct Pool {
   /* The round numbered `n` is the step numbered `n + step_offset`. */
   int64_t step_offset;
 
-  /* The futex that workers sleep on. */
-  _Alignas(LINE) _Atomic int32_t mood;
+  _Alignas(LINE) Member *_Atomic leader;
   const Step *_Atomic clamped;
 
   /* The caller's is the first. */
@@ -101,7 +92,7 @@ static bool drain(Pool *pool, int64_t round, int64_t owner, int64_t thread) {
   if (chunk < 0) return false;
   const Plan *plan = pool->plan;
   const Step *step = &plan->entry->steps[round + pool->step_offset];
-  int64_t tasks = size_value(step->tasks, plan->sizes), threads = pool->threads;
+  int64_t tasks = size_value(step->tasks, plan->sizes), threads = pool->member.threads;
   int64_t first = (tasks * owner + threads - 1) / threads, end = (tasks * (owner + 1) + threads - 1) / threads;
   int64_t length = end - first, halvings = 0;
   while (halvings < CHUNKS - 1 && length >> halvings > 1 && cycles_of(step) >> halvings >= 2 * CHUNK_CYCLES * threads)
@@ -117,7 +108,7 @@ static bool drain(Pool *pool, int64_t round, int64_t owner, int64_t thread) {
 }
 
 static bool is_over(Pool *pool, int64_t round) {
-  return atomic_load_explicit(&pool->finished, memory_order_acquire) >= (round + 1) * CHUNKS * pool->threads;
+  return atomic_load_explicit(&pool->finished, memory_order_acquire) >= (round + 1) * CHUNKS * pool->member.threads;
 }
 
 /* Returns when the round, which must be open and follow a finished one, is over. */
@@ -125,58 +116,34 @@ static void join_round(Pool *pool, int64_t round, int64_t thread) {
   if (drain(pool, round, thread, thread)) return;
   for (int64_t pauses = 0; !is_over(pool, round); pauses++) {
     if (pauses == PAUSES_BEFORE_STEALING) {
-      for (int64_t i = 1; i < pool->threads; i++)
-        if (drain(pool, round, (thread + i) % pool->threads, thread) || is_over(pool, round)) return;
+      for (int64_t i = 1; i < pool->member.threads; i++)
+        if (drain(pool, round, (thread + i) % pool->member.threads, thread) || is_over(pool, round)) return;
     }
     if (pauses < pool->patience) pause_core();
     else sched_yield();
   }
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.seconds * 1000000000 + now.nanoseconds;
-}
+static bool is_wanting(Pool *pool) { return atomic_load_explicit(pool->wanting, memory_order_relaxed) == &pool->member; }
 
-/* Gives false if the pool stops first. */
+/* Gives false if the round does not open soon. */
 static bool await_opening(Pool *pool, int64_t round) {
-  int64_t deadline = 0;
-  for (int64_t pauses = 0; atomic_load_explicit(&pool->opened, memory_order_acquire) <= round; pauses++) {
-    if (atomic_load_explicit(&pool->mood, memory_order_relaxed) == STOPPING) return false;
-    if (pauses < pool->patience) {
-      pause_core();
-    } else if (pauses == pool->patience) {
-      deadline = nanoseconds() + NANOSECONDS_BEFORE_SLEEPING;
-    } else if (nanoseconds() < deadline) {
-      sched_yield();
-    } else {
-      atomic_compare_exchange_strong(&pool->mood, &(int32_t){AWAKE}, ASLEEP);
-      if (atomic_load(&pool->opened) <= round) syscall(SYS_FUTEX, &pool->mood, FUTEX_WAIT_PRIVATE, ASLEEP, (void *)0);
-      pauses = -1;
-    }
+  for (int64_t pauses = 0; pauses < pool->patience && is_wanting(pool); pauses++) {
+    if (atomic_load_explicit(&pool->opened, memory_order_acquire) > round) return true;
+    pause_core();
   }
-  return true;
+  return false;
 }
 
-static void *work(void *argument) {
-  Share *share = argument;
-  Pool *pool = share->pool;
-  enter_float_state();
-  for (int64_t round = 0; await_opening(pool, round);) {
-    join_round(pool, round, share - pool->shares);
+static int64_t first_unfinished(Pool *pool) { return atomic_load(&pool->finished) / (CHUNKS * pool->member.threads); }
+
+static void help(Member *member, int64_t thread) {
+  Pool *pool = (Pool *)member;
+  for (int64_t round = first_unfinished(pool); await_opening(pool, round);) {
+    join_round(pool, round, thread);
     round++;
-    if (is_over(pool, round)) round = atomic_load(&pool->finished) / (CHUNKS * pool->threads);
+    if (is_over(pool, round)) round = first_unfinished(pool);
   }
-  return 0;
-}
-
-static void wake(Pool *pool, int32_t mood) {
-  if (atomic_exchange(&pool->mood, mood) == ASLEEP) syscall(SYS_FUTEX, &pool->mood, FUTEX_WAKE_PRIVATE, INT32_MAX);
-}
-
-static void wake_sleepers(Pool *pool) {
-  if (atomic_load(&pool->mood) == ASLEEP) wake(pool, AWAKE);
 }
 
 /* The number of steps from `first` on, before `limit`, that are shared. */
@@ -187,16 +154,16 @@ static int64_t shared_steps(const Plan *plan, int64_t first, int64_t limit) {
   return end - first;
 }
 
-const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end) {
+static void lead(Pool *pool, const Plan *plan, int64_t index, int64_t end) {
   while (index < end) {
-    int64_t rounds = pool->threads > 1 ? shared_steps(plan, index, end) : 0;
+    int64_t rounds = pool->member.threads > 1 ? shared_steps(plan, index, end) : 0;
     if (rounds) {
-      /* Workers go from one shared step to the next by themselves. */
+      /* Helpers go from one shared step to the next by themselves. */
       int64_t first = atomic_load_explicit(&pool->opened, memory_order_relaxed);
       pool->plan = plan;
       pool->step_offset = index - first;
       atomic_store(&pool->opened, first + rounds);
-      wake_sleepers(pool);
+      if (!pool->parallel_for) crew_call(&pool->member);
       for (int64_t round = first; round < first + rounds; round++) join_round(pool, round, 0);
       index += rounds;
     } else {
@@ -205,42 +172,76 @@ const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t en
       if (tasks > 0) run_tasks(pool, plan, step, 0, 0, tasks);
     }
   }
+}
+
+/* The steps of one call of the application's parallel-for. */
+typedef struct {
+  Pool *pool;
+  const Plan *plan;
+  int64_t index, end;
+  _Atomic int64_t arrivals;
+} Errand;
+
+/* The first task to start leads, and any that start before it ends help. */
+static void run_errand(void *argument, uint32_t number) {
+  (void)number;
+  Errand *errand = argument;
+  Pool *pool = errand->pool;
+  int64_t thread = atomic_fetch_add(&errand->arrivals, 1);
+  FloatState callers = enter_float_state();
+  if (!thread) {
+    lead(pool, errand->plan, errand->index, errand->end);
+    atomic_store(&pool->leader, 0);
+  }
+  while (thread < pool->member.threads && is_wanting(pool)) {
+    help(&pool->member, thread);
+    if (is_wanting(pool)) sched_yield();
+  }
+  restore_float_state(callers);
+}
+
+static bool is_worth_an_errand(const Pool *pool, const Plan *plan, int64_t index, int64_t end) {
+  if (!pool->parallel_for || pool->member.threads == 1) return false;
+  while (index < end && !shared_steps(plan, index, index + 1)) index++;
+  return index < end;
+}
+
+const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end) {
+  if (is_worth_an_errand(pool, plan, index, end)) {
+    Errand errand = {pool, plan, index, end, 0};
+    atomic_store(&pool->leader, &pool->member);
+    pool->parallel_for(pool->parallel_context, run_errand, &errand, (uint32_t)pool->member.threads);
+    /* A scheduler that is shutting down may have dropped every task. */
+    if (!atomic_load(&errand.arrivals)) run_errand(&errand, 0);
+  } else {
+    lead(pool, plan, index, end);
+  }
   const Step *clamped = atomic_load_explicit(&pool->clamped, memory_order_relaxed);
   if (clamped) atomic_store_explicit(&pool->clamped, 0, memory_order_relaxed);
   return clamped;
 }
 
-Pool *pool_start(int64_t threads) {
+Pool *pool_start(int64_t threads, const modelc_options *options, Crew **crew) {
   Block memory = {0, 0};
   if (!block_reserve(&memory, (int64_t)(sizeof(Pool) + sizeof(Share) * (size_t)threads))) return 0;
   Pool *pool = (Pool *)memory.data;
+  pool->member = (Member){.help = help, .threads = threads};
   pool->memory = memory;
-  pool->threads = threads;
-  pool->started = 1;
-  pool->process = getpid();
-  if (threads == 1) return pool;
-  pool->patience = threads > machine_cores() ? CROWDED_PAUSES_BEFORE_YIELDING : PAUSES_BEFORE_YIELDING;
-  /* Workers inherit this mask, so the application's signals go to its own threads. */
-  sigset_t all, callers;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &callers);
-  for (; pool->started < threads; pool->started++) {
-    Share *share = &pool->shares[pool->started];
-    share->pool = pool;
-    if (pthread_create(&share->thread, 0, work, share)) break;
+  pool->patience = threads > 1 && threads > machine_cores() ? CROWDED_PAUSES_BEFORE_YIELDING : PAUSES_BEFORE_YIELDING;
+  pool->parallel_for = options->parallel_for;
+  pool->parallel_context = options->parallel_context;
+  pool->wanting = &pool->leader;
+  if (pool->parallel_for) return pool;
+  if (!crew_join(&pool->member, *crew)) {
+    pool_stop(pool);
+    return 0;
   }
-  pthread_sigmask(SIG_SETMASK, &callers, 0);
-  if (pool->started == threads) return pool;
-  pool_stop(pool);
-  return 0;
+  pool->wanting = crew_caller(*crew = pool->member.crew);
+  return pool;
 }
 
 void pool_stop(Pool *pool) {
-  /* The child of a fork has no workers. */
-  if (pool->process == getpid()) {
-    wake(pool, STOPPING);
-    for (int64_t i = 1; i < pool->started; i++) pthread_join(pool->shares[i].thread, 0);
-  }
+  crew_leave(&pool->member);
   Block memory = pool->memory;
   block_release(&memory);
 }

@@ -1,11 +1,10 @@
-/* Runs a table of steps on the caller and a session's workers. */
+/* Runs a table of steps on the caller and its helpers: a crew's workers, or the tasks of an application's parallel-for. */
 #pragma once
 
 #include <stdbool.h>
 
+#include "crew.h"
 #include "program.h"
-
-enum { MOST_THREADS = 256 };
 
 /* An entry with its sizes and addresses worked out. */
 typedef struct {
@@ -20,11 +19,12 @@ typedef struct Pool Pool;
 /* The threads that the entry has enough work for, at least 1. */
 int64_t useful_threads(const Entry *entry);
 
-/* `threads` counts the caller. Gives null if the system refuses memory or a thread. */
-Pool *pool_start(int64_t threads);
+/* `threads` counts the caller. Without a parallel-for in the options, the pool joins `*crew`, or a new one if that is
+ * null, which it leaves there. Gives null if the system refuses memory or a thread. */
+Pool *pool_start(int64_t threads, const modelc_options *options, Crew **crew);
 
 /* Runs the steps from `index` up to `end`. Gives one that had to clamp an index, or null. */
 const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end);
 
-/* Returns once no worker runs the library's code. */
+/* Returns once no worker uses the pool. */
 void pool_stop(Pool *pool);

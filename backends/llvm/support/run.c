@@ -169,7 +169,7 @@ static int32_t run(const Call *call, const modelc_tensor *inputs, modelc_tensor 
 }
 
 int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor *inputs, modelc_tensor *outputs) {
-  if (!session) return MODELC_BAD_ARGUMENT;
+  if (!session) return refuse_null_session();
   const modelc_model *model = modelc_program.model;
   if (index >= model->entry_count)
     return fail(session, MODELC_BAD_ARGUMENT, "there is no entry %u: the library has %u", index, model->entry_count);

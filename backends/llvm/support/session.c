@@ -17,6 +17,10 @@ static int32_t refuse(int32_t status, const char *message) {
   return status;
 }
 
+int32_t refuse_null_session(void) {
+  return refuse(MODELC_BAD_ARGUMENT, "the session is null: it is closed, or was never created");
+}
+
 int32_t fail(modelc_session *session, int32_t status, const char *format, ...) {
   va_list values;
   va_start(values, format);
@@ -112,20 +116,32 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
     return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session",
                 variant->cuda ? "GPU or the system" : "system");
   if (session->device) session->device->leave(session);
-  if (!(session->pool = pool_start(session->threads)))
+  if (!(session->pool = pool_start(session->threads, options, &session->crew)))
     return fail(session, MODELC_NO_MEMORY, "the system refused to start a worker; ask for fewer threads");
   return support_reset(session);
+}
+
+/* Takes the fields that the caller's release of the header has. */
+static int32_t read_options(const modelc_options *given, modelc_options *options) {
+  static const size_t SIZES[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with), sizeof *given};
+  if (given->size < SIZES[0]) return refuse(MODELC_BAD_ARGUMENT, "the options' size must be sizeof(modelc_options)");
+  for (size_t i = 0; i < sizeof SIZES / sizeof *SIZES && SIZES[i] <= given->size; i++) memcpy(options, given, SIZES[i]);
+  if (options->run_on > MODELC_ON_CUDA) return refuse(MODELC_BAD_ARGUMENT, "the options' run_on is no MODELC_ON_ value");
+  const modelc_session *other = options->share_with;
+  if (other && options->parallel_for)
+    return refuse(MODELC_BAD_ARGUMENT, "the options have both share_with and parallel_for; choose one");
+  if (other && other->mark != CREW_MARK)
+    return refuse(MODELC_BAD_ARGUMENT, "the session to share with is of an older library; compile its model again");
+  if (other && !other->crew)
+    return refuse(MODELC_BAD_ARGUMENT, "the session to share with has no workers but a parallel-for; pass that instead");
+  return MODELC_OK;
 }
 
 int32_t support_create(const modelc_options *given, modelc_session **created) {
   if (!created) return refuse(MODELC_BAD_ARGUMENT, "the place for the session is null");
   *created = 0;
-  /* The first release's options end with `threads`. */
-  if (given && given->size < offsetof(modelc_options, run_on))
-    return refuse(MODELC_BAD_ARGUMENT, "the options' size must be sizeof(modelc_options)");
   modelc_options options = {0};
-  if (given) memcpy(&options, given, given->size < sizeof options ? offsetof(modelc_options, run_on) : sizeof options);
-  if (options.run_on > MODELC_ON_CUDA) return refuse(MODELC_BAD_ARGUMENT, "the options' run_on is no MODELC_ON_ value");
+  if (given) TRY(read_options(given, &options));
 
   int32_t status = MODELC_OK;
   for (int64_t i = 0; i < modelc_program.variant_count; i++) {
@@ -134,6 +150,8 @@ int32_t support_create(const modelc_options *given, modelc_session **created) {
     if (options.run_on && options.run_on != kind) continue;
     modelc_session *session = calloc(1, sizeof *session);
     if (!session) return refuse(MODELC_NO_MEMORY, "the system refused memory for the session");
+    session->mark = CREW_MARK;
+    session->crew = options.share_with ? options.share_with->crew : 0;
     session->variant = variant;
     if (!(status = set_up(session, &options))) {
       if (options.chosen) *options.chosen = kind;
@@ -150,7 +168,7 @@ int32_t support_create(const modelc_options *given, modelc_session **created) {
 }
 
 int32_t support_reset(modelc_session *session) {
-  if (!session) return MODELC_BAD_ARGUMENT;
+  if (!session) return refuse_null_session();
   const Variant *variant = session->variant;
   const Device *device = session->device;
   if (!device) {

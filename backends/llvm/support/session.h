@@ -46,6 +46,9 @@ typedef struct {
 typedef struct Gpu Gpu;
 
 struct modelc_session {
+  /* Other libraries read these two: CREW_MARK, and null if the session has a parallel-for. */
+  uint64_t mark;
+  Crew *crew;
   const Variant *variant;
   /* Both are null on a CPU. */
   const Device *device;
@@ -74,6 +77,9 @@ static inline int64_t region_count(const modelc_session *session, uint32_t index
 /* Notes the message, and gives the status. */
 __attribute__((cold, format(printf, 3, 4)))
 int32_t fail(modelc_session *session, int32_t status, const char *format, ...);
+
+/* As `fail`, where there is no session to hold the message. */
+int32_t refuse_null_session(void);
 
 /* The distance between the scratch regions of two threads, which share no page. */
 static inline int64_t scratch_stride(int64_t bytes) { return round_up(bytes + 64, 4096); }

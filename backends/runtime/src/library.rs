@@ -165,7 +165,7 @@ unsafe fn function<F: Copy>(mapping: &libloading::Library, prefix: &str, name: &
 fn check_file(path: &Path) -> Result<()> {
     let mut file = File::open(path).map_err(refusal)?;
     let mut header = [0; 64];
-    if file.read_exact(&mut header).is_err() || !header.starts_with(b"\x7fELF\x02\x01") {
+    if file.read_exact(&mut header).is_err() || !header.starts_with(b"\x7fELF\x02\x01") || header[16] != 3 {
         return Err(refusal("it is not a shared library"));
     }
     let field = |at: usize, bytes: usize| header[at..][..bytes].iter().rfold(0, |n, &byte| n << 8 | u128::from(byte));

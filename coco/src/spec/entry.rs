@@ -23,6 +23,7 @@ pub enum Key {
     L1CacheBytes,
     L2CacheBytes,
     L3CacheBytes,
+    PanelElements,
     Multiprocessors,
     SharedBytes,
     HostTriple,
@@ -55,7 +56,7 @@ enum Domain {
 const SPACE: Domain = Domain::Between(0, (1 << 24) - 1);
 const CACHE: Domain = Domain::Between(1 << 10, 1 << 40);
 
-const NAMED: [(Key, &str, Domain); 19] = [
+const NAMED: [(Key, &str, Domain); 20] = [
     (Key::Endianness, "dlti.endianness", Domain::OneOf("little", "big")),
     (Key::StackAlignment, "dlti.stack_alignment", Domain::PowerOfTwo(8, 1 << 16)),
     (Key::AllocaMemorySpace, "dlti.alloca_memory_space", SPACE),
@@ -72,6 +73,8 @@ const NAMED: [(Key, &str, Domain); 19] = [
     (Key::L1CacheBytes, "modelc.l1_cache_bytes", CACHE),
     (Key::L2CacheBytes, "modelc.l2_cache_bytes", CACHE),
     (Key::L3CacheBytes, "modelc.l3_cache_bytes", CACHE),
+    // No vector of sums has more lanes than the least.
+    (Key::PanelElements, "modelc.panel_elements", Domain::PowerOfTwo(16, 256)),
     (Key::Multiprocessors, "modelc.multiprocessors", Domain::Between(1, 1 << 10)),
     (Key::SharedBytes, "modelc.shared_bytes", Domain::Between(48 << 10, 1 << 20)),
     (Key::HostTriple, "modelc.host_triple", Domain::Name),

@@ -113,6 +113,11 @@ impl Spec {
         }
     }
 
+    /// The width of the panels that weights are packed in, if it is not left to each tile.
+    pub fn panel_elements(&self) -> Option<i64> {
+        self.get(Key::PanelElements).map(|_| self.number(Key::PanelElements, 0) as i64)
+    }
+
     /// How many of a GPU's multiprocessors the schedules try to keep busy.
     pub fn multiprocessors(&self) -> u32 {
         self.number(Key::Multiprocessors, 128) as u32

@@ -48,6 +48,11 @@ impl<'a> External<'a> {
         Ok(file.slice(offset..offset + length))
     }
 
+    /// The files that have been read.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.files.borrow().keys().filter_map(|location| Some(self.folder?.join(location))).collect()
+    }
+
     fn file(&self, location: &str) -> Result<Bytes> {
         if let Some(file) = self.files.borrow().get(location) {
             return Ok(file.clone());

@@ -14,7 +14,7 @@ mod structure;
 mod tensor;
 mod value;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use coco::{Error, Module, Result};
@@ -37,8 +37,14 @@ pub fn recognise(bytes: &[u8]) -> bool {
         || proto::Model::decode(bytes).is_ok_and(|model| model.graph.is_some() && !model.opset_import.is_empty())
 }
 
-/// Constants are views of `bytes`, or of the external files in `folder`, which is where the model lies.
-pub fn import(bytes: Bytes, folder: Option<&Path>, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
+/// Constants are views of `bytes`, or of the external files in `folder`, which is where the model lies. The paths
+/// of those files come with the module.
+pub fn import(
+    bytes: Bytes,
+    folder: Option<&Path>,
+    shapes: &Shapes,
+    numerics: Numerics,
+) -> Result<(Module, Vec<PathBuf>)> {
     let damaged = |cause: &str| Error::invalid(format!("the ONNX file is truncated or damaged: {cause}"));
     let model = proto::Model::decode(bytes.clone()).map_err(|error| damaged(&error.to_string()))?;
     let main = model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?;
@@ -57,5 +63,5 @@ pub fn import(bytes: Bytes, folder: Option<&Path>, shapes: &Shapes, numerics: Nu
     }
     let shared = Model { external: External::new(folder, &bytes), functions, translated: 0.into() };
     let function = graph::translate(main, opset, &shared, shapes, numerics)?;
-    Ok(Module { functions: vec![function], ..Module::default() })
+    Ok((Module { functions: vec![function], ..Module::default() }, shared.external.paths()))
 }

@@ -6,14 +6,19 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use coco::Error;
 use files::Staged;
+use mim::program::Entry;
 use phase::Statistics;
 
-use crate::Result;
 use crate::error::guard;
+use crate::{Emit, Result};
 
 /// A library with its header, or a dump.
 pub struct Artifact {
-    pub(crate) source: PathBuf,
+    /// The model, and then the files of its external data.
+    pub(crate) sources: Vec<PathBuf>,
+    pub(crate) emit: Emit,
+    /// Those of a library.
+    pub(crate) entries: Vec<Entry>,
     pub(crate) bytes: Bytes,
     pub(crate) header: Option<String>,
     pub(crate) report: String,
@@ -44,24 +49,29 @@ impl Artifact {
 
     /// Writes the artifact at `path`, and returns where the header went: beside it, with the extension `h`.
     ///
-    /// Each file appears whole, by rename. The model, and a header that modelc did not write, are never replaced.
+    /// Each file appears whole, by rename. The model, its external data and a header that modelc did not write are never replaced.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
         let path = path.as_ref();
         guard(|| {
-            files::check_output(path, &[&self.source])?;
+            self.check_output(path)?;
             let Some(text) = self.header.as_ref().filter(|_| !files::is_stream(path)) else {
                 return Staged::new(path, &self.bytes, files::PLAIN)?.commit().map(|()| None);
             };
             let header = path.with_extension("h");
             self.check_header(&header, path)?;
             let staged = Staged::new(&header, text.as_bytes(), files::PLAIN)?;
-            Staged::new(path, &self.bytes, files::EXECUTABLE)?.commit()?;
+            let mode = if self.emit == Emit::Shared { files::EXECUTABLE } else { files::PLAIN };
+            Staged::new(path, &self.bytes, mode)?.commit()?;
             staged.commit().map(|()| Some(header))
         })
     }
 
+    fn check_output(&self, path: &Path) -> coco::Result<()> {
+        files::check_output(path, &self.sources.iter().map(PathBuf::as_path).collect::<Vec<_>>())
+    }
+
     fn check_header(&self, header: &Path, library: &Path) -> coco::Result<()> {
-        files::check_output(header, &[&self.source])?;
+        self.check_output(header)?;
         let fault = if files::same(header, library) {
             "the library has that name"
         } else if header.exists() && !llvm::is_our_header(&files::read_text(header)?) {
@@ -76,7 +86,7 @@ impl Artifact {
 impl fmt::Debug for Artifact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Artifact")
-            .field("source", &self.source)
+            .field("source", &self.sources[0])
             .field("bytes", &self.bytes.len())
             .finish_non_exhaustive()
     }

@@ -1,18 +1,20 @@
 //! Takes a model through every stage: import, the pipeline, and machine code.
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::thread;
 
 use bytes::Bytes;
-use coco::spec::{Device, Key, Spec};
+use coco::spec::Spec;
 use coco::{Error, ErrorKind, Module, Result};
-use mim::{Stmt, Warp, World};
+use mim::World;
 use ops::Shapes;
 use phase::{Manager, Statistics};
+use serde_json::Value;
 
 use crate::error::guard;
 use crate::source::{self, Source};
-use crate::{Artifact, Emit, Options, pipeline, report, target};
+use crate::{Artifact, Emit, Options, pipeline, report, target, variants};
 
 /// What [`compile_watched`] reports on its way.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,37 +67,38 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     let source = Source::open(path)?;
     let (lowered, sha256) = thread::scope(|scope| {
         let sha256 = scope.spawn(|| source.sha256());
-        let module = stage("the importer", || source.import(path, &shapes, options.numerics));
-        (module.and_then(|module| lower(&manager, module, &specs, options.emit)), sha256.join())
+        let imported = stage("the importer", || source.import(path, &shapes, options.numerics));
+        let lowered = imported.and_then(|(module, files)| Ok((lower(&manager, module, &specs, options.emit)?, files)));
+        (lowered, sha256.join())
     });
-    let ((lowered, statistics), sha256) = (lowered?, sha256.map_err(|_| Error::bug("hashing the model failed"))?);
+    let ((lowered, statistics), files) = lowered?;
+    let sha256 = sha256.map_err(|_| Error::bug("hashing the model failed"))?;
 
-    let (held, program) = match &lowered {
-        Lowered::Module(module) => (vec![&module.spec], None),
-        Lowered::Worlds(worlds) => (worlds.iter().map(|world| &world.spec).collect(), Some(&worlds[0].program)),
+    let variants: Vec<_> = match &lowered {
+        Lowered::Module(module) => vec![(&module.spec, None)],
+        Lowered::Worlds(worlds) => worlds.iter().map(|world| (&world.spec, Some(&world.program))).collect(),
     };
-    let details = report::details(source.format, &sha256, &held, options, program);
+    let (details, program) = (report::details(source.format, &sha256, &variants, options), variants[0].1);
     let prefix = options.prefix.as_deref().unwrap_or("modelc");
     progress("machine code", PASSES_SHARE);
-    let (bytes, header) = stage("code generation", || match (&lowered, options.emit) {
-        (Lowered::Module(module), _) => Ok((module.to_string().into(), None)),
-        (Lowered::Worlds(worlds), Emit::Coco | Emit::Mim) => Ok((worlds[0].to_string().into(), None)),
-        (Lowered::Worlds(worlds), Emit::Llvm) => Ok((llvm::llvm_text(&worlds[0])?.into(), None)),
-        (Lowered::Worlds(worlds), Emit::Asm) => Ok((llvm::assembly(&worlds[0])?.into(), None)),
-        (Lowered::Worlds(worlds), Emit::Ptx) => Ok((llvm::ptx_text(&worlds[0])?.into(), None)),
-        (Lowered::Worlds(worlds), Emit::Shared) => {
-            let library =
-                link(worlds, &llvm::Options { details: details.to_string(), prefix: prefix.into() }, &|done, all| {
-                    progress(
-                        &format!("kernel {done} of {all}"),
-                        PASSES_SHARE + (1.0 - PASSES_SHARE) * done as f64 / all as f64,
-                    );
-                })?;
-            Ok((library, Some(llvm::header(&worlds[0].program, prefix))))
-        }
+    let (bytes, details) = stage("code generation", || match (&lowered, options.emit.library()) {
+        (Lowered::Worlds(worlds), Some(kind)) => link(worlds, details, prefix, kind, &|done, all| {
+            let fraction = PASSES_SHARE + (1.0 - PASSES_SHARE) * done as f64 / all as f64;
+            progress(&format!("kernel {done} of {all}"), fraction);
+        }),
+        _ => Ok((dump(&lowered, options.emit)?.into(), details)),
     })?;
-    let report = report::report(details, program, &statistics);
-    Ok(Artifact { source: std::path::absolute(path).unwrap_or(path.into()), bytes, header, report, statistics })
+    let library = program.filter(|_| options.emit.library().is_some());
+    let sources = [path.into()].into_iter().chain(files).map(|file| std::path::absolute(&file).unwrap_or(file));
+    Ok(Artifact {
+        sources: sources.collect(),
+        emit: options.emit,
+        entries: library.map_or(Vec::new(), |program| program.entries.clone()),
+        bytes,
+        header: library.map(|program| llvm::header(program, prefix)),
+        report: report::report(details, program, &statistics),
+        statistics,
+    })
 }
 
 pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
@@ -105,38 +108,39 @@ pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
     Ok(shapes)
 }
 
-/// The statistics are those of the first spec.
 fn lower(manager: &Manager, module: Module, specs: &[Spec], emit: Emit) -> Result<(Lowered, Statistics)> {
-    let for_spec = |spec: &Spec| Module { spec: spec.clone(), ..module.clone() };
     if emit == Emit::Coco {
-        return manager.convert(for_spec(&specs[0])).map(|(module, statistics)| (Lowered::Module(module), statistics));
+        let (module, statistics) = manager.convert(Module { spec: specs[0].clone(), ..module })?;
+        return Ok((Lowered::Module(module), statistics));
     }
-    let (first, statistics) = manager.convert(for_spec(&specs[0]))?;
-    let mut worlds: Vec<World> = vec![first];
-    for spec in specs[1..].iter().filter(|_| emit == Emit::Shared) {
-        let (world, _) = manager.convert(for_spec(spec))?;
-        worlds.pop_if(|newer| gains_nothing(newer, &world));
-        worlds.push(world);
-    }
+    let (worlds, statistics) =
+        variants::lower(manager, module, if emit.library().is_some() { specs } else { &specs[..1] })?;
     Ok((Lowered::Worlds(worlds), statistics))
 }
 
-/// Whether a GPU's variant is the same as the next, which is for older GPUs. Tensor cores differ even for equal kernels.
-fn gains_nothing(newer: &World, older: &World) -> bool {
-    let multiplies = |stmt: &Stmt| matches!(stmt, Stmt::Warp { operation: Warp::Multiply(_), .. });
-    newer.spec.device() == Device::Cuda
-        && newer.spec.capability() > older.spec.capability()
-        && newer.spec.clone().with(Key::Processor, older.spec.processor()).is_ok_and(|spec| spec == older.spec)
-        && (&newer.kernels, &newer.program) == (&older.kernels, &older.program)
-        && !newer.kernels.iter().any(|kernel| kernel.any_stmt(multiplies))
+fn dump(lowered: &Lowered, emit: Emit) -> Result<String> {
+    match (lowered, emit) {
+        (Lowered::Module(module), _) => Ok(module.to_string()),
+        (Lowered::Worlds(worlds), Emit::Llvm) => llvm::llvm_text(&worlds[0]),
+        (Lowered::Worlds(worlds), Emit::Asm) => llvm::assembly(&worlds[0]),
+        (Lowered::Worlds(worlds), Emit::Ptx) => llvm::ptx_text(&worlds[0]),
+        (Lowered::Worlds(worlds), _) => Ok(worlds[0].to_string()),
+    }
 }
 
-/// The library's bytes, mapped from a file that is already removed.
-fn link(worlds: &[World], options: &llvm::Options, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<Bytes> {
-    let folder = files::temporary_folder()?;
-    let path = folder.path().join("model.so");
-    llvm::link(worlds, options, &path, progress)?;
-    source::map(&path)
+/// The library's bytes, mapped from a file that is already removed, and its details with each variant's cost.
+fn link(
+    worlds: &[World],
+    details: Value,
+    prefix: &str,
+    kind: llvm::Kind,
+    progress: &(dyn Fn(usize, usize) + Sync),
+) -> Result<(Bytes, Value)> {
+    let (folder, costed) = (files::temporary_folder()?, OnceLock::new());
+    let path = folder.path().join("library");
+    let describe = |costs: &[llvm::Cost]| costed.get_or_init(|| report::with_costs(details.clone(), costs)).to_string();
+    llvm::link(worlds, &llvm::Options { details: &describe, prefix, kind }, &path, progress)?;
+    Ok((source::map(&path)?, costed.into_inner().unwrap_or(details)))
 }
 
 /// Blames a stage that is no pass for its bugs, as the pass manager blames a pass.

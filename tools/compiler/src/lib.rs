@@ -1,5 +1,6 @@
 //! Compiles a TFLite or ONNX file into a native library: options in, artifact out.
 //!
+//! [`compile`] gives a library to write or load, and [`embed`] puts a model inside a Rust program from its `build.rs`.
 //! A panic inside the compiler comes back as an [`ErrorKind::Bug`], after the process's panic hook has seen it.
 //!
 //! ```no_run
@@ -14,6 +15,7 @@
 
 mod artifact;
 mod compile;
+mod embed;
 mod error;
 mod options;
 mod pipeline;
@@ -24,9 +26,11 @@ pub mod stages;
 mod target;
 #[cfg(test)]
 mod tests;
+mod variants;
 
 pub use artifact::Artifact;
 pub use compile::{Event, compile, compile_watched};
+pub use embed::embed;
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Emit, Numerics, Options};
 pub use pipeline::{passes, pipeline};

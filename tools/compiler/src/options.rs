@@ -1,6 +1,6 @@
 //! What to compile for. Each option takes the text of the flag of its name, and is checked when it is used.
 
-/// What a compile produces. All but the library are dumps of its preferred variant, whose form may change.
+/// What a compile produces. All but the libraries and the object are dumps of the preferred variant, whose form may change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Emit {
@@ -17,6 +17,22 @@ pub enum Emit {
     Asm,
     /// The module of PTX that a GPU's library carries.
     Ptx,
+    /// A static library and its header. Models of different prefixes link into one program.
+    Static,
+    /// The one object of a static library, and its header.
+    Object,
+}
+
+impl Emit {
+    /// `None` for a dump.
+    pub(crate) fn library(self) -> Option<llvm::Kind> {
+        match self {
+            Emit::Shared => Some(llvm::Kind::Shared),
+            Emit::Static => Some(llvm::Kind::Static),
+            Emit::Object => Some(llvm::Kind::Object),
+            Emit::Coco | Emit::Mim | Emit::Llvm | Emit::Asm | Emit::Ptx => None,
+        }
+    }
 }
 
 /// How freely arithmetic may be rearranged.

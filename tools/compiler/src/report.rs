@@ -9,12 +9,12 @@ use crate::source::Format;
 use crate::{Numerics, Options};
 
 /// What a library says of itself. It holds nothing that differs between two compiles of one file for the same specs.
+/// Each variant has a program unless the compile stops at coco.
 pub(crate) fn details(
     format: Format,
     sha256: &str,
-    specs: &[&Spec],
+    variants: &[(&Spec, Option<&Program>)],
     options: &Options,
-    program: Option<&Program>,
 ) -> Value {
     let format = match format {
         Format::Tflite => "tflite",
@@ -25,31 +25,45 @@ pub(crate) fn details(
         Numerics::Exact => "exact",
         Numerics::Relaxed => "relaxed",
     };
-    let target = |spec: &&Spec| {
+    let target = |&(spec, program): &(&Spec, Option<&Program>)| {
         json!({
             "triple": spec.triple(),
             "processor": spec.processor(),
             "features": spec.features(),
             "vector_bits": spec.vector_bits(),
             "spec": spec.to_string(),
+            "memory": program.map(memory),
         })
     };
     let mut details = json!({
         "compiler": concat!("modelc ", env!("CARGO_PKG_VERSION")),
         "source": { "format": format, "sha256": sha256 },
         "numerics": numerics,
-        "targets": specs.iter().map(target).collect::<Value>(),
+        "targets": variants.iter().map(target).collect::<Value>(),
     });
-    if let Some(program) = program {
-        let most = |size: fn(&Entry) -> Size| {
-            program.entries.iter().try_fold(0, |most, entry| Some(fixed(size(entry))?.max(most)))
-        };
-        details["memory"] = json!({
-            "weight_bytes": program.weights.bytes,
-            "state_bytes": program.state.bytes,
-            "arena_bytes": most(|entry| entry.arena_bytes),
-            "scratch_bytes_per_thread": most(|entry| entry.scratch_bytes),
-        });
+    if let Some(program) = variants[0].1 {
+        details["memory"] = memory(program);
+    }
+    details
+}
+
+fn memory(program: &Program) -> Value {
+    let most = |size: fn(&Entry) -> Size| {
+        program.entries.iter().try_fold(0, |most, entry| Some(fixed(size(entry))?.max(most)))
+    };
+    json!({
+        "weight_bytes": program.weights.bytes,
+        "state_bytes": program.state.bytes,
+        "arena_bytes": most(|entry| entry.arena_bytes),
+        "scratch_bytes_per_thread": most(|entry| entry.scratch_bytes),
+    })
+}
+
+/// The details, with what each variant adds to the library's file.
+pub(crate) fn with_costs(mut details: Value, costs: &[llvm::Cost]) -> Value {
+    for (number, cost) in costs.iter().enumerate() {
+        details["targets"][number]["cost"] =
+            json!({ "code_bytes": cost.code_bytes, "weight_bytes": cost.weight_bytes });
     }
     details
 }

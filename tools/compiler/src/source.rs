@@ -1,7 +1,7 @@
 //! Maps a model's file and finds its format from its content.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use coco::{Error, ErrorKind, Module, Result};
@@ -9,12 +9,12 @@ use memmap2::Mmap;
 use ops::Shapes;
 use sha2::{Digest, Sha256};
 
+use crate::Numerics;
+
 pub(crate) struct Source {
     bytes: Bytes,
     pub format: Format,
 }
-
-use crate::Numerics;
 
 /// The format of a model's file.
 #[derive(Clone, Copy)]
@@ -39,14 +39,15 @@ impl Source {
         Ok(Self { bytes, format })
     }
 
-    pub fn import(&self, path: &Path, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
+    /// The module, and the other files that it was read from.
+    pub fn import(&self, path: &Path, shapes: &Shapes, numerics: Numerics) -> Result<(Module, Vec<PathBuf>)> {
         let numerics = match numerics {
             Numerics::Standard | Numerics::Relaxed => ops::Numerics::Standard,
             Numerics::Exact => ops::Numerics::Exact,
         };
         let bytes = self.bytes.clone();
         let module = match self.format {
-            Format::Tflite => tflite::import(bytes, shapes, numerics),
+            Format::Tflite => tflite::import(bytes, shapes, numerics).map(|module| (module, Vec::new())),
             Format::Onnx => onnx::import(bytes, path.parent(), shapes, numerics),
         };
         module.map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })
@@ -93,6 +94,9 @@ fn foreign(bytes: &[u8]) -> Option<&'static str> {
         [0x80, 2..=5, ..] => "a Python pickle, such as a PyTorch file; export the model to ONNX",
         [0x89, b'H', b'D', b'F', ..] => "an HDF5 file, such as a Keras model; convert it to TFLite or ONNX",
         [0x1f, 0x8b, ..] => "compressed with gzip; unpack it",
+        _ if head.starts_with(b"!<arch>\n") || head.starts_with(b"\x7fELF") && head.get(16) == Some(&1) => {
+            "a static library or object, which only a linker takes; use the model, or compile it to a .so"
+        }
         [0x7f, b'E', b'L', b'F', ..] => "a compiled library or program, not a model",
         [0x89, b'P', b'N', b'G', ..] | [0xff, 0xd8, 0xff, ..] => "a picture, not a model",
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => "a NumPy array, not a model",

@@ -30,7 +30,7 @@ pub fn sha256(path: &Path) -> Result<String> {
 /// The model as its importer gives it, for the preferred target.
 pub fn import(path: &Path, options: &Options) -> Result<(Module, Format)> {
     let (spec, shapes, source) = (target::specs(options)?.remove(0), compile::shapes(options)?, Source::open(path)?);
-    Ok((Module { spec, ..source.import(path, &shapes, options.numerics)? }, source.format))
+    Ok((Module { spec, ..source.import(path, &shapes, options.numerics)?.0 }, source.format))
 }
 
 /// Runs the passes over coco.
@@ -46,7 +46,7 @@ pub fn emit(module: Module, options: &Options) -> Result<World> {
 /// The fields of [`Artifact::report`](crate::Artifact::report), but for the statistics.
 pub fn report(path: &Path, options: &Options, world: &World) -> Result<Map<String, Value>> {
     let (source, program) = (Source::open(path)?, Some(&world.program));
-    let details = report::details(source.format, &source.sha256(), &[&world.spec], options, program);
+    let details = report::details(source.format, &source.sha256(), &[(&world.spec, program)], options);
     let text = report::report(details, program, &phase::Statistics::default());
     let mut fields: Map<_, _> = serde_json::from_str(&text).map_err(|error| Error::bug(error.to_string()))?;
     fields.remove("statistics");

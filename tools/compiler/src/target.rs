@@ -30,8 +30,7 @@ pub fn target_specs(target: &str) -> crate::Result<Vec<String>> {
     guard(|| Ok(llvm::target_specs(target)?.iter().map(Spec::to_string).collect()))
 }
 
-/// One for each variant of the library, the preferred first.
-pub(crate) fn specs(options: &Options) -> Result<Vec<Spec>> {
+fn layouts(options: &Options) -> Result<Vec<Spec>> {
     let mut layouts = Vec::new();
     for text in &options.data_layouts {
         let specs = Spec::parse_list(text).map_err(|error| error.within("--data-layout"))?;
@@ -40,7 +39,17 @@ pub(crate) fn specs(options: &Options) -> Result<Vec<Spec>> {
         }
         layouts.extend(specs);
     }
-    let mut variants = Vec::new();
+    Ok(layouts)
+}
+
+/// Whether a data layout can stand for a target.
+pub(crate) fn has_complete_spec(options: &Options) -> Result<bool> {
+    Ok(layouts(options)?.iter().any(Spec::is_complete))
+}
+
+/// One for each variant of the library, the preferred first.
+pub(crate) fn specs(options: &Options) -> Result<Vec<Spec>> {
+    let (mut variants, mut layouts) = (Vec::new(), layouts(options)?);
     for name in &options.targets {
         variants.extend(llvm::target_specs(name)?);
     }

@@ -32,6 +32,16 @@ pub enum Verb {
     Ops(crate::operators::Ops),
     /// Lists the targets, or prints one's data-layout specs
     Targets(Targets),
+    /// Prints a shell's completions for modelc
+    Completions {
+        /// The shell that will read them
+        shell: clap_complete::Shell,
+    },
+    /// Writes the manual pages of modelc and its verbs
+    Manual {
+        /// Where to write them, such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -42,10 +52,10 @@ pub struct Compile {
     // Without this, clap takes a second word for a misplaced verb.
     #[arg(hide = true)]
     pub surplus: Vec<PathBuf>,
-    /// Where to write [default: the model's stem with .so; standard output for a dump]
+    /// Where to write [default: the model's stem with .so, .a or .o; standard output for a dump]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// What to write [default: shared]
+    /// What to write [default: static for a .a name, object for .o, else shared]
     #[arg(long, value_name = "KIND")]
     pub emit: Option<Kind>,
     /// Prints the result as JSON
@@ -64,14 +74,12 @@ pub struct Compile {
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Kind {
     Shared,
+    Static,
+    Object,
     Coco,
     Mim,
     Llvm,
     Asm,
-    #[value(hide = true)]
-    Static,
-    #[value(hide = true)]
-    Object,
     Ptx,
 }
 

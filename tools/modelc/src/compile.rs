@@ -19,7 +19,7 @@ pub fn main(arguments: &Compile) -> Result<()> {
             second.display()
         )));
     }
-    let emit = emit(arguments)?;
+    let emit = emit(arguments);
     let options = arguments.build.options()?.emit(emit);
     let Some(model) = arguments.model.as_ref().filter(|_| !arguments.print_pipeline && !arguments.list_passes) else {
         return describe_passes(arguments, &options);
@@ -55,28 +55,33 @@ fn describe_passes(arguments: &Compile, options: &Options) -> Result<()> {
     if arguments.json { print::json(&json!({ key: text })) } else { print::result(format!("{}\n", text.trim_end())) }
 }
 
-fn emit(arguments: &Compile) -> Result<Emit> {
+fn emit(arguments: &Compile) -> Emit {
     let implied = match arguments.output.as_ref().and_then(|path| path.extension()?.to_str()) {
         Some("a") => Kind::Static,
         Some("o") => Kind::Object,
         _ => Kind::Shared,
     };
-    let lacking = |what| Err(Error::unsupported(format!("modelc cannot write {what}; write a shared library (.so)")));
     match arguments.emit.unwrap_or(implied) {
-        Kind::Shared => Ok(Emit::Shared),
-        Kind::Coco => Ok(Emit::Coco),
-        Kind::Mim => Ok(Emit::Mim),
-        Kind::Llvm => Ok(Emit::Llvm),
-        Kind::Asm => Ok(Emit::Asm),
-        Kind::Ptx => Ok(Emit::Ptx),
-        Kind::Static => lacking("a static library"),
-        Kind::Object => lacking("an object file"),
+        Kind::Shared => Emit::Shared,
+        Kind::Static => Emit::Static,
+        Kind::Object => Emit::Object,
+        Kind::Coco => Emit::Coco,
+        Kind::Mim => Emit::Mim,
+        Kind::Llvm => Emit::Llvm,
+        Kind::Asm => Emit::Asm,
+        Kind::Ptx => Emit::Ptx,
     }
 }
 
 /// The file to write, or `None` for standard output.
 fn output(arguments: &Compile, model: &Path, emit: Emit) -> Result<Option<PathBuf>> {
-    let is_dump = emit != Emit::Shared;
+    let extension = match emit {
+        Emit::Shared => "so",
+        Emit::Static => "a",
+        Emit::Object => "o",
+        _ => "",
+    };
+    let is_dump = extension.is_empty();
     match &arguments.output {
         Some(path) if path != Path::new("-") => {
             let inputs: Vec<_> = arguments.build.files().chain([model]).collect();
@@ -85,7 +90,7 @@ fn output(arguments: &Compile, model: &Path, emit: Emit) -> Result<Option<PathBu
         _ if is_dump && arguments.json => Err(Error::usage("--json takes standard output, so a dump needs -o FILE")),
         _ if is_dump => Ok(None),
         Some(_) => Err(Error::usage("a library cannot go to standard output; give -o a file's name")),
-        None => Ok(Some(Path::new(model.file_name().unwrap_or_default()).with_extension("so"))),
+        None => Ok(Some(Path::new(model.file_name().unwrap_or_default()).with_extension(extension))),
     }
 }
 
@@ -104,10 +109,7 @@ fn summary(report: &Value) -> String {
             }
         }
     }
-    for target in items(&report["targets"]) {
-        let (processor, triple) = (text(&target["processor"]), text(&target["triple"]));
-        lines.push(("target", format!("{processor} ({triple}, {}-bit vectors)", target["vector_bits"])));
-    }
+    lines.extend(items(&report["targets"]).iter().map(|target| ("target", print::target(target))));
     lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
     let header = report["header"].as_str().map_or(String::new(), |path| format!(" and {}", print::name(path)));
     lines.push(("wrote", format!("{} ({}){header}", text(&report["output"]), bytes(&report["file_bytes"]))));

@@ -79,10 +79,7 @@ fn summary(description: &Value) -> String {
         }
         add("numerics", text(&description["numerics"]));
     }
-    for target in items(&description["targets"]) {
-        let (processor, triple) = (text(&target["processor"]), text(&target["triple"]));
-        add("target", format!("{processor} ({triple}, {}-bit vectors)", target["vector_bits"]));
-    }
+    items(&description["targets"]).iter().for_each(|target| add("target", print::target(target)));
     for key in ["unsupported", "invalid"] {
         description[key].as_str().into_iter().for_each(|reason| add(key, reason.into()));
     }

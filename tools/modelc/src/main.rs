@@ -5,6 +5,7 @@ mod bench;
 mod compare;
 mod compile;
 mod failure;
+mod help;
 mod inspect;
 mod operators;
 mod print;
@@ -30,6 +31,8 @@ fn main() -> ExitCode {
         Some(Verb::Bench(arguments)) => bench::main(arguments),
         Some(Verb::Ops(arguments)) => operators::main(arguments),
         Some(Verb::Targets(arguments)) => targets::main(arguments),
+        Some(Verb::Completions { shell }) => help::completions(*shell),
+        Some(Verb::Manual { folder }) => help::manual(folder),
     });
     if agrees { status } else { ExitCode::FAILURE }
 }

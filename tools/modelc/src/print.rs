@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use coco::{Error, Result};
+use indicatif::HumanBytes;
 use serde_json::Value;
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
@@ -42,4 +43,17 @@ fn plain(text: &str, kept: &str) -> String {
 
 pub fn shape(extents: impl IntoIterator<Item = impl Display>) -> String {
     format!("[{}]", extents.into_iter().map(|extent| name(&extent.to_string())).collect::<Vec<_>>().join(", "))
+}
+
+/// One of a report's `targets`, with its cost if it is in a library.
+pub fn target(target: &Value) -> String {
+    let text = |key: &str| name(target[key].as_str().unwrap_or_default());
+    let features = target["features"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let dot: String =
+        features.filter(|it| it.ends_with("vnni") || *it == "dotprod").map(|it| format!(", {it}")).collect();
+    let bytes = |key: &str| target["cost"][key].as_u64().map(HumanBytes);
+    let cost = bytes("code_bytes").zip(bytes("weight_bytes"));
+    let cost =
+        cost.map(|(code, weights)| format!(": adds {code} of code and {weights} of weights")).unwrap_or_default();
+    format!("{} ({}, {}-bit vectors{}){cost}", text("processor"), text("triple"), target["vector_bits"], name(&dot))
 }

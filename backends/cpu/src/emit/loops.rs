@@ -98,7 +98,8 @@ impl<'a> Loops<'a> {
         let prefetch = packed.and_then(|operand| {
             let (address, element_bytes) = (&facts.addresses[operand.access], operand.element_bytes);
             let pixels = pixels.iter().copied().chain(row_axis).collect();
-            Prefetch::new(eval, &Panels { address, element_bytes, pixels, height, group }, outer)
+            let width = schedule.panel(eval, spec);
+            Prefetch::new(eval, &Panels { address, element_bytes, width, pixels, height, group }, outer)
         });
         let tiler = Tiler { eval, schedule, facts, lanes: nest.lanes, streaming, prefetch, leaf: nest.leaf };
         Loops {

@@ -15,9 +15,9 @@ const STREAM_BYTES: i64 = 8192;
 
 pub struct Prefetch {
     buffer: BufferId,
-    /// The first byte to ask for at a step of the reduction, in the Eval's axes.
-    bytes: Index,
-    /// How far that typically moves with each step.
+    /// The first byte of each stream to ask for at a step of the reduction, in the Eval's axes.
+    streams: Vec<Index>,
+    /// How far each typically moves with each step.
     pace: f64,
 }
 
@@ -25,10 +25,12 @@ pub struct Prefetch {
 pub struct Panels<'a> {
     pub address: &'a Address,
     pub element_bytes: i64,
+    /// The elements across one panel, of which a tile may read several.
+    pub width: i64,
     /// The axes along which tiles share a panel, and how many of their points a tile takes.
     pub pixels: Vec<usize>,
     pub height: i64,
-    /// The panels that are in use together.
+    /// The tiles across whose panels are in use together.
     pub group: i64,
 }
 
@@ -36,34 +38,50 @@ impl Prefetch {
     /// The tiles that share a panel each take a slice of the panel a group further on, so that it arrives evenly.
     /// After the last group come the next kernel's.
     pub fn new(eval: &Eval, panels: &Panels, outer: &Ranges) -> Option<Prefetch> {
-        let (outputs, step_bytes) = (eval.extents.len(), eval.schedule?.width * panels.element_bytes);
+        let (outputs, schedule) = (eval.extents.len(), eval.schedule?);
         let extents: Vec<Index> = panels.pixels.iter().map(|&axis| eval.extents[axis].clone()).collect();
-        let (count, panel) = (Index::product(&extents), Index::product(&eval.reduction).fixed()? * step_bytes);
+        let count = Index::product(&extents);
         let sharing = (outer.typical(&count) + panels.height - 1) / panels.height;
         let pixel = map::flatten(&panels.pixels.iter().map(|&axis| Index::axis(axis)).collect::<Vec<_>>(), &extents);
         let step = map::flatten(&map::identity(eval.axes().len())[outputs..], &eval.reduction);
-        let (ahead, pace) = match sharing {
-            ..=1 if panel * panels.group > STREAM_BYTES / 4 => {
-                (step * step_bytes + STREAM_BYTES, Index::from(step_bytes))
+        let words = |(n, extent): (usize, &Index)| {
+            let steps = if n + 1 == eval.reduction.len() { schedule.steps } else { 1 };
+            Some(extent.div_ceil(steps).fixed()? * steps)
+        };
+        let column_bytes =
+            eval.reduction.iter().enumerate().map(words).product::<Option<i64>>()? * panels.element_bytes;
+        let (step_bytes, tile_bytes) = (schedule.width * panels.element_bytes, schedule.width * column_bytes);
+        let (aheads, pace) = match sharing {
+            ..=1 if tile_bytes * panels.group > STREAM_BYTES / 4 => {
+                // Each panel is a stream, which goes on in the same panel of the next tile.
+                let count = (schedule.width / panels.width).max(1);
+                let (length, ahead) = ((tile_bytes / count).max(1), (step * step_bytes + STREAM_BYTES) / count);
+                let first = &ahead + &ahead / length * (tile_bytes - length);
+                ((0..count).map(|n| &first + n * length).collect(), Index::from(step_bytes / count))
             }
             2..=MOST_SHARING_TILES => {
                 let count = count.greater(1);
                 let pace = Index::from(step_bytes * panels.height).div_ceil(&count);
-                (pixel * Index::from(panel).div_ceil(count) + step * &pace + panel * panels.group, pace)
+                let slice = pixel * Index::from(tile_bytes).div_ceil(count);
+                (vec![slice + step * &pace + tile_bytes * panels.group], pace)
             }
             _ => return None,
         };
-        let first_step = [map::identity(outputs), vec![Index::ZERO; eval.reduction.len()]].concat();
-        let bytes = panels.address.offset.at(&first_step) * panels.element_bytes + ahead;
-        Some(Prefetch { buffer: panels.address.buffer, bytes, pace: outer.typical(&pace) as f64 })
+        let mut origin = [map::identity(outputs), vec![Index::ZERO; eval.reduction.len()]].concat();
+        let across = std::mem::replace(&mut origin[schedule.vector], Index::ZERO);
+        let tile = panels.address.offset.at(&origin) * panels.element_bytes + across * column_bytes;
+        let streams = aheads.into_iter().map(|ahead: Index| &tile + ahead).collect();
+        Some(Prefetch { buffer: panels.address.buffer, streams, pace: outer.typical(&pace) as f64 })
     }
 
     /// Asks for what belongs to so many steps from these coordinates on.
     pub fn write(&self, values: &mut Values, coordinates: &[Index], steps: i64) {
-        let first = values.at(&self.bytes, coordinates);
-        for line in 0..(self.pace * steps as f64 / LINE_BYTES as f64).ceil() as i64 {
-            let bytes = values.builder.index(&(&first + line * LINE_BYTES));
-            values.builder.push(Stmt::Prefetch { buffer: self.buffer, bytes, level: 2 });
+        for stream in &self.streams {
+            let first = values.at(stream, coordinates);
+            for line in 0..(self.pace * steps as f64 / LINE_BYTES as f64).ceil() as i64 {
+                let bytes = values.builder.index(&(&first + line * LINE_BYTES));
+                values.builder.push(Stmt::Prefetch { buffer: self.buffer, bytes, level: 2 });
+            }
         }
     }
 }

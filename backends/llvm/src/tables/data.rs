@@ -28,6 +28,16 @@ pub fn null() -> Datum {
     datum("ptr", "null")
 }
 
+/// A C string's own bytes.
+pub fn characters(text: &str) -> Datum {
+    let escape = |byte: u8| match byte {
+        b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
+        _ => format!("\\{byte:02X}"),
+    };
+    let escaped: String = text.bytes().map(escape).collect();
+    Datum { ty: format!("[{} x i8]", text.len() + 1), value: format!("c\"{escaped}\\00\"") }
+}
+
 fn list(items: &[Datum]) -> String {
     items.iter().map(|item| format!("{} {}", item.ty, item.value)).collect::<Vec<_>>().join(", ")
 }
@@ -60,11 +70,7 @@ impl Tables {
     }
 
     pub fn string(&mut self, text: &str) -> Datum {
-        let escape = |byte: u8| match byte {
-            b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
-            _ => format!("\\{byte:02X}"),
-        };
-        let escaped: String = text.bytes().map(escape).collect();
-        self.define(format!("[{} x i8]", text.len() + 1), format!("c\"{escaped}\\00\""))
+        let Datum { ty, value } = characters(text);
+        self.define(ty, value)
     }
 }

@@ -10,9 +10,9 @@ use mim::program::{Action, Entry, KernelId, Place, Port, Region, Size};
 
 use self::data::{Datum, Tables, address, datum, int, long, null, record};
 use crate::features::Feature;
-use crate::images::{self, Images};
+use crate::images::{self, Images, Placed};
 use crate::variant::Variant;
-use crate::{Options, ptx, timing};
+use crate::{ptx, timing};
 
 /// The functions of `modelc.h`: name, result and parameters.
 pub const EXPORTS: [(&str, &str, &str); 6] = [
@@ -29,19 +29,27 @@ const ABI: i32 = 1;
 /// The `Device` of `support/cuda.c`.
 const CUDA: &str = "support.cuda";
 
+const DETAILS: &str = "modelc.details";
+
+/// The text that `modelc_describe` gives is a module of its own, since it tells the sizes of the others.
+pub fn details(text: &str) -> String {
+    let Datum { ty, value } = data::characters(text);
+    format!("@{DETAILS} = hidden constant {ty} {value}\n")
+}
+
 /// `modules` has the PTX of each variant for a GPU.
 pub fn module(
     variants: &[Variant],
     modules: &[Option<String>],
     images: &Images,
     is_timed: bool,
-    options: &Options,
+    prefix: &str,
 ) -> String {
     let mut tables = Tables::default();
     let described: Vec<_> =
         variants[0].world.program.entries.iter().map(|entry| tables.describe_entry(entry)).collect();
     let count = int(described.len() as i32);
-    let model = record([int(ABI), count, tables.array(described), tables.string(&options.details)]);
+    let model = record([int(ABI), count, tables.array(described), address(DETAILS)]);
     let rows = variants
         .iter()
         .zip(modules)
@@ -50,7 +58,7 @@ pub fn module(
     let root = record([tables.array(vec![model]), tables.array(rows), long(variants.len() as i64)]);
     let mut text = tables.text;
     _ = writeln!(text, "@modelc_program = hidden constant {} {}", root.ty, root.value);
-    for symbol in [images::SYMBOL, CUDA] {
+    for symbol in [images::SYMBOL, CUDA, DETAILS] {
         _ = writeln!(text, "@{symbol} = external hidden constant i8");
     }
     text.extend(is_timed.then(timing::pointers));
@@ -62,7 +70,7 @@ pub fn module(
     for (name, result, parameters) in EXPORTS {
         let (bind, value) = if result == "void" { ("", "") } else { ("%result = ", "%result") };
         _ = writeln!(text, "declare hidden {result} @support.{name}({parameters})");
-        _ = writeln!(text, "define {result} @{}_{name}({parameters}) nounwind {{", options.prefix);
+        _ = writeln!(text, "define {result} @{prefix}_{name}({parameters}) nounwind {{");
         _ = writeln!(text, "  {bind}tail call {result} @support.{name}({parameters})\n  ret {result} {value}\n}}");
     }
     text
@@ -87,17 +95,25 @@ fn region(entry: &Entry, region: Region) -> i64 {
     }
 }
 
+fn offset(place: &Place, weights: &Placed) -> Datum {
+    match (place.region, place.offset) {
+        (Region::Weights, Size::Fixed(offset)) => size(Size::Fixed(weights.offset(offset))),
+        (_, offset) => size(offset),
+    }
+}
+
 impl Tables {
     fn variant(&mut self, variant: &Variant, ptx: Option<&str>, images: &Images, is_timed: bool) -> Datum {
-        let (program, mut steps) = (&variant.world.program, 0);
+        let (program, placed, mut steps) = (&variant.world.program, &images.placed[variant.number], 0);
         let entry = |entry: &Entry| {
             steps += entry.steps.len();
-            self.entry(variant, entry, is_timed.then_some(steps - entry.steps.len()))
+            self.entry(variant, entry, &placed[1], is_timed.then_some(steps - entry.steps.len()))
         };
         let entries = program.entries.iter().map(entry).collect();
         let probes = variant.features.iter().map(|feature| self.feature(feature)).collect();
-        let [state, weights] = images.offsets[variant.number]
-            .map(|offset| datum("ptr", format!("getelementptr (i8, ptr @{}, i64 {offset})", images::SYMBOL)));
+        let [state, weights] = placed
+            .each_ref()
+            .map(|image| datum("ptr", format!("getelementptr (i8, ptr @{}, i64 {})", images::SYMBOL, image.base)));
         record([
             self.array(entries),
             self.array(probes),
@@ -180,11 +196,11 @@ impl Tables {
     }
 
     /// The kinds are numbered as in `program.h`.
-    fn action(&mut self, entry: &Entry, action: &Action) -> Datum {
+    fn action(&mut self, entry: &Entry, action: &Action, weights: &Placed) -> Datum {
         let none = Size::Fixed(0);
         let offset = match action {
-            Action::Define { from: place, .. } | Action::Transfer { place, .. } => place.offset,
-            _ => none,
+            Action::Define { from: place, .. } | Action::Transfer { place, .. } => offset(place, weights),
+            _ => size(none),
         };
         let (kind, number, amount, targets, text) = match action {
             Action::Run(steps) => (0, steps.start.into(), Size::Fixed(steps.end.into()), Vec::new(), ""),
@@ -202,11 +218,11 @@ impl Tables {
             }
         };
         let count = long(targets.len() as i64);
-        record([long(kind), long(number), size(amount), size(offset), self.array(targets), count, self.string(text)])
+        record([long(kind), long(number), size(amount), offset, self.array(targets), count, self.string(text)])
     }
 
     /// In a timed library, `timed_from` is the number of its first step.
-    fn entry(&mut self, variant: &Variant, entry: &Entry, timed_from: Option<usize>) -> Datum {
+    fn entry(&mut self, variant: &Variant, entry: &Entry, weights: &Placed, timed_from: Option<usize>) -> Datum {
         let late = |n: u32| {
             entry
                 .script
@@ -246,13 +262,13 @@ impl Tables {
                 self.string(&step.label),
             ]));
             let place = |place: &Place| {
-                record([long(region(entry, place.region)), size(place.offset), long(launch.is_some().into())])
+                record([long(region(entry, place.region)), offset(place, weights), long(launch.is_some().into())])
             };
             places.extend(step.buffers.iter().map(place));
         }
         let whole = [Action::Run(0..entry.steps.len() as u32)];
         let script = if entry.script.is_empty() { &whole } else { &entry.script[..] };
-        let actions = script.iter().map(|action| self.action(entry, action)).collect();
+        let actions = script.iter().map(|action| self.action(entry, action, weights)).collect();
         let reserved = script
             .iter()
             .filter_map(|action| if let Action::Reserve { region, .. } = action { Some(*region) } else { None });

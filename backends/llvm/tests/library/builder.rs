@@ -106,13 +106,8 @@ pub fn entry(name: &str, inputs: Vec<Port>, outputs: Vec<Port>, steps: Vec<Step>
 /// Writes `STEM.so` and `STEM.h`, and gives the library's path.
 pub fn link(world: &World, prefix: &str, folder: &Path, stem: &str) -> PathBuf {
     let path = folder.join(stem).with_extension("so");
-    modelc_llvm::link(
-        std::slice::from_ref(world),
-        &Options { prefix: prefix.into(), ..Options::default() },
-        &path,
-        &|_, _| (),
-    )
-    .unwrap();
+    modelc_llvm::link(std::slice::from_ref(world), &Options { prefix, ..Options::default() }, &path, &|_, _| ())
+        .unwrap();
     std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, prefix)).unwrap();
     path
 }

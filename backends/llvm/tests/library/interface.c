@@ -67,6 +67,7 @@ static void bad_arguments(void) {
   CHECK(modelc_create(0, 0) == MODELC_BAD_ARGUMENT && *modelc_error(0));
   CHECK(modelc_create(&(modelc_options){0, 1}, &session) == MODELC_BAD_ARGUMENT && !session);
   CHECK(modelc_run(0, 0, 0, 0) == MODELC_BAD_ARGUMENT && modelc_reset(0) == MODELC_BAD_ARGUMENT);
+  CHECK(strstr(modelc_error(0), "the session is null"));
   modelc_destroy(0);
   /* A caller built against a later header has larger options. */
   CHECK(modelc_create((modelc_options *)(uint32_t[4]){16, 1}, &session) == MODELC_OK && !*modelc_error(session));
@@ -227,12 +228,101 @@ static void threads_do_not_change_results(void) {
   }
 }
 
+static modelc_session *start_beside(const modelc_session *other, uint32_t threads) {
+  modelc_session *session;
+  modelc_options options = {.size = sizeof options, .threads = threads, .share_with = other};
+  CHECK(modelc_create(&options, &session) == MODELC_OK);
+  return session;
+}
+
+/* A thread that has been joined stays listed for a moment. */
+static void await_threads(int count) {
+  while (thread_count() != count) usleep(1000);
+}
+
+static void sessions_share_workers_and_leave_in_any_order(int own_threads) {
+  await_threads(own_threads);
+  for (int first = 0; first < 3; first++) {
+    modelc_session *sessions[3] = {start(2)};
+    sessions[1] = start_beside(sessions[0], 4);
+    sessions[2] = start_beside(sessions[1], 3);
+    CHECK(thread_count() == own_threads + 3);
+    modelc_session *second = sessions[(first + 1) % 3], *third = sessions[(first + 2) % 3];
+    pthread_t other;
+    CHECK(!pthread_create(&other, 0, chain, second));
+    chain(sessions[first]);
+    modelc_destroy(sessions[first]);
+    chain(third);
+    pthread_join(other, 0);
+    modelc_destroy(second);
+    chain(third);
+    await_threads(own_threads + (int[]){2, 1, 3}[first]);
+    modelc_destroy(third);
+    await_threads(own_threads);
+  }
+}
+
+typedef struct { void (*task)(void *, uint32_t); void *argument; uint32_t number; pthread_t thread; } Task;
+
+static void *start_task(void *argument) {
+  Task *task = argument;
+  fesetround(FE_UPWARD);
+  task->task(task->argument, task->number);
+  CHECK(fegetround() == FE_UPWARD);
+  return 0;
+}
+
+enum { AT_ONCE, IN_TURN, NEVER };
+static int calls;
+
+static void schedule(void *way, void (*task)(void *, uint32_t), void *argument, uint32_t count) {
+  Task tasks[3];
+  CHECK(count == 3);
+  calls++;
+  for (uint32_t i = count; *(int *)way != NEVER && i--;) {
+    tasks[i] = (Task){task, argument, i};
+    CHECK(!pthread_create(&tasks[i].thread, 0, start_task, &tasks[i]));
+    if (*(int *)way == IN_TURN) pthread_join(tasks[i].thread, 0);
+  }
+  for (uint32_t i = 0; *(int *)way == AT_ONCE && i < count; i++) pthread_join(tasks[i].thread, 0);
+}
+
+static void an_application_brings_its_own_threads(int own_threads) {
+  int way;
+  modelc_session *session, *refused;
+  modelc_options options = {.size = sizeof options, .threads = 3, .parallel_for = schedule, .parallel_context = &way};
+  CHECK(modelc_create(&options, &session) == MODELC_OK && thread_count() == own_threads);
+  for (way = AT_ONCE; way <= NEVER; way++) chain(session);
+  CHECK(calls == 300);
+  options.share_with = session;
+  CHECK(modelc_create(&options, &refused) == MODELC_BAD_ARGUMENT && strstr(modelc_error(0), "choose one"));
+  options.parallel_for = 0;
+  CHECK(modelc_create(&options, &refused) == MODELC_BAD_ARGUMENT && strstr(modelc_error(0), "no workers"));
+  modelc_destroy(session);
+}
+
+/* What lies past the end of an earlier release's options is not theirs. */
+static void shorter_options_are_read_to_their_end(void) {
+  const size_t sizes[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with)};
+  for (int i = 0; i < 2; i++) {
+    modelc_options options;
+    modelc_session *session;
+    memset(&options, 0xff, sizeof options);
+    memset(&options, 0, sizes[i]);
+    options.size = (uint32_t)sizes[i];
+    CHECK(modelc_create(&options, &session) == MODELC_OK);
+    modelc_destroy(session);
+  }
+}
+
 static void a_forked_child_runs_alone(void) {
-  modelc_session *session = start(3);
+  modelc_session *session = start(3), *other = start_beside(session, 2);
   chain(session);
   pid_t child = fork();
   chain(session);
   modelc_destroy(session);
+  chain(other);
+  modelc_destroy(other);
   if (!child) _exit(0);
   int status;
   CHECK(waitpid(child, &status, 0) == child && status == 0);
@@ -257,7 +347,11 @@ static void floating_point_state_is_the_librarys_own(uint32_t threads) {
 int main(void) {
   /* A deadlock fails the test. */
   alarm(300);
+  int own_threads = thread_count();
   workers_start_with_the_session();
+  sessions_share_workers_and_leave_in_any_order(own_threads);
+  an_application_brings_its_own_threads(own_threads);
+  shorter_options_are_read_to_their_end();
   description();
   bad_arguments();
   lent_outputs_feed_the_next_call();

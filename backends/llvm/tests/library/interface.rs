@@ -98,7 +98,7 @@ fn only_a_written_header_is_ours() {
 fn a_bad_prefix_or_path_is_an_error() {
     let (folder, world) = (tempfile::tempdir().unwrap(), sample::world("native"));
     let refusal = |prefix: &str, name| {
-        let options = Options { prefix: prefix.into(), ..Options::default() };
+        let options = Options { prefix, ..Options::default() };
         modelc_llvm::link(std::slice::from_ref(&world), &options, &folder.path().join(name), &|_, _| ())
             .unwrap_err()
             .kind
@@ -128,6 +128,19 @@ fn an_older_aarch64_processor_is_refused() {
     link(&world, "modelc", folder.path(), "model");
     Machine::Aarch64.build(folder.path(), REPORT_CREATION, &["./model.so"]);
     assert!(Machine::Aarch64.run(folder.path()).starts_with("1 this machine lacks dotprod"));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs qemu-user"]
+fn an_older_x86_processor_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    for (target, processor, feature) in [("x86-64-v3", "Nehalem", "avx"), ("x86-64-v2", "core2duo", "popcnt")] {
+        link(&sample::world(target), "modelc", folder.path(), "model");
+        Machine::This.build(folder.path(), REPORT_CREATION, &["./model.so"]);
+        let printed = output(Command::new("qemu-x86_64").current_dir(&folder).args(["-cpu", processor, "./main"]));
+        assert!(printed.starts_with(&format!("1 this machine lacks {feature};")), "{printed}");
+    }
 }
 
 #[test]

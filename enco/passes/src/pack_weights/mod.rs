@@ -4,7 +4,7 @@
 mod panels;
 
 use coco::expr::Form;
-use coco::spec::Device;
+use coco::spec::{Device, Spec};
 use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Op, Result, Role, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
@@ -34,7 +34,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         let packs = |factor: &Expr| {
             factor
                 .as_widening()
-                .is_some_and(|narrow| packings(function, eval, spec.device()).iter().any(|each| each.0 == *narrow))
+                .is_some_and(|narrow| packings(function, eval, spec).iter().any(|each| each.0 == *narrow))
         };
         if eval.schedule.is_some_and(|schedule| schedule.steps > 1) && !eval.factors().into_iter().flatten().any(packs)
         {
@@ -42,7 +42,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         }
         let plan = eval.clone();
         let mut replacements = FxHashMap::default();
-        for (expr, packing) in packings(function, &plan, spec.device()) {
+        for (expr, packing) in packings(function, &plan, spec) {
             let object = *packed.entry(packing.clone()).or_insert_with(|| {
                 let shape = packing.shape().into_iter().map(Index::from).collect();
                 let bag = function.add_bag(Bag::new(expr.ty(), shape, Role::Temporary));
@@ -61,7 +61,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
 }
 
 /// The largest constant parts of the Eval that are worth packing.
-fn packings(function: &Function, eval: &Eval, device: Device) -> Vec<(Expr, Packing)> {
+fn packings(function: &Function, eval: &Eval, spec: &Spec) -> Vec<(Expr, Packing)> {
     let mut open: Vec<&Expr> = eval.exprs().collect();
     let mut found = Vec::new();
     // Each part comes after its own parts, so this meets it after all that hold it.
@@ -74,9 +74,9 @@ fn packings(function: &Function, eval: &Eval, device: Device) -> Vec<(Expr, Pack
         // A GPU multiplies halves as they are, or widens them in less time than twice the bytes would take to load.
         let widens = matches!(part.form(), Form::Apply(Op::Cast(Type::F32), narrow) if narrow[0].ty().bits() == 16);
         let room = largest
-            .filter(|_| function.is_packable(part) && !(widens && device == Device::Cuda))
+            .filter(|_| function.is_packable(part) && !(widens && spec.device() == Device::Cuda))
             .map(|elements| SMALL_ELEMENTS.max(2 * elements));
-        match room.and_then(|room| Packing::new(function, eval, part, room)) {
+        match room.and_then(|room| Packing::new(function, eval, part, room, spec)) {
             Some(packing) => found.push((part.clone(), packing)),
             None => open.extend(part.children()),
         }

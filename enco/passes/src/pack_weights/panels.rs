@@ -1,12 +1,13 @@
 //! The packed form of one constant expression, and its computation by strided copies.
 //!
 //! The axes are: the output axes that it uses, the panels along the vector axis, the reduction axes that it uses,
-//! and the places in a panel. A tile then reads one panel from start to end. The last panel is filled up with copies
+//! and the places in a panel. A tile then reads its panels from start to end. The last panel is filled up with copies
 //! of its last element. Where one instruction takes several steps of the last axis, those lie innermost, and zeros
 //! fill the last word.
 
 use coco::expr::{Form, Load};
 use coco::index::Var;
+use coco::spec::Spec;
 use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
 use rustc_hash::FxHashMap;
 
@@ -29,12 +30,13 @@ pub fn row_major(function: &Function, expr: &Expr, axes: Vec<(usize, i64)>) -> O
 
 impl Packing {
     /// `None` if it would have more than `room` elements, or its addresses do not follow each axis on its own.
-    pub fn new(function: &Function, eval: &Eval, expr: &Expr, room: i64) -> Option<Packing> {
+    pub fn new(function: &Function, eval: &Eval, expr: &Expr, room: i64, spec: &Spec) -> Option<Packing> {
         let (schedule, extents) = (eval.schedule?, eval.axes());
         let outputs = (0..eval.extents.len()).filter(|&axis| axis != schedule.vector).chain([schedule.vector]);
         let used = outputs.chain(eval.extents.len()..extents.len()).filter(|&axis| expr.uses_axis(axis));
         let axes: Vec<(usize, i64)> = used.map(|axis| Some((axis, extents[axis].fixed()?))).collect::<Option<_>>()?;
-        let panel = axes.iter().position(|(axis, _)| *axis == schedule.vector).map(|at| (at, schedule.panel()));
+        let panel =
+            axes.iter().position(|(axis, _)| *axis == schedule.vector).map(|at| (at, schedule.panel(eval, spec)));
         let steps = if expr.uses_axis(extents.len() - 1) { schedule.steps } else { 1 };
         let packing = Packing { expr: expr.clone(), axes, panel, steps };
         let elements = packing.axes.iter().fold(1, |product: i64, (_, extent)| product.saturating_mul(*extent));

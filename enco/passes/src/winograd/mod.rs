@@ -13,6 +13,7 @@ mod plan;
 mod stages;
 mod transform;
 
+use coco::spec::{Key, Spec};
 use coco::{Backend, Eval, Function, Instr, Result, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
@@ -35,7 +36,7 @@ struct Choice {
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let magnitudes = Magnitudes::of(function);
-    let (body, spec, always) = (std::mem::take(&mut function.body), cx.spec(), cx.option("points")?);
+    let (body, spec, always) = (std::mem::take(&mut function.body), &planned_for(cx.spec())?, cx.option("points")?);
     let choose = |instr: &Instr| {
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { return None };
         let convolution = Convolution::of(function, eval)?;
@@ -66,6 +67,13 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     }
     cx.count("winograd-convolutions", count);
     Ok(eliminate_dead::compact(function) || count > 0)
+}
+
+/// The spec to estimate with. Where variants share their weights, the few processors with only 128-bit vectors follow
+/// the next level's choices, since any other choice adds transformed weights of its own to the library.
+fn planned_for(spec: &Spec) -> Result<Spec> {
+    let least_bits = if spec.panel_elements().is_some() { 256 } else { 0 };
+    spec.clone().with(Key::VectorBits, u64::from(spec.vector_bits().max(least_bits)))
 }
 
 /// Drops the choices that save least for the bytes that they add, until the rest add no more than `room`.

@@ -41,7 +41,7 @@ fn compare_with(
     let (world, _): (World, _) = pipeline::manager(&pipeline::registry(options.numerics), &options)?.convert(module)?;
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
-    llvm::link(&[world], &llvm::Options { details: "{}".into(), prefix: "modelc".into() }, &path, &|_, _| {})?;
+    llvm::link(&[world], &llvm::Options::default(), &path, &|_, _| {})?;
 
     let _driver = on_gpu.then(gpu_emulator::Installed::take_turn);
     // SAFETY: modelc has just written the file, in a folder that nothing else knows.

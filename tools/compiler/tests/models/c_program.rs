@@ -1,4 +1,4 @@
-//! A C program that includes only `model.h` and links only `model.so`, on this machine and on an emulated AArch64.
+//! A C program that includes only `model.h` and links only `model.so`, on this machine and on emulated ones.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -91,12 +91,25 @@ fn every_case_is_right_on_aarch64() {
 
 /// Checks the cases on an AArch64 processor that both LLVM and qemu know by this name.
 pub fn emulate<'a>(processor: &str, options: Options, cases: impl IntoIterator<Item = &'a Case>) {
-    let (options, cases) = (options.target(processor), cases.into_iter().collect::<Vec<_>>());
-    let home = install(cases[0], &options).unwrap();
-    let driver = link_driver(home.path(), &["--target=aarch64-linux-gnu", "-fuse-ld=lld"]);
+    emulate_each("aarch64", &[processor], &options.target(processor), cases);
+}
+
+/// Checks one library of each case on each of these processors of qemu's.
+pub fn emulate_each<'a>(
+    architecture: &str,
+    processors: &[&str],
+    options: &Options,
+    cases: impl IntoIterator<Item = &'a Case>,
+) {
+    let cases: Vec<_> = cases.into_iter().collect();
+    let home = install(cases[0], options).unwrap();
+    let driver = link_driver(home.path(), &[&format!("--target={architecture}-linux-gnu"), "-fuse-ld=lld"]);
     each(cases, |case| {
-        let mut qemu = Command::new("qemu-aarch64");
-        qemu.args(["-cpu", processor, "-L", "/usr/aarch64-linux-gnu"]).arg(&driver);
-        drive(&mut qemu, install(case, &options)?.path(), case)
+        let folder = install(case, options)?;
+        processors.iter().try_for_each(|processor| {
+            let mut qemu = Command::new(format!("qemu-{architecture}"));
+            qemu.args(["-cpu", processor, "-L", &format!("/usr/{architecture}-linux-gnu")]).arg(&driver);
+            drive(&mut qemu, folder.path(), case)
+        })
     });
 }

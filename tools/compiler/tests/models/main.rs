@@ -10,3 +10,4 @@ mod public;
 mod quantised_onnx;
 mod quantised_tflite;
 mod state;
+mod variants;

@@ -104,8 +104,10 @@ fn call(session: &mut Session, inputs: &[Array]) -> Result<Vec<Array>> {
 }
 
 pub fn is_library(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
+    let mut header = [0; 17];
+    let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    // The last byte is the kind of ELF file, where 1 is an object.
+    is_read && header.starts_with(b"\x7fELF") && header[16] != 1
 }
 
 /// Loads a library that is compiled already.

@@ -11,7 +11,7 @@ fn a_wrong_command_line_is_status_2() {
     for (flags, cause) in [
         ("--fast", "--fast"),
         ("model.so", "an output follows -o"),
-        ("--emit exe", "shared, coco, mim, llvm, asm"),
+        ("--emit exe", "shared, static, object, coco, mim, llvm, asm"),
         ("--numerics sloppy", "standard, exact"),
         ("--target pentium9", "modelc targets"),
         ("--prefix 9-lives", "9-lives"),
@@ -87,11 +87,6 @@ fn a_truncated_model_is_status_3() {
 #[test]
 fn what_modelc_lacks_is_status_4() {
     let folder = Folder::new();
-    for (flags, cause) in
-        [("-o model.a", "static library"), ("-o model.o", "object file"), ("--target x86-64", "several variants")]
-    {
-        folder.fails(&format!("model.onnx {flags}"), 4, cause);
-    }
     folder.write("model.onnx", model(&["ImageDecoder", "Relu", "Unheard", "ImageDecoder"], F32, &[("x", "y")], "2,2"));
     folder.fails("model.onnx", 4, "ImageDecoder");
     folder.fails("model.onnx", 4, "Unheard");

@@ -90,3 +90,12 @@ impl Folder {
         assert_eq!(self.names(), before, "modelc {line}");
     }
 }
+
+/// What another program prints. It must succeed.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let [out, error] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    assert!(output.status.success(), "{command:?}: {}\n{out}{error}", output.status);
+    out
+}

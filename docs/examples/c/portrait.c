@@ -1,0 +1,74 @@
+/* portrait < photo.ppm > out.ppm: if the photo shows a face, turns all but the person grey. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "faces.h"
+#include "selfie.h"
+
+typedef struct { size_t width, height; unsigned char *rgb; } Photo;
+
+static void fail(const char *message) {
+  fprintf(stderr, "portrait: %s\n", message);
+  exit(1);
+}
+
+/* The next number of a PPM header, which may follow comments. */
+static size_t read_number(void) {
+  size_t number;
+  for (char mark[2]; scanf(" %1[#]", mark) == 1;)
+    if (scanf("%*[^\n]") == EOF) break;
+  return scanf("%5zu", &number) == 1 ? number : 0;
+}
+
+static Photo read_photo(void) {
+  Photo photo = {0};
+  if (getchar() == 'P' && getchar() == '6') photo.width = read_number(), photo.height = read_number();
+  size_t pixels = photo.width * photo.height;
+  if (!pixels || read_number() != 255 || getchar() == EOF) fail("the input is no binary PPM of 8 bits a channel");
+  if (!(photo.rgb = malloc(3 * pixels)) || fread(photo.rgb, 3, pixels, stdin) != pixels) fail("the photo is cut short");
+  return photo;
+}
+
+/* The photo as a tensor of these dimensions, [1, height, width, 3], in which white is 1. */
+static modelc_tensor stretch(Photo photo, float black, float *data, const int64_t *dims) {
+  size_t height = (size_t)dims[1], width = (size_t)dims[2];
+  for (size_t i = 0; i < height * width * 3; i++) {
+    size_t y = i / 3 / width * photo.height / height, x = i / 3 % width * photo.width / width;
+    data[i] = black + (1 - black) * photo.rgb[(y * photo.width + x) * 3 + i % 3] / 255;
+  }
+  return (modelc_tensor){data, height * width * 3 * sizeof *data, dims, 4, MODELC_F32, MODELC_HOST};
+}
+
+int main(void) {
+  static float small[FACES_INPUT0_ELEMENTS], large[SELFIE_INPUT0_ELEMENTS];
+  static const int64_t small_dims[] = FACES_INPUT0_DIMS, large_dims[] = SELFIE_INPUT0_DIMS;
+  Photo photo = read_photo();
+
+  modelc_session *faces, *selfie;
+  if (faces_create(NULL, &faces)) fail(faces_error(NULL));
+  modelc_options on_the_same_workers = {.size = sizeof(modelc_options), .share_with = faces};
+  if (selfie_create(&on_the_same_workers, &selfie)) fail(selfie_error(NULL));
+
+  /* The second output has a logit for each place where a face could be. */
+  modelc_tensor input = stretch(photo, -1, small, small_dims), found[FACES_OUTPUT_COUNT] = {0}, mask = {0};
+  if (faces_run(faces, 0, &input, found)) fail(faces_error(faces));
+  int has_face = 0;
+  for (int i = 0; i < FACES_OUTPUT1_ELEMENTS; i++) has_face |= ((float *)found[1].data)[i] > 0;
+  if (!has_face) fail("the photo shows no face");
+
+  input = stretch(photo, 0, large, large_dims);
+  if (selfie_run(selfie, 0, &input, &mask)) fail(selfie_error(selfie));
+  size_t height = (size_t)mask.dims[1], width = (size_t)mask.dims[2];
+  printf("P6\n%zu %zu\n255\n", photo.width, photo.height);
+  for (size_t i = 0; i < photo.width * photo.height; i++) {
+    size_t y = i / photo.width * height / photo.height, x = i % photo.width * width / photo.width;
+    const unsigned char *rgb = photo.rgb + 3 * i;
+    float person = ((float *)mask.data)[y * width + x], grey = (rgb[0] + rgb[1] + rgb[2]) / 3.0f;
+    for (int channel = 0; channel < 3; channel++) putchar((int)(grey + person * (rgb[channel] - grey) + 0.5f));
+  }
+
+  faces_destroy(faces);
+  selfie_destroy(selfie);
+  free(photo.rgb);
+  if (fflush(stdout)) fail("cannot write the result");
+}

@@ -1,0 +1,115 @@
+//! What goes to other machines and into other programs: variants, static libraries, completions and manual pages.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::folder::{Folder, output};
+use crate::onnx::{F32, Graph, model};
+
+fn with_model(name: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write("real", std::fs::read(models::fetch(name).unwrap()).unwrap());
+    folder
+}
+
+fn targets(report: &Value) -> &[Value] {
+    report["targets"].as_array().unwrap()
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap()
+}
+
+#[test]
+fn variants_share_their_weights_and_say_what_they_cost() {
+    let values: Vec<f32> = (0..256 * 200).map(|n| n as f32).collect();
+    let product = Graph::default().weights("w", &[256, 200], &values).node("MatMul", "", &["x", "w"], "y");
+    let folder = Folder::with(product.finish(F32, &[24, 256], "y"));
+    let report = folder.json("model.onnx --target x86-64");
+    let names: Vec<_> = targets(&report).iter().map(|target| target["processor"].as_str().unwrap()).collect();
+    assert_eq!(names, ["x86-64-v4", "x86-64-v3", "x86-64-v2"]);
+    for (position, target) in targets(&report).iter().enumerate() {
+        let (read, added) = (number(&target["memory"]["weight_bytes"]), number(&target["cost"]["weight_bytes"]));
+        assert!(read >= 256 * 200 * 4 && added == if position == 0 { read } else { 0 }, "{target}");
+        assert!(number(&target["cost"]["code_bytes"]) > 0 && !target["features"].to_string().contains("vnni"));
+    }
+    assert!(number(&report["file_bytes"]) < 256 * 200 * 4 * 3 / 2);
+    assert_eq!(folder.json("inspect model.so")["targets"], report["targets"]);
+
+    folder.write("specs", folder.succeeds("targets x86-64"));
+    assert!(folder.succeeds("model.onnx --data-layout @specs -o same.so").contains("and 0 B of weights"));
+    assert!(folder.read("same.so") == folder.read("model.so"));
+}
+
+#[test]
+fn only_an_integer_model_has_variants_for_dot_products() {
+    let folder = with_model("wake_word_int8");
+    assert_eq!(targets(&folder.json("model.onnx --target aarch64")).len(), 1);
+    let summary = folder.succeeds("real --target aarch64");
+    assert_eq!((summary.matches("target ").count(), summary.matches("dotprod").count()), (2, 1), "{summary}");
+}
+
+#[test]
+fn two_models_and_two_copies_of_one_link_into_one_program() {
+    let folder = Folder::new();
+    folder.write("floor.onnx", model(&["Floor"], F32, &[("x", "y")], "2,3"));
+    let baseline = if cfg!(target_arch = "x86_64") { "x86-64" } else { "aarch64" };
+    folder.succeeds("model.onnx --prefix first -o libfirst.a");
+    folder.succeeds("model.onnx --prefix second --emit object");
+    folder.succeeds(&format!("floor.onnx --prefix third --emit static --target {baseline}"));
+    let source = r#"
+        #include <math.h>
+        #include <stdio.h>
+        #include "libfirst.h"
+        #include "model.h"
+        #include "floor.h"
+        /* The support code has functions of these names too. */
+        int fail, pool_start, modelc_program;
+        #define RUN(P) { \
+          modelc_session *session; \
+          modelc_tensor y = {0}; \
+          if (P##_create(&options, &session) || P##_run(session, 0, &x, &y)) return 1; \
+          printf("%g %g, ", ((float *)y.data)[0], ((float *)y.data)[5]); \
+          options.share_with = session; }
+        int main(void) {
+          modelc_options options = {sizeof options, 2};
+          modelc_tensor x = {(float[6]){-1.5, [5] = 2.5}, 24, (int64_t[]){2, 3}, 2, MODELC_F32};
+          RUN(first) RUN(second) RUN(third)
+          printf("%d %s", first_create(0, 0), first_error(0));
+          printf(" (%s)", second_error(0));
+        }"#;
+    folder.write("main.c", source);
+    for linker in ["cc", "cc -static", "clang-22 -fuse-ld=lld -no-pie"] {
+        let line = format!("{linker} -Wall -Werror -Wl,--fatal-warnings main.c -L. -lfirst model.o floor.a -o main");
+        let words: Vec<_> = line.split(' ').collect();
+        output(Command::new(words[0]).args(&words[1..]).current_dir(folder.path("")));
+        let printed = output(&mut Command::new(folder.path("main")));
+        assert_eq!(printed, "0 2.5, 0 2.5, -2 2, 1 the place for the session is null ()", "{linker}");
+    }
+    let globals = output(Command::new("llvm-nm-22").args(["--defined-only", "-gj"]).arg(folder.path("model.o")));
+    assert_eq!(globals.replace("second_", ""), "create\ndescribe\ndestroy\nerror\nreset\nrun\n");
+
+    folder.succeeds("model.onnx --prefix first -o again.a");
+    assert!(folder.read("again.a") == folder.read("libfirst.a"));
+    for (file, verb) in [("model.o", "run"), ("floor.a", "inspect"), ("floor.a", "")] {
+        folder.fails(&format!("{verb} {file}"), 3, "static library or object");
+    }
+}
+
+#[test]
+fn completions_and_manual_pages_follow_the_arguments() {
+    let folder = Folder::new();
+    folder.write("script", folder.succeeds("completions bash"));
+    let complete = "source ./script; COMP_WORDS=(modelc run --dequantis); COMP_CWORD=2; _modelc modelc --dequantis run; \
+                    echo $COMPREPLY";
+    assert_eq!(output(Command::new("bash").args(["-c", complete]).current_dir(folder.path(""))), "--dequantise\n");
+    assert!(folder.succeeds("completions zsh").starts_with("#compdef modelc"));
+    folder.fails("completions csh", 2, "bash");
+
+    folder.succeeds("manual man/man1");
+    for (page, flag) in [("modelc", r"\-\-data\-layout"), ("modelc-diff", r"\-\-against")] {
+        assert!(String::from_utf8(folder.read(&format!("man/man1/{page}.1"))).unwrap().contains(flag));
+    }
+    folder.fails("manual script", 5, "cannot write in script");
+}
