@@ -1,0 +1,39 @@
+"""Compiles TFLite and ONNX models into native libraries, and runs those on NumPy arrays and DLPack tensors."""
+
+from ._flags import Flags
+from ._library import build, compile, dump, load
+from ._model import Entry, Model, Port, Quantisation
+from ._native import __version__
+from .errors import (
+    ArgumentError,
+    ClosedError,
+    CompilerError,
+    DataError,
+    Error,
+    InvalidModelError,
+    LoadError,
+    MachineError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "ArgumentError",
+    "ClosedError",
+    "CompilerError",
+    "DataError",
+    "Entry",
+    "Error",
+    "Flags",
+    "InvalidModelError",
+    "LoadError",
+    "MachineError",
+    "Model",
+    "Port",
+    "Quantisation",
+    "UnsupportedError",
+    "__version__",
+    "build",
+    "compile",
+    "dump",
+    "load",
+]

@@ -1,0 +1,63 @@
+"""The compiler's flags as keyword arguments, and their spelling on its command line."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from .errors import ArgumentError
+
+Shape = Sequence[int | str | None]
+"""An input's extents. A name or `None` leaves one open."""
+
+
+class Flags(TypedDict, total=False):
+    """Each is the command's flag of the same name; `plugin_arguments` is `-X`."""
+
+    target: str | Sequence[str]
+    data_layout: str | Sequence[str]
+    shape: Shape | Mapping[str, Shape]
+    dim: Mapping[str, int | tuple[int, int]]
+    numerics: Literal["standard", "exact", "relaxed"]
+    prefix: str
+    pipeline: str
+    print_after: str | Sequence[str]
+    stats: bool
+    verify: bool
+    plugin_arguments: str | Sequence[str]
+
+
+def spell(flags: Flags) -> list[str]:
+    """Each value is joined to its flag, so that none can pass for a flag itself. The order of keywords is lost."""
+    words = []
+    for keyword, value in sorted(flags.items()):
+        if keyword not in Flags.__annotations__:
+            raise TypeError(f"{keyword!r} is no flag; the flags are {', '.join(Flags.__annotations__)}")
+        flag = "-X" if keyword == "plugin_arguments" else "--" + keyword.replace("_", "-")
+        if keyword in ("stats", "verify"):
+            words += [flag] if value else []
+        elif value is not None:
+            words += [f"{flag}={text}" for text in _texts(keyword, value)]
+    return words
+
+
+def _texts(keyword: str, value: Any) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    if keyword == "shape":
+        named = isinstance(value, Mapping)
+        return [f"{name}={_extents(shape)}" for name, shape in value.items()] if named else [_extents(value)]
+    if keyword == "dim":
+        return [f"{name}={_bounds(bounds)}" for name, bounds in value.items()]
+    return list(value)
+
+
+def _extents(shape: Shape) -> str:
+    if isinstance(shape, str):
+        return shape
+    words = ["?" if extent is None else str(extent) for extent in shape]
+    if any("," in word or "=" in word for word in words):
+        raise ArgumentError(f"shape {list(shape)}: a dimension's name cannot hold `,` or `=`")
+    return ",".join(words)
+
+
+def _bounds(bounds: int | Sequence[int]) -> str:
+    return "..".join(map(str, bounds)) if isinstance(bounds, Sequence) else str(bounds)

@@ -1,0 +1,83 @@
+"""The package's verbs, which take a model to a library and a library to a `Model`."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from . import _cache, _compiler, _source
+from ._flags import Flags, spell
+from ._model import Model, Processor, Settings
+from ._source import Source
+from .errors import ArgumentError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    prefix: str = "modelc",
+    threads: int = 0,
+    run_on: Processor | None = None,
+    device: int = 0,
+    share_with: Model | None = None,
+) -> Model:
+    """Loads a compiled library. That runs native code, so trust the file as you would a module.
+
+    `threads` counts the caller, and 0 means the cores that this process may use. `run_on` insists on a kind of
+    processor, and `device` is the GPU's number. With `share_with`, the model uses that one's workers.
+    """
+    return Model(Path(path), Settings(prefix, threads, run_on, device), share_with)
+
+
+def compile(
+    model: Source,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    threads: int = 0,
+    run_on: Processor | None = None,
+    device: int = 0,
+    share_with: Model | None = None,
+    **flags: Unpack[Flags],
+) -> Model:
+    """Compiles a TFLite or ONNX model, from its path or its bytes, and loads it: `build`, then `load`."""
+    path, prefix = build(model, output, **flags), flags.get("prefix") or "modelc"
+    return load(path, prefix=prefix, threads=threads, run_on=run_on, device=device, share_with=share_with)
+
+
+def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: Unpack[Flags]) -> Path:
+    """Writes a library and its header, and gives its path. With no `output`, the library is the cache's."""
+    if output is not None:
+        _report(model, flags, Path(output).absolute())
+        return Path(output)
+    if flags.get("stats") or flags.get("print_after"):
+        # These ask to watch the compiler, so it runs whatever the cache holds.
+        with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
+            _report(model, flags, library := Path(folder, "library.so"))
+            content = library.read_bytes()
+        return _cache.stored(hashlib.sha256(content).hexdigest(), content)
+    return _cache.compiled(model, spell(flags))
+
+
+def dump(model: Source, emit: Literal["coco", "mim", "llvm", "asm", "ptx", "pipeline"], **flags: Unpack[Flags]) -> str:
+    """The text of `--emit`, or of `--print-pipeline`. It is for reading, and its form may change."""
+    if emit == "shared":  # type: ignore[comparison-overlap]
+        raise ArgumentError("a library is no text; write one with `build`")
+    return _run(model, flags, "--print-pipeline" if emit == "pipeline" else f"--emit={emit}")
+
+
+def _report(model: Source, flags: Flags, output: Path) -> None:
+    summary = _run(model, flags, "-o", output)
+    if flags.get("stats"):
+        sys.stderr.write(summary)
+
+
+def _run(model: Source, flags: Flags, *words: str | Path) -> str:
+    with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
+        return _compiler.run(_source.as_file(model, Path(folder)), *spell(flags), *words)

@@ -1,0 +1,55 @@
+"""A TFLite model whose inputs may be resized. It is compiled again when they are, and as seldom as it can be."""
+
+from collections.abc import Mapping
+
+from . import _library, _tflite_file
+from ._flags import Flags
+from ._model import Model
+from ._tflite_file import Shape, Tensor
+from .errors import ArgumentError, UnsupportedError
+
+
+class Resizable:
+    """Fixed shapes give the fastest code, so an axis is opened only once it has had two extents."""
+
+    def __init__(self, content: bytes, threads: int, flags: Flags) -> None:
+        self.content, self.threads, self.flags = content, threads, flags
+        self.model: Model | None = None
+        self.shapes: dict[Tensor, tuple[int | None, ...]] = {}
+        """What `model` takes, with `None` for an open axis."""
+        self.may_open = True
+
+    def is_open(self) -> bool:
+        return any(None in shape for shape in self.shapes.values())
+
+    def fit(self, shapes: Mapping[Tensor, Shape]) -> Model:
+        """A model that takes inputs of these shapes."""
+        wanted = {tensor: self._widened(tensor, shape) for tensor, shape in shapes.items()}
+        if self.model is None or wanted != self.shapes:
+            try:
+                self.model = self._compile(wanted)
+            except (ArgumentError, UnsupportedError):
+                if wanted == shapes:
+                    raise
+                # Some operators need fixed extents, and `--shape` cannot tell apart signatures' inputs of one name.
+                wanted = dict(shapes)
+                self.model, self.may_open = self._compile(wanted), False
+            self.shapes = wanted
+        return self.model
+
+    def _widened(self, tensor: Tensor, shape: Shape) -> tuple[int | None, ...]:
+        before = self.shapes.get(tensor, shape)
+        if not self.may_open or not len(before) == len(tensor.free_shape) == len(tensor.shape) == len(shape):
+            return shape
+        axes = zip(shape, before, tensor.free_shape, strict=True)
+        return tuple(None if free == -1 and extent != old else extent for extent, old, free in axes)
+
+    def _compile(self, shapes: Mapping[Tensor, tuple[int | None, ...]]) -> Model:
+        stored, opened = {}, {}
+        for number, (tensor, shape) in enumerate(shapes.items()):
+            stored[tensor] = tuple(tensor.shape[axis] if each is None else each for axis, each in enumerate(shape))
+            if None in shape:
+                opened[tensor.name] = [f"d{number}_{axis}" if each is None else each for axis, each in enumerate(shape)]
+        flags = self.flags.copy()
+        flags["shape"] = opened
+        return _library.compile(_tflite_file.resized(self.content, stored), threads=self.threads, **flags)

@@ -1,0 +1,259 @@
+"""LiteRT's common calls on a compiled model: `from modelc.litert import Interpreter`."""
+
+from __future__ import annotations
+
+import copy
+import enum
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _source, _tflite_file
+from ._flags import Flags
+from ._model import Model
+from ._resizable import Resizable
+from ._tflite_file import Shape, Tensor
+from .errors import ArgumentError, UnsupportedError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class OpResolverType(enum.Enum):
+    """`BUILTIN_REF` means exact numerics, which give the bits of LiteRT's reference kernels."""
+
+    AUTO = 0
+    BUILTIN = 1
+    BUILTIN_REF = 2
+    BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
+
+
+class _MisuseError(ArgumentError, RuntimeError):
+    """A wrong call for which LiteRT may raise `RuntimeError`."""
+
+
+def load_delegate(library: str, options: Mapping[str, Any] | None = None) -> NoReturn:
+    raise ArgumentError(f"modelc takes no delegate, such as {library}; choose a processor with `target`")
+
+
+class Interpreter:
+    """Compiles the model when tensors are allocated. Keywords beyond LiteRT's are `modelc.Flags`."""
+
+    def __init__(
+        self,
+        model_path: str | os.PathLike[str] | None = None,
+        model_content: bytes | None = None,
+        experimental_delegates: Sequence[object] | None = None,
+        num_threads: int | None = None,
+        experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
+        experimental_preserve_all_tensors: bool = False,
+        **flags: Unpack[Flags],
+    ) -> None:
+        source = model_path or model_content
+        if not source or model_path and model_content:
+            raise ArgumentError("give either model_path or model_content")
+        if num_threads is not None and num_threads < 1:
+            raise ArgumentError(f"num_threads cannot be {num_threads}")
+        if experimental_delegates:
+            raise UnsupportedError("modelc takes no delegates; choose a processor with `target`")
+        if experimental_preserve_all_tensors:
+            raise UnsupportedError("a compiled model keeps no inner tensors; see them with `modelc diff --layers`")
+        if "shape" in flags:
+            raise ArgumentError("an interpreter takes its shapes from resize_tensor_input")
+        if experimental_op_resolver_type.value == OpResolverType.BUILTIN_REF.value:
+            flags.setdefault("numerics", "exact")
+        content = _source.read(source)
+        self._graphs = _tflite_file.graphs(content)
+        self._compiled = Resizable(content, num_threads or 1, flags)
+        self._model: Model | None = None
+        """Nothing while tensors are not allocated."""
+        self._has_state = False
+        self._shapes = {tensor: tensor.shape for graph in self._graphs for tensor in graph.inputs}
+        self._inputs: dict[Tensor, NDArray[Any]] = {}
+        self._outputs: dict[Tensor, NDArray[Any]] = {}
+        main = self._graphs[0]
+        self._ports = {tensor.index: tensor for tensor in main.outputs + main.inputs}
+
+    def allocate_tensors(self) -> None:
+        if self._model is not None:
+            return
+        before, model = self._compiled.model, self._compiled.fit(self._shapes)
+        if model is not before and self._has_state and model.details["memory"]["state_bytes"]:
+            warnings.warn("the new shapes need a new library, whose variables have their first values", stacklevel=2)
+        self._has_state &= model is before
+        for tensor, shape in self._shapes.items():
+            if tensor not in self._inputs or self._inputs[tensor].shape != shape:
+                self._inputs[tensor] = np.zeros(shape, tensor.dtype)
+        self._model, self._outputs = model, {}
+
+    def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
+        tensor, shape = self._port(input_index), tuple(int(extent) for extent in tensor_size)
+        if tensor not in self._shapes:
+            raise ArgumentError(f"tensor {input_index} is no input")
+        free = tensor.free_shape or tensor.shape
+        fits = len(free) == len(shape) and all(old in (-1, new) for old, new in zip(free, shape, strict=True))
+        if strict and not fits:
+            raise _MisuseError(f'input "{tensor.name}" has the signature {list(free)}, so not {list(shape)}')
+        self._resize(tensor, shape)
+
+    def set_tensor(self, tensor_index: int, value: Any) -> None:
+        tensor = self._port(tensor_index)
+        if tensor not in self._shapes:
+            raise ArgumentError(f"tensor {tensor_index} is no input")
+        self._set(tensor, value)
+
+    def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
+        if subgraph_index:
+            raise UnsupportedError("the tensors of other subgraphs are reached only through get_signature_runner")
+        return self._value(0, self._port(tensor_index)).copy()
+
+    def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
+        """Gives a function that views the tensor. As in LiteRT, do not keep a view across `invoke`."""
+        tensor = self._port(tensor_index)
+        return lambda: self._value(0, tensor).view()
+
+    def invoke(self) -> None:
+        self._invoke(0)
+
+    def reset_all_variables(self) -> None:
+        """Resource variables also return to their first values, which they do not in LiteRT."""
+        if self._compiled.model is not None:
+            self._compiled.model.reset()
+        self._has_state = False
+
+    def get_input_details(self) -> list[dict[str, Any]]:
+        return [self._details(0, tensor) for tensor in self._graphs[0].inputs]
+
+    def get_output_details(self) -> list[dict[str, Any]]:
+        return [self._details(0, tensor) for tensor in self._graphs[0].outputs]
+
+    def get_tensor_details(self, subgraph_index: int = 0) -> NoReturn:
+        raise UnsupportedError("a compiled model has only inputs and outputs; `modelc inspect` describes the rest")
+
+    def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
+        signed = sorted((graph.key, entry) for entry, graph in enumerate(self._graphs) if graph.key is not None)
+        graphs = {key: self._graphs[entry] for key, entry in signed}
+        return {key: {"inputs": [*each.named_inputs], "outputs": [*each.named_outputs]} for key, each in graphs.items()}
+
+    def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
+        entries = {graph.key: entry for entry, graph in enumerate(self._graphs) if graph.key is not None}
+        if signature_key is None and len(entries) == 1:
+            [signature_key] = entries
+        if signature_key not in entries:
+            raise ArgumentError(f"signature_key is {signature_key!r}, but the signatures are {list(entries)}")
+        return SignatureRunner(self, entries[signature_key])
+
+    def _port(self, index: int) -> Tensor:
+        if index not in self._ports:
+            raise ArgumentError(f"tensor {index} is no input or output, and a compiled model keeps no others")
+        return self._ports[index]
+
+    def _allocated(self) -> Model:
+        if self._model is None:
+            raise _MisuseError("the tensors are not allocated; call allocate_tensors first")
+        return self._model
+
+    def _resize(self, tensor: Tensor, shape: Shape) -> None:
+        if not all(0 <= extent < 2**31 for extent in shape):
+            raise ArgumentError(f'input "{tensor.name}" cannot have shape {list(shape)}')
+        if shape != self._shapes[tensor]:
+            self._shapes[tensor], self._model = shape, None
+
+    def _set(self, tensor: Tensor, value: Any) -> None:
+        self._allocated()
+        given, own = np.asarray(value), self._inputs[tensor]
+        if given.dtype != own.dtype:
+            raise ArgumentError(f'input "{tensor.name}" has dtype {given.dtype}, but must have {own.dtype}')
+        if given.shape != own.shape:
+            raise ArgumentError(f'input "{tensor.name}" has shape {list(given.shape)}, but must have {list(own.shape)}')
+        own[...] = given
+
+    def _run(self, model: Model, entry: int) -> dict[Tensor, NDArray[Any]]:
+        graph = self._graphs[entry]
+        outputs = model._run_in_order(entry, [self._inputs[tensor] for tensor in graph.inputs])
+        return dict(zip(graph.outputs, outputs, strict=True))
+
+    def _invoke(self, entry: int) -> None:
+        self._outputs.update(self._run(self._allocated(), entry))
+        self._has_state = True
+
+    def _value(self, entry: int, tensor: Tensor) -> NDArray[Any]:
+        self._allocated()
+        if tensor in self._inputs:
+            return self._inputs[tensor]
+        if tensor not in self._outputs:
+            self._outputs[tensor] = np.zeros(self._shape(entry, tensor), tensor.dtype)
+        return self._outputs[tensor]
+
+    def _shape(self, entry: int, tensor: Tensor) -> Shape:
+        """As in LiteRT, an output has its stored shape until it is allocated or, if data decides, computed."""
+        if tensor in self._shapes:
+            return self._shapes[tensor]
+        if tensor in self._outputs:
+            return self._outputs[tensor].shape
+        if self._model is None:
+            return tensor.shape
+        graph, ports = self._graphs[entry], self._model.entries[entry]
+        inputs = zip(ports.inputs, graph.inputs, strict=True)
+        named = {name: n for port, each in inputs for name, n in zip(port.shape, self._shapes[each], strict=True)}
+        extents = ports.outputs[graph.outputs.index(tensor)].shape
+        if None not in extents:
+            return tuple(extent if isinstance(extent, int) else named[extent] for extent in extents)
+        if not self._compiled.is_open():
+            return tensor.shape
+        # Only a run works out extents that follow from open ones, and a copy's run leaves the variables alone.
+        with copy.copy(self._model) as scratch:
+            return self._run(scratch, entry)[tensor].shape
+
+    def _details(self, entry: int, tensor: Tensor) -> dict[str, Any]:
+        shape, is_whole = self._shape(entry, tensor), len(tensor.scales) == len(tensor.zero_points) == 1
+        return {
+            "name": tensor.name,
+            "index": tensor.index,
+            "shape": np.array(shape, np.int32),
+            "shape_signature": np.array(tensor.free_shape or shape, np.int32),
+            "dtype": np.dtype(tensor.dtype).type,
+            "quantization": (tensor.scales[0], tensor.zero_points[0]) if is_whole else (0.0, 0),
+            "quantization_parameters": {
+                "scales": np.array(tensor.scales, np.float32),
+                "zero_points": np.array(tensor.zero_points if tensor.scales else (), np.int32),
+                "quantized_dimension": tensor.quantized_dimension,
+                "block_size": 0,
+            },
+            "sparsity_parameters": {},
+        }
+
+
+class SignatureRunner:
+    """Runs one signature on arrays by name, resizing its inputs to fit them."""
+
+    def __init__(self, interpreter: Interpreter, entry: int) -> None:
+        self._interpreter, self._entry = interpreter, entry
+        graph = interpreter._graphs[entry]
+        tensors = {tensor.index: tensor for tensor in graph.inputs + graph.outputs}
+        if not {*graph.named_inputs.values(), *graph.named_outputs.values()} <= tensors.keys():
+            raise UnsupportedError(f"signature {graph.key!r} names a tensor that is no input or output of its graph")
+        self._inputs = {name: tensors[index] for name, index in graph.named_inputs.items()}
+        self._outputs = {name: tensors[index] for name, index in graph.named_outputs.items()}
+
+    def __call__(self, /, **inputs: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        if inputs.keys() != self._inputs.keys():
+            raise ArgumentError(f"the inputs given are {list(inputs)}, but the signature's are {list(self._inputs)}")
+        interpreter = self._interpreter
+        for name, value in inputs.items():
+            interpreter._resize(self._inputs[name], np.shape(value))
+        interpreter.allocate_tensors()
+        for name, value in inputs.items():
+            interpreter._set(self._inputs[name], value)
+        interpreter._invoke(self._entry)
+        return {name: interpreter._value(self._entry, tensor).copy() for name, tensor in self._outputs.items()}
+
+    def get_input_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._interpreter._details(self._entry, tensor) for name, tensor in self._inputs.items()}
+
+    def get_output_details(self) -> dict[str, dict[str, Any]]:
+        return {name: self._interpreter._details(self._entry, tensor) for name, tensor in self._outputs.items()}

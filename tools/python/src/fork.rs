@@ -1,0 +1,38 @@
+//! Makes `fork` wait for the calls in progress, so that a child inherits every session between calls and unlocked.
+
+use std::cell::Cell;
+use std::io;
+use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
+
+use pyo3::prelude::*;
+
+/// Calls share it, and a fork has it alone.
+static GATE: RwLock<()> = RwLock::new(());
+
+thread_local! {
+    static SHUT: Cell<Option<RwLockWriteGuard<'static, ()>>> = const { Cell::new(None) };
+}
+
+extern "C" fn shut() {
+    SHUT.set(Some(GATE.write().unwrap_or_else(PoisonError::into_inner)));
+}
+
+extern "C" fn open() {
+    SHUT.set(None);
+}
+
+pub fn watch() -> io::Result<()> {
+    // SAFETY: the handlers only take and release a lock, and Python never unloads an extension.
+    match unsafe { libc::pthread_atfork(Some(shut), Some(open), Some(open)) } {
+        0 => Ok(()),
+        code => Err(io::Error::from_raw_os_error(code)),
+    }
+}
+
+/// Does work without the GIL, and with no fork meanwhile. The work must not take the GIL, which a waiting fork holds.
+pub fn uninterrupted<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
+    py.detach(|| {
+        let _pass = GATE.read();
+        work()
+    })
+}
