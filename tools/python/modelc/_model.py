@@ -140,9 +140,20 @@ class Model(Session):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _open_file(self) -> _File:
         if (file := self._file) is None:
             raise ClosedError("the model is closed")
+        return file
+
+    def __copy__(self) -> Model:
+        """Another session of the same library, with fresh state, which can run at the same time as this one."""
+        file = self._open_file()
+        other = Model(file.path, self._settings)
+        other.path = self.path
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = self._open_file()
         with file.mapped() as content:
             return _restore, (file.digest, content[:], self._settings)
 

@@ -36,6 +36,8 @@ class Graph:
     """A subgraph that is an entry of the library. Its signature gives `key`, and the ports' numbers by name."""
 
     key: str | None
+    position: int
+    """The signature's place among those of the file."""
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     named_inputs: dict[str, int]
@@ -49,9 +51,10 @@ def graphs(content: bytes) -> list[Graph]:
     try:
         model = _Table(content, 0)
         subgraphs, signatures = model.tables(2), model.tables(7)
-        main = next((each for each in signatures if each.number(4, "I") == 0), None)
-        others = [_graph(subgraphs[each.number(4, "I")], each) for each in signatures if each is not main]
-        return [_graph(subgraphs[0], main), *others]
+        numbers = [each.number(4, "I") for each in signatures]
+        signed = [_graph(subgraphs[number], signatures[place], place) for place, number in enumerate(numbers)]
+        main = signed.pop(numbers.index(0)) if 0 in numbers else _graph(subgraphs[0], None, -1)
+        return [main, *signed]
     except (struct.error, IndexError):
         raise InvalidModelError("the TFLite file is cut short or damaged") from None
 
@@ -71,7 +74,7 @@ def resized(content: bytes, shapes: Mapping[Tensor, Shape]) -> bytes:
     return bytes(changed)
 
 
-def _graph(subgraph: _Table, signature: _Table | None) -> Graph:
+def _graph(subgraph: _Table, signature: _Table | None, position: int) -> Graph:
     tables, inputs, outputs = subgraph.tables(0), subgraph.numbers(1, "i"), subgraph.numbers(2, "i")
     tensors = {index: _tensor(index, tables[index]) for index in inputs + outputs}
 
@@ -81,7 +84,7 @@ def _graph(subgraph: _Table, signature: _Table | None) -> Graph:
     def names(field: int) -> dict[str, int]:
         return dict(sorted((each.text(0), each.number(1, "I")) for each in signature.tables(field))) if signature else {}
 
-    return Graph(signature.text(2) if signature else None, ports(inputs), ports(outputs), names(0), names(1))
+    return Graph(signature.text(2) if signature else None, position, ports(inputs), ports(outputs), names(0), names(1))
 
 
 def _tensor(index: int, table: _Table) -> Tensor:

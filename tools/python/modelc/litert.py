@@ -135,8 +135,7 @@ class Interpreter:
         raise UnsupportedError("a compiled model has only inputs and outputs; `modelc inspect` describes the rest")
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
-        signed = sorted((graph.key, entry) for entry, graph in enumerate(self._graphs) if graph.key is not None)
-        graphs = {key: self._graphs[entry] for key, entry in signed}
+        graphs = {each.key: each for each in sorted(self._graphs, key=lambda g: g.position) if each.key is not None}
         return {key: {"inputs": [*each.named_inputs], "outputs": [*each.named_outputs]} for key, each in graphs.items()}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:

@@ -1,6 +1,5 @@
 //! Matches a call's arguments with an entry's ports, runs it, and gives outputs that the caller owns.
 
-use std::ptr;
 use std::sync::Mutex;
 
 use modelc_runtime::{Session, abi};
@@ -117,9 +116,6 @@ fn destination<'py>(
     }
 }
 
-const LEND: abi::Tensor =
-    abi::Tensor { data: ptr::null(), bytes: 0, dims: ptr::null(), rank: 0, dtype: 0, memory: abi::HOST };
-
 /// The part of a call that is done without the GIL.
 struct Run {
     entry: usize,
@@ -143,7 +139,8 @@ impl Run {
         // SAFETY: the run has filled the outputs in, and the lock keeps the next call out.
         let outcome = |(output, is_lent): (&abi::Tensor, bool)| unsafe {
             let kept = (is_lent && output.memory == abi::HOST).then(|| Kept::new(output).ok_or(output.bytes));
-            let kept = kept.transpose().map_err(|bytes| PyMemoryError::new_err(format!("no room for {bytes} bytes")))?;
+            let kept =
+                kept.transpose().map_err(|bytes| PyMemoryError::new_err(format!("no room for {bytes} bytes")))?;
             Ok((abi::array(output.dims, output.rank as usize).to_vec(), kept))
         };
         self.outputs.iter().zip(lent).map(outcome).collect()
@@ -166,7 +163,8 @@ pub fn run<'py>(
     for (port, value) in outputs.ports.iter().zip(&outputs.values) {
         destinations.push(destination(py, port, value.as_ref(), &sources)?);
     }
-    let lent_or_own = |(tensor, port): (&Option<Borrowed>, _)| tensor.as_ref().map_or(LEND, |own| own.to_abi(port));
+    let lent_or_own =
+        |(tensor, port): (&Option<Borrowed>, _)| tensor.as_ref().map_or(abi::Tensor::LENT, |own| own.to_abi(port));
     let run = Run {
         entry,
         inputs: sources.iter().zip(inputs.ports).map(|(tensor, port)| tensor.to_abi(port)).collect(),

@@ -36,7 +36,11 @@ impl Entry {
         let ports = |ports: &[modelc_runtime::Port], is_output| {
             ports.iter().map(|port| Port::new(py, port, is_output, entry)).collect::<PyResult<_>>()
         };
-        Ok(Self { name: entry.name.clone(), inputs: ports(&entry.inputs, false)?, outputs: ports(&entry.outputs, true)? })
+        Ok(Self {
+            name: entry.name.clone(),
+            inputs: ports(&entry.inputs, false)?,
+            outputs: ports(&entry.outputs, true)?,
+        })
     }
 
     /// The fields of `modelc.Entry`.

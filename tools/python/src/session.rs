@@ -96,7 +96,8 @@ impl Session {
         inputs: &Bound<'py, PyAny>,
         out: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let entry = self.entries.get(index).ok_or_else(|| ArgumentError::new_err(format!("there is no entry {index}")))?;
+        let entry =
+            self.entries.get(index).ok_or_else(|| ArgumentError::new_err(format!("there is no entry {index}")))?;
         let (mut given, mut wanted) = (Arguments::inputs(entry), Arguments::outputs(entry));
         given.add(inputs)?;
         out.map_or(Ok(()), |out| wanted.add(out))?;
