@@ -13,6 +13,8 @@ SEED := 0
 RELEASE := modelc-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 STAGE := target/dist/$(RELEASE)
 FETCH := cargo run --locked --release --quiet --package modelc-models -- fetch
+# With all targets, features are those of `cargo test`, so little but Python's extension is left to build.
+BUILD_FOR_PYTEST := cargo build --locked --workspace --all-targets
 
 # $(call install,PACKAGES) installs those that are missing.
 missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:Status-Status} ' $p 2>/dev/null)),,$p))
@@ -74,20 +76,25 @@ gpu-emulator:
 test: packages $(VENV)/installed
 	$(call install,$(TEST_PACKAGES))
 	cargo test --locked --workspace
+	$(BUILD_FOR_PYTEST)
+	$(VENV)/bin/pytest --quiet -m 'not slow'
 
-test-full: packages $(VENV)/installed
+test-full: static $(VENV)/example-installed
 	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES))
 	cargo test --locked --workspace -- --include-ignored
+	$(BUILD_FOR_PYTEST)
+	$(VENV)/bin/pytest --quiet
 
 lint: packages $(VENV)/installed
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 docs/examples/rust/build.rs docs/examples/rust/src/main.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check .
-	$(VENV)/bin/ruff format --check models tools
+	$(VENV)/bin/ruff format --check models tools docs/examples
 	cd models && ../$(VENV)/bin/mypy .
 	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
 	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/gpu-check
+	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/python/modelc tools/python/backend tools/python/overhead.py
 
 packages:
 	$(call install,$(PACKAGES))
@@ -95,6 +102,10 @@ packages:
 $(VENV)/installed: models/requirements.txt .ci/requirements.txt | packages
 	python3 -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	touch $@
+
+$(VENV)/example-installed: docs/examples/ray/requirements.txt $(VENV)/installed
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
 $(VENV)/peers-installed: models/bench-requirements.txt $(VENV)/installed

@@ -82,7 +82,9 @@ def _graph(subgraph: _Table, signature: _Table | None, position: int) -> Graph:
         return tuple(tensors[index] for index in indices)
 
     def names(field: int) -> dict[str, int]:
-        return dict(sorted((each.text(0), each.number(1, "I")) for each in signature.tables(field))) if signature else {}
+        return (
+            dict(sorted((each.text(0), each.number(1, "I")) for each in signature.tables(field))) if signature else {}
+        )
 
     return Graph(signature.text(2) if signature else None, position, ports(inputs), ports(outputs), names(0), names(1))
 
@@ -92,9 +94,9 @@ def _tensor(index: int, table: _Table) -> Tensor:
     if code not in _TYPES:
         raise UnsupportedError(f'port "{name}" has TensorType {code}, which a port cannot have')
     steps = None if place is None else _Table(table.content, place)
-    quantisation = (steps.numbers(2, "f"), steps.numbers(3, "q"), steps.number(6, "i")) if steps else ((), (), 0)
-    shapes = table.numbers(0, "i"), table.numbers(7, "i")
-    return Tensor(index, name, _TYPES[code], *shapes, *quantisation, table.field(0))
+    scales, zeros, axis = (steps.numbers(2, "f"), steps.numbers(3, "q"), steps.number(6, "i")) if steps else ((), (), 0)
+    shape, free_shape = table.numbers(0, "i"), table.numbers(7, "i")
+    return Tensor(index, name, _TYPES[code], shape, free_shape, scales, zeros, axis, table.field(0))
 
 
 class _Table:

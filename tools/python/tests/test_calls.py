@@ -8,13 +8,13 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import pytest
-import samples
 from numpy.testing import assert_array_equal
 from onnx import helper
-from samples import WEIGHTS, X
-from test_dlpack import Foreign
 
 import modelc
+import samples
+from samples import WEIGHTS, X
+from test_dlpack import Foreign
 
 IDS = np.array([1, 0, 1])
 

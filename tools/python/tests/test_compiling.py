@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import onnx
 import pytest
-import samples
 from numpy.testing import assert_array_equal
-from samples import WEIGHTS, X
 
 import modelc
+import samples
 from modelc import _compiler
+from samples import WEIGHTS, X
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_failures_have_their_types_and_the_compilers_words(tmp_path: Path) -> No
             modelc.compile(tmp_path / "junk")
     with pytest.raises(modelc.ArgumentError, match="no input is named `z`"):
         modelc.compile(samples.product(), shape={"z": [1]})
-    with pytest.raises(modelc.MachineError, match="absent"):
+    with pytest.raises(modelc.ArgumentError, match="there is no folder"):
         modelc.compile(samples.product(), tmp_path / "absent/model.so")
     with pytest.raises(TypeError, match="'targets' is no flag"):
         modelc.compile(samples.product(), targets="native")  # type: ignore[call-arg]
@@ -117,7 +117,9 @@ def test_the_key_covers_all_that_decides_a_library(tmp_path: Path, monkeypatch: 
 
 def test_changed_external_data_is_compiled_again(compiles: list[object], tmp_path: Path) -> None:
     path = tmp_path / "model.onnx"
-    onnx.save(onnx.load_from_string(samples.product()), path, save_as_external_data=True, location="w", size_threshold=0)
+    onnx.save(
+        onnx.load_from_string(samples.product()), path, save_as_external_data=True, location="w", size_threshold=0
+    )
     for weights in WEIGHTS, -WEIGHTS, WEIGHTS:
         (tmp_path / "w").write_bytes(weights.tobytes())
         assert_array_equal(modelc.compile(path)(X), X @ weights)

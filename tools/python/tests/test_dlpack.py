@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pytest
-import samples
 from numpy.testing import assert_array_equal
-from places import BUILT
-from samples import WEIGHTS, X
 
 import modelc
+import samples
+from places import BUILT
+from samples import WEIGHTS, X
 
 
 class Foreign:

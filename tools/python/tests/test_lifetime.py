@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 import pytest
-import samples
 from numpy.testing import assert_array_equal
-from samples import WEIGHTS, X
 
 import modelc
+import samples
+from samples import WEIGHTS, X
 
 ONE = np.ones(1, np.float32)
 LONG = np.int64(2_000_000)

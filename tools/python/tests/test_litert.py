@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 import pytest
-import samples
 from ai_edge_litert import interpreter as litert
 from numpy.testing import assert_equal
-from samples import X
 
 import modelc
 import modelc.litert
+import samples
 from reference.tflite_builder import Tflite, options
 from reference.tflite_quantised_builder import Quantised
+from samples import X
 
 BIAS = np.arange(4, dtype=np.float32)
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import pytest
-import samples
 from numpy.testing import assert_equal
-from samples import WEIGHTS, X
 
 import modelc
 import modelc.onnxruntime
+import samples
+from samples import WEIGHTS, X
 
 CPU = ["CPUExecutionProvider"]
 

@@ -1,0 +1,69 @@
+"""Builds the wheel and uses it away from the checkout, and checks what a build says when it cannot be done."""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import samples
+from places import ROOT
+
+pytestmark = pytest.mark.slow
+
+SCRIPT = """
+import numpy as np, modelc, modelc.litert, modelc.onnxruntime
+x, bias = np.ones((1, 3), np.float32), np.ones(4, np.float32)
+print(modelc.load("product.so")(x).tolist())
+print(modelc.compile("dense.tflite")(x, bias)[0].tolist())
+print(modelc.onnxruntime.InferenceSession("product.onnx").run(None, {"x": x})[0].tolist())
+print(modelc.litert.Interpreter("dense.tflite").get_signature_runner()(x=x, bias=bias)["y"].tolist())
+"""
+
+
+def test_the_installed_wheel_needs_nothing_else(tmp_path: Path) -> None:
+    binary = os.environ.get("MODELC_BINARY", ROOT / "target/static/modelc")
+    pip: list[Any] = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    building = {**os.environ, "MODELC_BINARY": binary, "PYTHONPATH": ""}
+    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, ROOT], env=building, check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    assert wheel.name.endswith(f"-cp310-abi3-linux_{os.uname().machine}.whl")
+    assert not (ROOT / "tools/python/modelc/bin").exists()
+
+    venv.create(tmp_path / "venv")
+    python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/modelc"
+    subprocess.run([*pip, "--python", python, "install", wheel], env=building, check=True)
+    (tmp_path / "product.onnx").write_bytes(samples.product())
+    (tmp_path / "dense.tflite").write_bytes(samples.dense())
+
+    def run(*words: Any) -> list[str]:
+        return subprocess.check_output(words, cwd=tmp_path, env={"PATH": "", "HOME": tmp_path}, text=True).splitlines()
+
+    assert "product.so" in run(command, "product.onnx")[-1]
+    assert run(python, "-m", "modelc", "--version") == run(command, "--version")
+    sums = samples.WEIGHTS.sum(axis=0, keepdims=True)
+    assert run(python, "-c", SCRIPT) == [str(sums.tolist()), str((sums + 1).tolist())] * 2
+    [package] = tmp_path.glob("venv/lib/*/site-packages/modelc")
+    assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
+
+
+def test_a_failed_build_says_what_is_missing(tmp_path: Path) -> None:
+    def failure() -> str:
+        command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", str(tmp_path), str(ROOT)]
+        environment = {**os.environ, "PATH": str(tmp_path), "MODELC_BINARY": ""}
+        done = subprocess.run(command, env=environment, capture_output=True)
+        assert done.returncode
+        return done.stderr.decode()
+
+    assert "needs `cargo`, which is not on PATH" in failure()
+    for program in "cargo", "llvm-strip-22":
+        (tmp_path / program).write_text("#!/bin/sh\necho 'error: install libexample-dev' >&2\nexit 101\n")
+        (tmp_path / program).chmod(0o755)
+    assert "error: install libexample-dev" in failure()
+
+
+def test_the_stub_matches_the_extension(tmp_path: Path) -> None:
+    assert subprocess.run([sys.executable, "-m", "mypy.stubtest", "modelc._native"], cwd=tmp_path).returncode == 0
