@@ -94,7 +94,7 @@ lint: packages $(VENV)/installed
 	cd models && ../$(VENV)/bin/mypy .
 	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
 	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/gpu-check
-	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/python/modelc tools/python/backend tools/python/overhead.py
+	$(VENV)/bin/mypy --config-file models/pyproject.toml $(addprefix tools/python/,modelc backend bench)
 
 packages:
 	$(call install,$(PACKAGES))

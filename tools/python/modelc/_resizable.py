@@ -1,5 +1,6 @@
 """A TFLite model whose inputs may be resized. It is compiled again when they are, and as seldom as it can be."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from . import _library, _tflite_file
@@ -24,14 +25,18 @@ class Resizable:
 
     def fit(self, shapes: Mapping[Tensor, Shape]) -> Model:
         """A model that takes inputs of these shapes."""
-        wanted = {tensor: self._widened(tensor, shape) for tensor, shape in shapes.items()}
+        # `--shape` goes by name, so it cannot open only one of two signatures' inputs that share theirs.
+        names = Counter(tensor.name for tensor in shapes)
+        wanted = {
+            each: self._widened(each, shape) if names[each.name] == 1 else shape for each, shape in shapes.items()
+        }
         if self.model is None or wanted != self.shapes:
             try:
                 self.model = self._compile(wanted)
             except (ArgumentError, UnsupportedError):
                 if wanted == shapes:
                     raise
-                # Some operators need fixed extents, and `--shape` cannot tell apart signatures' inputs of one name.
+                # Some operators need fixed extents.
                 wanted = dict(shapes)
                 self.model, self.may_open = self._compile(wanted), False
             self.shapes = wanted

@@ -63,6 +63,9 @@ pub fn borrow<'py>(value: &Bound<'py, PyAny>, port: &Port) -> PyResult<Borrowed<
     let (dims, strides) = unsafe {
         (abi::array(tensor.dims, rank), (!tensor.strides.is_null()).then(|| abi::array(tensor.strides, rank)))
     };
+    if tensor.data.is_null() && !dims.contains(&0) {
+        return Err(port.refuse("has no memory"));
+    }
     let data = tensor.data.wrapping_add(tensor.byte_offset as usize);
     if dims.contains(&0) || strides.is_none_or(|strides| is_dense(dims, strides)) && data.addr() % element == 0 {
         return Ok(Borrowed { data, dims: dims.to_vec(), memory, owner: capsule.into_any() });

@@ -11,10 +11,14 @@ static GATE: RwLock<()> = RwLock::new(());
 
 thread_local! {
     static SHUT: Cell<Option<RwLockWriteGuard<'static, ()>>> = const { Cell::new(None) };
+    static IS_CALLING: Cell<bool> = const { Cell::new(false) };
 }
 
 extern "C" fn shut() {
-    SHUT.set(Some(GATE.write().unwrap_or_else(PoisonError::into_inner)));
+    // A GPU's driver may fork from within a call, to start a helper program, and must not wait for itself.
+    if !IS_CALLING.get() {
+        SHUT.set(Some(GATE.write().unwrap_or_else(PoisonError::into_inner)));
+    }
 }
 
 extern "C" fn open() {
@@ -33,6 +37,9 @@ pub fn watch() -> io::Result<()> {
 pub fn uninterrupted<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
     py.detach(|| {
         let _pass = GATE.read();
-        work()
+        IS_CALLING.set(true);
+        let result = work();
+        IS_CALLING.set(false);
+        result
     })
 }

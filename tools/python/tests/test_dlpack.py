@@ -105,6 +105,9 @@ def on_the_emulator() -> None:
         assert_array_equal(result, X @ WEIGHTS)
     with pytest.raises(modelc.ArgumentError, match='input "x" must be contiguous'):
         model(OnGpu(np.asfortranarray(X)))
+    y.address.value = 0
+    with pytest.raises(modelc.ArgumentError, match='output "y" has no memory'):
+        model.run([x], out=[y])
     with pytest.raises(modelc.ArgumentError, match='input "x" must be in host memory'):
         modelc.load(model.path, run_on="cpu")(x)
     with pytest.raises(modelc.MachineError, match="GPU"):

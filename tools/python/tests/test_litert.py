@@ -63,6 +63,28 @@ def test_a_free_axis_is_compiled_twice_whatever_its_extents(tmp_path: Path, monk
     assert len(list(tmp_path.glob("*/*.so"))) == 2
 
 
+def test_a_model_that_cannot_be_opened_is_compiled_for_each_shape(monkeypatch: pytest.MonkeyPatch) -> None:
+    refused = []
+
+    def only_fixed(content: bytes, **options: Any) -> modelc.Model:
+        if options["shape"]:
+            refused.append(options["shape"])
+            raise modelc.UnsupportedError("this operator needs a fixed extent")
+        return modelc.compile(content, **options)
+
+    monkeypatch.setattr("modelc._library.compile", only_fixed)
+    agree(lambda interpreter: batches(interpreter, [1, 2, 1]), model_content=samples.dense())
+    assert len(refused) == 1
+
+
+def test_a_resize_that_loses_state_warns() -> None:
+    interpreter = modelc.litert.Interpreter(model_content=samples.counter())
+    add = interpreter.get_signature_runner("add")
+    add(step=BIAS[1:3])
+    with pytest.warns(UserWarning, match="first values"):
+        assert add(step=BIAS[1:2])["total"].tolist() == [11, 21]
+
+
 def test_a_fixed_axis_is_resized_too() -> None:
     agree(lambda interpreter: batches(interpreter, [3]), model_content=samples.dense(batch=1))
 
