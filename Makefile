@@ -13,8 +13,8 @@ SEED := 0
 RELEASE := modelc-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 STAGE := target/dist/$(RELEASE)
 FETCH := cargo run --locked --release --quiet --package modelc-models -- fetch
-# With all targets, features are those of `cargo test`, so little but Python's extension is left to build.
-BUILD_FOR_PYTEST := cargo build --locked --workspace --all-targets
+# What `cargo test` builds, with the same features, and Python's extension beside it.
+BUILD_FOR_TESTS := cargo build --locked --workspace --all-targets
 
 # $(call install,PACKAGES) installs those that are missing.
 missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:Status-Status} ' $p 2>/dev/null)),,$p))
@@ -75,14 +75,14 @@ gpu-emulator:
 
 test: packages $(VENV)/installed
 	$(call install,$(TEST_PACKAGES))
+	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace
-	$(BUILD_FOR_PYTEST)
 	$(VENV)/bin/pytest --quiet -m 'not slow'
 
 test-full: static $(VENV)/example-installed
 	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES))
+	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace -- --include-ignored
-	$(BUILD_FOR_PYTEST)
 	$(VENV)/bin/pytest --quiet
 
 lint: packages $(VENV)/installed
