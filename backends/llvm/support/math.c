@@ -1,7 +1,10 @@
-/* The functions that LLVM calls where a target has no instruction. They are exact, and spare the library libm. */
+/* What kernels use where a target has no instruction. The functions are exact, and spare the library libm. */
 #include <stdint.h>
 
 static const uint64_t SIGN = (uint64_t)1 << 63, UNIT = (uint64_t)1 << 52, INFINITE = (uint64_t)0x7ff << 52;
+
+/* What a load reads in place of an element that is out of bounds. */
+_Alignas(256) const char zeros[256] __asm__("support.zeros") = {0};
 
 typedef union { double value; uint64_t bits; } Double;
 

@@ -16,6 +16,10 @@ use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType};
 use self::code::{Code, Name, Ty, Value, vector_of};
 use crate::machine;
 
+/// The array of `support/math.c`, and its size.
+const ZEROS: &str = "support.zeros";
+const ZEROS_BYTES: usize = 256;
+
 /// A CPU's kernel, under this symbol.
 pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     let mut emitter = Emitter::new(kernel, spec);
@@ -24,6 +28,7 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     let body = format!("@\"{}.body.{symbol}\"({parameters})", kernel.name.replace(['"', '\\'], "_"));
 
     let code = &mut emitter.code;
+    code.line(format_args!("@{ZEROS} = external hidden constant i8"));
     code.line(format_args!("attributes #0 = {{ {} }}", machine::attributes(spec)));
     code.line(format_args!("define hidden i32 @{symbol}(ptr %buffers, ptr %sizes, i64 %first, i64 %end) #0 {{"));
     for index in 0..kernel.buffers.len() {
@@ -183,6 +188,11 @@ impl<'a> Emitter<'a> {
         let (address, alignment) = (self.address(buffer, offset, ty.element)?, self.alignment(ty));
         let loaded = match mask {
             None => self.code.value(ty, format_args!("load {}, {pointer} {address}, align {alignment}", Ty(ty))),
+            Some(mask) if let Some(condition) = self.all_or_none(mask, ty) => {
+                let condition = self.value(condition)?;
+                let address = self.code.name(format_args!("select {condition}, ptr {address}, ptr @{ZEROS}"));
+                self.code.value(ty, format_args!("load {}, ptr {address}, align {alignment}", Ty(ty)))
+            }
             // The intrinsic takes only vectors. The casts make one of a scalar, and do nothing otherwise.
             Some(mask) => {
                 let mask = self.value(mask)?;
@@ -195,6 +205,14 @@ impl<'a> Emitter<'a> {
             }
         };
         Ok(self.code.cast(self.spec, loaded, wanted.element))
+    }
+
+    /// The one condition of a mask's lanes, where choosing an address beats masking: without AVX-512 a masked load is
+    /// slow or goes lane by lane, and qemu's faults on the lanes that are off.
+    fn all_or_none(&self, mask: Node, ty: ValueType) -> Option<Node> {
+        let Def::Splat(condition) = self.kernel.nodes[mask] else { return None };
+        let is_plain = !self.on_gpu && self.spec.global_memory_space() == 0 && !self.spec.has_feature("avx512f");
+        (is_plain && ty.lanes as usize * ty.element.bytes() <= ZEROS_BYTES).then_some(condition)
     }
 
     fn store(&mut self, buffer: BufferId, offset: Node, value: Node) -> Result<()> {
