@@ -61,6 +61,8 @@ impl Python {
             fs::write(&path, source)?;
             let log = File::create(folder.path().join("log"))?;
             let mut command = Command::new(&self.0);
+            // ONNX Runtime would otherwise report to its makers.
+            command.env("ORT_DISABLE_TELEMETRY", "1");
             command.arg(&path).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()
         };
         let mut child = spawn().map_err(|error| {
