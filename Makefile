@@ -79,7 +79,7 @@ test: packages $(VENV)/installed
 	cargo test --locked --workspace
 	$(VENV)/bin/pytest --quiet -m 'not slow'
 
-test-full: static $(VENV)/example-installed
+test-full: dist $(VENV)/example-installed
 	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES))
 	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace -- --include-ignored

@@ -1,4 +1,4 @@
-"""Builds the wheel and uses it away from the checkout, and checks what a build says when it cannot be done."""
+"""Uses the files of `make dist` away from the checkout, and checks what a build says when it cannot be done."""
 
 import os
 import subprocess
@@ -7,8 +7,10 @@ import venv
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pytest
 
+import modelc
 import samples
 from places import ROOT
 
@@ -25,17 +27,14 @@ print(modelc.litert.Interpreter("dense.tflite").get_signature_runner()(x=x, bias
 
 
 def test_the_installed_wheel_needs_nothing_else(tmp_path: Path) -> None:
-    binary = os.environ.get("MODELC_BINARY", ROOT / "target/static/modelc")
     pip: list[Any] = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    building = {**os.environ, "MODELC_BINARY": binary, "PYTHONPATH": ""}
-    subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, ROOT], env=building, check=True)
-    [wheel] = tmp_path.glob("*.whl")
+    [wheel] = ROOT.glob("dist/*.whl")
     assert wheel.name.endswith(f"-cp310-abi3-linux_{os.uname().machine}.whl")
     assert not (ROOT / "tools/python/modelc/bin").exists()
 
     venv.create(tmp_path / "venv")
     python, command = tmp_path / "venv/bin/python", tmp_path / "venv/bin/modelc"
-    subprocess.run([*pip, "--python", python, "install", wheel], env=building, check=True)
+    subprocess.run([*pip, "--python", python, "install", wheel], env={**os.environ, "PYTHONPATH": ""}, check=True)
     (tmp_path / "product.onnx").write_bytes(samples.product())
     (tmp_path / "dense.tflite").write_bytes(samples.dense())
 
@@ -48,6 +47,20 @@ def test_the_installed_wheel_needs_nothing_else(tmp_path: Path) -> None:
     assert run(python, "-c", SCRIPT) == [str(sums.tolist()), str((sums + 1).tolist())] * 2
     [package] = tmp_path.glob("venv/lib/*/site-packages/modelc")
     assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
+
+
+def test_the_unpacked_tarball_needs_nothing_else(tmp_path: Path) -> None:
+    [tarball] = ROOT.glob("dist/*.tar.gz")
+    subprocess.run(["tar", "xf", tarball, "--strip-components", "1"], cwd=tmp_path, check=True)
+    x, bias = np.ones((1, 3), np.float32), np.ones(4, np.float32)
+    sums = samples.WEIGHTS.sum(axis=0, keepdims=True)
+    for model, inputs, expected in (samples.product(), [x], sums), (samples.dense(), [x, bias], sums + 1):
+        (tmp_path / "model").write_bytes(model)
+        for words in ["model", "-o", "model.so"], ["run", "model.so"]:
+            subprocess.run(["bin/modelc", *words], cwd=tmp_path, env={"PATH": ""}, check=True)
+        outputs = modelc.load(tmp_path / "model.so").run(inputs)
+        np.testing.assert_array_equal(next(iter(outputs.values())), expected)
+    assert (tmp_path / "share/man/man1/modelc.1").exists()
 
 
 def test_a_failed_build_says_what_is_missing(tmp_path: Path) -> None:
