@@ -1,1 +1,1 @@
-"""Puts the `modelc` program under strain: with damaged files, graphs past its limits, and very deep ones."""
+"""Puts the `modelc` program under strain: with damaged files, and with very deep graphs."""

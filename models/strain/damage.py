@@ -52,7 +52,7 @@ def main() -> int:
     parser.add_argument("models", type=Path, nargs="+", help="they take turns")
     parser.add_argument("--count", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0, help="the first copy's")
-    parser.add_argument("--keep", type=Path, default=Path("../target/damaged"), help="for the copies that fail")
+    parser.add_argument("--keep", type=Path, required=True, help="for the copies that fail")
     given = parser.parse_args()
 
     def check(seed: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from onnx import GraphProto, ValueInfoProto, helper
 
 from reference.onnx_builder import Onnx
 from reference.tflite_builder import SAME, Tflite, options
@@ -53,12 +54,49 @@ def shapes(g: Onnx, x: str) -> str:
     return g("Reshape", flat, g("Concat", rows, [8, 8, 8], axis=0))
 
 
+def scrambles(g: Onnx, x: str) -> str:
+    """No two of its shapes have a factor in common, so its maps never simplify."""
+    rows = g("Reshape", g("Slice", g("Reshape", x, [512]), [0], [510]), [17, 30])
+    mixed = g("Reshape", g("Transpose", g("Reshape", g("Transpose", g("Neg", rows)), [51, 10])), [510])
+    return g("Reshape", g("Pad", mixed, [1, 1]), [1, 8, 8, 8])
+
+
+def kept(g: Onnx, x: str) -> str:
+    """Every layer's result stays alive until the end."""
+    return g("MatMul", x, g.weights(8, 8))
+
+
+def quantised(g: Onnx, x: str) -> str:
+    grid = 0.05, np.array(100, np.uint8)
+    weights = g("DequantizeLinear", (g.weights(8, 8, 1, 1) * 100).astype(np.int8), 0.01)
+    return g("Conv", g("DequantizeLinear", g("QuantizeLinear", x, *grid), *grid), weights)
+
+
+def branches(g: Onnx, x: str) -> str:
+    def arm(operator: str) -> GraphProto:
+        result = f"{x}_{operator}"
+        return helper.make_graph([helper.make_node(operator, [x], [result])], "arm", [], [ValueInfoProto(name=result)])
+
+    condition = g("Less", g("ReduceMax", x, keepdims=0), 0.5)
+    return g("If", condition, then_branch=arm("Neg"), else_branch=arm("Tanh"))
+
+
+def loops(g: Onnx, x: str) -> str:
+    inputs = [ValueInfoProto(name=f"{x}_{name}") for name in ("trip", "going", "before")]
+    step = helper.make_node("Tanh", [f"{x}_before"], [f"{x}_after"])
+    body = helper.make_graph([step], "body", inputs, [inputs[1], ValueInfoProto(name=f"{x}_after")])
+    return g("MatMul", g("Loop", 2, "", x, body=body), g.weights(8, 8))
+
+
 def onnx_model(layer: Callable[[Onnx, str], str], nodes: int) -> bytes:
     g = Onnx()
     x = g.input("batch" if layer is shapes else 1, 8, 8, 8)
-    while len(g.graph.node) < nodes:
-        x = layer(g, x)
-    return g.case("deep", x).model
+    results = [x]
+    while len(g.graph.node) < (nodes // 2 if layer is kept else nodes):
+        results.append(layer(g, results[-1]))
+    for result in reversed(results[:-1]) if layer is kept else ():
+        results.append(g("Max", results[-1], result))
+    return g.case("deep", results[-1]).model
 
 
 def tflite_model(nodes: int) -> bytes:
@@ -72,7 +110,8 @@ def tflite_model(nodes: int) -> bytes:
     return g.case("deep", x).model
 
 
-LAYERS = {layer.__name__: layer for layer in (elementwise, residual, attention, movement, views, fan_out, shapes)}
+KINDS = elementwise, residual, attention, quantised, movement, views, scrambles, fan_out, kept, shapes, branches, loops
+LAYERS = {layer.__name__: layer for layer in KINDS}
 
 
 def compile_graph(modelc: Path, name: str, nodes: int) -> Ending:

@@ -16,6 +16,16 @@ pub fn home(function: &Function, mut bag: BagId) -> BagId {
     bag
 }
 
+/// Makes each bag that lies over another name its home, which a long chain of work in place puts far away.
+pub fn shorten_chains(function: &mut Function) {
+    for mut bag in function.bag_ids() {
+        let home = home(function, bag);
+        while let Some(Placement::Over(other)) = &mut function[bag].placement {
+            bag = std::mem::replace(other, home);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Buffers {
     /// A bag for each of the kernel's buffers.

@@ -2,6 +2,15 @@
 
 use super::{Atom, Func, Index, Ranges, Var};
 
+/// Composing two maps can multiply their sizes, so a long chain would grow without end. This is several times what the
+/// windows of a transformer need.
+const MOST_ATOMS: usize = 256;
+
+/// Whether a composed map is still small enough to stand in for a pass through memory.
+pub fn is_simple(map: &[Index]) -> bool {
+    map.iter().map(Index::size).sum::<usize>() <= MOST_ATOMS
+}
+
 pub fn identity(rank: usize) -> Vec<Index> {
     (0..rank).map(Index::axis).collect()
 }

@@ -13,7 +13,7 @@ use std::fmt;
 use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 use std::sync::Arc;
 
-pub use ranges::Ranges;
+pub use ranges::{Bounds, Ranges};
 
 /// A variable. The extent of each may depend on those before it in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

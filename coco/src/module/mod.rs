@@ -1,11 +1,13 @@
 //! Modules and functions, and the arenas that hold a function's bags and objects.
 
 mod control;
+mod dims;
 mod instr;
 mod storage;
 mod uses;
 
 pub use control::{Control, jumps};
+pub use dims::{Dim, Dims};
 pub use instr::{Accumulator, Eval, Group, Instr, Work};
 pub use storage::{Bag, BagId, Layout, Object, ObjectId, Placement, Quantisation, Role, Source};
 pub use uses::Uses;
@@ -20,22 +22,6 @@ use crate::{Expr, Index, Op, Ranges, Type};
 pub struct Module {
     pub spec: Spec,
     pub functions: Vec<Function>,
-}
-
-/// A number that is known only at run time.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Dim {
-    pub name: Option<String>,
-    pub min: i64,
-    pub max: i64,
-    /// Whether [`Control::Define`] gives its value. Otherwise it is open: a whole extent of at least one input. The
-    /// open dimensions come first.
-    pub defined: bool,
-}
-
-impl Dim {
-    /// The greatest extent of a dimension that has no bound of its own.
-    pub const LIMIT: i64 = i32::MAX as i64;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,7 +59,7 @@ pub struct Port {
 pub struct Function {
     pub name: String,
     pub spec: Spec,
-    pub dims: Vec<Dim>,
+    pub dims: Dims,
     pub constraints: Vec<Constraint>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
@@ -170,7 +156,8 @@ impl Function {
     /// The most bytes that the bag can need, if its shape is fixed or every open dimension has a bound of its own.
     pub fn most_bytes(&self, bag: BagId) -> Option<i64> {
         let (bag, ranges) = (&self[bag], self.ranges());
-        let bounded = self.dims.iter().all(|dim| dim.defined || dim.max < Dim::LIMIT) && !self.is_late(&bag.shape);
+        let bounded = self.dims.iter().take_while(|dim| !dim.defined).all(|dim| dim.max < Dim::LIMIT)
+            && !self.is_late(&bag.shape);
         let most = bag
             .shape
             .iter()
@@ -181,11 +168,11 @@ impl Function {
     /// The ranges of the dimensions.
     pub fn ranges(&self) -> Ranges {
         let batch = |port: &Port| match &self.bags.get(port.bag.0)?.shape[..] {
-            [first, _, ..] => (0..self.dims.len()).find(|&n| first.as_var() == Some(Var::Dim(n))),
+            [first, _, ..] if let Some(Var::Dim(n)) = first.as_var() => Some(n),
             _ => None,
         };
-        let small = self.inputs.iter().filter_map(batch).collect();
-        Ranges { dims: self.dims.iter().map(|dim| (dim.min, dim.max)).collect(), small, ..Ranges::default() }
+        let small = if self.dims.is_empty() { Vec::new() } else { self.inputs.iter().filter_map(batch).collect() };
+        Ranges { dims: self.dims.bounds(), small, ..Ranges::default() }
     }
 
     /// The element's coordinates in its bag.

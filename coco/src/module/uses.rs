@@ -3,7 +3,7 @@
 use crate::{BagId, Function, Role, Work, jumps};
 
 /// Positions in the function's body, in rising order. It describes the function as it was when it was made.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Uses {
     readers: Vec<Vec<usize>>,
     updaters: Vec<Vec<usize>>,
@@ -11,12 +11,15 @@ pub struct Uses {
     markers: Vec<usize>,
     /// The first and last position of each loop, inner ones first.
     loops: Vec<(usize, usize)>,
+    /// The number of the loop directly around each position, and around each loop.
+    innermost: Vec<Option<usize>>,
+    outer: Vec<Option<usize>>,
 }
 
 impl Uses {
     pub fn of(function: &Function) -> Uses {
         let none = vec![Vec::new(); function.bags.len()];
-        let mut uses = Uses { readers: none.clone(), updaters: none, markers: Vec::new(), loops: Vec::new() };
+        let mut uses = Uses { readers: none.clone(), updaters: none, ..Uses::default() };
         for (position, instr) in function.body.iter().enumerate() {
             instr.reads(function).into_iter().for_each(|bag| uses.readers[bag.0].push(position));
             instr.writes(function).into_iter().for_each(|bag| uses.updaters[bag.0].push(position));
@@ -24,6 +27,11 @@ impl Uses {
         }
         let targets = jumps(&function.body).unwrap_or_default().into_iter().zip(0..);
         uses.loops = targets.filter(|(start, end)| start < end).collect();
+        (uses.innermost, uses.outer) = (vec![None; function.body.len()], vec![None; uses.loops.len()]);
+        for (n, &(start, end)) in uses.loops.iter().enumerate().rev() {
+            uses.outer[n] = uses.innermost[start];
+            uses.innermost[start..=end].fill(Some(n));
+        }
         uses
     }
 
@@ -46,10 +54,17 @@ impl Uses {
 
     /// The positions from `first` to `last`, widened over each loop that holds only one of the two.
     pub fn span(&self, first: usize, last: usize) -> (usize, usize) {
-        self.loops.iter().fold((first, last), |(first, last), &(start, end)| {
+        let widened = |(first, last): (usize, usize), (start, end): (usize, usize)| {
             let inside = |position: usize| (start..=end).contains(&position);
             if inside(first) == inside(last) { (first, last) } else { (first.min(start), last.max(end)) }
-        })
+        };
+        self.around(first).chain(self.around(last)).fold((first, last), widened)
+    }
+
+    /// The loops that hold the position, from the innermost.
+    fn around(&self, position: usize) -> impl Iterator<Item = (usize, usize)> {
+        let innermost = self.innermost.get(position).copied().flatten();
+        std::iter::successors(innermost, |&n| self.outer[n]).map(|n| self.loops[n])
     }
 
     /// The first and last position at which the bag's contents matter, if it is used.
@@ -57,14 +72,15 @@ impl Uses {
         let positions = || self.updaters(bag).iter().chain(self.readers(bag)).copied();
         let (first, last) = self.span(positions().min()?, positions().max()?);
         // A variable may carry a value from one trip to the next.
-        let around = self.loops.iter().rfind(|(start, end)| *start <= first && last <= *end);
-        Some(around.copied().filter(|_| function[bag].role == Role::Variable).unwrap_or((first, last)))
+        let around = self.around(first).filter(|(_, end)| last <= *end).last();
+        Some(around.filter(|_| function[bag].role == Role::Variable).unwrap_or((first, last)))
     }
 
     /// Whether anything that may run after `start`, up to and including `end`, writes the bag. If not, a read may move
     /// from the one to the other.
     pub fn updated_between(&self, bag: BagId, start: usize, end: usize) -> bool {
         let (_, end) = self.span(start, end);
-        self.updaters(bag).iter().any(|&position| start < position && position <= end)
+        let updaters = self.updaters(bag);
+        updaters.get(updaters.partition_point(|&position| position <= start)).is_some_and(|&next| next <= end)
     }
 }

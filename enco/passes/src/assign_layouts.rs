@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use coco::expr::Form;
 use coco::schedule::{Candidate, Want};
-use coco::{Backend, Bag, BagId, Expr, Function, Instr, Layout, Object, Result, Role, Work};
+use coco::{Backend, Bag, BagId, Expr, Function, Instr, Layout, Object, Result, Role, Uses, Work};
 use phase::Context;
 use rayon::prelude::*;
 
@@ -54,7 +54,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let mut inserted: Vec<(usize, Instr)> = Vec::new();
     for voter in &voters {
         for want in voter.choice.iter().flat_map(|&choice| &voter.candidates[choice].wants) {
-            if innermost[want.bag.0] != Some(want.axis) && worth_a_copy(function, voter.position, want) {
+            if innermost[want.bag.0] != Some(want.axis) && worth_a_copy(function, &uses, voter.position, want) {
                 let copy = *copies.entry((uses.stretch(voter.position), want.bag, want.axis)).or_insert_with(|| {
                     let (bag, instr) = copy_of(function, want, voter.position);
                     inserted.push((voter.position, instr));
@@ -65,7 +65,10 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         }
     }
     cx.count("layout-copies", inserted.len());
-    inserted.into_iter().rev().for_each(|(position, instr)| function.body.insert(position, instr));
+    // The sort is stable, so each Copy stays before its reader.
+    inserted.extend(std::mem::take(&mut function.body).into_iter().enumerate());
+    inserted.sort_by_key(|(position, _)| *position);
+    function.body = inserted.into_iter().map(|(_, instr)| instr).collect();
     Ok(changed || !copies.is_empty())
 }
 
@@ -144,12 +147,11 @@ impl Ballot<'_> {
 }
 
 /// Only a bag that is complete and stays so can be copied whole.
-fn worth_a_copy(function: &Function, position: usize, want: &Want) -> bool {
-    let writes = |instr: &Instr| instr.writes(function).contains(&want.bag);
+fn worth_a_copy(function: &Function, uses: &Uses, position: usize, want: &Want) -> bool {
     want.penalty > copy_cycles(function, want.bag)
         && matches!(function.body[position].work, Work::Eval(_))
         && !function[want.bag].role.is_mutable()
-        && !function.body[position..].iter().any(writes)
+        && uses.updaters(want.bag).last().is_none_or(|&last| last < position)
 }
 
 fn copy_of(function: &mut Function, want: &Want, reader: usize) -> (BagId, Instr) {

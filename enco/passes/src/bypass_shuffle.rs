@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use coco::index::map;
 use coco::{BagId, Function, Instr, Piece, Result, Role, Shuffle, Work};
 use phase::Context;
 
@@ -65,7 +66,8 @@ fn bypass(function: &Function, later: &Shuffle, earlier: &[&Shuffle], most: usiz
             }
         }
     }
-    if sources.is_empty() || sources.values().map(Vec::len).sum::<usize>() + rest.len() > most {
+    let is_simple = sources.values().flatten().all(|piece| map::is_simple(&piece.source));
+    if sources.is_empty() || !is_simple || sources.values().map(Vec::len).sum::<usize>() + rest.len() > most {
         return None;
     }
     let parts = sources.into_iter().chain((!rest.is_empty()).then_some((later.from, rest)));

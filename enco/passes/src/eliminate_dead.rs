@@ -4,26 +4,24 @@ use coco::expr::Form;
 use coco::{BagId, Control, Expr, Function, Index, ObjectId, Placement, Result, Role, Work};
 use phase::Context;
 
-use crate::remove;
+use crate::{CachedUses, remove};
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
-    let mut needed: Vec<bool> =
-        function.bags.iter().map(|bag| matches!(bag.role, Role::Output | Role::State(_))).collect();
-    let mut dead = vec![true; function.body.len()];
-    // In a loop, what a variable needs may come after its reader.
-    let mut again = true;
-    while std::mem::take(&mut again) {
-        for (instr, dead) in function.body.iter().zip(&mut dead).rev().filter(|(_, dead)| **dead) {
-            let wanted = match &instr.work {
-                Work::Control(_) => true,
-                Work::Shuffle(shuffle) if shuffle.size().is(0) => false,
-                Work::Eval(eval) if Index::product(&eval.extents).is(0) => false,
-                _ => instr.writes(function).iter().any(|bag| needed[bag.0]),
-            };
-            for bag in instr.reads(function).into_iter().filter(|_| wanted) {
-                again |= !std::mem::replace(&mut needed[bag.0], true) && function[bag].role == Role::Variable;
-            }
-            *dead = !wanted;
+    let uses = cx.analysis::<CachedUses>(function)?;
+    let is_kept = |bag: &BagId| matches!(function[*bag].role, Role::Output | Role::State(_));
+    let mut open: Vec<usize> = function.bag_ids().filter(is_kept).flat_map(|bag| uses.updaters(bag)).copied().collect();
+    open.extend((0..function.body.len()).filter(|&at| matches!(function.body[at].work, Work::Control(_))));
+    let (mut needed, mut dead) = (vec![false; function.bags.len()], vec![true; function.body.len()]);
+    while let Some(position) = open.pop() {
+        let is_empty = match &function.body[position].work {
+            Work::Shuffle(shuffle) => shuffle.size().is(0),
+            Work::Eval(eval) => Index::product(&eval.extents).is(0),
+            _ => false,
+        };
+        if !is_empty && std::mem::take(&mut dead[position]) {
+            let reads = function.body[position].reads(function).into_iter();
+            let new = reads.filter(|bag| !std::mem::replace(&mut needed[bag.0], true));
+            open.extend(new.flat_map(|bag| uses.updaters(bag)));
         }
     }
     Ok(remove(function, &dead, "dead-instructions", cx) | compact(function))

@@ -3,7 +3,9 @@
 //! Producers without a reduction are inlined into loads first, which turns each chain of elementwise work into one
 //! Eval. Then each such Eval becomes the epilogue of the last reduction that it reads.
 
-use coco::expr::{Form, Load};
+use std::collections::BTreeSet;
+
+use coco::expr::{Access, Form, Load};
 use coco::index::map;
 use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Result, Role, Scalar, Uses, Work};
 use phase::Context;
@@ -17,7 +19,7 @@ const MOST_REPEATED_PARTS: usize = 10;
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
     let mut fuser = Fuser {
-        readers: function.bag_ids().map(|bag| uses.readers(bag).to_vec()).collect(),
+        readers: function.bag_ids().map(|bag| uses.readers(bag).iter().copied().collect()).collect(),
         depths: vec![1; function.body.len()],
         fused: vec![false; function.body.len()],
         most: cx.option("depth")?,
@@ -40,7 +42,7 @@ struct Fuser<'a> {
     uses: &'a Uses,
     ranges: Ranges,
     /// Kept up to date as instructions merge.
-    readers: Vec<Vec<usize>>,
+    readers: Vec<BTreeSet<usize>>,
     /// How many instructions each one stands for.
     depths: Vec<usize>,
     most: usize,
@@ -65,7 +67,9 @@ impl Fuser<'_> {
             let near = self.uses.stretch(position) == self.uses.stretch(reader);
             (near && self.depths[position] + self.depths[reader] <= self.most && !reads.iter().any(stale))
                 .then_some(())?;
+            let is_simple = |access: &Access| map::is_simple(&function.coordinates(access));
             join(self, producer, consumer, bag)
+                .filter(|eval| is_simple(&eval.store) && eval.loads().iter().all(|load| is_simple(&load.access)))
         });
         for (eval, &reader) in joined.collect::<Option<Vec<Eval>>>()?.into_iter().zip(&readers) {
             let consumer = &mut self.function.body[reader];
@@ -75,9 +79,8 @@ impl Fuser<'_> {
             self.depths[reader] += self.depths[position];
         }
         for read in reads {
-            let list = &mut self.readers[read.0];
-            list.retain(|other| *other != position && !readers.contains(other));
-            list.extend(&readers);
+            self.readers[read.0].remove(&position);
+            self.readers[read.0].extend(&readers);
         }
         self.fused[position] = true;
         Some(())

@@ -7,27 +7,36 @@ use crate::{CachedUses, rebind};
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
-    let objects = rebind::objects_by_bag(function);
+    let mut objects = rebind::objects_by_bag(function);
+    let mut readers: Vec<Vec<usize>> = function.bag_ids().map(|bag| uses.readers(bag).to_vec()).collect();
     let mut hoisted = 0;
-    for position in 0..function.body.len() {
+    // From the end, so that an object passes a whole chain of Shuffles in one run.
+    for position in (0..function.body.len()).rev() {
         let Work::Shuffle(shuffle) = &function.body[position].work else { continue };
         let (from, into) = (shuffle.from, shuffle.into);
         let Some(map) = shuffle.whole().map(<[_]>::to_vec) else { continue };
-        let last = uses.readers(into).last().map_or(position, |&last| last.max(position));
+        let mut own = std::mem::take(&mut readers[into.0]);
+        own.retain(|&reader| !matches!(function.body[reader].work, Work::Shuffle(_)));
+        let last = own.iter().fold(position, |last, &reader| last.max(reader));
         let changes = !rebind::unchanged(function, &uses, from, position, last);
         // A Copy does not read the bag that it writes.
-        let copies_back = |&reader: &usize| matches!(function.body[reader].work, Work::Copy { into, .. } if function[into].bag == from);
-        if function[into].role != Role::Temporary || changes || uses.readers(into).iter().any(copies_back) {
+        let copies_back = |&reader: &usize| match function.body[reader].work {
+            Work::Copy { into, .. } => function[into].bag == from,
+            _ => false,
+        };
+        if function[into].role != Role::Temporary || changes || own.iter().any(copies_back) {
             continue;
         }
-        for &object in &objects[into.0] {
+        let before = hoisted;
+        for object in std::mem::take(&mut objects[into.0]) {
             let new = rebind::moved(function, object, from, &map);
-            let mut readers = uses.readers(into).iter().map(|&reader| &function.body[reader]);
-            if readers.all(|reader| rebind::affordable(function, reader, object, &new)) {
+            if !own.is_empty() && own.iter().all(|&at| rebind::affordable(function, &function.body[at], object, &new)) {
                 function[object] = new;
+                objects[from.0].push(object);
                 hoisted += 1;
             }
         }
+        readers[from.0].extend(own.into_iter().filter(|_| hoisted > before));
     }
     cx.count("hoisted-objects", hoisted);
     Ok(hoisted > 0)

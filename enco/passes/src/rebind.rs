@@ -42,10 +42,10 @@ pub fn affordable(function: &Function, reader: &Instr, object: ObjectId, new: &O
         let strides = (0..ranges.axes.len()).all(|axis| !settled || !unit(&before, axis) || unit(&after, axis));
         strides && irregular_calls(&after, eval, &ranges) <= irregular_calls(&before, eval, &ranges)
     };
-    function[new.bag].constant().is_some()
-        || reader.evals().iter().all(|eval| {
-            eval.update_loads().into_iter().filter(|load| load.access.object == object).all(|load| keeps(eval, load))
-        })
+    let suits = |eval: &Eval| {
+        eval.update_loads().into_iter().filter(|load| load.access.object == object).all(|load| keeps(eval, load))
+    };
+    map::is_simple(&new.map) && (function[new.bag].constant().is_some() || reader.evals().iter().all(suits))
 }
 
 /// Counts the calls on axes that splitting a reduction axis into its factors does not remove.

@@ -1,5 +1,7 @@
 //! Keeping a temporary's values in another type, perhaps shifted by a constant, without changing what is computed.
 
+use std::collections::BTreeSet;
+
 use coco::expr::{Form, Load};
 use coco::{BagId, Eval, Expr, Function, Op, Role, Scalar, Type, Uses, Work, rules};
 
@@ -79,10 +81,16 @@ impl Retyping {
             function.body[user].work = Work::Eval(eval);
         }
         bags.iter().for_each(|&bag| function[bag].ty = self.to);
-        let sources =
-            function.objects.iter_mut().filter(|object| bags.contains(&object.bag)).flat_map(|it| &mut it.source);
-        for quantisation in sources.flat_map(|source| &mut source.quantisation) {
-            quantisation.zero_points.iter_mut().for_each(|zero| *zero += self.offset as i64);
+        let accesses = |eval: &'_ Eval| {
+            eval.loads().into_iter().map(|load| load.access.object).chain([eval.store.object]).collect::<Vec<_>>()
+        };
+        let objects: BTreeSet<_> =
+            users.iter().flat_map(|&user| function.body[user].evals()).flat_map(accesses).collect();
+        for object in objects {
+            let object = &mut function[object];
+            let source = object.source.as_mut().filter(|_| bags.contains(&object.bag));
+            let zeros = source.and_then(|source| source.quantisation.as_mut()).map(|it| &mut it.zero_points);
+            zeros.into_iter().flatten().for_each(|zero| *zero += self.offset as i64);
         }
         Some(())
     }

@@ -173,7 +173,8 @@ impl Shapes {
             }))
         };
         let shapes: Vec<Vec<Index>> = shapes.iter().map(|shape| shape.iter().map(&mut index).collect()).collect();
-        let mut graph = Graph::new(Function { name: entry.name.clone(), dims, ..Function::default() }, numerics);
+        let mut graph =
+            Graph::new(Function { name: entry.name.clone(), dims: dims.into(), ..Function::default() }, numerics);
         let inputs =
             entry.inputs.iter().zip(&shapes).map(|(input, shape)| {
                 graph.node("input", &input.name, |graph| graph.input(&input.name, input.ty, shape))

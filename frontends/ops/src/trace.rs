@@ -67,11 +67,11 @@ impl Graph {
             let open = self.function.dims.len();
             let early = |(old, _): &&(_, _)| !done.function.is_late([old]);
             let equals: Vec<_> = done.facts.equals.iter().filter(early).cloned().collect();
-            if round == ROUNDS || done.ranges.dims[..open] == self.ranges.dims && equals == self.facts.equals {
+            if round == ROUNDS || done.ranges.dims[..open] == *self.ranges.dims && equals == self.facts.equals {
                 return Ok(done.finish());
             }
-            self.function.dims = done.function.dims[..open].to_vec();
-            self.ranges.dims = done.ranges.dims[..open].to_vec();
+            self.function.dims = done.function.dims[..open].to_vec().into();
+            self.ranges.dims = done.ranges.dims[..open].to_vec().into();
             for constraint in &done.function.constraints[self.function.constraints.len()..] {
                 self.assume(&constraint.index, constraint.relation);
             }

@@ -7,7 +7,6 @@ use mim::Node;
 use mim::program::{Place, Program, Region, Size};
 
 use super::sizes::Sizes;
-use crate::buffers::home;
 
 /// Its nodes belong to the kernel of the [`Sizes`].
 pub struct Memory<'a> {
@@ -71,21 +70,33 @@ impl<'a> Memory<'a> {
     }
 
     fn span(&mut self, bag: BagId, sizes: &mut Sizes) -> (Node, Node) {
-        if let Some(span) = self.spans.get(&bag) {
-            return *span;
+        // Bags may lie on each other too deep for recursion.
+        let mut open = vec![bag];
+        while let Some(&bag) = open.last() {
+            let placement = &self.function[bag].placement;
+            let below = match placement {
+                Some(Placement::Over(other)) => std::slice::from_ref(other),
+                Some(Placement::Above(others)) => others,
+                _ => &[][..],
+            };
+            let count = open.len();
+            open.extend(below.iter().filter(|other| !self.spans.contains_key(other)));
+            if open.len() > count || self.spans.contains_key(&open.remove(count - 1)) {
+                continue;
+            }
+            let start = match placement {
+                None | Some(Placement::Block(_)) => self.arena_bytes,
+                Some(Placement::At(offset)) => sizes.builder.kernel.nodes.int(*offset as i64),
+                Some(Placement::Over(other)) => self.spans[other].0,
+                Some(Placement::Above(others)) => {
+                    others.iter().fold(sizes.builder.index(&Index::ZERO), |top, other| {
+                        sizes.builder.apply(Op::Max, &[top, self.spans[other].1])
+                    })
+                }
+            };
+            self.spans.insert(bag, (start, self.end(bag, start, sizes)));
         }
-        let start = match &self.function[bag].placement {
-            None | Some(Placement::Block(_)) => self.arena_bytes,
-            Some(Placement::At(offset)) => sizes.builder.kernel.nodes.int(*offset as i64),
-            Some(Placement::Over(_)) => self.span(home(self.function, bag), sizes).0,
-            Some(Placement::Above(others)) => others.iter().fold(sizes.builder.index(&Index::ZERO), |top, &other| {
-                let (_, end) = self.span(other, sizes);
-                sizes.builder.apply(Op::Max, &[top, end])
-            }),
-        };
-        let span = (start, self.end(bag, start, sizes));
-        self.spans.insert(bag, span);
-        span
+        self.spans[&bag]
     }
 
     /// The places of one kernel's bags. Constants go into the weights in the order that a run reads them.

@@ -1,5 +1,6 @@
-//! From a module to a World: a kernel for each instruction, and the program that calls them.
+//! From a module to a World: a kernel for each kind of instruction, and the program that calls them.
 
+mod likeness;
 mod memory;
 mod script;
 mod sizes;
@@ -12,7 +13,9 @@ use coco::{BagId, Eval, Function, Index, Instr, Module, Ranges, Result, Work};
 use mim::program::{Entry, KernelId, OpenDim, Port, Step};
 use mim::{Kernel, World};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
+use likeness::Likeness;
 use memory::Memory;
 use sizes::Sizes;
 
@@ -22,8 +25,8 @@ pub struct Job {
     pub outer: Ranges,
     pub ordered: bool,
     label: String,
-    /// The spec of its scope, which applies inside the module's.
-    inner: Spec,
+    /// Whether a GPU's function leaves it to the host.
+    on_host: bool,
 }
 
 pub struct Emitted {
@@ -52,11 +55,7 @@ pub fn world(
 }
 
 /// The jobs, and the numbers of each instruction's.
-fn jobs(
-    function: &mut Function,
-    body: &[Instr],
-    scope: impl Fn(usize) -> Spec,
-) -> (Vec<Job>, Vec<std::ops::Range<u32>>) {
+fn jobs(function: &mut Function, body: &[Instr], on_host: &[usize]) -> (Vec<Job>, Vec<std::ops::Range<u32>>) {
     let (mut jobs, mut ranges) = (Vec::new(), Vec::new());
     for (position, instr) in body.iter().enumerate() {
         let (evals, first, ordered) =
@@ -66,7 +65,7 @@ fn jobs(
             outer: instr.ranges(function),
             ordered,
             label: instr.nodes.join(", "),
-            inner: scope(position),
+            on_host: on_host.binary_search(&position).is_ok(),
         };
         match instr.work {
             Work::Group(_) => jobs.push(job(evals)),
@@ -85,29 +84,44 @@ fn entry(
     shared: &mut BTreeMap<usize, u64>,
     world: &mut World,
 ) -> Result<Entry> {
+    crate::buffers::shorten_chains(&mut function);
     let transfers = transfers::place(&function, on_host, spec.device());
     let (mut body, own) = (std::mem::take(&mut function.body), function.spec.clone());
     // Their schedules are the GPU's.
     on_host.iter().for_each(|&position| body[position].evals_mut().iter_mut().for_each(|eval| eval.schedule = None));
     let host = own.combine_with(&spec.host())?;
-    let scope = |position| if on_host.binary_search(&position).is_ok() { host.clone() } else { own.clone() };
-    let (jobs, ranges) = jobs(&mut function, &body, scope);
+    let scope = |job: &Job| if job.on_host { &host } else { &own };
+    let (jobs, ranges) = jobs(&mut function, &body, on_host);
     let function = &function;
     let mut sizes = Sizes::new(function);
     let mut memory = Memory::new(function, shared, &mut sizes);
-    let write =
-        |job: &Job| kernel(function, job, &spec.combine_with(&job.inner)?).map_err(|error| error.within(&job.label));
+    let (mut numbers, mut firsts) = (FxHashMap::default(), Vec::new());
+    let classify = |job| {
+        let (likeness, bags) = Likeness::of(function, job);
+        let number = *numbers.entry(likeness).or_insert_with(|| {
+            firsts.push((job, bags.clone()));
+            firsts.len() - 1
+        });
+        (number, bags)
+    };
+    let kinds: Vec<(usize, Vec<BagId>)> = jobs.iter().map(classify).collect();
+    let write = |(job, _): &(&Job, _)| {
+        let mut emitted = kernel(function, job, &spec.combine_with(scope(job))?).map_err(|it| it.within(&job.label))?;
+        emitted.kernel.spec = scope(job).clone();
+        Ok(emitted)
+    };
     // Gathering every result first makes the error that is reported the same in every compile.
-    let emitted: Vec<Emitted> = jobs.par_iter().map(write).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+    let emitted: Vec<Emitted> = firsts.par_iter().map(write).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
     let mut steps = Vec::new();
-    for (Emitted { mut kernel, bags, tasks, cycles }, job) in emitted.into_iter().zip(jobs) {
-        let (id, tasks) = (KernelId(world.kernels.len() as u32), sizes.of(&tasks));
-        let buffers = memory.places(&bags, &mut sizes, &mut world.program);
+    for (job, (number, own)) in jobs.iter().zip(kinds) {
+        let (Emitted { bags, tasks, cycles, .. }, (_, theirs)) = (&emitted[number], &firsts[number]);
+        let counterpart = |bag| own[theirs.iter().position(|their| their == bag).expect("the job uses the bag")];
+        let (kernel, tasks) = (KernelId((world.kernels.len() + number) as u32), sizes.of(tasks));
+        let buffers = memory.places(&bags.iter().map(counterpart).collect::<Vec<_>>(), &mut sizes, &mut world.program);
         let effort = coco::Effort::of(function, &job.evals, &job.outer);
-        steps.push(Step { kernel: id, buffers, tasks, cycles: cycles as u64, label: job.label, effort });
-        kernel.spec = job.inner;
-        world.kernels.push(kernel);
+        steps.push(Step { kernel, buffers, tasks, cycles: *cycles as u64, label: job.label.clone(), effort });
     }
+    world.kernels.extend(emitted.into_iter().map(|emitted| emitted.kernel));
     let mut ports = |ports: &[coco::Port]| -> Vec<Port> {
         let port = |port: &coco::Port| Port {
             name: port.name.clone(),

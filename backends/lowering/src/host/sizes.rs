@@ -86,7 +86,8 @@ impl Sizes {
                 Some(format!("dimension {axis} of input \"{}\"", port.name))
             })
         };
-        let used = (0..function.dims.len()).filter(|&n| constraint.index.uses(Var::Dim(n)));
+        let open = function.dims.iter().take_while(|dim| !dim.defined).count();
+        let used = (0..open).filter(|&n| constraint.index.uses(Var::Dim(n)));
         let sources: Vec<String> = used.filter_map(source).collect();
         let about =
             if sources.is_empty() { String::new() } else { format!("{} does not fit: ", sources.join(" with ")) };

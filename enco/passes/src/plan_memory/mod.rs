@@ -5,11 +5,17 @@
 //!
 //! As the last pass, it also counts the work that only moves data.
 
+mod room;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use coco::expr::Load;
 use coco::{Bag, BagId, Eval, Function, Index, Instr, Placement, Result, Role, Uses, Work};
 use phase::Context;
 
 use crate::CachedUses;
+use room::{Room, Skyline};
 
 /// A bag, and those that take its place one after another.
 struct Slot {
@@ -30,12 +36,13 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut spans: Vec<(usize, usize, BagId)> =
         placed.filter_map(|bag| uses.life(function, bag).map(|(first, last)| (first, last, bag))).collect();
     spans.sort_unstable();
-    // For each block outside the arena, the last position at which it is in use.
-    let mut outside: Vec<usize> = Vec::new();
+    // The blocks outside the arena, by the last position at which each is in use.
+    let mut outside: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
     for (first, last, bag) in spans {
         if function.is_late(&function[bag].shape) {
-            let free = outside.iter().position(|&end| end < first).unwrap_or(outside.len());
-            outside.splice(free..outside.len().min(free + 1), [last]);
+            let is_any_free = outside.peek().is_some_and(|Reverse((end, _))| *end < first);
+            let free = is_any_free.then(|| outside.pop()).flatten().map_or(outside.len(), |Reverse((_, block))| block);
+            outside.push(Reverse((last, free)));
             function[bag].placement = Some(Placement::Block(free));
             continue;
         }
@@ -67,46 +74,32 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         }
     }
     slots.sort_by_key(|slot| (-slot.bytes, slot.first));
-    for n in 0..slots.len() {
-        slots[n].offset = lowest_fit(&slots[n], &slots[..n]);
+    let (mut room, mut changes) = (Room::new(function.body.len()), vec![0; function.body.len() + 1]);
+    for slot in &mut slots {
+        slot.offset = room.take(slot.first..slot.last + 1, slot.bytes);
+        changes[slot.first] += i128::from(slot.bytes);
+        changes[slot.last + 1] -= i128::from(slot.bytes);
     }
     let fixed = slots.iter().all(|slot| function.most_bytes(slot.bag).is_some());
+    slots.sort_by_key(|slot| (slot.offset, slot.bytes, slot.bag));
+    let mut skyline = Skyline::default();
     for slot in &slots {
-        let below = slots.iter().filter(|other| {
-            other.meets(slot) && (other.offset, other.bytes, other.bag) < (slot.offset, slot.bytes, slot.bag)
+        function[slot.bag].placement = Some(match fixed {
+            true => Placement::At(slot.offset as u64),
+            false => Placement::Above(skyline.cover(slot.first..slot.last + 1, slot.bag)),
         });
-        let placement = if fixed {
-            Placement::At(slot.offset as u64)
-        } else {
-            Placement::Above(below.map(|other| other.bag).collect())
-        };
-        function[slot.bag].placement = Some(placement);
     }
-    let alive = |position: usize| {
-        slots.iter().filter(|slot| (slot.first..=slot.last).contains(&position)).map(|slot| slot.bytes).sum::<i64>()
-    };
-    cx.count("arena-bytes", slots.iter().map(|slot| slot.offset + slot.bytes).max().unwrap_or(0));
-    cx.count("live-bytes", slots.iter().map(|slot| alive(slot.first)).max().unwrap_or(0));
+    let alive = changes.into_iter().scan(0, |bytes, change| {
+        *bytes += change;
+        Some(i64::try_from(*bytes).unwrap_or(i64::MAX))
+    });
+    cx.count("arena-bytes", slots.iter().map(|slot| slot.offset.saturating_add(slot.bytes)).max().unwrap_or(0));
+    cx.count("live-bytes", alive.max().unwrap_or(0));
     let moved: Vec<i64> =
         function.body.iter().filter_map(|instr| Some(ranges.typical(&moved_bytes(function, instr)?))).collect();
     cx.count("moving-kernels", moved.len());
     cx.count("moved-bytes", moved.iter().sum::<i64>());
     Ok(function.bags.iter().zip(before).any(|(bag, placement)| bag.placement != placement))
-}
-
-impl Slot {
-    fn meets(&self, other: &Slot) -> bool {
-        self.first <= other.last && other.first <= self.last
-    }
-}
-
-fn lowest_fit(slot: &Slot, placed: &[Slot]) -> i64 {
-    let mut taken: Vec<(i64, i64)> =
-        placed.iter().filter(|other| other.meets(slot)).map(|other| (other.offset, other.bytes)).collect();
-    taken.sort_unstable();
-    taken
-        .into_iter()
-        .fold(0, |offset, (start, bytes)| if offset + slot.bytes <= start { offset } else { offset.max(start + bytes) })
 }
 
 /// The bags of the same size that the only writer of `bag` reads nowhere but at the element that it then writes, and

@@ -1,0 +1,64 @@
+//! All that a job's kernel depends on, so that the many like layers of a deep graph are written once.
+
+use std::mem::{Discriminant, discriminant};
+
+use coco::expr::Form;
+use coco::{BagId, Eval, Expr, Function, Index, ObjectId, Role, Type};
+
+use super::Job;
+use crate::buffers::home;
+
+/// Its objects and bags are numbered in the order that the job first uses them.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Likeness {
+    evals: Vec<Eval>,
+    tiles: Vec<Index>,
+    ordered: bool,
+    on_host: bool,
+    /// Each with its bag, shape and map.
+    objects: Vec<(usize, Vec<Index>, Vec<Index>)>,
+    bags: Vec<Storage>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Storage {
+    ty: Type,
+    role: Discriminant<Role>,
+    shape: Vec<Index>,
+    order: Vec<usize>,
+    home: usize,
+}
+
+impl Likeness {
+    /// Also gives the job's own bag for each number.
+    pub fn of(function: &Function, job: &Job) -> (Likeness, Vec<BagId>) {
+        let (mut objects, mut bags, mut evals) = (Vec::new(), Vec::new(), job.evals.clone());
+        for eval in &mut evals {
+            eval.store.object = ObjectId(number(&mut objects, eval.store.object));
+            eval.replace_loads(|load| {
+                let mut load = load.clone();
+                load.access.object = ObjectId(number(&mut objects, load.access.object));
+                Some(Expr::new(Form::Load(load)))
+            });
+        }
+        let seen =
+            |id: ObjectId| (number(&mut bags, function[id].bag), function[id].shape.clone(), function[id].map.clone());
+        let objects = objects.into_iter().map(seen).collect();
+        let mut storage = Vec::new();
+        while let Some(&id) = bags.get(storage.len()) {
+            let (bag, home) = (&function[id], number(&mut bags, home(function, id)));
+            let (ty, role) = (bag.ty, discriminant(&bag.role));
+            storage.push(Storage { ty, role, shape: bag.shape.clone(), order: bag.order(), home });
+        }
+        let (tiles, ordered, on_host) = (job.outer.tiles.clone(), job.ordered, job.on_host);
+        (Likeness { evals, tiles, ordered, on_host, objects, bags: storage }, bags)
+    }
+}
+
+/// The item's place in the list, to which a new one is added.
+fn number<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|other| *other == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
+}

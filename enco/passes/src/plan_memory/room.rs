@@ -1,0 +1,107 @@
+//! What lies in the arena at each position, kept so that placing a bag costs no look at all the others.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use coco::BagId;
+
+/// Ranges of bytes, by their starts. Those that touch are one.
+#[derive(Clone, Default)]
+struct Taken(BTreeMap<i64, i64>);
+
+impl Taken {
+    fn add(&mut self, Range { mut start, mut end }: Range<i64>) {
+        while let Some((&from, &to)) = self.0.range(..=end).next_back().filter(|(_, to)| **to >= start) {
+            (start, end) = (start.min(from), end.max(to));
+            self.0.remove(&from);
+        }
+        self.0.insert(start, end);
+    }
+}
+
+/// A binary tree over the positions, in which the children of node `n` are `2 * n` and `2 * n + 1`.
+pub struct Room {
+    /// What is taken at every position of a node, but not of its parent.
+    throughout: Vec<Taken>,
+    /// What is taken by the lives that start within a node.
+    starting: Vec<Taken>,
+}
+
+impl Room {
+    pub fn new(positions: usize) -> Room {
+        let nodes = vec![Taken::default(); 2 * positions];
+        Room { throughout: nodes.clone(), starting: nodes }
+    }
+
+    /// Takes the lowest bytes that are free for this whole life, and gives their offset.
+    pub fn take(&mut self, life: Range<usize>, bytes: i64) -> i64 {
+        let leaves = self.starting.len() / 2;
+        let above_start = std::iter::successors(Some(leaves + life.start), |node| (*node > 1).then_some(node / 2));
+        let (mut low, mut high, mut parts) = (leaves + life.start, leaves + life.end, Vec::new());
+        while low < high {
+            parts.extend([(low % 2 == 1).then_some(low), (high % 2 == 1).then_some(high - 1)].into_iter().flatten());
+            (low, high) = (low.div_ceil(2), high / 2);
+        }
+        // Another life meets this one if it holds this one's start, or starts within it.
+        let holding = above_start.clone().map(|node| &self.throughout[node]);
+        let others = holding.chain(parts.iter().map(|&node| &self.starting[node]));
+        let mut taken: Vec<(&i64, &i64)> = others.flat_map(|taken| &taken.0).collect();
+        taken.sort_unstable();
+        let past = |offset: i64, (&start, &end)| if bytes <= start - offset { offset } else { offset.max(end) };
+        let offset = taken.into_iter().fold(0, past);
+        let range = offset..offset.saturating_add(bytes);
+        parts.into_iter().for_each(|node| self.throughout[node].add(range.clone()));
+        above_start.for_each(|node| self.starting[node].add(range.clone()));
+        offset
+    }
+}
+
+/// The topmost bag from each position on.
+#[derive(Default)]
+pub struct Skyline(BTreeMap<usize, Option<BagId>>);
+
+impl Skyline {
+    /// Puts the bag on top for its life, and gives those that it lies directly on.
+    pub fn cover(&mut self, life: Range<usize>, bag: BagId) -> Vec<BagId> {
+        let top = |position: usize| self.0.range(..=position).next_back().and_then(|(_, bag)| *bag);
+        let (first, after) = (top(life.start), top(life.end));
+        let mut below: Vec<BagId> = self.0.extract_if(life.clone(), |_, _| true).filter_map(|(_, bag)| bag).collect();
+        below.extend(first);
+        below.sort_unstable();
+        below.dedup();
+        self.0.extend([(life.start, Some(bag)), (life.end, after)]);
+        below
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_life_takes_the_lowest_bytes_that_no_other_has_meanwhile() {
+        for positions in 1..40 {
+            let (mut room, mut placed) = (Room::new(positions), Vec::<(Range<usize>, Range<i64>)>::new());
+            for n in 0..60 {
+                let (first, bytes) = (n * 17 % positions, (n * 7 % 5 + 1) as i64);
+                let life = first..first + 1 + n * n % (positions - first);
+                let is_free = |at: &i64| {
+                    let meets = |other: &Range<usize>| other.start < life.end && life.start < other.end;
+                    !placed.iter().any(|(other, taken)| meets(other) && taken.start < at + bytes && *at < taken.end)
+                };
+                let lowest = (0..).find(is_free).unwrap();
+                assert_eq!(room.take(life.clone(), bytes), lowest);
+                placed.push((life, lowest..lowest + bytes));
+            }
+        }
+    }
+
+    #[test]
+    fn a_bag_lies_on_the_topmost_ones_of_its_life() {
+        let mut skyline = Skyline::default();
+        let lives = [0..4, 6..9, 1..2, 3..7, 0..10, 4..5];
+        let below = lives.into_iter().zip(0..).map(|(life, n)| skyline.cover(life, BagId(n)));
+        let below: Vec<Vec<usize>> = below.map(|bags| bags.iter().map(|bag| bag.0).collect()).collect();
+        assert_eq!(below, [&[][..], &[], &[0], &[0, 1], &[0, 1, 2, 3], &[4]]);
+    }
+}
