@@ -12,6 +12,9 @@ COUNT := 2000
 SEED := 0
 RELEASE := modelc-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 STAGE := target/dist/$(RELEASE)
+COVERAGE := target/coverage
+COVERED := $(COVERAGE)/debug/modelc-fuzz --instr-profile $(COVERAGE)/profile --sources frontends enco backends coco
+DAMAGED := selfie_seg_f16 face_detect_f16 wake_word_int8 ppocr_cls
 FETCH := cargo run --locked --release --quiet --package modelc-models -- fetch
 # What `cargo test` builds, with the same features, and Python's extension beside it.
 BUILD_FOR_TESTS := cargo build --locked --workspace --all-targets
@@ -20,10 +23,13 @@ BUILD_FOR_TESTS := cargo build --locked --workspace --all-targets
 missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:Status-Status} ' $p 2>/dev/null)),,$p))
 install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(call missing,$1),@true)
+# $(call generate,FOLDER) checks generated graphs with the programs there.
+generate = PYTHONPATH=models $(VENV)/bin/python -m generator $1/modelc-fuzz --driver $1/libmodelc_gpu_emulator.so \
+	--count $(COUNT) --seed $(SEED) --models target/fuzz
 # $(call completions,SHELL,PATH) stages a shell's completions.
 completions = $(STAGE)/bin/modelc completions $1 | install -Dm644 /dev/stdin $(STAGE)/share/$2
 
-.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz test test-full lint packages
+.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz fuzz-coverage strain test test-full lint packages
 
 build: packages
 	cargo build --locked --release --package modelc
@@ -66,8 +72,24 @@ bench: build $(VENV)/peers-installed
 		bench target/release/modelc docs/performance.md $(if $(LIST),--list $(LIST),$(MODELS))
 
 fuzz: packages $(VENV)/installed
-	cargo build --locked --release --package modelc-fuzz
-	cd models && ../$(VENV)/bin/python -m generator ../target/release/modelc-fuzz --count $(COUNT) --seed $(SEED)
+	cargo build --locked --release --package modelc-fuzz --package modelc-gpu-emulator
+	$(call generate,target/release)
+
+fuzz-coverage: packages $(VENV)/installed
+	RUSTFLAGS=-Cinstrument-coverage LLVM_PROFILE_FILE=/dev/null \
+		cargo build --locked --target-dir $(COVERAGE) --package modelc-fuzz
+	cargo build --locked --package modelc-gpu-emulator
+	cp target/debug/libmodelc_gpu_emulator.so $(COVERAGE)/debug
+	rm -f $(COVERAGE)/*.profraw
+	LLVM_PROFILE_FILE=$(abspath $(COVERAGE))/%m.profraw $(call generate,$(COVERAGE)/debug)
+	llvm-profdata-22 merge $(COVERAGE)/*.profraw -o $(COVERAGE)/profile
+	llvm-cov-22 report $(COVERED) --show-region-summary=false --show-branch-summary=false
+	llvm-cov-22 show $(COVERED) --format html --output-dir $(COVERAGE)/html
+
+strain: build $(VENV)/installed
+	PYTHONPATH=models $(VENV)/bin/python -m strain.damage target/release/modelc --count $(COUNT) --seed $(SEED) \
+		--keep target/damaged $$(for name in $(DAMAGED); do $(FETCH) $$name; done)
+	PYTHONPATH=models $(VENV)/bin/python -m strain.depth target/release/modelc
 
 gpu-emulator:
 	cargo build --locked --package modelc-gpu-emulator

@@ -8,7 +8,7 @@ from onnx import TensorProto
 
 from reference.tflite_builder import options
 
-from .graph import Graph, Shape, Value, mixed, operator
+from .graph import Graph, Shape, Value, mixed, need, operator
 
 # Each with TFLite's name. None makes a value larger than its operand or 1, or widens an error.
 FUNCTIONS = {"Relu": "RELU", "Neg": "NEG", "Abs": "ABS", "Tanh": "TANH", "Sigmoid": "LOGISTIC", "Sin": "SIN"}
@@ -21,7 +21,7 @@ def is_real(x: Value) -> bool:
     return x.is_float and len(x.shape) > 0
 
 
-@operator(4)
+@operator(4, empty=True)
 def function(g: Graph) -> Value:
     x = g.operand(lambda x: x.is_float)
     name = g.pick("name", list(FUNCTIONS))
@@ -51,7 +51,7 @@ def rounding(g: Graph) -> Value:
     return g.emit(like, x.shape, lambda o: o(name, x.at), lambda t: t(name.upper(), x.at))
 
 
-@operator()
+@operator(empty=True)
 def cast(g: Graph) -> Value:
     x = g.operand(lambda x: x.exact)
     dtype, code = ("int32", TensorProto.INT32) if x.is_float else ("float32", TensorProto.FLOAT)
@@ -67,7 +67,7 @@ def broadcasting(g: Graph, x: Value, exact: bool = False) -> tuple[Value, Shape]
         return y.exact >= exact and all(a == b or 1 in (a, b) for a, b in pairs)
 
     def extent(axis: int, own: int) -> int:
-        return g.pick(f"extent{axis}", [1, own]) if own > 1 else g.extent(f"extent{axis}", 5)
+        return g.pick(f"extent{axis}", [1, own]) if own != 1 else g.extent(f"extent{axis}", 5)
 
     def shape() -> Shape:
         kept = list(enumerate(x.shape))[len(x.shape) - g.pick("rank", range(len(x.shape) + 1)) :]
@@ -77,7 +77,7 @@ def broadcasting(g: Graph, x: Value, exact: bool = False) -> tuple[Value, Shape]
     return y, np.broadcast_shapes(x.shape, y.shape)
 
 
-@operator(7)
+@operator(7, empty=True)
 def pair(g: Graph) -> Value:
     x = g.operand()
     y, shape = broadcasting(g, x)
@@ -119,11 +119,13 @@ def select(g: Graph) -> Value:
     )
 
 
-@operator(3)
+@operator(3, empty=True)
 def reduce(g: Graph) -> Value:
     x = g.operand(is_real)
     axes = [axis for axis in range(len(x.shape)) if g.flag(f"over{axis}", 0.35)] or [len(x.shape) - 1]
     name, keep = g.pick("name", list(REDUCTIONS)), g.flag("keep", 0.7)
+    # The others have no result that the formats agree on.
+    need(name == "Sum" or 0 not in x.shape)
     like = {"Sum": x.rounded(x.magnitude * math.prod(x.shape[axis] for axis in axes)), "Mean": x.rounded()}.get(name, x)
     return g.emit(
         like,
@@ -133,9 +135,11 @@ def reduce(g: Graph) -> Value:
     )
 
 
-@operator(2)
+@operator(2, empty=True)
 def softmax(g: Graph) -> Value:
     x = g.operand(is_real)
+    # LiteRT divides by zero.
+    need(g.is_onnx or 0 not in x.shape)
     return g.emit(
         x.rounded(1),
         x.shape,
@@ -166,7 +170,7 @@ def dense(g: Graph) -> Value:
     )
 
 
-@operator(2)
+@operator(2, empty=True)
 def matrix_product(g: Graph) -> Value:
     x = g.operand(lambda x: x.is_float and len(x.shape) > 1)
     *batch, rows, depth = x.shape

@@ -1,7 +1,8 @@
-"""What a worker process does with one seed or one recipe. Each gives a report if it fails."""
+"""What a worker process does with one seed or one recipe. Each gives a report if it fails, and the judge's remark."""
 
 import argparse
 import functools
+from multiprocessing.util import Finalize
 from pathlib import Path
 
 from .judge import Judge
@@ -9,23 +10,27 @@ from .recipe import parse
 from .shrink import save, shrink
 from .trial import generate, replay
 
+Verdict = tuple[str | None, str | None]
+
 
 @functools.cache
-def judge_of(program: Path) -> Judge:
-    """It ends with its standard input, so with this process."""
-    return Judge(program)
+def judge_of(program: Path, driver: Path | None) -> Judge:
+    judge = Judge(program, driver)
+    # A worker runs no `atexit` functions.
+    Finalize(None, judge.stop, exitpriority=0)
+    return judge
 
 
-def check_seed(arguments: argparse.Namespace, seed: int) -> str | None:
-    judge = judge_of(arguments.judge)
+def check_seed(arguments: argparse.Namespace, seed: int) -> Verdict:
+    judge = judge_of(arguments.judge, arguments.driver)
     trial = generate(seed, judge.compiler)
     if not (fault := judge.fault(trial)):
-        return None
-    return f"seed {seed}: {save(*shrink(trial, fault, judge), arguments.recipes, arguments.models)}"
+        return None, judge.remark
+    return f"seed {seed}: {save(*shrink(trial, fault, judge), arguments.recipes, arguments.models)}", None
 
 
-def check_recipe(arguments: argparse.Namespace, path: Path) -> str | None:
-    judge, recipe = judge_of(arguments.judge), parse(path.read_text())
+def check_recipe(arguments: argparse.Namespace, path: Path) -> Verdict:
+    judge, recipe = judge_of(arguments.judge, arguments.driver), parse(path.read_text())
     trial = replay(recipe, judge.compiler)
     # The settings may name a target that this machine lacks, but the graph must be the one that was saved.
     if (
@@ -36,5 +41,5 @@ def check_recipe(arguments: argparse.Namespace, path: Path) -> str | None:
             for saved, made in zip(recipe[1:], trial.recipe[1:], strict=True)
         )
     ):
-        return f"{path}: the generator no longer makes this graph"
-    return (fault := judge.fault(trial)) and f"{path}: {fault}"
+        return f"{path}: the generator no longer makes this graph", None
+    return (fault := judge.fault(trial)) and f"{path}: {fault}", judge.remark

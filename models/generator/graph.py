@@ -8,10 +8,13 @@ from random import Random
 from typing import Any, TypeVar
 
 import numpy as np
+from onnx import ModelProto, helper
 
-from reference.case import Array
+from reference.case import Array, Case
+from reference.interpreters import seeded
 from reference.onnx_builder import Onnx
 from reference.tflite_builder import Tflite
+from reference.tflite_quantised_builder import Grid, Quantised
 
 from .recipe import Line
 
@@ -45,6 +48,8 @@ class Value:
     exact: bool = True
     """Whether every implementation gives the same bits. Only such a value may meet a step, such as `Floor`."""
     magnitude: float = 1
+    grid: Grid | None = None
+    """Of a quantised TFLite tensor, which is called coded here."""
 
     @property
     def is_float(self) -> bool:
@@ -59,15 +64,39 @@ def mixed(*values: Value) -> Value:
     return replace(values[0], exact=all(x.exact for x in values), magnitude=max(x.magnitude for x in values))
 
 
-Operator = Callable[["Graph"], Value | list[Value]]
-OPERATORS: dict[str, tuple[Operator, int]] = {}
+@dataclass
+class Input:
+    name: str
+    shape: Shape
+    dtype: str
+    open_axes: Sequence[int] = ()
+    is_coded: bool = False
+
+    def feed(self, shape: Shape, random: np.random.Generator) -> Array:
+        if not self.is_coded:
+            return seeded(shape, self.dtype, random)
+        return random.integers(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max, shape, self.dtype, endpoint=True)
 
 
-def operator(weight: int = 1) -> Callable[[Operator], Operator]:
-    """Lets a function add to graphs, as often as its weight says."""
+Function = Callable[["Graph"], Value | list[Value]]
 
-    def register(function: Operator) -> Operator:
-        OPERATORS[function.__name__] = function, weight
+
+@dataclass
+class Operator:
+    function: Function
+    weight: int
+    empty: bool
+    coded: bool
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(weight: int = 1, empty: bool = False, coded: bool = False) -> Callable[[Function], Function]:
+    """Lets a function add to graphs, as often as its weight says. Only on request does it meet unusual values."""
+
+    def register(function: Function) -> Function:
+        OPERATORS[function.__name__] = Operator(function, weight, empty, coded)
         return function
 
     return register
@@ -78,14 +107,21 @@ def spell(option: object) -> str:
 
 
 class Graph:
-    def __init__(self, random: Random | None) -> None:
-        self.random = random
-        self.is_onnx = True
-        self.onnx, self.tflite = Onnx(), Tflite()
+    def __init__(self, random: Random | None, hides: bool = True) -> None:
+        self.random, self.hides = random, hides
+        self.is_onnx, self.is_exact = True, False
+        # Whether no further line can follow.
+        self.is_closed = False
+        self.onnx, self.tflite = Onnx(), Quantised()
+        # All of an ONNX model but its graph.
+        self.shell: ModelProto = helper.make_model(self.onnx.graph, ir_version=10, opset_imports=[])
         self.values: dict[str, Value] = {}
         self.unread: set[str] = set()
-        # Each input's name, shape and open axis.
-        self.inputs: list[tuple[str, Shape, int | None]] = []
+        self.inputs: list[Input] = []
+        # The case that the graph starts from, whose inputs come before those.
+        self.base: Case | None = None
+        # The first node of each line that may still be moved into a body.
+        self.starts: list[int] = []
         # The options that come before each choice, by its line's label and its key.
         self.simpler: dict[tuple[str, str], list[str]] = {}
         # The scale and the zero point of the latest quantised result.
@@ -95,6 +131,10 @@ class Graph:
     def begin(self, wanted: Line) -> None:
         self.wanted, self.made = wanted, Line(wanted.label, wanted.operator)
         self.numbers = np.random.default_rng(zlib.crc32(wanted.label.encode()))
+
+    def admits(self, x: Value) -> bool:
+        current = OPERATORS[self.made.operator]
+        return (current.empty or 0 not in x.shape) and (current.coded or not x.grid)
 
     def pick(self, key: str, options: Sequence[T], weights: Sequence[float] | None = None) -> T:
         """The option that the line asks for, if there is such a one; else a random one, or in a replay the first."""
@@ -119,37 +159,68 @@ class Graph:
 
     def operand(self, test: Callable[[Value], object] = lambda _: True, key: str = "x") -> Value:
         """Mostly the latest value that fits, which makes chains, and otherwise an older one, which is then shared."""
-        names = [name for name in reversed(self.values) if test(self.values[name])]
+        names = [name for name in reversed(self.values) if self.admits(self.values[name]) and test(self.values[name])]
         name = self.pick(key, names, [6 if place == 0 else 1 / place for place in range(len(names))])
         self.unread.discard(name)
         return self.values[name]
 
     def partner(self, key: str, like: Value, fits: Callable[[Value], object], shape: Callable[[], Shape]) -> Value:
         """A further operand of the same type: a value that fits, or a new constant or input."""
-        any_fits = any(x.dtype == like.dtype and fits(x) for x in self.values.values())
+
+        def suits(x: Value) -> object:
+            return (x.dtype, x.grid) == (like.dtype, like.grid) and self.admits(x) and fits(x)
+
+        any_fits = any(map(suits, self.values.values()))
         match self.pick(f"{key}_is", ["constant", "input", "value"][: 2 + any_fits], [2, 1, 4][: 2 + any_fits]):
             case "value":
-                return self.operand(lambda x: x.dtype == like.dtype and fits(x), key)
+                return self.operand(suits, key)
             case "input":
-                return self.input(shape(), like.dtype, None)
-        data = (self.weights(*shape()) * (1 if like.is_float else 9)).astype(like.dtype)
-        return Value(
-            self.builder.operand(np.asarray(data)), data.shape, like.dtype, magnitude=1 if like.is_float else 9
-        )
+                extents, opened = shape(), [port.shape[axis] for port in self.inputs for axis in port.open_axes]
+                alike = [axis for axis, extent in enumerate(extents) if extent in opened]
+                return self.input(extents, like.dtype, alike if alike and self.flag(f"{key}_open") else (), like.grid)
+        data = (self.weights(*shape()) * (1 if like.is_float else 9) + 9 * (like.dtype == "uint8")).astype(like.dtype)
+        at = self.constant(np.asarray(data), like.grid)
+        return Value(at, data.shape, like.dtype, magnitude=1 if like.is_float else 9, grid=like.grid)
 
     @property
     def builder(self) -> Onnx | Tflite:
         return self.onnx if self.is_onnx else self.tflite
 
-    def input(self, shape: Shape, dtype: str, open_axis: int | None) -> Value:
+    @property
+    def nodes(self) -> Any:
+        return self.onnx.graph.node if self.is_onnx else self.tflite.graph.operators
+
+    def constant(self, data: Array, grid: Grid | None = None) -> Any:
+        return self.tflite.mark(self.tflite.operand(data), *grid) if grid else self.builder.operand(data)
+
+    def input(self, shape: Shape, dtype: str, open_axes: Sequence[int] = (), grid: Grid | None = None) -> Value:
         at: Any
         if self.is_onnx:
-            name = at = self.onnx.input(*(None if n == open_axis else e for n, e in enumerate(shape)), dtype=dtype)
+            name = at = self.onnx.input(*(None if n in open_axes else e for n, e in enumerate(shape)), dtype=dtype)
         else:
-            at = self.tflite.input(*(-e if n == open_axis else e for n, e in enumerate(shape)), dtype=dtype)
-            name = self.tflite.graph.tensors[at].name
-        self.inputs.append((name, shape, open_axis))
-        return Value(at, tuple(shape), dtype, magnitude=1 if dtype == "float32" else 2)
+            at = self.tflite.input(*shape, dtype=dtype)
+            tensor = self.tflite.graph.tensors[at]
+            name, tensor.shapeSignature = tensor.name, [-1 if n in open_axes else e for n, e in enumerate(shape)]
+        self.inputs.append(Input(name, shape, dtype, open_axes, grid is not None))
+        return self.stated(Value(at, tuple(shape), dtype, magnitude=1 if dtype == "float32" else 2, grid=grid))
+
+    def hidden(self, numbers: Array) -> Any:
+        """The same integers, which the compiler takes to come from data. Hostile inputs do change them."""
+        if not self.hides:
+            return self.builder.operand(numbers)
+        x, zero = self.input([], "int32").at, np.array(0, numbers.dtype)
+        if self.is_onnx:
+            code = helper.np_dtype_to_tensor_dtype(numbers.dtype)
+            return self.onnx("Add", numbers, self.onnx("Min", self.onnx("Cast", x, to=code), zero))
+        return self.tflite("ADD", numbers, self.tflite("MINIMUM", x, zero, dtype="int32"), dtype="int32")
+
+    def stated(self, x: Value) -> Value:
+        """Converters state every shape, and a few operators read it."""
+        if not self.is_onnx:
+            self.tflite.graph.tensors[x.at].shape = list(x.shape)
+            if x.grid:
+                self.tflite.mark(x.at, *x.grid)
+        return x
 
     def weights(self, *shape: int, terms: int = 1) -> Array:
         """Factors for a sum of this many terms, which is then about as large as one of them."""
@@ -172,13 +243,12 @@ class Graph:
         tflite: Callable[[Tflite], Any] | None = None,
     ) -> Value:
         """Adds the nodes of this graph's format. Their result has this shape, and is otherwise as `like`."""
-        need(len(shape) <= MOST_AXES and min(shape, default=1) > 0 and math.prod(shape) <= MOST_ELEMENTS)
+        like = replace(like, shape=tuple(shape))
+        need(len(shape) <= MOST_AXES and self.admits(like) and math.prod(shape) <= MOST_ELEMENTS)
         if self.is_onnx and onnx:
             at = onnx(self.onnx)
         elif not self.is_onnx and tflite:
-            at = tflite(self.tflite)
-            # Converters state every shape, and a few operators read it.
-            self.tflite.graph.tensors[at].shape = list(shape)
+            at = self.stated(replace(like, at=tflite(self.tflite))).at
         else:
             raise Unfit
         if like.is_float and like.magnitude > MOST_MAGNITUDE:
@@ -186,4 +256,4 @@ class Graph:
             factor = 2.0 ** -math.ceil(math.log2(like.magnitude))
             at = self.onnx("Mul", at, factor) if self.is_onnx else self.tflite("MUL", at, factor)
             like = replace(like, magnitude=1)
-        return replace(like, at=at, shape=tuple(shape))
+        return self.stated(replace(like, at=at))

@@ -1,16 +1,16 @@
-"""Operators whose order of work, or whose indices, depend on data."""
+"""Operators whose order of work, indices or shapes depend on data or on earlier runs."""
 
 from dataclasses import replace
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from onnx import GraphProto, TensorProto, helper
+from onnx import TensorProto
 
-from reference.onnx_builder import Onnx
 from reference.tflite_builder import Tflite, options
+from reference.tflite_control import handle, read
 
 from .arithmetic import is_real
-from .graph import Graph, Value, mixed, operator
+from .graph import Graph, Value, mixed, need, operator
 from .movement import has_axes, with_extent
 
 
@@ -72,44 +72,68 @@ def scatter_rows(g: Graph) -> Value:
     return g.emit(mixed(x, y), x.shape, lambda o: o("ScatterND", x.at, rows, y.at))
 
 
-@operator()
-def loop(g: Graph) -> Value:
-    """Carries `x` through a body that also reads it from outside."""
-    x = g.operand(is_real)
-    trips, name = g.pick("trips", [0, 1, 2, 3]), g.made.label
-    trip, going, carried, rolled, result = (f"{name}_{part}" for part in ("trip", "going", "in", "rolled", "out"))
+@operator(2, empty=True, coded=True)
+def slice_by_data(g: Graph) -> Value:
+    """Its result's extents depend on data, and so do those of all that follows."""
+    x = g.operand(lambda x: has_axes(x) and 0 not in x.shape)
     axis = g.axis(x)
+    shape = with_extent(x.shape, axis, x.shape[axis] - g.pick("spare", range(min(x.shape[axis] + 1, 4))))
+    return g.emit(
+        x,
+        shape,
+        lambda o: o("Slice", x.at, [0], g.hidden(np.array([shape[axis]], np.int64)), [axis]),
+        lambda t: t("SLICE", x.at, [0] * len(shape), g.hidden(np.array(shape, np.int32)), dtype=x.dtype),
+    )
 
-    def onnx(o: Onnx) -> str:
-        order = o.operand(np.roll(np.arange(x.shape[axis]), 1))
-        nodes = [helper.make_node("Gather", [carried, order], [rolled], axis=axis)]
-        nodes += [
-            helper.make_node("Sub", [rolled, x.at], [result]),
-            helper.make_node("Identity", [going], [f"{going}_on"]),
-        ]
-        info = helper.make_tensor_value_info
-        inputs = [
-            info(trip, TensorProto.INT64, []),
-            info(going, TensorProto.BOOL, []),
-            info(carried, TensorProto.FLOAT, None),
-        ]
-        outputs = [info(f"{going}_on", TensorProto.BOOL, []), info(result, TensorProto.FLOAT, None)]
-        return o("Loop", trips, np.array(True), x.at, body=helper.make_graph(nodes, name, inputs, outputs))
 
-    return g.emit(x.rounded(x.magnitude * (trips + 1)), x.shape, onnx)
+@operator(empty=True)
+def compress(g: Graph) -> Value:
+    x = g.operand(lambda x: has_axes(x) and 0 not in x.shape)
+    axis = g.axis(x)
+    marks = (g.numbers.random(x.shape[axis]) < 0.7).astype(np.int32)
+
+    def tflite(t: Tflite) -> object:
+        places = t("WHERE", t("GREATER", g.hidden(marks), 0, dtype=bool), dtype="int64")
+        places = t("RESHAPE", places, [-1], dtype="int64")
+        return t("GATHER", x.at, places, using=options("Gather", axis=axis), dtype=x.dtype)
+
+    need(g.is_onnx or marks.any())
+    return g.emit(
+        x,
+        with_extent(x.shape, axis, int(marks.sum())),
+        lambda o: o("Compress", x.at, o("Greater", g.hidden(marks), np.array(0, np.int32)), axis=axis),
+        tflite,
+    )
 
 
 @operator()
-def branch(g: Graph) -> Value:
-    """An input decides at run time whether `x` is negated or rectified."""
-    x = g.operand(lambda x: x.is_float)
+def scatter_sums(g: Graph) -> Value:
+    """Several updates may meet, at indices that come from data."""
+    x = g.operand(is_real)
+    axis = g.axis(x)
+    shape = with_extent(x.shape, axis, g.extent("count", 5))
+    y = g.partner("y", x, lambda y: tuple(y.shape) == shape, lambda: shape)
+    indices = g.numbers.integers(0, x.shape[axis], shape)
+    return g.emit(
+        x.rounded(x.magnitude + y.magnitude * shape[axis]),
+        x.shape,
+        lambda o: o("ScatterElements", x.at, g.hidden(indices), y.at, axis=axis, reduction="add"),
+    )
 
-    def arm(operator: str) -> GraphProto:
-        name = f"{g.made.label}_{operator}"
-        result = helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-        return helper.make_graph([helper.make_node(operator, [x.at], [name])], name, [], [result])
 
-    def onnx(o: Onnx) -> str:
-        return o("If", o("Less", g.input([], "float32", None).at, 0.0), then_branch=arm("Neg"), else_branch=arm("Relu"))
+@operator()
+def delay(g: Graph) -> Value:
+    """Gives what `x` was in the run before, from a variable."""
+    x = g.operand(lambda x: is_real(x) and not any(port.open_axes for port in g.inputs))
 
-    return g.emit(x, x.shape, onnx)
+    def tflite(t: Tflite) -> object:
+        with t.nested() as start:
+            t.many("ASSIGN_VARIABLE", 0, handle(t, g.made.label), g.weights(*x.shape))
+        t.many("CALL_ONCE", 0, using=options("CallOnce", initSubgraphIndex=start))
+        before = read(t, handle(t, g.made.label), *x.shape)
+        t.many("ASSIGN_VARIABLE", 0, handle(t, g.made.label), x.at)
+        return before
+
+    before = g.emit(replace(x, magnitude=max(x.magnitude, 1)), x.shape, None, tflite)
+    g.starts.clear()
+    return before

@@ -27,11 +27,21 @@ def input(g: Graph) -> Value:
     for axis in range(rank):
         room = MOST_ELEMENTS // 3 // math.prod(shape)
         shape.insert(0, g.extent(f"from_end{axis}", min(room, 3) if axis >= 3 else room))
-    open_axis = g.pick("open", [None, *range(rank)], [5 * rank + 1] + [1] * rank)
-    return g.input(shape, g.pick("type", ["float32", "int32"], [9, 1]), open_axis)
+    open_axis = g.pick("open", [None, *range(rank)], [2 * rank + 1] + [1] * rank)
+    if rank and g.flag("empty", 0.08):
+        shape[g.pick("empty_axis", range(rank)) if open_axis is None else open_axis] = 0
+    return g.input(shape, g.pick("type", ["float32", "int32"], [9, 1]), [] if open_axis is None else [open_axis])
 
 
-@operator(4)
+@operator()
+def constant(g: Graph) -> Value:
+    """What is computed from it alone is folded."""
+    need(g.values)
+    shape = [g.extent(f"extent{axis}", 7) for axis in range(g.pick("rank", range(MOST_AXES)))]
+    return Value(g.constant(g.weights(*shape)), shape)
+
+
+@operator(4, empty=True, coded=True)
 def transpose(g: Graph) -> Value:
     x = g.operand(lambda x: len(x.shape) > 1)
     order = g.pick("order", list(permutations(range(len(x.shape))))[1:])
@@ -44,11 +54,13 @@ def transpose(g: Graph) -> Value:
 
 
 def reshaped(g: Graph, x: Value, shape: Shape) -> Value:
+    inferred = g.pick("inferred", [None, *range(len(shape))])
+    stated = [-1 if axis == inferred else extent for axis, extent in enumerate(shape)]
     return g.emit(
         x,
         shape,
-        lambda o: o("Reshape", x.at, np.array(shape, np.int64)),
-        lambda t: t("RESHAPE", x.at, np.array(shape, np.int32), dtype=x.dtype),
+        lambda o: o("Reshape", x.at, np.array(stated, np.int64)),
+        lambda t: t("RESHAPE", x.at, np.array(stated, np.int32), dtype=x.dtype),
     )
 
 
@@ -56,7 +68,7 @@ def divisors(number: int) -> list[int]:
     return [divisor for divisor in range(1, number + 1) if number % divisor == 0]
 
 
-@operator(3)
+@operator(3, coded=True)
 def reshape(g: Graph) -> Value:
     """To any factors, which need have nothing in common with the old ones."""
     x = g.operand()
@@ -67,7 +79,7 @@ def reshape(g: Graph) -> Value:
     return reshaped(g, x, shape)
 
 
-@operator(2)
+@operator(2, coded=True)
 def split_axis(g: Graph) -> Value:
     x = g.operand(lambda x: 0 < len(x.shape) < MOST_AXES)
     axis = g.axis(x)
@@ -75,14 +87,14 @@ def split_axis(g: Graph) -> Value:
     return reshaped(g, x, with_extent(x.shape, axis, x.shape[axis] // inner, inner))
 
 
-@operator(2)
+@operator(2, coded=True)
 def merge_axes(g: Graph) -> Value:
     x = g.operand(lambda x: len(x.shape) > 1)
     axis = g.pick("axis", range(len(x.shape) - 1))
     return reshaped(g, x, (*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]))
 
 
-@operator(4)
+@operator(4, coded=True)
 def strided_slice(g: Graph) -> Value:
     x = g.operand(has_axes)
     cuts = []
@@ -104,7 +116,7 @@ def strided_slice(g: Graph) -> Value:
     )
 
 
-@operator(4)
+@operator(4, empty=True, coded=True)
 def concatenate(g: Graph) -> Value:
     x = g.operand(has_axes)
     axis = g.axis(x)
@@ -125,7 +137,20 @@ def concatenate(g: Graph) -> Value:
     )
 
 
-@operator(2)
+@operator(empty=True)
+def empty_slice(g: Graph) -> Value:
+    x = g.operand(has_axes)
+    axis = g.axis(x)
+    shape = with_extent(x.shape, axis, 0)
+    return g.emit(
+        x,
+        shape,
+        lambda o: o("Slice", x.at, [1], [1], [axis]),
+        lambda t: t("SLICE", x.at, [0] * len(shape), shape, dtype=x.dtype),
+    )
+
+
+@operator(2, coded=True)
 def split(g: Graph) -> list[Value]:
     x = g.operand(has_axes)
     axis = g.axis(x)
@@ -136,13 +161,15 @@ def split(g: Graph) -> list[Value]:
         parts = g.onnx.many("Split", 2, x.at, sizes, axis=axis)
     else:
         parts = g.tflite.many("SPLIT_V", 2, x.at, sizes, axis, using=options("SplitV", numSplits=2), dtype=x.dtype)
-    return [replace(x, at=at, shape=with_extent(x.shape, axis, size)) for at, size in zip(parts, sizes, strict=True)]
+    shapes = (with_extent(x.shape, axis, size) for size in sizes)
+    return [g.stated(replace(x, at=at, shape=shape)) for at, shape in zip(parts, shapes, strict=True)]
 
 
-@operator(3)
+@operator(3, empty=True, coded=True)
 def pad(g: Graph) -> Value:
     x = g.operand(has_axes)
     mode = g.pick("mode", ["constant", "reflect", "edge"], [3, 1, 1])
+    need(mode == "constant" or 0 not in x.shape and x.dtype != "int16")
     margins = []
     for axis, extent in enumerate(x.shape):
         # TFLite's symmetric mode repeats the edge, so it is the same as far as one element.
@@ -155,14 +182,14 @@ def pad(g: Graph) -> Value:
         [extent + sum(margin) for extent, margin in zip(x.shape, margins, strict=True)],
         lambda o: o("Pad", x.at, np.array(margins, np.int64).T.ravel(), fill, mode=mode),
         lambda t: (
-            t("PADV2", x.at, margins, fill, dtype=x.dtype)
+            t("PADV2", x.at, margins, g.constant(fill, x.grid), dtype=x.dtype)
             if mode == "constant"
             else t("MIRROR_PAD", x.at, margins, using=mirror, dtype=x.dtype)
         ),
     )
 
 
-@operator()
+@operator(empty=True)
 def tile(g: Graph) -> Value:
     x = g.operand(has_axes)
     times = [g.pick(f"times{axis}", [1, 2, 3], [4, 2, 1]) for axis in range(len(x.shape))]
@@ -174,7 +201,7 @@ def tile(g: Graph) -> Value:
     )
 
 
-@operator()
+@operator(coded=True)
 def broadcast(g: Graph) -> Value:
     x = g.operand()
     padded = (1,) * g.pick("added", range(0 if x.shape else 1, 2)) + tuple(x.shape)
@@ -182,14 +209,14 @@ def broadcast(g: Graph) -> Value:
     return g.emit(x, shape, lambda o: o("Expand", x.at, shape), lambda t: t("BROADCAST_TO", x.at, shape, dtype=x.dtype))
 
 
-@operator(2)
+@operator(2, coded=True)
 def gather(g: Graph) -> Value:
     x = g.operand(has_axes)
     axis = g.axis(x)
     extents = [g.extent(f"count{n}", 17) for n in range(g.pick("rank", [1, 0, 2], [4, 1, 1]))]
     # Integer inputs hold 0, 1 or 2.
     if x.shape[axis] > 2 and g.flag("at_run_time"):
-        indices = g.input(extents, "int32", None).at
+        indices = g.input(extents, "int32").at
     else:
         indices = np.asarray(g.numbers.integers(0, x.shape[axis], extents), np.int32)
     return g.emit(

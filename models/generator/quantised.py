@@ -140,7 +140,7 @@ def quantised_product(g: Graph) -> Value:
             at = g.onnx("Gemm", x.at, right.at, bias(g, width, x.scale * right.scale), transB=1)
         case _:
             need(depth * 255 * 255 < 2**24)
-            right = operand(g, g.input([depth, width], "float32", None), "right")
+            right = operand(g, g.input([depth, width], "float32"), "right")
             at = g.onnx("MatMul", x.at, right.at)
     return result(g, at, [*left.shape[:-1], width], float((x.scale * right.scale).min()))
 

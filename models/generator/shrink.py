@@ -45,8 +45,8 @@ def save(trial: Trial, fault: str, recipes: Path, models: Path) -> str:
     text = show(trial.recipe)
     name = f"{trial.recipe[-1].operator}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
     recipe, model = recipes / f"{name}.txt", models / f"{name}.{trial.form}"
-    for path, content in ((recipe, text.encode()), (model, trial.model)):
+    for path, content in ((recipe, text.encode()), (model, trial.case.model)):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
-    settings = "".join(f"{key}: {value}\n" for key, value in trial.settings.items())
+    settings = "".join(f"{key}: {value}\n" for key, value in (trial.settings | {"shapes": trial.case.settings}).items())
     return f"{fault}\n{text}{settings}recipe: {recipe}\nmodel: {model}"

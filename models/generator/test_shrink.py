@@ -21,9 +21,9 @@ class Faulty(Judge):
     def ask(self, request: dict[str, object]) -> dict[str, Any]:
         answer = super().ask(request)
         if b"Transpose" in Path(str(request["model"])).read_bytes().replace(b"ConvTranspose", b""):
-            output = decode(answer["library"][0]).copy()
+            output = decode(answer["library"][0][0]).copy()
             output.flat[-1] += 1
-            answer["library"][0] = encode(output)
+            answer["library"][0][0] = encode(output)
         return answer
 
 
@@ -38,11 +38,11 @@ class Test(unittest.TestCase):
         small, fault = shrink(trial, self.judge.fault(trial) or "", self.judge)
         self.assertIn("the library differs from the evaluator", fault)
         self.assertEqual([line.operator for line in small.recipe], ["settings", "input", "transpose"])
-        self.assertEqual([list(shape) for _, shape, _ in small.inputs], [[1, 1]])
+        self.assertEqual([array.shape for array in small.case.feeds[0]], [(1, 1)])
         with tempfile.TemporaryDirectory() as name:
             save(small, fault, Path(name), Path(name))
             again = replay(parse(next(Path(name).glob("*.txt")).read_text()), self.judge.compiler)
-            self.assertEqual(again and again.model, next(Path(name).glob("*.onnx")).read_bytes())
+            self.assertEqual(again and again.case.model, next(Path(name).glob("*.onnx")).read_bytes())
 
     def test_every_operator_is_reached(self) -> None:
         lines = (line for seed in range(400) for line in generate(seed, self.judge.compiler).recipe[1:])

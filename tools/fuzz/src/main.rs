@@ -1,5 +1,9 @@
 //! Serves `models/generator`, a line of JSON each way for each graph: it compiles the model, and gives the outputs of
-//! the library and of coco's evaluator. Its first line says what the compiler offers on this machine.
+//! the library and of coco's evaluator. Its first line says what the compiler offers on this machine, and with the GPU
+//! emulator that an argument may name.
+
+mod fenced;
+mod library;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -8,11 +12,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use coco::spec::Spec;
 use coco::{Type, evaluate};
 use modelc_compiler::{ErrorKind, Numerics, Options, compile, stages};
-use modelc_runtime::{DataType, Library, Tensor};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// What a hostile size may allocate before it fails.
+const MOST_BYTES: u64 = 1 << 30;
 
 #[derive(Deserialize)]
 struct Request {
@@ -21,21 +27,44 @@ struct Request {
     data_layout: String,
     pipeline: String,
     shapes: Vec<String>,
+    dims: Vec<String>,
+    arguments: Vec<String>,
     threads: usize,
     exact: bool,
-    inputs: Vec<Encoded>,
+    /// Asks for the evaluator's outputs with `exact` numerics too.
+    defined_by_exact: bool,
+    runs: Vec<Run>,
+    /// Inputs that the library need only survive.
+    risky: Vec<Run>,
 }
 
+/// The inputs or the outputs of one run.
+type Run = Vec<Tensor>;
+
 #[derive(Deserialize, Serialize, PartialEq)]
-struct Encoded {
+struct Tensor {
     dtype: i32,
-    shape: Vec<usize>,
-    /// In Base64.
-    data: String,
+    shape: Vec<i64>,
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    data: Vec<u8>,
+}
+
+fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Vec<u8>, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
 fn main() -> Result<()> {
-    println!("{}", json!({ "targets": targets()?, "pipeline": modelc_compiler::pipeline(&Options::default())? }));
+    // SAFETY: the emulator has no initialisers. Its soname makes it the driver of every library that is loaded later.
+    let driver = std::env::args_os().nth(1).map(|path| unsafe { libloading::Library::new(path) }).transpose()?;
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur: MOST_BYTES, rlim_max: MOST_BYTES }) };
+    let mut targets = targets()?;
+    targets.extend(driver.iter().flat_map(|_| ["cuda:sm_75", "cuda:sm_80", "cuda:sm_90"]).map(String::from));
+    println!("{}", json!({ "targets": targets, "pipeline": modelc_compiler::pipeline(&Options::default())? }));
     for line in std::io::stdin().lines() {
         let request = serde_json::from_str(&line?)?;
         let answer = phase::catch_panic(|| Ok(answer(&request))).unwrap_or_else(|panic| Err(panic.into()));
@@ -63,56 +92,27 @@ fn answer(request: &Request) -> Result<Value> {
     let options = Options::default().target(&request.target).data_layout(&request.data_layout).verify(true);
     let options = options.numerics(if request.exact { Numerics::Exact } else { Numerics::Standard });
     let options = request.shapes.iter().fold(options.pipeline(&request.pipeline), Options::shape);
-    let data = request.inputs.iter().map(|input| Ok(BASE64_STANDARD.decode(&input.data)?));
-    let data: Vec<_> = data.collect::<Result<_>>()?;
-    Ok(json!({ "library": library(request, &options, &data)?, "evaluator": evaluator(request, &options, data)? }))
+    let options =
+        request.arguments.iter().fold(request.dims.iter().fold(options, Options::dim), Options::plugin_argument);
+    let library = library::outputs(&compile(&request.model, &options)?, request)?;
+    let mut answer = json!({ "library": library, "evaluator": evaluator(request, &options)? });
+    if request.defined_by_exact && !request.exact {
+        answer["exact evaluator"] = json!(evaluator(request, &options.numerics(Numerics::Exact))?);
+    }
+    Ok(answer)
 }
 
-fn library(request: &Request, options: &Options, data: &[Vec<u8>]) -> Result<Vec<Encoded>> {
-    let folder = files::temporary_folder()?;
-    let path = folder.path().join("model.so");
-    compile(&request.model, options)?.write(&path)?;
-    // SAFETY: modelc has just written the file, in a folder that nothing else knows.
-    let library = unsafe { Library::load(&path) }?;
-    let mut inputs = Vec::new();
-    for (input, bytes) in request.inputs.iter().zip(data) {
-        inputs.push(Tensor::from_bytes(DataType::from_code(input.dtype).ok_or("no such type")?, &input.shape, bytes)?);
-    }
-    let run = |session: &mut modelc_runtime::Session| -> Result<Vec<_>> {
-        let outputs = session.run(&inputs)?;
-        Ok(outputs
-            .iter()
-            .map(|output| encode(output.dtype().code(), output.shape().to_vec(), output.bytes()))
-            .collect())
+fn evaluator(request: &Request, options: &Options) -> Result<Vec<Run>> {
+    let module = stages::import(&request.model, options)?.0;
+    let mut session = evaluate::Session::new(&module.functions[0]);
+    let given = |input: &Tensor| -> Result<_> {
+        let ty = Type::from_code(input.dtype).ok_or("no such type")?;
+        Ok(evaluate::Tensor { ty, shape: input.shape.clone(), data: input.data.clone().into() })
     };
-    let session = |threads| library.session(&modelc_runtime::Options::default().threads(threads));
-    let (alone, mut shared) = (run(&mut session(1)?)?, session(request.threads)?);
-    // The second run finds the arena used, and the workers awake.
-    for turn in ["first", "second"] {
-        if run(&mut shared)? != alone {
-            return Err(
-                format!("the {turn} run on {} threads gives other bits than one thread", request.threads).into()
-            );
-        }
-    }
-    Ok(alone)
-}
-
-fn evaluator(request: &Request, options: &Options, data: Vec<Vec<u8>>) -> Result<Vec<Encoded>> {
-    let mut inputs = Vec::new();
-    for (input, bytes) in request.inputs.iter().zip(data) {
-        let shape = input.shape.iter().map(|&extent| extent as i64).collect();
-        inputs.push(evaluate::Tensor {
-            ty: Type::from_code(input.dtype).ok_or("no such type")?,
-            shape,
-            data: bytes.into(),
-        });
-    }
-    let outputs = evaluate::run(&stages::import(&request.model, options)?.0.functions[0], &inputs)?;
-    let shape = |output: &evaluate::Tensor| output.shape.iter().map(|&extent| extent as usize).collect();
-    Ok(outputs.iter().map(|output| encode(output.ty.code(), shape(output), &output.data)).collect())
-}
-
-fn encode(dtype: i32, shape: Vec<usize>, bytes: &[u8]) -> Encoded {
-    Encoded { dtype, shape, data: BASE64_STANDARD.encode(bytes) }
+    let kept =
+        |output: evaluate::Tensor| Tensor { dtype: output.ty.code(), shape: output.shape, data: output.data.into() };
+    let run = |inputs: &Run| {
+        Ok(session.run(&inputs.iter().map(given).collect::<Result<Vec<_>>>()?)?.into_iter().map(kept).collect())
+    };
+    request.runs.iter().map(run).collect()
 }

@@ -15,6 +15,10 @@ fn python() -> Command {
     command
 }
 
+fn driver() -> [PathBuf; 2] {
+    ["--driver".into(), gpu_emulator::shared_build()]
+}
+
 /// Gives standard output.
 fn succeeds(command: &mut Command) -> String {
     let output = command.output().expect("`make test` sets up target/venv");
@@ -26,7 +30,8 @@ fn succeeds(command: &mut Command) -> String {
 #[test]
 fn generated_graphs_agree() {
     let recipes = root().join("target/fuzz");
-    let out = succeeds(python().args(["-m", "generator", JUDGE, "--count", "100", "--recipes"]).arg(recipes));
+    let out =
+        succeeds(python().args(["-m", "generator", JUDGE, "--count", "100", "--recipes"]).arg(recipes).args(driver()));
     assert_eq!(out, "100 of 100 graphs agree\n");
 }
 
@@ -34,7 +39,7 @@ fn generated_graphs_agree() {
 fn saved_recipes_agree() {
     let files = root().join("models/generator/regressions").read_dir().unwrap();
     let recipes: Vec<PathBuf> = files.map(|file| file.unwrap().path()).collect();
-    let out = succeeds(python().args(["-m", "generator", JUDGE, "--replay"]).args(&recipes));
+    let out = succeeds(python().args(["-m", "generator", JUDGE, "--replay"]).args(&recipes).args(driver()));
     assert_eq!(out, format!("{0} of {0} graphs agree\n", recipes.len()));
 }
 

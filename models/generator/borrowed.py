@@ -1,0 +1,81 @@
+"""Starts a graph from one result of an operator's own test case, which brings every family within reach."""
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from ai_edge_litert import schema_py_generated as schema
+
+from reference import (
+    onnx_breadth,
+    onnx_operators,
+    onnx_quantised,
+    onnx_structure,
+    recurrent,
+    sequential,
+    tflite_builtins,
+    tflite_control,
+    tflite_operators,
+    tflite_quantised_layers,
+    tflite_quantised_operators,
+    tflite_quantised_recurrent,
+)
+from reference.case import Array, Case
+from reference.tflite_builder import Value as Tensor
+
+from .graph import MOST_AXES, MOST_ELEMENTS, MOST_MAGNITUDE, Graph, Value, need, operator
+from .interpreter import interpret
+
+FAMILIES = [onnx_breadth, onnx_operators, onnx_quantised, onnx_structure, recurrent, sequential, tflite_builtins]
+FAMILIES += [tflite_control, tflite_operators, tflite_quantised_layers, tflite_quantised_operators]
+FAMILIES += [tflite_quantised_recurrent]
+MOST_BYTES = 200_000
+MOST_RUNS = 3
+
+
+@functools.cache
+def cases(form: str) -> dict[str, Case]:
+    """Those that are one small file with one entry, which the interpreter takes as it is."""
+    found = (case for family in FAMILIES for case in family.cases() if case.name.startswith(form))
+    plain = [case for case in found if case.runs and not (case.files or case.stand_in) and len(case.model) < MOST_BYTES]
+    return {case.name: case for case in plain if form == "onnx" or not parsed(case).signatureDefs}
+
+
+def parsed(case: Case) -> schema.ModelT:
+    return schema.ModelT.InitFromPackedBuf(case.model, 0)
+
+
+@functools.cache
+def results(form: str, name: str) -> list[tuple[list[Array], list[Array]]]:
+    return interpret(cases(form)[name])
+
+
+@operator(0, empty=True, coded=True)
+def borrow(g: Graph) -> Value:
+    form = "onnx" if g.is_onnx else "tflite"
+    case = cases(form)[g.pick("case", list(cases(form)))]
+    runs = results(form, case.name)
+    place, number = g.pick("result", range(len(runs[0][1]))), g.pick("run", range(len(runs)))
+    y = runs[number][1][place]
+    need(y.dtype.name in ("float32", "float64", "bool") or y.dtype.kind in "iu")
+    # ONNX leaves a quantised result's last step open.
+    need(not (g.is_onnx and y.dtype.kind in "iu" and y.dtype.itemsize < 4))
+    kept = [n for n, (_, outputs) in enumerate(runs) if outputs[place].shape == y.shape][:MOST_RUNS]
+    g.base = replace(case, runs=[case.runs[n] for n in kept], feeds=[runs[n][0] for n in kept])
+    if g.is_onnx:
+        g.shell = onnx.load_from_string(case.model)
+        g.onnx.graph, g.onnx.opset = g.shell.graph, g.shell.opset_import[0].version
+        at = g.onnx.graph.output[place].name
+        g.onnx.graph.ClearField("output")
+    else:
+        g.tflite.model = parsed(case)
+        g.tflite.graph = g.tflite.model.subgraphs[0]
+        g.tflite.graph.inputs, at = list(g.tflite.graph.inputs), Tensor(g.tflite.graph.outputs[place])
+    g.starts.clear()
+    magnitude = max(float(np.abs(runs[n][1][place].astype(float)).max(initial=1)) for n in kept)
+    x = Value(at, y.shape, y.dtype.name, exact=y.dtype.kind != "f", magnitude=magnitude)
+    fits = y.ndim <= MOST_AXES and y.size <= MOST_ELEMENTS and math.isfinite(magnitude) and magnitude <= MOST_MAGNITUDE
+    g.is_closed = not (x.is_float and fits and g.onnx.opset >= 21)
+    return x
