@@ -50,8 +50,9 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     let mut builder = Builder::new(outer.clone(), Device::Cuda);
     let buffers = Buffers::declare(&mut builder, function, &evals);
     let limit = i64::from(spec.shared_bytes());
+    let no_room = || Error::unsupported(format!("a Group does not fit in {limit} bytes of shared memory"));
     if buffers.shared_bytes > limit {
-        return Err(Error::unsupported(format!("a Group's locals do not fit in {limit} bytes of shared memory")));
+        return Err(no_room());
     }
     let mut writer = Writer { builder, function, outer, buffers };
     let grid = match &evals[..] {
@@ -63,8 +64,15 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
         _ => writer.group(&evals),
     };
     let (mut kernel, shared_bytes) = (writer.builder.kernel, writer.buffers.shared_bytes + grid.shared_bytes);
-    if shared_bytes > limit || kernel.buffers.len() + kernel.slots().len() > MOST_PARAMETERS {
-        return Err(Error::unsupported("the kernel needs more shared memory or parameters than a launch may have"));
+    if shared_bytes > limit {
+        return Err(no_room());
+    }
+    let parameters = kernel.buffers.len() + kernel.slots().len();
+    if parameters > MOST_PARAMETERS {
+        return Err(Error::unsupported(format!(
+            "one kernel takes {parameters} tensors and dimensions, past the {MOST_PARAMETERS} that a GPU's may; \
+             compile for a CPU"
+        )));
     }
     kernel.name = grid.name;
     let overlaps = settings.overlap && spec.capability() >= Some(90);

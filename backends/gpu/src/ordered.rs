@@ -1,6 +1,5 @@
 //! An Eval whose points run in order: a thread for each slice that depends on no other, and plain loops within it.
 
-use coco::index::Var;
 use coco::{Eval, Function, Index};
 use lowering::{Builder, Facts, Spot};
 
@@ -9,7 +8,7 @@ use crate::teams;
 
 /// The output axes whose steps may run at the same time.
 pub fn parallel_axes(function: &Function, eval: &Eval) -> Vec<usize> {
-    let even = |axis: &usize| !eval.extents[*axis].any_var(&mut |var| matches!(var, Var::Axis(_)));
+    let even = |&axis: &usize| (0..axis).all(|outer| !eval.extents[axis].uses_axis(outer));
     (0..eval.extents.len()).filter(even).filter(|&axis| function.is_independent(eval, axis)).collect()
 }
 

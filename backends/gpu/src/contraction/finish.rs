@@ -1,7 +1,7 @@
 //! The end of a tile: its sums pass through shared memory, where the shares of the depth meet and from where every
 //! thread takes whole vectors of results for the epilogue.
 
-use coco::{Expr, Index, Op};
+use coco::{Index, Op};
 use lowering::{Builder, Facts, Spot, Values};
 use mim::Stmt;
 
@@ -13,6 +13,9 @@ use crate::block::{Block, load_shared, named, unrolled, when_below};
 
 /// The most registers that hold the epilogue's operands from the start, so that nothing waits for them at the end.
 const MOST_EARLY: i64 = 32;
+
+/// Early operands need the epilogue's loop unrolled whole, which past this many turns makes too much code.
+const MOST_EARLY_TURNS: i64 = 4;
 
 /// How many vectors of results share a trip of the epilogue's loop.
 const COPIES: i64 = 2;
@@ -27,7 +30,7 @@ pub struct Finish<'a, 'b> {
     early: Vec<Early<'a>>,
 }
 
-impl<'a> Contraction<'a> {
+impl Contraction<'_> {
     /// The results in a vector.
     fn width(&self) -> i64 {
         let last = self.eval.extents.len() - 1;
@@ -39,13 +42,11 @@ impl<'a> Contraction<'a> {
         (tile.rows(0) * tile.rows(1) / self.width() + tile.threads() - 1) / tile.threads()
     }
 
-    /// The loads of the epilogue that start early, and the registers that they take.
-    pub(super) fn early_operands(&self, tile: &Tile) -> Option<(Vec<&'a Expr>, i64)> {
-        let mut loads = Expr::parts_of([&self.eval.accumulators[0].init, &self.eval.value]);
-        loads.retain(|part| part.as_load().is_some_and(|load| load.lookups.is_empty()));
-        let each: i64 = loads.iter().map(|load| (self.width() * load.ty().bytes() as i64 + 3) / 4).sum();
-        Some((loads, each * self.turns(tile)))
-            .filter(|(_, registers)| (1..=MOST_EARLY).contains(registers) && self.turns(tile) <= 4)
+    /// The registers that hold the epilogue's operands from the start. With none, they are loaded at the end.
+    pub(super) fn early_registers(&self, tile: &Tile) -> i64 {
+        let (width, turns) = (self.width(), self.turns(tile));
+        let each: i64 = self.operands.iter().map(|load| (width * load.ty().bytes() as i64 + 3) / 4).sum();
+        if each * turns <= MOST_EARLY && turns <= MOST_EARLY_TURNS { each * turns } else { 0 }
     }
 }
 
@@ -59,9 +60,9 @@ impl<'a, 'b> Finish<'a, 'b> {
         origin: &'b Origin,
     ) -> Self {
         let mut finish = Finish { contraction, facts, tile, block, origin, early: Vec::new() };
-        if let Some((loads, _)) = contraction.early_operands(tile) {
+        if contraction.early_registers(tile) > 0 {
             for turn in 0..contraction.turns(tile) {
-                let early = Early::new(builder, &loads, contraction.width());
+                let early = Early::new(builder, &contraction.operands, contraction.width());
                 finish.at(builder, &turn.into(), |values, spot, _| early.load(values, spot));
                 finish.early.push(early);
             }

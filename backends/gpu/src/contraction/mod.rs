@@ -45,6 +45,10 @@ pub struct Contraction<'a> {
     batch: Vec<usize>,
     /// How many steps of the depth one load may take.
     run: i64,
+    /// The most elements that the depth can have.
+    most_depth: i64,
+    /// The loads of the first value and of the epilogue that look nothing up, and so may start early.
+    operands: Vec<&'a Expr>,
 }
 
 /// Where a block's tile lies.
@@ -84,7 +88,10 @@ impl<'a> Contraction<'a> {
         };
         let run = eval.reduction.last()?.alignment(VECTOR_BYTES / factors[0].ty.bytes() as i64);
         let batch = (0..=last).filter(|&axis| users(axis) == [true; 2]).collect();
-        let found = Contraction { eval, outer, sides: [0, 1].map(side), batch, run };
+        let most_depth = outer.bounds(&Index::product(&eval.reduction)).1;
+        let mut operands = Expr::parts_of([&eval.accumulators[0].init, &eval.value]);
+        operands.retain(|part| part.as_load().is_some_and(|load| load.lookups.is_empty()));
+        let found = Contraction { eval, outer, sides: [0, 1].map(side), batch, run, most_depth, operands };
         let looks_up = found
             .sides
             .iter()
@@ -117,8 +124,9 @@ impl<'a> Contraction<'a> {
         4 / self.types()[0].bytes() as i64
     }
 
-    fn stages(&self, tile: &Tile) -> Index {
-        self.depth().div_ceil(tile.stage_words() * self.packed())
+    /// In elements.
+    fn stage_depth(&self, tile: &Tile) -> i64 {
+        tile.stage_words() * self.packed()
     }
 
     /// The extents that the blocks are numbered over. Neighbours share the rows of the first side.
@@ -128,7 +136,7 @@ impl<'a> Contraction<'a> {
 
     /// The sums take the place of the stages at the end.
     pub fn shared_bytes(&self, tile: &Tile) -> i64 {
-        let buffers = self.outer.bounds(&self.stages(tile)).1.min(2);
+        let buffers = if self.most_depth > self.stage_depth(tile) { 2 } else { 1 };
         4 * (buffers * tile.buffer_words()).max(tile.split * tile.rows(0) * tile.sums_pitch())
     }
 

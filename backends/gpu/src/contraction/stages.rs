@@ -48,7 +48,7 @@ impl Contraction<'_> {
 
     /// The items in a row of a stage.
     pub(super) fn columns(&self, tile: &Tile) -> i64 {
-        tile.stage_words() * self.packed() / self.unit()
+        self.stage_depth(tile) / self.unit()
     }
 }
 
@@ -82,7 +82,8 @@ impl<'a, 'b> Stages<'a, 'b> {
                 items.push(Item { side, coordinates, number, row, column, early });
             }
         }
-        let stages = Stages { contraction, facts, tile, count: contraction.stages(tile), items };
+        let count = contraction.depth().div_ceil(contraction.stage_depth(tile));
+        let stages = Stages { contraction, facts, tile, count, items };
         // Weights go first: they come from furthest away, and need not wait for the kernel before.
         for is_constant in [true, false] {
             let chosen = |item: &Item| contraction.sides[item.side].is_constant == is_constant;

@@ -98,13 +98,15 @@ impl Contraction<'_> {
             (self.outer.typical(&Index::product(&self.extents(&self.batch))), self.outer.typical(&self.depth()));
         let shape =
             Shape { batch: batch as f64, rows: [first, second], words: (depth as u64).div_ceil(self.packed() as u64) };
-        let mut ranked: Vec<(i64, f64, Tile)> = tiles
-            .map(|tile| (self.shared_bytes(&tile), tile))
-            .filter(|(bytes, _)| *bytes <= spec.shared_bytes().into())
-            .map(|(bytes, tile)| {
-                ((self.registers(&tile) - MOST_REGISTERS).max(0), self.cycles(&shape, &tile, bytes, spec), tile)
-            })
-            .collect();
+        let estimate = |tile: Tile| {
+            let bytes = Some(self.shared_bytes(&tile)).filter(|&bytes| bytes <= spec.shared_bytes().into())?;
+            let registers = self.registers(&tile);
+            let by_registers = (1 << 16) / (tile.threads() * (registers + 24));
+            let resident = by_registers.min(3 * i64::from(spec.shared_bytes()) / bytes).max(1);
+            Some(((registers - MOST_REGISTERS).max(0), self.cycles(&shape, &tile, resident as f64, spec), tile))
+        };
+        // The least shared memory that a spec may give holds the smallest tile.
+        let mut ranked: Vec<(i64, f64, Tile)> = tiles.filter_map(estimate).collect();
         ranked.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
         let fitting = ranked.iter().filter(|each| each.0 == ranked[0].0).count();
         ranked[settings.choice % fitting].2
@@ -133,19 +135,22 @@ impl Contraction<'_> {
         let [down, across] = tile.instructions();
         let operands = if tile.leaf == Leaf::Scalar { 4 * (down + across) } else { 2 * (4 * down + 2 * across) };
         // Open extents make indices take 64 bits.
-        let index = if self.eval.axes().iter().all(|extent| extent.fixed().is_some()) { 1 } else { 3 };
+        let index = if self.eval.extents.iter().chain(&self.eval.reduction).all(|extent| extent.fixed().is_some()) {
+            1
+        } else {
+            3
+        };
         let staged = |side: usize| {
             let bytes: i64 = self.sides[side].loads.iter().map(|load| load.ty().bytes() as i64 * self.unit()).sum();
             // Two sets of values, and what places them.
             self.items(tile, side)
                 * (2 * self.loads(side).max(bytes / 4) + index * (2 + self.sides[side].axes.len() as i64))
         };
-        let early = self.early_operands(tile).map_or(0, |(_, registers)| registers);
-        tile.each[0] * tile.each[1] / WARP + operands + staged(0) + staged(1) + early
+        tile.each[0] * tile.each[1] / WARP + operands + staged(0) + staged(1) + self.early_registers(tile)
     }
 
-    /// Of one multiprocessor. The rates are estimates from an H100's specifications.
-    fn cycles(&self, shape: &Shape, tile: &Tile, shared_bytes: i64, spec: &Spec) -> f64 {
+    /// Of one multiprocessor, which holds `resident` blocks at once. The rates are estimates from an H100's specifications.
+    fn cycles(&self, shape: &Shape, tile: &Tile, resident: f64, spec: &Spec) -> f64 {
         let tiles = [0, 1].map(|side| shape.rows[side].div_ceil(tile.rows(side) as u64) as f64);
         let blocks = (shape.batch * tiles[0] * tiles[1] / f64::from(spec.multiprocessors())).ceil();
         let stages = shape.words.div_ceil(tile.stage_words() as u64) as f64;
@@ -165,8 +170,6 @@ impl Contraction<'_> {
         let staged = (rows[0] + rows[1]) * words;
         let (busy, moving) = (arithmetic + issuing, (reading + staged / 16.0).max(staged / 12.0));
         let finishing = rows[0] * rows[1] * (tile.split as f64 / 16.0 + 0.1) + 60.0 * warps;
-        let by_registers = (1 << 16) / (tile.threads() * (self.registers(tile) + 24));
-        let resident = by_registers.min(3 * i64::from(spec.shared_bytes()) / shared_bytes.max(1)).max(1) as f64;
         // Four schedulers need a warp each, and a block by itself overlaps little of its loading with its arithmetic.
         let alone = (busy * (4.0 / warps).max(1.0) + 0.6 * moving + 60.0).max(350.0);
         let latency = 1500.0 + stages * alone + finishing + 100.0 * self.turns(tile) as f64;

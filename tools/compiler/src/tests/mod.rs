@@ -6,13 +6,29 @@ mod graph;
 mod products;
 mod random;
 
+use std::ops::Range;
+
 use coco::evaluate::{self, Tensor};
 use coco::spec::{Device, Key, Spec};
 use coco::{Error, Function, Module, Result};
 use mim::World;
 use modelc_runtime::{DataType, Library};
+use phase::Statistics;
+use rayon::prelude::*;
 
 use crate::{Options, pipeline, target};
+
+/// Fails with a list of the seeds that `check` fails on.
+fn check_seeds(seeds: Range<u64>, check: impl Fn(u64) -> Result<()> + Sync) {
+    let failure = |seed| Some(format!("seed {seed}: {}", phase::catch_panic(|| check(seed)).err()?));
+    let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
+    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+}
+
+fn lower(options: &Options, function: &Function, spec: Spec) -> Result<(World, Statistics)> {
+    let module = Module { spec, functions: vec![function.clone()] };
+    pipeline::manager(&pipeline::registry(options.numerics), options)?.convert(module)
+}
 
 /// An old or a new GPU. With one multiprocessor, small tensors get the schedules of large ones.
 fn gpu_spec(random: &mut fastrand::Rng) -> Spec {
@@ -25,6 +41,7 @@ fn compare(function: &Function, spec: Spec, passes: &str, threads: usize, runs: 
     compare_with(Options::default(), function, spec, passes, threads, runs)
 }
 
+/// An error ends with the function's text.
 fn compare_with(
     options: Options,
     function: &Function,
@@ -37,8 +54,12 @@ fn compare_with(
     // The emulator checks a GPU's accesses.
     let passes = if on_gpu { passes.into() } else { passes.replace("kernel(", "kernel(check-accesses,") };
     let options = options.pipeline(passes).verify(true);
-    let module = Module { spec, functions: vec![function.clone()] };
-    let (world, _): (World, _) = pipeline::manager(&pipeline::registry(options.numerics), &options)?.convert(module)?;
+    phase::catch_panic(|| run(lower(&options, function, spec)?.0, function, threads, runs))
+        .map_err(|error| Error { message: format!("{}\n{function}", error.message), ..error })
+}
+
+fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>]) -> Result<()> {
+    let on_gpu = world.spec.device() == Device::Cuda;
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
     llvm::link(&[world], &llvm::Options::default(), &path, &|_, _| {})?;

@@ -2,11 +2,10 @@
 
 use coco::evaluate::Tensor;
 use coco::spec::{Key, Spec};
-use coco::{Function, Module, Result, Role, Type};
+use coco::{Function, Result, Role, Type};
 use fastrand::Rng;
-use mim::World;
-use rayon::prelude::*;
 
+use super::{check_seeds, lower};
 use crate::{Options, pipeline, target};
 
 /// Half of the values are the type's least or greatest, where a product that saturates would show.
@@ -73,34 +72,27 @@ fn spec(seed: u64) -> Result<Spec> {
     spec.with(Key::Features, features.as_str())?.with(Key::VectorBits, bits as u64)
 }
 
-fn check_all(seeds: std::ops::Range<u64>) {
-    let failure = |seed| {
-        let (function, inputs) = convolution(seed);
-        let left_out = ["pack-weights,", "narrow-products,", "fuse,"].get(seed as usize % 23).unwrap_or(&"nothing");
-        let passes = pipeline::default_text(Default::default()).replace(left_out, "");
-        let passes = passes.replace("winograd", ["winograd", "winograd{points=4}"][usize::from(seed % 3 > 0)]);
-        let runs = [inputs];
-        let outcome = phase::catch_panic(|| {
-            super::compare(&function, spec(seed)?, &passes, 2, &runs)?;
-            let options = Options::default().plugin_argument(format!("gpu:tensor-cores={}", seed % 4 > 0));
-            let on_gpu = super::gpu_spec(&mut Rng::with_seed(seed));
-            super::compare_with(options, &function, on_gpu, &passes, 1, &runs).map_err(|error| error.within("on a GPU"))
-        });
-        Some(format!("seed {seed}: {}\n{function}", outcome.err()?))
-    };
-    let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
-    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+fn check(seed: u64) -> Result<()> {
+    let (function, inputs) = convolution(seed);
+    let left_out = ["pack-weights,", "narrow-products,", "fuse,"].get(seed as usize % 23).unwrap_or(&"nothing");
+    let passes = pipeline::default_text(Default::default()).replace(left_out, "");
+    let passes = passes.replace("winograd", ["winograd", "winograd{points=4}"][usize::from(!seed.is_multiple_of(3))]);
+    let runs = [inputs];
+    super::compare(&function, spec(seed)?, &passes, 2, &runs)?;
+    let options = Options::default().plugin_argument(format!("gpu:tensor-cores={}", !seed.is_multiple_of(4)));
+    let on_gpu = super::gpu_spec(&mut Rng::with_seed(seed));
+    super::compare_with(options, &function, on_gpu, &passes, 1, &runs).map_err(|error| error.within("on a GPU"))
 }
 
 #[test]
 fn sums_are_exact() {
-    check_all(0..100);
+    check_seeds(0..100, check);
 }
 
 #[test]
 #[ignore = "takes a minute"]
 fn many_more_sums_are_exact() {
-    check_all(100..600);
+    check_seeds(100..600, check);
 }
 
 #[test]
@@ -127,9 +119,7 @@ fn winograd_is_exact_at_the_extremes_and_declines_what_could_overflow() {
         let greatest = Tensor::from_f64(ty, &shape, (0..35 * channels).map(|_| ty.limits().1 as f64));
         let passes = pipeline::default_text(Default::default()).replace("winograd", "winograd{points=4}");
         let (options, spec) = (Options::default().pipeline(passes.clone()), spec(1).unwrap());
-        let module = Module { spec: spec.clone(), functions: vec![function.clone()] };
-        let (_, statistics): (World, _) =
-            pipeline::manager(&pipeline::registry(options.numerics), &options).unwrap().convert(module).unwrap();
+        let (_, statistics) = lower(&options, &function, spec.clone()).unwrap();
         assert_eq!(statistics.counter("winograd-convolutions").unwrap_or(0), count, "{ty} by {channels}");
         super::compare(&function, spec, &passes, 2, &[vec![greatest], vec![values(random, ty, &shape)]]).unwrap();
     }
@@ -154,9 +144,7 @@ fn each_processor_gets_its_own_instruction() {
     ] {
         let (options, mut function): (_, Function) = (Options::default().target(name), text.parse().unwrap());
         function.bags[1].role = Role::Constant(values(&mut Rng::with_seed(0), Type::I8, &[48, 64]).data);
-        let module = Module { spec: target::specs(&options).unwrap().remove(0), functions: vec![function] };
-        let (world, _): (World, _) =
-            pipeline::manager(&pipeline::registry(options.numerics), &options).unwrap().convert(module).unwrap();
+        let (world, _) = lower(&options, &function, target::specs(&options).unwrap().remove(0)).unwrap();
         let assembly = llvm::assembly(&world).unwrap();
         let count = assembly.lines().filter(|line| line.contains(instruction) && line.contains(register)).count();
         assert!(count >= 8, "{name} has {count} of {instruction}:\n{assembly}");

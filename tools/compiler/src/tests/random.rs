@@ -2,8 +2,8 @@
 
 use coco::Result;
 use coco::spec::{Key, Spec};
-use rayon::prelude::*;
 
+use super::check_seeds;
 use super::graph::Graph;
 use crate::{Options, pipeline, target};
 
@@ -31,21 +31,13 @@ fn check(seed: u64) -> Result<()> {
     super::compare(&graph.function, on_gpu, &passes, 1, &runs).map_err(|error| error.within("on a GPU"))
 }
 
-fn check_all(seeds: std::ops::Range<u64>) {
-    let failure = |seed| {
-        Some(format!("seed {seed}: {}\n{}", phase::catch_panic(|| check(seed)).err()?, Graph::new(seed).function))
-    };
-    let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
-    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
-}
-
 #[test]
 fn libraries_agree_with_the_evaluator() {
-    check_all(0..60);
+    check_seeds(0..60, check);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn many_more_libraries_agree_with_the_evaluator() {
-    check_all(60..300);
+    check_seeds(60..300, check);
 }

@@ -2,11 +2,12 @@
 
 use std::process::Command;
 
-use coco::{Function, Module};
+use coco::Function;
 use mim::World;
 use tempfile::TempDir;
 
-use crate::{Options, pipeline, target};
+use crate::tests::lower;
+use crate::{Options, target};
 
 /// `y = 2x + 1`, plus its own row `row` and the number of earlier runs.
 const FUNCTION: &str = "
@@ -27,10 +28,8 @@ fn install(targets: &[&str]) -> TempDir {
         .fold(Options::default(), Options::target)
         .plugin_argument("gpu:overlap")
         .pipeline("emit, world(kernel(simplify-indices), merge-kernels)");
-    let (function, registry): (Function, _) = (FUNCTION.parse().unwrap(), pipeline::registry(options.numerics));
-    let lower =
-        |spec| pipeline::manager(&registry, &options)?.convert(Module { spec, functions: vec![function.clone()] });
-    let worlds: Vec<World> = target::specs(&options).unwrap().into_iter().map(|spec| lower(spec).unwrap().0).collect();
+    let (function, specs): (Function, _) = (FUNCTION.parse().unwrap(), target::specs(&options).unwrap());
+    let worlds: Vec<World> = specs.into_iter().map(|spec| lower(&options, &function, spec).unwrap().0).collect();
     let path = |name: &str| folder.path().join(name);
     llvm::link(&worlds, &llvm::Options::default(), &path("model.so"), &|_, _| {}).unwrap();
     std::fs::write(path("model.h"), llvm::header(&worlds[0].program, "modelc")).unwrap();

@@ -1,11 +1,10 @@
 //! Random products and reductions, in any of the tiles that fit, against the evaluator.
 
 use coco::evaluate::Tensor;
-use coco::{Function, Role, Type};
+use coco::{ErrorKind, Function, Result, Role, Type};
 use fastrand::Rng;
-use rayon::prelude::*;
 
-use crate::tests::{compare_with, gpu_spec};
+use crate::tests::{check_seeds, compare, compare_with, gpu_spec};
 use crate::{Numerics, Options, pipeline};
 
 /// Small whole numbers, whose sums are exact in every type and order, `tf32` included.
@@ -14,7 +13,12 @@ fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
     Tensor::from_f64(ty, shape, (0..shape.iter().product()).map(|_| random.i32(least..8).into()))
 }
 
-fn product(random: &mut Rng) -> (String, Vec<Tensor>) {
+/// The extent of each run. An open one is also 0 and 1, whatever the schedule was sized for.
+fn extents(usual: i64, is_open: bool) -> Vec<i64> {
+    if is_open { vec![usual, 0, 1] } else { vec![usual] }
+}
+
+fn product(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
     let mut pick = |items: &[i64]| items[random.usize(..items.len())];
     let [batch, rows, columns] = [pick(&[1, 1, 3]), pick(&[1, 4, 16, 37, 64]), pick(&[1, 5, 24, 32, 70])];
     let (depth, kind) = (pick(&[4, 7, 16, 40, 144, 530, 1024]), pick(&[0, 0, 1, 1, 2, 3, 4, 5]));
@@ -42,12 +46,18 @@ fn product(random: &mut Rng) -> (String, Vec<Tensor>) {
          }}",
         dims = if open > 0 { "dim d0 0..9999" } else { "" },
     );
-    let second_shape = if turned { [batch, depth, columns] } else { [batch, columns, depth] };
-    (text, vec![values(random, first, &[batch, rows, depth]), values(random, second, &second_shape)])
+    let mut runs = Vec::new();
+    for rows in extents(rows, open == 1) {
+        for depth in extents(depth, open == 2) {
+            let second_shape = if turned { [batch, depth, columns] } else { [batch, columns, depth] };
+            runs.push(vec![values(random, first, &[batch, rows, depth]), values(random, second, &second_shape)]);
+        }
+    }
+    (text, runs)
 }
 
 /// A sum or a maximum along the middle axis, which the same kernel may then take off each element.
-fn reduction(random: &mut Rng) -> (String, Vec<Tensor>) {
+fn reduction(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
     let mut pick = |items: &[i64]| items[random.usize(..items.len())];
     let [outer, length, inner] = [pick(&[1, 3, 40]), pick(&[2, 33, 128, 700, 3001]), pick(&[1, 1, 3, 16])];
     let ty = [Type::F32, Type::F32, Type::F64, Type::I32, Type::I64, Type::I8][pick(&[0, 1, 2, 3, 4, 5]) as usize];
@@ -64,37 +74,52 @@ fn reduction(random: &mut Rng) -> (String, Vec<Tensor>) {
          }}
          eval y = x - all[i0, i2]"
     );
-    (text, vec![values(random, ty, &[outer, length, inner])])
+    (
+        text,
+        extents(length, is_open).into_iter().map(|length| vec![values(random, ty, &[outer, length, inner])]).collect(),
+    )
 }
 
-fn check_all(seeds: std::ops::Range<u64>) {
-    let failure = |seed: u64| {
-        let random = &mut Rng::with_seed(seed);
-        let (text, inputs) = if seed.is_multiple_of(3) { reduction(random) } else { product(random) };
-        let mut function: Function = text.parse().unwrap();
-        for bag in function.bags.iter_mut().filter(|bag| bag.constant().is_some()) {
-            bag.role = Role::Constant(values(random, bag.ty, &[bag.elements().fixed().unwrap()]).data);
-        }
-        let numerics = if random.bool() { Numerics::Relaxed } else { Numerics::Standard };
-        let options = Options::default()
-            .numerics(numerics)
-            .plugin_argument(format!("gpu:choice={}", random.u32(..) >> random.u32(16..32)));
-        let options = options.plugin_argument(format!("gpu:tensor-cores={}", random.u8(..4) > 0));
-        let (spec, passes) = (gpu_spec(random), pipeline::default_text(numerics));
-        let outcome = phase::catch_panic(|| compare_with(options, &function, spec, &passes, 1, &[inputs]));
-        Some(format!("seed {seed}: {}\n{function}", outcome.err()?))
-    };
-    let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
-    assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
+fn check(seed: u64) -> Result<()> {
+    let random = &mut Rng::with_seed(seed);
+    let (text, runs) = if seed.is_multiple_of(3) { reduction(random) } else { product(random) };
+    let mut function: Function = text.parse().unwrap();
+    for bag in function.bags.iter_mut().filter(|bag| bag.constant().is_some()) {
+        bag.role = Role::Constant(values(random, bag.ty, &[bag.elements().fixed().unwrap()]).data);
+    }
+    let numerics = if random.bool() { Numerics::Relaxed } else { Numerics::Standard };
+    let options = Options::default()
+        .numerics(numerics)
+        .plugin_argument(format!("gpu:choice={}", random.u32(..) >> random.u32(16..32)))
+        .plugin_argument(format!("gpu:tensor-cores={}", random.u8(..4) > 0));
+    compare_with(options, &function, gpu_spec(random), &pipeline::default_text(numerics), 1, &runs)
 }
 
 #[test]
 fn every_tile_and_team_agrees_with_the_evaluator() {
-    check_all(0..90);
+    check_seeds(0..90, check);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn many_more_tiles_and_teams_agree_with_the_evaluator() {
-    check_all(90..700);
+    check_seeds(90..700, check);
+}
+
+#[test]
+fn a_kernel_takes_five_hundred_tensors_and_no_more() {
+    let sum = |count: usize| {
+        let inputs: String = (0..count).map(|n| format!("input x{n}: f32[1] ")).collect();
+        let mut terms: Vec<String> = (0..count).map(|n| format!("x{n}")).collect();
+        while terms.len() > 1 {
+            terms = terms.chunks(2).map(|pair| format!("({})", pair.join(" + "))).collect();
+        }
+        let function: Function = format!("{inputs} output y: f32[1] eval y = {}", terms[0]).parse().unwrap();
+        let random = &mut Rng::with_seed(0);
+        let runs = [(0..count).map(|_| values(random, Type::F32, &[1])).collect()];
+        compare(&function, gpu_spec(random), &pipeline::default_text(Numerics::Standard), 1, &runs)
+    };
+    sum(499).unwrap();
+    let error = sum(500).unwrap_err();
+    assert!(error.kind == ErrorKind::Unsupported && error.message.contains("takes 501 tensors"), "{error}");
 }
