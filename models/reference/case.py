@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Shapes = Sequence[Sequence[int]]
+Run = tuple[list[Array], list[Array]]
+"""Inputs, and the outputs that they give."""
 
 
 @dataclass

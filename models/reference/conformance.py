@@ -1,6 +1,5 @@
 """Fills a folder with ONNX's own operator tests: every node case whose ports are numeric tensors."""
 
-import json
 import re
 import sys
 import warnings
@@ -14,6 +13,9 @@ from onnx import helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 from onnx.reference import ReferenceEvaluator
+
+from .case import Run
+from .folder import write
 
 ELEMENT_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16}
 """Those of `modelc.h`."""
@@ -73,26 +75,20 @@ def block_formats() -> Iterator[TestCase]:
         yield TestCase(f"block_format_{name}", name, None, None, model, [run], "node", 1e-6, 0)
 
 
+def save(folder: Path, case: TestCase) -> tuple[dict[str, object], list[Run]]:
+    assert case.model is not None and case.data_sets is not None
+    inputs, outputs = ([array(value) for value in values] for values in case.data_sets[0])
+    inputs = fix_structure(case.model, inputs)
+    name = case.name.removeprefix("test_")
+    onnx.save(case.model, folder / f"{name}.onnx")
+    return {"name": name, "model": f"{name}.onnx", "shapes": [], "tolerance": [case.rtol, case.atol]}, [
+        (inputs, outputs)
+    ]
+
+
 def main(folder: Path) -> None:
     warnings.simplefilter("ignore")
-    index = []
-    with (folder / "tensors.bin").open("wb") as data:
-
-        def store(value: Any) -> dict[str, object]:
-            dtype = helper.np_dtype_to_tensor_dtype(value.dtype)
-            return {"dtype": dtype, "shape": value.shape, "size": data.write(value.tobytes())}
-
-        for case in filter(in_scope, [*collect_testcases(), *block_formats()]):
-            assert case.model is not None and case.data_sets is not None
-            inputs, outputs = ([array(value) for value in values] for values in case.data_sets[0])
-            inputs = fix_structure(case.model, inputs)
-            name = case.name.removeprefix("test_")
-            onnx.save(case.model, folder / f"{name}.onnx")
-            run = {"inputs": [store(x) for x in inputs], "outputs": [store(x) for x in outputs]}
-            tolerance = [case.rtol, case.atol]
-            index.append({"name": name, "model": f"{name}.onnx", "shapes": [], "runs": [run], "tolerance": tolerance})
-    (folder / "index.part").write_text(json.dumps(index))
-    (folder / "index.part").rename(folder / "index.json")
+    write(folder, (save(folder, case) for case in filter(in_scope, [*collect_testcases(), *block_formats()])))
 
 
 if __name__ == "__main__":

@@ -11,17 +11,18 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.random import Generator
 from numpy.typing import DTypeLike
 
-from .case import Array, Case, Shapes
+from .case import Array, Case, Run, Shapes
 
 
-def run(model: bytes, path: Path, runs: Sequence[Shapes], random: Generator) -> list[tuple[list[Array], list[Array]]]:
-    """Returns the inputs and the outputs of each run. State lasts from one to the next."""
-    if runs and model[4:8] == b"TFL3":
-        return list(litert(Case(path.stem, model, runs), random))
-    return [onnx_runtime(path, shapes, random) for shapes in runs]
+def run(model: bytes, path: Path, runs: Sequence[Shapes], random: Generator) -> list[Run]:
+    """State lasts from one run to the next. Without runs, the model is not loaded."""
+    if not runs:
+        return []
+    is_tflite = model[4:8] == b"TFL3"
+    return list(litert(Case(path.stem, model, runs), random) if is_tflite else onnx_runtime(path, runs, random))
 
 
-def run_case(case: Case, path: Path, random: Generator) -> list[tuple[list[Array], list[Array]]]:
+def run_case(case: Case, path: Path, random: Generator) -> list[Run]:
     """As `run`, with the inputs and the kernels that a case may ask for."""
     return list(litert(case, random)) if case.feeds else run(case.model, path, case.runs, random)
 
@@ -32,7 +33,7 @@ def seeded(shape: Sequence[int], dtype: DTypeLike, random: Generator) -> Array:
     return np.asarray(random.uniform(-1, 1, shape) if floating else random.integers(0, 3, shape)).astype(dtype)
 
 
-def litert(case: Case, random: Generator) -> Iterator[tuple[list[Array], list[Array]]]:
+def litert(case: Case, random: Generator) -> Iterator[Run]:
     model = case.stand_in or case.model
     # The built-in kernels define the operators, but only the default delegate has MediaPipe's custom ones.
     root = schema.Model.GetRootAs(model)
@@ -55,15 +56,16 @@ def litert(case: Case, random: Generator) -> Iterator[tuple[list[Array], list[Ar
         yield inputs, [np.asarray(interpreter.get_tensor(port["index"])) for port in interpreter.get_output_details()]
 
 
-def onnx_runtime(path: Path, shapes: Shapes, random: Generator) -> tuple[list[Array], list[Array]]:
+def onnx_runtime(path: Path, runs: Sequence[Shapes], random: Generator) -> Iterator[Run]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     ports = session.get_inputs()
-    feed = {}
-    for port, shape in zip(ports, shapes or [port.shape for port in ports], strict=True):
-        code = onnx.TensorProto.DataType.Value(port.type.removeprefix("tensor(").removesuffix(")").upper())
-        feed[port.name] = seeded(shape, onnx.helper.tensor_dtype_to_np_dtype(code), random)
-    return list(feed.values()), session.run(None, feed)
+    for shapes in runs:
+        feed = {}
+        for port, shape in zip(ports, shapes or [port.shape for port in ports], strict=True):
+            code = onnx.TensorProto.DataType.Value(port.type.removeprefix("tensor(").removesuffix(")").upper())
+            feed[port.name] = seeded(shape, onnx.helper.tensor_dtype_to_np_dtype(code), random)
+        yield list(feed.values()), session.run(None, feed)

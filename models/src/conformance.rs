@@ -22,7 +22,7 @@ const FAILING: &[(&str, &str)] = &[
 /// Every node case whose ports are numeric tensors, with the operands that decide its structure made constant.
 /// A few more, judged by ONNX's reference implementation, try the block formats that those leave out.
 pub fn cases() -> io::Result<Vec<Case>> {
-    let cases = answer("reference.conformance", include_bytes!("../reference/conformance.py"), &[])?;
+    let cases = answer("reference.conformance", &[], &[])?;
     match FAILING.iter().find(|(name, _)| cases.iter().all(|case| case.name != *name)) {
         Some((name, _)) => Err(io::Error::other(format!("`{name}` is listed as failing, but is no case"))),
         None => Ok(cases),

@@ -50,23 +50,21 @@ pub fn reference(model: &Path, runs: &[&[&[usize]]]) -> io::Result<Case> {
 }
 
 fn ask(arguments: &[String], model: &[u8]) -> io::Result<Vec<Case>> {
+    answer("reference", arguments, model)
+}
+
+/// The cases that a module of the package writes. `model` has the bytes of the file that the arguments name, if any.
+pub(crate) fn answer(module: &str, arguments: &[String], model: &[u8]) -> io::Result<Vec<Case>> {
     let package = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut sources: Vec<_> =
         fs::read_dir(package.join("reference"))?.map(|file| Ok(file?.path())).collect::<io::Result<_>>()?;
     sources.retain(|path| path.is_file());
     sources.sort();
-    let mut question = model.to_vec();
-    for source in sources {
+    let mut question = [module.as_bytes(), arguments.join("\n").as_bytes(), model].concat();
+    for source in sources.into_iter().chain([package.join("requirements.txt")]) {
         question.extend(fs::read(source)?);
     }
-    answer("reference", &question, arguments)
-}
-
-/// The cases that a Python module writes. `question` is all that they depend on, but for the arguments and packages.
-pub(crate) fn answer(module: &str, question: &[u8], arguments: &[String]) -> io::Result<Vec<Case>> {
-    let package = Path::new(env!("CARGO_MANIFEST_DIR"));
     let target = package.with_file_name("target");
-    let question = [arguments.join("\n").as_bytes(), question, &fs::read(package.join("requirements.txt"))?].concat();
     let folder = target.join("reference").join(&sha256(&question)[..16]);
     let _lock = lock(&folder)?;
     // The index is written last, so a folder that has one is whole.
