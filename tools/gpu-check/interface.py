@@ -48,11 +48,11 @@ def element_aligned(compiler: Compiler) -> None:
 
 
 def changing_buffers(compiler: Compiler) -> None:
-    """A replayed launch sequence must follow new values in old buffers, and new buffers, however many there are."""
+    """A replayed launch sequence must follow new values in old buffers, and more new buffers than a session keeps."""
     case, devices = named(FIXED), (compiler.device, compiler.device)
     with Session(compiler.build(case)) as session:
-        sets = [PlacedRun(session, case.runs[0], devices, shift=int(number == 3)) for number in range(20)]
-        for turn, number in enumerate([0, 0, 0, 0, 1, 0, 1, 1, *range(20), 0, 19, 3, 3, 3, 0]):
+        sets = [PlacedRun(session, case.runs[0], devices, shift=int(number == 3)) for number in range(40)]
+        for turn, number in enumerate([0, 0, 0, 0, 1, 0, 1, 1, *range(40), 0, 39, 3, 3, 3, 0]):
             sets[number].load(case.runs[turn % len(case.runs)])
             sets[number].check(case.rules["standard"], f"turn {turn}, in the buffers {number}")
         check_on_host(session, case, "on the host afterwards")
