@@ -8,7 +8,7 @@ use modelc_compiler::Options;
 use models::{Case, Tensor};
 use tempfile::TempDir;
 
-use crate::harness::{CASES, Outcome, build, case, compare, each};
+use crate::harness::{CASES, Outcome, build, case, compare, each, real};
 
 fn output(command: &mut Command) -> Outcome<Vec<u8>> {
     let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
@@ -85,7 +85,7 @@ fn a_c_program_needs_only_the_header_and_the_library() {
 #[test]
 #[ignore = "needs qemu-user and Debian's AArch64 cross packages"]
 fn every_case_is_right_on_aarch64() {
-    let real = models::reference(&models::fetch("selfie_seg_f16").unwrap(), &[&[]]).unwrap();
+    let real = real("selfie_seg_f16", &[&[]]);
     emulate("cortex-a53", Options::default(), CASES.iter().chain([&real]));
 }
 

@@ -1,20 +1,12 @@
 //! ONNX's own operator tests, through compiled libraries.
 
 use modelc_compiler::Options;
-use modelc_runtime::Library;
 use models::{Case, Tensor, conformance};
 
-use crate::harness::{Outcome, build, each, keep, lend};
+use crate::harness::{Outcome, build, each, load, run_on};
 
 fn outputs(case: &Case) -> Outcome<Vec<Tensor>> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("model.so");
-    build(case, &Options::default())?.write(&path)?;
-    // SAFETY: modelc has just written the file.
-    let library = unsafe { Library::load(&path) }?;
-    let mut session = library.session(&modelc_runtime::Options::default().threads(1))?;
-    let inputs = case.runs[0].inputs.iter().map(lend).collect::<Outcome<Vec<_>>>()?;
-    Ok(session.run(&inputs)?.iter().map(keep).collect())
+    Ok(run_on(&load(build(case, &Options::default())?.bytes())?, 1, case)?.remove(0))
 }
 
 #[test]

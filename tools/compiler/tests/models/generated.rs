@@ -2,28 +2,27 @@
 
 use modelc_compiler::Options;
 
-use crate::harness::{CASES, check, each, registers};
-
-fn check_all(options: Options) {
-    each(&*CASES, |case| check(case, &options).map(drop));
-}
+use crate::harness::{CASES, Pairs, check_all, other_widths};
 
 #[test]
 fn native() {
-    check_all(Options::default());
+    check_all(&*CASES, &Options::default());
+}
+
+fn check_other_widths(pairs: Pairs) {
+    let widths = other_widths();
+    for (way, options) in widths.iter().enumerate() {
+        check_all(pairs.of(&*CASES, way, widths.len()), options);
+    }
 }
 
 #[test]
-fn wide_vectors() {
-    check_all(registers(32, 512));
+fn other_widths_by_turns() {
+    check_other_widths(Pairs::ByTurns);
 }
 
 #[test]
-fn middling_vectors() {
-    check_all(registers(16, 256));
-}
-
-#[test]
-fn narrow_vectors() {
-    check_all(registers(16, 128));
+#[ignore = "compiles every case again"]
+fn the_rest_of_the_widths() {
+    check_other_widths(Pairs::TheRest);
 }

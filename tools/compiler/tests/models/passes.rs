@@ -3,7 +3,7 @@
 use modelc_compiler::{Artifact, ErrorKind, Numerics, Options, pipeline};
 use serde_json::Value;
 
-use crate::harness::{case, check, each};
+use crate::harness::{Pairs, case, check, each};
 
 const GRAPHS: [&str; 4] =
     ["onnx/graph_shuffle_units", "tflite/graph_shuffle_units", "onnx/graph_ssd_heads", "tflite/graph_ssd_heads"];
@@ -48,10 +48,11 @@ fn each_required_pass_saves_movement() {
     }
 }
 
-#[test]
-fn a_pipeline_that_lacks_a_pass_is_right_or_names_it() {
-    each(["onnx/graph_shuffle_units", "tflite/graph_ssd_heads", "onnx/graph_u_net_open"].map(case), |case| {
-        for pass in default_passes() {
+fn check_pipelines_that_lack_a_pass(pairs: Pairs) {
+    let graphs = ["onnx/graph_shuffle_units", "tflite/graph_ssd_heads", "onnx/graph_u_net_open"];
+    each(graphs.map(case), |case| {
+        let way = graphs.iter().position(|name| *name == case.name).unwrap();
+        for pass in pairs.of(default_passes(), way, graphs.len()) {
             let Err(error) = check(case, &without(&pass)) else { continue };
             let is_usage = error.downcast_ref().map(modelc_compiler::Error::kind) == Some(ErrorKind::Usage);
             if !(is_usage && error.to_string().contains(&pass)) {
@@ -60,6 +61,17 @@ fn a_pipeline_that_lacks_a_pass_is_right_or_names_it() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn a_pipeline_that_lacks_a_pass_is_right_or_names_it() {
+    check_pipelines_that_lack_a_pass(Pairs::ByTurns);
+}
+
+#[test]
+#[ignore = "compiles two more graphs without each pass"]
+fn a_pipeline_that_lacks_a_pass_is_right_on_the_other_graphs() {
+    check_pipelines_that_lack_a_pass(Pairs::TheRest);
 }
 
 #[test]

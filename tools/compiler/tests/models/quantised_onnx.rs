@@ -4,25 +4,15 @@ use std::sync::LazyLock;
 
 use coco::{Scalar, Type};
 use modelc_compiler::{Numerics, Options, stages};
-use modelc_runtime::Library;
 use models::{Case, Tensor};
 
-use crate::harness::{Outcome, build, each, keep, lend, registers};
+use crate::harness::{Outcome, build, each, load, registers, run_on};
 
 pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::quantised_onnx().unwrap());
 
 /// The outputs of all runs, one after another.
 fn outputs(case: &Case, options: &Options) -> Outcome<Vec<Tensor>> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("model.so");
-    build(case, options)?.write(&path)?;
-    // SAFETY: modelc has just written the file.
-    let mut session = unsafe { Library::load(&path) }?.session(&modelc_runtime::Options::default().threads(2))?;
-    let mut all = Vec::new();
-    for run in &case.runs {
-        all.extend(session.run(&run.inputs.iter().map(lend).collect::<Outcome<Vec<_>>>()?)?.iter().map(keep));
-    }
-    Ok(all)
+    Ok(run_on(&load(build(case, options)?.bytes())?, 2, case)?.concat())
 }
 
 /// Quantised elements may be one step apart, but few of them: only halves and what is all but one round either way.

@@ -4,23 +4,17 @@ use modelc_compiler::{Numerics, Options};
 use models::Case;
 
 use crate::c_program::emulate_each;
-use crate::harness::{CASES, check, each};
-use crate::quantised_tflite::{EXACT, STANDARD};
+use crate::harness::{CASES, check, check_all, real};
+use crate::quantised_tflite::{EXACT, STANDARD, STREAMING};
 
 /// Each family's target, its name for qemu, and a processor for each level that qemu has.
 const FAMILIES: [(&str, &str, [&str; 2]); 2] =
     [("x86-64", "x86_64", ["Nehalem", "Haswell"]), ("aarch64", "aarch64", ["cortex-a53", "max"])];
 
-fn real(name: &str) -> Case {
-    models::reference(&models::fetch(name).unwrap(), &[&[]]).unwrap()
-}
-
-fn streaming() -> Vec<Case> {
-    models::quantised_layers(&models::fetch("wake_word_int8").unwrap()).unwrap()
-}
-
 fn has_weights(case: &&Case) -> bool {
-    ["conv", "gemm", "matmul", "fully_connected", "graph"].iter().any(|part| case.name.contains(part))
+    ["conv", "gemm", "mat_mul", "matmul", "fully_connected", "dense", "graph"]
+        .iter()
+        .any(|part| case.name.contains(part))
 }
 
 #[test]
@@ -29,7 +23,7 @@ fn a_later_variant_reads_the_weights_of_an_earlier_one() {
     // Only the newest of Intel's servers can run the first.
     let specs = modelc_compiler::target_specs("x86-64").unwrap();
     let first = specs[0].replace("+avx512vnni", "+avx512vnni,+avx512fp16");
-    check(&real("face_detect_f16"), &Options::default().data_layout(first).data_layout(&specs[3])).unwrap();
+    check(&real("face_detect_f16", &[&[]]), &Options::default().data_layout(first).data_layout(&specs[3])).unwrap();
 }
 
 #[test]
@@ -37,19 +31,19 @@ fn a_later_variant_reads_the_weights_of_an_earlier_one() {
 #[ignore = "compiles each case for several targets"]
 fn common_panels_are_right_on_this_machine() {
     let family = Options::default().target("x86-64");
-    each(CASES.iter().filter(has_weights), |case| check(case, &family).map(drop));
-    each(EXACT.iter().filter(has_weights), |case| check(case, &family.clone().numerics(Numerics::Exact)).map(drop));
+    check_all(CASES.iter().filter(has_weights), &family);
+    check_all(EXACT.iter().filter(has_weights), &family.numerics(Numerics::Exact));
 }
 
 #[test]
 #[ignore = "needs qemu-user and Debian's AArch64 cross packages"]
 fn one_library_is_right_on_every_level() {
     for (target, architecture, processors) in FAMILIES {
-        let (options, real, streaming) = (Options::default().target(target), real("face_detect_f16"), streaming());
+        let (options, real) = (Options::default().target(target), real("face_detect_f16", &[&[]]));
         let standard = CASES.iter().chain(&*STANDARD).filter(has_weights).chain([&real]);
         emulate_each(architecture, &processors, &options, standard);
         // The reference's bits on each are the same bits on all.
-        let exact = EXACT.iter().filter(has_weights).chain(&streaming);
+        let exact = EXACT.iter().filter(has_weights).chain(&*STREAMING);
         emulate_each(architecture, &processors, &options.numerics(Numerics::Exact), exact);
     }
 }

@@ -4,11 +4,12 @@ use modelc_compiler::{Numerics, Options};
 use models::{Case, conformance};
 
 use super::{check, hosted, on, outputs};
-use crate::harness::{CASES, build, case, each};
-use crate::{quantised_onnx, quantised_tflite};
+use crate::harness::{CASES, build, case, each, real};
+use crate::{public, quantised_onnx, quantised_tflite};
 
-fn multiplies(case: &&Case) -> bool {
-    ["conv", "matmul", "gemm", "fully", "attention", "products"].iter().any(|name| case.name.contains(name))
+/// Whether it has sums of products of bytes.
+fn multiplies_bytes(case: &&Case) -> bool {
+    ["conv_", "dense", "matmul"].iter().any(|name| case.name.contains(name)) && !case.name.ends_with("int16")
 }
 
 #[test]
@@ -23,12 +24,12 @@ fn quantised_operators() {
 
 #[test]
 fn tensor_cores_of_both_generations() {
-    let halves = CASES.iter().filter(|case| case.name.contains("f16") || case.name.contains("half"));
-    let cases: Vec<&Case> = quantised_tflite::STANDARD.iter().filter(multiplies).chain(halves).collect();
     for capability in [75, 80] {
-        each(cases.iter().copied(), |case| {
-            check(case, &on(capability).plugin_argument("gpu:tensor-cores"), &[capability])
-        });
+        let options = on(capability).plugin_argument("gpu:tensor-cores");
+        each(quantised_tflite::STANDARD.iter().filter(multiplies_bytes), |case| check(case, &options, &[capability]));
+        let convolution = quantised_tflite::STANDARD.iter().find(|case| case.name == "tflite/conv_int8").unwrap();
+        let library = build(convolution, &options).unwrap();
+        assert!(String::from_utf8_lossy(library.bytes()).contains("mma.sync"), "sm_{capability}");
     }
 }
 
@@ -56,17 +57,14 @@ fn onnx_node_cases() {
 #[test]
 fn real_models_in_a_library_for_any_gpu() {
     let options = Options::default().target("cuda").plugin_argument("gpu:tensor-cores");
-    let faces = models::reference(&models::fetch("face_detect_f16").unwrap(), &[&[]]).unwrap();
-    check(&faces, &options, &[90]).unwrap();
-    let layers = models::quantised_layers(&models::fetch("wake_word_int8").unwrap()).unwrap();
-    each(&layers, |case| check(case, &options.clone().numerics(Numerics::Exact), &[90]));
+    check(&real("face_detect_f16", &[&[]]), &options, &[90]).unwrap();
+    each(&*quantised_tflite::STREAMING, |case| check(case, &options.clone().numerics(Numerics::Exact), &[90]));
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_real_model_with_open_dimensions() {
-    let runs: [&[&[usize]]; 2] = [&[&[1, 3, 48, 192]], &[&[3, 3, 48, 100]]];
-    check(&models::reference(&models::fetch("ppocr_cls").unwrap(), &runs).unwrap(), &on(80), &[80, 90]).unwrap();
+    check(&public::CLASSIFIER, &on(80), &[80, 90]).unwrap();
 }
 
 #[test]

@@ -9,10 +9,10 @@ use std::sync::LazyLock;
 
 use gpu_emulator::Installed;
 use modelc_compiler::{Artifact, Options};
-use modelc_runtime::{Library, Processor};
+use modelc_runtime::Processor;
 use models::{Case, Tensor};
 
-use crate::harness::{Outcome, build, compare, keep, lend};
+use crate::harness::{Outcome, build, compare_all, load, run_all};
 
 /// Operators that may leave a GPU nothing to do, since they are sequential.
 const HOSTS_OWN: [&str; 1] = ["NonMaxSuppression"];
@@ -23,20 +23,11 @@ pub fn on(capability: u32) -> Options {
 
 /// The outputs of each run, and how many kernels they launched.
 fn run(case: &Case, library: &[u8]) -> Outcome<(Vec<Vec<Tensor>>, u64)> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("model.so");
-    std::fs::write(&path, library)?;
     let driver = Installed::take_turn();
     let before = driver.launches();
-    // SAFETY: modelc has just written the file.
-    let mut session = unsafe { Library::load(&path) }?.session(&Default::default())?;
+    let mut session = load(library)?.session(&Default::default())?;
     assert_eq!(session.processor(), Processor::Cuda);
-    let mut outputs = Vec::new();
-    for run in &case.runs {
-        outputs
-            .push(session.run(&run.inputs.iter().map(lend).collect::<Outcome<Vec<_>>>()?)?.iter().map(keep).collect());
-    }
-    Ok((outputs, driver.launches() - before))
+    Ok((run_all(&mut session, case)?, driver.launches() - before))
 }
 
 /// What stays on the host.
@@ -68,7 +59,7 @@ pub fn outputs(case: &Case, options: &Options, capabilities: &[u32]) -> Outcome<
 }
 
 fn check(case: &Case, options: &Options, capabilities: &[u32]) -> Outcome {
-    case.runs.iter().zip(outputs(case, options, capabilities)?).try_for_each(|(run, outputs)| compare(run, &outputs))
+    compare_all(case, &outputs(case, options, capabilities)?)
 }
 
 fn assemble(ptx: &[u8], capability: u32) -> Outcome {

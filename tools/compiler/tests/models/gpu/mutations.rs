@@ -3,7 +3,7 @@
 use models::Case;
 
 use super::{modules, on, run};
-use crate::harness::{Outcome, build, compare};
+use crate::harness::{Outcome, build, compare_all, real};
 
 /// Each of the library's kernels with the first `old` in it made `new`, which is no longer.
 fn mutants(library: &[u8], old: &str, new: &str) -> Vec<Vec<u8>> {
@@ -19,12 +19,12 @@ fn mutants(library: &[u8], old: &str, new: &str) -> Vec<Vec<u8>> {
 }
 
 fn check(case: &Case, library: &[u8]) -> Outcome {
-    case.runs.iter().zip(run(case, library)?.0).try_for_each(|(run, outputs)| compare(run, &outputs))
+    compare_all(case, &run(case, library)?.0)
 }
 
 #[test]
 fn every_planted_fault_is_caught() {
-    let case = models::reference(&models::fetch("face_detect_f16").unwrap(), &[&[]]).unwrap();
+    let case = real("face_detect_f16", &[&[]]);
     let artifact = build(&case, &on(80)).unwrap();
     check(&case, artifact.bytes()).unwrap();
     // The emulator's own checks must stop all but the last, whatever the values are.
