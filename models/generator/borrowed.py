@@ -22,11 +22,11 @@ from reference import (
     tflite_quantised_operators,
     tflite_quantised_recurrent,
 )
-from reference.case import Array, Case
+from reference.case import Case
 from reference.tflite_builder import Value as Tensor
 
 from .graph import MOST_AXES, MOST_ELEMENTS, MOST_MAGNITUDE, Graph, Value, need, operator
-from .interpreter import interpret
+from .interpreter import Runs, interpret
 
 FAMILIES = [onnx_breadth, onnx_operators, onnx_quantised, onnx_structure, recurrent, sequential, tflite_builtins]
 FAMILIES += [tflite_control, tflite_operators, tflite_quantised_layers, tflite_quantised_operators]
@@ -48,7 +48,7 @@ def parsed(case: Case) -> schema.ModelT:
 
 
 @functools.cache
-def results(form: str, name: str) -> list[tuple[list[Array], list[Array]]]:
+def results(form: str, name: str) -> Runs:
     return interpret(cases(form)[name])
 
 

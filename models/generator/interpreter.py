@@ -6,32 +6,37 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import onnx
 
 from reference import interpreters
-from reference.case import Array, Case
+from reference.case import Case, Shapes
 
-Runs = list[tuple[list[Array], list[Array]]]
-"""The inputs and the outputs of each."""
+Runs = list[interpreters.Run]
 
 
 def interpret(case: Case) -> Runs:
     random = np.random.default_rng(0)
     if case.name.startswith("tflite"):
         return list(interpreters.litert(case, random))
-    if not case.feeds:
-        return [interpreters.onnx_runtime(case.model, shapes, random) for shapes in case.runs]  # type: ignore
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(case.model, options, providers=["CPUExecutionProvider"])
-    names = [port.name for port in session.get_inputs()]
-    return [(feed, session.run(None, dict(zip(names, feed, strict=True)))) for feed in case.feeds]
+    return list(interpreters.onnx_runtime(case.model, case.runs, random, case.feeds))
 
 
 class Refused(Exception):
     """The interpreter takes the model or its inputs for invalid."""
+
+
+def check_shapes(case: Case, shapes: Shapes) -> None:
+    """ONNX Runtime lets pass what ONNX does not, such as joining empty tensors that do not fit."""
+    if not case.name.startswith("onnx"):
+        return
+    model = onnx.load_from_string(case.model)
+    for port, shape in zip(model.graph.input, shapes, strict=False):
+        for dim, extent in zip(port.type.tensor_type.shape.dim, shape, strict=False):
+            dim.dim_value = extent
+    try:
+        onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
+        raise Refused from error
 
 
 class Interpreter:

@@ -16,7 +16,7 @@ from onnx import helper
 
 from reference.case import Array
 
-from .interpreter import Interpreter, Refused
+from .interpreter import Interpreter, Refused, check_shapes
 from .trial import Compiler, Trial, replay
 
 # Of the largest magnitude in the output, or of 1. Rounding stays some twenty times below it.
@@ -133,6 +133,7 @@ class Judge:
             more = None
             with suppress(Refused):
                 shapes = [array.shape for array in trial.resized]
+                check_shapes(case, shapes)
                 more = runs and self.interpreter.run(replace(case, runs=[shapes], feeds=[trial.resized]))
             runs, risky = (runs + more, risky) if runs and more else (runs, [*risky, trial.resized])
         with tempfile.NamedTemporaryFile() as file:

@@ -23,7 +23,7 @@ class Case:
     files: dict[str, bytes] = field(default_factory=dict)
     """Files that lie beside the model."""
     feeds: Sequence[list[Array]] = ()
-    """The inputs of a TFLite model's runs, where seeded ones will not do."""
+    """The inputs of its runs, where seeded ones will not do."""
     kernels: str | None = None
     """Which of LiteRT's kernels judge it, where the usual ones do not."""
     stand_in: bytes | None = None

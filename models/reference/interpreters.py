@@ -56,16 +56,18 @@ def litert(case: Case, random: Generator) -> Iterator[Run]:
         yield inputs, [np.asarray(interpreter.get_tensor(port["index"])) for port in interpreter.get_output_details()]
 
 
-def onnx_runtime(path: Path, runs: Sequence[Shapes], random: Generator) -> Iterator[Run]:
+def onnx_runtime(
+    model: Path | bytes, runs: Sequence[Shapes], random: Generator, feeds: Sequence[list[Array]] = ()
+) -> Iterator[Run]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     ports = session.get_inputs()
-    for shapes in runs:
-        feed = {}
-        for port, shape in zip(ports, shapes or [port.shape for port in ports], strict=True):
-            code = onnx.TensorProto.DataType.Value(port.type.removeprefix("tensor(").removesuffix(")").upper())
-            feed[port.name] = seeded(shape, onnx.helper.tensor_dtype_to_np_dtype(code), random)
-        yield list(feed.values()), session.run(None, feed)
+    names = [port.type.removeprefix("tensor(").removesuffix(")").upper() for port in ports]
+    dtypes = [onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name)) for name in names]
+    for number, shapes in enumerate(runs):
+        wanted = zip(shapes or [port.shape for port in ports], dtypes, strict=True)
+        inputs = feeds[number] if feeds else [seeded(shape, dtype, random) for shape, dtype in wanted]
+        yield inputs, session.run(None, {port.name: values for port, values in zip(ports, inputs, strict=True)})
