@@ -9,6 +9,8 @@ typedef struct {
   const modelc_entry *ports;
   const Entry *entry;
   Caller *caller;
+  /* The application's, which the call has replaced. */
+  FloatState float_state;
 } Call;
 
 static inline void set_region(Caller *caller, int32_t memory, int64_t region, const void *start) {

@@ -8,7 +8,6 @@
 
 typedef unsigned long pthread_t;
 typedef struct { uint64_t bits[16]; } sigset_t;
-typedef struct { uint64_t bits[8]; } pthread_mutex_t;
 struct timespec { int64_t seconds, nanoseconds; };
 
 enum { PROT_READ_WRITE = 3, MAP_PRIVATE_ANONYMOUS = 0x22, MADV_DONTNEED = 4, MADV_HUGEPAGE = 14 };
@@ -50,8 +49,6 @@ int sigfillset(sigset_t *set);
 int pthread_sigmask(int how, const sigset_t *set, sigset_t *old);
 int pthread_create(pthread_t *thread, const void *attributes, void *(*start)(void *), void *argument);
 int pthread_join(pthread_t thread, void **result);
-int pthread_mutex_lock(pthread_mutex_t *mutex);
-int pthread_mutex_unlock(pthread_mutex_t *mutex);
 
 void *dlopen(const char *name, int flags);
 void *dlsym(void *library, const char *name);

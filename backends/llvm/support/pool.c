@@ -9,7 +9,6 @@
 
 #include "block.h"
 #include "libc.h"
-#include "machine.h"
 
 enum {
   /* A share's chunks halve in size: the last ones even out the threads, and the first saves calls. */
@@ -206,11 +205,13 @@ static bool is_worth_an_errand(const Pool *pool, const Plan *plan, int64_t index
   return index < end;
 }
 
-const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end) {
+const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end, FloatState applications) {
   if (is_worth_an_errand(pool, plan, index, end)) {
     Errand errand = {pool, plan, index, end, 0};
     atomic_store(&pool->leader, &pool->member);
+    restore_float_state(applications);
     pool->parallel_for(pool->parallel_context, run_errand, &errand, (uint32_t)pool->member.threads);
+    enter_float_state();
     /* A scheduler that is shutting down may have dropped every task. */
     if (!atomic_load(&errand.arrivals)) run_errand(&errand, 0);
   } else {

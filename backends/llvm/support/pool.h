@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "crew.h"
+#include "machine.h"
 #include "program.h"
 
 /* An entry with its sizes and addresses worked out. */
@@ -23,8 +24,9 @@ int64_t useful_threads(const Entry *entry);
  * null, which it leaves there. Gives null if the system refuses memory or a thread. */
 Pool *pool_start(int64_t threads, const modelc_options *options, Crew **crew);
 
-/* Runs the steps from `index` up to `end`. Gives one that had to clamp an index, or null. */
-const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end);
+/* Runs the steps from `index` up to `end`. Gives one that had to clamp an index, or null. A parallel-for is called in
+ * the application's own floating-point state, since the threads that it starts inherit that. */
+const Step *pool_execute(Pool *pool, const Plan *plan, int64_t index, int64_t end, FloatState applications);
 
 /* Returns once no worker uses the pool. */
 void pool_stop(Pool *pool);

@@ -5,8 +5,19 @@
 /* A launch may have this much shared memory without asking. */
 enum { PLAIN_SHARED_BYTES = 48 << 10 };
 
-static pthread_mutex_t lock;
+/* The process in which a thread holds the lock, or zero. The child of a fork lacks that thread, so finds it free. */
+static _Atomic int holder;
 static Resident *residents;
+
+static void lock(void) {
+  for (int process = getpid(); atomic_exchange(&holder, process) == process;)
+    syscall(SYS_FUTEX, &holder, FUTEX_WAIT_PRIVATE, process, (void *)0);
+}
+
+static void unlock(void) {
+  atomic_store(&holder, 0);
+  syscall(SYS_FUTEX, &holder, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
 
 static int32_t find_device(modelc_session *session, uint32_t number, int *device) {
   int count = 0, major = 0, minor = 0, least = (int)session->variant->cuda->capability;
@@ -102,14 +113,14 @@ static int32_t join(modelc_session *session, uint32_t number) {
 }
 
 int32_t resident_join(modelc_session *session, const modelc_options *options) {
-  pthread_mutex_lock(&lock);
+  lock();
   int32_t status = join(session, options->device);
-  pthread_mutex_unlock(&lock);
+  unlock();
   return status;
 }
 
 void resident_leave(Resident *resident) {
-  pthread_mutex_lock(&lock);
+  lock();
   drop(resident);
-  pthread_mutex_unlock(&lock);
+  unlock();
 }

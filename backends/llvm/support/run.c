@@ -1,7 +1,6 @@
 /* Takes a call through its entry's script: works out sizes and addresses, and hands steps to the pool or the GPU. */
 #include "call.h"
 #include "libc.h"
-#include "machine.h"
 
 /* Fills the table of sizes, unless the dimensions are those of the last run. */
 static int32_t measure(const Call *call) {
@@ -94,7 +93,7 @@ static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
   for (int64_t next; first < end; first = next) {
     for (next = session->device ? first : end; next < end && !steps[next].kernel == !steps[first].kernel;) next++;
     if (steps[first].kernel) {
-      const Step *clamped = pool_execute(session->pool, &caller->plan, first, next);
+      const Step *clamped = pool_execute(session->pool, &caller->plan, first, next, call->float_state);
       if (clamped) return fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
     } else {
       int64_t count = region_count(session, (uint32_t)(caller - session->callers));
@@ -160,9 +159,7 @@ static int32_t run(const Call *call, const modelc_tensor *inputs, modelc_tensor 
   for (uint32_t i = 0; i < output_count; i++)
     if (!shapes[i].is_late) TRY(bind_output(call, input_count + i, &outputs[i]));
   TRY(resolve(call));
-  FloatState callers = enter_float_state();
   int32_t status = call->session->device ? follow_on_gpu(call, outputs) : follow_script(call, outputs);
-  restore_float_state(callers);
   for (uint32_t i = 0; i < output_count; i++)
     if (!status || !shapes[i].is_late) report_output(call, input_count + i, &outputs[i]);
   return status;
@@ -173,13 +170,13 @@ int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor
   const modelc_model *model = modelc_program.model;
   if (index >= model->entry_count)
     return fail(session, MODELC_BAD_ARGUMENT, "there is no entry %u: the library has %u", index, model->entry_count);
-  Call call = {session, &model->entries[index], &session->variant->entries[index], &session->callers[index]};
-  uint32_t input_count = call.ports->input_count, output_count = call.ports->output_count;
-  if (input_count && !inputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of inputs is null");
-  if (output_count && !outputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of outputs is null");
-  if (!session->device) return run(&call, inputs, outputs);
-  TRY(session->device->enter(session));
+  const modelc_entry *ports = &model->entries[index];
+  if (ports->input_count && !inputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of inputs is null");
+  if (ports->output_count && !outputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of outputs is null");
+  if (session->device) TRY(session->device->enter(session));
+  Call call = {session, ports, &session->variant->entries[index], &session->callers[index], enter_float_state()};
   int32_t status = run(&call, inputs, outputs);
-  session->device->leave(session);
+  restore_float_state(call.float_state);
+  if (session->device) session->device->leave(session);
   return status;
 }

@@ -7,13 +7,23 @@
 enum { MESSAGE_BYTES = sizeof((modelc_session *)0)->error };
 
 /* Out of line, since the loader's first look-up in a thread may overwrite vector registers that are in use. */
-__attribute__((noinline)) static char *creation_error(void) {
+__attribute__((noinline)) static char *thread_message(void) {
   static _Thread_local char message[MESSAGE_BYTES];
   return message;
 }
 
+/* That first look-up may also allocate the message, and the loader ends the process if it cannot. So this gives null
+ * unless the heap has room. */
+static char *creation_error(void) {
+  void *room = calloc(4, MESSAGE_BYTES);
+  if (!room) return 0;
+  free(room);
+  return thread_message();
+}
+
 static int32_t refuse(int32_t status, const char *message) {
-  snprintf(creation_error(), MESSAGE_BYTES, "%s", message);
+  char *kept = creation_error();
+  if (kept) snprintf(kept, MESSAGE_BYTES, "%s", message);
   return status;
 }
 
@@ -117,7 +127,7 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
                 variant->cuda ? "GPU or the system" : "system");
   if (session->device) session->device->leave(session);
   if (!(session->pool = pool_start(session->threads, options, &session->crew)))
-    return fail(session, MODELC_NO_MEMORY, "the system refused to start a worker; ask for fewer threads");
+    return fail(session, MODELC_NO_MEMORY, "the system refused a worker or its memory; ask for fewer threads");
   return support_reset(session);
 }
 
@@ -158,8 +168,11 @@ int32_t support_create(const modelc_options *given, modelc_session **created) {
       *created = session;
       return MODELC_OK;
     }
-    refuse(status, session->error);
+    /* The session's memory goes first, since keeping the message may need some. */
+    char message[MESSAGE_BYTES];
+    memcpy(message, session->error, sizeof message);
     support_destroy(session);
+    refuse(status, message);
   }
   if (status) return status;
   return refuse(MODELC_UNSUPPORTED, options.run_on == MODELC_ON_CUDA
@@ -183,7 +196,10 @@ int32_t support_reset(modelc_session *session) {
   return status;
 }
 
-const char *support_error(const modelc_session *session) { return session ? session->error : creation_error(); }
+const char *support_error(const modelc_session *session) {
+  const char *message = session ? session->error : creation_error();
+  return message ? message : "the system refused memory, even for a message";
+}
 
 static void release_entry(modelc_session *session, uint32_t index) {
   const modelc_entry *ports = &modelc_program.model->entries[index];
