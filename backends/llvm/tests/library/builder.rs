@@ -126,6 +126,14 @@ pub fn output(command: &mut Command) -> String {
     text
 }
 
+/// A C compiler that works in `folder`, and finds `modelc.h` and the tests' own headers.
+pub fn clang(folder: &Path) -> Command {
+    let mut command = Command::new("clang-22");
+    command.current_dir(folder).args(["-std=c11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Werror"]);
+    command.args(["support", "tests/library"].map(|part| format!("-iquote{}/{part}", env!("CARGO_MANIFEST_DIR"))));
+    command
+}
+
 /// Where a test's programs run.
 #[derive(Clone, Copy)]
 pub enum Machine {
@@ -139,12 +147,11 @@ impl Machine {
     /// Builds `main` in `folder` from C source and libraries there.
     pub fn build(self, folder: &Path, source: &str, libraries: &[&str]) {
         std::fs::write(folder.join("main.c"), source).unwrap();
-        let mut command = Command::new("clang-22");
+        let mut command = clang(folder);
         if let Machine::Aarch64 = self {
             command.args(["--target=aarch64-linux-gnu", "-fuse-ld=lld"]);
         }
-        command.current_dir(folder).args(["-std=c11", "-O1", "-Wall", "-Werror", "main.c", "-o", "main"]);
-        output(command.args(libraries));
+        output(command.args(["main.c", "-o", "main"]).args(libraries));
     }
 
     /// Runs what [`Machine::build`] built.

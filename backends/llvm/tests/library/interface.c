@@ -1,20 +1,14 @@
 /* Holds the library of sample.rs to the rules of modelc.h. It prints the first check that fails. */
-#define _GNU_SOURCE
 #include "model.h"
 
-#include <dirent.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#define CHECK(condition) \
-  if (!(condition)) exit(printf("line %d: %s\n", __LINE__, #condition))
+#include "check.h"
+
 #define REFUSED(session, entry, inputs, outputs, words)                        \
   CHECK(modelc_run(session, entry, inputs, outputs) == MODELC_BAD_ARGUMENT); \
   if (!strstr(modelc_error(session), words)) exit(printf("line %d: %s\n", __LINE__, modelc_error(session)))
@@ -70,7 +64,7 @@ static void bad_arguments(void) {
   CHECK(strstr(modelc_error(0), "the session is null"));
   modelc_destroy(0);
   /* A caller built against a later header has larger options. */
-  CHECK(modelc_create((modelc_options *)(uint32_t[4]){16, 1}, &session) == MODELC_OK && !*modelc_error(session));
+  CHECK(modelc_create((modelc_options *)(uint64_t[16]){(uint64_t)1 << 32 | 128}, &session) == MODELC_OK && !*modelc_error(session));
 
   float *x = counting(64), room[9];
   modelc_tensor good = rows(x, (int64_t[]){2, 4}), in[2] = {good, good}, out = {0};
@@ -104,6 +98,7 @@ static void bad_arguments(void) {
   CHECK(room[8] == -1);
   check_sum(x, x, &out, 2);
   modelc_destroy(session);
+  free(x);
 }
 
 static void open_dimensions(uint32_t threads) {
@@ -136,6 +131,7 @@ static void lent_outputs_feed_the_next_call(void) {
     in[0] = out;
   }
   modelc_destroy(session);
+  free(y);
 }
 
 static void inputs_are_only_read_and_only_within_bounds(void) {
@@ -189,14 +185,6 @@ static void *chain(void *session) {
   return 0;
 }
 
-static int thread_count(void) {
-  int count = 0;
-  DIR *tasks = opendir("/proc/self/task");
-  for (struct dirent *task; (task = readdir(tasks));) count += task->d_name[0] != '.';
-  closedir(tasks);
-  return count;
-}
-
 /* Runs first, since a thread that has been joined stays listed for a moment. */
 static void workers_start_with_the_session(void) {
   int before = thread_count();
@@ -233,11 +221,6 @@ static modelc_session *start_beside(const modelc_session *other, uint32_t thread
   modelc_options options = {.size = sizeof options, .threads = threads, .share_with = other};
   CHECK(modelc_create(&options, &session) == MODELC_OK);
   return session;
-}
-
-/* A thread that has been joined stays listed for a moment. */
-static void await_threads(int count) {
-  while (thread_count() != count) usleep(1000);
 }
 
 static void sessions_share_workers_and_leave_in_any_order(int own_threads) {
@@ -277,7 +260,9 @@ static int calls;
 
 static void schedule(void *way, void (*task)(void *, uint32_t), void *argument, uint32_t count) {
   Task tasks[3];
-  CHECK(count == 3);
+  /* Threads that the application starts here inherit this state. */
+  volatile float tiny = 1e-40f;
+  CHECK(count == 3 && tiny * 2 > tiny);
   calls++;
   for (uint32_t i = count; *(int *)way != NEVER && i--;) {
     tasks[i] = (Task){task, argument, i};
@@ -342,11 +327,20 @@ static void floating_point_state_is_the_librarys_own(uint32_t threads) {
   fesetround(FE_TONEAREST);
   for (int i = 0; i < N * 4; i++) CHECK(((float *)out.data)[i] == (float)(i % 4 + 1));
   modelc_destroy(session);
+  free(x);
+  free(y);
+}
+
+static void *rest(void *unused) {
+  pause();
+  return unused;
 }
 
 int main(void) {
   /* A deadlock fails the test. */
   alarm(300);
+  /* The thread sanitizer starts a thread of its own with the program's first. */
+  CHECK(!pthread_create(&(pthread_t){0}, 0, rest, 0));
   int own_threads = thread_count();
   workers_start_with_the_session();
   sessions_share_workers_and_leave_in_any_order(own_threads);

@@ -5,4 +5,5 @@ mod interface;
 mod operations;
 mod runtime;
 mod sample;
+mod stress;
 mod vectors;
