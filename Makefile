@@ -5,6 +5,7 @@ PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo pytho
 EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 BROWSER_PACKAGES := chromium
 TEST_PACKAGES := cmake
+CLANG_RUNTIMES := libclang-rt-22-dev
 STATIC_PACKAGES := liblld-22-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 VENV := target/venv
@@ -102,7 +103,7 @@ test: packages $(VENV)/installed
 	$(VENV)/bin/pytest --quiet -m 'not slow'
 
 test-full: dist $(VENV)/example-installed
-	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES))
+	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES) $(CLANG_RUNTIMES))
 	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace -- --include-ignored
 	$(VENV)/bin/pytest --quiet

@@ -48,7 +48,9 @@ class Trial:
 
 def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
     g.is_onnx = g.pick("format", ["onnx", "tflite"]) == "onnx"
-    target = g.pick("target", compiler.targets, [0.3 if "cuda" in name else 1 for name in compiler.targets])
+    # A family compiles each graph several times, and the GPUs are nearly one target.
+    shares = [0.3 if "cuda" in name or name in ("x86-64", "aarch64") else 1 for name in compiler.targets]
+    target = g.pick("target", compiler.targets, shares)
     spec, arguments = [], ["enco:in-place=false"] if g.flag("apart", 0.1) else []
     if "cuda" in target:
         arguments += [f"gpu:{name}" for name in ("tensor-cores", "overlap") if g.flag(name)]
@@ -66,7 +68,7 @@ def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
     # Small convolutions are otherwise seldom worth it.
     if points := g.pick("winograd", [None, 4, 6, 8], [3, 1, 1, 1]):
         pipeline = pipeline.replace("winograd", f"winograd{{points={points}}}")
-    if g.flag("check_accesses"):
+    if g.flag("check_accesses", 0.3):
         pipeline = pipeline.replace("kernel(", "kernel(check-accesses,", 1)
     threads = g.pick("threads", [2, 3, 4], [3, 2, 1])
     g.is_exact = g.flag("exact", 0.3)

@@ -57,12 +57,11 @@ impl Inputs {
         let cannot_write =
             |cause: &dyn ToString| Error::machine(format!("cannot write {}: {}", out.display(), cause.to_string()));
         let path = |name: &str| self.0.path().join(name).into_os_string();
-        let mut arguments = vec!["--gc-sections".into(), path("images.o"), path("support.o")];
-        for (index, object) in objects.iter().enumerate() {
-            let name = format!("{index}.o");
-            self.write(&name, object)?;
-            arguments.push(path(&name));
-        }
+        // A script names the objects, which can be more than a command line holds.
+        let names: Vec<_> = (0..objects.len()).map(|index| format!("{index}.o")).collect();
+        names.iter().zip(objects).try_for_each(|(name, object)| self.write(name, object))?;
+        self.write("inputs.ld", format!("INPUT(images.o support.o {})", names.join(" ")).as_bytes())?;
+        let mut arguments = vec!["--gc-sections".into(), path("inputs.ld")];
         if kind == Kind::Shared {
             arguments.extend(SHARED_FLAGS.map(OsString::from));
             let out = std::path::absolute(out).map_err(|error| cannot_write(&error))?;

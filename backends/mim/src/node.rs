@@ -44,17 +44,6 @@ pub enum Def {
     Permute(Node, Node, Vec<Option<u32>>),
 }
 
-impl Def {
-    pub fn operands(&self) -> Vec<Node> {
-        match self {
-            Def::Apply(_, operands) | Def::Build(operands) => operands.clone(),
-            Def::Splat(value) | Def::Words(value) => vec![*value],
-            Def::Permute(a, b, _) => vec![*a, *b],
-            _ => Vec::new(),
-        }
-    }
-}
-
 /// `nodes[node]` gives the definition. The methods that build values normalise them.
 #[derive(Clone, Debug, Default)]
 pub struct Nodes {

@@ -90,8 +90,7 @@ impl Kernel {
 }
 
 impl Def {
-    /// As [`Def::operands`], without allocating.
-    pub(crate) fn parts(&self) -> impl Iterator<Item = Node> {
+    pub fn parts(&self) -> impl Iterator<Item = Node> {
         let (first, rest): (&[Node], _) = match self {
             Def::Apply(_, operands) | Def::Build(operands) => (operands, None),
             Def::Splat(value) | Def::Words(value) => (&[], Some(*value)),

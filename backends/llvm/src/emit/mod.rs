@@ -241,7 +241,7 @@ impl<'a> Emitter<'a> {
                 return Ok(value);
             }
             let node = pending.pop().unwrap_or(root);
-            let operands = self.kernel.nodes[node].operands();
+            let operands: Vec<Node> = self.kernel.nodes[node].parts().collect();
             match operands.iter().map(|&operand| self.values[operand.0 as usize].ok_or(operand)).collect() {
                 Err(missing) => pending.extend([node, missing]),
                 Ok::<Vec<_>, _>(operands) => {
