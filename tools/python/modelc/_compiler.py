@@ -2,7 +2,6 @@
 
 import functools
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +20,8 @@ def run(*arguments: str | os.PathLike[str]) -> str:
     except OSError as error:
         raise errors.MachineError(f"cannot run the compiler: {error}") from None
     aside = done.stderr.decode(errors="replace")
-    if done.returncode == -signal.SIGKILL:
-        raise errors.MachineError("the compiler was killed, perhaps for want of memory")
+    if done.returncode < 0:
+        raise errors.MachineError(f"the compiler was stopped by signal {-done.returncode}")
     if done.returncode:
         message = aside.strip().removeprefix("error: ") or f"the compiler ended with status {done.returncode}"
         raise _FAILURES.get(done.returncode, errors.CompilerError)(message)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from . import _cache, _compiler, _source
 from ._flags import Flags, spell
 from ._model import Model, Processor, Settings
+from ._scratch import scratch
 from ._source import Source
 from .errors import ArgumentError
 
@@ -58,8 +58,8 @@ def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: 
         return Path(output)
     if flags.get("stats") or flags.get("print_after"):
         # These ask to watch the compiler, so it runs whatever the cache holds.
-        with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
-            _report(model, flags, library := Path(folder, "library.so"))
+        with scratch() as folder:
+            _report(model, flags, library := folder / "library.so")
             content = library.read_bytes()
         return _cache.stored(hashlib.sha256(content).hexdigest(), content)
     return _cache.compiled(model, spell(flags))
@@ -67,7 +67,7 @@ def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: 
 
 def dump(model: Source, emit: Literal["coco", "mim", "llvm", "asm", "ptx", "pipeline"], **flags: Unpack[Flags]) -> str:
     """The text of `--emit`, or of `--print-pipeline`. It is for reading, and its form may change."""
-    if emit == "shared":  # type: ignore[comparison-overlap]
+    if emit in ("shared", "static", "object"):
         raise ArgumentError("a library is no text; write one with `build`")
     return _run(model, flags, "--print-pipeline" if emit == "pipeline" else f"--emit={emit}")
 
@@ -79,5 +79,5 @@ def _report(model: Source, flags: Flags, output: Path) -> None:
 
 
 def _run(model: Source, flags: Flags, *words: str | Path) -> str:
-    with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
-        return _compiler.run(_source.as_file(model, Path(folder)), *spell(flags), *words)
+    with scratch() as folder:
+        return _compiler.run(_source.as_file(model, folder), *spell(flags), *words)

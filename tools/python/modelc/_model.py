@@ -6,7 +6,6 @@ import hashlib
 import json
 import mmap
 import os
-import tempfile
 import weakref
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from . import _cache
 from ._native import Session
+from ._scratch import scratch
 from .errors import ArgumentError, ClosedError, LoadError
 
 if TYPE_CHECKING:
@@ -95,8 +95,8 @@ class Model(Session):
                 raise ArgumentError(f"{name} cannot be {number}")
         file = _File(path)
         # For a name that it has seen, the system's loader gives the library it has, whatever file is there now.
-        with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
-            (link := Path(folder, "library.so")).symlink_to(file.path)
+        with scratch() as folder:
+            (link := folder / "library.so").symlink_to(file.path)
             self = super().__new__(cls, link, str(path), *settings, share_with)
         self.path, self._file, self._settings = path, file, settings
         return self

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,24 @@ def test_failures_have_their_types_and_the_compilers_words(tmp_path: Path) -> No
         modelc.compile(samples.product(), tmp_path / "absent/model.so")
     with pytest.raises(TypeError, match="'targets' is no flag"):
         modelc.compile(samples.product(), targets="native")  # type: ignore[call-arg]
+
+
+def test_a_dump_writes_no_library(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    kind: Any
+    for kind in "shared", "static", "object":
+        with pytest.raises(modelc.ArgumentError, match="no text"):
+            modelc.dump(samples.product(), kind)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_temporary_folder_is_the_machines_fault(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    library = modelc.build(samples.product())
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(modelc.MachineError, match="TMPDIR"):
+        modelc.build(samples.product(), tmp_path / "model.so")
+    with pytest.raises(modelc.MachineError, match="TMPDIR"):
+        modelc.load(library)
 
 
 def test_concurrent_first_uses_compile_once(compiles: list[object], tmp_path: Path) -> None:
