@@ -13,7 +13,8 @@ pub use peers::{Course, Peer};
 pub use profile::{Bound, Kernel, Profile, Profiler};
 pub use race::{Outcome, Race, Rounds, Standing, race};
 
-fn from_runtime(error: modelc_runtime::Error) -> coco::Error {
+/// Says who is at fault for a failure to load or run a library.
+pub fn from_runtime(error: modelc_runtime::Error) -> coco::Error {
     match error.kind() {
         modelc_runtime::ErrorKind::BadArgument => coco::Error::usage(error.to_string()),
         modelc_runtime::ErrorKind::Load | modelc_runtime::ErrorKind::BadValue => {

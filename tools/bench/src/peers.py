@@ -96,7 +96,7 @@ def distance(outputs: list[Array], expected: list[Array]) -> float | None:
 
 def measure(task: dict[str, Any], inputs: list[Array], expected: list[Array]) -> dict[str, object]:
     name = {"litert": "ai_edge_litert.interpreter"}.get(task["peer"], task["peer"])
-    module, arguments = importlib.import_module(name), (task["model"], task["threads"], inputs)
+    module, arguments = importlib.import_module(name), (os.fsdecode(bytes(task["model"])), task["threads"], inputs)
     before, start = resident("VmRSS"), time.perf_counter()
     match task["peer"]:
         case "litert":

@@ -79,7 +79,7 @@ impl Course<'_> {
         let mut script = self.python.start(include_str!("peers.py"), &[])?;
         script.send(&json!({
             "peer": peer.name(),
-            "model": self.model.to_string_lossy(),
+            "model": self.model.as_os_str().as_encoded_bytes(),
             "threads": threads,
             "seconds": length.as_secs_f64(),
             "least_runs": LEAST_RUNS,

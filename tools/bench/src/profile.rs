@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use coco::spec::Device;
+use coco::spec::{Device, Spec};
 use coco::{Amounts, Effort, Error, Result};
 use mim::World;
 use modelc_compiler::stages;
@@ -68,9 +68,15 @@ pub struct Profiler {
 }
 
 impl Profiler {
-    /// Writes the library at `library`.
-    pub fn build(model: &Path, options: &modelc_compiler::Options, library: PathBuf) -> Result<Profiler> {
+    /// Writes the library at `library`. `spec` is that of the variant to time, unless it is the first.
+    pub fn build(
+        model: &Path,
+        options: &modelc_compiler::Options,
+        spec: Option<&Spec>,
+        library: PathBuf,
+    ) -> Result<Profiler> {
         let (mut module, _) = stages::import(model, options)?;
+        module.spec = spec.cloned().unwrap_or(module.spec);
         stages::optimise(&mut module, options)?;
         let dim_count = module.functions[0].dims.len();
         let world = stages::emit(module, options)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use coco::Error;
-use files::Staged;
+use files::Output;
 use mim::program::Entry;
 use phase::Statistics;
 
@@ -49,32 +49,28 @@ impl Artifact {
 
     /// Writes the artifact at `path`, and returns where the header went: beside it, with the extension `h`.
     ///
-    /// Each file appears whole, by rename. The model, its external data and a header that modelc did not write are never replaced.
+    /// Both appear whole, by rename, or the old files stay. The model, its external data and a header that modelc did
+    /// not write are never replaced.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
         let path = path.as_ref();
         guard(|| {
-            self.check_output(path)?;
+            files::check_output(path, &self.sources)?;
+            let artifact = Output { path, bytes: &self.bytes, is_executable: self.emit == Emit::Shared };
             let Some(text) = self.header.as_ref().filter(|_| !files::is_stream(path)) else {
-                return Staged::new(path, &self.bytes, files::PLAIN)?.commit().map(|()| None);
+                return files::write(&[artifact]).map(|()| None);
             };
             let header = path.with_extension("h");
             self.check_header(&header, path)?;
-            let staged = Staged::new(&header, text.as_bytes(), files::PLAIN)?;
-            let mode = if self.emit == Emit::Shared { files::EXECUTABLE } else { files::PLAIN };
-            Staged::new(path, &self.bytes, mode)?.commit()?;
-            staged.commit().map(|()| Some(header))
+            files::write(&[Output::plain(&header, text.as_bytes()), artifact])?;
+            Ok(Some(header))
         })
     }
 
-    fn check_output(&self, path: &Path) -> coco::Result<()> {
-        files::check_output(path, &self.sources.iter().map(PathBuf::as_path).collect::<Vec<_>>())
-    }
-
     fn check_header(&self, header: &Path, library: &Path) -> coco::Result<()> {
-        self.check_output(header)?;
+        files::check_output(header, &self.sources)?;
         let fault = if files::same(header, library) {
             "the library has that name"
-        } else if header.exists() && !llvm::is_our_header(&files::read_text(header)?) {
+        } else if files::is_stream(header) || header.exists() && !llvm::is_our_header(&files::read_text(header)?) {
             "modelc did not write the file that is there"
         } else {
             return Ok(());

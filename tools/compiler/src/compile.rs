@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::error::guard;
 use crate::source::{self, Source};
-use crate::{Artifact, Emit, Options, pipeline, report, target, variants};
+use crate::{Artifact, Emit, Options, pipeline, report, target, threads, variants};
 
 /// What [`compile_watched`] reports on its way.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,13 +65,12 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
 
     progress("import", 0.0);
     let source = Source::open(path)?;
-    let (lowered, sha256) = thread::scope(|scope| {
-        let sha256 = scope.spawn(|| source.sha256());
-        let imported = stage("the importer", || source.import(path, &shapes, options.numerics));
-        let lowered = imported.and_then(|(module, files)| Ok((lower(&manager, module, &specs, options.emit)?, files)));
-        (lowered, sha256.join())
-    });
-    let ((lowered, statistics), files) = lowered?;
+    threads::start_pool()?;
+    let ((lowered, statistics), files, sha256) = thread::scope(|scope| -> Result<_> {
+        let sha256 = thread::Builder::new().spawn_scoped(scope, || source.sha256()).map_err(threads::refused)?;
+        let (module, files) = stage("the importer", || source.import(path, &shapes, options.numerics))?;
+        Ok((lower(&manager, module, &specs, options.emit)?, files, sha256.join()))
+    })?;
     let sha256 = sha256.map_err(|_| Error::bug("hashing the model failed"))?;
 
     let variants: Vec<_> = match &lowered {

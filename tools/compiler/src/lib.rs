@@ -26,6 +26,7 @@ pub mod stages;
 mod target;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod variants;
 
 pub use artifact::Artifact;

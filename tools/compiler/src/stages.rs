@@ -1,6 +1,6 @@
 //! The stages of a compile one by one, for the project's own tools. They are no part of the public interface.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use coco::{Error, Module, Result};
 use mim::World;
@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 pub use crate::source::Format;
 use crate::source::Source;
-use crate::{Options, compile, pipeline, report, target};
+use crate::{Artifact, Options, compile, pipeline, report, target, threads};
 
 /// The operators of each format.
 pub fn catalogues() -> [Catalogue; 2] {
@@ -28,9 +28,22 @@ pub fn sha256(path: &Path) -> Result<String> {
 }
 
 /// The model as its importer gives it, for the preferred target.
-pub fn import(path: &Path, options: &Options) -> Result<(Module, Format)> {
+pub fn import(path: &Path, options: &Options) -> Result<(Module, Origin)> {
     let (spec, shapes, source) = (target::specs(options)?.remove(0), compile::shapes(options)?, Source::open(path)?);
-    Ok((Module { spec, ..source.import(path, &shapes, options.numerics)?.0 }, source.format))
+    threads::start_pool()?;
+    let (module, external_data) = source.import(path, &shapes, options.numerics)?;
+    Ok((Module { spec, ..module }, Origin { format: source.format, external_data }))
+}
+
+/// What a module was read from.
+pub struct Origin {
+    pub format: Format,
+    pub external_data: Vec<PathBuf>,
+}
+
+/// The model, and then the files of its external data.
+pub fn sources(artifact: &Artifact) -> &[PathBuf] {
+    &artifact.sources
 }
 
 /// Runs the passes over coco.

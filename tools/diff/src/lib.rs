@@ -12,6 +12,7 @@ pub mod python;
 mod reference;
 mod show;
 mod tolerance;
+mod variants;
 
 pub use comparison::Comparison;
 pub use layers::{Fault, Layer};
@@ -19,3 +20,4 @@ pub use measure::{Difference, Overrides, Tolerance};
 pub use model::Model;
 pub use probe::Probe;
 pub use reference::Against;
+pub use variants::Variants;

@@ -5,21 +5,40 @@ use std::path::{Path, PathBuf};
 use coco::expr::{Form, Lookup};
 use coco::{BagId, Error, Expr, Function, Module, Op, Result, Role, Work};
 use modelc_compiler::Options;
-use modelc_compiler::stages::{self, Format};
-use modelc_runtime::Entry;
+use modelc_compiler::stages::{self, Format, Origin};
+use modelc_runtime::{Entry, Session};
+
+use crate::Variants;
 
 pub struct Model {
     pub(crate) path: PathBuf,
     pub(crate) options: Options,
     pub(crate) format: Format,
+    external_data: Vec<PathBuf>,
     /// Before any pass.
     pub(crate) module: Module,
+    /// Those of the library that it is compared with.
+    pub(crate) variants: Variants,
 }
 
 impl Model {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let (module, format) = stages::import(path, options)?;
-        Ok(Self { path: path.into(), options: options.clone(), format, module })
+        let (module, Origin { format, external_data }) = stages::import(path, options)?;
+        let variants = Variants { specs: vec![module.spec.clone()], running: 0 };
+        Ok(Self { path: path.into(), options: options.clone(), format, external_data, module, variants })
+    }
+
+    /// Takes the targets of the session's library in place of the options'.
+    pub fn follow(&mut self, session: &Session) -> Result<()> {
+        if let Some(variants) = Variants::of(session)? {
+            (self.module.spec, self.variants) = (variants.running().clone(), variants);
+        }
+        Ok(())
+    }
+
+    /// Its own file, and those of its external data.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        [&self.path].into_iter().chain(&self.external_data).map(PathBuf::as_path)
     }
 
     /// The main graph, which is the one that is compared.

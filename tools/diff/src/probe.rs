@@ -10,13 +10,14 @@ use std::path::Path;
 
 use coco::evaluate::Tensor;
 use coco::index::Var;
-use coco::{Bag, BagId, Control, Error, Function, Instr, Port, Result, Role, Type, Work};
+use coco::{Bag, BagId, Control, Error, Function, Instr, Module, Port, Result, Role, Type, Work};
 use mim::World;
+use mim::program::Entry;
 use modelc_compiler::stages;
 use modelc_runtime::{DataType, Library, Options, Session};
 use object::{Object, ObjectSection};
 
-use crate::Model;
+use crate::{Model, variants};
 
 /// One instruction, or one whole block of control flow.
 pub(crate) struct Stretch {
@@ -54,18 +55,32 @@ impl Probe {
         // The Copies read elements that are not yet written, which the verifier would refuse.
         let mut world = stages::emit(module, &model.options.clone().verify(false))?;
         alter_world(&mut world);
-        let folder = files::temporary_folder()?;
-        let path = folder.path().join("probe.so");
-        llvm::link(std::slice::from_ref(&world), &llvm::Options::default(), &path, &|_, _| ())?;
-        library.map_or(Ok(()), |library| take_weights(library, &path))?;
-        // SAFETY: modelc has just written the file, in a folder of its own, and removing a file leaves its mapping.
-        let library = unsafe { Library::load(&path) }.map_err(|error| Error::machine(error.to_string()))?;
+        let library = match library {
+            Some(file) => variants::link(&among_variants(world, model)?, |own| take_weights(file, own))?,
+            None => variants::link(&[world], |_| Ok(()))?,
+        };
         Ok(Self { function, stretches, library })
     }
 
     pub(crate) fn session(&self, threads: usize) -> Result<Session> {
         self.library.session(&Options::default().threads(threads)).map_err(|error| Error::machine(error.to_string()))
     }
+}
+
+/// Variants share weights, so these lie as the library's do only if the World has the same neighbours. Those never
+/// run, and have only their weights and the World's ports.
+fn among_variants(world: World, model: &Model) -> Result<Vec<World>> {
+    let idle = |entry: &Entry| Entry { steps: Vec::new(), script: Vec::new(), measure: None, ..entry.clone() };
+    let (entries, mut worlds): (Vec<_>, _) = (world.program.entries.iter().map(idle).collect(), Vec::new());
+    for (_, spec) in model.variants.specs.iter().enumerate().filter(|&(number, _)| number != model.variants.running) {
+        let mut module = Module { spec: spec.clone(), ..model.module.clone() };
+        stages::optimise(&mut module, &model.options)?;
+        let mut neighbour = stages::emit(module, &model.options)?;
+        neighbour.program.entries = entries.clone();
+        worlds.push(neighbour);
+    }
+    worlds.insert(model.variants.running, world);
+    Ok(worlds)
 }
 
 /// The model's outputs, and then the copies.
@@ -133,7 +148,7 @@ fn take_weights(from: &Path, into: &Path) -> Result<()> {
     let span = |file: &[u8]| object::File::parse(file).ok()?.section_by_name(llvm::WEIGHTS_SECTION)?.file_range();
     let theirs = files::read(from)?;
     let Some(((start, size), (place, room))) = span(&theirs).zip(span(&files::read(into)?)) else { return Ok(()) };
-    let Some(weights) = theirs.get(start as usize..(start + size) as usize).filter(|_| size == room) else {
+    let Some(weights) = theirs.get(start as usize..start.saturating_add(size) as usize).filter(|_| size == room) else {
         return Ok(());
     };
     let written = File::options().write(true).open(into).and_then(|file| file.write_all_at(weights, place));

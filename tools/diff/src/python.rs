@@ -1,11 +1,12 @@
 //! Runs a script that is embedded in modelc in a child Python, and says which package to install if one is missing.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use coco::{Error, Result};
+use files::Output;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -57,8 +58,8 @@ impl Python {
     pub fn start(&self, source: &str, arguments: &[&str]) -> Result<Script> {
         let folder = files::temporary_folder()?;
         let path = folder.path().join("modelc_script.py");
+        files::write(&[Output::plain(&path, source.as_bytes())])?;
         let spawn = || {
-            fs::write(&path, source)?;
             let log = File::create(folder.path().join("log"))?;
             let mut command = Command::new(&self.0);
             // ONNX Runtime would otherwise report to its makers.

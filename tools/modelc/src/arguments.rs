@@ -1,5 +1,7 @@
 //! The verbs and flags. Their comments are the help text.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -98,7 +100,7 @@ pub struct Build {
     pub target: Vec<String>,
     /// A dl_spec<…> text, or @FILE, applied inside the target's
     #[arg(long, value_name = "SPEC", help_heading = "Compiling")]
-    pub data_layout: Vec<String>,
+    pub data_layout: Vec<OsString>,
     /// Sets an input's dimensions; ? or a name leaves one open
     #[arg(long, value_name = "[NAME=]1,3,224,224", help_heading = "Compiling")]
     pub shape: Vec<String>,
@@ -135,9 +137,9 @@ impl Build {
             Some(Mode::Exact) => Numerics::Exact,
             Some(Mode::Relaxed) => Numerics::Relaxed,
         });
-        for text in &self.data_layout {
-            let from_file = text.strip_prefix('@').map(|path| files::read_text(Path::new(path))).transpose()?;
-            options = options.data_layout(from_file.as_ref().unwrap_or(text));
+        for flag in &self.data_layout {
+            let from_file = layout_file(flag).map(files::read_text).transpose()?;
+            options = options.data_layout(from_file.unwrap_or_else(|| flag.to_string_lossy().into()));
         }
         options = self.target.iter().fold(options, Options::target);
         options = self.shape.iter().fold(options, Options::shape);
@@ -150,8 +152,16 @@ impl Build {
 
     /// The files that these flags read.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.data_layout.iter().filter_map(|text| text.strip_prefix('@')).map(Path::new)
+        self.data_layout.iter().filter_map(|flag| layout_file(flag))
     }
+
+    pub fn prefix(&self) -> &str {
+        self.prefix.as_deref().unwrap_or("modelc")
+    }
+}
+
+fn layout_file(flag: &OsStr) -> Option<&Path> {
+    flag.as_bytes().strip_prefix(b"@").map(|name| Path::new(OsStr::from_bytes(name)))
 }
 
 #[derive(Args)]
@@ -169,10 +179,10 @@ pub struct Run {
     pub model: PathBuf,
     /// A .npy or .npz file, raw bytes or a picture. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
-    pub input: Vec<String>,
+    pub input: Vec<OsString>,
     /// Saves an output as .npy, .png, .jpg, .bmp or .webp
     #[arg(short, long, value_name = "[NAME=]FILE")]
-    pub output: Vec<String>,
+    pub output: Vec<OsString>,
     /// Saves quantised outputs as the f32 values that they stand for
     #[arg(long, visible_alias = "dequantize")]
     pub dequantise: bool,

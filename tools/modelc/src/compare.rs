@@ -1,5 +1,6 @@
 //! `modelc diff`: runs a library and a reference on the same samples, and says whether they agree.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
@@ -7,11 +8,12 @@ use coco::evaluate::Tensor;
 use coco::{Error, Result};
 use diff::python::Python;
 use diff::{Against, Comparison, Model, Overrides, Probe};
-use files::Staged;
+use files::Output;
 use modelc_runtime::{Dim, Library, Options};
 use serde_json::Value;
 
 use crate::arguments::{Build, Pictures};
+use crate::compile::Shown;
 use crate::failure::from_runtime;
 use crate::run::array::Array;
 use crate::run::extents::Extents;
@@ -34,7 +36,7 @@ pub struct Diff {
     pub library: Option<PathBuf>,
     /// A .npy or .npz file, raw bytes, a picture or a folder of samples. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
-    pub input: Vec<String>,
+    pub input: Vec<OsString>,
     /// How many samples to run [default: all of a folder, 1 for files, 3 of seeded values]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub samples: Option<u32>,
@@ -95,17 +97,17 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     if run::is_library(path) {
         return Err(Error::usage(format!("{} is a library; give its model, and it after --library", path.display())));
     }
-    let model = Model::open(path, &build.options()?)?;
+    let mut model = Model::open(path, &build.options()?)?;
     let (library, artifact) = match &arguments.library {
         Some(file) => (run::open(file, build)?, None),
         None => run::load(path, build)?,
     };
-    let entry = library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))?;
+    let entry = run::main_entry(&library)?;
     model.check_ports(entry)?;
     let samples = list(arguments, samples::list(&arguments.input, &entry.inputs)?)?;
     if let Some(report) = &arguments.report {
         let read = samples.iter().flatten().flatten().map(|origin| origin.path.as_path()).chain(build.files());
-        files::check_output(report, &read.chain([&**path]).chain(arguments.library.as_deref()).collect::<Vec<_>>())?;
+        files::check_output(report, read.chain(model.files()).chain(arguments.library.as_deref()))?;
     }
     let extents = match artifact {
         Some(_) => Extents::bounded(&build.dim)?,
@@ -113,12 +115,13 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     };
 
     let (python, threads) = (Python::new(arguments.python.as_deref()), arguments.threads.unwrap_or(0) as usize);
+    let mut session = library.session(&Options::default().threads(threads)).map_err(from_runtime)?;
+    model.follow(&session)?;
     let flags =
         Overrides { relative: arguments.tolerance, absolute: arguments.absolute_tolerance, steps: arguments.steps };
     let mut comparison = Comparison::new(&model, &entry.outputs, arguments.against.map(against), &python, flags)?;
     let other_source = arguments.library.as_deref().and_then(|file| other_source(&library, file, path));
     comparison.notes.extend(other_source.clone());
-    let mut session = library.session(&Options::default().threads(threads)).map_err(from_runtime)?;
     let tables = model.table_sizes();
     for (number, sample) in samples.iter().enumerate() {
         let seeds = Seeds { seed: arguments.seed.wrapping_add(number as u64), tables: &tables };
@@ -143,22 +146,17 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     }
 
     if let Some(report) = &arguments.report {
-        Staged::new(report, comparison.page()?.as_bytes(), files::PLAIN)?.commit()?;
+        files::write(&[Output::plain(report, comparison.page()?.as_bytes())])?;
     }
-    let artifact = artifact.filter(|_| build.stats);
-    if arguments.json {
+    let shown = if arguments.json {
         let mut json = comparison.json();
         json["report"] = arguments.report.as_ref().map(|report| report.to_string_lossy()).into();
-        if let Some(artifact) = artifact {
-            json["statistics"] = compile::report(&artifact, true)?["statistics"].take();
-        }
-        print::json(&json)?;
+        Shown::Json(json)
     } else {
-        let statistics = artifact.map_or(String::new(), |artifact| format!("{}\n", artifact.statistics()));
         let wrote = arguments.report.iter().map(|report| format!("wrote   {}", report.display()));
-        let lines = comparison.lines().into_iter().chain(wrote);
-        print::result(statistics + &lines.map(|line| print::name(&line) + "\n").collect::<String>())?;
-    }
+        Shown::Text(comparison.lines().into_iter().chain(wrote).map(|line| print::name(&line) + "\n").collect())
+    };
+    compile::print_with_statistics(shown, artifact.as_ref(), build)?;
     Ok(comparison.agrees())
 }
 

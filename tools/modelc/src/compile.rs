@@ -7,8 +7,9 @@ use indicatif::HumanBytes;
 use modelc_compiler::{Artifact, Emit, Options};
 use serde_json::{Value, json};
 
-use crate::arguments::{Compile, Kind};
+use crate::arguments::{Build, Compile, Kind};
 use crate::failure::from_compiler;
+use crate::print::items;
 use crate::{print, progress};
 
 pub fn main(arguments: &Compile) -> Result<()> {
@@ -39,8 +40,26 @@ pub fn main(arguments: &Compile) -> Result<()> {
     if arguments.json { print::json(&report) } else { print::result(summary(&report) + &statistics) }
 }
 
+/// Prints another verb's result, with the statistics of the compile if they are wanted and there was one.
+pub fn print_with_statistics(result: Shown, artifact: Option<&Artifact>, build: &Build) -> Result<()> {
+    match (result, artifact.filter(|_| build.stats)) {
+        (Shown::Json(mut json), Some(artifact)) => {
+            json["statistics"] = report(artifact, true)?["statistics"].take();
+            print::json(&json)
+        }
+        (Shown::Json(json), None) => print::json(&json),
+        (Shown::Text(text), Some(artifact)) => print::result(format!("{text}\n{}", artifact.statistics())),
+        (Shown::Text(text), None) => print::result(text),
+    }
+}
+
+pub enum Shown {
+    Text(String),
+    Json(Value),
+}
+
 /// The artifact's report, with its statistics only if they are wanted.
-pub fn report(artifact: &Artifact, statistics: bool) -> Result<Value> {
+fn report(artifact: &Artifact, statistics: bool) -> Result<Value> {
     let mut report: serde_json::Map<_, _> =
         serde_json::from_str(artifact.report()).map_err(|error| Error::bug(error.to_string()))?;
     report.retain(|key, _| statistics || key != "statistics");
@@ -82,10 +101,12 @@ fn output(arguments: &Compile, model: &Path, emit: Emit) -> Result<Option<PathBu
         _ => "",
     };
     let is_dump = extension.is_empty();
+    // Replacing the file that the shell sends standard output to would lose what `>>` is to keep.
+    let is_standard_output =
+        |path: &Path| path == "-" || is_dump && !arguments.json && files::same(path, Path::new("/dev/stdout"));
     match &arguments.output {
-        Some(path) if path != Path::new("-") => {
-            let inputs: Vec<_> = arguments.build.files().chain([model]).collect();
-            files::check_output(path, &inputs).map(|()| Some(path.clone()))
+        Some(path) if !is_standard_output(path) => {
+            files::check_output(path, arguments.build.files().chain([model])).map(|()| Some(path.clone()))
         }
         _ if is_dump && arguments.json => Err(Error::usage("--json takes standard output, so a dump needs -o FILE")),
         _ if is_dump => Ok(None),
@@ -95,7 +116,7 @@ fn output(arguments: &Compile, model: &Path, emit: Emit) -> Result<Option<PathBu
 }
 
 fn summary(report: &Value) -> String {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), print::name);
+    let text = |value: &Value| print::name(&print::text(value));
     let bytes = |value: &Value| value.as_u64().map_or("depends on the shapes".into(), |n| HumanBytes(n).to_string());
     let mut lines = Vec::new();
     for entry in items(&report["entries"]) {
@@ -114,8 +135,4 @@ fn summary(report: &Value) -> String {
     let header = report["header"].as_str().map_or(String::new(), |path| format!(" and {}", print::name(path)));
     lines.push(("wrote", format!("{} ({}){header}", text(&report["output"]), bytes(&report["file_bytes"]))));
     lines.iter().map(|(label, line)| format!("{label:<7} {line}\n")).collect()
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

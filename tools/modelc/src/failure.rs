@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
+pub use bench::from_runtime;
 use coco::{Error, ErrorKind, Result};
 
 use crate::print;
@@ -10,11 +11,14 @@ use crate::print;
 /// Where in the source the first panic happened.
 static PANIC_PLACE: OnceLock<String> = OnceLock::new();
 
-pub fn exit_status(verb: impl FnOnce() -> Result<()>) -> ExitCode {
+pub fn exit_status(verb: impl FnOnce() -> Result<ExitCode>) -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
         PANIC_PLACE.get_or_init(|| panic.location().map_or(String::new(), |place| format!(" (at {place})")));
     }));
-    let Err(error) = phase::catch_panic(verb) else { return ExitCode::SUCCESS };
+    phase::catch_panic(verb).unwrap_or_else(report)
+}
+
+pub fn report(error: Error) -> ExitCode {
     if error.kind == ErrorKind::Bug {
         let (place, version) = (PANIC_PLACE.get().map_or("", String::as_str), env!("CARGO_PKG_VERSION"));
         print::aside(&format!(
@@ -42,15 +46,5 @@ pub fn from_compiler(error: modelc_compiler::Error) -> Error {
         Unsupported => Error::unsupported(message),
         Machine => Error::machine(message),
         _ => Error::bug(message),
-    }
-}
-
-pub fn from_runtime(error: modelc_runtime::Error) -> Error {
-    use modelc_runtime::ErrorKind::*;
-    let message = error.to_string();
-    match error.kind() {
-        BadArgument => Error::usage(message),
-        Load | BadValue => Error::invalid(message),
-        _ => Error::machine(message),
     }
 }

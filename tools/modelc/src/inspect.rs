@@ -8,6 +8,7 @@ use indicatif::{HumanBytes, HumanCount};
 use serde_json::Value;
 
 use crate::arguments::Build;
+use crate::print::{items, text};
 use crate::table::table;
 use crate::{print, run};
 
@@ -106,12 +107,4 @@ fn breakdown(parts: &[(&String, u64)]) -> String {
     let total = HumanCount(parts.iter().fold(0, |total: u64, part| total.saturating_add(part.1)));
     let parts: Vec<_> = parts.iter().map(|&(name, count)| format!("{name} ({})", HumanCount(count))).collect();
     if parts.is_empty() { "none".into() } else { format!("{total}: {}", parts.join(", ")) }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -7,32 +7,39 @@ mod compile;
 mod failure;
 mod help;
 mod inspect;
+mod memory;
 mod operators;
 mod print;
 mod progress;
 mod run;
+mod supervisor;
 mod table;
 mod targets;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use coco::Result;
 
 use crate::arguments::{CommandLine, Verb};
 
 fn main() -> ExitCode {
     let line = CommandLine::parse();
-    let mut agrees = true;
-    let status = failure::exit_status(|| match &line.verb {
-        None => compile::main(&line.compile),
-        Some(Verb::Run(arguments)) => run::main(arguments),
-        Some(Verb::Diff(arguments)) => compare::main(arguments).map(|verdict| agrees = verdict),
-        Some(Verb::Inspect(arguments)) => inspect::main(arguments),
-        Some(Verb::Bench(arguments)) => bench::main(arguments),
-        Some(Verb::Ops(arguments)) => operators::main(arguments),
-        Some(Verb::Targets(arguments)) => targets::main(arguments),
-        Some(Verb::Completions { shell }) => help::completions(*shell),
-        Some(Verb::Manual { folder }) => help::manual(folder),
-    });
-    if agrees { status } else { ExitCode::FAILURE }
+    // SAFETY: no thread has been started.
+    unsafe { supervisor::supervise(|| failure::exit_status(|| perform(&line))) }.unwrap_or_else(failure::report)
+}
+
+fn perform(line: &CommandLine) -> Result<ExitCode> {
+    match &line.verb {
+        None => compile::main(&line.compile)?,
+        Some(Verb::Run(arguments)) => run::main(arguments)?,
+        Some(Verb::Diff(arguments)) => return compare::main(arguments).map(|agrees| u8::from(!agrees).into()),
+        Some(Verb::Inspect(arguments)) => inspect::main(arguments)?,
+        Some(Verb::Bench(arguments)) => bench::main(arguments)?,
+        Some(Verb::Ops(arguments)) => operators::main(arguments)?,
+        Some(Verb::Targets(arguments)) => targets::main(arguments)?,
+        Some(Verb::Completions { shell }) => help::completions(*shell)?,
+        Some(Verb::Manual { folder }) => help::manual(folder)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

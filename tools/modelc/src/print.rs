@@ -45,10 +45,19 @@ pub fn shape(extents: impl IntoIterator<Item = impl Display>) -> String {
     format!("[{}]", extents.into_iter().map(|extent| name(&extent.to_string())).collect::<Vec<_>>().join(", "))
 }
 
+/// A string of a report as it is, and any other value as JSON.
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// One of a report's `targets`, with its cost if it is in a library.
 pub fn target(target: &Value) -> String {
     let text = |key: &str| name(target[key].as_str().unwrap_or_default());
-    let features = target["features"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let features = items(&target["features"]).iter().filter_map(Value::as_str);
     let dot: String =
         features.filter(|it| it.ends_with("vnni") || *it == "dotprod").map(|it| format!(", {it}")).collect();
     let bytes = |key: &str| target["cost"][key].as_u64().map(HumanBytes);

@@ -5,7 +5,7 @@ mod wrapper;
 use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
-use files::Staged;
+use files::Output;
 
 use crate::error::guard;
 use crate::{Emit, Options, compile};
@@ -29,7 +29,7 @@ pub fn embed(name: &str, model: impl AsRef<Path>, options: &Options) -> crate::R
     let library = format!("modelc_model_{name}");
     artifact.write(folder.join(format!("lib{library}.a")))?;
     let text = wrapper::text(&artifact.entries, &prefix, &library);
-    guard(|| Staged::new(&folder.join(format!("{name}.rs")), text.as_bytes(), files::PLAIN)?.commit())?;
+    guard(|| files::write(&[Output::plain(&folder.join(format!("{name}.rs")), text.as_bytes())]))?;
     // A line break in a name from the model would start an instruction of its own.
     let one_line = |path: &Path| path.display().to_string().replace(['\n', '\r'], " ");
     println!("cargo::rustc-link-search=native={}", one_line(&folder));

@@ -2,6 +2,7 @@
 
 mod text;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,15 +10,16 @@ use bench::{Course, Outcome, Peer, Profiler, Race, Rounds, Subject};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use coco::{Error, Result};
+use diff::Variants;
 use diff::python::Python;
 use modelc_compiler::{Artifact, stages};
-use modelc_runtime::{Library, Options, Tensor};
+use modelc_runtime::{Options, Session, Tensor};
 use serde_json::{Value, json};
 
 use crate::arguments::{Build, Pictures};
+use crate::compile::Shown;
 use crate::failure::{from_compiler, from_runtime};
 use crate::run::array::Array;
-use crate::run::extents::Extents;
 use crate::run::inputs::Seeds;
 use crate::{compile, print, run};
 
@@ -43,7 +45,7 @@ pub struct Bench {
     seconds: Duration,
     /// A .npy or .npz file, raw bytes or a picture. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
-    input: Vec<String>,
+    input: Vec<OsString>,
     /// The seed of the values of inputs that are not given
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -75,15 +77,20 @@ pub fn main(arguments: &Bench) -> Result<()> {
         return Err(Error::usage(format!("{} is a library; --against and --profile need its model", model.display())));
     }
     let (library, artifact) = run::load(model, build)?;
-    let names: Vec<_> = library.entries().iter().take(1).flat_map(|entry| entry.inputs.clone()).collect();
-    let (fed, results) = first_run(arguments, library, artifact.as_ref())?;
+    let ports = run::main_entry(&library)?.inputs.clone();
+    let mut session = library.session(&Options::default().threads(1)).map_err(from_runtime)?;
+    let (fed, results) = first_run(arguments, &mut session, artifact.as_ref())?;
+    let variants = arguments.profile.then(|| Variants::of(&session)).transpose()?.flatten();
+    // Each round times its loading.
+    drop((session, library));
     let (inputs, outputs) = (tensors(&fed)?, tensors(&results)?);
 
     let folder = files::temporary_folder()?;
     let path = if artifact.is_some() { folder.path().join("model.so") } else { model.clone() };
     artifact.as_ref().map(|artifact| artifact.write(&path).map_err(from_compiler)).transpose()?;
-    let subject = Subject { library: &path, prefix: build.prefix.as_deref().unwrap_or("modelc"), inputs: &inputs };
-    let build_profiler = || Profiler::build(model, &build.options()?, folder.path().join("timed.so"));
+    let subject = Subject { library: &path, prefix: build.prefix(), inputs: &inputs };
+    let spec = variants.as_ref().map(Variants::running);
+    let build_profiler = || Profiler::build(model, &build.options()?, spec, folder.path().join("timed.so"));
     let profiler = arguments.profile.then(build_profiler).transpose()?;
     let outline = (!against.is_empty()).then(|| stages::outline(model)).transpose()?;
     let python = Python::new(arguments.python.as_deref());
@@ -96,39 +103,35 @@ pub fn main(arguments: &Bench) -> Result<()> {
         profiles.extend(profiler.as_ref().map(|profiler| profiler.profile(&subject, threads, rounds)).transpose()?);
     }
 
-    let artifact = artifact.filter(|_| build.stats);
-    let shapes = names.iter().map(|port| &port.name).zip(fed.iter().map(|array| &array.shape));
-    if arguments.json {
+    let shapes = ports.iter().map(|port| &port.name).zip(fed.iter().map(|array| &array.shape));
+    let shown = if arguments.json {
         let inputs: Value = shapes.map(|(name, shape)| json!({ "name": name, "shape": shape })).collect();
         let mut json = json!({ "inputs": inputs, "results": races });
         profiles.iter().enumerate().for_each(|(place, profile)| json["results"][place]["profile"] = json!(profile));
-        if let Some(artifact) = artifact {
-            json["statistics"] = compile::report(&artifact, true)?["statistics"].take();
-        }
-        print::json(&json)?;
+        Shown::Json(json)
     } else {
         let mut page: String =
             shapes.map(|(name, s)| format!("input {}: {}\n", print::name(name), print::shape(s))).collect();
         page += &text::races(&races);
         page.extend(races.iter().zip(&profiles).map(|(race, profile)| text::profile(race.threads, profile)));
-        print::result(page + &artifact.map_or(String::new(), |artifact| format!("\n{}", artifact.statistics())))?;
-    }
+        Shown::Text(page)
+    };
+    compile::print_with_statistics(shown, artifact.as_ref(), build)?;
     check_peers(&races)
 }
 
-/// The inputs and the outputs. The library is unloaded afterwards, so that each round can time its loading.
-fn first_run(arguments: &Bench, library: Library, artifact: Option<&Artifact>) -> Result<(Vec<Array>, Vec<Array>)> {
-    let Bench { build, .. } = arguments;
-    let entry = library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))?;
-    let extents = match artifact {
-        Some(_) => Extents::bounded(&build.dim)?,
-        None => Extents::for_library(&entry.inputs, &build.shape, &build.dim)?,
-    };
+/// The inputs and the outputs.
+fn first_run(
+    arguments: &Bench,
+    session: &mut Session,
+    artifact: Option<&Artifact>,
+) -> Result<(Vec<Array>, Vec<Array>)> {
+    let entry = run::main_entry(session.library())?;
+    let extents = run::extents(entry, &arguments.build, artifact)?;
     let [sample] = &run::samples::list(&arguments.input, &entry.inputs)?[..] else {
         return Err(Error::usage("bench takes one sample, not a folder of several"));
     };
-    let mut session = library.session(&Options::default().threads(1)).map_err(from_runtime)?;
-    run::feed(&mut session, sample, &extents, &arguments.pictures, Seeds { seed: arguments.seed, tables: &[] })
+    run::feed(session, sample, &extents, &arguments.pictures, Seeds { seed: arguments.seed, tables: &[] })
 }
 
 fn tensors(arrays: &[Array]) -> Result<Vec<Tensor<'_>>> {

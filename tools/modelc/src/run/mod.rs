@@ -13,17 +13,18 @@ pub mod samples;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
-use modelc_compiler::Artifact;
-use modelc_runtime::{Library, Options, Session};
+use modelc_compiler::{Artifact, stages};
+use modelc_runtime::{Entry, Library, Options, Session};
 
 use self::array::Array;
 use self::extents::Extents;
 use self::inputs::{Input, Seeds};
 use self::samples::Sample;
 use crate::arguments::{Build, Pictures, Run};
+use crate::compile::Shown;
 use crate::failure::{from_compiler, from_runtime};
 use crate::{compile, print, progress};
 
@@ -33,7 +34,7 @@ const STRIDE: usize = 32;
 pub fn main(arguments: &Run) -> Result<()> {
     let labels = arguments.labels.as_deref().map(classes::read_labels).transpose()?;
     let (library, artifact) = load(&arguments.model, &arguments.build)?;
-    let entry = library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))?;
+    let entry = main_entry(&library)?;
 
     let [sample] = &samples::list(&arguments.input, &entry.inputs)?[..] else {
         return Err(Error::usage("the folder holds several samples, and `run` takes one; `diff` takes them all"));
@@ -41,11 +42,9 @@ pub fn main(arguments: &Run) -> Result<()> {
     let destinations = ports::assign_all(&arguments.output, &entry.outputs, "output")?;
     let read = sample.iter().flatten().map(|origin| origin.path.as_path());
     let read = read.chain(arguments.labels.as_deref()).chain(arguments.build.files());
+    let read = read.chain(artifact.iter().flat_map(stages::sources).map(PathBuf::as_path));
     outputs::check(&destinations, &read.chain([arguments.model.as_path()]).collect::<Vec<_>>())?;
-    let extents = match artifact {
-        Some(_) => Extents::bounded(&arguments.build.dim)?,
-        None => Extents::for_library(&entry.inputs, &arguments.build.shape, &arguments.build.dim)?,
-    };
+    let extents = extents(entry, &arguments.build, artifact.as_ref())?;
 
     let threads = Options::default().threads(arguments.threads.unwrap_or(0) as usize);
     let mut session = library.session(&threads).map_err(from_runtime)?;
@@ -62,15 +61,20 @@ pub fn main(arguments: &Run) -> Result<()> {
         outputs: &results,
         classes: &classes,
     };
-    let artifact = artifact.filter(|_| arguments.build.stats);
-    if arguments.json {
-        let mut json = outcome.json();
-        if let Some(artifact) = artifact {
-            json["statistics"] = compile::report(&artifact, true)?["statistics"].take();
-        }
-        return print::json(&json);
+    let shown = if arguments.json { Shown::Json(outcome.json()) } else { Shown::Text(outcome.text()) };
+    compile::print_with_statistics(shown, artifact.as_ref(), &arguments.build)
+}
+
+pub fn main_entry(library: &Library) -> Result<&Entry> {
+    library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))
+}
+
+/// What the flags leave of the open dimensions. With an artifact, the compile has applied them already.
+pub fn extents(entry: &Entry, build: &Build, artifact: Option<&Artifact>) -> Result<Extents> {
+    match artifact {
+        Some(_) => Extents::bounded(&build.dim),
+        None => Extents::for_library(&entry.inputs, &build.shape, &build.dim),
     }
-    print::result(outcome.text() + &artifact.map_or(String::new(), |artifact| format!("\n{}", artifact.statistics())))
 }
 
 /// Reads a sample and runs the session on it. Gives the inputs and the outputs.
@@ -113,12 +117,11 @@ pub fn is_library(path: &Path) -> bool {
 /// Loads a library that is compiled already.
 pub fn open(path: &Path, build: &Build) -> Result<Library> {
     // SAFETY: running this library is what the user asks for.
-    unsafe { Library::load_with_prefix(path, build.prefix.as_deref().unwrap_or("modelc")) }.map_err(from_runtime)
+    unsafe { Library::load_with_prefix(path, build.prefix()) }.map_err(from_runtime)
 }
 
 /// Loads a library, or compiles a model into one.
 pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
-    let prefix = build.prefix.as_deref().unwrap_or("modelc");
     if is_library(path) {
         if (Build { shape: Vec::new(), dim: Vec::new(), prefix: None, ..build.clone() }) != Build::default() {
             let message =
@@ -131,8 +134,7 @@ pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
     let folder = files::temporary_folder()?;
     let file = folder.path().join("model.so");
     artifact.write(&file).map_err(from_compiler)?;
-    // SAFETY: modelc has just written the file, in a folder of its own, and removing a file leaves its mapping.
-    let library =
-        unsafe { Library::load_with_prefix(&file, prefix) }.map_err(|error| Error::machine(error.to_string()))?;
+    // Removing the file leaves its mapping.
+    let library = open(&file, build).map_err(|error| Error::machine(error.message))?;
     Ok((library, Some(artifact)))
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use coco::{Error, Result};
-use files::Staged;
+use files::Output;
 use image::ImageFormat;
 use modelc_runtime::{Entry, Port};
 use serde_json::{Value, json};
@@ -43,15 +43,14 @@ pub fn check(destinations: &[Destination], inputs: &[&Path]) -> Result<()> {
 }
 
 pub fn save(destinations: &[Destination], outputs: &[Array], flags: &Pictures, dequantise: bool) -> Result<()> {
-    let stage = |&(port, path): &Destination| {
-        let file = match format(path)? {
-            Some(format) => picture::draw(&outputs[port], format, flags)?,
-            None if dequantise && outputs[port].quantisation.is_some() => npy::encode(&outputs[port].dequantised())?,
-            None => npy::encode(&outputs[port])?,
-        };
-        Staged::new(path, &file, files::PLAIN)
+    let encode = |&(port, path): &Destination| match format(path)? {
+        Some(format) => picture::draw(&outputs[port], format, flags),
+        None if dequantise && outputs[port].quantisation.is_some() => npy::encode(&outputs[port].dequantised()),
+        None => npy::encode(&outputs[port]),
     };
-    destinations.iter().map(stage).collect::<Result<Vec<_>>>()?.into_iter().try_for_each(Staged::commit)
+    let encoded = destinations.iter().map(encode).collect::<Result<Vec<_>>>()?;
+    let files = destinations.iter().zip(&encoded).map(|((_, path), bytes)| Output::plain(path, bytes));
+    files::write(&files.collect::<Vec<_>>())
 }
 
 pub struct Outcome<'a> {

@@ -2,6 +2,7 @@
 //!
 //! A folder is one sample for each of its entries. An `.npz` file or an inner folder holds the ports of one sample.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
@@ -57,7 +58,7 @@ fn is_bundle(path: &Path) -> bool {
 }
 
 /// There is always at least one. A file that is given beside a folder serves in every sample.
-pub fn list(flags: &[String], ports: &[Port]) -> Result<Vec<Sample>> {
+pub fn list(flags: &[OsString], ports: &[Port]) -> Result<Vec<Sample>> {
     let series = |path: &Path| if path.is_dir() { entries(path) } else { Ok(vec![path.to_owned()]) };
     // Each flag's port, unless it has several, and its file in each sample. Later ones replace earlier ones.
     let (mut given, mut single) = (Vec::new(), Vec::new());

@@ -1,7 +1,5 @@
 //! `modelc bench`. Nothing here depends on how long anything takes.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::{Value, json};
 
 use crate::folder::Folder;
@@ -13,8 +11,7 @@ const BRIEFLY: &str = "--seconds 0 --rounds 1";
 /// With `./python`, which has the packages of the tests. It finds modules in the folder's `first` before those.
 fn with_python(folder: Folder) -> Folder {
     let python = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/venv/bin/python");
-    folder.write("python", format!("#!/bin/sh\nPYTHONPATH=first exec '{python}' \"$@\"\n"));
-    std::fs::set_permissions(folder.path("python"), PermissionsExt::from_mode(0o755)).unwrap();
+    folder.write_program("python", &format!("PYTHONPATH=first exec '{python}' \"$@\""));
     std::fs::create_dir(folder.path("first")).unwrap();
     folder
 }

@@ -1,7 +1,6 @@
 //! `modelc diff`: its references, its verdicts, and the layers that it blames.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use coco::evaluate::Tensor;
@@ -32,19 +31,13 @@ pub fn network(names: [&str; 3], output: &str, changed: Option<usize>) -> Vec<u8
     graph.finish(F32, &[1, 3, 22, 26], output)
 }
 
-/// A program in the folder that runs a shell command.
-fn write_program(folder: &Folder, name: &str, command: &str) {
-    folder.write(name, format!("#!/bin/sh\n{command}\n"));
-    fs::set_permissions(folder.path(name), fs::Permissions::from_mode(0o755)).unwrap();
-}
-
 /// A folder in which `./python` has the references' packages, and `./bare` has none.
 pub fn with_python(model: Vec<u8>) -> Folder {
     let folder = Folder::with(model);
     std::os::unix::fs::symlink(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/venv"), folder.path("venv"))
         .unwrap();
-    write_program(&folder, "python", r#"exec venv/bin/python "$@""#);
-    write_program(&folder, "bare", r#"exec venv/bin/python -S -E "$@""#);
+    folder.write_program("python", r#"exec venv/bin/python "$@""#);
+    folder.write_program("bare", r#"exec venv/bin/python -S -E "$@""#);
     folder
 }
 
@@ -95,6 +88,23 @@ fn a_changed_weight_in_any_kernel_is_that_kernels_own_error() {
         folder.exits(&format!("diff {line}"), 1);
         folder.succeeds(&format!("diff {line} --tolerance 0.5"));
     }
+}
+
+/// Few machines run the first of these variants. With `--library`, the targets need not be given again.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_layers_and_the_profile_are_those_of_the_variant_that_runs() {
+    let folder = Folder::with(network(NAMES, "y", None));
+    folder.write("changed.onnx", network(NAMES, "y", Some(1)));
+    let targets = "--target sapphirerapids --target x86-64-v2";
+    folder.succeeds(&format!("changed.onnx {targets}"));
+    let line = "model.onnx --against interpreter --layers";
+    assert_eq!(folder.json(&format!("diff {line} {targets}"))["notes"], json!([]));
+    let found = differs(&folder, &format!("{line} --library changed.so"));
+    assert_eq!(found["layers"]["first_wrong"]["nodes"][0], "Conv second");
+    assert!(!found["notes"].to_string().contains("fresh build"), "{found}");
+    let timed = folder.json(&format!("bench model.onnx {targets} --profile --seconds 0 --rounds 1"));
+    assert!(timed["results"][0]["profile"]["kernels"].to_string().contains("Conv second"));
 }
 
 #[test]
@@ -194,7 +204,7 @@ fn a_reference_that_is_missing_or_fails_is_never_agreement() {
 
     // These stand in for a package that refuses the model, and for one that crashes.
     fs::create_dir(folder.path("site")).unwrap();
-    write_program(&folder, "broken", r#"PYTHONPATH=site exec venv/bin/python -B "$@""#);
+    folder.write_program("broken", r#"PYTHONPATH=site exec venv/bin/python -B "$@""#);
     for (source, cause) in
         [("raise ValueError('no such operator')", "no such operator"), ("import os; os._exit(9)", "9")]
     {

@@ -1,6 +1,7 @@
 //! A temporary folder, and commands that run in it.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -31,6 +32,12 @@ impl Folder {
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// A program that runs a shell command.
+    pub fn write_program(&self, name: &str, command: &str) {
+        self.write(name, format!("#!/bin/sh\n{command}\n"));
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
     pub fn read(&self, name: &str) -> Vec<u8> {

@@ -11,8 +11,18 @@ fn softmax() -> Folder {
 
 /// The JSON of a command that finds the emulator as its driver.
 fn emulated(folder: &Folder, line: &str) -> Value {
+    emulated_with(folder, line, &[])
+}
+
+fn emulated_with(folder: &Folder, line: &str, settings: &[(&str, &str)]) -> Value {
     _ = std::os::unix::fs::symlink(gpu_emulator::shared_build(), folder.path("libcuda.so.1"));
-    let output = folder.command(line).arg("--json").env("LD_LIBRARY_PATH", folder.path("")).output().unwrap();
+    let output = folder
+        .command(line)
+        .arg("--json")
+        .env("LD_LIBRARY_PATH", folder.path(""))
+        .envs(settings.iter().copied())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "modelc {line}: {}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }
@@ -55,6 +65,18 @@ fn the_specs_memory_spaces_are_those_of_the_ptx() {
     assert!(!folder.succeeds("model.onnx --target cuda --data-layout @generic --emit ptx").contains("ld.global"));
     emulated(&folder, "diff model.onnx --against interpreter --target cuda --data-layout @generic");
     folder.fails("model.onnx --emit ptx", 2, "--target cuda");
+}
+
+#[test]
+fn layers_and_profiles_follow_a_library_to_an_older_gpu_or_the_cpu() {
+    let folder = softmax();
+    let flags = "model.onnx --target cuda:sm_90 --target cuda:sm_75 --target native";
+    for (capability, on_gpu) in [("80", true), ("70", false)] {
+        let json = |line: String| emulated_with(&folder, &line, &[("MODELC_EMULATOR_CAPABILITY", capability)]);
+        assert_eq!(json(format!("diff {flags} --against interpreter --layers"))["notes"].to_string(), "[]");
+        let timed = json(format!("bench {flags} --profile --seconds 0 --rounds 1"));
+        assert_eq!(timed["results"][0]["profile"]["on_gpu"], on_gpu);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod compile;
 mod diff;
 mod errors;
 mod examples;
+mod faults;
 mod folder;
 mod gpu;
 mod inspect;

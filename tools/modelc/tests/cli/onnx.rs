@@ -57,6 +57,13 @@ impl Graph {
         self
     }
 
+    pub fn external_weights(mut self, name: &str, shape: &[usize], file: &str) -> Self {
+        let dims = shape.iter().flat_map(|&extent| number(1, extent)).collect();
+        let location = nested(13, [nested(1, "location"), nested(2, file)].concat());
+        self.0.extend(nested(5, [dims, number(2, F32), nested(8, name), location, number(14, 1)].concat()));
+        self
+    }
+
     /// The output holds `f32`.
     pub fn finish(self, dtype: usize, shape: &[usize], output: &str) -> Vec<u8> {
         let dims: Vec<u8> = shape.iter().flat_map(|&extent| nested(1, number(1, extent))).collect();
