@@ -3,6 +3,7 @@
 import functools
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -47,6 +48,10 @@ def parsed(case: Case) -> schema.ModelT:
     return schema.ModelT.InitFromPackedBuf(case.model, 0)
 
 
+def name_of(port: Any) -> str:
+    return port.name if isinstance(port.name, str) else str(port.name.decode())
+
+
 @functools.cache
 def results(form: str, name: str) -> Runs:
     return interpret(cases(form)[name])
@@ -73,6 +78,9 @@ def borrow(g: Graph) -> Value:
         g.tflite.model = parsed(case)
         g.tflite.graph = g.tflite.model.subgraphs[0]
         g.tflite.graph.inputs, at = list(g.tflite.graph.inputs), Tensor(g.tflite.graph.outputs[place])
+    # It may not stay the only input.
+    only = g.onnx.graph.input[:1] if g.is_onnx else [g.tflite.graph.tensors[at] for at in g.tflite.graph.inputs[:1]]
+    g.base.settings = [text if "=" in text else f"{name_of(only[0])}={text}" for text in case.settings]
     g.starts.clear()
     magnitude = max(float(np.abs(runs[n][1][place].astype(float)).max(initial=1)) for n in kept)
     x = Value(at, y.shape, y.dtype.name, exact=y.dtype.kind != "f", magnitude=magnitude)

@@ -103,6 +103,10 @@ fn spawn(linker: &Path, arguments: &[OsString]) -> Result<Outcome> {
         Error::machine(format!("cannot run the linker {}: {error}; install it (Debian: lld-22)", linker.display()))
     })?;
     let message = String::from_utf8_lossy(&output.stderr);
+    // lld takes a full disk for a crash of its own, and asks for a report.
+    if ["(SIGBUS)", "No space left"].iter().any(|sign| format!("{}{message}", output.status).contains(sign)) {
+        return Err(no_room(io::ErrorKind::StorageFull.into()));
+    }
     Ok(match output.status.success() {
         true => Outcome::Linked,
         false => Outcome::Failed(format!("the linker ended with {}: {}", output.status, message.trim())),
