@@ -6,6 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto
 
+from . import excessive
 from .case import Case
 from .onnx_breadth import MICROSOFT
 from .onnx_builder import Onnx
@@ -17,6 +18,7 @@ from .tflite_control import handle, read
 def cases() -> Iterator[Case]:
     yield from onnx_cases()
     yield from tflite_cases()
+    yield from excessive.cases()
 
 
 def onnx_cases() -> Iterator[Case]:

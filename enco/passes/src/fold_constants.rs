@@ -1,10 +1,11 @@
 //! `fold-constants`: computes the temporaries that depend on constants alone, and simplifies expressions.
 //!
-//! It never makes much more data than it reads: narrow weights and broadcasts stay as they are.
+//! It never makes much more data than it reads: narrow weights and broadcasts stay as they are. Nor does it take much
+//! time or memory in all. What it leaves is computed at run time.
 
 use coco::expr::Load;
 use coco::index::Var;
-use coco::{BagId, Eval, Expr, Function, Index, Instr, Ranges, Result, Role, Scalar};
+use coco::{BagId, Eval, Expr, Function, Index, Instr, Ranges, Result, Role, Scalar, Uses};
 use phase::Context;
 
 use crate::{CachedUses, remove};
@@ -12,19 +13,44 @@ use crate::{CachedUses, remove};
 /// A result up to this size is folded even if its operands are smaller, since a kernel would take more room.
 const SMALL_BYTES: i64 = 16 << 10;
 
-/// The most steps of Evals for one bag. It bounds compile time; larger work is left for run time.
+/// The most steps of one Eval.
 const MOST_STEPS: i64 = 1 << 26;
+
+/// What all folding may cost, and how much each byte of the constants adds to that.
+const BUDGET: Cost = Cost { steps: 1 << 28, bytes: 1 << 29 };
+const PER_BYTE: Cost = Cost { steps: 16, bytes: 8 };
+
+/// Past the budget, only bags that cost no more than this are folded. Folding up to the budget instead would gain
+/// nothing: the pass runs to a fixed point, and each run would take the next share.
+const TRIFLE: Cost = Cost { steps: 1 << 10, bytes: 1 << 10 };
+
+#[derive(Clone, Copy, Default)]
+struct Cost {
+    steps: i64,
+    bytes: i64,
+}
+
+impl Cost {
+    fn plus(self, other: Cost, times: i64) -> Cost {
+        let sum = |own: i64, other: i64| own.saturating_add(other.saturating_mul(times));
+        Cost { steps: sum(self.steps, other.steps), bytes: sum(self.bytes, other.bytes) }
+    }
+
+    fn within(self, limit: Cost) -> bool {
+        self.steps <= limit.steps && self.bytes <= limit.bytes
+    }
+}
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
     let mut folded = vec![false; function.body.len()];
     let mut simplified = false;
+    let affordable = is_affordable(function, &uses);
     for position in 0..function.body.len() {
-        if let [bag] = function.body[position].writes(function)[..]
-            && uses.updaters(bag).last() == Some(&position)
-        {
-            let writers: Vec<&Instr> = uses.updaters(bag).iter().map(|&updater| &function.body[updater]).collect();
-            let data = foldable(function, bag, &writers).then(|| coco::evaluate::fold(function, &writers, bag));
+        if let Some((bag, writers)) = completed(function, &uses, position) {
+            let cost = cost(function, bag, &writers, |read| function[read].constant().is_some());
+            let foldable = cost.is_some_and(|cost| affordable || cost.within(TRIFLE));
+            let data = foldable.then(|| coco::evaluate::fold(function, &writers, bag));
             // After a control marker an instruction may be out of bounds, as long as no run reaches it.
             if let Some(data) = data.filter(|data| data.is_ok() || uses.stretch(position) == 0).transpose()? {
                 function[bag] = coco::Bag::new(function[bag].ty, function[bag].shape.clone(), Role::Constant(data));
@@ -41,23 +67,41 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(remove(function, &folded, "folded-instructions", cx) || simplified)
 }
 
-fn foldable(function: &Function, bag: BagId, writers: &[&Instr]) -> bool {
-    let reads: Vec<BagId> = writers.iter().flat_map(|writer| writer.reads(function)).collect();
-    let Some(read) =
-        reads.iter().map(|&read| function[read].constant().map(|data| data.len() as i64)).sum::<Option<i64>>()
-    else {
-        return false;
-    };
-    let fixed = |index: &Index| !index.any_var(&mut |var| matches!(var, Var::Dim(_)));
+/// The bag that the instruction is the last to write, with all its writers.
+fn completed<'a>(function: &'a Function, uses: &Uses, position: usize) -> Option<(BagId, Vec<&'a Instr>)> {
+    let [bag] = function.body[position].writes(function)[..] else { return None };
+    let writers = || uses.updaters(bag).iter().map(|&updater| &function.body[updater]).collect();
+    (uses.updaters(bag).last() == Some(&position)).then(|| (bag, writers()))
+}
+
+/// Whether the budget covers all that can be folded, with what that makes foldable in turn.
+fn is_affordable(function: &Function, uses: &Uses) -> bool {
+    let mut known: Vec<bool> = function.bags.iter().map(|bag| bag.constant().is_some()).collect();
+    let mut total = Cost::default();
+    for (bag, writers) in (0..function.body.len()).filter_map(|position| completed(function, uses, position)) {
+        if let Some(cost) = cost(function, bag, &writers, |read| known[read.0]) {
+            (total, known[bag.0]) = (total.plus(cost, 1), true);
+        }
+    }
+    let stored = function.bags.iter().filter_map(|bag| bag.constant()).map(|data| data.len() as i64).sum();
+    total.within(BUDGET.plus(PER_BYTE, stored))
+}
+
+/// What it takes to fold the bag, if that can and should be done once the `known` bags are constants.
+fn cost(function: &Function, bag: BagId, writers: &[&Instr], known: impl Fn(BagId) -> bool) -> Option<Cost> {
+    let mut reads = writers.iter().flat_map(|writer| writer.reads(function));
+    let read = reads
+        .try_fold(0_i64, |sum, read| Some(sum.saturating_add(known(read).then(|| function[read].bytes().fixed())??)))?;
+    let bytes = function[bag].bytes().fixed().filter(|&bytes| bytes <= read.max(SMALL_BYTES))?;
     // A lookup out of range is an error of the run, not of the compile.
-    let small = |eval: &Eval| {
-        Index::product(&eval.axes()).fixed().is_some_and(|steps| steps <= MOST_STEPS)
-            && eval.loads().iter().all(|load| load.lookups.is_empty())
+    let steps = |eval: &Eval| {
+        let plain = eval.loads().iter().all(|load| load.lookups.is_empty());
+        Index::product(&eval.axes()).fixed().filter(|&steps| plain && steps <= MOST_STEPS)
     };
-    let closed = |writer: &&Instr| writer.evals().iter().all(small) && writer.indices(function).iter().all(fixed);
-    function[bag].role == Role::Temporary
-        && function[bag].bytes().fixed().is_some_and(|bytes| bytes <= read.max(SMALL_BYTES))
-        && writers.iter().all(closed)
+    let steps = writers.iter().flat_map(|writer| writer.evals()).map(steps).sum::<Option<i64>>()?;
+    let fixed = |index: &Index| !index.any_var(&mut |var| matches!(var, Var::Dim(_)));
+    let closed = writers.iter().all(|writer| writer.indices(function).iter().all(fixed));
+    (function[bag].role == Role::Temporary && closed).then_some(Cost { steps, bytes })
 }
 
 fn simplify(function: &Function, eval: &Eval, outer: &Ranges) -> Eval {

@@ -1,7 +1,7 @@
 //! Maps the files that hold a model's external data. None may lie outside the model's folder.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
@@ -10,13 +10,17 @@ use bytes::Bytes;
 use coco::{Error, Result};
 use memmap2::Mmap;
 use ops::ensure;
+use ops::limits::Budget;
 
 use crate::proto::Pair;
 
 pub struct External<'a> {
     folder: Option<&'a Path>,
     model: &'a [u8],
+    budget: &'a Budget,
+    /// By their locations, and by their real paths: a file has many locations, and is mapped once.
     files: RefCell<BTreeMap<String, Bytes>>,
+    mapped: RefCell<BTreeMap<PathBuf, Bytes>>,
 }
 
 fn map(path: &Path) -> io::Result<Bytes> {
@@ -28,10 +32,10 @@ fn map(path: &Path) -> io::Result<Bytes> {
 }
 
 impl<'a> External<'a> {
-    pub fn new(folder: Option<&'a Path>, model: &'a [u8]) -> Self {
+    pub fn new(folder: Option<&'a Path>, model: &'a [u8], budget: &'a Budget) -> Self {
         // The parent of a bare file name is empty.
         let folder = folder.map(|folder| if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
-        External { folder, model, files: RefCell::default() }
+        External { folder, model, budget, files: RefCell::default(), mapped: RefCell::default() }
     }
 
     /// The bytes that a tensor's `external_data` names. `size` is their number where it gives no length.
@@ -72,7 +76,14 @@ impl<'a> External<'a> {
         let path = folder.join(location).canonicalize().map_err(unreadable)?;
         let inside = path.starts_with(folder.canonicalize().map_err(unreadable)?);
         ensure!(inside || self.real_folders(folder).any(|real| path.starts_with(real)), "{outside}");
-        let file = map(&path).map_err(unreadable)?;
+        let file = match self.mapped.borrow_mut().entry(path) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let file = map(new.key()).map_err(unreadable)?;
+                self.budget.add_file(&file);
+                new.insert(file).clone()
+            }
+        };
         self.files.borrow_mut().insert(location.into(), file.clone());
         Ok(file)
     }

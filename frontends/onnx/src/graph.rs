@@ -1,32 +1,13 @@
 //! Translates the main graph into a function.
 
-use std::collections::BTreeSet;
-
 use coco::{Error, Function, Result};
+use ops::limits::Budget;
 use ops::scaled::packed;
-use ops::{Declared, Entry, Extent, Input, Missing, Numerics, Shapes, ensure};
+use ops::{Declared, Entry, Extent, Input, Numerics, Shapes, ensure};
 
-use crate::functions::Functions;
 use crate::scope::{Model, Scope};
 use crate::value::Value;
-use crate::{catalogue, operators, proto, structure, tensor};
-
-/// Refuses a graph with operators that cannot be translated, and lists them all, with those of its subgraphs and of
-/// the functions that it calls.
-pub fn survey(main: &proto::Graph, functions: &Functions) -> Result<()> {
-    let (mut missing, mut bodies, mut called) = (Missing::default(), vec![&main.node], BTreeSet::new());
-    while let Some(nodes) = bodies.pop() {
-        for node in nodes {
-            bodies.extend(node.graphs().map(|graph| &graph.node));
-            match functions.called_by(node) {
-                Some(own) => bodies.extend(called.insert((&own.domain, &own.name, &own.overload)).then_some(&own.node)),
-                None if structure::find(node).is_some() || operators::find(node).is_some() => {}
-                None => missing.add(catalogue::lack(node)),
-            }
-        }
-    }
-    missing.check()
-}
+use crate::{proto, tensor};
 
 pub fn translate<'a>(
     main: &'a proto::Graph,
@@ -34,12 +15,14 @@ pub fn translate<'a>(
     model: &'a Model<'a>,
     shapes: &Shapes,
     numerics: Numerics,
+    budget: &Budget,
 ) -> Result<Function> {
     ensure!(!main.output.is_empty(), "the graph has no outputs");
     let ports = main.ports();
     let inputs = ports.iter().map(|port| input(port).map_err(|error| error.within(format!("input {}", port.name))));
-    let (graph, inputs) =
-        shapes.start(&[Entry { name: "main".into(), inputs: inputs.collect::<Result<_>>()? }], numerics)?.remove(0);
+    let (graph, inputs) = shapes
+        .start(&[Entry { name: "main".into(), inputs: inputs.collect::<Result<_>>()? }], numerics, budget)?
+        .remove(0);
     graph.trace(&inputs, |graph, inputs| {
         let mut scope = Scope::main(model, opset);
         for (port, input) in ports.iter().zip(inputs) {

@@ -1,6 +1,7 @@
 //! The ONNX importer: decodes and validates a file, and translates its operators.
 
 mod catalogue;
+mod decode;
 mod external;
 mod functions;
 mod graph;
@@ -11,6 +12,7 @@ mod outline;
 mod proto;
 mod scope;
 mod structure;
+mod survey;
 mod tensor;
 mod value;
 
@@ -18,10 +20,12 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use coco::{Error, Module, Result};
+use ops::limits::Budget;
 use ops::{Numerics, Shapes};
 use prost::Message;
 
 pub use crate::catalogue::catalogue;
+use crate::decode::damaged;
 use crate::external::External;
 use crate::functions::Functions;
 pub use crate::outline::outline;
@@ -34,7 +38,7 @@ const OLDEST_OPSET: i64 = 7;
 pub fn recognise(bytes: &[u8]) -> bool {
     // Writers put the fields in order: `ir_version`, then one of the fields up to `opset_import`.
     matches!(bytes, [0x08, 1..0x80, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..])
-        || proto::Model::decode(bytes).is_ok_and(|model| model.graph.is_some() && !model.opset_import.is_empty())
+        || proto::Skeleton::decode(bytes).is_ok_and(|model| model.graph.and(model.opset_import).is_some())
 }
 
 /// Constants are views of `bytes`, or of the external files in `folder`, which is where the model lies. The paths
@@ -45,14 +49,14 @@ pub fn import(
     shapes: &Shapes,
     numerics: Numerics,
 ) -> Result<(Module, Vec<PathBuf>)> {
-    let damaged = |cause: &str| Error::invalid(format!("the ONNX file is truncated or damaged: {cause}"));
-    let model = proto::Model::decode(bytes.clone()).map_err(|error| damaged(&error.to_string()))?;
+    let budget = Budget::for_file(&bytes);
+    let model = decode::model(bytes.clone(), &budget)?;
     let main = model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?;
     if model.opset_import.is_empty() {
         return Err(damaged("it imports no operator set"));
     }
     let functions = Functions::new(&model.functions);
-    graph::survey(main, &functions)?;
+    survey::check(main, &functions)?;
     // A graph that only calls functions need not import ONNX's operators itself.
     let imports = [&model.opset_import].into_iter().chain(model.functions.iter().map(|each| &each.opset_import));
     let opset = imports.filter_map(|imports| proto::standard_opset(imports)).next();
@@ -61,7 +65,7 @@ pub fn import(
         let advice = "convert the model with onnx.version_converter";
         return Err(Error::unsupported(format!("opset {opset} is older than {OLDEST_OPSET}; {advice}")));
     }
-    let shared = Model { external: External::new(folder, &bytes), functions, translated: 0.into() };
-    let function = graph::translate(main, opset, &shared, shapes, numerics)?;
+    let shared = Model { external: External::new(folder, &bytes, &budget), functions };
+    let function = graph::translate(main, opset, &shared, shapes, numerics, &budget)?;
     Ok((Module { functions: vec![function], ..Module::default() }, shared.external.paths()))
 }

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use coco::{Error, Result};
+use coco::Result;
+use ops::limits::Budget;
 use ops::outline::{Entry, Graph, Node, Outline, Value};
-use prost::Message;
 
+use crate::decode::{self, damaged};
+use crate::operators::is_standard;
 use crate::{proto, tensor};
 
 pub fn outline(bytes: Bytes) -> Result<Outline> {
-    let damaged = |cause: &str| Error::invalid(format!("the ONNX file is truncated or damaged: {cause}"));
-    let model = proto::Model::decode(bytes).map_err(|error| damaged(&error.to_string()))?;
+    let budget = Budget::for_file(&bytes);
+    let model = decode::model(bytes, &budget)?;
     let main = model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?;
     let opset = |opset: &proto::Opset| {
         format!("{} {}", if is_standard(&opset.domain) { "opset" } else { &opset.domain }, opset.version)
@@ -25,10 +27,15 @@ pub fn outline(bytes: Bytes) -> Result<Outline> {
         let (mut inputs, outputs) = (ports(&graph.input), ports(&graph.output));
         graph.initializer.iter().for_each(|stored| values.constant(&stored.name, stored));
         inputs.retain(|&(_, value)| !values.list[value].is_constant);
+        let names = graph.node.iter().map(|node| node.input.len() + node.output.len());
+        budget.spend(names.sum::<usize>() * size_of::<Value>())?;
         let nodes: Vec<_> = graph.node.iter().map(|node| values.node(node)).collect();
         for (node, proto) in nodes.iter().zip(&graph.node).rev() {
-            let inner = proto.attribute.iter().filter_map(|each| Some((&each.name, each.g.as_ref()?)));
-            waiting.extend(inner.rev().map(|(role, graph)| (format!("{role} of {}", node.name), graph)));
+            let inner = proto.attribute.iter().filter_map(|each| Some((&each.name, each.g.as_deref()?)));
+            for (role, graph) in inner.rev() {
+                budget.spend(node.name.len())?;
+                waiting.push((format!("{role} of {}", node.name), graph));
+            }
         }
         if outline.graphs.is_empty() {
             outline.entries.push(Entry { name: name.clone(), graph: 0, inputs, outputs });
@@ -36,10 +43,6 @@ pub fn outline(bytes: Bytes) -> Result<Outline> {
         outline.graphs.push(Graph { name, values: values.list, nodes });
     }
     Ok(outline)
-}
-
-fn is_standard(domain: &str) -> bool {
-    matches!(domain, "" | "ai.onnx")
 }
 
 fn type_name(code: i32) -> String {
@@ -80,7 +83,7 @@ impl Values {
     }
 
     fn node(&mut self, node: &proto::Node) -> Node {
-        let stored = node.attribute.iter().find_map(|attribute| attribute.t.as_ref());
+        let stored = node.attribute.iter().find_map(|attribute| attribute.t.as_deref());
         if let (Some(stored), "Constant", [result]) = (stored, node.op_type.as_str(), &node.output[..]) {
             self.constant(result, stored);
         }

@@ -1,4 +1,6 @@
 //! The part of ONNX's protobuf messages that the importer reads. `Bytes` fields are views of the file.
+//!
+//! A field that holds a message, or a list of names, also has its place in `decode.rs`.
 
 use std::collections::BTreeSet;
 
@@ -15,6 +17,15 @@ pub struct Model {
     pub opset_import: Vec<Opset>,
     #[prost(message, repeated, tag = "25")]
     pub functions: Vec<Function>,
+}
+
+/// Tells whether a file has the fields that every model has, without decoding them.
+#[derive(Clone, PartialEq, Message)]
+pub struct Skeleton {
+    #[prost(message, optional, tag = "7")]
+    pub graph: Option<()>,
+    #[prost(message, optional, tag = "8")]
+    pub opset_import: Option<()>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -116,7 +127,7 @@ impl Node {
     }
 
     pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
-        self.attribute.iter().filter_map(|attribute| attribute.g.as_ref())
+        self.attribute.iter().filter_map(|attribute| attribute.g.as_deref())
     }
 }
 
@@ -131,10 +142,10 @@ pub struct Attribute {
     pub i: i64,
     #[prost(bytes = "bytes", tag = "4")]
     pub s: Bytes,
-    #[prost(message, optional, tag = "5")]
-    pub t: Option<Tensor>,
-    #[prost(message, optional, tag = "6")]
-    pub g: Option<Graph>,
+    #[prost(message, optional, boxed, tag = "5")]
+    pub t: Option<Box<Tensor>>,
+    #[prost(message, optional, boxed, tag = "6")]
+    pub g: Option<Box<Graph>>,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]

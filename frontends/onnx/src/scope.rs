@@ -1,9 +1,9 @@
 //! Translates the nodes of one graph or function. The stored shapes of results may be stale, so none is read.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use coco::{Error, Result};
+use ops::limits::check_depth;
 use ops::{Graph, ensure};
 
 use crate::external::External;
@@ -13,16 +13,10 @@ use crate::structure::{self, Call};
 use crate::value::Value;
 use crate::{operators, order, proto, tensor};
 
-/// How deep subgraphs and functions may nest. It stops a function that calls itself.
-const DEPTH_LIMIT: usize = 32;
-/// How many nodes of subgraphs and functions may be translated, each as often as it is unrolled or called.
-const NODE_LIMIT: usize = 1 << 20;
-
 /// What all the graphs of a model share.
 pub struct Model<'a> {
     pub external: External<'a>,
     pub functions: Functions<'a>,
-    pub translated: Cell<usize>,
 }
 
 pub struct Scope<'a> {
@@ -40,17 +34,15 @@ impl<'a> Scope<'a> {
         Scope { model, opset, outer: None, depth: 0, values: BTreeMap::new() }
     }
 
-    fn inner(&'a self, outer: Option<&'a Scope<'a>>, opset: i64, nodes: usize) -> Result<Self> {
-        let translated = self.model.translated.get() + nodes + 1;
-        self.model.translated.set(translated);
-        if self.depth == DEPTH_LIMIT || translated > NODE_LIMIT {
-            let limits = format!("nest more than {DEPTH_LIMIT} deep, or expand to more than {NODE_LIMIT} nodes");
-            return Err(Error::unsupported(format!("subgraphs and functions {limits}")));
-        }
+    fn inner(&'a self, outer: Option<&'a Scope<'a>>, opset: i64) -> Result<Self> {
+        check_depth(self.depth + 1)?;
         Ok(Scope { model: self.model, opset, outer, depth: self.depth + 1, values: BTreeMap::new() })
     }
 
     pub fn define(&mut self, graph: &mut Graph, name: &'a str, value: Result<Value>) -> Result<()> {
+        graph
+            .budget
+            .spend(size_of::<Value>() + name.len() + value.as_ref().map_or_else(|error| error.message.len(), |_| 0))?;
         // Only the main graph's names stand for one tensor each.
         if let (Ok(Value::Tensor(tensor)), 0) = (&value, self.depth) {
             graph.name(tensor, name);
@@ -65,6 +57,12 @@ impl<'a> Scope<'a> {
             (None, Some(outer)) => outer.value(name),
             (None, None) => Err(Error::invalid(format!("nothing defines `{name}`"))),
         }
+    }
+
+    /// As [`Scope::value`], and pays for the copy: each name that reads a sequence copies all its tensors.
+    fn read(&self, graph: &Graph, name: &str) -> Result<Value> {
+        graph.budget.check()?;
+        self.value(name).and_then(|value| graph.budget.spend(value.weight()).map(|()| value))
     }
 
     /// Translates the initializers and nodes of a graph whose inputs are defined.
@@ -83,17 +81,19 @@ impl<'a> Scope<'a> {
 
     /// The results of a subgraph of one of this scope's nodes.
     pub fn subgraph(&self, graph: &mut Graph, body: &proto::Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        let (mut scope, ports) = (self.inner(Some(self), self.opset, body.node.len())?, body.ports());
+        let (mut scope, ports) = (self.inner(Some(self), self.opset)?, body.ports());
+        graph.budget.spend(size_of::<Scope>() + size_of_val(&body.input[..]))?;
         ensure!(ports.len() == inputs.len(), "its subgraph takes {} inputs, not {}", ports.len(), inputs.len());
         for (port, input) in ports.into_iter().zip(inputs) {
+            graph.budget.spend(input.weight())?;
             scope.define(graph, &port.name, Ok(input))?;
         }
         scope.translate(graph, body)?;
-        body.output.iter().map(|port| scope.value(&port.name)).collect()
+        body.output.iter().map(|port| scope.read(graph, &port.name)).collect()
     }
 
     fn nodes(&mut self, graph: &mut Graph, nodes: &'a [proto::Node]) -> Result<()> {
-        for proto in order::sorted(nodes)? {
+        for proto in order::sorted(nodes, &graph.budget)? {
             graph.node(&proto.op_type, proto.label(), |graph| {
                 let mut results = self.node(graph, proto)?.into_iter();
                 for (n, name) in proto.output.iter().enumerate() {
@@ -107,7 +107,7 @@ impl<'a> Scope<'a> {
     }
 
     fn node(&self, graph: &mut Graph, proto: &proto::Node) -> Result<Vec<Result<Value>>> {
-        let operand = |name: &String| (!name.is_empty()).then(|| self.value(name)).transpose();
+        let operand = |name: &String| (!name.is_empty()).then(|| self.read(graph, name)).transpose();
         let values: Vec<Option<Value>> = proto.input.iter().map(operand).collect::<Result<_>>()?;
         if let Some(function) = self.model.functions.called_by(proto) {
             return self.call(graph, function, proto, values);
@@ -131,14 +131,14 @@ impl<'a> Scope<'a> {
     ) -> Result<Vec<Result<Value>>> {
         ensure!(inputs.len() <= function.input.len(), "it has more inputs than its function");
         let given = |n: usize| inputs.get(n).is_some_and(Option::is_some);
-        let absent: Vec<_> = function.input.iter().enumerate().filter(|(n, _)| !given(*n)).map(|it| it.1).collect();
-        let nodes = functions::body(function, call, &absent);
+        let absent = function.input.iter().enumerate().filter(|(n, _)| !given(*n)).map(|it| it.1).collect();
+        let nodes = functions::body(function, call, absent, &graph.budget)?;
         let opset = proto::standard_opset(&function.opset_import).unwrap_or(self.opset);
-        let mut scope = self.inner(None, opset, nodes.len())?;
+        let mut scope = self.inner(None, opset)?;
         for (name, input) in function.input.iter().zip(inputs) {
             input.map_or(Ok(()), |input| scope.define(graph, name, Ok(input)))?;
         }
         scope.nodes(graph, &nodes)?;
-        Ok(function.output.iter().map(|name| scope.value(name)).collect())
+        Ok(function.output.iter().map(|name| scope.read(graph, name)).collect())
     }
 }

@@ -63,20 +63,14 @@ pub fn constant(graph: &mut Graph, stored: &proto::Tensor, external: &External) 
 
 /// The constant that a sparse tensor stands for.
 pub fn dense(graph: &mut Graph, sparse: &proto::Sparse, external: &External) -> Result<Tensor> {
-    /// It is made in memory, however few its values are.
-    const ELEMENT_LIMIT: i64 = 1 << 28;
     let values = constant(graph, required(sparse.values.as_ref(), "values")?, external)?;
     let indices = constant(graph, required(sparse.indices.as_ref(), "indices")?, external)?;
-    ensure!(sparse.dims.iter().all(|&extent| extent >= 0), "an extent is negative");
-    let size = Index::product(&extents(&sparse.dims)).constant();
-    if size > ELEMENT_LIMIT {
-        return Err(Error::unsupported(format!("a sparse tensor has more than {ELEMENT_LIMIT} elements")));
-    }
-    let shape = if indices.rank() == 1 { &[size][..] } else { &sparse.dims };
-    let (numbers, indices) = (graph.numbers(&values, "`values`")?, graph.integers(&indices, "`indices`")?);
+    let (width, mut data) = (values.ty.bytes(), graph.blank(values.ty, &sparse.dims, 0)?);
+    let shape = if indices.rank() == 1 { &[(data.len() / width) as i64][..] } else { &sparse.dims };
+    ensure!(indices.ty.is_integer(), "its indices have {} elements", indices.ty);
+    let numbers = graph.numbers(&values, "`values`")?;
+    let indices: Vec<i64> = graph.numbers(&indices, "`indices`")?.iter().map(|index| index.to_int() as i64).collect();
     ensure!(!shape.is_empty() && indices.len() == numbers.len() * shape.len(), "its indices do not suit its values");
-    let width = values.ty.bytes();
-    let mut data = vec![0; size as usize * width];
     for (at, number) in indices.chunks(shape.len()).zip(numbers) {
         ensure!(at.iter().zip(shape).all(|(at, &extent)| (0..extent).contains(at)), "{at:?} lies outside it");
         let place = at.iter().zip(shape).fold(0, |place, (at, extent)| place * extent + at) as usize;

@@ -1,7 +1,7 @@
 //! What a name stands for. Sequences and optionals exist only during import, so their structure must be known then.
 
 use coco::{Error, Result};
-use ops::Tensor;
+use ops::{Tensor, limits};
 
 /// An optional that holds something is that thing itself.
 #[derive(Clone)]
@@ -32,6 +32,16 @@ impl Value {
         match self {
             Value::Sequence(tensors) => Ok(tensors),
             _ => Err(self.misplaced("a sequence")),
+        }
+    }
+
+    /// About the bytes that a copy takes.
+    pub fn weight(&self) -> usize {
+        let weight = |tensor: &Tensor| size_of_val(tensor) + limits::weight(&tensor.shape);
+        match self {
+            Value::Tensor(tensor) => weight(tensor),
+            Value::Sequence(tensors) => tensors.iter().map(weight).sum(),
+            Value::Nothing => size_of::<Value>(),
         }
     }
 

@@ -131,6 +131,8 @@ impl Convolution<'_> {
         ensure!(space.len() == windows.len(), "the result's size {space:?} does not have the kernel's rank");
         let crop: Vec<i64> =
             crop.iter().map(|crop| fixed(&graph.ranges.simplify(crop), "the padding")).collect::<Result<_>>()?;
+        ensure!(crop.iter().all(|&crop| i32::try_from(crop).is_ok()), "a padding of {crop:?} is out of range");
+        graph.checked(self.x.ty, space)?;
         let shape = Image {
             batch: self.x.shape[0].clone(),
             channel: self.group(graph)?.1 * self.groups,

@@ -4,7 +4,8 @@ use coco::index::map;
 use coco::{Control, Dim, Error, Expr, Index, Op, Result, Type, Work};
 
 use crate::element::Element;
-use crate::graph::{Graph, SIZE_LIMIT, Tensor};
+use crate::graph::{Graph, Tensor};
+use crate::limits::SIZE_LIMIT;
 use crate::{elementwise, shape};
 
 /// The most elements of one tensor that become dimensions: the sizes of a split into many pieces.
@@ -15,6 +16,7 @@ impl Graph {
     pub(crate) fn dimension(&mut self, min: i64, max: i64) -> usize {
         self.function.dims.push(Dim { name: None, min, max, defined: true });
         self.ranges.dims.push((min, max));
+        self.budget.charge(2 * size_of::<Dim>());
         self.function.dims.len() - 1
     }
 

@@ -2,7 +2,7 @@
 
 use coco::{Expr, Index, Op, Ranges, Scalar, Type};
 
-use crate::graph::FORMULA_LIMIT;
+use crate::limits::FORMULA_LIMIT;
 
 /// Floats are followed only as multiples of one over this, which `f32` holds exactly at the sizes of real tensors.
 const FINEST: i64 = 256;
@@ -108,7 +108,7 @@ impl Element {
             Op::Abs => (a.greater(-a.clone()), p),
             Op::Add => (left + right, p * q),
             Op::Sub => (left - right, p * q),
-            Op::Mul => (a * b, p * q),
+            Op::Mul if a.terms().len() * b.terms().len() <= FORMULA_LIMIT => (a * b, p * q),
             Op::Min => (left.lesser(right), p * q),
             Op::Max => (left.greater(right), p * q),
             Op::Div if ty.is_float() => (left, right.fixed().filter(|divisor| *divisor > 0)?),

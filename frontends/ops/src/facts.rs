@@ -1,19 +1,21 @@
 //! What a run must satisfy, and what follows for the rest of the run from its having done so.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use coco::index::Var;
 use coco::{BagId, Constraint, Control, Dim, Index, Ranges, Relation, Result, Work};
 
 use crate::element::Element;
 use crate::graph::Graph;
+use crate::limits::weight;
 
 /// What is known at one place of the function, besides the ranges. A block starts with a copy, and drops it at its end.
 #[derive(Clone, Default)]
 pub(crate) struct Facts {
-    /// Whether the place is inside a branch or a loop.
-    pub nested: bool,
-    required: Vec<(Index, Relation)>,
+    /// How many branches and loops the place is inside.
+    pub depth: usize,
+    /// The indices that are zero, and those that are not negative. They are only looked up.
+    required: [HashSet<Index>; 2],
     /// Extents, each with an equal one that stands for it.
     pub equals: Vec<(Index, Index)>,
     /// The dimensions that hold the elements of tensors which depend on data.
@@ -25,8 +27,12 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
+    pub fn count(&self) -> usize {
+        self.required.iter().map(HashSet::len).sum::<usize>() + self.equals.len() + self.defined.len()
+    }
+
     pub fn nested_in(outer: &Facts) -> Facts {
-        Facts { nested: true, own: Vec::new(), ..outer.clone() }
+        Facts { depth: outer.depth + 1, own: Vec::new(), ..outer.clone() }
     }
 }
 
@@ -46,7 +52,7 @@ impl Graph {
     }
 
     fn required(&self, index: Index, relation: Relation) -> bool {
-        self.facts.required.contains(&(index, relation))
+        self.facts.required[relation as usize].contains(&index)
     }
 
     /// Whether the two are equal in every run that gets here.
@@ -98,7 +104,8 @@ impl Graph {
     fn constrain(&mut self, index: Index, relation: Relation, fault: &str) -> Result<()> {
         ensure!(self.assume(&index, relation), "{fault}");
         let constraint = Constraint { index, relation, message: format!("{}: {fault}", self.node) };
-        if self.facts.nested || self.function.is_late([&constraint.index]) {
+        self.budget.spend(constraint.message.len() + 2 * weight([&constraint.index]))?;
+        if self.facts.depth > 0 || self.function.is_late([&constraint.index]) {
             self.emit(Work::Control(Control::Require(constraint)));
         } else {
             self.function.constraints.push(constraint);
@@ -116,11 +123,11 @@ impl Graph {
             if self.facts.own.contains(&dim) {
                 declared.min = declared.min.max(min.min(0));
                 declared.max = declared.max.min(max.max(Dim::LIMIT));
-            } else if !declared.defined && !self.facts.nested {
+            } else if !declared.defined && self.facts.depth == 0 {
                 declared.min = declared.min.max(min.min(1));
             }
         }
-        self.facts.required.push((index.clone(), relation));
+        self.facts.required[relation as usize].insert(index.clone());
         true
     }
 }

@@ -13,16 +13,15 @@ use coco::{
 
 use crate::element::Element;
 use crate::facts::{Facts, dims_of};
+use crate::limits::{Budget, SIZE_LIMIT, check_extents, check_rank, weight};
 use crate::quantised::Numerics;
 use crate::scaled::Meaning;
 use crate::trace::Choices;
 
-/// The most axes that a tensor may have.
-const RANK_LIMIT: usize = 32;
-/// No machine addresses this many bytes, and offsets below it cannot overflow.
-pub(crate) const SIZE_LIMIT: i64 = 1 << 48;
-/// The most atoms in an extent. It keeps proofs about extents quick.
-pub(crate) const FORMULA_LIMIT: usize = 400;
+/// About the bytes that one part of an expression takes in memory, without its indices.
+const PART_BYTES: usize = 192;
+/// The most formulas that one tensor may hold.
+const CHOICE_LIMIT: usize = 1024;
 
 /// A whole bag.
 #[derive(Clone, Debug)]
@@ -78,6 +77,7 @@ pub(crate) fn axis_of(axis: i64, rank: usize) -> Result<usize> {
 }
 
 pub(crate) fn axes_of(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    check_rank(rank)?;
     let found: Vec<usize> = axes.iter().map(|&axis| axis_of(axis, rank)).collect::<Result<_>>()?;
     ensure!((1..found.len()).all(|n| !found[..n].contains(&found[n])), "the axes {axes:?} name one axis twice");
     Ok(found)
@@ -106,6 +106,7 @@ enum Made {
 #[derive(Clone)]
 pub struct Graph {
     pub numerics: Numerics,
+    pub budget: Budget,
     pub(crate) function: Function,
     /// Narrower than the function's own, where requirements so far show that they can be.
     pub(crate) ranges: Ranges,
@@ -127,10 +128,23 @@ pub struct Graph {
 
 impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
-    pub(crate) fn new(function: Function, numerics: Numerics) -> Graph {
+    pub(crate) fn new(function: Function, numerics: Numerics, budget: Budget) -> Graph {
         let (facts, choices, node, symbolic, deferred, wanted) = Default::default();
         let (ranges, meanings, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
-        Graph { numerics, ranges, function, facts, choices, node, symbolic, deferred, meanings, quantisations, wanted }
+        Graph {
+            numerics,
+            budget,
+            ranges,
+            function,
+            facts,
+            choices,
+            node,
+            symbolic,
+            deferred,
+            meanings,
+            quantisations,
+            wanted,
+        }
     }
 
     /// Translates one node. Its instructions, constraints and errors all carry its name.
@@ -139,6 +153,7 @@ impl Graph {
     /// again. So an operator takes sizes and positions from run time without knowing of it.
     pub fn node<T>(&mut self, operator: &str, name: &str, mut build: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
         let node = format!("{operator} {name}");
+        self.budget.spend(PART_BYTES + node.len())?;
         let outer = std::mem::replace(&mut self.node, node.clone());
         let result = loop {
             let (operands, result) = (self.function.objects.len(), build(self));
@@ -161,11 +176,13 @@ impl Graph {
 
     /// As [`Graph::name`], for a tensor that may be quantised.
     pub fn describe(&mut self, tensor: &Tensor, name: &str, quantisation: Option<Quantisation>) {
+        self.budget.charge(name.len() + quantisation.as_ref().map_or(0, bytes_of));
         self.function[tensor.object].source.get_or_insert_with(|| Source { name: name.into(), quantisation });
     }
 
     /// Records what the tensor's integers stand for, unless that is known. Its name and its ports carry it.
     pub(crate) fn learn_quantisation(&mut self, tensor: &Tensor, quantisation: Quantisation) {
+        self.budget.charge(bytes_of(&quantisation));
         self.quantisations.entry(tensor.object).or_insert(quantisation);
     }
 
@@ -190,16 +207,17 @@ impl Graph {
             graph.emit(Work::Copy { from: tensor.object, into });
             let bag = graph.function[into].bag;
             let quantisation = graph.quantisations.get(&tensor.object).cloned();
+            graph.budget.charge(quantisation.as_ref().map_or(0, bytes_of));
             graph.function.outputs.push(Port { name: name.into(), bag, quantisation });
             Ok(())
         })
     }
 
     pub fn finish(mut self) -> Function {
+        let ports: BTreeMap<BagId, usize> = self.function.inputs.iter().map(|port| port.bag).zip(0..).collect();
         for (object, quantisation) in self.quantisations {
-            let bag = self.function[object].bag;
-            for port in self.function.inputs.iter_mut().filter(|port| port.bag == bag) {
-                port.quantisation = Some(quantisation.clone());
+            if let Some(&port) = ports.get(&self.function[object].bag) {
+                self.function.inputs[port].quantisation = Some(quantisation.clone());
             }
             if let Some(source) = &mut self.function[object].source {
                 source.quantisation = Some(quantisation);
@@ -210,16 +228,31 @@ impl Graph {
 
     /// The bytes are row-major and little-endian, and are not copied.
     pub fn constant(&mut self, ty: Type, shape: &[i64], data: Bytes) -> Result<Tensor> {
-        // A branch outlives an error in its body, so no bag is added before the check.
-        let (size, checked) = (data.len(), self.checked(ty, &extents(shape))?);
-        let needed = Index::product(&checked) * ty.bytes() as i64;
-        ensure!(needed.is(size as i64), "it holds {size} bytes, but {ty} elements of shape {shape:?} need {needed}");
+        let checked = self.holding(ty, shape, &data)?;
         Ok(self.add(ty, checked, Role::Constant(data)))
+    }
+
+    /// The shape of a tensor that is to hold the data. A branch outlives an error in its body, so no bag is added
+    /// before this check.
+    pub(crate) fn holding(&mut self, ty: Type, shape: &[i64], data: &[u8]) -> Result<Vec<Index>> {
+        check_rank(shape.len())?;
+        let (size, needed) = (data.len(), Index::product(&extents(shape)) * ty.bytes() as i64);
+        ensure!(needed.is(size as i64), "it holds {size} bytes, but {ty} elements of shape {shape:?} need {needed}");
+        self.checked(ty, &extents(shape))
+    }
+
+    /// The data for a tensor that the file describes but does not hold, with each byte set to `fill`.
+    pub fn blank(&mut self, ty: Type, shape: &[i64], fill: u8) -> Result<Vec<u8>> {
+        let size = Index::product(&self.checked(ty, &extents(shape))?).constant() as usize * ty.bytes();
+        self.budget.reserve(size)?;
+        Ok(vec![fill; size])
     }
 
     /// A constant of these values, which have the type `ty`.
     pub fn list(&mut self, ty: Type, shape: &[i64], values: impl IntoIterator<Item = Scalar>) -> Result<Tensor> {
-        let data = values.into_iter().flat_map(|value| value.bits().to_le_bytes().into_iter().take(ty.bytes()));
+        let values = values.into_iter();
+        self.budget.reserve(values.size_hint().0 * ty.bytes())?;
+        let data = values.flat_map(|value| value.bits().to_le_bytes().into_iter().take(ty.bytes()));
         self.constant(ty, shape, data.collect())
     }
 
@@ -233,24 +266,26 @@ impl Graph {
     }
 
     pub(crate) fn add(&mut self, ty: Type, shape: Vec<Index>, role: Role) -> Tensor {
+        self.budget.charge(size_of::<Bag>() + size_of::<Object>() + 3 * weight(&shape) + 112 * shape.len());
         let bag = self.function.add_bag(Bag::new(ty, shape.clone(), role));
         Tensor { object: self.function.add_whole(bag), ty, shape }
     }
 
     /// The shape in its simplest form, if a tensor can have it.
     pub(crate) fn checked(&mut self, ty: Type, shape: &[Index]) -> Result<Vec<Index>> {
-        if shape.len() > RANK_LIMIT {
-            return Err(Error::unsupported(format!("a tensor has {} axes; the limit is {RANK_LIMIT}", shape.len())));
-        }
-        if shape.iter().any(|extent| extent.size() > FORMULA_LIMIT) {
-            return Err(Error::unsupported(
-                "a shape depends too intricately on open dimensions; fix them with --shape",
-            ));
-        }
+        self.budget.check()?;
+        check_extents(shape)?;
         let shape: Vec<Index> = shape.iter().map(|extent| self.canonical(extent)).collect();
+        check_extents(&shape)?;
         let least = shape.iter().map(|extent| self.ranges.bounds(extent).0.max(1));
         let size = least.fold(ty.bytes() as i64, i64::saturating_mul);
-        ensure!(size < SIZE_LIMIT, "a tensor of shape {shape:?} is too large for any machine");
+        ensure!(size < i64::MAX, "a tensor of shape {shape:?} is too large for any machine");
+        if size >= SIZE_LIMIT {
+            let limit = SIZE_LIMIT.ilog2();
+            return Err(Error::unsupported(format!(
+                "a tensor of shape {shape:?} is past the limit of 2^{limit} bytes"
+            )));
+        }
         for extent in &shape {
             self.require_order(&Index::ZERO, extent, "an extent is negative")?;
             if dims_of(extent).into_iter().any(|dim| self.ranges.dims[dim].1 > Dim::LIMIT) {
@@ -368,7 +403,10 @@ impl Graph {
             Made::Known(result) => return Ok(result),
             Made::Blank(result) => result,
         };
-        parts.iter().for_each(|part| self.copy(&part.shape, (part.source, &part.from), (&result, &part.into)));
+        for part in parts {
+            self.copy(&part.shape, (part.source, &part.from), (&result, &part.into));
+            self.budget.check()?;
+        }
         Ok(result)
     }
 
@@ -383,6 +421,7 @@ impl Graph {
             return tensor.object;
         }
         let (bag, map) = (self.function[tensor.object].bag, self.ranges.with_axes(shape).simplify_all(map));
+        self.budget.charge(size_of::<Object>() + weight(shape) + weight(&map));
         self.function.add_object(Object { bag, shape: shape.to_vec(), map, source: None })
     }
 
@@ -390,6 +429,10 @@ impl Graph {
     pub(crate) fn known(&mut self, ty: Type, shape: &[Index], elements: Vec<Element>) -> Result<Tensor> {
         if let Some(values) = elements.iter().map(Element::number).collect::<Option<Vec<_>>>() {
             return self.list(ty, &shape.iter().map(Index::constant).collect::<Vec<_>>(), values);
+        }
+        // Each element makes the expression one deeper, and expressions are walked by recursion.
+        if elements.len() > CHOICE_LIMIT {
+            return Err(Error::unsupported(format!("more than {CHOICE_LIMIT} extents change at once")));
         }
         let result = self.allocate(ty, shape, Role::Temporary)?;
         let number = Expr::index(map::flatten(&map::identity(shape.len()), shape));
@@ -399,7 +442,7 @@ impl Graph {
         });
         let work = Work::Eval(Eval::new(&self.function, result.object, value));
         let bag = self.function[result.object].bag;
-        self.deferred.insert(bag, Instr { work, nodes: vec![self.node.clone()] });
+        self.deferred.insert(bag, self.instr(work));
         self.symbolic.insert(bag, elements.into_iter().map(Some).collect());
         Ok(result)
     }
@@ -409,14 +452,31 @@ impl Graph {
         self.function.body.extend(std::mem::take(&mut self.deferred).into_values());
     }
 
-    pub(crate) fn emit(&mut self, work: Work) {
+    /// The work as an instruction of the present node.
+    fn instr(&self, work: Work) -> Instr {
         let instr = Instr { work, nodes: vec![self.node.clone()] };
+        // Its proofs copy the range of every dimension, and try every equality. That is quick, but adds up.
+        self.budget.charge(self.ranges.dims.len() + 4 * self.facts.equals.len());
+        self.budget.charge(size_of::<Instr>() + self.node.len());
+        for eval in instr.evals() {
+            let parts = Expr::parts_of(eval.exprs()).into_iter().map(|part| PART_BYTES + weight(part.own_indices()));
+            self.budget.charge(parts.sum::<usize>() + weight(eval.extents.iter().chain(&eval.store.indices)));
+        }
+        instr
+    }
+
+    pub(crate) fn emit(&mut self, work: Work) {
+        let instr = self.instr(work);
         for bag in instr.reads(&self.function) {
             self.function.body.extend(self.deferred.remove(&bag));
         }
         instr.writes(&self.function).iter().for_each(|bag| drop(self.facts.held.remove(bag)));
         self.function.body.push(instr);
     }
+}
+
+fn bytes_of(quantisation: &Quantisation) -> usize {
+    size_of_val(&quantisation.scales[..]) + size_of_val(&quantisation.zero_points[..])
 }
 
 pub fn extents(numbers: &[i64]) -> Vec<Index> {

@@ -14,7 +14,7 @@ pub(crate) fn position(graph: &Graph, positions: &Tensor, at: Vec<Index>) -> Res
 }
 
 /// With `wrap`, a negative position counts from the back.
-fn lookup(position: Expr, extent: &Index, wrap: bool) -> Lookup {
+pub(crate) fn lookup(position: Expr, extent: &Index, wrap: bool) -> Lookup {
     let wrapped = position.clone() + Expr::index(extent.clone());
     Lookup {
         value: if wrap { by_sign(&position, wrapped, position.clone()) } else { position },

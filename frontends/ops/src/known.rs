@@ -1,5 +1,7 @@
 //! Evaluates small tensors during import, so that the shapes which exporters compute become extents.
 
+use std::collections::HashMap;
+
 use coco::expr::{Form, Load, Lookup};
 use coco::index::{Var, map};
 use coco::{Accumulator, Error, ErrorKind, Eval, Expr, Index, ObjectId, Result, Scalar};
@@ -9,6 +11,25 @@ use crate::graph::{Graph, Part, Tensor};
 
 /// The most elements that are followed: a padding for eight axes. Larger constants are left to the passes.
 const SMALL: i64 = 16;
+/// The most elements of a constant that are read as sizes or positions, and as numbers. Each takes many times the
+/// room that it has in the file.
+const MOST_INDICES: i64 = 1 << 20;
+const MOST_NUMBERS: i64 = 1 << 24;
+/// Working out one value takes about as long as building this many bytes.
+const VALUE_COST: usize = 32;
+
+/// A point of an Eval, with the values that have been worked out there. Expressions share their parts.
+struct Point<'a> {
+    axes: &'a [Index],
+    totals: &'a [Element],
+    values: HashMap<Expr, Element>,
+}
+
+impl<'a> Point<'a> {
+    fn new(axes: &'a [Index], totals: &'a [Element]) -> Self {
+        Point { axes, totals, values: HashMap::new() }
+    }
+}
 
 /// Every coordinate of a small fixed shape, row-major.
 fn points(shape: &[Index]) -> Option<Vec<Vec<Index>>> {
@@ -33,14 +54,13 @@ impl Graph {
 
     fn formulas(&self, tensor: &Tensor, what: &str) -> Result<Vec<Index>> {
         ensure!(tensor.ty.is_integer(), "{what} must be integers, not {}", tensor.ty);
-        let elements = self.elements(tensor, what)?.into_iter();
-        elements.map(|each| each.index().ok_or_else(|| Error::invalid(format!("{what} is too large")))).collect()
+        let index = |each: Element| each.index().ok_or_else(|| Error::invalid(format!("{what} is too large")));
+        self.elements(tensor, what, MOST_INDICES, index)
     }
 
     /// The values of a tensor that does not even depend on open dimensions.
     pub fn numbers(&self, tensor: &Tensor, what: &str) -> Result<Vec<Scalar>> {
-        let numbers = self.elements(tensor, what)?.iter().map(Element::number).collect::<Option<_>>();
-        numbers.ok_or_else(|| depends_on_dimensions(what))
+        self.elements(tensor, what, MOST_NUMBERS, |each| each.number().ok_or_else(|| depends_on_dimensions(what)))
     }
 
     pub fn integers(&self, tensor: &Tensor, what: &str) -> Result<Vec<i64>> {
@@ -52,11 +72,26 @@ impl Graph {
         Ok(self.integers(tensor, what)?[0])
     }
 
-    fn elements(&self, tensor: &Tensor, what: &str) -> Result<Vec<Element>> {
-        let elements = |count| (0..count).map(|number| self.element(tensor.object, number)).collect();
-        tensor.elements().fixed().and_then(elements).ok_or_else(|| {
-            Error::unsupported(format!("{what} must follow from constants and shapes, not be computed at run time"))
-        })
+    /// An operand that is one number, which may depend on data.
+    pub fn index(&self, tensor: &Tensor, what: &str) -> Result<Index> {
+        ensure!(tensor.elements().is(1), "{what} must be one number, but has shape {:?}", tensor.shape);
+        Ok(self.indices(tensor, what)?.remove(0))
+    }
+
+    fn elements<T>(
+        &self,
+        tensor: &Tensor,
+        what: &str,
+        most: i64,
+        read: impl Fn(Element) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let unknown =
+            || Error::unsupported(format!("{what} must follow from constants and shapes, not be computed at run time"));
+        let count = tensor.elements().fixed().ok_or_else(unknown)?;
+        if count > most {
+            return Err(Error::unsupported(format!("{what} has {count} elements; the limit is {most}")));
+        }
+        (0..count).map(|number| read(self.element(tensor.object, number).ok_or_else(unknown)?)).collect()
     }
 
     /// The element of a whole object with this row-major number, if it is known.
@@ -120,7 +155,10 @@ impl Graph {
         let stored = points(&eval.extents).and_then(|points| {
             points.iter().try_for_each(|point| {
                 let totals = self.totals(point, &eval.reduction, &eval.accumulators)?;
-                let place = self.locator(&eval.lookups, point, &totals)?(&map::flatten(&eval.store.indices, &shape));
+                let place = self.locator(&eval.lookups, &mut Point::new(point, &totals))?(&map::flatten(
+                    &eval.store.indices,
+                    &shape,
+                ));
                 let value = self.value(&eval.value, point, &totals);
                 *self.symbolic.get_mut(&bag)?.get_mut(usize::try_from(place.fixed()?).ok()?)? = value;
                 Some(())
@@ -132,35 +170,38 @@ impl Graph {
 
     /// The expression's value where its axes and accumulators are these.
     pub(crate) fn value(&self, expr: &Expr, axes: &[Index], totals: &[Element]) -> Option<Element> {
-        match expr.form() {
-            Form::Const(value) => Some(Element::Number(*value)),
-            Form::Index(index) => Some(Element::integer(expr.ty(), index.at(axes))),
-            Form::Acc(n, _) => totals.get(*n).cloned(),
-            Form::Load(load) => self.loaded(load, axes, totals),
-            Form::Apply(op, operands) => {
-                let operands = operands.iter().map(|operand| self.value(operand, axes, totals));
-                Element::apply(*op, &operands.collect::<Option<Vec<_>>>()?, &self.ranges)
-            }
-        }
+        self.value_at(expr, &mut Point::new(axes, totals))
     }
 
-    /// What gives an index its value at these axes and with these lookups, if they are known and in range.
-    fn locator<'a>(
-        &self,
-        lookups: &[Lookup],
-        axes: &'a [Index],
-        totals: &[Element],
-    ) -> Option<impl Fn(&Index) -> Index + use<'a>> {
+    fn value_at(&self, expr: &Expr, point: &mut Point) -> Option<Element> {
+        self.budget.charge(VALUE_COST);
+        let value = match expr.form() {
+            Form::Const(value) => return Some(Element::Number(*value)),
+            Form::Acc(n, _) => return point.totals.get(*n).cloned(),
+            _ if point.values.contains_key(expr) => return point.values.get(expr).cloned(),
+            Form::Index(index) => Element::integer(expr.ty(), index.at(point.axes)),
+            Form::Load(load) => self.loaded(load, point)?,
+            Form::Apply(op, operands) => {
+                let operands = operands.iter().map(|operand| self.value_at(operand, point));
+                Element::apply(*op, &operands.collect::<Option<Vec<_>>>()?, &self.ranges)?
+            }
+        };
+        point.values.insert(expr.clone(), value.clone());
+        Some(value)
+    }
+
+    /// What gives an index its value at the point and with these lookups, if they are known and in range.
+    fn locator<'a>(&self, lookups: &[Lookup], point: &mut Point<'a>) -> Option<impl Fn(&Index) -> Index + use<'a>> {
         let lookups = lookups.iter().map(|lookup| {
-            self.value(&lookup.value, axes, totals)?.index().filter(|index| self.ranges.within(index, &lookup.extent))
+            self.value_at(&lookup.value, point)?.index().filter(|index| self.ranges.within(index, &lookup.extent))
         });
-        let lookups: Vec<Index> = lookups.collect::<Option<_>>()?;
+        let (lookups, axes): (Vec<Index>, _) = (lookups.collect::<Option<_>>()?, point.axes);
         let looked_up = move |var| if let Var::Lookup(n) = var { Some(lookups[n].clone()) } else { None };
         Some(move |index: &Index| index.at(axes).substitute(&looked_up))
     }
 
-    fn loaded(&self, load: &Load, axes: &[Index], totals: &[Element]) -> Option<Element> {
-        let load = load.map_indices(&self.locator(&load.lookups, axes, totals)?);
+    fn loaded(&self, load: &Load, point: &mut Point) -> Option<Element> {
+        let load = load.map_indices(&self.locator(&load.lookups, point)?);
         for guard in &load.guards {
             if !(0..guard.extent.fixed()?).contains(&guard.index.fixed()?) {
                 return Some(Element::Number(load.fill));

@@ -40,6 +40,7 @@ mod graph;
 pub mod indexing;
 pub mod integer;
 mod known;
+pub mod limits;
 pub mod linear_attention;
 pub mod loss;
 mod missing;

@@ -10,8 +10,8 @@ use crate::graph::{Graph, Tensor};
 /// The longest n-gram, each of whose items is a comparison in one expression.
 const LENGTH_LIMIT: usize = 64;
 
-/// Replaces the last axis by `columns` counts, as `F32`. Each n-gram comes with its column. Its items may lie evenly
-/// spaced, with up to `skips` others between them.
+/// Replaces the last axis by `columns` counts, as `F32`. Each n-gram comes with one of the columns. Its items may lie
+/// evenly spaced, with up to `skips` others between them.
 pub fn count(graph: &mut Graph, x: &Tensor, grams: &[(&[i64], i64)], columns: i64, skips: i64) -> Result<Tensor> {
     let (axis, rank) = (x.axis(-1)?, x.rank());
     ensure!(x.ty.is_integer(), "the items have {} elements", x.ty);
@@ -43,11 +43,11 @@ pub fn count(graph: &mut Graph, x: &Tensor, grams: &[(&[i64], i64)], columns: i6
         counts.push(graph.reduce(&shape(number), reduction, Op::Add, hit.cast(Type::I32), |sum| sum.cast(Type::F32))?);
     }
     let counts = crate::slicing::concat(graph, &counts.iter().collect::<Vec<_>>(), -1)?;
-    if columns > 1 << 24 {
-        return Err(Error::unsupported(format!("{columns} columns of n-grams are too many")));
+    let mut table = graph.blank(Type::I64, &[columns], 0)?;
+    for (column, source) in sources {
+        table.as_chunks_mut().0[column as usize] = source.to_le_bytes();
     }
-    let table =
-        graph.list(Type::I64, &[columns], (0..columns).map(|n| sources.get(&n).copied().unwrap_or(0).into()))?;
+    let table = graph.constant(Type::I64, &[columns], table.into())?;
     let source = Lookup { value: graph.load(&table, vec![Index::axis(axis)]), extent: counts.shape[axis].clone() };
     graph.compute(
         &shape(columns),

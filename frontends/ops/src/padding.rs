@@ -4,6 +4,7 @@ use coco::{Expr, Index, Op, Result, Scalar};
 
 use crate::elementwise::common_type;
 use crate::graph::{Graph, Tensor};
+use crate::limits::SIZE_LIMIT;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Border<'a> {
@@ -20,6 +21,8 @@ pub enum Border<'a> {
 /// Each axis gains elements before and after. A negative number removes some first.
 pub fn pad(graph: &mut Graph, x: &Tensor, pads: &[(Index, Index)], border: Border) -> Result<Tensor> {
     ensure!(pads.len() == x.rank(), "{} paddings do not suit shape {:?}", pads.len(), x.shape);
+    let modest = |pad: &Index| pad.constant().unsigned_abs() < SIZE_LIMIT as u64;
+    ensure!(pads.iter().all(|(before, after)| modest(before) && modest(after)), "the padding {pads:?} is out of range");
     let shape: Vec<Index> = x.shape.iter().zip(pads).map(|(extent, (before, after))| extent + before + after).collect();
     let shape = graph.checked(x.ty, &shape)?;
     let mut at = Vec::new();

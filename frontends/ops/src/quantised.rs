@@ -6,6 +6,7 @@ use coco::{Expr, Op, Result, Type};
 use crate::elementwise::{apply, check_type, common_type, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::only;
+use crate::limits::SIZE_LIMIT;
 use crate::scaled::needed;
 
 /// Floats near this one are whole numbers, and hold their distance from it in their low bits.
@@ -47,7 +48,7 @@ impl Sharing {
                 return Ok(graph.load(parameter, at));
             }
             Sharing::Blocks { axis, size } => {
-                ensure!(size > 0, "the blocks have {size} elements");
+                ensure!((1..SIZE_LIMIT).contains(&size), "the blocks have {size} elements");
                 let axis = x.axis(axis)?;
                 (at[axis], shape[axis]) = (&at[axis] / size, shape[axis].div_ceil(size));
             }

@@ -3,8 +3,9 @@
 use coco::index::map;
 use coco::{Dim, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{self, by_sign, check_type, common_type};
+use crate::elementwise::{self, check_type, common_type};
 use crate::graph::{Graph, Tensor};
+use crate::indexing::{lookup, position};
 use crate::places::{Place, fetch, greatest, whole};
 use crate::slicing::{self, Stretch};
 use crate::{broadcast, shape};
@@ -68,15 +69,6 @@ pub fn filled(graph: &mut Graph, shape: &[Index], value: Scalar) -> Result<Tenso
     graph.compute(shape, Expr::constant(value))
 }
 
-fn position(graph: &Graph, positions: &Tensor, at: Vec<Index>) -> Result<Expr> {
-    ensure!(positions.ty.is_integer(), "the indices have {} elements", positions.ty);
-    Ok(graph.load(positions, at).cast(Type::I64))
-}
-
-fn from_back(position: Expr, extent: &Index) -> Expr {
-    by_sign(&position, position.clone() + whole(extent), position.clone())
-}
-
 fn require_shape(graph: &mut Graph, updates: &Tensor, shape: &[Index]) -> Result<()> {
     let fault = format!("the updates have shape {:?}, but need {shape:?}", updates.shape);
     ensure!(updates.rank() == shape.len(), "{fault}");
@@ -97,7 +89,8 @@ pub fn elements(
         graph.require_order(&updates.shape[other], &data.shape[other], "the updates reach past the data")?;
     }
     let mut places: Vec<Place> = map::identity(data.rank()).into_iter().map(Place::from).collect();
-    places[axis] = from_back(position(graph, positions, map::identity(data.rank()))?, &data.shape[axis]).into();
+    places[axis] =
+        lookup(position(graph, positions, map::identity(data.rank()))?, &data.shape[axis], true).value.into();
     update(graph, data, updates, &places, combine)
 }
 
@@ -117,7 +110,7 @@ pub fn slices(
     let mut places = Vec::new();
     for (axis, extent) in data.shape.iter().enumerate().take(depth) {
         let found = position(graph, positions, [map::identity(outer), vec![(axis as i64).into()]].concat())?;
-        places.push(if wrap { from_back(found, extent) } else { found }.into());
+        places.push(lookup(found, extent, wrap).value.into());
     }
     places.extend((outer..updates.rank()).map(|axis| Place::from(Index::axis(axis))));
     update(graph, data, updates, &places, combine)

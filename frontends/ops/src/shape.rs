@@ -7,6 +7,7 @@ use crate::broadcast::never_one;
 use crate::element::Element;
 use crate::facts::dims_of;
 use crate::graph::{Graph, Tensor, axes_of};
+use crate::limits::check_extents;
 
 fn integers(graph: &mut Graph, ty: Type, shape: &[Index], values: &[Index]) -> Result<Tensor> {
     ensure!(matches!(ty, Type::I32 | Type::I64), "a shape cannot have {ty} elements");
@@ -40,6 +41,7 @@ fn is_signed(graph: &Graph, extent: &Index) -> bool {
 
 /// One extent may be -1, and takes what the others leave.
 pub fn reshape(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
+    check_extents(shape)?;
     let signed: Vec<usize> = (0..shape.len()).filter(|&axis| is_signed(graph, &shape[axis])).collect();
     let target = if signed.is_empty() { format!("{shape:?}") } else { "the given one".into() };
     let fault = format!("shape {:?} cannot become {target}", x.shape);

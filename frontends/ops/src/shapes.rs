@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use coco::{Dim, Error, Function, Index, Result, Type};
 
 use crate::graph::{Graph, Tensor};
+use crate::limits::Budget;
 use crate::quantised::Numerics;
+
+/// The most open dimensions of one entry. Every proof about an extent carries the ranges of them all.
+const OPEN_LIMIT: usize = 1 << 12;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Extent {
@@ -92,7 +96,7 @@ impl Shapes {
     }
 
     /// Starts each entry's function, and gives its inputs. Every setting must apply to something.
-    pub fn start(&self, entries: &[Entry], numerics: Numerics) -> Result<Vec<(Graph, Vec<Tensor>)>> {
+    pub fn start(&self, entries: &[Entry], numerics: Numerics, budget: &Budget) -> Result<Vec<(Graph, Vec<Tensor>)>> {
         let inputs = || entries.iter().flat_map(|entry| &entry.inputs);
         for setting in &self.settings {
             let fault = match &setting.input {
@@ -111,7 +115,7 @@ impl Shapes {
             let names = listed(open());
             return Err(Error::usage(format!("--dim {name}: no open dimension has that name; the names are: {names}")));
         }
-        entries.iter().zip(&shapes).map(|(entry, shapes)| self.begin(entry, shapes, numerics)).collect()
+        entries.iter().zip(&shapes).map(|(entry, shapes)| self.begin(entry, shapes, numerics, budget)).collect()
     }
 
     /// A setting for a named dimension also holds in the inputs that have none of their own.
@@ -156,8 +160,14 @@ impl Shapes {
         axes.iter().zip(&setting.extents).enumerate().map(extent).collect::<Result<_>>().map(Some)
     }
 
-    fn begin(&self, entry: &Entry, shapes: &[Vec<Extent>], numerics: Numerics) -> Result<(Graph, Vec<Tensor>)> {
-        let mut dims: Vec<Dim> = Vec::new();
+    fn begin(
+        &self,
+        entry: &Entry,
+        shapes: &[Vec<Extent>],
+        numerics: Numerics,
+        budget: &Budget,
+    ) -> Result<(Graph, Vec<Tensor>)> {
+        let (mut dims, mut named) = (Vec::new(), BTreeMap::new());
         let mut index = |extent: &Extent| {
             if let Extent::Fixed(number) = extent {
                 return Index::from(*number);
@@ -167,14 +177,21 @@ impl Shapes {
             if min == max {
                 return min.into();
             }
-            Index::dim(dims.iter().position(|dim| name.is_some() && dim.name.as_ref() == name).unwrap_or_else(|| {
+            let number = name.map_or(dims.len(), |name| *named.entry(name.clone()).or_insert(dims.len()));
+            if number == dims.len() {
                 dims.push(Dim { name: name.cloned(), min, max, defined: false });
-                dims.len() - 1
-            }))
+            }
+            Index::dim(number)
         };
         let shapes: Vec<Vec<Index>> = shapes.iter().map(|shape| shape.iter().map(&mut index).collect()).collect();
-        let mut graph =
-            Graph::new(Function { name: entry.name.clone(), dims: dims.into(), ..Function::default() }, numerics);
+        if dims.len() > OPEN_LIMIT {
+            let count = dims.len();
+            return Err(Error::unsupported(format!(
+                "its inputs have {count} open dimensions; the limit is {OPEN_LIMIT}"
+            )));
+        }
+        let function = Function { name: entry.name.clone(), dims: dims.into(), ..Function::default() };
+        let mut graph = Graph::new(function, numerics, budget.clone());
         let inputs =
             entry.inputs.iter().zip(&shapes).map(|(input, shape)| {
                 graph.node("input", &input.name, |graph| graph.input(&input.name, input.ty, shape))

@@ -1,12 +1,13 @@
 //! Takes parts of tensors, and joins them.
 
-use coco::expr::Lookup;
 use coco::index::{Var, map};
-use coco::{Dim, Expr, Index, Op, Result, Type};
+use coco::{Dim, Index, Result};
 
 use crate::element::Element;
-use crate::elementwise::{by_sign, common_type};
-use crate::graph::{Graph, Part, SIZE_LIMIT, Tensor};
+use crate::elementwise::common_type;
+use crate::graph::{Graph, Part, Tensor};
+use crate::indexing::{lookup, position};
+use crate::limits::{SIZE_LIMIT, check_extents, weight};
 use crate::shape::unsqueeze;
 
 /// `count` positions along an axis.
@@ -96,6 +97,8 @@ pub fn concat(graph: &mut Graph, operands: &[&Tensor], axis: i64) -> Result<Tens
         part.shape = shape.clone();
         (part.shape[axis], part.into[axis]) = (operand.shape[axis].clone(), Index::axis(axis) + &start);
         start = start + &operand.shape[axis];
+        check_extents(std::slice::from_ref(&start))?;
+        graph.budget.spend(weight(part.shape.iter().chain(&part.from).chain(&part.into)))?;
         parts.push(part);
     }
     shape[axis] = start;
@@ -148,8 +151,6 @@ pub fn gather(
         let stretch = check(graph, Stretch { start, count: Index::ONE, step: 1 }, extent)?;
         return graph.view(x, &shape, from(stretch.start));
     }
-    let position = graph.load(positions, [&axes[..shared], &axes[axis..end]].concat()).cast(Type::I64);
-    let wrapped = Expr::apply(Op::Add, [position.clone(), Expr::index(extent.clone())]);
-    let value = if wrap { by_sign(&position, wrapped, position.clone()) } else { position };
-    graph.compute(&shape, x.look_up(from(Var::Lookup(0).into()), vec![Lookup { value, extent: extent.clone() }]))
+    let position = position(graph, positions, [&axes[..shared], &axes[axis..end]].concat())?;
+    graph.compute(&shape, x.look_up(from(Var::Lookup(0).into()), vec![lookup(position, extent, wrap)]))
 }

@@ -57,7 +57,10 @@ impl Graph {
         inputs: &[Tensor],
         mut build: impl FnMut(&mut Graph, Vec<Tensor>) -> Result<()>,
     ) -> Result<Function> {
+        let spent = self.budget.spent();
         for round in 1.. {
+            // Each round's work is dropped before the next, and there are few.
+            self.budget.rewind(spent);
             let mut done = self.clone();
             done.guessing(|graph| {
                 graph.choices = std::mem::replace(graph, self.clone()).choices;

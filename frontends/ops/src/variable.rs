@@ -5,7 +5,7 @@ use coco::expr::Access;
 use coco::index::map;
 use coco::{Eval, Expr, Index, Result, Role, Type, Work};
 
-use crate::graph::{Graph, Tensor, extents};
+use crate::graph::{Graph, Tensor};
 
 /// Only [`Graph::current`] makes it a tensor that operators can take, since a tensor never changes.
 #[derive(Clone, Debug)]
@@ -53,11 +53,8 @@ impl Graph {
 
     /// A variable that lasts between runs. The bytes are what it holds at first, and after a reset.
     pub fn state(&mut self, ty: Type, shape: &[i64], start: Bytes) -> Result<Variable> {
-        let size = start.len();
-        let tensor = self.allocate(ty, &extents(shape), Role::State(start))?;
-        let needed = tensor.elements() * ty.bytes() as i64;
-        ensure!(needed.is(size as i64), "it holds {size} bytes, but {ty} elements of shape {shape:?} need {needed}");
-        Ok(Variable(tensor))
+        let shape = self.holding(ty, shape, &start)?;
+        Ok(Variable(self.add(ty, shape, Role::State(start))))
     }
 
     pub fn assign(&mut self, variable: &Variable, value: &Tensor) -> Result<()> {

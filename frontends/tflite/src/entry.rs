@@ -1,14 +1,19 @@
 //! A subgraph as an entry of the library: its name and its ports, which take their signature's names.
 
+use std::collections::BTreeMap;
+
 use coco::{Error, Function, ObjectId, Result};
 use flatbuffers::{ForwardsUOffset, Vector};
 use ops::{Declared, Extent, Graph, Input, Tensor, ensure};
 
 use crate::file::{File, numbers, text};
-use crate::schema::{Signature, TensorMap};
+use crate::schema::{self, Signature, TensorMap};
 use crate::state::{Initial, Key, State};
 use crate::subgraph::Subgraph;
 use crate::survey::Survey;
+
+/// Names of entries are compared in pairs.
+const SIGNATURE_LIMIT: usize = 1 << 10;
 
 pub struct Entry<'a> {
     /// Its signature's key, or else `main`. No two are alike.
@@ -22,6 +27,9 @@ impl<'a> Entry<'a> {
     /// Subgraph 0, then those of the other signatures.
     pub fn all(file: &'a File<'a>) -> Result<Vec<Self>> {
         let mut signatures: Vec<Signature> = file.model.signatures().iter().collect();
+        if signatures.len() > SIGNATURE_LIMIT {
+            return Err(Error::unsupported(format!("it has more than {SIGNATURE_LIMIT} signatures")));
+        }
         let main = signatures.iter().position(|signature| signature.subgraph_index() == 0);
         let main = main.map(|main| signatures.remove(main)).unwrap_or_default();
         signatures.insert(0, main);
@@ -40,30 +48,49 @@ impl<'a> Entry<'a> {
         Ok(entries)
     }
 
-    /// Each port's name in the signature, or else its tensor's, or else one made of `kind` and its position.
-    fn port_names(
+    pub fn inputs(&self) -> Result<Vec<(String, i32)>> {
+        self.ports(self.subgraph.table.inputs(), self.signature.inputs(), "input")
+    }
+
+    pub fn outputs(&self) -> Result<Vec<(String, i32)>> {
+        self.ports(self.subgraph.table.outputs(), self.signature.outputs(), "output")
+    }
+
+    /// Each port's name and tensor. The name is that in the signature, or else its tensor's, or else one made of
+    /// `kind` and its position.
+    fn ports(
         &self,
         ports: Vector<i32>,
         map: Vector<'a, ForwardsUOffset<TensorMap<'a>>>,
         kind: &str,
-    ) -> Result<Vec<String>> {
-        let mut map: Vec<TensorMap> = map.iter().collect();
-        let name = |(position, number): (usize, i32)| {
+    ) -> Result<Vec<(String, i32)>> {
+        // A tensor that is several ports takes its names in turn.
+        let mut named = BTreeMap::<u32, Vec<_>>::new();
+        map.iter().rev().for_each(|port| named.entry(port.tensor_index()).or_default().push(port.name()));
+        let port = |(position, number): (usize, i32)| {
             let tensor = self.subgraph.tensor(number).map_err(|error| error.within(format!("{kind} {position}")))?;
-            let named = map.iter().position(|port| port.tensor_index() == number as u32);
-            let names = named.map(|place| map.remove(place).name()).into_iter().chain([tensor.name()]);
-            let name = names.map(text).find(|name| !name.is_empty()).unwrap_or_else(|| format!("{kind}_{position}"));
-            if tensor.is_complex() || tensor.packed_bits().is_some() || tensor.type_name() == "RESOURCE" {
-                return Err(Error::unsupported(format!("{kind} {name}: a port cannot be {}", tensor.type_name())));
-            }
-            Ok(name)
+            let mut names = named.get_mut(&(number as u32)).and_then(Vec::pop).into_iter().chain([tensor.name()]);
+            let name = names.find(|name| !name.is_empty()).map_or_else(|| format!("{kind}_{position}"), text);
+            // Any number of ports may be one tensor, and each gets a copy of what the file says of it.
+            let lists = 32 * tensor.shape().len() + 12 * tensor.quantization().scale().len();
+            self.subgraph.file.budget.spend(size_of::<Input>() + name.len() + tensor.name().len() + lists)?;
+            Ok((name, number))
         };
-        ports.iter().enumerate().map(name).collect()
+        ports.iter().enumerate().map(port).collect()
+    }
+
+    /// The tensor of a port, if a library can take or give it.
+    fn port(&self, kind: &str, (name, number): &(String, i32)) -> Result<schema::Tensor<'a>> {
+        let tensor = self.subgraph.tensor(*number)?;
+        if tensor.is_complex() || tensor.packed_bits().is_some() || tensor.type_name() == "RESOURCE" {
+            return Err(Error::unsupported(format!("{kind} {name}: a port cannot be {}", tensor.type_name())));
+        }
+        Ok(tensor)
     }
 
     pub fn declaration(&self) -> Result<ops::Entry> {
-        let input = |(number, name): (i32, String)| {
-            let tensor = self.subgraph.tensor(number)?;
+        let input = |port: (String, i32)| {
+            let (tensor, name) = (self.port("input", &port)?, port.0);
             let ty = tensor.element_type().map_err(|error| error.within(format!("input {name}")))?;
             let signature = numbers(tensor.shape_signature());
             let axis =
@@ -71,9 +98,10 @@ impl<'a> Entry<'a> {
             let axes = numbers(tensor.shape()).into_iter().enumerate().map(axis).collect();
             Ok(Input { name, alias: Some(text(tensor.name())), ty, axes: Some(axes) })
         };
-        let ports = self.subgraph.table.inputs();
-        let names = self.port_names(ports, self.signature.inputs(), "input")?;
-        Ok(ops::Entry { name: self.name.clone(), inputs: ports.iter().zip(names).map(input).collect::<Result<_>>()? })
+        Ok(ops::Entry {
+            name: self.name.clone(),
+            inputs: self.inputs()?.into_iter().map(input).collect::<Result<_>>()?,
+        })
     }
 
     /// The function, and the state that it has.
@@ -83,13 +111,14 @@ impl<'a> Entry<'a> {
         survey: &Survey,
         initial: &Initial,
     ) -> Result<(Function, Vec<(Key, ObjectId)>)> {
-        let names = self.port_names(self.subgraph.table.outputs(), self.signature.outputs(), "output")?;
+        let ports = self.outputs()?;
+        ports.iter().try_for_each(|port| self.port("output", port).map(drop))?;
         let mut keys = Vec::new();
         let mut function = graph.trace(&inputs, |graph, inputs| {
             let state = State::new(survey, Some(initial));
             let outputs = self.subgraph.run(graph, &state, inputs)?;
             keys = state.keys();
-            names.iter().zip(&outputs).try_for_each(|(name, value)| graph.output(name, value))
+            ports.iter().zip(&outputs).try_for_each(|((name, _), value)| graph.output(name, value))
         })?;
         self.describe_ports(&mut function)?;
         Ok((function, keys))
@@ -100,11 +129,11 @@ impl<'a> Entry<'a> {
         for (port, number) in function.inputs.iter_mut().chain(&mut function.outputs).zip(numbers) {
             port.quantisation = self.subgraph.tensor(number)?.description()?;
         }
-        for port in &function.inputs {
-            let whole = function.objects.iter_mut().find(|object| object.bag == port.bag);
-            whole.into_iter().flat_map(|object| &mut object.source).for_each(|source| {
-                source.quantisation = port.quantisation.clone();
-            });
+        let inputs: BTreeMap<_, _> = function.inputs.iter().map(|port| (port.bag, &port.quantisation)).collect();
+        for object in &mut function.objects {
+            if let (Some(source), Some(&quantisation)) = (&mut object.source, inputs.get(&object.bag)) {
+                source.quantisation = quantisation.clone();
+            }
         }
         Ok(())
     }

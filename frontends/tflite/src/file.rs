@@ -4,6 +4,7 @@ use bytes::Bytes;
 use coco::{Error, Result, Type};
 use flatbuffers::{Follow, Vector};
 use ops::ensure;
+use ops::limits::Budget;
 
 use crate::names;
 use crate::schema::{Model, Operator, Tensor};
@@ -11,6 +12,7 @@ use crate::schema::{Model, Operator, Tensor};
 pub struct File<'a> {
     bytes: &'a Bytes,
     pub model: Model<'a>,
+    pub budget: Budget,
 }
 
 /// The item with this number.
@@ -28,16 +30,6 @@ pub fn numbers(list: Vector<i32>) -> Vec<i64> {
     list.iter().map(i64::from).collect()
 }
 
-/// The bytes of a tensor that the file describes but does not hold.
-pub fn zeros(ty: Type, shape: &[i64]) -> Result<Vec<u8>> {
-    const LIMIT: i64 = 1 << 32;
-    ensure!(shape.iter().all(|extent| *extent >= 0), "shape {shape:?} has a negative extent");
-    match shape.iter().fold(ty.bytes() as i64, |size, &extent| size.saturating_mul(extent)) {
-        size @ ..=LIMIT => Ok(vec![0; size as usize]),
-        _ => Err(Error::unsupported(format!("{ty} elements of shape {shape:?} are past the limit of 4 GiB"))),
-    }
-}
-
 impl<'a> File<'a> {
     pub fn open(bytes: &'a Bytes) -> Result<Self> {
         ensure!(crate::recognise(bytes), "it is not a TFLite file");
@@ -48,7 +40,12 @@ impl<'a> File<'a> {
         if model.version() != 3 {
             return Err(Error::unsupported(format!("the TFLite schema's version is {}, not 3", model.version())));
         }
-        Ok(File { bytes, model })
+        Ok(File { bytes, model, budget: Budget::for_file(bytes) })
+    }
+
+    /// Pays for the copy, since any number of operators may share one long name.
+    pub fn text(&self, bytes: Vector<u8>) -> Result<String> {
+        self.budget.spend(bytes.len()).map(|()| text(bytes))
     }
 
     /// The name of a builtin operator, or a custom operator's own, and whether it is custom.
@@ -56,7 +53,7 @@ impl<'a> File<'a> {
         let code = item(self.model.operator_codes(), operator.opcode_index(), "operator code")?;
         let number = code.builtin_code().max(code.deprecated_builtin_code().into());
         Ok(match names::operator(number) {
-            Some("CUSTOM") => (text(code.custom_code()), true),
+            Some("CUSTOM") => (self.text(code.custom_code())?, true),
             Some(name) => (name.into(), false),
             None => (format!("builtin operator {number}"), false),
         })

@@ -40,7 +40,8 @@ pub fn import(bytes: Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Modul
     let entries = Entry::all(&file)?;
     let survey = Survey::of(&file, entries.iter().map(|entry| entry.subgraph.number))?;
     let declarations: Vec<_> = entries.iter().map(Entry::declaration).collect::<Result<_>>()?;
-    let (started, initial) = (shapes.start(&declarations, numerics)?, state::initialise(&file, &survey, numerics)?);
+    let (started, initial) =
+        (shapes.start(&declarations, numerics, &file.budget)?, state::initialise(&file, &survey, numerics)?);
     let (mut module, mut owners) = (Module::default(), BTreeMap::new());
     for (entry, start) in entries.iter().zip(started) {
         let (mut function, keys) = entry.translate(start, &survey, &initial)?;

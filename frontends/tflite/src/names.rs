@@ -1,5 +1,7 @@
 //! The names of TFLite's builtin operators and element types, in the order of their numbers.
 
+use std::sync::LazyLock;
+
 const OPERATORS: &str = "\
     ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE EMBEDDING_LOOKUP FLOOR \
     FULLY_CONNECTED HASHTABLE_LOOKUP L2_NORMALIZATION L2_POOL_2D LOCAL_RESPONSE_NORMALIZATION LOGISTIC \
@@ -33,9 +35,11 @@ const TYPES: &str = "\
     UINT32 UINT16 INT4 BFLOAT16 INT2 UINT4 FLOAT8_E4M3FN FLOAT8_E5M2";
 
 pub fn operator(code: i32) -> Option<&'static str> {
-    OPERATORS.split(' ').nth(code.try_into().ok()?)
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| OPERATORS.split(' ').collect());
+    NAMES.get(usize::try_from(code).ok()?).copied()
 }
 
 pub fn element_type(code: i8) -> Option<&'static str> {
-    TYPES.split(' ').nth(code.try_into().ok()?)
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| TYPES.split(' ').collect());
+    NAMES.get(usize::try_from(code).ok()?).copied()
 }

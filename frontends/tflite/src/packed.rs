@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use coco::Result;
 use ops::ensure;
+use ops::limits::Budget;
 
 use crate::file::numbers;
 use crate::schema::Tensor;
@@ -23,12 +24,13 @@ impl Tensor<'_> {
         Ok((least >> spare, most >> spare))
     }
 
-    pub fn unpack(self, data: Bytes) -> Result<Bytes> {
+    pub fn unpack(self, data: Bytes, budget: &Budget) -> Result<Bytes> {
         let Some(bits) = self.packed_bits() else { return Ok(data) };
         let (shape, each, signed) = (numbers(self.shape()), 8 / bits, self.element_type()?.is_signed());
         let count = shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent as usize));
         let (size, needed) = (data.len(), count.div_ceil(each as usize));
         ensure!(size == needed, "it holds {size} bytes, but {bits}-bit elements of shape {shape:?} need {needed}");
+        budget.reserve(count)?;
         let element = |byte: u8, place: u32| {
             let top = byte << (8 - bits * (place + 1));
             if signed { (top as i8 >> (8 - bits)) as u8 } else { top >> (8 - bits) }

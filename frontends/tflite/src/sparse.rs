@@ -5,21 +5,27 @@
 
 use bytes::Bytes;
 use coco::{Result, Type};
-use ops::ensure;
+use flatbuffers::Vector;
+use ops::limits::check_rank;
+use ops::{Graph, ensure};
 
-use crate::file::{numbers, zeros};
+use crate::file::numbers;
 use crate::schema::{Level, Sparsity};
 
 const DENSE: i8 = 0;
 
 /// The row-major elements of a tensor of this shape, of which `stored` holds the leaves of the tree.
-pub fn densify(sparsity: Sparsity, ty: Type, shape: &[i64], stored: &[u8]) -> Result<Bytes> {
-    let mut dense = zeros(ty, shape)?;
+pub fn densify(graph: &mut Graph, sparsity: Sparsity, ty: Type, shape: &[i64], stored: &[u8]) -> Result<Bytes> {
+    let mut dense = graph.blank(ty, shape, 0)?;
     if dense.is_empty() {
         return Ok(Bytes::new());
     }
+    // Each node of the tree leads to an element or to a row of a later level, and the file holds both.
+    let most = sparsity.levels().iter().map(|level| ends(level).len()).fold(stored.len(), usize::max);
     let mut offsets = vec![0];
     for (level, (extent, stride)) in sparsity.levels().iter().zip(axes(sparsity, shape)?) {
+        let count = if level.format() == DENSE { offsets.len() * extent as usize } else { 0 };
+        ensure!(count <= most, "its sparse storage lists {count} elements or rows, but holds at most {most}");
         offsets = children(level, &offsets, extent, stride)?;
     }
     let (size, count) = (ty.bytes(), offsets.len());
@@ -34,6 +40,7 @@ pub fn densify(sparsity: Sparsity, ty: Type, shape: &[i64], stored: &[u8]) -> Re
 fn axes(sparsity: Sparsity, shape: &[i64]) -> Result<Vec<(i64, i64)>> {
     let (order, blocked) = (numbers(sparsity.traversal_order()), numbers(sparsity.block_map()));
     let rank = shape.len() + blocked.len();
+    check_rank(blocked.len())?;
     let complete = order.len() == rank && (0..rank as i64).all(|axis| order.contains(&axis));
     ensure!(complete && sparsity.levels().len() == rank, "its sparse storage does not list each of {rank} axes once");
     let mut axes: Vec<_> = (0..shape.len()).map(|axis| (shape[axis], shape[axis + 1..].iter().product())).collect();
@@ -57,10 +64,7 @@ fn children(level: Level, parents: &[i64], extent: i64, stride: i64) -> Result<V
         ensure!(size == extent, "a level of its sparse storage has {size} positions for an axis of {extent}");
         return Ok(parents.iter().flat_map(|parent| (0..extent).map(move |n| parent + n * stride)).collect());
     }
-    let widened = |wide, middling: flatbuffers::Vector<u16>, narrow: flatbuffers::Vector<u8>| -> Vec<i64> {
-        numbers(wide).into_iter().chain(middling.iter().map(i64::from)).chain(narrow.iter().map(i64::from)).collect()
-    };
-    let ends = widened(level.segments_i32().values(), level.segments_u16().values(), level.segments_u8().values());
+    let ends = ends(level);
     let positions = widened(level.indices_i32().values(), level.indices_u16().values(), level.indices_u8().values());
     let sound = ends.len() == parents.len() + 1 && ends[0] == 0 && ends.is_sorted();
     ensure!(sound && ends[parents.len()] == positions.len() as i64, "the rows of its sparse storage do not add up");
@@ -72,4 +76,13 @@ fn children(level: Level, parents: &[i64], extent: i64, stride: i64) -> Result<V
         offsets.extend(row.iter().map(|position| parent + position * stride));
     }
     Ok(offsets)
+}
+
+/// Where each row of a compressed level starts, and where the last ends.
+fn ends(level: Level) -> Vec<i64> {
+    widened(level.segments_i32().values(), level.segments_u16().values(), level.segments_u8().values())
+}
+
+fn widened(wide: Vector<i32>, middling: Vector<u16>, narrow: Vector<u8>) -> Vec<i64> {
+    numbers(wide).into_iter().chain(middling.iter().map(i64::from)).chain(narrow.iter().map(i64::from)).collect()
 }

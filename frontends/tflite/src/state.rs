@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use coco::{Error, ObjectId, Result, Type, evaluate};
+use coco::{Control, Error, Function, Index, Instr, ObjectId, Result, Type, Work, evaluate};
+use ops::limits::Budget;
 use ops::{Entry, Graph, Numerics, Shapes, Tensor, Variable, ensure};
 
-use crate::file::{File, zeros};
+use crate::file::File;
 use crate::subgraph::Subgraph;
 use crate::survey::Survey;
 
@@ -33,8 +34,9 @@ pub fn initialise(file: &File, survey: &Survey, numerics: Numerics) -> Result<In
     if survey.initialisers.is_empty() {
         return Ok(Initial::new());
     }
-    let (graph, _) =
-        Shapes::default().start(&[Entry { name: "CALL_ONCE".into(), inputs: Vec::new() }], numerics)?.remove(0);
+    let (graph, _) = Shapes::default()
+        .start(&[Entry { name: "CALL_ONCE".into(), inputs: Vec::new() }], numerics, &file.budget)?
+        .remove(0);
     let mut handles = Vec::new();
     let function = graph.trace(&[], |graph, _| {
         let state = State::new(survey, None);
@@ -51,8 +53,27 @@ pub fn initialise(file: &File, survey: &Survey, numerics: Numerics) -> Result<In
         }
         Ok(())
     });
-    let contents = function.and_then(|function| evaluate::run(&function, &[]));
+    let contents =
+        function.and_then(|function| affordable(&function, &file.budget).and_then(|()| evaluate::run(&function, &[])));
     Ok(handles.into_iter().zip(contents.map_err(|error| error.within("CALL_ONCE"))?).collect())
+}
+
+/// Succeeds if the evaluator is sure to finish the function soon, and has room for it.
+fn affordable(function: &Function, budget: &Budget) -> Result<()> {
+    /// Some seconds' work.
+    const STEP_LIMIT: i64 = 1 << 28;
+    if function.body.iter().any(|instr| matches!(instr.work, Work::Control(Control::Loop))) {
+        return Err(Error::unsupported("it runs at compile time, so it cannot hold a loop"));
+    }
+    let ranges = function.ranges();
+    let most = |shape: &[Index]| shape.iter().map(|extent| ranges.bounds(extent).1.max(1)).fold(1, i64::saturating_mul);
+    let steps = function.body.iter().flat_map(Instr::evals).map(|eval| most(&eval.axes()));
+    if steps.fold(0, i64::saturating_add) > STEP_LIMIT {
+        return Err(Error::unsupported(format!("it runs at compile time, and may take more than {STEP_LIMIT} steps")));
+    }
+    // The evaluator keeps a mark beside each element.
+    let mut made = function.bags.iter().filter(|bag| bag.constant().is_none());
+    made.try_for_each(|bag| budget.reserve((most(&bag.shape) as usize).saturating_mul(bag.ty.bytes() + 1)))
 }
 
 impl<'a> State<'a> {
@@ -72,7 +93,7 @@ impl<'a> State<'a> {
         }
         let variable = match self.first(key) {
             Some(first) => graph.state(first.ty, &first.shape, first.data.clone())?,
-            None => graph.state(ty, shape, vec![fill; zeros(ty, shape)?.len()].into())?,
+            None => graph.blank(ty, shape, fill).and_then(|start| graph.state(ty, shape, start.into()))?,
         };
         self.variables.borrow_mut().insert(key, variable.clone());
         Ok(variable)

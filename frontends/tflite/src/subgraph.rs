@@ -34,16 +34,17 @@ impl<'a> Subgraph<'a> {
     pub fn constant(self, graph: &mut Graph, tensor: schema::Tensor) -> Result<Tensor> {
         let (ty, shape, mut data) = (tensor.element_type()?, tensor.stored_shape(), self.file.data(tensor)?);
         if !tensor.sparsity().traversal_order().is_empty() {
-            data = sparse::densify(tensor.sparsity(), ty, &numbers(tensor.shape()), &data)?;
+            data = sparse::densify(graph, tensor.sparsity(), ty, &numbers(tensor.shape()), &data)?;
         }
         ensure!(!data.is_empty() || shape.contains(&0), "it has no data, and no earlier operator computes it");
-        graph.constant(ty, &shape, tensor.unpack(data)?)
+        graph.constant(ty, &shape, tensor.unpack(data, &self.file.budget)?)
     }
 
     /// Its outputs for these inputs.
     pub fn run(self, graph: &mut Graph, state: &'a State<'a>, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let (ports, given) = (self.table.inputs(), inputs.len());
         ensure!(ports.len() == given, "subgraph {} takes {} inputs, but is given {given}", self.number, ports.len());
+        graph.budget.spend(size_of::<Tensor>() * (1 + given))?;
         let mut call = Call { subgraph: self, state, values: BTreeMap::new() };
         for (number, input) in ports.iter().zip(inputs) {
             ensure!(call.values.insert(number, input).is_none(), "tensor {number} is listed as an input twice");
@@ -74,6 +75,7 @@ impl<'a> Call<'a> {
         let first = operator.outputs().iter().next().and_then(|result| subgraph.tensor(result).ok());
         let label = first.map(|result| text(result.name())).filter(|label| !label.is_empty());
         let label = label.unwrap_or_else(|| format!("#{number}"));
+        graph.budget.spend(size_of::<Tensor>() * (operator.inputs().len() + operator.outputs().len()))?;
         let is_complex = |number| subgraph.tensor(number).is_ok_and(schema::Tensor::is_complex);
         let inputs: Vec<bool> = operator.inputs().iter().map(is_complex).collect();
         let complex_results = operator.outputs().iter().any(is_complex);

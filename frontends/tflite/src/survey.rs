@@ -1,18 +1,15 @@
 //! Looks over every subgraph that the entries reach, before any is translated. Afterwards every operator is known to
 //! have a row, and no subgraph calls itself.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use coco::{Error, Result};
+use coco::Result;
+use ops::limits::{check_depth, check_nodes};
 use ops::{Missing, ensure};
 
 use crate::file::{File, item, numbers, text};
 use crate::operators::{self, Row, quantised};
 use crate::schema::{Operator, SubGraph, Tensor};
-
-/// Subgraphs are translated in place, so these bound the stack and the time that a small file can take.
-const DEPTH_LIMIT: usize = 32;
-const OPERATOR_LIMIT: usize = 1 << 20;
 
 /// A resource variable's container and shared name.
 pub type Resource = (String, String);
@@ -21,10 +18,12 @@ pub type Resource = (String, String);
 pub struct Survey {
     /// A handle is a position in this list.
     pub resources: Vec<Resource>,
+    pub handles: BTreeMap<Resource, usize>,
     /// The subgraphs that `CALL_ONCE` names.
     pub initialisers: Vec<i64>,
-    /// The resources that are assigned other than by those. `None` is one whose handle is an argument.
-    assigned: BTreeSet<Option<Resource>>,
+    initialised: BTreeSet<i64>,
+    /// The handles that are assigned other than by those. `None` is one that is an argument.
+    assigned: BTreeSet<Option<usize>>,
     missing: Missing,
     operators: usize,
 }
@@ -55,33 +54,37 @@ impl Survey {
 
     /// Whether a run may change the resource with this handle.
     pub fn is_assigned(&self, handle: usize) -> bool {
-        self.assigned.iter().any(|each| each.as_ref().is_none_or(|each| *each == self.resources[handle]))
+        self.assigned.contains(&None) || self.assigned.contains(&Some(handle))
     }
 
     /// Visits the last of a chain of calls.
     fn visit(&mut self, file: &File, chain: &[i64], initialising: bool) -> Result<()> {
         let table = item(file.model.subgraphs(), chain[chain.len() - 1], "subgraph")?;
-        self.operators += table.operators().len() + 1;
-        if chain.len() > DEPTH_LIMIT || self.operators > OPERATOR_LIMIT {
-            let limits = format!("{DEPTH_LIMIT} levels and {OPERATOR_LIMIT} operators");
-            return Err(Error::unsupported(format!("its subgraphs call each other past the limits of {limits}")));
-        }
+        self.operators += table.operators().len().max(1);
+        check_nodes(self.operators)?;
+        check_depth(chain.len() - 1)?;
+        // The handles that this subgraph makes, by their tensors.
+        let mut made = BTreeMap::new();
         for (number, operator) in table.operators().iter().enumerate() {
             let (name, custom) =
                 file.operator_name(operator).map_err(|error| error.within(format!("operator {number}")))?;
+            file.budget.spend(size_of::<String>() * (operator.inputs().len() + operator.outputs().len()))?;
             if let Some(lack) = lack(table, operator, &name, custom) {
                 self.missing.add(lack);
                 continue;
             }
             match &name[..] {
-                "VAR_HANDLE" if !self.resources.contains(&resource(operator)) => {
-                    self.resources.push(resource(operator))
+                "VAR_HANDLE" => {
+                    let own = resource(operator);
+                    file.budget.spend(own.0.len() + own.1.len())?;
+                    let handle = *self.handles.entry(own).or_insert_with_key(|own| {
+                        self.resources.push(own.clone());
+                        self.resources.len() - 1
+                    });
+                    made.insert(operator.outputs().iter().next(), handle);
                 }
                 "ASSIGN_VARIABLE" if !initialising => {
-                    let handle = operator.inputs().iter().next();
-                    let maker = table.operators().iter().find(|other| other.outputs().iter().next() == handle);
-                    let maker = maker.filter(|&maker| file.operator_name(maker).is_ok_and(|own| own.0 == "VAR_HANDLE"));
-                    self.assigned.insert(maker.map(resource));
+                    self.assigned.insert(made.get(&operator.inputs().iter().next()).copied());
                 }
                 _ => {}
             }
@@ -89,7 +92,7 @@ impl Survey {
                 ensure!(!chain.contains(&callee), "{name} makes subgraph {callee} call itself");
                 let once = name == "CALL_ONCE";
                 self.visit(file, &[chain, &[callee]].concat(), initialising || once)?;
-                if once && !self.initialisers.contains(&callee) {
+                if once && self.initialised.insert(callee) {
                     self.initialisers.push(callee);
                 }
             }

@@ -1,8 +1,12 @@
 //! Folding, merging and removing.
 
-use expect_test::expect;
+use std::sync::Arc;
 
-use crate::check;
+use coco::Function;
+use expect_test::expect;
+use phase::Registry;
+
+use crate::{Toy, check};
 
 #[test]
 fn constants_fold_unless_they_widen() {
@@ -30,6 +34,34 @@ fn constants_fold_unless_they_widen() {
             }
         "#]],
     );
+}
+
+/// The instructions that folding leaves of a function with a constant `c0` and this body.
+fn left_by_folding(body: impl Iterator<Item = String>) -> usize {
+    let body: Vec<String> = body.collect();
+    let mut function = format!("func \"f\" {{ const c0: f32[4096] {} }}", body.join("\n")).parse::<Function>().unwrap();
+    let mut registry = Registry::new();
+    modelc_passes::register(&mut registry, Arc::new(Toy));
+    registry.run("func(fixpoint(fold-constants))", &mut function).unwrap();
+    function.body.len()
+}
+
+#[test]
+fn folding_past_the_budget_is_left_to_run_time() {
+    let doubling = |n: u32| {
+        let (half, from) = (4096_i64 << (n - 1), n - 1);
+        let copy =
+            |start| format!("object c{n}_{start} = c{n}[i0 + {start}] over [{half}] copy c{from} -> c{n}_{start}");
+        format!("temp c{n}: f32[{}] {} {}", 2 * half, copy(0), copy(half))
+    };
+    assert_eq!(left_by_folding((1..=3).map(doubling)), 0);
+    assert_eq!(left_by_folding((1..=30).map(doubling)), 60);
+
+    let sum = |n: u32| {
+        format!("temp c{n}: f32[4096] eval c{n}[i0] reduce [4096] {{ acc0 = 0.0; acc0 <- acc0 + c0[i1]; yield acc0 }}")
+    };
+    let trifle = "temp t: f32[2] eval t[i0] = c0[i0] + 1.0".to_owned();
+    assert_eq!(left_by_folding((1..=100).map(sum).chain([trifle])), 100);
 }
 
 #[test]

@@ -182,8 +182,7 @@ fn group_query(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         let rotation = rotation([node.input(7)?, node.input(8)?], &positions, node.flag("rotary_interleaved")?, 0)?;
         (q, k) = (rotation.apply(graph, &q)?, rotation.apply(graph, &k)?);
     }
-    ensure!(node.input(6)?.elements().is(1), "the total length is not one number");
-    let total = graph.indices(node.input(6)?, "the total length")?.remove(0);
+    let total = graph.index(node.input(6)?, "the total length")?;
     let mut append = |n: usize, new: &Tensor| {
         let Some(past) = node.optional(n) else { return Ok(new.clone()) };
         let mut pads = vec![(Index::ZERO, Index::ZERO); 4];

@@ -34,8 +34,7 @@ pub const ROWS: &[Row] = &[
         packing(n)?.pack(g, n.input(0)?, axis(n, "axis", -1)?, stated_type(n, "output_type", Type::U8)?)
     }),
     One("Unpack", |g, n| {
-        ensure!(n.input(1)?.elements().is(1), "the count is not one number");
-        let count = g.indices(n.input(1)?, "the count")?.remove(0);
+        let count = g.index(n.input(1)?, "the count")?;
         packing(n)?.unpack(g, n.input(0)?, axis(n, "axis", -1)?, &count)
     }),
     One("DequantizePacked", dequantize_packed),

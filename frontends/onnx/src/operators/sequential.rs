@@ -3,7 +3,7 @@
 use coco::{Index, Op, Result, Type};
 use ops::scan::{self, Running};
 use ops::suppression::{self, Suppression, Threshold};
-use ops::{Graph, Tensor, compaction, determinant, ensure, sorting};
+use ops::{Graph, Tensor, compaction, determinant, sorting};
 
 use super::Row::{self, Many, One};
 use crate::node::{Node, required};
@@ -29,9 +29,7 @@ fn totals(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
 
 /// Input `n`, if it is there, which is one number and may depend on data.
 pub fn size(graph: &Graph, node: &Node, n: usize, name: &str) -> Result<Option<Index>> {
-    let Some(tensor) = node.optional(n) else { return Ok(None) };
-    ensure!(tensor.elements().is(1), "`{name}` must be one number, but has shape {:?}", tensor.shape);
-    Ok(graph.indices(tensor, &format!("`{name}`"))?.pop())
+    node.optional(n).map(|tensor| graph.index(tensor, &format!("`{name}`"))).transpose()
 }
 
 fn top(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {

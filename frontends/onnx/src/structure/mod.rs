@@ -53,6 +53,6 @@ impl Call<'_> {
 
     fn subgraph(&self, name: &str) -> Result<&proto::Graph> {
         let attribute = self.node.proto.attribute.iter().find(|attribute| attribute.name == name);
-        required(attribute.and_then(|attribute| attribute.g.as_ref()), name)
+        required(attribute.and_then(|attribute| attribute.g.as_deref()), name)
     }
 }

@@ -74,14 +74,14 @@ fn erase(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
 
 fn map(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
     let (body, length) = (call.subgraph("body")?, call.value(0)?.sequence()?.len());
-    let mut results = vec![Vec::new(); body.output.len()];
+    let (given, mut results) = (call.from(0)?, vec![Vec::new(); body.output.len()]);
     for n in 0..length {
-        let operand = |value: Value| match value {
+        let operand = |value: &Value| match value {
             Value::Sequence(tensors) if tensors.len() == length => Ok(Value::Tensor(tensors[n].clone())),
             Value::Sequence(_) => Err(Error::invalid("its sequences differ in length")),
-            other => Ok(other),
+            other => Ok(other.clone()),
         };
-        let operands = call.from(0)?.into_iter().map(operand).collect::<Result<_>>()?;
+        let operands = given.iter().map(operand).collect::<Result<_>>()?;
         let tensors = value::tensors(&call.scope.subgraph(graph, body, operands)?)?;
         results.iter_mut().zip(tensors).for_each(|(result, tensor)| result.push(tensor));
     }

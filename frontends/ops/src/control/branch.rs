@@ -23,7 +23,7 @@ pub fn branch(
     let mut arm = |graph: &mut Graph, taken: bool| {
         let choices = std::mem::take(&mut graph.choices);
         let arm = graph.guessing(|graph| {
-            let mut block = Block::new(graph);
+            let mut block = Block::new(graph)?;
             let results = block.extend(graph, |graph| {
                 ensure!(graph.assume(&(&condition - i64::from(taken)), Relation::Zero), "it is never taken");
                 body(graph, taken)

@@ -6,7 +6,7 @@ mod repeat;
 mod slot;
 
 pub use branch::branch;
-use coco::{Control, Index, Instr, Ranges, Result, Work};
+use coco::{Control, Error, Index, Instr, Ranges, Result, Work};
 pub use repeat::{Step, Trips, repeat};
 
 use crate::facts::{Facts, dims_of};
@@ -20,11 +20,18 @@ struct Block {
 }
 
 impl Block {
-    fn new(graph: &mut Graph) -> Block {
+    fn new(graph: &mut Graph) -> Result<Block> {
+        /// Each takes several frames of the stack. An operator may nest more than one: a choice among many, or a sort.
+        const LIMIT: usize = 128;
+        if graph.facts.depth == LIMIT {
+            return Err(Error::unsupported(format!("branches and loops nest more than {LIMIT} deep")));
+        }
+        // It starts with a copy of all that is known.
+        graph.budget.spend(4 * graph.ranges.dims.len() + 8 * graph.facts.count())?;
         // What was made outside is computed outside, since it may be used after the block too.
         graph.flush();
         let facts = Facts::nested_in(&graph.facts);
-        Block { body: Vec::new(), facts, ranges: graph.ranges.clone() }
+        Ok(Block { body: Vec::new(), facts, ranges: graph.ranges.clone() })
     }
 
     /// Adds what `build` emits.

@@ -54,7 +54,7 @@ pub fn repeat(
         let outer = graph.function.dims.len();
         let counter = graph.dimension(0, graph.ranges.bounds(&limit).1.clamp(2, Dim::LIMIT));
         let slots = slots(graph, initial, &changes);
-        let mut block = Block::new(graph);
+        let mut block = Block::new(graph)?;
         let (step, next) = block.extend(graph, |graph| {
             // A loop that never runs is translated all the same, for the types of its results.
             graph.assume(&(limit.greater(1) - Index::dim(counter) - 1), Relation::NotNegative);

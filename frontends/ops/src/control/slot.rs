@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use coco::index::map;
 use coco::{Index, Result, Type};
 
-use crate::graph::{Graph, SIZE_LIMIT, Tensor};
+use crate::graph::{Graph, Tensor};
+use crate::limits::SIZE_LIMIT;
 use crate::variable::Variable;
 
 /// Each extent is an index that never changes, or else a dimension of the slot's.

@@ -37,7 +37,7 @@ fn wide<const N: usize>(
 
 /// How many rows a matrix of weights has, for a list with a scale for each.
 pub fn height(weights: &Tensor) -> Result<usize> {
-    const LIMIT: i64 = 1 << 24;
+    const LIMIT: i64 = 1 << 18;
     match fixed(&weights.shape[weights.axis(0)?], "the number of units")? {
         rows @ ..=LIMIT => Ok(rows as usize),
         rows => Err(Error::unsupported(format!("a matrix has {rows} rows; the limit is {LIMIT}"))),

@@ -52,8 +52,8 @@ pub(crate) enum Meaning {
 }
 
 impl Levels {
-    /// Refuses lists that do not fit `x`, and scales that are known to be unusable. A block's scale may be zero or negative, as ONNX Runtime's
-    /// quantiser makes them: it gives each block's largest weight the lowest code.
+    /// Refuses lists that do not fit `x`, and scales that are known to be unusable. A block's scale may be zero or
+    /// negative, as ONNX Runtime's quantiser makes them: it gives each block's largest weight the lowest code.
     fn check(&self, graph: &mut Graph, x: &Tensor) -> Result<()> {
         for list in [&self.scale].into_iter().chain(&self.zero) {
             self.sharing.load(graph, list, x)?;

@@ -19,6 +19,7 @@ pub fn nibbles(graph: &mut Graph, ty: Type, shape: &[i64], bytes: &[u8]) -> Resu
     let needed = count.div_ceil(2);
     ensure!(size == needed, "it holds {size} bytes, but 4-bit elements of shape {shape:?} need {needed}");
     let widen = |high: u8| if ty.is_signed() { (high as i8 >> 4) as u8 } else { high >> 4 };
+    graph.budget.reserve(count)?;
     let mut data: Vec<u8> = bytes.iter().flat_map(|&byte| [widen(byte << 4), widen(byte)]).collect();
     data.truncate(count);
     let result = graph.constant(ty, shape, data.into())?;
@@ -57,6 +58,7 @@ impl Codes {
         let mut shape: Vec<i64> = x.shape.iter().map(Index::constant).collect();
         let (length, inner) = (shape[axis] as usize, shape[axis + 1..].iter().product::<i64>() as usize);
         let (pairs, raised) = (length.next_multiple_of(step as usize) / 2, if x.ty.is_signed() { 8 } else { 0 });
+        graph.budget.reserve(data.len() / length * pairs)?;
         let mut bytes = vec![0; data.len() / length * pairs];
         for (from, into) in data.chunks(length * inner).zip(bytes.chunks_mut(pairs * inner)) {
             for (position, row) in from.chunks(inner).enumerate() {

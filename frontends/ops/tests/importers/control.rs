@@ -1,6 +1,6 @@
 //! What is proved about dimensions, and how branches, loops and functions fail.
 
-use coco::ErrorKind::Unsupported;
+use coco::ErrorKind::{Invalid, Unsupported};
 use coco::evaluate::{self, Tensor};
 use coco::{Control, Function, Index, Result, Type, Work};
 
@@ -88,5 +88,5 @@ fn operators_in_subgraphs_and_functions_are_listed() {
 #[test]
 fn a_function_that_calls_itself_is_refused() {
     let recursive = replace(&model("onnx/local_functions"), b"\x22\x05Leaky", b"\x22\x05Twice");
-    assert_refused(import(recursive, None, NO_SETTINGS), Unsupported, "nest more than 32 deep");
+    assert_refused(import(recursive, None, NO_SETTINGS), Invalid, "the function `Twice` calls itself");
 }

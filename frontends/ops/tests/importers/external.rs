@@ -40,6 +40,11 @@ fn paths_and_links_may_not_leave_the_folder() {
     fs::copy(root.path().join("store/data"), root.path().join("ghts.bin")).unwrap();
     let climbing = replace(&model(CASE), b"weights.bin", b"../ghts.bin");
     assert_refused(import(climbing, Some(&folder), NO_SETTINGS), Invalid, "outside the model's folder");
+    let absolute = replace(&model(CASE), b"weights.bin", b"/eights.bin");
+    assert_refused(import(absolute, Some(&folder), NO_SETTINGS), Invalid, "outside the model's folder");
+    symlink("../store", folder.join("linked")).unwrap();
+    let through_a_link = replace(&model(CASE), b"weights.bin", b"linked/data");
+    assert_refused(import(through_a_link, Some(&folder), NO_SETTINGS), Invalid, "outside the model's folder");
     symlink("../store/data", folder.join("weights.bin")).unwrap();
     assert_refused(import_from(&folder), Invalid, "outside the model's folder");
 }

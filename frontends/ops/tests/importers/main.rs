@@ -6,6 +6,7 @@ mod conformance;
 mod control;
 mod damage;
 mod external;
+mod limits;
 mod ports;
 mod quantised_tflite;
 mod random;

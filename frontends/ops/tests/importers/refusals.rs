@@ -2,7 +2,7 @@
 
 use coco::ErrorKind::{self, Invalid, Unsupported};
 
-use crate::{NO_SETTINGS, assert_refused, import, read};
+use crate::{NO_SETTINGS, assert_refused, import, limits, read};
 
 const EXPECTED: &[(&str, ErrorKind, &str)] = &[
     (
@@ -78,7 +78,7 @@ const EXPECTED: &[(&str, ErrorKind, &str)] = &[
 #[test]
 fn faulty_models_are_refused() {
     let cases = models::faulty().unwrap();
-    assert!(cases.iter().map(|case| &case.name).eq(EXPECTED.iter().map(|(name, ..)| name)));
+    assert!(cases.iter().map(|case| &case.name).eq(EXPECTED.iter().chain(limits::EXPECTED).map(|(name, ..)| name)));
     for (case, (_, kind, words)) in cases.iter().zip(EXPECTED) {
         assert_refused(import(read(&case.model), None, NO_SETTINGS), *kind, words);
     }

@@ -17,7 +17,7 @@ pub const ROWS: &[Row] = &[
     // Its subgraph has run before any entry is translated.
     Many("CALL_ONCE", |_, _| Ok(Vec::new())),
     One("VAR_HANDLE", |g, n| {
-        let handle = n.state.survey.resources.iter().position(|other| *other == resource(n.options));
+        let handle = n.state.survey.handles.get(&resource(n.options)).copied();
         g.scalar(Type::I32, handle.ok_or_else(|| Error::bug("the survey missed it"))? as f64)
     }),
     One("READ_VARIABLE", |g, n| n.state.read(g, n.input(0)?, n.result_type, &n.result(0)?.stored_shape())),

@@ -6,7 +6,6 @@ use ops::suppression::{self, Suppression, Threshold};
 use ops::{Graph, Tensor, shape};
 
 use super::Row::{self, Many};
-use super::sequential::size;
 use crate::flexbuffer;
 use crate::node::Node;
 
@@ -18,7 +17,7 @@ pub const ROWS: &[Row] = &[
 pub const CUSTOM_ROWS: &[Row] = &[Many("TFLite_Detection_PostProcess", post_process)];
 
 fn suppress(graph: &mut Graph, node: &Node, softness: Option<&Tensor>) -> Result<Vec<Tensor>> {
-    let limit = size(graph, node.input(2)?, "the most boxes")?;
+    let limit = graph.index(node.input(2)?, "the most boxes")?;
     let (overlap, score) = (Threshold::AtLeast(node.input(3)?), Some(Threshold::Above(node.input(4)?)));
     let (boxes, scores) =
         (shape::unsqueeze(graph, node.input(0)?, &[0])?, shape::unsqueeze(graph, node.input(1)?, &[0, 1])?);

@@ -5,7 +5,6 @@ use ops::tables::{self, Divisor};
 use ops::{Graph, Tensor, bits, diagonal, elementwise, ensure, extremum, indexing, patterns, scatter, slicing};
 
 use super::Row::{self, Many, One};
-use super::sequential::size;
 use crate::node::Node;
 
 pub const ROWS: &[Row] = &[
@@ -30,7 +29,7 @@ pub const ROWS: &[Row] = &[
     One("ARG_MAX", |g, n| position(g, n, Op::Max)),
     One("ARG_MIN", |g, n| position(g, n, Op::Min)),
     One("ONE_HOT", |g, n| {
-        let (depth, axis) = (size(g, n.input(1)?, "the depth")?, n.options.one_hot().axis().into());
+        let (depth, axis) = (g.index(n.input(1)?, "the depth")?, n.options.one_hot().axis().into());
         indexing::one_hot(g, n.input(0)?, &depth, axis, [n.input(3)?, n.input(2)?], false)
     }),
     One("RANGE", |g, n| patterns::range(g, n.input(0)?, n.input(1)?, n.input(2)?)),

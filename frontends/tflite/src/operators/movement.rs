@@ -102,9 +102,8 @@ fn concatenation(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 fn pack(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let axis = node.options.pack().axis().into();
-    let parts: Vec<Tensor> = node.all()?.iter().map(|x| shape::unsqueeze(graph, x, &[axis])).collect::<Result<_>>()?;
-    slicing::concat(graph, &parts.iter().collect::<Vec<_>>(), axis)
+    let parts: Vec<Tensor> = node.all()?.into_iter().cloned().collect();
+    slicing::stack(graph, &parts, node.options.pack().axis().into())
 }
 
 fn unpack(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {

@@ -5,7 +5,6 @@ use ops::counters::{self, Cipher};
 use ops::{Graph, Tensor, bits, elementwise, ensure, extents, shape};
 
 use super::Row::{self, Many, One};
-use super::sequential::size;
 use crate::node::Node;
 use crate::state::Key;
 
@@ -19,7 +18,7 @@ pub const ROWS: &[Row] = &[
         draw(g, n, |g, state| counters::normal(g, state, &shape))
     }),
     One("MULTINOMIAL", |g, n| {
-        let count = size(g, n.input(1)?, "the number of samples")?;
+        let count = g.index(n.input(1)?, "the number of samples")?;
         draw(g, n, |g, state| counters::classes(g, state, n.input(0)?, &count, n.result_type))
     }),
     Many("STABLEHLO_RNG_BIT_GENERATOR", random_bits),

@@ -5,7 +5,6 @@ use ops::scatter::{self, Combine};
 use ops::{Graph, Tensor};
 
 use super::Row::{self, One};
-use super::sequential::size;
 use crate::node::Node;
 
 pub const ROWS: &[Row] = &[
@@ -34,6 +33,6 @@ pub const ROWS: &[Row] = &[
 
 /// `empty` gives the value of a segment without members, which is finite.
 fn segments(graph: &mut Graph, node: &Node, op: Op, empty: fn(Type) -> Scalar) -> Result<Tensor> {
-    let (data, count) = (node.input(0)?, size(graph, node.input(2)?, "the number of segments")?);
+    let (data, count) = (node.input(0)?, graph.index(node.input(2)?, "the number of segments")?);
     scatter::segments(graph, data, node.input(1)?, &count, (op, empty(data.ty)))
 }

@@ -1,8 +1,8 @@
 //! Operators that work through their elements in order: running totals, sorting and compaction.
 
-use coco::{Index, Op, Result, Type};
+use coco::{Op, Result, Type};
 use ops::scan::{self, Running};
-use ops::{Graph, Tensor, compaction, elementwise, ensure, shape, sorting};
+use ops::{compaction, elementwise, ensure, shape, sorting};
 
 use super::Row::{self, Many, One};
 use crate::node::Node;
@@ -14,7 +14,7 @@ pub const ROWS: &[Row] = &[
         scan::totals(g, x, x.axis(g.integer(n.input(1)?, "the axis")?)?, Op::Add, running)
     }),
     Many("TOPK_V2", |g, n| {
-        let (x, k) = (n.input(0)?, size(g, n.input(1)?, "k")?);
+        let (x, k) = (n.input(0)?, g.index(n.input(1)?, "k")?);
         let [values, positions] = sorting::top(g, x, x.axis(-1)?, &k, true)?;
         Ok(vec![values, elementwise::cast(g, &positions, position_type(n)?)?])
     }),
@@ -24,12 +24,6 @@ pub const ROWS: &[Row] = &[
         Ok(vec![found.values, elementwise::cast(g, &found.numbers, position_type(n)?)?])
     }),
 ];
-
-/// An operand that is one number, which may depend on data.
-pub fn size(graph: &Graph, tensor: &Tensor, what: &str) -> Result<Index> {
-    ensure!(tensor.elements().is(1), "{what} must be one number, but has shape {:?}", tensor.shape);
-    Ok(graph.indices(tensor, what)?.remove(0))
-}
 
 /// The stated type of the second result.
 fn position_type(node: &Node) -> Result<Type> {
