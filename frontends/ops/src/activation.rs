@@ -4,7 +4,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use coco::{Expr, Op, Result};
 
-use crate::elementwise::{by_sign, choose, less, map, number, real, real_type};
+use crate::elementwise::{map, real, real_type};
+use crate::formula::{by_sign, choose, less, number};
 use crate::graph::{Graph, Tensor};
 use crate::special::expm1;
 
@@ -96,14 +97,14 @@ pub fn celu(graph: &mut Graph, x: &Tensor, alpha: f32) -> Result<Tensor> {
 
 /// Zero unless above the threshold.
 pub fn thresholded_relu(graph: &mut Graph, x: &Tensor, threshold: f32) -> Result<Tensor> {
-    real(graph, x, |x| choose(less(number(&x, threshold), x.clone()), x.clone(), number(&x, 0)))
+    real(graph, x, |x| choose(less(number(&x, threshold), &x), x.clone(), number(&x, 0)))
 }
 
 /// Zero within the threshold, and otherwise moved toward zero by `bias`.
 pub fn shrink(graph: &mut Graph, x: &Tensor, threshold: f32, bias: f32) -> Result<Tensor> {
     map(graph, Op::Add, [x], |[own]| {
         let x = own.clone().cast(real_type(own.ty()));
-        let above = choose(less(number(&x, threshold), x.clone()), x.clone() - number(&x, bias), number(&x, 0));
-        choose(less(x.clone(), number(&x, -threshold)), x.clone() + number(&x, bias), above).cast(own.ty())
+        let above = choose(less(number(&x, threshold), &x), x.clone() - number(&x, bias), number(&x, 0));
+        choose(less(&x, number(&x, -threshold)), x.clone() + number(&x, bias), above).cast(own.ty())
     })
 }

@@ -6,7 +6,8 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{apply, check_type, choose, common_type, equal, less, number};
+use crate::elementwise::{check_type, common_type};
+use crate::formula::{apply, choose, equal, less, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 use crate::{broadcast, reduction, shape};
@@ -121,7 +122,7 @@ impl Attention<'_> {
             )?;
             let length = position(graph, lengths, map::unflatten(&Index::axis(0), &lengths.shape))?;
             own = Expr::index(Index::axis(2) - &shape[2]) + length.clone();
-            seen.push(less(key.clone(), length));
+            seen.push(less(&key, length));
         }
         for (reach, distance) in self.reach.iter().zip([own.clone() - key.clone(), key - own]) {
             seen.extend(reach.map(|reach| Expr::apply(Op::Le, [distance, Expr::constant(reach)])));

@@ -3,7 +3,8 @@
 use coco::index::map;
 use coco::{Error, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{apply, bitcast, less};
+use crate::elementwise::bitcast;
+use crate::formula::{apply, less};
 use crate::graph::{Graph, Tensor};
 use crate::{fixed, shape};
 

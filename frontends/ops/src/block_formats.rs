@@ -4,7 +4,8 @@ use coco::expr::Lookup;
 use coco::index::Var;
 use coco::{Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{apply, check_type, choose, less};
+use crate::elementwise::check_type;
+use crate::formula::{apply, choose, less};
 use crate::graph::{Graph, Tensor};
 
 #[derive(Clone, Copy, Debug)]
@@ -89,7 +90,7 @@ impl Block {
     fn power(&self, place: i64) -> Expr {
         let exponent = self.byte(place);
         let tiny = Expr::apply(Op::Shl, [int(1 << 21), exponent.clone()]);
-        apply(Op::Bitcast(Type::F32), choose(less(exponent.clone(), int(2)), tiny, (exponent - int(1)) * int(1 << 23)))
+        apply(Op::Bitcast(Type::F32), choose(less(&exponent, int(2)), tiny, (exponent - int(1)) * int(1 << 23)))
     }
 
     /// Field `n` of those from `start` on. Each run of `run` bytes gives its lowest fields first, then its next ones.

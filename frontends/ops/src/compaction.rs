@@ -3,9 +3,9 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::number;
+use crate::formula::{choose, differs, equal, number, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{Place, at, choose, differs, fetch, same, whole};
+use crate::places::{Place, at, fetch};
 use crate::scan::{self, Running};
 use crate::scatter::{self, Combine};
 use crate::{shape, sorting};
@@ -19,7 +19,7 @@ pub(crate) fn positions(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     }
     let (n, place) = (x.elements(), Index::axis(0));
     let element = graph.read(x, map::unflatten(&place, &x.shape));
-    let flags = graph.compute(std::slice::from_ref(&n), differs(&element, &number(&element, 0)).cast(Type::I64))?;
+    let flags = graph.compute(std::slice::from_ref(&n), differs(&element, number(&element, 0)).cast(Type::I64))?;
     let count = graph.reduce(&[], vec![n.clone()], Op::Add, at!(flags, place), |count| count)?;
     let slots = scan::totals(graph, &flags, 0, Op::Add, Running { exclusive: true, reverse: false })?;
     // Every element writes to the next free slot, and the one that is kept writes there last.
@@ -36,7 +36,7 @@ pub fn nonzero(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let coordinate = (0..x.rank()).fold(whole(0), |others, axis| {
         let steps = number.clone() / whole(Index::product(&x.shape[axis + 1..]));
         let own = Expr::apply(Op::Rem, [steps, whole(&x.shape[axis])]);
-        choose(same(&whole(Index::axis(0)), &whole(axis as i64)), own, others)
+        choose(equal(whole(Index::axis(0)), whole(axis as i64)), own, others)
     });
     graph.compute(&[(x.rank() as i64).into(), numbers.shape[0].clone()], coordinate)
 }
@@ -94,7 +94,7 @@ pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) ->
 
     // Equal slices now form runs. The sort is stable, so each run's head is the first occurrence.
     let letter = |item: Expr| at!(keys, zero, item, Index::axis(1));
-    let change = differs(&letter(item.clone()), &letter(at!(order, zero, (&place - 1).greater(0))));
+    let change = differs(letter(item.clone()), letter(at!(order, zero, (&place - 1).greater(0))));
     let heads =
         graph.reduce(&list, vec![keys.shape[2].clone()], Op::Or, change, |new| choose(new, whole(&place), whole(0)))?;
     let heads = scan::totals(graph, &heads, 0, Op::Max, Running::default())?;
@@ -103,7 +103,7 @@ pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) ->
     let leaders = graph.current(&leaders)?;
 
     let items = graph.compute(&list, if sorted { item } else { whole(&place) })?;
-    let leads = graph.compute(&list, same(&at!(leaders, at!(items, place)), &at!(items, place)))?;
+    let leads = graph.compute(&list, equal(at!(leaders, at!(items, place)), at!(items, place)))?;
     let kept = positions(graph, &leads)?;
     let firsts = take(graph, &items, 0, &kept)?;
     let ranks = graph.compute(&firsts.shape, whole(&place))?;

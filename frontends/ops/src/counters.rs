@@ -8,9 +8,9 @@ use coco::index::map;
 use coco::{Accumulator, Expr, Index, Op, Result, Type};
 
 use crate::bits::{rotate, shift, word, xor};
-use crate::elementwise::{self, apply, choose, equal, less, max, number};
+use crate::elementwise;
+use crate::formula::{apply, choose, equal, less, max, number, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::whole;
 use crate::reduction::{Reduction, reduce};
 use crate::scan::{self, Running};
 use crate::tables;

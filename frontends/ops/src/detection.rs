@@ -2,9 +2,10 @@
 
 use coco::{Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{common_type, number};
+use crate::elementwise::common_type;
+use crate::formula::{at_most, both, choose, less, max, min, number, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{at, at_most, both, choose, greatest, least, less, whole};
+use crate::places::at;
 use crate::sorting;
 use crate::suppression::{self, Suppression, Threshold};
 
@@ -34,7 +35,7 @@ fn decode(graph: &mut Graph, encoded: &Tensor, anchors: &Tensor, scales: [f32; 4
     let (item, along) = (Index::axis(1), Index::axis(2) % 2);
     let [shift, growth] = [0, 2].map(|n| at!(encoded, Index::ZERO, item, &along + n) / at!(scales, &along + n));
     let [centre, size] = [0, 2].map(|n| at!(anchors, item, &along + n));
-    let first = less(&whole(Index::axis(2)), &whole(2));
+    let first = less(whole(Index::axis(2)), whole(2));
     let value = choose(first, shift * size.clone() + centre, Expr::apply(Op::Exp, [growth]) * size);
     let centred = graph.compute(&[Index::ONE, anchors.shape[0].clone(), 4.into()], value)?;
     suppression::corners(graph, &centred)
@@ -76,7 +77,7 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
         let each = each.min(detections).max(1);
         let kept = suppression::suppress(graph, &boxes, &scores, &rules(each))?;
         let (own, rank) = (&place / each, &place % each);
-        let found = at_most(&whole(0), &at!(kept.numbers, zero, own, rank));
+        let found = at_most(whole(0), at!(kept.numbers, zero, own, rank));
         let ranked = choose(found, at!(kept.scores, zero, own, rank), Expr::number(Type::F32, f64::NEG_INFINITY));
         let ranked = graph.compute(&[Index::ONE, (classes * each).into()], ranked)?;
         let most = detections.min(classes * each);
@@ -84,7 +85,7 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
         let best = at!(best, zero, place.lesser(most.max(1) - 1));
         (slots, class) = (detections, best.clone() / whole(each));
         item = at!(kept.numbers, zero, class, Expr::apply(Op::Rem, [best, whole(each)]));
-        used = both(&less(&whole(&place), &whole(most)), &at_most(&whole(0), &item));
+        used = both(less(whole(&place), whole(most)), at_most(whole(0), &item));
         counted = used.clone();
     } else {
         let most = each.min(classes);
@@ -96,16 +97,16 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
             |best| best,
         )?;
         let kept = suppression::suppress(graph, &boxes, &best, &rules(detections))?;
-        let winner = greatest(&at!(kept.numbers, zero, zero, Index::axis(0)), &whole(0));
+        let winner = max(at!(kept.numbers, zero, zero, Index::axis(0)), whole(0));
         let own = graph.compute(&[detections.into(), classes.into()], at!(scores, zero, place, winner))?;
         let [_, ranked] = sorting::top(graph, &own, 1, &most.into(), true)?;
         let (detection, rank) = (&place / each, &place % each);
         (slots, item) = (detections * each, at!(kept.numbers, zero, zero, detection));
-        class = at!(ranked, detection, least(&whole(&rank), &whole(most - 1)));
-        used = both(&less(&whole(&rank), &whole(most)), &at_most(&whole(0), &item));
-        counted = both(&used, &less(&whole(rank), &whole(1)));
+        class = at!(ranked, detection, min(whole(&rank), whole(most - 1)));
+        used = both(less(whole(&rank), whole(most)), at_most(whole(0), &item));
+        counted = both(&used, less(whole(rank), whole(1)));
     }
-    let (shape, item) = ([Index::ONE, slots.into(), 4.into()], greatest(&item, &whole(0)));
+    let (shape, item) = ([Index::ONE, slots.into(), 4.into()], max(&item, whole(0)));
     let or_zero = |value: Expr| choose(used.clone(), value.clone(), number(&value, 0));
     Ok([
         graph.compute(&shape, or_zero(at!(boxes, zero, item, Index::axis(2))))?,

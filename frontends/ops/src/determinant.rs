@@ -2,9 +2,10 @@
 
 use coco::{Expr, Index, Op, Result};
 
-use crate::elementwise::{self, check_type, number};
+use crate::elementwise::{self, check_type};
+use crate::formula::{at_most, choose, equal, number, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{at, at_most, choose, same, whole};
+use crate::places::at;
 use crate::{shape, sorting, stepwise};
 
 /// Of each matrix in the last two axes.
@@ -19,16 +20,16 @@ pub fn determinant(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let finished = stepwise::times(graph, &n, &start, |graph, step, carried| {
         let (a, step) = (&carried[0], whole(step));
         let size = Expr::apply(Op::Abs, [at!(a, item, row, step)]);
-        let sizes = graph.compute(&shape[..2], choose(at_most(&step, &whole(&row)), size, Expr::number(ty, -1.0)))?;
+        let sizes = graph.compute(&shape[..2], choose(at_most(&step, whole(&row)), size, Expr::number(ty, -1.0)))?;
         let [_, pivots] = sorting::top(graph, &sizes, 1, &Index::ONE, true)?;
         let chosen = at!(pivots, item, Index::ZERO);
         let pivot = at!(a, item, chosen, step);
         // The pivot's row changes places with this step's, which no later step reads.
-        let source = choose(same(&whole(&row), &chosen), step.clone(), whole(&row));
+        let source = choose(equal(whole(&row), &chosen), step.clone(), whole(&row));
         let zero = number(&pivot, 0);
-        let factor = choose(same(&pivot, &zero), zero, at!(a, item, source, step) / pivot.clone());
+        let factor = choose(equal(&pivot, &zero), zero, at!(a, item, source, step) / pivot.clone());
         let reduced = graph.compute(&shape, at!(a, item, source, column) - factor * at!(a, item, chosen, column))?;
-        let signed = choose(same(&chosen, &step), pivot.clone(), -pivot);
+        let signed = choose(equal(&chosen, &step), pivot.clone(), -pivot);
         Ok(vec![reduced, graph.compute(&shape[..1], at!(carried[1], item) * signed)?])
     })?;
     let result = shape::reshape(graph, &finished[1], &x.shape[..outer])?;

@@ -3,7 +3,8 @@
 use coco::index::map;
 use coco::{Expr, Index, Result};
 
-use crate::elementwise::{choose, common_type, equal};
+use crate::elementwise::common_type;
+use crate::formula::{choose, equal};
 use crate::graph::{Graph, Tensor};
 
 /// The matrices are the last two axes of `x`, and their diagonals the last axis of `values`.

@@ -3,7 +3,8 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{apply, cast, choose, equal, max, min, number};
+use crate::elementwise::cast;
+use crate::formula::{apply, choose, equal, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::quantised::{Numerics, ROUNDER, Sharing, saturate};
 use crate::reduction::{Reduction, reduce};
@@ -33,7 +34,7 @@ pub fn quantise(graph: &mut Graph, x: &Tensor) -> Result<[Tensor; 3]> {
     let x = cast(graph, x, Type::F32)?;
     let [above, below] = reaches(graph, &x)?;
     let span = above + below.clone();
-    let scale = choose(equal(span.clone(), number(&span, 0)), number(&span, 1), span.clone() / number(&span, 255));
+    let scale = choose(equal(&span, number(&span, 0)), number(&span, 1), span.clone() / number(&span, 255));
     let scale = graph.compute(&[], scale)?;
     let step = graph.load(&scale, Vec::new());
     let zero = graph.compute(&[], saturate(below / step.clone(), None, Type::U8)?)?;

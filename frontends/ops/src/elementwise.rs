@@ -4,6 +4,7 @@ use coco::index::map;
 use coco::{Error, Expr, Op, Result, Type};
 
 use crate::broadcast;
+use crate::formula::{apply, by_sign, choose, equal, less, min, number};
 use crate::graph::{Graph, Tensor};
 
 /// More than the relative error of a power in `f64`, so that a whole root such as that of 49 is not cut short.
@@ -23,6 +24,15 @@ pub(crate) fn common_type<'a>(operands: impl IntoIterator<Item = &'a Tensor>) ->
 pub(crate) fn check_type(ty: Type, op: Op) -> Result<Type> {
     let result = op.result(&vec![ty.computed(); op.arity()]);
     result.map(|_| ty).ok_or_else(|| Error::unsupported(format!("it is not supported on {ty} elements")))
+}
+
+/// Arithmetic on truths is logic.
+pub fn suited(op: Op, ty: Type) -> Op {
+    match op {
+        Op::Add | Op::Max if ty == Type::Bool => Op::Or,
+        Op::Mul | Op::Min if ty == Type::Bool => Op::And,
+        _ => op,
+    }
 }
 
 /// The type in which functions of floats are computed for elements of `ty`, integers included.
@@ -62,40 +72,6 @@ pub(crate) fn map<const N: usize>(
 /// Applies a function of floats.
 pub(crate) fn real(graph: &mut Graph, x: &Tensor, value: impl FnOnce(Expr) -> Expr) -> Result<Tensor> {
     map(graph, Op::Exp, [x], |[x]| value(x))
-}
-
-/// The number in the type of `like`.
-pub(crate) fn number(like: &Expr, value: impl Into<f64>) -> Expr {
-    Expr::number(like.ty(), value.into())
-}
-
-pub(crate) fn apply(op: Op, x: Expr) -> Expr {
-    Expr::apply(op, [x])
-}
-
-pub(crate) fn choose(condition: Expr, yes: Expr, no: Expr) -> Expr {
-    Expr::apply(Op::Select, [condition, yes, no])
-}
-
-pub(crate) fn less(a: Expr, b: Expr) -> Expr {
-    Expr::apply(Op::Lt, [a, b])
-}
-
-pub(crate) fn equal(a: Expr, b: Expr) -> Expr {
-    Expr::apply(Op::Eq, [a, b])
-}
-
-pub(crate) fn max(a: Expr, b: Expr) -> Expr {
-    Expr::apply(Op::Max, [a, b])
-}
-
-pub(crate) fn min(a: Expr, b: Expr) -> Expr {
-    Expr::apply(Op::Min, [a, b])
-}
-
-/// `negative` where `x` is below zero, and otherwise `other`.
-pub(crate) fn by_sign(x: &Expr, negative: Expr, other: Expr) -> Expr {
-    choose(less(x.clone(), number(x, 0)), negative, other)
 }
 
 pub fn unary(graph: &mut Graph, op: Op, x: &Tensor) -> Result<Tensor> {
@@ -144,7 +120,7 @@ pub fn pow(graph: &mut Graph, base: &Tensor, exponent: &Tensor) -> Result<Tensor
             // A power that is a hair short of a whole number would be cut to the one below.
             _ if ty.is_integer() => {
                 let (real, y) = (x.clone().cast(wide), y.cast(wide));
-                let whole = equal(apply(Op::Floor, y.clone()), y.clone());
+                let whole = equal(apply(Op::Floor, y.clone()), &y);
                 let (exact, rough) = (whole_power(x, y.clone().cast(Type::I64)), Expr::apply(Op::Pow, [real, y]));
                 choose(whole, exact, (rough.clone() * number(&rough, 1.0 + POWER_SLACK)).cast(ty))
             }
@@ -175,9 +151,9 @@ pub fn modulo(graph: &mut Graph, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     }
     map(graph, Op::Rem, [a, b], |[a, b]| {
         let (rest, zero) = (Expr::apply(Op::Rem, [a, b.clone()]), number(&b, 0));
-        let alike = equal(less(rest.clone(), zero.clone()), less(b.clone(), zero.clone()));
+        let alike = equal(less(&rest, &zero), less(&b, &zero));
         let signed_zero = by_sign(&b, number(&b, -0.0), zero.clone());
-        choose(equal(rest.clone(), zero), signed_zero, choose(alike, rest.clone(), rest + b))
+        choose(equal(&rest, zero), signed_zero, choose(alike, rest.clone(), rest + b))
     })
 }
 

@@ -4,7 +4,8 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{apply, binary, cast, check_type, choose, less, max, min, number};
+use crate::elementwise::{binary, cast, check_type};
+use crate::formula::{apply, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::{Reduction, reduce};
 use crate::resize::{Method, Resize, Rounding, Target, float, ratio};
@@ -78,7 +79,7 @@ impl Filter<'_> {
         let (last, steps) = (float(&(source - 1)), float(&(&target.extent - 1)));
         let span = (end - start.clone()) * last.clone();
         let way = choose(
-            less(number(&span, 0), steps.clone()),
+            less(number(&span, 0), &steps),
             float(&Index::axis(0)) * span.clone() / steps,
             span.clone() * number(&span, 0.5),
         );
@@ -94,7 +95,7 @@ impl Filter<'_> {
             |position| x.look_up(at, vec![Lookup { value: clamped(position, source), extent: source.clone() }]);
         let finish = |value: Expr| {
             let Some(region) = self.region else { return value };
-            let outside = [less(place.clone(), number(&place, 0)), less(float(&(source - 1)), place.clone())];
+            let outside = [less(&place, number(&place, 0)), less(float(&(source - 1)), &place)];
             choose(Expr::apply(Op::Or, outside), number(&value, region.outside), value)
         };
         if let Method::Nearest(rounding) = self.resize.method {

@@ -4,7 +4,8 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{by_sign, choose, common_type, equal, less};
+use crate::elementwise::common_type;
+use crate::formula::{by_sign, choose, equal, less};
 use crate::graph::{Graph, Tensor};
 
 /// An element of an integer tensor as an `I64`.
@@ -87,7 +88,7 @@ pub fn reverse_sequence(graph: &mut Graph, x: &Tensor, lengths: &Tensor, batch: 
     graph.require_equal(count, &x.shape[batch], "there is not one length for each sequence")?;
     let (length, step) = (position(graph, lengths, vec![Index::axis(batch)])?, Expr::index(Index::axis(time)));
     // A negative length also leads outside the axis, and so is reported.
-    let inside = Expr::apply(Op::Or, [less(step.clone(), length.clone()), less(length.clone(), Expr::constant(0))]);
+    let inside = Expr::apply(Op::Or, [less(&step, &length), less(&length, Expr::constant(0))]);
     let value = choose(inside, length - Expr::constant(1) - step.clone(), step);
     let mut at = map::identity(x.rank());
     at[time] = Var::Lookup(0).into();

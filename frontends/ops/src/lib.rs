@@ -36,6 +36,7 @@ pub mod elementwise;
 pub mod extremum;
 mod facts;
 pub mod filtering;
+mod formula;
 mod graph;
 pub mod indexing;
 pub mod integer;

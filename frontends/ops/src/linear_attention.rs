@@ -5,7 +5,8 @@ use coco::{Expr, Index, Op, Result, Type};
 
 use crate::attention::{join_heads, split_heads};
 use crate::control::{self, Step};
-use crate::elementwise::{apply, cast, check_type};
+use crate::elementwise::{cast, check_type};
+use crate::formula::apply;
 use crate::graph::{Graph, Tensor};
 use crate::{broadcast, stepwise};
 

@@ -4,7 +4,8 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Expr, Op, Result};
 
-use crate::elementwise::{binary, cast, check_type, choose, equal, number};
+use crate::elementwise::{binary, cast, check_type};
+use crate::formula::{choose, equal, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 use crate::reduction::{Reduction, reduce};
@@ -38,7 +39,7 @@ pub fn negative_likelihood(
     let mut at = map::identity(samples.len());
     let target = position(graph, targets, at.clone())?;
     let unless_ignored = |value: Expr| match ignored {
-        Some(ignored) => choose(equal(target.clone(), Expr::constant(ignored)), number(&value, 0), value),
+        Some(ignored) => choose(equal(&target, Expr::constant(ignored)), number(&value, 0), value),
         None => value,
     };
     let class = vec![Lookup { value: unless_ignored(target.clone()), extent: classes.clone() }];

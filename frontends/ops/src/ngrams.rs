@@ -4,7 +4,7 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Error, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{equal, less};
+use crate::formula::{equal, less};
 use crate::graph::{Graph, Tensor};
 
 /// The longest n-gram, each of whose items is a comparison in one expression.

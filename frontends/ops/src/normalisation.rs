@@ -3,7 +3,8 @@
 use coco::index::map::identity;
 use coco::{Expr, Index, Op, Result};
 
-use crate::elementwise::{binary, cast, check_type, choose, equal, map, number, unary};
+use crate::elementwise::{binary, cast, check_type, map, unary};
+use crate::formula::{choose, equal, number};
 use crate::graph::{Graph, Tensor};
 use crate::pooling::norm;
 use crate::reduction::{Reduction, reduce};
@@ -140,7 +141,7 @@ pub fn root_mean_square(
 /// Divides by the `p`-norm along the axis, unless that is zero.
 pub fn lp(graph: &mut Graph, x: &Tensor, axis: usize, p: i64) -> Result<Tensor> {
     let over = |graph: &mut Graph, x: &Tensor, by: &Tensor| {
-        map(graph, Op::Exp, [x, by], |[x, by]| x / choose(equal(by.clone(), number(&by, 0)), number(&by, 1), by))
+        map(graph, Op::Exp, [x, by], |[x, by]| x / choose(equal(&by, number(&by, 0)), number(&by, 1), by))
     };
     // Dividing by the greatest magnitude first keeps the powers from overflowing.
     let wide = cast(graph, x, x.ty.computed())?;

@@ -3,7 +3,8 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{check_type, choose, common_type, equal, max, number};
+use crate::elementwise::{check_type, common_type};
+use crate::formula::{choose, equal, max, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::only;
 

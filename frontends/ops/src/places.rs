@@ -1,10 +1,9 @@
-//! Loads at coordinates that come from data, and short names for the comparisons that work those out.
+//! Loads at coordinates that come from data.
 
 use coco::expr::Lookup;
 use coco::index::Var;
-use coco::{Expr, Index, Op, Result, Type};
+use coco::{Expr, Index, Result, Type};
 
-pub(crate) use crate::elementwise::choose;
 use crate::graph::{Graph, Tensor};
 
 /// One coordinate of an access.
@@ -60,18 +59,3 @@ pub(crate) fn only(graph: &mut Graph, tensor: &Tensor, ty: Type, what: &str) -> 
     graph.require_equal(&tensor.elements(), &Index::ONE, &format!("{what} is not one number"))?;
     Ok(graph.load(tensor, vec![Index::ZERO; tensor.rank()]).cast(ty))
 }
-
-/// The value of an index, as an `I64`.
-pub(crate) fn whole(index: impl Into<Index>) -> Expr {
-    Expr::index(index.into())
-}
-
-macro_rules! binary {
-    ($($name:ident: $op:ident),*) => {$(
-        pub(crate) fn $name(a: &Expr, b: &Expr) -> Expr {
-            Expr::apply(Op::$op, [a.clone(), b.clone()])
-        }
-    )*};
-}
-
-binary!(less: Lt, at_most: Le, same: Eq, differs: Ne, both: And, either: Or, least: Min, greatest: Max);

@@ -3,7 +3,8 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar};
 
-use crate::elementwise::{apply, cast, check_type, choose, equal, number, real};
+use crate::elementwise::{cast, check_type, real};
+use crate::formula::{apply, choose, equal, number};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::average;
 use crate::sampling::within;
@@ -117,7 +118,7 @@ pub fn positions(
         hit = Expr::apply(Op::And, [hit, within(Expr::index(at[2 + n].clone()), &x.shape[2 + n])]);
     }
     let element = x.load_or(at.clone(), Scalar::zero(x.ty), 2..rank).cast(x.ty.computed());
-    let same = Expr::apply(Op::Or, [equal(element.clone(), wanted), Expr::apply(Op::Ne, [element.clone(), element])]);
+    let same = Expr::apply(Op::Or, [equal(&element, wanted), Expr::apply(Op::Ne, [element.clone(), element])]);
     let (space, pixel) = (&x.shape[2..], Expr::index(map::flatten(&at[2..], &x.shape[2..])));
     let area = Index::product(space);
     let term = choose(Expr::apply(Op::And, [hit, same]), pixel, Expr::index(&area - 1));

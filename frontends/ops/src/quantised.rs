@@ -3,7 +3,8 @@
 use coco::index::map;
 use coco::{Expr, Op, Result, Type};
 
-use crate::elementwise::{apply, check_type, common_type, max, min, number};
+use crate::elementwise::{check_type, common_type};
+use crate::formula::{apply, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::only;
 use crate::limits::SIZE_LIMIT;

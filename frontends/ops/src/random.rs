@@ -3,37 +3,35 @@
 use std::f64::consts::TAU;
 
 use coco::index::map;
-use coco::{Expr, Index, Op, Result, Scalar, Type};
+use coco::{Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{apply, check_type, less, number};
+use crate::bits::{shift, word, xor};
+use crate::elementwise::check_type;
+use crate::formula::{apply, less, number};
 use crate::graph::{Graph, Tensor};
 
 /// A stream of random numbers.
 #[derive(Clone, Copy, Debug)]
 pub struct Seed(pub u64);
 
-fn word(bits: u64) -> Expr {
-    Expr::constant(Scalar::from_bits(Type::U64, bits))
-}
-
 /// The finaliser of SplitMix64.
 fn mix(x: Expr) -> Expr {
-    let fold = |x: Expr, by| Expr::apply(Op::Xor, [x.clone(), Expr::apply(Op::Shr, [x, word(by)])]);
-    fold(fold(fold(x, 30) * word(0xbf58_476d_1ce4_e5b9), 27) * word(0x94d0_49bb_1331_11eb), 31)
+    let fold = |x: Expr, by: i64| xor(x.clone(), shift(Op::Shr, x, by));
+    fold(fold(fold(x, 30) * word(Type::U64, 0xbf58_476d_1ce4_e5b9), 27) * word(Type::U64, 0x94d0_49bb_1331_11eb), 31)
 }
 
 impl Seed {
     /// Number `draw` of the two that each element of `shape` may take. It lies in `0..1`, and `ty` holds it exactly.
     fn unit(self, shape: &[Index], draw: i64, ty: Type) -> Expr {
         let place = Expr::index(map::flatten(&map::identity(shape.len()), shape) * 2 + draw + 1).cast(Type::U64);
-        let bits = mix(mix(word(self.0)) + place * word(0x9e37_79b9_7f4a_7c15));
-        let digits = match ty {
+        let bits = mix(mix(word(Type::U64, self.0)) + place * word(Type::U64, 0x9e37_79b9_7f4a_7c15));
+        let digits: i64 = match ty {
             Type::F64 => 53,
             Type::F16 => 11,
             Type::Bf16 => 8,
             _ => 24,
         };
-        let whole = Expr::apply(Op::Shr, [bits, word(64 - digits)]).cast(Type::I64).cast(ty.computed());
+        let whole = shift(Op::Shr, bits, 64 - digits).cast(Type::I64).cast(ty.computed());
         whole * Expr::number(ty.computed(), 0.5_f64.powi(digits as i32))
     }
 

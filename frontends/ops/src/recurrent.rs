@@ -6,9 +6,10 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar};
 
 use crate::control::{self, Step};
-use crate::elementwise::{self, binary, number, real};
+use crate::elementwise::{self, binary, real};
+use crate::formula::{choose, less, number, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{at, choose, less, whole};
+use crate::places::at;
 use crate::product::{self, Product};
 use crate::reduction::{self, Reduction};
 use crate::{activation, normalisation, shape, slicing, stepwise};
@@ -70,7 +71,7 @@ pub fn run_steps(
     let reaching = |graph: &mut Graph, time: &Index, new: &Tensor, old: Option<&Tensor>| {
         let Some(lengths) = &lengths else { return Ok(new.clone()) };
         let old = old.map_or(Expr::constant(Scalar::zero(new.ty)), |old| graph.load(old, map::identity(2)));
-        let reached = less(&whole(time), &at!(lengths, Index::axis(0)));
+        let reached = less(whole(time), at!(lengths, Index::axis(0)));
         graph.compute(&new.shape, choose(reached, graph.load(new, map::identity(2)), old))
     };
     let advance = |graph: &mut Graph, time: &Index, states: &[Tensor]| {

@@ -2,7 +2,8 @@
 
 use coco::{Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{self, apply, check_type, choose, less, max, number, real_type};
+use crate::elementwise::{self, check_type, real_type};
+use crate::formula::{apply, choose, less, max, number};
 use crate::graph::{Graph, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,8 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{apply, by_sign, choose, common_type, less, max, min, number};
+use crate::elementwise::common_type;
+use crate::formula::{apply, by_sign, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 use crate::sampling::{Interpolation, Outside, clamped};
@@ -75,7 +76,7 @@ impl Regions<'_> {
                 [[n(-1.0), place.clone()], [place.clone(), extent.clone()]].map(|pair| Expr::apply(Op::Le, pair)),
             );
             places.push(min(max(place, n(0.0)), extent - n(1.0)));
-            taken.push(less(step, count.clone()));
+            taken.push(less(step, &count));
             counts.push(count);
         }
         let (at, total) = (vec![Var::Lookup(0).into(), Index::axis(1)], counts[0].clone() * counts[1].clone());
@@ -110,7 +111,7 @@ impl Regions<'_> {
             let low = max(apply(Op::Floor, own.clone() * bin.clone()) + start.clone(), n(0.0));
             let high =
                 min(apply(Op::Ceil, (own + n(1.0)) * bin) + start, Expr::index(x.shape[2 + axis].clone()).cast(ty));
-            inside.extend([Expr::apply(Op::Le, [low.clone(), pixel.clone()]), less(pixel, high.clone())]);
+            inside.extend([Expr::apply(Op::Le, [low.clone(), pixel.clone()]), less(pixel, &high)]);
             filled.push(less(low, high));
         }
         let value = graph.read(self.boxes, vec![Index::axis(0), Index::ZERO]).cast(Type::I64);

@@ -7,7 +7,8 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Error, Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{check_type, number};
+use crate::elementwise::check_type;
+use crate::formula::number;
 use crate::graph::{Graph, Tensor};
 
 /// The longest axis on which the two forms are compared at every position. Longer ones look their sources up.

@@ -2,7 +2,8 @@
 
 use coco::{Op, Result};
 
-use crate::elementwise::{apply, choose, less, max, min, number, real};
+use crate::elementwise::real;
+use crate::formula::{apply, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 
 /// The levels are numbered `0..2^bits`. They span the range once it is moved so that zero is one of them.
@@ -13,8 +14,7 @@ pub fn to_levels(graph: &mut Graph, x: &Tensor, low: f32, high: f32, bits: i32) 
     let zero = (-low / scale).round().max(0.0).min(last);
     let (low, high) = (-zero * scale, (last - zero) * scale);
     real(graph, x, |x| {
-        let steps =
-            (min(max(x.clone(), number(&x, low)), number(&x, high)) - number(&x, low)) * number(&x, 1.0 / scale);
+        let steps = (min(max(&x, number(&x, low)), number(&x, high)) - number(&x, low)) * number(&x, 1.0 / scale);
         let below = apply(Op::Floor, steps.clone());
         let level = choose(less(steps - below.clone(), number(&x, 0.5)), below.clone(), below + number(&x, 1));
         level * number(&x, scale) + number(&x, low)

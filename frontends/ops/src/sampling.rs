@@ -4,7 +4,8 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Error, Expr, Index, Op, Result, Type};
 
-use crate::elementwise::{apply, check_type, choose, common_type, less, max, min, number};
+use crate::elementwise::{check_type, common_type};
+use crate::formula::{apply, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::window::{Window, sweeps};
 
@@ -36,7 +37,7 @@ pub(crate) fn clamped(position: Expr, extent: &Index) -> Expr {
 }
 
 pub(crate) fn within(position: Expr, extent: &Index) -> Expr {
-    Expr::apply(Op::And, [less(Expr::constant(-1), position.clone()), less(position, Expr::index(extent.clone()))])
+    Expr::apply(Op::And, [less(Expr::constant(-1), &position), less(position, Expr::index(extent.clone()))])
 }
 
 /// The weight of Keys' cubic kernel at a distance that is not negative.

@@ -4,8 +4,9 @@ use coco::index::map;
 use coco::{Error, Expr, Index, Op, Result};
 
 use crate::elementwise::{self, check_type};
+use crate::formula::{apply, choose, equal, less, max, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{Place, choose, less, whole};
+use crate::places::Place;
 
 /// The longest axis on which each total is a reduction of its own. That does more arithmetic, but in any order, and
 /// totals of a shape's extents stay known.
@@ -32,7 +33,7 @@ pub fn totals(graph: &mut Graph, x: &Tensor, axis: usize, op: Op, running: Runni
     let step = Index::axis(axis);
     if extent.fixed().is_some_and(|extent| extent <= SHORT) {
         let other = Index::axis(x.rank());
-        let counts = less(&whole(turned(other.clone())), &whole(turned(step) + i64::from(!running.exclusive)));
+        let counts = less(whole(turned(other.clone())), whole(turned(step) + i64::from(!running.exclusive)));
         let term = choose(counts, graph.read(x, moved(other)), Expr::constant(identity));
         return graph.reduce(&x.shape, vec![extent.clone()], op, term, |total| total.cast(x.ty));
     }
@@ -57,9 +58,9 @@ pub fn log_totals(graph: &mut Graph, x: &Tensor, axis: usize) -> Result<Tensor> 
     before[axis] = Index::axis(axis) - 1;
     let (a, b) = (totals.0.load_or(before, coco::Scalar::lowest(ty), [axis]), graph.read(x, here.clone()));
     // Equal infinities have no difference.
-    let distance = -elementwise::apply(Op::Abs, a.clone() - b.clone());
-    let distance = choose(elementwise::equal(a.clone(), b.clone()), Expr::number(ty, 0.0), distance);
-    let total = elementwise::max(a, b) + crate::special::log1p(elementwise::apply(Op::Exp, distance));
+    let distance = -apply(Op::Abs, a.clone() - b.clone());
+    let distance = choose(equal(&a, &b), Expr::number(ty, 0.0), distance);
+    let total = max(a, b) + crate::special::log1p(apply(Op::Exp, distance));
     graph.in_order(&x.shape, &totals, here.into_iter().map(Place::from).collect(), total)?;
     let totals = graph.current(&totals)?;
     elementwise::cast(graph, &totals, x.ty)

@@ -3,10 +3,11 @@
 use coco::index::map;
 use coco::{Dim, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{self, check_type, common_type};
+use crate::elementwise::{self, check_type, common_type, suited};
+use crate::formula::{max, whole};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::{lookup, position};
-use crate::places::{Place, fetch, greatest, whole};
+use crate::places::{Place, fetch};
 use crate::slicing::{self, Stretch};
 use crate::{broadcast, shape};
 
@@ -30,9 +31,7 @@ pub(crate) fn update(
     let ty = common_type([data, updates])?;
     let op = match combine {
         Combine::Mean => return mean(graph, data, updates, places),
-        Combine::With(Op::Add | Op::Max) if ty == Type::Bool => Some(Op::Or),
-        Combine::With(Op::Mul | Op::Min) if ty == Type::Bool => Some(Op::And),
-        Combine::With(op) => Some(check_type(ty, op).map(|_| op)?),
+        Combine::With(op) => Some(check_type(ty, suited(op, ty)).map(|_| suited(op, ty))?),
         Combine::Replace => None,
     };
     if updates.elements().is(0) {
@@ -165,7 +164,7 @@ pub fn segments(
     graph.require_order(&Index::ZERO, count, "the number of segments is negative")?;
     // An extra first segment takes what is dropped.
     let start = filled(graph, &[&[count + 1], inner].concat(), start)?;
-    let number = greatest(&position(graph, numbers, map::identity(numbers.rank()))?, &whole(-1)) + whole(1);
+    let number = max(&position(graph, numbers, map::identity(numbers.rank()))?, whole(-1)) + whole(1);
     let rest = (numbers.rank()..data.rank()).map(|axis| Place::from(Index::axis(axis)));
     let totals = update(graph, &start, data, &[vec![number.into()], rest.collect()].concat(), Combine::With(op))?;
     let mut kept: Vec<Stretch> = totals.shape.iter().map(Stretch::whole).collect();
@@ -176,8 +175,7 @@ pub fn segments(
 /// One more than the greatest of the numbers, and 0 if there are none.
 pub fn segment_count(graph: &mut Graph, numbers: &Tensor) -> Result<Index> {
     let number = position(graph, numbers, map::identity(numbers.rank()))?;
-    let count =
-        graph.reduce(&[], numbers.shape.clone(), Op::Max, number, |top| greatest(&top, &whole(-1)) + whole(1))?;
+    let count = graph.reduce(&[], numbers.shape.clone(), Op::Max, number, |top| max(&top, whole(-1)) + whole(1))?;
     graph.define_one(&count, 0, Dim::LIMIT)
 }
 

@@ -3,10 +3,11 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{choose, common_type, equal, max, min};
+use crate::elementwise::common_type;
+use crate::formula::{choose, equal, max, min, whole};
 use crate::graph::{Graph, Tensor, axes_of, extents};
 use crate::indexing::position;
-use crate::places::{Place, fetch, whole};
+use crate::places::{Place, fetch};
 use crate::scatter::{self, Combine};
 use crate::{padding, shape};
 
@@ -91,7 +92,7 @@ impl Slabs {
         let (mut number, mut lands) = (whole(0), Expr::constant(true));
         for ((along, start), extent) in along.into_iter().zip(starts).zip(&x.shape) {
             let at = start.unwrap_or(whole(0)) + whole(along.map_or(Index::ZERO, Index::axis));
-            lands = Expr::apply(Op::And, [lands, equal(at.clone(), inside(at.clone(), extent - 1))]);
+            lands = Expr::apply(Op::And, [lands, equal(&at, inside(at.clone(), extent - 1))]);
             number = number * whole(extent) + at;
         }
         // An extra last element takes what is dropped.
@@ -125,7 +126,7 @@ pub fn replace(graph: &mut Graph, x: &Tensor, slab: &Tensor, corner: &Tensor) ->
         let start = inside(position(graph, corner, vec![(axis as i64).into()])?, extent - size);
         let offset = whole(Index::axis(axis)) - start;
         let nearest = inside(offset.clone(), size - 1);
-        covered = Expr::apply(Op::And, [covered, equal(offset, nearest.clone())]);
+        covered = Expr::apply(Op::And, [covered, equal(offset, &nearest)]);
         places.push(if size.is(1) { Index::ZERO.into() } else { nearest.into() });
     }
     graph.compute(&x.shape, choose(covered, fetch(slab, places), graph.load(x, map::identity(x.rank()))))

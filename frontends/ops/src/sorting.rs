@@ -3,9 +3,9 @@
 use coco::index::map;
 use coco::{Accumulator, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::by_sign;
+use crate::formula::{at_most, both, by_sign, choose, differs, either, equal, less, max, min, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{Place, at, at_most, both, choose, differs, either, fetch, greatest, least, less, same, whole};
+use crate::places::{Place, at, fetch};
 use crate::{shape, stepwise};
 
 /// Up to this many elements are picked by a search each. One search costs about a third of a pass of the merge sort.
@@ -40,7 +40,7 @@ pub(crate) fn order(graph: &mut Graph, keys: &Tensor) -> Result<Tensor> {
     let passes = match n.fixed() {
         Some(n) => i64::from((n.max(1) as u64).next_power_of_two().ilog2()).into(),
         None => {
-            let needed = less(&Expr::apply(Op::Shl, [whole(1), whole(Index::axis(0))]), &whole(n)).cast(Type::I64);
+            let needed = less(Expr::apply(Op::Shl, [whole(1), whole(Index::axis(0))]), whole(n)).cast(Type::I64);
             let passes = graph.reduce(&[], vec![48.into()], Op::Add, needed, |passes| passes)?;
             graph.count(&passes, &48.into())?
         }
@@ -49,21 +49,21 @@ pub(crate) fn order(graph: &mut Graph, keys: &Tensor) -> Result<Tensor> {
         let (order, taken) = (&carried[0], graph.variable(Type::I64, shape)?);
         let run = Expr::apply(Op::Shl, [whole(1), whole(pass)]);
         let start = Expr::apply(Op::And, [whole(&place), -(run.clone() + run.clone())]);
-        let middle = least(&(start.clone() + run.clone()), &whole(n));
-        let end = least(&(middle.clone() + run.clone()), &whole(n));
+        let middle = min(&(start.clone() + run.clone()), whole(n));
+        let end = min(&(middle.clone() + run.clone()), whole(n));
         let earlier = taken.0.load_or(vec![row.clone(), &place - 1], Scalar::zero(Type::I64), [1]);
-        let earlier = choose(same(&start, &whole(&place)), whole(0), earlier);
+        let earlier = choose(equal(&start, whole(&place)), whole(0), earlier);
         let (left, right) = (start + earlier.clone(), whole(&place) + run - earlier.clone());
 
-        let letter = |head: &Expr| at!(keys, row, at!(order, row, least(head, &whole(n - 1))), Index::axis(2));
+        let letter = |head: &Expr| at!(keys, row, at!(order, row, min(head, whole(n - 1))), Index::axis(2));
         let (a, b, verdict) = (letter(&left), letter(&right), Expr::acc(0, Type::I32));
         let sign = less(&b, &a).cast(Type::I32) - less(&a, &b).cast(Type::I32);
         let zero = Expr::number(Type::I32, 0.0);
-        let compare = Accumulator { init: zero.clone(), update: choose(same(&verdict, &zero), sign, verdict.clone()) };
-        let from_left = both(&less(&left, &middle), &either(&at_most(&end, &right), &at_most(&verdict, &zero)));
+        let compare = Accumulator { init: zero.clone(), update: choose(equal(&verdict, &zero), sign, verdict.clone()) };
+        let from_left = both(less(&left, &middle), either(at_most(&end, &right), at_most(&verdict, &zero)));
         graph.search_in_order(&taken, &keys.shape[2], vec![compare], earlier.clone() + from_left.cast(Type::I64))?;
 
-        let source = choose(less(&earlier, &at!(taken.0, row, place)), left, right);
+        let source = choose(less(&earlier, at!(taken.0, row, place)), left, right);
         Ok(vec![graph.compute(shape, at!(order, row, source))?])
     })?;
     Ok(sorted.remove(0))
@@ -92,7 +92,7 @@ fn lowest(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> {
 
     // What lies past the row's end comes last and has the highest key, so it is never picked.
     let (source, last) = (at!(starts, row, &place / block) + whole(&place % block), whole(&keys.shape[1] - 1));
-    let candidate = choose(less(&last, &source), Expr::constant(highest), at!(keys, row, least(&source, &last)));
+    let candidate = choose(less(&last, &source), Expr::constant(highest), at!(keys, row, min(&source, &last)));
     let candidates = graph.compute(&[rows, (kept * block).greater(k)], candidate)?;
     let picked = lowest_of_all(graph, &candidates, k)?;
     let [number, offset] = [Op::Div, Op::Rem].map(|op| Expr::apply(op, [at!(picked, row, place), whole(block)]));
@@ -109,7 +109,7 @@ fn lowest_of_all(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> 
     }
     if k.is(1) {
         let best = graph.reduce(&shape, vec![n.clone()], Op::Min, key.clone(), |best| best)?;
-        let position = choose(same(&key, &at!(best, row, place)), whole(other), whole(n - 1));
+        let position = choose(equal(&key, at!(best, row, place)), whole(other), whole(n - 1));
         return graph.reduce(&shape, vec![n.clone()], Op::Min, position, |first| first);
     }
     if graph.ranges.bounds(k).1 > FEW {
@@ -120,10 +120,10 @@ fn lowest_of_all(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> 
     // Each search finds the best of what comes after the last one's find.
     let picked = graph.variable(Type::I64, &shape)?;
     let last = picked.0.load_or(vec![row.clone(), &place - 1], Scalar::from_int(Type::I64, -1), [1]);
-    let floor = by_sign(&last, Expr::constant(Scalar::lowest(keys.ty)), at!(keys, row, greatest(&last, &whole(0))));
+    let floor = by_sign(&last, Expr::constant(Scalar::lowest(keys.ty)), at!(keys, row, max(&last, whole(0))));
     let (best, found) = (Expr::acc(0, keys.ty), Expr::acc(1, Type::I64));
-    let later = either(&less(&floor, &key), &both(&same(&floor, &key), &less(&last, &whole(&other))));
-    let better = both(&later, &either(&less(&key, &best), &less(&found, &whole(0))));
+    let later = either(less(&floor, &key), both(equal(&floor, &key), less(&last, whole(&other))));
+    let better = both(&later, either(less(&key, &best), less(&found, whole(0))));
     let search = vec![
         Accumulator { init: Expr::number(keys.ty, 0.0), update: choose(better.clone(), key, best) },
         Accumulator { init: whole(-1), update: choose(better, whole(other), found.clone()) },

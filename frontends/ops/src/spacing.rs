@@ -3,11 +3,11 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar};
 
-use crate::elementwise::{check_type, choose, common_type, equal};
+use crate::elementwise::{check_type, common_type};
+use crate::formula::{choose, equal, whole};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::only;
 use crate::padding::{self, Border};
-use crate::places::whole;
 use crate::window::{Overhang, Padding, Window};
 
 /// Moves neighbours along each axis this far apart, then pads, or crops where a padding is negative.

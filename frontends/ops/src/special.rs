@@ -4,7 +4,8 @@ use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LN_2, SQRT_2};
 
 use coco::{Expr, Op, Result, Type};
 
-use crate::elementwise::{apply, by_sign, choose, equal, less, number, real};
+use crate::elementwise::real;
+use crate::formula::{apply, by_sign, choose, equal, less, number};
 use crate::graph::{Graph, Tensor};
 
 /// Past this, adding one to a square changes nothing even in `f64`.
@@ -77,7 +78,7 @@ pub(crate) fn log1p(x: Expr) -> Expr {
     // The quotient undoes the rounding of the sum.
     let sum = x.clone() + number(&x, 1);
     let result = apply(Op::Log, sum.clone()) * (x.clone() / (sum.clone() - number(&x, 1)));
-    let itself = Expr::apply(Op::Or, [equal(sum.clone(), number(&x, 1)), equal(sum, number(&x, f64::INFINITY))]);
+    let itself = Expr::apply(Op::Or, [equal(&sum, number(&x, 1)), equal(sum, number(&x, f64::INFINITY))]);
     choose(itself, x, result)
 }
 
@@ -90,7 +91,7 @@ pub(crate) fn atan(x: Expr) -> Expr {
     let (size, n) = (apply(Op::Abs, x.clone()), |value: f64| number(&x, value));
     // The angle is measured from the nearest multiple of a quarter of pi, where the series converges quickly.
     let by_range = |near, middle, far| {
-        choose(less(size.clone(), n(SQRT_2 - 1.0)), near, choose(less(size.clone(), n(SQRT_2 + 1.0)), middle, far))
+        choose(less(&size, n(SQRT_2 - 1.0)), near, choose(less(&size, n(SQRT_2 + 1.0)), middle, far))
     };
     let rest =
         by_range(size.clone(), size.clone() - n(1.0), n(-1.0)) / by_range(n(1.0), size.clone() + n(1.0), size.clone());
@@ -106,7 +107,7 @@ pub fn angle(graph: &mut Graph, y: &Tensor, x: &Tensor) -> Result<Tensor> {
         // The reciprocal tells the two zeros apart.
         let negative = |z: &Expr| less(z.clone() + n(1.0) / z.clone(), n(0.0));
         let (rise, run) = (apply(Op::Abs, y.clone()), apply(Op::Abs, x.clone()));
-        let slope = choose(equal(rise.clone(), run.clone()), less(n(0.0), run.clone()).cast(x.ty()), rise / run);
+        let slope = choose(equal(&rise, &run), less(n(0.0), &run).cast(x.ty()), rise / run);
         let size = choose(negative(&x), n(2.0 * FRAC_PI_2) - atan(slope.clone()), atan(slope));
         choose(negative(&y), -size.clone(), size)
     })
@@ -118,8 +119,7 @@ pub fn is_nan(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
 
 pub fn is_infinite(graph: &mut Graph, x: &Tensor, negative: bool, positive: bool) -> Result<Tensor> {
     real(graph, x, |x| {
-        let is =
-            |value: f64, asked: bool| if asked { equal(x.clone(), number(&x, value)) } else { Expr::constant(false) };
+        let is = |value: f64, asked: bool| if asked { equal(&x, number(&x, value)) } else { Expr::constant(false) };
         Expr::apply(Op::Or, [is(f64::NEG_INFINITY, negative), is(f64::INFINITY, positive)])
     })
 }

@@ -8,8 +8,9 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
+use crate::formula::{at_most, choose, either, equal, less, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{at, at_most, choose, either, less, only, same, whole};
+use crate::places::{at, only};
 use crate::shape;
 
 /// A longer transform is split in two. That saves arithmetic, but costs a pass over the data and thinner products.
@@ -29,7 +30,7 @@ fn roots(graph: &mut Graph, ty: Type, n: &Index, inverse: bool) -> Result<Tensor
     let real = |index: Index| whole(index).cast(Type::F64);
     let angle = real(Index::axis(0)) * Expr::number(Type::F64, if inverse { TAU } else { -TAU }) / real(n.clone());
     let sine = Expr::apply(Op::Sin, [angle.clone()]) * real(Index::axis(2) - Index::axis(1));
-    let value = choose(same(&whole(Index::axis(1)), &whole(Index::axis(2))), Expr::apply(Op::Cos, [angle]), sine);
+    let value = choose(equal(whole(Index::axis(1)), whole(Index::axis(2))), Expr::apply(Op::Cos, [angle]), sine);
     graph.compute(&[n.clone(), 2.into(), 2.into()], value.cast(ty))
 }
 
@@ -90,7 +91,7 @@ pub fn transform(graph: &mut Graph, x: &Tensor, axis: usize, length: &Index, kin
     from.insert(axis, if mirrored { place.lesser(length - &place) } else { place.clone() });
     let mut sample = x.load_or(from, Scalar::zero(ty), [axis]).cast(ty.computed());
     if mirrored {
-        sample = choose(less(&whole(length), &whole(place * 2 * Index::axis(2))), -sample.clone(), sample);
+        sample = choose(less(whole(length), whole(place * 2 * Index::axis(2))), -sample.clone(), sample);
     }
     let signals = graph.compute(&[Index::product(&others), length.clone(), parts], sample)?;
     let bins = if kind.one_sided && !kind.inverse { length / 2 + 1 } else { length.clone() };
@@ -172,7 +173,7 @@ pub fn mel_weights(
     let (bin, [left, peak, right]) = (exact(Index::axis(0)), [0, 1, 2].map(|n| at!(corners, Index::axis(1) + n)));
     let foot = choose(less(&bin, &peak), left.clone(), right.clone());
     let slope = (bin.clone() - foot.clone()) / (peak.clone() - foot);
-    let inside = choose(either(&at_most(&bin, &left), &at_most(&right, &bin)), real(0.0), slope);
+    let inside = choose(either(at_most(&bin, &left), at_most(&right, &bin)), real(0.0), slope);
 
-    graph.compute(&[length / 2 + 1, bands.clone()], choose(same(&bin, &peak), real(1.0), inside).cast(ty))
+    graph.compute(&[length / 2 + 1, bands.clone()], choose(equal(&bin, &peak), real(1.0), inside).cast(ty))
 }

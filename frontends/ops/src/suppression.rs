@@ -6,9 +6,10 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::control::{self, Step};
-use crate::elementwise::{check_type, number};
+use crate::elementwise::check_type;
+use crate::formula::{at_most, both, choose, differs, equal, less, max, min, number, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{at, at_most, both, choose, differs, greatest, least, less, only, same, whole};
+use crate::places::{at, only};
 use crate::{Variable, compaction, scatter, sorting, stepwise};
 
 /// A bound on a number, as a tensor of one element.
@@ -59,8 +60,8 @@ pub fn corners(graph: &mut Graph, boxes: &Tensor) -> Result<Tensor> {
 fn overlap(a: &[Expr; 4], b: &[Expr; 4]) -> Expr {
     let zero = number(&a[0], 0);
     let area = |c: &[Expr; 4]| (c[2].clone() - c[0].clone()) * (c[3].clone() - c[1].clone());
-    let shared = |n: usize| greatest(&(least(&a[n + 2], &b[n + 2]) - greatest(&a[n], &b[n])), &zero);
-    let (common, filled) = (shared(0) * shared(1), both(&less(&zero, &area(a)), &less(&zero, &area(b))));
+    let shared = |n: usize| max(&(min(&a[n + 2], &b[n + 2]) - max(&a[n], &b[n])), &zero);
+    let (common, filled) = (shared(0) * shared(1), both(less(&zero, area(a)), less(&zero, area(b))));
     choose(filled, common.clone() / (area(a) + area(b) - common), zero)
 }
 
@@ -94,14 +95,14 @@ fn one_class(
 ) -> Result<()> {
     let (first, second, zero) = (Index::axis(0), Index::axis(1), Index::ZERO);
     let counts = |graph: &mut Graph, score: &Expr| {
-        rules.score.map_or(Ok(same(score, score)), |bound| bound.passed(graph, score))
+        rules.score.map_or(Ok(equal(score, score)), |bound| bound.passed(graph, score))
     };
     let passing = counts(graph, &at!(scores, item, class, first).cast(Type::F32))?;
     let passing = graph.compute(&scores.shape[2..], passing)?;
     let numbers = compaction::positions(graph, &passing)?;
     let list = &numbers.shape;
     let [a, b] = [0, 2].map(|n| at!(boxes, item, at!(numbers, second), &first % 2 + n).cast(Type::F32));
-    let sides = choose(less(&whole(&first), &whole(2)), least(&a, &b), greatest(&a, &b));
+    let sides = choose(less(whole(&first), whole(2)), min(&a, &b), max(&a, &b));
     let sides = graph.compute(&[4.into(), list[0].clone()], sides)?;
 
     // A box that is kept or dropped has a NaN for its score.
@@ -109,12 +110,12 @@ fn one_class(
     let start = graph.compute(list, at!(scores, item, class, at!(numbers, first)).cast(Type::F32))?;
     let key = |scores: &Tensor| {
         let score = at!(scores, first);
-        choose(same(&score, &score), sorting::key(score), lowest.clone())
+        choose(equal(&score, &score), sorting::key(score), lowest.clone())
     };
     let best = |graph: &mut Graph, scores: &Tensor| graph.reduce(&[], list.clone(), Op::Max, key(scores), |best| best);
     let start = [start.clone(), best(graph, &start)?];
     control::repeat(graph, &stepwise::at_most(&rules.limit.lesser(&list[0])), &start, |graph, step, carried| {
-        let candidate = choose(same(&key(&carried[0]), &at!(carried[1])), whole(&first), whole(&list[0] - 1));
+        let candidate = choose(equal(key(&carried[0]), at!(carried[1])), whole(&first), whole(&list[0] - 1));
         let winner = graph.reduce(&[], list.clone(), Op::Min, candidate, |winner| winner)?;
         let place = || vec![item.clone().into(), class.clone().into(), whole(step).into()];
         graph.in_order(&[], kept_numbers, place(), at!(numbers, at!(winner)))?;
@@ -123,20 +124,18 @@ fn one_class(
         let won = graph.compute(&[4.into()], at!(sides, first, at!(winner)))?;
         let shared =
             overlap(&[0, 1, 2, 3].map(|n| at!(won, &zero + n)), &[0, 1, 2, 3].map(|n| at!(sides, &zero + n, first)));
-        let mut stays = both(
-            &differs(&whole(&first), &at!(winner)),
-            &Expr::apply(Op::Not, [rules.overlap.passed(graph, &shared)?]),
-        );
+        let mut stays =
+            both(differs(whole(&first), at!(winner)), Expr::apply(Op::Not, [rules.overlap.passed(graph, &shared)?]));
         let mut score = at!(carried[0], first);
         if let Some(softness) = rules.softness {
             let softness = only(graph, softness, Type::F32, "the softness")?;
-            let rate = choose(less(&number(&score, 0), &softness), number(&score, -0.5) / softness, number(&score, 0));
+            let rate = choose(less(number(&score, 0), &softness), number(&score, -0.5) / softness, number(&score, 0));
             score = score * Expr::apply(Op::Exp, [rate * shared.clone() * shared]);
             stays = both(&stays, &counts(graph, &score)?);
         }
         let left = graph.compute(list, choose(stays, score, gone.clone()))?;
         let best = best(graph, &left)?;
-        let any = graph.compute(&[], differs(&at!(best), &lowest))?;
+        let any = graph.compute(&[], differs(at!(best), &lowest))?;
         Ok(Step { proceed: graph.truth(&any)?, carried: vec![left, best], stacked: Vec::new() })
     })?;
     Ok(())
@@ -146,10 +145,10 @@ impl Kept {
     /// `[count, 3]`: the item, the class and the number of each box.
     pub fn table(&self, graph: &mut Graph) -> Result<Tensor> {
         let (shape, number) = (&self.numbers.shape, graph.load(&self.numbers, map::identity(3)));
-        let found = graph.compute(shape, at_most(&whole(0), &number))?;
+        let found = graph.compute(shape, at_most(whole(0), &number))?;
         let places = compaction::nonzero(graph, &found)?;
         let [item, class, slot] = [0, 1, 2].map(|n| at!(places, Index::from(n), Index::axis(0)));
-        let last = same(&whole(Index::axis(1)), &whole(2));
+        let last = equal(whole(Index::axis(1)), whole(2));
         let value = choose(last, at!(self.numbers, item, class, slot), at!(places, Index::axis(1), Index::axis(0)));
         graph.compute(&[places.shape[1].clone(), 3.into()], value)
     }
@@ -158,7 +157,7 @@ impl Kept {
     pub fn padded(&self, graph: &mut Graph) -> Result<[Tensor; 2]> {
         let (list, number) = (&self.numbers.shape[2..], at!(self.numbers, Index::ZERO, Index::ZERO, Index::axis(0)));
         let count =
-            graph.reduce(&[], list.to_vec(), Op::Add, at_most(&whole(0), &number).cast(Type::I32), |count| count)?;
-        Ok([graph.compute(list, greatest(&number, &whole(0)).cast(Type::I32))?, count])
+            graph.reduce(&[], list.to_vec(), Op::Add, at_most(whole(0), &number).cast(Type::I32), |count| count)?;
+        Ok([graph.compute(list, max(&number, whole(0)).cast(Type::I32))?, count])
     }
 }

@@ -3,9 +3,10 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{self, check_type, choose, common_type, equal, less, max, number};
+use crate::elementwise::{self, check_type, common_type};
+use crate::formula::{choose, equal, less, max, number, whole};
 use crate::graph::{Graph, Tensor};
-use crate::places::{Place, fetch, whole};
+use crate::places::{Place, fetch};
 use crate::scatter::{self, Combine};
 use crate::slicing::{self, Stretch};
 use crate::{broadcast, shape};
@@ -29,7 +30,7 @@ pub fn find(graph: &mut Graph, wanted: &Tensor, keys: &Tensor, values: &Tensor) 
     let term = choose(same, whole(Index::axis(1)), whole(-1));
     let rows = graph.reduce(&wanted.shape, keys.shape.clone(), Op::Max, term, |row| row)?;
     let row = graph.load(&rows, vec![Index::axis(0)]);
-    let (hit, rest) = (less(whole(-1), row.clone()), (1..values.rank()).map(|axis| Place::from(Index::axis(axis))));
+    let (hit, rest) = (less(whole(-1), &row), (1..values.rank()).map(|axis| Place::from(Index::axis(axis))));
     let value = fetch(values, [max(row, whole(0)).into()].into_iter().chain(rest));
     let value = choose(hit.clone(), value, Expr::constant(Scalar::zero(values.ty)));
     Ok([graph.compute(&[&wanted.shape, &values.shape[1..]].concat(), value)?, graph.compute(&wanted.shape, hit)?])

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use coco::Result;
-use ops::ensure;
 use ops::limits::Budget;
+use ops::scaled::packed::widen;
 
 use crate::file::numbers;
 use crate::schema::Tensor;
@@ -26,15 +26,6 @@ impl Tensor<'_> {
 
     pub fn unpack(self, data: Bytes, budget: &Budget) -> Result<Bytes> {
         let Some(bits) = self.packed_bits() else { return Ok(data) };
-        let (shape, each, signed) = (numbers(self.shape()), 8 / bits, self.element_type()?.is_signed());
-        let count = shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent as usize));
-        let (size, needed) = (data.len(), count.div_ceil(each as usize));
-        ensure!(size == needed, "it holds {size} bytes, but {bits}-bit elements of shape {shape:?} need {needed}");
-        budget.reserve(count)?;
-        let element = |byte: u8, place: u32| {
-            let top = byte << (8 - bits * (place + 1));
-            if signed { (top as i8 >> (8 - bits)) as u8 } else { top >> (8 - bits) }
-        };
-        Ok(data.iter().flat_map(|&byte| (0..each).map(move |place| element(byte, place))).take(count).collect())
+        widen(&data, (bits, self.element_type()?), &numbers(self.shape()), budget)
     }
 }

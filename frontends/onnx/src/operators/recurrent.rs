@@ -27,30 +27,23 @@ const ACTIVATIONS: &[(&str, &[f32], Apply)] = &[
     ("Relu", &[], |g, x, _, _| activation::relu(g, x)),
     ("Tanh", &[], |g, x, _, _| elementwise::unary(g, Op::Tanh, x)),
     ("Sigmoid", &[], |g, x, _, _| activation::sigmoid(g, x)),
-    ("Affine", &[1.0, 0.0], |g, x, alpha, beta| {
-        let scaled = with_number(g, Op::Mul, x, alpha)?;
-        with_number(g, Op::Add, &scaled, beta)
-    }),
+    ("Affine", &[1.0, 0.0], elementwise::affine),
     ("LeakyRelu", &[0.01], |g, x, alpha, _| activation::leaky_relu(g, x, alpha)),
     ("ThresholdedRelu", &[1.0], |g, x, alpha, _| {
-        let (low, zero) = (with_number(g, Op::Le, x, alpha)?, g.scalar(x.ty, 0.0)?);
+        let (alpha, zero) = (g.scalar(x.ty, alpha.into())?, g.scalar(x.ty, 0.0)?);
+        let low = elementwise::binary(g, Op::Le, x, &alpha)?;
         elementwise::select(g, &low, &zero, x)
     }),
     ("ScaledTanh", &[1.0, 1.0], |g, x, alpha, beta| {
-        let scaled = with_number(g, Op::Mul, x, beta)?;
+        let scaled = elementwise::affine(g, x, beta, 0.0)?;
         let bounded = elementwise::unary(g, Op::Tanh, &scaled)?;
-        with_number(g, Op::Mul, &bounded, alpha)
+        elementwise::affine(g, &bounded, alpha, 0.0)
     }),
     ("HardSigmoid", &[0.2, 0.5], activation::hard_sigmoid),
     ("Elu", &[1.0], |g, x, alpha, _| activation::elu(g, x, alpha, 1.0)),
     ("Softsign", &[], |g, x, _, _| activation::softsign(g, x)),
     ("Softplus", &[], |g, x, _, _| activation::softplus(g, x)),
 ];
-
-fn with_number(graph: &mut Graph, op: Op, x: &Tensor, number: f32) -> Result<Tensor> {
-    let number = graph.scalar(x.ty, number.into())?;
-    elementwise::binary(graph, op, x, &number)
-}
 
 /// The activations of all directions. Each takes as many of the listed alphas and betas as it has use for.
 fn activations(node: &Node, defaults: &[&str], directions: usize) -> Result<Vec<(Apply, [f32; 2])>> {

@@ -5,7 +5,8 @@ use coco::{Expr, Op, Result, Type};
 use super::fixed_point::{Multiplier, divided, divided_by, high, leading_zeros, left, plus, whole};
 use super::transcendental::reciprocal;
 use super::{Coded, Grid, times};
-use crate::elementwise::{apply, by_sign, combine, max};
+use crate::elementwise::combine;
+use crate::formula::{apply, by_sign, max};
 use crate::graph::{Graph, Tensor};
 use crate::quantised::Numerics;
 

@@ -2,7 +2,7 @@
 
 use coco::{Expr, Op, Scalar, Type};
 
-use crate::elementwise::{choose, less, max, min};
+use crate::formula::{choose, less, max, min};
 
 /// The number in the type of `like`.
 pub fn whole(like: &Expr, value: impl Into<i64>) -> Expr {
@@ -18,7 +18,7 @@ pub fn plus(x: Expr, offset: i64) -> Expr {
 }
 
 pub fn clamp(x: Expr, (low, high): (i64, i64)) -> Expr {
-    min(max(x.clone(), whole(&x, low)), whole(&x, high))
+    min(max(&x, whole(&x, low)), whole(&x, high))
 }
 
 pub fn left(x: Expr, bits: i32) -> Expr {
@@ -56,7 +56,7 @@ pub fn divided(x: Expr, bits: i32) -> Expr {
 
 /// As [`divided`], by a count that may be zero.
 pub fn divided_by(x: Expr, bits: Expr) -> Expr {
-    choose(less(whole(&bits, 0), bits.clone()), halves_up(nudged(x.clone()), plus(bits, -1)), x)
+    choose(less(whole(&bits, 0), &bits), halves_up(nudged(x.clone()), plus(bits, -1)), x)
 }
 
 /// `x` times `2^bits`, which saturates, or rounds as [`divided`].
@@ -66,8 +66,8 @@ pub fn shifted(x: Expr, bits: i32) -> Expr {
     }
     let (least, most) = (x.ty().limits().0 as i64, x.ty().limits().1 as i64);
     let bound = most >> bits.min(63);
-    let below = choose(less(x.clone(), whole(&x, -bound)), whole(&x, least), left(x.clone(), bits));
-    choose(less(whole(&x, bound), x.clone()), whole(&x, most), below)
+    let below = choose(less(&x, whole(&x, -bound)), whole(&x, least), left(x.clone(), bits));
+    choose(less(whole(&x, bound), &x), whole(&x, most), below)
 }
 
 /// The zeros before the first set bit of an `I32`, read from the exponent of its exact float.
@@ -118,6 +118,6 @@ impl Multiplier {
 
 /// As [`Multiplier::apply`], for a fraction and an exponent that are worked out at run time.
 pub fn multiplied(x: Expr, fraction: Expr, exponent: Expr) -> Expr {
-    let grown = Expr::apply(Op::Shl, [x, max(exponent.clone(), whole(&exponent, 0))]);
+    let grown = Expr::apply(Op::Shl, [x, max(&exponent, whole(&exponent, 0))]);
     divided_by(high(grown, fraction), -exponent)
 }

@@ -6,7 +6,7 @@ use super::fixed_point::{Multiplier, high, left, low_bits, multiplied, plus, rig
 use super::tables::{Pieces, by_byte, evaluated};
 use super::transcendental::inverse_root;
 use super::{Coded, Grid, element};
-use crate::elementwise::{apply, by_sign, choose, less, max, min, number};
+use crate::formula::{apply, by_sign, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::places::at;
 
@@ -51,7 +51,7 @@ pub fn leaky_relu(graph: &mut Graph, x: Coded, slope: f32, grid: Grid) -> Result
 /// The root is cut to the step below it. That of a negative number is zero.
 pub fn sqrt(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
     let real = x.steps(graph).cast(Type::F32) * Expr::constant(x.grid.scale);
-    let steps = apply(Op::Sqrt, max(real.clone(), number(&real, 0))) / Expr::constant(grid.scale);
+    let steps = apply(Op::Sqrt, max(&real, number(&real, 0))) / Expr::constant(grid.scale);
     graph.compute(&x.tensor.shape, grid.store(min(steps, number(&real, 1 << 20)).cast(Type::I32)))
 }
 
@@ -118,7 +118,7 @@ pub fn sigmoid(graph: &mut Graph, x: Coded, kind: Sigmoid) -> Result<Tensor> {
         [0, 1].map(|n| at!(table, plus(min(piece.clone().cast(Type::U32), Expr::number(Type::U32, 254.0)), n)));
     let upper = left(start.clone(), within) + (end - start) * low_bits(size, within);
     let (limit, drop, offset) = if kind == Sigmoid::Tanh { (0xffff << 8, 8, 1 << 23) } else { (0x7fff << 10, 10, 0) };
-    let upper = choose(less(piece.clone(), whole(&piece, 255)), upper, whole(&piece, limit));
+    let upper = choose(less(&piece, whole(&piece, 255)), upper, whole(&piece, limit));
     let sided = by_sign(&place, whole(&piece, (1 << (16 + within)) - 1) - upper.clone(), upper);
     graph.compute(&x.tensor.shape, right(plus(sided, (1 << (drop - 1)) - offset), drop).cast(Type::I16))
 }

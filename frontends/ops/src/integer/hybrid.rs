@@ -4,7 +4,8 @@ use coco::{Expr, Op, Result, Scalar, Type};
 
 use super::convert::{along, channel_axis};
 use super::{away_from_zero, element, product};
-use crate::elementwise::{self, choose, combine, equal, max, min, number};
+use crate::elementwise::{self, combine};
+use crate::formula::{choose, equal, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::{Reduction, reduce};
 
@@ -17,11 +18,11 @@ pub struct Rows {
 
 /// 1 where a row is all zeros.
 fn or_one(size: Expr) -> Expr {
-    choose(equal(size.clone(), number(&size, 0)), number(&size, 1), size)
+    choose(equal(&size, number(&size, 0)), number(&size, 1), size)
 }
 
 fn stored(steps: Expr, least: i32) -> Expr {
-    away_from_zero(min(max(steps.clone(), number(&steps, least)), number(&steps, 127))).cast(Type::I8)
+    away_from_zero(min(max(&steps, number(&steps, least)), number(&steps, 127))).cast(Type::I8)
 }
 
 impl Rows {
@@ -40,8 +41,8 @@ impl Rows {
         let [low, high] = [Op::Min, Op::Max].map(|op| reduce(graph, x, Reduction::Fold(op), axes, true));
         let (ends, zero) = ([low?, high?], Expr::number(Type::F64, 0.0));
         let [low, high] = ends.each_ref().map(|end| element(graph, end).cast(Type::F64));
-        let (low, shape) = (min(low, zero.clone()), &ends[0].shape);
-        let scale = or_one((max(high, zero.clone()) - low.clone()) / number(&zero, 255));
+        let (low, shape) = (min(low, &zero), &ends[0].shape);
+        let scale = or_one((max(high, &zero) - low.clone()) / number(&zero, 255));
         let zeros = graph.compute(shape, stored(number(&zero, -128) - low / scale.clone(), -128))?;
         let scales = graph.compute(shape, scale.cast(Type::F32))?;
         let gains = elementwise::reciprocal(graph, &scales)?;

@@ -4,7 +4,8 @@ use coco::{Expr, Index, Op, Result, Type};
 
 use super::fixed_point::{divided, left, plus, right};
 use super::{Grid, element, product};
-use crate::elementwise::{apply, cast, max, min, number};
+use crate::elementwise::cast;
+use crate::formula::{apply, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::places::at;
 use crate::quantised::Numerics;

@@ -19,7 +19,7 @@ use coco::index::map;
 use coco::{Expr, Op, Type};
 
 use self::fixed_point::{Multiplier, clamp, plus};
-use crate::elementwise::{by_sign, max, min, number};
+use crate::formula::{by_sign, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::quantised::{Numerics, nearest};
 

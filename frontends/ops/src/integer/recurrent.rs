@@ -7,7 +7,8 @@ use super::fixed_point::{Multiplier, divided, halves_up, high, left, multiplied,
 use super::functions::power_of_two;
 use super::transcendental::{inverse_root, logistic, tanh};
 use super::{Coded, Grid, element};
-use crate::elementwise::{self, cast, choose, combine, less, min};
+use crate::elementwise::{self, cast, combine};
+use crate::formula::{choose, less, min};
 use crate::graph::{Graph, Tensor};
 use crate::known::fixed;
 use crate::recurrent::{self, gates};
@@ -102,7 +103,7 @@ fn normalise(graph: &mut Graph, x: &Tensor, weights: Coded, bias: &Tensor) -> Re
     let spread = element(graph, &squares) * Expr::constant((1 << 20) / count) - mean.clone() * mean.clone();
     let variance = (spread / Expr::constant(1 << 20)).cast(Type::I32);
     let least = whole(&variance, ((10000.0 * weights.grid.scale) as i32).max(1));
-    let (fraction, exponent) = inverse_root(choose(less(variance.clone(), whole(&least, 1)), least, variance));
+    let (fraction, exponent) = inverse_root(choose(less(&variance, whole(&least, 1)), least, variance));
     let [means, fractions, exponents] = [mean, fraction, exponent].map(|value| graph.compute(&sums.shape, value));
     let multiplier = Multiplier::of(f64::from(weights.grid.scale) * 4096.0);
     let operands = [x, &means?, &fractions?, &exponents?, weights.tensor, bias];
@@ -197,7 +198,7 @@ pub fn basic_lstm(graph: &mut Graph, x: &Tensor, weights: Coded, bias: Coded, me
         })?;
     let output = elementwise::map(graph, Op::MulHigh, [&own[3], &memory], |[show, memory]| {
         let steps = divided(high(logistic(show), tanh(shifted(memory, 1), 3)), 8);
-        plus(min(steps.clone(), whole(&steps, 127)), 128).cast(Type::U8)
+        plus(min(&steps, whole(&steps, 127)), 128).cast(Type::U8)
     })?;
     Ok([output, memory, arguments])
 }

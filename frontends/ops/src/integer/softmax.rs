@@ -7,7 +7,8 @@ use super::fixed_point::{Multiplier, clamp, divided, halves_up, high, leading_ze
 use super::tables::{Pieces, by_byte, evaluated};
 use super::transcendental::{exp, log, reciprocal};
 use super::{Coded, Grid, element};
-use crate::elementwise::{self, cast, choose, combine, less, max};
+use crate::elementwise::{self, cast, combine};
+use crate::formula::{choose, less, max};
 use crate::graph::{Graph, Tensor};
 use crate::quantised::Numerics;
 use crate::reduction::{self, Reduction, reduce};

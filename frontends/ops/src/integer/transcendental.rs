@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2, SQRT_2};
 use coco::{Expr, Op, Type};
 
 use super::fixed_point::{divided, high, leading_zeros, left, low_bits, plus, right, shifted, whole};
-use crate::elementwise::{by_sign, choose, equal, less, max, min};
+use crate::formula::{by_sign, choose, equal, less, max, min};
 
 /// The bits after the point in `Qn`.
 fn point(like: &Expr, n: i32) -> i32 {
@@ -41,9 +41,9 @@ pub fn exp(x: Expr, n: i32) -> Expr {
         result = choose(equal(bit, whole(&x, 0)), result.clone(), high(result, factor));
     }
     if n > 5 {
-        result = choose(less(x.clone(), real(&x, n, -32.0)), whole(&x, 0), result);
+        result = choose(less(&x, real(&x, n, -32.0)), whole(&x, 0), result);
     }
-    choose(equal(x.clone(), whole(&x, 0)), real(&x, 0, 1.0), result)
+    choose(equal(&x, whole(&x, 0)), real(&x, 0, 1.0), result)
 }
 
 /// `2 / (1 + x)` in `Q2` of a `Q0` that is not negative, by three of Newton's steps.
@@ -67,15 +67,15 @@ pub fn reciprocal(x: Expr) -> (Expr, Expr) {
 
 /// The logistic function of a `Q3`, in `Q0`.
 pub fn logistic(x: Expr) -> Expr {
-    let upper = shifted(twice_reciprocal(exp(min(x.clone(), -x.clone()), 3)), 1);
+    let upper = shifted(twice_reciprocal(exp(min(&x, -x.clone()), 3)), 1);
     let sided = by_sign(&x, real(&x, 0, 1.0) - upper.clone(), upper);
-    choose(equal(x.clone(), whole(&x, 0)), real(&x, 0, 0.5), sided)
+    choose(equal(&x, whole(&x, 0)), real(&x, 0, 0.5), sided)
 }
 
 /// The hyperbolic tangent of a `Qn`, in `Q0`.
 pub fn tanh(x: Expr, n: i32) -> Expr {
-    let upper = shifted(twice_reciprocal(exp(min(x.clone(), -x.clone()), n + 1)) - real(&x, 2, 1.0), 2);
-    choose(equal(x.clone(), whole(&x, 0)), x.clone(), by_sign(&x, -upper.clone(), upper))
+    let upper = shifted(twice_reciprocal(exp(min(&x, -x.clone()), n + 1)) - real(&x, 2, 1.0), 2);
+    choose(equal(&x, whole(&x, 0)), x.clone(), by_sign(&x, -upper.clone(), upper))
 }
 
 /// The reciprocal of the root of an `I32`, as a multiplier's fraction and exponent. That of 0 is taken for 1.
@@ -89,8 +89,8 @@ pub fn inverse_root(x: Expr) -> (Expr, Expr) {
         shifted(high(real(&x, 3, 1.5), guess) - high(half.clone(), cube), 3)
     });
     let (exponent, zero) = (plus(pairs, -11), whole(&x, 0));
-    let fraction = Expr::apply(Op::Shl, [high(root, real(&x, 0, FRAC_1_SQRT_2)), max(exponent.clone(), zero.clone())]);
-    let small = less(x.clone(), whole(&x, 2));
+    let fraction = Expr::apply(Op::Shl, [high(root, real(&x, 0, FRAC_1_SQRT_2)), max(&exponent, &zero)]);
+    let small = less(&x, whole(&x, 2));
     (choose(small.clone(), real(&x, 0, 1.0), fraction), choose(small, zero.clone(), min(exponent, zero)))
 }
 
@@ -102,7 +102,7 @@ pub fn log(x: Expr, n: i32) -> Expr {
     let (own, reduced) = (spare(&x), spare(&high(x.clone(), fraction(FRAC_1_SQRT_2))));
     let moved = Expr::apply(Op::Shl, [x.clone(), own.clone()]);
     let raised = shifted(high(moved.clone(), fraction(FRAC_1_SQRT_2)), 1);
-    let r = min(raised, choose(equal(own.clone(), reduced.clone()), moved, fraction(1.0)));
+    let r = min(raised, choose(equal(&own, &reduced), moved, fraction(1.0)));
     let octaves = |spare: Expr, rest: f64| left(whole(&x, n) - spare, point(&x, 6)) - real(&x, 6, rest);
     let octaves = max(octaves(own, 0.75), octaves(reduced, 0.25));
 

@@ -1,28 +1,37 @@
 //! Weights of a few bits, several to a byte. They stay so in the library, and a product unpacks them in registers.
 
+use bytes::Bytes;
 use coco::index::map;
 use coco::{Accumulator, Expr, Index, Op, Result, Scalar, Type};
 
 use super::{Levels, Meaning, Stored, needed};
-use crate::elementwise::{self, check_type, number};
+use crate::elementwise::{self, check_type};
+use crate::formula::number;
 use crate::graph::{Graph, Tensor, extents};
+use crate::limits::Budget;
 use crate::padding::{self, Border};
 use crate::places::at;
 use crate::quantised::Sharing;
 use crate::slicing::{self, Stretch};
 use crate::{fixed, shape};
 
+/// A byte of `I8` or `U8` for each integer of 2 or 4 bits. The first of a byte's is in its lowest bits.
+pub fn widen(bytes: &[u8], (bits, ty): (u32, Type), shape: &[i64], budget: &Budget) -> Result<Bytes> {
+    let count = shape.iter().fold(1_usize, |count, &extent| count.saturating_mul(extent as usize));
+    let (size, needed) = (bytes.len(), count.div_ceil(8 / bits as usize));
+    ensure!(size == needed, "it holds {size} bytes, but {bits}-bit elements of shape {shape:?} need {needed}");
+    budget.reserve(count)?;
+    let element = |byte: u8, place: u32| {
+        let top = byte << (8 - bits * (place + 1));
+        if ty.is_signed() { (top as i8 >> (8 - bits)) as u8 } else { top >> (8 - bits) }
+    };
+    Ok(bytes.iter().flat_map(|&byte| (0..8 / bits).map(move |place| element(byte, place))).take(count).collect())
+}
+
 /// A constant of 4-bit integers, two to a byte with the first in the low bits, as a tensor of `I8` or `U8`.
 pub fn nibbles(graph: &mut Graph, ty: Type, shape: &[i64], bytes: &[u8]) -> Result<Tensor> {
-    let count = Index::product(&graph.checked(ty, &extents(shape))?).constant() as usize;
-    let size = bytes.len();
-    let needed = count.div_ceil(2);
-    ensure!(size == needed, "it holds {size} bytes, but 4-bit elements of shape {shape:?} need {needed}");
-    let widen = |high: u8| if ty.is_signed() { (high as i8 >> 4) as u8 } else { high >> 4 };
-    graph.budget.reserve(count)?;
-    let mut data: Vec<u8> = bytes.iter().flat_map(|&byte| [widen(byte << 4), widen(byte)]).collect();
-    data.truncate(count);
-    let result = graph.constant(ty, shape, data.into())?;
+    graph.checked(ty, &extents(shape))?;
+    let result = graph.constant(ty, shape, widen(bytes, (4, ty), shape, &graph.budget)?)?;
     graph.meanings.insert(result.object, Meaning::Nibbles);
     Ok(result)
 }

@@ -5,7 +5,8 @@ use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use super::{Levels, Meaning, Stored, needed, stored};
 use crate::broadcast;
-use crate::elementwise::{cast, max, min};
+use crate::elementwise::cast;
+use crate::formula::{max, min};
 use crate::graph::{Graph, Tensor};
 use crate::quantised::{Numerics, Sharing};
 
@@ -107,7 +108,7 @@ pub(super) fn ahead(graph: &mut Graph, shape: &[Index], value: Expr) -> Result<E
 
 pub(super) fn bounded(value: Expr, (low, high): (f64, f64), unit: Option<&Expr>) -> Expr {
     let bound = |bound: f64| unit.into_iter().fold(real(bound), |bound, unit| bound / unit.clone()).cast(value.ty());
-    let raised = if low == UNBOUNDED.0 { value.clone() } else { max(value.clone(), bound(low)) };
+    let raised = if low == UNBOUNDED.0 { value.clone() } else { max(&value, bound(low)) };
     if high == UNBOUNDED.1 { raised } else { min(raised, bound(high)) }
 }
 

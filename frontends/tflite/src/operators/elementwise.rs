@@ -120,13 +120,18 @@ fn dequantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     elementwise::cast(graph, x, node.result_type)
 }
 
-/// Applies the activation that an operator's options name.
-pub fn fused(graph: &mut Graph, x: Tensor, code: i8) -> Result<Tensor> {
+/// What the activation that an operator's options name clamps to, if they name one.
+pub fn bounds(code: i8) -> Result<Option<(f32, f32)>> {
     match code {
-        0 => Ok(x),
-        1 => activation::relu(graph, &x),
-        2 => activation::clamp(graph, &x, -1.0, 1.0),
-        3 => activation::clamp(graph, &x, 0.0, 6.0),
+        0 => Ok(None),
+        1 => Ok(Some((0.0, f32::INFINITY))),
+        2 => Ok(Some((-1.0, 1.0))),
+        3 => Ok(Some((0.0, 6.0))),
         _ => Err(Error::unsupported(format!("the fused activation {code} is not supported"))),
     }
+}
+
+/// Applies that activation.
+pub fn fused(graph: &mut Graph, x: Tensor, code: i8) -> Result<Tensor> {
+    bounds(code)?.map_or(Ok(x.clone()), |(low, high)| activation::clamp(graph, &x, low.into(), high.into()))
 }

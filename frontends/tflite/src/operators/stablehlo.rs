@@ -1,7 +1,8 @@
 //! The StableHLO operators that LiteRT has kernels for, and the builtins that came with them.
 
-use coco::{Error, Op, Result, Type};
+use coco::{Error, Op, Result};
 use flatbuffers::Vector;
+use ops::elementwise::suited;
 use ops::scatter::Combine;
 use ops::slabs::{self, Slabs};
 use ops::{Graph, Tensor, elementwise, ensure, spacing};
@@ -28,15 +29,6 @@ pub const ROWS: &[Row] = &[
 
 fn list(values: Vector<i64>) -> Vec<i64> {
     values.iter().collect()
-}
-
-/// Arithmetic on truths is logic.
-fn suited(op: Op, ty: Type) -> Op {
-    match op {
-        Op::Add | Op::Max if ty == Type::Bool => Op::Or,
-        Op::Mul | Op::Min if ty == Type::Bool => Op::And,
-        _ => op,
-    }
 }
 
 fn binary(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {

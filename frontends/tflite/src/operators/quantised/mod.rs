@@ -6,7 +6,7 @@ mod layers;
 mod recurrent;
 mod reduction;
 
-use coco::{Error, Result};
+use coco::Result;
 use ops::integer::Grid;
 
 pub use self::conversion::{quantize, signed};
@@ -38,11 +38,5 @@ pub fn find(ordinary: &'static Row, floats: bool) -> Option<&'static Row> {
 
 /// A fused activation clamps on the result's grid.
 fn activated(grid: Grid, code: i8) -> Result<Grid> {
-    match code {
-        0 => Ok(grid),
-        1 => Ok(grid.between(0.0, f32::INFINITY)),
-        2 => Ok(grid.between(-1.0, 1.0)),
-        3 => Ok(grid.between(0.0, 6.0)),
-        _ => Err(Error::unsupported(format!("the fused activation {code} is not supported"))),
-    }
+    Ok(super::elementwise::bounds(code)?.map_or(grid, |(low, high)| grid.between(low, high)))
 }

@@ -1,0 +1,90 @@
+//! Tensors that Evals compute.
+
+use coco::expr::{Form, Lookup};
+use coco::index::Var;
+use coco::{Accumulator, Error, Eval, Expr, Index, Op, Result, Scalar, Work};
+
+use super::{Graph, Made, Tensor};
+
+impl Graph {
+    /// An element, in its stored type. A tensor of one known element needs no load.
+    pub(crate) fn load(&self, tensor: &Tensor, indices: Vec<Index>) -> Expr {
+        let only = tensor.elements().is(1).then(|| self.element(tensor.object, 0)).flatten();
+        only.map_or_else(|| Expr::load(tensor.object, indices, tensor.ty), |element| element.expr())
+    }
+
+    /// An element, in the type that arithmetic happens in.
+    pub(crate) fn read(&self, tensor: &Tensor, indices: Vec<Index>) -> Expr {
+        self.load(tensor, indices).cast(tensor.ty.computed())
+    }
+
+    /// A tensor whose element at the axes of `shape` is `value`.
+    pub(crate) fn compute(&mut self, shape: &[Index], value: Expr) -> Result<Tensor> {
+        self.evaluate(shape, Vec::new(), Vec::new(), value)
+    }
+
+    /// Combines `term` over the axes of `reduction`, which follow those of `shape`, and gives the total to `finish`.
+    pub(crate) fn reduce(
+        &mut self,
+        shape: &[Index],
+        reduction: Vec<Index>,
+        op: Op,
+        term: Expr,
+        finish: impl FnOnce(Expr) -> Expr,
+    ) -> Result<Tensor> {
+        let (ty, total) = (term.ty(), Expr::acc(0, term.ty()));
+        let identity = op.identity(ty).filter(|_| op.result(&[ty, ty]).is_some());
+        let init = Expr::constant(identity.ok_or_else(|| Error::invalid(format!("it does not take {ty} elements")))?);
+        if self.checked(ty, &reduction)?.iter().any(|extent| extent.is(0)) {
+            return self.compute(shape, finish(init));
+        }
+        if reduction.is_empty() {
+            return self.compute(shape, finish(term));
+        }
+        let update = Expr::apply(op, [total.clone(), term]);
+        self.evaluate(shape, reduction, vec![Accumulator { init, update }], finish(total))
+    }
+
+    pub(crate) fn evaluate(
+        &mut self,
+        shape: &[Index],
+        reduction: Vec<Index>,
+        accumulators: Vec<Accumulator>,
+        value: Expr,
+    ) -> Result<Tensor> {
+        let (ty, shape) = (value.ty(), self.checked(value.ty(), shape)?);
+        let elements = self.known_results(&shape, &reduction, &accumulators, &value);
+        let result = match self.result(ty, shape, elements)? {
+            Made::Known(result) => return Ok(result),
+            Made::Blank(result) => result,
+        };
+        let mut eval = Eval::new(&self.function, result.object, value).reducing(reduction, accumulators);
+        self.tidy(&mut eval)?;
+        self.emit(Work::Eval(eval));
+        Ok(result)
+    }
+
+    /// Simplifies the indices, and drops the guards that always hold. A lookup can be clamped only to an axis that is
+    /// not empty, so that is required wherever one runs.
+    pub(crate) fn tidy(&mut self, eval: &mut Eval) -> Result<()> {
+        let lookups = eval.loads().into_iter().flat_map(|load| &load.lookups).chain(&eval.lookups);
+        let inside: Vec<&Lookup> = eval.update_loads().into_iter().flat_map(|load| &load.lookups).collect();
+        let outer = |index: &&Index| !index.any_var(&mut |var| !matches!(var, Var::Dim(_)));
+        for lookup in lookups.filter(|lookup| outer(&&lookup.extent)) {
+            let axes = if inside.contains(&lookup) { eval.axes() } else { eval.extents.clone() };
+            let runs = axes.iter().filter(outer).fold(Index::ONE, |least, extent| least.lesser(extent));
+            self.require_order(&self.canonical(&runs), &lookup.extent, "it looks an element up in an empty axis")?;
+        }
+        let ranges = eval.ranges(&self.ranges);
+        eval.exprs_mut().for_each(|expr| *expr = expr.map_indices(&|index| ranges.simplify(index)));
+        eval.replace_loads(|load| {
+            let mut load = load.clone();
+            load.guards.retain(|guard| !ranges.within(&guard.index, &guard.extent));
+            if load.guards.is_empty() {
+                load.fill = Scalar::zero(load.fill.ty());
+            }
+            Some(Expr::new(Form::Load(load)))
+        });
+        Ok(())
+    }
+}

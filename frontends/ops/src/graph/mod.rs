@@ -1,0 +1,163 @@
+//! Builds one coco function. Every operator is made of [`Graph::compute`], [`Graph::reduce`] and [`Graph::assemble`].
+
+mod assemble;
+mod compute;
+mod ports;
+mod storage;
+mod tensor;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use coco::index::map;
+use coco::{
+    BagId, Error, Eval, Expr, Function, Index, Instr, ObjectId, Op, Quantisation, Ranges, Result, Role, Type, Work,
+};
+
+pub(crate) use self::assemble::Part;
+pub use self::tensor::{Tensor, extents};
+pub(crate) use self::tensor::{axes_of, axis_of};
+use crate::element::Element;
+use crate::facts::Facts;
+use crate::limits::{Budget, weight};
+use crate::quantised::Numerics;
+use crate::scaled::Meaning;
+use crate::trace::Choices;
+
+/// About the bytes that one part of an expression takes in memory, without its indices.
+const PART_BYTES: usize = 192;
+/// The most formulas that one tensor may hold.
+const CHOICE_LIMIT: usize = 1024;
+
+enum Made {
+    Known(Tensor),
+    /// Its elements are yet to be written.
+    Blank(Tensor),
+}
+
+#[derive(Clone)]
+pub struct Graph {
+    pub numerics: Numerics,
+    pub budget: Budget,
+    pub(crate) function: Function,
+    /// Narrower than the function's own, where requirements so far show that they can be.
+    pub(crate) ranges: Ranges,
+    pub(crate) facts: Facts,
+    pub(crate) choices: Choices,
+    /// The node that is being translated, as `Operator name`.
+    pub(crate) node: String,
+    /// Those elements of small tensors that follow from the dimensions alone.
+    pub(crate) symbolic: BTreeMap<BagId, Vec<Option<Element>>>,
+    /// The Evals that make wholly known tensors real, until something reads them.
+    deferred: BTreeMap<BagId, Instr>,
+    /// How float tensors are made from integers.
+    pub(crate) meanings: BTreeMap<ObjectId, Meaning>,
+    /// What the integers of quantised tensors stand for.
+    quantisations: BTreeMap<ObjectId, Quantisation>,
+    /// The tensor that [`Graph::indices`] last failed on because it depends on data.
+    pub(crate) wanted: RefCell<Option<Tensor>>,
+}
+
+impl Graph {
+    /// The function has its name and open dimensions, and nothing else yet.
+    pub(crate) fn new(function: Function, numerics: Numerics, budget: Budget) -> Graph {
+        let (facts, choices, node, symbolic, deferred, wanted) = Default::default();
+        let (ranges, meanings, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
+        Graph {
+            numerics,
+            budget,
+            ranges,
+            function,
+            facts,
+            choices,
+            node,
+            symbolic,
+            deferred,
+            meanings,
+            quantisations,
+            wanted,
+        }
+    }
+
+    /// Translates one node. Its instructions, constraints and errors all carry its name.
+    ///
+    /// If it fails for want of an operand's [`Graph::indices`], which depend on data, those become dimensions and it is
+    /// translated again. So an operator takes sizes and positions from run time without knowing of it.
+    pub fn node<T>(&mut self, operator: &str, name: &str, mut build: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
+        let node = format!("{operator} {name}");
+        self.budget.spend(PART_BYTES + node.len())?;
+        let outer = std::mem::replace(&mut self.node, node.clone());
+        let result = loop {
+            let (operands, result) = (self.function.objects.len(), build(self));
+            match (result, self.wanted.take().filter(|tensor| tensor.object.0 < operands)) {
+                (Err(_), Some(tensor)) => match self.reveal(&tensor) {
+                    Ok(()) => continue,
+                    Err(error) => break Err(error),
+                },
+                (result, _) => break result,
+            }
+        };
+        self.node = outer;
+        result.map_err(|error| error.within(node))
+    }
+
+    /// A tensor for a result, of which these elements are known if it is small.
+    fn result(&mut self, ty: Type, shape: Vec<Index>, elements: Option<Vec<Option<Element>>>) -> Result<Made> {
+        if let Some(all) = elements.iter().find_map(|elements| elements.iter().cloned().collect()) {
+            return self.known(ty, &shape, all).map(Made::Known);
+        }
+        let result = self.add(ty, shape, Role::Temporary);
+        let some = elements.filter(|elements| elements.iter().any(Option::is_some));
+        self.symbolic.extend(some.map(|elements| (self.function[result.object].bag, elements)));
+        Ok(Made::Blank(result))
+    }
+
+    /// A tensor of a fixed shape, with these elements.
+    pub(crate) fn known(&mut self, ty: Type, shape: &[Index], elements: Vec<Element>) -> Result<Tensor> {
+        if let Some(values) = elements.iter().map(Element::number).collect::<Option<Vec<_>>>() {
+            return self.list(ty, &shape.iter().map(Index::constant).collect::<Vec<_>>(), values);
+        }
+        // Each element makes the expression one deeper, and expressions are walked by recursion.
+        if elements.len() > CHOICE_LIMIT {
+            return Err(Error::unsupported(format!("more than {CHOICE_LIMIT} extents change at once")));
+        }
+        let result = self.allocate(ty, shape, Role::Temporary)?;
+        let number = Expr::index(map::flatten(&map::identity(shape.len()), shape));
+        let value = elements.iter().enumerate().skip(1).fold(elements[0].expr(), |earlier, (n, element)| {
+            let here = Expr::apply(Op::Eq, [number.clone(), Expr::constant(n as i64)]);
+            Expr::apply(Op::Select, [here, element.expr(), earlier])
+        });
+        let work = Work::Eval(Eval::new(&self.function, result.object, value));
+        let bag = self.function[result.object].bag;
+        self.deferred.insert(bag, self.instr(work));
+        self.symbolic.insert(bag, elements.into_iter().map(Some).collect());
+        Ok(result)
+    }
+
+    /// Makes every known tensor real.
+    pub(crate) fn flush(&mut self) {
+        self.function.body.extend(std::mem::take(&mut self.deferred).into_values());
+    }
+
+    /// The work as an instruction of the present node.
+    fn instr(&self, work: Work) -> Instr {
+        let instr = Instr { work, nodes: vec![self.node.clone()] };
+        // Its proofs copy the range of every dimension, and try every equality. That is quick, but adds up.
+        self.budget.charge(self.ranges.dims.len() + 4 * self.facts.equals.len());
+        self.budget.charge(size_of::<Instr>() + self.node.len());
+        for eval in instr.evals() {
+            let parts = Expr::parts_of(eval.exprs()).into_iter().map(|part| PART_BYTES + weight(part.own_indices()));
+            self.budget.charge(parts.sum::<usize>() + weight(eval.extents.iter().chain(&eval.store.indices)));
+        }
+        instr
+    }
+
+    pub(crate) fn emit(&mut self, work: Work) {
+        let instr = self.instr(work);
+        for bag in instr.reads(&self.function) {
+            self.function.body.extend(self.deferred.remove(&bag));
+        }
+        instr.writes(&self.function).iter().for_each(|bag| drop(self.facts.held.remove(bag)));
+        self.function.body.push(instr);
+    }
+}
