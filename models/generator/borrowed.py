@@ -9,29 +9,13 @@ import numpy as np
 import onnx
 from ai_edge_litert import schema_py_generated as schema
 
-from reference import (
-    onnx_breadth,
-    onnx_operators,
-    onnx_quantised,
-    onnx_structure,
-    recurrent,
-    sequential,
-    tflite_builtins,
-    tflite_control,
-    tflite_operators,
-    tflite_quantised_layers,
-    tflite_quantised_operators,
-    tflite_quantised_recurrent,
-)
+from reference import families
 from reference.case import Case
 from reference.tflite_builder import Value as Tensor
 
 from .graph import MOST_AXES, MOST_ELEMENTS, MOST_MAGNITUDE, Graph, Value, need, operator
 from .interpreter import Runs, interpret
 
-FAMILIES = [onnx_breadth, onnx_operators, onnx_quantised, onnx_structure, recurrent, sequential, tflite_builtins]
-FAMILIES += [tflite_control, tflite_operators, tflite_quantised_layers, tflite_quantised_operators]
-FAMILIES += [tflite_quantised_recurrent]
 MOST_BYTES = 200_000
 MOST_RUNS = 3
 
@@ -39,7 +23,7 @@ MOST_RUNS = 3
 @functools.cache
 def cases(form: str) -> dict[str, Case]:
     """Those that are one small file with one entry, which the interpreter takes as it is."""
-    found = (case for family in FAMILIES for case in family.cases() if case.name.startswith(form))
+    found = (case for case in families.cases(*families.OPERATORS) if case.name.startswith(form))
     plain = [case for case in found if case.runs and not (case.files or case.stand_in) and len(case.model) < MOST_BYTES]
     return {case.name: case for case in plain if form == "onnx" or not parsed(case).signatureDefs}
 

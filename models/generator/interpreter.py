@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 
 from reference import interpreters
-from reference.case import Case, Shapes
+from reference.case import Case, Run, Shapes
 
-Runs = list[interpreters.Run]
+Runs = list[Run]
 
 
 def interpret(case: Case) -> Runs:

@@ -7,23 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import (
-    faulty,
-    graphs,
-    interpreters,
-    onnx_breadth,
-    onnx_operators,
-    onnx_quantised,
-    onnx_structure,
-    recurrent,
-    sequential,
-    tflite_builtins,
-    tflite_control,
-    tflite_operators,
-    tflite_quantised_layers,
-    tflite_quantised_operators,
-    tflite_quantised_recurrent,
-)
+from . import families, faulty, graphs, interpreters, onnx_quantised, tflite_quantised_layers
 from .case import Case, Run
 from .folder import write
 
@@ -52,18 +36,7 @@ def fill(folder: str, cases: Iterable[Case]) -> None:
 def main() -> None:
     match sys.argv[1:]:
         case [folder, "cases"]:
-            cases = [
-                *onnx_operators.cases(),
-                *onnx_breadth.cases(),
-                *tflite_operators.cases(),
-                *tflite_builtins.cases(),
-                *tflite_control.cases(),
-                *graphs.cases(),
-                *onnx_structure.cases(),
-                *sequential.cases(),
-                *recurrent.cases(),
-            ]
-            fill(folder, cases)
+            fill(folder, families.cases(*families.UNQUANTISED, graphs, *families.SEQUENTIAL))
         case [folder, "quantised-onnx"]:
             fill(folder, onnx_quantised.cases())
         case [folder, "quantise-onnx", model, shape]:
@@ -71,8 +44,7 @@ def main() -> None:
         case [folder, "faulty"]:
             fill(folder, faulty.cases())
         case [folder, "quantised-tflite"]:
-            families = tflite_quantised_layers, tflite_quantised_operators, tflite_quantised_recurrent
-            fill(folder, (case for family in families for case in family.cases()))
+            fill(folder, families.cases(*families.QUANTISED_TFLITE))
         case [folder, "quantised-layers", model]:
             fill(folder, [tflite_quantised_layers.exposed(Path(model))])
         case [folder, "model", model, runs]:

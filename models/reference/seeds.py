@@ -8,36 +8,13 @@ from pathlib import Path
 
 from onnx.backend.test.case.node import collect_testcases
 
-from . import (
-    conformance,
-    faulty,
-    graphs,
-    onnx_breadth,
-    onnx_operators,
-    onnx_quantised,
-    onnx_structure,
-    recurrent,
-    sequential,
-    tflite_builtins,
-    tflite_control,
-    tflite_operators,
-    tflite_quantised_layers,
-    tflite_quantised_operators,
-    tflite_quantised_recurrent,
-)
+from . import conformance, families, faulty, graphs
 
 MOST_BYTES = 16 << 10
 """Most changes to a larger file would fall on its weights."""
 
 SLOW = re.compile("/slow_|_calls")
 """These expand up to a limit, and so would most of their changed copies."""
-
-FAMILIES = (
-    *(faulty, graphs, recurrent, sequential),
-    *(onnx_breadth, onnx_operators, onnx_quantised, onnx_structure),
-    *(tflite_builtins, tflite_control, tflite_operators),
-    *(tflite_quantised_layers, tflite_quantised_operators, tflite_quantised_recurrent),
-)
 
 TEXTS = {
     "pipeline/nested": b"module(func(fixpoint{limit=3}(lower-copy, fuse{depth=4,all}))),emit",
@@ -51,7 +28,7 @@ TEXTS = {
 
 def seeds() -> Iterator[tuple[str, bytes]]:
     yield from TEXTS.items()
-    yield from ((case.name, case.model) for family in FAMILIES for case in family.cases())
+    yield from ((case.name, case.model) for case in families.cases(faulty, graphs, *families.OPERATORS))
     for test in filter(conformance.in_scope, collect_testcases()):
         assert test.model is not None and test.data_sets is not None
         conformance.fix_structure(test.model, [conformance.array(value) for value in test.data_sets[0][0]])

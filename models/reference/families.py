@@ -1,0 +1,30 @@
+"""The modules whose `cases` cover the operators."""
+
+from collections.abc import Iterator
+from types import ModuleType
+
+from . import (
+    onnx_breadth,
+    onnx_operators,
+    onnx_quantised,
+    onnx_structure,
+    recurrent,
+    sequential,
+    tflite_builtins,
+    tflite_control,
+    tflite_operators,
+    tflite_quantised_layers,
+    tflite_quantised_operators,
+    tflite_quantised_recurrent,
+)
+from .case import Case
+
+UNQUANTISED = onnx_operators, onnx_breadth, onnx_structure, tflite_operators, tflite_builtins, tflite_control
+SEQUENTIAL = sequential, recurrent
+QUANTISED_TFLITE = tflite_quantised_layers, tflite_quantised_operators, tflite_quantised_recurrent
+OPERATORS = (*UNQUANTISED, *SEQUENTIAL, onnx_quantised, *QUANTISED_TFLITE)
+
+
+def cases(*families: ModuleType) -> Iterator[Case]:
+    for family in families:
+        yield from family.cases()
