@@ -11,6 +11,7 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 VENV := target/venv
 COUNT := 2000
 SEED := 0
+MINUTES := 20
 RELEASE := modelc-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 STAGE := target/dist/$(RELEASE)
 COVERAGE := target/coverage
@@ -30,7 +31,7 @@ generate = PYTHONPATH=models $(VENV)/bin/python -m generator $1/modelc-fuzz --dr
 # $(call completions,SHELL,PATH) stages a shell's completions.
 completions = $(STAGE)/bin/modelc completions $1 | install -Dm644 /dev/stdin $(STAGE)/share/$2
 
-.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz fuzz-coverage strain test test-full lint packages
+.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz fuzz-coverage fuzz-parsers strain test test-full lint packages
 
 build: packages
 	cargo build --locked --release --package modelc
@@ -86,6 +87,10 @@ fuzz-coverage: packages $(VENV)/installed
 	llvm-profdata-22 merge $(COVERAGE)/*.profraw -o $(COVERAGE)/profile
 	llvm-cov-22 report $(COVERED) --show-region-summary=false --show-branch-summary=false
 	llvm-cov-22 show $(COVERED) --format html --output-dir $(COVERAGE)/html
+
+fuzz-parsers: packages $(VENV)/installed
+	$(call install,$(CLANG_RUNTIMES))
+	sh tools/fuzz-parsers/run.sh $(MINUTES) $(PARSERS)
 
 strain: build $(VENV)/installed
 	PYTHONPATH=models $(VENV)/bin/python -m strain.damage target/release/modelc --count $(COUNT) --seed $(SEED) \
