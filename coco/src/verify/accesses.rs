@@ -170,7 +170,8 @@ impl Checker<'_> {
         written.count = written.count.zip(points).map(|(count, points)| count.saturating_add(points));
         ensure!(written.count.is_none_or(|count| count <= written.size), "b{} has elements written twice", bag.0);
         written.marks.take_if(|_| written.count.is_none());
-        let Some(marks) = &mut written.marks else { return Ok(()) };
+        // A space without points may still have vast outer axes.
+        let Some(marks) = written.marks.as_mut().filter(|_| points != Some(0)) else { return Ok(()) };
         let number = map::flatten(coordinates, shape);
         self.origin.everywhere(space, &mut |point| {
             let fresh = marks.get_mut(point.of(&number) as usize).map(|mark| !std::mem::replace(mark, true));

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::index::Var;
-use crate::{Function, Index, Result};
+use crate::{Bag, Function, Index, Ranges, Result};
 
 /// Extents to try for open dimensions. Networks that stride ask for multiples of powers of two.
 const TRIAL_EXTENTS: [i64; 8] = [1, 2, 3, 7, 32, 97, 224, 640];
@@ -14,7 +14,7 @@ const MOST_SAMPLES: usize = 3;
 /// The most variables whose corners are combined. Any others stay at zero.
 const MOST_VARYING: usize = 8;
 
-/// Values of the open dimensions that a run accepts, and that leave no symbolic extent empty.
+/// Values of the open dimensions that a run accepts, and that leave no symbolic extent empty and no bag vast.
 pub(super) fn sample_dims(function: &Function) -> Vec<Vec<i64>> {
     let mut samples: Vec<Vec<i64>> = Vec::new();
     for (trial, spread) in TRIAL_EXTENTS.into_iter().rev().flat_map(|trial| [(trial, 1), (trial, 0)]) {
@@ -26,7 +26,10 @@ pub(super) fn sample_dims(function: &Function) -> Vec<Vec<i64>> {
         let point = Point::new(&dims);
         let accepted = function.constraints.iter().all(|constraint| constraint.holds(&dims));
         let mut extents = function.bags.iter().flat_map(|bag| &bag.shape);
-        if accepted && extents.all(|extent| extent.fixed().is_some() || point.of(extent) > 0) {
+        if accepted
+            && is_addressable(function, &dims)
+            && extents.all(|extent| extent.fixed().is_some() || point.of(extent) > 0)
+        {
             samples.push(dims);
         }
     }
@@ -35,6 +38,13 @@ pub(super) fn sample_dims(function: &Function) -> Vec<Vec<i64>> {
         samples.remove(1);
     }
     samples
+}
+
+/// Whether every bag could exist, so that no offset overflows.
+fn is_addressable(function: &Function, dims: &[i64]) -> bool {
+    let ranges = Ranges { dims: dims.iter().map(|&dim| (dim, dim)).collect::<Vec<_>>().into(), ..Ranges::default() };
+    let size = |bag: &Bag| bag.shape.iter().map(|extent| ranges.bounds(extent).1.max(1)).fold(1, i64::saturating_mul);
+    function.bags.iter().all(|bag| size(bag) < 1 << 56)
 }
 
 /// Variables with their extents, each after those that its extent uses.

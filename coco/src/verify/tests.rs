@@ -19,6 +19,9 @@ fn accepts_what_is_right() {
         "local l: f32[3] group [2] { eval l over [min(3, 4 - 3*t0)] = x[3*t0 + i0]
                                      eval y[3*t0 + i0] over [min(3, 4 - 3*t0)] = l }",
         "state s: f32[4] copy s -> y copy x -> s copy y -> s",
+        "dim d0 input z: f32[d0, d0, d0, d0, d0, d0, d0, d0] temp v: f32[d0*d0*d0*d0*d0*d0*d0*d0]
+         eval v[i0*d0*d0*d0*d0*d0*d0*d0 + i1] over [d0, d0*d0*d0*d0*d0*d0*d0] = 1.0 copy x -> y",
+        "temp e: f32[100000, 100000, 100000, 0] eval e = 1.0 copy x -> y",
         "temp a: f32[4] at 0 temp b: f32[4] over a copy x -> a eval b = neg(a) copy b -> y",
     ] {
         assert_eq!(verify(body), Ok(()), "{body}");
