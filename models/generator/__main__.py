@@ -11,8 +11,6 @@ from pathlib import Path
 from .checks import check_recipe, check_seed
 from .judge import UNJUDGED
 
-# One fault fails many graphs, and shrinking each is slow.
-MOST_FAILURES = 5
 # More would mean that the generator, or the interpreters' installation, is at fault.
 MOST_UNJUDGED_SHARE = 0.005
 
@@ -23,6 +21,8 @@ def main() -> int:
     parser.add_argument("--driver", type=Path, help="the GPU emulator's shared build, which adds targets for GPUs")
     parser.add_argument("--count", type=int, default=0, help="how many graphs to generate")
     parser.add_argument("--seed", type=int, default=0, help="the first graph's seed")
+    # One fault fails many graphs, and shrinking each is slow.
+    parser.add_argument("--failures", type=int, default=5, help="how many end the run")
     parser.add_argument("--replay", type=Path, nargs="*", default=[], help="recipes to check")
     parser.add_argument("--recipes", type=Path, default=Path(__file__).with_name("regressions"), help="for failures")
     parser.add_argument("--models", type=Path, default=Path("../target/fuzz").resolve(), help="for their models")
@@ -42,7 +42,7 @@ def main() -> int:
                 print(report, end="\n\n", flush=True)
             elif checked % 250 == 0:
                 print(f"checked {checked}", file=sys.stderr)
-            if failures == MOST_FAILURES:
+            if failures == arguments.failures:
                 pool.shutdown(cancel_futures=True)
                 break
     print(f"{checked - failures} of {checked} graphs agree")

@@ -125,7 +125,7 @@ def reduce(g: Graph) -> Value:
     axes = [axis for axis in range(len(x.shape)) if g.flag(f"over{axis}", 0.35)] or [len(x.shape) - 1]
     name, keep = g.pick("name", list(REDUCTIONS)), g.flag("keep", 0.7)
     # The others have no result that the formats agree on.
-    need(name == "Sum" or 0 not in x.shape)
+    need(name == "Sum" or name == "Mean" and g.is_onnx or 0 not in x.shape)
     like = {"Sum": x.rounded(x.magnitude * math.prod(x.shape[axis] for axis in axes)), "Mean": x.rounded()}.get(name, x)
     return g.emit(
         like,

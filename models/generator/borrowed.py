@@ -18,6 +18,10 @@ from .interpreter import Runs, interpret
 
 MOST_BYTES = 200_000
 MOST_RUNS = 3
+STATEFUL = {
+    getattr(schema.BuiltinOperator, name)
+    for name in ("VAR_HANDLE", "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL")
+}
 
 
 @functools.cache
@@ -25,7 +29,14 @@ def cases(form: str) -> dict[str, Case]:
     """Those that are one small file with one entry, which the interpreter takes as it is."""
     found = (case for case in families.cases(*families.OPERATORS) if case.name.startswith(form))
     plain = [case for case in found if case.runs and not (case.files or case.stand_in) and len(case.model) < MOST_BYTES]
-    return {case.name: case for case in plain if form == "onnx" or not parsed(case).signatureDefs}
+    return {case.name: case for case in plain if form == "onnx" or can_grow(parsed(case))}
+
+
+def can_grow(model: schema.ModelT) -> bool:
+    """Signatures and data after the flatbuffer would not survive, and LiteRT takes every subgraph for a case's."""
+    codes = {code.builtinCode for code in model.operatorCodes or ()}
+    is_appended = any(buffer.offset for buffer in model.buffers)
+    return not (model.signatureDefs or is_appended or schema.BuiltinOperator.STABLEHLO_CASE in codes)
 
 
 def parsed(case: Case) -> schema.ModelT:
@@ -62,6 +73,8 @@ def borrow(g: Graph) -> Value:
         g.tflite.model = parsed(case)
         g.tflite.graph = g.tflite.model.subgraphs[0]
         g.tflite.graph.inputs, at = list(g.tflite.graph.inputs), Tensor(g.tflite.graph.outputs[place])
+        codes = {code.builtinCode for code in g.tflite.model.operatorCodes or ()}
+        g.has_state = bool(codes & STATEFUL) or any(tensor.isVariable for tensor in g.tflite.graph.tensors)
     # It may not stay the only input.
     only = g.onnx.graph.input[:1] if g.is_onnx else [g.tflite.graph.tensors[at] for at in g.tflite.graph.inputs[:1]]
     g.base.settings = [text if "=" in text else f"{name_of(only[0])}={text}" for text in case.settings]

@@ -112,6 +112,8 @@ class Graph:
         self.is_onnx, self.is_exact = True, False
         # Whether no further line can follow.
         self.is_closed = False
+        # Whether a run may depend on those before it.
+        self.has_state = False
         self.onnx, self.tflite = Onnx(), Quantised()
         # All of an ONNX model but its graph.
         self.shell: ModelProto = helper.make_model(self.onnx.graph, ir_version=10, opset_imports=[])

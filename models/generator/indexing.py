@@ -124,6 +124,7 @@ def scatter_sums(g: Graph) -> Value:
 @operator()
 def delay(g: Graph) -> Value:
     """Gives what `x` was in the run before, from a variable."""
+    need(not (g.base and g.base.settings))
     x = g.operand(lambda x: is_real(x) and not any(port.open_axes for port in g.inputs))
 
     def tflite(t: Tflite) -> object:
@@ -136,4 +137,5 @@ def delay(g: Graph) -> Value:
 
     before = g.emit(replace(x, magnitude=max(x.magnitude, 1)), x.shape, None, tflite)
     g.starts.clear()
+    g.has_state = True
     return before

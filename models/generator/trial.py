@@ -143,7 +143,9 @@ def replay(recipe: Recipe, compiler: Compiler, hides: bool = True) -> Trial | No
     fixed = [*(g.base.settings if g.base else ()), *(shape_flag(port, None) for port in g.inputs if port.open_axes)]
     # Hostile values could make a borrowed loop endless.
     is_safe = not g.base or not (b"Loop" in g.base.model or len(g.tflite.model.subgraphs) > 1)
-    return Trial(made, g.simpler, case, fixed, resized(g, change) if extents else None, is_safe, chosen)
+    # The interpreter starts afresh for other extents, and a session does not.
+    other = resized(g, change) if extents and not g.has_state else None
+    return Trial(made, g.simpler, case, fixed, other, is_safe, chosen)
 
 
 def finish(g: Graph, outputs: list[Any], declared: str) -> Case:

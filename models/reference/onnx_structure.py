@@ -356,6 +356,7 @@ def empty_rows(g: Nested) -> Sequence[str]:
         g("Softmax", g("Add", product, g.weights(5))),
         g("MatMul", g("Transpose", x), product),
         g("ReduceSum", x, [0]),
+        g("ReduceMean", x, [0]),
         g("Concat", x, g.weights(1, 3), axis=0),
         g("Slice", x, [-1], [2**31]),
         g("Reshape", x, [-1]),

@@ -11,6 +11,8 @@ pub enum Reduction {
     /// Combines the elements with an operation that has an identity.
     Fold(Op),
     Mean,
+    /// The mean of no elements is zero, as in ONNX Runtime, and not NaN.
+    MeanOrZero,
     L1,
     L2,
     SumOfSquares,
@@ -58,15 +60,16 @@ pub fn reduce(graph: &mut Graph, x: &Tensor, kind: Reduction, axes: &[usize], ke
     };
     let ty = check_type(x.ty, op)?;
     let count = Index::product((0..x.rank()).filter(|axis| axes.contains(axis)).map(|axis| &x.shape[axis]));
+    let count = if kind == Reduction::MeanOrZero { graph.canonical(&count.greater(1)) } else { count };
     let term = |x: Expr| match kind {
         Reduction::L1 => Expr::apply(Op::Abs, [x]),
         Reduction::L2 | Reduction::SumOfSquares => x.clone() * x,
         // A sum of narrow integers would wrap before it is divided.
-        Reduction::Mean if ty.is_integer() && ty.bits() < 64 => x.cast(Type::I64),
+        Reduction::Mean | Reduction::MeanOrZero if ty.is_integer() && ty.bits() < 64 => x.cast(Type::I64),
         _ => x,
     };
     let finish = |total: Expr| match kind {
-        Reduction::Mean => average(total, count).cast(ty),
+        Reduction::Mean | Reduction::MeanOrZero => average(total, count).cast(ty),
         Reduction::L2 => apply(Op::Sqrt, total.cast(real_type(ty))).cast(ty),
         Reduction::LogSum => apply(Op::Log, total.cast(real_type(ty))).cast(ty),
         _ => total.cast(ty),

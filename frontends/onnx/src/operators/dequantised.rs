@@ -159,7 +159,8 @@ fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Resu
 
 fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Option<Tensor>> {
     scaled::average(graph, x, |graph, x| {
-        let count = Index::product((0..x.rank()).filter(|axis| axes.contains(axis)).map(|axis| &x.shape[axis]));
+        let count =
+            Index::product((0..x.rank()).filter(|axis| axes.contains(axis)).map(|axis| &x.shape[axis])).greater(1);
         Ok((reduction::reduce(graph, x, Reduction::Fold(Op::Add), axes, keep)?, count))
     })
 }

@@ -15,7 +15,7 @@ pub const ROWS: &[Row] = &[
     One("ReduceProd", |g, n| reduce(g, n, Reduction::Fold(Op::Mul))),
     One("ReduceMax", |g, n| reduce(g, n, Reduction::Fold(Op::Max))),
     One("ReduceMin", |g, n| reduce(g, n, Reduction::Fold(Op::Min))),
-    One("ReduceMean", |g, n| reduce(g, n, Reduction::Mean)),
+    One("ReduceMean", |g, n| reduce(g, n, Reduction::MeanOrZero)),
     One("ReduceL1", |g, n| reduce(g, n, Reduction::L1)),
     One("ReduceL2", |g, n| reduce(g, n, Reduction::L2)),
     One("ReduceSumSquare", |g, n| reduce(g, n, Reduction::SumOfSquares)),
