@@ -43,12 +43,22 @@ impl Code {
             _ if from.is_float() => self.saturate(a, to),
             _ if to.is_float() => self.convert(if from.is_signed() { "sitofp" } else { "uitofp" }, a, to),
             (Type::Bool, _) => self.convert("zext", a, to),
+            (Type::I8 | Type::I16, Type::I64 | Type::U64) if a.ty.lanes > 4 && spec.has_feature("avx512f") => {
+                self.extend_by_sign(a, to)
+            }
             _ => match from.bits().cmp(&to.bits()) {
                 Ordering::Less => self.convert(if from.is_signed() { "sext" } else { "zext" }, a, to),
                 Ordering::Equal => self.convert("bitcast", a, to),
                 Ordering::Greater => self.convert("trunc", a, to),
             },
         }
+    }
+
+    /// With AVX-512, LLVM 22 finds no instruction for a `sext` of a float's low bits if only its first lanes are used.
+    fn extend_by_sign(&mut self, a: Value, to: Type) -> Value {
+        let (unsigned, is_negative) = (self.convert("zext", a, to), self.compare("slt", a, a.int(0)));
+        let negative = self.by("sub", unsigned, 1 << a.ty.element.bits());
+        self.select(is_negative, negative, unsigned)
     }
 
     /// On x86, LLVM's saturating conversions take vectors apart.

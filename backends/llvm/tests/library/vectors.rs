@@ -84,6 +84,25 @@ fn a_value_from_a_branch_or_an_empty_loop_is_computed_again() {
     assert_eq!((run(&world, &[3.0]), run(&world, &[-3.0])), (vec![-3.0, 9.0], vec![9.0, 9.0]));
 }
 
+#[test]
+fn the_first_lanes_of_a_floats_low_bits_widen_on_avx_512() {
+    let world = |target| {
+        world_of(spec(target), [8, 6], |b, _| {
+            let zero = b.int(0);
+            let floats = b.load(0, zero, Type::F32, 8);
+            let sums = b.op(Op::Add, &[floats, floats]);
+            let steps = [Op::Bitcast(Type::I32), Op::Cast(Type::I16), Op::Cast(Type::I64)];
+            let wide = steps.into_iter().fold(sums, |value, op| b.op(op, &[value]));
+            let first = b.nodes.resize(wide, 3);
+            b.store(1, zero, first);
+        })
+    };
+    assert!(modelc_llvm::assembly(&world("x86-64-v4")).unwrap().contains("vaddps"));
+    let input = [0x3f80_0001, 0x3f80_8000, 0x3f80_ffff, 0, 0, 0, 0, 0].map(f32::from_bits);
+    let words: Vec<i32> = run(&world("native"), &input).iter().map(|word| word.to_bits() as i32).collect();
+    assert_eq!(words, [1, 0, -0x8000, -1, -1, -1]);
+}
+
 const ROWS: usize = 6;
 const DEPTH: usize = 100;
 
