@@ -85,6 +85,7 @@ def onnx_cases() -> Iterator[Case]:
         "sums_in_a_shape": lambda g: g("Size", g("Pad", g.input(*[None] * 30), [1] * 60)),
         "vast_and_empty": lambda g: g("Relu", g.input(2**40, 0)),
         "padding": lambda g: g("Pad", g.input(2), [2**63 - 1, 1 - 2**63]),
+        "resize": lambda g: g("Resize", g.input(2**34), "", "", [2**35], mode="linear"),
         "slow_long_name": long_name,
         "slow_doubling_graph": doubling_graph,
         "slow_nested_loops": lambda g: loops(g, g.input(2), 28),

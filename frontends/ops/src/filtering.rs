@@ -8,7 +8,7 @@ use crate::elementwise::{binary, cast, check_type};
 use crate::formula::{apply, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::{Reduction, reduce};
-use crate::resize::{Method, Resize, Rounding, Target, float, ratio};
+use crate::resize::{Method, Resize, Rounding, Target, check_axis, float, ratio};
 use crate::sampling::{clamped, cubic, within};
 
 /// The part of the source that the result shows.
@@ -49,11 +49,7 @@ impl Filter<'_> {
             let cropped = self.region.is_some_and(|region| region.axes.contains(&axis));
             if cropped || target.scale.is_some_and(|scale| scale != 1.0) || !graph.equal(&x.shape[axis], &target.extent)
             {
-                graph.require_order(
-                    &Index::ONE,
-                    &x.shape[axis].lesser(&target.extent),
-                    "an axis to resize is empty",
-                )?;
+                check_axis(graph, &x.shape[axis], &target.extent)?;
                 result = self.along(graph, &result, axis, target)?;
             }
         }

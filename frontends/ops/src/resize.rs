@@ -89,6 +89,12 @@ impl Target {
     }
 }
 
+/// A coordinate is a position times an extent and a small factor, which must not overflow.
+pub(crate) fn check_axis(graph: &mut Graph, source: &Index, extent: &Index) -> Result<()> {
+    graph.require_order(&Index::ONE, &source.lesser(extent), "an axis to resize is empty")?;
+    graph.require_order(&(source * extent), &(1 << 59).into(), "an axis to resize is too long")
+}
+
 /// The scale as a fraction in its lowest terms.
 pub(crate) fn ratio(scale: f32) -> Result<(i64, i64)> {
     ensure!(scale > 0.0 && scale.is_finite(), "a scale of {scale} is not a positive number");
@@ -165,7 +171,7 @@ impl Resize {
             if target.scale.is_none_or(|scale| scale == 1.0) && graph.equal(source, &target.extent) {
                 continue;
             }
-            graph.require_order(&Index::ONE, &source.lesser(&target.extent), "an axis to resize is empty")?;
+            check_axis(graph, source, &target.extent)?;
             moved.push((axis, self.coordinate(&Index::axis(axis), source, &target)?));
         }
         match self.method {

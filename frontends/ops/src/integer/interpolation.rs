@@ -9,7 +9,7 @@ use crate::formula::{apply, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::places::at;
 use crate::quantised::Numerics;
-use crate::resize::{Arithmetic, Method, Resize, Target, Transform, float};
+use crate::resize::{Arithmetic, Method, Resize, Target, Transform, check_axis, float};
 
 /// The bits after the point in a coordinate.
 const BITS: i32 = 10;
@@ -20,7 +20,7 @@ pub fn bilinear(graph: &mut Graph, x: &Tensor, size: &[Index; 2], transform: Tra
     let shape = [&x.expect_rank(4, "the input")?.shape[0], &size[0], &size[1], &x.shape[3]].map(Index::clone);
     let shape = graph.checked(x.ty, &shape)?;
     for axis in [1, 2] {
-        graph.require_order(&Index::ONE, &x.shape[axis].lesser(&shape[axis]), "an axis to resize is empty")?;
+        check_axis(graph, &x.shape[axis], &shape[axis])?;
     }
     if x.ty.is_unsigned() && graph.numerics == Numerics::Standard {
         let (wide, targets) = (cast(graph, x, Type::F32)?, shape.iter().map(Target::sized).collect::<Vec<_>>());

@@ -22,6 +22,7 @@ pub const EXPECTED: &[(&str, ErrorKind, &str)] = &[
     ("onnx/sums_in_a_shape", Unsupported, "depends too intricately"),
     ("onnx/vast_and_empty", Unsupported, "more than 16777216 empty rows"),
     ("onnx/padding", Invalid, "is out of range"),
+    ("onnx/resize", Invalid, "an axis to resize is too long"),
     ("onnx/slow_long_name", Unsupported, WORK),
     ("onnx/slow_doubling_graph", Unsupported, WORK),
     ("onnx/slow_nested_loops", Unsupported, WORK),
