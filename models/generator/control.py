@@ -1,7 +1,7 @@
 """Moves the latest lines into the body of a branch, a loop or a function. Bodies nest when it does so again."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper
 from reference.tflite_builder import Value as Tensor
 from reference.tflite_builder import options
 
-from .graph import Graph, Value, need, operator
+from .graph import Graph, Value, all_nodes, need, operator
 
 
 @dataclass
@@ -21,13 +21,6 @@ class Body:
     """What the lines gave. Those of the branch's other arm are negated, where they are floats."""
     carried: tuple[Value, Value] | None
     """An operand, and the result that takes its place on the next trip, clipped so that it cannot grow."""
-
-
-def all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from all_nodes(attribute.g.node)
 
 
 def read_and_made(g: Graph, nodes: list[Any]) -> tuple[list[Any], set[Any]]:
@@ -55,6 +48,9 @@ def enclose(g: Graph) -> list[Value]:
     inside = {name: x for name, x in g.values.items() if x.at in made}
     need(inside and (g.is_onnx or all(0 not in x.shape for x in g.values.values()) and free(g, nodes)))
     kind = g.pick("kind", ["branch", "loop", "function"][: 2 + g.is_onnx], [2, 3, 1][: 2 + g.is_onnx])
+    # ONNX Runtime takes no 4-bit operand for a function that calls another.
+    has_nibbles = any(each.data_type in (TensorProto.INT4, TensorProto.UINT4) for each in g.onnx.graph.initializer)
+    need(not (kind == "function" and has_nibbles and g.shell.functions))
     body = Body(nodes, list(inside.values()), None)
     if kind == "loop":
         operands = {name: x for name, x in g.values.items() if x.is_float and x.at in read and name not in inside}

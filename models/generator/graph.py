@@ -2,13 +2,13 @@
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, TypeVar
 
 import numpy as np
-from onnx import ModelProto, helper
+from onnx import ModelProto, NodeProto, helper
 
 from reference.case import Array, Case
 from reference.interpreters import seeded
@@ -100,6 +100,13 @@ def operator(weight: int = 1, empty: bool = False, coded: bool = False) -> Calla
         return function
 
     return register
+
+
+def all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g.node)
 
 
 def spell(option: object) -> str:

@@ -124,7 +124,8 @@ def scatter_sums(g: Graph) -> Value:
 @operator()
 def delay(g: Graph) -> Value:
     """Gives what `x` was in the run before, from a variable."""
-    need(not (g.base and g.base.settings))
+    # A custom operator brings LiteRT's delegate, which reads a variable after it is assigned.
+    need(not (g.base and g.base.settings) and not any(code.customCode for code in g.tflite.model.operatorCodes or ()))
     x = g.operand(lambda x: is_real(x) and not any(port.open_axes for port in g.inputs))
 
     def tflite(t: Tflite) -> object:

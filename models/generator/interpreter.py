@@ -11,6 +11,8 @@ import onnx
 from reference import interpreters
 from reference.case import Case, Run, Shapes
 
+from .graph import all_nodes
+
 Runs = list[Run]
 
 
@@ -30,6 +32,13 @@ def check_shapes(case: Case, shapes: Shapes) -> None:
     if not case.name.startswith("onnx"):
         return
     model = onnx.load_from_string(case.model)
+    # Inference does not follow shapes out of a body.
+    operators = {
+        node.op_type for node in all_nodes([*model.graph.node, *(n for each in model.functions for n in each.node)])
+    }
+    is_empty = any(0 in shape for shape in [*shapes, *(array.shape for array in case.feeds[0])])
+    if is_empty and "Concat" in operators and operators & {"If", "Loop"}:
+        raise Refused
     for port, shape in zip(model.graph.input, shapes, strict=False):
         for dim, extent in zip(port.type.tensor_type.shape.dim, shape, strict=False):
             dim.dim_value = extent
