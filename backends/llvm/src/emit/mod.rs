@@ -7,18 +7,16 @@ mod cast;
 mod code;
 mod dot;
 pub mod gpu;
+mod masked;
 mod remainder;
 
 use coco::spec::{Device, Spec};
 use coco::{Op, Result, Type};
 use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType};
 
-use self::code::{Code, Name, Ty, Value, vector_of};
+use self::code::{Code, Name, Ty, Value};
+use self::masked::ZEROS;
 use crate::machine;
-
-/// The array of `support/math.c`, and its size.
-const ZEROS: &str = "support.zeros";
-const ZEROS_BYTES: usize = 256;
 
 /// A CPU's kernel, under this symbol.
 pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
@@ -188,31 +186,9 @@ impl<'a> Emitter<'a> {
         let (address, alignment) = (self.address(buffer, offset, ty.element)?, self.alignment(ty));
         let loaded = match mask {
             None => self.code.value(ty, format_args!("load {}, {pointer} {address}, align {alignment}", Ty(ty))),
-            Some(mask) if let Some(condition) = self.all_or_none(mask, ty) => {
-                let condition = self.value(condition)?;
-                let address = self.code.name(format_args!("select {condition}, ptr {address}, ptr @{ZEROS}"));
-                self.code.value(ty, format_args!("load {}, ptr {address}, align {alignment}", Ty(ty)))
-            }
-            // The intrinsic takes only vectors. The casts make one of a scalar, and do nothing otherwise.
-            Some(mask) => {
-                let mask = self.value(mask)?;
-                let (lanes, vector) = (vector_of(mask.ty), vector_of(ty));
-                let mask = self.code.name(format_args!("bitcast {mask} to {lanes}"));
-                let operands =
-                    format!("{pointer} align {alignment} {address}, {lanes} {mask}, {vector} zeroinitializer");
-                let loaded = self.code.name(format_args!("call {vector} @llvm.masked.load({operands})"));
-                self.code.value(ty, format_args!("bitcast {vector} {loaded} to {}", Ty(ty)))
-            }
+            Some(mask) => self.load_masked(ty, buffer, address, mask)?,
         };
         Ok(self.code.cast(self.spec, loaded, wanted.element))
-    }
-
-    /// The one condition of a mask's lanes, where choosing an address beats masking: without AVX-512 a masked load is
-    /// slow or goes lane by lane, and qemu's faults on the lanes that are off.
-    fn all_or_none(&self, mask: Node, ty: ValueType) -> Option<Node> {
-        let Def::Splat(condition) = self.kernel.nodes[mask] else { return None };
-        let is_plain = !self.on_gpu && self.spec.global_memory_space() == 0 && !self.spec.has_feature("avx512f");
-        (is_plain && ty.lanes as usize * ty.element.bytes() <= ZEROS_BYTES).then_some(condition)
     }
 
     fn store(&mut self, buffer: BufferId, offset: Node, value: Node) -> Result<()> {
