@@ -77,7 +77,13 @@ pub fn translate(graph: &mut Graph, row: &Row, node: &Node) -> Result<Vec<Tensor
 /// The results, if integer work takes the place of the float operator.
 fn on_integers(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Vec<Tensor>>> {
     let Some(x) = node.optional(0) else { return Ok(None) };
+    let may_be_empty = |graph: &Graph, axis: usize| !graph.at_most(&Index::ONE, &x.shape[axis]);
     let result = match row.name() {
+        // The extreme of no elements is infinite, and no integer stands for that.
+        "ReduceMax" | "ReduceMin" if reduced_axes(graph, node)?.into_iter().any(|axis| may_be_empty(graph, axis)) => {
+            None
+        }
+        "GlobalMaxPool" if (2..x.rank()).any(|axis| may_be_empty(graph, axis)) => None,
         "Conv" => convolve(graph, row, node, Filter::OutputsFirst)?,
         "ConvTranspose" => convolve(graph, row, node, Filter::InputsFirst)?,
         "MatMul" => multiply(graph, x, node.input(1)?, Product::default())?,
