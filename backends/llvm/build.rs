@@ -27,6 +27,7 @@ const ARCHITECTURES: [Architecture; 2] = [
 
 fn main() {
     println!("cargo::rerun-if-changed=support");
+    println!("cargo::rustc-env=LLVM_FOLDER={}", llvm_folder().display());
     let missing = missing_packages();
     if !missing.is_empty() {
         return println!("cargo::error=modelc needs these Debian packages, or their like: {}", missing.join(" "));

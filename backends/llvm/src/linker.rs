@@ -92,9 +92,12 @@ enum Outcome {
     Failed(String),
 }
 
+/// The linker on `PATH` comes before that of the LLVM which this crate was built with.
 #[cfg(not(feature = "static"))]
 fn run(arguments: &[OsString]) -> Result<Outcome> {
-    spawn("ld.lld-22".as_ref(), arguments)
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let on_path = std::env::split_paths(&folders).map(|folder| folder.join("ld.lld-22")).find(|path| path.is_file());
+    spawn(&on_path.unwrap_or(concat!(env!("LLVM_FOLDER"), "/bin/ld.lld").into()), arguments)
 }
 
 #[cfg(any(test, not(feature = "static")))]

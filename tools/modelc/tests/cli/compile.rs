@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::{Value, json};
 
-use crate::folder::Folder;
+use crate::folder::{Folder, output};
 use crate::onnx::{F32, identity, model};
 
 fn with_real_model() -> Folder {
@@ -24,6 +24,13 @@ fn a_library_and_its_header_are_named_after_the_model() {
     }
     let mode = |name| fs::metadata(folder.path(name)).unwrap().mode();
     assert_eq!([mode("model.h"), mode("model.so") & !0o111], [mode("model.onnx"); 2]);
+}
+
+#[test]
+fn nothing_need_be_on_the_path() {
+    let folder = Folder::new();
+    output(folder.command("model.onnx").env("PATH", ""));
+    folder.succeeds("run model.so");
 }
 
 #[test]

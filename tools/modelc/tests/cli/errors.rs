@@ -93,11 +93,12 @@ fn what_modelc_lacks_is_status_4() {
 }
 
 #[test]
-fn a_missing_linker_or_temporary_folder_is_status_5() {
-    let folder = Folder::new();
+fn a_broken_linker_or_a_missing_temporary_folder_is_status_5() {
+    let (folder, programs) = (Folder::new(), Folder::new());
     folder.write("model.so", "the old library");
-    for (variable, cause) in [("PATH", "lld"), ("TMPDIR", "absent")] {
-        let output = folder.command("model.onnx").env(variable, folder.path("absent")).output().unwrap();
+    programs.write("ld.lld-22", "not a program");
+    for (variable, place, cause) in [("PATH", "", "lld"), ("TMPDIR", "absent", "absent")] {
+        let output = folder.command("model.onnx").env(variable, programs.path(place)).output().unwrap();
         let error = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(5) && error.contains(cause), "{error}");
     }
