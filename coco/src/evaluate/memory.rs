@@ -1,6 +1,7 @@
 //! The contents of the bags during one run, and which of their elements are written.
 
 use bytes::{Bytes, BytesMut};
+use rustc_hash::FxHashMap;
 
 use crate::index::Var;
 use crate::{BagId, Error, Function, Index, Result, Role};
@@ -9,14 +10,15 @@ pub(super) struct Memory<'a> {
     pub function: &'a Function,
     /// Empty while folding.
     pub dims: Vec<i64>,
-    bags: Vec<Option<Contents>>,
+    /// Sparse, since each fold makes a memory and touches few of the bags.
+    bags: FxHashMap<BagId, Contents>,
     /// Whether a loaded index had to be clamped.
     pub clamped: bool,
 }
 
 impl<'a> Memory<'a> {
     pub fn new(function: &'a Function, dims: Vec<i64>) -> Self {
-        Memory { function, dims, bags: function.bag_ids().map(|_| None).collect(), clamped: false }
+        Memory { function, dims, bags: FxHashMap::default(), clamped: false }
     }
 
     /// The index with numbers for the open dimensions.
@@ -39,12 +41,11 @@ impl<'a> Memory<'a> {
 
     pub fn give(&mut self, bag: BagId, data: Bytes) {
         let width = self.function[bag].ty.bytes();
-        self.bags[bag.0] =
-            Some(Contents { bag, width, data: Data::Shared(data), written: Vec::new(), missing: 0, mutable: true });
+        self.put(Contents { bag, width, data: Data::Shared(data), written: Vec::new(), missing: 0, mutable: true });
     }
 
     pub fn forget(&mut self, bag: BagId) {
-        self.bags[bag.0] = None;
+        self.bags.remove(&bag);
     }
 
     /// Sets dimensions, and forgets the variables whose size that changes.
@@ -52,18 +53,20 @@ impl<'a> Memory<'a> {
         values.into_iter().for_each(|(dim, value)| self.dims[dim] = value);
         for bag in self.function.bag_ids().filter(|&bag| self.function[bag].role == Role::Variable) {
             let size = self.shape(bag).ok().map(|shape| shape.into_iter().fold(1, i64::saturating_mul));
-            self.bags[bag.0].take_if(|contents| size != Some(contents.written.len() as i64));
+            if self.bags.get(&bag).is_some_and(|contents| size != Some(contents.written.len() as i64)) {
+                self.forget(bag);
+            }
         }
     }
 
     pub fn get(&mut self, bag: BagId) -> Result<&mut Contents> {
-        if self.bags[bag.0].is_none() {
+        if !self.bags.contains_key(&bag) {
             match &self.function[bag].role {
                 Role::Constant(data) => self.give(bag, data.clone()),
-                _ => self.bags[bag.0] = Some(self.unwritten(bag)?),
+                _ => self.put(self.unwritten(bag)?),
             }
         }
-        Ok(self.bags[bag.0].as_mut().expect("it is filled above"))
+        Ok(self.bags.get_mut(&bag).expect("it is filled above"))
     }
 
     fn unwritten(&self, bag: BagId) -> Result<Contents> {
@@ -81,12 +84,11 @@ impl<'a> Memory<'a> {
 
     pub fn take(&mut self, bag: BagId) -> Result<Contents> {
         self.get(bag)?;
-        Ok(self.bags[bag.0].take().expect("`get` fills it"))
+        Ok(self.bags.remove(&bag).expect("`get` fills it"))
     }
 
     pub fn put(&mut self, contents: Contents) {
-        let bag = contents.bag;
-        self.bags[bag.0] = Some(contents);
+        self.bags.insert(contents.bag, contents);
     }
 
     pub fn check_lookups(&self) -> Result<()> {
