@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -114,10 +115,16 @@ KINDS = elementwise, residual, attention, quantised, movement, views, scrambles,
 LAYERS = {layer.__name__: layer for layer in KINDS}
 
 
+def write_graph(path: Path, name: str, nodes: int) -> None:
+    path.write_bytes(onnx_model(LAYERS[name], nodes) if name in LAYERS else tflite_model(nodes))
+
+
 def compile_graph(modelc: Path, name: str, nodes: int) -> Ending:
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model"
-        model.write_bytes(onnx_model(LAYERS[name], nodes) if name in LAYERS else tflite_model(nodes))
+        # A child's peak is at least its parent's, so this process must stay small.
+        with ProcessPoolExecutor(1) as builder:
+            builder.submit(write_graph, model, name, nodes).result()
         return run(modelc, model, "-o", model.with_suffix(".so"), most_seconds=600, most_bytes=16 << 30)
 
 
