@@ -121,6 +121,8 @@ class Graph:
         self.is_closed = False
         # Whether a run may depend on those before it.
         self.has_state = False
+        # Whether an extent may come from data.
+        self.has_late_extents = False
         self.onnx, self.tflite = Onnx(), Quantised()
         # All of an ONNX model but its graph.
         self.shell: ModelProto = helper.make_model(self.onnx.graph, ir_version=10, opset_imports=[])
@@ -215,6 +217,7 @@ class Graph:
 
     def hidden(self, numbers: Array) -> Any:
         """The same integers, which the compiler takes to come from data. Hostile inputs do change them."""
+        self.has_late_extents = True
         if not self.hides:
             return self.builder.operand(numbers)
         x, zero = self.input([], "int32").at, np.array(0, numbers.dtype)

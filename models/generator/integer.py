@@ -11,7 +11,7 @@ from reference.tflite_builder import Value as Tensor
 from reference.tflite_quantised_builder import Grid
 
 from .graph import Graph, Shape, Value, need, operator
-from .windows import MOST_MULTIPLY_ADDS, window
+from .windows import MOST_MULTIPLY_ADDS, window, with_fixed_channels
 
 
 def grid(g: Graph, dtype: str, key: str = "y") -> Grid:
@@ -60,7 +60,7 @@ def weights_and_bias(g: Graph, x: Value, shape: Shape, axis: int) -> tuple[Tenso
 
 @operator(8, coded=True)
 def coded_convolution(g: Graph) -> Value:
-    x = coded(g, [4])
+    x = with_fixed_channels(g, coded(g, [4]))
     (batch, channels, _, _), depthwise = g.image(x), g.flag("depthwise", 0.4)
     width = channels * g.extent("multiplier", 2) if depthwise else g.extent("width", 65)
     w, depth = window(g, x, dilates=True), 1 if depthwise else channels

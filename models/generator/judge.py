@@ -25,7 +25,6 @@ TOLERANCE = 5e-5
 MOST_SECONDS = 300
 UNJUDGED = "crashed their interpreter, and so were compared only with the evaluator"
 REFUSAL = "modelc refuses the graph"
-OTHER_GROUPS = "the input and the filter differ in channels"
 
 
 def encode(array: Array) -> dict[str, object]:
@@ -114,10 +113,6 @@ class Judge:
         """Up to its first colon, the text says what kind of failure it is."""
         self.remark = None
         fault = self.attempt(trial)
-        # LiteRT takes more channels for more groups, and a library keeps those of the file.
-        if fault and fault.endswith(OTHER_GROUPS) and trial.form == "tflite" and trial.resized:
-            self.remark = "were refused a run that changes a convolution's groups, and agree without it"
-            fault = self.attempt(replace(trial, resized=None))
         if not (fault and fault.startswith(REFUSAL)):
             return fault
         # Some operators need fixed extents, as docs/operators.md says.

@@ -55,9 +55,16 @@ def window(g: Graph, x: Value, dilates: bool) -> Window:
     return w
 
 
+def with_fixed_channels(g: Graph, x: Value) -> Value:
+    """TFLite has no option for a convolution's groups: they follow from its channels, so a library fixes those."""
+    if g.is_onnx or not (g.base or g.has_late_extents or any(port.open_axes for port in g.inputs)):
+        return x
+    return g.emit(x, x.shape, None, lambda t: t("SLICE", x.at, [0] * 4, [-1, -1, -1, x.shape[3]], dtype=x.dtype))
+
+
 @operator(7)
 def convolution(g: Graph) -> Value:
-    x = g.operand(is_image)
+    x = with_fixed_channels(g, g.operand(is_image))
     batch, channels, _, _ = g.image(x)
     kind = g.pick("kind", ["dense", "depthwise", "grouped"], [5, 3, 1])
     groups = g.pick("groups", divisors(channels)) if kind == "grouped" else 1 if kind == "dense" else channels

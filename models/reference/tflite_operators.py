@@ -89,6 +89,14 @@ def convolution() -> Iterator[Case]:
         using.fusedActivationFunction = number % 4
         operands = g.input(*x), g.weights(*w, scale=3), g.weights(w[3 if depthwise else 0])
         yield g.case(name, g("DEPTHWISE_CONV_2D" if depthwise else "CONV_2D", *operands, using=using))
+    for name, operator, kind, w in (
+        ("conv", "CONV_2D", "Conv2D", [6, 1, 1, 3]),
+        ("depthwise", "DEPTHWISE_CONV_2D", "DepthwiseConv2D", [1, 1, 1, 6]),
+    ):
+        g, using = Tflite(), options(kind, strideW=1, strideH=1)
+        yield g.case(
+            f"{name}_free_channels", g(operator, g.input(1, 2, 2, -6), g.weights(*w), g.weights(6), using=using)
+        )
 
 
 def transposed_convolution() -> Iterator[Case]:

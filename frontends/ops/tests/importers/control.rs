@@ -66,6 +66,15 @@ fn a_branch_that_is_not_compiled_fails_only_the_runs_that_take_it() {
 }
 
 #[test]
+fn open_channels_keep_a_convolutions_groups() {
+    let grouped = function("tflite/conv_free_channels", &["1,2,2,?"]);
+    assert_eq!(evaluate::run(&grouped, &[zeros(&[1, 2, 2, 6])]).unwrap().len(), 1);
+    assert_fails(evaluate::run(&grouped, &[zeros(&[1, 2, 2, 9])]), "the input and the filter differ in channels");
+    let depthwise = import(model("tflite/depthwise_free_channels"), None, &["1,2,2,?"]);
+    assert_refused(depthwise, Unsupported, "the number of channels cannot depend on open dimensions");
+}
+
+#[test]
 fn sizes_from_data_are_checked() {
     assert_fails(evaluate::run(&function("onnx/reshape_by_data", &[]), &[zeros(&[4, 3, 2]), number(-3.0)]), "Reshape");
     let sizes = function("onnx/sizes_from_data", &[]);
