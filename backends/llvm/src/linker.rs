@@ -95,16 +95,17 @@ enum Outcome {
 /// The linker on `PATH` comes before that of the LLVM which this crate was built with.
 #[cfg(not(feature = "static"))]
 fn run(arguments: &[OsString]) -> Result<Outcome> {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&folders).map(|folder| folder.join("ld.lld-22")).find(|path| path.is_file());
-    spawn(&on_path.unwrap_or(concat!(env!("LLVM_FOLDER"), "/bin/ld.lld").into()), arguments)
+    spawn("ld.lld-22", concat!(env!("LLVM_FOLDER"), "/bin/ld.lld"), arguments)
 }
 
 #[cfg(any(test, not(feature = "static")))]
-fn spawn(linker: &Path, arguments: &[OsString]) -> Result<Outcome> {
-    let output = std::process::Command::new(linker).args(arguments).output().map_err(|error| {
-        Error::machine(format!("cannot run the linker {}: {error}; install it (Debian: lld-22)", linker.display()))
-    })?;
+fn spawn(linker: &str, second: &str, arguments: &[OsString]) -> Result<Outcome> {
+    let start = |linker| std::process::Command::new(linker).args(arguments).output();
+    let output = start(linker)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { start(second) } else { Err(error) })
+        .map_err(|error| {
+            Error::machine(format!("cannot run the linker {linker}: {error}; install it (Debian: lld-22)"))
+        })?;
     let message = String::from_utf8_lossy(&output.stderr);
     // lld takes a full disk for a crash of its own, and asks for a report.
     if ["(SIGBUS)", "No space left"].iter().any(|sign| format!("{}{message}", output.status).contains(sign)) {
@@ -126,7 +127,7 @@ mod tests {
 
     #[test]
     fn a_missing_linker_says_what_to_install() {
-        let error = spawn(&tempfile::tempdir().unwrap().path().join("no-linker"), &[]).err().unwrap();
+        let error = spawn("no-linker", "no-other-linker", &[]).err().unwrap();
         assert!(error.kind == coco::ErrorKind::Machine && error.message.contains("lld-22"), "{error}");
     }
 }
