@@ -169,6 +169,21 @@ def loop_counted_by_data(g: Nested) -> Sequence[str]:
 
 
 @case()
+def many_sizes_from_data(g: Nested) -> Sequence[str]:
+    """More than one kernel works them out, and each trip sets a dimension that the first and the last of those read."""
+    x, n = g.input(20, 3), g.number()
+
+    def body(step: str, going: str, total: str) -> Sequence[str]:
+        first = g("Slice", x, [0], g.listed(g("Add", step, 1)))
+        for count in range(18):
+            more = g("Slice", x, [count], g.listed(g("Add", n, count + 1)))
+            total = g("Add", g("Mul", total, 0.5), g.total(g("Concat", first, more, axis=0)))
+        return [going, total]
+
+    return g.loop(3, "", {g.total(x): tensor()}, body)
+
+
+@case()
 def loop_that_may_not_run(g: Nested) -> Sequence[str]:
     x = g.input(3)
     swapped = {x: tensor(), g("Exp", x): tensor()}

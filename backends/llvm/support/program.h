@@ -49,6 +49,7 @@ typedef struct {
   Size amount, offset;
   const Target *targets;
   int64_t target_count;
+  int64_t first_measure, end_measure; /* those that read the targets */
   const char *text;
 } Action;
 
@@ -57,7 +58,8 @@ typedef struct {
   const Bounds *dims;
   int64_t dim_count;
   int64_t slot_count;
-  Kernel *measure; /* may be null */
+  Kernel *const *measures;
+  int64_t measure_count;
   const Check *checks;
   int64_t check_count;
   Size arena_bytes, scratch_bytes;

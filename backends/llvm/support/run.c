@@ -2,6 +2,10 @@
 #include "call.h"
 #include "libc.h"
 
+static void fill_sizes(const Entry *entry, int64_t *sizes, int64_t first, int64_t end) {
+  for (int64_t i = first; i < end; i++) entry->measures[i](&(void *){sizes}, sizes, 0, 1);
+}
+
 /* Fills the table of sizes, unless the dimensions are those of the last run. */
 static int32_t measure(const Call *call) {
   const Entry *entry = call->entry;
@@ -11,7 +15,7 @@ static int32_t measure(const Call *call) {
   if (caller->is_measured) return MODELC_OK;
   caller->is_resolved = false;
   memcpy(sizes, caller->dims, (size_t)entry->dim_count * sizeof *sizes);
-  if (entry->measure) entry->measure(&(void *){sizes}, sizes, 0, 1);
+  fill_sizes(entry, sizes, 0, entry->measure_count);
   for (int64_t i = 0; i < entry->check_count; i++)
     if (!sizes[entry->checks[i].slot]) return fail(call->session, MODELC_BAD_ARGUMENT, "%s", entry->checks[i].message);
   caller->is_measured = true;
@@ -63,7 +67,7 @@ static int32_t define(const Call *call, const Action *action) {
                   action->text);
     sizes[target.slot] = values[i];
   }
-  call->entry->measure(&(void *){sizes}, sizes, 0, 1);
+  fill_sizes(call->entry, sizes, action->first_measure, action->end_measure);
   return MODELC_OK;
 }
 

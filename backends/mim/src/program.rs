@@ -13,7 +13,7 @@ pub struct KernelId(pub u32);
 /// A number that is known at compile time, or else is found in the entry's table of sizes.
 ///
 /// The table is an array of `i64`. Its first slots hold the entry's open dimensions, read from the inputs' shapes,
-/// the next those that [`Action::Define`] sets, and [`Entry::measure`] fills the rest.
+/// the next those that [`Action::Define`] sets, and [`Entry::measures`] fill the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Size {
     Fixed(i64),
@@ -93,10 +93,11 @@ pub struct Step {
 pub enum Action {
     /// Runs these steps.
     Run(Range<u32>),
-    /// Reads an `i64` into each slot, fails the run if one is out of its range, and measures again.
+    /// Reads an `i64` into each slot, fails the run if one is out of its range, and runs these of the entry's measures.
     Define {
         from: Place,
         slots: Vec<(u32, RangeInclusive<i64>)>,
+        measures: Range<usize>,
         label: String,
     },
     Require(Check),
@@ -126,8 +127,8 @@ pub struct Entry {
     pub dims: Vec<OpenDim>,
     /// The length of the table of sizes.
     pub slots: u32,
-    /// A kernel of one task whose only buffer is the table of sizes. It runs whenever the dimensions change.
-    pub measure: Option<KernelId>,
+    /// Kernels of one task whose only buffer is the table of sizes. All run whenever the open dimensions change.
+    pub measures: Vec<KernelId>,
     pub checks: Vec<Check>,
     pub arena_bytes: Size,
     /// For each worker.

@@ -63,8 +63,9 @@ impl Display for Action {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Action::Run(steps) => write!(f, "run {steps:?}"),
-            Action::Define { from, slots, .. } => {
-                write!(f, "define {} from {from}", list(slots.iter().map(|(slot, _)| Size::Slot(*slot))))
+            Action::Define { from, slots, measures, .. } => {
+                let slots = list(slots.iter().map(|(slot, _)| Size::Slot(*slot)));
+                write!(f, "define {slots} from {from} measure {measures:?}")
             }
             Action::Require(check) => write!(f, "require size{} {:?}", check.slot, check.message),
             Action::Jump { to, unless } => write!(f, "jump {to} unless {unless}"),
@@ -85,7 +86,10 @@ impl Display for Entry {
         }
         self.inputs.iter().try_for_each(|port| writeln!(f, "  input {port}"))?;
         self.outputs.iter().try_for_each(|port| writeln!(f, "  output {port}"))?;
-        self.measure.map_or(Ok(()), |kernel| writeln!(f, "  measure k{} slots {}", kernel.0, self.slots))?;
+        if !self.measures.is_empty() {
+            let kernels = list(self.measures.iter().map(|kernel| format!("k{}", kernel.0)));
+            writeln!(f, "  measure {kernels} slots {}", self.slots)?;
+        }
         self.checks.iter().try_for_each(|check| writeln!(f, "  require size{} {:?}", check.slot, check.message))?;
         for step in &self.steps {
             let (kernel, buffers) = (step.kernel.0, list(&step.buffers));

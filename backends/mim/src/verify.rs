@@ -52,7 +52,7 @@ impl EntryChecker<'_> {
     fn check(&self) -> Result<()> {
         let entry = self.entry;
         let dims = entry.dims.len() as u32;
-        ensure!(dims == entry.slots || dims < entry.slots && entry.measure.is_some(), "nothing fills its sizes");
+        ensure!(dims == entry.slots || dims < entry.slots && !entry.measures.is_empty(), "nothing fills its sizes");
         for port in &entry.inputs {
             let open = |extent: &Size| !matches!(extent, Size::Slot(slot) if *slot >= dims);
             ensure!(port.shape.iter().all(open), "input {:?} has a computed extent", port.name);
@@ -60,7 +60,7 @@ impl EntryChecker<'_> {
         let extents = entry.outputs.iter().flat_map(|port| port.shape.iter().copied());
         let checks = entry.checks.iter().map(|check| Size::Slot(check.slot));
         extents.chain(checks).chain([entry.arena_bytes, entry.scratch_bytes]).try_for_each(|size| self.size(size))?;
-        entry.measure.map(|kernel| self.kernel(kernel, 1)).transpose()?;
+        entry.measures.iter().try_for_each(|&kernel| self.kernel(kernel, 1).map(drop))?;
         for action in &entry.script {
             match action {
                 Action::Run(steps) => {
@@ -71,7 +71,10 @@ impl EntryChecker<'_> {
                     self.size(*unless)
                         .or_else(|error| if let Size::Fixed(_) = unless { Ok(()) } else { Err(error) })?;
                 }
-                Action::Define { slots, .. } => slots.iter().try_for_each(|(slot, _)| self.size(Size::Slot(*slot)))?,
+                Action::Define { slots, measures, .. } => {
+                    ensure!(measures.end <= entry.measures.len(), "there is no measure {}", measures.end - 1);
+                    slots.iter().try_for_each(|(slot, _)| self.size(Size::Slot(*slot)))?;
+                }
                 Action::Require(check) => self.size(Size::Slot(check.slot))?,
                 Action::Reserve { bytes, .. } | Action::Transfer { bytes, .. } => self.size(*bytes)?,
             }

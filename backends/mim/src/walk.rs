@@ -101,7 +101,7 @@ impl Def {
     }
 
     /// The same definition over other operands.
-    pub(crate) fn map_parts(&self, mut replace: impl FnMut(Node) -> Node) -> Def {
+    pub fn map_parts(&self, mut replace: impl FnMut(Node) -> Node) -> Def {
         match self {
             Def::Apply(op, operands) => Def::Apply(*op, operands.iter().copied().map(replace).collect()),
             Def::Build(scalars) => Def::Build(scalars.iter().copied().map(replace).collect()),

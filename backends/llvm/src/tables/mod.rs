@@ -204,7 +204,7 @@ impl Tables {
         };
         let (kind, number, amount, targets, text) = match action {
             Action::Run(steps) => (0, steps.start.into(), Size::Fixed(steps.end.into()), Vec::new(), ""),
-            Action::Define { from, slots, label } => {
+            Action::Define { from, slots, label, .. } => {
                 let target = |(slot, range): &(u32, RangeInclusive<i64>)| {
                     record([long((*slot).into()), long(*range.start()), long(*range.end())])
                 };
@@ -218,7 +218,19 @@ impl Tables {
             }
         };
         let count = long(targets.len() as i64);
-        record([long(kind), long(number), size(amount), offset, self.array(targets), count, self.string(text)])
+        let measures = if let Action::Define { measures, .. } = action { measures.clone() } else { 0..0 };
+        let (first, end) = (long(measures.start as i64), long(measures.end as i64));
+        record([
+            long(kind),
+            long(number),
+            size(amount),
+            offset,
+            self.array(targets),
+            count,
+            first,
+            end,
+            self.string(text),
+        ])
     }
 
     /// In a timed library, `timed_from` is the number of its first step.
@@ -280,7 +292,8 @@ impl Tables {
             self.array(dims),
             long(entry.dims.len() as i64),
             long(entry.slots.into()),
-            entry.measure.map_or_else(null, |id| address(&variant.symbol(id))),
+            self.array(entry.measures.iter().map(|&id| address(&variant.symbol(id))).collect()),
+            long(entry.measures.len() as i64),
             self.array(checks),
             long(entry.checks.len() as i64),
             size(entry.arena_bytes),

@@ -1,6 +1,7 @@
 //! From a module to a World: a kernel for each kind of instruction, and the program that calls them.
 
 mod likeness;
+mod measures;
 mod memory;
 mod script;
 mod sizes;
@@ -136,13 +137,14 @@ fn entry(
     };
     let (inputs, outputs) = (ports(&function.inputs), ports(&function.outputs));
     let checks = function.constraints.iter().map(|constraint| sizes.check(function, constraint)).collect();
-    let script = script::script(function, &body, &ranges, &transfers, &mut memory, &mut sizes, &mut world.program);
+    let mut script = script::script(function, &body, &ranges, &transfers, &mut memory, &mut sizes, &mut world.program);
     let (arena_bytes, scratch_bytes) = (sizes.size(memory.arena_bytes), sizes.size(memory.scratch_bytes));
-    let (slots, measure) = sizes.finish();
-    let measure = measure.map(|kernel| {
+    let table = sizes.finish();
+    let add = |kernel| {
         world.kernels.push(Kernel { spec: spec.host(), ..kernel });
         KernelId(world.kernels.len() as u32 - 1)
-    });
+    };
+    let measures = measures::kernels(function, &table, &mut script).into_iter().map(add).collect();
     let dims = function
         .dims
         .iter()
@@ -154,8 +156,8 @@ fn entry(
         inputs,
         outputs,
         dims,
-        slots,
-        measure,
+        slots: table.slots,
+        measures,
         checks,
         arena_bytes,
         scratch_bytes,

@@ -11,7 +11,8 @@ use super::memory::Memory;
 use super::sizes::Sizes;
 use super::transfers::Transfers;
 
-/// `steps` has those of each instruction. The script is empty if the steps just run in order.
+/// `steps` has those of each instruction. The script is empty if the steps just run in order. Its `Define`s name no
+/// measures yet.
 pub fn script(
     function: &Function,
     body: &[Instr],
@@ -64,6 +65,7 @@ pub fn script(
                 Some(Action::Define {
                     from: place,
                     slots: dims.iter().map(bounded).collect(),
+                    measures: 0..0,
                     label: instr.nodes.join(", "),
                 })
             }

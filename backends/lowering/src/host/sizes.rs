@@ -1,10 +1,10 @@
-//! An entry's table of sizes, and the kernel that fills it from the dimensions.
+//! An entry's table of sizes: which slot holds which formula in the dimensions.
 
 use coco::index::Var;
 use coco::spec::Device;
 use coco::{Bag, Constraint, Function, Index, Op, Relation, Scalar, Type};
 use mim::program::{Check, Size};
-use mim::{Buffer, BufferId, Def, Kernel, Node, Stmt};
+use mim::{Def, Node, Nodes};
 use rustc_hash::FxHashMap;
 
 use crate::Builder;
@@ -16,6 +16,14 @@ pub struct Sizes {
     pub builder: Builder,
     dims: u32,
     slots: FxHashMap<Node, u32>,
+}
+
+pub struct Table {
+    pub nodes: Nodes,
+    /// The length, with the dimensions.
+    pub slots: u32,
+    /// Each slot after the dimensions with its value, in rising order.
+    pub formulas: Vec<(u32, Node)>,
 }
 
 impl Sizes {
@@ -96,18 +104,12 @@ impl Sizes {
 
     fn slot(&mut self, value: Node) -> u32 {
         let next = self.dims + self.slots.len() as u32;
-        *self.slots.entry(value).or_insert_with(|| {
-            let offset = self.builder.kernel.nodes.int(next.into());
-            self.builder.push(Stmt::Store { buffer: BufferId(0), offset, value });
-            next
-        })
+        *self.slots.entry(value).or_insert(next)
     }
 
-    /// The length of the table, and its kernel unless the table is empty.
-    pub fn finish(self) -> (u32, Option<Kernel>) {
-        let (slots, mut kernel) = (self.dims + self.slots.len() as u32, self.builder.kernel);
-        kernel.name = "measure".into();
-        kernel.buffers.push(Buffer { bytes: kernel.nodes.int(i64::from(slots) * 8), slack: 0, is_constant: false });
-        (slots, (slots > 0).then_some(kernel))
+    pub fn finish(self) -> Table {
+        let mut formulas: Vec<_> = self.slots.into_iter().map(|(value, slot)| (slot, value)).collect();
+        formulas.sort_by_key(|&(slot, _)| slot);
+        Table { nodes: self.builder.kernel.nodes, slots: self.dims + formulas.len() as u32, formulas }
     }
 }

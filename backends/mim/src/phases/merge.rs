@@ -14,7 +14,7 @@ pub(super) fn run(world: &mut World, cx: &mut Context) -> Result<bool> {
     let (mut known, mut kept) = (FxHashMap::default(), Vec::new());
     let mut numbers: Vec<Option<KernelId>> = vec![None; world.kernels.len()];
     for entry in &mut world.program.entries {
-        for id in entry.measure.iter_mut().chain(entry.steps.iter_mut().map(|step| &mut step.kernel)) {
+        for id in entry.measures.iter_mut().chain(entry.steps.iter_mut().map(|step| &mut step.kernel)) {
             let old = id.0 as usize;
             let new = *numbers[old].get_or_insert_with(|| {
                 let kernel = &world.kernels[old];

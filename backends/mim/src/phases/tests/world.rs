@@ -37,7 +37,7 @@ fn world() -> World {
         outputs: Vec::new(),
         dims: Vec::new(),
         slots: 0,
-        measure: None,
+        measures: Vec::new(),
         checks: Vec::new(),
         arena_bytes: Size::Fixed(64),
         scratch_bytes: Size::Fixed(0),
