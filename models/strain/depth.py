@@ -4,7 +4,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from onnx import GraphProto, ValueInfoProto, helper
@@ -16,6 +18,8 @@ from .process import Ending, run
 
 # Of the time and of the memory, for ten times the nodes.
 MOST_GROWTH = 12
+# A machine's speed drifts, so the small graph's time is a mean of this many compiles before the large one and after it.
+SMALL_COMPILES = 2
 
 
 def elementwise(g: Onnx, x: str) -> str:
@@ -119,13 +123,20 @@ def write_graph(path: Path, name: str, nodes: int) -> None:
     path.write_bytes(onnx_model(LAYERS[name], nodes) if name in LAYERS else tflite_model(nodes))
 
 
-def compile_graph(modelc: Path, name: str, nodes: int) -> Ending:
+def compile_graph(modelc: Path, model: Path) -> Ending:
+    return run(modelc, model, "-o", model.with_suffix(".so"), most_seconds=600, most_bytes=16 << 30)
+
+
+def measure(modelc: Path, name: str, nodes: int) -> tuple[Ending, Ending]:
+    """Of a graph with a tenth of the nodes, and of one with all."""
     with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder) / "model"
+        small, large = Path(folder) / "small", Path(folder) / "large"
         # A child's peak is at least its parent's, so this process must stay small.
         with ProcessPoolExecutor(1) as builder:
-            builder.submit(write_graph, model, name, nodes).result()
-        return run(modelc, model, "-o", model.with_suffix(".so"), most_seconds=600, most_bytes=16 << 30)
+            list(builder.map(write_graph, (small, large), (name, name), (nodes // 10, nodes)))
+        endings = [compile_graph(modelc, it) for it in [small] * SMALL_COMPILES + [large] + [small] * SMALL_COMPILES]
+    whole = endings.pop(SMALL_COMPILES)
+    return replace(endings[0], seconds=fmean(it.seconds for it in endings)), whole
 
 
 def main() -> int:
@@ -133,7 +144,7 @@ def main() -> int:
     print(f"| Graph | {nodes // 10:,} nodes | {nodes:,} nodes | Time grows | Memory grows |\n|---|--:|--:|--:|--:|")
     holds = True
     for name in sys.argv[3:] or [*LAYERS, "separable"]:
-        small, large = endings = [compile_graph(modelc, name, count) for count in (nodes // 10, nodes)]
+        small, large = endings = measure(modelc, name, nodes)
         cells = [f"{it.seconds:.1f} s, {it.peak_bytes >> 20} MiB" if it.status == 0 else "failed" for it in endings]
         growth = large.seconds / small.seconds, large.peak_bytes / small.peak_bytes
         print(f"| `{name}` | {cells[0]} | {cells[1]} | {growth[0]:.1f} | {growth[1]:.1f} |", flush=True)

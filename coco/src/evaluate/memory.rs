@@ -40,8 +40,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn give(&mut self, bag: BagId, data: Bytes) {
-        let width = self.function[bag].ty.bytes();
-        self.put(Contents { bag, width, data: Data::Shared(data), written: Vec::new(), missing: 0, mutable: true });
+        self.put(self.whole(bag, data));
     }
 
     pub fn forget(&mut self, bag: BagId) {
@@ -61,15 +60,20 @@ impl<'a> Memory<'a> {
 
     pub fn get(&mut self, bag: BagId) -> Result<&mut Contents> {
         if !self.bags.contains_key(&bag) {
-            match &self.function[bag].role {
-                Role::Constant(data) => self.give(bag, data.clone()),
-                _ => self.put(self.unwritten(bag)?),
-            }
+            self.put(self.initial(bag)?);
         }
         Ok(self.bags.get_mut(&bag).expect("it is filled above"))
     }
 
-    fn unwritten(&self, bag: BagId) -> Result<Contents> {
+    fn whole(&self, bag: BagId, data: Bytes) -> Contents {
+        let width = self.function[bag].ty.bytes();
+        Contents { bag, width, data: Data::Shared(data), written: Vec::new(), missing: 0, mutable: true }
+    }
+
+    fn initial(&self, bag: BagId) -> Result<Contents> {
+        if let Role::Constant(data) = &self.function[bag].role {
+            return Ok(self.whole(bag, data.clone()));
+        }
         let (size, width) = (self.shape(bag)?.iter().product::<i64>() as usize, self.function[bag].ty.bytes());
         let data = Data::Own(BytesMut::zeroed(size * width));
         Ok(Contents {
@@ -83,8 +87,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn take(&mut self, bag: BagId) -> Result<Contents> {
-        self.get(bag)?;
-        Ok(self.bags.remove(&bag).expect("`get` fills it"))
+        self.bags.remove(&bag).map_or_else(|| self.initial(bag), Ok)
     }
 
     pub fn put(&mut self, contents: Contents) {

@@ -165,7 +165,10 @@ impl Expr {
                 parts.push(expr);
             }
         }
-        let (mut seen, mut parts) = (FxHashSet::default(), Vec::new());
+        /// Most Evals have no more parts, and then nothing has to grow.
+        const USUAL: usize = 28;
+        let (mut seen, mut parts) =
+            (FxHashSet::with_capacity_and_hasher(USUAL, FxBuildHasher), Vec::with_capacity(USUAL));
         roots.into_iter().for_each(|root| visit(root, &mut seen, &mut parts));
         parts
     }

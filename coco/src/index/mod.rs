@@ -14,6 +14,7 @@ use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 use std::sync::Arc;
 
 pub use ranges::{Bounds, Ranges};
+use smallvec::SmallVec;
 
 /// A variable. The extent of each may depend on those before it in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -58,7 +59,7 @@ pub enum Atom {
 /// A coefficient other than zero, times at least one atom. The atoms are sorted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Term {
-    pub atoms: Vec<Atom>,
+    pub atoms: SmallVec<[Atom; 1]>,
     pub coefficient: i64,
 }
 
@@ -177,7 +178,7 @@ impl Index {
 
     /// The terms, with the constant as a last one of no atoms.
     fn all_terms(&self) -> impl Iterator<Item = Term> {
-        let constant = (self.constant != 0).then(|| Term { atoms: Vec::new(), coefficient: self.constant });
+        let constant = (self.constant != 0).then(|| Term { atoms: SmallVec::new(), coefficient: self.constant });
         self.terms.iter().cloned().chain(constant)
     }
 
@@ -301,7 +302,7 @@ impl From<Term> for Index {
 
 impl From<Atom> for Index {
     fn from(atom: Atom) -> Index {
-        Index { terms: vec![Term { atoms: vec![atom], coefficient: 1 }], constant: 0 }
+        Index { terms: vec![Term { atoms: [atom].into(), coefficient: 1 }], constant: 0 }
     }
 }
 

@@ -1,8 +1,5 @@
 //! The ranges of variables, and what can be proved from them. A `false` only means that no proof was found.
 
-use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
-
 use super::{Atom, Func, Index, Var};
 
 /// How many atoms one proof may eliminate. It trades compile time against proofs about deeply nested extents.
@@ -11,29 +8,9 @@ const PROOF_DEPTH: u32 = 14;
 /// Large enough that an open extent is taken to fill vectors and tiles, even after a network has halved it five times.
 const TYPICAL_DIM: i64 = 384;
 
-/// The least and greatest value of each dimension, in a list that is copied only when it changes.
-#[derive(Clone, Debug, Default)]
-pub struct Bounds(Arc<Vec<(i64, i64)>>);
-
-impl From<Vec<(i64, i64)>> for Bounds {
-    fn from(bounds: Vec<(i64, i64)>) -> Bounds {
-        Bounds(bounds.into())
-    }
-}
-
-impl Deref for Bounds {
-    type Target = Vec<(i64, i64)>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.0
-    }
-}
-
-impl DerefMut for Bounds {
-    fn deref_mut(&mut self) -> &mut Self::Target {
-        Arc::make_mut(&mut self.0)
-    }
-}
+/// The least and greatest value of each dimension. Each branch and loop adds some and narrows some, so a changed copy
+/// shares the rest.
+pub type Bounds = rpds::VectorSync<(i64, i64)>;
 
 /// Each tile coordinate, axis and lookup runs from 0 up to its extent. A variable that is not listed is only known
 /// not to be negative.

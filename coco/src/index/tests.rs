@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::{Func, Index, Ranges, Var, map};
+use super::{Bounds, Func, Index, Ranges, Var, map};
 
 #[derive(Clone, Debug)]
 enum Tree {
@@ -74,7 +74,7 @@ proptest! {
 
     #[test]
     fn forms_bounds_and_proofs_agree_with_integers(tree in trees(), a in 1..5i64, b in 1..13i64) {
-        let ranges = Ranges { dims: vec![(1, 4)].into(), axes: vec![a.into(), b.into(), Index::dim(0)], ..Ranges::default() };
+        let ranges = Ranges { dims: Bounds::from_iter([(1, 4)]), axes: vec![a.into(), b.into(), Index::dim(0)], ..Ranges::default() };
         let index = tree.index();
         let (simple, (low, high), proved) = (ranges.simplify(&index), ranges.bounds(&index), ranges.nonnegative(&index));
         for d in 1..=4 {
@@ -92,7 +92,7 @@ proptest! {
 #[test]
 fn a_reshape_and_its_reverse_cancel() {
     let (h, w) = (Index::dim(0) / 2 + 1, Index::dim(1) + 3);
-    let ranges = Ranges { dims: vec![(1, 9999); 2].into(), ..Ranges::default() };
+    let ranges = Ranges { dims: Bounds::from_iter([(1, 9999); 2]), ..Ranges::default() };
     for (shape, other) in [
         (fixed(&[1, 6, 35]), fixed(&[2, 3, 5, 7])),
         (fixed(&[4, 6, 10]), fixed(&[240])),
@@ -121,7 +121,7 @@ fn only_maps_that_are_one_to_one_have_an_inverse() {
 #[test]
 fn a_strided_window_stays_inside_an_open_extent() {
     let windows = (Index::dim(0) - 3) / 2 + 1;
-    let ranges = Ranges { dims: vec![(3, 1 << 30)].into(), axes: vec![windows, 3.into()], ..Ranges::default() };
+    let ranges = Ranges { dims: Bounds::from_iter([(3, 1 << 30)]), axes: vec![windows, 3.into()], ..Ranges::default() };
     let position = Index::axis(0) * 2 + Index::axis(1);
     assert!(ranges.within(&position, &Index::dim(0)));
     assert!(!ranges.within(&(position + 1), &Index::dim(0)));

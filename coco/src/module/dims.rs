@@ -27,7 +27,7 @@ pub struct Dims(Vec<Dim>, OnceLock<Bounds>);
 
 impl Dims {
     pub fn bounds(&self) -> Bounds {
-        self.1.get_or_init(|| self.iter().map(|dim| (dim.min, dim.max)).collect::<Vec<_>>().into()).clone()
+        self.1.get_or_init(|| self.iter().map(|dim| (dim.min, dim.max)).collect()).clone()
     }
 }
 

@@ -42,7 +42,7 @@ pub(super) fn sample_dims(function: &Function) -> Vec<Vec<i64>> {
 
 /// Whether every bag could exist, so that no offset overflows.
 fn is_addressable(function: &Function, dims: &[i64]) -> bool {
-    let ranges = Ranges { dims: dims.iter().map(|&dim| (dim, dim)).collect::<Vec<_>>().into(), ..Ranges::default() };
+    let ranges = Ranges { dims: dims.iter().map(|&dim| (dim, dim)).collect(), ..Ranges::default() };
     let size = |bag: &Bag| bag.shape.iter().map(|extent| ranges.bounds(extent).1.max(1)).fold(1, i64::saturating_mul);
     function.bags.iter().all(|bag| size(bag) < 1 << 56)
 }

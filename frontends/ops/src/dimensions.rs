@@ -15,7 +15,7 @@ impl Graph {
     /// A dimension that nothing defines yet.
     pub(crate) fn dimension(&mut self, min: i64, max: i64) -> usize {
         self.function.dims.push(Dim { name: None, min, max, defined: true });
-        self.ranges.dims.push((min, max));
+        self.ranges.dims.push_back_mut((min, max));
         self.budget.charge(2 * size_of::<Dim>());
         self.function.dims.len() - 1
     }
@@ -67,7 +67,7 @@ impl Graph {
     /// Makes [`Graph::indices`] work on the tensor. Elements past the size of any tensor are clamped.
     pub fn reveal(&mut self, tensor: &Tensor) -> Result<()> {
         let indices = self.define_as(tensor, -SIZE_LIMIT, SIZE_LIMIT, |value| clamp(value, -SIZE_LIMIT, SIZE_LIMIT))?;
-        self.facts.defined.insert(self.function[tensor.object].bag, indices);
+        self.facts.defined.insert_mut(self.function[tensor.object].bag, indices);
         Ok(())
     }
 

@@ -1,9 +1,10 @@
 //! What a run must satisfy, and what follows for the rest of the run from its having done so.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use coco::index::Var;
 use coco::{BagId, Constraint, Control, Dim, Index, Ranges, Relation, Result, Work};
+use rpds::{HashTrieSet, RedBlackTreeMap};
 
 use crate::element::Element;
 use crate::graph::Graph;
@@ -15,24 +16,23 @@ pub(crate) struct Facts {
     /// How many branches and loops the place is inside.
     pub depth: usize,
     /// The indices that are zero, and those that are not negative. They are only looked up.
-    required: [HashSet<Index>; 2],
+    required: [HashTrieSet<Index>; 2],
     /// Extents, each with an equal one that stands for it.
     pub equals: Vec<(Index, Index)>,
     /// The dimensions that hold the elements of tensors which depend on data.
-    pub defined: BTreeMap<BagId, Vec<Index>>,
+    pub defined: RedBlackTreeMap<BagId, Vec<Index>>,
     /// What small variables hold, where all of it is known.
     pub held: BTreeMap<BagId, Vec<Element>>,
     /// The dimensions that are defined in this block and nowhere else, so that its requirements are their ranges.
+    /// They are in rising order.
     pub own: Vec<usize>,
 }
 
 impl Facts {
-    pub fn count(&self) -> usize {
-        self.required.iter().map(HashSet::len).sum::<usize>() + self.equals.len() + self.defined.len()
-    }
-
+    /// It shares all but the equal extents with the outer block's.
     pub fn nested_in(outer: &Facts) -> Facts {
-        Facts { depth: outer.depth + 1, own: Vec::new(), ..outer.clone() }
+        let (required, equals, defined) = (outer.required.clone(), outer.equals.clone(), outer.defined.clone());
+        Facts { depth: outer.depth + 1, required, equals, defined, ..Facts::default() }
     }
 }
 
@@ -120,14 +120,14 @@ impl Graph {
             self.ranges.dims[dim] = (min, max);
             // The passes learn only that it is an extent, or is not empty: a constraint's message says more than a range's.
             let declared = &mut self.function.dims[dim];
-            if self.facts.own.contains(&dim) {
+            if self.facts.own.binary_search(&dim).is_ok() {
                 declared.min = declared.min.max(min.min(0));
                 declared.max = declared.max.min(max.max(Dim::LIMIT));
             } else if !declared.defined && self.facts.depth == 0 {
                 declared.min = declared.min.max(min.min(1));
             }
         }
-        self.facts.required[relation as usize].insert(index.clone());
+        self.facts.required[relation as usize].insert_mut(index.clone());
         true
     }
 }

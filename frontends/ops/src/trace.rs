@@ -1,7 +1,7 @@
 //! Translates a graph more than once: again with what the first time showed of its dimensions, and again with the
 //! other branch where one had to be chosen.
 
-use coco::index::map;
+use coco::index::{Bounds, map};
 use coco::{Function, Result};
 
 use crate::graph::{Graph, Tensor};
@@ -70,11 +70,12 @@ impl Graph {
             let open = self.function.dims.len();
             let early = |(old, _): &&(_, _)| !done.function.is_late([old]);
             let equals: Vec<_> = done.facts.equals.iter().filter(early).cloned().collect();
-            if round == ROUNDS || done.ranges.dims[..open] == *self.ranges.dims && equals == self.facts.equals {
+            let bounds: Bounds = done.ranges.dims.iter().take(open).copied().collect();
+            if round == ROUNDS || self.ranges.dims == bounds && equals == self.facts.equals {
                 return Ok(done.finish());
             }
             self.function.dims = done.function.dims[..open].to_vec().into();
-            self.ranges.dims = done.ranges.dims[..open].to_vec().into();
+            self.ranges.dims = bounds;
             for constraint in &done.function.constraints[self.function.constraints.len()..] {
                 self.assume(&constraint.index, constraint.relation);
             }

@@ -26,8 +26,7 @@ impl Block {
         if graph.facts.depth == LIMIT {
             return Err(Error::unsupported(format!("branches and loops nest more than {LIMIT} deep")));
         }
-        // It starts with a copy of all that is known.
-        graph.budget.spend(4 * graph.ranges.dims.len() + 8 * graph.facts.count())?;
+        graph.budget.spend(size_of::<Block>() + 8 * graph.facts.equals.len())?;
         // What was made outside is computed outside, since it may be used after the block too.
         graph.flush();
         let facts = Facts::nested_in(&graph.facts);

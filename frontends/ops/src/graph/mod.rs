@@ -142,8 +142,8 @@ impl Graph {
     /// The work as an instruction of the present node.
     fn instr(&self, work: Work) -> Instr {
         let instr = Instr { work, nodes: vec![self.node.clone()] };
-        // Its proofs copy the range of every dimension, and try every equality. That is quick, but adds up.
-        self.budget.charge(self.ranges.dims.len() + 4 * self.facts.equals.len());
+        // Its proofs try every equality. That is quick, but adds up.
+        self.budget.charge(4 * self.facts.equals.len());
         self.budget.charge(size_of::<Instr>() + self.node.len());
         for eval in instr.evals() {
             let parts = Expr::parts_of(eval.exprs()).into_iter().map(|part| PART_BYTES + weight(part.own_indices()));

@@ -21,7 +21,7 @@ use crate::compile::Shown;
 use crate::failure::{from_compiler, from_runtime};
 use crate::run::array::Array;
 use crate::run::inputs::Seeds;
-use crate::{compile, print, run};
+use crate::{compile, memory, print, run};
 
 #[derive(Args)]
 pub struct Bench {
@@ -76,6 +76,7 @@ pub fn main(arguments: &Bench) -> Result<()> {
     if run::is_library(model) && (arguments.profile || !against.is_empty()) {
         return Err(Error::usage(format!("{} is a library; --against and --profile need its model", model.display())));
     }
+    memory::keep_freed_pages();
     let (library, artifact) = run::load(model, build)?;
     let ports = run::main_entry(&library)?.inputs.clone();
     let mut session = library.session(&Options::default().threads(1)).map_err(from_runtime)?;
