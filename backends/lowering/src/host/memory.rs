@@ -1,12 +1,30 @@
 //! Where each bag lies: in a port, the arena, a worker's scratch, the weights or the state.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use coco::{Bag, BagId, Function, Index, Op, Placement, Role};
 use mim::Node;
 use mim::program::{Place, Program, Region, Size};
 
 use super::sizes::Sizes;
+
+/// The largest of some sizes. Each enters its formula once, so that layers alike do not lengthen it.
+pub struct Largest {
+    pub value: Node,
+    seen: BTreeSet<Node>,
+}
+
+impl Largest {
+    fn new(sizes: &mut Sizes) -> Self {
+        Largest { value: sizes.builder.index(&Index::ZERO), seen: BTreeSet::new() }
+    }
+
+    fn include(&mut self, size: Node, sizes: &mut Sizes) {
+        if self.seen.insert(size) {
+            self.value = sizes.builder.apply(Op::Max, &[self.value, size]);
+        }
+    }
+}
 
 /// Its nodes belong to the kernel of the [`Sizes`].
 pub struct Memory<'a> {
@@ -17,20 +35,19 @@ pub struct Memory<'a> {
     stored: BTreeMap<BagId, u64>,
     /// The offset of each state that the module's functions share, by its key.
     shared: &'a mut BTreeMap<usize, u64>,
-    pub arena_bytes: Node,
-    pub scratch_bytes: Node,
+    pub arena_bytes: Largest,
+    pub scratch_bytes: Largest,
 }
 
 impl<'a> Memory<'a> {
     pub fn new(function: &'a Function, shared: &'a mut BTreeMap<usize, u64>, sizes: &mut Sizes) -> Self {
-        let zero = sizes.builder.index(&Index::ZERO);
         let mut memory = Memory {
             function,
             spans: BTreeMap::new(),
             stored: BTreeMap::new(),
             shared,
-            arena_bytes: zero,
-            scratch_bytes: zero,
+            arena_bytes: Largest::new(sizes),
+            scratch_bytes: Largest::new(sizes),
         };
         let mut temporaries: Vec<BagId> = function
             .bag_ids()
@@ -42,7 +59,7 @@ impl<'a> Memory<'a> {
         temporaries.sort_by_key(|&bag| function[bag].placement.is_none());
         for bag in temporaries {
             let (_, end) = memory.span(bag, sizes);
-            memory.arena_bytes = sizes.builder.apply(Op::Max, &[memory.arena_bytes, end]);
+            memory.arena_bytes.include(end, sizes);
         }
         memory
     }
@@ -85,13 +102,13 @@ impl<'a> Memory<'a> {
                 continue;
             }
             let start = match placement {
-                None | Some(Placement::Block(_)) => self.arena_bytes,
+                None | Some(Placement::Block(_)) => self.arena_bytes.value,
                 Some(Placement::At(offset)) => sizes.builder.kernel.nodes.int(*offset as i64),
                 Some(Placement::Over(other)) => self.spans[other].0,
                 Some(Placement::Above(others)) => {
-                    others.iter().fold(sizes.builder.index(&Index::ZERO), |top, other| {
-                        sizes.builder.apply(Op::Max, &[top, self.spans[other].1])
-                    })
+                    let mut top = Largest::new(sizes);
+                    others.iter().for_each(|other| top.include(self.spans[other].1, sizes));
+                    top.value
                 }
             };
             self.spans.insert(bag, (start, self.end(bag, start, sizes)));
@@ -142,7 +159,7 @@ impl<'a> Memory<'a> {
             Place { region, offset }
         };
         let places = bags.iter().map(&mut place).collect();
-        self.scratch_bytes = sizes.builder.apply(Op::Max, &[self.scratch_bytes, scratch]);
+        self.scratch_bytes.include(scratch, sizes);
         places
     }
 }

@@ -138,7 +138,7 @@ fn entry(
     let (inputs, outputs) = (ports(&function.inputs), ports(&function.outputs));
     let checks = function.constraints.iter().map(|constraint| sizes.check(function, constraint)).collect();
     let mut script = script::script(function, &body, &ranges, &transfers, &mut memory, &mut sizes, &mut world.program);
-    let (arena_bytes, scratch_bytes) = (sizes.size(memory.arena_bytes), sizes.size(memory.scratch_bytes));
+    let (arena_bytes, scratch_bytes) = (sizes.size(memory.arena_bytes.value), sizes.size(memory.scratch_bytes.value));
     let table = sizes.finish();
     let add = |kernel| {
         world.kernels.push(Kernel { spec: spec.host(), ..kernel });

@@ -104,3 +104,18 @@ fn a_loop_of_no_trips_reads_nothing() {
         &[(&[2.0], Some(&[2.0]))],
     );
 }
+
+#[test]
+fn layers_alike_do_not_lengthen_the_formulas_of_sizes() {
+    let formulas = |layers: usize| {
+        let layer = |n| format!("ordered eval t{n} = t{n}[i0 - 1 if i0 - 1 in d0] + t{}[i0]\n", n - 1);
+        let bags: String = (1..=layers).map(|n| format!("var t{n}: f32[d0]\n")).collect();
+        let body: String = (1..=layers).map(layer).collect();
+        let text = format!("dim d0 0..99999  input t0: f32[d0]  output y: f32[d0]\n{bags}{body}eval y = t{layers}[i0]");
+        let options = Options::default();
+        let (world, _) =
+            super::lower(&options, &text.parse().unwrap(), target::specs(&options).unwrap().remove(0)).unwrap();
+        world.kernels.iter().find(|kernel| kernel.name == "measure").unwrap().nodes.iter().count()
+    };
+    assert_eq!(formulas(100), formulas(10));
+}
