@@ -33,20 +33,26 @@ pub fn branch(
         graph.choices = choices;
         arm
     };
-    let (taken, fault) = match (arm(graph, true), arm(graph, false)) {
-        (Err(error), _) | (_, Err(error)) if error.kind != ErrorKind::Invalid => return Err(error),
-        (Err(error), Err(_)) => return Err(error),
-        (Ok(_), Err(error)) => (Some(true), error.message),
-        (Err(error), Ok(_)) => (Some(false), error.message),
-        (Ok(yes), Ok(no)) => {
+    let yes = match arm(graph, true) {
+        // The other is not tried in a block first, which would double the work at each link of a chain of choices.
+        Err(error) if error.kind == ErrorKind::Invalid => {
+            let results = graph.require_equal(&condition, &0.into(), &error.message).and_then(|()| body(graph, false));
+            return results.map_err(|other| if other.kind == ErrorKind::Invalid { error } else { other });
+        }
+        yes => yes?,
+    };
+    let (taken, fault) = match arm(graph, false) {
+        Err(error) if error.kind != ErrorKind::Invalid => return Err(error),
+        Err(error) => (true, error.message),
+        Ok(no) => {
             ensure!(yes.1.len() == no.1.len(), "its branches give {} and {} results", yes.1.len(), no.1.len());
             if yes.1.iter().zip(&no.1).all(|(a, b)| a.rank() == b.rank()) {
                 return join(graph, condition, outer, [yes, no]);
             }
-            (None, "its branches give results of different ranks, and only the other one is compiled".into())
+            let fault = "its branches give results of different ranks, and only the other one is compiled";
+            (!graph.choices.next(), fault.into())
         }
     };
-    let taken = taken.unwrap_or_else(|| !graph.choices.next());
     graph.require_equal(&condition, &i64::from(taken).into(), &fault)?;
     body(graph, taken)
 }
@@ -88,4 +94,30 @@ fn join(graph: &mut Graph, condition: Index, outer: usize, arms: [(Block, Vec<Te
     second.emit(graph, Control::Else);
     graph.emit(Work::Control(Control::End));
     slot::read(graph, &slots, &yes)
+}
+
+#[cfg(test)]
+mod tests {
+    use coco::{Error, Function};
+
+    use super::*;
+
+    #[test]
+    fn a_chain_of_invalid_bodies_translates_the_valid_one_once() {
+        fn chain(graph: &mut Graph, links: usize, translations: &mut usize) -> Result<Vec<Tensor>> {
+            if links == 0 {
+                *translations += 1;
+                return Ok(Vec::new());
+            }
+            let condition = Index::dim(graph.dimension(0, 1));
+            branch(graph, &condition, |graph, taken| match taken {
+                true => Err(Error::invalid("its shapes do not fit")),
+                false => chain(graph, links - 1, translations),
+            })
+        }
+        let (mut graph, mut translations) =
+            (Graph::new(Function::default(), Default::default(), Default::default()), 0);
+        chain(&mut graph, 10, &mut translations).unwrap();
+        assert_eq!(translations, 1);
+    }
 }

@@ -52,6 +52,8 @@ impl Block {
         graph.facts.held.clear();
         std::mem::swap(&mut self.ranges, &mut graph.ranges);
         let newer = &graph.function.dims[graph.ranges.dims.len()..];
+        // Each costs the copy of a node of a tree that the blocks share.
+        graph.budget.charge(256 * newer.len());
         graph.ranges.dims.extend(newer.iter().map(|dim| (dim.min, dim.max)));
     }
 
