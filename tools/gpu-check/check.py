@@ -13,6 +13,7 @@ from pathlib import Path
 import accuracy
 import sanitizer
 import speed
+import sweep
 from compiler import Compiler
 from report import Report
 from workers import Job, Limits, Worker, describe, end_group, run_all
@@ -20,6 +21,7 @@ from workers import Job, Limits, Worker, describe, end_group, run_all
 HERE = Path(__file__).resolve().parent
 ON_ANY_DEVICE = "device_tensors element_aligned mixed_memory changing_buffers changing_shapes two_threads".split()
 ON_A_GPU = "callers_stream current_context bad_device two_targets hidden_gpu".split()
+CHOICES = [0, 1, 2, 3, 5, 8, 13, 21, 34, 55]
 
 
 def interface_jobs(stage: str, compiler: Compiler) -> Iterator[Job]:
@@ -34,7 +36,8 @@ UNTIMED: dict[str, Callable[[str, Compiler], Iterator[Job]]] = {
     "cases": accuracy.jobs,
 }
 """They share the cores, and those with the longest jobs come first."""
-STAGES = [*UNTIMED, "speed"]
+TIMED = {"speed": speed.run, "sweep": sweep.run}
+STAGES = [*UNTIMED, *TIMED]
 
 
 def parse() -> argparse.Namespace:
@@ -45,11 +48,12 @@ def parse() -> argparse.Namespace:
     add("--flags", default="", help="for every compile; without a target, it is cuda")
     add("--only", action="append", type=lambda text: text.split(","), metavar="WORD,…", help="keeps some checks")
     add("--variant", action="append", default=[], metavar="FLAGS", help="times a further column with these flags")
-    add("--profile", action="store_true", help="saves each timed library's profile")
+    add("--profile", action="store_true", help="saves the time of each contender's kernels")
+    add("--choices", type=int, nargs="+", default=CHOICES, metavar="N", help="the tiles that sweep times, by rank")
     add("--calls", type=int, default=100, help="how many calls each contender is timed on")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="how many checks run at once")
     add("--timeout", type=float, default=60, help="the seconds that one job may take")
-    add("--limit", type=float, default=150, help="the seconds that speed may take, and the other stages together")
+    add("--limit", type=float, default=150, help="the seconds for each timed stage, and for the others together")
     add("--work", type=Path, default=HERE / "work", help="keeps exports and libraries for the next run")
     add("--modelc", type=Path, default=HERE / "modelc", help="the compiler")
     # argparse would take a value that starts with a dash for an option.
@@ -83,8 +87,8 @@ def run_stages(compiler: Compiler, options: argparse.Namespace, report: Report) 
     jobs = [job for job in jobs if any(all(word in job.name for word in words) for words in options.only or [[]])]
     run_all(jobs, options.jobs, Limits(options.timeout, time.monotonic() + options.limit), report.record)
     report.save()
-    if "speed" in options.stages:
-        speed.run(compiler, options, Limits(options.timeout, time.monotonic() + options.limit), report)
+    for stage in filter(options.stages.__contains__, TIMED):
+        TIMED[stage](compiler, options, Limits(options.timeout, time.monotonic() + options.limit), report)
 
 
 def main() -> int:

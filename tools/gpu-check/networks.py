@@ -21,24 +21,45 @@ class Encoder(torch.nn.Module):  # type: ignore[misc]
 
         super().__init__()
         sizes = BertConfig(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)
-        self.bert = BertModel(sizes, add_pooling_layer=False)
+        self.model = BertModel(sizes, add_pooling_layer=False)
 
     def forward(self, ids: Any, mask: Any, types: Any) -> Any:
-        dtype = self.bert.embeddings.word_embeddings.weight.dtype
+        dtype = self.model.embeddings.word_embeddings.weight.dtype
         bias = (1 - mask[:, None, None, :].to(dtype)) * torch.finfo(dtype).min
-        return self.bert(input_ids=ids, attention_mask=bias, token_type_ids=types).last_hidden_state
+        return self.model(input_ids=ids, attention_mask=bias, token_type_ids=types).last_hidden_state
+
+
+class Field(torch.nn.Module):  # type: ignore[misc]
+    """A model of transformers that takes one tensor, and the one of its results that counts."""
+
+    def __init__(self, model: Any, field: str) -> None:
+        super().__init__()
+        self.model, self.field = model, field
+
+    def forward(self, x: Any) -> Any:
+        return getattr(self.model(x), self.field)
 
 
 def build(name: str) -> Any:
     torch.manual_seed(0)
     if name == "minilm":
         return Encoder().eval()
+    if name == "vit_base":
+        from transformers import ViTConfig, ViTForImageClassification
+
+        return Field(ViTForImageClassification(ViTConfig(num_labels=1000)), "logits").eval()
+    if name == "whisper_encoder":
+        from transformers.models.whisper.modeling_whisper import WhisperConfig, WhisperEncoder
+
+        return Field(WhisperEncoder(WhisperConfig()), "last_hidden_state").eval()
     import torchvision
 
     return getattr(torchvision.models, name)().eval()
 
 
 def sample(name: str) -> list[Any]:
+    if name == "whisper_encoder":
+        return [torch.randn(1, 80, 3000)]
     if name != "minilm":
         return [torch.randn(1, 3, 224, 224)]
     ids = torch.randint(1000, 30000, (1, SEQUENCE))
@@ -60,9 +81,18 @@ def calibrate(model: Any, inputs: list[Any]) -> None:
     model.eval()
 
 
+def unsettle(model: Any) -> None:
+    """A new transformer's biases are 0 and its scales 1, which a compiler could drop and a trained model lacks."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear | torch.nn.LayerNorm):
+            for vector in (each for each in layer.parameters() if each.dim() == 1):
+                vector.add_(torch.randn_like(vector), alpha=0.05)
+
+
 def export(name: str, half: bool, folder: Path) -> None:
     model, inputs = build(name), sample(name)
     calibrate(model, inputs)
+    unsettle(model)
     if half:
         model.half().float()
         inputs = [tensor.half().float() if tensor.is_floating_point() else tensor for tensor in inputs]
@@ -72,8 +102,8 @@ def export(name: str, half: bool, folder: Path) -> None:
         model, output = model.half(), output.half()
         inputs = [tensor.half() if tensor.is_floating_point() else tensor for tensor in inputs]
     torch.save(model.state_dict(), folder / "weights.pt")
-    if name == "minilm":
-        model.bert.set_attn_implementation("eager")
+    if isinstance(model, Encoder | Field):
+        model.model.set_attn_implementation("eager")
     path = folder / f"{name}.onnx"
     with warnings.catch_warnings(action="ignore"):
         # The tracing exporter takes a fraction of the time of the default one.

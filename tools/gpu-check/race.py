@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 import networks
+import timeline
 from cases import Case
 from comparison import Mismatch, Rule, compare
 from library import Session
@@ -99,7 +100,8 @@ def graphed(model: Any, inputs: list[Any]) -> Callable[[], Any]:
         output = model(*inputs)
     wait = torch.cuda.current_stream().synchronize
 
-    def call() -> Any:
+    # A graph holds only the addresses of its weights and inputs, so the call keeps them alive.
+    def call(_: object = (model, inputs)) -> Any:
         graph.replay()
         wait()
         return output
@@ -130,7 +132,6 @@ def turn(call: Callable[[], object], count: int) -> list[float]:
 def measure(count: int) -> dict[str, dict[str, Any]]:
     """Gives each contender's median time of about `count` calls, and its error or what is wrong with it."""
     [race] = RACES
-    # A graph holds only the addresses of its weights and inputs, so these stay here until the timing is done.
     forms = layouts(race)
     with torch.inference_mode():
         for layout, (model, inputs) in forms.items():
@@ -148,3 +149,9 @@ def measure(count: int) -> dict[str, dict[str, Any]]:
     for name, seconds in times.items():
         race.results[name] |= {"median_ms": statistics.median(seconds) * 1e3, "least_ms": min(seconds) * 1e3}
     return race.results
+
+
+def profile() -> dict[str, list[timeline.Launch]]:
+    """The kernels of each library and each of PyTorch's graphs. It comes last, since tracing slows later launches."""
+    [race] = RACES
+    return {name: timeline.trace(call) for name, call in race.calls.items() if not name.startswith("eager")}

@@ -76,7 +76,12 @@ def tiles(folder: Path) -> list[Case]:
         image = net("Conv", x, weights(72, 96, 72, 1, 1))
         rows = net("MatMul", net("Reshape", image, [96, 182]), weights(182, 182, 80))
         scores = net("MatMul", net("Flatten", net("GlobalAveragePool", image)), weights(96, 96, 50))
-        built = net.case(f"tiles_{np.dtype(dtype)}", net("Softmax", rows), scores)
+        tokens = net("Transpose", net("Reshape", image, [96, 182]), perm=[1, 0])
+        heads = [net("Reshape", net("MatMul", tokens, weights(960, 96, 64)), [182, 2, 32]) for _ in range(3)]
+        orders = [1, 0, 2], [1, 2, 0], [1, 0, 2]
+        q, k, v = (net("Transpose", head, perm=order) for head, order in zip(heads, orders, strict=True))
+        attended = net("MatMul", net("Softmax", net("MatMul", q, k)), v)
+        built = net.case(f"tiles_{np.dtype(dtype)}", net("Softmax", rows), scores, attended)
         path = folder / f"{Path(built.name).name}.onnx"
         path.write_bytes(built.model)
         runs = [Run(*run) for run in interpreters.run(built.model, path, [()] * 3, random)]

@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import importlib
+import math
 import os
 import signal
 import socket
@@ -51,6 +52,10 @@ class Limits:
 
     def seconds(self) -> float:
         return min(self.job_seconds, self.deadline - time.monotonic())
+
+    def overall(self) -> "Limits":
+        """With no limit on a single job."""
+        return Limits(math.inf, self.deadline)
 
 
 class Worker:
