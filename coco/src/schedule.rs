@@ -1,7 +1,7 @@
 //! What the passes ask of a backend, and the record of its answer.
 
 use crate::spec::Spec;
-use crate::{BagId, Eval, Function, Ranges, Type};
+use crate::{BagId, Eval, Function, Group, Ranges, Type};
 
 /// How an Eval runs. It never changes what the Eval computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +57,11 @@ pub trait Backend: Send + Sync {
 
     /// An estimate for the Eval's best schedule, for the present layouts.
     fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64;
+
+    /// Whether one kernel computes the Group's contractions as well as a kernel each would.
+    fn runs_as_one(&self, _function: &Function, _group: &Group, _spec: &Spec) -> bool {
+        false
+    }
 
     /// The Eval with its axes arranged and its schedule chosen, for the present layouts and for packed constants.
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval;

@@ -3,13 +3,14 @@
 use coco::spec::{Device, Spec};
 use coco::{Error, Eval, Function, Index, Ranges, Result};
 use lowering::{Buffers, Builder, Emitted, Facts, Job};
-use mim::{Def, Launch, Stmt, ValueType, WARP};
+use mim::{Barrier, Def, Launch, Stmt, ValueType, WARP};
 
-use crate::Settings;
+use crate::attention::{self, Attention};
 use crate::block::{Block, run_start, unrolled};
-use crate::contraction::Contraction;
+use crate::contraction::{Contraction, Tile};
 use crate::ordered::Slices;
 use crate::teams::Teams;
+use crate::{Hardware, Settings};
 
 /// Blocks of this size fill a multiprocessor evenly, and are few enough to start quickly.
 const THREADS: i64 = 128;
@@ -29,6 +30,7 @@ struct Writer<'a> {
     function: &'a Function,
     outer: &'a Ranges,
     buffers: Buffers,
+    hardware: Hardware,
 }
 
 /// What a schedule has written.
@@ -36,7 +38,6 @@ struct Grid {
     name: String,
     blocks: Index,
     threads: i64,
-    /// Past the locals.
     shared_bytes: i64,
 }
 
@@ -49,21 +50,22 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     let evals: Vec<Eval> = job.evals.iter().map(arranged).collect();
     let mut builder = Builder::new(outer.clone(), Device::Cuda);
     let buffers = Buffers::declare(&mut builder, function, &evals);
-    let limit = i64::from(spec.shared_bytes());
+    let hardware = Hardware::new(spec, settings);
+    let mut writer = Writer { builder, function, outer, buffers, hardware };
+    let limit = hardware.shared_bytes;
     let no_room = || Error::unsupported(format!("a Group does not fit in {limit} bytes of shared memory"));
-    if buffers.shared_bytes > limit {
-        return Err(no_room());
-    }
-    let mut writer = Writer { builder, function, outer, buffers };
+    let attention = Attention::of(function, &evals, outer);
     let grid = match &evals[..] {
         [eval] if outer.tiles.is_empty() && (job.ordered || !eval.is_boxed()) => writer.slices(eval),
-        [eval] if outer.tiles.is_empty() => match Contraction::of(function, eval, outer, settings.tensor_cores) {
-            Some(contraction) => writer.contraction(&contraction, spec, settings),
-            None => writer.teams(eval, spec),
-        },
+        _ if let Some(parts) = side_by_side(function, &evals, outer, &hardware) => writer.contractions(parts),
+        [eval] if outer.tiles.is_empty() => writer.teams(eval),
+        _ if let Some(plan) = attention.as_ref().and_then(|found| found.plan(function, &hardware)) => {
+            writer.attention(&plan)
+        }
+        _ if writer.buffers.shared_bytes > limit => return Err(no_room()),
         _ => writer.group(&evals),
     };
-    let (mut kernel, shared_bytes) = (writer.builder.kernel, writer.buffers.shared_bytes + grid.shared_bytes);
+    let (mut kernel, shared_bytes) = (writer.builder.kernel, grid.shared_bytes);
     if shared_bytes > limit {
         return Err(no_room());
     }
@@ -71,13 +73,27 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     if parameters > MOST_PARAMETERS {
         return Err(Error::unsupported(format!(
             "one kernel takes {parameters} tensors and dimensions, past the {MOST_PARAMETERS} that a GPU's may; \
-             compile for a CPU"
+             the pipeline needs `split-wide`, or a CPU"
         )));
     }
     kernel.name = grid.name;
     let overlaps = settings.overlap && spec.capability() >= Some(90);
     kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32, overlaps });
     Ok(Emitted { kernel, bags: writer.buffers.bags, tasks: grid.blocks, cycles: 0.0 })
+}
+
+/// The Evals as contractions, if they all are, and none needs another's results.
+pub fn side_by_side<'a>(
+    function: &Function,
+    evals: &'a [Eval],
+    outer: &Ranges,
+    hardware: &Hardware,
+) -> Option<Vec<Contraction<'a>>> {
+    let loads = || evals.iter().flat_map(Eval::loads);
+    let is_read = |eval: &Eval| loads().any(|load| function[load.access.object].bag == function[eval.store.object].bag);
+    let are_apart = evals.len() == 1 || !evals.iter().any(is_read);
+    (outer.tiles.is_empty() && !evals.is_empty() && are_apart).then_some(())?;
+    evals.iter().map(|eval| Contraction::of(function, eval, outer, hardware)).collect()
 }
 
 impl Writer<'_> {
@@ -100,16 +116,36 @@ impl Writer<'_> {
         Grid { name: "ordered".into(), blocks, threads: WARP, shared_bytes: 0 }
     }
 
-    fn contraction(&mut self, contraction: &Contraction, spec: &Spec, settings: Settings) -> Grid {
-        let (tile, facts) = (contraction.tile(spec, settings), self.facts(contraction.eval));
-        let blocks = Index::product(&contraction.blocks(&tile));
-        let (block, number) = self.start(tile.threads(), &blocks);
-        contraction.write(&mut self.builder, &facts, &tile, &block, &number);
-        Grid { name: tile.to_string(), blocks, threads: block.threads, shared_bytes: contraction.shared_bytes(&tile) }
+    /// Each takes a range of the blocks.
+    fn contractions(&mut self, parts: Vec<Contraction>) -> Grid {
+        let tiles = Tile::choose(parts.iter().map(|part| part.shape).collect(), &self.hardware);
+        let names: Vec<String> = tiles.iter().map(|(tile, shape)| self.hardware.name(tile, shape)).collect();
+        let part = |(part, (tile, _)): (_, &(Tile, _))| Part {
+            blocks: Index::product(&Contraction::blocks(part, tile)),
+            facts: self.facts(part.eval),
+            contraction: part,
+            tile: *tile,
+        };
+        let parts: Vec<Part> = parts.iter().zip(&tiles).map(part).collect();
+        let blocks = parts.iter().fold(Index::ZERO, |sum, part| sum + &part.blocks);
+        let (block, number) = self.start(parts[0].tile.threads(), &blocks);
+        write_parts(&mut self.builder, &parts, &block, &number);
+        let shared_bytes = parts.iter().map(|part| part.tile.shared_bytes()).fold(0, i64::max);
+        Grid { name: names.join("_and_"), blocks, threads: block.threads, shared_bytes }
     }
 
-    fn teams(&mut self, eval: &Eval, spec: &Spec) -> Grid {
-        let room = i64::from(spec.multiprocessors()) * THREADS_AT_ONCE;
+    /// Its locals are never stored.
+    fn attention(&mut self, plan: &attention::Plan) -> Grid {
+        let blocks = Index::product(&plan.blocks());
+        let (block, number) = self.start(plan.tile.threads(), &blocks);
+        let facts = |eval| Facts::new(self.function, eval, &self.function.ranges(), &self.buffers);
+        plan.write(&mut self.builder, &plan.attention.evals.each_ref().map(facts), &block, &number);
+        let (name, shared_bytes) = (self.hardware.name(&plan.tile, &plan.shape), plan.tile.shared_bytes());
+        Grid { name, blocks, threads: block.threads, shared_bytes }
+    }
+
+    fn teams(&mut self, eval: &Eval) -> Grid {
+        let room = self.hardware.multiprocessors * THREADS_AT_ONCE;
         let (teams, facts) = (Teams::new(self.function, eval, self.outer, room), self.facts(eval));
         let threads = teams.least_threads().max(THREADS);
         let blocks = teams.rounds(threads);
@@ -130,7 +166,7 @@ impl Writer<'_> {
         let (mut names, mut shared_bytes) = (Vec::new(), 0);
         for (position, eval) in evals.iter().enumerate() {
             if position > 0 {
-                self.builder.push(Stmt::Barrier);
+                self.builder.push(Stmt::Barrier(Barrier::Block));
             }
             let facts = self.facts(eval);
             if !eval.is_boxed() {
@@ -147,13 +183,37 @@ impl Writer<'_> {
                 for round in steps {
                     teams.write(builder, &facts, &block, round);
                     if exchanges > 0 && !rounds.is(1) {
-                        builder.push(Stmt::Barrier);
+                        builder.push(Stmt::Barrier(Barrier::Block));
                     }
                 }
             });
             names.push(teams.to_string());
             shared_bytes = shared_bytes.max(exchanges);
         }
+        let shared_bytes = self.buffers.shared_bytes + shared_bytes;
         Grid { name: format!("group_{}", names.join("_then_")), blocks, threads, shared_bytes }
     }
+}
+
+/// One of the contractions that share a kernel.
+struct Part<'a, 'b> {
+    contraction: &'b Contraction<'a>,
+    facts: Facts<'a>,
+    tile: Tile,
+    blocks: Index,
+}
+
+/// `number` counts the blocks from the first part's first.
+fn write_parts(builder: &mut Builder, parts: &[Part], block: &Block, number: &Index) {
+    let [part, rest @ ..] = parts else { return };
+    let write = |builder: &mut Builder| {
+        let own = builder.index(number);
+        let own = builder.bind(own, part.blocks.clone());
+        part.contraction.write(builder, &part.facts, &part.tile, block, &own);
+    };
+    if rest.is_empty() {
+        return write(builder);
+    }
+    let is_own = builder.within(number, &part.blocks);
+    builder.branch(is_own, write, |builder| write_parts(builder, rest, block, &(number - &part.blocks)));
 }

@@ -1,35 +1,45 @@
 //! Schedules that turn coco instructions into GPU kernels.
 //!
-//! A `contraction` passes tiles of its factors through shared memory. Every other Eval runs in `teams` of threads, one
-//! team for each vector of results. A Group is a block of threads for each tile, and an `ordered` Eval a thread for each
-//! slice that depends on no other. `placement` finds the little that stays on the host.
+//! A `contraction`, and `attention`'s two, pass tiles of their factors through shared memory, in sizes that `cost`
+//! chooses. Every other Eval runs in `teams` of threads, one team for each vector of results. Any other Group is a block
+//! of threads for each tile, and an `ordered` Eval a thread for each slice that depends on no other. `placement` finds
+//! the little that stays on the host.
 
+mod attention;
 mod block;
 mod contraction;
+mod cost;
+mod hardware;
 mod kernel;
 mod layouts;
 mod ordered;
 mod placement;
 mod products;
 mod teams;
+mod tiled;
 
 use coco::schedule::{Candidate, Schedule};
 use coco::spec::{Device, Spec};
-use coco::{Backend, Eval, Function, Index, Module, Ranges, Result, Type};
+use coco::{Backend, Eval, Function, Group, Index, Module, Ranges, Result, Type};
 use mim::World;
 
+use attention::Attention;
 use contraction::Contraction;
+pub use cost::calibration::{Calibration, calibrate};
+use hardware::Hardware;
 
 /// What the schedules may do, and what they should try.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
     pub tensor_cores: bool,
     /// Whether tensor cores may round `f32` factors to `tf32`.
     pub relaxed: bool,
     /// See [`mim::Launch::overlaps`]. It needs `sm_90`.
     pub overlap: bool,
-    /// Each contraction takes the tile that has this many estimated to be faster.
+    /// Each product takes the tile that has this many estimated to be faster.
     pub choice: usize,
+    /// Whether a kernel's name also gives all that the cost model knows of its product.
+    pub describe: bool,
 }
 
 /// Also describes each instruction that stays on the host.
@@ -65,10 +75,20 @@ impl Backend for Gpu {
         outer.typical(&Index::product(&eval.axes())) as f64 / f64::from(spec.multiprocessors()) / mim::WARP as f64
     }
 
+    fn runs_as_one(&self, function: &Function, group: &Group, spec: &Spec) -> bool {
+        let outer = Ranges { tiles: group.tiles.clone(), ..function.ranges() };
+        let evals: Vec<Eval> = group.evals.iter().map(|eval| lowering::arrange(function, eval, &outer)).collect();
+        let hardware = Hardware::new(spec, Settings::default());
+        Attention::of(function, &evals, &outer).is_some_and(|found| found.plan(function, &hardware).is_some())
+            || kernel::side_by_side(function, &evals, &outer, &hardware).is_some()
+    }
+
     /// The schedule only says how constants are packed: along the reduction, or along the last output axis.
-    fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, _: &Spec) -> Eval {
+    fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
         let eval = if eval.is_boxed() { lowering::arrange(function, eval, outer) } else { eval.clone() };
-        let dot = Contraction::of(function, &eval, outer, false).is_some() || teams::runs_along(function, &eval, outer);
+        let hardware = Hardware::new(spec, Settings::default());
+        let dot =
+            Contraction::of(function, &eval, outer, &hardware).is_some() || teams::runs_along(function, &eval, outer);
         let width = eval.extents.last().and_then(Index::fixed).unwrap_or(1).max(1);
         let vector = eval.extents.len().saturating_sub(1);
         Eval { schedule: Some(Schedule { vector, width, rows: None, dot, steps: 1 }), ..eval }

@@ -59,8 +59,8 @@ pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
     } else if let Some((_, levels)) = FAMILIES.iter().find(|family| family.0 == name) {
         return family(levels);
     } else if name == "cuda" {
-        // With the same sizes, the two differ only where the newer tensor cores matter.
-        return [80, 75].map(|capability| gpu_spec(capability, ANY_MULTIPROCESSORS)).into_iter().collect();
+        // sm_80 brings copies into shared memory and newer tensor cores, and sm_90 kernels that overlap.
+        return [90, 80, 75].map(|capability| gpu_spec(capability, ANY_MULTIPROCESSORS)).into_iter().collect();
     } else if let Some(row) = ptx::GPUS.iter().find(|row| name == format!("cuda:sm_{}", row.0)) {
         return Ok(vec![gpu_spec(row.0, row.2)?]);
     }
@@ -99,8 +99,8 @@ fn gpu_spec(capability: u32, multiprocessors: u64) -> Result<Spec> {
         .with(Key::PointerBits, 64)?
         .with(Key::Processor, format!("sm_{capability}").as_str())?
         .with(Key::Multiprocessors, multiprocessors)?
-        // All that sm_75 has, and little enough on later GPUs for several blocks to share a multiprocessor.
-        .with(Key::SharedBytes, 64 << 10)
+        // The most that this GPU and every later one allows.
+        .with(Key::SharedBytes, if capability < 80 { 64 << 10 } else { 99 << 10 })
 }
 
 fn lists(features: &str, name: &str) -> bool {

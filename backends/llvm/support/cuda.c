@@ -38,8 +38,10 @@ static int32_t open_gpu(modelc_session *session, const modelc_options *options) 
   OPENING(cuMemHostAlloc((void **)&gpu->fault, sizeof *gpu->fault, HOST_MEMORY_MAPPED), "pinning memory");
   OPENING(cuMemHostGetDevicePointer_v2(&gpu->fault_address, (void *)gpu->fault, 0), "mapping memory");
   *gpu->fault = 0;
-  for (int i = 0; session->variant->cuda->timer && i < 2; i++)
-    OPENING(cuEventCreate(&gpu->events[i], 0), "creating an event");
+  if (!session->variant->cuda->timer) return MODELC_OK;
+  if (!driver.cuEventCreate || !driver.cuEventRecord || !driver.cuEventElapsedTime || !driver.cuEventDestroy_v2)
+    return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver lacks the events that time a kernel");
+  for (int i = 0; i < 2; i++) OPENING(cuEventCreate(&gpu->events[i], 0), "creating an event");
   return MODELC_OK;
 }
 

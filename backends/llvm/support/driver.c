@@ -17,11 +17,12 @@ static int32_t find_functions(modelc_session *session) {
   void *library = dlopen("libcuda.so.1", RTLD_NOW_NODELETE);
   if (!library) return fail(session, MODELC_UNSUPPORTED, "this machine has no NVIDIA driver: %.300s", dlerror());
 #define NAME(name, ...) #name "\0"
-  const char *name = DRIVER_FUNCTIONS(NAME);
+  static const char names[] = DRIVER_FUNCTIONS(NAME) TIMING_FUNCTIONS(NAME);
+  const char *name = names, *optional = names + sizeof(DRIVER_FUNCTIONS(NAME)) - 1;
 #undef NAME
   void *functions[sizeof driver / sizeof(void *)] = {0};
   for (void **function = functions; *name; name = strchr(name, 0) + 1)
-    if (!(*function++ = dlsym(library, name)))
+    if (!(*function++ = dlsym(library, name)) && name < optional)
       return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it lacks %s; install 470 or later", name);
   Driver found;
   memcpy(&found, functions, sizeof found);

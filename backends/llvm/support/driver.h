@@ -41,7 +41,10 @@
   F(cuGraphInstantiateWithFlags, void **runnable, void *graph, unsigned long long flags)                      \
   F(cuGraphLaunch, void *runnable, void *stream)                                                              \
   F(cuGraphExecDestroy, void *runnable)                                                                       \
-  F(cuGraphDestroy, void *graph)                                                                              \
+  F(cuGraphDestroy, void *graph)
+
+/* Only a timed library needs these. */
+#define TIMING_FUNCTIONS(F)                                                                                   \
   F(cuEventCreate, void **event, unsigned flags)                                                              \
   F(cuEventRecord, void *event, void *stream)                                                                 \
   F(cuEventElapsedTime, float *milliseconds, void *start, void *end)                                          \
@@ -59,6 +62,8 @@ typedef struct {
 typedef struct {
 #define FIELD(name, ...) int (*name)(__VA_ARGS__);
   DRIVER_FUNCTIONS(FIELD)
+  /* Each is null if the driver lacks it. */
+  TIMING_FUNCTIONS(FIELD)
 #undef FIELD
   /* Null unless the driver can overlap kernels in a graph. */
   int (*cuLaunchKernelEx)(const LaunchConfig *config, void *function, void **parameters, void **extra);

@@ -71,15 +71,24 @@ static int32_t define(const Call *call, const Action *action) {
   return MODELC_OK;
 }
 
+static int32_t wait_for_gpu(const Call *call) {
+  call->caller->is_uploading = false;
+  return call->session->device->wait(call->session, call->entry);
+}
+
+/* The driver may read even pageable memory after the call that queues its copy, so the host's work waits. */
+static int32_t finish_uploads(const Call *call) { return call->caller->is_uploading ? wait_for_gpu(call) : MODELC_OK; }
+
 static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const modelc_tensor *outputs) {
   int64_t output = region - FIRST_PORT - call->ports->input_count;
+  TRY(finish_uploads(call));
   if (output < call->ports->output_count) return bind_output(call, (uint32_t)(region - FIRST_PORT), &outputs[output]);
   modelc_session *session = call->session;
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
     Block *block = &call->caller->blocks[memory][output - call->ports->output_count];
     bool fits = block->data && bytes <= block->bytes;
     /* Steps that are still queued may use what the block has now. */
-    if (!fits && memory == MODELC_CUDA) TRY(session->device->wait(session, call->entry));
+    if (!fits && memory == MODELC_CUDA) TRY(wait_for_gpu(call));
     /* Spare room keeps a tensor that grows in a loop from being mapped again in every trip. */
     if (!fits && !heap_of(session, memory)->reserve(block, bytes + (block->data ? bytes / 2 : 0)))
       return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that this data needs",
@@ -97,6 +106,7 @@ static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
   for (int64_t next; first < end; first = next) {
     for (next = session->device ? first : end; next < end && !steps[next].kernel == !steps[first].kernel;) next++;
     if (steps[first].kernel) {
+      TRY(finish_uploads(call));
       const Step *clamped = pool_execute(session->pool, &caller->plan, first, next, call->float_state);
       if (clamped) return fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
     } else {
@@ -113,7 +123,8 @@ static int32_t transfer(const Call *call, const Action *action, int32_t to, int6
   if (input >= 0 && input < call->ports->input_count && call->caller->bindings[input].memory == to) return MODELC_OK;
   if (!call->caller->is_resolved) TRY(resolve(call));
   TRY(session->device->copy(session, address_of(call, action, to), to, address_of(call, action, !to), !to, bytes));
-  return to == MODELC_HOST ? session->device->wait(session, call->entry) : MODELC_OK;
+  call->caller->is_uploading |= to == MODELC_CUDA;
+  return to == MODELC_HOST ? wait_for_gpu(call) : MODELC_OK;
 }
 
 static int32_t follow_script(const Call *call, const modelc_tensor *outputs) {
@@ -150,7 +161,7 @@ static int32_t follow_on_gpu(const Call *call, const modelc_tensor *outputs) {
   for (uint32_t i = inputs; !status && i < inputs + call->ports->output_count; i++)
     status = device->copy(session, ports[i].data, ports[i].memory, regions[i], MODELC_CUDA, ports[i].bytes);
   /* What was queued came first, so its failure is the one to report. */
-  TRY(device->wait(session, call->entry));
+  TRY(wait_for_gpu(call));
   return status;
 }
 

@@ -41,6 +41,8 @@ typedef struct {
   bool is_measured;
   /* Whether `plan.buffers` follows from `plan.sizes` and `regions`. */
   bool is_resolved;
+  /* Whether the GPU may still read what the script has uploaded. */
+  bool is_uploading;
 } Caller;
 
 typedef struct Gpu Gpu;

@@ -157,8 +157,12 @@ impl Builder {
     }
 
     pub fn when(&mut self, condition: Node, write: impl FnOnce(&mut Self)) {
-        let then = self.block(write);
-        self.push(Stmt::If { condition, then, otherwise: Vec::new() });
+        self.branch(condition, write, |_| {});
+    }
+
+    pub fn branch(&mut self, condition: Node, then: impl FnOnce(&mut Self), otherwise: impl FnOnce(&mut Self)) {
+        let (then, otherwise) = (self.block(then), self.block(otherwise));
+        self.push(Stmt::If { condition, then, otherwise });
     }
 
     /// A new register that starts with this value.

@@ -50,6 +50,19 @@ pub enum Stmt {
         offset: Node,
         value: Node,
     },
+    /// Starts to copy a value of 4, 8 or 16 bytes to the offset `into` of a GPU's shared memory, which
+    /// [`Barrier::Copies`] waits for. If the scalar mask is false it reads nothing, and writes zeros.
+    Copy {
+        into: Node,
+        ty: ValueType,
+        buffer: BufferId,
+        offset: Node,
+        mask: Option<Node>,
+        /// Whether the block reads the same bytes again, so that its own cache should keep them.
+        is_reused: bool,
+    },
+    /// Makes a batch of the copies that the thread has started since its last, even of none.
+    Commit,
     /// Asks for the cache line this many bytes into the buffer, to be kept in the cache of this level and those
     /// further out. The offset may lie anywhere.
     Prefetch {
@@ -84,14 +97,24 @@ pub enum Stmt {
     },
     /// Makes the kernel return a value other than zero when it ends.
     Fault,
-    /// Waits for all the block's threads, whose stores can then be read.
-    Barrier,
+    Barrier(Barrier),
     /// Binds `result`. All the threads of a warp run it together.
     Warp {
         result: Node,
         operation: Warp,
         operands: Vec<Node>,
     },
+}
+
+/// What a GPU's thread waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Barrier {
+    /// All the block's threads, whose stores can then be read.
+    Block,
+    /// Likewise, those of its warp.
+    Warp,
+    /// All but so many of its latest batches of copies, which then count as its stores.
+    Copies(u32),
 }
 
 /// The threads of a GPU that run in step.
@@ -103,6 +126,8 @@ pub const WARP: i64 = 32;
 pub enum Warp {
     /// Gives the scalar operand of the thread whose number differs in these bits.
     Exchange(u32),
+    /// Gives 2 to the power of each thread's own `F32`, within 2 units in the last place.
+    PowerOfTwo,
     /// Loads 2 or 4 fragments from shared memory. The operand of thread `t` is the offset, in words, of row `t % 8` of
     /// fragment `t / 8`.
     Fragments,

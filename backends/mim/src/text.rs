@@ -254,7 +254,13 @@ impl Printer<'_> {
             Stmt::For { unroll, .. } => format!("for {bound} in {} .. {} unroll {unroll} {{", values[0], values[1]),
             Stmt::If { .. } => format!("if {} {{", values[0]),
             Stmt::Fault => "fault".into(),
-            Stmt::Barrier => "barrier".into(),
+            Stmt::Copy { ty, buffer, is_reused, .. } => {
+                let mask = values.get(2).map_or(String::new(), |mask| format!(" if {mask}"));
+                let cache = if *is_reused { " reused" } else { "" };
+                format!("copy {}[{}]: {ty} = {buffer}[{}]{mask}{cache}", crate::BufferId::SHARED, values[0], values[1])
+            }
+            Stmt::Commit => "commit".into(),
+            Stmt::Barrier(barrier) => format!("barrier {barrier:?}"),
             Stmt::Warp { operation, .. } => format!("{bound} = warp {operation:?} {}", list(values)),
         });
         for (n, block) in stmt.blocks().enumerate().filter(|(n, block)| *n == 0 || !block.is_empty()) {

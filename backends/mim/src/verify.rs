@@ -263,12 +263,19 @@ impl KernelChecker<'_> {
                 stmt.blocks().try_for_each(|block| self.block(block, None))
             }
             Stmt::Fault => Ok(()),
-            Stmt::Barrier | Stmt::Warp { .. } if self.kernel.launch.is_none() => Err(Error::bug("a CPU has no blocks")),
-            Stmt::Barrier => Ok(()),
+            _ if self.kernel.launch.is_none() => Err(Error::bug("a CPU has no blocks")),
+            Stmt::Commit | Stmt::Barrier(_) => Ok(()),
+            Stmt::Copy { into, ty, buffer, offset, mask, .. } => {
+                let fits = matches!(ty.element.bytes() * ty.lanes as usize, 4 | 8 | 16) && buffer != BufferId::SHARED;
+                ensure!(fits, "{ty} cannot be copied from {buffer}");
+                self.buffer(buffer, offset).and_then(|()| self.buffer(BufferId::SHARED, into))?;
+                mask.map_or(Ok(()), |mask| self.typed(mask, truth(1), "a mask"))
+            }
             Stmt::Warp { result, operation, ref operands } => {
                 let (ty, words) = (self.ty(result)?, |lanes| ValueType { element: Type::I32, lanes });
                 let (fits, wanted) = match operation {
                     Warp::Exchange(_) => (ty.lanes == 1, vec![ty]),
+                    Warp::PowerOfTwo => (ty == ValueType { element: Type::F32, lanes: 1 }, vec![ty]),
                     Warp::Fragments => (ty == words(2) || ty == words(4), vec![ValueType::INDEX]),
                     Warp::Multiply(_) => (ty.lanes == 4, vec![words(4), words(2), ty]),
                 };

@@ -6,14 +6,17 @@ use crate::{Def, Kernel, Node, Stmt};
 macro_rules! values {
     ($stmt:expr) => {{
         let (few, many) = match $stmt {
-            Stmt::Load { offset, mask, .. } => ([Some(offset), mask.into()], None),
-            Stmt::Store { offset: a, value: b, .. } | Stmt::For { start: a, end: b, .. } => ([Some(a), Some(b)], None),
+            Stmt::Load { offset, mask, .. } => ([Some(offset), mask.into(), None], None),
+            Stmt::Copy { into, offset, mask, .. } => ([Some(into), Some(offset), mask.into()], None),
+            Stmt::Store { offset: a, value: b, .. } | Stmt::For { start: a, end: b, .. } => {
+                ([Some(a), Some(b), None], None)
+            }
             Stmt::Prefetch { bytes: value, .. }
             | Stmt::Set { value, .. }
             | Stmt::Keep(value)
-            | Stmt::If { condition: value, .. } => ([Some(value), None], None),
-            Stmt::Warp { operands, .. } => ([None, None], Some(operands)),
-            Stmt::Get { .. } | Stmt::Fault | Stmt::Barrier => ([None, None], None),
+            | Stmt::If { condition: value, .. } => ([Some(value), None, None], None),
+            Stmt::Warp { operands, .. } => ([None, None, None], Some(operands)),
+            Stmt::Get { .. } | Stmt::Fault | Stmt::Commit | Stmt::Barrier(_) => ([None, None, None], None),
         };
         few.into_iter().flatten().chain(many.into_iter().flatten())
     }};

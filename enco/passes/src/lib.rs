@@ -19,6 +19,7 @@ mod plan_memory;
 mod rebind;
 mod retype;
 mod sink_object;
+mod split_wide;
 mod widen_operands;
 mod winograd;
 
@@ -43,6 +44,7 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
     fuse.option("depth", 32, "The most instructions that become one");
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
+    plugin.phase("split-wide", "Splits what reads more tensors than a GPU's kernel takes", split_wide::run);
     plugin.phase("widen-operands", "Keeps 16-bit floats wide where they are read many times", |function, cx| {
         on_cpu(cx, |cx| widen_operands::run(function, cx))
     });

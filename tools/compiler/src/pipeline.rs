@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use coco::schedule::Candidate;
 use coco::spec::{Device, Spec};
-use coco::{Backend, Eval, Function, Module, Ranges, Result, Type};
+use coco::{Backend, Eval, Function, Group, Module, Ranges, Result, Type};
 use mim::World;
 use phase::{Manager, Pipeline, Registry};
 
@@ -23,6 +23,7 @@ pub(crate) fn default_text(numerics: Numerics) -> String {
             fold-constants,
             assign-layouts,
             fixpoint({clean}, sink-object),
+            split-wide,
             widen-operands,
             {winograd}
             form-groups,
@@ -56,10 +57,15 @@ pub(crate) fn registry(numerics: Numerics) -> Registry {
         "emit-cuda",
         "Divides the work between a GPU and its host, and writes the kernels",
         move |module: &Module, cx| {
-            let (relaxed, overlap, choice) =
-                (numerics == Numerics::Relaxed, cx.argument("overlap")?, cx.argument("choice")?);
-            let tensor_cores = cx.argument("tensor-cores")? || relaxed;
-            let (world, hosted) = gpu::emit(module, gpu::Settings { tensor_cores, relaxed, overlap, choice })?;
+            let relaxed = numerics == Numerics::Relaxed;
+            let settings = gpu::Settings {
+                tensor_cores: cx.argument("tensor-cores")? || relaxed,
+                relaxed,
+                overlap: cx.argument("overlap")?,
+                choice: cx.argument("choice")?,
+                describe: cx.argument("describe")?,
+            };
+            let (world, hosted) = gpu::emit(module, settings)?;
             cx.count("on-host", hosted.len());
             hosted.iter().for_each(|work| cx.count(&format!("on-host {work}"), 1));
             Ok(world)
@@ -68,7 +74,8 @@ pub(crate) fn registry(numerics: Numerics) -> Registry {
     // An emulator checks only its author's reading of these instructions, so they are off until a GPU has checked them.
     plugin.argument("tensor-cores", false, "Multiplies f16 and 8-bit integers on tensor cores, as relaxed numerics do");
     plugin.argument("overlap", false, "From sm_90 on, starts each kernel while the one before still runs");
-    plugin.argument("choice", 0, "Gives each contraction the tile that has this many estimated to be faster");
+    plugin.argument("choice", 0, "Gives each product the tile that has this many estimated to be faster");
+    plugin.argument("describe", false, "Adds to each product's kernel name all that its tile is chosen by");
     registry
 }
 
@@ -93,6 +100,10 @@ impl Backend for ByDevice {
 
     fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {
         backend(spec).cycles(function, eval, outer, spec)
+    }
+
+    fn runs_as_one(&self, function: &Function, group: &Group, spec: &Spec) -> bool {
+        backend(spec).runs_as_one(function, group, spec)
     }
 
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {

@@ -11,17 +11,31 @@ const DOT_PRODUCTS: [&str; 3] = ["avx512vnni", "avxvnni", "dotprod"];
 /// The statistics are those of the first spec.
 pub(crate) fn lower(manager: &Manager, module: Module, specs: &[Spec]) -> Result<(Vec<World>, Statistics)> {
     let (mut worlds, mut statistics) = (Vec::<World>::new(), None);
-    for (spec, module) in specs.iter().zip(std::iter::repeat_n(module, specs.len())) {
-        if let Some(newer) = worlds.last_mut().filter(|newer| serves_without_dot_products(newer, spec)) {
-            newer.spec = spec.clone();
+    let families: Vec<&[Spec]> = specs.chunk_by(are_generations).collect();
+    for (family, module) in families.iter().zip(std::iter::repeat_n(module, families.len())) {
+        // What suits the oldest GPU suits the newer ones, so they share the passes over coco.
+        let oldest = family.iter().min_by_key(|spec| (spec.shared_bytes(), spec.capability())).expect("not empty");
+        if let Some(newer) = worlds.last_mut().filter(|newer| serves_without_dot_products(newer, oldest)) {
+            newer.spec = oldest.clone();
             continue;
         }
-        let (world, counted): (World, _) = manager.convert(Module { spec: spec.clone(), ..module })?;
-        worlds.pop_if(|newer| is_the_same_on_an_older_gpu(newer, &world));
-        worlds.push(world);
-        statistics.get_or_insert(counted);
+        let mut module = Module { spec: oldest.clone(), ..module };
+        let mut counted = manager.run(&mut module)?;
+        for (spec, module) in family.iter().zip(std::iter::repeat_n(module, family.len())) {
+            let (world, later): (World, _) = manager.resume(Module { spec: spec.clone(), ..module })?;
+            worlds.pop_if(|newer| is_the_same_on_an_older_gpu(newer, &world));
+            worlds.push(world);
+            counted.merge(&later);
+            statistics.get_or_insert_with(|| counted.clone());
+        }
     }
     Ok((worlds, statistics.unwrap_or_default()))
+}
+
+/// Whether they are GPUs that differ only in what their capability brings.
+fn are_generations(newer: &Spec, older: &Spec) -> bool {
+    let rest = |spec: &Spec| spec.clone().with(Key::Processor, "sm_75")?.with(Key::SharedBytes, 64 << 10);
+    newer.device() == Device::Cuda && rest(newer) == rest(older)
 }
 
 /// Whether `older` lacks only the dot products of the World's spec, and the World has none.
@@ -38,9 +52,8 @@ fn serves_without_dot_products(world: &World, older: &Spec) -> bool {
 /// Tensor cores differ even for equal kernels.
 fn is_the_same_on_an_older_gpu(newer: &World, older: &World) -> bool {
     let multiplies = |stmt: &Stmt| matches!(stmt, Stmt::Warp { operation: Warp::Multiply(_), .. });
-    newer.spec.device() == Device::Cuda
+    are_generations(&newer.spec, &older.spec)
         && newer.spec.capability() > older.spec.capability()
-        && newer.spec.clone().with(Key::Processor, older.spec.processor()).is_ok_and(|spec| spec == older.spec)
         && (&newer.kernels, &newer.program) == (&older.kernels, &older.program)
         && !newer.kernels.iter().any(|kernel| kernel.any_stmt(multiplies))
 }

@@ -26,7 +26,7 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { capability: 80, driver: 12090, memory: 4 << 30, patience: 1 << 30 }
+        Self { capability: 90, driver: 12090, memory: 4 << 30, patience: 1 << 30 }
     }
 }
 

@@ -1,162 +1,104 @@
 //! A sum of products as a matrix product: each factor's own axes make its rows, and the reduction's axes their depth.
 //!
-//! A block computes a tile of results. It brings both factors into shared memory a stage at a time, in words of 32 bits
-//! whatever their type, and its warps divide the tile and the stage's depth between them. Loads go through each factor's
-//! own indices and guards, so a convolution needs no copy of its windows.
+//! A block computes a tile of results, and its warps divide the tile and each stage's depth between them. Loads go
+//! through each factor's own indices and guards, so a convolution needs no copy of its windows.
 
-mod early;
-mod finish;
-mod leaf;
-mod stages;
 mod tile;
 
-use coco::index::Var;
-use coco::{Eval, Expr, Function, Index, Ranges, Type};
+use coco::{Eval, Function, Index, Op, Ranges};
 use lowering::{Builder, Facts};
+use mim::{Barrier, Stmt, WARP};
 
-use crate::block::{Block, VECTOR_BYTES, run_start};
-use crate::products::{self, Factor};
-use finish::Finish;
-use leaf::Sums;
-use stages::Stages;
-use tile::Tile;
+use crate::block::{Block, load_shared, named, run_start};
+use crate::cost::Shape;
+use crate::tiled::{Epilogue, Feed, Finish, Operand, Results, Stages, Sums, lane};
+use crate::{Hardware, products};
+pub use tile::Tile;
 
 /// With fewer rows or steps, most of any tile would be idle.
-const LEAST_EXTENT: i64 = 4;
-
-/// One factor.
-struct Side<'a> {
-    factor: Factor<'a>,
-    /// The parts of it that are loads.
-    loads: Vec<&'a Expr>,
-    /// The output axes that the other does not use.
-    axes: Vec<usize>,
-    /// Whether its elements lie along the depth.
-    is_deep: bool,
-    is_constant: bool,
-}
+pub const LEAST_EXTENT: i64 = 4;
 
 pub struct Contraction<'a> {
     pub eval: &'a Eval,
-    outer: &'a Ranges,
     /// The second has the axis that results lie along, unless both use it.
-    sides: [Side<'a>; 2],
+    sides: [Operand<'a>; 2],
     /// The output axes that both use.
     batch: Vec<usize>,
-    /// How many steps of the depth one load may take.
-    run: i64,
-    /// The most elements that the depth can have.
-    most_depth: i64,
-    /// The loads of the first value and of the epilogue that look nothing up, and so may start early.
-    operands: Vec<&'a Expr>,
-}
-
-/// Where a block's tile lies.
-struct Origin {
-    /// Every output axis, with those of the batch filled in.
-    coordinates: Vec<Index>,
-    /// The first row of each side.
-    rows: [Index; 2],
+    pub shape: Shape,
 }
 
 impl<'a> Contraction<'a> {
     /// The Eval is arranged.
-    pub fn of(function: &Function, eval: &'a Eval, outer: &'a Ranges, tensor_cores: bool) -> Option<Self> {
-        let mut factors = products::factors(eval, tensor_cores).filter(|_| eval.is_contraction() && eval.is_boxed())?;
-        let (ranges, last) = (eval.ranges(outer), eval.extents.len() - 1);
+    pub fn of(function: &Function, eval: &'a Eval, outer: &Ranges, hardware: &Hardware) -> Option<Self> {
+        let mut factors =
+            products::factors(eval, hardware.tensor_cores).filter(|_| eval.is_contraction() && eval.is_boxed())?;
+        let last = eval.extents.len() - 1;
         if !factors[1].expr.uses_axis(last) {
             factors.reverse();
         }
         let users = |axis: usize| factors.map(|factor| factor.expr.uses_axis(axis));
         let side = |n: usize| {
-            let loads: Vec<&Expr> =
-                factors[n].expr.parts().into_iter().filter(|part| part.as_load().is_some()).collect();
-            let deep = |part: &&Expr| {
-                let access = &part.as_load().expect("the part is a load").access;
-                let stride = ranges.simplify(&function.offset(access)).stride(Var::Axis(ranges.axes.len() - 1));
-                stride.is_some_and(|stride| stride.is(0) || stride.is(1))
-            };
             // An axis that neither uses counts as the first's.
             let axes = (0..=last).filter(|&axis| if n == 0 { !users(axis)[1] } else { users(axis) == [false, true] });
-            Side {
-                factor: factors[n],
-                is_constant: function.is_constant(factors[n].expr),
-                is_deep: loads.iter().all(deep),
-                loads,
-                axes: axes.collect(),
-            }
+            Operand::new(function, (eval, outer), factors[n], axes.collect(), hardware.copies)
         };
-        let run = eval.reduction.last()?.alignment(VECTOR_BYTES / factors[0].ty.bytes() as i64);
-        let batch = (0..=last).filter(|&axis| users(axis) == [true; 2]).collect();
-        let most_depth = outer.bounds(&Index::product(&eval.reduction)).1;
-        let mut operands = Expr::parts_of([&eval.accumulators[0].init, &eval.value]);
-        operands.retain(|part| part.as_load().is_some_and(|load| load.lookups.is_empty()));
-        let found = Contraction { eval, outer, sides: [0, 1].map(side), batch, run, most_depth, operands };
-        let looks_up = found
-            .sides
-            .iter()
-            .flat_map(|side| &side.loads)
-            .filter_map(|part| part.as_load())
-            .any(|load| !load.lookups.is_empty());
-        let extents = [found.rows(0), found.rows(1), found.depth()];
-        (!looks_up && extents.iter().all(|extent| outer.typical(extent) >= LEAST_EXTENT)).then_some(found)
-    }
-
-    fn extents(&self, axes: &[usize]) -> Vec<Index> {
-        axes.iter().map(|&axis| self.eval.extents[axis].clone()).collect()
-    }
-
-    fn rows(&self, side: usize) -> Index {
-        Index::product(&self.extents(&self.sides[side].axes))
-    }
-
-    /// In elements.
-    fn depth(&self) -> Index {
-        Index::product(&self.eval.reduction)
-    }
-
-    fn types(&self) -> [Type; 2] {
-        [0, 1].map(|side| self.sides[side].factor.ty)
-    }
-
-    /// The elements in a word.
-    fn packed(&self) -> i64 {
-        4 / self.types()[0].bytes() as i64
-    }
-
-    /// In elements.
-    fn stage_depth(&self, tile: &Tile) -> i64 {
-        tile.stage_words() * self.packed()
+        let sides = [side(0)?, side(1)?];
+        let batch: Vec<usize> = (0..=last).filter(|&axis| users(axis) == [true; 2]).collect();
+        let shape = Shape {
+            types: factors.map(|factor| factor.ty),
+            batch: outer.typical(&Index::product(batch.iter().map(|&axis| &eval.extents[axis]))),
+            rows: [0, 1].map(|side| outer.typical(&sides[side].rows())),
+            depth: outer.typical(&sides[0].depth()),
+            most_depth: outer.bounds(&sides[0].depth()).1,
+            is_open: eval.axes().iter().any(|extent| extent.fixed().is_none()),
+            routes: [sides[0].route, sides[1].route],
+            epilogue: Epilogue::of(eval, &sides[1].axes),
+        };
+        let is_thick = shape.rows.iter().chain([&shape.depth]).all(|&extent| extent >= LEAST_EXTENT);
+        is_thick.then_some(Contraction { eval, sides, batch, shape })
     }
 
     /// The extents that the blocks are numbered over. Neighbours share the rows of the first side.
     pub fn blocks(&self, tile: &Tile) -> Vec<Index> {
-        [self.extents(&self.batch), [0, 1].map(|side| self.rows(side).div_ceil(tile.rows(side))).to_vec()].concat()
-    }
-
-    /// The sums take the place of the stages at the end.
-    pub fn shared_bytes(&self, tile: &Tile) -> i64 {
-        let buffers = if self.most_depth > self.stage_depth(tile) { 2 } else { 1 };
-        4 * (buffers * tile.buffer_words()).max(tile.split * tile.rows(0) * tile.sums_pitch())
-    }
-
-    /// Fills in the coordinates of a side's axes, for the run of rows with this number.
-    fn place(&self, builder: &mut Builder, coordinates: &mut [Index], side: usize, number: &Index, run: i64) {
-        let axes = &self.sides[side].axes;
-        for (&axis, index) in axes.iter().zip(run_start(builder, number, &self.extents(axes), run)) {
-            coordinates[axis] = index;
-        }
+        let batch = self.batch.iter().map(|&axis| self.eval.extents[axis].clone());
+        batch.chain([0, 1].map(|side| self.sides[side].rows().div_ceil(tile.rows()[side]))).collect()
     }
 
     pub fn write(&self, builder: &mut Builder, facts: &Facts<'a>, tile: &Tile, block: &Block, number: &Index) {
-        let place = run_start(builder, number, &self.blocks(tile), 1);
+        let (place, rows) = (run_start(builder, number, &self.blocks(tile), 1), tile.rows());
         let mut coordinates = vec![Index::ZERO; self.eval.extents.len()];
         self.batch.iter().zip(&place).for_each(|(&axis, index)| coordinates[axis] = index.clone());
-        let origin = Origin { coordinates, rows: [0, 1].map(|side| &place[self.batch.len() + side] * tile.rows(side)) };
-        let stages = Stages::start(self, builder, facts, tile, block, &origin);
-        let finish = Finish::start(self, builder, facts, tile, block, &origin);
-        let sums = Sums::new(builder, tile, self.types(), block);
-        stages.run(builder, |builder, buffer| sums.add_stage(builder, buffer));
-        finish.write(builder, &sums);
+        let (first, panels) = ([0, 1].map(|side| &place[self.batch.len() + side] * rows[side]), tile.panels());
+        let feeds = [0, 1].map(|side| {
+            Feed::new(builder, block, (&self.sides[side], facts), panels[side], &coordinates, Some(first[side].clone()))
+        });
+        let count = self.sides[0].depth().div_ceil(panels[0].words * self.sides[0].packed());
+        let stages = Stages { feeds, count, ring: tile.ring };
+        let results = Results { facts, sides: self.sides.each_ref(), coordinates: &coordinates, first, rows };
+        let finish = Finish::new(builder, block, results);
+        stages.start(builder);
+        finish.start(builder);
+
+        let (warp, [down, across]) = (&block.thread / WARP, tile.warps);
+        let places = [(&warp / across % down, down), (&warp % across, across), (&warp / (down * across), tile.split)];
+        let [down, across, share] = places.map(|(index, extent)| named(builder, &index, &extent.into()));
+        let (own, lane) = ([down * tile.each[0], across * tile.each[1]], lane(builder, block));
+        let sums = Sums::new(builder, tile.leaf, self.shape.types, tile.each, &lane);
+        stages.run(builder, |builder, _, starts| {
+            let pitch = panels[0].pitch();
+            let side = |side: usize| (&starts[side] + &own[side] * pitch + &share * tile.depth, pitch);
+            sums.add(builder, [0, 1].map(side), tile.depth);
+        });
+
+        // The sums take the place of the stages: by the share of the depth, the first side's row, and the second's.
+        let (ty, pitch) = (self.eval.accumulators[0].init.ty(), tile.sums_pitch());
+        builder.push(Stmt::Barrier(Barrier::Block));
+        sums.store(builder, ty, &((&share * rows[0] + &own[0]) * pitch + &own[1]), pitch);
+        builder.push(Stmt::Barrier(Barrier::Block));
+        finish.write(builder, |builder, spot, [row, column]| {
+            let part = |share: i64| load_shared(builder, &((&row + share * rows[0]) * pitch + &column), ty, spot.count);
+            let parts: Vec<_> = (0..tile.split).map(part).collect();
+            parts.into_iter().reduce(|a, b| builder.apply(Op::Add, &[a, b])).expect("there is a share")
+        });
     }
 }

@@ -2,7 +2,7 @@
 
 use coco::{Index, Op, Scalar, Type};
 use lowering::{Builder, Facts, Spot, Values};
-use mim::{Node, RegisterId, Stmt, ValueType, WARP, Warp};
+use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
 use super::{STEPS_AT_ONCE, Teams};
 use crate::block::{Block, clamped, in_runs, in_warp, load_shared, run_start, store_shared, unrolled, when_below};
@@ -53,7 +53,7 @@ impl<'a> Teams<'a> {
             when_below(builder, &[(&(&member % neighbours), &Index::ONE)], |builder| {
                 store_shared(builder, &slot(&member / neighbours), partial);
             });
-            builder.push(Stmt::Barrier);
+            builder.push(Stmt::Barrier(Barrier::Block));
         }
         when_below(builder, &[(&member, &Index::ONE), (&number, &count)], |builder| {
             for warp in 1..warps {

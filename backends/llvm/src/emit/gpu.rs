@@ -5,7 +5,7 @@
 
 use coco::spec::Spec;
 use coco::{Error, Result, Type};
-use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType, Warp};
+use mim::{Barrier, BufferId, Def, Kernel, Node, Stmt, ValueType, Warp};
 
 use super::code::{Name, Ty, Value};
 use super::{Emitter, stored};
@@ -45,29 +45,9 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     }
     code.line(format_args!("%end = add i64 %first, 1"));
     emitter.registers();
-    let early = if launch.overlaps {
-        kernel.body.iter().take_while(|stmt| !needs_earlier_kernels(kernel, stmt)).count()
-    } else {
-        0
-    };
-    kernel.body[..early].iter().try_for_each(|stmt| emitter.statement(stmt))?;
-    // In this order only one kernel at a time waits, and takes room from the one that runs.
-    for action in ["wait", "launch_dependents"].into_iter().filter(|_| launch.overlaps) {
-        emitter.code.line(format_args!(r#"call void asm sideeffect "griddepcontrol.{action};", "~{{memory}}"() #1"#));
-    }
-    emitter.block(&kernel.body[early..])?;
+    if launch.overlaps { emitter.overlapping(&kernel.body) } else { emitter.block(&kernel.body) }?;
     emitter.code.line(format_args!("ret void\n}}"));
     Ok(emitter.code.text)
-}
-
-fn needs_earlier_kernels(kernel: &Kernel, stmt: &Stmt) -> bool {
-    match *stmt {
-        Stmt::Load { buffer, .. } | Stmt::Store { buffer, .. } => {
-            kernel.buffers.get(buffer.0 as usize).is_some_and(|buffer| !buffer.is_constant)
-        }
-        Stmt::Fault => true,
-        _ => stmt.blocks().flatten().any(|inner| needs_earlier_kernels(kernel, inner)),
-    }
 }
 
 fn word(name: Name) -> Value {
@@ -80,6 +60,24 @@ fn group(first: usize, count: usize) -> String {
 }
 
 impl Emitter<'_> {
+    /// Runs PTX that has no results, and that no access to memory may pass.
+    pub(super) fn ordered(&mut self, text: &str, operands: &[(&str, String)]) {
+        let constraints: String = operands.iter().map(|operand| format!("{},", operand.0)).collect();
+        let operands = operands.iter().map(|operand| &operand.1[..]).collect::<Vec<_>>().join(", ");
+        self.code.line(format_args!(r#"call void asm sideeffect "{text}", "{constraints}~{{memory}}"({operands}) #1"#));
+    }
+
+    /// An operand for an address, and the bytes that the instruction adds to it.
+    fn place(&mut self, buffer: BufferId, offset: Node, element: Type) -> Result<((&'static str, String), i32)> {
+        let (base, term) = self.split_address(buffer, offset, element)?;
+        let (base, bytes) = match i32::try_from(term * element.bytes() as i128) {
+            Ok(bytes) => (base, bytes),
+            Err(_) => (self.address(buffer, offset, element)?, 0),
+        };
+        let is_short = buffer == BufferId::SHARED && self.spec.shared_memory_space() == SHARED;
+        Ok(((if is_short { "r" } else { "l" }, format!("{} {base}", self.pointer(buffer))), bytes))
+    }
+
     /// Runs PTX whose first operands are its results, all of one type. Gives those.
     fn assembly(
         &mut self,
@@ -135,11 +133,7 @@ impl Emitter<'_> {
             16 => ("v4.b32", 4),
             _ => return Err(Error::bug(format!("a GPU cannot load {ty}"))),
         };
-        let (base, term) = self.split_address(buffer, offset, ty.element)?;
-        let (base, bytes) = match i32::try_from(term * ty.element.bytes() as i128) {
-            Ok(bytes) => (base, bytes),
-            Err(_) => (self.address(buffer, offset, ty.element)?, 0),
-        };
+        let (address, bytes) = self.place(buffer, offset, ty.element)?;
         let overlaps = self.kernel.launch.is_some_and(|launch| launch.overlaps);
         // Only what nothing writes while the kernel runs may come through the cache for constants.
         let is_written =
@@ -151,7 +145,7 @@ impl Emitter<'_> {
         };
         let target = if count == 1 { "$0".into() } else { group(0, count) };
         let mut text = format!("ld{space}.{kind} {target}, [${count}+{bytes}];");
-        let mut operands = vec![("l", format!("{} {base}", self.pointer(buffer)))];
+        let mut operands = vec![address];
         if let Some(mask) = mask {
             let mask = match nodes[mask] {
                 Def::Splat(each) => each,
@@ -169,17 +163,41 @@ impl Emitter<'_> {
     }
 
     pub(super) fn in_block(&mut self, statement: &Stmt) -> Result<()> {
-        let Stmt::Warp { result, operation, ref operands } = *statement else {
-            self.code.line(format_args!("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"));
-            return Ok(());
-        };
-        let ty = self.kernel.nodes.ty(result);
-        let value = match operation {
-            Warp::Exchange(bits) => self.exchange(operands[0], bits)?,
-            Warp::Fragments => self.fragments(operands[0], ty.lanes as usize)?,
-            Warp::Multiply(types) => self.multiply(types, operands)?,
-        };
-        self.bind(result, value);
+        match *statement {
+            Stmt::Barrier(Barrier::Block) => {
+                self.code.line(format_args!("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"));
+            }
+            Stmt::Barrier(Barrier::Warp) => self.code.line(format_args!("call void @llvm.nvvm.bar.warp.sync(i32 -1)")),
+            Stmt::Barrier(Barrier::Copies(pending)) => self.ordered(&format!("cp.async.wait_group {pending};"), &[]),
+            Stmt::Commit => self.ordered("cp.async.commit_group;", &[]),
+            Stmt::Copy { into, ty, buffer, offset, mask, is_reused } => {
+                let (target, target_bytes) = self.place(BufferId::SHARED, into, ty.element)?;
+                let (source, source_bytes) = self.place(buffer, offset, ty.element)?;
+                let (bytes, mut operands) = (ty.element.bytes() * ty.lanes as usize, vec![target, source]);
+                // Only whole vectors may pass the first cache by.
+                let cache = if is_reused || bytes < 16 { "ca" } else { "cg" };
+                let copy = format!("cp.async.{cache}.shared.global [$0+{target_bytes}], [$1+{source_bytes}], {bytes}");
+                let Some(mask) = mask else { return Ok(self.ordered(&format!("{copy};"), &operands)) };
+                // LLVM would make a chain of selections of the mask's terms.
+                let mask = self.value(mask)?;
+                operands.push(("r", self.code.convert("zext", mask, Type::I32).to_string()));
+                let read = format!(".reg .pred p; .reg .b32 n; setp.ne.b32 p, $2, 0; selp.b32 n, {bytes}, 0, p;");
+                self.ordered(&format!("{{ {read} {copy}, n; }}"), &operands);
+            }
+            Stmt::Warp { result, operation, ref operands } => {
+                let value = match operation {
+                    Warp::Exchange(bits) => self.exchange(operands[0], bits)?,
+                    Warp::PowerOfTwo => {
+                        let exponent = ("f", self.value(operands[0])?.to_string());
+                        self.assembly("ex2.approx.f32 $0, $1;", (Type::F32, 1), &[exponent], false)[0]
+                    }
+                    Warp::Fragments => self.fragments(operands[0], self.kernel.nodes.ty(result).lanes as usize)?,
+                    Warp::Multiply(types) => self.multiply(types, operands)?,
+                };
+                self.bind(result, value);
+            }
+            _ => unreachable!("every device has the other statements"),
+        }
         Ok(())
     }
 
@@ -201,11 +219,9 @@ impl Emitter<'_> {
     }
 
     fn fragments(&mut self, offset: Node, count: usize) -> Result<Value> {
-        let (base, term) = self.split_address(BufferId::SHARED, offset, Type::I32)?;
-        let (space, constraint) = if self.spec.shared_memory_space() == SHARED { (".shared", "r") } else { ("", "l") };
-        let text =
-            format!("ldmatrix.sync.aligned.m8n8.x{count}{space}.b16 {}, [${count}+{}];", group(0, count), term * 4);
-        let operand = (constraint, format!("{} {base}", self.pointer(BufferId::SHARED)));
+        let (operand, bytes) = self.place(BufferId::SHARED, offset, Type::I32)?;
+        let space = if self.spec.shared_memory_space() == SHARED { ".shared" } else { "" };
+        let text = format!("ldmatrix.sync.aligned.m8n8.x{count}{space}.b16 {}, [${count}+{bytes}];", group(0, count));
         let words = self.assembly(&text, (Type::I32, count), &[operand], true);
         Ok(self.code.build(&words))
     }

@@ -8,6 +8,7 @@ mod code;
 mod dot;
 pub mod gpu;
 mod masked;
+mod overlap;
 mod remainder;
 
 use coco::spec::{Device, Spec};
@@ -84,8 +85,13 @@ impl<'a> Emitter<'a> {
     }
 
     fn block(&mut self, statements: &[Stmt]) -> Result<()> {
+        self.scoped(|emitter| statements.iter().try_for_each(|statement| emitter.statement(statement)))
+    }
+
+    /// Forgets afterwards the values that `write` computes.
+    fn scoped(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let outer = self.in_scope.len();
-        statements.iter().try_for_each(|statement| self.statement(statement))?;
+        write(self)?;
         for node in self.in_scope.drain(outer..) {
             self.values[node.0 as usize] = None;
         }
@@ -120,20 +126,30 @@ impl<'a> Emitter<'a> {
             Stmt::Keep(node) => _ = self.value(node)?,
             Stmt::For { counter, start, end, ref body, .. } => self.repeat(counter, start, end, body)?,
             Stmt::If { condition, ref then, ref otherwise } => {
-                let (condition, n) = (self.value(condition)?, self.code.fresh());
-                self.code.line(format_args!("br {condition}, label %then{n}, label %else{n}\nthen{n}:"));
-                self.block(then)?;
-                self.code.line(format_args!("br label %join{n}\nelse{n}:"));
-                self.block(otherwise)?;
-                self.code.line(format_args!("br label %join{n}\njoin{n}:"));
+                self.branch(condition, [then, otherwise], Self::block)?
             }
             Stmt::Fault if self.on_gpu => {
                 let pointer = self.pointer(BufferId(0));
                 self.code.line(format_args!("store i32 %step, {pointer} %fault"));
             }
             Stmt::Fault => self.code.line(format_args!("store i32 1, ptr %fault")),
-            Stmt::Barrier | Stmt::Warp { .. } => self.in_block(statement)?,
+            Stmt::Copy { .. } | Stmt::Commit | Stmt::Barrier(_) | Stmt::Warp { .. } => self.in_block(statement)?,
         }
+        Ok(())
+    }
+
+    fn branch(
+        &mut self,
+        condition: Node,
+        [then, otherwise]: [&[Stmt]; 2],
+        write: fn(&mut Self, &[Stmt]) -> Result<()>,
+    ) -> Result<()> {
+        let (condition, n) = (self.value(condition)?, self.code.fresh());
+        self.code.line(format_args!("br {condition}, label %then{n}, label %else{n}\nthen{n}:"));
+        write(self, then)?;
+        self.code.line(format_args!("br label %join{n}\nelse{n}:"));
+        write(self, otherwise)?;
+        self.code.line(format_args!("br label %join{n}\njoin{n}:"));
         Ok(())
     }
 

@@ -112,6 +112,19 @@ impl<'a> Values<'a, '_> {
         self.guarded(&address, &guards, load.fill, &spot)
     }
 
+    /// Starts to copy the load's lanes to this offset of shared memory, or zeros where a guard or `wanted` fails. They
+    /// lie together and aligned, share their guards, and look nothing up.
+    pub fn copy(&mut self, load: &'a Load, spot: &Spot, into: &Index, wanted: Option<Node>, is_reused: bool) {
+        let open: Vec<&Guard> = load.guards.iter().filter(|guard| self.decide(guard, spot) != Some(true)).collect();
+        let masks = self.mask(&open, spot).into_iter().chain(wanted);
+        let mask = masks.reduce(|a, b| self.builder.apply(Op::And, &[a, b]));
+        let Address { buffer, offset, .. } = &self.facts.addresses[&load.access];
+        let [offset, into] = [self.at(offset, &spot.coordinates), self.builder.ranges.simplify(into)];
+        let (offset, into) = (self.builder.index(&offset), self.builder.index(&into));
+        let ty = ValueType { element: load.fill.ty(), lanes: spot.lanes };
+        self.builder.push(Stmt::Copy { into, ty, buffer: *buffer, offset, mask, is_reused });
+    }
+
     /// A load with a [`table_key`], whose values are worked out as a vector.
     pub(super) fn entries(&mut self, load: &'a Load, keys: Node, spot: &Spot) -> Node {
         let (mut address, mut n) = (self.facts.addresses[&load.access].clone(), 0);

@@ -31,6 +31,15 @@ impl Rewriter for Check {
                 let condition = fits(nodes, offset, ty.lanes, elements);
                 out.push(Stmt::If { condition, then: vec![stmt], otherwise: vec![Stmt::Fault] });
             }
+            Stmt::Copy { into, ty, buffer, offset, mask, .. } => {
+                let [target, source] = [(BufferId::SHARED, into), (buffer, offset)].map(|(buffer, offset)| {
+                    let elements = elements(nodes, self.buffer(buffer).bytes, 0, ty);
+                    fits(nodes, offset, ty.lanes, elements)
+                });
+                let both = nodes.apply(Op::And, &[target, source]);
+                let condition = mask.map_or(both, |mask| nodes.apply(Op::Select, &[mask, both, target]));
+                out.push(Stmt::If { condition, then: vec![stmt], otherwise: vec![Stmt::Fault] });
+            }
             Stmt::Load { result, buffer, offset, mask } => {
                 let (Buffer { bytes, slack, .. }, ty) = (self.buffer(buffer), nodes.ty(result));
                 let elements = elements(nodes, bytes, slack, ty);

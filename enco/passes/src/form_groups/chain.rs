@@ -17,6 +17,8 @@ pub struct Chain<'a> {
     pub shared: Vec<Shared>,
     /// The bytes of the constants that it reads.
     pub constants: i64,
+    /// Whether a tile may take part of a constant, which is then not packed.
+    pub cuts_constants: bool,
 }
 
 /// The axis of the bag whose coordinate is exactly this axis of the Eval.
@@ -26,7 +28,7 @@ pub fn bag_axis(function: &Function, access: &Access, axis: usize) -> Option<usi
 
 impl<'a> Chain<'a> {
     pub fn new(function: &'a Function, uses: &'a Uses, start: usize) -> Self {
-        Chain { function, uses, start, evals: Vec::new(), shared: Vec::new(), constants: 0 }
+        Chain { function, uses, start, evals: Vec::new(), shared: Vec::new(), constants: 0, cuts_constants: false }
     }
 
     pub fn written(&self, n: usize) -> BagId {
@@ -42,7 +44,8 @@ impl<'a> Chain<'a> {
         self.constants +=
             reads.iter().filter_map(|&read| function[read].constant()).map(|data| data.len() as i64).sum::<i64>();
         let loads = eval.loads();
-        let constant = |access: &Access| function.bag_of(access.object).constant().is_some();
+        let cuts_constants = self.cuts_constants;
+        let constant = |access: &Access| !cuts_constants && function.bag_of(access.object).constant().is_some();
         // Constants are packed for whole axes.
         let tileable = |axis: &usize| {
             let mut constants = loads.iter().filter(|load| constant(&load.access));

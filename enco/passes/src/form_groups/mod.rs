@@ -2,10 +2,12 @@
 //! write. The intermediates become locals that stay in the cache, and threads meet once for the chain.
 //!
 //! That covers the passes of a softmax or a normalisation over its rows, attention, and a convolution with the pointwise
-//! convolutions after it. On a GPU a tile is one row, a block of threads runs it, and its locals are in shared memory.
+//! convolutions after it. On a GPU a tile is one row, a block of threads runs it, and its locals are in shared memory;
+//! contractions join a Group there only if the backend has a kernel for the whole.
 
 mod bands;
 mod chain;
+mod products;
 mod rows;
 
 use coco::expr::{Access, Form};
@@ -14,6 +16,7 @@ use coco::spec::Device;
 use coco::{Backend, Bag, Eval, Expr, Function, Group, Index, Instr, Result, Role, Work};
 use phase::Context;
 
+use crate::split_wide::MOST_READS;
 use crate::{CachedUses, eliminate_dead};
 use chain::{Chain, Shared, bag_axis};
 
@@ -32,32 +35,47 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let old = std::mem::take(&mut function.body);
     let (mut start, mut groups) = (0, 0);
     while start < old.len() {
-        let (chain, rest) =
-            (Chain::new(function, &uses, start), &old[start..old.len().min(start.saturating_add(longest))]);
-        let cut = match spec.device() {
-            Device::Cpu => bands::cut(chain, rest, backend, spec),
-            Device::Cuda => rows::cut(chain, rest, spec),
+        let rest = &old[start..old.len().min(start.saturating_add(longest))];
+        let group = match spec.device() {
+            Device::Cpu => {
+                bands::cut(Chain::new(function, &uses, start), rest, backend, spec).map(|cut| tile(function, cut))
+            }
+            Device::Cuda => {
+                let mut reads = 0;
+                let fit = rest.iter().take_while(|instr| {
+                    reads += instr.reads(function).len();
+                    reads <= MOST_READS
+                });
+                let rest = &rest[..fit.count()];
+                let offers = [
+                    products::chained(Chain::new(function, &uses, start), rest),
+                    products::side_by_side(function, rest),
+                ];
+                let plain = rows::cut(Chain::new(function, &uses, start), rest, spec);
+                let mut offer = |cut| Some(tile(function, cut)).filter(|it| backend.runs_as_one(function, it, spec));
+                offers.into_iter().flatten().find_map(&mut offer).or_else(|| plain.map(|cut| tile(function, cut)))
+            }
         };
-        let Some(Cut { evals, bands, locals }) = cut else {
+        let Some(group) = group else {
             function.body.push(old[start].clone());
             start += 1;
             continue;
         };
-        let mut nodes: Vec<String> = old[start..][..evals.len()].iter().flat_map(|instr| instr.nodes.clone()).collect();
+        let mut nodes: Vec<String> =
+            old[start..][..group.evals.len()].iter().flat_map(|instr| instr.nodes.clone()).collect();
         nodes.dedup();
-        (start, groups) = (start + evals.len(), groups + 1);
-        let group = tile(function, evals, &bands, &locals);
+        (start, groups) = (start + group.evals.len(), groups + 1);
         function.body.push(Instr { work: Work::Group(group), nodes });
     }
     cx.count("groups", groups);
     Ok(eliminate_dead::compact(function) || groups > 0)
 }
 
-fn tile(function: &mut Function, mut evals: Vec<Eval>, bands: &[(Shared, i64)], locals: &[usize]) -> Group {
+fn tile(function: &mut Function, Cut { mut evals, bands, locals }: Cut) -> Group {
     let mut outer = function.ranges();
     outer.tiles = bands.iter().map(|(shared, band)| evals[0].extents[shared[0]].div_ceil(*band)).collect();
     let origin = |n: usize| Index::from(Var::Tile(n)) * bands[n].1;
-    for &writer in locals {
+    for writer in locals {
         let (store, old) = (evals[writer].store.clone(), function[evals[writer].store.object].bag);
         let mut bag = Bag { role: Role::Local, ..function[old].clone() };
         let mut shift = map::identity(bag.shape.len());

@@ -13,6 +13,9 @@ const MOST_STEPS: f64 = 8192.0;
 const LEAST_STEPS: f64 = 16.0;
 const FEW_ROWS: f64 = 2048.0;
 
+/// With more, too few rows would share a multiprocessor.
+const MOST_LOCAL_BYTES: i64 = 32 << 10;
+
 /// Extends the empty chain by the first of these instructions. `None` if they run better as they are.
 pub fn cut(mut chain: Chain, instrs: &[Instr], spec: &Spec) -> Option<Cut> {
     let (function, mut best) = (chain.function, None);
@@ -30,7 +33,7 @@ pub fn cut(mut chain: Chain, instrs: &[Instr], spec: &Spec) -> Option<Cut> {
             best = Some(chain.clone());
         }
     }
-    let (chain, mut room) = (best?, i64::from(spec.shared_bytes()) / 2);
+    let (chain, mut room) = (best?, MOST_LOCAL_BYTES.min(i64::from(spec.shared_bytes()) / 2));
     // What does not fit in shared memory stays where it is.
     let fits = |&n: &usize| {
         let (mut row, store) = (function[chain.written(n)].clone(), &chain.evals[n].store);

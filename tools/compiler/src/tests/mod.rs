@@ -18,6 +18,9 @@ use rayon::prelude::*;
 
 use crate::{Options, pipeline, target};
 
+/// How far a float may be off, as a share of the largest in its tensor.
+const TOLERANCE: f64 = 1e-4;
+
 /// Fails with a list of the seeds that `check` fails on.
 fn check_seeds(seeds: Range<u64>, check: impl Fn(u64) -> Result<()> + Sync) {
     let failure = |seed| Some(format!("seed {seed}: {}", phase::catch_panic(|| check(seed)).err()?));
@@ -32,17 +35,18 @@ fn lower(options: &Options, function: &Function, spec: Spec) -> Result<(World, S
 
 /// An old or a new GPU. With one multiprocessor, small tensors get the schedules of large ones.
 fn gpu_spec(random: &mut fastrand::Rng) -> Spec {
-    let options = Options::default().target(["cuda:sm_75", "cuda:sm_80"][random.usize(..2)]);
+    let options = Options::default().target(["cuda:sm_75", "cuda:sm_80", "cuda:sm_90"][random.usize(..3)]);
     target::specs(&options).unwrap().remove(0).with(Key::Multiprocessors, [1, 132][random.usize(..2)]).unwrap()
 }
 
 /// Makes the runs in order on one session. One that the evaluator refuses must fail in the library too.
 fn compare(function: &Function, spec: Spec, passes: &str, threads: usize, runs: &[Vec<Tensor>]) -> Result<()> {
-    compare_with(Options::default(), function, spec, passes, threads, runs)
+    compare_within(TOLERANCE, Options::default(), function, spec, passes, threads, runs)
 }
 
 /// An error ends with the function's text.
-fn compare_with(
+fn compare_within(
+    tolerance: f64,
     options: Options,
     function: &Function,
     spec: Spec,
@@ -54,11 +58,11 @@ fn compare_with(
     // The emulator checks a GPU's accesses.
     let passes = if on_gpu { passes.into() } else { passes.replace("kernel(", "kernel(check-accesses,") };
     let options = options.pipeline(passes).verify(true);
-    phase::catch_panic(|| run(lower(&options, function, spec)?.0, function, threads, runs))
+    phase::catch_panic(|| run(lower(&options, function, spec)?.0, function, threads, runs, tolerance))
         .map_err(|error| Error { message: format!("{}\n{function}", error.message), ..error })
 }
 
-fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>]) -> Result<()> {
+fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>], tolerance: f64) -> Result<()> {
     let on_gpu = world.spec.device() == Device::Cuda;
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
@@ -78,7 +82,8 @@ fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>]) 
             modelc_runtime::Tensor::from_bytes(DataType::from_code(input.ty.code()).unwrap(), shape, data).unwrap()
         });
         match (session.run(&tensors.collect::<Vec<_>>()), evaluator.run(inputs)) {
-            (Ok(outputs), Ok(expected)) if outputs.iter().zip(&expected).all(|(got, wanted)| agree(got, wanted)) => {}
+            (Ok(outputs), Ok(expected))
+                if outputs.iter().zip(&expected).all(|(got, wanted)| agree(got, wanted, tolerance)) => {}
             (Ok(_), Ok(_)) => return Err(Error::bug("the results differ")),
             (Err(_), Err(error)) if error.kind == coco::ErrorKind::Invalid => {}
             (Err(error), Ok(_)) => return Err(Error::bug(error.to_string())),
@@ -88,10 +93,11 @@ fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>]) 
     Ok(())
 }
 
-fn agree(got: &modelc_runtime::Tensor, wanted: &Tensor) -> bool {
+fn agree(got: &modelc_runtime::Tensor, wanted: &Tensor, tolerance: f64) -> bool {
     let shape: Vec<i64> = got.shape().iter().map(|&n| n as i64).collect();
     let (got, values) = (Tensor { ty: wanted.ty, shape, data: got.bytes().to_vec().into() }, wanted.to_f64());
     let scale = values.iter().fold(1.0, |scale, value| value.abs().max(scale));
-    let tolerance = if wanted.ty.is_float() { 1e-4 * scale } else { 0.0 };
-    got.shape == wanted.shape && got.to_f64().iter().zip(&values).all(|(got, value)| (got - value).abs() <= tolerance)
+    let tolerance = if wanted.ty.is_float() { tolerance * scale } else { 0.0 };
+    let is_near = |(got, value): (&f64, &f64)| (got - value).abs() <= tolerance || got.is_nan() && value.is_nan();
+    got.shape == wanted.shape && got.to_f64().iter().zip(&values).all(is_near)
 }

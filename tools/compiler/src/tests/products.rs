@@ -81,7 +81,8 @@ fn check(seed: u64) -> Result<()> {
     super::compare(&function, spec(seed)?, &passes, 2, &runs)?;
     let options = Options::default().plugin_argument(format!("gpu:tensor-cores={}", !seed.is_multiple_of(4)));
     let on_gpu = super::gpu_spec(&mut Rng::with_seed(seed));
-    super::compare_with(options, &function, on_gpu, &passes, 1, &runs).map_err(|error| error.within("on a GPU"))
+    super::compare_within(super::TOLERANCE, options, &function, on_gpu, &passes, 1, &runs)
+        .map_err(|error| error.within("on a GPU"))
 }
 
 #[test]

@@ -49,8 +49,8 @@ fn what_is_too_new() {
     refuses(&kernel(&header("7.8", 80), "griddepcontrol.wait;"), "needs target sm_90");
     refuses(&header("6.5", 80), "sm_80 needs PTX 7.0");
     let load = |config| Device::new(config).load(SM_90).err().map(|fault| fault.kind);
-    let hopper = Config { capability: 90, ..Config::default() };
-    assert_eq!(load(Config::default()), Some(FaultKind::InvalidPtx));
+    let hopper = Config::default();
+    assert_eq!(load(Config { capability: 80, ..hopper }), Some(FaultKind::InvalidPtx));
     assert_eq!(load(Config { driver: 11070, ..hopper }), Some(FaultKind::UnsupportedVersion));
     assert_eq!(load(Config { driver: 11080, ..hopper }), None);
 }

@@ -104,7 +104,9 @@ impl Machine<'_> {
                 self.block(if self.int(condition) != 0 { then } else { otherwise })
             }
             Stmt::Fault => self.outcome.fault = true,
-            Stmt::Barrier | Stmt::Warp { .. } => unreachable!("the kernel is a CPU's"),
+            Stmt::Copy { .. } | Stmt::Commit | Stmt::Barrier(_) | Stmt::Warp { .. } => {
+                unreachable!("the kernel is a CPU's")
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
 //! The GPU's schedules in shapes and tiles that models seldom reach, and its libraries' side of the C interface.
 
+mod attention;
 mod interface;
 mod schedules;

@@ -4,7 +4,7 @@ use coco::evaluate::Tensor;
 use coco::{ErrorKind, Function, Result, Role, Type};
 use fastrand::Rng;
 
-use crate::tests::{check_seeds, compare, compare_with, gpu_spec};
+use crate::tests::{TOLERANCE, check_seeds, compare, compare_within, gpu_spec};
 use crate::{Numerics, Options, pipeline};
 
 /// Small whole numbers, whose sums are exact in every type and order, `tf32` included.
@@ -56,6 +56,36 @@ fn product(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
     (text, runs)
 }
 
+/// Two padded convolutions of one image, which run side by side. The second has its own window and layout.
+fn convolutions(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
+    let mut pick = |items: &[i64]| items[random.usize(..items.len())];
+    let [height, width, channels] = [pick(&[4, 9]), pick(&[5, 14]), pick(&[3, 4, 10, 32])];
+    let [first, second, taps] = [pick(&[4, 24, 70]), pick(&[5, 32]), pick(&[2, 5])];
+    let (ty, sum) = [(Type::F32, Type::F32), (Type::F16, Type::F32), (Type::I8, Type::I32)][pick(&[0, 1, 2]) as usize];
+    let is_open = pick(&[0, 0, 1]) == 1;
+    let (dims, down) = if is_open { ("dim d0 0..9999", "d0".into()) } else { ("", height.to_string()) };
+    let text = format!(
+        "{dims}
+         input x: {ty}[{width}, {down}, {channels}]  input r: {sum}[{width}, {down}, {first}]
+         const a: {ty}[{first}, 3, 3, {channels}]  const b: {ty}[{second}, {taps}, {channels}]
+         output y: {sum}[{width}, {down}, {first}]  output z: {sum}[{second}, {width}, {down}]
+         eval y reduce [3, 3, {channels}] {{
+             acc0 = 0:{sum}
+             %0 = x[i0 + i3 - 1, i1 + i4 - 1, i5 if i0 + i3 - 1 in {width} if i1 + i4 - 1 in {down}]
+             acc0 <- acc0 + cast.{sum}(%0) * cast.{sum}(a[i2, i3, i4, i5])
+             yield acc0 + r[i0, i1, i2]
+         }}
+         eval z reduce [{taps}, {channels}] {{
+             acc0 = 0:{sum}
+             acc0 <- acc0 + cast.{sum}(x[i1 + i3, i2, i4 if i1 + i3 in {width}]) * cast.{sum}(b[i0, i3, i4])
+             yield acc0
+         }}"
+    );
+    let run =
+        |height| vec![values(random, ty, &[width, height, channels]), values(random, sum, &[width, height, first])];
+    (text, extents(height, is_open).into_iter().map(run).collect())
+}
+
 /// A sum or a maximum along the middle axis, which the same kernel may then take off each element.
 fn reduction(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
     let mut pick = |items: &[i64]| items[random.usize(..items.len())];
@@ -82,7 +112,7 @@ fn reduction(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
 
 fn check(seed: u64) -> Result<()> {
     let random = &mut Rng::with_seed(seed);
-    let (text, runs) = if seed.is_multiple_of(3) { reduction(random) } else { product(random) };
+    let (text, runs) = [reduction, product, convolutions, product][seed as usize % 4](random);
     let mut function: Function = text.parse().unwrap();
     for bag in function.bags.iter_mut().filter(|bag| bag.constant().is_some()) {
         bag.role = Role::Constant(values(random, bag.ty, &[bag.elements().fixed().unwrap()]).data);
@@ -91,35 +121,40 @@ fn check(seed: u64) -> Result<()> {
     let options = Options::default()
         .numerics(numerics)
         .plugin_argument(format!("gpu:choice={}", random.u32(..) >> random.u32(16..32)))
-        .plugin_argument(format!("gpu:tensor-cores={}", random.u8(..4) > 0));
-    compare_with(options, &function, gpu_spec(random), &pipeline::default_text(numerics), 1, &runs)
+        .plugin_argument(format!("gpu:tensor-cores={}", random.u8(..4) > 0))
+        .plugin_argument(format!("gpu:overlap={}", random.bool()));
+    compare_within(TOLERANCE, options, &function, gpu_spec(random), &pipeline::default_text(numerics), 1, &runs)
 }
 
 #[test]
 fn every_tile_and_team_agrees_with_the_evaluator() {
-    check_seeds(0..90, check);
+    check_seeds(0..120, check);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn many_more_tiles_and_teams_agree_with_the_evaluator() {
-    check_seeds(90..700, check);
+    check_seeds(120..900, check);
 }
 
 #[test]
-fn a_kernel_takes_five_hundred_tensors_and_no_more() {
-    let sum = |count: usize| {
-        let inputs: String = (0..count).map(|n| format!("input x{n}: f32[1] ")).collect();
-        let mut terms: Vec<String> = (0..count).map(|n| format!("x{n}")).collect();
-        while terms.len() > 1 {
-            terms = terms.chunks(2).map(|pair| format!("({})", pair.join(" + "))).collect();
-        }
-        let function: Function = format!("{inputs} output y: f32[1] eval y = {}", terms[0]).parse().unwrap();
-        let random = &mut Rng::with_seed(0);
-        let runs = [(0..count).map(|_| values(random, Type::F32, &[1])).collect()];
-        compare(&function, gpu_spec(random), &pipeline::default_text(Numerics::Standard), 1, &runs)
-    };
-    sum(499).unwrap();
-    let error = sum(500).unwrap_err();
-    assert!(error.kind == ErrorKind::Unsupported && error.message.contains("takes 501 tensors"), "{error}");
+fn a_sum_of_more_tensors_than_a_kernel_takes_is_split() {
+    let inputs: String = (0..600).map(|n| format!("input x{n}: f32[2, 3] ")).collect();
+    let mut terms: Vec<String> = (0..600).map(|n| format!("x{n}[i0, i1]")).collect();
+    while terms.len() > 1 {
+        terms = terms.chunks(2).map(|pair| format!("({})", pair.join(" + "))).collect();
+    }
+    let sum = &terms[0];
+    let random = &mut Rng::with_seed(0);
+    let runs = [(0..600).map(|_| values(random, Type::F32, &[2, 3])).collect()];
+    let passes = pipeline::default_text(Numerics::Standard);
+    for work in [
+        format!("output y: f32[2, 3] eval y = {sum}"),
+        format!("output y: f32[2] eval y reduce [3] {{ acc0 = 0.0  acc0 <- max(acc0, {sum})  yield acc0 }}"),
+    ] {
+        let function: Function = format!("{inputs} {work}").parse().unwrap();
+        compare(&function, gpu_spec(random), &passes, 1, &runs).unwrap();
+        let error = compare(&function, gpu_spec(random), &passes.replace("split-wide,", ""), 1, &runs).unwrap_err();
+        assert!(error.kind == ErrorKind::Unsupported && error.message.contains("`split-wide`"), "{error}");
+    }
 }

@@ -17,7 +17,11 @@ impl<'a> Early<'a> {
     }
 
     pub fn load(&self, values: &mut Values<'a, '_>, spot: &Spot) {
-        for &(load, register) in &self.0 {
+        self.load_some(values, spot, |_| true);
+    }
+
+    pub fn load_some(&self, values: &mut Values<'a, '_>, spot: &Spot, is_chosen: impl Fn(&Expr) -> bool) {
+        for &(load, register) in self.0.iter().filter(|(load, _)| is_chosen(load)) {
             let value = values.vector(load, spot, &[]);
             values.builder.push(Stmt::Set { register, value });
         }

@@ -1,0 +1,204 @@
+//! The estimate of a tiled kernel's time, from the shape of its product and what one tile demands.
+
+pub mod calibration;
+mod rates;
+
+use std::fmt;
+
+use coco::Type;
+use mim::WARP;
+
+use crate::tiled::{Epilogue, Leaf, Panel, Route, ceil};
+pub use rates::RATES;
+use rates::Rates;
+
+/// Of a multiprocessor.
+const REGISTERS: i64 = 1 << 16;
+const SHARED_BYTES: i64 = 228 << 10;
+const SCHEDULERS: f64 = 4.0;
+
+/// What every thread needs beside the estimate.
+const OTHER_REGISTERS: i64 = 24;
+
+/// All that the estimate knows of a product. Open extents are typical ones.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shape {
+    pub types: [Type; 2],
+    pub batch: i64,
+    /// Of the results.
+    pub rows: [i64; 2],
+    /// The elements that the stages go along, and the most that there can be.
+    pub depth: i64,
+    pub most_depth: i64,
+    pub is_open: bool,
+    /// Of the two factors that come in stages.
+    pub routes: [Route; 2],
+    pub epilogue: Epilogue,
+}
+
+impl Shape {
+    /// The elements in a word.
+    pub fn packed(&self) -> i64 {
+        4 / self.types[0].bytes() as i64
+    }
+
+    /// The numbers of buffers that are worth having for stages of so many elements.
+    pub fn rings(&self, stage: i64) -> impl Iterator<Item = i64> {
+        let most = if self.routes.iter().any(Route::is_copied) { 8 } else { 2 };
+        let most = ceil(self.most_depth, stage).clamp(1, most);
+        [2, 3, 4, 6].into_iter().filter(move |&ring| ring < most).chain([most])
+    }
+}
+
+/// Part of a kernel's name, from which `calibration` reads it back.
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Shape { batch, rows, depth, .. }, Epilogue { width, words, operations }) = (self, self.epilogue);
+        write!(f, "{}_{batch}x{}x{}x{depth}", self.types[0], rows[0], rows[1])?;
+        for Route { words, loads, is_deep, is_guarded, is_constant } in self.routes {
+            let marks = [(!is_deep, 't'), (is_guarded, 'g'), (is_constant, 'c')];
+            write!(f, "_{}{words}x{loads}", String::from_iter(marks.iter().filter(|mark| mark.0).map(|mark| mark.1)))?;
+        }
+        write!(f, "_{width}x{words}x{operations}")
+    }
+}
+
+/// The instructions that one warp runs on one stage.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Step {
+    /// Multiply-adds and dot products, and products on tensor cores.
+    pub scalars: i64,
+    pub tensors: i64,
+    /// Accesses to shared memory, and the cycles that they keep it busy for.
+    pub accesses: i64,
+    pub wavefronts: i64,
+    pub others: i64,
+    /// How many times it must wait for a result before it can go on.
+    pub chain: i64,
+}
+
+impl Step {
+    /// Of [`crate::tiled::Sums::add`].
+    pub fn of(leaf: Leaf, ty: Type, each: [i64; 2], words: i64) -> Step {
+        let ([down, across], chain) = (leaf.instructions(each), words / leaf.words());
+        if leaf == Leaf::Scalar {
+            let accesses = (down + across) * chain;
+            return Step {
+                scalars: down * across * words,
+                accesses,
+                wavefronts: 2 * accesses,
+                chain,
+                ..Step::default()
+            };
+        }
+        let (accesses, wavefronts) = ((down + ceil(across, 2)) * chain, (4 * down + 2 * across) * chain);
+        let others = if ty == Type::F32 { wavefronts } else { 0 };
+        Step { scalars: 0, tensors: down * across * chain, accesses, wavefronts, others, chain }
+    }
+}
+
+impl std::ops::Add for Step {
+    type Output = Step;
+
+    fn add(self, other: Step) -> Step {
+        Step {
+            scalars: self.scalars + other.scalars,
+            tensors: self.tensors + other.tensors,
+            accesses: self.accesses + other.accesses,
+            wavefronts: self.wavefronts + other.wavefronts,
+            others: self.others + other.others,
+            chain: self.chain + other.chain,
+        }
+    }
+}
+
+/// What a tile asks of the GPU.
+pub struct Demand {
+    pub blocks: f64,
+    pub threads: i64,
+    pub shared_bytes: i64,
+    /// A thread's, for the arithmetic.
+    pub registers: i64,
+    pub stages: i64,
+    pub ring: i64,
+    /// A stage's, and the share of each that lies within its factor.
+    pub panels: [Panel; 2],
+    pub filled: [f64; 2],
+    pub step: Step,
+    /// The tile's rows and columns, and how many warps have a share of each sum.
+    pub results: [i64; 2],
+    pub split: i64,
+}
+
+impl Demand {
+    /// An estimate for one thread.
+    pub fn registers(&self, shape: &Shape) -> i64 {
+        // Open extents make indices take 64 bits.
+        let index = if shape.is_open { 3 } else { 1 };
+        let staged = |(route, panel): (&Route, Panel)| route.items(panel, self.threads) * route.registers(index);
+        let early = shape.epilogue.ahead(shape.epilogue.turns(self.results, self.threads)) * shape.epilogue.words;
+        self.registers + early + shape.routes.iter().zip(self.panels).map(staged).sum::<i64>()
+    }
+}
+
+impl Rates {
+    /// From the end of the kernel before.
+    pub fn cycles(&self, shape: &Shape, demand: &Demand, multiprocessors: i64) -> f64 {
+        let Demand { threads, stages, ring, panels, step, .. } = *demand;
+        let registers = threads * (demand.registers(shape) + OTHER_REGISTERS);
+        let resident = (REGISTERS / registers).min(SHARED_BYTES / (demand.shared_bytes + 1024)).max(1) as f64;
+        let (warps, blocks) = ((threads / WARP) as f64, (demand.blocks / multiprocessors as f64).ceil().max(1.0));
+        // Work that could overlap wholly does so in part.
+        let longest = |times: &[f64]| times.iter().map(|time| time * time * time).sum::<f64>().cbrt();
+
+        let (mut staging, mut bytes, mut stored) = (0.0, [0.0; 2], 0.0);
+        for (side, route) in shape.routes.iter().enumerate() {
+            let guard = if route.is_guarded { self.guard } else { 0.0 };
+            let item = match route.loads as f64 {
+                0.0 => self.copy + guard,
+                loads => self.store + loads * (self.load + guard),
+            };
+            staging += route.items(panels[side], threads) as f64 * item;
+            let (whole, row) = (4.0 * (panels[side].rows * panels[side].words) as f64, 4.0 * panels[side].words as f64);
+            // Memory serves lines, of which a short row uses little.
+            let waste = 1.0 + self.short_row / row + if route.words < 4 { self.narrow } else { 0.0 };
+            bytes[side] = whole * demand.filled[side] * waste * if route.is_guarded { self.window } else { 1.0 };
+            stored += whole;
+        }
+        let issued = step.scalars as f64 * self.scalar
+            + step.accesses as f64 * self.access
+            + (step.tensors + step.others) as f64 * self.other
+            + staging
+            + self.stage;
+        let ahead = if shape.routes.iter().all(Route::is_copied) { (ring - 1).max(1) } else { 2 };
+        let waiting = if stages > ring { self.refill / ahead as f64 } else { 0.0 };
+        let alone = self.barrier + self.alone * issued + self.chain * step.chain as f64;
+        let (turns, Epilogue { width, operations, .. }) =
+            (shape.epilogue.turns(demand.results, threads), shape.epilogue);
+        let finishing = turns as f64
+            * (self.turn + self.operation * (width * operations) as f64 + self.share * (width * demand.split) as f64);
+        let crowding = (demand.blocks / blocks / multiprocessors as f64).min(1.0) * self.crowded_byte;
+        let wave = |blocks: f64| {
+            let sharing = (blocks * warps / SCHEDULERS).ceil();
+            let fetching = blocks * (bytes[0] + bytes[1]) * (self.byte + crowding);
+            let stage = longest(&[
+                sharing * issued,
+                sharing * step.tensors as f64 * self.tensor,
+                blocks * (warps * step.wavefronts as f64 * self.wavefront + stored * self.stored_byte),
+                fetching,
+                alone,
+                waiting,
+            ]);
+            let filling = fetching * self.filling * stages.min(ring) as f64;
+            self.wave + filling + stages as f64 * stage + longest(&[sharing * finishing, self.finish_alone * finishing])
+        };
+        let (full, rest) = ((blocks / resident).floor(), blocks % resident);
+        let waves = full * wave(resident) + if rest > 0.0 { wave(rest) } else { 0.0 };
+        let weights = (0..2).filter(|&side| shape.routes[side].is_constant).map(|side| shape.rows[side]).sum::<i64>();
+        let late = weights as f64 * (4 * panels[0].words * (stages - ring).max(0)) as f64;
+        // The next kernel starts late unless it finds room beside this one.
+        let room = (blocks / resident).min(1.0) * self.full;
+        let code = self.code * (staging + step.scalars.min(512) as f64 + (step.tensors + step.accesses) as f64);
+        self.launch + room + code + self.block * blocks + longest(&[waves, late * self.weight_byte])
+    }
+}

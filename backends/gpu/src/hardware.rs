@@ -1,0 +1,74 @@
+//! What the schedules may use of a GPU: the spec and the settings together.
+
+use std::fmt::Display;
+
+use coco::Type;
+use coco::spec::Spec;
+
+use crate::cost::{Demand, RATES, Shape};
+use crate::tiled::Leaf;
+use crate::{Settings, products};
+
+/// Of a thread's 255, the estimate leaves the rest to the driver's compiler.
+const MOST_REGISTERS: i64 = 184;
+
+/// NVPTX's numbers for the global and the shared address space.
+const SPACES: [u32; 2] = [1, 3];
+
+#[derive(Clone, Copy)]
+pub struct Hardware {
+    pub multiprocessors: i64,
+    /// For one block.
+    pub shared_bytes: i64,
+    /// Whether it has [`mim::Stmt::Copy`].
+    pub copies: bool,
+    pub tensor_cores: bool,
+    /// Whether those may take `f32` factors.
+    rounds: bool,
+    pub choice: usize,
+    describe: bool,
+}
+
+impl Hardware {
+    pub fn new(spec: &Spec, Settings { tensor_cores, relaxed, choice, describe, .. }: Settings) -> Self {
+        let is_ampere = spec.capability() >= Some(80);
+        Hardware {
+            multiprocessors: spec.multiprocessors().into(),
+            shared_bytes: spec.shared_bytes().into(),
+            copies: is_ampere && [spec.global_memory_space(), spec.shared_memory_space()] == SPACES,
+            tensor_cores,
+            rounds: relaxed && is_ampere,
+            choice,
+            describe,
+        }
+    }
+
+    /// Those that take factors of these types.
+    pub fn leaves(&self, types: [Type; 2]) -> impl Iterator<Item = Leaf> {
+        let tensor = self.tensor_cores && types[0] != Type::I32 && (types[0] != Type::F32 || self.rounds);
+        let scalar = products::multiplies_words(types);
+        [tensor.then_some(Leaf::Tensor), scalar.then_some(Leaf::Scalar)].into_iter().flatten()
+    }
+
+    /// The tiles that fit, from the fastest. If none of some number of threads fits the registers, the nearest do.
+    pub fn rank<T>(&self, shape: &Shape, tiles: impl Iterator<Item = (T, Demand)>) -> Vec<T> {
+        let estimate = |(tile, demand): (T, Demand)| {
+            let excess = (demand.registers(shape) - MOST_REGISTERS).max(0);
+            (demand.threads, excess, RATES.cycles(shape, &demand, self.multiprocessors), tile)
+        };
+        let mut tiles: Vec<_> =
+            tiles.filter(|(_, demand)| demand.shared_bytes <= self.shared_bytes).map(estimate).collect();
+        let mut least = std::collections::BTreeMap::new();
+        for &(threads, excess, ..) in &tiles {
+            least.entry(threads).and_modify(|least| *least = excess.min(*least)).or_insert(excess);
+        }
+        tiles.retain(|(threads, excess, ..)| *excess == least[threads]);
+        tiles.sort_by(|a, b| a.1.cmp(&b.1).then(a.2.total_cmp(&b.2)));
+        tiles.into_iter().map(|(.., tile)| tile).collect()
+    }
+
+    /// Part of a kernel's name.
+    pub fn name(&self, tile: &impl Display, shape: &Shape) -> String {
+        if self.describe { format!("{tile}_of_{shape}") } else { tile.to_string() }
+    }
+}

@@ -1,0 +1,112 @@
+//! One factor of a sum of products as a matrix: some output axes make its rows, and the reduction's axes their depth.
+
+use coco::expr::Load;
+use coco::index::Var;
+use coco::{Eval, Expr, Function, Index, Ranges};
+use lowering::Builder;
+
+use super::{Panel, ceil};
+use crate::block::{VECTOR_BYTES, run_start};
+use crate::products::Factor;
+
+/// How a factor gets into shared memory. A thread brings it in by *items*, which are whole words of one row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// The words of an item.
+    pub words: i64,
+    /// The loads that an item takes. With none it is copied, and passes through no register.
+    pub loads: i64,
+    /// Whether its elements lie along the depth.
+    pub is_deep: bool,
+    pub is_guarded: bool,
+    pub is_constant: bool,
+}
+
+impl Route {
+    pub fn is_copied(&self) -> bool {
+        self.loads == 0
+    }
+
+    /// How many of the panel's items each thread brings in.
+    pub fn items(&self, panel: Panel, threads: i64) -> i64 {
+        ceil(panel.rows * panel.words / self.words, threads)
+    }
+
+    /// For each item: what places it, and two sets of values if it is loaded. An index takes this many.
+    pub fn registers(&self, index: i64) -> i64 {
+        let values = if self.is_copied() { 0 } else { 2 * self.loads.max(self.words) };
+        values + index * (2 + 2 * i64::from(self.is_guarded))
+    }
+}
+
+pub struct Operand<'a> {
+    pub eval: &'a Eval,
+    pub factor: Factor<'a>,
+    /// The parts of it that are loads.
+    pub(super) loads: Vec<&'a Expr>,
+    /// The output axes of its rows.
+    pub axes: Vec<usize>,
+    /// How many steps of the depth one access takes.
+    pub(super) run: i64,
+    pub route: Route,
+}
+
+impl<'a> Operand<'a> {
+    /// `None` if it looks anything up. `copies` says whether the GPU can copy into shared memory.
+    pub fn new(
+        function: &Function,
+        (eval, outer): (&'a Eval, &Ranges),
+        factor: Factor<'a>,
+        axes: Vec<usize>,
+        copies: bool,
+    ) -> Option<Self> {
+        let loads: Vec<&Expr> = factor.expr.parts().into_iter().filter(|part| part.as_load().is_some()).collect();
+        let all = || loads.iter().filter_map(|part| part.as_load());
+        all().all(|load| load.lookups.is_empty()).then_some(())?;
+        let (ranges, bytes) = (eval.ranges(outer), factor.ty.bytes() as i64);
+        let (last, longest) = (ranges.axes.len() - 1, eval.reduction.last()?.alignment(VECTOR_BYTES / bytes));
+        let offset = |load: &Load| ranges.simplify(&function.offset(&load.access));
+        let stride = |load: &Load| offset(load).stride(Var::Axis(last)).and_then(|stride| stride.fixed());
+        let together = |load: &Load| {
+            let is_dense = stride(load) == Some(1) && load.guards.iter().all(|guard| !guard.index.uses_axis(last));
+            if is_dense { (offset(load) - Index::axis(last)).alignment(longest) } else { 1 }
+        };
+        let bare = factor.expr.as_load().filter(|load| load.fill.ty() == factor.ty && load.fill.bits() == 0);
+        let copied = bare.map(together).filter(|run| copies && run * bytes >= 4);
+        let run = copied.unwrap_or(longest);
+        let elements = run.max(4 / bytes);
+        let route = Route {
+            words: elements * bytes / 4,
+            loads: if copied.is_some() { 0 } else { all().map(|load| elements / together(load)).sum::<i64>().max(1) },
+            is_deep: all().all(|load| matches!(stride(load), Some(0 | 1))),
+            is_guarded: all().any(|load| !load.is_plain()),
+            is_constant: function.is_constant(factor.expr),
+        };
+        Some(Operand { eval, factor, loads, axes, run, route })
+    }
+
+    fn extents(&self) -> Vec<Index> {
+        self.axes.iter().map(|&axis| self.eval.extents[axis].clone()).collect()
+    }
+
+    pub fn rows(&self) -> Index {
+        Index::product(&self.extents())
+    }
+
+    /// In elements.
+    pub fn depth(&self) -> Index {
+        Index::product(&self.eval.reduction)
+    }
+
+    /// The elements in a word.
+    pub fn packed(&self) -> i64 {
+        4 / self.factor.ty.bytes() as i64
+    }
+
+    /// Fills in the coordinates of its axes, for the run of rows with this number.
+    pub fn place(&self, builder: &mut Builder, coordinates: &mut [Index], number: &Index, run: i64) {
+        for (&axis, index) in self.axes.iter().zip(run_start(builder, number, &self.extents(), run)) {
+            coordinates[axis] = index;
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A warp's sums: how they lie over its threads, and the instructions that add the products of two panels to them.
+
+use coco::{Index, Op, Scalar, Type};
+use lowering::Builder;
+use mim::{Node, RegisterId, Stmt, ValueType, WARP, Warp};
+
+use crate::block::{Block, in_warp, load_shared, named, store_shared, unrolled};
+use crate::products::add_product;
+
+/// The most multiplying instructions in a straight run. More would not fit the cache for instructions.
+const MOST_UNROLLED: i64 = 512;
+
+/// Tensor cores drop the low bits of an `f32`. Raising it first by about half of the last bit that they keep makes that
+/// a rounding without bias, and leaves infinities, NaNs and values that have no low bits as they are.
+const TF32_LIFT: f32 = 1.0 + 0.707 / 2048.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaf {
+    /// Each thread multiplies words by itself. The threads stand in 4 rows of 8.
+    Scalar,
+    /// [`Warp::Multiply`].
+    Tensor,
+}
+
+impl Leaf {
+    /// The rows of each side that one instruction of a warp covers.
+    pub fn rows(self) -> [i64; 2] {
+        if self == Leaf::Scalar { [4, 8] } else { [16, 8] }
+    }
+
+    /// The words of depth that one load from shared memory covers.
+    pub fn words(self) -> i64 {
+        if self == Leaf::Scalar { 4 } else { 8 }
+    }
+
+    /// How many instructions cover these rows of each side.
+    pub fn instructions(self, each: [i64; 2]) -> [i64; 2] {
+        [0, 1].map(|side| each[side] / self.rows()[side])
+    }
+
+    /// For a warp's sums of these rows, and for the words that they take in a step.
+    pub fn registers(self, each: [i64; 2]) -> [i64; 2] {
+        let [down, across] = self.instructions(each);
+        [each[0] * each[1] / WARP, if self == Leaf::Scalar { 4 * (down + across) } else { 8 * down + 4 * across }]
+    }
+
+    /// The bits of a thread's number in which those that hold the same rows differ.
+    pub fn along_rows(self) -> &'static [u32] {
+        if self == Leaf::Scalar { &[2, 4, 8] } else { &[1, 2] }
+    }
+
+    /// A thread's sums lie in *cells* of this many, side by side in a row.
+    pub fn cell(self) -> i64 {
+        if self == Leaf::Scalar { 1 } else { 2 }
+    }
+}
+
+/// The thread's number in its warp.
+pub fn lane(builder: &mut Builder, block: &Block) -> Index {
+    named(builder, &(&block.thread % WARP), &WARP.into())
+}
+
+pub struct Sums {
+    leaf: Leaf,
+    types: [Type; 2],
+    lane: Index,
+    /// The thread's rows among the warp's, and the first column of each of its cells in a row.
+    pub rows: Vec<Index>,
+    pub columns: Vec<Index>,
+    /// By row and cell.
+    pub cells: Vec<Vec<RegisterId>>,
+}
+
+impl Sums {
+    /// They start at zero. `each` has the warp's rows of each side.
+    pub fn new(builder: &mut Builder, leaf: Leaf, types: [Type; 2], each: [i64; 2], lane: &Index) -> Self {
+        // Shared memory serves a vector in half the time where pairs of neighbours, by either low bit, want the same.
+        let (row, column, down) = match leaf {
+            Leaf::Scalar => (lane % 2 + lane / 16 * 2, lane / 2 % 8, 4),
+            Leaf::Tensor => (lane / 4, lane % 4, 8),
+        };
+        let (row, column) = (named(builder, &row, &down.into()), named(builder, &column, &8.into()) * leaf.cell());
+        let rows: Vec<Index> = (0..each[0] / down).map(|n| &row + n * down).collect();
+        let columns: Vec<Index> = (0..each[1] / 8).map(|n| &column + n * 8).collect();
+        let sum = if types[0].is_float() { Type::F32 } else { Type::I32 };
+        let zero = builder.kernel.nodes.constant(Scalar::zero(sum), leaf.cell() as u32);
+        let cells = rows.iter().map(|_| columns.iter().map(|_| builder.register(zero)).collect()).collect();
+        Sums { leaf, types, lane: lane.clone(), rows, columns, cells }
+    }
+
+    /// Adds the products over this many words. Each side has the offset of the warp's first, and the pitch of its rows.
+    pub fn add(&self, builder: &mut Builder, sides: [(Index, i64); 2], words: i64) {
+        let each = self.leaf.words();
+        let copies = (MOST_UNROLLED / (each * (self.rows.len() * self.columns.len()) as i64 / self.leaf.cell())).max(1);
+        unrolled(builder, &(words / each).into(), copies, |builder, steps| {
+            for step in steps {
+                let sides = sides.clone().map(|(start, pitch)| (start + step * each, pitch));
+                match self.leaf {
+                    Leaf::Scalar => self.scalar_step(builder, &sides),
+                    Leaf::Tensor => self.tensor_step(builder, &sides),
+                }
+            }
+        });
+    }
+
+    /// Replaces each cell by what `new` makes of it and its place.
+    pub fn update(&self, builder: &mut Builder, mut new: impl FnMut(&mut Builder, [usize; 2], Node) -> Node) {
+        for (row, registers) in self.cells.iter().enumerate() {
+            for (column, &register) in registers.iter().enumerate() {
+                let old = builder.get(register);
+                let value = new(builder, [row, column], old);
+                builder.push(Stmt::Set { register, value });
+            }
+        }
+    }
+
+    fn scalar_step(&self, builder: &mut Builder, sides: &[(Index, i64); 2]) {
+        let word = if self.types[0] == Type::F32 { Type::F32 } else { Type::I32 };
+        let vectors: [Vec<Node>; 2] =
+            [(&self.rows, &sides[0]), (&self.columns, &sides[1])].map(|(rows, (start, pitch))| {
+                rows.iter().map(|row| load_shared(builder, &(row * *pitch + start), word, 4)).collect()
+            });
+        for lane in 0..4 {
+            self.update(builder, |builder, place, sum| {
+                let words = [0, 1].map(|side| builder.kernel.nodes.lane(vectors[side][place[side]], lane));
+                add_product(builder, self.types, words, sum)
+            });
+        }
+    }
+
+    /// See [`Warp::Fragments`].
+    fn fragments(&self, builder: &mut Builder, offset: Index, lanes: i64) -> Node {
+        let offset = builder.index(&builder.ranges.simplify(&offset));
+        let words = in_warp(builder, Warp::Fragments, &[offset], ValueType { element: Type::I32, lanes: lanes as u32 });
+        if self.types[0] != Type::F32 {
+            return words;
+        }
+        let (floats, lift) =
+            (builder.apply(Op::Bitcast(Type::F32), &[words]), builder.kernel.nodes.constant(TF32_LIFT, 1));
+        let lifted = builder.apply(Op::Mul, &[floats, lift]);
+        builder.apply(Op::Bitcast(Type::I32), &[lifted])
+    }
+
+    fn tensor_step(&self, builder: &mut Builder, [first, second]: &[(Index, i64); 2]) {
+        let (lane, columns) = (&self.lane, self.columns.len() as i64);
+        let pairs = |builder: &mut Builder, vector: Node, pair: u32| {
+            builder.kernel.nodes.permute(vector, vector, vec![Some(2 * pair), Some(2 * pair + 1)])
+        };
+        let mut across = Vec::new();
+        for column in (0..columns).step_by(2) {
+            // One load serves two instructions, where there are two.
+            let both = (columns - column).min(2);
+            let row = lane % 8 + lane / 16 % both * 8 + 8 * column;
+            let words = self.fragments(builder, row * second.1 + lane / 8 % 2 * 4 + &second.0, 2 * both);
+            across.extend((0..both as u32).map(|pair| pairs(builder, words, pair)));
+        }
+        for (rows, top) in self.cells.chunks(2).zip((0_i64..).step_by(16)) {
+            let down = self.fragments(builder, (lane % 16 + top) * first.1 + lane / 16 * 4 + &first.0, 4);
+            for (column, &across) in across.iter().enumerate() {
+                let old = rows.iter().map(|row| builder.get(row[column])).collect();
+                let old = builder.join(old);
+                let ty = builder.kernel.nodes.ty(old);
+                let new = in_warp(builder, Warp::Multiply(self.types), &[down, across, old], ty);
+                for (row, pair) in rows.iter().zip(0..) {
+                    let value = pairs(builder, new, pair);
+                    builder.push(Stmt::Set { register: row[column], value });
+                }
+            }
+        }
+    }
+
+    /// Lays the sums out in shared memory as this type. The offset and the pitch count its elements.
+    pub fn store(&self, builder: &mut Builder, ty: Type, start: &Index, pitch: i64) {
+        for (registers, row) in self.cells.iter().zip(&self.rows) {
+            for (&register, column) in registers.iter().zip(&self.columns) {
+                let cell = builder.get(register);
+                let cell = builder.apply(Op::Cast(ty), &[cell]);
+                store_shared(builder, &(start + row * pitch + column), cell);
+            }
+        }
+    }
+}
