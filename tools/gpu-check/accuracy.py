@@ -8,7 +8,7 @@ from pathlib import Path
 import driver
 from cases import Case, bundled
 from comparison import Rule, compare
-from compiler import Compiler
+from compiler import OPTIONAL, Compiler
 from library import Session, run
 from workers import Job
 
@@ -19,8 +19,7 @@ SUBSET = re.compile(
     r"|selfie_seg_f16|face_detect_f16|ppocr_cls_fixed|wake_word_int8)$"
 )
 """The cases whose kernels may depend on the architecture or on `--numerics relaxed`."""
-ARCHITECTURES = ("sm_75", "sm_90")
-OPTIONAL = "-X gpu:tensor-cores -X gpu:overlap"
+ARCHITECTURES = ("sm_75", "sm_80", "sm_90")
 
 
 def rules(case: Case, numerics: str) -> list[Rule]:

@@ -11,6 +11,9 @@ from pathlib import Path
 
 from cases import Case
 
+OPTIONAL = "-X gpu:tensor-cores -X gpu:overlap"
+"""What the backend can do but leaves off by default."""
+
 
 class CompileFailed(Exception):
     pass

@@ -13,7 +13,7 @@ from pathlib import Path
 import accuracy
 from cases import named
 from comparison import Mismatch
-from compiler import Compiler
+from compiler import OPTIONAL, Compiler
 from workers import Job
 
 TOOLS = ("racecheck", "memcheck", "initcheck", "synccheck")
@@ -24,6 +24,7 @@ CASES = (
     ("onnx/tiles_float16", "relaxed"),
     ("onnx/graph_inverted_residual_open", "standard"),
     ("onnx/softmax_13", "standard"),
+    ("onnx/open_attention", "standard"),
     ("tflite/conv_int8", "standard"),
     ("tflite/depthwise_int8", "exact"),
 )
@@ -40,7 +41,8 @@ def watch(compiler: Compiler, tool: str, name: str, numerics: str) -> None:
     program = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
     if not program:
         raise Mismatch("compute-sanitizer is not installed")
-    library = compiler.with_flags(f"--numerics {numerics}").build(named(name))
+    optional = OPTIONAL if compiler.device == "cuda" else ""
+    library = compiler.with_flags(f"--numerics {numerics} {optional}").build(named(name))
     command = [program, "--tool", tool, "--error-exitcode", "99", "--print-limit", "4", "--show-backtrace", "no"]
     command += [sys.executable, __file__, str(library), name, numerics]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
