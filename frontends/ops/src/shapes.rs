@@ -146,7 +146,10 @@ impl Shapes {
         if let Some(other) = settings.find(|other| other.extents != setting.extents) {
             return Err(wrong(format!("is also set by --shape {}", other.text)));
         }
-        let Some(axes) = &input.axes else { return Ok(Some(setting.extents.clone())) };
+        // Interpreters feed any shape to an input that has no axes, and files rely on it.
+        let Some(axes) = input.axes.as_ref().filter(|axes| !axes.is_empty()) else {
+            return Ok(Some(setting.extents.clone()));
+        };
         if axes.len() != setting.extents.len() {
             return Err(wrong(format!("has {} dimensions, not {}", axes.len(), setting.extents.len())));
         }

@@ -7,6 +7,7 @@ mod file;
 mod flexbuffer;
 mod names;
 mod node;
+mod numbering;
 mod operators;
 mod outline;
 mod packed;
@@ -26,6 +27,7 @@ use ops::{Numerics, Shapes};
 pub use crate::catalogue::catalogue;
 use crate::entry::Entry;
 use crate::file::File;
+pub use crate::numbering::{Numbering, numbering};
 pub use crate::outline::outline;
 use crate::survey::Survey;
 

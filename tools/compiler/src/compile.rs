@@ -79,6 +79,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     };
     let (details, program) = (report::details(source.format, &sha256, &variants, options), variants[0].1);
     let prefix = options.prefix.as_deref().unwrap_or("modelc");
+    let details = report::with_numbering(details, source.numbering()?);
     progress("machine code", PASSES_SHARE);
     let (bytes, details) = stage("code generation", || match (&lowered, options.emit.library()) {
         (Lowered::Worlds(worlds), Some(kind)) => link(worlds, details, prefix, kind, &|done, all| {

@@ -64,6 +64,11 @@ impl Source {
     pub fn sha256(&self) -> String {
         Sha256::digest(&self.bytes).iter().map(|byte| format!("{byte:02x}")).collect()
     }
+
+    /// Only TFLite's ports have numbers.
+    pub fn numbering(&self) -> Result<Option<Vec<tflite::Numbering>>> {
+        matches!(self.format, Format::Tflite).then(|| tflite::numbering(self.bytes.clone())).transpose()
+    }
 }
 
 pub(crate) fn map(path: &Path) -> Result<Bytes> {
