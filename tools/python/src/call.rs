@@ -87,9 +87,12 @@ fn borrow<'py>(value: &Bound<'py, PyAny>, port: &Port) -> PyResult<Borrowed<'py>
 
 /// Nothing if only the run can tell, or if an input lacks an axis, which the run then reports.
 fn foreseen_dims(port: &Port, inputs: &[Borrowed<'_>]) -> Option<Vec<i64>> {
-    let extent = |extent: &Extent| match *extent {
-        Extent::Fixed(extent) => Some(extent),
-        Extent::Like { input, axis } => inputs[input].dims.get(axis).copied(),
+    let extent = |extent: &Extent| match extent {
+        Extent::Fixed(extent) => Some(*extent),
+        Extent::Like(places) => {
+            let mut extents = places.iter().map(|&(input, axis)| inputs[input].dims.get(axis).copied());
+            extents.next()?.filter(|&first| extents.all(|other| other == Some(first)))
+        }
     };
     port.extents.as_ref()?.iter().map(extent).collect()
 }

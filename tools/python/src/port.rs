@@ -25,10 +25,10 @@ pub struct Port {
     pub extents: Option<Vec<Extent>>,
 }
 
-#[derive(Clone, Copy)]
 pub enum Extent {
     Fixed(i64),
-    Like { input: usize, axis: usize },
+    /// Each input and axis that has its name. A model may give one name to axes that differ.
+    Like(Vec<(usize, usize)>),
 }
 
 impl Entry {
@@ -60,9 +60,12 @@ impl Port {
         let extent = |dim: &Dim| match dim {
             Dim::Fixed(extent) => Some(Extent::Fixed(*extent as i64)),
             Dim::Open(None) => None,
-            Dim::Open(Some(_)) => entry.inputs.iter().enumerate().find_map(|(input, port)| {
-                port.dims.iter().position(|other| other == dim).map(|axis| Extent::Like { input, axis })
-            }),
+            Dim::Open(Some(_)) => {
+                let places = entry.inputs.iter().enumerate().flat_map(|(input, port)| {
+                    (0..port.dims.len()).filter(move |&axis| port.dims[axis] == *dim).map(move |axis| (input, axis))
+                });
+                Some(Extent::Like(places.collect()))
+            }
         };
         Ok(Self {
             declared: port.clone(),
