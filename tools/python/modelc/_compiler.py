@@ -6,17 +6,24 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import errors
+from . import _progress, errors
 
 BINARY = Path(__file__).parent / "bin" / "modelc"
 
 _FAILURES = {2: errors.ArgumentError, 3: errors.InvalidModelError, 4: errors.UnsupportedError, 5: errors.MachineError}
 
 
-def run(*arguments: str | os.PathLike[str]) -> str:
-    """Gives its standard output. What it writes to standard error is passed on, or else is the exception's message."""
+def run(*arguments: str | os.PathLike[str], bar: bool = False) -> str:
+    """Gives its standard output. What it writes to standard error is passed on, or else is the exception's message.
+
+    With `bar`, a terminal shows its progress in place of that output.
+    """
+    command = [BINARY, *arguments]
     try:
-        done = subprocess.run([BINARY, *arguments], stdin=subprocess.DEVNULL, capture_output=True)
+        if bar and _progress.is_terminal():
+            done = _progress.run_with_bar(command)
+        else:
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError as error:
         raise errors.MachineError(f"cannot run the compiler: {error}") from None
     aside = done.stderr.decode(errors="replace")
@@ -33,8 +40,7 @@ def run(*arguments: str | os.PathLike[str]) -> str:
 def identity() -> bytes:
     """Tells builds of one version apart without reading 100 MB: the linker puts the file's hash in its first page."""
     with BINARY.open("rb") as binary:
-        status = os.fstat(binary.fileno())
-        return f"{status.st_size} {int(status.st_mtime)} ".encode() + binary.read(4096)
+        return f"{os.fstat(binary.fileno()).st_size} ".encode() + binary.read(4096)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The compiler's flags as keyword arguments, and their spelling on its command line."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -25,9 +26,15 @@ class Flags(TypedDict, total=False):
     plugin_arguments: str | Sequence[str]
 
 
+def default_targets() -> list[str]:
+    """Those that `MODELC_TARGET` lists, which count where the flags name none."""
+    return os.environ.get("MODELC_TARGET", "").replace(",", " ").split()
+
+
 def spell(flags: Flags) -> list[str]:
     """Each value is joined to its flag, so that none can pass for a flag itself. The order of keywords is lost."""
-    words = []
+    words, flags = [], flags.copy()
+    flags["target"] = flags.get("target") or default_targets()
     for keyword, value in sorted(flags.items()):
         if keyword not in Flags.__annotations__:
             raise TypeError(f"{keyword!r} is no flag; the flags are {', '.join(Flags.__annotations__)}")

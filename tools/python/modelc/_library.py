@@ -56,13 +56,25 @@ def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: 
     if output is not None:
         _report(model, flags, Path(output).absolute())
         return Path(output)
-    if flags.get("stats") or flags.get("print_after"):
-        # These ask to watch the compiler, so it runs whatever the cache holds.
+    if _is_watched(flags):
+        # The caller asks to see the compiler at work, so it runs whatever the cache holds.
         with scratch() as folder:
             _report(model, flags, library := folder / "library.so")
             content = library.read_bytes()
         return _cache.stored(hashlib.sha256(content).hexdigest(), content)
     return _cache.compiled(model, spell(flags))
+
+
+def named_library(model: Source) -> Path | None:
+    """The path, if a stand-in is given a library. Its name decides, so that a downloaded "model" never runs as code."""
+    return Path(model) if isinstance(model, str | os.PathLike) and Path(model).suffix == ".so" else None
+
+
+def prefix_of_library(flags: Flags) -> str:
+    """The one flag that still counts after compiling."""
+    if others := sorted(flags.keys() - {"prefix"}):
+        raise ArgumentError(f"a library is compiled already, so it takes no {', '.join(others)}")
+    return flags.get("prefix") or "modelc"
 
 
 def dump(model: Source, emit: Literal["coco", "mim", "llvm", "asm", "ptx", "pipeline"], **flags: Unpack[Flags]) -> str:
@@ -73,11 +85,15 @@ def dump(model: Source, emit: Literal["coco", "mim", "llvm", "asm", "ptx", "pipe
 
 
 def _report(model: Source, flags: Flags, output: Path) -> None:
-    summary = _run(model, flags, "-o", output)
+    summary = _run(model, flags, "-o", output, bar=not _is_watched(flags))
     if flags.get("stats"):
         sys.stderr.write(summary)
 
 
-def _run(model: Source, flags: Flags, *words: str | Path) -> str:
+def _is_watched(flags: Flags) -> bool:
+    return bool(flags.get("stats") or flags.get("print_after"))
+
+
+def _run(model: Source, flags: Flags, *words: str | Path, bar: bool = False) -> str:
     with scratch() as folder:
-        return _compiler.run(_source.as_file(model, folder), *spell(flags), *words)
+        return _compiler.run(_source.as_file(model, folder), *spell(flags), *words, bar=bar)

@@ -1,10 +1,13 @@
-"""Reads the little of an ONNX file that a library does not tell: its external data's files, and its metadata."""
+"""Reads the little of an ONNX file that a library does not tell: its external data, metadata and declared ports."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .errors import InvalidModelError
 
+NO_VERSION = 2**63 - 1
+"""What ONNX Runtime gives for a model's version that is left out."""
+_EMPTY = memoryview(b"")
 # For each of ONNX's messages, the numbers of the fields that lead to a tensor's `external_data`.
 _WAYS = {
     "model": {7: "graph", 25: "function"},
@@ -28,6 +31,17 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Declared:
+    """A port as the file states it."""
+
+    name: str
+    element_type: int
+    shape: tuple[int | str | None, ...] | None
+    """Nothing if even the rank is left open."""
+    denotations: tuple[str, ...] = ()
+
+
 def external_files(content: bytes) -> list[str]:
     """Their names, relative to the model's folder. A TFLite file has none."""
     if content[4:8] == b"TFL3" or b"location" not in content:
@@ -46,17 +60,43 @@ def external_files(content: bytes) -> list[str]:
 def metadata(content: bytes) -> ModelMetadata:
     fields = list(_fields(memoryview(content)))
     model = dict(fields)
-    graph = dict(_fields(model[7]))
+    graph = _inner(model, 7)
     return ModelMetadata(
         producer_name=_text(model, 2),
         domain=_text(model, 4),
-        # ONNX Runtime gives the greatest number for a version that is left out.
-        version=_varint(model[5], 0)[0] if 5 in model else 2**63 - 1,
+        version=_number(model, 5, NO_VERSION),
         description=_text(model, 6),
         graph_name=_text(graph, 2),
         graph_description=_text(graph, 10),
         custom_metadata_map=dict(_pair(value) for number, value in fields if number == 14),
     )
+
+
+def ports(content: bytes) -> tuple[list[Declared], list[Declared]]:
+    """The inputs, without those that have an initializer, and the outputs."""
+    graph = list(_fields(dict(_fields(memoryview(content))).get(7, _EMPTY)))
+    constants = {_text(dict(_fields(value)), 8) for number, value in graph if number == 5}
+    constants |= {_text(_inner(dict(_fields(value)), 1), 8) for number, value in graph if number == 15}
+    inputs, outputs = ([_declared(value) for number, value in graph if number == field] for field in (11, 12))
+    return [port for port in inputs if port.name not in constants], outputs
+
+
+def _declared(message: memoryview) -> Declared:
+    port = dict(_fields(message))
+    tensor = _inner(_inner(port, 2), 1)
+    axes = [dict(_fields(value)) for _, value in _fields(tensor.get(2, _EMPTY))]
+    # A negative extent, which is stored as a huge one, is open.
+    shape = tuple(n if (n := _number(axis, 1, 2**63)) < 2**63 else _text(axis, 2) or None for axis in axes)
+    denotations = tuple(_text(axis, 3) for axis in axes)
+    return Declared(_text(port, 1), _number(tensor, 1, 0), shape if 2 in tensor else None, denotations)
+
+
+def _inner(fields: dict[int, memoryview], number: int) -> dict[int, memoryview]:
+    return dict(_fields(fields.get(number, _EMPTY)))
+
+
+def _number(fields: dict[int, memoryview], number: int, default: int) -> int:
+    return _varint(fields[number], 0)[0] if number in fields else default
 
 
 def _pair(message: memoryview) -> tuple[str, str]:

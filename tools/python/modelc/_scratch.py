@@ -1,5 +1,9 @@
-"""A temporary folder whose failures are the package's own."""
+"""Temporary folders, whose failures are the package's own."""
 
+import atexit
+import functools
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,3 +19,16 @@ def scratch() -> Iterator[Path]:
             yield Path(folder)
     except OSError as error:
         raise MachineError(f"cannot use a temporary folder: {error}; name another with TMPDIR") from None
+
+
+@functools.cache
+def lasting() -> Path:
+    """One that stays until this process ends. A forked child uses it too, and leaves it be."""
+    folder, owner = tempfile.mkdtemp(prefix="modelc-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return Path(folder).absolute()

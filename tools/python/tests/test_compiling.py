@@ -1,10 +1,9 @@
-"""Flags, failures, the cache and the command."""
+"""Flags, failures and the command."""
 
 import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +14,7 @@ from numpy.testing import assert_array_equal
 
 import modelc
 import samples
-from modelc import _compiler
 from samples import WEIGHTS, X
-
-
-@pytest.fixture
-def compiles(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> list[object]:
-    """Starts with an empty cache, and records each run of the compiler that writes a library."""
-    runs: list[object] = []
-    run = _compiler.run
-
-    def record(*words: Any) -> str:
-        runs.extend([words] if "-o" in words else [])
-        return run(*words)
-
-    monkeypatch.setattr(_compiler, "run", record)
-    monkeypatch.setenv("MODELC_CACHE", str(tmp_path / "cache"))
-    return runs
 
 
 def test_flags_reach_the_compiler_and_names_stay_text(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
@@ -105,59 +88,6 @@ def test_a_missing_temporary_folder_is_the_machines_fault(tmp_path: Path, monkey
         modelc.build(samples.product(), tmp_path / "model.so")
     with pytest.raises(modelc.MachineError, match="TMPDIR"):
         modelc.load(library)
-
-
-def test_concurrent_first_uses_compile_once(compiles: list[object], tmp_path: Path) -> None:
-    (path := tmp_path / "model.onnx").write_bytes(samples.product())
-    with ThreadPoolExecutor(4) as pool:
-        [library] = set(pool.map(modelc.build, [path, samples.product()] * 2))
-    assert len(compiles) == 1
-    assert {each.name for each in library.parent.iterdir()} == {library.name, library.with_suffix(".lock").name}
-
-
-def test_the_key_covers_all_that_decides_a_library(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    from modelc._cache import _key
-
-    spec, model = tmp_path / "spec", samples.product()
-    keys = [_key(model, []), _key(samples.product(-WEIGHTS), []), _key(model, ["--numerics=exact"])]
-    for bits in 128, 256:
-        spec.write_text(f'dl_spec<"modelc.vector_bits" = {bits}>')
-        keys.append(_key(model, [f"--data-layout=@{spec}"]))
-    portable = _key(model, ["--target=x86-64"])
-    monkeypatch.setattr(_compiler, "native", lambda: "another processor")
-    keys.append(_key(model, []))
-    assert _key(model, ["--target=x86-64"]) == portable
-    monkeypatch.setattr(_compiler, "BINARY", binary := tmp_path / "modelc")
-    for build in b"one", b"two":
-        binary.write_bytes(build)
-        keys.append(_key(model, []))
-    assert len(set(keys)) == len(keys)
-
-
-def test_changed_external_data_is_compiled_again(compiles: list[object], tmp_path: Path) -> None:
-    path = tmp_path / "model.onnx"
-    onnx.save(
-        onnx.load_from_string(samples.product()), path, save_as_external_data=True, location="w", size_threshold=0
-    )
-    for weights in WEIGHTS, -WEIGHTS, WEIGHTS:
-        (tmp_path / "w").write_bytes(weights.tobytes())
-        assert_array_equal(modelc.compile(path)(X), X @ weights)
-    assert len(compiles) == 2
-
-
-def test_where_the_cache_is(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    from modelc._cache import folder
-
-    monkeypatch.setenv("HOME", "/home/someone")
-    monkeypatch.setenv("XDG_CACHE_HOME", "/shared")
-    (file := tmp_path / "file").touch()
-    monkeypatch.setenv("MODELC_CACHE", str(file))
-    with pytest.raises(modelc.MachineError, match="name another folder with MODELC_CACHE"):
-        modelc.compile(samples.product())
-    monkeypatch.delenv("MODELC_CACHE")
-    assert folder() == Path("/shared/modelc/libraries")
-    monkeypatch.delenv("XDG_CACHE_HOME")
-    assert folder() == Path("/home/someone/.cache/modelc/libraries")
 
 
 def test_the_command_uses_this_python_and_keeps_its_status(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
