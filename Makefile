@@ -5,6 +5,7 @@ PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo pytho
 EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 BROWSER_PACKAGES := chromium
 TEST_PACKAGES := cmake
+OPENCV_PACKAGES := libgl1 libglib2.0-0
 CLANG_RUNTIMES := libclang-rt-22-dev
 STATIC_PACKAGES := liblld-22-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -107,8 +108,8 @@ test: packages $(VENV)/installed
 	cargo test --locked --workspace
 	$(VENV)/bin/pytest --quiet -m 'not slow'
 
-test-full: dist $(VENV)/example-installed
-	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES) $(CLANG_RUNTIMES))
+test-full: dist $(VENV)/example-installed target/applications/installed
+	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES) $(CLANG_RUNTIMES) $(OPENCV_PACKAGES))
 	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace -- --include-ignored
 	$(VENV)/bin/pytest --quiet
@@ -134,6 +135,11 @@ $(VENV)/installed: models/requirements.txt .ci/requirements.txt | packages
 
 $(VENV)/example-installed: docs/examples/ray/requirements.txt $(VENV)/installed
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+target/applications/installed: tools/python/tests/applications/requirements.txt | packages
+	python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
 
 $(VENV)/peers-installed: models/bench-requirements.txt $(VENV)/installed

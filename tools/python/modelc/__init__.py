@@ -1,6 +1,7 @@
 """Compiles TFLite and ONNX models into native libraries, and runs those on NumPy arrays and DLPack tensors."""
 
 from ._flags import Flags
+from ._install import install
 from ._library import build, compile, dump, load
 from ._model import Entry, Model, Port, Quantisation
 from ._native import __version__
@@ -35,5 +36,6 @@ __all__ = [
     "build",
     "compile",
     "dump",
+    "install",
     "load",
 ]

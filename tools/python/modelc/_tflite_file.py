@@ -1,19 +1,27 @@
-"""Reads what LiteRT tells of a TFLite file's ports and a library does not: tensors' numbers, names and signatures."""
+"""Reads what LiteRT tells of a TFLite file: its signatures, and its tensors' numbers, names and constant values."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-from .errors import InvalidModelError, UnsupportedError
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _dtype
+from ._flatbuffer import Table, replace_list
+from .errors import ArgumentError, InvalidModelError, UnsupportedError
 
 Shape = tuple[int, ...]
 
 # NumPy's names for the values of the schema's `TensorType` that a port may have.
 _TYPES = {0: "float32", 1: "float16", 2: "int32", 3: "uint8", 4: "int64", 6: "bool", 7: "int16", 9: "int8"}
 _TYPES |= {10: "float64", 12: "uint64", 15: "uint32", 16: "uint16", 18: "bfloat16"}
+# What LiteRT calls the others.
+_INNER_TYPES = {5: "bytes", 8: "complex64", 11: "complex128", 20: "uint8"} | dict.fromkeys([17, 19, 21, 22], "int8")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +35,13 @@ class Tensor:
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
     quantized_dimension: int
-    shape_field: int | None
+    sparsity: dict[str, Any] = field(default_factory=dict)
+    shape_field: int | None = None
     """Where the file refers to the shape."""
+
+    def admits(self, shape: Shape) -> bool:
+        free = self.free_shape or self.shape
+        return len(free) == len(shape) and all(old in (-1, new) for old, new in zip(free, shape, strict=True))
 
 
 @dataclass(frozen=True)
@@ -38,25 +51,55 @@ class Graph:
     key: str | None
     position: int
     """The signature's place among those of the file."""
+    subgraph: int
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     named_inputs: dict[str, int]
     named_outputs: dict[str, int]
 
 
-def graphs(content: bytes) -> list[Graph]:
-    """In the order of the library's entries: subgraph 0, then those of the other signatures."""
+@contextmanager
+def _model(content: bytes) -> Iterator[Table]:
     if content[4:8] != b"TFL3":
         raise InvalidModelError("the file is no TFLite model")
     try:
-        model = _Table(content, 0)
-        subgraphs, signatures = model.tables(2), model.tables(7)
-        numbers = [each.number(4, "I") for each in signatures]
-        signed = [_graph(subgraphs[number], signatures[place], place) for place, number in enumerate(numbers)]
-        main = signed.pop(numbers.index(0)) if 0 in numbers else _graph(subgraphs[0], None, -1)
-        return [main, *signed]
+        yield Table(content, 0)
     except (struct.error, IndexError):
         raise InvalidModelError("the TFLite file is cut short or damaged") from None
+
+
+def graphs(content: bytes) -> list[Graph]:
+    """In the order of the library's entries: subgraph 0, then those of the other signatures."""
+    with _model(content) as model:
+        subgraphs, signatures = model.tables(2), model.tables(7)
+        numbers = [each.number(4, "I") for each in signatures]
+        signed = [_graph(subgraphs[number], number, signatures[place], place) for place, number in enumerate(numbers)]
+        main = signed.pop(numbers.index(0)) if 0 in numbers else _graph(subgraphs[0], 0, None, -1)
+        return [main, *signed]
+
+
+def subgraph_count(content: bytes) -> int:
+    with _model(content) as model:
+        return len(model.tables(2))
+
+
+def tensors(content: bytes, subgraph: int) -> list[Tensor]:
+    with _model(content) as model:
+        return [_tensor(index, table) for index, table in enumerate(_subgraph(model, subgraph).tables(0))]
+
+
+def constant(content: bytes, subgraph: int, index: int) -> NDArray[Any] | None:
+    """Nothing for a tensor that is computed, or that is stored as anything but a dense array."""
+    with _model(content) as model:
+        tables = _subgraph(model, subgraph).tables(0)
+        if not 0 <= index < len(tables) or tables[index].number(1, "b") not in _TYPES:
+            return None
+        tensor, buffer = _tensor(index, tables[index]), model.tables(4)[tables[index].number(2, "I")]
+        # A file over 2 GiB has its buffers after the tables.
+        data = buffer.data(0) or memoryview(content)[buffer.number(1, "Q") :][: buffer.number(2, "Q")]
+        if not data or tensor.sparsity:
+            return None
+        return np.frombuffer(data, _dtype.named(tensor.dtype)).reshape(tensor.shape).copy()
 
 
 def resized(content: bytes, shapes: Mapping[Tensor, Shape]) -> bytes:
@@ -67,74 +110,65 @@ def resized(content: bytes, shapes: Mapping[Tensor, Shape]) -> bytes:
             continue
         if tensor.shape_field is None:
             raise UnsupportedError(f'input "{tensor.name}" is stored without a shape, so it cannot be resized')
-        # References point forwards, so a new list may go at the end.
-        changed += bytes(-len(changed) % 4)
-        struct.pack_into("<I", changed, tensor.shape_field, len(changed) - tensor.shape_field)
-        changed += struct.pack(f"<I{len(shape)}i", len(shape), *shape)
+        replace_list(changed, tensor.shape_field, shape)
     return bytes(changed)
 
 
-def _graph(subgraph: _Table, signature: _Table | None, position: int) -> Graph:
+def preserving(content: bytes) -> bytes:
+    """The file with each result in its main graph as a further output, if a port may have its type."""
+    with _model(content) as model:
+        main, changed = model.tables(2)[0], bytearray(content)
+        tables, outputs = main.tables(0), main.numbers(2, "i")
+        results = {index for operator in main.tables(3) for index in operator.numbers(2, "i")} - {-1, *outputs}
+        if (place := main.field(2)) is not None:
+            replace_list(changed, place, [*outputs, *sorted(n for n in results if tables[n].number(1, "b") in _TYPES)])
+        return bytes(changed)
+
+
+def _subgraph(model: Table, number: int) -> Table:
+    subgraphs = model.tables(2)
+    if not 0 <= number < len(subgraphs):
+        raise ArgumentError(f"subgraph_index is {number}, but the model has {len(subgraphs)} subgraphs")
+    return subgraphs[number]
+
+
+def _graph(subgraph: Table, number: int, signature: Table | None, position: int) -> Graph:
     tables, inputs, outputs = subgraph.tables(0), subgraph.numbers(1, "i"), subgraph.numbers(2, "i")
-    tensors = {index: _tensor(index, tables[index]) for index in inputs + outputs}
+    found = {index: _tensor(index, tables[index]) for index in inputs + outputs}
+    for index, tensor in found.items():
+        if (code := tables[index].number(1, "b")) not in _TYPES:
+            raise UnsupportedError(f'port "{tensor.name}" has TensorType {code}, which a port cannot have')
 
     def ports(indices: tuple[int, ...]) -> tuple[Tensor, ...]:
-        return tuple(tensors[index] for index in indices)
+        return tuple(found[index] for index in indices)
 
     def names(field: int) -> dict[str, int]:
         return (
             dict(sorted((each.text(0), each.number(1, "I")) for each in signature.tables(field))) if signature else {}
         )
 
-    return Graph(signature.text(2) if signature else None, position, ports(inputs), ports(outputs), names(0), names(1))
+    key = signature.text(2) if signature else None
+    return Graph(key, position, number, ports(inputs), ports(outputs), names(0), names(1))
 
 
-def _tensor(index: int, table: _Table) -> Tensor:
-    name, code, place = table.text(3), table.number(1, "b"), table.field(4)
-    if code not in _TYPES:
-        raise UnsupportedError(f'port "{name}" has TensorType {code}, which a port cannot have')
-    steps = None if place is None else _Table(table.content, place)
+def _tensor(index: int, table: Table) -> Tensor:
+    name, dtype, steps = table.text(3), (_TYPES | _INNER_TYPES).get(table.number(1, "b"), "object"), table.table(4)
     scales, zeros, axis = (steps.numbers(2, "f"), steps.numbers(3, "q"), steps.number(6, "i")) if steps else ((), (), 0)
     shape, free_shape = table.numbers(0, "i"), table.numbers(7, "i")
-    return Tensor(index, name, _TYPES[code], shape, free_shape, scales, zeros, axis, table.field(0))
+    return Tensor(index, name, dtype, shape, free_shape, scales, zeros, axis, _sparsity(table.table(6)), table.field(0))
 
 
-class _Table:
-    """The FlatBuffers table that the offset at `reference` leads to. Fields go by their numbers in the schema."""
+def _sparsity(table: Table | None) -> dict[str, Any]:
+    def indices(level: Table, kind: int) -> NDArray[np.int32]:
+        vector = level.table(kind + 1)
+        return np.array(vector.numbers(0, "iHB"[level.number(kind, "B") - 1]) if vector else (), np.int32)
 
-    def __init__(self, content: bytes, reference: int) -> None:
-        self.content = content
-        self.start = self._follow(reference)
-        self.layout = self.start - self._read("i", self.start)
+    def describe(level: Table) -> dict[str, Any]:
+        if not level.number(0, "b"):
+            return {"format": 0, "dense_size": level.number(1, "i")}
+        return {"format": 1, "array_segments": indices(level, 2), "array_indices": indices(level, 4)}
 
-    def field(self, number: int) -> int | None:
-        slot = 4 + 2 * number
-        offset = self._read("H", self.layout + slot) if slot < self._read("H", self.layout) else 0
-        return self.start + offset if offset else None
-
-    def number(self, number: int, code: str) -> int:
-        place = self.field(number)
-        return 0 if place is None else self._read(code, place)
-
-    def numbers(self, number: int, code: str) -> tuple[Any, ...]:
-        first, count = self._vector(number)
-        return struct.unpack_from(f"<{count}{code}", self.content, first)
-
-    def text(self, number: int) -> str:
-        return bytes(self.numbers(number, "B")).decode(errors="replace")
-
-    def tables(self, number: int) -> list[_Table]:
-        first, count = self._vector(number)
-        return [_Table(self.content, first + 4 * item) for item in range(count)]
-
-    def _vector(self, number: int) -> tuple[int, int]:
-        if (place := self.field(number)) is None:
-            return 0, 0
-        start = self._follow(place)
-        return start + 4, self._read("I", start)
-
-    def _follow(self, place: int) -> int:
-        return place + self._read("I", place)
-
-    def _read(self, code: str, place: int) -> int:
-        return int(struct.unpack_from("<" + code, self.content, place)[0])
+    if table is None:
+        return {}
+    order, blocks = (np.array(table.numbers(number, "i"), np.int32) for number in (0, 1))
+    return {"traversal_order": order, "block_map": blocks, "dim_metadata": [*map(describe, table.tables(2))]}

@@ -1,4 +1,4 @@
-"""LiteRT's common calls on a compiled model: `from modelc.litert import Interpreter`."""
+"""LiteRT's interpreter on a compiled model: `from modelc.litert import Interpreter`."""
 
 from __future__ import annotations
 
@@ -12,15 +12,22 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _source, _tflite_file
+from . import _dtype, _library, _source, _tflite_file
 from ._flags import Flags
 from ._model import Model
+from ._refusal import refused
 from ._resizable import Resizable
 from ._tflite_file import Shape, Tensor
+from ._tflite_library import Prebuilt
 from .errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+__all__ = ["Delegate", "Interpreter", "InterpreterWithCustomOps", "OpResolverType", "SignatureRunner", "load_delegate"]
+
+# The release whose interface this follows, since programs compare it with those that they need.
+__version__ = "2.4.1"
 
 
 class OpResolverType(enum.Enum):
@@ -36,12 +43,18 @@ class _MisuseError(ArgumentError, RuntimeError):
     """A wrong call for which LiteRT may raise `RuntimeError`."""
 
 
+Delegate = refused("delegates", "choose a processor with `target`")
+
+
 def load_delegate(library: str, options: Mapping[str, Any] | None = None) -> NoReturn:
     raise ArgumentError(f"modelc takes no delegate, such as {library}; choose a processor with `target`")
 
 
 class Interpreter:
-    """Compiles the model when tensors are allocated. Keywords beyond LiteRT's are `modelc.Flags`."""
+    """Compiles the model when tensors are allocated, or loads a `.so`. Keywords beyond LiteRT's are `modelc.Flags`.
+
+    Those of LiteRT's that tune its delegates change nothing.
+    """
 
     def __init__(
         self,
@@ -51,6 +64,11 @@ class Interpreter:
         num_threads: int | None = None,
         experimental_op_resolver_type: OpResolverType = OpResolverType.AUTO,
         experimental_preserve_all_tensors: bool = False,
+        experimental_disable_delegate_clustering: bool = False,
+        experimental_default_delegate_latest_features: bool = False,
+        experimental_compress_quantization_zero_points: bool = False,
+        experimental_disable_delegate_node_fusion: bool = False,
+        experimental_force_delegate_node_profiling: bool = False,
         **flags: Unpack[Flags],
     ) -> None:
         source = model_path or model_content
@@ -60,23 +78,38 @@ class Interpreter:
             raise ArgumentError(f"num_threads cannot be {num_threads}")
         if experimental_delegates:
             raise UnsupportedError("modelc takes no delegates; choose a processor with `target`")
-        if experimental_preserve_all_tensors:
-            raise UnsupportedError("a compiled model keeps no inner tensors; see them with `modelc diff --layers`")
         if "shape" in flags:
             raise ArgumentError("an interpreter takes its shapes from resize_tensor_input")
-        if experimental_op_resolver_type.value == OpResolverType.BUILTIN_REF.value:
-            flags.setdefault("numerics", "exact")
-        content = _source.read(source)
-        self._graphs = _tflite_file.graphs(content)
-        self._compiled = Resizable(content, num_threads or 1, flags)
+        self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
+        is_exact = experimental_op_resolver_type.value == OpResolverType.BUILTIN_REF.value
+        self._compiled: Prebuilt | Resizable
+        if library := _library.named_library(source):
+            self._compiled = Prebuilt(library, num_threads or 1, flags)
+            if experimental_preserve_all_tensors:
+                raise UnsupportedError("a library keeps no inner tensors; give the model's file")
+            if is_exact and self._compiled.model.details["numerics"] != "exact":
+                raise ArgumentError("BUILTIN_REF needs a library that was compiled with --numerics exact")
+            self._graphs = self._compiled.graphs
+            self._output_count = len(self._graphs[0].outputs)
+        else:
+            if is_exact:
+                flags.setdefault("numerics", "exact")
+            content = _source.read(source)
+            self._output_count = len(_tflite_file.graphs(content)[0].outputs)
+            content = _tflite_file.preserving(content) if experimental_preserve_all_tensors else content
+            self._compiled, self._graphs = Resizable(content, num_threads or 1, flags), _tflite_file.graphs(content)
         self._model: Model | None = None
         """Nothing while tensors are not allocated."""
         self._has_state = False
         self._shapes = {tensor: tensor.shape for graph in self._graphs for tensor in graph.inputs}
         self._inputs: dict[Tensor, NDArray[Any]] = {}
         self._outputs: dict[Tensor, NDArray[Any]] = {}
-        main = self._graphs[0]
-        self._ports = {tensor.index: tensor for tensor in main.outputs + main.inputs}
+        self._ports = {
+            (graph.subgraph, tensor.index): (entry, tensor)
+            for entry, graph in reversed(list(enumerate(self._graphs)))
+            for tensor in graph.outputs + graph.inputs
+        }
+        """By their subgraph and number, with the first entry that has them."""
 
     def allocate_tensors(self) -> None:
         if self._model is not None:
@@ -87,34 +120,30 @@ class Interpreter:
         self._has_state &= model is before
         for tensor, shape in self._shapes.items():
             if tensor not in self._inputs or self._inputs[tensor].shape != shape:
-                self._inputs[tensor] = np.zeros(shape, tensor.dtype)
+                self._inputs[tensor] = np.zeros(shape, _dtype.named(tensor.dtype))
         self._model, self._outputs = model, {}
 
     def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
-        tensor, shape = self._port(input_index), tuple(int(extent) for extent in tensor_size)
-        if tensor not in self._shapes:
-            raise ArgumentError(f"tensor {input_index} is no input")
-        free = tensor.free_shape or tensor.shape
-        fits = len(free) == len(shape) and all(old in (-1, new) for old, new in zip(free, shape, strict=True))
-        if strict and not fits:
+        tensor, shape = self._input(input_index), tuple(int(extent) for extent in tensor_size)
+        if strict and not tensor.admits(shape):
+            free = tensor.free_shape or tensor.shape
             raise _MisuseError(f'input "{tensor.name}" has the signature {list(free)}, so not {list(shape)}')
         self._resize(tensor, shape)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
-        tensor = self._port(tensor_index)
-        if tensor not in self._shapes:
-            raise ArgumentError(f"tensor {tensor_index} is no input")
-        self._set(tensor, value)
+        self._set(self._input(tensor_index), value)
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
-        if subgraph_index:
-            raise UnsupportedError("the tensors of other subgraphs are reached only through get_signature_runner")
-        return self._value(0, self._port(tensor_index)).copy()
+        """Gives a port, a constant or a preserved tensor."""
+        if (subgraph_index, tensor_index) not in self._ports and isinstance(self._compiled, Resizable):
+            if (stored := _tflite_file.constant(self._compiled.content, subgraph_index, tensor_index)) is not None:
+                return stored
+        return self._value(*self._port(tensor_index, subgraph_index)).copy()
 
     def tensor(self, tensor_index: int) -> Callable[[], NDArray[Any]]:
         """Gives a function that views the tensor. As in LiteRT, do not keep a view across `invoke`."""
-        tensor = self._port(tensor_index)
-        return lambda: self._value(0, tensor).view()
+        port = self._port(tensor_index)
+        return lambda: self._value(*port).view()
 
     def invoke(self) -> None:
         self._invoke(0)
@@ -129,27 +158,39 @@ class Interpreter:
         return [self._details(0, tensor) for tensor in self._graphs[0].inputs]
 
     def get_output_details(self) -> list[dict[str, Any]]:
-        return [self._details(0, tensor) for tensor in self._graphs[0].outputs]
+        return [self._details(0, tensor) for tensor in self._graphs[0].outputs[: self._output_count]]
 
-    def get_tensor_details(self, subgraph_index: int = 0) -> NoReturn:
-        raise UnsupportedError("a compiled model has only inputs and outputs; `modelc inspect` describes the rest")
+    def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
+        """An inner tensor has the shape that the file stores. A library lists only its ports."""
+        found = {index: self._details(*port) for (graph, index), port in self._ports.items() if graph == subgraph_index}
+        if isinstance(self._compiled, Resizable):
+            inner = _tflite_file.tensors(self._compiled.content, subgraph_index)
+            found = {tensor.index: self._describe(tensor, tensor.shape) for tensor in inner} | found
+        return [found[index] for index in sorted(found)]
+
+    def num_subgraphs(self) -> int:
+        if isinstance(self._compiled, Prebuilt):
+            raise UnsupportedError("a library has only signatures, not subgraphs; give the model's file")
+        return _tflite_file.subgraph_count(self._compiled.content)
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         graphs = {each.key: each for each in sorted(self._graphs, key=lambda g: g.position) if each.key is not None}
         return {key: {"inputs": [*each.named_inputs], "outputs": [*each.named_outputs]} for key, each in graphs.items()}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
-        entries = {graph.key: entry for entry, graph in enumerate(self._graphs) if graph.key is not None}
-        if signature_key is None and len(entries) == 1:
-            [signature_key] = entries
-        if signature_key not in entries:
-            raise ArgumentError(f"signature_key is {signature_key!r}, but the signatures are {list(entries)}")
-        return SignatureRunner(self, entries[signature_key])
+        return SignatureRunner(self, signature_key)
 
-    def _port(self, index: int) -> Tensor:
-        if index not in self._ports:
-            raise ArgumentError(f"tensor {index} is no input or output, and a compiled model keeps no others")
-        return self._ports[index]
+    def _port(self, index: int, subgraph: int = 0) -> tuple[int, Tensor]:
+        if (subgraph, index) not in self._ports:
+            remedy = "experimental_preserve_all_tensors keeps the main graph's others"
+            raise ArgumentError(f"tensor {index} is no input or output; {remedy}")
+        return self._ports[subgraph, index]
+
+    def _input(self, index: int) -> Tensor:
+        _, tensor = self._ports.get((0, index), (0, None))
+        if tensor is None or tensor not in self._shapes:
+            raise ArgumentError(f"tensor {index} is no input")
+        return tensor
 
     def _allocated(self) -> Model:
         if self._model is None:
@@ -185,7 +226,7 @@ class Interpreter:
         if tensor in self._inputs:
             return self._inputs[tensor]
         if tensor not in self._outputs:
-            self._outputs[tensor] = np.zeros(self._shape(entry, tensor), tensor.dtype)
+            self._outputs[tensor] = np.zeros(self._shape(entry, tensor), _dtype.named(tensor.dtype))
         return self._outputs[tensor]
 
     def _shape(self, entry: int, tensor: Tensor) -> Shape:
@@ -209,30 +250,48 @@ class Interpreter:
             return self._run(scratch, entry)[tensor].shape
 
     def _details(self, entry: int, tensor: Tensor) -> dict[str, Any]:
-        shape, is_whole = self._shape(entry, tensor), len(tensor.scales) == len(tensor.zero_points) == 1
+        return self._describe(tensor, self._shape(entry, tensor))
+
+    def _describe(self, tensor: Tensor, shape: Shape) -> dict[str, Any]:
+        zeros = tensor.zero_points if tensor.scales else ()
+        is_whole = len(tensor.scales) == len(zeros) == 1
+        if self.experimental_compress_quantization_zero_points and len(set(zeros)) == 1:
+            zeros = zeros[:1]
         return {
             "name": tensor.name,
             "index": tensor.index,
             "shape": np.array(shape, np.int32),
             "shape_signature": np.array(tensor.free_shape or shape, np.int32),
-            "dtype": np.dtype(tensor.dtype).type,
+            "dtype": _dtype.named(tensor.dtype).type,
             "quantization": (tensor.scales[0], tensor.zero_points[0]) if is_whole else (0.0, 0),
             "quantization_parameters": {
                 "scales": np.array(tensor.scales, np.float32),
-                "zero_points": np.array(tensor.zero_points if tensor.scales else (), np.int32),
+                "zero_points": np.array(zeros, np.int32),
                 "quantized_dimension": tensor.quantized_dimension,
                 "block_size": 0,
             },
-            "sparsity_parameters": {},
+            "sparsity_parameters": tensor.sparsity,
         }
+
+
+class InterpreterWithCustomOps(Interpreter):
+    def __init__(self, custom_op_registerers: Sequence[object] | None = None, **keywords: Any) -> None:
+        if custom_op_registerers:
+            raise UnsupportedError("modelc cannot call custom operators; use Interpreter for those that it has itself")
+        super().__init__(**keywords)
 
 
 class SignatureRunner:
     """Runs one signature on arrays by name, resizing its inputs to fit them."""
 
-    def __init__(self, interpreter: Interpreter, entry: int) -> None:
-        self._interpreter, self._entry = interpreter, entry
-        graph = interpreter._graphs[entry]
+    def __init__(self, interpreter: Interpreter, signature_key: str | None = None) -> None:
+        entries = {graph.key: entry for entry, graph in enumerate(interpreter._graphs) if graph.key is not None}
+        if signature_key is None and len(entries) == 1:
+            [signature_key] = entries
+        if signature_key not in entries:
+            raise ArgumentError(f"signature_key is {signature_key!r}, but the signatures are {list(entries)}")
+        self._interpreter, self._entry = interpreter, entries[signature_key]
+        graph = interpreter._graphs[self._entry]
         tensors = {tensor.index: tensor for tensor in graph.inputs + graph.outputs}
         if not {*graph.named_inputs.values(), *graph.named_outputs.values()} <= tensors.keys():
             raise UnsupportedError(f"signature {graph.key!r} names a tensor that is no input or output of its graph")

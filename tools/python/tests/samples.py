@@ -14,6 +14,15 @@ WEIGHTS = np.arange(12, dtype=np.float32).reshape(3, 4)
 X = np.arange(6, dtype=np.float32).reshape(2, 3) - 2
 
 
+def typed(value: Any) -> Any:
+    """The value, in a form whose comparison also covers its arrays' types and shapes."""
+    if isinstance(value, dict):
+        return [(key, typed(each)) for key, each in value.items()]
+    if isinstance(value, list):
+        return [typed(each) for each in value]
+    return (value.dtype, value.shape, value.copy()) if isinstance(value, np.ndarray) else value
+
+
 def port(name: str, shape: Sequence[int | str | None], dtype: int = TensorProto.FLOAT) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, dtype, shape)
 

@@ -1,5 +1,6 @@
 """`modelc.litert` beside LiteRT, whose answers are the expected ones."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -7,25 +8,18 @@ from typing import Any
 import numpy as np
 import pytest
 from ai_edge_litert import interpreter as litert
+from ai_edge_litert import schema_py_generated as schema
 from numpy.testing import assert_equal
 
 import modelc
 import modelc.litert
 import samples
 from reference.tflite_builder import Tflite, options
+from reference.tflite_builtins import sparse
 from reference.tflite_quantised_builder import Quantised
-from samples import X
+from samples import X, typed
 
 BIAS = np.arange(4, dtype=np.float32)
-
-
-def typed(value: Any) -> Any:
-    """The value, in a form whose comparison also covers its arrays' types and shapes."""
-    if isinstance(value, dict):
-        return [(key, typed(each)) for key, each in value.items()]
-    if isinstance(value, list):
-        return [typed(each) for each in value]
-    return (value.dtype, value.shape, value.copy()) if isinstance(value, np.ndarray) else value
 
 
 def agree(steps: Callable[[Any], Iterator[Any]], resolver: str = "AUTO", **source: Any) -> None:
@@ -142,6 +136,63 @@ def test_quantised_ports_and_reference_kernels() -> None:
     assert modelc.compile(g.encode(), numerics="exact").outputs[0].quantisation == modelc.Quantisation(1 / 256, -128)
 
 
+def test_every_public_name_and_keyword_is_there():
+    names = {name for name, each in vars(litert).items() if getattr(each, "__module__", "") == litert.__name__}
+    assert {name for name in names if name[0] != "_"} == set(modelc.litert.__all__)
+    keywords = [*inspect.signature(litert.Interpreter).parameters]
+    assert [*inspect.signature(modelc.litert.Interpreter).parameters] == [*keywords, "flags"]
+    interpreter = modelc.litert.Interpreter(model_content=samples.dense())
+    for real, own in (litert.Interpreter, interpreter), (litert.SignatureRunner, interpreter.get_signature_runner()):
+        assert {name for name in dir(real) if name[0] != "_"} <= set(dir(own))
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_every_tensor_is_described_and_constants_are_read(compressed):
+    g = Tflite()
+    g.graph.outputs = [g("NEG", g.input(-2, 3))]
+    sparse(g, np.eye(4, dtype=np.float32), {1: 2}, [0, 1, 2], [1])
+    weights = g.operand(np.arange(6, dtype=np.int8).reshape(3, 2))
+    g.graph.tensors[weights].quantization = schema.QuantizationParametersT(scale=[1, 2, 3], zeroPoint=[0, 0, 0])
+
+    def steps(interpreter):
+        yield from (interpreter.get_tensor_details(number) for number in range(interpreter.num_subgraphs()))
+        with pytest.raises(ValueError, match="subgraph_index"):
+            interpreter.get_tensor_details(9)
+
+    keywords = {"experimental_compress_quantization_zero_points": compressed}
+    for model in g.encode(), samples.counter():
+        agree(steps, model_content=model, experimental_disable_delegate_clustering=True, **keywords)
+    agree(lambda interpreter: [interpreter.get_tensor(weights)], model_content=g.encode())
+
+
+def test_inner_tensors_are_preserved():
+    def steps(interpreter):
+        yield from batches(interpreter, [2])
+        yield [(each["shape"], interpreter.get_tensor(each["index"])) for each in interpreter.get_tensor_details()[:7]]
+
+    agree(steps, "BUILTIN_REF", model_content=samples.dense(), experimental_preserve_all_tensors=True)
+
+
+def test_a_library_stands_for_its_model(tmp_path):
+    def resized(interpreter):
+        yield from batches(interpreter, [1, 3])
+        yield interpreter.get_signature_runner()(x=X, bias=BIAS)
+
+    def counted(interpreter):
+        yield interpreter.get_signature_list()
+        yield [interpreter.get_signature_runner("add")(step=BIAS[:2]), interpreter.get_signature_runner("peek")()]
+
+    for model, shape, steps in (samples.dense(), {"x": [None, 3]}, resized), (samples.counter(), {}, counted):
+        own = modelc.litert.Interpreter(modelc.build(model, tmp_path / "model.so", shape=shape))
+        real = litert.Interpreter(model_content=model)
+        # The builder stores no shapes for outputs, so only allocating gives LiteRT any.
+        own.allocate_tensors(), real.allocate_tensors()
+        assert_equal([typed(each) for each in steps(own)], [typed(each) for each in steps(real)])
+    own.resize_tensor_input(0, [5])
+    with pytest.raises(modelc.ArgumentError, match="--shape"):
+        own.allocate_tensors()
+
+
 @pytest.mark.parametrize("package", [litert, modelc.litert])
 def test_both_raise_the_same_types(package: Any, tmp_path: Path) -> None:
     wrong: list[dict[str, Any]] = [{}, {"model_path": str(tmp_path / "absent")}, {"model_content": samples.product()}]
@@ -169,7 +220,7 @@ def test_both_raise_the_same_types(package: Any, tmp_path: Path) -> None:
 def test_what_cannot_be_honoured_is_refused() -> None:
     with pytest.raises(modelc.UnsupportedError, match="delegates"):
         modelc.litert.Interpreter(model_content=samples.dense(), experimental_delegates=[object()])
-    with pytest.raises(modelc.UnsupportedError, match="inner tensors"):
-        modelc.litert.Interpreter(model_content=samples.dense(), experimental_preserve_all_tensors=True)
-    with pytest.raises(modelc.ArgumentError, match="tensor 2 is no input or output"):
-        modelc.litert.Interpreter(model_content=samples.dense()).get_tensor(2)
+    with pytest.raises(modelc.UnsupportedError, match="custom operators"):
+        modelc.litert.InterpreterWithCustomOps(["Register"], model_content=samples.dense())
+    with pytest.raises(modelc.ArgumentError, match="tensor 3 is no input or output"):
+        modelc.litert.Interpreter(model_content=samples.dense()).get_tensor(3)

@@ -1,0 +1,48 @@
+"""A TFLite model that was compiled ahead. It is resized only along the axes that were left open."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _library
+from ._flags import Flags
+from ._model import Entry, Model, Port
+from ._tflite_file import Graph, Shape, Tensor
+from .errors import ArgumentError, InvalidModelError
+
+
+class Prebuilt:
+    def __init__(self, path: Path, threads: int, flags: Flags) -> None:
+        self.model = _library.load(path, prefix=_library.prefix_of_library(flags), threads=threads)
+        origins = self.model.details["source"].get("entries")
+        if origins is None:
+            raise InvalidModelError(f"{path} does not number its tensors; compile a TFLite model with this modelc")
+        self.graphs = [_graph(entry, origin) for entry, origin in zip(self.model.entries, origins, strict=True)]
+
+    def is_open(self) -> bool:
+        return any(-1 in tensor.free_shape for graph in self.graphs for tensor in graph.inputs)
+
+    def fit(self, shapes: Mapping[Tensor, Shape]) -> Model:
+        for tensor, shape in shapes.items():
+            if not tensor.admits(shape):
+                found = f'input "{tensor.name}" was compiled as {list(tensor.free_shape)}, so cannot be {list(shape)}'
+                raise ArgumentError(f"{found}; leave the axis open with --shape")
+        return self.model
+
+
+def _graph(entry: Entry, origin: dict[str, Any]) -> Graph:
+    signature, ports = origin["signature"], {"inputs": entry.inputs, "outputs": entry.outputs}
+    pairs = {side: list(zip(origin[side], ports[side], strict=True)) for side in ports}
+    tensors = {each["index"]: _tensor(each, port) for each, port in pairs["outputs"] + pairs["inputs"]}
+    inputs, outputs = (tuple(tensors[each["index"]] for each, _ in pairs[side]) for side in ports)
+    named_inputs, named_outputs = (dict(sorted(signature[side].items())) if signature else {} for side in ports)
+    key, position = (entry.name, signature["index"]) if signature else (None, -1)
+    return Graph(key, position, origin["subgraph"], inputs, outputs, named_inputs, named_outputs)
+
+
+def _tensor(origin: dict[str, Any], port: Port) -> Tensor:
+    """An open axis starts with one element."""
+    free_shape = tuple(extent if isinstance(extent, int) else -1 for extent in port.shape)
+    scales, zeros = ((port.quantisation.scale,), (port.quantisation.zero_point,)) if port.quantisation else ((), ())
+    shape = tuple(map(abs, free_shape))
+    return Tensor(origin["index"], origin["name"], port.dtype.name, shape, free_shape, scales, zeros, 0)
