@@ -182,7 +182,7 @@ class Interpreter:
 
     def _port(self, index: int, subgraph: int = 0) -> tuple[int, Tensor]:
         if (subgraph, index) not in self._ports:
-            remedy = "experimental_preserve_all_tensors keeps the main graph's others"
+            remedy = "experimental_preserve_all_tensors keeps the results of the main graph's operators"
             raise ArgumentError(f"tensor {index} is no input or output; {remedy}")
         return self._ports[subgraph, index]
 

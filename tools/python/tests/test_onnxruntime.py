@@ -126,12 +126,14 @@ def test_what_tunes_the_engine_is_accepted():
 
 
 @pytest.mark.parametrize("declared", [None, []])
-def test_an_input_with_no_rank_or_none_takes_any(declared):
+def test_an_input_with_no_rank_or_none_takes_any(declared, tmp_path):
     node = helper.make_node("Mul", ["x", "factor"], ["y"])
     model = samples.graph([node], [port("x", declared), port("factor", [])], [port("y", declared)])
 
     def steps(ort):
-        session, two = ort.InferenceSession(model.SerializeToString()), np.array(2, np.float32)
+        onnx.save(model, path := tmp_path / "model.onnx")
+        session, two = ort.InferenceSession(path), np.array(2, np.float32)
+        path.unlink()
         yield ports(session)
         for x, factor in (two, two), (two, [3]), (X, two), (X.T, two):
             yield session.run(None, {"x": x, "factor": factor})

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _library
+from .. import _library, _source
 from .._flags import Shape
 from .._model import Model
 from .._onnx_file import Declared
@@ -31,6 +31,9 @@ class Ranked:
         is_ranked = all(port.shape is not None for port in self._loose)
         self.declared = self._compile(((),) * len(self._loose)) if is_ranked else None
         """The model as its file declares it, if that gives every rank."""
+        # A program may delete or replace the file once its session is made.
+        if self._loose and not _source.external_files(source, content := _source.read(source)):
+            self._source = content
 
     def fit(self, feed: Mapping[str, Any]) -> Model:
         """Open extents serve most calls. Failing that come the exact ones, and then scalars for single elements."""
