@@ -125,6 +125,13 @@ pub fn tile(graph: &mut Graph, x: &Tensor, repeats: &[Index]) -> Result<Tensor> 
     graph.view(x, &shape, x.shape.iter().enumerate().map(|(axis, extent)| Index::axis(axis) % extent).collect())
 }
 
+/// Repeats each element along the axis, and cuts the last run short at `extent`, which must not lie past it.
+pub fn repeat_each(graph: &mut Graph, x: &Tensor, axis: usize, times: i64, extent: &Index) -> Result<Tensor> {
+    let (mut shape, mut from) = (x.shape.clone(), map::identity(x.rank()));
+    (shape[axis], from[axis]) = (extent.clone(), Index::axis(axis) / times);
+    graph.view(x, &shape, from)
+}
+
 /// Replaces the axis by those of `positions`, but for the first `shared`, which the two tensors have in common.
 /// With `wrap`, negative positions count from the back.
 pub fn gather(

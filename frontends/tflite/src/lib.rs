@@ -17,6 +17,7 @@ mod sparse;
 mod state;
 mod subgraph;
 mod survey;
+mod unknown;
 
 use std::collections::BTreeMap;
 

@@ -1,6 +1,7 @@
 //! One operator of a subgraph, as its translation sees it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use bytes::Bytes;
 use coco::{Error, Index, Result, Type};
@@ -8,6 +9,7 @@ use ops::integer::{Coded, Grid};
 use ops::{Graph, Tensor, ensure};
 
 use crate::file::item;
+use crate::names;
 use crate::schema::{self, Operator};
 use crate::state::State;
 use crate::subgraph::Subgraph;
@@ -23,6 +25,8 @@ pub struct Node<'a> {
     pub result_type: Type,
     /// The new contents of its variable inputs, by position.
     pub updates: RefCell<Vec<(usize, Tensor)>>,
+    /// One past the last input that its translation has asked for, of this node or of a copy.
+    pub asked: Rc<Cell<usize>>,
     /// The subgraph that it is in, and its position there.
     pub subgraph: Subgraph<'a>,
     pub number: usize,
@@ -42,7 +46,8 @@ impl Node<'_> {
 
     /// An input with one scale and zero point.
     pub fn coded(&self, n: usize) -> Result<Coded<'_>> {
-        let (tensor, grid) = (self.input(n)?, self.operand(n)?.grid()?);
+        let (tensor, stated) = (self.input(n)?, self.operand(n)?);
+        let grid = if self.subgraph.file.data(stated)?.is_empty() { stated.grid()? } else { stated.constant_grid()? };
         ensure!(tensor.ty == grid.ty, "its input {n} has {} elements, but is stated to have {}", tensor.ty, grid.ty);
         Ok(Coded { tensor, grid })
     }
@@ -58,7 +63,23 @@ impl Node<'_> {
     }
 
     pub fn optional(&self, n: usize) -> Option<&Tensor> {
+        self.asked.set(self.asked.get().max(n + 1));
         self.inputs.get(n)?.as_ref()
+    }
+
+    /// Refuses a node that has been translated without its last inputs, which is where an operator gains new ones.
+    pub fn check_inputs(&self) -> Result<()> {
+        let unread = (self.asked.get()..self.inputs.len()).find(|&n| self.inputs[n].is_some());
+        unread.map_or(Ok(()), |n| Err(Error::unsupported(format!("its input {n} is not supported"))))
+    }
+
+    /// The type of a result that holds positions or extents. The code in its options comes before what its tensor states.
+    pub fn index_type(&self, code: i8) -> Type {
+        match names::element_type(code) {
+            Some("INT32") => Type::I32,
+            Some("INT64") => Type::I64,
+            _ => self.result_type,
+        }
     }
 
     pub fn input(&self, n: usize) -> Result<&Tensor> {

@@ -10,7 +10,7 @@ use crate::schema::Tensor;
 impl Tensor<'_> {
     /// Whether operators treat it as quantised. Converters leave scales on floats and on wide integers too.
     pub fn is_quantised(self) -> bool {
-        let stated = !self.quantization().scale().is_empty() || self.quantization().details_type() != 0;
+        let stated = !self.quantization().scale().is_empty() || self.is_blocked();
         stated && self.element_type().is_ok_and(|ty| ty.is_integer() && ty.bits() <= 16)
     }
 
@@ -20,13 +20,14 @@ impl Tensor<'_> {
 
     /// The scales and zero points of a tensor of integers, with as many of the one as of the other.
     pub fn quantisation(self) -> Result<Option<Quantisation>> {
-        let stated = self.type_name().contains("INT") && !self.quantization().scale().is_empty();
+        let stated = self.type_name().contains("INT") && !self.quantization().scale().is_empty() && !self.is_blocked();
         stated.then(|| self.checked_quantisation().map_err(|error| self.named(error))).transpose()
     }
 
-    /// As [`Tensor::quantisation`], but leaves out faulty scales that no operator reads.
+    /// As [`Tensor::quantisation`], but leaves out faulty scales that no operator reads, and a scale of 0 throughout.
     pub fn description(self) -> Result<Option<Quantisation>> {
-        if self.is_quantised() { self.quantisation() } else { Ok(self.quantisation().unwrap_or(None)) }
+        let own = if self.is_quantised() { self.quantisation()? } else { self.quantisation().unwrap_or(None) };
+        Ok(own.filter(|own| own.scales.iter().any(|scale| *scale > 0.0)))
     }
 
     fn checked_quantisation(self) -> Result<Quantisation> {
@@ -35,7 +36,7 @@ impl Tensor<'_> {
             (stated.scale().iter().collect(), stated.zero_point().iter().collect());
         let (count, (least, most)) = (scales.len(), self.limits()?);
         for scale in &scales {
-            ensure!(scale.is_finite() && *scale > 0.0, "its scale {scale} is not a positive, finite number");
+            ensure!(scale.is_finite() && *scale >= 0.0, "its scale {scale} is negative or not finite");
         }
         for zero in &zero_points {
             ensure!((least..=most).contains(&(*zero).into()), "its zero point {zero} is outside {least} to {most}");
@@ -52,7 +53,7 @@ impl Tensor<'_> {
     /// The scales and zero points that an operator cannot do without.
     pub fn required_quantisation(self) -> Result<Quantisation> {
         self.quantisation()?.ok_or_else(|| match self.quantization().details_type() {
-            0 => self
+            0 | 1 => self
                 .named(Error::invalid(format!("it is {} without a scale, among quantised tensors", self.type_name()))),
             _ => self.named(Error::unsupported("its kind of quantisation is not supported here")),
         })
@@ -71,8 +72,16 @@ impl Tensor<'_> {
         self.quantization().details_type() == 2
     }
 
-    /// The one scale and zero point of an activation.
+    /// The one scale and zero point of an activation. Operators divide by that scale.
     pub fn grid(self) -> Result<Grid> {
+        match self.constant_grid()? {
+            grid if grid.scale > 0.0 => Ok(grid),
+            _ => Err(self.named(Error::invalid("its scale is 0, which only a constant's may be"))),
+        }
+    }
+
+    /// Those of a constant, whose scale is 0 if it is pruned away.
+    pub fn constant_grid(self) -> Result<Grid> {
         match (self.required_quantisation()?, self.element_type()?) {
             (Quantisation { scales, zero_points, .. }, ty) if scales.len() == 1 && ty.bits() <= 32 => {
                 let (least, most) = self.limits()?;

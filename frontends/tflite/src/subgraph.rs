@@ -10,7 +10,7 @@ use crate::file::{File, item, numbers, text};
 use crate::node::Node;
 use crate::schema::{self, Operator, SubGraph};
 use crate::state::{Key, State};
-use crate::{complex, sparse, survey};
+use crate::{complex, sparse, survey, unknown};
 
 /// The number that stands for an operand that is left out.
 const ABSENT: i32 = -1;
@@ -81,13 +81,17 @@ impl<'a> Call<'a> {
         let complex_results = operator.outputs().iter().any(is_complex);
 
         // The operands come first, so that one which turns out to hold sizes can become dimensions.
-        let node = graph.node(&name, &label, |graph| self.node(graph, number, operator))?;
+        let node = graph.node(&name, &label, |graph| {
+            unknown::check(subgraph.file, subgraph.table, operator)?;
+            self.node(graph, number, operator)
+        })?;
         graph.node(&name, &label, |graph| {
             let results = if complex_results || inputs.contains(&true) {
                 complex::translate(graph, row, &node, &inputs, complex_results)?
             } else {
                 row.translate(graph, &node)?
             };
+            node.check_inputs()?;
             ensure!(results.len() == node.results, "it lists {} outputs, but makes {}", node.results, results.len());
             for (position, value) in node.updates.take() {
                 let variable = self.variable(graph, operator.inputs().get(position))?;
@@ -118,6 +122,7 @@ impl<'a> Call<'a> {
             results: operator.outputs().len(),
             result_type: first.map_or(Ok(Type::F32), |first| subgraph.tensor(first)?.element_type())?,
             updates: Default::default(),
+            asked: Default::default(),
             subgraph,
             number,
             state,

@@ -1,11 +1,11 @@
 //! Convolution, pooling and resizing of images, whose channels come last.
 
-use coco::{Error, Index, Op, Result};
+use coco::{Error, Index, Op, Result, Type};
 use ops::convolution::{Convolution, Filter};
 use ops::pooling::{self, Pool};
 use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
 use ops::window::{Channels, Overhang, Padding, Window};
-use ops::{Graph, Tensor, elementwise, ensure, fixed, shape};
+use ops::{Graph, Tensor, elementwise, ensure, fixed, patterns, shape, slicing};
 
 use super::Row::{self, One};
 use super::elementwise::fused;
@@ -160,9 +160,31 @@ pub fn bilinear_transform(node: &Node) -> Result<Transform> {
 
 fn resize_nearest(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.resize_nearest();
+    if options.align_corners() && options.half_pixel_centers() {
+        let (x, [height, width]) = (node.input(0)?.expect_rank(4, "the input")?, size(graph, node)?);
+        return centres_by_corners(graph, x, 1, &height).and_then(|x| centres_by_corners(graph, &x, 2, &width));
+    }
     let transform = transform(options.align_corners(), options.half_pixel_centers(), Transform::Centre)?;
     let rounding = if options.align_corners() { Rounding::HalfUp } else { Rounding::Floor };
     resize(graph, node, Method::Nearest(rounding), transform)
+}
+
+/// With both flags, LiteRT scales each pixel's centre as it would the corners. So even an axis that keeps its extent moves.
+fn centres_by_corners(graph: &mut Graph, x: &Tensor, axis: usize, extent: &Index) -> Result<Tensor> {
+    let (source, gaps) = (&x.shape[axis], extent - 1);
+    let numbers = [Index::ZERO, extent.clone(), Index::ONE, source - 1, source - gaps.lesser(1), gaps.greater(1)];
+    let [zero, count, one, last, from, to] = numbers.map(|number| shape::list(graph, Type::I64, &[number]));
+    let places = patterns::range(graph, &zero?, &count?, &one?)?;
+    let [places, from, to] = [places, from?, to?].map(|each| elementwise::cast(graph, &each, Type::F32));
+    let (centres, scale) =
+        (elementwise::affine(graph, &places?, 1.0, 0.5)?, elementwise::binary(graph, Op::Div, &from?, &to?)?);
+    let scaled = elementwise::binary(graph, Op::Mul, &centres, &scale)?;
+    // In `f64` the half is added exactly.
+    let scaled = elementwise::cast(graph, &scaled, Type::F64)?;
+    let nearest = elementwise::affine(graph, &scaled, 1.0, 0.5)
+        .and_then(|raised| elementwise::cast(graph, &raised, Type::I64))?;
+    let nearest = elementwise::binary(graph, Op::Min, &nearest, &last?)?;
+    slicing::gather(graph, x, axis, &nearest, 0, false)
 }
 
 fn transform(align_corners: bool, half_pixel_centers: bool, centred: Transform) -> Result<Transform> {

@@ -26,8 +26,8 @@ pub const ROWS: &[Row] = &[
         let (batch, time) = (x.axis(options.batch_dim().into())?, x.axis(options.seq_dim().into())?);
         indexing::reverse_sequence(g, x, n.input(1)?, batch, time)
     }),
-    One("ARG_MAX", |g, n| position(g, n, Op::Max)),
-    One("ARG_MIN", |g, n| position(g, n, Op::Min)),
+    One("ARG_MAX", |g, n| position(g, n, Op::Max, n.options.arg_max().output_type())),
+    One("ARG_MIN", |g, n| position(g, n, Op::Min, n.options.arg_min().output_type())),
     One("ONE_HOT", |g, n| {
         let (depth, axis) = (g.index(n.input(1)?, "the depth")?, n.options.one_hot().axis().into());
         indexing::one_hot(g, n.input(0)?, &depth, axis, [n.input(3)?, n.input(2)?], false)
@@ -66,8 +66,8 @@ fn bucketize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     tables::buckets(graph, &x, &boundaries, Type::I32)
 }
 
-fn position(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
+fn position(graph: &mut Graph, node: &Node, op: Op, ty: i8) -> Result<Tensor> {
     let x = node.input(0)?;
     let axis = x.axis(graph.integer(node.input(1)?, "the axis")?)?;
-    extremum::position(graph, x, op, axis, false, false, node.result_type)
+    extremum::position(graph, x, op, axis, false, false, node.index_type(ty))
 }

@@ -53,7 +53,7 @@ pub fn real_weights(graph: &mut Graph, node: &Node, n: usize) -> Result<Tensor> 
         weights => {
             let weights = signed(graph, weights)?;
             let steps = elementwise::cast(graph, &weights, Type::F32)?;
-            elementwise::affine(graph, &steps, node.operand(n)?.grid()?.scale, 0.0)
+            elementwise::affine(graph, &steps, node.operand(n)?.constant_grid()?.scale, 0.0)
         }
     }
 }

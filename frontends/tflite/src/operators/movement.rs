@@ -12,7 +12,7 @@ use crate::file::numbers;
 use crate::node::Node;
 
 pub const ROWS: &[Row] = &[
-    One("SHAPE", |g, n| shape::list(g, n.result_type, &n.input(0)?.shape)),
+    One("SHAPE", |g, n| shape::list(g, n.index_type(n.options.shape().out_type()), &n.input(0)?.shape)),
     One("RANK", |g, n| g.scalar(Type::I32, n.input(0)?.rank() as f64)),
     One("BROADCAST_ARGS", broadcast_args),
     One("ZEROS_LIKE", |g, n| scatter::filled(g, &n.input(0)?.shape, Scalar::zero(n.input(0)?.ty))),

@@ -37,6 +37,9 @@ pub fn dense_rows(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     if options.weights_format() != 0 {
         return Err(Error::unsupported("shuffled weights are not supported"));
     }
+    if !options.quant_spec().is_empty() {
+        return Err(Error::unsupported("`quant_spec` is not supported"));
+    }
     let depth = &node.input(1)?.expect_rank(2, "the weights")?.shape[1];
     let ready = options.keep_num_dims() || x.rank() == 2 && x.shape[1] == *depth;
     if ready { Ok(x.clone()) } else { shape::reshape(graph, x, &[(-1).into(), depth.clone()]) }

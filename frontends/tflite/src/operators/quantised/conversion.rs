@@ -1,14 +1,17 @@
 //! Operators that move values between floats and grids, or from one grid to another.
 
-use coco::{Error, Result, Scalar, Type};
+use coco::{Error, Index, Result, Scalar, Type};
 use ops::integer::convert;
 use ops::padding::{self, Border};
 use ops::quantised::Sharing;
-use ops::{Graph, Tensor, blocks, elementwise, ensure, shape, slicing};
+use ops::{Graph, Tensor, blocks, broadcast, elementwise, ensure, shape, slicing};
 
 use super::Row::{self, Many, One};
+use super::refuse_activation;
+use crate::file::numbers;
 use crate::node::Node;
 use crate::operators::{detection, lookup};
+use crate::schema::Blocks;
 
 pub const ROWS: &[Row] = &[
     One("QUANTIZE", quantize),
@@ -57,20 +60,34 @@ impl Parameters {
                 sharing: Sharing::Axis(own.axis as i64),
             });
         }
-        let (blocks, last) = (stated.quantization().blocks(), x.axis(-1)?);
-        let size = i64::from(blocks.size());
-        ensure!(size > 0, "the blocks of its input {n} have {size} elements");
-        let grid = [&x.shape[..last], &[x.shape[last].div_ceil(size)]].concat();
+        Parameters::by_blocks(graph, node, x, stated.quantization().blocks())
+            .map_err(|error| stated.named(error.within("its scales by blocks")))
+    }
+
+    /// Each row along the last axis gets scales of its own, though a block may span several.
+    fn by_blocks(graph: &mut Graph, node: &Node, x: &Tensor, blocks: Blocks) -> Result<Parameters> {
+        let (last, mut block) = (x.axis(-1)?, numbers(blocks.shape()));
+        // Writers of the form without a shape leave the number of the zero points at 0 for none.
+        let shifted = blocks.zero_points() >= i32::from(block.is_empty());
+        if block.is_empty() {
+            block = [vec![1; last], vec![blocks.size().into()]].concat();
+        }
+        ensure!(block.len() == x.rank() && block.iter().all(|size| *size > 0), "a block has shape {block:?}");
+        let grid: Vec<Index> = x.shape.iter().zip(&block).map(|(extent, &size)| extent.div_ceil(size)).collect();
         let mut read = |number: i32| {
             let values = node.subgraph.constant(graph, node.subgraph.tensor(number)?)?;
-            shape::reshape(graph, &values, &grid)
+            let mut values = match graph.equal(&values.elements(), &Index::product(&grid)) {
+                true => shape::reshape(graph, &values, &grid)?,
+                false => broadcast::to(graph, &values, &grid)?,
+            };
+            for axis in (0..last).filter(|&axis| block[axis] > 1) {
+                values = slicing::repeat_each(graph, &values, axis, block[axis], &x.shape[axis])?;
+            }
+            Ok::<_, Error>(values)
         };
-        let within = |error: Error| stated.named(error.within("its scales by blocks"));
-        Ok(Parameters {
-            scales: read(blocks.scales()).map_err(within)?,
-            zeros: (blocks.zero_points() > 0).then(|| read(blocks.zero_points())).transpose().map_err(within)?,
-            sharing: Sharing::Blocks { axis: -1, size },
-        })
+        let (scales, zeros) = (read(blocks.scales())?, shifted.then(|| read(blocks.zero_points())).transpose()?);
+        let zeros = zeros.map(|zeros| elementwise::cast(graph, &zeros, x.ty)).transpose()?;
+        Ok(Parameters { scales, zeros, sharing: Sharing::Blocks { axis: -1, size: block[last] } })
     }
 
     fn dequantise(&self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
@@ -102,7 +119,7 @@ fn embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         own.scales = lookup::rows(graph, &own.scales, numbers)?;
         own.zeros = own.zeros.map(|zeros| lookup::rows(graph, &zeros, numbers)).transpose()?;
     }
-    let rows = if own.zeros.is_none() { signed(graph, &rows)? } else { rows };
+    let rows = if own.zeros.is_none() && !node.operand(1)?.is_blocked() { signed(graph, &rows)? } else { rows };
     let real = own.dequantise(graph, &rows)?;
     elementwise::cast(graph, &real, node.result_type)
 }
@@ -121,9 +138,7 @@ fn concatenation(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         }
         *input = Some(convert::regrid(graph, node.coded(n)?, node.grid()?)?);
     }
-    if node.options.concatenation().activation() != 0 {
-        return Err(Error::unsupported("a fused activation is not supported on quantised elements"));
-    }
+    refuse_activation(node.options.concatenation().activation())?;
     slicing::concat(graph, &moved.all()?, node.options.concatenation().axis().into())
 }
 

@@ -57,8 +57,11 @@ struct Layer {
 fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, mut node) = (node.options.fully_connected(), node.clone());
     node.inputs[0] = Some(reduction::dense_rows(graph, &node)?);
-    let layer = Layer::image(reduction::fully_connected, options.activation(), 0);
-    Layer { kind: Kind::Dense, row: vec![-1], asymmetric: options.asymmetric(), ..layer }.apply(graph, &node)
+    let layer = Layer::image(reduction::fully_connected, options.activation(), options.bias_type());
+    // LiteRT's kernel for blocks that state only their size always takes a zero point.
+    let weights = node.operand(1)?;
+    let asymmetric = options.asymmetric() || weights.is_blocked() && weights.quantization().blocks().shape().is_empty();
+    Layer { kind: Kind::Dense, row: vec![-1], asymmetric, ..layer }.apply(graph, &node)
 }
 
 fn batch_mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -6,7 +6,7 @@ mod layers;
 mod recurrent;
 mod reduction;
 
-use coco::Result;
+use coco::{Error, Result};
 use ops::integer::Grid;
 
 pub use self::conversion::{quantize, signed};
@@ -34,6 +34,14 @@ pub fn find(ordinary: &'static Row, floats: bool) -> Option<&'static Row> {
         return Some(ordinary);
     }
     ROWS.iter().copied().flatten().find(|row| row.name() == ordinary.name())
+}
+
+fn refuse_activation(code: i8) -> Result<()> {
+    if code == 0 {
+        Ok(())
+    } else {
+        Err(Error::unsupported("a fused activation is not supported on quantised elements"))
+    }
 }
 
 /// A fused activation clamps on the result's grid.

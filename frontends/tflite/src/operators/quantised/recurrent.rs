@@ -1,4 +1,5 @@
 //! Recurrent layers in integers. Those that take floats and have integer weights go by their ordinary rows.
+//! As in LiteRT, their activations are fixed, whatever the options say.
 
 use coco::{Error, Result};
 use ops::integer::recurrent::{self, FilterBank, Gate, Lstm};

@@ -7,7 +7,7 @@ use ops::window::Channels;
 use ops::{Graph, Tensor};
 
 use super::Row::{self, One};
-use super::activated;
+use super::{activated, refuse_activation};
 use crate::node::Node;
 use crate::operators::{image, reduction};
 
@@ -17,7 +17,10 @@ pub const ROWS: &[Row] = &[
     One("REDUCE_PROD", |g, n| {
         reduce::product(g, n.coded(0)?, (&reduction::axes(g, n)?, n.options.reducer().keep_dims()), n.grid()?)
     }),
-    One("L2_NORMALIZATION", |g, n| reduce::unit_rows(g, n.coded(0)?)),
+    One("L2_NORMALIZATION", |g, n| {
+        refuse_activation(n.options.l2_norm().activation())?;
+        reduce::unit_rows(g, n.coded(0)?)
+    }),
     One("LOG_SOFTMAX", |g, n| softmax::log_softmax(g, n.coded(0)?, n.grid()?)),
     One("SOFTMAX", |g, n| softmax::softmax(g, n.coded(0)?, n.options.softmax().beta(), n.grid()?)),
     One("AVERAGE_POOL_2D", |g, n| {
