@@ -23,8 +23,7 @@ pub fn catalogue() -> Catalogue {
 
 /// How to list a node that cannot be translated.
 pub fn lack(node: &proto::Node) -> String {
-    let (domain, own) = (&node.domain, &node.op_type);
-    let name = if operators::is_standard(domain) { own.clone() } else { format!("{domain}.{own}") };
+    let name = node.operator();
     let meant = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start));
     left_out().find(|(_, pattern)| meant(pattern)).map_or(name.clone(), |(reason, _)| format!("{name}, which {reason}"))
 }

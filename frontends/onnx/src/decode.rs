@@ -9,13 +9,25 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 
 use crate::proto;
 
+/// The version of the format whose fields [`Part::last_field`] counts.
+const NEWEST_IR_VERSION: i64 = 14;
+
 pub fn damaged(cause: impl std::fmt::Display) -> Error {
     Error::invalid(format!("the ONNX file is truncated or damaged: {cause}"))
 }
 
 pub fn model(bytes: Bytes, budget: &Budget) -> Result<proto::Model> {
-    Census { budget, nodes: 0 }.visit(Part::Model, &bytes, 0)?;
+    Census { budget, nodes: 0, strict: false }.visit(Part::Model, &bytes, 0)?;
     proto::Model::decode(bytes).map_err(damaged)
+}
+
+/// Refuses a file of a later version of the format whose nodes or tensors have fields that came with it. In other files
+/// such a field is its writer's own, and ONNX Runtime ignores it.
+pub fn check_fields(model: &proto::Model, bytes: &Bytes) -> Result<()> {
+    if model.ir_version <= NEWEST_IR_VERSION {
+        return Ok(());
+    }
+    Census { budget: &Budget::for_file(bytes), nodes: 0, strict: true }.visit(Part::Model, bytes, 0)
 }
 
 /// The messages of [`proto`] that take memory of their own, or hold others that do.
@@ -55,6 +67,16 @@ impl Part {
         })
     }
 
+    /// The greatest number of a field, and what to call the part, where a further field might change a result.
+    fn last_field(self) -> Option<(u32, &'static str)> {
+        match self {
+            Part::Node => Some((10, "a node")),
+            Part::Attribute => Some((23, "an attribute")),
+            Part::Tensor => Some((16, "a tensor")),
+            _ => None,
+        }
+    }
+
     fn size(self) -> usize {
         match self {
             Part::Function => size_of::<proto::Function>(),
@@ -73,6 +95,8 @@ impl Part {
 struct Census<'a> {
     budget: &'a Budget,
     nodes: usize,
+    /// Whether to refuse fields past the last.
+    strict: bool,
 }
 
 impl Census<'_> {
@@ -87,6 +111,9 @@ impl Census<'_> {
         }
         while part != Part::Item && !bytes.is_empty() {
             let (tag, wire) = decode_key(&mut bytes).map_err(damaged)?;
+            if let Some((_, what)) = part.last_field().filter(|(last, _)| self.strict && tag > *last) {
+                return Err(Error::unsupported(format!("field {tag} of {what} is newer than modelc")));
+            }
             let Some(inner) = part.field(tag).filter(|_| wire == WireType::LengthDelimited) else {
                 skip_field(wire, tag, &mut bytes, DecodeContext::default()).map_err(damaged)?;
                 continue;

@@ -14,12 +14,13 @@ mod scope;
 mod structure;
 mod survey;
 mod tensor;
+mod unread;
 mod value;
 
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use coco::{Error, Module, Result};
+use coco::{Module, Result};
 use ops::limits::Budget;
 use ops::{Numerics, Shapes};
 use prost::Message;
@@ -30,9 +31,6 @@ use crate::external::External;
 use crate::functions::Functions;
 pub use crate::outline::outline;
 use crate::scope::Model;
-
-/// Older operator sets broadcast by other rules.
-const OLDEST_OPSET: i64 = 7;
 
 /// Whether the bytes are an ONNX file, or the start of one.
 pub fn recognise(bytes: &[u8]) -> bool {
@@ -55,16 +53,14 @@ pub fn import(
     if model.opset_import.is_empty() {
         return Err(damaged("it imports no operator set"));
     }
+    decode::check_fields(&model, &bytes)?;
     let functions = Functions::new(&model.functions);
     survey::check(main, &functions)?;
     // A graph that only calls functions need not import ONNX's operators itself.
     let imports = [&model.opset_import].into_iter().chain(model.functions.iter().map(|each| &each.opset_import));
     let opset = imports.filter_map(|imports| proto::standard_opset(imports)).next();
     let opset = opset.ok_or_else(|| damaged("it does not import ONNX's operators"))?;
-    if opset < OLDEST_OPSET {
-        let advice = "convert the model with onnx.version_converter";
-        return Err(Error::unsupported(format!("opset {opset} is older than {OLDEST_OPSET}; {advice}")));
-    }
+    ops::ensure!(opset > 0, "there is no opset {opset}");
     let shared = Model { external: External::new(folder, &bytes, &budget), functions };
     let function = graph::translate(main, opset, &shared, shapes, numerics, &budget)?;
     Ok((Module { functions: vec![function], ..Module::default() }, shared.external.paths()))

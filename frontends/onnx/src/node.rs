@@ -6,12 +6,14 @@ use ops::{Graph, Tensor, ensure, extents, fixed};
 use crate::external::External;
 use crate::proto::{self, Attribute};
 use crate::tensor;
+use crate::unread::Reads;
 
 pub struct Node<'a> {
     pub proto: &'a proto::Node,
     pub opset: i64,
     pub external: &'a External<'a>,
     pub inputs: Vec<Option<Tensor>>,
+    pub reads: &'a Reads,
 }
 
 /// What an operator cannot do without.
@@ -26,7 +28,11 @@ impl Node<'_> {
     }
 
     pub fn optional(&self, n: usize) -> Option<&Tensor> {
-        self.inputs.get(n)?.as_ref()
+        self.inputs.get(n)?.as_ref().inspect(|_| self.note_input(n))
+    }
+
+    pub fn note_input(&self, n: usize) {
+        self.reads.inputs.borrow_mut().insert(n);
     }
 
     pub fn input(&self, n: usize) -> Result<&Tensor> {
@@ -38,10 +44,27 @@ impl Node<'_> {
     }
 
     fn attribute(&self, name: &str, kind: i32) -> Result<Option<&Attribute>> {
-        let found = self.proto.attribute.iter().find(|attribute| attribute.name == name);
+        let mut all = self.proto.attribute.iter().enumerate();
+        let Some((n, found)) = all.find(|(_, attribute)| attribute.name == name) else { return Ok(None) };
+        ensure!(all.all(|(_, other)| other.name != name), "`{name}` is stated twice");
         // The oldest files state no kinds.
-        ensure!(found.is_none_or(|found| found.kind == kind || found.kind == 0), "`{name}` has the wrong type");
-        Ok(found)
+        ensure!(found.kind == kind || found.kind == 0, "`{name}` has the wrong type");
+        self.reads.attributes.borrow_mut().insert(n);
+        Ok(Some(found))
+    }
+
+    pub fn subgraph(&self, name: &str) -> Result<&proto::Graph> {
+        required(self.attribute(name, Attribute::GRAPH)?.and_then(|found| found.g.as_deref()), name)
+    }
+
+    /// Refuses a node on which one of these integers is positive.
+    pub fn refuse(&self, names: &[&str]) -> Result<()> {
+        for name in names {
+            if let value @ 1.. = self.int(name, 0)? {
+                return Err(Error::unsupported(format!("`{name}` = {value} is not supported")));
+            }
+        }
+        Ok(())
     }
 
     pub fn stated_int(&self, name: &str) -> Result<Option<i64>> {

@@ -88,9 +88,8 @@ impl Values {
             self.constant(result, stored);
         }
         let mut places = |names: &[String]| names.iter().filter(|n| !n.is_empty()).map(|n| self.place(n)).collect();
-        let domain = if is_standard(&node.domain) { String::new() } else { format!("{}.", node.domain) };
         Node {
-            operator: domain + &node.op_type,
+            operator: node.operator(),
             name: [&node.name]
                 .into_iter()
                 .chain(&node.output)

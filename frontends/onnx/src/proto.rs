@@ -11,6 +11,8 @@ use crate::operators::is_standard;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
@@ -121,6 +123,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// The name of its operator, after its domain if that is not the standard one.
+    pub fn operator(&self) -> String {
+        if is_standard(&self.domain) { self.op_type.clone() } else { format!("{}.{}", self.domain, self.op_type) }
+    }
+
     /// Its own name, or else its first output's.
     pub fn label(&self) -> &str {
         [&self.name].into_iter().chain(&self.output).find(|name| !name.is_empty()).map_or("without a name", |name| name)
@@ -164,6 +171,7 @@ impl Attribute {
     pub const INT: i32 = 2;
     pub const STRING: i32 = 3;
     pub const TENSOR: i32 = 4;
+    pub const GRAPH: i32 = 5;
     pub const FLOATS: i32 = 6;
     pub const INTS: i32 = 7;
     pub const STRINGS: i32 = 8;

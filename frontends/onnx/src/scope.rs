@@ -10,6 +10,7 @@ use crate::external::External;
 use crate::functions::{self, Functions};
 use crate::node::Node;
 use crate::structure::{self, Call};
+use crate::unread::Reads;
 use crate::value::Value;
 use crate::{operators, order, proto, tensor};
 
@@ -112,14 +113,18 @@ impl<'a> Scope<'a> {
         if let Some(function) = self.model.functions.called_by(proto) {
             return self.call(graph, function, proto, values);
         }
-        let mut node = Node { proto, opset: self.opset, external: &self.model.external, inputs: Vec::new() };
-        if let Some(translate) = structure::find(proto) {
-            return Ok(translate(graph, &Call { node, scope: self, values })?.into_iter().map(Ok).collect());
-        }
-        let tensor = |value: &Option<Value>| value.as_ref().map(|value| value.tensor().cloned()).transpose();
-        node.inputs = values.iter().map(tensor).collect::<Result<_>>()?;
-        let row = operators::find(proto).ok_or_else(|| Error::bug("the survey missed it"))?;
-        Ok(row.translate(graph, &node)?.into_iter().map(|tensor| Ok(Value::Tensor(tensor))).collect())
+        let reads = Reads::default();
+        let mut node =
+            Node { proto, opset: self.opset, external: &self.model.external, inputs: Vec::new(), reads: &reads };
+        let results = if let Some(translate) = structure::find(proto) {
+            translate(graph, &Call { node, scope: self, values })?
+        } else {
+            let tensor = |value: &Option<Value>| value.as_ref().map(|value| value.tensor().cloned()).transpose();
+            node.inputs = values.iter().map(tensor).collect::<Result<_>>()?;
+            operators::translate(graph, &node)?.into_iter().map(Value::Tensor).collect()
+        };
+        reads.check(proto, self.opset)?;
+        Ok(results.into_iter().map(Ok).collect())
     }
 
     fn call(

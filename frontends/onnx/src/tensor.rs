@@ -20,6 +20,13 @@ pub fn element_type(code: i64) -> Result<Type> {
     ty.ok_or_else(|| Error::unsupported(format!("element type {code}{kind} is not supported")))
 }
 
+/// The first opsets give a type by its name.
+pub fn named_type(name: &str) -> Result<Type> {
+    const NAMES: &str = "FLOAT UINT8 INT8 UINT16 INT16 INT32 INT64 STRING BOOL FLOAT16 DOUBLE UINT32 UINT64";
+    let code = NAMES.split(' ').zip(1..).find(|(known, _)| known.eq_ignore_ascii_case(name));
+    element_type(code.ok_or_else(|| Error::invalid(format!("there is no element type `{name}`")))?.1)
+}
+
 /// The type that stands for a type of 4-bit integers.
 pub fn nibble_type(code: i64) -> Option<Type> {
     [(21, Type::U8), (22, Type::I8)].into_iter().find(|(own, _)| *own == code).map(|(_, ty)| ty)

@@ -6,11 +6,12 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{check_type, common_type};
+use crate::elementwise::{self, check_type, common_type};
 use crate::formula::{apply, choose, equal, less, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
-use crate::{broadcast, reduction, shape};
+use crate::reduction::{self, Reduction};
+use crate::{broadcast, shape};
 
 /// Cuts the last of the axes batch, position and feature into heads.
 pub fn split_heads(graph: &mut Graph, x: &Tensor, heads: i64) -> Result<Tensor> {
@@ -34,18 +35,40 @@ pub struct Attention<'a> {
     pub cap: f32,
     /// Added to the scores, or `Bool` and true for the keys that count. Keys past its end do not count.
     pub mask: Option<&'a Tensor>,
-    /// How many keys count in each item of the batch. The queries are the last of those.
+    /// How many keys count in each item of the batch.
     pub lengths: Option<&'a Tensor>,
+    /// With `lengths`, the position of each item's first query. Otherwise its queries are the last keys that count.
+    pub starts: Option<&'a Tensor>,
     /// Without `lengths`, the position of the first query among the keys.
     pub past: Index,
     /// How many keys before and after its own a query sees.
     pub reach: [Option<i64>; 2],
+    /// For each head or for all, the score of one more key, whose value is zero.
+    pub sinks: Option<&'a Tensor>,
 }
 
 impl Default for Attention<'_> {
     fn default() -> Self {
-        Attention { scale: None, cap: 0.0, mask: None, lengths: None, past: Index::ZERO, reach: [None; 2] }
+        Attention {
+            scale: None,
+            cap: 0.0,
+            mask: None,
+            lengths: None,
+            starts: None,
+            past: Index::ZERO,
+            reach: [None; 2],
+            sinks: None,
+        }
     }
+}
+
+/// Exporters hide a key with the lowest finite float. As minus infinity, it leaves a row of padding with no key at all.
+pub fn hide_lowest(graph: &mut Graph, mask: &Tensor) -> Result<Tensor> {
+    if !mask.ty.is_float() {
+        return Ok(mask.clone());
+    }
+    let lowest = Scalar::from_bits(mask.ty, Scalar::lowest(mask.ty).bits() - 1).to_f64();
+    elementwise::real(graph, mask, |x| choose(equal(&x, number(&x, lowest)), number(&x, f64::NEG_INFINITY), x))
 }
 
 /// The head of keys or values that serves the head of queries on axis 1.
@@ -58,6 +81,20 @@ fn shared_head(graph: &mut Graph, queries: &Tensor, x: &Tensor) -> Result<Index>
     graph.require_order(&Index::ONE, &own.lesser(heads), "there are no heads")?;
     graph.require_equal(&(heads % own), &Index::ZERO, "the heads of the keys do not divide those of the queries")?;
     Ok(Index::axis(1) / (heads / own))
+}
+
+/// The softmax of each row of scores and its head's sink, without the share of the sink.
+fn sunk_softmax(graph: &mut Graph, scores: &Tensor, sinks: &Tensor) -> Result<Tensor> {
+    let sinks = elementwise::cast(graph, sinks, scores.ty)?;
+    let sinks = shape::reshape(graph, &sinks, &[sinks.elements(), Index::ONE, Index::ONE])?;
+    let sinks = broadcast::to(graph, &sinks, &[scores.shape[1].clone(), Index::ONE, Index::ONE])?;
+    let greatest = reduction::reduce(graph, scores, Reduction::Fold(Op::Max), &[3], true)?;
+    let greatest = elementwise::binary(graph, Op::Max, &greatest, &sinks)?;
+    let mut power = |x: &Tensor| elementwise::map(graph, Op::Exp, [x, &greatest], |[x, top]| apply(Op::Exp, x - top));
+    let (powers, sunk) = (power(scores)?, power(&sinks)?);
+    let sum = reduction::reduce(graph, &powers, Reduction::Fold(Op::Add), &[3], true)?;
+    let scale = elementwise::map(graph, Op::Div, [&sum, &sunk], |[sum, sunk]| number(&sum, 1) / (sum + sunk))?;
+    elementwise::binary(graph, Op::Mul, &powers, &scale)
 }
 
 impl Attention<'_> {
@@ -82,15 +119,18 @@ impl Attention<'_> {
         };
         let scaled = graph.reduce(&shape, vec![q.shape[3].clone()], Op::Add, term, |sum| sum * scale)?;
         let capped = match self.cap > 0.0 {
-            true => crate::elementwise::real(graph, &scaled, |x| {
+            true => elementwise::real(graph, &scaled, |x| {
                 number(&x, self.cap) * apply(Op::Tanh, x.clone() / number(&x, self.cap))
             })?,
             false => scaled.clone(),
         };
-        let (masked, weights) = match self.masked(graph, &capped)? {
-            Some(masked) => (masked.clone(), reduction::masked_softmax(graph, &masked, &[3])?),
-            None => (capped.clone(), reduction::softmax(graph, &capped, &[3], 1.0)?),
+        let masked = self.masked(graph, &capped)?;
+        let weights = match (self.sinks, &masked) {
+            (Some(sinks), _) => sunk_softmax(graph, masked.as_ref().unwrap_or(&capped), sinks)?,
+            (None, Some(masked)) => reduction::masked_softmax(graph, masked, &[3])?,
+            (None, None) => reduction::softmax(graph, &capped, &[3], 1.0)?,
         };
+        let masked = masked.unwrap_or_else(|| capped.clone());
 
         shape[3] = v.shape[3].clone();
         let value = vec![batch.clone(), shared_head(graph, q, v)?, step.clone(), column];
@@ -121,7 +161,10 @@ impl Attention<'_> {
                 "there is not one length for each item of the batch",
             )?;
             let length = position(graph, lengths, map::unflatten(&Index::axis(0), &lengths.shape))?;
-            own = Expr::index(Index::axis(2) - &shape[2]) + length.clone();
+            own = match self.starts {
+                Some(starts) => Expr::index(Index::axis(2)) + position(graph, starts, vec![Index::axis(0)])?,
+                None => Expr::index(Index::axis(2) - &shape[2]) + length.clone(),
+            };
             seen.push(less(&key, length));
         }
         for (reach, distance) in self.reach.iter().zip([own.clone() - key.clone(), key - own]) {

@@ -42,17 +42,23 @@ fn attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     ensure!(node.optional(4).is_none() || node.optional(6).is_none(), "it has both a cache and `nonpad_kv_seqlen`");
     let reach = |name| node.int(name, -1).map(|size| Some(size).filter(|size| *size >= 0));
     let after = if node.flag("is_causal")? { Some(0) } else { reach("right_window_size")? };
+    let mask = node.optional(3).map(|mask| attention::hide_lowest(graph, mask)).transpose()?;
     let attention = Attention {
         scale: node.stated_float("scale")?,
         cap: node.float("softcap", 0.0)?,
-        mask: node.optional(3),
+        mask: mask.as_ref(),
         lengths: node.optional(6),
         past: node.optional(4).map_or(Index::ZERO, |past| past.shape[2].clone()),
         reach: [reach("left_window_size")?, after],
+        ..Attention::default()
     };
-    let (result, stages) = attention.apply(graph, &q, &k, &v)?;
+    let (result, mut stages) = attention.apply(graph, &q, &k, &v)?;
     let stage = node.int("qk_matmul_output_mode", 0)?;
     ensure!((0..4).contains(&stage), "there is no `qk_matmul_output_mode` {stage}");
+    // The scores show the mask as it is stated.
+    if node.wants(3) && stage == 2 {
+        (_, stages) = Attention { mask: node.optional(3), ..attention }.apply(graph, &q, &k, &v)?;
+    }
     Ok(vec![like_input(graph, node, result)?, k, v, elementwise::cast(graph, &stages[stage as usize], q.ty)?])
 }
 
@@ -68,7 +74,7 @@ fn rotary_embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     like_input(graph, node, result)
 }
 
-fn linear_attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+pub fn linear_attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let heads = |name| required(node.stated_int(name)?, name);
     let (queries, keys) = (heads("q_num_heads")?, heads("kv_num_heads")?);
     let values = node.stated_int("v_num_heads")?.filter(|heads| *heads != 0).unwrap_or(keys);

@@ -5,7 +5,7 @@ use ops::slicing::Stretch;
 use ops::{Graph, Tensor, broadcast, shape};
 
 use super::Row::{self, One};
-use crate::node::Node;
+use crate::node::{Node, required};
 
 pub const ROWS: &[Row] = &[
     One("Constant", constant),
@@ -26,7 +26,8 @@ fn constant(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     } else if let Some(values) = node.ints("value_ints")? {
         graph.list(Type::I64, &[values.len() as i64], values.iter().map(|&value| value.into()))
     } else {
-        Err(Error::unsupported("only dense numeric constants are supported"))
+        let name = &required(node.proto.attribute.first(), "value")?.name;
+        Err(Error::unsupported(format!("`{name}` is not supported; only dense numeric constants are")))
     }
 }
 

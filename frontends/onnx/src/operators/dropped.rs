@@ -10,17 +10,35 @@ use crate::node::{Node, required};
 pub const ROWS: &[Row] = &[
     One("Affine", |g, n| elementwise::affine(g, n.input(0)?, n.float("alpha", 1.0)?, n.float("beta", 0.0)?)),
     One("Scale", |g, n| elementwise::affine(g, n.input(0)?, n.float("scale", 1.0)?, 0.0)),
-    One("ScaledTanh", |g, n| scaled(g, n, |g, x| elementwise::unary(g, Op::Tanh, x))),
-    One("ParametricSoftplus", |g, n| scaled(g, n, activation::softplus)),
+    One("ScaledTanh", |g, n| scaled_tanh(g, n.input(0)?, factors(n)?)),
+    One("ParametricSoftplus", |g, n| parametric_softplus(g, n.input(0)?, factors(n)?)),
     One("ImageScaler", image_scaler),
     One("Crop", crop),
 ];
 
-/// `alpha * function(beta * x)`
-fn scaled(graph: &mut Graph, node: &Node, function: fn(&mut Graph, &Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    let inner = elementwise::affine(graph, node.input(0)?, required(node.stated_float("beta")?, "beta")?, 0.0)?;
+fn factors(node: &Node) -> Result<[f32; 2]> {
+    Ok([required(node.stated_float("alpha")?, "alpha")?, required(node.stated_float("beta")?, "beta")?])
+}
+
+/// `alpha * tanh(beta * x)`
+pub fn scaled_tanh(graph: &mut Graph, x: &Tensor, factors: [f32; 2]) -> Result<Tensor> {
+    scaled(graph, x, factors, |graph, x| elementwise::unary(graph, Op::Tanh, x))
+}
+
+/// `alpha * softplus(beta * x)`
+pub fn parametric_softplus(graph: &mut Graph, x: &Tensor, factors: [f32; 2]) -> Result<Tensor> {
+    scaled(graph, x, factors, activation::softplus)
+}
+
+fn scaled(
+    graph: &mut Graph,
+    x: &Tensor,
+    [alpha, beta]: [f32; 2],
+    function: fn(&mut Graph, &Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let inner = elementwise::affine(graph, x, beta, 0.0)?;
     let result = function(graph, &inner)?;
-    elementwise::affine(graph, &result, required(node.stated_float("alpha")?, "alpha")?, 0.0)
+    elementwise::affine(graph, &result, alpha, 0.0)
 }
 
 fn image_scaler(graph: &mut Graph, node: &Node) -> Result<Tensor> {

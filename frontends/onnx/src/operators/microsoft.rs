@@ -1,14 +1,16 @@
 //! The fused float operators of the `com.microsoft` domain, other than attention.
 
-use coco::{Error, Op, Result, Type};
+use coco::{Error, Index, Op, Result, Type};
 use ops::product::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::slicing::{self, Stretch};
 use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, scaled, shape};
 
 use super::Row::{self, Many, One};
+use super::dropped::{parametric_softplus, scaled_tanh};
 use super::reduction::gemm;
-use super::window::conv;
+use super::sampling::grid_sample;
+use super::window::{self, conv};
 use crate::node::{Node, required};
 
 pub const ROWS: &[Row] = &[
@@ -19,14 +21,15 @@ pub const ROWS: &[Row] = &[
     One("FusedMatMul", mat_mul),
     One("TransposeMatMul", mat_mul),
     One("FusedGemm", |g, n| {
-        let stated = ["activation_alpha", "activation_beta"].map(|name| n.stated_float(name));
-        let parameters: Vec<f32> = stated.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
-        gemm(g, n).and_then(|x| activate(g, n, &x, &parameters))
+        let [alpha, beta, gamma] =
+            ["activation_alpha", "activation_beta", "activation_gamma"].map(|name| n.stated_float(name));
+        gemm(g, n).and_then(|x| activate(g, n, &x, [alpha?, beta?, gamma?]))
     }),
     One("FusedConv", |g, n| {
         let x = conv(g, n)?;
         let x = elementwise::fold(g, Op::Add, &[&x].into_iter().chain(n.optional(3)).collect::<Vec<_>>())?;
-        activate(g, n, &x, n.floats("activation_params")?.unwrap_or_default())
+        let parameters = n.floats("activation_params")?.unwrap_or_default();
+        activate(g, n, &x, [0, 1, 2].map(|place| parameters.get(place).copied()))
     }),
     Many("SkipLayerNormalization", |g, n| {
         let x = sum(g, n, &[0, 1, 4])?;
@@ -39,6 +42,8 @@ pub const ROWS: &[Row] = &[
         Ok(vec![y, ops::scatter::filled(g, &factor.shape, coco::Scalar::zero(factor.ty))?, factor, x])
     }),
     Many("EmbedLayerNormalization", embed),
+    One("GridSample", grid_sample),
+    Many("CausalConvWithState", causal_conv),
 ];
 
 fn epsilon(node: &Node) -> Result<f32> {
@@ -50,8 +55,8 @@ fn sum(graph: &mut Graph, node: &Node, inputs: &[usize]) -> Result<Tensor> {
     elementwise::fold(graph, Op::Add, &inputs.iter().filter_map(|&n| node.optional(n)).collect::<Vec<_>>())
 }
 
-fn activate(graph: &mut Graph, node: &Node, x: &Tensor, parameters: &[f32]) -> Result<Tensor> {
-    let parameter = |n: usize| required(parameters.get(n).copied(), "a parameter of the activation");
+fn activate(graph: &mut Graph, node: &Node, x: &Tensor, parameters: [Option<f32>; 3]) -> Result<Tensor> {
+    let parameter = |n: usize| required(parameters[n], "a parameter of the activation");
     match node.text("activation")?.unwrap_or_default().as_str() {
         "" => Ok(x.clone()),
         "Relu" => activation::relu(graph, x),
@@ -62,6 +67,10 @@ fn activate(graph: &mut Graph, node: &Node, x: &Tensor, parameters: &[f32]) -> R
         "HardSwish" => activation::hard_swish(graph, x),
         "LeakyRelu" => activation::leaky_relu(graph, x, parameter(0)?),
         "Elu" => activation::elu(graph, x, parameter(0)?, 1.0),
+        "Selu" => activation::elu(graph, x, parameter(0)?, parameter(2)?),
+        "Celu" => activation::celu(graph, x, parameter(0)?),
+        "ScaledTanh" => scaled_tanh(graph, x, [parameter(0)?, parameter(1)?]),
+        "ParametricSoftplus" => parametric_softplus(graph, x, [parameter(0)?, parameter(1)?]),
         "ThresholdedRelu" => activation::thresholded_relu(graph, x, parameter(0)?),
         "HardSigmoid" => activation::hard_sigmoid(graph, x, parameter(0)?, parameter(1)?),
         "Clip" => activation::clamp(graph, x, parameter(0)?.into(), parameter(1)?.into()),
@@ -82,6 +91,30 @@ fn mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (a, b) = (operand(0, "transBatchA")?, operand(1, "transBatchB")?);
     let transposed = [node.flag("transA")?, node.flag("transB")?];
     product::mat_mul(graph, &a, &b, Product { transposed, alpha: node.float("alpha", 1.0)?, ..Product::default() })
+}
+
+/// With `channels_last`, every axis after the positions counts channels, in the state too.
+fn causal_conv(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+    node.refuse(&["state_window", "state_length", "state_update_capacity", "input_channel_offset", "input_channels"])?;
+    let last = node.flag("channels_last")?;
+    if node.int("ndim", 1)? != 1 || ![-1, last.into()].contains(&node.int("state_channels_last", -1)?) {
+        return Err(Error::unsupported("`ndim` other than 1, and `state_channels_last`, are not supported"));
+    }
+    if !last {
+        return window::causal_conv(graph, node);
+    }
+    let (channels, mut moved) = (&node.input(0)?.shape[node.input(0)?.axis(2)?..], node.with(node.inputs.clone()));
+    for n in [0, 3] {
+        let Some(x) = node.optional(n) else { continue };
+        let flat = shape::reshape(graph, x, &[&x.shape[..x.axis(2)?], &[Index::product(channels)]].concat())?;
+        moved.inputs[n] = Some(shape::transpose(graph, &flat, &[0, 2, 1])?);
+    }
+    let results = window::causal_conv(graph, &moved)?;
+    let back = |y: &Tensor| {
+        let y = shape::transpose(graph, y, &[0, 2, 1])?;
+        shape::reshape(graph, &y, &[&y.shape[..2], channels].concat())
+    };
+    results.iter().map(back).collect()
 }
 
 /// Returns the result, the number of tokens that the mask leaves in each row, and the sum of the embeddings.

@@ -42,26 +42,26 @@ fn size(node: &Node, name: &str) -> Result<i64> {
     Ok(size)
 }
 
-fn bits(node: &Node) -> Result<i64> {
-    match node.int("bits", 4)? {
+pub fn bits(node: &Node, name: &str, default: i64) -> Result<i64> {
+    match node.int(name, default)? {
         bits @ (2 | 4 | 8) => Ok(bits),
-        bits => Err(Error::unsupported(format!("`bits` = {bits} is not supported"))),
+        bits => Err(Error::unsupported(format!("weights of {bits} bits are not supported"))),
     }
 }
 
 /// The first `count` codes along the last axis.
-fn unpack(graph: &mut Graph, bytes: Tensor, bits: i64, count: &Index) -> Result<Tensor> {
+pub fn unpack(graph: &mut Graph, bytes: Tensor, bits: i64, count: &Index) -> Result<Tensor> {
     Codes { axis: bytes.axis(-1)?, bytes, bits, raised: 0 }.unpack(graph, count, Type::U8)
 }
 
 /// The zero point of unsigned codes that state none.
-fn middle(graph: &mut Graph, bits: i64) -> Result<Tensor> {
+pub fn middle(graph: &mut Graph, bits: i64) -> Result<Tensor> {
     graph.scalar(Type::U8, f64::from(1 << (bits - 1)))
 }
 
 fn mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let ([columns, depth, block], bits) =
-        ([size(node, "N")?, size(node, "K")?, size(node, "block_size")?], bits(node)?);
+        ([size(node, "N")?, size(node, "K")?, size(node, "block_size")?], bits(node, "bits", 4)?);
     ensure!((16..=1 << 16).contains(&block) && block.count_ones() == 1, "`block_size` is {block}");
     if node.optional(4).is_some() || node.flag("weight_prepacked")? {
         return Err(Error::unsupported("weights that are reordered or packed for a GPU are not supported"));
@@ -96,7 +96,7 @@ fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         axis == 0 && table.axis(along)? + 1 == table.rank() && table.rank() > 1,
         "its bytes are not rows of blocks"
     );
-    let (bits, scales) = (bits(node)?, node.input(2)?.expect_rank(table.rank(), "the scales")?);
+    let (bits, scales) = (bits(node, "bits", 4)?, node.input(2)?.expect_rank(table.rank(), "the scales")?);
     let mut pick = |x: &Tensor| {
         graph.require_equal(&x.shape[x.axis(0)?], &table.shape[0], "the scales or zero points do not fit the data")?;
         slicing::gather(graph, x, 0, positions, 0, true)

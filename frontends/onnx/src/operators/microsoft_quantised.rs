@@ -48,7 +48,6 @@ pub const ROWS: &[Row] = &[
         to_floats(g, &a, &b, n.optional(4))
     }),
     Many("QAttention", |g, n| {
-        microsoft_attention::refuse(n, &["do_rotary", "past_present_share_buffer"], 9)?;
         let (x, weights) = (operand_at(g, n, [0, 3, 6], ROWS_OF)?, operand_at(g, n, [1, 4, 7], COLUMNS_OF)?);
         let all = to_floats(g, &x, &weights, n.optional(2))?;
         microsoft_attention::projected(g, n, &all, [5, 8, 9])

@@ -4,11 +4,14 @@ mod attention;
 mod constant;
 mod dequantised;
 mod dropped;
+mod early;
 mod elementwise;
 mod indexing;
 mod microsoft;
 mod microsoft_attention;
 mod microsoft_blocks;
+mod microsoft_experts;
+mod microsoft_group_query;
 mod microsoft_quantised;
 mod movement;
 mod ngrams;
@@ -59,7 +62,17 @@ const STANDARD: &[&[Row]] = &[
 /// Each domain with its families. The standard one has no name.
 pub const DOMAINS: &[(&str, &[&[Row]])] = &[
     ("", STANDARD),
-    ("com.microsoft", &[microsoft::ROWS, microsoft_attention::ROWS, microsoft_blocks::ROWS, microsoft_quantised::ROWS]),
+    (
+        "com.microsoft",
+        &[
+            microsoft::ROWS,
+            microsoft_attention::ROWS,
+            microsoft_blocks::ROWS,
+            microsoft_experts::ROWS,
+            microsoft_group_query::ROWS,
+            microsoft_quantised::ROWS,
+        ],
+    ),
 ];
 
 pub fn is_standard(domain: &str) -> bool {
@@ -72,10 +85,24 @@ pub fn find(node: &proto::Node) -> Option<&'static Row> {
     rows.find(|row| row.name() == node.op_type)
 }
 
-/// The first result of the standard operator of this name, on the node's attributes and inputs.
-fn standard(graph: &mut Graph, name: &str, node: &Node) -> Result<Tensor> {
+/// The results of a node whose operands and results are tensors.
+pub fn translate(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+    let early = early::ROWS.iter().find(|(until, row)| node.opset < *until && row.name() == node.proto.op_type);
+    match early.filter(|_| is_standard(&node.proto.domain)) {
+        Some((_, row)) => row.plain(graph, node),
+        None => find(node.proto).ok_or_else(|| Error::bug("the survey missed it"))?.translate(graph, node),
+    }
+}
+
+/// The standard operator of this name, on the node's attributes and inputs.
+fn standard_results(graph: &mut Graph, name: &str, node: &Node) -> Result<Vec<Tensor>> {
     let row = STANDARD.iter().copied().flatten().find(|row| row.name() == name);
-    Ok(row.ok_or_else(|| Error::bug(format!("there is no {name}")))?.translate(graph, node)?.remove(0))
+    row.ok_or_else(|| Error::bug(format!("there is no {name}")))?.translate(graph, node)
+}
+
+/// The first of those results.
+fn standard(graph: &mut Graph, name: &str, node: &Node) -> Result<Tensor> {
+    Ok(standard_results(graph, name, node)?.remove(0))
 }
 
 /// Each name, after its domain if that is not the standard one.
@@ -92,7 +119,7 @@ impl Row {
         name
     }
 
-    pub fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+    fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         if node.inputs.iter().flatten().any(|x| scaled::is_scaled(graph, x)) {
             return dequantised::translate(graph, self, node);
         }

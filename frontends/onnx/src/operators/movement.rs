@@ -23,7 +23,7 @@ pub const ROWS: &[Row] = &[
     Many("Split", split),
     One("Slice", slice),
     One("Gather", |g, n| slicing::gather(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?, n.input(1)?, 0, true)),
-    One("Pad", pad),
+    One("Pad", |g, n| pad(g, n, "pads")),
     One("CenterCropPad", center_crop_pad),
     One("DepthToSpace", |g, n| {
         blocks::depth_to_space(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
@@ -98,8 +98,9 @@ fn slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     slicing::slice(graph, x, &stretches)
 }
 
-fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (x, list) = (node.input(0)?, required(node.indices(graph, "pads", 1)?, "pads")?);
+/// `name` is that of the attribute which older opsets list the paddings in.
+pub fn pad(graph: &mut Graph, node: &Node, name: &str) -> Result<Tensor> {
+    let (x, list) = (node.input(0)?, required(node.indices(graph, name, 1)?, name)?);
     let axes = chosen_axes(graph, node, x.rank())?;
     ensure!(list.len() == 2 * axes.len(), "{} paddings do not suit {} axes", list.len(), axes.len());
     let mut pads = vec![(Index::ZERO, Index::ZERO); x.rank()];

@@ -1,8 +1,8 @@
 //! Normalisations, and the losses of classifiers.
 
-use coco::{Error, Result};
+use coco::{Error, Index, Result};
 use ops::loss::{self, Total};
-use ops::{Graph, Tensor, elementwise, ensure, normalisation, reduction};
+use ops::{Graph, Tensor, elementwise, ensure, normalisation, reduction, shape};
 
 use super::Row::{self, Many, One};
 use super::indexing::axis;
@@ -41,7 +41,16 @@ fn batch(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         return Err(Error::unsupported("training mode is not supported; export the model for inference"));
     }
     let parameters = [node.input(1)?, node.input(2)?, node.input(3)?, node.input(4)?];
-    normalisation::batch(graph, node.input(0)?, parameters, epsilon(node)?)
+    let x = node.input(0)?;
+    if node.int("spatial", 1)? != 0 || parameters[0].rank() == 1 {
+        return normalisation::batch(graph, x, parameters, epsilon(node)?);
+    }
+    // Each element of an item has parameters of its own.
+    let (batch, item) = (&x.shape[x.axis(0)?], Index::product(&x.shape[1..]));
+    let rows = shape::reshape(graph, x, &[batch.clone(), item.clone()])?;
+    let [a, b, c, d] = parameters.map(|each| shape::reshape(graph, each, std::slice::from_ref(&item)));
+    let result = normalisation::batch(graph, &rows, [&a?, &b?, &c?, &d?], epsilon(node)?)?;
+    shape::reshape(graph, &result, &x.shape)
 }
 
 /// Gives the statistics, which follow the result, the type that the node states.

@@ -5,6 +5,7 @@ use ops::recurrent::{self, Activation, Cell, Gate, Gru, Lstm, Plain};
 use ops::{Graph, Tensor, activation, elementwise, ensure, scatter, shape, slicing};
 
 use super::Row::{self, Many};
+use super::dropped::scaled_tanh;
 use crate::node::{Node, required};
 
 pub const ROWS: &[Row] = &[
@@ -34,11 +35,7 @@ const ACTIVATIONS: &[(&str, &[f32], Apply)] = &[
         let low = elementwise::binary(g, Op::Le, x, &alpha)?;
         elementwise::select(g, &low, &zero, x)
     }),
-    ("ScaledTanh", &[1.0, 1.0], |g, x, alpha, beta| {
-        let scaled = elementwise::affine(g, x, beta, 0.0)?;
-        let bounded = elementwise::unary(g, Op::Tanh, &scaled)?;
-        elementwise::affine(g, &bounded, alpha, 0.0)
-    }),
+    ("ScaledTanh", &[1.0, 1.0], |g, x, alpha, beta| scaled_tanh(g, x, [alpha, beta])),
     ("HardSigmoid", &[0.2, 0.5], activation::hard_sigmoid),
     ("Elu", &[1.0], |g, x, alpha, _| activation::elu(g, x, alpha, 1.0)),
     ("Softsign", &[], |g, x, _, _| activation::softsign(g, x)),

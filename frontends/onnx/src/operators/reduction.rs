@@ -29,9 +29,7 @@ pub const ROWS: &[Row] = &[
         reduction::log_sum_exp(g, n.input(0)?, &axes, keeps(n)?)
     }),
     One("LogCumSumExp", |g, n| scan::log_totals(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?)),
-    One("GlobalLpPool", |g, n| {
-        pooling::norm(g, n.input(0)?, n.int("p", 2)?, |g, x| global_pool(g, x, Reduction::Fold(Op::Add)))
-    }),
+    One("GlobalLpPool", |g, n| global_lp_pool(g, n, n.int("p", 2)?)),
     One("Einsum", |g, n| einsum::einsum(g, &required(n.text("equation")?, "equation")?, &n.all()?)),
     One("GroupedMatMul", |g, n| {
         product::grouped(g, n.input(0)?, (n.input(1)?, n.flag("transB")?), n.input(2)?, n.optional(3))
@@ -53,7 +51,7 @@ pub fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 pub fn reduced_axes(graph: &Graph, node: &Node) -> Result<Vec<usize>> {
     let (x, axes) = (node.input(0)?, node.integers(graph, "axes", 1)?.unwrap_or_default());
-    match axes.is_empty() && !node.flag("noop_with_empty_axes")? {
+    match !node.flag("noop_with_empty_axes")? && axes.is_empty() {
         true => Ok((0..x.rank()).collect()),
         false => axes.into_iter().map(|axis| x.axis(axis)).collect(),
     }
@@ -70,6 +68,10 @@ fn reduce(graph: &mut Graph, node: &Node, kind: Reduction) -> Result<Tensor> {
 
 fn global_pool(graph: &mut Graph, x: &Tensor, kind: Reduction) -> Result<Tensor> {
     reduction::reduce(graph, x, kind, &(2..x.rank()).collect::<Vec<_>>(), true)
+}
+
+pub fn global_lp_pool(graph: &mut Graph, node: &Node, power: i64) -> Result<Tensor> {
+    pooling::norm(graph, node.input(0)?, power, |graph, x| global_pool(graph, x, Reduction::Fold(Op::Add)))
 }
 
 /// Before opset 13, the axes from `axis` on count as one.

@@ -61,8 +61,12 @@ fn upsample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         Some(list) => scales(graph, list)?,
         None => required(node.floats("scales")?, "scales")?.to_vec(),
     };
+    by_scales(graph, node, &scales)
+}
+
+pub fn by_scales(graph: &mut Graph, node: &Node, scales: &[f32]) -> Result<Tensor> {
     let x = node.input(0)?;
-    filter(node, Rounding::ByDirection, Transform::Asymmetric, None)?.apply(graph, x, &scaled(&x.shape, &scales)?)
+    filter(node, Rounding::ByDirection, Transform::Asymmetric, None)?.apply(graph, x, &scaled(&x.shape, scales)?)
 }
 
 fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -30,7 +30,7 @@ const INTERPOLATIONS: &[(&str, Interpolation)] = &[
     ("bicubic", Interpolation::Cubic),
 ];
 
-fn grid_sample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
+pub fn grid_sample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let corners = node.flag("align_corners")?;
     let mirror = if corners { Outside::Reflect } else { Outside::Symmetric };
     let outside =

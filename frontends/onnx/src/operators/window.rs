@@ -16,7 +16,7 @@ pub const ROWS: &[Row] = &[
     Many("CausalConvWithState", causal_conv),
     Many("MaxPool", max_pool),
     One("AveragePool", |g, n| pool(g, n, n.input(0)?, average(n)?)),
-    One("LpPool", |g, n| pooling::norm(g, n.input(0)?, n.int("p", 2)?, |g, x| pool(g, n, x, Pool::Sum))),
+    One("LpPool", |g, n| lp_pool(g, n, n.int("p", 2)?)),
     One("Col2Im", |g, n| {
         let windows = windows(n, &g.integers(n.input(2)?, "the block's shape")?, Overhang::None)?;
         let space = g.indices(n.input(1)?, "the image's shape")?;
@@ -112,7 +112,7 @@ fn deform_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         .plain(graph, &vec![step(1, 1); windows.len()])
 }
 
-fn causal_conv(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+pub fn causal_conv(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let (x, weights) = (node.input(0)?.expect_rank(3, "the input")?, node.input(1)?.expect_rank(3, "the filter")?);
     let (filter, groups) = (Filter::OutputsFirst, fixed(&weights.shape[0], "the number of channels")?);
     let window = step(filter.kernel(weights)?[0], node.int("dilation", 1)?);
@@ -143,6 +143,10 @@ pub fn pool_windows(node: &Node) -> Result<Vec<Window>> {
 
 fn pool(graph: &mut Graph, node: &Node, x: &Tensor, kind: Pool) -> Result<Tensor> {
     pooling::pool(graph, x, Channels::First, &pool_windows(node)?, kind)
+}
+
+pub fn lp_pool(graph: &mut Graph, node: &Node, power: i64) -> Result<Tensor> {
+    pooling::norm(graph, node.input(0)?, power, |graph, x| pool(graph, node, x, Pool::Sum))
 }
 
 fn max_pool(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {

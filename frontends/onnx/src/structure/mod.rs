@@ -7,7 +7,7 @@ mod sequence;
 use coco::{Error, Result};
 use ops::{Graph, Tensor};
 
-use crate::node::{Node, required};
+use crate::node::Node;
 use crate::scope::Scope;
 use crate::value::Value;
 use crate::{operators, proto};
@@ -35,7 +35,7 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     fn optional(&self, n: usize) -> Option<&Value> {
-        self.values.get(n)?.as_ref()
+        self.values.get(n)?.as_ref().inspect(|_| self.node.note_input(n))
     }
 
     fn value(&self, n: usize) -> Result<&Value> {
@@ -52,7 +52,6 @@ impl Call<'_> {
     }
 
     fn subgraph(&self, name: &str) -> Result<&proto::Graph> {
-        let attribute = self.node.proto.attribute.iter().find(|attribute| attribute.name == name);
-        required(attribute.and_then(|attribute| attribute.g.as_deref()), name)
+        self.node.subgraph(name)
     }
 }

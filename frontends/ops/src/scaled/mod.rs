@@ -52,16 +52,16 @@ pub(crate) enum Meaning {
 }
 
 impl Levels {
-    /// Refuses lists that do not fit `x`, and scales that are known to be unusable. A block's scale may be zero or
-    /// negative, as ONNX Runtime's quantiser makes them: it gives each block's largest weight the lowest code.
+    /// Refuses lists that do not fit `x`, and scales that are known to be unusable. A pruned channel's scale may be
+    /// zero. A block's may be negative too, since ONNX Runtime's quantiser gives its largest weight the lowest code.
     fn check(&self, graph: &mut Graph, x: &Tensor) -> Result<()> {
         for list in [&self.scale].into_iter().chain(&self.zero) {
             self.sharing.load(graph, list, x)?;
         }
         let blocked = matches!(self.sharing, Sharing::Blocks { .. });
         let scales = graph.numbers(&self.scale, "the scale").unwrap_or_default();
-        match scales.iter().map(|scale| scale.to_f64()).find(|scale| !scale.is_finite() || *scale <= 0.0 && !blocked) {
-            Some(scale) => Err(Error::invalid(format!("it has the scale {scale}; scales must be positive and finite"))),
+        match scales.iter().map(|scale| scale.to_f64()).find(|scale| !scale.is_finite() || *scale < 0.0 && !blocked) {
+            Some(scale) => Err(Error::invalid(format!("its scale {scale} is negative or not finite"))),
             None => Ok(()),
         }
     }
@@ -89,7 +89,7 @@ impl Levels {
         let scales: Vec<f32> = graph.numbers(&self.scale, "").ok()?.iter().map(|scale| scale.to_f64() as f32).collect();
         let zeros = self.zero.as_ref().map_or(Ok(vec![0]), |zero| graph.integers(zero, "")).ok()?;
         let zero_points = if let [zero] = zeros[..] { vec![zero; scales.len()] } else { zeros };
-        (zero_points.len() == scales.len())
+        (zero_points.len() == scales.len() && scales.iter().any(|scale| *scale != 0.0))
             .then(|| graph.learn_quantisation(x, Quantisation { scales, zero_points, axis }))
     }
 }

@@ -80,11 +80,11 @@ impl Codes {
         Ok(Some(Codes { bytes: graph.constant(Type::U8, &shape, bytes.into())?, bits: 4, axis, raised: raised.into() }))
     }
 
-    fn per_byte(&self) -> i64 {
+    pub(crate) fn per_byte(&self) -> i64 {
         8 / self.bits
     }
 
-    fn field(&self, byte: Expr, n: i64) -> Expr {
+    pub(crate) fn field(&self, byte: Expr, n: i64) -> Expr {
         let part = |op: Op, byte: Expr, by: i64| Expr::apply(op, [byte, Expr::number(Type::U8, by as f64)]);
         if self.bits == 8 {
             // As two fields, which LLVM joins again, a whole byte is not widened ahead of time either.

@@ -6,6 +6,7 @@ use coco::{Expr, Index, Result, Type};
 
 use super::sum::{Sum, Term, ahead, bounded};
 use super::{Levels, Meaning};
+use crate::formula::{choose, equal, number};
 use crate::graph::{Graph, Tensor};
 use crate::quantised::{Numerics, Sharing, nearest, saturate};
 use crate::slicing;
@@ -15,7 +16,16 @@ use crate::slicing;
 pub fn quantise(graph: &mut Graph, x: &Tensor, levels: &Levels, precision: Type, ty: Type) -> Result<Tensor> {
     levels.check(graph, x)?;
     let (uniform, Levels { scale, zero, sharing }) = (levels.uniform(graph), levels);
+    let pruned = graph.numbers(scale, "").is_ok_and(|scales| scales.iter().any(|scale| scale.to_f64() == 0.0));
     let result = match (graph.meanings.get(&x.object).cloned(), uniform) {
+        // Over a scale of 0, anything saturates. As in ONNX Runtime, 0 itself goes to the bottom.
+        _ if pruned => {
+            let quotient =
+                graph.read(x, map::identity(x.rank())).cast(Type::F32) / sharing.load(graph, scale, x)?.cast(Type::F32);
+            let zero = zero.as_ref().map(|zero| sharing.load(graph, zero, x)).transpose()?;
+            let steps = choose(equal(&quotient, &quotient), quotient.clone(), number(&quotient, f64::NEG_INFINITY));
+            graph.compute(&x.shape, saturate(steps, zero, ty)?)?
+        }
         (Some(Meaning::Stored(stored)), Some(_))
             if stored.integers.ty == ty && stored.levels.uniform(graph) == uniform =>
         {

@@ -213,8 +213,9 @@ fn whole_bias(graph: &Graph, a: &Tensor, b: &Tensor, factors: Factors) -> Option
     let (&[a], b, own) = (&a?[..], b?, own?) else { return None };
     let at = |list: &[Scalar], n: usize| list.get(if list.len() == 1 { 0 } else { n }).map(|scale| scale.to_f64());
     let agree = |n: usize| {
-        let ratio = at(&b, n)? * a.to_f64() * f64::from(factors.alpha) / (at(&own, n)? * f64::from(factors.beta));
-        Some((ratio - 1.0).abs() < SCALE_SLACK)
+        let (product, own) =
+            (at(&b, n)? * a.to_f64() * f64::from(factors.alpha), at(&own, n)? * f64::from(factors.beta));
+        Some((product - own).abs() <= SCALE_SLACK * own.abs())
     };
     let plain = integers.ty == Type::I32 && integers.rank() == 1 && needed(graph, zero.as_ref()).is_none();
     (plain && (0..b.len().max(own.len())).all(|n| agree(n) == Some(true))).then_some(integers)
