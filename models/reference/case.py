@@ -27,4 +27,4 @@ class Case:
     kernels: str | None = None
     """Which of LiteRT's kernels judge it, where the usual ones do not."""
     stand_in: bytes | None = None
-    """What LiteRT runs in place of a model that it refuses."""
+    """What the interpreter runs in place of a model that it refuses."""

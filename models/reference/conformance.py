@@ -4,6 +4,8 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +77,24 @@ def block_formats() -> Iterator[TestCase]:
         yield TestCase(f"block_format_{name}", name, None, None, model, [run], "node", 1e-6, 0)
 
 
+def with_defaults(cases: list[TestCase]) -> Iterator[TestCase]:
+    """The first case of each operator that leaves out an attribute, with every default stated, as optimisers do."""
+    seen = set()
+    for case in cases:
+        assert case.model is not None
+        node, version = case.model.graph.node[0], case.model.opset_import[0].version
+        attributes = onnx.defs.get_schema(node.op_type, version).attributes
+        stated = {attribute.name for attribute in node.attribute}
+        defaults = [
+            own.default_value for name, own in attributes.items() if name not in stated and own.default_value.name
+        ]
+        if defaults and node.op_type not in seen:
+            seen.add(node.op_type)
+            model = deepcopy(case.model)
+            model.graph.node[0].attribute.extend(defaults)
+            yield replace(case, name=f"{case.name}_with_defaults", model=model)
+
+
 def save(folder: Path, case: TestCase) -> tuple[dict[str, object], list[Run]]:
     assert case.model is not None and case.data_sets is not None
     inputs, outputs = ([array(value) for value in values] for values in case.data_sets[0])
@@ -88,7 +108,8 @@ def save(folder: Path, case: TestCase) -> tuple[dict[str, object], list[Run]]:
 
 def main(folder: Path) -> None:
     warnings.simplefilter("ignore")
-    write(folder, (save(folder, case) for case in filter(in_scope, [*collect_testcases(), *block_formats()])))
+    cases = list(filter(in_scope, [*collect_testcases(), *block_formats()]))
+    write(folder, (save(folder, case) for case in [*cases, *with_defaults(cases)]))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from types import ModuleType
 
 from . import (
+    onnx_attention,
+    onnx_attributes,
     onnx_breadth,
     onnx_operators,
     onnx_quantised,
@@ -12,6 +14,7 @@ from . import (
     sequential,
     tflite_builtins,
     tflite_control,
+    tflite_fields,
     tflite_operators,
     tflite_quantised_layers,
     tflite_quantised_operators,
@@ -19,7 +22,8 @@ from . import (
 )
 from .case import Case
 
-UNQUANTISED = onnx_operators, onnx_breadth, onnx_structure, tflite_operators, tflite_builtins, tflite_control
+ONNX = onnx_operators, onnx_breadth, onnx_structure, onnx_attention, onnx_attributes
+UNQUANTISED = *ONNX, tflite_operators, tflite_builtins, tflite_control, tflite_fields
 SEQUENTIAL = sequential, recurrent
 QUANTISED_TFLITE = tflite_quantised_layers, tflite_quantised_operators, tflite_quantised_recurrent
 OPERATORS = (*UNQUANTISED, *SEQUENTIAL, onnx_quantised, *QUANTISED_TFLITE)

@@ -1,15 +1,19 @@
 """Models that an importer must refuse: each is invalid, or needs something that modelc lacks."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
+import onnx
 from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto
 
 from . import excessive
 from .case import Case
-from .onnx_breadth import MICROSOFT
-from .onnx_builder import Onnx
+from .onnx_breadth import MICROSOFT, i32
+from .onnx_builder import Onnx, Operand
 from .tflite_builder import Tflite, Value, options
 from .tflite_builtins import sparse
 from .tflite_control import handle, read
@@ -33,6 +37,15 @@ def onnx_cases() -> Iterator[Case]:
     def wide_zero_point(g: Onnx) -> str:
         g.graph.initializer.add(name="zero", data_type=TensorProto.UINT8, int32_data=[300])
         return g("QuantizeLinear", image(g), 1.0, "zero")
+
+    def repeated_attribute(g: Onnx) -> str:
+        result = g("Elu", image(g), alpha=1.0)
+        g.graph.node[0].attribute.append(onnx.helper.make_attribute("alpha", 2.0))
+        return result
+
+    def group_query(g: Onnx, *rest: Operand, **attributes: Any) -> str:
+        operands = [g.input(1, 1, 48), "", "", *[g.input(1, 1, 2, 16)] * 2, i32([2]), i32(3), *rest]
+        return g("GroupQueryAttention", *operands, num_heads=1, kv_num_heads=1, **attributes, **MICROSOFT)
 
     codes, zero = np.ones((2, 3), np.uint8), np.array(0, np.uint8)
     builders: dict[str, Callable[[Onnx], str]] = {
@@ -62,7 +75,6 @@ def onnx_cases() -> Iterator[Case]:
         "undefined": lambda g: g("Relu", "nowhere"),
         "cycle": lambda g: g("Relu", g("Add", image(g), "n1_Relu_0")),
         "short_initializer": short_initializer,
-        "zero_scale": lambda g: g("QuantizeLinear", image(g), 0.0),
         "negative_scale": lambda g: g("DequantizeLinear", codes, [0.5, -0.5, 1.0]),
         "infinite_scale": lambda g: g("QLinearMatMul", codes, np.inf, zero, codes.T, 1.0, zero, 1.0, zero),
         "scale_count": lambda g: g("DequantizeLinear", codes, [0.5, 0.5]),
@@ -72,12 +84,26 @@ def onnx_cases() -> Iterator[Case]:
             "MatMulNBits", g.input(1, 16), np.zeros((2, 1, 8), np.uint8), [1.0], K=16, N=2, block_size=16, **MICROSOFT
         ),
         "nibble_port": lambda g: g("QuantizeLinear", image(g), 1.0, output_dtype=TensorProto.INT4),
+        "unknown_attribute": lambda g: g("FastGelu", image(g), exact_erf=1, **MICROSOFT),
+        "unknown_input": lambda g: g("Relu", image(g), 1.0),
+        "unknown_in_a_structure": lambda g: g("Identity", image(g), copies=2),
+        "repeated_attribute": repeated_attribute,
+        "window_cache": lambda g: group_query(g, local_window_size=2, sliding_window_cache=1),
+        "normalised_queries": lambda g: group_query(g, *[""] * 7, g.weights(16), g.weights(16)),
     }
     for name, build in builders.items():
         g = Onnx()
         yield g.case(name, build(g), runs=[])
     g = Onnx(6)
-    yield g.case("old_opset", g("Relu", image(g)), runs=[])
+    yield g.case("old_training", g("Dropout", image(g), is_test=0), runs=[])
+    g = Onnx(99)
+    yield g.case("newer_attribute", g("LayerNormalization", image(g), g.weights(4), centred=0), runs=[])
+    g = Onnx()
+    case = g.case("newer_field", g("Relu", image(g)), runs=[])
+    model = onnx.load_from_string(case.model)
+    model.ir_version = 99
+    model.graph.node[0].MergeFromString(bytes([11 << 3, 1]))
+    yield replace(case, model=model.SerializeToString())
 
 
 def tflite_cases() -> Iterator[Case]:
@@ -133,6 +159,31 @@ def tflite_cases() -> Iterator[Case]:
         g.model.buffers[1] = schema.BufferT(None, 2**63, 2**63 + 4)
         return result
 
+    def newer(g: Tflite, table: Callable[[Value], Any]) -> Value:
+        """The table gets one more field than the schema has."""
+        result = g("ABS", codes(g), using=options("Abs"), dtype=np.int8)
+        own = table(quantised(g, result, [0.5], [0]))
+        pack = own.Pack
+
+        def end(builder: Any) -> Any:
+            builder.current_vtable.append(0)
+            builder.PrependInt8Slot(len(builder.current_vtable) - 1, 1, 0)
+            return builder.EndObject()
+
+        def extended(builder: Any) -> Any:
+            with patch.object(schema, type(own).__name__.removesuffix("T") + "End", end):
+                return pack(builder)
+
+        own.Pack = extended
+        return result
+
+    def multi_axis(g: Tflite) -> Value:
+        x = codes(g)
+        stated = g.graph.tensors[x].quantization
+        stated.detailsType, stated.details = 3, schema.MultiAxisQuantizationT()
+        return g("DEQUANTIZE", x)
+
+    spec = options("FullyConnected", quantSpec=[0, 0, 1, 0, 0, 36, 1])
     conv = options("Conv2D", strideW=1, strideH=1)
     builders: dict[str, Callable[[Tflite], Value]] = {
         "unknown_operators": lambda g: g("FlexErf", g("RELU", g("CALL", g("CALL", image(g))), using=b""), using=b""),
@@ -154,7 +205,7 @@ def tflite_cases() -> Iterator[Case]:
         "overflow": lambda g: g("RELU", g.input(2**30, 2**30, 2**30)),
         "slice": lambda g: g("SLICE", image(g), [0, 3, 0, 0], [1, 2, 1, 1]),
         "buffer_past_the_end": buffer_past_the_end,
-        "zero_scale": lambda g: g("DEQUANTIZE", codes(g, 0)),
+        "zero_scale": lambda g: quantised(g, g("RELU", codes(g), dtype=np.int8), [0.0], [0]),
         "negative_scale": lambda g: codes(g, -0.5),
         "infinite_scale": lambda g: quantised(g, g("QUANTIZE", image(g), dtype=np.uint8), [np.inf], [0]),
         "nan_scale": lambda g: dense(g, [0.1, 0.1, np.nan, 0.1], [0]),
@@ -166,6 +217,13 @@ def tflite_cases() -> Iterator[Case]:
         "no_scale": lambda g: g("RELU", codes(g), dtype=np.int8),
         "short_nibbles": short_nibbles,
         "quantised_sine": lambda g: g("SIN", codes(g)),
+        "quant_spec": lambda g: g("FULLY_CONNECTED", image(g), g.weights(2, 3), using=spec),
+        "multi_axis": multi_axis,
+        "unknown_input": lambda g: g("RELU", image(g), 1.0),
+        "newer_option": lambda g: newer(g, lambda _: g.graph.operators[0].builtinOptions),
+        "newer_operator_field": lambda g: newer(g, lambda _: g.graph.operators[0]),
+        "newer_tensor_field": lambda g: newer(g, lambda y: g.graph.tensors[y]),
+        "newer_quantisation": lambda g: newer(g, lambda y: g.graph.tensors[y].quantization),
     }
     for name, build in builders.items():
         g = Tflite()

@@ -24,6 +24,8 @@ def run(model: bytes, path: Path, runs: Sequence[Shapes], random: Generator) -> 
 
 def run_case(case: Case, path: Path, random: Generator) -> list[Run]:
     """As `run`, with the inputs and the kernels that a case may ask for."""
+    if case.stand_in and case.name.startswith("onnx/"):
+        return list(onnx_runtime(case.stand_in, case.runs, random))
     return list(litert(case, random)) if case.feeds else run(case.model, path, case.runs, random)
 
 

@@ -88,6 +88,7 @@ def cases() -> Iterator[Case]:
     yield convolutions(Quantised(np.uint16), "convolutions_uint16")
     yield arithmetic(Quantised(np.int16), "arithmetic_int16")
     yield from (open_dimensions(), dynamic(), transformer(), recurrent(), blocks(), microsoft_blocks(), *large_blocks())
+    yield pruned()
 
 
 def convolutions(g: Quantised, name: str) -> Case:
@@ -208,6 +209,24 @@ def microsoft(g: Quantised, name: str) -> Case:
         node("QGemm", *matrix, *g.filter(7, 3), g.sums(37, 1), transA=1),
         node("MatMulIntegerToFloat", matrix[0], right, matrix[1], levels[0], matrix[2], levels[1], g.weights(19)),
         node("DequantizeLinear", node("QuantizeLinear", g.input(3, 5), *y), *y),
+    )
+
+
+def pruned() -> Case:
+    """The second channel's scale is 0."""
+    g = Quantised()
+    own, zeros = np.array([0.003, 0, 0.002], np.float32), np.full(3, 128, np.uint8)
+    x, codes, sums = g.data(1, 3, 5, 5), g.integers((3, 3, 2, 2), np.uint8), g.sums(3)
+    real, bias = g("DequantizeLinear", *x), g("DequantizeLinear", sums, own * np.float32(1.7 / 255), axis=0)
+    learnt = g("QuantizeLinear", g("Round", g.input(3, 3, 2, 2)), own, zeros, axis=0)
+    weights = [g("DequantizeLinear", each, own, zeros, axis=0) for each in (codes, learnt)]
+    return g.case(
+        "pruned",
+        *(g.stored(g("Conv", real, each, bias)) for each in weights),
+        g("QLinearConv", *x, codes, own, zeros, *g.levels(3.1), sums),
+        learnt,
+        g("QuantizeLinear", g("Add", real, real), 0.0, zeros[0]),
+        g("DequantizeLinear", x[0], 0.0, x[2]),
     )
 
 

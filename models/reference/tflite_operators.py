@@ -236,6 +236,10 @@ def resizing() -> Iterator[Case]:
             x, using = g.input(2, 6, 14, 7), options(table, alignCorners=corners, halfPixelCenters=half)
             results = [g(operator, x, size, using=using) for size in ([12, 28], [1, 46], [9, 4], [11, 42])]
             yield g.case(f"{operator.lower()}_{name}", *results, g(operator, g.input(1, 1, 1, 3), [5, 3], using=using))
+    g = Tflite()
+    x, using = g.input(2, -6, -14, 3), options("ResizeNearestNeighbor", alignCorners=True, halfPixelCenters=True)
+    results = [g("RESIZE_NEAREST_NEIGHBOR", x, size, using=using) for size in ([12, 28], [1, 46], [6, 14], [9, 4])]
+    yield g.case("resize_nearest_both", *results, runs=[[(2, 6, 14, 3)], [(2, 1, 7, 3)]], settings=["2,?,?,3"])
 
 
 def open_dimensions() -> Iterator[Case]:

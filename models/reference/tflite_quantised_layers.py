@@ -1,6 +1,7 @@
 """Cases for quantised and hybrid layers with weights."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,17 @@ def cases() -> Iterator[Case]:
     for family in (convolutions, depthwise, transposed, dense):
         for dtype in TYPES:
             yield from family(Quantised(dtype))
-    for others in (old_bias_axis, extreme_sums, ties, narrow_weights, products, hybrid, embeddings):
+    for others in (
+        old_bias_axis,
+        extreme_sums,
+        ties,
+        narrow_weights,
+        products,
+        hybrid,
+        block_shapes,
+        embeddings,
+        pruned,
+    ):
         yield from others()
 
 
@@ -259,8 +270,9 @@ def hybrid() -> Iterator[Case]:
     q = Quantised(np.float32)
     x, using = q.input(3, 96), options("FullyConnected", asymmetricQuantizeInputs=True)
     # The reference kernels have no scales by blocks.
-    result = q("FULLY_CONNECTED", x, blocked(q, 12, 96, 32), q.weights(12), using=using)
-    yield q.finish("blocked_dense", result, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+    operands = x, blocked(q, 12, 96, 32), q.weights(12)
+    results = [q("FULLY_CONNECTED", *operands, using=own) for own in (using, options("FullyConnected"))]
+    yield q.finish("blocked_dense", *results, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES")
 
 
 def blocked(q: Quantised, rows: int, columns: int, size: int) -> Value:
@@ -270,6 +282,52 @@ def blocked(q: Quantised, rows: int, columns: int, size: int) -> Value:
     kind = schema.QuantizationDetails.BlockwiseQuantization
     q.graph.tensors[weights].quantization = schema.QuantizationParametersT(detailsType=kind, details=details)
     return weights
+
+
+def block_shapes() -> Iterator[Case]:
+    q = Quantised(np.float32)
+    x, rows = q.input(3, 32), q.input(5, dtype=np.int32, within=(0, 5))
+
+    def weights(stored: Value, block: list[int], grid: list[int], zeros: bool = False) -> Value:
+        own = q.operand(q.random.uniform(0.01, 0.2, grid).astype(np.float32))
+        zero = q.operand(q.random.integers(0, 8, grid).astype(np.int32)) if zeros else -1
+        details = schema.BlockwiseQuantizationT(own, zero, 32, block)
+        kind = schema.QuantizationDetails.BlockwiseQuantization
+        q.graph.tensors[stored].quantization = schema.QuantizationParametersT(detailsType=kind, details=details)
+        return stored
+
+    tables = [
+        weights(q.packed(6, 32, bits=4), [2, 16], [3, 2]),
+        weights(q.packed(6, 32, bits=4), [1, 8], [6, 4], zeros=True),
+        weights(q.packed(6, 32, bits=2), [1, 16], [1, 2]),
+        weights(q.operand(q.integers((6, 32), np.uint8)), [3, 32], [2, 1]),
+    ]
+    results = [q("DEQUANTIZE", weights(q.packed(4, 6, 2, bits=4), [2, 3, 1], [2, 2, 2]))]
+    for table, asymmetric in zip(tables, (False, True, True, False), strict=True):
+        using = options("FullyConnected", asymmetricQuantizeInputs=asymmetric)
+        results += [q("FULLY_CONNECTED", x, table, q.weights(6), using=using), q("EMBEDDING_LOOKUP", rows, table)]
+    yield q.finish("block_shapes", *results)
+
+
+def pruned() -> Iterator[Case]:
+    """The second channel's scale is 0, and so is the only scale of some constants."""
+    own = np.array([0.01, 0, 0.004])
+    for dtype in (np.int8, np.int16, np.float32):
+        q = Quantised(dtype)
+        x = q.input(1, 4, 4, 3) if dtype == np.float32 else q.coded(1, 4, 4, 3)
+        apply: Any = q if dtype == np.float32 else partial(q.apply, grid=(0.3, 5))
+        sums = q.integers([3], np.int64 if dtype == np.int16 else np.int32, (-900, 900))
+        bias = q.weights(3) if dtype == np.float32 else q.mark(q.operand(sums), own * q.grid(0.05, 0)[0])
+        depthwise = window("DepthwiseConv2D", SAME, 1, depthMultiplier=1)
+        results = [
+            apply("CONV_2D", x, q.constant(3, 2, 2, 3, scales=own), bias, using=window("Conv2D", SAME, 1)),
+            apply("DEPTHWISE_CONV_2D", x, q.constant(1, 2, 2, 3, scales=own, axis=3), bias, using=depthwise),
+            apply("FULLY_CONNECTED", x, q.constant(3, 3, scales=own), bias, using=options("FullyConnected")),
+            q("DEQUANTIZE", q.constant(3, 2, scales=own)),
+        ]
+        if dtype == np.int8:
+            results.append(apply("MUL", x, q.constant(3, scales=0.0), using=options("Mul")))
+        yield q.finish("pruned", *results)
 
 
 def embeddings() -> Iterator[Case]:

@@ -5,7 +5,6 @@ use std::io;
 use crate::case::{BF16, Case, F16, Tensor, floats};
 use crate::reference::answer;
 
-const OLD_OPSET: &str = "opset 1 is older than 7";
 const TRAINING: &str = "training mode is not supported";
 
 /// The cases that fail, and the words of the failure. Every other must pass.
@@ -14,13 +13,11 @@ const FAILING: &[(&str, &str)] = &[
     ("averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True", "output 0: element 8 is"),
     ("batchnorm_epsilon_training_mode", TRAINING),
     ("batchnorm_example_training_mode", TRAINING),
-    ("not_2d", OLD_OPSET),
-    ("not_3d", OLD_OPSET),
-    ("not_4d", OLD_OPSET),
 ];
 
 /// Every node case whose ports are numeric tensors, with the operands that decide its structure made constant.
-/// A few more, judged by ONNX's reference implementation, try the block formats that those leave out.
+/// A few more, judged by ONNX's reference implementation, try the block formats that those leave out, and one for each
+/// operator states its default attributes.
 pub fn cases() -> io::Result<Vec<Case>> {
     let cases = answer("reference.conformance", &[], &[])?;
     match FAILING.iter().find(|(name, _)| cases.iter().all(|case| case.name != *name)) {
