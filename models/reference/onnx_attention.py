@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from .case import Array, Case
 from .onnx_breadth import i32, microsoft
@@ -83,6 +84,17 @@ def group_query() -> Iterator[Case]:
         many(g.input(2, 1, 64), none, none, *past, i32([5, 5]), i32(6), *angles, do_rotary=1)[0],
         # What the rows of padding give is not specified here.
         g("Slice", many(*chunk, do_rotary=1)[0], [0], [2], [1]),
+    )
+
+    g = Onnx()
+    x, past = g.input(1, "new", 128), [g.input(1, 2, "old", 16), g.input(1, 2, "old", 16)]
+    new, old = (g("Gather", g("Shape", each), axis) for each, axis in ((x, 1), (past[0], 2)))
+    total = g("Cast", g("Add", new, old), to=TensorProto.INT32)
+    operands = [x, "", "", *past, g("Sub", total, i32([1])), total, *angles, g.input(1, "new", dtype=np.int64)]
+    yield g.case(
+        "group_query_decoder",
+        *microsoft(g, num_heads=4, kv_num_heads=2)("GroupQueryAttention", 3, *operands, do_rotary=1),
+        runs=[[[1, new, 128], *[[1, 2, old, 16]] * 2, [1, new]] for new, old in [(4, 0), (1, 4), (3, 5)]],
     )
 
 

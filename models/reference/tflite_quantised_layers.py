@@ -214,6 +214,11 @@ def narrow_weights() -> Iterator[Case]:
         x = q.coded(1, 5, 6, 5)
         results = [layer(q, "CONV_2D", x, (7, 3, 3, 5), window("Conv2D", SAME, 1), bits=4)]
         results += [layer(q, "FULLY_CONNECTED", x, (7, 15), options("FullyConnected"), bits=bits) for bits in (4, 2)]
+        if dtype == np.int16:
+            for code in (schema.TensorType.INT32, schema.TensorType.INT64):
+                using = options("FullyConnected")
+                results.append(layer(q, "FULLY_CONNECTED", x, (7, 15), using, bias=False, bits=4))
+                using.quantizedBiasType = code
         if dtype == np.int8:
             using = window("DepthwiseConv2D", SAME, 1, depthMultiplier=1)
             results.append(layer(q, "DEPTHWISE_CONV_2D", x, (1, 3, 3, 5), using, bits=4))
