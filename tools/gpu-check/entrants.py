@@ -35,7 +35,9 @@ class Entrant:
         return self.base.with_flags("--numerics relaxed") if is_relaxed else self.base
 
     def export(self, stage: str) -> Job:
-        return Job(stage, f"{self.name} export", "networks.prepare", (self.network, self.precision == "f16", self.folder))
+        return Job(
+            stage, f"{self.name} export", "networks.prepare", (self.network, self.precision == "f16", self.folder)
+        )
 
     def exported(self) -> tuple[Case, list[Rule]]:
         [case] = load(self.folder)
