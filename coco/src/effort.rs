@@ -43,10 +43,11 @@ pub struct Amounts {
 }
 
 impl Effort {
-    /// `outer` has the tiles of the Group that holds the Evals, if one does.
+    /// `outer` has the tiles of the Group that holds the Evals, if one does. Fallbacks are not counted.
     pub fn of(function: &Function, evals: &[Eval], outer: &Ranges) -> Effort {
+        let usual = || evals.iter().filter(|eval| !eval.is_fallback());
         let (mut effort, mut bags) = (Effort::default(), BTreeMap::<BagId, Vec<Product>>::new());
-        for eval in evals {
+        for eval in usual() {
             let (outputs, points) =
                 ([&outer.tiles[..], &eval.extents].concat(), [&outer.tiles[..], &eval.axes()].concat());
             let times = |count: usize, points: &[Index]| [&[Index::from(count as i64)], points].concat();
@@ -70,7 +71,7 @@ impl Effort {
             }
         }
         let points = |eval: &&Eval| eval.axes().iter().map(|extent| outer.typical(extent) as f64).product::<f64>();
-        if let Some(eval) = evals.iter().max_by(|a, b| points(a).total_cmp(&points(b))) {
+        if let Some(eval) = usual().max_by(|a, b| points(a).total_cmp(&points(b))) {
             effort.nest = [[&outer.tiles[..], &eval.extents].concat(), eval.reduction.clone()];
         }
         for (id, accesses) in bags.into_iter().filter(|&(id, _)| function[id].role != Role::Local) {

@@ -1,5 +1,6 @@
 """Small networks with awkward sizes, which make a compiler fuse, choose layouts and get rid of data movement."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from .case import Case
@@ -109,7 +110,25 @@ def windows(name: str, kernels: list[list[int]], sizes: list[list[int]]) -> Case
     return g.case(f"graph_windows_{name}", y, runs=[[(n, 3, *rest)] for n, *rest in sizes])
 
 
+def missing_data(name: str, sizes: list[list[int]]) -> Case:
+    """A few pixels mark missing data, and must change only the results whose windows hold them."""
+    g, sides = Onnx(), len(sizes[0]) - 1
+    batch, *space = sizes[0] if len(sizes) == 1 else "nhw"[: sides + 1]
+    picture, chance = g.input(batch, 3, *space), g.input(batch, 1, *space)
+    marks = chance
+    for place, mark in enumerate([math.nan, math.inf, 1e10, -9999.0]):
+        marks = g("Where", g("Less", g("Abs", g("Sub", chance, place / 4)), 0.0015), mark, marks)
+    x, outputs = g("Conv", g("Concat", picture, marks, axis=1), g.weights(17, 4, *[1] * sides)), []
+    for pad, bias in ((1, [g.weights(20)]), (0, [])):
+        y = g("Conv", x, g.weights(20, 17, *[3] * sides, scale=0.15), *bias, pads=[pad] * 2 * sides)
+        y = g("Conv", y, g.weights(16, 20, *[1] * sides, scale=0.2))
+        outputs += [y, g("Where", g("Less", g("Abs", y), 9.0), y, 0.0)]
+    return g.case(f"graph_missing_{name}", *outputs, runs=[[(n, 3, *rest), (n, 1, *rest)] for n, *rest in sizes])
+
+
 def cases() -> Iterator[Case]:
+    yield missing_data("1d_open", [[2, 1500], [1, 700]])
+    yield missing_data("2d", [[2, 45, 51]])
     for name, kernels, shapes in (
         ("1d", [[3], [2], [5], [7]], [[2, 41], [1, 6], [1, 150]]),
         ("2d", [[3, 3], [2, 2], [3, 3], [5, 5], [1, 3], [3, 1]], [[2, 13, 22], [1, 5, 3], [1, 31, 27]]),

@@ -42,6 +42,9 @@ struct Grid {
 }
 
 pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) -> Result<Emitted> {
+    if job.evals.iter().any(|eval| eval.condition.is_some()) {
+        return Err(Error::unsupported("an Eval with a condition runs only on a CPU"));
+    }
     let outer = &job.outer;
     let arranged = |eval: &Eval| match eval.schedule {
         None if !job.ordered && eval.is_boxed() => lowering::arrange(function, eval, outer),

@@ -16,6 +16,7 @@ pub(super) struct Plan {
     reduction: Vec<Index>,
     /// How many points go together.
     length: usize,
+    condition: Program,
     inits: Program,
     updates: Program,
     value: Program,
@@ -34,6 +35,7 @@ impl Plan {
         let storing = Ranges { lookups: lookups.clone(), ..builder.ranges.clone() };
         Ok(Plan {
             length: if ragged || ordered { 1 } else { ROW },
+            condition: builder.program(eval.condition.iter().collect())?,
             inits: builder.program(eval.accumulators.iter().map(|each| &each.init).collect())?,
             updates: builder.program(eval.accumulators.iter().map(|each| &each.update).collect())?,
             value: builder
@@ -51,6 +53,7 @@ impl Plan {
         let nodes = vec![Node::Load { site, fill: 0, lookups: Vec::new() }];
         Plan {
             length: ROW,
+            condition: Program::default(),
             inits: Program::default(),
             updates: Program::default(),
             value: Program { nodes, values: vec![Vec::new()], roots: vec![0] },
@@ -62,6 +65,10 @@ impl Plan {
     }
 
     pub fn run(&mut self, tile: &Point, memory: &mut Memory) -> Result<()> {
+        self.condition.run(&Row { length: 1, axes: vec![vec![0]; self.extents.len()] }, true, tile, &[], memory)?;
+        if self.condition.roots.iter().any(|&root| self.condition.values[root] == [0]) {
+            return Ok(());
+        }
         let mut row = Row { length: 0, axes: vec![Vec::new(); self.extents.len()] };
         let mut point = tile.clone();
         point.for_each(&self.extents.clone(), Var::Axis, 0, &mut |point| {

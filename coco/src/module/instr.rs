@@ -50,6 +50,8 @@ pub struct Eval {
     pub store: Access,
     /// The values of `Var::Lookup` in the store's indices. Only an ordered Eval has any.
     pub lookups: Vec<Lookup>,
+    /// It runs only if this holds, which no axis may change. Only an Eval of a Group has one.
+    pub condition: Option<Expr>,
     pub schedule: Option<Schedule>,
 }
 
@@ -74,6 +76,7 @@ impl Eval {
             value,
             store,
             lookups: Vec::new(),
+            condition: None,
             schedule: None,
         }
     }
@@ -97,6 +100,7 @@ impl Eval {
             .flat_map(|each| [&each.init, &each.update])
             .chain([&self.value])
             .chain(self.lookups.iter().map(|lookup| &lookup.value))
+            .chain(&self.condition)
     }
 
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
@@ -105,6 +109,7 @@ impl Eval {
             .flat_map(|each| [&mut each.init, &mut each.update])
             .chain([&mut self.value])
             .chain(self.lookups.iter_mut().map(|lookup| &mut lookup.value))
+            .chain(&mut self.condition)
     }
 
     /// The distinct loads.
@@ -141,6 +146,11 @@ impl Eval {
             (0..self.extents.len()).any(|axis| !self.extents[axis].is(1) && a.uses_axis(axis) && !b.uses_axis(axis))
         };
         self.factors().is_some_and(|[a, b]| own(a, b) && own(b, a))
+    }
+
+    /// Whether its condition is a negation. It then stores what others do where theirs holds, and it seldom runs.
+    pub fn is_fallback(&self) -> bool {
+        self.condition.as_ref().is_some_and(|condition| matches!(condition.form(), Form::Apply(Op::Not, _)))
     }
 
     /// Whether no extent depends on an axis.

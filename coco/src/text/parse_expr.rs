@@ -84,6 +84,7 @@ struct Scope<'a> {
     parts: FxHashMap<&'a str, Expr>,
     accumulators: Vec<Accumulator>,
     lookups: Vec<Lookup>,
+    condition: Option<Expr>,
 }
 
 fn accumulator(word: &str) -> Option<usize> {
@@ -109,6 +110,7 @@ impl<'a> Parser<'a, '_> {
             value,
             store,
             lookups: scope.lookups,
+            condition: scope.condition,
             schedule,
         })
     }
@@ -120,6 +122,10 @@ impl<'a> Parser<'a, '_> {
                 self.cursor.require("=")?;
                 let part = self.expr(scope)?;
                 scope.parts.insert(name, part);
+                continue;
+            }
+            if self.cursor.accept("when") {
+                scope.condition = Some(self.expr(scope)?);
                 continue;
             }
             if self.cursor.accept("with") {

@@ -46,6 +46,10 @@ pub(super) fn write_eval(
     for part in Expr::parts_of(eval.exprs()).into_iter().flat_map(Expr::children).chain(eval.exprs()) {
         *body.uses.entry(part).or_default() += 1;
     }
+    if let Some(condition) = &eval.condition {
+        let text = body.expr(condition, 0);
+        body.lines.push(format!("when {text}"));
+    }
     let inits = eval.accumulators.iter().enumerate().map(|(n, each)| (n, "=", &each.init));
     let updates = eval.accumulators.iter().enumerate().map(|(n, each)| (n, "<-", &each.update));
     for (n, sign, expr) in inits.chain(updates) {

@@ -98,7 +98,8 @@ impl Checker<'_> {
     fn eval(&mut self, eval: &Eval, tiles: &[(Var, &Index)]) -> Result<()> {
         let outside = space(tiles, Var::Axis, &eval.extents);
         let inside = space(tiles, Var::Axis, eval.extents.iter().chain(&eval.reduction));
-        let once = Expr::parts_of(eval.accumulators.iter().map(|each| &each.init).chain([&eval.value]));
+        let inits = eval.accumulators.iter().map(|each| &each.init);
+        let once = Expr::parts_of(inits.chain([&eval.value]).chain(&eval.condition));
         let once = once.into_iter().filter_map(Expr::as_load).map(|load| (load, &outside));
         for (load, axes) in once.chain(eval.update_loads().into_iter().map(|load| (load, &inside))) {
             let space = space(axes, Var::Lookup, load.lookups.iter().map(|lookup| &lookup.extent));
@@ -109,8 +110,11 @@ impl Checker<'_> {
         let (bag, coordinates) = self.locate(&outside, &eval.store, &[])?;
         // Each tile has its own locals, so the first stands for all.
         let local = self.function[bag].role == Role::Local;
-        if local {
+        if local || eval.is_fallback() {
             self.bounds(&outside, bag, &coordinates, &self.function[bag].shape, &[])?;
+        }
+        if eval.is_fallback() {
+            return Ok(());
         }
         self.write(&outside[if local { tiles.len() } else { 0 }..], bag, &coordinates)
     }

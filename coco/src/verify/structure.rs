@@ -178,6 +178,8 @@ impl Checker<'_> {
     }
 
     fn instr(&self, instr: &Instr) -> Result<()> {
+        let is_conditional = instr.evals().iter().any(|eval| eval.condition.is_some());
+        ensure!(!is_conditional || matches!(instr.work, Work::Group(_)), "it has a condition outside a Group");
         match &instr.work {
             Work::Copy { from, into } => {
                 let (from, into) = (self.object(*from)?, self.object(*into)?);
@@ -254,6 +256,10 @@ impl Checker<'_> {
             ensure!(each.update.ty() == types[n], "acc{n} starts as {} and becomes {}", types[n], each.update.ty());
             self.expr(&each.init, outside, &[])?;
             self.expr(&each.update, inside, &types)?;
+        }
+        if let Some(condition) = &eval.condition {
+            ensure!(condition.ty() == Type::Bool, "its condition has type {}", condition.ty());
+            self.expr(condition, outer, &[])?;
         }
         self.expr(&eval.value, outside, &types)?;
         self.access(&eval.store, eval.value.ty())?;

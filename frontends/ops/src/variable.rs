@@ -28,8 +28,8 @@ impl Variable {
     /// An Eval for [`Graph::ordered`], which stores `value` at `indices` for each point of `extents`.
     pub fn store(&self, extents: Vec<Index>, indices: Vec<Index>, value: Expr) -> Eval {
         let store = Access { object: self.0.object, indices };
-        let (reduction, accumulators, lookups) = Default::default();
-        Eval { extents, reduction, accumulators, value, store, lookups, schedule: None }
+        let (reduction, accumulators, lookups, condition) = Default::default();
+        Eval { extents, reduction, accumulators, value, store, lookups, condition, schedule: None }
     }
 }
 

@@ -7,7 +7,7 @@
 use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Index, Ranges};
-use lowering::{Buffers, Builder, Facts};
+use lowering::{Buffers, Builder, Facts, Spot, Values};
 
 use super::prefetch::{Panels, Prefetch};
 use super::runs::{Rest, Run, runs};
@@ -108,7 +108,7 @@ impl<'a> Loops<'a> {
             rows,
             others,
             batches: batches.len(),
-            cycles: costs.cycles(&schedule),
+            cycles: if eval.is_fallback() { 0.0 } else { costs.cycles(&schedule) },
             name: format!("{kind}_{height}x{width}"),
         }
     }
@@ -119,6 +119,15 @@ impl<'a> Loops<'a> {
         blocks.insert(self.batches, self.vectors.chunks());
         blocks.extend(self.rows.as_ref().map(Strip::chunks));
         blocks
+    }
+
+    /// Runs what `write` adds where the Eval's condition holds.
+    pub fn on_condition(&self, builder: &mut Builder, write: impl FnOnce(&mut Builder)) {
+        let Tiler { eval, facts, .. } = &self.tiler;
+        let Some(condition) = &eval.condition else { return write(builder) };
+        let spot = Spot::new(vec![Index::ZERO; eval.extents.len()], 0, 1);
+        let holds = Values::new(builder, facts, &[]).vector(condition, &spot, &[]);
+        builder.when(holds, write);
     }
 
     pub fn block(&self, builder: &mut Builder, block: &[Index]) {

@@ -64,9 +64,9 @@ pub fn kernel(function: &Function, job: &Job, spec: &Spec, prefetch: bool) -> Em
             place.push(if extent.is(1) { Index::ZERO } else { builder.bind(value, extent.clone()) });
         }
         if grouped {
-            loops.iter().for_each(|each| each.all_blocks(builder, &[]))
+            loops.iter().for_each(|each| each.on_condition(builder, |builder| each.all_blocks(builder, &[])))
         } else {
-            loops[0].block(builder, &place)
+            loops[0].on_condition(builder, |builder| loops[0].block(builder, &place))
         }
     });
     builder.kernel.name = loops.iter().map(|each| &each.name[..]).collect::<Vec<_>>().join("_then_");

@@ -102,8 +102,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(function.bags.iter().zip(before).any(|(bag, placement)| bag.placement != placement))
 }
 
-/// The bags of the same size that the only writer of `bag` reads nowhere but at the element that it then writes, and
-/// that nothing else in its instruction still needs.
+/// The bags of the same size that the writers of `bag`, all in one instruction, read nowhere but at the element that they
+/// then write, and that nothing else in that instruction still needs.
 fn overwritable(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
     let ([position], false) = (uses.updaters(bag), function[bag].role.is_mutable()) else { return Vec::new() };
     let instr = &function.body[*position];
@@ -111,18 +111,19 @@ fn overwritable(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
         return Vec::new();
     };
     let (writer, written) = (&instr.evals()[at], instr.writes(function));
-    let ranges = writer.ranges(&instr.ranges(function));
-    let in_step = |load: &Load| {
-        load.is_plain()
-            && !writer.update_loads().contains(&load)
-            && ranges.equal(&function.offset(&load.access), &function.offset(&writer.store))
+    let outer = instr.ranges(function);
+    let in_step = |eval: &Eval, load: &Load| {
+        function[eval.store.object].bag == bag
+            && load.is_plain()
+            && !eval.update_loads().contains(&load)
+            && eval.ranges(&outer).equal(&function.offset(&load.access), &function.offset(&eval.store))
     };
     let suits = |&old: &BagId| {
         let local = function[old].role == Role::Local;
         let spared = |(n, eval): (usize, &Eval)| {
             let mut loads = eval.loads().into_iter().filter(|load| function[load.access.object].bag == old);
             // Another tile's earlier Evals may run at any time, but only on its own locals.
-            local && n < at || loads.all(|load| n == at && in_step(load))
+            local && n < at || loads.all(|load| in_step(eval, load))
         };
         let alike =
             function[old].ty.bytes() == function[bag].ty.bytes() && function[old].bytes() == function[bag].bytes();

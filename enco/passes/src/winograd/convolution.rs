@@ -3,7 +3,7 @@
 
 use coco::expr::{Access, Form, Guard};
 use coco::index::{Var, map};
-use coco::{Eval, Expr, Function, Index, Op, Scalar, Type, rules};
+use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar, Type, rules};
 
 use super::magnitudes::Magnitudes;
 use crate::pack_weights;
@@ -140,6 +140,30 @@ impl Convolution {
             Type::F32 => bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
             ty => bytes.chunks(ty.bytes()).map(|bytes| Scalar::read(ty, bytes).to_int() as i32 as f32).collect(),
         })
+    }
+
+    /// The sum of squares in a window whose results are about as large as their first values.
+    pub fn bias_energy(&self, function: &Function, weights: &[f32]) -> f32 {
+        let (init, [_, output]) = (&self.eval.accumulators[0].init, self.channels);
+        let by_channel = (0..self.eval.extents.len()).all(|axis| axis == output || !init.uses_axis(axis));
+        let axes = vec![(output, self.channels()[1])];
+        let bytes = (function.is_constant(init) && by_channel).then(|| pack_weights::row_major(function, init, axes));
+        let Some(bytes) = bytes.flatten() else { return 0.0 };
+        let mut squares: Vec<f32> =
+            bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes).powi(2)).collect();
+        squares.sort_by(f32::total_cmp);
+        let weight = weights.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>() / weights.len() as f64;
+        (f64::from(squares[squares.len() / 2]) / weight) as f32
+    }
+
+    /// The convolution as it was, over `size` results from `origin` on. Its first axes have the extents of `batch`.
+    pub fn direct(&self, batch: &[Index], image: &[Index], [origin, size]: [[Index; 2]; 2], outer: &Ranges) -> Eval {
+        let [row, column, channel, down, across, input] = std::array::from_fn(|n| Index::axis(batch.len() + n));
+        let mut axes = self.axes(image, &[&origin[0] + row, &origin[1] + column], &channel);
+        (axes[self.taps[0]], axes[self.taps[1]], axes[self.channels[0]]) = (down, across, input);
+        let ([down, across], [inputs, outputs]) = (self.taps().map(Index::from), self.channels().map(Index::from));
+        let extents = outer.simplify_all(&[batch, &size, &[outputs]].concat());
+        self.eval.with_axes(extents, vec![down, across, inputs], &axes, outer)
     }
 
     /// Each of the Eval's axes at this place, with the taps at their first.

@@ -4,6 +4,9 @@
 //! The data is transformed down the image and then across, multiplied by transformed weights at each of the tile's
 //! points, and transformed back. Where the weights are small these five Evals run as a Group, a box of tiles at a time.
 //!
+//! A tile's rounding errors follow its largest pixel, and a NaN reaches all its results. So where a float pixel dwarfs
+//! a window of its tile, the box is computed directly, from the weights as they were.
+//!
 //! Sums of 16-bit integers take four points a side. Their weights are doubled for each side, which makes them whole, so
 //! the result is exact.
 
@@ -51,18 +54,23 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let prepare = |choice: Option<Choice>| {
         let Choice { convolution, plan, .. } = choice?;
         let weights = convolution.weights(function)?;
-        let exact = convolution.factor() == Type::F32 || convolution.fits(function, &magnitudes, &weights);
-        let weights = exact.then(|| transformed(&convolution, &plan, &weights))?;
-        Some((convolution, plan, weights))
+        let is_float = convolution.factor() == Type::F32;
+        let is_sound = match is_float {
+            true => weights.iter().all(|weight| weight.is_finite()),
+            false => convolution.fits(function, &magnitudes, &weights),
+        };
+        let bias_energy = is_float.then(|| convolution.bias_energy(function, &weights));
+        let weights = is_sound.then(|| transformed(&convolution, &plan, &weights))?;
+        Some((convolution, plan, weights, bias_energy))
     };
     let prepared: Vec<_> = choices.into_par_iter().map(prepare).collect();
     let count = prepared.iter().flatten().count();
     for (instr, prepared) in body.into_iter().zip(prepared) {
-        let Some((convolution, plan, weights)) = prepared else {
+        let Some((convolution, plan, weights, bias_energy)) = prepared else {
             function.body.push(instr);
             continue;
         };
-        let works = Stages::new(function, &convolution, &plan).write(weights);
+        let works = Stages::new(function, &convolution, &plan).write(weights, bias_energy);
         function.body.extend(works.into_iter().map(|work| Instr { work, nodes: instr.nodes.clone() }));
     }
     cx.count("winograd-convolutions", count);
@@ -80,8 +88,9 @@ fn planned_for(spec: &Spec) -> Result<Spec> {
 fn keep_within(choices: &mut [Option<Choice>], mut room: i64) {
     let growth = |Choice { convolution, plan, .. }: &Choice| {
         let points: i64 = plan.transforms.iter().map(|each| each.points()).product();
-        let taps: i64 = convolution.taps().iter().product();
-        let bytes = points * convolution.factor().bytes() as i64 - taps * convolution.weight().bytes() as i64;
+        // Floats keep their weights for the boxes that are computed directly.
+        let dropped: i64 = if convolution.factor() == Type::F32 { 0 } else { convolution.taps().iter().product() };
+        let bytes = points * convolution.factor().bytes() as i64 - dropped * convolution.weight().bytes() as i64;
         bytes * convolution.channels().iter().product::<i64>()
     };
     let worth = |choice: &Option<Choice>| choice.as_ref().map_or(0.0, |it| it.saving / growth(it).max(1) as f64);

@@ -1,12 +1,16 @@
 //! The Evals that stand for one convolution.
 
-use coco::expr::Access;
+use coco::expr::{Access, Form, Guard, Load};
 use coco::index::Var;
-use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Role, Work};
+use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Op, Ranges, Role, Type, Work};
 
 use super::convolution::Convolution;
 use super::plan::Plan;
 use super::transform::{Transform, choose};
+
+/// How many times a window's sum of squares the mean of its tile's may be. The errors in that window's result grow with
+/// the root of this, to about 1e-4 of it; less would compute more ordinary tiles directly.
+const MOST_CONTRAST: f64 = 1024.0;
 
 /// What the last transform reads.
 #[derive(Clone, Copy)]
@@ -76,7 +80,63 @@ impl<'a> Stages<'a> {
         object
     }
 
-    pub fn write(mut self, weights: Vec<u8>) -> Vec<Work> {
+    /// Adds an Eval that fills a new bag from folds of these terms over further axes.
+    fn reduce(&mut self, shape: &[&Index], reduction: Vec<Index>, folds: Vec<(Op, Expr)>, value: Expr) -> ObjectId {
+        let object = self.compute(shape, value);
+        let eval = self.evals.pop().expect("it was just added");
+        self.evals.push(eval.reducing(reduction, accumulators(folds)));
+        object
+    }
+
+    fn outer(&self) -> Ranges {
+        Ranges { tiles: self.tiles.clone(), ..self.function.ranges() }
+    }
+
+    /// The place of the box's first result, and how many of its results lie in the image.
+    fn results(&self) -> [[Index; 2]; 2] {
+        let (space, steps) = (self.convolution.space(), self.transforms.map(Transform::results));
+        let origin = [0, 1].map(|n| &self.origin[n] * steps[n]);
+        let size = [0, 1].map(|n| (&space[n] - &origin[n]).lesser(&self.size[n] * steps[n]));
+        [origin, size]
+    }
+
+    /// Adds the Evals that compare each tile with its faintest window, and gives whether all are even enough. A window
+    /// counts as `bias_energy` more than it is. Any NaN or infinity gives false.
+    fn is_even(&mut self, bias_energy: f32) -> Expr {
+        let ([origin, inside], taps) = (self.results(), self.convolution.taps());
+        let ([height, width], steps) = (self.size.clone(), self.transforms.map(Transform::results));
+        let [rows, columns] = [&height * steps[0], &width * steps[1]];
+        let ([y, x, down, across], acc) = (self.axes(), |n| Expr::acc(n, Type::F32));
+
+        let pixel = self.convolution.data(&self.image, [&origin[0] + &y, &origin[1] + &x], &down);
+        let (shape, inputs) = ([&rows + (taps[0] - 1), &columns + (taps[1] - 1)], self.convolution.channels()[0]);
+        let pixels =
+            self.reduce(&shape.each_ref(), vec![inputs.into()], vec![(Op::Add, pixel.clone() * pixel)], acc(0));
+
+        let pixel = self.load(pixels, &[&(&y + &down), &(&x + &across)]);
+        let windows = self.reduce(&[&rows, &columns], taps.map(Index::from).into(), vec![(Op::Add, pixel)], acc(0));
+
+        let place = [&y * steps[0] + down, &x * steps[1] + across];
+        let window = self.load(windows, &place.each_ref());
+        let guards = place.into_iter().zip(inside).map(|(index, extent)| Guard { index, extent }).collect();
+        let load = window.as_load().expect("it is a load").clone();
+        let stored = Expr::new(Form::Load(Load { guards, fill: f32::INFINITY.into(), ..load }));
+        let most = Expr::number(Type::F32, MOST_CONTRAST * (steps[0] * steps[1]) as f64);
+        let excess = acc(0) - (acc(1) + Expr::constant(bias_energy)) * most;
+        let folds = vec![(Op::Add, window), (Op::Min, stored)];
+        let excesses = self.reduce(&[&height, &width], steps.map(Index::from).into(), folds, excess);
+
+        // One answer serves the whole batch, whose axes are now the reduction's.
+        let (excess, batch) = (self.load(excesses, &[&y, &x]), std::mem::take(&mut self.batch));
+        let (tiles, is_even) =
+            ([&batch[..], &[height, width]].concat(), Expr::apply(Op::Le, [acc(0), Expr::constant(0_f32)]));
+        let is_even = self.reduce(&[], tiles, vec![(Op::Max, excess)], is_even);
+        self.batch = batch;
+        self.function.load(is_even, Vec::new())
+    }
+
+    /// Floats come with [`Convolution::bias_energy`].
+    pub fn write(mut self, weights: Vec<u8>, bias_energy: Option<f32>) -> Vec<Work> {
         let ([down, across], [height, width]) = (self.transforms, self.size.clone());
         let (step, [high, wide]) = (across.results(), self.transforms.map(|each| Index::from(each.points())));
         let [inputs, outputs] = self.convolution.channels().map(Index::from);
@@ -91,6 +151,8 @@ impl<'a> Stages<'a> {
             self.compute(&[&high, &height, &(&width * step + (across.taps - 1)), &inputs], choose(&point, values))
         });
 
+        let is_even = bias_energy.map(|energy| self.is_even(energy));
+
         let [first, second, row, column, channel, input] = self.axes();
         let values = across.forward(|tap| match (columns, &column * step + tap) {
             (Some(columns), at) => self.load(columns, &[&first, &row, &at, &channel]),
@@ -100,13 +162,11 @@ impl<'a> Stages<'a> {
 
         let (ty, shape) = (convolution.sum(), vec![high.clone(), wide.clone(), inputs.clone(), outputs.clone()]);
         let weights = self.function.add_bag(Bag::new(convolution.factor(), shape, Role::Constant(weights.into())));
-        let (weights, sum) = (self.function.add_whole(weights), Expr::acc(0, ty));
+        let weights = self.function.add_whole(weights);
         let weight = self.function.load(weights, vec![first.clone(), second.clone(), input.clone(), channel.clone()]);
-        let update =
-            sum.clone() + self.load(data, &[&first, &second, &row, &column, &input]).cast(ty) * weight.cast(ty);
-        let products = self.compute(&[&high, &wide, &height, &width, &outputs], sum);
-        let product = self.evals.pop().expect("it was just added");
-        self.evals.push(product.reducing(vec![inputs], vec![Accumulator { init: Expr::number(ty, 0.0), update }]));
+        let product = self.load(data, &[&first, &second, &row, &column, &input]).cast(ty) * weight.cast(ty);
+        let shape = [&high, &wide, &height, &width, &outputs];
+        let products = self.reduce(&shape, vec![inputs], vec![(Op::Add, product)], Expr::acc(0, ty));
 
         let [row, within, point, column, channel] = self.axes();
         let rows = (down.taps > 1).then(|| {
@@ -116,22 +176,31 @@ impl<'a> Stages<'a> {
         let rows = rows.map_or(Sums::Products(products), Sums::Rows);
 
         // Whole tiles across, and then the one that the image ends in.
-        let [_, length] = self.convolution.space();
+        let ([_, length], shared) = (self.convolution.space(), self.evals.len());
         let (whole, rest) = (&length / step - &self.origin[1], length % step);
         self.finish(rows, Index::ZERO, whole.lesser(&width), step.into());
         if !rest.is(0) {
             self.finish(rows, whole.clone(), (width - whole).greater(0).lesser(1), rest);
         }
+        if let Some(is_even) = is_even {
+            self.evals[shared..].iter_mut().for_each(|eval| eval.condition = Some(is_even.clone()));
+            let direct = convolution.direct(&self.batch, &self.image, self.results(), &self.outer());
+            self.evals.push(Eval { condition: Some(Expr::apply(Op::Not, [is_even])), ..direct });
+        }
+        let alone = |eval: Eval| match eval.condition {
+            Some(_) => Work::Group(Group { tiles: Vec::new(), evals: vec![eval] }),
+            None => Work::Eval(eval),
+        };
         match self.role {
             Role::Local => vec![Work::Group(Group { tiles: self.tiles, evals: self.evals })],
-            _ => self.evals.into_iter().map(Work::Eval).collect(),
+            _ => self.evals.into_iter().map(alone).collect(),
         }
     }
 
     /// Adds the Eval that gives the first `results` columns of `count` of the box's tiles, from `first` on.
     fn finish(&mut self, from: Sums, first: Index, count: Index, results: Index) {
         let ([row, tile, within, channel], [tall, step]) = (self.axes(), self.transforms.map(Transform::results));
-        let (tile, [height, _]) = (tile + first, self.convolution.space());
+        let (tile, [_, [height, _]]) = (tile + first, self.results());
         let (Sums::Products(object) | Sums::Rows(object)) = from;
         let sums = self.transforms[1].backward(|point| match from {
             Sums::Products(_) => self.load(object, &[&Index::ZERO, &point.into(), &row, &tile, &channel]),
@@ -140,11 +209,18 @@ impl<'a> Stages<'a> {
         let place = [&self.origin[0] * tall + row, (&self.origin[1] + tile) * step + &within];
         let (value, store): (Expr, Access) =
             self.convolution.result(&self.image, place, &channel, choose(&within, sums));
-        let height = (height - &self.origin[0] * tall).lesser(&self.size[0] * tall);
         let extents = [&self.batch[..], &[height, count, results, self.convolution.channels()[1].into()]].concat();
-        let outer = coco::Ranges { tiles: self.tiles.clone(), ..self.function.ranges() };
+        let outer = self.outer();
         let eval = Eval { store, ..Eval::new(self.function, object, value) };
         let axes = coco::index::map::identity(extents.len());
         self.evals.push(eval.with_axes(outer.simplify_all(&extents), Vec::new(), &axes, &outer));
     }
+}
+
+fn accumulators(folds: Vec<(Op, Expr)>) -> Vec<Accumulator> {
+    let accumulator = |(n, (op, term)): (usize, (Op, Expr))| Accumulator {
+        init: Expr::constant(op.identity(term.ty()).expect("a fold has one")),
+        update: Expr::apply(op, [Expr::acc(n, term.ty()), term]),
+    };
+    folds.into_iter().enumerate().map(accumulator).collect()
 }

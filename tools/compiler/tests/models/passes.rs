@@ -76,7 +76,8 @@ fn a_pipeline_that_lacks_a_pass_is_right_on_the_other_graphs() {
 
 #[test]
 fn winograd_is_right_with_each_number_of_points_in_boxes_and_whole() {
-    let names = ["1d", "1d_open", "2d", "2d_open"].map(|name| format!("onnx/graph_windows_{name}"));
+    let names = ["windows_1d", "windows_1d_open", "windows_2d", "windows_2d_open", "missing_1d_open", "missing_2d"];
+    let names = names.map(|name| format!("onnx/graph_{name}"));
     each(names.iter().map(|name| case(name)).chain([case("tflite/graph_residual")]), |case| {
         for (points, cache) in [(4, 1 << 20), (6, 1 << 20), (6, 1 << 16), (8, 1 << 16)] {
             let text = pipeline(&Options::default())?.replace("winograd", &format!("winograd{{points={points}}}"));
