@@ -21,8 +21,18 @@ struct Architecture {
 
 const ARCHITECTURES: [Architecture; 2] = [
     // This dialect of thread-local storage needs no function of the loader's.
-    Architecture { name: "x86_64", column: 1, flags: &["-mtls-dialect=gnu2"], processor_key: "arch" },
-    Architecture { name: "aarch64", column: 2, flags: &["-mno-outline-atomics"], processor_key: "cpu" },
+    Architecture {
+        name: "x86_64",
+        column: 1,
+        flags: &["-mtls-dialect=gnu2", "-fcf-protection=full"],
+        processor_key: "arch",
+    },
+    Architecture {
+        name: "aarch64",
+        column: 2,
+        flags: &["-mno-outline-atomics", "-mbranch-protection=standard"],
+        processor_key: "cpu",
+    },
 ];
 
 fn main() {
@@ -89,6 +99,7 @@ impl Architecture {
             .clang()
             .args(["-std=c17", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlibinc", "-fPIC"])
             .args(["-fvisibility=hidden", "-fno-stack-protector", "-ffp-contract=off", "-fno-addrsig"])
+            .arg("-fasynchronous-unwind-tables")
             // The linker drops what a library does not use, such as the code for GPUs.
             .args(["-ffunction-sections", "-fdata-sections"])
             .args(self.flags)

@@ -103,6 +103,11 @@ impl<'a> Images<'a> {
         writer.reserve_file_header();
         let (section_name, section) = (writer.add_section_name(SECTION.as_bytes()), writer.reserve_section_index());
         let start = writer.reserve(bytes, ALIGNMENT);
+        let [property, bits] = platform.protection.property;
+        let note = [4, 16, elf::NT_GNU_PROPERTY_TYPE_0, u32::from_le_bytes(*b"GNU\0"), property, 4, bits, 0];
+        let (note, note_name) = (note.map(u32::to_le_bytes).concat(), writer.add_section_name(b".note.gnu.property"));
+        writer.reserve_section_index();
+        let note_start = writer.reserve(note.len(), 8);
         writer.reserve_symbol_index(Some(section));
         let name = writer.add_string(SYMBOL.as_bytes());
         writer.reserve_symtab_section_index();
@@ -121,6 +126,8 @@ impl<'a> Images<'a> {
             writer.write(part);
         }
         writer.pad_until(start + bytes);
+        writer.pad_until(note_start);
+        writer.write(&note);
         writer.write_null_symbol();
         writer.write_symbol(&Sym {
             name: Some(name),
@@ -134,18 +141,23 @@ impl<'a> Images<'a> {
         writer.write_strtab();
         writer.write_shstrtab();
         writer.write_null_section_header();
-        writer.write_section_header(&SectionHeader {
-            name: Some(section_name),
-            sh_type: elf::SHT_PROGBITS,
-            sh_flags: elf::SHF_ALLOC.into(),
-            sh_addr: 0,
-            sh_offset: start as u64,
-            sh_size: bytes as u64,
-            sh_link: 0,
-            sh_info: 0,
-            sh_addralign: ALIGNMENT as u64,
-            sh_entsize: 0,
-        });
+        for (name, sh_type, start, bytes, alignment) in [
+            (section_name, elf::SHT_PROGBITS, start, bytes, ALIGNMENT),
+            (note_name, elf::SHT_NOTE, note_start, note.len(), 8),
+        ] {
+            writer.write_section_header(&SectionHeader {
+                name: Some(name),
+                sh_type,
+                sh_flags: elf::SHF_ALLOC.into(),
+                sh_addr: 0,
+                sh_offset: start as u64,
+                sh_size: bytes as u64,
+                sh_link: 0,
+                sh_info: 0,
+                sh_addralign: alignment as u64,
+                sh_entsize: 0,
+            });
+        }
         writer.write_symtab_section_header(1);
         writer.write_strtab_section_header();
         writer.write_shstrtab_section_header();

@@ -7,13 +7,15 @@ use std::sync::Once;
 use coco::spec::{Architecture, Device, Spec};
 use coco::{Error, Result};
 use inkwell::OptimizationLevel;
+use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
 use inkwell::llvm_sys::support::LLVMParseCommandLineOptions;
 use inkwell::memory_buffer::MemoryBuffer;
+use inkwell::module::{FlagBehavior, Module};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple};
 
-use crate::platform::Platform;
+use crate::platform::{PLATFORMS, Platform, Protection};
 use crate::ptx;
 
 /// Kernels arrive vectorised and unrolled, so LLVM only has to tidy them.
@@ -88,6 +90,9 @@ pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>
     let source = MemoryBuffer::create_from_memory_range(&text.as_bytes()[..text.len() - 1], "model");
     let module = context.create_module_from_ir(source).map_err(fault)?;
     module.set_triple(&triple);
+    if let Some(platform) = PLATFORMS.iter().find(|platform| platform.architecture == target.architecture) {
+        fit_for_process(&context, &module, &platform.protection);
+    }
     module.verify().map_err(fault)?;
     module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(fault)?;
     let file = match form {
@@ -96,6 +101,20 @@ pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>
         Form::Object => FileType::Object,
     };
     Ok(machine.write_to_memory_buffer(&module, file).map_err(fault)?.as_slice().to_vec())
+}
+
+/// Lets profilers and crash reporters unwind from any instruction, and keeps the process's protection on.
+fn fit_for_process<'a>(context: &'a Context, module: &Module<'a>, protection: &Protection) {
+    const ASYNCHRONOUS: u64 = 2;
+    for flag in protection.flags {
+        module.add_basic_value_flag(flag, FlagBehavior::Override, context.i32_type().const_int(1, false));
+    }
+    let unwinding = context.create_enum_attribute(Attribute::get_named_enum_kind_id("uwtable"), ASYNCHRONOUS);
+    let named = protection.attributes.iter().map(|(key, value)| context.create_string_attribute(key, value));
+    for attribute in named.chain([unwinding]) {
+        let defined = module.get_functions().filter(|function| function.count_basic_blocks() > 0);
+        defined.for_each(|function| function.add_attribute(AttributeLoc::Function, attribute));
+    }
 }
 
 fn set_up() {

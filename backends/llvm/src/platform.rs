@@ -2,6 +2,7 @@
 
 use coco::spec::{Architecture, Key, Spec};
 use coco::{Error, Result};
+use object::elf;
 
 use crate::features::{self, Feature};
 
@@ -13,11 +14,22 @@ pub struct Platform {
     pub baseline: &'static str,
     pub features: &'static [Feature],
     pub elf_machine: u16,
+    pub protection: Protection,
     /// The support code, as an object.
     pub support: &'static [u8],
     /// A shared library with the C library's name and symbols, and none of its code.
     pub libc: &'static [u8],
     processors: &'static str,
+}
+
+/// The processor's checks on indirect branches and returns. A process keeps them only if every object that it loads
+/// has a note which says that it obeys them.
+pub struct Protection {
+    /// What makes LLVM obey and write the note: flags of a module, and attributes of each function.
+    pub flags: &'static [&'static str],
+    pub attributes: &'static [(&'static str, &'static str)],
+    /// The type and the bits of the note's property.
+    pub property: [u32; 2],
 }
 
 macro_rules! built {
@@ -32,7 +44,12 @@ pub static PLATFORMS: [Platform; 2] = [
         name: "x86-64",
         baseline: "x86-64",
         features: features::X86_64,
-        elf_machine: object::elf::EM_X86_64,
+        elf_machine: elf::EM_X86_64,
+        protection: Protection {
+            flags: &["cf-protection-branch", "cf-protection-return"],
+            attributes: &[],
+            property: [elf::GNU_PROPERTY_X86_FEATURE_1_AND, 0b11],
+        },
         support: include_bytes!(built!("x86_64/support.o")),
         libc: include_bytes!(built!("x86_64/libc.so")),
         processors: include_str!(built!("x86_64/processors.txt")),
@@ -42,7 +59,16 @@ pub static PLATFORMS: [Platform; 2] = [
         name: "AArch64",
         baseline: "generic",
         features: features::AARCH64,
-        elf_machine: object::elf::EM_AARCH64,
+        elf_machine: elf::EM_AARCH64,
+        protection: Protection {
+            flags: &["branch-target-enforcement", "sign-return-address", "guarded-control-stack"],
+            attributes: &[
+                ("branch-target-enforcement", ""),
+                ("sign-return-address", "non-leaf"),
+                ("guarded-control-stack", ""),
+            ],
+            property: [elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND, 0b111],
+        },
         support: include_bytes!(built!("aarch64/support.o")),
         libc: include_bytes!(built!("aarch64/libc.so")),
         processors: include_str!(built!("aarch64/processors.txt")),

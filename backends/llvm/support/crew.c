@@ -40,16 +40,10 @@ struct Crew {
   Seat seats[MOST_THREADS];
 };
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.seconds * 1000000000 + now.nanoseconds;
-}
-
 static void await_call(Crew *crew, uint32_t heard) {
-  int64_t deadline = nanoseconds() + NANOSECONDS_BEFORE_SLEEPING;
+  int64_t deadline = machine_nanoseconds() + NANOSECONDS_BEFORE_SLEEPING;
   while (atomic_load(&crew->calls) == heard) {
-    if (nanoseconds() < deadline) {
+    if (machine_nanoseconds() < deadline) {
       sched_yield();
     } else {
       atomic_store(&crew->has_sleepers, true);

@@ -1,4 +1,4 @@
-/* Asks the processor for its features and the system for its cores. */
+/* Asks the processor for its features and the system for its cores and its time. */
 #include "machine.h"
 
 #include "libc.h"
@@ -29,6 +29,8 @@ bool machine_has(const Feature *feature) { return getauxval((unsigned long)featu
 
 enum { PATH_ROOM = 1024 };
 
+static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+
 /* Leaves `text` empty if the file cannot be read. */
 static char *read_text(const char *folder, const char *name, char *text, size_t room) {
   char path[PATH_ROOM + 32];
@@ -51,35 +53,50 @@ static int64_t group_cores(const char *folder) {
   return quota > 0 && period > 0 ? quota / period : INT64_MAX;
 }
 
-/* The least quota of the group that follows `marker` in `groups`, and of the groups above it. */
-static int64_t hierarchy_cores(const char *groups, const char *marker, const char *mount) {
-  const char *line = strstr(groups, marker), *group = line ? strchr(line, '/') : 0;
-  const char *end = group ? strchr(group, '\n') : 0;
-  if (!end) return INT64_MAX;
+/* The least quota of a group and of those above it. `mount` is its hierarchy's folder in /sys/fs/cgroup. */
+static int64_t hierarchy_cores(const char *mount, const char *group) {
   char folder[PATH_ROOM];
-  int root = snprintf(0, 0, "%s", mount);
-  snprintf(folder, sizeof folder, "%s%.*s/", mount, (int)(end - group), group);
+  int root = snprintf(0, 0, "/sys/fs/cgroup/%s", mount);
+  snprintf(folder, sizeof folder, "/sys/fs/cgroup/%s%s/", mount, group);
   int64_t least = INT64_MAX;
-  for (char *slash; (slash = strrchr(folder + root, '/'));) {
+  for (char *slash; root < PATH_ROOM && (slash = strrchr(folder + root, '/'));) {
     *slash = 0;
-    int64_t cores = group_cores(folder);
-    if (cores < least) least = cores;
+    least = lesser(least, group_cores(folder));
   }
   return least;
 }
 
+/* For a line of /proc/self/cgroup, `number:controllers:group`. Version 2 lists no controllers. */
+static int64_t line_cores(char *line) {
+  char *controllers = strchr(line, ':'), *group = controllers ? strchr(++controllers, ':') : 0, listed[128];
+  if (!group) return INT64_MAX;
+  *group++ = 0;
+  if (!*controllers) return hierarchy_cores("", group);
+  snprintf(listed, sizeof listed, ",%s,", controllers);
+  if (!strstr(listed, ",cpu,")) return INT64_MAX;
+  /* The kernel, the host and a container's engine each order the controllers in their own way. */
+  const char *mounts[] = {controllers, "cpu", "cpu,cpuacct", "cpuacct,cpu"};
+  int64_t least = INT64_MAX;
+  for (int i = 0; i < 4; i++) least = lesser(least, hierarchy_cores(mounts[i], group));
+  return least;
+}
+
 int64_t machine_cores(void) {
-  static const char *const HIERARCHIES[][2] = {
-      {"0::/", "/sys/fs/cgroup"}, {":cpu:/", "/sys/fs/cgroup/cpu"}, {":cpu,cpuacct:/", "/sys/fs/cgroup/cpu"}};
   uint64_t mask[128] = {0};
   int64_t cores = 0;
   sched_getaffinity(0, sizeof mask, mask);
   for (int i = 0; i < 128; i++) cores += __builtin_popcountll(mask[i]);
   char groups[4096];
   read_text("/proc/self", "cgroup", groups, sizeof groups);
-  for (int i = 0; i < 3; i++) {
-    int64_t allowed = hierarchy_cores(groups, HIERARCHIES[i][0], HIERARCHIES[i][1]);
-    if (allowed < cores) cores = allowed;
+  for (char *line = groups, *end; (end = strchr(line, '\n')); line = end + 1) {
+    *end = 0;
+    cores = lesser(cores, line_cores(line));
   }
   return cores > 1 ? cores : 1;
+}
+
+int64_t machine_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.seconds * 1000000000 + now.nanoseconds;
 }

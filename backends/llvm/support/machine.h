@@ -10,6 +10,9 @@ bool machine_has(const Feature *feature);
 /* The cores that this process may use, by its affinity and its control group's quota. At least 1. */
 int64_t machine_cores(void);
 
+/* On a clock that never goes back. */
+int64_t machine_nanoseconds(void);
+
 typedef struct { uint64_t control, status; } FloatState;
 
 /* Rounds to the nearest, masks traps and flushes denormals, which cost some processors 100 cycles each. */

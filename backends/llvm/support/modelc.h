@@ -85,6 +85,7 @@ typedef struct {
   const modelc_session *share_with;  /* a session, of any model, whose workers this one uses too */
   modelc_parallel_for *parallel_for; /* takes the place of workers: a run hands it `threads` tasks */
   void *parallel_context;            /* the first argument of `parallel_for` */
+  uint64_t seed;                /* for random operators that have none of their own; default: a new one at each reset */
 } modelc_options;
 
 const modelc_model *modelc_describe(void);
@@ -99,7 +100,8 @@ int32_t modelc_create(const modelc_options *options, modelc_session **session);
  * any other overlap with an output is a bad argument. Inputs are never written, or read past `bytes`. */
 int32_t modelc_run(modelc_session *session, uint32_t entry, const modelc_tensor *inputs, modelc_tensor *outputs);
 
-/* Returns recurrent state and variables to their first values. */
+/* Returns recurrent state, variables and seeded random operators to their first values, and gives back the memory that
+ * large dimensions took. */
 int32_t modelc_reset(modelc_session *session);
 
 /* The last failure on this session, in words; for null, this thread's last that had no session. */

@@ -103,6 +103,7 @@ typedef struct {
   int64_t weight_bytes;
   const char *first_state;
   int64_t state_bytes;
+  int64_t seed_offset; /* in the state; negative if nothing reads the seed */
   const Cuda *cuda; /* null for a CPU */
 } Variant;
 

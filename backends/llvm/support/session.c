@@ -1,4 +1,4 @@
-/* Creates, resets and destroys sessions. */
+/* Creates and destroys sessions. */
 #include "session.h"
 
 #include "libc.h"
@@ -125,15 +125,18 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
   if (!prepare_memory(session))
     return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session",
                 variant->cuda ? "GPU or the system" : "system");
+  session->seed = options->seed;
+  TRY(start_state(session));
   if (session->device) session->device->leave(session);
   if (!(session->pool = pool_start(session->threads, options, &session->crew)))
     return fail(session, MODELC_NO_MEMORY, "the system refused a worker or its memory; ask for fewer threads");
-  return support_reset(session);
+  return MODELC_OK;
 }
 
 /* Takes the fields that the caller's release of the header has. */
 static int32_t read_options(const modelc_options *given, modelc_options *options) {
-  static const size_t SIZES[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with), sizeof *given};
+  static const size_t SIZES[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with),
+                                 offsetof(modelc_options, seed), sizeof *given};
   if (given->size < SIZES[0]) return refuse(MODELC_BAD_ARGUMENT, "the options' size must be sizeof(modelc_options)");
   for (size_t i = 0; i < sizeof SIZES / sizeof *SIZES && SIZES[i] <= given->size; i++) memcpy(options, given, SIZES[i]);
   if (options->run_on > MODELC_ON_CUDA) return refuse(MODELC_BAD_ARGUMENT, "the options' run_on is no MODELC_ON_ value");
@@ -178,22 +181,6 @@ int32_t support_create(const modelc_options *given, modelc_session **created) {
   return refuse(MODELC_UNSUPPORTED, options.run_on == MODELC_ON_CUDA
                                         ? "the library has no code for a GPU; compile it with --target cuda"
                                         : "the library has no code for a CPU; compile it with a second --target");
-}
-
-int32_t support_reset(modelc_session *session) {
-  if (!session) return refuse_null_session();
-  const Variant *variant = session->variant;
-  const Device *device = session->device;
-  if (!device) {
-    memcpy(session->state[MODELC_HOST].data, variant->first_state, (size_t)variant->state_bytes);
-    return MODELC_OK;
-  }
-  TRY(device->enter(session));
-  int32_t status = device->copy(session, session->state[MODELC_CUDA].data, MODELC_CUDA, variant->first_state,
-                                MODELC_HOST, variant->state_bytes);
-  if (!status) status = device->wait(session, variant->entries);
-  device->leave(session);
-  return status;
 }
 
 const char *support_error(const modelc_session *session) {

@@ -58,6 +58,8 @@ struct modelc_session {
   bool is_entered;
   Pool *pool;
   int64_t threads;
+  /* The caller's, or zero. */
+  uint64_t seed;
   const char *weights[MEMORIES];
   Block arena[MEMORIES], state[MEMORIES], scratch;
   Caller *callers;
@@ -88,6 +90,9 @@ static inline int64_t scratch_stride(int64_t bytes) { return round_up(bytes + 64
 
 /* Makes room for an entry's temporaries. */
 bool reserve_temporaries(modelc_session *session, int64_t arena_bytes, int64_t scratch_bytes);
+
+/* Gives the state its first values and its seed. A GPU's session is entered. */
+int32_t start_state(modelc_session *session);
 
 /* The size of a dense tensor, or -1 if an extent is negative or the size is past MOST_BYTES. */
 int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes);

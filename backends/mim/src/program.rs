@@ -154,4 +154,6 @@ pub struct Program {
     pub weights: Image,
     /// The first value of [`Region::State`].
     pub state: Image,
+    /// The offset in the state of the session's seed, a `U64`, if a step reads it.
+    pub seed: Option<u64>,
 }

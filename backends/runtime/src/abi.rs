@@ -63,6 +63,7 @@ pub struct Options {
     pub share_with: Session,
     pub parallel_for: Option<ParallelFor>,
     pub parallel_context: *const c_void,
+    pub seed: u64,
 }
 
 pub type Task = unsafe extern "C" fn(*mut c_void, u32);

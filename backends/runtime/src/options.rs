@@ -25,6 +25,7 @@ pub struct Options {
     pub(crate) threads: u32,
     pub(crate) run_on: Option<Processor>,
     pub(crate) device: u32,
+    pub(crate) seed: u64,
     pub(crate) parallel_for: Option<ParallelFor>,
 }
 
@@ -47,6 +48,13 @@ impl Options {
     #[must_use]
     pub fn device(self, number: u32) -> Self {
         Self { device: number, ..self }
+    }
+
+    /// Seeds the random operators that have no seed of their own, so that their draws repeat after a reset and in
+    /// other sessions. Zero, the default, takes a new seed at each reset.
+    #[must_use]
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
     }
 
     /// Runs on the application's own threads, and starts no workers.

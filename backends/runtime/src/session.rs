@@ -27,7 +27,7 @@ impl Session {
         };
         // A library of the first release reads only `threads`, and runs on the CPU.
         let (size, mut chosen) = (size_of::<abi::Options>() as u32, abi::ON_CPU);
-        let Options { threads, device, .. } = *options;
+        let Options { threads, device, seed, .. } = *options;
         let scheduler = options.parallel_for.clone();
         let options = abi::Options {
             size,
@@ -39,6 +39,7 @@ impl Session {
             share_with,
             parallel_for: scheduler.as_ref().map(|_| ParallelFor::call as abi::ParallelFor),
             parallel_context: scheduler.as_ref().map_or(ptr::null(), ParallelFor::context),
+            seed,
         };
         let mut session = Self { raw: ptr::null_mut(), library, processor: Processor::Cpu, _parallel_for: scheduler };
         // SAFETY: every pointer is valid for the call, and the session keeps the parallel-for alive.

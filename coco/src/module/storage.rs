@@ -77,6 +77,9 @@ impl Bag {
     /// Bounds that would reserve more bytes than this are no real bounds: the bag is sized for each run.
     pub const MOST_RESERVED: i64 = 1 << 36;
 
+    /// The key of the state that holds a session's seed, one `U64`. A library sets it at each reset.
+    pub const SEED_KEY: usize = u32::MAX as usize;
+
     pub fn new(ty: Type, shape: Vec<Index>, role: Role) -> Bag {
         Bag { ty, shape, role, layout: None, placement: None, key: None }
     }

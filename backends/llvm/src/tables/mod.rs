@@ -122,6 +122,7 @@ impl Tables {
             long(program.weights.bytes as i64),
             state,
             long(program.state.bytes as i64),
+            long(program.seed.map_or(-1, |offset| offset as i64)),
             ptx.map_or_else(null, |ptx| self.cuda(variant, ptx, is_timed)),
         ])
     }

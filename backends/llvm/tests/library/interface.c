@@ -288,8 +288,9 @@ static void an_application_brings_its_own_threads(int own_threads) {
 
 /* What lies past the end of an earlier release's options is not theirs. */
 static void shorter_options_are_read_to_their_end(void) {
-  const size_t sizes[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with)};
-  for (int i = 0; i < 2; i++) {
+  const size_t sizes[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with),
+                          offsetof(modelc_options, seed)};
+  for (int i = 0; i < 3; i++) {
     modelc_options options;
     modelc_session *session;
     memset(&options, 0xff, sizeof options);
@@ -298,6 +299,22 @@ static void shorter_options_are_read_to_their_end(void) {
     CHECK(modelc_create(&options, &session) == MODELC_OK);
     modelc_destroy(session);
   }
+}
+
+static void a_reset_gives_back_what_a_large_input_took(void) {
+  enum { ROWS = 1 << 21, KILOBYTES = ROWS * 16 / 1024 };
+  modelc_session *session = start(2);
+  float *x = counting(ROWS * 4);
+  modelc_tensor large = rows(x, (int64_t[]){ROWS, 4}), in[2] = {large, large}, out = {0};
+  for (int round = 0; round < 2; round++) {
+    CHECK(modelc_run(session, ADD, in, &out) == MODELC_OK);
+    check_sum(x, x, &out, ROWS);
+    long before = resident_kilobytes();
+    /* The arena and the lent output are each as large as the input. */
+    CHECK(modelc_reset(session) == MODELC_OK && before - resident_kilobytes() > KILOBYTES * 19 / 10);
+  }
+  modelc_destroy(session);
+  free(x);
 }
 
 static void a_forked_child_runs_alone(void) {
@@ -352,6 +369,7 @@ int main(void) {
   inputs_are_only_read_and_only_within_bounds();
   state_and_bad_values();
   threads_do_not_change_results();
+  a_reset_gives_back_what_a_large_input_took();
   a_forked_child_runs_alone();
   for (uint32_t threads = 1; threads <= 3; threads++) {
     open_dimensions(threads);

@@ -3,6 +3,7 @@
 mod builder;
 mod interface;
 mod operations;
+mod process;
 mod runtime;
 mod sample;
 mod stress;

@@ -52,6 +52,7 @@ pub fn world(
         let entry = entry(function.clone(), &spec, &on_host(function), &kernel, &mut shared, &mut world)?;
         world.program.entries.push(entry);
     }
+    world.program.seed = shared.get(&coco::Bag::SEED_KEY).copied();
     Ok(world)
 }
 

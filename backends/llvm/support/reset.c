@@ -1,0 +1,60 @@
+/* Starts a session's state again, and gives back the memory that its runs have grown. */
+#include "libc.h"
+#include "machine.h"
+#include "session.h"
+
+/* A smaller block costs more to fault in again than it is worth. */
+enum { LEAST_GIVEN_BACK = 4 << 20 };
+
+/* The next run that needs the block finds fresh pages in it, or on a GPU reserves it again. */
+static void give_back(const modelc_session *session, int32_t memory, Block *block) {
+  const Heap *heap = heap_of(session, memory);
+  if (block->bytes >= LEAST_GIVEN_BACK) (memory == MODELC_HOST ? heap->discard : heap->release)(block);
+}
+
+/* An entry without sizes needs all its memory in every run, so it keeps that. */
+static void give_back_entry(modelc_session *session, uint32_t index) {
+  const modelc_entry *ports = &modelc_program.model->entries[index];
+  const Entry *entry = &session->variant->entries[index];
+  Caller *caller = &session->callers[index];
+  if (!entry->slot_count) return;
+  for (int32_t memory = 0; memory < memory_count(session); memory++) {
+    give_back(session, memory, &session->arena[memory]);
+    for (int64_t i = 0; i < entry->block_count; i++) give_back(session, memory, &caller->blocks[memory][i]);
+    for (uint32_t port = 0; port < ports->input_count + ports->output_count; port++)
+      give_back(session, memory, &caller->bindings[port].staging[memory]);
+  }
+  give_back(session, MODELC_HOST, &session->scratch);
+  /* Lent storage keeps its addresses, which a GPU's could not. */
+  for (uint32_t i = 0; i < ports->output_count; i++)
+    give_back(session, MODELC_HOST, &caller->bindings[ports->input_count + i].loans[MODELC_HOST].block);
+}
+
+/* The model hashes it, so it need only differ between sessions, processes and moments. */
+static uint64_t fresh_seed(const modelc_session *session) {
+  return (uint64_t)machine_nanoseconds() * 0x9e3779b97f4a7c15 ^ (uintptr_t)session ^ (uint64_t)getpid() << 42;
+}
+
+static int32_t set_state(modelc_session *session, int64_t offset, const void *from, int64_t bytes) {
+  const Device *device = session->device;
+  if (!device) return memcpy(session->state[MODELC_HOST].data + offset, from, (size_t)bytes), MODELC_OK;
+  TRY(device->copy(session, session->state[MODELC_CUDA].data + offset, MODELC_CUDA, from, MODELC_HOST, bytes));
+  return device->wait(session, session->variant->entries);
+}
+
+int32_t start_state(modelc_session *session) {
+  const Variant *variant = session->variant;
+  TRY(set_state(session, 0, variant->first_state, variant->state_bytes));
+  if (variant->seed_offset < 0) return MODELC_OK;
+  uint64_t seed = session->seed ? session->seed : fresh_seed(session);
+  return set_state(session, variant->seed_offset, &seed, sizeof seed);
+}
+
+int32_t support_reset(modelc_session *session) {
+  if (!session) return refuse_null_session();
+  if (session->device) TRY(session->device->enter(session));
+  for (uint32_t i = 0; i < modelc_program.model->entry_count; i++) give_back_entry(session, i);
+  int32_t status = start_state(session);
+  if (session->device) session->device->leave(session);
+  return status;
+}
