@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, ValueInfoProto
 
 from .case import Array, Case
 from .onnx_builder import Onnx
@@ -17,7 +17,7 @@ MICROSOFT: dict[str, Any] = {"domain": "com.microsoft"}
 def cases() -> Iterator[Case]:
     for family in (functions, old_opsets, sampling, quantised, open_dimensions, fused, fused_attention):
         yield from family()
-    yield random_numbers()
+    yield from (random_numbers(), random_trips(), small_activations(), half_normalisation())
 
 
 def microsoft(g: Onnx, **shared: Any) -> Callable[..., list[str]]:
@@ -56,6 +56,41 @@ def random_numbers() -> Case:
         g("Bernoulli", like),
         g("Cast", g("Multinomial", np.log([[1, 2, 5]]), sample_size=20000), to=TensorProto.FLOAT),
         runs=[],
+    )
+
+
+def random_trips() -> Case:
+    """Each trip of a loop adds a draw to the last's, negated: zero would mean that two trips drew alike."""
+    body = Onnx()
+    body.input(dtype=np.int64)
+    going, last = body.input(dtype=np.bool_), body.input(8)
+    results = body("Identity", going), body("Sub", body("RandomUniform", shape=[8], seed=3.0), last)
+    body.graph.output.extend(ValueInfoProto(name=name) for name in results)
+    g = Onnx()
+    return g.case(
+        "random_trips", g("Loop", np.array(2), np.array(True), np.zeros(8, np.float32), body=body.graph), runs=[]
+    )
+
+
+def small_activations() -> Case:
+    """It has no runs, since ONNX Runtime's own results lose their digits near zero."""
+    g = Onnx()
+    x = g.input("n")
+    return g.case("small_activations", *(g(name, x) for name in ["Softplus", "Mish", "Elu", "Selu"]), runs=[])
+
+
+def half_normalisation() -> Case:
+    """The squares pass the range of `f16`, which matters only after the model's own cast."""
+    g = Onnx()
+    x = g("Mul", g.input(5, 24, dtype=np.float16), np.array(900, np.float16))
+    mean = g("ReduceMean", g("Pow", x, np.array(2, np.float16)), [-1])
+    wide = g("Cast", g.input(40, dtype=np.float16), to=TensorProto.FLOAT)
+    rounded = g("Cast", g("Mul", wide, 2e5), to=TensorProto.FLOAT16)
+    return g.case(
+        "half_normalisation",
+        g("Div", x, g("Sqrt", g("Add", mean, np.array(1e-3, np.float16)))),
+        g("Div", g("MatMul", x, g.weights(24, 6, scale=300).astype(np.float16)), g("Sqrt", mean)),
+        g("IsInf", g("Cast", g("Concat", rounded, rounded, axis=0), to=TensorProto.FLOAT)),
     )
 
 

@@ -211,6 +211,8 @@ def randomness() -> Iterator[Case]:
         runs=[(), (), ()],
     )
     g = Tflite()
+    yield g.case("random_unseeded", g("RANDOM_UNIFORM", [3, 7], using=options("Random")), runs=[])
+    g = Tflite()
     results = []
     for algorithm, length, dtype in ((0, 2, np.uint32), (1, 3, LONG), (2, 2, INT), (2, 2, np.uint64)):
         start = np.array([0x0123456789ABCDEF, 2**32 - 2, 77][:length], np.uint64)

@@ -7,7 +7,7 @@ use coco::{Expr, Op, Result};
 use crate::elementwise::{map, real, real_type};
 use crate::formula::{by_sign, choose, less, number};
 use crate::graph::{Graph, Tensor};
-use crate::special::expm1;
+use crate::special::{expm1, log1p};
 
 /// An infinite bound is left out.
 fn clamped(x: Expr, low: f64, high: f64) -> Expr {
@@ -18,12 +18,6 @@ fn clamped(x: Expr, low: f64, high: f64) -> Expr {
 
 fn ramp(x: Expr, slope: f64, offset: f64) -> Expr {
     clamped(x.clone() * number(&x, slope) + number(&x, offset), 0.0, 1.0)
-}
-
-/// `log(1 + exp(x))`, in a form that does not overflow.
-fn smooth_ramp(x: Expr) -> Expr {
-    let small = Expr::apply(Op::Exp, [-Expr::apply(Op::Abs, [x.clone()])]);
-    Expr::apply(Op::Log, [small + number(&x, 1)]) + clamped(x, 0.0, f64::INFINITY)
 }
 
 pub fn clamp(graph: &mut Graph, x: &Tensor, low: f64, high: f64) -> Result<Tensor> {
@@ -45,7 +39,7 @@ pub fn prelu(graph: &mut Graph, x: &Tensor, slope: &Tensor) -> Result<Tensor> {
 /// With a `scale` other than 1, it is SELU.
 pub fn elu(graph: &mut Graph, x: &Tensor, alpha: f32, scale: f32) -> Result<Tensor> {
     real(graph, x, |x| {
-        let negative = (Expr::apply(Op::Exp, [x.clone()]) - number(&x, 1)) * number(&x, alpha);
+        let negative = expm1(x.clone()) * number(&x, alpha);
         by_sign(&x, negative, x.clone()) * number(&x, scale)
     })
 }
@@ -62,16 +56,24 @@ pub fn hard_swish(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     real(graph, x, |x| x.clone() * ramp(x, 1.0 / 6.0, 0.5))
 }
 
+/// `log(1 + exp(x))`, in a form that does not overflow.
 pub fn softplus(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-    real(graph, x, smooth_ramp)
+    real(graph, x, |x| {
+        log1p(Expr::apply(Op::Exp, [-Expr::apply(Op::Abs, [x.clone()])])) + clamped(x, 0.0, f64::INFINITY)
+    })
 }
 
 pub fn softsign(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     real(graph, x, |x| x.clone() / (number(&x, 1) + Expr::apply(Op::Abs, [x])))
 }
 
+/// `x * tanh(softplus(x))`, with the logarithm worked out of it. Past 20 the second factor is 1, even in `f64`.
 pub fn mish(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-    real(graph, x, |x| x.clone() * Expr::apply(Op::Tanh, [smooth_ramp(x)]))
+    real(graph, x, |x| {
+        let power = Expr::apply(Op::Exp, [clamped(x.clone(), f64::NEG_INFINITY, 20.0)]);
+        let rise = power.clone() * (power + number(&x, 2));
+        x.clone() * (rise.clone() / (rise + number(&x, 2)))
+    })
 }
 
 pub fn gelu(graph: &mut Graph, x: &Tensor, approximate: bool) -> Result<Tensor> {

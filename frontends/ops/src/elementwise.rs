@@ -100,6 +100,13 @@ pub fn cast(graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
     graph.compute(&x.shape, graph.load(x, map::identity(x.rank())).cast(ty))
 }
 
+/// A cast that the model asks for. Its result is rounded, where others' may stay wider than their type.
+pub fn convert(graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
+    let result = cast(graph, x, ty)?;
+    graph.casts.insert(graph.function[result.object].bag);
+    Ok(result)
+}
+
 pub fn select(graph: &mut Graph, condition: &Tensor, yes: &Tensor, no: &Tensor) -> Result<Tensor> {
     ensure!(condition.ty == Type::Bool, "the condition has {} elements", condition.ty);
     common_type([yes, no])?;

@@ -1,18 +1,45 @@
-//! Seeded random numbers. Each is a hash of the seed and its own place, so no target or thread count changes it.
+//! Random numbers. Each is a hash of a seed, the count of its stream's earlier draws and its own place, so no target or
+//! thread count changes it.
 
 use std::f64::consts::TAU;
 
 use coco::index::map;
-use coco::{Expr, Index, Op, Result, Type};
+use coco::{Bag, Expr, Index, Op, Result, Type};
 
 use crate::bits::{shift, word, xor};
 use crate::elementwise::check_type;
 use crate::formula::{apply, less, number};
 use crate::graph::{Graph, Tensor};
+use crate::variable::Variable;
 
-/// A stream of random numbers.
-#[derive(Clone, Copy, Debug)]
-pub struct Seed(pub u64);
+/// One tensor's worth of random numbers, by its key.
+pub struct Draw(Expr);
+
+/// What each piece of a function's random state is for.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Purpose {
+    Seed,
+    /// The count of this stream's draws.
+    Count(String),
+}
+
+fn state(graph: &mut Graph, purpose: Purpose) -> Result<Variable> {
+    if let Some(variable) = graph.random.get(&purpose) {
+        return Ok(variable.clone());
+    }
+    let variable = graph.state(Type::U64, &[], vec![0; 8].into())?;
+    graph.random.insert(purpose, variable.clone());
+    Ok(variable)
+}
+
+/// A `U64` of which every bit depends on the whole of the session's seed.
+pub fn session_key(graph: &mut Graph) -> Result<Tensor> {
+    let variable = state(graph, Purpose::Seed)?;
+    let bag = graph.function[variable.object()].bag;
+    graph.function[bag].key = Some(Bag::SEED_KEY);
+    let seed = graph.current(&variable)?;
+    graph.compute(&[], mix(graph.load(&seed, Vec::new())))
+}
 
 /// The finaliser of SplitMix64.
 fn mix(x: Expr) -> Expr {
@@ -20,11 +47,30 @@ fn mix(x: Expr) -> Expr {
     fold(fold(fold(x, 30) * word(Type::U64, 0xbf58_476d_1ce4_e5b9), 27) * word(Type::U64, 0x94d0_49bb_1331_11eb), 31)
 }
 
-impl Seed {
+impl Draw {
+    /// The next of the stream with this name. Without a seed, that comes from the session's and the name's FNV hash.
+    pub fn next(graph: &mut Graph, stream: &str, seed: Option<u64>) -> Result<Draw> {
+        let seed = match seed {
+            Some(seed) => word(Type::U64, seed),
+            None => {
+                let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+                let session = session_key(graph)?;
+                graph.load(&session, Vec::new()) + word(Type::U64, stream.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+            }
+        };
+        let counter = state(graph, Purpose::Count(stream.into()))?;
+        let count = graph.current(&counter)?;
+        let count = graph.load(&count, Vec::new());
+        let key = graph.compute(&[], mix(seed + mix(count.clone())))?;
+        let later = graph.compute(&[], count + word(Type::U64, 1))?;
+        graph.assign(&counter, &later)?;
+        Ok(Draw(graph.load(&key, Vec::new())))
+    }
+
     /// Number `draw` of the two that each element of `shape` may take. It lies in `0..1`, and `ty` holds it exactly.
-    fn unit(self, shape: &[Index], draw: i64, ty: Type) -> Expr {
+    fn unit(&self, shape: &[Index], draw: i64, ty: Type) -> Expr {
         let place = Expr::index(map::flatten(&map::identity(shape.len()), shape) * 2 + draw + 1).cast(Type::U64);
-        let bits = mix(mix(word(Type::U64, self.0)) + place * word(Type::U64, 0x9e37_79b9_7f4a_7c15));
+        let bits = mix(self.0.clone() + place * word(Type::U64, 0x9e37_79b9_7f4a_7c15));
         let digits: i64 = match ty {
             Type::F64 => 53,
             Type::F16 => 11,

@@ -10,9 +10,9 @@ use crate::tensor::element_type;
 
 pub const ROWS: &[Row] = &[
     Many("Dropout", dropout),
-    One("CastLike", |g, n| elementwise::cast(g, n.input(0)?, n.input(1)?.ty)),
+    One("CastLike", |g, n| elementwise::convert(g, n.input(0)?, n.input(1)?.ty)),
     One("BitCast", |g, n| elementwise::bitcast(g, n.input(0)?, element_type(required(n.stated_int("to")?, "to")?)?)),
-    One("Cast", |g, n| elementwise::cast(g, n.input(0)?, element_type(required(n.stated_int("to")?, "to")?)?)),
+    One("Cast", |g, n| elementwise::convert(g, n.input(0)?, element_type(required(n.stated_int("to")?, "to")?)?)),
     One("Abs", |g, n| unary(g, n, Op::Abs)),
     One("Ceil", |g, n| unary(g, n, Op::Ceil)),
     One("Cos", |g, n| unary(g, n, Op::Cos)),

@@ -3,11 +3,12 @@
 mod assemble;
 mod compute;
 mod ports;
+mod precision;
 mod storage;
 mod tensor;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use coco::index::map;
 use coco::{
@@ -21,8 +22,10 @@ use crate::element::Element;
 use crate::facts::Facts;
 use crate::limits::{Budget, weight};
 use crate::quantised::Numerics;
+use crate::random::Purpose;
 use crate::scaled::Meaning;
 use crate::trace::Choices;
+use crate::variable::Variable;
 
 /// About the bytes that one part of an expression takes in memory, without its indices.
 const PART_BYTES: usize = 192;
@@ -54,6 +57,10 @@ pub struct Graph {
     pub(crate) meanings: BTreeMap<ObjectId, Meaning>,
     /// What the integers of quantised tensors stand for.
     quantisations: BTreeMap<ObjectId, Quantisation>,
+    /// The seed and the counters that random operators have used.
+    pub(crate) random: BTreeMap<Purpose, Variable>,
+    /// The results of the model's own casts, which are always rounded.
+    pub(crate) casts: BTreeSet<BagId>,
     /// The tensor that [`Graph::indices`] last failed on because it depends on data.
     pub(crate) wanted: RefCell<Option<Tensor>>,
 }
@@ -61,7 +68,7 @@ pub struct Graph {
 impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
     pub(crate) fn new(function: Function, numerics: Numerics, budget: Budget) -> Graph {
-        let (facts, choices, node, symbolic, deferred, wanted) = Default::default();
+        let (facts, choices, node, symbolic, deferred, random, casts, wanted) = Default::default();
         let (ranges, meanings, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
         Graph {
             numerics,
@@ -75,6 +82,8 @@ impl Graph {
             deferred,
             meanings,
             quantisations,
+            random,
+            casts,
             wanted,
         }
     }

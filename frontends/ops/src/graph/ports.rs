@@ -61,6 +61,7 @@ impl Graph {
                 source.quantisation = Some(quantisation);
             }
         }
+        super::precision::keep_wide(&mut self.function, &self.casts);
         self.function
     }
 }

@@ -22,7 +22,7 @@ pub const ROWS: &[Row] = &[
     One("RSQRT", |g, n| elementwise::rsqrt(g, n.input(0)?)),
     One("SIGN", |g, n| elementwise::sign(g, n.input(0)?)),
     One("SQUARE", |g, n| elementwise::square(g, n.input(0)?)),
-    One("CAST", |g, n| elementwise::cast(g, n.input(0)?, n.result_type)),
+    One("CAST", |g, n| elementwise::convert(g, n.input(0)?, n.result_type)),
     One("BITCAST", |g, n| bits::reinterpret(g, n.input(0)?, n.result_type)),
     One("QUANTIZE", super::quantised::quantize),
     One("DEQUANTIZE", dequantize),

@@ -28,12 +28,15 @@ pub const ROWS: &[Row] = &[
 fn draw(graph: &mut Graph, node: &Node, from: impl Fn(&mut Graph, &Tensor) -> Result<[Tensor; 2]>) -> Result<Tensor> {
     let (subgraph, operator) = (node.subgraph.number, node.number);
     // LiteRT keeps 32 bits of each seed.
-    let seeds = match (node.options.random().seed() as i32, node.options.random().seed2() as i32) {
-        // LiteRT asks the system for a seed. A library asks nothing, so the operator's place keeps the streams apart.
-        (0, 0) => [subgraph, 0, operator as i64],
-        (first, second) => [first.into(), 0, second.into()],
-    };
-    let first = graph.list(Type::U64, &[3], seeds.map(|seed| Scalar::from_bits(Type::U64, seed as u64)))?;
+    let seeds = [node.options.random().seed(), node.options.random().seed2()].map(|seed| i64::from(seed as i32));
+    // Without them the session's seed serves, and the operator's place keeps the streams apart.
+    let [key, rest] = if seeds == [0, 0] { [subgraph, operator as i64] } else { seeds };
+    let mut first =
+        graph.list(Type::U64, &[3], [key, 0, rest].map(|seed| Scalar::from_bits(Type::U64, seed as u64)))?;
+    if seeds == [0, 0] {
+        let session = ops::random::session_key(graph)?;
+        first = elementwise::binary(graph, Op::Add, &first, &session)?;
+    }
     let variable = node.state.variable(graph, Key::Generator { subgraph, operator }, (Type::U64, &[3]), 0)?;
     let progress = graph.current(&variable)?;
     let before = elementwise::binary(graph, Op::Add, &first, &progress)?;

@@ -5,6 +5,7 @@ mod conformance;
 mod generated;
 mod gpu;
 mod harness;
+mod numerics;
 mod passes;
 mod public;
 mod quantised_onnx;
