@@ -76,6 +76,12 @@ pub const AARCH64: &[Feature] = &[
     capability("bf16", AT_HWCAP2, 14),
 ];
 
+/// The AArch64 features that the kernel reports, as a list of LLVM's. `entry` reads the auxiliary vector.
+pub fn capabilities(entry: impl Fn(u32) -> u64) -> String {
+    let offered = AARCH64.iter().filter(|feature| entry(feature.leaf) >> feature.bit & 1 == 1);
+    offered.map(|feature| format!("+{}", feature.name)).collect::<Vec<_>>().join(",")
+}
+
 /// The features that a spec names. One that a library could not look for is an error.
 pub fn features_of(platform: &Platform, spec: &Spec) -> Result<Vec<&'static Feature>> {
     let find = |name| {

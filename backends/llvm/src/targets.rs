@@ -7,7 +7,7 @@ use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
 use crate::platform::{PLATFORMS, Platform};
-use crate::ptx;
+use crate::{features, ptx};
 
 /// A schedule for many multiprocessors loses little on a GPU with fewer, while one for few leaves a large GPU idle.
 const ANY_MULTIPROCESSORS: u64 = 132;
@@ -153,8 +153,12 @@ fn native() -> Result<Spec> {
     let host = std::env::consts::ARCH;
     let platform = PLATFORMS.iter().find(|platform| platform.architecture.triple().starts_with(host));
     let platform = platform.ok_or_else(|| Error::unsupported(format!("this machine is {host}; name a --target")))?;
-    let (name, features) = (TargetMachine::get_host_cpu_name(), TargetMachine::get_host_cpu_features());
-    let (name, features) = (name.to_string(), features.to_string());
+    let name = TargetMachine::get_host_cpu_name().to_string();
+    let features = match platform.architecture {
+        // SAFETY: it takes a plain number. LLVM's own list for this architecture lacks most extensions.
+        Architecture::Aarch64 => features::capabilities(|kind| unsafe { libc::getauxval(kind.into()) }),
+        _ => TargetMachine::get_host_cpu_features().to_string(),
+    };
     let processor = if platform.knows(&name) { &name } else { "generic" };
     let mut caches = typical_caches(platform, processor, &features);
     for (level, bytes) in (0..8).filter_map(native_cache) {
@@ -216,6 +220,23 @@ mod tests {
         assert_eq!(spec.has_feature("avx2"), is_x86_feature_detected!("avx2"));
         assert_eq!(spec.has_feature("avx512f"), is_x86_feature_detected!("avx512f"));
         assert_eq!(spec.has_feature("avxvnni"), is_x86_feature_detected!("avxvnni"));
+    }
+
+    #[test]
+    #[ignore = "needs qemu-user and a C library for AArch64"]
+    fn the_kernels_capability_bits_give_the_features_that_llvm_knows_a_processor_by() {
+        for (emulated, known) in [("cortex-a53", "cortex-a53"), ("neoverse-n1", "neoverse-n1"), ("max", "neoverse-v1")]
+        {
+            let loader = ["/usr/aarch64-linux-gnu/lib/ld-linux-aarch64.so.1", "--list-diagnostics"];
+            let run = std::process::Command::new("qemu-aarch64").args(["-cpu", emulated]).args(loader).output();
+            let listing = String::from_utf8(run.unwrap().stdout).unwrap();
+            let entry = |kind: u32| {
+                let (_, rest) = listing.split_once(&format!("].a_type={kind:#x}\n")).unwrap();
+                u64::from_str_radix(rest.lines().next().unwrap().split_once("=0x").unwrap().1, 16).unwrap()
+            };
+            let offered = features::capabilities(entry).replace('+', "");
+            assert_eq!(offered, spec_of(known).features().join(","), "{emulated}");
+        }
     }
 
     #[test]
