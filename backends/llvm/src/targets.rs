@@ -7,7 +7,7 @@ use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
 use crate::platform::{PLATFORMS, Platform};
-use crate::{features, ptx};
+use crate::{features, ptx, spelling};
 
 /// A schedule for many multiprocessors loses little on a GPU with fewer, while one for few leaves a large GPU idle.
 const ANY_MULTIPROCESSORS: u64 = 132;
@@ -54,6 +54,7 @@ pub fn processors() -> Vec<&'static str> {
 
 /// One complete spec for each variant of the library, the preferred first.
 pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
+    let name = &*spelling::canonical(name)?;
     if name == "native" {
         return Ok(vec![native()?]);
     } else if let Some((_, levels)) = FAMILIES.iter().find(|family| family.0 == name) {

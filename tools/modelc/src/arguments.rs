@@ -22,6 +22,8 @@ pub struct CommandLine {
 
 #[derive(Subcommand)]
 pub enum Verb {
+    /// Compiles a model, as modelc does without a verb
+    Compile(Box<Compile>),
     /// Runs a model or a compiled library on pictures, arrays or seeded values
     Run(Box<Run>),
     /// Compares a model's library with a reference, on the same inputs
@@ -95,7 +97,7 @@ pub enum Mode {
 // The flags of every verb that compiles.
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct Build {
-    /// The processor or level to compile for; see `modelc targets` [default: native]
+    /// The architecture, triple, level or processor to compile for; see `modelc targets` [default: native]
     #[arg(long, value_name = "T", help_heading = "Compiling")]
     pub target: Vec<String>,
     /// A dl_spec<…> text, or @FILE, applied inside the target's

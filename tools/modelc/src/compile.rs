@@ -1,4 +1,4 @@
-//! `modelc MODEL`: compiles, writes the result and sums it up.
+//! `modelc [compile] MODEL`: compiles, writes the result and sums it up.
 
 use std::path::{Path, PathBuf};
 

@@ -32,6 +32,7 @@ fn main() -> ExitCode {
 fn perform(line: &CommandLine) -> Result<ExitCode> {
     match &line.verb {
         None => compile::main(&line.compile)?,
+        Some(Verb::Compile(arguments)) => compile::main(arguments)?,
         Some(Verb::Run(arguments)) => run::main(arguments)?,
         Some(Verb::Diff(arguments)) => return compare::main(arguments).map(|agrees| u8::from(!agrees).into()),
         Some(Verb::Inspect(arguments)) => inspect::main(arguments)?,

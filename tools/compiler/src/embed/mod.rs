@@ -46,11 +46,8 @@ fn settings(name: &str, options: &Options) -> Result<Options> {
         return Err(Error::usage(format!("{name:?} cannot name a module; use small letters, digits and underscores")));
     }
     let triple = variable("TARGET")?;
-    let family = match triple.split_once('-') {
-        Some(("x86_64", system)) if system.ends_with("linux-gnu") => "x86-64",
-        Some(("aarch64", system)) if system.ends_with("linux-gnu") => "aarch64",
-        _ => return Err(Error::unsupported(format!("modelc writes no code for {triple}"))),
-    };
+    let family = llvm::canonical(&triple).ok().filter(|family| *family != triple);
+    let family = family.ok_or_else(|| Error::unsupported(format!("modelc writes no code for {triple}")))?;
     let mut options = options.clone().emit(Emit::Static);
     if options.targets.is_empty() && !crate::target::has_complete_spec(&options)? {
         options = options.target(family);

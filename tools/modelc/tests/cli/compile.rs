@@ -27,6 +27,18 @@ fn a_library_and_its_header_are_named_after_the_model() {
 }
 
 #[test]
+fn the_verb_and_other_tools_names_for_a_target_give_the_same_library() {
+    let folder = Folder::new();
+    folder.succeeds("model.onnx --target aarch64");
+    for target in ["arm64", "aarch64-unknown-linux-gnu"] {
+        folder.succeeds(&format!("compile model.onnx --target {target} -o same.so"));
+        assert!(folder.read("same.so") == folder.read("model.so"), "{target}");
+    }
+    assert_eq!(folder.succeeds("targets x86_64"), folder.succeeds("targets x86-64"));
+    assert_eq!(folder.succeeds("compile --print-pipeline"), folder.succeeds("--print-pipeline"));
+}
+
+#[test]
 fn nothing_need_be_on_the_path() {
     let folder = Folder::new();
     output(folder.command("model.onnx").env("PATH", ""));

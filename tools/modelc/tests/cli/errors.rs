@@ -14,6 +14,7 @@ fn a_wrong_command_line_is_status_2() {
         ("--emit exe", "shared, static, object, coco, mim, llvm, asm"),
         ("--numerics sloppy", "standard, exact"),
         ("--target pentium9", "modelc targets"),
+        ("--target arm64-apple-darwin", "Linux with glibc"),
         ("--prefix 9-lives", "9-lives"),
         ("--shape z=2,3", "`z`"),
         ("--shape 2,-3", "-3"),
