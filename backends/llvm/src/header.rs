@@ -2,12 +2,23 @@
 
 use std::fmt::Write;
 
+use coco::Type;
 use mim::program::{Port, Program, Size};
 
 use crate::tables::EXPORTS;
 
 const INTERFACE: &str = include_str!("../support/modelc.h");
 const FIRST_LINE: &str = "/* Written by modelc, which replaces this file when it compiles the model again. */";
+
+/// C has no portable 16-bit floats. As structures, they take no number by mistake. They have a guard of their own,
+/// since an older header in the same file would hide them behind that of `modelc.h`.
+const HALVES: &str = "\
+#ifndef MODELC_HALVES
+#define MODELC_HALVES
+typedef struct { uint16_t bits; } modelc_f16;
+typedef struct { uint16_t bits; } modelc_bf16;
+#endif
+";
 
 /// Whether `text` is a header that [`header`] wrote, and so may be replaced.
 pub fn is_our_header(text: &str) -> bool {
@@ -23,7 +34,7 @@ pub fn header(program: &Program, prefix: &str) -> String {
     });
     let (functions, end) = functions.split_at(functions.find("#ifdef __cplusplus").unwrap_or(0));
     let stem = prefix.to_ascii_uppercase();
-    let mut text = format!("{FIRST_LINE}\n{types}{end}\n#ifndef {stem}_MODEL_H\n#define {stem}_MODEL_H\n\n");
+    let mut text = format!("{FIRST_LINE}\n{types}{end}\n{HALVES}\n#ifndef {stem}_MODEL_H\n#define {stem}_MODEL_H\n\n");
     _ = write!(text, "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{functions}#ifdef __cplusplus\n}}\n#endif\n\n");
     _ = writeln!(
         text,
@@ -51,6 +62,7 @@ fn constants(port: &Port) -> Vec<(&'static str, String)> {
         if extents.is_empty() { "0".into() } else { extents.iter().map(i64::to_string).collect::<Vec<_>>().join(", ") };
     let mut constants = vec![
         ("NAME", literal(&port.name)),
+        ("TYPE", element_type(port.ty)),
         ("DTYPE", format!("MODELC_{}", port.ty.name().to_ascii_uppercase())),
         ("RANK", extents.len().to_string()),
         ("DIMS", format!("{{{dims}}}")),
@@ -63,6 +75,16 @@ fn constants(port: &Port) -> Vec<(&'static str, String)> {
         constants.extend([("SCALE", format!("({scale:e}f)")), ("ZERO_POINT", format!("({zero_point})"))]);
     }
     constants
+}
+
+fn element_type(ty: Type) -> String {
+    match ty {
+        Type::F32 => "float".into(),
+        Type::F64 => "double".into(),
+        Type::F16 | Type::Bf16 => format!("modelc_{ty}"),
+        Type::I8 | Type::I16 | Type::I32 | Type::I64 => format!("int{}_t", ty.bits()),
+        Type::Bool | Type::U8 | Type::U16 | Type::U32 | Type::U64 => format!("uint{}_t", 8 * ty.bytes()),
+    }
 }
 
 /// A C string. Octal escapes have a fixed length, and a question mark could start a trigraph.

@@ -40,7 +40,8 @@ static modelc_tensor stretch(Photo photo, float black, float *data, const int64_
 }
 
 int main(void) {
-  static float small[FACES_INPUT0_ELEMENTS], large[SELFIE_INPUT0_ELEMENTS];
+  static FACES_INPUT0_TYPE small[FACES_INPUT0_ELEMENTS];
+  static SELFIE_INPUT0_TYPE large[SELFIE_INPUT0_ELEMENTS];
   static const int64_t small_dims[] = FACES_INPUT0_DIMS, large_dims[] = SELFIE_INPUT0_DIMS;
   Photo photo = read_photo();
 
@@ -53,7 +54,7 @@ int main(void) {
   modelc_tensor input = stretch(photo, -1, small, small_dims), found[FACES_OUTPUT_COUNT] = {0}, mask = {0};
   if (faces_run(faces, 0, &input, found)) fail(faces_error(faces));
   int has_face = 0;
-  for (int i = 0; i < FACES_OUTPUT1_ELEMENTS; i++) has_face |= ((float *)found[1].data)[i] > 0;
+  for (int i = 0; i < FACES_OUTPUT1_ELEMENTS; i++) has_face |= ((FACES_OUTPUT1_TYPE *)found[1].data)[i] > 0;
   if (!has_face) fail("the photo shows no face");
 
   input = stretch(photo, 0, large, large_dims);
@@ -63,7 +64,7 @@ int main(void) {
   for (size_t i = 0; i < photo.width * photo.height; i++) {
     size_t y = i / photo.width * height / photo.height, x = i % photo.width * width / photo.width;
     const unsigned char *rgb = photo.rgb + 3 * i;
-    float person = ((float *)mask.data)[y * width + x], grey = (rgb[0] + rgb[1] + rgb[2]) / 3.0f;
+    float person = ((SELFIE_OUTPUT0_TYPE *)mask.data)[y * width + x], grey = (rgb[0] + rgb[1] + rgb[2]) / 3.0f;
     for (int channel = 0; channel < 3; channel++) putchar((int)(grey + person * (rgb[channel] - grey) + 0.5f));
   }
 

@@ -12,6 +12,22 @@ use phase::Statistics;
 use crate::error::guard;
 use crate::{Emit, Result};
 
+/// The extensions that promise a file for another system.
+const FOREIGN: [(&str, &[&str]); 3] =
+    [("Windows", &["dll", "lib", "obj", "exe"]), ("macOS", &["dylib"]), ("WebAssembly", &["wasm"])];
+
+/// Succeeds unless the name would pass a library off as one for another system.
+pub fn check_name(path: &Path, emit: Emit) -> coco::Result<()> {
+    let is_named = |extension: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
+    match FOREIGN.iter().find(|(_, extensions)| emit.library().is_some() && extensions.iter().any(is_named)) {
+        Some((system, _)) => Err(Error::usage(format!(
+            "{} names a file for {system}, and modelc writes libraries only for Linux; end the name in .so, .a or .o",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// A library with its header, or a dump.
 pub struct Artifact {
     /// The model, and then the files of its external data.
@@ -50,10 +66,11 @@ impl Artifact {
     /// Writes the artifact at `path`, and returns where the header went: beside it, with the extension `h`.
     ///
     /// Both appear whole, by rename, or the old files stay. The model, its external data and a header that modelc did
-    /// not write are never replaced.
+    /// not write are never replaced. A library's name may not be that of another system's, such as `model.dll`.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
         let path = path.as_ref();
         guard(|| {
+            check_name(path, self.emit)?;
             files::check_output(path, &self.sources)?;
             let artifact = Output { path, bytes: &self.bytes, is_executable: self.emit == Emit::Shared };
             let Some(text) = self.header.as_ref().filter(|_| !files::is_stream(path)) else {

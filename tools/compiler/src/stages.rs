@@ -8,6 +8,7 @@ pub use ops::Catalogue;
 pub use ops::outline::Outline;
 use serde_json::{Map, Value};
 
+pub use crate::artifact::check_name;
 pub use crate::source::Format;
 use crate::source::Source;
 use crate::{Artifact, Options, compile, pipeline, report, target, threads};

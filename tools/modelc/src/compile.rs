@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
 use indicatif::HumanBytes;
-use modelc_compiler::{Artifact, Emit, Options};
+use modelc_compiler::{Artifact, Emit, Options, stages};
 use serde_json::{Value, json};
 
 use crate::arguments::{Build, Compile, Kind};
@@ -106,6 +106,7 @@ fn output(arguments: &Compile, model: &Path, emit: Emit) -> Result<Option<PathBu
         |path: &Path| path == "-" || is_dump && !arguments.json && files::same(path, Path::new("/dev/stdout"));
     match &arguments.output {
         Some(path) if !is_standard_output(path) => {
+            stages::check_name(path, emit)?;
             files::check_output(path, arguments.build.files().chain([model])).map(|()| Some(path.clone()))
         }
         _ if is_dump && arguments.json => Err(Error::usage("--json takes standard output, so a dump needs -o FILE")),

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::folder::{Folder, output};
-use crate::onnx::{F32, Graph, model};
+use crate::onnx::{F32, Graph, identity, model};
 
 fn with_model(name: &str) -> Folder {
     let folder = Folder::new();
@@ -95,6 +95,31 @@ fn two_models_and_two_copies_of_one_link_into_one_program() {
     for (file, verb) in [("model.o", "run"), ("floor.a", "inspect"), ("floor.a", "")] {
         folder.fails(&format!("{verb} {file}"), 3, "static library or object");
     }
+}
+
+#[test]
+fn the_header_gives_each_port_its_c_type() {
+    let (folder, mut source) = (Folder::new(), String::new());
+    let types = [(1, "float"), (2, "uint8_t"), (3, "int8_t"), (7, "int64_t"), (9, "uint8_t"), (10, "modelc_f16")];
+    for (code, ty) in types {
+        folder.write("model.onnx", identity(code, "5"));
+        folder.succeeds(&format!("model.onnx --prefix m{code} -o m{code}.o"));
+        source += &format!(
+            "#include \"m{code}.h\"\n\
+             M{code}_INPUT0_TYPE buffer{code}[M{code}_INPUT0_ELEMENTS];\n\
+             _Static_assert(sizeof buffer{code} == M{code}_INPUT0_BYTES, \"\");\n\
+             {ty} *input{code} = buffer{code};\n\
+             M{code}_OUTPUT0_TYPE *output{code} = buffer{code};\n"
+        );
+    }
+    let compiles = |rest: &str| {
+        folder.write("main.c", format!("{source}{rest}\n"));
+        let mut compiler = Command::new("cc");
+        compiler.args(["-Wall", "-Werror", "-fsyntax-only", "main.c"]).current_dir(folder.path(""));
+        compiler.output().unwrap().status.success()
+    };
+    assert!(compiles(""));
+    assert!(!compiles("int8_t *wrong = buffer2;") && !compiles("void set(void) { buffer10[0] = 1.5f; }"));
 }
 
 #[test]
