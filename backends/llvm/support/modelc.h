@@ -55,7 +55,7 @@ typedef struct {
   uint32_t abi;
   uint32_t entry_count;
   const modelc_entry *entries;
-  const char *details;          /* JSON: compiler version, source hash, targets, memory needs */
+  const char *details;          /* JSON: compiler version, source hash, targets, memory needs, metadata */
 } modelc_model;
 
 /* Dense, row-major, in the source model's own axis order, aligned to its element. */

@@ -62,7 +62,9 @@ impl Part {
             (Port, 2) => Type,
             (Type, 1) => TensorType,
             (TensorType, 2) => Shape,
-            (Model, 8) | (Function, 4 | 5 | 9) | (Node, 1 | 2) | (Attribute, 9) | (Tensor, 13) | (Shape, 1) => Item,
+            (Model, 8 | 14) | (Function, 4 | 5 | 9) | (Node, 1 | 2) | (Attribute, 9) | (Tensor, 13) | (Shape, 1) => {
+                Item
+            }
             _ => return None,
         })
     }

@@ -5,6 +5,7 @@ mod decode;
 mod external;
 mod functions;
 mod graph;
+mod metadata;
 mod node;
 mod operators;
 mod order;
@@ -29,6 +30,7 @@ pub use crate::catalogue::catalogue;
 use crate::decode::damaged;
 use crate::external::External;
 use crate::functions::Functions;
+pub use crate::metadata::metadata;
 pub use crate::outline::outline;
 use crate::scope::Model;
 

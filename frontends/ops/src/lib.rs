@@ -46,6 +46,7 @@ mod known;
 pub mod limits;
 pub mod linear_attention;
 pub mod loss;
+pub mod metadata;
 mod missing;
 pub mod ngrams;
 pub mod normalisation;

@@ -74,10 +74,11 @@ impl<'a> File<'a> {
         if tensor.external_buffer() != 0 {
             return Err(Error::unsupported("weights in another file are not supported"));
         }
-        if tensor.buffer() == 0 {
-            return Ok(Bytes::new());
-        }
-        let buffer = item(self.model.buffers(), tensor.buffer(), "buffer")?;
+        if tensor.buffer() == 0 { Ok(Bytes::new()) } else { self.buffer(tensor.buffer()) }
+    }
+
+    pub fn buffer(&self, number: u32) -> Result<Bytes> {
+        let buffer = item(self.model.buffers(), number, "buffer")?;
         self.stored(buffer.data(), buffer.offset(), buffer.size())
     }
 

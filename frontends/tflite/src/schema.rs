@@ -106,6 +106,7 @@ tables! {
         1 operator_codes: Tables<'a, OperatorCode<'a>>,
         2 subgraphs: Tables<'a, SubGraph<'a>>,
         4 buffers: Tables<'a, Buffer<'a>>,
+        6 metadata: Tables<'a, metadata::NamedBuffer<'a>>,
         7 signatures: Tables<'a, Signature<'a>>,
     }
     OperatorCode { 0 deprecated_builtin_code: i8, 1 custom_code: Text<'a>, 3 builtin_code: i32 }, ignoring [2 version]
@@ -343,3 +344,5 @@ members! {
         ignoring [0 name, 2 attributes, 3 attributes_format, 4 version]
     23 hlo_case: HloCase { 0 branches: List<'a, i32> }
 }
+
+pub mod metadata;

@@ -65,6 +65,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
 
     progress("import", 0.0);
     let source = Source::open(path)?;
+    let metadata = stage("the importer", || source.metadata(path))?;
     threads::start_pool()?;
     let ((lowered, statistics), files, sha256) = thread::scope(|scope| -> Result<_> {
         let sha256 = thread::Builder::new().spawn_scoped(scope, || source.sha256()).map_err(threads::refused)?;
@@ -77,7 +78,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
         Lowered::Module(module) => vec![(&module.spec, None)],
         Lowered::Worlds(worlds) => worlds.iter().map(|world| (&world.spec, Some(&world.program))).collect(),
     };
-    let (details, program) = (report::details(source.format, &sha256, &variants, options), variants[0].1);
+    let (details, program) = (report::details(source.format, &sha256, &metadata, &variants, options), variants[0].1);
     let prefix = options.prefix.as_deref().unwrap_or("modelc");
     let details = report::with_numbering(details, source.numbering()?);
     progress("machine code", PASSES_SHARE);

@@ -2,6 +2,7 @@
 
 use coco::spec::Spec;
 use mim::program::{Entry, Port, Program, Size};
+use ops::metadata::Metadata;
 use phase::Statistics;
 use serde_json::{Value, json};
 
@@ -13,6 +14,7 @@ use crate::{Numerics, Options};
 pub(crate) fn details(
     format: Format,
     sha256: &str,
+    metadata: &Metadata,
     variants: &[(&Spec, Option<&Program>)],
     options: &Options,
 ) -> Value {
@@ -38,6 +40,7 @@ pub(crate) fn details(
     let mut details = json!({
         "compiler": concat!("modelc ", env!("CARGO_PKG_VERSION")),
         "source": { "format": format, "sha256": sha256 },
+        "metadata": metadata,
         "numerics": numerics,
         "targets": variants.iter().map(target).collect::<Value>(),
     });

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use coco::{Error, ErrorKind, Module, Result};
 use memmap2::Mmap;
 use ops::Shapes;
+use ops::metadata::Metadata;
 use sha2::{Digest, Sha256};
 
 use crate::Numerics;
@@ -59,6 +60,14 @@ impl Source {
             Format::Onnx => onnx::outline(self.bytes.clone()),
         };
         outline.map_err(|error| error.within(path.display()))
+    }
+
+    pub fn metadata(&self, path: &Path) -> Result<Metadata> {
+        let metadata = match self.format {
+            Format::Tflite => tflite::metadata(self.bytes.clone()),
+            Format::Onnx => onnx::metadata(self.bytes.clone()),
+        };
+        metadata.map_err(|error| error.within(path.display()))
     }
 
     pub fn sha256(&self) -> String {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use coco::{Error, Module, Result};
 use mim::World;
 pub use ops::Catalogue;
+pub use ops::metadata;
 pub use ops::outline::Outline;
 use serde_json::{Map, Value};
 
@@ -21,6 +22,11 @@ pub fn catalogues() -> [Catalogue; 2] {
 /// What the file holds, whether or not it can be compiled.
 pub fn outline(path: &Path) -> Result<Outline> {
     Source::open(path)?.outline(path)
+}
+
+/// What the file says of the model's use.
+pub fn metadata(path: &Path) -> Result<metadata::Metadata> {
+    Source::open(path)?.metadata(path)
 }
 
 /// The digest of the model's file, as a library's details give it.
@@ -60,7 +66,8 @@ pub fn emit(module: Module, options: &Options) -> Result<World> {
 /// The fields of [`Artifact::report`](crate::Artifact::report), but for the statistics.
 pub fn report(path: &Path, options: &Options, world: &World) -> Result<Map<String, Value>> {
     let (source, program) = (Source::open(path)?, Some(&world.program));
-    let details = report::details(source.format, &source.sha256(), &[(&world.spec, program)], options);
+    let details =
+        report::details(source.format, &source.sha256(), &source.metadata(path)?, &[(&world.spec, program)], options);
     let text = report::report(details, program, &phase::Statistics::default());
     let mut fields: Map<_, _> = serde_json::from_str(&text).map_err(|error| Error::bug(error.to_string()))?;
     fields.remove("statistics");

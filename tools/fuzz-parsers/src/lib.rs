@@ -74,6 +74,7 @@ fn numerics(file: &[u8]) -> Numerics {
 fn onnx(file: &[u8]) {
     let bytes = Bytes::copy_from_slice(file);
     if onnx::recognise(file) && accepted(onnx::outline(bytes.clone())).is_some() {
+        accepted(onnx::metadata(bytes.clone()));
         accepted(onnx::import(bytes, None, &Shapes::default(), numerics(file)).and_then(|(module, _)| module.verify()));
     }
 }
@@ -81,6 +82,7 @@ fn onnx(file: &[u8]) {
 fn tflite(file: &[u8]) {
     let bytes = Bytes::copy_from_slice(file);
     accepted(tflite::outline(bytes.clone()));
+    accepted(tflite::metadata(bytes.clone()));
     accepted(tflite::import(bytes, &Shapes::default(), numerics(file)).and_then(|module| module.verify()));
 }
 

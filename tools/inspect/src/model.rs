@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 pub fn describe_model(model: &Path, options: &Options) -> Result<Value> {
     let outline = stages::outline(model)?;
     let mut description = from_outline(&outline);
+    description["metadata"] = json!(stages::metadata(model)?);
     let compiled = stages::import(model, options).and_then(|(mut module, _)| {
         description["multiply_adds"] = multiply_adds(&module).into();
         stages::optimise(&mut module, options)?;
