@@ -129,7 +129,7 @@ def listed(modelc: Path, line: list[str], folder: Path) -> list[Case]:
         sys.exit(f"error: {source} has open dimensions; fix them in the list with --shape or --dim")
 
     def rules(*more: str) -> list[Rule]:
-        tolerances = [output["tolerance"] for output in answer("outputs", "diff", "--samples=1", *more)]
+        tolerances = [output["tolerance"] for output in answer("outputs", "diff", "--samples=1", "--no-layers", *more)]
         real = [{key: port[key] for key in ("scale", "zero_point") if key in port} for port in entry["outputs"]]
         return [Rule(**{"steps": None, **one, **other}) for one, other in zip(tolerances, real, strict=True)]
 

@@ -101,7 +101,10 @@ impl<'a> Call<'a> {
             }
             for (number, result) in operator.outputs().iter().zip(results) {
                 let stated = subgraph.tensor(number)?;
-                graph.describe(&result, &text(stated.name()), stated.description()?);
+                // Files are often stripped of names, and a layer is compared with a reference's by its result's.
+                let name = Some(text(stated.name())).filter(|name| !name.is_empty());
+                let name = name.unwrap_or_else(|| format!("#{}.{number}", subgraph.number));
+                graph.describe(&result, &name, stated.description()?);
                 ensure!(
                     self.values.insert(number, result).is_none(),
                     "its output, tensor {number}, already has a value"

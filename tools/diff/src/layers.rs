@@ -5,14 +5,19 @@
 
 use std::collections::BTreeMap;
 
-use coco::evaluate::{Stepper, Tensor};
-use coco::{BagId, Function, Instr, Object, ObjectId, Result, Role, Scalar, Type};
+use coco::evaluate::Tensor;
+use coco::{BagId, Function, Instr, Object, ObjectId, Result, Type};
 use modelc_runtime::Session;
 
-use crate::measure::{Difference, Scale, Tolerance, element};
+use crate::measure::{Difference, Overrides, Scale, Tolerance, element};
+use crate::nodes::{Nodes, Question};
 use crate::probe::{self, Probe};
+use crate::python::Python;
 use crate::reference::Reference;
+use crate::steppers::Steppers;
+use crate::tensors::{self, Named, zero_point};
 use crate::tolerance::Tolerances;
+use crate::{Against, Model};
 
 /// One tensor that a kernel writes.
 #[derive(Clone, Debug)]
@@ -27,7 +32,8 @@ pub struct Layer {
     pub total: Difference,
     /// The library against its instruction, evaluated on the library's own inputs.
     pub kernel: Difference,
-    /// The instruction, evaluated on the reference's inputs, against the reference's tensor.
+    /// The instruction, evaluated on the reference's inputs, against the reference's tensor. Where a quantised one may
+    /// have drifted, it is the worst of its nodes and of what the passes made of them.
     pub translation: Option<Difference>,
     /// The instruction on the library's inputs against the instruction on the reference's.
     pub inherited: Difference,
@@ -59,27 +65,8 @@ pub enum Fault {
     Translation,
 }
 
-/// The sorted names of the model's computed tensors, but for names that several have.
-pub(crate) fn tensor_names(imported: &Function) -> Vec<String> {
-    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    for object in imported.objects.iter().filter(|object| imported[object.bag].role == Role::Temporary) {
-        object.source.iter().for_each(|source| *counts.entry(&source.name).or_default() += 1);
-    }
-    counts.into_iter().filter(|&(name, count)| count == 1 && !name.is_empty()).map(|(name, _)| name.into()).collect()
-}
-
-/// The first zero point of a quantised tensor.
-fn zero_point(object: &Object) -> Option<i128> {
-    object.source.as_ref()?.quantisation.as_ref()?.zero_points.first().map(|&zero| zero.into())
-}
-
-/// Sessions that run the same samples in the same order.
-pub(crate) struct Examination<'a> {
-    probe: &'a Probe,
-    session: Session,
-    reference: Reference<'a>,
-    on_library: Stepper<'a>,
-    on_reference: Stepper<'a>,
+/// What the layers of one entry are named and judged by.
+struct Entry<'a> {
     /// The objects of each bag that stand for tensors of the model.
     named: Vec<Vec<(&'a str, ObjectId)>>,
     /// The type and the zero point that the model gives each quantised tensor. A pass may change both.
@@ -87,35 +74,74 @@ pub(crate) struct Examination<'a> {
     tolerances: Tolerances,
 }
 
+impl<'a> Entry<'a> {
+    fn new(function: &'a Function, imported: &'a Function, tolerances: Tolerances) -> Self {
+        let stated =
+            |object: &'a Object| Some((&*object.source.as_ref()?.name, (imported[object.bag].ty, zero_point(object)?)));
+        Self {
+            named: tensors::by_bag(function),
+            stated: imported.objects.iter().filter_map(stated).collect(),
+            tolerances,
+        }
+    }
+}
+
+/// The reference's tensors, during one run.
+struct Seen {
+    /// Those that no kernel has completed yet, and those that have replaced a kernel's result.
+    waiting: Named,
+    written: Named,
+    /// What the instructions make of those that they do not give closely enough.
+    doubted: Named,
+}
+
+/// Sessions that run the same samples in the same order.
+pub(crate) struct Examination<'a> {
+    probe: &'a Probe,
+    session: Session,
+    reference: Reference<'a>,
+    on_library: Steppers<'a>,
+    on_reference: Steppers<'a>,
+    nodes: Nodes<'a>,
+    entries: Vec<Entry<'a>>,
+}
+
 impl<'a> Examination<'a> {
     pub fn new(
         probe: &'a Probe,
-        imported: &'a Function,
-        reference: Reference<'a>,
+        model: &'a Model,
+        against: Against,
+        python: &Python,
         threads: usize,
-        tolerances: Tolerances,
+        flags: Overrides,
     ) -> Result<Self> {
-        let function = &probe.function;
-        let mut named = vec![Vec::new(); function.bags.len()];
-        for id in function.object_ids().filter(|&id| !function.bag_of(id).role.is_mutable()) {
-            named[function[id].bag.0].extend(function[id].source.as_ref().map(|source| (source.name.as_str(), id)));
-        }
-        let (on_library, on_reference) = (Stepper::new(function), Stepper::new(function));
-        let session = probe.session(threads)?;
-        let stated =
-            |object: &'a Object| Some((&*object.source.as_ref()?.name, (imported[object.bag].ty, zero_point(object)?)));
-        let stated = imported.objects.iter().filter_map(stated).collect();
-        Ok(Self { probe, session, reference, on_library, on_reference, named, stated, tolerances })
+        let wanted: Vec<_> = model.functions().iter().map(tensors::names).collect();
+        let reference = Reference::open(against, model, python, &wanted)?;
+        let entry = |(number, (function, imported))| {
+            Entry::new(function, imported, Tolerances::new(model, number, against, flags))
+        };
+        let entries = probe.functions.iter().zip(model.functions()).enumerate().map(entry).collect();
+        let (on_library, on_reference) = (Steppers::new(&probe.functions), Steppers::new(&probe.functions));
+        Ok(Self {
+            probe,
+            session: probe.session(threads)?,
+            reference,
+            on_library,
+            on_reference,
+            nodes: Nodes::new(model.functions()),
+            entries,
+        })
     }
 
     /// The layers, and the outputs of the build that shows them.
-    pub fn run(&mut self, inputs: &[Tensor]) -> Result<(Vec<Layer>, Vec<Tensor>)> {
-        let Probe { function, stretches, .. } = self.probe;
-        let mut outputs = probe::run(&mut self.session, inputs)?;
+    pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<(Vec<Layer>, Vec<Tensor>)> {
+        let (function, stretches) = (&self.probe.functions[entry], &self.probe.stretches[entry]);
+        let mut outputs = probe::run(&mut self.session, entry, inputs)?;
         let mut copies = outputs.split_off(function.outputs.len()).into_iter();
-        let mut expected = self.reference.run(inputs)?.tensors;
-        self.on_library.start(inputs)?;
-        self.on_reference.start(inputs)?;
+        let expected = self.reference.run(entry, inputs)?.tensors;
+        let mut seen = Seen { waiting: expected.clone(), written: Named::new(), doubted: Named::new() };
+        self.on_library.start(entry, inputs)?;
+        self.on_reference.start(entry, inputs)?;
         let mut layers = Vec::new();
         for stretch in stretches {
             // A kernel answers only for the elements that it writes, or for all where they may be written again.
@@ -124,11 +150,22 @@ impl<'a> Examination<'a> {
                 let fresh = function[bag].role.is_mutable() || stretch.positions.len() > 1;
                 earlier.push(if fresh { Vec::new() } else { self.on_library.bag(bag)?.1 });
             }
-            self.on_library.run(stretch.positions.clone())?;
-            self.on_reference.run(stretch.positions.clone())?;
+            let run = |steppers: &mut Steppers| steppers.run(stretch.positions.clone());
+            let (first, second) = rayon::join(|| run(&mut self.on_library), || run(&mut self.on_reference));
+            first.and(second)?;
             let instrs = &function.body[stretch.positions.clone()];
             for ((&bag, copy), earlier) in stretch.bags.iter().zip(&mut copies).zip(earlier) {
-                layers.extend(self.layer(bag, &copy, &earlier, &mut expected, instrs)?);
+                layers.extend(self.layer(entry, bag, &copy, &earlier, &mut seen, instrs)?);
+            }
+        }
+        let (Seen { written, doubted, .. }, tolerances) = (&seen, &self.entries[entry].tolerances);
+        if tolerances.may_drift() {
+            let mut found =
+                self.nodes.judge(&Question { entry, inputs, expected: &expected, written, doubted, tolerances })?;
+            for layer in &mut layers {
+                if let Some(finding) = layer.tensor.as_ref().and_then(|name| found.remove(name)) {
+                    (layer.translation, layer.translation_tolerance) = (Some(finding.difference), finding.tolerance);
+                }
             }
         }
         Ok((layers, outputs))
@@ -137,13 +174,14 @@ impl<'a> Examination<'a> {
     /// Measures a bag that has just been written, and puts both evaluators' copies of it right.
     fn layer(
         &mut self,
+        entry: usize,
         bag: BagId,
         library: &Tensor,
         earlier: &[usize],
-        expected: &mut BTreeMap<String, Tensor>,
+        seen: &mut Seen,
         instrs: &[Instr],
     ) -> Result<Option<Layer>> {
-        let (ty, function) = (library.ty, &self.probe.function);
+        let (ty, function, entry) = (library.ty, &self.probe.functions[entry], &self.entries[entry]);
         let (evaluated, mut written) = self.on_library.bag(bag)?;
         let (clean, _) = self.on_reference.bag(bag)?;
         written.retain(|number| earlier.binary_search(number).is_err());
@@ -151,7 +189,7 @@ impl<'a> Examination<'a> {
             return Ok(None);
         }
         self.on_library.bytes_mut(bag)?.copy_from_slice(&library.data);
-        let zero = self.named[bag.0].iter().find_map(|&(_, object)| zero_point(&function[object]));
+        let zero = entry.named[bag.0].iter().find_map(|&(_, object)| zero_point(&function[object]));
         let scale = Scale { zero_point: zero.unwrap_or(0) as f64, ..Scale::NONE };
         let over = |got: &Tensor, expected: &Tensor| match got.shape == expected.shape {
             true => Difference::of(written.iter().map(|&n| (element(got, n), element(expected, n))), scale),
@@ -162,7 +200,7 @@ impl<'a> Examination<'a> {
         for node in instrs.iter().flat_map(|instr| &instr.nodes) {
             nodes.extend((!nodes.contains(node)).then(|| node.clone()));
         }
-        let [tolerance, translation_tolerance] = self.tolerances.layer(ty, instrs);
+        let (tolerance, translation_tolerance) = (entry.tolerances.kernel(ty, instrs), entry.tolerances.node(ty, 0));
         let mut layer = Layer {
             nodes,
             tensor: None,
@@ -174,39 +212,37 @@ impl<'a> Examination<'a> {
             inherited: over(&evaluated, &clean),
             tolerance,
             translation_tolerance,
-            in_steps: self.tolerances.in_steps(ty),
+            in_steps: entry.tolerances.in_steps(ty),
         };
+        // A kernel that goes on from a result has used its own rounding of it, so later ones must be given the same.
+        let goes_on = instrs.iter().any(|instr| instr.reads(function).contains(&bag));
+        let is_put_right = !(goes_on && entry.tolerances.may_drift());
         // The tensors that this kernel completes. The first is the one that it computes, and the rest are views.
         let mut complete = Vec::new();
-        for &(name, object) in self.named[bag.0].iter().filter(|(name, _)| expected.contains_key(*name)) {
+        for &(name, object) in entry.named[bag.0].iter().filter(|(name, _)| seen.waiting.contains_key(*name)) {
             complete.extend(self.on_reference.object(object)?.map(|found| (name, object, found)));
         }
         for (name, object, (shape, numbers)) in complete {
-            let moved = self.stated.get(name).zip(zero_point(&function[object]));
+            let moved = entry.stated.get(name).zip(zero_point(&function[object]));
             let (stated, shift) = moved.map_or((ty, 0), |(&(stated, old), new)| (stated, new - old));
-            let alike = |tensor: &Tensor| {
-                tensor.shape == shape && (tensor.ty == stated || tensor.ty.is_float() && ty.is_float())
-            };
-            let Some(tensor) = expected.remove(name).filter(|tensor| alike(tensor) && clean.shape == library.shape)
-            else {
-                continue;
-            };
-            let theirs = |n: usize| match shift {
-                0 => element(&tensor, n).cast(ty),
-                _ => Scalar::from_int(ty, element(&tensor, n).to_int() + shift),
-            };
+            let is_alike = |tensor: &Tensor| tensors::is_alike(tensor, stated, &shape) && clean.shape == library.shape;
+            let Some(tensor) = seen.waiting.remove(name).filter(is_alike) else { continue };
+            let theirs = tensors::moved(&tensor, ty, shift);
             if layer.tensor.is_none() {
-                let against = |ours: &Tensor| {
-                    let pair =
-                        |(n, &number): (usize, &usize)| -> (Scalar, Scalar) { (element(ours, number), theirs(n)) };
-                    Difference::of(numbers.iter().enumerate().map(pair), scale)
-                };
-                (layer.total, layer.translation) = (against(library), Some(against(&clean)));
+                let gather =
+                    |bag: &Tensor| tensors::collect(ty, shape.clone(), numbers.iter().map(|&n| element(bag, n)));
+                let ours = gather(&clean);
+                let translation = Difference::between(&ours, &theirs, scale);
+                if !translation_tolerance.allows(&translation) {
+                    seen.doubted.insert(name.into(), tensors::moved(&ours, stated, -shift));
+                }
+                (layer.total, layer.translation) =
+                    (Difference::between(&gather(library), &theirs, scale), Some(translation));
                 (layer.tensor, layer.shape) = (Some(name.into()), shape);
             }
-            let bytes = self.on_reference.bytes_mut(bag)?;
-            for (n, number) in numbers.into_iter().enumerate() {
-                theirs(n).write(&mut bytes[number * ty.bytes()..][..ty.bytes()]);
+            if is_put_right {
+                tensors::scatter(&theirs, &numbers, self.on_reference.bytes_mut(bag)?);
+                seen.written.insert(name.into(), tensor);
             }
         }
         Ok(Some(layer))

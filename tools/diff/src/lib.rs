@@ -7,10 +7,13 @@ mod comparison;
 mod layers;
 mod measure;
 mod model;
+mod nodes;
 mod probe;
 pub mod python;
 mod reference;
 mod show;
+mod steppers;
+mod tensors;
 mod tolerance;
 mod variants;
 

@@ -48,6 +48,24 @@ impl Tolerance {
     }
 }
 
+/// A difference, and what it is judged by.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub difference: Difference,
+    pub tolerance: Tolerance,
+}
+
+impl Finding {
+    pub fn is_allowed(&self) -> bool {
+        self.tolerance.allows(&self.difference)
+    }
+
+    pub fn worse(self, other: Self) -> Self {
+        let rank = |finding: &Self| (!finding.is_allowed(), finding.difference.badness());
+        if rank(&self) < rank(&other) { other } else { self }
+    }
+}
+
 /// Real values are `scale * (stored - zero_point)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scale {

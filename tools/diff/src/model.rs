@@ -41,36 +41,42 @@ impl Model {
         [&self.path].into_iter().chain(&self.external_data).map(PathBuf::as_path)
     }
 
-    /// The main graph, which is the one that is compared.
-    pub(crate) fn function(&self) -> &Function {
-        &self.module.functions[0]
+    /// One for each entry.
+    pub(crate) fn functions(&self) -> &[Function] {
+        &self.module.functions
     }
 
-    /// Succeeds if a library's entry has ports of the model's types and ranks.
-    pub fn check_ports(&self, entry: &Entry) -> Result<()> {
-        let function = self.function();
-        for (noun, ours, theirs) in
-            [("inputs", &function.inputs, &entry.inputs), ("outputs", &function.outputs, &entry.outputs)]
-        {
-            let describe = |ty: &dyn std::fmt::Display, rank| format!("{ty} of rank {rank}");
-            let ours: Vec<_> =
-                ours.iter().map(|port| describe(&function[port.bag].ty, function[port.bag].shape.len())).collect();
-            let theirs: Vec<_> = theirs.iter().map(|port| describe(&port.dtype, port.dims.len())).collect();
-            if ours != theirs {
-                let (ours, theirs) = (ours.join(", "), theirs.join(", "));
-                return Err(Error::usage(format!("the library's {noun} are {theirs}, but the model's are {ours}")));
+    /// Succeeds if a library has as many entries as the model, with ports of the model's types and ranks.
+    pub fn check_ports(&self, entries: &[Entry]) -> Result<()> {
+        if entries.len() != self.functions().len() {
+            let (ours, theirs) = (self.functions().len(), entries.len());
+            return Err(Error::usage(format!("the library's entries number {theirs}, but the model's {ours}")));
+        }
+        for (function, entry) in self.functions().iter().zip(entries) {
+            for (noun, ours, theirs) in
+                [("inputs", &function.inputs, &entry.inputs), ("outputs", &function.outputs, &entry.outputs)]
+            {
+                let describe = |ty: &dyn std::fmt::Display, rank| format!("{ty} of rank {rank}");
+                let ours: Vec<_> =
+                    ours.iter().map(|port| describe(&function[port.bag].ty, function[port.bag].shape.len())).collect();
+                let theirs: Vec<_> = theirs.iter().map(|port| describe(&port.dtype, port.dims.len())).collect();
+                if ours != theirs {
+                    let (ours, theirs) = (ours.join(", "), theirs.join(", "));
+                    let fault = format!("the library's {noun} are {theirs}, but the model's are {ours}");
+                    return Err(Error::usage(format!("in entry `{}`, {fault}", entry.name)));
+                }
             }
         }
         Ok(())
     }
 
     pub fn has_state(&self) -> bool {
-        self.function().bags.iter().any(|bag| matches!(bag.role, Role::State(_)))
+        self.functions().iter().flat_map(|function| &function.bags).any(|bag| matches!(bag.role, Role::State(_)))
     }
 
     /// For each input that serves as an index with its value unchanged, the size of the least table that it indexes.
-    pub fn table_sizes(&self) -> Vec<Option<u64>> {
-        let function = self.function();
+    pub fn table_sizes(&self, entry: usize) -> Vec<Option<u64>> {
+        let function = &self.functions()[entry];
         let mut sizes: Vec<Option<u64>> = vec![None; function.bags.len()];
         let ranges = function.ranges();
         // From the end, so that a bag's size is whole before it passes to the bags that it is made of.

@@ -27,9 +27,9 @@ pub(crate) struct Stretch {
 }
 
 pub struct Probe {
-    /// After the passes, and without the Copies.
-    pub(crate) function: Function,
-    pub(crate) stretches: Vec<Stretch>,
+    /// The entries after the passes, and without the Copies.
+    pub(crate) functions: Vec<Function>,
+    pub(crate) stretches: Vec<Vec<Stretch>>,
     library: Library,
 }
 
@@ -49,9 +49,9 @@ impl Probe {
         let mut module = model.module.clone();
         stages::optimise(&mut module, &model.options)?;
         alter_function(&mut module.functions[0]);
-        let function = module.functions[0].clone();
-        let stretches = stretches(&function);
-        add_copies(&mut module.functions[0], &stretches);
+        let functions = module.functions.clone();
+        let stretches: Vec<_> = functions.iter().map(stretches).collect();
+        module.functions.iter_mut().zip(&stretches).for_each(|(function, own)| add_copies(function, own));
         // The Copies read elements that are not yet written, which the verifier would refuse.
         let mut world = stages::emit(module, &model.options.clone().verify(false))?;
         alter_world(&mut world);
@@ -59,7 +59,7 @@ impl Probe {
             Some(file) => variants::link(&among_variants(world, model)?, |own| take_weights(file, own))?,
             None => variants::link(&[world], |_| Ok(()))?,
         };
-        Ok(Self { function, stretches, library })
+        Ok(Self { functions, stretches, library })
     }
 
     pub(crate) fn session(&self, threads: usize) -> Result<Session> {
@@ -83,8 +83,8 @@ fn among_variants(world: World, model: &Model) -> Result<Vec<World>> {
     Ok(worlds)
 }
 
-/// The model's outputs, and then the copies.
-pub(crate) fn run(session: &mut Session, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+/// The entry's outputs, and then the copies.
+pub(crate) fn run(session: &mut Session, entry: usize, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
     let fault =
         |error: modelc_runtime::Error| Error::machine(format!("the build that shows its layers failed: {error}"));
     let lacking = || Error::bug("the runtime and the compiler have different types");
@@ -98,10 +98,10 @@ pub(crate) fn run(session: &mut Session, inputs: &[Tensor]) -> Result<Vec<Tensor
         let (ty, shape) = (Type::from_code(output.dtype().code()).ok_or_else(lacking)?, output.shape());
         Ok(Tensor { ty, shape: shape.iter().map(|&n| n as i64).collect(), data: output.bytes().to_vec().into() })
     };
-    session.run(&given).map_err(fault)?.iter().map(own).collect()
+    session.run_entry(entry, &given).map_err(fault)?.iter().map(own).collect()
 }
 
-fn stretches(function: &Function) -> Vec<Stretch> {
+pub(crate) fn stretches(function: &Function) -> Vec<Stretch> {
     // Where each dimension gets its last value. An output's shape cannot follow a later change.
     let mut settled = vec![0; function.dims.len()];
     for (position, instr) in function.body.iter().enumerate() {

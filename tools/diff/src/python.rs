@@ -19,7 +19,6 @@ pub struct Package {
 
 impl Package {
     pub const LITERT: Self = Self { module: "ai_edge_litert", project: "ai-edge-litert" };
-    pub const ONNX: Self = Self { module: "onnx", project: "onnx" };
     pub const ONNX_RUNTIME: Self = Self { module: "onnxruntime", project: "onnxruntime" };
     pub const OPENVINO: Self = Self { module: "openvino", project: "openvino" };
 }

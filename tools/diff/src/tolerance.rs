@@ -6,11 +6,12 @@ use coco::{Eval, Function, Instr, Op, Type};
 use modelc_compiler::Numerics;
 use modelc_compiler::stages::{self, Format};
 
-use crate::measure::{Overrides, Tolerance};
+use crate::measure::{Difference, Finding, Overrides, Tolerance};
 use crate::{Against, Model};
 
 /// The relative L2 error of a quantised model's outputs. A value that is rounded the other way changes those after it,
-/// so two right implementations end up about as far apart as each is from the float model.
+/// so two right implementations end up about as far apart as each is from the float model. A wrong layer fits within
+/// it too, so it takes the layers to tell which of the two an error is.
 const DRIFT: f64 = 0.15;
 
 /// What a layer may be off by where it rounds in several stages, since a step that goes the other way in one can grow
@@ -35,27 +36,27 @@ fn is_narrow(ty: Type) -> bool {
     ty.is_integer() && ty.bits() <= 16
 }
 
-/// Whether the Eval makes a narrow integer of a float, or scales in fixed point.
-fn rounds(eval: &Eval) -> bool {
-    eval.value.parts().into_iter().any(|part| match part.form() {
+/// 1 if the Eval makes a narrow integer of a float, or scales in fixed point.
+pub(crate) fn roundings(eval: &Eval) -> usize {
+    usize::from(eval.value.parts().into_iter().any(|part| match part.form() {
         Form::Apply(Op::Cast(ty), _) => is_narrow(*ty) && part.parts().iter().any(|part| part.ty().is_float()),
         Form::Apply(op, _) => *op == Op::MulHigh,
         _ => false,
-    })
+    }))
 }
 
 /// Whether the function rounds values that depend on its inputs to quantised ones.
-pub(crate) fn is_quantised(function: &Function) -> bool {
+fn is_quantised(function: &Function) -> bool {
     let stated = |object: &coco::Object| object.source.as_ref().is_some_and(|source| source.quantisation.is_some());
     let evals = || function.body.iter().flat_map(Instr::evals);
     let multiplies_integers = evals().any(|eval| eval.factors().is_some_and(|[a, _]| a.ty() == Type::I32));
     function.objects.iter().any(|object| stated(object) && function[object.bag].constant().is_none())
-        || multiplies_integers && evals().any(rounds)
+        || multiplies_integers && evals().any(|eval| roundings(eval) > 0)
 }
 
 impl Tolerances {
-    pub fn new(model: &Model, against: Against, flags: Overrides) -> Self {
-        let function = model.function();
+    pub fn new(model: &Model, entry: usize, against: Against, flags: Overrides) -> Self {
+        let function = &model.functions()[entry];
         let computed = function.bags.iter().filter(|bag| bag.constant().is_none()).map(|bag| bag.ty);
         let mut floats: Vec<Type> = computed.filter(|ty| ty.is_float()).collect();
         // A `tf32` has the digits of an `f16`.
@@ -86,34 +87,61 @@ impl Tolerances {
         self.usual(ty, step.is_some(), flags)
     }
 
+    /// What the output would be judged by if the model did not drift, where its own tolerance allows for that by default.
+    pub fn without_drift(&self, ty: Type, step: Option<f64>) -> Option<Tolerance> {
+        let drifts = matches!(self.output(ty, step), Tolerance::Norm { relative: DRIFT, .. });
+        (drifts && self.flags.relative.is_none()).then(|| self.usual(ty, false, Overrides::default()))
+    }
+
     /// Whether a layer of this type is counted in quantisation steps.
     pub fn in_steps(&self, ty: Type) -> bool {
         self.quantised && is_narrow(ty)
     }
 
-    /// For a kernel against its own instructions, and for those against the reference.
-    pub fn layer(&self, ty: Type, instrs: &[Instr]) -> [Tolerance; 2] {
-        let (flags, in_steps) = (self.flags, self.in_steps(ty));
-        let own = self.usual(ty, in_steps, flags);
-        let stated = flags.relative.is_some() || in_steps && (flags.steps.is_some() || flags.absolute.is_some());
-        if !self.quantised || stated || self.same_integers && (in_steps || !self.sums_floats) {
-            return [own; 2];
-        }
-        let loose = |(steps, relative): (f64, f64)| match in_steps {
-            true => Tolerance::Norm { relative: 0.0, absolute: steps },
-            false => Tolerance::Norm { relative, absolute: flags.absolute.unwrap_or(0.0) },
-        };
+    /// Whether a right layer may be further from the reference's than one rounding puts it.
+    pub fn may_drift(&self) -> bool {
+        self.quantised && (!self.same_integers || self.sums_floats)
+    }
+
+    /// For a kernel against its own instructions.
+    pub fn kernel(&self, ty: Type, instrs: &[Instr]) -> Tolerance {
         let evals: Vec<&Eval> = instrs.iter().flat_map(Instr::evals).collect();
-        let chained = evals.split_last().is_some_and(|(_, earlier)| earlier.iter().any(|eval| rounds(eval)));
-        let drifts = chained || !in_steps && evals.into_iter().any(rounds);
-        [if drifts { loose(KERNEL_DRIFT) } else { own }, loose(TRANSLATION_DRIFT)]
+        let earlier = evals.split_last().filter(|_| self.in_steps(ty)).map_or(&evals[..], |(_, earlier)| earlier);
+        self.layer(ty, earlier.iter().any(|eval| roundings(eval) > 0).then_some(KERNEL_DRIFT))
+    }
+
+    /// For a node, which rounds this many times in turn, against the reference.
+    pub fn node(&self, ty: Type, roundings: usize) -> Tolerance {
+        self.layer(ty, (roundings > usize::from(self.in_steps(ty))).then_some(TRANSLATION_DRIFT))
+    }
+
+    /// Judges instructions against the nodes that the passes made them of.
+    pub fn passes(&self, ty: Type, difference: Difference) -> Finding {
+        let drift = Some(KERNEL_DRIFT).filter(|_| !self.layer(ty, None).allows(&difference));
+        Finding { difference, tolerance: self.layer(ty, drift) }
+    }
+
+    /// `drift` is given for a layer that goes on from what it has rounded.
+    fn layer(&self, ty: Type, drift: Option<(f64, f64)>) -> Tolerance {
+        let (flags, in_steps) = (self.flags, self.in_steps(ty));
+        let stated = flags.relative.is_some() || in_steps && (flags.steps.is_some() || flags.absolute.is_some());
+        match drift.filter(|_| self.may_drift() && !stated && !(self.same_integers && in_steps)) {
+            Some((steps, _)) if in_steps => Tolerance::Norm { relative: 0.0, absolute: steps },
+            Some((_, relative)) => Tolerance::Norm { relative, absolute: flags.absolute.unwrap_or(0.0) },
+            None => self.usual(ty, in_steps, flags),
+        }
     }
 }
 
 impl Model {
+    /// Whether any entry rounds values that it computes to quantised ones.
+    pub fn is_quantised(&self) -> bool {
+        self.functions().iter().any(is_quantised)
+    }
+
     /// Whether the library is to give the very bits of LiteRT's reference kernels.
     pub(crate) fn follows_reference_kernels(&self) -> bool {
         let exact = stages::numerics(&self.options) == Numerics::Exact;
-        exact && matches!(self.format, Format::Tflite) && is_quantised(self.function())
+        exact && matches!(self.format, Format::Tflite) && self.is_quantised()
     }
 }

@@ -179,6 +179,9 @@ pub struct Targets {
 pub struct Run {
     /// A TFLite or ONNX file, or a library that modelc compiled
     pub model: PathBuf,
+    /// The TFLite signature to run [default: the main graph]
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
     /// A .npy or .npz file, raw bytes or a picture. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub input: Vec<OsString>,
@@ -188,10 +191,10 @@ pub struct Run {
     /// Saves quantised outputs as the f32 values that they stand for
     #[arg(long, visible_alias = "dequantize")]
     pub dequantise: bool,
-    /// Prints the K highest classes [default: 5 with --labels]
+    /// Prints the K highest classes [default: 5 where there are labels]
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u32).range(1..))]
     pub top: Option<u32>,
-    /// The classes' names, one a line
+    /// The classes' names, one a line [default: those in the model's metadata]
     #[arg(long, value_name = "FILE")]
     pub labels: Option<PathBuf>,
     /// The seed of the values of inputs that are not given
@@ -212,7 +215,7 @@ pub struct Run {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Pictures")]
 pub struct Pictures {
-    /// The values of black and white [default: 0,1; the type's whole range for an 8-bit input]
+    /// The values of black and white [default: as the metadata says, else 0,1 or an 8-bit type's whole range]
     #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
     pub range: Option<[f64; 2]>,
     /// Subtracted after --range: one number, or one for each channel
@@ -222,8 +225,11 @@ pub struct Pictures {
     #[arg(long, visible_alias = "deviation", value_name = "S", value_parser = positive, value_delimiter = ',')]
     pub std: Vec<f64>,
     /// Orders the channels blue, green, red
-    #[arg(long)]
+    #[arg(long, overrides_with = "rgb")]
     pub bgr: bool,
+    /// Orders them red, green, blue, whatever the model's metadata says
+    #[arg(long)]
+    pub rgb: bool,
     /// Where the channels are [default: found from the shape]
     #[arg(long)]
     pub layout: Option<Layout>,

@@ -9,16 +9,17 @@ use coco::{Error, Result};
 use diff::python::Python;
 use diff::{Against, Comparison, Model, Overrides, Probe};
 use files::Output;
-use modelc_runtime::{Dim, Library, Options};
+use modelc_runtime::{Dim, Entry, Options, Port};
 use serde_json::Value;
 
-use crate::arguments::{Build, Pictures};
+use crate::arguments::{Build, Mode, Pictures};
 use crate::compile::Shown;
 use crate::failure::from_runtime;
 use crate::run::array::Array;
 use crate::run::extents::Extents;
-use crate::run::inputs::Seeds;
 use crate::run::samples::{self, Sample};
+use crate::run::seeded::Seeds;
+use crate::run::{feed, metadata};
 use crate::{compile, print, run};
 
 /// Enough seeded samples for state to show.
@@ -34,6 +35,9 @@ pub struct Diff {
     /// Checks a library that is already built
     #[arg(long, value_name = "FILE.so")]
     pub library: Option<PathBuf>,
+    /// Compares only this TFLite signature, and gives it the inputs [default: all, and the inputs go to the main graph]
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
     /// A .npy or .npz file, raw bytes, a picture or a folder of samples. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub input: Vec<OsString>,
@@ -43,13 +47,16 @@ pub struct Diff {
     /// The seed of the values of inputs that are not given
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
-    /// Examines every kernel, and names the first source node that goes wrong
+    /// Examines every kernel, and names the first source node that goes wrong [default: in a quantised model]
     #[arg(long)]
     pub layers: bool,
+    /// Compares only the outputs. It is quicker, and lets a wrong layer of a quantised model pass
+    #[arg(long, conflicts_with_all = ["layers", "report"])]
+    pub no_layers: bool,
     /// Writes a page with the verdict, charts and pictures. It implies --layers
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
-    /// The relative L2 error that floats may have [default: 1e-4 for f32, 1e-2 for f16, 0.15 in a quantised model]
+    /// The relative L2 error that floats may have [default: 1e-4 for f32, 1e-2 for f16, 0.15 if quantised layers agree]
     #[arg(long, visible_alias = "rtol", value_name = "R", value_parser = tolerance)]
     pub tolerance: Option<f64>,
     /// The root mean square error that they may have besides [default: 1e-7 for f32, 1e-4 for f16]
@@ -97,50 +104,62 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     if run::is_library(path) {
         return Err(Error::usage(format!("{} is a library; give its model, and it after --library", path.display())));
     }
-    let mut model = Model::open(path, &build.options()?)?;
     let (library, artifact) = match &arguments.library {
         Some(file) => (run::open(file, build)?, None),
         None => run::load(path, build)?,
     };
-    let entry = run::main_entry(&library)?;
-    model.check_ports(entry)?;
-    let samples = list(arguments, samples::list(&arguments.input, &entry.inputs)?)?;
+    let details = metadata::details(&library);
+    let numerics = build.numerics.or_else(|| Mode::from_str(details["numerics"].as_str()?, false).ok());
+    let mut model = Model::open(path, &Build { numerics, ..build.clone() }.options()?)?;
+    model.check_ports(library.entries())?;
+    let given = run::entry_number(&library, arguments.entry.as_deref())?;
+    let samples = list(arguments, samples::list(&arguments.input, &library.entries()[given].inputs)?)?;
     if let Some(report) = &arguments.report {
         let read = samples.iter().flatten().flatten().map(|origin| origin.path.as_path()).chain(build.files());
         files::check_output(report, read.chain(model.files()).chain(arguments.library.as_deref()))?;
     }
-    let extents = match artifact {
-        Some(_) => Extents::bounded(&build.dim)?,
-        None => extents(&library, build)?,
-    };
 
     let (python, threads) = (Python::new(arguments.python.as_deref()), arguments.threads.unwrap_or(0) as usize);
-    let mut session = library.session(&Options::default().threads(threads)).map_err(from_runtime)?;
+    let start = || library.session(&Options::default().threads(threads)).map_err(from_runtime);
+    // The search for inputs that suit must leave alone the state that is compared.
+    let (mut session, mut scout) = (start()?, model.has_state().then(start).transpose()?);
     model.follow(&session)?;
     let flags =
         Overrides { relative: arguments.tolerance, absolute: arguments.absolute_tolerance, steps: arguments.steps };
-    let mut comparison = Comparison::new(&model, &entry.outputs, arguments.against.map(against), &python, flags)?;
-    let other_source = arguments.library.as_deref().and_then(|file| other_source(&library, file, path));
+    let mut comparison = Comparison::new(&model, library.entries(), arguments.against.map(against), &python, flags)?;
+    let other_source = arguments.library.as_deref().and_then(|file| other_source(&details, file, path));
     comparison.notes.extend(other_source.clone());
-    let tables = model.table_sizes();
-    for (number, sample) in samples.iter().enumerate() {
-        let seeds = Seeds { seed: arguments.seed.wrapping_add(number as u64), tables: &tables };
-        let mut sources: Vec<String> = sample.iter().flatten().map(ToString::to_string).collect();
-        sources.extend((sources.len() < sample.len().max(1)).then(|| format!("seed {}", seeds.seed)));
-        let label = sources.join(" + ");
-        let (fed, results) = run::feed(&mut session, sample, &extents, &arguments.pictures, seeds)?;
-        let added = comparison.add(label.clone(), tensors(fed), tensors(results));
-        added.map_err(|error| error.within(format_args!("on {label}")))?;
+    let mut entries = Vec::new();
+    for (number, entry) in library.entries().iter().enumerate() {
+        if number == given || arguments.entry.is_none() {
+            entries.push((number, entry, extents(entry, number == 0, build)?, model.table_sizes(number)));
+        }
     }
-    // A library of another file may have a wrong weight that these samples hide from the outputs.
+    // The entries take turns, so that each meets the state that the others leave.
+    for (turn, sample) in samples.iter().enumerate() {
+        for &(number, entry, ref extents, ref tables) in &entries {
+            let sample = if number == given { sample } else { &vec![None; entry.inputs.len()] };
+            let seeds = Seeds { seed: arguments.seed.wrapping_add(turn as u64), tables };
+            let mut sources: Vec<String> = sample.iter().flatten().map(ToString::to_string).collect();
+            sources.extend((sources.len() < sample.len().max(1)).then(|| format!("seed {}", seeds.seed)));
+            let label = sources.join(" + ");
+            let mut compare = || {
+                let searching = scout.as_mut().unwrap_or(&mut session);
+                let (fed, results) = feed::feed(searching, number, sample, extents, &arguments.pictures, seeds)?;
+                let results = if scout.is_some() { feed::call(&mut session, number, &fed)? } else { results };
+                comparison.add(number, label.clone(), tensors(fed), tensors(results))
+            };
+            let place = if entries.len() > 1 { format!(", in entry `{}`", entry.name) } else { String::new() };
+            compare().map_err(|error| error.within(format_args!("on {label}{place}")))?;
+        }
+    }
+    // A wrong layer may hide in a quantised model's drift, and a wrong weight of another file's library from any samples.
     let asked = arguments.layers || arguments.report.is_some();
-    if asked || other_source.is_some() && comparison.agrees() {
+    if asked || !arguments.no_layers && (model.is_quantised() || other_source.is_some() && comparison.agrees()) {
         let probe = Probe::build(&model, arguments.library.as_deref());
         match probe.and_then(|probe| comparison.examine(&probe, threads)) {
             // A difference that is found already is worth more than the error.
-            Err(error) if !(asked && comparison.agrees()) => {
-                comparison.notes.push(format!("the layers could not be examined: {error}"));
-            }
+            Err(error) if !(asked && comparison.agrees()) => comparison.do_without_layers(&error),
             examined => examined?,
         }
     }
@@ -154,7 +173,7 @@ pub fn main(arguments: &Diff) -> Result<bool> {
         Shown::Json(json)
     } else {
         let wrote = arguments.report.iter().map(|report| format!("wrote   {}", report.display()));
-        Shown::Text(comparison.lines().into_iter().chain(wrote).map(|line| print::name(&line) + "\n").collect())
+        Shown::Text(comparison.lines(asked).into_iter().chain(wrote).map(|line| print::name(&line) + "\n").collect())
     };
     compile::print_with_statistics(shown, artifact.as_ref(), build)?;
     Ok(comparison.agrees())
@@ -181,18 +200,22 @@ fn list(arguments: &Diff, given: Vec<Sample>) -> Result<Vec<Sample>> {
     }
 }
 
-/// The flags may repeat those that the library was compiled with, which have fixed some dimensions already.
-fn extents(library: &Library, build: &Build) -> Result<Extents> {
-    let inputs = &library.entries()[0].inputs;
-    let open = || inputs.iter().flat_map(|port| &port.dims).filter(|dim| matches!(dim, Dim::Open(_)));
-    let names_open = |flag: &&String| open().any(|dim| flag.starts_with(&format!("{dim}=")));
-    let dims: Vec<String> = build.dim.iter().filter(names_open).cloned().collect();
-    Extents::for_library(inputs, if open().next().is_some() { &build.shape } else { &[] }, &dims)
+/// The flags may be for another entry, or have fixed their dimensions already when the library was compiled.
+fn extents(entry: &Entry, is_main: bool, build: &Build) -> Result<Extents> {
+    let is_open = |port: &&Port| port.dims.iter().any(|dim| matches!(dim, Dim::Open(_)));
+    let open = || entry.inputs.iter().filter(is_open);
+    let (mut shapes, mut dims) = (build.shape.clone(), build.dim.clone());
+    shapes.retain(|flag| open().any(|port| flag.rsplit_once('=').map_or(is_main, |(name, _)| name == port.name)));
+    dims.retain(|flag| {
+        open()
+            .flat_map(|port| &port.dims)
+            .any(|dim| matches!(dim, Dim::Open(Some(name)) if flag.starts_with(&format!("{name}="))))
+    });
+    Extents::for_library(&entry.inputs, &shapes, &dims)
 }
 
-/// A note, if the library says that it was compiled from a file other than the model's.
-fn other_source(library: &Library, file: &Path, model: &Path) -> Option<String> {
-    let details: Value = serde_json::from_str(library.details()).ok()?;
+/// A note, if the library's details say that it was compiled from a file other than the model's.
+fn other_source(details: &Value, file: &Path, model: &Path) -> Option<String> {
     let differs = details["source"]["sha256"].as_str()? != modelc_compiler::stages::sha256(model).ok()?;
     differs.then(|| format!("{} was compiled from a file other than {}", file.display(), model.display()))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use coco::{Error, Result};
 use indicatif::{HumanBytes, HumanCount};
+use modelc_compiler::stages::metadata;
 use serde_json::Value;
 
 use crate::arguments::Build;
@@ -56,10 +57,18 @@ fn summary(description: &Value) -> String {
     for (label, value) in [("sha256", &source["sha256"]), ("compiler", &description["compiler"])] {
         value.as_str().into_iter().for_each(|value| add(label, value.into()));
     }
-    for entry in items(&description["entries"]) {
+    let stated = run::metadata::within(description);
+    stated.properties.iter().for_each(|(key, value)| add("metadata", shortened(&format!("{key}: {value}"))));
+    stated.faults.iter().for_each(|fault| add("metadata", format!("left out, since {fault}")));
+    for (number, entry) in items(&description["entries"]).iter().enumerate() {
         add("entry", text(&entry["name"]));
-        items(&entry["inputs"]).iter().for_each(|input| add("  input", port(input)));
-        items(&entry["outputs"]).iter().for_each(|output| add("  output", port(output)));
+        for (label, key, stated) in [("  input", "inputs", &stated.inputs), ("  output", "outputs", &stated.outputs)] {
+            for each in items(&entry[key]) {
+                add(label, port(each));
+                let stated = stated.get(&text(&each["name"])).filter(|_| number == 0);
+                stated.into_iter().flat_map(remarks).for_each(|remark| add("", shortened(&remark)));
+            }
+        }
     }
     if description["kind"] == "model" {
         let mut operators = counts(&description["operators"]);
@@ -96,6 +105,25 @@ fn port(port: &Value) -> String {
         text(&port["type"]),
         port["scale"].as_f64().map_or(String::new(), steps)
     )
+}
+
+/// What the metadata says of a port.
+fn remarks(port: &metadata::Port) -> Vec<String> {
+    let numbers = |name, list: &[f64]| {
+        (!list.is_empty()).then(|| format!("{name} {}", print::shape(list.iter().map(|&number| number as f32))))
+    };
+    let labels =
+        |name, list: &[String]| (!list.is_empty()).then(|| format!("{} {name}: {}", list.len(), list.join(", ")));
+    let picture = [numbers("mean", &port.mean), numbers("deviation", &port.std), port.bgr.then(|| "BGR".into())];
+    let picture = picture.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let lists = [labels("labels", &port.labels), labels("labels of its values", &port.value_labels)];
+    let remarks = [port.description.clone(), picture].into_iter().chain(lists.into_iter().flatten());
+    remarks.filter(|remark| !remark.is_empty()).collect()
+}
+
+/// A property may be a whole vocabulary, which `--json` gives.
+fn shortened(line: &str) -> String {
+    line.char_indices().nth(100).map_or_else(|| line.into(), |(end, _)| format!("{}…", &line[..end]))
 }
 
 fn counts(counts: &Value) -> Vec<(&String, u64)> {

@@ -2,36 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use coco::evaluate::{Stepper, Tensor};
-use coco::{Function, ObjectId, Result};
+use coco::evaluate::Tensor;
+use coco::{Function, Result};
 
 use super::{Answer, Engine};
+use crate::steppers::Steppers;
 
 pub struct Evaluator<'a> {
-    function: &'a Function,
-    stepper: Stepper<'a>,
-    wanted: Vec<(String, ObjectId)>,
+    functions: &'a [Function],
+    steppers: Steppers<'a>,
+    wanted: Vec<Vec<String>>,
 }
 
 impl<'a> Evaluator<'a> {
-    /// `wanted` is sorted.
-    pub fn new(function: &'a Function, wanted: &[String]) -> Self {
-        let named = function.object_ids().filter_map(|id| Some((function[id].source.as_ref()?.name.clone(), id)));
-        let wanted = named.filter(|(name, _)| wanted.binary_search(name).is_ok()).collect();
-        Self { function, stepper: Stepper::new(function), wanted }
+    /// Each list of `wanted` is sorted.
+    pub fn new(functions: &'a [Function], wanted: &[Vec<String>]) -> Self {
+        Self { functions, steppers: Steppers::new(functions), wanted: wanted.to_vec() }
     }
 }
 
 impl Engine for Evaluator<'_> {
-    fn run(&mut self, inputs: &[Tensor]) -> Result<Answer> {
-        let Self { function, stepper, wanted } = self;
-        stepper.start(inputs)?;
+    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer> {
+        let (function, stepper) = (&self.functions[entry], &mut self.steppers);
+        let is_wanted = |name: &String| self.wanted.get(entry).is_some_and(|names| names.binary_search(name).is_ok());
+        let named = function.object_ids().filter_map(|id| Some((&function[id].source.as_ref()?.name, id)));
+        stepper.start(entry, inputs)?;
         stepper.run(0..function.body.len())?;
         let outputs = function.outputs.iter().map(|port| Ok(stepper.bag(port.bag)?.0)).collect::<Result<_>>()?;
         let mut tensors = BTreeMap::new();
-        for (name, object) in wanted {
-            let Some((shape, numbers)) = stepper.object(*object)? else { continue };
-            let (Tensor { ty, data, .. }, _) = stepper.bag(function[*object].bag)?;
+        for (name, object) in named.filter(|(name, _)| is_wanted(name)) {
+            let Some((shape, numbers)) = stepper.object(object)? else { continue };
+            let (Tensor { ty, data, .. }, _) = stepper.bag(function[object].bag)?;
             let data = numbers.into_iter().flat_map(|n| &data[n * ty.bytes()..][..ty.bytes()]).copied().collect();
             tensors.insert(name.clone(), Tensor { ty, shape, data });
         }

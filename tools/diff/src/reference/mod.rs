@@ -62,7 +62,7 @@ pub(crate) struct Answer {
 }
 
 trait Engine {
-    fn run(&mut self, inputs: &[Tensor]) -> Result<Answer>;
+    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer>;
 }
 
 /// One session of a reference, which keeps the model's state from run to run.
@@ -73,12 +73,12 @@ pub(crate) struct Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
-    /// `wanted` names the inner tensors that each run is to give as well.
-    pub fn open(against: Against, model: &'a Model, python: &Python, wanted: &[String]) -> Result<Self> {
+    /// `wanted` names the inner tensors that each entry is to give as well. It is empty for none.
+    pub fn open(against: Against, model: &'a Model, python: &Python, wanted: &[Vec<String>]) -> Result<Self> {
         let unsuited = |format, others| Error::usage(format!("{against} does not run {format} models; use {others}"));
         let start = || -> Result<(Box<dyn Engine>, _)> {
             match (against, model.format) {
-                (Against::Interpreter, _) => Ok((Box::new(evaluator::Evaluator::new(model.function(), wanted)), None)),
+                (Against::Interpreter, _) => Ok((Box::new(evaluator::Evaluator::new(model.functions(), wanted)), None)),
                 (Against::Tract | Against::OnnxRuntime, Format::Tflite) => {
                     Err(unsuited("TFLite", "litert, litert-reference or interpreter"))
                 }
@@ -100,8 +100,8 @@ impl<'a> Reference<'a> {
         Ok(Self { against, version, engine })
     }
 
-    pub fn run(&mut self, inputs: &[Tensor]) -> Result<Answer> {
-        phase::catch_panic(|| self.engine.run(inputs)).map_err(|error| failed(self.against, error))
+    pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer> {
+        phase::catch_panic(|| self.engine.run(entry, inputs)).map_err(|error| failed(self.against, error))
     }
 }
 

@@ -8,32 +8,41 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Run = Callable[[list[Array]], tuple[list[Array], dict[str, Array]]]
-"""From the inputs to the outputs and the wanted inner tensors."""
+Run = Callable[[int, list[Array]], tuple[list[Array], dict[str, Array]]]
+"""From an entry's number and its inputs to the outputs and the wanted inner tensors."""
 
 
-def litert(path: str, wanted: set[str], plain: bool) -> tuple[str, Run]:
+class Entry(TypedDict):
+    name: str
+    graph: int
+    inputs: list[str]
+    outputs: list[str]
+    wanted: list[str]
+
+
+def litert(path: str, entries: list[Entry], plain: bool) -> tuple[str, Run]:
     import ai_edge_litert
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+    keeps = any(entry["wanted"] for entry in entries)
     # A delegate keeps its inner tensors to itself.
-    optimised = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if wanted else OpResolverType.AUTO
+    optimised = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if keeps else OpResolverType.AUTO
     with open(path, "rb") as file:
         interpreter = Interpreter(
             model_content=file.read(),
             num_threads=1,
             experimental_op_resolver_type=OpResolverType.BUILTIN_REF if plain else optimised,
-            experimental_preserve_all_tensors=bool(wanted),
+            experimental_preserve_all_tensors=keeps,
         )
     shapes: list[tuple[int, ...]] | None = None
 
-    def run(inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
+    def main_graph(inputs: list[Array]) -> list[Array]:
         nonlocal shapes
         ports = list(zip(interpreter.get_input_details(), inputs, strict=True))
         # Allocating resets the state, so it happens only when it must.
@@ -46,17 +55,33 @@ def litert(path: str, wanted: set[str], plain: bool) -> tuple[str, Run]:
         for port, array in ports:
             interpreter.set_tensor(port["index"], array)
         interpreter.invoke()
-        details = interpreter.get_tensor_details() if wanted else []
-        inner = [tensor for tensor in details if tensor["name"] in wanted and all(tensor["shape"])]
-        return (
-            [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()],
-            {tensor["name"]: interpreter.get_tensor(tensor["index"]) for tensor in inner},
-        )
+        return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+    def signature(entry: Entry, inputs: list[Array]) -> list[Array]:
+        # The main graph cannot run while a runner lives.
+        results = interpreter.get_signature_runner(entry["name"])(**dict(zip(entry["inputs"], inputs, strict=True)))
+        return [results[name] for name in entry["outputs"]]
+
+    def run(number: int, inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
+        entry = entries[number]
+        outputs = signature(entry, inputs) if number else main_graph(inputs)
+        graph, wanted, inner = entry["graph"], set(entry["wanted"]), {}
+        for tensor in interpreter.get_tensor_details(graph) if wanted else []:
+            name = tensor["name"] or f"#{graph}.{tensor['index']}"
+            if name in wanted and all(tensor["shape"]):
+                inner[name] = interpreter.get_tensor(tensor["index"], graph)
+        return outputs, inner
 
     return ai_edge_litert.__version__, run
 
 
-def onnx_runtime(path: str, wanted: set[str]) -> tuple[str, Run]:
+def nested(field: int, content: bytes) -> bytes:
+    """A field of a protobuf message."""
+    length = [len(content) >> shift & 0x7F | 0x80 for shift in range(0, 28, 7)]
+    return bytes([field << 3 | 2, *length, len(content) >> 28]) + content
+
+
+def onnx_runtime(path: str, entry: Entry) -> tuple[str, Run]:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -67,15 +92,12 @@ def onnx_runtime(path: str, wanted: set[str]) -> tuple[str, Run]:
     # Without this, it quantises the floats that it multiplies by dequantised 4-bit weights.
     options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
     source: str | bytes = path
-    added: list[str] = []
+    wanted = set(entry["wanted"])
+    added = sorted(wanted - set(entry["outputs"]))
     if wanted:
-        import onnx
-
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-        results = {name for node in model.graph.node for name in node.output}
-        added = sorted(wanted & results - {port.name for port in model.graph.output})
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in added)
-        source = model.SerializeToString()
+        # A second `graph` after a model merges with the first, and this one has only more outputs.
+        with open(path, "rb") as file:
+            source = file.read() + nested(7, b"".join(nested(12, nested(1, name.encode())) for name in added))
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         folder = os.path.dirname(os.path.abspath(path))
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
@@ -86,7 +108,7 @@ def onnx_runtime(path: str, wanted: set[str]) -> tuple[str, Run]:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
-    def run(inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
+    def run(_: int, inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
         arrays = session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})
         named = zip(session.get_outputs(), arrays, strict=True)
         return arrays[: len(arrays) - len(added)], {port.name: array for port, array in named if port.name in wanted}
@@ -109,13 +131,14 @@ def describe(array: Array, name: str = "") -> dict[str, Any]:
 
 def serve(source: BinaryIO, send: Callable[[dict[str, Any], list[Array]], None]) -> None:
     request = json.loads(source.readline())
-    path, wanted, reference = os.fsdecode(bytes(request["model"])), set(request["wanted"]), request["reference"]
+    path, entries, reference = os.fsdecode(bytes(request["model"])), request["entries"], request["reference"]
     version, run = (
-        onnx_runtime(path, wanted) if reference == "onnxruntime" else litert(path, wanted, reference != "litert")
+        onnx_runtime(path, entries[0]) if reference == "onnxruntime" else litert(path, entries, reference != "litert")
     )
     send({"version": version}, [])
     for line in source:
-        outputs, tensors = run([read(head, source) for head in json.loads(line)])
+        sample = json.loads(line)
+        outputs, tensors = run(sample["entry"], [read(head, source) for head in sample["inputs"]])
         outputs = [np.asarray(output) for output in outputs]
         tensors = {name: np.asarray(array) for name, array in tensors.items() if np.asarray(array).dtype.kind in "biuf"}
         heads = {"outputs": [*map(describe, outputs)], "tensors": [*map(describe, tensors.values(), tensors)]}

@@ -1,11 +1,12 @@
 //! LiteRT and ONNX Runtime as references, through their Python packages. `packages.py` is the other end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use coco::evaluate::Tensor;
 use coco::{Error, Result, Type};
+use modelc_compiler::stages;
 use serde_json::{Value, json};
 
 use super::{Against, Answer, Engine};
@@ -19,13 +20,23 @@ pub struct Child(Script);
 
 impl Child {
     /// Also gives the package's version.
-    pub fn start(against: Against, model: &Path, python: &Python, wanted: &[String]) -> Result<(Self, String)> {
-        let mut packages = vec![package(against)];
-        packages.extend((against == Against::OnnxRuntime && !wanted.is_empty()).then_some(Package::ONNX));
-        python.require(&packages)?;
+    pub fn start(against: Against, model: &Path, python: &Python, wanted: &[Vec<String>]) -> Result<(Self, String)> {
+        python.require(&[package(against)])?;
+        let outline = stages::outline(model)?;
+        let entries = outline.entries.iter().enumerate().map(|(number, entry)| {
+            let graph = &outline.graphs[entry.graph];
+            let names = |ports: &[(String, usize)]| ports.iter().map(|port| port.0.clone()).collect::<Value>();
+            let results = graph.nodes.iter().flat_map(|node| &node.outputs).map(|&value| &graph.values[value].name);
+            let results: BTreeSet<_> = results.collect();
+            // ONNX Runtime refuses a name of a subgraph's or of a function's.
+            let mut wanted = wanted.get(number).cloned().unwrap_or_default();
+            wanted.retain(|name| against != Against::OnnxRuntime || results.contains(name));
+            let (inputs, outputs) = (names(&entry.inputs), names(&entry.outputs));
+            json!({ "name": entry.name, "graph": entry.graph, "inputs": inputs, "outputs": outputs, "wanted": wanted })
+        });
         let mut child = Self(python.start(include_str!("packages.py"), &[])?);
-        let path = model.as_os_str().as_bytes();
-        child.0.send(&json!({ "reference": against.to_string(), "model": path, "wanted": wanted }))?;
+        let (path, entries) = (model.as_os_str().as_bytes(), entries.collect::<Value>());
+        child.0.send(&json!({ "reference": against.to_string(), "model": path, "entries": entries }))?;
         let version = child.receive()?["version"].as_str().unwrap_or_default().into();
         Ok((child, version))
     }
@@ -46,8 +57,10 @@ impl Child {
 }
 
 impl Engine for Child {
-    fn run(&mut self, inputs: &[Tensor]) -> Result<Answer> {
-        self.0.send(&inputs.iter().map(|input| json!({ "type": input.ty.name(), "shape": input.shape })).collect())?;
+    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer> {
+        let heads: Value =
+            inputs.iter().map(|input| json!({ "type": input.ty.name(), "shape": input.shape })).collect();
+        self.0.send(&json!({ "entry": entry, "inputs": heads }))?;
         inputs.iter().try_for_each(|input| self.0.send_bytes(&input.data))?;
         let heads = self.receive()?;
         let outputs = items(&heads["outputs"]).iter().map(|head| self.tensor(head)).collect::<Result<_>>()?;

@@ -32,11 +32,11 @@ pub struct Tract {
 }
 
 impl Tract {
-    pub fn open(path: &Path, wanted: &[String]) -> Result<Self> {
+    pub fn open(path: &Path, wanted: &[Vec<String>]) -> Result<Self> {
         // Stored shapes may be stale.
         let reader = tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true);
         let mut model = reader.model_for_path(path).map_err(failure)?;
-        let found = wanted.iter().filter_map(|name| Some((name.clone(), model.find_outlet_label(name)?)));
+        let found = wanted.iter().flatten().filter_map(|name| Some((name.clone(), model.find_outlet_label(name)?)));
         let (inner, outlets): (Vec<_>, Vec<_>) = found.unzip();
         model.outputs.extend(outlets);
         Ok(Self { model, inner, planned: None })
@@ -66,7 +66,7 @@ impl Tract {
 }
 
 impl Engine for Tract {
-    fn run(&mut self, inputs: &[evaluate::Tensor]) -> Result<Answer> {
+    fn run(&mut self, _: usize, inputs: &[evaluate::Tensor]) -> Result<Answer> {
         self.answer(inputs).map_err(failure)
     }
 }

@@ -9,21 +9,30 @@ use crate::measure::Tolerance;
 
 impl Comparison<'_> {
     pub fn json(&self) -> Value {
-        let samples = self.samples.iter().map(|sample| json!({ "label": sample.label, "agrees": sample.agrees }));
-        let outputs = self.outputs.iter().filter_map(|each| Some(output(each, each.worst.as_ref()?)));
+        let of_entry = |entry: usize, mut item: Value| {
+            item["entry"] = self.entries[entry].name.as_str().into();
+            item
+        };
+        let samples =
+            self.samples.iter().map(|each| of_entry(each.entry, json!({ "label": each.label, "agrees": each.agrees })));
+        let outputs =
+            self.outputs.iter().filter_map(|each| Some(of_entry(each.entry, output(each, each.worst.as_ref()?))));
         let mut json = json!({
             "agrees": self.agrees(),
             "reference": { "name": self.reference.against.to_string(), "version": self.reference.version },
             "samples": samples.collect::<Value>(),
             "outputs": outputs.collect::<Value>(),
+            "unexplained": self.unexplained,
             "notes": self.notes,
         });
-        if let Some(found) = &self.layers {
+        if let Some(found) = self.culprit().map(|(found, _)| found).or(self.layers.first()) {
+            let all =
+                self.layers.iter().flat_map(|found| found.layers.iter().map(|each| of_entry(found.entry, layer(each))));
             json["layers"] = json!({
                 "reference": found.against.to_string(),
                 "sample": found.sample,
-                "first_wrong": self.culprit().map(layer),
-                "all": found.layers.iter().map(layer).collect::<Value>(),
+                "first_wrong": found.culprit().map(|each| of_entry(found.entry, layer(each))),
+                "all": all.collect::<Value>(),
             });
         }
         json

@@ -115,33 +115,56 @@ impl Comparison<'_> {
         format!("{}{version}", self.reference.against)
     }
 
+    /// An entry's name for the start of a label, if the model has several.
+    fn qualifier(&self, entry: usize) -> String {
+        if self.entries.len() > 1 { format!("{}: ", self.entries[entry].name) } else { String::new() }
+    }
+
+    fn sample_name(&self, sample: usize) -> String {
+        self.qualifier(self.samples[sample].entry) + &self.samples[sample].label
+    }
+
+    fn output_name(&self, output: &Output) -> String {
+        self.qualifier(output.entry) + &output.name
+    }
+
     fn verdict(&self) -> String {
         let (reference, all) = (self.reference_name(), counted(self.samples.len(), "sample"));
-        let mut differing = self.samples.iter().filter(|sample| !sample.agrees);
+        let mut differing = (0..self.samples.len()).filter(|&sample| !self.samples[sample].agrees);
         match (differing.clone().count(), differing.next()) {
             (count, Some(first)) => {
-                format!("The library differs from {reference} on {count} of {all}, first on {}.", first.label)
+                format!(
+                    "The library differs from {reference} on {count} of {all}, first on {}.",
+                    self.sample_name(first)
+                )
             }
             _ if self.agrees() => format!("The library agrees with {reference} on {all}."),
-            _ => format!("The library's outputs agree with {reference} on {all}, but a layer differs."),
+            _ if self.culprit().is_some() => {
+                format!("The library's outputs agree with {reference} on {all}, but a layer differs.")
+            }
+            _ => format!(
+                "The library's outputs are near those of {reference} on {all}, but not the same. Its own layers could \
+                 not be compared, so a wrong one may be the cause; --tolerance accepts the difference."
+            ),
         }
     }
 
     /// What the layers show, if they were examined.
     fn finding(&self) -> Option<String> {
-        let layers = self.layers.as_ref()?;
-        let Some((layer, fault)) = self.culprit().and_then(|layer| Some((layer, layer.fault()?))) else {
-            let drift = layers.layers.iter().find(|layer| !layer.translation_tolerance.allows(&layer.total));
+        let Some((layers, layer)) = self.culprit() else {
+            let drift = self.layers().find(|layer| !layer.translation_tolerance.allows(&layer.total));
             let drift = drift.map(|layer| format!(" Small errors add up, and first pass it at {}.", layer.label()));
-            return Some(format!("No kernel's own error is past its tolerance.{}", drift.unwrap_or_default()));
+            let finding = format!("No kernel's own error is past its tolerance.{}", drift.unwrap_or_default());
+            return (!self.layers.is_empty() && !self.unexplained).then_some(finding);
         };
-        let cause = match fault {
+        let cause = match layer.fault()? {
             Fault::Kernel => "Its machine code or its weights are at fault.".into(),
             Fault::Translation => {
                 format!("Its kernel does as it is told, so the importer, a pass or {} is at fault.", layers.against)
             }
         };
         let [own, inherited, _] = layer.figures();
-        Some(format!("First to go wrong: {}, with own error {own} and inherited {inherited}. {cause}", layer.label()))
+        let label = self.qualifier(layers.entry) + &layer.label();
+        Some(format!("First to go wrong: {label}, with own error {own} and inherited {inherited}. {cause}"))
     }
 }

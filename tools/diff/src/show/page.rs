@@ -52,9 +52,9 @@ impl Comparison<'_> {
         page.extend([self.verdict()].into_iter().chain(self.finding()).map(|line| element("p", &line)));
         page += "</div>\n";
         page.extend(self.notes.iter().map(|note| element("p", &format!("Note: {}", note.replace('\n', " ")))));
-        if let Some(found) = &self.layers {
+        for found in &self.layers {
             page += &element("h2", "Error by layer");
-            let sample = &self.samples[found.sample].label;
+            let sample = self.sample_name(found.sample);
             page += &element("p", &format!("Relative L2 errors against {}, on {sample}.", found.against));
             page += &chart::draw(&found.layers);
             page += "<p class=\"key\"><b class=\"own\">■</b> the kernel's own <b class=\"wrong\">■</b> past its \
@@ -63,17 +63,17 @@ impl Comparison<'_> {
         for (output, worst) in self.outputs.iter().filter_map(|output| Some((output, output.worst.as_ref()?))) {
             page += &self.section(output, worst)?;
         }
-        page.extend(self.layers.as_ref().map(layers));
+        page.extend(self.layers.iter().map(|found| layers(&self.qualifier(found.entry), found)));
         page += &element("h2", "Samples");
         let verdict = |agrees| if agrees { "agrees" } else { "differs" }.to_owned();
-        let rows =
-            self.samples.iter().map(|sample| (!sample.agrees, vec![sample.label.clone(), verdict(sample.agrees)]));
+        let rows = self.samples.iter().enumerate();
+        let rows = rows.map(|(n, sample)| (!sample.agrees, vec![self.sample_name(n), verdict(sample.agrees)]));
         Ok(page + &table("samples", &["Sample", "Verdict"], rows) + "</html>\n")
     }
 
     fn section(&self, output: &Output, worst: &Worst) -> Result<String> {
         let (shape, verdict) = (typed(worst.got.ty, &worst.got.shape), if worst.agrees { "agrees" } else { "differs" });
-        let mut section = element("h2", &format!("Output {}: {shape} {verdict}", output.name));
+        let mut section = element("h2", &format!("Output {}: {shape} {verdict}", self.output_name(output)));
         section += &element("p", &format!("The worst sample is {}.", self.samples[worst.sample].label));
         let figures = output.figures().into_iter().map(|(label, value)| (false, vec![label.into(), value]));
         section += &format!("<div class=\"row\">{}", table("figures", &["Over all samples", ""], figures));
@@ -97,10 +97,11 @@ impl Comparison<'_> {
     }
 }
 
-fn layers(found: &Layers) -> String {
+fn layers(qualifier: &str, found: &Layers) -> String {
     let rows = found.layers.iter().enumerate().map(|(n, layer)| {
         let head = [(n + 1).to_string(), layer.label(), typed(layer.ty, &layer.shape)];
         (layer.fault().is_some(), head.into_iter().chain(layer.figures()).collect())
     });
-    element("h2", "Layers") + &table("layers", &["", "Nodes", "Tensor", "Own", "Inherited", "Total"], rows)
+    element("h2", &format!("{qualifier}Layers"))
+        + &table("layers", &["", "Nodes", "Tensor", "Own", "Inherited", "Total"], rows)
 }

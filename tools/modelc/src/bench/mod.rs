@@ -20,7 +20,7 @@ use crate::arguments::{Build, Pictures};
 use crate::compile::Shown;
 use crate::failure::{from_compiler, from_runtime};
 use crate::run::array::Array;
-use crate::run::inputs::Seeds;
+use crate::run::seeded::Seeds;
 use crate::{compile, memory, print, run};
 
 #[derive(Args)]
@@ -78,7 +78,7 @@ pub fn main(arguments: &Bench) -> Result<()> {
     }
     memory::keep_freed_pages();
     let (library, artifact) = run::load(model, build)?;
-    let ports = run::main_entry(&library)?.inputs.clone();
+    let ports = library.entries()[run::entry_number(&library, None)?].inputs.clone();
     let mut session = library.session(&Options::default().threads(1)).map_err(from_runtime)?;
     let (fed, results) = first_run(arguments, &mut session, artifact.as_ref())?;
     let variants = arguments.profile.then(|| Variants::of(&session)).transpose()?.flatten();
@@ -127,12 +127,12 @@ fn first_run(
     session: &mut Session,
     artifact: Option<&Artifact>,
 ) -> Result<(Vec<Array>, Vec<Array>)> {
-    let entry = run::main_entry(session.library())?;
+    let entry = &session.library().entries()[0];
     let extents = run::extents(entry, &arguments.build, artifact)?;
     let [sample] = &run::samples::list(&arguments.input, &entry.inputs)?[..] else {
         return Err(Error::usage("bench takes one sample, not a folder of several"));
     };
-    run::feed(session, sample, &extents, &arguments.pictures, Seeds { seed: arguments.seed, tables: &[] })
+    run::feed::feed(session, 0, sample, &extents, &arguments.pictures, Seeds { seed: arguments.seed, tables: &[] })
 }
 
 fn tensors(arrays: &[Array]) -> Result<Vec<Tensor<'_>>> {

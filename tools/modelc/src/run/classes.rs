@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use coco::{Error, Result};
+use modelc_compiler::stages::metadata;
 
 use super::array::Array;
 use crate::print;
@@ -19,20 +20,36 @@ pub type Ranking = Vec<Vec<Class>>;
 const DEFAULT_COUNT: u32 = 5;
 
 pub fn read_labels(path: &Path) -> Result<Vec<String>> {
-    Ok(files::read_text(path)?.trim_end().lines().map(|line| line.trim().to_owned()).collect())
+    Ok(metadata::labels(&files::read_text(path)?))
 }
 
-/// One ranking for each output.
-pub fn top(outputs: &[Array], count: Option<u32>, labels: Option<&[String]>) -> Result<Vec<Ranking>> {
-    let Some(count) = count.or(labels.map(|_| DEFAULT_COUNT)) else { return Ok(Vec::new()) };
-    let rankings: Vec<_> =
-        outputs.iter().map(|output| rank(output, count as usize, labels).unwrap_or_default()).collect();
-    if rankings.iter().all(Vec::is_empty) {
+/// One ranking for each output. `count` and `labels` are the flags', and without them only an output that the metadata
+/// has labels for is ranked.
+pub fn top(
+    outputs: &[Array],
+    stated: &[metadata::Port],
+    count: Option<u32>,
+    labels: Option<&[String]>,
+) -> Result<Vec<Ranking>> {
+    let ranking = |(output, stated): (&Array, &metadata::Port)| {
+        let labelled = labels.or(Some(&stated.labels[..]).filter(|own| !own.is_empty()));
+        let named = labelled.and_then(|labels| rank(output, count.unwrap_or(DEFAULT_COUNT) as usize, Some(labels)));
+        named.or_else(|| rank(output, count.filter(|_| labels.is_none())? as usize, None)).unwrap_or_default()
+    };
+    let rankings: Vec<_> = outputs.iter().zip(stated).map(ranking).collect();
+    if (count.is_some() || labels.is_some()) && rankings.iter().all(Vec::is_empty) {
         let wanted = labels.map_or("a list of scores".into(), |labels| format!("scores for {} labels", labels.len()));
         let shapes: Vec<_> = outputs.iter().map(|output| print::shape(&output.shape)).collect();
         return Err(Error::usage(format!("no output is {wanted}; their shapes are {}", shapes.join(", "))));
     }
     Ok(rankings)
+}
+
+/// The label of each element, if the metadata says that they are the numbers of classes.
+pub fn named<'a>(output: &Array, stated: &'a metadata::Port) -> Option<Vec<Option<&'a str>>> {
+    let label =
+        |class: f64| stated.value_labels.get(class.round() as usize).filter(|_| class > -0.5).map(String::as_str);
+    (!stated.value_labels.is_empty()).then(|| output.reals().into_iter().map(label).collect())
 }
 
 fn rank(output: &Array, count: usize, labels: Option<&[String]>) -> Option<Ranking> {

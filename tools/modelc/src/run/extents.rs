@@ -9,6 +9,13 @@ use modelc_runtime::{Dim, Port};
 use super::ports;
 use crate::print;
 
+/// The extent of an open dimension, other than a batch, that nothing decides. It survives six halvings.
+const USUAL: usize = 64;
+/// Those to try if the model refuses that: the sum of two usual ones, common sizes of pictures and windows, and few.
+const OTHERS: [usize; 7] = [128, 224, 256, 1024, 16, 3, 1];
+/// How many dimensions are tried apart from the rest.
+const VARIED: usize = 8;
+
 /// An open dimension: its name, or else its port's name and its axis.
 type Key = (String, Option<usize>);
 
@@ -78,6 +85,33 @@ impl Extents {
             extent
         };
         port.dims.iter().enumerate().map(choose).collect()
+    }
+
+    /// The ports' shapes for several ways to settle what is still open, the likeliest first: the dimensions all
+    /// together, and then each apart from the rest.
+    pub fn guesses(&self, ports: &[Port]) -> Vec<Vec<Vec<usize>>> {
+        let shapes = |mut extents: Self, wish| {
+            ports.iter().map(|port| extents.choose(port, |axis| if axis == 0 { 1 } else { wish })).collect()
+        };
+        let mut open: Vec<(Key, RangeInclusive<usize>)> = Vec::new();
+        for port in ports {
+            for axis in (0..port.dims.len()).filter(|&axis| matches!(port.dims[axis], Dim::Open(_))) {
+                let (key, any) = (key(port, axis), 0..=usize::MAX);
+                let range = self.0.get(&key).map_or(any, Clone::clone);
+                if range.start() < range.end() && open.len() < VARIED && open.iter().all(|other| other.0 != key) {
+                    open.push((key, range));
+                }
+            }
+        }
+        let mut guesses: Vec<_> = [USUAL].into_iter().chain(OTHERS).map(|wish| shapes(self.clone(), wish)).collect();
+        for wish in OTHERS {
+            for (key, _) in open.iter().filter(|(_, range)| range.contains(&wish)) {
+                let mut extents = self.clone();
+                extents.0.insert(key.clone(), wish..=wish);
+                guesses.push(shapes(extents, USUAL));
+            }
+        }
+        guesses
     }
 }
 

@@ -3,13 +3,17 @@
 pub mod array;
 mod classes;
 pub mod extents;
-pub mod inputs;
+pub mod feed;
+mod inputs;
+mod levels;
+pub mod metadata;
 mod npy;
 mod outputs;
 mod picture;
 mod ports;
 mod raw;
 pub mod samples;
+pub mod seeded;
 
 use std::fs::File;
 use std::io::Read;
@@ -17,24 +21,23 @@ use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
 use modelc_compiler::{Artifact, stages};
-use modelc_runtime::{Entry, Library, Options, Session};
+use modelc_runtime::{Entry, Library, Options};
 
-use self::array::Array;
 use self::extents::Extents;
-use self::inputs::{Input, Seeds};
-use self::samples::Sample;
-use crate::arguments::{Build, Pictures, Run};
+use self::seeded::Seeds;
+use crate::arguments::{Build, Run};
 use crate::compile::Shown;
 use crate::failure::{from_compiler, from_runtime};
 use crate::{compile, print, progress};
 
-/// Networks that halve a picture five times, as most do, take only sizes that are multiples of this.
-const STRIDE: usize = 32;
-
 pub fn main(arguments: &Run) -> Result<()> {
     let labels = arguments.labels.as_deref().map(classes::read_labels).transpose()?;
     let (library, artifact) = load(&arguments.model, &arguments.build)?;
-    let entry = main_entry(&library)?;
+    let number = entry_number(&library, arguments.entry.as_deref())?;
+    let (entry, metadata) = (&library.entries()[number], metadata::of_entry(&library, number));
+    for fault in &metadata.faults {
+        print::aside(&format!("warning: the model's metadata is left out in part or whole, since {fault}\n"));
+    }
 
     let [sample] = &samples::list(&arguments.input, &entry.inputs)?[..] else {
         return Err(Error::usage("the folder holds several samples, and `run` takes one; `diff` takes them all"));
@@ -49,24 +52,32 @@ pub fn main(arguments: &Run) -> Result<()> {
     let threads = Options::default().threads(arguments.threads.unwrap_or(0) as usize);
     let mut session = library.session(&threads).map_err(from_runtime)?;
     let seeds = Seeds { seed: arguments.seed, tables: &[] };
-    let (fed, results) = feed(&mut session, sample, &extents, &arguments.pictures, seeds)?;
+    let (fed, results) = feed::feed(&mut session, number, sample, &extents, &arguments.pictures, seeds)?;
 
-    let classes = classes::top(&results, arguments.top, labels.as_deref())?;
-    outputs::save(&destinations, &results, &arguments.pictures, arguments.dequantise)?;
+    let stated = entry.outputs.iter().map(|port| metadata.outputs.get(&port.name).cloned().unwrap_or_default());
+    let stated: Vec<_> = stated.collect();
+    let classes = classes::top(&results, &stated, arguments.top, labels.as_deref())?;
+    outputs::save(&destinations, &results, &stated, &arguments.pictures, arguments.dequantise)?;
     let outcome = outputs::Outcome {
         entry,
         sources: sample,
         inputs: &fed,
         destinations: &destinations,
         outputs: &results,
+        stated: &stated,
         classes: &classes,
     };
     let shown = if arguments.json { Shown::Json(outcome.json()) } else { Shown::Text(outcome.text()) };
     compile::print_with_statistics(shown, artifact.as_ref(), &arguments.build)
 }
 
-pub fn main_entry(library: &Library) -> Result<&Entry> {
-    library.entries().first().ok_or_else(|| Error::invalid("the library has no entry"))
+/// The position of the entry of this name, or else of the main one.
+pub fn entry_number(library: &Library, name: Option<&str>) -> Result<usize> {
+    let entries = library.entries();
+    entries.iter().position(|entry| name.is_none_or(|name| entry.name == name)).ok_or_else(|| {
+        let names = entries.iter().map(|entry| format!("`{}`", entry.name)).collect::<Vec<_>>().join(", ");
+        Error::usage(format!("there is no entry `{}`; the entries are {names}", name.unwrap_or("main")))
+    })
 }
 
 /// What the flags leave of the open dimensions. With an artifact, the compile has applied them already.
@@ -75,36 +86,6 @@ pub fn extents(entry: &Entry, build: &Build, artifact: Option<&Artifact>) -> Res
         Some(_) => Extents::bounded(&build.dim),
         None => Extents::for_library(&entry.inputs, &build.shape, &build.dim),
     }
-}
-
-/// Reads a sample and runs the session on it. Gives the inputs and the outputs.
-pub fn feed(
-    session: &mut Session,
-    sample: &Sample,
-    extents: &Extents,
-    pictures: &Pictures,
-    seeds: Seeds,
-) -> Result<(Vec<Array>, Vec<Array>)> {
-    let ports = session.library().entries()[0].inputs.clone();
-    let inputs = ports.iter().zip(sample).map(|(port, origin)| Input::read(port, origin.as_ref(), extents, pictures));
-    let inputs = inputs.collect::<Result<Vec<_>>>()?;
-    let mut fed = inputs::values(&inputs, extents.clone(), 1, pictures, seeds)?;
-    let mut results = call(session, &fed);
-    if results.as_ref().is_err_and(|error| error.kind == coco::ErrorKind::Usage) {
-        let rounded = inputs::values(&inputs, extents.clone(), STRIDE, pictures, seeds)?;
-        if let Ok(second) = call(session, &rounded) {
-            (fed, results) = (rounded, Ok(second));
-        }
-    }
-    let shapes = fed.iter().map(|array| print::shape(&array.shape)).collect::<Vec<_>>().join(", ");
-    Ok((fed, results.map_err(|error| error.within(format_args!("on inputs of shape {shapes}")))?))
-}
-
-fn call(session: &mut Session, inputs: &[Array]) -> Result<Vec<Array>> {
-    let ports = session.library().entries()[0].outputs.clone();
-    let inputs = inputs.iter().map(Array::to_tensor).collect::<Result<Vec<_>>>()?;
-    let outputs = session.run(&inputs).map_err(from_runtime)?;
-    outputs.iter().zip(&ports).map(|(tensor, port)| Array::from_tensor(tensor, port)).collect()
 }
 
 pub fn is_library(path: &Path) -> bool {

@@ -5,11 +5,12 @@ use std::path::Path;
 use coco::{Error, Result};
 use files::Output;
 use image::ImageFormat;
+use modelc_compiler::stages::metadata;
 use modelc_runtime::{Entry, Port};
 use serde_json::{Value, json};
 
 use super::array::Array;
-use super::classes::Ranking;
+use super::classes::{self, Ranking};
 use super::samples::Origin;
 use super::{npy, picture};
 use crate::arguments::Pictures;
@@ -42,9 +43,15 @@ pub fn check(destinations: &[Destination], inputs: &[&Path]) -> Result<()> {
     Ok(())
 }
 
-pub fn save(destinations: &[Destination], outputs: &[Array], flags: &Pictures, dequantise: bool) -> Result<()> {
+pub fn save(
+    destinations: &[Destination],
+    outputs: &[Array],
+    stated: &[metadata::Port],
+    flags: &Pictures,
+    dequantise: bool,
+) -> Result<()> {
     let encode = |&(port, path): &Destination| match format(path)? {
-        Some(format) => picture::draw(&outputs[port], format, flags),
+        Some(format) => picture::draw(&outputs[port], format, flags, &stated[port]),
         None if dequantise && outputs[port].quantisation.is_some() => npy::encode(&outputs[port].dequantised()),
         None => npy::encode(&outputs[port]),
     };
@@ -59,7 +66,8 @@ pub struct Outcome<'a> {
     pub inputs: &'a [Array],
     pub outputs: &'a [Array],
     pub destinations: &'a [Destination<'a>],
-    /// Empty unless classes are asked for.
+    /// What the metadata says of each output.
+    pub stated: &'a [metadata::Port],
     pub classes: &'a [Ranking],
 }
 
@@ -96,7 +104,11 @@ impl Outcome<'_> {
         }
         for (place, (port, array)) in self.entry.outputs.iter().zip(self.outputs).enumerate() {
             lines.push(format!("output  {}  {}", head(port, array), values(&array.reals())));
-            let ranking = self.classes.get(place).map_or(&[][..], Vec::as_slice);
+            if let Some(labels) = classes::named(array, &self.stated[place]) {
+                let shown = labels.iter().take(FEW).map(|label| label.unwrap_or("?"));
+                lines.push(format!("        {}", print::shape(shown.chain((labels.len() > FEW).then_some("…")))));
+            }
+            let ranking = &self.classes[place];
             for (item, classes) in ranking.iter().enumerate() {
                 lines.extend((ranking.len() > 1).then(|| format!("        item {item}")));
                 for class in classes {
@@ -129,8 +141,11 @@ impl Outcome<'_> {
             if reals.len() <= FEW {
                 output["values"] = reals.into();
             }
-            if let Some(ranking) = self.classes.get(place).filter(|ranking| !ranking.is_empty()) {
-                let class = |class: &super::classes::Class| json!({ "class": class.index, "score": class.score, "label": class.label });
+            if let Some(labels) = classes::named(array, &self.stated[place]) {
+                output["labels"] = json!(labels);
+            }
+            if let ranking @ [_, ..] = &self.classes[place][..] {
+                let class = |class: &classes::Class| json!({ "class": class.index, "score": class.score, "label": class.label });
                 output["top"] = ranking.iter().map(|classes| classes.iter().map(class).collect::<Value>()).collect();
             }
             output

@@ -5,9 +5,11 @@ use std::io::Cursor;
 use coco::{Error, Result, Scalar, Type};
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageError, ImageFormat, ImageReader, Pixel, Rgba};
+use modelc_compiler::stages::metadata;
 use modelc_runtime::{Dim, Port};
 
-use super::array::{Array, element_type, encode};
+use super::array::Array;
+use super::levels::Levels;
 use crate::arguments::{Layout, Pictures};
 use crate::print;
 
@@ -62,12 +64,14 @@ impl Axes {
 pub struct Picture {
     pixels: ImageBuffer<Rgba<u16>, Vec<u16>>,
     axes: Axes,
+    levels: Levels,
+    bgr: bool,
 }
 
 const WHITE: f64 = u16::MAX as f64;
 
 impl Picture {
-    pub fn decode(file: &[u8], port: &Port, flags: &Pictures) -> Result<Self> {
+    pub fn decode(file: &[u8], port: &Port, flags: &Pictures, stated: &metadata::Port) -> Result<Self> {
         let mut pixels = upright(file)
             .map_err(|error| match error {
                 ImageError::Unsupported(_) => {
@@ -95,7 +99,7 @@ impl Picture {
                 *colours = colours.map(|colour| (f64::from(colour) * cover + WHITE * (1.0 - cover)).round() as u16);
             }
         }
-        Ok(Self { pixels, axes })
+        Ok(Self { pixels, axes, levels: Levels::choose(port, flags, stated)?, bgr: is_bgr(flags, stated) })
     }
 
     /// The extent that suits an open axis.
@@ -110,36 +114,20 @@ impl Picture {
     }
 
     /// Stretches the picture to `shape`, and repeats it over the batch.
-    pub fn to_array(&self, port: &Port, shape: Vec<usize>, flags: &Pictures) -> Result<Array> {
-        let (ty, channels) = (element_type(port)?, self.axes.channels(&shape));
+    pub fn to_array(&self, port: &Port, shape: Vec<usize>) -> Result<Array> {
+        let channels = self.axes.channels(&shape);
         let (height, width) = (shape[self.axes.row], shape[self.axes.column]);
         if height.max(width) > 1 << 15 || !matches!(channels, 1 | 3 | 4) {
             return Err(Error::usage(format!("a picture cannot fill the shape {}", print::shape(shape))));
         }
-        let per_channel = |values: &[f64], default: f64, flag: &str| match values.len() {
-            0 | 1 => Ok(vec![values.first().copied().unwrap_or(default); channels]),
-            count if count == channels => Ok(values.to_vec()),
-            count => {
-                Err(Error::usage(format!("{flag} has {count} numbers, but `{}` has {channels} channels", port.name)))
-            }
-        };
-        let (mean, deviation) = (per_channel(&flags.mean, 0.0, "--mean")?, per_channel(&flags.std, 1.0, "--std")?);
-        // Without flags, an 8-bit port takes the pixels as they are, whatever its scale says that they mean.
-        let raw =
-            flags.range.is_none() && flags.mean.is_empty() && flags.std.is_empty() && matches!(ty, Type::U8 | Type::I8);
-        let [low, high] = flags.range.unwrap_or(match ty {
-            Type::I8 if raw => [-128.0, 127.0],
-            _ if raw || (ty.is_integer() && port.quantisation.is_none()) => [0.0, 255.0],
-            _ => [0.0, 1.0],
-        });
+        self.levels.check(port, channels)?;
         let pixels = imageops::resize(&self.pixels, width as u32, height as u32, FilterType::Triangle);
         let [row, column, channel] = self.axes.strides(&shape);
         Array::build(port, shape, |number| {
             let pixel = pixels.get_pixel((number / column % width) as u32, (number / row % height) as u32);
             let channel = number / channel % channels;
-            let level = if channels == 1 { pixel.to_luma()[0] } else { pixel[colour(channel, flags)] };
-            let real = (low + f64::from(level) / WHITE * (high - low) - mean[channel]) / deviation[channel];
-            encode(ty, port.quantisation.filter(|_| !raw), real)
+            let level = if channels == 1 { pixel.to_luma()[0] } else { pixel[colour(channel, self.bgr)] };
+            self.levels.element(f64::from(level) / WHITE, channel)
         })
     }
 }
@@ -153,15 +141,19 @@ fn upright(file: &[u8]) -> image::ImageResult<DynamicImage> {
     Ok(picture)
 }
 
+fn is_bgr(flags: &Pictures, stated: &metadata::Port) -> bool {
+    flags.bgr || stated.bgr && !flags.rgb
+}
+
 /// The place in a red-green-blue pixel of a tensor's channel, and the reverse.
-fn colour(channel: usize, flags: &Pictures) -> usize {
-    if flags.bgr && channel < 3 { 2 - channel } else { channel }
+fn colour(channel: usize, bgr: bool) -> usize {
+    if bgr && channel < 3 { 2 - channel } else { channel }
 }
 
 /// Draws the first of a batch. One, three or four channels are grey, colour, or colour with alpha; any other number
 /// are classes, and each pixel's highest is drawn as a level of grey.
-pub fn draw(array: &Array, format: ImageFormat, flags: &Pictures) -> Result<Vec<u8>> {
-    let shape = &array.shape;
+pub fn draw(array: &Array, format: ImageFormat, flags: &Pictures, stated: &metadata::Port) -> Result<Vec<u8>> {
+    let (shape, bgr) = (&array.shape, is_bgr(flags, stated));
     let refusal = |why: &dyn std::fmt::Display| {
         Error::usage(format!("cannot draw an output of shape {}: {why}; save it as .npy", print::shape(shape)))
     };
@@ -176,12 +168,11 @@ pub fn draw(array: &Array, format: ImageFormat, flags: &Pictures) -> Result<Vec<
     let grey = |level: &dyn Fn(u32, u32) -> u8| image::GrayImage::from_fn(width, height, |x, y| [level(x, y)].into());
     let picture: DynamicImage = match channels {
         1 => grey(&|x, y| level(x, y, 0)).into(),
-        3 => image::RgbImage::from_fn(width, height, |x, y| [0, 1, 2].map(|c| level(x, y, colour(c, flags))).into())
-            .into(),
-        4 => {
-            image::RgbaImage::from_fn(width, height, |x, y| [0, 1, 2, 3].map(|c| level(x, y, colour(c, flags))).into())
-                .into()
+        3 => {
+            image::RgbImage::from_fn(width, height, |x, y| [0, 1, 2].map(|c| level(x, y, colour(c, bgr))).into()).into()
         }
+        4 => image::RgbaImage::from_fn(width, height, |x, y| [0, 1, 2, 3].map(|c| level(x, y, colour(c, bgr))).into())
+            .into(),
         _ => grey(&|x, y| (class(x, y) * 255 / (channels - 1)) as u8).into(),
     };
     let mut file = Cursor::new(Vec::new());

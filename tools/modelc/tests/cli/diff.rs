@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use coco::evaluate::Tensor;
 use coco::{Expr, Function, Op, Type};
@@ -12,7 +13,7 @@ use modelc_compiler::Options;
 use modelc_runtime::Library;
 use serde_json::{Value, json};
 
-use crate::folder::Folder;
+use crate::folder::{Folder, output};
 use crate::onnx::{F32, Graph, I32, model};
 
 const NAMES: [&str; 3] = ["first", "second", "third"];
@@ -38,6 +39,15 @@ pub fn with_python(model: Vec<u8>) -> Folder {
         .unwrap();
     folder.write_program("python", r#"exec venv/bin/python "$@""#);
     folder.write_program("bare", r#"exec venv/bin/python -S -E "$@""#);
+    folder
+}
+
+/// Such a folder, with the files that a script writes. It can import the builders of `models/reference`.
+pub fn built_by(script: &str) -> Folder {
+    let folder = with_python(Vec::new());
+    let builders = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../models");
+    let mut python = Command::new(folder.path("venv/bin/python"));
+    output(python.current_dir(folder.path("")).env("PYTHONPATH", builders).args(["-B", "-c", script]));
     folder
 }
 
@@ -152,11 +162,11 @@ fn faults_planted_in_code_and_in_passes_are_found_and_told_apart() {
     );
     let output = output.unwrap();
     let faults = |probe: Probe| {
-        let (ports, flags) = (&library.entries()[0].outputs, Overrides::default());
-        let mut comparison = Comparison::new(&model, ports, Some(Against::Interpreter), &python, flags).unwrap();
-        comparison.add("sines".into(), vec![input.clone()], output.clone()).unwrap();
+        let (entries, flags) = (library.entries(), Overrides::default());
+        let mut comparison = Comparison::new(&model, entries, Some(Against::Interpreter), &python, flags).unwrap();
+        comparison.add(0, "sines".into(), vec![input.clone()], output.clone()).unwrap();
         comparison.examine(&probe, 2).unwrap();
-        let faults = comparison.layers().iter().filter_map(|layer| Some((layer.nodes[0].clone(), layer.fault()?)));
+        let faults = comparison.layers().filter_map(|layer| Some((layer.nodes[0].clone(), layer.fault()?)));
         faults.collect::<Vec<_>>()
     };
     for node in NAMES.map(|name| format!("Conv {name}")) {
@@ -271,11 +281,7 @@ for name, change in (('model', 0), ('changed', 0.5)):
 
 #[test]
 fn state_is_compared_from_one_sample_to_the_next() {
-    let folder = with_python(Vec::new());
-    let builders = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../models");
-    let mut python = std::process::Command::new(folder.path("venv/bin/python"));
-    python.current_dir(folder.path("")).env("PYTHONPATH", builders).args(["-B", "-c", RECURRENT]);
-    assert!(python.status().unwrap().success());
+    let folder = built_by(RECURRENT);
     folder.succeeds("changed.tflite");
     for reference in ["litert", "interpreter"] {
         let line = format!("model.tflite --against {reference} --python ./python --layers");

@@ -39,6 +39,12 @@ pub fn identity(dtype: usize, shape: &str) -> Vec<u8> {
     model(&["Identity"], dtype, &[("x", "y")], shape)
 }
 
+/// Adds `metadata_props` to a model.
+pub fn with_properties(mut model: Vec<u8>, properties: &[(&str, &str)]) -> Vec<u8> {
+    model.extend(properties.iter().flat_map(|(key, value)| nested(14, [nested(1, key), nested(2, value)].concat())));
+    model
+}
+
 /// A graph with one input, `x`, and one output, built a node at a time.
 #[derive(Default)]
 pub struct Graph(Vec<u8>);

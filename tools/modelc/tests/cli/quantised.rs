@@ -3,7 +3,7 @@
 use ndarray::arr1;
 use serde_json::json;
 
-use crate::diff::{differs, with_python};
+use crate::diff::{built_by, differs, with_python};
 use crate::folder::Folder;
 use crate::onnx::{F32, Graph, U8};
 
@@ -50,13 +50,93 @@ fn layers_are_counted_in_steps() {
     let counted: Vec<_> = layers.iter().filter(|layer| layer["tensor"] == "first stored").collect();
     assert!(counted.len() == 1 && counted[0]["steps"]["own"].as_u64().unwrap() <= 1, "{layers:?}");
     assert!(folder.succeeds("diff model.onnx --python ./python --layers").contains("0 steps"));
+}
 
-    // The outputs are within the model's loose tolerance, and the layer is not.
+#[test]
+fn one_wrong_layer_is_caught_by_default_though_the_outputs_are_within_their_drift() {
+    let folder = with_python(network(0.0));
+    let line = "model.onnx --python ./python";
+    assert!(!folder.succeeds(&format!("diff {line}")).contains("inherited"));
+    let blames = |line: &str, fault: &str| {
+        let report = differs(&folder, line);
+        let wrong = &report["layers"]["first_wrong"];
+        assert!(report["outputs"][0]["agrees"] == true && wrong["fault"] == fault, "{report}");
+        assert!(wrong["nodes"].to_string().contains("Conv second"), "{report}");
+    };
+
+    // A library that is damaged, and still has the model's digest.
     folder.write("other.onnx", network(0.05));
-    folder.succeeds("other.onnx -o other.so");
-    let report = differs(&folder, "model.onnx --python ./python --library other.so");
-    let wrong = &report["layers"]["first_wrong"];
-    assert!(report["outputs"][0]["agrees"] == true && wrong["nodes"].to_string().contains("Conv second"), "{report}");
+    let [own, other] = ["model", "other"].map(|name| folder.json(&format!("{name}.onnx"))["source"]["sha256"].take());
+    let (mut library, [own, other]) =
+        (folder.read("other.so"), [&own, &other].map(|text| text.as_str().unwrap().as_bytes()));
+    let place = library.windows(other.len()).position(|text| text == other).unwrap();
+    library[place..][..own.len()].copy_from_slice(own);
+    folder.write("damaged.so", library);
+    blames(&format!("{line} --library damaged.so"), "kernel");
+    folder.succeeds(&format!("diff {line} --library damaged.so --no-layers"));
+
+    // A reference that reads one layer otherwise, as it would if the importer were wrong.
+    folder.write_program(
+        "otherwise",
+        r#"mkdir -p aside && cp other.onnx aside/model.onnx && cd aside && exec ../venv/bin/python "$@""#,
+    );
+    blames("model.onnx --python ./otherwise", "translation");
+}
+
+/// Writes a block of a MobileNet, whose narrow layer has steps that the next one magnifies, and is also an output. In the
+/// folder of each layer's number is the same, with one channel of that layer three steps off.
+const BLOCK: &str = "
+import pathlib, numpy
+from reference.tflite_builder import SAME, options
+from reference.tflite_quantised_builder import Quantised
+for wrong in ('.', 0, 1, 2):
+    q = Quantised()
+    values, step = [q.coded(1, 56, 56, 96)], 0.05
+    for n, (kind, shape, result) in enumerate([
+        ('DepthwiseConv2D', (1, 3, 3, 96), 0.2), ('Conv2D', (8, 1, 1, 96), 1.5), ('Conv2D', (96, 1, 1, 8), 0.4),
+    ]):
+        bias = numpy.zeros(shape[0 if n else 3], numpy.int32)
+        bias[1] = (n == wrong) * 3 * result / step / 0.01
+        operands = values[-1], q.constant(*shape, scales=0.01), q.mark(q.operand(bias), step * 0.01)
+        using = options(kind, padding=SAME, strideW=1, strideH=1)
+        using.depthMultiplier, step = 1, result
+        values.append(q.apply('CONV_2D' if n else 'DEPTHWISE_CONV_2D', *operands, grid=(step, 0), using=using))
+    pathlib.Path(str(wrong)).mkdir(exist_ok=True)
+    pathlib.Path(f'{wrong}/block').write_bytes(q.case('block', values[2], values[3]).model)
+";
+
+#[test]
+fn drift_inside_a_kernel_is_told_from_a_wrong_node_of_it() {
+    let folder = built_by(BLOCK);
+    let line = "block --against litert-reference --samples 1 --python";
+    let right = folder.json(&format!("diff {line} ./python"));
+    let last = right["layers"]["all"].as_array().unwrap().last().unwrap();
+    assert!(last["nodes"].as_array().unwrap().len() == 3 && last["steps"]["total"].as_u64() > Some(3), "{last}");
+    for wrong in 0..3 {
+        folder.write_program("otherwise", &format!(r#"cd {wrong} && exec ../venv/bin/python "$@""#));
+        let found = differs(&folder, &format!("{line} ./otherwise"));
+        assert_eq!(found["layers"]["first_wrong"]["fault"], "translation", "{found}");
+    }
+}
+
+#[test]
+fn drift_is_not_allowed_to_a_library_whose_layers_cannot_be_seen() {
+    let folder = with_python(network(0.0));
+    // A scale lies in the code, which the build that shows the layers does not take from the library.
+    let (mut other, [old, new]) = (network(0.0), [0.0041_f32, 0.0043].map(f32::to_le_bytes));
+    let place = other.windows(4).position(|bytes| bytes == old).unwrap();
+    other[place..][..4].copy_from_slice(&new);
+    folder.write("other.onnx", other);
+    folder.succeeds("other.onnx");
+    let line = "model.onnx --python ./python --library other.so";
+    let report = differs(&folder, line);
+    assert_eq!([&report["outputs"][0]["agrees"], &report["unexplained"]], [true, true], "{report}");
+    folder.succeeds(&format!("diff {line} --tolerance 0.15"));
+
+    // A library's numerics need not be given again.
+    folder.succeeds("model.onnx --numerics exact");
+    let report = folder.json("diff model.onnx --against interpreter --library model.so");
+    assert_eq!((&report["notes"], &report["outputs"][0]["tolerance"]["relative"]), (&json!([]), &json!(1e-4)));
 }
 
 #[test]

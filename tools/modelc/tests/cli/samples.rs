@@ -99,7 +99,7 @@ fn a_folders_samples_run_in_the_order_of_their_numbers() {
     folder.write("set/README.txt", "notes");
     folder.write("set/._s9.npy", "what a Mac leaves");
     let line = "model.onnx --against interpreter --library abs.so -i set";
-    let samples = json!([{ "label": "set/s9.npy", "agrees": true }, { "label": "set/s10.npy", "agrees": false }]);
+    let samples = json!([{ "entry": "main", "label": "set/s9.npy", "agrees": true }, { "entry": "main", "label": "set/s10.npy", "agrees": false }]);
     assert_eq!(differs(&folder, line)["samples"], samples);
     folder.succeeds(&format!("diff {line} --samples 1"));
     folder.fails(&format!("diff {line} --samples 3"), 2, "the folder holds 2");

@@ -1,0 +1,19 @@
+//! Finds what a model's file said of its ports, in its library's details.
+
+use modelc_compiler::stages::metadata::Metadata;
+use modelc_runtime::Library;
+use serde_json::Value;
+
+pub fn details(library: &Library) -> Value {
+    serde_json::from_str(library.details()).unwrap_or_default()
+}
+
+/// That of details or a description. An older library has none.
+pub fn within(details: &Value) -> Metadata {
+    serde_json::from_value(details["metadata"].clone()).unwrap_or_default()
+}
+
+/// A file speaks only of its main entry.
+pub fn of_entry(library: &Library, entry: usize) -> Metadata {
+    if entry == 0 { within(&details(library)) } else { Metadata::default() }
+}
