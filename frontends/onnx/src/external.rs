@@ -1,9 +1,11 @@
-//! Maps the files that hold a model's external data. None may lie outside the model's folder.
+//! Maps the files that hold a model's external data. None may lie outside the model's folder, or the download cache
+//! that the model is a link into.
 
 use std::cell::RefCell;
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, File};
 use std::io;
+use std::iter::successors;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
@@ -75,7 +77,7 @@ impl<'a> External<'a> {
         );
         let path = folder.join(location).canonicalize().map_err(unreadable)?;
         let inside = path.starts_with(folder.canonicalize().map_err(unreadable)?);
-        ensure!(inside || self.real_folders(folder).any(|real| path.starts_with(real)), "{outside}");
+        ensure!(inside || self.real_folders(folder).any(|real| is_stored_with(&path, &real)), "{outside}");
         let file = match self.mapped.borrow_mut().entry(path) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
@@ -88,7 +90,8 @@ impl<'a> External<'a> {
         Ok(file)
     }
 
-    /// Where the model really lies, if it is a link in the folder: download caches link both files to one store.
+    /// The folders that the model leads through, if it is a link in this one: download caches link both files to one
+    /// store.
     fn real_folders(&self, folder: &Path) -> impl Iterator<Item = PathBuf> {
         let links = fs::read_dir(folder)
             .into_iter()
@@ -97,6 +100,25 @@ impl<'a> External<'a> {
             .map(|entry| entry.path())
             .filter(|path| path.is_symlink());
         let models = links.filter(|link| map(link).is_ok_and(|bytes| bytes == self.model));
-        models.filter_map(|link| Some(link.canonicalize().ok()?.parent()?.into()))
+        let next = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+        models.flat_map(move |link| successors(next(&link), next)).filter_map(|path| path.parent()?.canonicalize().ok())
     }
+}
+
+/// Whether the file is in the same store as a model in this folder.
+///
+/// Hugging Face's cache has `REPOSITORY/blobs/HASH` for each file, and for a large one that is a further link to
+/// `blobs/ab/HASH`, which all repositories share.
+fn is_stored_with(file: &Path, folder: &Path) -> bool {
+    fn shared_store(folder: &Path) -> Option<&Path> {
+        let is_prefix =
+            matches!(folder.file_name()?.as_encoded_bytes(), [a, b] if [a, b].iter().all(|it| it.is_ascii_hexdigit()));
+        folder.parent().filter(|store| is_prefix && store.ends_with("blobs"))
+    }
+    let is_beside = |store: &Path| folder.ends_with("blobs") && folder.ancestors().nth(2) == store.parent();
+    file.starts_with(folder)
+        || file
+            .parent()
+            .and_then(shared_store)
+            .is_some_and(|store| shared_store(folder) == Some(store) || is_beside(store))
 }

@@ -57,3 +57,38 @@ fn both_files_may_be_links_into_one_store() {
     symlink("../store/data", folder.join("weights.bin")).unwrap();
     assert_eq!(import_from(&folder).unwrap(), import_from(CASES[0].model.parent().unwrap()).unwrap());
 }
+
+/// Hugging Face's cache: each file of a snapshot links to its repository's blob, and a large one on to the shared store.
+#[test]
+fn either_file_may_lie_in_the_caches_shared_store() {
+    let expected = import_from(CASES[0].model.parent().unwrap()).unwrap();
+    for graph in ["models--a--b/blobs/graph", "blobs/0f/0f12"] {
+        for (data, allowed) in [
+            ("blobs/ab/ab34", true),
+            ("models--a--b/blobs/data", true),
+            ("blobs/private/data", false),
+            ("blobs/ab/cd/data", false),
+            ("other/blobs/ab/ab34", false),
+            ("models--a--c/blobs/data", false),
+            ("token", false),
+        ] {
+            let (root, _) = folders();
+            let (weights, cache) = (fs::read(root.path().join("store/data")).unwrap(), root.path().join("hub"));
+            let (blobs, snapshot) = (cache.join("models--a--b/blobs"), cache.join("models--a--b/snapshots/1/onnx"));
+            [&blobs, &snapshot].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
+            for (name, place, content) in [("model.onnx", graph, &model(CASE)[..]), ("weights.bin", data, &weights)] {
+                fs::create_dir_all(cache.join(place).parent().unwrap()).unwrap();
+                fs::write(cache.join(place), content).unwrap();
+                let blob = Path::new(place).file_name().unwrap();
+                if !blobs.join(blob).exists() {
+                    symlink(Path::new("../..").join(place), blobs.join(blob)).unwrap();
+                }
+                symlink(Path::new("../../../blobs").join(blob), snapshot.join(name)).unwrap();
+            }
+            match import_from(&snapshot) {
+                result if allowed => assert_eq!(result.unwrap(), expected, "{graph} {data}"),
+                result => assert_refused(result, Invalid, "outside the model's folder"),
+            }
+        }
+    }
+}
