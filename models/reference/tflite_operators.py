@@ -97,6 +97,11 @@ def convolution() -> Iterator[Case]:
         yield g.case(
             f"{name}_free_channels", g(operator, g.input(1, 2, 2, -6), g.weights(*w), g.weights(6), using=using)
         )
+    for name, setting, batches in (("changed", "3,2,2,3", [3]), ("opened", "?,2,2,3", [2, 1, 5])):
+        g, using = Tflite(), options("Conv2D", strideW=1, strideH=1)
+        y = g("CONV_2D", g.input(1, 2, 2, 3), g.weights(4, 1, 1, 3), g.weights(4), using=using)
+        y = g("FULLY_CONNECTED", g("RESHAPE", y, [-1, 16]), g.weights(5, 16), g.weights(5))
+        yield g.case(f"fixed_batch_{name}", y, runs=[[(batch, 2, 2, 3)] for batch in batches], settings=[setting])
 
 
 def transposed_convolution() -> Iterator[Case]:

@@ -92,10 +92,9 @@ impl<'a> Entry<'a> {
         let input = |port: (String, i32)| {
             let (tensor, name) = (self.port("input", &port)?, port.0);
             let ty = tensor.element_type().map_err(|error| error.within(format!("input {name}")))?;
-            let signature = numbers(tensor.shape_signature());
-            let axis =
-                |(axis, extent)| Declared { extent: Extent::Fixed(extent), free: signature.get(axis) == Some(&-1) };
-            let axes = numbers(tensor.shape()).into_iter().enumerate().map(axis).collect();
+            // LiteRT resizes any axis, whatever the signature leaves free.
+            let axis = |extent| Declared { extent: Extent::Fixed(extent), free: true };
+            let axes = numbers(tensor.shape()).into_iter().map(axis).collect();
             Ok(Input { name, alias: Some(text(tensor.name())), ty, axes: Some(axes) })
         };
         Ok(ops::Entry {

@@ -23,7 +23,7 @@ mod unknown;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use coco::{Error, Module, Result};
+use coco::{Error, ErrorKind, Module, Result};
 use ops::{Numerics, Shapes};
 
 pub use crate::catalogue::catalogue;
@@ -41,7 +41,17 @@ pub fn recognise(bytes: &[u8]) -> bool {
 
 /// Subgraph 0 is the first function, and each further signature another. Constants are views of `bytes`.
 pub fn import(bytes: Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
-    let file = File::open(&bytes)?;
+    translate(&bytes, shapes, numerics).map_err(|error| {
+        let stored = Shapes::default();
+        if error.kind == ErrorKind::Invalid && *shapes != stored && translate(&bytes, &stored, numerics).is_ok() {
+            return Error::usage(format!("--shape does not suit the model: {}", error.message));
+        }
+        error
+    })
+}
+
+fn translate(bytes: &Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
+    let file = File::open(bytes)?;
     let entries = Entry::all(&file)?;
     let survey = Survey::of(&file, entries.iter().map(|entry| entry.subgraph.number))?;
     let declarations: Vec<_> = entries.iter().map(Entry::declaration).collect::<Result<_>>()?;

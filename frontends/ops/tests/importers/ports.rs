@@ -65,7 +65,7 @@ fn wrong_settings_are_usage_errors() {
     ] {
         assert_refused(import(model("onnx/open_rows"), None, settings), Usage, words);
     }
-    assert_refused(import(model("tflite/signatures"), None, &["offset=?"]), Usage, "dimension 0 fixed at 3");
+    assert_refused(import(model("tflite/signatures"), None, &["offset=2"]), Usage, "--shape does not suit the model");
 }
 
 #[test]
