@@ -17,6 +17,10 @@ use crate::shape;
 const LONGEST_WHOLE: i64 = 128;
 /// A longer transform that does not split reads a table of its roots of unity, and never holds its whole matrix.
 const LONGEST_MATRIX: i64 = 512;
+/// The angle, far below rounding, by which the real roots are turned. The first and the middle bin of a real signal are
+/// real, and the phase of a negative one is π in training. But exporters spell `atan2` so that it gives -π unless the
+/// imaginary part is above 0. ONNX Runtime has rounding errors there to tip it, except at lengths that are powers of two.
+const LEAN: f64 = 1.0 / (1_u64 << 40) as f64;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fourier {
@@ -29,8 +33,13 @@ pub struct Fourier {
 fn roots(graph: &mut Graph, ty: Type, n: &Index, inverse: bool) -> Result<Tensor> {
     let real = |index: Index| whole(index).cast(Type::F64);
     let angle = real(Index::axis(0)) * Expr::number(Type::F64, if inverse { TAU } else { -TAU }) / real(n.clone());
-    let sine = Expr::apply(Op::Sin, [angle.clone()]) * real(Index::axis(2) - Index::axis(1));
-    let value = choose(equal(whole(Index::axis(1)), whole(Index::axis(2))), Expr::apply(Op::Cos, [angle]), sine);
+    let (cosine, mut sine) = (Expr::apply(Op::Cos, [angle.clone()]), Expr::apply(Op::Sin, [angle]));
+    if !inverse && n.fixed().is_none_or(|n| n.count_ones() != 1) {
+        let leaning = cosine.clone() * Expr::number(Type::F64, -LEAN);
+        sine = choose(equal(whole(Index::axis(0) * 2 % n), whole(0)), leaning, sine);
+    }
+    let sine = sine * real(Index::axis(2) - Index::axis(1));
+    let value = choose(equal(whole(Index::axis(1)), whole(Index::axis(2))), cosine, sine);
     graph.compute(&[n.clone(), 2.into(), 2.into()], value.cast(ty))
 }
 
