@@ -7,6 +7,7 @@ from . import (
     onnx_attention,
     onnx_attributes,
     onnx_breadth,
+    onnx_open,
     onnx_operators,
     onnx_quantised,
     onnx_structure,
@@ -22,7 +23,7 @@ from . import (
 )
 from .case import Case
 
-ONNX = onnx_operators, onnx_breadth, onnx_structure, onnx_attention, onnx_attributes
+ONNX = onnx_operators, onnx_breadth, onnx_structure, onnx_open, onnx_attention, onnx_attributes
 UNQUANTISED = *ONNX, tflite_operators, tflite_builtins, tflite_control, tflite_fields
 SEQUENTIAL = sequential, recurrent
 QUANTISED_TFLITE = tflite_quantised_layers, tflite_quantised_operators, tflite_quantised_recurrent

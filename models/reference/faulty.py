@@ -59,7 +59,6 @@ def onnx_cases() -> Iterator[Case]:
         "training": lambda g: g("BatchNormalization", image(g), *[g.weights(3)] * 4, training_mode=1),
         "rank_from_data": lambda g: g("Reshape", image(g), g.input("n", dtype=np.int64)),
         "strings": lambda g: g("Cast", image(g), to=TensorProto.STRING),
-        "open_squeeze": lambda g: g("Squeeze", g.input("n", 3)),
         "channels": lambda g: g("Conv", image(g), g.weights(2, 5, 1, 1)),
         "zero_stride": lambda g: g("Conv", image(g), g.weights(2, 3, 1, 1), strides=[0, 1]),
         "large_kernel": lambda g: g("Conv", image(g), g.weights(2, 3, 5, 5)),

@@ -97,13 +97,17 @@ def case(runs: Sequence[Shapes] = SEVERAL, opset: int = 21) -> Callable[[Builder
     return lambda builder: BUILDERS.append((builder, runs, opset))
 
 
+def built(builder: Builder, runs: Sequence[Shapes], opset: int) -> Case:
+    g = Nested(opset)
+    outputs = builder(g)
+    types = {value.name: value for value in g.graph.value_info}
+    g.graph.output.extend(types.get(output, onnx.ValueInfoProto(name=output)) for output in outputs)
+    model = helper.make_model(g.graph, opset_imports=g.opsets(), ir_version=10, functions=g.functions)
+    return Case(f"onnx/{builder.__name__}", model.SerializeToString(), runs)
+
+
 def cases() -> Iterator[Case]:
-    for builder, runs, opset in BUILDERS:
-        g = Nested(opset)
-        outputs = builder(g)
-        g.graph.output.extend(onnx.ValueInfoProto(name=output) for output in outputs)
-        model = helper.make_model(g.graph, opset_imports=g.opsets(), ir_version=10, functions=g.functions)
-        yield Case(f"onnx/{builder.__name__}", model.SerializeToString(), runs)
+    return (built(*each) for each in BUILDERS)
 
 
 def rows(*counts: int) -> Sequence[Shapes]:

@@ -58,7 +58,7 @@ impl Part {
             (Node, 5) | (Function, 11) => Attribute,
             (Graph, 15) => Sparse,
             (Graph | Attribute, 5) | (Sparse, 1 | 2) => Tensor,
-            (Graph, 11 | 12) => Port,
+            (Graph, 11..=13) => Port,
             (Port, 2) => Type,
             (Type, 1) => TensorType,
             (TensorType, 2) => Shape,

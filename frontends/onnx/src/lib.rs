@@ -1,6 +1,7 @@
 //! The ONNX importer: decodes and validates a file, and translates its operators.
 
 mod catalogue;
+mod declared;
 mod decode;
 mod external;
 mod functions;

@@ -14,6 +14,8 @@ pub struct Node<'a> {
     pub external: &'a External<'a>,
     pub inputs: Vec<Option<Tensor>>,
     pub reads: &'a Reads,
+    /// Whether the first axis of its result is a batch that [may stay](crate::declared::Declared::batched).
+    pub batched: bool,
 }
 
 /// What an operator cannot do without.

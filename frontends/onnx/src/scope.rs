@@ -1,4 +1,5 @@
-//! Translates the nodes of one graph or function. The stored shapes of results may be stale, so none is read.
+//! Translates the nodes of one graph or function. The stored shapes of results may be stale, so only their ranks are
+//! read, and only to choose between guesses.
 
 use std::collections::BTreeMap;
 
@@ -6,6 +7,7 @@ use coco::{Error, Result};
 use ops::limits::check_depth;
 use ops::{Graph, ensure};
 
+use crate::declared::Declared;
 use crate::external::External;
 use crate::functions::{self, Functions};
 use crate::node::Node;
@@ -77,7 +79,7 @@ impl<'a> Scope<'a> {
             let constant = graph.node("initializer", sparse.name(), |graph| tensor::dense(graph, sparse, external));
             self.define(graph, sparse.name(), constant.map(Value::Tensor))?;
         }
-        self.nodes(graph, &body.node)
+        self.nodes(graph, &body.node, &Declared::new(body, &graph.budget)?)
     }
 
     /// The results of a subgraph of one of this scope's nodes.
@@ -93,13 +95,20 @@ impl<'a> Scope<'a> {
         body.output.iter().map(|port| scope.read(graph, &port.name)).collect()
     }
 
-    fn nodes(&mut self, graph: &mut Graph, nodes: &'a [proto::Node]) -> Result<()> {
-        for proto in order::sorted(nodes, &graph.budget)? {
+    fn nodes(&mut self, graph: &mut Graph, nodes: &'a [proto::Node], declared: &Declared) -> Result<()> {
+        let sorted = order::sorted(nodes, &graph.budget)?;
+        for (position, &proto) in sorted.iter().enumerate() {
+            let squeezes = self.depth == 0 && proto.op_type == "Squeeze";
+            let batched = squeezes && declared.batched(proto, &sorted[position + 1..], &graph.budget)?;
             graph.node(&proto.op_type, proto.label(), |graph| {
-                let mut results = self.node(graph, proto)?.into_iter();
+                let mut results = self.node(graph, proto, batched)?.into_iter();
                 for (n, name) in proto.output.iter().enumerate() {
                     let lacking = || format!("output {n} of {} {} is not supported", proto.op_type, proto.label());
-                    self.define(graph, name, results.next().unwrap_or_else(|| Err(Error::unsupported(lacking()))))?;
+                    let result = results.next().unwrap_or_else(|| Err(Error::unsupported(lacking())));
+                    if let (Ok(Value::Tensor(tensor)), Some(rank)) = (&result, declared.rank(name)) {
+                        graph.declare_rank(tensor, rank)?;
+                    }
+                    self.define(graph, name, result)?;
                 }
                 Ok(())
             })?;
@@ -107,15 +116,21 @@ impl<'a> Scope<'a> {
         Ok(())
     }
 
-    fn node(&self, graph: &mut Graph, proto: &proto::Node) -> Result<Vec<Result<Value>>> {
+    fn node(&self, graph: &mut Graph, proto: &proto::Node, batched: bool) -> Result<Vec<Result<Value>>> {
         let operand = |name: &String| (!name.is_empty()).then(|| self.read(graph, name)).transpose();
         let values: Vec<Option<Value>> = proto.input.iter().map(operand).collect::<Result<_>>()?;
         if let Some(function) = self.model.functions.called_by(proto) {
             return self.call(graph, function, proto, values);
         }
         let reads = Reads::default();
-        let mut node =
-            Node { proto, opset: self.opset, external: &self.model.external, inputs: Vec::new(), reads: &reads };
+        let mut node = Node {
+            proto,
+            opset: self.opset,
+            external: &self.model.external,
+            inputs: Vec::new(),
+            reads: &reads,
+            batched,
+        };
         let results = if let Some(translate) = structure::find(proto) {
             translate(graph, &Call { node, scope: self, values })?
         } else {
@@ -143,7 +158,7 @@ impl<'a> Scope<'a> {
         for (name, input) in function.input.iter().zip(inputs) {
             input.map_or(Ok(()), |input| scope.define(graph, name, Ok(input)))?;
         }
-        scope.nodes(graph, &nodes)?;
+        scope.nodes(graph, &nodes, &Declared::default())?;
         Ok(function.output.iter().map(|name| scope.read(graph, name)).collect())
     }
 }

@@ -44,7 +44,6 @@ const WITHOUT_EFFECT: &[(&str, &str)] = &[
     ("Resize", "extrapolation_value keep_aspect_ratio_policy 1"),
     ("RotaryEmbedding", "num_heads"),
     ("Scan", "scan_output_axes scan_output_directions"),
-    ("SplitToSequence", "keepdims"),
     ("com.microsoft.Attention", "rotary_embedding_dim 6"),
     ("com.microsoft.GatherBlockQuantized", "bits"),
     ("com.microsoft.GroupQueryAttention", "qk_output rotary_interleaved 7 8 9 12 13"),

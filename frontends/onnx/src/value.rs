@@ -1,6 +1,7 @@
-//! What a name stands for. Sequences and optionals exist only during import, so their structure must be known then.
+//! What a name stands for. Optionals, and sequences of a known length, exist only during import.
 
 use coco::{Error, Result};
+use ops::lists::{Items, List};
 use ops::{Tensor, limits};
 
 /// An optional that holds something is that thing itself.
@@ -8,15 +9,24 @@ use ops::{Tensor, limits};
 pub enum Value {
     Tensor(Tensor),
     Sequence(Vec<Tensor>),
+    /// A sequence of open length.
+    List(List),
+    /// In a loop's body, a carried sequence of which only the tensors that this step appends are known.
+    Tail(Origin, Vec<Tensor>),
     /// An optional that holds nothing.
     Nothing,
 }
 
+/// A loop, as the number of dimensions before it, and one of its carried values.
+pub type Origin = (usize, usize);
+
 /// A value without its tensors.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Form {
     Tensor,
     Sequence(usize),
+    List(Items),
+    Tail(Origin, usize),
     Nothing,
 }
 
@@ -31,6 +41,9 @@ impl Value {
     pub fn sequence(&self) -> Result<&[Tensor]> {
         match self {
             Value::Sequence(tensors) => Ok(tensors),
+            Value::List(_) | Value::Tail(..) => {
+                Err(Error::unsupported("it needs a sequence whose length is known at compile time"))
+            }
             _ => Err(self.misplaced("a sequence")),
         }
     }
@@ -40,7 +53,8 @@ impl Value {
         let weight = |tensor: &Tensor| size_of_val(tensor) + limits::weight(&tensor.shape);
         match self {
             Value::Tensor(tensor) => weight(tensor),
-            Value::Sequence(tensors) => tensors.iter().map(weight).sum(),
+            Value::Sequence(tensors) | Value::Tail(_, tensors) => tensors.iter().map(weight).sum(),
+            Value::List(list) => 2 * weight(&list.rows) + weight(&list.shapes),
             Value::Nothing => size_of::<Value>(),
         }
     }
@@ -48,7 +62,7 @@ impl Value {
     fn misplaced(&self, needed: &str) -> Error {
         let found = match self {
             Value::Tensor(_) => "a tensor",
-            Value::Sequence(_) => "a sequence",
+            Value::Sequence(_) | Value::List(_) | Value::Tail(..) => "a sequence",
             Value::Nothing => "an empty optional",
         };
         Error::invalid(format!("it needs {needed}, and is given {found}"))
@@ -66,6 +80,8 @@ pub fn flatten(values: &[Value]) -> (Vec<Form>, Vec<Tensor>) {
         let (form, tensors) = match value {
             Value::Tensor(tensor) => (Form::Tensor, std::slice::from_ref(tensor)),
             Value::Sequence(tensors) => (Form::Sequence(tensors.len()), &tensors[..]),
+            Value::List(list) => (Form::List(list.items.clone()), &[list.rows.clone(), list.shapes.clone()][..]),
+            Value::Tail(origin, tensors) => (Form::Tail(*origin, tensors.len()), &tensors[..]),
             Value::Nothing => (Form::Nothing, &[][..]),
         };
         all.extend_from_slice(tensors);
@@ -80,6 +96,10 @@ pub fn unflatten(forms: &[Form], tensors: Vec<Tensor>) -> Vec<Value> {
     let value = |form: &Form| match form {
         Form::Tensor => tensors.next().map(Value::Tensor),
         Form::Sequence(length) => Some(Value::Sequence(tensors.by_ref().take(*length).collect())),
+        Form::List(items) => {
+            Some(Value::List(List { items: items.clone(), rows: tensors.next()?, shapes: tensors.next()? }))
+        }
+        Form::Tail(origin, length) => Some(Value::Tail(*origin, tensors.by_ref().take(*length).collect())),
         Form::Nothing => Some(Value::Nothing),
     };
     let values: Vec<Value> = forms.iter().filter_map(value).collect();

@@ -129,8 +129,10 @@ impl Convolution<'_> {
     pub fn transposed(&self, graph: &mut Graph, windows: &[Window], crop: &[Index], space: &[Index]) -> Result<Tensor> {
         self.check(windows)?;
         ensure!(space.len() == windows.len(), "the result's size {space:?} does not have the kernel's rank");
-        let crop: Vec<i64> =
-            crop.iter().map(|crop| fixed(&graph.ranges.simplify(crop), "the padding")).collect::<Result<_>>()?;
+        let crop: Vec<Index> = crop.iter().map(|crop| graph.canonical(crop)).collect();
+        let Some(crop) = crop.iter().map(Index::fixed).collect::<Option<Vec<i64>>>() else {
+            return self.cropped_later(graph, windows, &crop, space);
+        };
         ensure!(crop.iter().all(|&crop| i32::try_from(crop).is_ok()), "a padding of {crop:?} is out of range");
         graph.checked(self.x.ty, space)?;
         let shape = Image {
@@ -145,6 +147,18 @@ impl Convolution<'_> {
         } else {
             self.phase_by_phase(graph, windows, &crop, shape)
         }
+    }
+
+    /// The phases cannot follow a crop that depends on open dimensions, so a Copy makes it.
+    fn cropped_later(&self, graph: &mut Graph, windows: &[Window], crop: &[Index], space: &[Index]) -> Result<Tensor> {
+        let ends: Vec<Index> = crop.iter().zip(space).map(|(crop, extent)| crop + extent).collect();
+        let whole = self.transposed(graph, windows, &vec![Index::ZERO; crop.len()], &ends)?;
+        let (mut shape, mut from) = (whole.shape.clone(), map::identity(whole.rank()));
+        for (n, axis) in self.channels.space(&whole).enumerate() {
+            graph.require_order(&Index::ZERO, &crop[n], "the padding is negative")?;
+            (shape[axis], from[axis]) = (space[n].clone(), Index::axis(axis) + &crop[n]);
+        }
+        graph.view(&whole, &shape, from)
     }
 
     /// Every phase has as many taps, so one convolution has axes for the phases, and a Copy interleaves them.

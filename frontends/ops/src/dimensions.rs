@@ -12,6 +12,11 @@ use crate::{elementwise, shape};
 const MOST_DEFINED: i64 = 256;
 
 impl Graph {
+    /// How many there are so far.
+    pub fn dimensions(&self) -> usize {
+        self.function.dims.len()
+    }
+
     /// A dimension that nothing defines yet.
     pub(crate) fn dimension(&mut self, min: i64, max: i64) -> usize {
         self.function.dims.push(Dim { name: None, min, max, defined: true });

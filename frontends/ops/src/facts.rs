@@ -9,6 +9,7 @@ use rpds::{HashTrieSet, RedBlackTreeMap};
 use crate::element::Element;
 use crate::graph::Graph;
 use crate::limits::weight;
+use crate::zeros::Mark;
 
 /// What is known at one place of the function, besides the ranges. A block starts with a copy, and drops it at its end.
 #[derive(Clone, Default)]
@@ -19,6 +20,9 @@ pub(crate) struct Facts {
     required: [HashTrieSet<Index>; 2],
     /// Extents, each with an equal one that stands for it.
     pub equals: Vec<(Index, Index)>,
+    /// Extents that broadcasts gave, each with those that stretch to it.
+    pub commons: Vec<(Index, Vec<Index>)>,
+    pub marks: Vec<Mark>,
     /// The dimensions that hold the elements of tensors which depend on data.
     pub defined: RedBlackTreeMap<BagId, Vec<Index>>,
     /// What small variables hold, where all of it is known.
@@ -29,10 +33,10 @@ pub(crate) struct Facts {
 }
 
 impl Facts {
-    /// It shares all but the equal extents with the outer block's.
+    /// It shares all but the equal and the common extents with the outer block's.
     pub fn nested_in(outer: &Facts) -> Facts {
         let (required, equals, defined) = (outer.required.clone(), outer.equals.clone(), outer.defined.clone());
-        Facts { depth: outer.depth + 1, required, equals, defined, ..Facts::default() }
+        Facts { depth: outer.depth + 1, required, equals, commons: outer.commons.clone(), defined, ..Facts::default() }
     }
 }
 
@@ -71,6 +75,7 @@ impl Graph {
     /// Refuses the model if the two cannot be equal, and otherwise any run that gets here while they differ.
     pub fn require_equal(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
         ensure!(!self.ranges.less(a, b) && !self.ranges.less(b, a), "{fault} ({a} against {b})");
+        self.meet(a, b);
         if !self.equal(a, b) {
             self.constrain(a - b, Relation::Zero, fault)?;
             self.unify(self.canonical(a), self.canonical(b));

@@ -1,7 +1,7 @@
 //! Operators that keep every element and change only its coordinates, and those that read a shape.
 
 use coco::index::map;
-use coco::{Error, Index, Result, Type};
+use coco::{Index, Result, Type};
 
 use crate::broadcast::never_one;
 use crate::element::Element;
@@ -22,20 +22,13 @@ pub fn size(graph: &mut Graph, ty: Type, x: &Tensor) -> Result<Tensor> {
     integers(graph, ty, &[], &[x.elements()])
 }
 
-/// As [`reshape`], where an extent of 0 stands for the operand's own along that axis. One that follows from the shapes
-/// of tensors is taken as it is: where it is 0, it speaks of an empty one.
-pub fn reshape_keeping(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
-    let extent = |(axis, extent): (usize, &Index)| match x.shape.get(axis) {
-        _ if extent.is(0) => Ok(x.shape[x.axis(axis as i64)?].clone()),
-        Some(own) if is_signed(graph, extent) => Ok(extent + own * (-extent.greater(-extent.clone()).lesser(1) + 1)),
-        _ => Ok(extent.clone()),
-    };
-    let shape: Vec<Index> = shape.iter().enumerate().map(extent).collect::<Result<_>>()?;
-    reshape(graph, x, &shape)
+/// 1 where the index is another number than this, and otherwise 0.
+pub(crate) fn differs(index: &Index, number: i64) -> Index {
+    (index - number).greater(-index.clone() + number).lesser(1)
 }
 
 /// Whether only the run tells if it is an extent or a mark for one.
-fn is_signed(graph: &Graph, extent: &Index) -> bool {
+pub(crate) fn is_signed(graph: &Graph, extent: &Index) -> bool {
     dims_of(extent).into_iter().any(|dim| graph.ranges.dims[dim].0 < 0) && !graph.ranges.nonnegative(extent)
 }
 
@@ -72,13 +65,8 @@ pub fn reshape(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor>
 
 /// Removes the given axes, or else all those of extent 1.
 pub fn squeeze(graph: &mut Graph, x: &Tensor, axes: Option<&[i64]>) -> Result<Tensor> {
-    let axes: Vec<usize> = match axes {
-        Some(axes) => axes.iter().map(|&axis| x.axis(axis)).collect::<Result<_>>()?,
-        None if x.shape.iter().all(|extent| extent.is(1) || never_one(graph, extent)) => {
-            (0..x.rank()).filter(|&axis| x.shape[axis].is(1)).collect()
-        }
-        None => return Err(Error::unsupported("its result's rank depends on open dimensions; fix them with --shape")),
-    };
+    let Some(axes) = axes else { return squeeze_ones(graph, x, false) };
+    let axes: Vec<usize> = axes.iter().map(|&axis| x.axis(axis)).collect::<Result<_>>()?;
     let (mut shape, mut from) = (Vec::new(), Vec::new());
     for (axis, extent) in x.shape.iter().enumerate() {
         if axes.contains(&axis) {
@@ -90,6 +78,35 @@ pub fn squeeze(graph: &mut Graph, x: &Tensor, axes: Option<&[i64]>) -> Result<Te
         }
     }
     graph.view(x, &shape, from)
+}
+
+/// Removes the axes of extent 1. How many of the open ones are is guessed, from none up, and a run with another number
+/// fails. With `batched`, a first axis that is guessed to stay does so even where it is 1.
+pub fn squeeze_ones(graph: &mut Graph, x: &Tensor, batched: bool) -> Result<Tensor> {
+    let mut shape: Vec<Index> = x.shape.iter().filter(|extent| !extent.is(1)).cloned().collect();
+    let open: Vec<usize> = (0..shape.len()).filter(|&axis| !never_one(graph, &shape[axis])).collect();
+    let removed = open.iter().take_while(|_| graph.choices.next()).count();
+    let rank = shape.len() - removed;
+    let fault = format!("its result is compiled with {rank} axes; fix the shapes with --shape to get another rank");
+    if removed == open.len() {
+        for &axis in open.iter().rev() {
+            graph.require_equal(&shape.remove(axis), &Index::ONE, &fault)?;
+        }
+        return reshape(graph, x, &shape);
+    }
+    let counted = open.iter().filter(|&&axis| !(batched && removed == 0 && axis == 0));
+    let ones = counted.fold(Index::ZERO, |ones, &axis| ones + 1 - differs(&shape[axis], 1));
+    graph.require_equal(&ones, &(removed as i64).into(), &fault)?;
+    // Only the run tells which axes go. Each time, those after the first 1 move up.
+    for done in 0..removed {
+        let (last, mut stays) = (open[open.len() - 1] - done, Index::ONE);
+        for axis in open[0]..last {
+            stays = stays.lesser(differs(&shape[axis], 1));
+            shape[axis] = graph.settle(&(&stays * (&shape[axis] - &shape[axis + 1]) + &shape[axis + 1]))?;
+        }
+        shape.remove(last);
+    }
+    reshape(graph, x, &shape)
 }
 
 /// Adds axes of extent 1, numbered as in the result.

@@ -1,6 +1,6 @@
 //! The `--shape` and `--dim` settings, and the inputs that they make of those a model declares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use coco::{Dim, Error, Function, Index, Result, Type};
 
@@ -14,7 +14,7 @@ const OPEN_LIMIT: usize = 1 << 12;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Extent {
     Fixed(i64),
-    /// Open dimensions of one name are equal.
+    /// Axes that `--shape` gives one name are equal. Those that a model does need not be.
     Open(Option<String>),
 }
 
@@ -171,6 +171,7 @@ impl Shapes {
         budget: &Budget,
     ) -> Result<(Graph, Vec<Tensor>)> {
         let (mut dims, mut named) = (Vec::new(), BTreeMap::new());
+        let given: BTreeSet<_> = self.settings.iter().flat_map(|each| &each.extents).filter_map(Extent::name).collect();
         let mut index = |extent: &Extent| {
             if let Extent::Fixed(number) = extent {
                 return Index::from(*number);
@@ -180,7 +181,8 @@ impl Shapes {
             if min == max {
                 return min.into();
             }
-            let number = name.map_or(dims.len(), |name| *named.entry(name.clone()).or_insert(dims.len()));
+            let shared = name.filter(|name| given.contains(name));
+            let number = shared.map_or(dims.len(), |name| *named.entry(name.clone()).or_insert(dims.len()));
             if number == dims.len() {
                 dims.push(Dim { name: name.cloned(), min, max, defined: false });
             }

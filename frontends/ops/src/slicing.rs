@@ -8,7 +8,7 @@ use crate::elementwise::common_type;
 use crate::graph::{Graph, Part, Tensor};
 use crate::indexing::{lookup, position};
 use crate::limits::{SIZE_LIMIT, check_extents, weight};
-use crate::shape::unsqueeze;
+use crate::shape::{differs, unsqueeze};
 
 /// `count` positions along an axis.
 #[derive(Clone, Debug)]
@@ -38,6 +38,26 @@ impl Stretch {
         let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
         let (start, end) = (start.map_or(first.clone(), clamp), end.map_or(last.clone(), clamp));
         Ok(Stretch { count: ((end - &start) * step.signum()).div_ceil(step.abs()).greater(0), start, step })
+    }
+
+    /// As [`Stretch::between`], by ONNX Runtime's rules for going backwards: a start before the axis still takes its
+    /// first element, and the greatest integer of 32 or 64 bits is the far end.
+    pub fn onnx(extent: &Index, start: &Index, end: &Index, step: i64) -> Result<Stretch> {
+        if step > 0 {
+            return Stretch::between(extent, Some(start), Some(end), step);
+        }
+        let early = start.fixed().is_none_or(|start| start < 0);
+        let start = if early { start.greater(-SIZE_LIMIT).greater(-extent.clone()) } else { start.clone() };
+        let end = match end.fixed() {
+            Some(Dim::LIMIT | i64::MAX) => None,
+            Some(_) => Some(end.clone()),
+            // A position from data has been clamped to the limit on sizes.
+            None => {
+                let own = differs(end, Dim::LIMIT).lesser(differs(end, SIZE_LIMIT));
+                Some(own * (end + extent + 1) - extent - 1)
+            }
+        };
+        Stretch::between(extent, Some(&start), end.as_ref(), step)
     }
 
     /// One position, which may count from the back.

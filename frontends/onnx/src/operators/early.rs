@@ -1,7 +1,8 @@
 //! The forms that operators had before opset 7, where those differ from the later ones.
 
 use coco::{Error, Index, Result};
-use ops::{Graph, Tensor, activation, elementwise, ensure, extents, shape, slicing};
+use ops::resize::Scale;
+use ops::{Graph, Tensor, activation, elementwise, ensure, extents, shape, slicing, zeros};
 
 use super::Row::{self, Many, One};
 use super::{movement, reduction, resize, standard, standard_results, window};
@@ -28,7 +29,7 @@ pub const ROWS: &[(i64, Row)] = &[
     (6, One("Cast", cast)),
     (6, One("Selu", |g, n| activation::elu(g, n.input(0)?, n.float("alpha", 1.6732)?, n.float("gamma", 1.0507)?))),
     (6, One("Tile", tile)),
-    (5, One("Reshape", |g, n| shape::reshape_keeping(g, n.input(0)?, &extents(required(n.ints("shape")?, "shape")?)))),
+    (5, One("Reshape", |g, n| zeros::reshape(g, n.input(0)?, &extents(required(n.ints("shape")?, "shape")?)))),
     (4, One("Concat", |g, n| slicing::concat(g, &n.all()?, n.int("axis", 1)?))),
     (2, One("Pad", |g, n| movement::pad(g, n, "paddings"))),
     (2, One("LpPool", |g, n| window::lp_pool(g, n, power(n)?))),
@@ -72,7 +73,7 @@ fn upsample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         return standard(graph, "Upsample", node);
     }
     let scale = |name| required(node.stated_float(name)?, name);
-    resize::by_scales(graph, node, &[1.0, 1.0, scale("height_scale")?, scale("width_scale")?])
+    resize::by_scales(graph, node, [1.0, 1.0, scale("height_scale")?, scale("width_scale")?].map(Scale::Fixed).into())
 }
 
 fn cast(graph: &mut Graph, node: &Node) -> Result<Tensor> {

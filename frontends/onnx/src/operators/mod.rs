@@ -85,6 +85,11 @@ pub fn find(node: &proto::Node) -> Option<&'static Row> {
     rows.find(|row| row.name() == node.op_type)
 }
 
+/// Whether the node works on each element, and lines its operands up from their last axes.
+pub fn is_elementwise(node: &proto::Node) -> bool {
+    is_standard(&node.domain) && elementwise::ROWS.iter().any(|row| row.name() == node.op_type)
+}
+
 /// The results of a node whose operands and results are tensors.
 pub fn translate(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let early = early::ROWS.iter().find(|(until, row)| node.opset < *until && row.name() == node.proto.op_type);

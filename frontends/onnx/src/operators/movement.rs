@@ -4,7 +4,7 @@ use coco::{Index, Result};
 use ops::padding::{self, Border};
 use ops::slicing::{self, Stretch};
 use ops::window::Channels;
-use ops::{Graph, Tensor, blocks, broadcast, ensure, shape};
+use ops::{Graph, Tensor, blocks, broadcast, ensure, shape, zeros};
 
 use super::Row::{self, Many, One};
 use crate::node::{Node, required};
@@ -12,8 +12,9 @@ use crate::node::{Node, required};
 pub const ROWS: &[Row] = &[
     One("Reshape", reshape),
     One("Flatten", flatten),
-    One("Squeeze", |g, n| {
-        shape::squeeze(g, n.input(0)?, n.integers(g, "axes", 1)?.as_deref().filter(|axes| !axes.is_empty()))
+    One("Squeeze", |g, n| match n.integers(g, "axes", 1)?.filter(|axes| !axes.is_empty()) {
+        Some(axes) => shape::squeeze(g, n.input(0)?, Some(&axes)),
+        None => shape::squeeze_ones(g, n.input(0)?, n.batched),
     }),
     One("Unsqueeze", |g, n| shape::unsqueeze(g, n.input(0)?, &required(n.integers(g, "axes", 1)?, "axes")?)),
     One("Transpose", transpose),
@@ -43,7 +44,7 @@ fn interleaved(node: &Node) -> Result<bool> {
 
 fn reshape(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (x, shape) = (node.input(0)?, graph.indices(node.input(1)?, "the shape")?);
-    if node.flag("allowzero")? { shape::reshape(graph, x, &shape) } else { shape::reshape_keeping(graph, x, &shape) }
+    if node.flag("allowzero")? { shape::reshape(graph, x, &shape) } else { zeros::reshape(graph, x, &shape) }
 }
 
 fn flatten(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -89,11 +90,7 @@ fn slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     );
     let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
     for (n, axis) in axes.into_iter().enumerate() {
-        // Unlike Python's, a backward slice that starts before the axis still takes its first element.
-        let early = steps[n] < 0 && starts[n].fixed().is_none_or(|start| start < 0);
-        let start =
-            if early { starts[n].greater(-(1 << 48)).greater(-x.shape[axis].clone()) } else { starts[n].clone() };
-        stretches[axis] = Stretch::between(&x.shape[axis], Some(&start), Some(&ends[n]), steps[n])?;
+        stretches[axis] = Stretch::onnx(&x.shape[axis], &starts[n], &ends[n], steps[n])?;
     }
     slicing::slice(graph, x, &stretches)
 }

@@ -1,9 +1,9 @@
 //! `Resize`, and `Upsample` before it.
 
-use coco::{Error, Index, Result};
+use coco::{Error, Index, Op, Result};
 use ops::filtering::{Filter, Region};
-use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
-use ops::{Graph, Tensor, ensure, fixed};
+use ops::resize::{Arithmetic, Method, Resize, Rounding, Scale, Target, Transform};
+use ops::{Graph, Tensor, ensure};
 
 use super::Row::{self, One};
 use crate::node::{Node, required};
@@ -47,26 +47,23 @@ fn filter<'a>(node: &Node, rounding: Rounding, transform: Transform, region: Opt
     })
 }
 
-fn scales(graph: &Graph, scales: &Tensor) -> Result<Vec<f32>> {
-    Ok(graph.numbers(scales, "the scales")?.iter().map(|scale| scale.to_f64() as f32).collect())
-}
-
-fn scaled(sources: &[Index], scales: &[f32]) -> Result<Vec<Target>> {
+fn scaled(graph: &mut Graph, sources: &[Index], scales: Vec<Scale>) -> Result<Vec<Target>> {
     ensure!(scales.len() == sources.len(), "{} scales do not suit {} axes", scales.len(), sources.len());
-    sources.iter().zip(scales).map(|(source, &scale)| Target::scaled(source, scale)).collect()
+    sources.iter().zip(scales).map(|(source, scale)| Target::scaled(graph, source, scale)).collect()
 }
 
 fn upsample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let scales = match node.optional(1) {
-        Some(list) => scales(graph, list)?,
-        None => required(node.floats("scales")?, "scales")?.to_vec(),
+        Some(list) => Scale::listed(graph, list, node.input(0)?.rank())?,
+        None => required(node.floats("scales")?, "scales")?.iter().copied().map(Scale::Fixed).collect(),
     };
-    by_scales(graph, node, &scales)
+    by_scales(graph, node, scales)
 }
 
-pub fn by_scales(graph: &mut Graph, node: &Node, scales: &[f32]) -> Result<Tensor> {
+pub fn by_scales(graph: &mut Graph, node: &Node, scales: Vec<Scale>) -> Result<Tensor> {
     let x = node.input(0)?;
-    filter(node, Rounding::ByDirection, Transform::Asymmetric, None)?.apply(graph, x, &scaled(&x.shape, scales)?)
+    let targets = scaled(graph, &x.shape, scales)?;
+    filter(node, Rounding::ByDirection, Transform::Asymmetric, None)?.apply(graph, x, &targets)
 }
 
 fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -75,8 +72,8 @@ fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let sources: Vec<Index> = axes.iter().map(|&axis| x.shape[axis].clone()).collect();
     // Before opset 13, an empty tensor stands for the input that is not used.
     let chosen = match [2, 3].map(|n| node.optional(n).filter(|list| !list.elements().is(0))) {
-        [Some(list), None] => scaled(&sources, &scales(graph, list)?)?,
-        [None, Some(list)] => sized(node, &sources, &graph.indices(list, "the sizes")?)?,
+        [Some(list), None] => scaled(graph, &sources, Scale::listed(graph, list, axes.len())?)?,
+        [None, Some(list)] => sized(graph, node, &sources, &graph.indices(list, "the sizes")?)?,
         _ => return Err(Error::invalid("it needs either scales or sizes")),
     };
     let mut targets: Vec<Target> = x.shape.iter().map(Target::sized).collect();
@@ -91,20 +88,11 @@ fn resize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     filter(node, node.choice("nearest_mode", ROUNDINGS)?, transform, region)?.apply(graph, x, &targets)
 }
 
-fn sized(node: &Node, sources: &[Index], sizes: &[Index]) -> Result<Vec<Target>> {
+fn sized(graph: &mut Graph, node: &Node, sources: &[Index], sizes: &[Index]) -> Result<Vec<Target>> {
     ensure!(sizes.len() == sources.len(), "{} sizes do not suit {} axes", sizes.len(), sources.len());
-    type Pick = fn(f32, f32) -> f32;
-    let policies: [(&str, Option<Pick>); 3] =
-        [("stretch", None), ("not_larger", Some(f32::min)), ("not_smaller", Some(f32::max))];
-    let Some(pick) = node.choice("keep_aspect_ratio_policy", &policies)? else {
-        return Ok(sizes.iter().map(Target::sized).collect());
-    };
-    let numbers =
-        |list: &[Index]| list.iter().map(|n| Ok(fixed(n, "an aspect ratio")? as f32)).collect::<Result<Vec<_>>>();
-    let sources = numbers(sources)?;
-    let scale = numbers(sizes)?.iter().zip(&sources).map(|(size, source)| size / source).reduce(pick).unwrap_or(1.0);
-    Ok(sources
-        .iter()
-        .map(|source| Target { extent: ((source * scale).round() as i64).into(), scale: Some(scale) })
-        .collect())
+    let policies = [("stretch", None), ("not_larger", Some(Op::Min)), ("not_smaller", Some(Op::Max))];
+    match node.choice("keep_aspect_ratio_policy", &policies)? {
+        Some(pick) => Target::proportional(graph, sources, sizes, pick),
+        None => Ok(sizes.iter().map(Target::sized).collect()),
+    }
 }

@@ -2,9 +2,10 @@
 
 use coco::{Dim, Error, Index, Result, Type};
 use ops::control::{self, Step, Trips};
+use ops::lists::{Items, List};
 use ops::{Graph, Tensor, ensure, shape, slicing};
 
-use super::{Call, Translate};
+use super::{Call, Translate, lengths};
 use crate::value::{self, Value};
 
 pub const ROWS: &[(&str, Translate)] = &[("If", branch), ("Loop", repeat)];
@@ -14,20 +15,17 @@ const UNROLL_LIMIT: i64 = 1024;
 
 fn branch(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
     let condition = graph.truth(call.value(0)?.tensor()?)?;
-    let mut forms = None;
-    let results = control::branch(graph, &condition, |graph, taken| {
-        let body = call.subgraph(if taken { "then_branch" } else { "else_branch" })?;
-        let (own, tensors) = value::flatten(&call.scope.subgraph(graph, body, Vec::new())?);
-        if forms.get_or_insert_with(|| own.clone()).iter().zip(&own).any(|(a, b)| a != b) {
-            return Err(unknown_structure("must be the same in both branches"));
-        }
-        Ok(tensors)
-    })?;
-    Ok(value::unflatten(&forms.unwrap_or_default(), results))
-}
-
-fn unknown_structure(rule: &str) -> Error {
-    Error::unsupported(format!("the length of a sequence, and whether an optional is empty, {rule}"))
+    lengths::settle(graph, |graph, lengths| {
+        let mut first = None;
+        let results = control::branch(graph, &condition, |graph, taken| {
+            let body = call.subgraph(if taken { "then_branch" } else { "else_branch" })?;
+            let values = call.scope.subgraph(graph, body, Vec::new())?;
+            let values = lengths.conform(graph, values)?;
+            lengths.compare(first.get_or_insert_with(|| values.clone()), &values)?;
+            Ok(value::flatten(&values).1)
+        })?;
+        Ok(value::unflatten(&value::flatten(&first.unwrap_or_default()).0, results))
+    })
 }
 
 /// What one step of a Loop gives.
@@ -62,23 +60,67 @@ fn repeat(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
     let enter = call.tensor(1)?.map_or(Ok(Index::ONE), |condition| graph.truth(condition))?;
     let initial = call.from(2)?;
     let count = limit.as_ref().and_then(Index::fixed).filter(|count| (1..=UNROLL_LIMIT).contains(count));
-    if let Some(count) = count.filter(|_| enter.is(1) && value::tensors(&initial).is_err()) {
-        return unroll(graph, call, count, initial);
+    if let Some(count) = count.filter(|_| enter.is(1) && value::tensors(&initial).is_err())
+        && let Some(results) = unroll(graph, call, count, initial.clone())?
+    {
+        return Ok(results);
     }
-    let (forms, tensors) = value::flatten(&initial);
-    let results = control::repeat(graph, &Trips { limit, enter }, &tensors, |graph, number, carried| {
-        let Trip { proceed, carried, stacked } = trip(graph, call, number, value::unflatten(&forms, carried))?;
-        let (next, carried) = value::flatten(&carried);
-        if next != forms {
-            return Err(unknown_structure(&format!("change only in loops of a fixed 1 to {UNROLL_LIMIT} steps")));
-        }
-        Ok(Step { proceed, carried, stacked })
-    })?;
-    Ok(value::unflatten(&forms, results))
+    let trips = Trips { limit, enter };
+    if initial.iter().any(|value| matches!(value, Value::Sequence(_)))
+        && let Ok(results) = append(graph, call, &trips, &initial)
+    {
+        return Ok(results);
+    }
+    lengths::settle(graph, |graph, lengths| {
+        let initial = lengths.conform(graph, initial.clone())?;
+        let (forms, tensors) = value::flatten(&initial);
+        let results = control::repeat(graph, &trips, &tensors, |graph, number, carried| {
+            let Trip { proceed, carried, stacked } = trip(graph, call, number, value::unflatten(&forms, carried))?;
+            let carried = lengths.conform(graph, carried)?;
+            lengths.compare(&initial, &carried)?;
+            Ok(Step { proceed, carried: value::flatten(&carried).1, stacked })
+        })?;
+        Ok(value::unflatten(&forms, results))
+    })
 }
 
-/// Writes the steps out, so that each knows its number and the length of its sequences.
-fn unroll(graph: &mut Graph, call: &Call, count: i64, mut carried: Vec<Value>) -> Result<Vec<Value>> {
+/// Translates a loop that appends one tensor to each of its sequences at each step, and does nothing else with them.
+/// Those are stacked results, which need no copy of the earlier ones. It fails for any other loop.
+fn append(graph: &mut Graph, call: &Call, trips: &Trips, initial: &[Value]) -> Result<Vec<Value>> {
+    let outer = graph.dimensions();
+    let unknown = |(n, value): (usize, &Value)| match value {
+        Value::Sequence(_) => Value::Tail((outer, n), Vec::new()),
+        other => other.clone(),
+    };
+    let (forms, tensors) = value::flatten(&initial.iter().enumerate().map(unknown).collect::<Vec<_>>());
+    let mut results = control::repeat(graph, trips, &tensors, |graph, number, carried| {
+        let Trip { proceed, mut carried, mut stacked } = trip(graph, call, number, value::unflatten(&forms, carried))?;
+        let mut regular = true;
+        for (value, _) in carried.iter_mut().zip(initial).filter(|(_, first)| matches!(first, Value::Sequence(_))) {
+            let row = if let Value::Tail(_, rows) = value { rows.pop() } else { None };
+            regular &= row.as_ref().map(Items::of).is_some_and(|items| items.clone().outside(outer) == items);
+            stacked.extend(row);
+        }
+        let (next, carried) = value::flatten(&carried);
+        if regular && next == forms {
+            Ok(Step { proceed, carried, stacked })
+        } else {
+            Err(Error::unsupported("it does more"))
+        }
+    })?;
+    let starts: Vec<_> = initial.iter().enumerate().filter(|(_, value)| matches!(value, Value::Sequence(_))).collect();
+    let stacks = results.split_off(results.len() - starts.len());
+    let mut values = value::unflatten(&forms, results);
+    for ((n, start), rows) in starts.into_iter().zip(stacks) {
+        let list = List::of_rows(graph, &rows)?;
+        let list = start.sequence()?.iter().rev().try_fold(list, |list, x| list.insert(graph, &Index::ZERO, x))?;
+        values[n] = Value::List(list);
+    }
+    Ok(values)
+}
+
+/// Writes the steps out, so that each knows its number and the length of its sequences, unless data may end the loop.
+fn unroll(graph: &mut Graph, call: &Call, count: i64, mut carried: Vec<Value>) -> Result<Option<Vec<Value>>> {
     let mut stacks: Vec<Vec<Tensor>> = Vec::new();
     for number in 0..count {
         let trip = trip(graph, call, &number.into(), carried)?;
@@ -87,12 +129,12 @@ fn unroll(graph: &mut Graph, call: &Call, count: i64, mut carried: Vec<Value>) -
         stacks.iter_mut().zip(trip.stacked).for_each(|(stack, row)| stack.push(row));
         match trip.proceed.fixed() {
             Some(0) => break,
-            None if number + 1 < count => return Err(unknown_structure("cannot depend on when a loop ends")),
+            None if number + 1 < count => return Ok(None),
             _ => {}
         }
     }
     for rows in stacks {
         carried.push(Value::Tensor(slicing::stack(graph, &rows, 0)?));
     }
-    Ok(carried)
+    Ok(Some(carried))
 }

@@ -1,6 +1,7 @@
 //! The operators that hold subgraphs, or that take or give values other than tensors.
 
 mod control;
+mod lengths;
 mod scan;
 mod sequence;
 

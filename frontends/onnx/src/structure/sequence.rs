@@ -1,6 +1,7 @@
-//! Sequences and optionals, which are taken apart during import.
+//! Sequences and optionals. They are taken apart during import, unless a length is open.
 
 use coco::{Error, Index, Result, Type};
+use ops::lists::List;
 use ops::{Graph, Tensor, ensure, fixed, shape, slicing};
 
 use super::{Call, Translate};
@@ -20,7 +21,7 @@ pub const ROWS: &[(&str, Translate)] = &[
     }),
     ("SequenceEmpty", |_, _| sequence(Vec::new())),
     ("SequenceConstruct", |_, c| sequence(value::tensors(&c.from(0)?)?)),
-    ("SequenceLength", |g, c| one(g.list(Type::I64, &[], [(c.value(0)?.sequence()?.len() as i64).into()])?)),
+    ("SequenceLength", length),
     ("SequenceAt", at),
     ("SequenceInsert", insert),
     ("SequenceErase", erase),
@@ -41,6 +42,20 @@ fn sequence(tensors: Vec<Tensor>) -> Result<Vec<Value>> {
     Ok(vec![Value::Sequence(tensors)])
 }
 
+fn length(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
+    let length = match call.value(0)? {
+        Value::List(list) => list.length().clone(),
+        other => (other.sequence()?.len() as i64).into(),
+    };
+    let length = shape::list(graph, Type::I64, &[length])?;
+    one(shape::reshape(graph, &length, &[])?)
+}
+
+/// The position in a list that input `n` gives, if any.
+fn place(graph: &Graph, call: &Call, n: usize) -> Result<Option<Index>> {
+    call.tensor(n)?.map(|position| graph.index(position, "the position")).transpose()
+}
+
 /// The position that input `n` gives, or else the last of the `places` that there are.
 fn position(graph: &Graph, call: &Call, n: usize, places: usize) -> Result<usize> {
     let length = call.value(0)?.sequence()?.len() as i64;
@@ -51,6 +66,9 @@ fn position(graph: &Graph, call: &Call, n: usize, places: usize) -> Result<usize
 }
 
 fn at(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
+    if let Value::List(list) = call.value(0)? {
+        return one(list.at(graph, &required(place(graph, call, 1)?, "position")?)?);
+    }
     let (tensors, given) = (call.value(0)?.sequence()?, call.value(1)?.tensor()?);
     let alike = tensors.iter().all(|each| each.shape == tensors[0].shape);
     if alike && graph.numbers(given, "the position").is_err() {
@@ -61,12 +79,22 @@ fn at(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
 }
 
 fn insert(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
+    if let (Value::Tail(origin, tensors), None) = (call.value(0)?, call.optional(2)) {
+        return Ok(vec![Value::Tail(*origin, tensors.iter().chain([call.value(1)?.tensor()?]).cloned().collect())]);
+    }
+    if let Value::List(list) = call.value(0)? {
+        let position = place(graph, call, 2)?.unwrap_or_else(|| list.length().clone());
+        return Ok(vec![Value::List(list.insert(graph, &position, call.value(1)?.tensor()?)?)]);
+    }
     let mut tensors = call.value(0)?.sequence()?.to_vec();
     tensors.insert(position(graph, call, 2, tensors.len() + 1)?, call.value(1)?.tensor()?.clone());
     sequence(tensors)
 }
 
 fn erase(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
+    if let Value::List(list) = call.value(0)? {
+        return Ok(vec![Value::List(list.erase(graph, &place(graph, call, 1)?.unwrap_or((-1).into()))?)]);
+    }
     let mut tensors = call.value(0)?.sequence()?.to_vec();
     tensors.remove(position(graph, call, 1, tensors.len())?);
     sequence(tensors)
@@ -91,6 +119,15 @@ fn map(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
 fn split(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
     let (x, given) = (call.value(0)?.tensor()?, call.tensor(1)?);
     let axis = x.axis(call.node.int("axis", 0)?)?;
+    let keeps = call.node.int("keepdims", 1)? != 0 || given.is_some();
+    let singly =
+        given.is_none_or(|size| size.rank() == 0 && graph.integer(size, "`split`").is_ok_and(|size| size == 1));
+    if singly && x.shape[axis].fixed().is_none() {
+        let x = if keeps { &shape::unsqueeze(graph, x, &[axis as i64 + 1])? } else { x };
+        let others = (0..x.rank()).filter(|other| *other != axis);
+        let rows = shape::transpose(graph, x, &[axis].into_iter().chain(others).map(|n| n as i64).collect::<Vec<_>>())?;
+        return Ok(vec![Value::List(List::of_rows(graph, &rows)?)]);
+    }
     let sizes = match given {
         Some(sizes) if sizes.rank() > 0 => graph.indices(sizes, "`split`")?,
         _ => {
@@ -104,16 +141,18 @@ fn split(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
         }
     };
     let pieces = slicing::split(graph, x, axis, &sizes)?;
-    if given.is_some() || call.node.int("keepdims", 1)? != 0 {
+    if keeps {
         return sequence(pieces);
     }
     sequence(pieces.iter().map(|piece| shape::squeeze(graph, piece, Some(&[axis as i64]))).collect::<Result<_>>()?)
 }
 
 fn concat(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
-    let (tensors, axis) = (call.value(0)?.sequence()?, required(call.node.stated_int("axis")?, "axis")?);
-    if call.node.flag("new_axis")? {
-        return one(slicing::stack(graph, tensors, axis)?);
-    }
-    one(slicing::concat(graph, &tensors.iter().collect::<Vec<_>>(), axis)?)
+    let axis = required(call.node.stated_int("axis")?, "axis")?;
+    one(match (call.value(0)?, call.node.flag("new_axis")?) {
+        (Value::List(list), true) => list.stack(graph, axis),
+        (Value::List(list), false) => list.concat(graph, axis),
+        (other, true) => slicing::stack(graph, other.sequence()?, axis),
+        (other, false) => slicing::concat(graph, &other.sequence()?.iter().collect::<Vec<_>>(), axis),
+    }?)
 }

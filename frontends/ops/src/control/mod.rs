@@ -64,6 +64,6 @@ impl Block {
 }
 
 /// Whether the index uses only the first `count` dimensions.
-fn uses_first(index: &Index, count: usize) -> bool {
+pub(crate) fn uses_first(index: &Index, count: usize) -> bool {
     dims_of(index).last().is_none_or(|&last| last < count)
 }

@@ -21,10 +21,11 @@ pub(crate) use self::tensor::{axes_of, axis_of};
 use crate::element::Element;
 use crate::facts::Facts;
 use crate::limits::{Budget, weight};
+use crate::namesakes::Rehearsal;
 use crate::quantised::Numerics;
 use crate::random::Purpose;
 use crate::scaled::Meaning;
-use crate::trace::Choices;
+use crate::trace::{Choices, Ideals};
 use crate::variable::Variable;
 
 /// About the bytes that one part of an expression takes in memory, without its indices.
@@ -47,6 +48,8 @@ pub struct Graph {
     pub(crate) ranges: Ranges,
     pub(crate) facts: Facts,
     pub(crate) choices: Choices,
+    pub(crate) ideals: Ideals,
+    pub(crate) rehearsal: Option<Rehearsal>,
     /// The node that is being translated, as `Operator name`.
     pub(crate) node: String,
     /// Those elements of small tensors that follow from the dimensions alone.
@@ -68,7 +71,7 @@ pub struct Graph {
 impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
     pub(crate) fn new(function: Function, numerics: Numerics, budget: Budget) -> Graph {
-        let (facts, choices, node, symbolic, deferred, random, casts, wanted) = Default::default();
+        let (facts, choices, ideals, rehearsal, node, symbolic, deferred, random, casts, wanted) = Default::default();
         let (ranges, meanings, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
         Graph {
             numerics,
@@ -77,6 +80,8 @@ impl Graph {
             function,
             facts,
             choices,
+            ideals,
+            rehearsal,
             node,
             symbolic,
             deferred,

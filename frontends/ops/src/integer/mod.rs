@@ -123,6 +123,6 @@ fn away_from_zero(x: Expr) -> Expr {
 }
 
 /// A float product that is rounded before anything is added to it, so that no target fuses the two.
-fn product(a: Expr, b: Expr) -> Expr {
+pub(crate) fn product(a: Expr, b: Expr) -> Expr {
     max(a.clone() * b, number(&a, f32::MIN))
 }

@@ -6,7 +6,7 @@ use coco::{Control, Function, Index, Result, Type, Work};
 
 use crate::{NO_SETTINGS, assert_refused, import, model, replace};
 
-fn function(name: &str, settings: &[&str]) -> Function {
+pub fn function(name: &str, settings: &[&str]) -> Function {
     import(model(name), None, settings).unwrap().functions.remove(0)
 }
 
@@ -14,11 +14,11 @@ fn markers(function: &Function) -> Vec<&Control> {
     function.body.iter().filter_map(|instr| if let Work::Control(it) = &instr.work { Some(it) } else { None }).collect()
 }
 
-fn output_shapes(function: &Function) -> Vec<&[Index]> {
+pub fn output_shapes(function: &Function) -> Vec<&[Index]> {
     function.outputs.iter().map(|port| &function[port.bag].shape[..]).collect()
 }
 
-fn zeros(shape: &[i64]) -> Tensor {
+pub fn zeros(shape: &[i64]) -> Tensor {
     Tensor::from_f64(Type::F32, shape, vec![0.0; shape.iter().product::<i64>() as usize])
 }
 
@@ -27,7 +27,7 @@ fn number(value: f64) -> Tensor {
 }
 
 #[track_caller]
-fn assert_fails(outputs: Result<Vec<Tensor>>, words: &str) {
+pub fn assert_fails(outputs: Result<Vec<Tensor>>, words: &str) {
     let error = outputs.unwrap_err();
     assert!(error.message.contains(words), "{error}");
 }

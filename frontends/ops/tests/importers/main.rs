@@ -7,6 +7,7 @@ mod control;
 mod damage;
 mod external;
 mod limits;
+mod open;
 mod ports;
 mod quantised_tflite;
 mod random;

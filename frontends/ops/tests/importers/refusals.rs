@@ -17,7 +17,6 @@ const EXPECTED: &[(&str, ErrorKind, &str)] = &[
     ("onnx/training", Unsupported, "BatchNormalization n0: training mode"),
     ("onnx/rank_from_data", Unsupported, "Reshape n0: a list of sizes must have a fixed length"),
     ("onnx/strings", Unsupported, "Cast n0: element type 8 (strings)"),
-    ("onnx/open_squeeze", Unsupported, "Squeeze n0: its result's rank depends on open dimensions"),
     ("onnx/channels", Invalid, "Conv n0: the input and the filter differ in channels (3 against 5)"),
     ("onnx/zero_stride", Invalid, "Conv n0: a stride of 0"),
     ("onnx/large_kernel", Invalid, "Conv n0: the image is smaller than the window"),

@@ -1,4 +1,5 @@
-//! Chooses extents for the dimensions that are still open at run time. Those with one name get one extent.
+//! Chooses extents for the dimensions that are still open at run time. Those with one name get one extent, unless
+//! arrays give them several.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -71,6 +72,11 @@ impl Extents {
             }
         }
         Ok(extents)
+    }
+
+    /// The shape that is nearest to this one along each axis, whatever the others are.
+    pub fn nearest(&self, port: &Port, shape: &[usize]) -> Vec<usize> {
+        (0..shape.len()).map(|axis| self.clone().choose(port, |_| shape[axis])[axis]).collect()
     }
 
     /// Settles a port's shape, with each open dimension as near its wish as flags and earlier choices allow.

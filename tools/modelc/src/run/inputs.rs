@@ -53,7 +53,16 @@ impl<'a> Input<'a> {
             let array = raw::decode(file, port, extents);
             array.map(Source::Array).map_err(|error| Error::invalid(format!("{neither}, and {error}")))
         };
-        Ok(Self { port, source: source.map_err(|error| error.within(origin))? })
+        let source = source.map_err(|error| error.within(origin))?;
+        // Whether axes of one name must agree is for the library to say.
+        if let Source::Array(array) = &source
+            && let allowed = extents.nearest(port, &array.shape)
+            && allowed != array.shape
+        {
+            let (name, given, allowed) = (&port.name, print::shape(&array.shape), print::shape(allowed));
+            return Err(Error::usage(format!("`{name}` is given as {given}, but the flags need {allowed}")));
+        }
+        Ok(Self { port, source })
     }
 }
 
@@ -75,11 +84,7 @@ pub fn settle(inputs: &[Input], mut extents: Extents, stride: usize) -> Extents 
 pub fn values(inputs: &[Input], shapes: &[Vec<usize>], seeds: Seeds, spread: Spread) -> Result<Vec<Array>> {
     let mut random = Rand64::new(seeds.seed.into());
     let values = |(number, (input, shape)): (usize, (&Input, &Vec<usize>))| match &input.source {
-        Source::Array(array) if array.shape == *shape => Ok(array.clone()),
-        Source::Array(array) => {
-            let (name, given, allowed) = (&input.port.name, print::shape(&array.shape), print::shape(shape));
-            Err(Error::usage(format!("`{name}` is given as {given}, but flags or other inputs need {allowed}")))
-        }
+        Source::Array(array) => Ok(array.clone()),
         Source::Picture(picture) => picture.to_array(input.port, shape.clone()),
         Source::Seed => {
             seeded::array(input.port, shape.clone(), seeds.tables.get(number).copied().flatten(), spread, &mut random)

@@ -141,3 +141,10 @@ fn bad_inputs_and_outputs_are_refused() {
     let foreign = if cfg!(target_arch = "aarch64") { "x86-64-v3" } else { "cortex-a53" };
     folder.fails(&format!("run model.onnx --target {foreign}"), 5, "this machine");
 }
+
+#[test]
+fn an_array_may_give_axes_of_one_name_two_extents() {
+    let folder = Folder::with(identity(F32, "n,n"));
+    folder.write_npy("x.npy", &array![[1.0_f32, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+    assert!(folder.succeeds("run model.onnx -i x.npy").contains("y: f32[2, 3]"));
+}

@@ -3,12 +3,17 @@
 //! A source coordinate is written twice: as the exact ratio, which gives integer indices, and in the `f32` arithmetic
 //! of the format's interpreter, which gives the weights and has the last word on which neighbour is nearest.
 
+pub(crate) mod integers;
+mod target;
+
 use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Error, Expr, Index, Op, Result, Type};
 
+pub(crate) use self::target::ratio;
+pub use self::target::{Scale, Target};
 use crate::elementwise::check_type;
-use crate::formula::number;
+use crate::formula::{choose, less, number};
 use crate::graph::{Graph, Tensor};
 
 /// The longest axis on which the two forms are compared at every position. Longer ones look their sources up.
@@ -63,54 +68,18 @@ pub struct Resize {
     pub arithmetic: Arithmetic,
 }
 
-/// What becomes of one axis.
-#[derive(Clone, Debug)]
-pub struct Target {
-    pub extent: Index,
-    /// Where it is not the ratio of the extents.
-    pub scale: Option<f32>,
-}
-
-impl Target {
-    pub fn sized(extent: &Index) -> Target {
-        Target { extent: extent.clone(), scale: None }
-    }
-
-    /// The extent is rounded down.
-    pub fn scaled(source: &Index, scale: f32) -> Result<Target> {
-        let (up, down) = ratio(scale)?;
-        let extent = match source.fixed() {
-            Some(source) => ((source as f32 * scale) as i64).into(),
-            // The product is taken in `f32`, which is exact only for a scale of few digits.
-            None if down <= 256 => source * up / down,
-            None => return Err(Error::unsupported(format!("a scale of {scale} needs fixed dimensions; use --shape"))),
-        };
-        Ok(Target { extent, scale: Some(scale) })
-    }
-}
-
 /// A coordinate is a position times an extent and a small factor, which must not overflow.
 pub(crate) fn check_axis(graph: &mut Graph, source: &Index, extent: &Index) -> Result<()> {
     graph.require_order(&Index::ONE, &source.lesser(extent), "an axis to resize is empty")?;
     graph.require_order(&(source * extent), &(1 << 59).into(), "an axis to resize is too long")
 }
 
-/// The scale as a fraction in its lowest terms.
-pub(crate) fn ratio(scale: f32) -> Result<(i64, i64)> {
-    ensure!(scale > 0.0 && scale.is_finite(), "a scale of {scale} is not a positive number");
-    let fraction = (0..40).map(|shift| 1_i64 << shift).map(|down| (f64::from(scale) * down as f64, down));
-    let found = fraction.into_iter().find(|(up, _)| up.fract() == 0.0).filter(|_| scale < 65536.0);
-    found
-        .map(|(up, down)| (up as i64, down))
-        .ok_or_else(|| Error::unsupported(format!("a scale of {scale} is extreme")))
-}
-
 /// The source coordinate along one axis.
-pub(crate) struct Coordinate {
+struct Coordinate {
     numerator: Index,
     denominator: Index,
-    pub float: Expr,
-    arithmetic: Arithmetic,
+    /// Already rounded, where the nearest element is taken.
+    float: Expr,
     /// The scale is `up / down`.
     up: Index,
     down: Index,
@@ -120,45 +89,84 @@ pub(crate) fn float(index: &Index) -> Expr {
     index.fixed().map_or_else(|| Expr::index(index.clone()).cast(Type::F32), |value| Expr::constant(value as f32))
 }
 
+fn quotient(a: &Index, b: &Index) -> Expr {
+    match (a.fixed(), b.fixed()) {
+        (Some(a), Some(b)) => Expr::constant(a as f32 / b as f32),
+        _ => float(a) / float(b),
+    }
+}
+
 impl Resize {
-    pub(crate) fn coordinate(&self, x: &Index, source: &Index, target: &Target) -> Result<Coordinate> {
-        let (extent, corners) = (&target.extent, self.transform == Transform::AlignCorners);
-        let (up, down) = match (target.scale, extent.divide_exactly(source)) {
-            _ if corners => ((extent - 1).greater(1), source - 1),
-            (Some(scale), _) => ratio(scale).map(|(up, down)| (up.into(), down.into()))?,
-            (None, Some(factor)) => (factor, Index::ONE),
-            (None, None) => (extent.clone(), source.clone()),
-        };
-        let quotient = |a: &Index, b: &Index| match (a.fixed(), b.fixed()) {
-            (Some(a), Some(b)) => Expr::constant(a as f32 / b as f32),
-            _ => float(a) / float(b),
-        };
-        let scale = || quotient(&up, &down);
+    /// The scale as a fraction, which for a computed one is only near.
+    fn fraction(&self, source: &Index, target: &Target) -> Result<(Index, Index)> {
+        let extent = &target.extent;
+        Ok(match (&target.scale, extent.divide_exactly(source)) {
+            _ if self.transform == Transform::AlignCorners => ((extent - 1).greater(1), source - 1),
+            (Some(Scale::Fixed(scale)), _) => ratio(*scale).map(|(up, down)| (up.into(), down.into()))?,
+            (_, Some(factor)) => (factor, Index::ONE),
+            (_, None) => (extent.clone(), source.clone()),
+        })
+    }
+
+    /// The source coordinate of position `x`, in the interpreter's arithmetic.
+    pub(crate) fn place(&self, x: &Index, source: &Index, target: &Target) -> Result<Expr> {
+        let (extent, (up, down)) = (&target.extent, self.fraction(source, target)?);
+        let scale = || target.scale.as_ref().map_or_else(|| quotient(&up, &down), Scale::expr);
         let unscaled = |position: Expr| match self.arithmetic {
             Arithmetic::Multiplies => position * quotient(&down, &up),
-            Arithmetic::Divides if corners => position * float(&down) / float(&up),
+            Arithmetic::Divides if self.transform == Transform::AlignCorners => position * float(&down) / float(&up),
             Arithmetic::Divides => position / scale(),
         };
         let half = || Expr::constant(0.5_f32);
-        let (centre, odd) = (unscaled(float(x) + half()), x * 2 + 1);
-        let (numerator, denominator, float) = match self.transform {
-            Transform::Asymmetric | Transform::AlignCorners => (x * &down, up.clone(), unscaled(float(x))),
-            Transform::Centre => (odd * &down, &up * 2, centre),
-            Transform::HalfPixel => (odd * &down - &up, &up * 2, centre - half()),
-            Transform::PytorchHalfPixel => {
-                let several = (extent - 1).lesser(1);
-                ((odd * &down - &up) * &several, &up * 2, (centre - half()) * float(&several))
-            }
+        let centre = unscaled(float(x) + half());
+        Ok(match self.transform {
+            Transform::Asymmetric | Transform::AlignCorners => unscaled(float(x)),
+            Transform::Centre => centre,
+            Transform::HalfPixel => centre - half(),
+            Transform::PytorchHalfPixel => (centre - half()) * float(&(extent - 1).lesser(1)),
             Transform::HalfPixelSymmetric => {
                 let kept = float(extent) / (scale() * float(source));
                 let offset = float(source) * half() * (Expr::constant(1.0_f32) - kept);
-                ((odd - extent) * &down + (source - 1) * &up, &up * 2, offset + centre - half())
+                offset + centre - half()
             }
-        };
-        Ok(Coordinate { numerator, denominator, float, arithmetic: self.arithmetic, up, down })
+        })
     }
 
-    /// There is one target for each axis.
+    fn coordinate(&self, x: &Index, source: &Index, target: &Target) -> Result<Coordinate> {
+        let (extent, (up, down), odd) = (&target.extent, self.fraction(source, target)?, x * 2 + 1);
+        let (numerator, denominator) = match self.transform {
+            Transform::Asymmetric | Transform::AlignCorners => (x * &down, up.clone()),
+            Transform::Centre => (odd * &down, &up * 2),
+            Transform::HalfPixel => (odd * &down - &up, &up * 2),
+            Transform::PytorchHalfPixel => ((odd * &down - &up) * (extent - 1).lesser(1), &up * 2),
+            Transform::HalfPixelSymmetric => ((odd - extent) * &down + (source - 1) * &up, &up * 2),
+        };
+        Ok(Coordinate { numerator, denominator, float: self.place(x, source, target)?, up, down })
+    }
+
+    /// The whole number that is nearest to a place.
+    pub(crate) fn round(&self, place: &Expr, rounding: Rounding, target: &Target) -> Expr {
+        let floor = Expr::apply(Op::Floor, [place.clone()]);
+        let past_half = |op, slack: f32| {
+            let further = match self.arithmetic {
+                // ONNX Runtime takes what is nearly a half for one.
+                Arithmetic::Divides => [Expr::constant(slack), place.clone() - floor.clone() - number(&floor, 0.5)],
+                // A subtraction could be fused with the multiplication, and so round differently.
+                Arithmetic::Multiplies => [floor.clone() + number(&floor, 0.5), place.clone()],
+            };
+            choose(Expr::apply(op, further), floor.clone() + number(&floor, 1), floor.clone())
+        };
+        let ceil = Expr::apply(Op::Ceil, [place.clone()]);
+        match (rounding, &target.scale) {
+            (Rounding::Floor, _) | (Rounding::ByDirection, None) => floor,
+            (Rounding::Ceil, _) => ceil,
+            (Rounding::HalfDown, _) => past_half(Op::Lt, 1e-6),
+            (Rounding::HalfUp, _) => past_half(Op::Le, -1e-6),
+            (Rounding::ByDirection, Some(scale)) => choose(less(scale.expr(), number(place, 1)), ceil, floor),
+        }
+    }
+
+    /// There is one target for each axis, and none has a computed scale.
     pub fn apply(&self, graph: &mut Graph, x: &Tensor, targets: &[Target]) -> Result<Tensor> {
         ensure!(targets.len() == x.rank(), "{} scales or sizes do not suit shape {:?}", targets.len(), x.shape);
         let shape = graph.checked(x.ty, &targets.iter().map(|target| target.extent.clone()).collect::<Vec<_>>())?;
@@ -167,12 +175,16 @@ impl Resize {
         }
         let mut moved = Vec::new();
         for (axis, (source, target)) in x.shape.iter().zip(targets).enumerate() {
-            let target = Target { extent: shape[axis].clone(), ..*target };
-            if target.scale.is_none_or(|scale| scale == 1.0) && graph.equal(source, &target.extent) {
+            let target = Target { extent: shape[axis].clone(), ..target.clone() };
+            if target.keeps(graph, source) {
                 continue;
             }
             check_axis(graph, source, &target.extent)?;
-            moved.push((axis, self.coordinate(&Index::axis(axis), source, &target)?));
+            let mut coordinate = self.coordinate(&Index::axis(axis), source, &target)?;
+            if let Method::Nearest(rounding) = self.method {
+                coordinate.float = self.round(&coordinate.float, rounding, &target);
+            }
+            moved.push((axis, coordinate));
         }
         match self.method {
             Method::Nearest(rounding) => nearest(graph, x, &shape, &moved, rounding),
@@ -182,28 +194,15 @@ impl Resize {
 }
 
 impl Coordinate {
-    /// The nearest position by exact and by float arithmetic, neither of them clamped.
-    fn nearest(&self, graph: &Graph, rounding: Rounding) -> (Index, Expr) {
+    /// The nearest position by exact arithmetic, not clamped.
+    fn nearest(&self, graph: &Graph, rounding: Rounding) -> Index {
         let (n, d) = (&self.numerator, &self.denominator);
-        let floor = Expr::apply(Op::Floor, [self.float.clone()]);
-        let past_half = |op, slack: f32| {
-            let further = match self.arithmetic {
-                // ONNX Runtime takes what is nearly a half for one.
-                Arithmetic::Divides => {
-                    [Expr::constant(slack), self.float.clone() - floor.clone() - number(&floor, 0.5)]
-                }
-                // A subtraction could be fused with the multiplication, and so round differently.
-                Arithmetic::Multiplies => [floor.clone() + number(&floor, 0.5), self.float.clone()],
-            };
-            Expr::apply(Op::Select, [Expr::apply(op, further), floor.clone() + number(&floor, 1), floor.clone()])
-        };
         match rounding {
-            Rounding::Floor => (n / d, floor),
-            Rounding::Ceil => (n.div_ceil(d), Expr::apply(Op::Ceil, [self.float.clone()])),
-            Rounding::HalfDown => ((n * 2 - d).div_ceil(d * 2), past_half(Op::Lt, 1e-6)),
-            Rounding::HalfUp => ((n * 2 + d) / (d * 2), past_half(Op::Le, -1e-6)),
-            Rounding::ByDirection if graph.ranges.less(&self.up, &self.down) => self.nearest(graph, Rounding::Ceil),
-            Rounding::ByDirection => self.nearest(graph, Rounding::Floor),
+            Rounding::ByDirection if graph.ranges.less(&self.up, &self.down) => n.div_ceil(d),
+            Rounding::Floor | Rounding::ByDirection => n / d,
+            Rounding::Ceil => n.div_ceil(d),
+            Rounding::HalfDown => (n * 2 - d).div_ceil(d * 2),
+            Rounding::HalfUp => (n * 2 + d) / (d * 2),
         }
     }
 }
@@ -223,9 +222,8 @@ fn nearest(
     let (mut lookups, mut repeats) = (Vec::new(), true);
     for (axis, coordinate) in moved {
         let (axis, extent) = (*axis, &x.shape[*axis]);
-        let (exact, rounded) = coordinate.nearest(graph, rounding);
-        let exact = ranges.simplify(&exact.greater(0).lesser(extent - 1));
-        let value = clamp(rounded.cast(Type::I64), Expr::index(extent - 1));
+        let exact = ranges.simplify(&coordinate.nearest(graph, rounding).greater(0).lesser(extent - 1));
+        let value = clamp(coordinate.float.clone().cast(Type::I64), Expr::index(extent - 1));
         let agree_at = |position: i64| {
             let point = vec![position.into(); axis + 1];
             graph.value(&value, &point, &[]).and_then(|found| found.index()) == Some(exact.at(&point))
