@@ -12,6 +12,7 @@ mod operators;
 mod order;
 mod outline;
 mod proto;
+mod rewire;
 mod scope;
 mod structure;
 mod survey;
@@ -32,7 +33,9 @@ use crate::decode::damaged;
 use crate::external::External;
 use crate::functions::Functions;
 pub use crate::metadata::metadata;
+pub use crate::operators::is_random;
 pub use crate::outline::outline;
+pub use crate::rewire::rewire;
 use crate::scope::Model;
 
 /// Whether the bytes are an ONNX file, or the start of one.

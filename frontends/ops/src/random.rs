@@ -7,7 +7,7 @@ use coco::index::map;
 use coco::{Bag, Expr, Index, Op, Result, Type};
 
 use crate::bits::{shift, word, xor};
-use crate::elementwise::check_type;
+use crate::elementwise::{check_type, convert};
 use crate::formula::{apply, less, number};
 use crate::graph::{Graph, Tensor};
 use crate::variable::Variable;
@@ -47,6 +47,12 @@ fn mix(x: Expr) -> Expr {
     fold(fold(fold(x, 30) * word(Type::U64, 0xbf58_476d_1ce4_e5b9), 27) * word(Type::U64, 0x94d0_49bb_1331_11eb), 31)
 }
 
+/// Every reader sees the same draws, even of 16-bit floats.
+fn rounded(graph: &mut Graph, shape: &[Index], value: Expr, ty: Type) -> Result<Tensor> {
+    let wide = graph.compute(shape, value)?;
+    convert(graph, &wide, ty)
+}
+
 impl Draw {
     /// The next of the stream with this name. Without a seed, that comes from the session's and the name's FNV hash.
     pub fn next(graph: &mut Graph, stream: &str, seed: Option<u64>) -> Result<Draw> {
@@ -83,7 +89,7 @@ impl Draw {
 
     pub fn uniform(self, graph: &mut Graph, ty: Type, shape: &[Index], low: f32, high: f32) -> Result<Tensor> {
         let unit = self.unit(&graph.checked(ty, shape)?, 0, check_type(ty, Op::Exp)?);
-        graph.compute(shape, (number(&unit, low) + number(&unit, f64::from(high) - f64::from(low)) * unit).cast(ty))
+        rounded(graph, shape, number(&unit, low) + number(&unit, f64::from(high) - f64::from(low)) * unit, ty)
     }
 
     /// By the transform of Box and Muller.
@@ -92,7 +98,7 @@ impl Draw {
         let [u, v] = [0, 1].map(|draw| self.unit(&shape, draw, wide));
         let radius = apply(Op::Sqrt, number(&u, -2) * apply(Op::Log, number(&u, 1) - u));
         let standard = radius * apply(Op::Cos, number(&v, TAU) * v);
-        graph.compute(&shape, (number(&standard, mean) + number(&standard, deviation) * standard).cast(ty))
+        rounded(graph, &shape, number(&standard, mean) + number(&standard, deviation) * standard, ty)
     }
 
     /// One with the probability that each element gives, and otherwise zero.

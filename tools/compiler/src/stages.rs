@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use coco::{Error, Module, Result};
 use mim::World;
+pub use onnx::{is_random, rewire};
 pub use ops::Catalogue;
 pub use ops::metadata;
 pub use ops::outline::Outline;

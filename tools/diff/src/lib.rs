@@ -4,6 +4,7 @@
 //! same, and shows the result. A [`Probe`] lets it look at every layer.
 
 mod comparison;
+mod draws;
 mod layers;
 mod measure;
 mod model;

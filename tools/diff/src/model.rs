@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use coco::expr::{Form, Lookup};
-use coco::{BagId, Error, Expr, Function, Module, Op, Result, Role, Work};
+use coco::{Bag, BagId, Error, Expr, Function, Module, Op, Result, Role, Work};
 use modelc_compiler::Options;
 use modelc_compiler::stages::{self, Format, Origin};
 use modelc_runtime::{Entry, Session};
@@ -22,8 +22,15 @@ pub struct Model {
 }
 
 impl Model {
+    /// The seed that a session must have, for its random operators to draw what the references are given.
+    pub const SEED: u64 = 1;
+
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let (module, Origin { format, external_data }) = stages::import(path, options)?;
+        let (mut module, Origin { format, external_data }) = stages::import(path, options)?;
+        for bag in module.functions.iter_mut().flat_map(|it| &mut it.bags).filter(|bag| bag.key == Some(Bag::SEED_KEY))
+        {
+            bag.role = Role::State(Self::SEED.to_le_bytes().to_vec().into());
+        }
         let variants = Variants { specs: vec![module.spec.clone()], running: 0 };
         Ok(Self { path: path.into(), options: options.clone(), format, external_data, module, variants })
     }

@@ -63,8 +63,13 @@ impl Probe {
     }
 
     pub(crate) fn session(&self, threads: usize) -> Result<Session> {
-        self.library.session(&Options::default().threads(threads)).map_err(|error| Error::machine(error.to_string()))
+        session(&self.library, threads)
     }
+}
+
+pub(crate) fn session(library: &Library, threads: usize) -> Result<Session> {
+    let options = Options::default().threads(threads).seed(Model::SEED);
+    library.session(&options).map_err(|error| Error::machine(error.to_string()))
 }
 
 /// Variants share weights, so these lie as the library's do only if the World has the same neighbours. Those never

@@ -197,7 +197,7 @@ pub struct Run {
     /// The classes' names, one a line [default: those in the model's metadata]
     #[arg(long, value_name = "FILE")]
     pub labels: Option<PathBuf>,
-    /// The seed of the values of inputs that are not given
+    /// The seed of the values of inputs that are not given and, unless it is 0, of random operators
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     /// The threads that share the run [default: suits the machine and the model]

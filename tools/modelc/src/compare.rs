@@ -120,7 +120,7 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     }
 
     let (python, threads) = (Python::new(arguments.python.as_deref()), arguments.threads.unwrap_or(0) as usize);
-    let start = || library.session(&Options::default().threads(threads)).map_err(from_runtime);
+    let start = || library.session(&Options::default().threads(threads).seed(Model::SEED)).map_err(from_runtime);
     // The search for inputs that suit must leave alone the state that is compared.
     let (mut session, mut scout) = (start()?, model.has_state().then(start).transpose()?);
     model.follow(&session)?;

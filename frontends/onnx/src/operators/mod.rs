@@ -79,6 +79,11 @@ pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }
 
+/// Whether the standard operator of this name draws random numbers.
+pub fn is_random(operator: &str) -> bool {
+    random::ROWS.iter().any(|row| row.name() == operator)
+}
+
 pub fn find(node: &proto::Node) -> Option<&'static Row> {
     let domain = if is_standard(&node.domain) { "" } else { &node.domain };
     let mut rows = DOMAINS.iter().find(|(name, _)| *name == domain)?.1.iter().copied().flatten();

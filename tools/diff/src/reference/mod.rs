@@ -12,8 +12,8 @@ use coco::evaluate::Tensor;
 use coco::{Error, ErrorKind, Result};
 use modelc_compiler::stages::Format;
 
-use crate::Model;
 use crate::python::Python;
+use crate::{Model, draws};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Against {
@@ -41,10 +41,14 @@ impl fmt::Display for Against {
 impl Against {
     /// The format's own interpreter where it is installed. Otherwise a built-in reference, and why it is chosen.
     pub fn default_for(model: &Model, python: &Python) -> (Self, Option<String>) {
+        if draws::are_hidden(model) {
+            return (Self::Interpreter, Some("only interpreter can draw this model's random numbers".into()));
+        }
         let (own, built_in) = match model.format {
             Format::Tflite if model.follows_reference_kernels() => (Self::LitertReference, Self::Interpreter),
             Format::Tflite => (Self::Litert, Self::Interpreter),
-            Format::Onnx if cfg!(feature = "tract") => (Self::OnnxRuntime, Self::Tract),
+            // tract would draw numbers of its own.
+            Format::Onnx if cfg!(feature = "tract") && !model.has_state() => (Self::OnnxRuntime, Self::Tract),
             Format::Onnx => (Self::OnnxRuntime, Self::Interpreter),
         };
         match python.require(&[packages::package(own)]) {
@@ -90,7 +94,7 @@ impl<'a> Reference<'a> {
                 #[cfg(not(feature = "tract"))]
                 (Against::Tract, _) => Err(Error::machine("this modelc is built without the feature `tract`")),
                 _ => {
-                    let (child, version) = packages::Child::start(against, &model.path, python, wanted)?;
+                    let (child, version) = packages::Child::start(against, model, python, wanted)?;
                     Ok((Box::new(child), Some(version)))
                 }
             }

@@ -75,13 +75,8 @@ def litert(path: str, entries: list[Entry], plain: bool) -> tuple[str, Run]:
     return ai_edge_litert.__version__, run
 
 
-def nested(field: int, content: bytes) -> bytes:
-    """A field of a protobuf message."""
-    length = [len(content) >> shift & 0x7F | 0x80 for shift in range(0, 28, 7)]
-    return bytes([field << 3 | 2, *length, len(content) >> 28]) + content
-
-
-def onnx_runtime(path: str, entry: Entry) -> tuple[str, Run]:
+def onnx_runtime(path: str, rewired: bytes, entry: Entry) -> tuple[str, Run]:
+    """Unless it is empty, `rewired` is the model with further ports."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -91,14 +86,10 @@ def onnx_runtime(path: str, entry: Entry) -> tuple[str, Run]:
     options.add_session_config_entry("session.x64quantprecision", "1")
     # Without this, it quantises the floats that it multiplies by dequantised 4-bit weights.
     options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
-    source: str | bytes = path
-    wanted = set(entry["wanted"])
-    added = sorted(wanted - set(entry["outputs"]))
+    source, wanted = rewired or path, set(entry["wanted"])
     if wanted:
-        # A second `graph` after a model merges with the first, and this one has only more outputs.
-        with open(path, "rb") as file:
-            source = file.read() + nested(7, b"".join(nested(12, nested(1, name.encode())) for name in added))
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if rewired:
         folder = os.path.dirname(os.path.abspath(path))
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     try:
@@ -111,7 +102,7 @@ def onnx_runtime(path: str, entry: Entry) -> tuple[str, Run]:
     def run(_: int, inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
         arrays = session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})
         named = zip(session.get_outputs(), arrays, strict=True)
-        return arrays[: len(arrays) - len(added)], {port.name: array for port, array in named if port.name in wanted}
+        return arrays[: len(entry["outputs"])], {port.name: array for port, array in named if port.name in wanted}
 
     return onnxruntime.__version__, run
 
@@ -132,9 +123,8 @@ def describe(array: Array, name: str = "") -> dict[str, Any]:
 def serve(source: BinaryIO, send: Callable[[dict[str, Any], list[Array]], None]) -> None:
     request = json.loads(source.readline())
     path, entries, reference = os.fsdecode(bytes(request["model"])), request["entries"], request["reference"]
-    version, run = (
-        onnx_runtime(path, entries[0]) if reference == "onnxruntime" else litert(path, entries, reference != "litert")
-    )
+    rewired, is_onnx = source.read(request["rewired"]), reference == "onnxruntime"
+    version, run = onnx_runtime(path, rewired, entries[0]) if is_onnx else litert(path, entries, reference != "litert")
     send({"version": version}, [])
     for line in source:
         sample = json.loads(line)

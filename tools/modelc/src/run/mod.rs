@@ -49,8 +49,8 @@ pub fn main(arguments: &Run) -> Result<()> {
     outputs::check(&destinations, &read.chain([arguments.model.as_path()]).collect::<Vec<_>>())?;
     let extents = extents(entry, &arguments.build, artifact.as_ref())?;
 
-    let threads = Options::default().threads(arguments.threads.unwrap_or(0) as usize);
-    let mut session = library.session(&threads).map_err(from_runtime)?;
+    let options = Options::default().threads(arguments.threads.unwrap_or(0) as usize).seed(arguments.seed);
+    let mut session = library.session(&options).map_err(from_runtime)?;
     let seeds = Seeds { seed: arguments.seed, tables: &[] };
     let (fed, results) = feed::feed(&mut session, number, sample, &extents, &arguments.pictures, seeds)?;
 

@@ -294,3 +294,33 @@ fn state_is_compared_from_one_sample_to_the_next() {
         );
     }
 }
+
+#[test]
+fn a_reference_is_given_the_random_numbers_that_the_library_draws() {
+    let folder = built_by(
+        r#"
+from pathlib import Path
+from reference.onnx_breadth import random_trips
+from reference.onnx_builder import Onnx
+from reference.tflite_builder import Tflite, options
+for name, gain in ("noisy", 2.0), ("louder", 2.1):
+    g = Onnx()
+    x = g.input("n", 30)
+    y = g("Add", g("Mul", g("RandomNormalLike", x), gain), g("Tanh", g("Mul", x, g("RandomUniform", shape=[30], seed=4.0))))
+    Path(f"{name}.onnx").write_bytes(g.case("", y).model)
+Path("loop.onnx").write_bytes(random_trips().model)
+g = Tflite()
+Path("noisy.tflite").write_bytes(g.case("", g("RANDOM_UNIFORM", [3, 7], using=options("Random"))).model)
+"#,
+    );
+    let reference = |line: &str| {
+        let (result, _) = folder.exits(&format!("diff {line} --json"), 0);
+        serde_json::from_str::<Value>(&result).unwrap()["reference"].to_string()
+    };
+    assert!(reference("noisy.onnx --python ./python --layers").contains("onnxruntime"));
+    for line in ["noisy.onnx --python ./bare", "loop.onnx --python ./python", "noisy.tflite --python ./python"] {
+        assert!(reference(line).contains("interpreter"), "{line}");
+    }
+    folder.exits("louder.onnx -o louder.so", 0);
+    differs(&folder, "noisy.onnx --library louder.so --python ./python");
+}
