@@ -26,14 +26,16 @@ def load(
     threads: int = 0,
     run_on: Processor | None = None,
     device: int = 0,
+    seed: int = 0,
     share_with: Model | None = None,
 ) -> Model:
     """Loads a compiled library. That runs native code, so trust the file as you would a module.
 
     `threads` counts the caller, and 0 means the cores that this process may use. `run_on` insists on a kind of
     processor, and `device` is the GPU's number. With `share_with`, the model uses that one's workers.
+    `seed` repeats the draws of random operators, and 0 takes a new one.
     """
-    return Model(Path(path), Settings(prefix, threads, run_on, device), share_with)
+    return Model(Path(path), Settings(prefix, threads, run_on, device, seed), share_with)
 
 
 def compile(
@@ -43,12 +45,13 @@ def compile(
     threads: int = 0,
     run_on: Processor | None = None,
     device: int = 0,
+    seed: int = 0,
     share_with: Model | None = None,
     **flags: Unpack[Flags],
 ) -> Model:
     """Compiles a TFLite or ONNX model, from its path or its bytes, and loads it: `build`, then `load`."""
     path, prefix = build(model, output, **flags), flags.get("prefix") or "modelc"
-    return load(path, prefix=prefix, threads=threads, run_on=run_on, device=device, share_with=share_with)
+    return load(path, prefix=prefix, threads=threads, run_on=run_on, device=device, seed=seed, share_with=share_with)
 
 
 def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: Unpack[Flags]) -> Path:

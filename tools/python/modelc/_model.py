@@ -56,6 +56,7 @@ class Settings(NamedTuple):
     threads: int
     run_on: Processor | None
     device: int
+    seed: int = 0
 
 
 class _File:
@@ -90,14 +91,14 @@ class Model(Session):
     _settings: Settings
 
     def __new__(cls, path: Path, settings: Settings, share_with: Model | None = None) -> Model:
-        for name, number in ("threads", settings.threads), ("device", settings.device):
-            if not 0 <= number < 2**32:
+        for name, bits in ("threads", 32), ("device", 32), ("seed", 64):
+            if not 0 <= (number := getattr(settings, name)) < 2**bits:
                 raise ArgumentError(f"{name} cannot be {number}")
         file = _File(path)
         # For a name that it has seen, the system's loader gives the library it has, whatever file is there now.
         with scratch() as folder:
             (link := folder / "library.so").symlink_to(file.path)
-            self = super().__new__(cls, link, str(path), *settings, share_with)
+            self = super().__new__(cls, link, str(path), settings, share_with)
         self.path, self._file, self._settings = path, file, settings
         return self
 

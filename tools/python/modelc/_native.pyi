@@ -27,10 +27,7 @@ class Session:
         cls,
         path: Path,
         name: str,
-        prefix: str,
-        threads: int,
-        run_on: str | None,
-        device: int,
+        settings: tuple[str, int, str | None, int, int],
         share_with: Session | None,
     ) -> Self: ...
     def __call__(self, /, *inputs: _Tensor, **named: _Tensor) -> Any:

@@ -31,21 +31,19 @@ impl Session {
     fn new(
         path: PathBuf,
         name: &Bound<'_, PyString>,
-        prefix: &str,
-        threads: usize,
-        run_on: Option<&str>,
-        device: u32,
+        settings: (String, usize, Option<String>, u32, u64),
         share_with: Option<&Bound<'_, Self>>,
     ) -> PyResult<Self> {
-        let (py, options) = (name.py(), Options::default().threads(threads).device(device));
-        let options = match run_on {
+        let (prefix, threads, run_on, device, seed) = settings;
+        let (py, options) = (name.py(), Options::default().threads(threads).device(device).seed(seed));
+        let options = match run_on.as_deref() {
             None => options,
             Some("cpu") => options.run_on(Processor::Cpu),
             Some("cuda") => options.run_on(Processor::Cuda),
             Some(other) => return Err(ArgumentError::new_err(format!("run_on is {other:?}, not \"cpu\" or \"cuda\""))),
         };
         // SAFETY: the caller trusts the file, as with any module that Python imports.
-        let library = py.detach(|| unsafe { Library::load_with_prefix(&path, prefix) }).map_err(|error| {
+        let library = py.detach(|| unsafe { Library::load_with_prefix(&path, &prefix) }).map_err(|error| {
             error::of_kind(error.kind(), error.to_string().replace(&*path.to_string_lossy(), &name.to_string_lossy()))
         })?;
         let entries = library.entries().iter().map(|entry| Entry::new(py, entry)).collect::<PyResult<_>>()?;

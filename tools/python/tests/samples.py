@@ -58,6 +58,12 @@ def slow() -> bytes:
     return graph([loop], [port("trips", [], TensorProto.INT64), port("x", [1])], [port("y", [1])]).SerializeToString()
 
 
+def noise() -> bytes:
+    """Draws numbers in the shape of `x`, with no seed of its own."""
+    node = helper.make_node("RandomUniformLike", ["x"], ["y"])
+    return graph([node], [port("x", [2, 3])], [port("y", [2, 3])]).SerializeToString()
+
+
 def signature(key: str, subgraph: int, inputs: dict[str, int], outputs: dict[str, int]) -> Any:
     maps = ([schema.TensorMapT(*each) for each in ports.items()] for ports in (inputs, outputs))
     return schema.SignatureDefT(*maps, key, subgraph)

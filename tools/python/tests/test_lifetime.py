@@ -171,6 +171,20 @@ def test_a_copy_has_its_own_state() -> None:
     assert (copy.copy(model)(step).tolist(), model(step).tolist()) == ([11, 21], [12, 22])
 
 
+def test_a_seed_repeats_the_draws():
+    def draws(model):
+        return model(X).tobytes(), model(X).tobytes()
+
+    seeded = modelc.compile(samples.noise(), seed=2**64 - 1)
+    first = draws(seeded)
+    seeded.reset()
+    assert draws(seeded) == draws(pickle.loads(pickle.dumps(seeded))) == first
+    others = [each for seed in (0, 0, 1) for each in draws(modelc.load(seeded.path, seed=seed))]
+    assert len({*first, *others}) == 8
+    with pytest.raises(modelc.ArgumentError, match="seed cannot be -1"):
+        modelc.load(seeded.path, seed=-1)
+
+
 def test_a_spawned_worker_holds_a_model() -> None:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert_array_equal(pool.apply(modelc.compile(samples.product()), [X]), X @ WEIGHTS)

@@ -241,11 +241,30 @@ def test_an_asynchronous_run_calls_back_from_another_thread():
     agree(steps)
 
 
+def test_set_seed_repeats_later_sessions(monkeypatch):
+    def draw():
+        return modelc.onnxruntime.InferenceSession(samples.noise()).run(None, {"x": X})[0].tobytes()
+
+    monkeypatch.setattr("modelc.onnxruntime._session._seed", 0)
+    draws = {draw(), draw()}
+    for seed in 0, 0, -1, 7, 7:
+        modelc.onnxruntime.set_seed(seed)
+        draws.add(draw())
+    assert len(draws) == 5
+
+
+def test_axes_of_one_name_may_differ():
+    nodes = [helper.make_node("Neg", [name], [name.upper()]) for name in "ab"]
+    model = samples.graph(nodes, [port(name, ["n"]) for name in "ab"], [port(name, ["n"]) for name in "AB"])
+    agree(lambda ort: ort.InferenceSession(model.SerializeToString()).run(None, {"a": X[0], "b": X[1, :2]}))
+
+
 def test_a_library_stands_for_its_model(tmp_path):
     library = modelc.build(samples.lookup(), tmp_path / "model.so")
     own, real = modelc.onnxruntime.InferenceSession(library), onnxruntime.InferenceSession(samples.lookup())
     feed = {"table": X, "ids": [1, 0]}
     assert_equal(*([each.run(None, feed), ports(each)] for each in (own, real)))
+    assert own.get_modelmeta().custom_metadata_map == real.get_modelmeta().custom_metadata_map
     with pytest.raises(modelc.ArgumentError, match="takes no numerics"):
         modelc.onnxruntime.InferenceSession(library, numerics="exact")
     for disguised in library.read_bytes(), library.rename(tmp_path / "model.onnx"):

@@ -103,7 +103,8 @@ class InferenceSession:
         """As in ONNX Runtime, one that is not available gets a warning, and the CPU comes last."""
         providers = providers or self._options._providers
         device = _providers.gpu(providers, provider_options)
-        settings: dict[str, Any] = {"threads": max(self._options.intra_op_num_threads, 0), "device": device or 0}
+        threads = max(self._options.intra_op_num_threads, 0)
+        settings: dict[str, Any] = {"threads": threads, "device": device or 0, "seed": self._seed}
         if providers and device is None and "target" not in self._flags:
             settings["run_on"] = "cpu"
         if library := _library.named_library(self._source):
