@@ -109,6 +109,7 @@ impl Budget {
 
     /// Counts the data of a constant before it is made, unless there is no room for it.
     pub fn reserve(&self, bytes: usize) -> Result<()> {
+        self.check()?;
         let spent = Spent { constants: self.spent().constants.saturating_add(bytes), ..self.spent() };
         if !self.covers(spent) {
             let limit = format!("{} MiB and {EXPANSION} times the size of the model's files", BUDGET >> 20);
