@@ -1,5 +1,5 @@
-//! Resizing by a table of coordinates for each axis: cubic, antialiased, of a region, of integers, or by scales that only
-//! the run knows.
+//! Resizing by a table of coordinates for each axis: cubic, antialiased, of a region, of integers, or by scales that
+//! only the run knows.
 
 use coco::expr::Lookup;
 use coco::index::{Var, map};

@@ -19,7 +19,7 @@ const LONGEST_WHOLE: i64 = 128;
 const LONGEST_MATRIX: i64 = 512;
 /// The angle, far below rounding, by which the real roots are turned. The first and the middle bin of a real signal are
 /// real, and the phase of a negative one is π in training. But exporters spell `atan2` so that it gives -π unless the
-/// imaginary part is above 0. ONNX Runtime has rounding errors there to tip it, except at lengths that are powers of two.
+/// imaginary part is above 0. ONNX Runtime has rounding errors there to tip it, unless the length is a power of two.
 const LEAN: f64 = 1.0 / (1_u64 << 40) as f64;
 
 #[derive(Clone, Copy, Debug, Default)]

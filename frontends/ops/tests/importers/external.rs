@@ -58,7 +58,7 @@ fn both_files_may_be_links_into_one_store() {
     assert_eq!(import_from(&folder).unwrap(), import_from(CASES[0].model.parent().unwrap()).unwrap());
 }
 
-/// Hugging Face's cache: each file of a snapshot links to its repository's blob, and a large one on to the shared store.
+/// Hugging Face's cache: each file of a snapshot links to its repository's blob, and a large one on to a shared store.
 #[test]
 fn either_file_may_lie_in_the_caches_shared_store() {
     let expected = import_from(CASES[0].model.parent().unwrap()).unwrap();
