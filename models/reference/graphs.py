@@ -113,16 +113,19 @@ def windows(name: str, kernels: list[list[int]], sizes: list[list[int]]) -> Case
 def missing_data(name: str, sizes: list[list[int]]) -> Case:
     """A few pixels mark missing data, and must change only the results whose windows hold them."""
     g, sides = Onnx(), len(sizes[0]) - 1
-    batch, *space = sizes[0] if len(sizes) == 1 else "nhw"[: sides + 1]
+    extents: list[int | str] = [*sizes[0]] if len(sizes) == 1 else [*"nhw"[: sides + 1]]
+    batch, *space = extents
     picture, chance = g.input(batch, 3, *space), g.input(batch, 1, *space)
     marks = chance
     for place, mark in enumerate([math.nan, math.inf, 1e10, -9999.0]):
         marks = g("Where", g("Less", g("Abs", g("Sub", chance, place / 4)), 0.0015), mark, marks)
+    marked = g("Where", g("Equal", marks, chance), 0.0, 1.0)
     x, outputs = g("Conv", g("Concat", picture, marks, axis=1), g.weights(17, 4, *[1] * sides)), []
     for pad, bias in ((1, [g.weights(20)]), (0, [])):
         y = g("Conv", x, g.weights(20, 17, *[3] * sides, scale=0.15), *bias, pads=[pad] * 2 * sides)
         y = g("Conv", y, g.weights(16, 20, *[1] * sides, scale=0.2))
-        outputs += [y, g("Where", g("Less", g("Abs", y), 9.0), y, 0.0)]
+        touched = g("MaxPool", marked, kernel_shape=[3] * sides, pads=[pad] * 2 * sides)
+        outputs += [y, g("Where", g("Less", touched, 0.5), y, 0.0)]
     return g.case(f"graph_missing_{name}", *outputs, runs=[[(n, 3, *rest), (n, 1, *rest)] for n, *rest in sizes])
 
 
