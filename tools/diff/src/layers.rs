@@ -6,14 +6,14 @@
 use std::collections::BTreeMap;
 
 use coco::evaluate::Tensor;
-use coco::{BagId, Function, Instr, Object, ObjectId, Result, Type};
+use coco::{BagId, Function, Instr, Object, ObjectId, Result, Scalar, Type};
 use modelc_runtime::Session;
 
 use crate::measure::{Difference, Overrides, Scale, Tolerance, element};
 use crate::nodes::{Nodes, Question};
 use crate::probe::{self, Probe};
 use crate::python::Python;
-use crate::reference::Reference;
+use crate::reference::{Answer, Reference};
 use crate::steppers::Steppers;
 use crate::tensors::{self, Named, zero_point};
 use crate::tolerance::Tolerances;
@@ -120,7 +120,7 @@ impl<'a> Examination<'a> {
         let entry = |(number, (function, imported))| {
             Entry::new(function, imported, Tolerances::new(model, number, against, flags))
         };
-        let entries = probe.functions.iter().zip(model.functions()).enumerate().map(entry).collect();
+        let entries = probe.functions.iter().zip(&probe.imported).enumerate().map(entry).collect();
         let (on_library, on_reference) = (Steppers::new(&probe.functions), Steppers::new(&probe.functions));
         Ok(Self {
             probe,
@@ -128,7 +128,7 @@ impl<'a> Examination<'a> {
             reference,
             on_library,
             on_reference,
-            nodes: Nodes::new(model.functions()),
+            nodes: Nodes::new(&probe.imported),
             entries,
         })
     }
@@ -138,7 +138,8 @@ impl<'a> Examination<'a> {
         let (function, stretches) = (&self.probe.functions[entry], &self.probe.stretches[entry]);
         let mut outputs = probe::run(&mut self.session, entry, inputs)?;
         let mut copies = outputs.split_off(function.outputs.len()).into_iter();
-        let expected = self.reference.run(entry, inputs)?.tensors;
+        let Answer { outputs: theirs, tensors: mut expected } = self.reference.run(entry, inputs)?;
+        expected.extend(theirs.into_iter().enumerate().map(|(position, each)| (tensors::output_name(position), each)));
         let mut seen = Seen { waiting: expected.clone(), written: Named::new(), doubted: Named::new() };
         self.on_library.start(entry, inputs)?;
         self.on_reference.start(entry, inputs)?;
@@ -171,7 +172,8 @@ impl<'a> Examination<'a> {
         Ok((layers, outputs))
     }
 
-    /// Measures a bag that has just been written, and puts both evaluators' copies of it right.
+    /// Measures a bag that has just been written, and puts both evaluators' copies of it right. A view of it that differs
+    /// from the reference's is a further layer.
     fn layer(
         &mut self,
         entry: usize,
@@ -180,13 +182,13 @@ impl<'a> Examination<'a> {
         earlier: &[usize],
         seen: &mut Seen,
         instrs: &[Instr],
-    ) -> Result<Option<Layer>> {
+    ) -> Result<Vec<Layer>> {
         let (ty, function, entry) = (library.ty, &self.probe.functions[entry], &self.entries[entry]);
         let (evaluated, mut written) = self.on_library.bag(bag)?;
         let (clean, _) = self.on_reference.bag(bag)?;
         written.retain(|number| earlier.binary_search(number).is_err());
         if written.is_empty() || evaluated.shape != library.shape {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         self.on_library.bytes_mut(bag)?.copy_from_slice(&library.data);
         let zero = entry.named[bag.0].iter().find_map(|&(_, object)| zero_point(&function[object]));
@@ -201,7 +203,7 @@ impl<'a> Examination<'a> {
             nodes.extend((!nodes.contains(node)).then(|| node.clone()));
         }
         let (tolerance, translation_tolerance) = (entry.tolerances.kernel(ty, instrs), entry.tolerances.node(ty, 0));
-        let mut layer = Layer {
+        let unnamed = Layer {
             nodes,
             tensor: None,
             ty,
@@ -222,29 +224,35 @@ impl<'a> Examination<'a> {
         for &(name, object) in entry.named[bag.0].iter().filter(|(name, _)| seen.waiting.contains_key(*name)) {
             complete.extend(self.on_reference.object(object)?.map(|found| (name, object, found)));
         }
+        let mut layers = Vec::new();
         for (name, object, (shape, numbers)) in complete {
             let moved = entry.stated.get(name).zip(zero_point(&function[object]));
             let (stated, shift) = moved.map_or((ty, 0), |(&(stated, old), new)| (stated, new - old));
             let is_alike = |tensor: &Tensor| tensors::is_alike(tensor, stated, &shape) && clean.shape == library.shape;
             let Some(tensor) = seen.waiting.remove(name).filter(is_alike) else { continue };
             let theirs = tensors::moved(&tensor, ty, shift);
-            if layer.tensor.is_none() {
-                let gather =
-                    |bag: &Tensor| tensors::collect(ty, shape.clone(), numbers.iter().map(|&n| element(bag, n)));
-                let ours = gather(&clean);
-                let translation = Difference::between(&ours, &theirs, scale);
-                if !translation_tolerance.allows(&translation) {
-                    seen.doubted.insert(name.into(), tensors::moved(&ours, stated, -shift));
-                }
-                (layer.total, layer.translation) =
-                    (Difference::between(&gather(library), &theirs, scale), Some(translation));
-                (layer.tensor, layer.shape) = (Some(name.into()), shape);
+            let gather = |bag: &[u8]| {
+                tensors::collect(ty, shape.clone(), numbers.iter().map(|&n| Scalar::read(ty, &bag[n * ty.bytes()..])))
+            };
+            let ours = gather(self.on_reference.bytes_mut(bag)?);
+            let translation = Difference::between(&ours, &theirs, scale);
+            let is_doubted = !translation_tolerance.allows(&translation);
+            seen.doubted.extend(is_doubted.then(|| (name.into(), tensors::moved(&ours, stated, -shift))));
+            if layers.is_empty() || is_doubted {
+                let total = Difference::between(&gather(&library.data), &theirs, scale);
+                layers.push(Layer {
+                    tensor: Some(name.into()),
+                    shape,
+                    total,
+                    translation: Some(translation),
+                    ..unnamed.clone()
+                });
             }
             if is_put_right {
                 tensors::scatter(&theirs, &numbers, self.on_reference.bytes_mut(bag)?);
                 seen.written.insert(name.into(), tensor);
             }
         }
-        Ok(Some(layer))
+        Ok(if layers.is_empty() { vec![unnamed] } else { layers })
     }
 }

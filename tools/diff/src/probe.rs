@@ -17,7 +17,7 @@ use modelc_compiler::stages;
 use modelc_runtime::{DataType, Library, Options, Session};
 use object::{Object, ObjectSection};
 
-use crate::{Model, variants};
+use crate::{Model, tensors, variants};
 
 /// One instruction, or one whole block of control flow.
 pub(crate) struct Stretch {
@@ -27,7 +27,9 @@ pub(crate) struct Stretch {
 }
 
 pub struct Probe {
-    /// The entries after the passes, and without the Copies.
+    /// The entries before the passes.
+    pub(crate) imported: Vec<Function>,
+    /// The entries after them, and without the Copies.
     pub(crate) functions: Vec<Function>,
     pub(crate) stretches: Vec<Vec<Stretch>>,
     library: Library,
@@ -49,7 +51,7 @@ impl Probe {
         let mut module = model.module.clone();
         stages::optimise(&mut module, &model.options)?;
         alter_function(&mut module.functions[0]);
-        let functions = module.functions.clone();
+        let [imported, functions] = [model.functions(), &module.functions].map(tensors::with_named_outputs);
         let stretches: Vec<_> = functions.iter().map(stretches).collect();
         module.functions.iter_mut().zip(&stretches).for_each(|(function, own)| add_copies(function, own));
         // The Copies read elements that are not yet written, which the verifier would refuse.
@@ -59,7 +61,7 @@ impl Probe {
             Some(file) => variants::link(&among_variants(world, model)?, |own| take_weights(file, own))?,
             None => variants::link(&[world], |_| Ok(()))?,
         };
-        Ok(Self { functions, stretches, library })
+        Ok(Self { imported, functions, stretches, library })
     }
 
     pub(crate) fn session(&self, threads: usize) -> Result<Session> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use coco::evaluate::Tensor;
-use coco::{Function, Object, ObjectId, Role, Scalar, Type};
+use coco::{Function, Object, ObjectId, Role, Scalar, Source, Type};
 
 use crate::measure::Scale;
 
@@ -17,6 +17,22 @@ pub(crate) fn names(imported: &Function) -> Vec<String> {
         object.source.iter().for_each(|source| *counts.entry(&source.name).or_default() += 1);
     }
     counts.into_iter().filter(|&(name, count)| count == 1 && !name.is_empty()).map(|(name, _)| name.into()).collect()
+}
+
+pub(crate) fn output_name(position: usize) -> String {
+    format!("#output {position}")
+}
+
+/// The same functions with a tensor for each output, so that no kernel comes after the last one that has a name.
+pub(crate) fn with_named_outputs(functions: &[Function]) -> Vec<Function> {
+    let mut functions = functions.to_vec();
+    for function in &mut functions {
+        for (position, port) in function.outputs.clone().into_iter().enumerate() {
+            let object = function.add_whole(port.bag);
+            function[object].source = Some(Source { name: output_name(position), quantisation: port.quantisation });
+        }
+    }
+    functions
 }
 
 /// The objects of each bag that stand for tensors of the model.

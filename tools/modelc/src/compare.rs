@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use coco::evaluate::Tensor;
-use coco::{Error, Result};
+use coco::{Error, ErrorKind, Result};
 use diff::python::Python;
 use diff::{Against, Comparison, Model, Overrides, Probe};
 use files::Output;
@@ -147,7 +147,12 @@ pub fn main(arguments: &Diff) -> Result<bool> {
                 let searching = scout.as_mut().unwrap_or(&mut session);
                 let (fed, results) = feed::feed(searching, number, sample, extents, &arguments.pictures, seeds)?;
                 let results = if scout.is_some() { feed::call(&mut session, number, &fed)? } else { results };
-                comparison.add(number, label.clone(), tensors(fed), tensors(results))
+                comparison.add(number, label.clone(), tensors(fed), tensors(results)).map_err(|mut error| {
+                    if error.kind == ErrorKind::Machine && sample.iter().any(Option::is_none) {
+                        error.message += "\nIf it is the seeded values that do not suit it, give others with --input.";
+                    }
+                    error
+                })
             };
             let place = if entries.len() > 1 { format!(", in entry `{}`", entry.name) } else { String::new() };
             compare().map_err(|error| error.within(format_args!("on {label}{place}")))?;

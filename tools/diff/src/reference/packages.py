@@ -6,6 +6,7 @@ Each message is a line of JSON, followed by the bytes of the tensors that it des
 import json
 import math
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, BinaryIO, TypedDict
@@ -99,10 +100,15 @@ def onnx_runtime(path: str, rewired: bytes, entry: Entry) -> tuple[str, Run]:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
+    # NumPy has no type for a sequence, or for the elements of some inner tensors.
+    plain = re.compile(r"tensor\((bool|double|float(16)?|u?int(8|16|32|64))\)")
+    count = len(entry["outputs"])
+    names = [port.name for n, port in enumerate(session.get_outputs()) if n < count or plain.fullmatch(port.type)]
+
     def run(_: int, inputs: list[Array]) -> tuple[list[Array], dict[str, Array]]:
-        arrays = session.run(None, {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)})
-        named = zip(session.get_outputs(), arrays, strict=True)
-        return arrays[: len(entry["outputs"])], {port.name: array for port, array in named if port.name in wanted}
+        arrays = session.run(names, {port.name: each for port, each in zip(session.get_inputs(), inputs, strict=True)})
+        named = zip(names, arrays, strict=True)
+        return arrays[:count], {name: array for name, array in named if name in wanted}
 
     return onnxruntime.__version__, run
 

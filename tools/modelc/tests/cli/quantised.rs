@@ -119,6 +119,32 @@ fn drift_inside_a_kernel_is_told_from_a_wrong_node_of_it() {
     }
 }
 
+/// Writes a model that crops a quantised signal, in the middle and at the end. In each folder, one crop is a place off.
+const CROPS: &str = "
+import pathlib, numpy
+from reference.tflite_quantised_builder import Quantised
+for wrong in ('.', 0, 1):
+    q = Quantised()
+    ramp = q.mark(q.operand(numpy.arange(-120, 120, 4, dtype=numpy.int8)), 0.5)
+    y = q.apply('ADD', q.coded(60, grid=(0.001, 0)), ramp, grid=(0.5, 0))
+    y = q.apply('RELU', q.apply('SLICE', y, [1 + (wrong == 0)], [56], grid=(0.5, 0)), grid=(0.6, 0))
+    y = q.apply('SLICE', y, [1 + (wrong == 1)], [52], grid=(0.6, 0))
+    pathlib.Path(str(wrong)).mkdir(exist_ok=True)
+    pathlib.Path(f'{wrong}/crops').write_bytes(q.case('crops', y).model)
+";
+
+#[test]
+fn a_wrong_movement_is_caught_though_no_kernel_makes_it() {
+    let folder = built_by(CROPS);
+    let line = "crops --against litert-reference --samples 1 --python";
+    folder.succeeds(&format!("diff {line} ./python"));
+    for wrong in 0..2 {
+        folder.write_program("otherwise", &format!(r#"cd {wrong} && exec ../venv/bin/python "$@""#));
+        let found = differs(&folder, &format!("{line} ./otherwise"));
+        assert!(found["outputs"][0]["agrees"] == true && found["layers"]["first_wrong"].is_object(), "{found}");
+    }
+}
+
 #[test]
 fn drift_is_not_allowed_to_a_library_whose_layers_cannot_be_seen() {
     let folder = with_python(network(0.0));
