@@ -52,6 +52,17 @@ fn layers_are_counted_in_steps() {
     assert!(folder.succeeds("diff model.onnx --python ./python --layers").contains("0 steps"));
 }
 
+/// Gives ONNX Runtime the weight in which `other.onnx` differs, so that it reads one layer as a wrong importer would.
+const OTHERWISE: &str = "
+import os, pathlib, onnxruntime
+own, other = (pathlib.Path(name).read_bytes() for name in ('model.onnx', 'other.onnx'))
+place = len(os.path.commonprefix([own, other]))
+span, start = slice(place - 60, place + 4), onnxruntime.InferenceSession
+def otherwise(model, *rest, **named):
+    return start((model if isinstance(model, bytes) else own).replace(own[span], other[span]), *rest, **named)
+onnxruntime.InferenceSession = otherwise
+";
+
 #[test]
 fn one_wrong_layer_is_caught_by_default_though_the_outputs_are_within_their_drift() {
     let folder = with_python(network(0.0));
@@ -75,11 +86,8 @@ fn one_wrong_layer_is_caught_by_default_though_the_outputs_are_within_their_drif
     blames(&format!("{line} --library damaged.so"), "kernel");
     folder.succeeds(&format!("diff {line} --library damaged.so --no-layers"));
 
-    // A reference that reads one layer otherwise, as it would if the importer were wrong.
-    folder.write_program(
-        "otherwise",
-        r#"mkdir -p aside && cp other.onnx aside/model.onnx && cd aside && exec ../venv/bin/python "$@""#,
-    );
+    folder.write("sitecustomize.py", OTHERWISE);
+    folder.write_program("otherwise", r#"PYTHONPATH=. exec venv/bin/python -B "$@""#);
     blames("model.onnx --python ./otherwise", "translation");
 }
 
