@@ -54,7 +54,7 @@ dist: packages $(VENV)/installed
 	$(call completions,bash,bash-completion/completions/modelc)
 	$(call completions,zsh,zsh/site-functions/_modelc)
 	$(call completions,fish,fish/vendor_completions.d/modelc.fish)
-	install -Dm644 -t $(STAGE)/share/doc/modelc LICENSE README.md
+	install -Dm644 -t $(STAGE)/share/doc/modelc LICENSE README.md CHANGELOG.md
 	install -Dm644 -t $(STAGE)/share/doc/modelc/docs docs/*.md
 	MODELC_BINARY=$(abspath $(STAGE))/bin/modelc $(VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
 	tar --create --gzip --owner 0 --group 0 --file dist/$(RELEASE).tar.gz --directory target/dist $(RELEASE)
