@@ -49,11 +49,11 @@ fn serves_without_dot_products(world: &World, older: &Spec) -> bool {
     features == older.features() && rest(&world.spec) == rest(older) && !world.kernels.iter().any(has_dot)
 }
 
-/// Tensor cores differ even for equal kernels.
+/// Before `sm_80`, tensor cores take other instructions even for equal kernels.
 fn is_the_same_on_an_older_gpu(newer: &World, older: &World) -> bool {
     let multiplies = |stmt: &Stmt| matches!(stmt, Stmt::Warp { operation: Warp::Multiply(_), .. });
     are_generations(&newer.spec, &older.spec)
         && newer.spec.capability() > older.spec.capability()
         && (&newer.kernels, &newer.program) == (&older.kernels, &older.program)
-        && !newer.kernels.iter().any(|kernel| kernel.any_stmt(multiplies))
+        && (older.spec.capability() >= Some(80) || !newer.kernels.iter().any(|kernel| kernel.any_stmt(multiplies)))
 }

@@ -152,7 +152,10 @@ impl<'a> Plan<'a> {
         let row = |row: &Index| {
             let (mut coordinates, row) = (coordinates.to_vec(), clamped(builder, &(&first[0] + row), &queries.rows()));
             queries.place(builder, &mut coordinates, &row, 1);
-            columns.iter().map(|(key, _)| Spot::new([&coordinates[..own], &[key.clone()]].concat(), own, 1)).collect()
+            columns
+                .iter()
+                .map(|(key, _)| Spot::new([&coordinates[..own], std::slice::from_ref(key)].concat(), own, 1))
+                .collect()
         };
         let spots: Vec<Vec<Spot>> = sums.rows.iter().map(row).collect();
         // A mask is on its way while the warp multiplies.

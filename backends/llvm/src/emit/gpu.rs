@@ -177,7 +177,10 @@ impl Emitter<'_> {
                 // Only whole vectors may pass the first cache by.
                 let cache = if is_reused || bytes < 16 { "ca" } else { "cg" };
                 let copy = format!("cp.async.{cache}.shared.global [$0+{target_bytes}], [$1+{source_bytes}], {bytes}");
-                let Some(mask) = mask else { return Ok(self.ordered(&format!("{copy};"), &operands)) };
+                let Some(mask) = mask else {
+                    self.ordered(&format!("{copy};"), &operands);
+                    return Ok(());
+                };
                 // LLVM would make a chain of selections of the mask's terms.
                 let mask = self.value(mask)?;
                 operands.push(("r", self.code.convert("zext", mask, Type::I32).to_string()));
