@@ -148,7 +148,8 @@ impl Eval {
         self.factors().is_some_and(|[a, b]| own(a, b) && own(b, a))
     }
 
-    /// Whether its condition is a negation. It then stores what others do where theirs holds, and it seldom runs.
+    /// Whether its condition is a negation. It seldom runs, and stores what others do where theirs holds, or what
+    /// only later fallbacks read.
     pub fn is_fallback(&self) -> bool {
         self.condition.as_ref().is_some_and(|condition| matches!(condition.form(), Form::Apply(Op::Not, _)))
     }

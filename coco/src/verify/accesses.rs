@@ -114,6 +114,10 @@ impl Checker<'_> {
             self.bounds(&outside, bag, &coordinates, &self.function[bag].shape, &[])?;
         }
         if eval.is_fallback() {
+            let written = &mut self.written[bag.0];
+            if written.count == Some(0) {
+                (written.count, written.marks) = (None, None);
+            }
             return Ok(());
         }
         self.write(&outside[if local { tiles.len() } else { 0 }..], bag, &coordinates)

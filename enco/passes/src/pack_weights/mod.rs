@@ -4,8 +4,9 @@
 mod panels;
 
 use coco::expr::Form;
+use coco::index::map;
 use coco::spec::{Device, Spec};
-use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Op, Result, Role, Type, Work};
+use coco::{Backend, Bag, BagId, Eval, Expr, Function, Index, ObjectId, Op, Result, Role, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -17,19 +18,45 @@ pub use panels::row_major;
 /// Packing may repeat elements up to this many, or up to twice the source, before the room outweighs the gain.
 const SMALL_ELEMENTS: i64 = 4096;
 
+/// The packed constants so far. They are temporaries until their contents are computed.
+#[derive(Default)]
+struct Packer {
+    objects: FxHashMap<Packing, ObjectId>,
+    /// In the order of their first use.
+    packings: Vec<(ObjectId, Packing)>,
+}
+
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let (mut body, spec) = (std::mem::take(&mut function.body), cx.spec());
-    let evals = body.iter().flat_map(|instr| instr.evals());
-    let waiting: Vec<bool> = evals.map(|eval| eval.schedule.is_none()).collect();
-    let scheduled = body.par_iter_mut().filter(|instr| !matches!(instr.work, Work::Ordered(_))).map(|instr| {
-        let outer = instr.ranges(function);
-        let waiting = instr.evals_mut().iter_mut().filter(|eval| eval.schedule.is_none());
-        waiting.map(|eval| *eval = backend.schedule(function, eval, &outer, spec)).count()
-    });
-    let changed = scheduled.sum::<usize>() > 0;
-    let mut packed: FxHashMap<Packing, ObjectId> = FxHashMap::default();
-    let mut jobs = Vec::new();
-    for (eval, _) in body.iter_mut().flat_map(|instr| instr.evals_mut()).zip(waiting).filter(|(_, waiting)| *waiting) {
+    let (mut packer, mut changed) = (Packer::default(), false);
+    // Fallbacks come last, and read what the others have packed: a copy that suited them would seldom be used.
+    for fallbacks in [false, true] {
+        let mut waiting = Vec::new();
+        for instr in body.iter_mut().filter(|instr| !matches!(instr.work, Work::Ordered(_))) {
+            let outer = instr.ranges(function);
+            let is_due = |eval: &&mut Eval| eval.schedule.is_none() && eval.is_fallback() == fallbacks;
+            waiting.extend(instr.evals_mut().iter_mut().filter(is_due).map(|eval| (eval, outer.clone())));
+        }
+        if fallbacks && !waiting.is_empty() {
+            packer.share(function, waiting.iter_mut().map(|(eval, _)| &mut **eval));
+        }
+        waiting.par_iter_mut().for_each(|(eval, outer)| **eval = backend.schedule(function, eval, outer, spec));
+        changed |= !waiting.is_empty();
+        waiting.into_iter().for_each(|(eval, _)| packer.pack(function, eval, spec));
+    }
+    let contents: Vec<Vec<u8>> = packer.packings.par_iter().map(|(_, packing)| packing.contents(function)).collect();
+    cx.count("packed-bytes", contents.iter().map(Vec::len).sum::<usize>());
+    for ((object, _), data) in packer.packings.into_iter().zip(contents) {
+        let bag = function[object].bag;
+        function[bag].role = Role::Constant(data.into());
+    }
+    function.body = body;
+    Ok(changed | eliminate_dead::compact(function))
+}
+
+impl Packer {
+    /// Makes the scheduled Eval read packed constants.
+    fn pack(&mut self, function: &mut Function, eval: &mut Eval, spec: &Spec) {
         // Words of weights exist only once they are packed.
         let packs = |factor: &Expr| {
             factor
@@ -40,24 +67,33 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         {
             eval.schedule.iter_mut().for_each(|schedule| schedule.steps = 1);
         }
-        let plan = eval.clone();
         let mut replacements = FxHashMap::default();
-        for (expr, packing) in packings(function, &plan, spec) {
-            let object = *packed.entry(packing.clone()).or_insert_with(|| {
+        for (expr, packing) in packings(function, eval, spec) {
+            let object = *self.objects.entry(packing.clone()).or_insert_with(|| {
                 let shape = packing.shape().into_iter().map(Index::from).collect();
                 let bag = function.add_bag(Bag::new(expr.ty(), shape, Role::Temporary));
-                jobs.push((bag, packing.clone()));
-                function.add_whole(bag)
+                let object = function.add_whole(bag);
+                self.packings.push((object, packing.clone()));
+                object
             });
             replacements.insert(expr, function.load(object, packing.indices()));
         }
         eval.exprs_mut().for_each(|expr| *expr = replace(expr, &mut replacements));
     }
-    let contents: Vec<Vec<u8>> = jobs.par_iter().map(|(_, packing)| packing.contents(function)).collect();
-    cx.count("packed-bytes", contents.iter().map(Vec::len).sum::<usize>());
-    jobs.iter().zip(contents).for_each(|((bag, _), data)| function[*bag].role = Role::Constant(data.into()));
-    function.body = body;
-    Ok(changed | eliminate_dead::compact(function))
+
+    /// Makes the Evals read constants in the packed forms that they already have.
+    fn share<'a>(&self, function: &Function, evals: impl Iterator<Item = &'a mut Eval>) {
+        let form = |(object, packing): &(ObjectId, Packing)| {
+            packing.rearranges(function).map(|(bag, indices)| (bag, (*object, indices)))
+        };
+        let forms: FxHashMap<BagId, (ObjectId, Vec<Index>)> = self.packings.iter().filter_map(form).collect();
+        for eval in evals {
+            eval.replace_loads(|load| {
+                let (object, indices) = forms.get(&function[load.access.object].bag).filter(|_| load.is_plain())?;
+                Some(function.load(*object, map::apply(indices, &function.coordinates(&load.access))))
+            });
+        }
+    }
 }
 
 /// The largest constant parts of the Eval that are worth packing.

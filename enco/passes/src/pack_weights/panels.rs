@@ -6,9 +6,9 @@
 //! fill the last word.
 
 use coco::expr::{Form, Load};
-use coco::index::Var;
+use coco::index::{Var, map};
 use coco::spec::Spec;
-use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
+use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -76,15 +76,27 @@ impl Packing {
         indices
     }
 
-    /// The load's offset as a constant and a table for each of the axes. It may be out of bounds in code that no run
-    /// reaches, which gives `None`.
-    fn offsets(&self, function: &Function, load: &Load) -> Option<(i64, Vec<Vec<i64>>)> {
+    /// If it is a whole constant in another order: that, and the packed coordinates in terms of the constant's own.
+    pub fn rearranges(&self, function: &Function) -> Option<(BagId, Vec<Index>)> {
+        let (access, extents) = (&self.expr.as_load()?.access, self.ranges().axes);
+        let axes = map::invert(&function.coordinates(access), &extents, &Ranges::default())?;
+        let bag = function[access.object].bag;
+        (Index::product(&extents) == function[bag].elements()).then(|| (bag, map::apply(&self.indices(), &axes)))
+    }
+
+    fn ranges(&self) -> Ranges {
         let mut ranges = Ranges::default();
         for &(axis, extent) in &self.axes {
             ranges.axes.resize(ranges.axes.len().max(axis + 1), Index::ONE);
             ranges.axes[axis] = extent.into();
         }
-        let offset = ranges.simplify(&function.offset(&load.access));
+        ranges
+    }
+
+    /// The load's offset as a constant and a table for each of the axes. It may be out of bounds in code that no run
+    /// reaches, which gives `None`.
+    fn offsets(&self, function: &Function, load: &Load) -> Option<(i64, Vec<Vec<i64>>)> {
+        let offset = self.ranges().simplify(&function.offset(&load.access));
         let mut parts = vec![Index::ZERO; self.axes.len()];
         for term in offset.terms() {
             let term = Index::from(term.clone());

@@ -156,14 +156,26 @@ impl Convolution {
         (f64::from(squares[squares.len() / 2]) / weight) as f32
     }
 
-    /// The convolution as it was, over `size` results from `origin` on. Its first axes have the extents of `batch`.
-    pub fn direct(&self, batch: &[Index], image: &[Index], [origin, size]: [[Index; 2]; 2], outer: &Ranges) -> Eval {
+    /// The plain convolution over `size` results from `origin` on. Its axes are those of `batch`, the row, the column and
+    /// the channel, and then the taps down and across and the input's channel. `weight` is in those.
+    pub fn direct(
+        &self,
+        batch: &[Index],
+        image: &[Index],
+        [origin, size]: [[Index; 2]; 2],
+        weight: Expr,
+        outer: &Ranges,
+    ) -> Eval {
         let [row, column, channel, down, across, input] = std::array::from_fn(|n| Index::axis(batch.len() + n));
         let mut axes = self.axes(image, &[&origin[0] + row, &origin[1] + column], &channel);
         (axes[self.taps[0]], axes[self.taps[1]], axes[self.channels[0]]) = (down, across, input);
         let ([down, across], [inputs, outputs]) = (self.taps().map(Index::from), self.channels().map(Index::from));
         let extents = outer.simplify_all(&[batch, &size, &[outputs]].concat());
-        self.eval.with_axes(extents, vec![down, across, inputs], &axes, outer)
+        let mut eval = self.eval.with_axes(extents, vec![down, across, inputs], &axes, outer);
+        let ranges = eval.ranges(outer);
+        let data = self.data.map_indices(&|index| ranges.simplify(&index.at(&axes)));
+        eval.accumulators[0].update = Expr::acc(0, Type::F32) + data * weight;
+        eval
     }
 
     /// Each of the Eval's axes at this place, with the taps at their first.

@@ -4,8 +4,7 @@
 //! The data is transformed down the image and then across, multiplied by transformed weights at each of the tile's
 //! points, and transformed back. Where the weights are small these five Evals run as a Group, a box of tiles at a time.
 //!
-//! A tile's rounding errors follow its largest pixel, and a NaN reaches all its results. So where a float pixel dwarfs
-//! a window of its tile, the box is computed directly, from the weights as they were.
+//! A box of floats is computed directly where it holds a NaN, or a pixel that dwarfs a window of its tile.
 //!
 //! Sums of 16-bit integers take four points a side. Their weights are doubled for each side, which makes them whole, so
 //! the result is exact.
@@ -88,9 +87,8 @@ fn planned_for(spec: &Spec) -> Result<Spec> {
 fn keep_within(choices: &mut [Option<Choice>], mut room: i64) {
     let growth = |Choice { convolution, plan, .. }: &Choice| {
         let points: i64 = plan.transforms.iter().map(|each| each.points()).product();
-        // Floats keep their weights for the boxes that are computed directly.
-        let dropped: i64 = if convolution.factor() == Type::F32 { 0 } else { convolution.taps().iter().product() };
-        let bytes = points * convolution.factor().bytes() as i64 - dropped * convolution.weight().bytes() as i64;
+        let taps: i64 = convolution.taps().iter().product();
+        let bytes = points * convolution.factor().bytes() as i64 - taps * convolution.weight().bytes() as i64;
         bytes * convolution.channels().iter().product::<i64>()
     };
     let worth = |choice: &Option<Choice>| choice.as_ref().map_or(0.0, |it| it.saving / growth(it).max(1) as f64);

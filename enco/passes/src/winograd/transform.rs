@@ -92,6 +92,21 @@ impl Transform {
         (0..self.results()).map(result).collect()
     }
 
+    /// For each tap, the factors that give its weight from those at the first `taps` points, by Lagrange's formula.
+    pub fn recovery(self) -> Vec<f32> {
+        let points = self.finite_points();
+        let (used, unused) = points.split_at(self.taps as usize);
+        let polynomial = |point: &f64| {
+            let scale = unused.iter().map(|other| point - other).product();
+            used.iter().filter(|&other| other != point).fold(vec![scale], |old: Vec<f64>, root| {
+                let below = [0.0].into_iter().chain(old.iter().copied());
+                below.zip(old.iter().chain([&0.0])).map(|(below, own)| below - own * root).collect()
+            })
+        };
+        let polynomials: Vec<Vec<f64>> = used.iter().map(polynomial).collect();
+        (0..used.len()).flat_map(|tap| polynomials.iter().map(move |each| each[tap] as f32)).collect()
+    }
+
     /// The weights at each point, from equal blocks for each tap. They carry the divisions that interpolating needs.
     pub fn weights(self, weights: &[f32]) -> Vec<f32> {
         let (points, block) = (self.finite_points(), weights.len() / self.taps as usize);

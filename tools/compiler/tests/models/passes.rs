@@ -3,7 +3,7 @@
 use modelc_compiler::{Artifact, ErrorKind, Numerics, Options, pipeline};
 use serde_json::Value;
 
-use crate::harness::{Pairs, case, check, each};
+use crate::harness::{Pairs, case, check, each, registers};
 
 const GRAPHS: [&str; 4] =
     ["onnx/graph_shuffle_units", "tflite/graph_shuffle_units", "onnx/graph_ssd_heads", "tflite/graph_ssd_heads"];
@@ -90,6 +90,16 @@ fn winograd_is_right_with_each_number_of_points_in_boxes_and_whole() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn winograd_stores_only_the_transformed_weights() {
+    let [plain, transformed] = ["", "winograd{points=6},"].map(|pass| {
+        let text = pipeline(&Options::default()).unwrap().replace("winograd,", pass);
+        let artifact = check(case("onnx/graph_missing_2d"), &registers(32, 512).pipeline(text)).unwrap();
+        serde_json::from_str::<Value>(artifact.report()).unwrap()["memory"]["weight_bytes"].as_u64().unwrap()
+    });
+    assert!(plain < transformed && transformed <= plain * 36 / 9, "{plain} bytes became {transformed}");
 }
 
 #[test]

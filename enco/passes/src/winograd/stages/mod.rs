@@ -1,16 +1,14 @@
 //! The Evals that stand for one convolution.
 
-use coco::expr::{Access, Form, Guard, Load};
+mod fallback;
+
+use coco::expr::Access;
 use coco::index::Var;
-use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Op, Ranges, Role, Type, Work};
+use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Op, Ranges, Role, Work};
 
 use super::convolution::Convolution;
 use super::plan::Plan;
 use super::transform::{Transform, choose};
-
-/// How many times a window's sum of squares the mean of its tile's may be. The errors in that window's result grow with
-/// the root of this, to about 1e-4 of it; less would compute more ordinary tiles directly.
-const MOST_CONTRAST: f64 = 1024.0;
 
 /// What the last transform reads.
 #[derive(Clone, Copy)]
@@ -100,41 +98,6 @@ impl<'a> Stages<'a> {
         [origin, size]
     }
 
-    /// Adds the Evals that compare each tile with its faintest window, and gives whether all are even enough. A window
-    /// counts as `bias_energy` more than it is. Any NaN or infinity gives false.
-    fn is_even(&mut self, bias_energy: f32) -> Expr {
-        let ([origin, inside], taps) = (self.results(), self.convolution.taps());
-        let ([height, width], steps) = (self.size.clone(), self.transforms.map(Transform::results));
-        let [rows, columns] = [&height * steps[0], &width * steps[1]];
-        let ([y, x, down, across], acc) = (self.axes(), |n| Expr::acc(n, Type::F32));
-
-        let pixel = self.convolution.data(&self.image, [&origin[0] + &y, &origin[1] + &x], &down);
-        let (shape, inputs) = ([&rows + (taps[0] - 1), &columns + (taps[1] - 1)], self.convolution.channels()[0]);
-        let pixels =
-            self.reduce(&shape.each_ref(), vec![inputs.into()], vec![(Op::Add, pixel.clone() * pixel)], acc(0));
-
-        let pixel = self.load(pixels, &[&(&y + &down), &(&x + &across)]);
-        let windows = self.reduce(&[&rows, &columns], taps.map(Index::from).into(), vec![(Op::Add, pixel)], acc(0));
-
-        let place = [&y * steps[0] + down, &x * steps[1] + across];
-        let window = self.load(windows, &place.each_ref());
-        let guards = place.into_iter().zip(inside).map(|(index, extent)| Guard { index, extent }).collect();
-        let load = window.as_load().expect("it is a load").clone();
-        let stored = Expr::new(Form::Load(Load { guards, fill: f32::INFINITY.into(), ..load }));
-        let most = Expr::number(Type::F32, MOST_CONTRAST * (steps[0] * steps[1]) as f64);
-        let excess = acc(0) - (acc(1) + Expr::constant(bias_energy)) * most;
-        let folds = vec![(Op::Add, window), (Op::Min, stored)];
-        let excesses = self.reduce(&[&height, &width], steps.map(Index::from).into(), folds, excess);
-
-        // One answer serves the whole batch, whose axes are now the reduction's.
-        let (excess, batch) = (self.load(excesses, &[&y, &x]), std::mem::take(&mut self.batch));
-        let (tiles, is_even) =
-            ([&batch[..], &[height, width]].concat(), Expr::apply(Op::Le, [acc(0), Expr::constant(0_f32)]));
-        let is_even = self.reduce(&[], tiles, vec![(Op::Max, excess)], is_even);
-        self.batch = batch;
-        self.function.load(is_even, Vec::new())
-    }
-
     /// Floats come with [`Convolution::bias_energy`].
     pub fn write(mut self, weights: Vec<u8>, bias_energy: Option<f32>) -> Vec<Work> {
         let ([down, across], [height, width]) = (self.transforms, self.size.clone());
@@ -184,8 +147,7 @@ impl<'a> Stages<'a> {
         }
         if let Some(is_even) = is_even {
             self.evals[shared..].iter_mut().for_each(|eval| eval.condition = Some(is_even.clone()));
-            let direct = convolution.direct(&self.batch, &self.image, self.results(), &self.outer());
-            self.evals.push(Eval { condition: Some(Expr::apply(Op::Not, [is_even])), ..direct });
+            self.fall_back(weights, is_even);
         }
         let alone = |eval: Eval| match eval.condition {
             Some(_) => Work::Group(Group { tiles: Vec::new(), evals: vec![eval] }),
