@@ -77,7 +77,7 @@ fn upsample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 fn cast(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    elementwise::cast(graph, node.input(0)?, named_type(&required(node.text("to")?, "to")?)?)
+    elementwise::convert(graph, node.input(0)?, named_type(&required(node.text("to")?, "to")?)?)
 }
 
 /// The count and the axis have the type of the data.
