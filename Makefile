@@ -60,7 +60,7 @@ dist: packages $(VENV)/installed
 	tar --create --gzip --owner 0 --group 0 --file dist/$(RELEASE).tar.gz --directory target/dist $(RELEASE)
 
 gpu-bundle: static $(VENV)/installed
-	PYTHONPATH=models $(VENV)/bin/python tools/gpu-check/pack.py target/static/modelc target/gpu-bundle.tar.xz \
+	PYTHONPATH=models $(VENV)/bin/python tools/testing/gpu-check/pack.py target/static/modelc target/gpu-bundle.tar.xz \
 		--cache target/gpu-bundle-parts --fetch '$(FETCH)' $(if $(LIST),--list $(LIST))
 
 demo: build
@@ -91,7 +91,7 @@ fuzz-coverage: packages $(VENV)/installed
 
 fuzz-parsers: packages $(VENV)/installed
 	$(call install,$(CLANG_RUNTIMES))
-	sh tools/fuzz-parsers/run.sh $(MINUTES) $(PARSERS)
+	sh tools/testing/fuzz-parsers/run.sh $(MINUTES) $(PARSERS)
 
 strain: build $(VENV)/installed
 	PYTHONPATH=models $(VENV)/bin/python -m strain.damage target/release/modelc --count $(COUNT) --seed $(SEED) \
@@ -122,7 +122,7 @@ lint: packages $(VENV)/installed
 	$(VENV)/bin/ruff format --check models tools docs/examples
 	cd models && ../$(VENV)/bin/mypy .
 	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
-	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/gpu-check
+	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/testing/gpu-check
 	$(VENV)/bin/mypy --config-file models/pyproject.toml $(addprefix tools/python/,modelc backend bench)
 
 packages:

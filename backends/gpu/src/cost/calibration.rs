@@ -1,4 +1,4 @@
-//! Fits the estimate's constants to the times that `tools/gpu-check` has swept on a real GPU.
+//! Fits the estimate's constants to the times that `tools/testing/gpu-check` has swept on a real GPU.
 
 use std::collections::BTreeMap;
 

@@ -20,7 +20,7 @@ from library import Array
 from reference import interpreters
 from reference.onnx_builder import Onnx
 
-MODELS = Path(__file__).resolve().parents[2] / "models"
+MODELS = Path(__file__).resolve().parents[3] / "models"
 QUANTISED_CLASSIFIER = 0.05
 """Rounding steps add up over its fifty layers."""
 DRIFT = 0.15

@@ -6,7 +6,7 @@ use std::process::Command;
 const JUDGE: &str = env!("CARGO_BIN_EXE_modelc-fuzz");
 
 fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(3).unwrap()
 }
 
 fn python() -> Command {

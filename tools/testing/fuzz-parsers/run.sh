@@ -2,7 +2,7 @@
 # Fuzzes parsers, one after the other: run.sh MINUTES [PARSER...]. It stops at the first finding, whose input it saves
 # in target/fuzz-parsers. What the fuzzer learns stays there too, for the next run.
 set -eu
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/../../.."
 minutes=$1
 shift
 [ $# -gt 0 ] || set -- spec pipeline tflite onnx
