@@ -35,8 +35,9 @@ pub struct Progress<'a> {
 
 /// The kernels that the program calls, each once, in rising order.
 fn called_kernels(program: &Program) -> Vec<KernelId> {
-    let called =
-        |entry: &Entry| entry.steps.iter().map(|step| step.kernel).chain(entry.measures.clone()).collect::<Vec<_>>();
+    let called = |entry: &Entry| {
+        entry.steps.iter().map(|step| step.kernel).chain(entry.shape_kernels.clone()).collect::<Vec<_>>()
+    };
     let mut ids: Vec<_> = program.entries.iter().flat_map(called).collect();
     ids.sort();
     ids.dedup();

@@ -8,7 +8,7 @@ use coco::spec::Spec;
 
 use crate::{Node, Nodes, ValueType};
 
-/// A position among the kernel's buffers, and among the places that a step passes it.
+/// An index into [`Kernel::buffers`], and into the arguments that a step passes for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BufferId(pub u32);
 
@@ -21,7 +21,7 @@ impl BufferId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RegisterId(pub u32);
 
-/// Memory that no other buffer of the kernel writes, and that none reads if this one writes it.
+/// A kernel's pointer parameter. Buffers are `noalias`: two may overlap only where neither is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Buffer {
     /// How far stores may reach. It depends on sizes alone.
@@ -61,7 +61,7 @@ pub enum Stmt {
         /// Whether the block reads the same bytes again, so that its own cache should keep them.
         is_reused: bool,
     },
-    /// Makes a batch of the copies that the thread has started since its last, even of none.
+    /// Groups the thread's copies since its last `Commit` into a batch, which may be empty (`cp.async.commit_group`).
     Commit,
     /// Asks for the cache line this many bytes into the buffer, to be kept in the cache of this level and those
     /// further out. The offset may lie anywhere.
@@ -80,7 +80,7 @@ pub enum Stmt {
         value: Node,
     },
     /// Computes the value here, so that later statements and loops reuse it.
-    Keep(Node),
+    Let(Node),
     /// Runs the body with `counter` bound to each of `start..end`, which may be empty. `unroll` asks the `unroll`
     /// phase for that many copies of the body in each trip; 1 asks for nothing.
     For {
@@ -95,7 +95,7 @@ pub enum Stmt {
         then: Vec<Stmt>,
         otherwise: Vec<Stmt>,
     },
-    /// Makes the kernel return a value other than zero when it ends.
+    /// Records an index out of range. The kernel goes on, and returns a value other than zero.
     Fault,
     Barrier(Barrier),
     /// Binds `result`. All the threads of a warp run it together.
@@ -120,17 +120,19 @@ pub enum Barrier {
 /// The threads of a GPU that run in step.
 pub const WARP: i64 = 32;
 
-/// What a warp does as one. A *word* is an `I32` of packed elements, and a *fragment* is 8 rows of 4 words, of which
+/// A warp-level operation. A *word* is an `I32` of packed elements, and a *fragment* is 8 rows of 4 words, of which
 /// thread `t` holds word `t % 4` of row `t / 4`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Warp {
-    /// Gives the scalar operand of the thread whose number differs in these bits.
+    /// A butterfly shuffle: gives the scalar operand of the thread whose number differs in these bits.
     Exchange(u32),
     /// Gives 2 to the power of each thread's own `F32`, within 2 units in the last place.
     PowerOfTwo,
-    /// Loads 2 or 4 fragments from shared memory. The operand of thread `t` is the offset, in words, of row `t % 8` of
-    /// fragment `t / 8`.
+    /// `ldmatrix`: loads 2 or 4 fragments from shared memory. The operand of thread `t` is the offset, in words, of row
+    /// `t % 8` of fragment `t / 8`.
     Fragments,
+    /// A tensor core's `mma`.
+    ///
     /// Adds the products of 16 rows with 8 rows, each 8 words of these types, to the third operand. The first has the
     /// fragments of rows 0 and 8, then of the same rows from word 4; the second likewise for its rows. Thread `t` holds
     /// sums `2 * (t % 4)` and the next, of row `t / 4` and then of the row 8 below. An `F32` loses its low 13 bits.
@@ -152,7 +154,7 @@ pub struct Launch {
 pub struct Kernel {
     /// The kind of schedule and its tile, for dumps and profiles. It is a C identifier, and need not be unique.
     pub name: String,
-    /// Applies inside the World's.
+    /// The entries that override those of the World's spec.
     pub spec: Spec,
     /// `None` on a CPU.
     pub launch: Option<Launch>,

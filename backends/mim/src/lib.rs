@@ -1,10 +1,12 @@
-//! Kernels as loops and vectors, and the phases that prepare them.
+//! The low-level IR: kernels as loops over vectors, the host program that calls them, and the phases over both.
 
 mod kernel;
 mod node;
 mod normalise;
 pub mod phases;
 pub mod program;
+#[cfg(test)]
+mod tests;
 mod text;
 mod verify;
 mod walk;

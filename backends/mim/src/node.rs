@@ -23,10 +23,11 @@ impl ValueType {
 pub enum Def {
     /// The same in every lane.
     Const(Scalar),
-    /// Bound by one statement: a loop's counter, or the result of a `Load` or a `Get`. The number only tells it apart.
+    /// A variable that one statement defines: a loop's counter, or a result such as a `Load`'s. The number is its id.
     Bound(u32),
     /// A slot of the entry's table of sizes.
     Size(u32),
+    /// A call runs the tasks `FirstTask..EndTask`.
     FirstTask,
     EndTask,
     /// The number of a GPU's thread in its block.
@@ -35,12 +36,12 @@ pub enum Def {
     Apply(Op, Vec<Node>),
     /// A scalar in every lane.
     Splat(Node),
-    /// The bytes of a vector of narrower integers, as lanes of `I32`.
+    /// A bit cast from a vector of narrower integers to one of `I32`.
     Words(Node),
     /// A vector of these scalars.
     Build(Vec<Node>),
-    /// Lanes of two vectors of one type, numbered through both. Picking one lane gives a scalar; a lane of `None`
-    /// may hold anything.
+    /// A shuffle of two vectors of one type, whose lanes are numbered through both. Picking one lane gives a scalar;
+    /// a lane of `None` may hold anything.
     Permute(Node, Node, Vec<Option<u32>>),
 }
 

@@ -1,5 +1,5 @@
-//! The normal form that operations take as they are built: coco's rules, and scalar work on what is the same in every
-//! lane.
+//! Simplifies operations as they are built: it applies coco's rewrite rules, and turns an operation on splats into a
+//! splat of the scalar operation.
 
 use coco::rules::{self, Terms};
 use coco::{Op, Scalar, Type};

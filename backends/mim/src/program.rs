@@ -13,7 +13,7 @@ pub struct KernelId(pub u32);
 /// A number that is known at compile time, or else is found in the entry's table of sizes.
 ///
 /// The table is an array of `i64`. Its first slots hold the entry's open dimensions, read from the inputs' shapes,
-/// the next those that [`Action::Define`] sets, and [`Entry::measures`] fill the rest.
+/// the next those that [`Action::Define`] sets, and [`Entry::shape_kernels`] fill the rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Size {
     Fixed(i64),
@@ -33,9 +33,9 @@ pub enum Region {
     Weights,
     /// What the session keeps between runs.
     State,
-    /// Room of the worker that runs the task.
+    /// Temporaries that are private to the thread that runs the task.
     Scratch,
-    /// Memory that an [`Action::Reserve`] sizes.
+    /// A temporary whose size depends on data, which an [`Action::Reserve`] allocates.
     Block(u32),
 }
 
@@ -93,15 +93,16 @@ pub struct Step {
 pub enum Action {
     /// Runs these steps.
     Run(Range<u32>),
-    /// Reads an `i64` into each slot, fails the run if one is out of its range, and runs these of the entry's measures.
+    /// Sets dimensions from data: loads an `i64` into each slot, fails the run if one is out of its range, and runs
+    /// this range of [`Entry::shape_kernels`] again.
     Define {
         from: Place,
         slots: Vec<(u32, RangeInclusive<i64>)>,
-        measures: Range<usize>,
+        shape_kernels: Range<usize>,
         label: String,
     },
     Require(Check),
-    /// Goes on at this position of the script if `unless` is zero.
+    /// Continues at this position of the script if `unless` is zero.
     Jump {
         to: u32,
         unless: Size,
@@ -127,18 +128,19 @@ pub struct Entry {
     pub dims: Vec<OpenDim>,
     /// The length of the table of sizes.
     pub slots: u32,
-    /// Kernels of one task whose only buffer is the table of sizes. All run whenever the open dimensions change.
-    pub measures: Vec<KernelId>,
+    /// The kernels that compute sizes from the dimensions. Each has one task, and the table of sizes as its only buffer.
+    /// All run whenever the open dimensions change.
+    pub shape_kernels: Vec<KernelId>,
     pub checks: Vec<Check>,
     pub arena_bytes: Size,
     /// For each worker.
     pub scratch_bytes: Size,
     pub steps: Vec<Step>,
-    /// Without one, the steps run once and in order.
+    /// The control flow around the steps. If it is empty, they run once and in order.
     pub script: Vec<Action>,
 }
 
-/// Bytes at their offsets in a region, in rising order. The gaps hold zero.
+/// The initial contents of a region, as byte strings at rising offsets. The gaps hold zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     pub parts: Vec<(u64, Bytes)>,

@@ -8,7 +8,7 @@ use std::fmt::{self, Display, Formatter};
 use coco::Op;
 
 use crate::program::{Action, Entry, Place, Port, Region, Size};
-use crate::walk::Facts;
+use crate::walk::NodeMap;
 use crate::{BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
 
 /// How deeply values are written in place. It trades the length of lines against their number.
@@ -63,9 +63,9 @@ impl Display for Action {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Action::Run(steps) => write!(f, "run {steps:?}"),
-            Action::Define { from, slots, measures, .. } => {
+            Action::Define { from, slots, shape_kernels, .. } => {
                 let slots = list(slots.iter().map(|(slot, _)| Size::Slot(*slot)));
-                write!(f, "define {slots} from {from} measure {measures:?}")
+                write!(f, "define {slots} from {from} shapes {shape_kernels:?}")
             }
             Action::Require(check) => write!(f, "require size{} {:?}", check.slot, check.message),
             Action::Jump { to, unless } => write!(f, "jump {to} unless {unless}"),
@@ -86,9 +86,9 @@ impl Display for Entry {
         }
         self.inputs.iter().try_for_each(|port| writeln!(f, "  input {port}"))?;
         self.outputs.iter().try_for_each(|port| writeln!(f, "  output {port}"))?;
-        if !self.measures.is_empty() {
-            let kernels = list(self.measures.iter().map(|kernel| format!("k{}", kernel.0)));
-            writeln!(f, "  measure {kernels} slots {}", self.slots)?;
+        if !self.shape_kernels.is_empty() {
+            let kernels = list(self.shape_kernels.iter().map(|kernel| format!("k{}", kernel.0)));
+            writeln!(f, "  shapes {kernels} slots {}", self.slots)?;
         }
         self.checks.iter().try_for_each(|check| writeln!(f, "  require size{} {:?}", check.slot, check.message))?;
         for step in &self.steps {
@@ -142,8 +142,8 @@ impl Display for Kernel {
 
 struct Printer<'a> {
     nodes: &'a Nodes,
-    uses: Facts<u32>,
-    names: Facts<Option<u32>>,
+    uses: NodeMap<u32>,
+    names: NodeMap<Option<u32>>,
     /// The nodes whose names are in scope.
     named: Vec<Node>,
     count: u32,
@@ -161,7 +161,7 @@ impl Printer<'_> {
 
     fn count_value(&mut self, node: Node) {
         if self.uses.set(node, self.uses.get(node) + 1) == 0 {
-            self.nodes[node].parts().for_each(|part| self.count_value(part));
+            self.nodes[node].operands().for_each(|operand| self.count_value(operand));
         }
     }
 
@@ -180,7 +180,7 @@ impl Printer<'_> {
         if let Some(name) = self.names.get(node) {
             return format!("%{name}");
         }
-        let leaf = self.nodes[node].parts().next().is_none();
+        let leaf = self.nodes[node].operands().next().is_none();
         if leaf || self.uses.get(node) == 1 && nesting < MOST_NESTED {
             return self.definition(node, nesting + 1);
         }
@@ -191,7 +191,8 @@ impl Printer<'_> {
 
     fn definition(&mut self, node: Node, nesting: u32) -> String {
         let (nodes, ty) = (self.nodes, self.nodes.ty(node));
-        let parts: Vec<String> = nodes[node].parts().map(|part| self.value(part, nesting)).collect();
+        let operands: Vec<String> = nodes[node].operands().map(|operand| self.value(operand, nesting)).collect();
+        let infix = |sign| if nesting > 1 { format!("({})", operands.join(sign)) } else { operands.join(sign) };
         match &nodes[node] {
             Def::Const(value) if ty == ValueType::INDEX => value.to_int().to_string(),
             Def::Const(value) if ty.lanes == 1 => value.to_string(),
@@ -201,24 +202,16 @@ impl Printer<'_> {
             Def::FirstTask => "first_task".into(),
             Def::EndTask => "end_task".into(),
             Def::Thread => "thread".into(),
-            Def::Apply(op @ (Op::Add | Op::Sub | Op::Mul), _) => {
-                let sign = if *op == Op::Add {
-                    '+'
-                } else if *op == Op::Sub {
-                    '-'
-                } else {
-                    '*'
-                };
-                let text = format!("{} {sign} {}", parts[0], parts[1]);
-                if nesting > 1 { format!("({text})") } else { text }
-            }
-            Def::Apply(op, _) => format!("{op}({})", list(parts)),
-            Def::Splat(_) => format!("splat{}({})", ty.lanes, parts[0]),
-            Def::Words(_) => format!("words({})", parts[0]),
-            Def::Build(_) => format!("[{}]", list(parts)),
+            Def::Apply(Op::Add, _) => infix(" + "),
+            Def::Apply(Op::Sub, _) => infix(" - "),
+            Def::Apply(Op::Mul, _) => infix(" * "),
+            Def::Apply(op, _) => format!("{op}({})", list(operands)),
+            Def::Splat(_) => format!("splat{}({})", ty.lanes, operands[0]),
+            Def::Words(_) => format!("words({})", operands[0]),
+            Def::Build(_) => format!("[{}]", list(operands)),
             Def::Permute(.., picks) => {
                 let picks = picks.iter().map(|pick| pick.map_or("_".into(), |lane| lane.to_string()));
-                format!("permute({}, [{}])", list(parts), list(picks))
+                format!("permute({}, [{}])", list(operands), list(picks))
             }
         }
     }
@@ -232,11 +225,11 @@ impl Printer<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
-        if let Stmt::Keep(node) = *stmt
+        if let Stmt::Let(node) = *stmt
             && self.names.get(node).is_none()
         {
             let (definition, name) = (self.definition(node, 1), self.name(node));
-            return self.line(format_args!("keep {name} = {definition}"));
+            return self.line(format_args!("let {name} = {definition}"));
         }
         let values: Vec<String> = stmt.values().map(|value| self.value(value, 0)).collect();
         let bound = stmt.bound().map(|node| self.name(node)).unwrap_or_default();
@@ -249,7 +242,7 @@ impl Printer<'_> {
             Stmt::Prefetch { buffer, level, .. } => format!("prefetch {buffer} byte {} level {level}", values[0]),
             Stmt::Get { register, .. } => format!("{bound} = r{}", register.0),
             Stmt::Set { register, .. } => format!("r{} = {}", register.0, values[0]),
-            Stmt::Keep(_) => format!("keep {}", values[0]),
+            Stmt::Let(_) => format!("let {}", values[0]),
             Stmt::For { unroll: 1, .. } => format!("for {bound} in {} .. {} {{", values[0], values[1]),
             Stmt::For { unroll, .. } => format!("for {bound} in {} .. {} unroll {unroll} {{", values[0], values[1]),
             Stmt::If { .. } => format!("if {} {{", values[0]),
@@ -257,7 +250,7 @@ impl Printer<'_> {
             Stmt::Copy { ty, buffer, is_reused, .. } => {
                 let mask = values.get(2).map_or(String::new(), |mask| format!(" if {mask}"));
                 let cache = if *is_reused { " reused" } else { "" };
-                format!("copy {}[{}]: {ty} = {buffer}[{}]{mask}{cache}", crate::BufferId::SHARED, values[0], values[1])
+                format!("copy {}[{}]: {ty} = {buffer}[{}]{mask}{cache}", BufferId::SHARED, values[0], values[1])
             }
             Stmt::Commit => "commit".into(),
             Stmt::Barrier(barrier) => format!("barrier {barrier:?}"),

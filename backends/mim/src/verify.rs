@@ -3,7 +3,7 @@
 use coco::{Error, Result, Type};
 
 use crate::program::{Action, Entry, Image, KernelId, Region, Size, Step};
-use crate::walk::Facts;
+use crate::walk::NodeMap;
 use crate::{BufferId, Def, Kernel, Node, Nodes, RegisterId, Stmt, ValueType, Warp, World};
 
 /// Returns a `Bug` with the message unless the condition holds.
@@ -52,7 +52,10 @@ impl EntryChecker<'_> {
     fn check(&self) -> Result<()> {
         let entry = self.entry;
         let dims = entry.dims.len() as u32;
-        ensure!(dims == entry.slots || dims < entry.slots && !entry.measures.is_empty(), "nothing fills its sizes");
+        ensure!(
+            dims == entry.slots || dims < entry.slots && !entry.shape_kernels.is_empty(),
+            "nothing fills its sizes"
+        );
         for port in &entry.inputs {
             let open = |extent: &Size| !matches!(extent, Size::Slot(slot) if *slot >= dims);
             ensure!(port.shape.iter().all(open), "input {:?} has a computed extent", port.name);
@@ -60,7 +63,7 @@ impl EntryChecker<'_> {
         let extents = entry.outputs.iter().flat_map(|port| port.shape.iter().copied());
         let checks = entry.checks.iter().map(|check| Size::Slot(check.slot));
         extents.chain(checks).chain([entry.arena_bytes, entry.scratch_bytes]).try_for_each(|size| self.size(size))?;
-        entry.measures.iter().try_for_each(|&kernel| self.kernel(kernel, 1).map(drop))?;
+        entry.shape_kernels.iter().try_for_each(|&kernel| self.kernel(kernel, 1).map(drop))?;
         for action in &entry.script {
             match action {
                 Action::Run(steps) => {
@@ -68,11 +71,16 @@ impl EntryChecker<'_> {
                 }
                 Action::Jump { to, unless } => {
                     ensure!(*to as usize <= entry.script.len(), "a jump leaves the script");
-                    self.size(*unless)
-                        .or_else(|error| if let Size::Fixed(_) = unless { Ok(()) } else { Err(error) })?;
+                    if let Size::Slot(_) = unless {
+                        self.size(*unless)?;
+                    }
                 }
-                Action::Define { slots, measures, .. } => {
-                    ensure!(measures.end <= entry.measures.len(), "there is no measure {}", measures.end - 1);
+                Action::Define { slots, shape_kernels, .. } => {
+                    ensure!(
+                        shape_kernels.end <= entry.shape_kernels.len(),
+                        "there is no shape kernel {}",
+                        shape_kernels.end - 1
+                    );
                     slots.iter().try_for_each(|(slot, _)| self.size(Size::Slot(*slot)))?;
                 }
                 Action::Require(check) => self.size(Size::Slot(check.slot))?,
@@ -147,7 +155,7 @@ impl Kernel {
 
 fn definition(nodes: &Nodes, node: Node) -> Result<()> {
     let (def, ty) = (&nodes[node], nodes.ty(node));
-    ensure!(def.parts().all(|part| part < node), "{def:?} comes before its operands");
+    ensure!(def.operands().all(|part| part < node), "{def:?} comes before its operands");
     let scalar = ValueType { lanes: 1, ..ty };
     let fits = match def {
         Def::Const(value) => value.ty() == ty.element,
@@ -155,14 +163,16 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
         Def::Size(_) | Def::FirstTask | Def::EndTask | Def::Thread => ty == ValueType::INDEX,
         Def::Apply(op, operands) => {
             let types: Vec<Type> = operands.iter().map(|&operand| nodes.ty(operand).element).collect();
-            op.result(&types) == Some(ty.element) && def.parts().all(|part| nodes.ty(part).lanes == ty.lanes)
+            op.result(&types) == Some(ty.element) && def.operands().all(|part| nodes.ty(part).lanes == ty.lanes)
         }
         Def::Splat(value) => nodes.ty(*value) == scalar,
         Def::Words(value) => {
             let ValueType { element, lanes } = nodes.ty(*value);
             element.is_integer() && ty.element == Type::I32 && element.bits() * lanes == 32 * ty.lanes
         }
-        Def::Build(scalars) => scalars.len() == ty.lanes as usize && def.parts().all(|part| nodes.ty(part) == scalar),
+        Def::Build(scalars) => {
+            scalars.len() == ty.lanes as usize && def.operands().all(|part| nodes.ty(part) == scalar)
+        }
         Def::Permute(a, b, picks) => {
             let source = nodes.ty(*a);
             let alike = source == nodes.ty(*b) && source.element == ty.element && picks.len() == ty.lanes as usize;
@@ -176,10 +186,10 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
 struct KernelChecker<'a> {
     kernel: &'a Kernel,
     /// Whether each node is in `scope`.
-    valid: Facts<bool>,
+    valid: NodeMap<bool>,
     /// The nodes that are known to use only what is bound here.
     scope: Vec<Node>,
-    bound: Facts<bool>,
+    bound: NodeMap<bool>,
     slots: u32,
 }
 
@@ -196,7 +206,7 @@ impl KernelChecker<'_> {
             match &self.kernel.nodes[node] {
                 Def::Bound(_) => return Err(Error::bug(format!("{node:?} of {ty} is used where it is not bound"))),
                 Def::Size(slot) => self.slots = self.slots.max(slot + 1),
-                def => def.parts().try_for_each(|part| self.value(part).map(drop))?,
+                def => def.operands().try_for_each(|part| self.value(part).map(drop))?,
             }
         }
         Ok(ty)
@@ -252,7 +262,7 @@ impl KernelChecker<'_> {
             Stmt::Prefetch { buffer, bytes, .. } => self.buffer(buffer, bytes),
             Stmt::Get { result, register } => self.bind(result).and_then(|()| self.register(register, result)),
             Stmt::Set { register, value } => self.register(register, value),
-            Stmt::Keep(value) => self.value(value).map(drop),
+            Stmt::Let(value) => self.value(value).map(drop),
             Stmt::For { counter, start, end, unroll, ref body } => {
                 ensure!(unroll > 0, "a loop asks for no copies of its body");
                 [start, end].into_iter().try_for_each(|limit| self.typed(limit, ValueType::INDEX, "a loop's limit"))?;

@@ -1,4 +1,4 @@
-//! The parts of a statement, for code that treats every kind alike.
+//! Generic traversal: the operands and blocks of statements and values, and a side table keyed by node.
 
 use crate::{Def, Kernel, Node, Stmt};
 
@@ -13,7 +13,7 @@ macro_rules! values {
             }
             Stmt::Prefetch { bytes: value, .. }
             | Stmt::Set { value, .. }
-            | Stmt::Keep(value)
+            | Stmt::Let(value)
             | Stmt::If { condition: value, .. } => ([Some(value), None, None], None),
             Stmt::Warp { operands, .. } => ([None, None, None], Some(operands)),
             Stmt::Get { .. } | Stmt::Fault | Stmt::Commit | Stmt::Barrier(_) => ([None, None, None], None),
@@ -83,7 +83,7 @@ impl Kernel {
         any(&self.body, &test)
     }
 
-    /// The slots of the table of sizes that it has nodes for, in rising order.
+    /// The slots of the entry's table of sizes that the kernel refers to, in rising order.
     pub fn slots(&self) -> Vec<u32> {
         let slot = |node| if let Def::Size(slot) = self.nodes[node] { Some(slot) } else { None };
         let mut slots: Vec<u32> = self.nodes.iter().filter_map(slot).collect();
@@ -93,7 +93,7 @@ impl Kernel {
 }
 
 impl Def {
-    pub fn parts(&self) -> impl Iterator<Item = Node> {
+    pub fn operands(&self) -> impl Iterator<Item = Node> {
         let (first, rest): (&[Node], _) = match self {
             Def::Apply(_, operands) | Def::Build(operands) => (operands, None),
             Def::Splat(value) | Def::Words(value) => (&[], Some(*value)),
@@ -104,7 +104,7 @@ impl Def {
     }
 
     /// The same definition over other operands.
-    pub fn map_parts(&self, mut replace: impl FnMut(Node) -> Node) -> Def {
+    pub fn map_operands(&self, mut replace: impl FnMut(Node) -> Node) -> Def {
         match self {
             Def::Apply(op, operands) => Def::Apply(*op, operands.iter().copied().map(replace).collect()),
             Def::Build(scalars) => Def::Build(scalars.iter().copied().map(replace).collect()),
@@ -116,20 +116,20 @@ impl Def {
     }
 }
 
-/// A fact for each node, which starts as the default. It grows as nodes are added.
+/// A dense side table with a value for each node, initially the default. It grows as nodes are added.
 #[derive(Default)]
-pub(crate) struct Facts<T>(Vec<T>);
+pub(crate) struct NodeMap<T>(Vec<T>);
 
-impl<T: Copy + Default> Facts<T> {
+impl<T: Copy + Default> NodeMap<T> {
     pub fn get(&self, node: Node) -> T {
         self.0.get(node.0 as usize).copied().unwrap_or_default()
     }
 
-    /// Gives the fact that it replaces.
-    pub fn set(&mut self, node: Node, fact: T) -> T {
+    /// Returns the previous value.
+    pub fn set(&mut self, node: Node, value: T) -> T {
         if self.0.len() <= node.0 as usize {
             self.0.resize((node.0 as usize + 1).next_power_of_two(), T::default());
         }
-        std::mem::replace(&mut self.0[node.0 as usize], fact)
+        std::mem::replace(&mut self.0[node.0 as usize], value)
     }
 }

@@ -77,7 +77,8 @@ pub(crate) fn session(library: &Library, threads: usize) -> Result<Session> {
 /// Variants share weights, so these lie as the library's do only if the World has the same neighbours. Those never
 /// run, and have only their weights and the World's ports.
 fn among_variants(world: World, model: &Model) -> Result<Vec<World>> {
-    let idle = |entry: &Entry| Entry { steps: Vec::new(), script: Vec::new(), measures: Vec::new(), ..entry.clone() };
+    let idle =
+        |entry: &Entry| Entry { steps: Vec::new(), script: Vec::new(), shape_kernels: Vec::new(), ..entry.clone() };
     let (entries, mut worlds): (Vec<_>, _) = (world.program.entries.iter().map(idle).collect(), Vec::new());
     for (_, spec) in model.variants.specs.iter().enumerate().filter(|&(number, _)| number != model.variants.running) {
         let mut module = Module { spec: spec.clone(), ..model.module.clone() };

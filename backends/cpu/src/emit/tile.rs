@@ -279,7 +279,7 @@ impl<'a> Tiler<'a> {
                 None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &spot, old)).collect(),
             };
             // In this order few values are alive at once.
-            old.iter().for_each(|&new| values.builder.push(Stmt::Keep(new)));
+            old.iter().for_each(|&new| values.builder.push(Stmt::Let(new)));
         }
         for (cell, accs) in sweep.cells.iter().zip(accs) {
             for (&register, value) in cell.registers.iter().zip(accs.into_iter().flatten()) {

@@ -123,7 +123,7 @@ impl<'a> Emitter<'a> {
                 let value = self.value(value)?;
                 self.code.line(format_args!("store {value}, ptr %register{}", register.0));
             }
-            Stmt::Keep(node) => _ = self.value(node)?,
+            Stmt::Let(node) => _ = self.value(node)?,
             Stmt::For { counter, start, end, ref body, .. } => self.repeat(counter, start, end, body)?,
             Stmt::If { condition, ref then, ref otherwise } => {
                 self.branch(condition, [then, otherwise], Self::block)?
@@ -233,7 +233,7 @@ impl<'a> Emitter<'a> {
                 return Ok(value);
             }
             let node = pending.pop().unwrap_or(root);
-            let operands: Vec<Node> = self.kernel.nodes[node].parts().collect();
+            let operands: Vec<Node> = self.kernel.nodes[node].operands().collect();
             match operands.iter().map(|&operand| self.values[operand.0 as usize].ok_or(operand)).collect() {
                 Err(missing) => pending.extend([node, missing]),
                 Ok::<Vec<_>, _>(operands) => {

@@ -61,7 +61,7 @@ impl Emitter<'_> {
             match &self.kernel.nodes[node] {
                 _ if self.values[node.0 as usize].is_some() || !seen.insert(node) => {}
                 Def::Bound(_) => return false,
-                def => pending.extend(def.parts()),
+                def => pending.extend(def.operands()),
             }
         }
         true

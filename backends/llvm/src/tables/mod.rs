@@ -219,8 +219,9 @@ impl Tables {
             }
         };
         let count = long(targets.len() as i64);
-        let measures = if let Action::Define { measures, .. } = action { measures.clone() } else { 0..0 };
-        let (first, end) = (long(measures.start as i64), long(measures.end as i64));
+        let shape_kernels =
+            if let Action::Define { shape_kernels, .. } = action { shape_kernels.clone() } else { 0..0 };
+        let (first, end) = (long(shape_kernels.start as i64), long(shape_kernels.end as i64));
         record([
             long(kind),
             long(number),
@@ -293,8 +294,8 @@ impl Tables {
             self.array(dims),
             long(entry.dims.len() as i64),
             long(entry.slots.into()),
-            self.array(entry.measures.iter().map(|&id| address(&variant.symbol(id))).collect()),
-            long(entry.measures.len() as i64),
+            self.array(entry.shape_kernels.iter().map(|&id| address(&variant.symbol(id))).collect()),
+            long(entry.shape_kernels.len() as i64),
             self.array(checks),
             long(entry.checks.len() as i64),
             size(entry.arena_bytes),

@@ -94,7 +94,7 @@ pub fn entry(name: &str, inputs: Vec<Port>, outputs: Vec<Port>, steps: Vec<Step>
         outputs,
         dims,
         slots: 0,
-        measures: Vec::new(),
+        shape_kernels: Vec::new(),
         checks,
         arena_bytes: none,
         scratch_bytes: none,

@@ -48,7 +48,7 @@ fn add(world: &mut World) -> Entry {
     Entry {
         dims: vec![OpenDim { name: Some("batch".into()), min: 0, max: 1 << 62 }],
         slots: 3,
-        measures: vec![measure],
+        shape_kernels: vec![measure],
         checks: vec![Check { slot: 2, message: "no 13 rows, 100%s".into() }],
         arena_bytes: Slot(1),
         ..entry("add", vec![rows("x"), rows("y")], vec![rows("*/\"\\\n#error ??/é7")], steps)

@@ -23,7 +23,7 @@ pub fn kernels(function: &Function, table: &Table, script: &mut [Action]) -> Vec
     for node in table.nodes.iter() {
         latest.push(match &table.nodes[node] {
             &Def::Size(dim) => function.dims[dim as usize].defined.then_some(dim),
-            def => def.parts().filter_map(|part| latest[part.0 as usize]).max(),
+            def => def.operands().filter_map(|part| latest[part.0 as usize]).max(),
         });
     }
     let (mut formulas, stage) = (table.formulas.clone(), |&(_, value): &(u32, Node)| latest[value.0 as usize]);
@@ -40,9 +40,9 @@ pub fn kernels(function: &Function, table: &Table, script: &mut [Action]) -> Vec
         }
     }
     for action in script {
-        if let Action::Define { slots, measures, .. } = action {
+        if let Action::Define { slots, shape_kernels, .. } = action {
             let each = slots.iter().filter_map(|(slot, _)| readers.get(slot).cloned());
-            *measures = each.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
+            *shape_kernels = each.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default();
         }
     }
     kernels
@@ -52,7 +52,7 @@ fn kernel(table: &Table, formulas: &[(u32, Node)]) -> Kernel {
     let (mut used, mut open) = (BTreeSet::new(), formulas.iter().map(|&(_, value)| value).collect::<Vec<_>>());
     while let Some(node) = open.pop() {
         if used.insert(node) {
-            open.extend(table.nodes[node].parts());
+            open.extend(table.nodes[node].operands());
         }
     }
     let (mut kernel, mut copies) = (Kernel { name: "measure".into(), ..Kernel::default() }, BTreeMap::new());

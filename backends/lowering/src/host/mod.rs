@@ -145,7 +145,7 @@ fn entry(
         world.kernels.push(Kernel { spec: spec.host(), ..kernel });
         KernelId(world.kernels.len() as u32 - 1)
     };
-    let measures = measures::kernels(function, &table, &mut script).into_iter().map(add).collect();
+    let shape_kernels = measures::kernels(function, &table, &mut script).into_iter().map(add).collect();
     let dims = function
         .dims
         .iter()
@@ -158,7 +158,7 @@ fn entry(
         outputs,
         dims,
         slots: table.slots,
-        measures,
+        shape_kernels,
         checks,
         arena_bytes,
         scratch_bytes,

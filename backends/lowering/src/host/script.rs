@@ -65,7 +65,7 @@ pub fn script(
                 Some(Action::Define {
                     from: place,
                     slots: dims.iter().map(bounded).collect(),
-                    measures: 0..0,
+                    shape_kernels: 0..0,
                     label: instr.nodes.join(", "),
                 })
             }

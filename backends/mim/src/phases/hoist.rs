@@ -1,25 +1,32 @@
-//! `hoist-invariants`: puts a `Keep` before a loop for the scalar integer work that the loop does not change.
+//! `hoist-invariants`: puts a `Let` before a loop for the scalar integer work that the loop does not change.
 //!
-//! Vectors and floats stay where they are, since keeping them would take registers from the tile. So does the last step
-//! of `base + constant`, which an address does for nothing.
+//! Vectors and floats are not hoisted, since they would take registers from the tile. Nor is the addition in
+//! `base + constant`, which an addressing mode does for free.
 
 use coco::{Op, Result};
 use phase::Context;
 
-use crate::walk::Facts;
+use crate::walk::NodeMap;
 use crate::{Def, Kernel, Node, Nodes, Stmt};
 
 pub(super) fn run(kernel: &mut Kernel, cx: &mut Context) -> Result<bool> {
     let (levels, computed) = Default::default();
-    let mut hoist =
-        Hoist { nodes: &kernel.nodes, levels, computed, blocks: Vec::new(), loops: Vec::new(), entered: 0, kept: 0 };
+    let mut hoist = Hoist {
+        nodes: &kernel.nodes,
+        levels,
+        computed,
+        blocks: Vec::new(),
+        loops: Vec::new(),
+        entered: 0,
+        hoisted_count: 0,
+    };
     hoist.block(&mut kernel.body);
-    cx.count("values hoisted", hoist.kept);
-    Ok(hoist.kept > 0)
+    cx.count("values hoisted", hoist.hoisted_count);
+    Ok(hoist.hoisted_count > 0)
 }
 
-/// The level of what stays where it is.
-const PINNED: u32 = u32::MAX;
+/// The level of a value that is never hoisted.
+const IMMOVABLE: u32 = u32::MAX;
 
 /// A block's depth, and a number that tells it from others of that depth.
 type Block = (u32, u32);
@@ -27,15 +34,15 @@ type Block = (u32, u32);
 struct Hoist<'a> {
     nodes: &'a Nodes,
     /// How many loops must surround each value.
-    levels: Facts<Option<u32>>,
+    levels: NodeMap<Option<u32>>,
     /// The block that last computed each value.
-    computed: Facts<Option<Block>>,
+    computed: NodeMap<Option<Block>>,
     /// The blocks around the statement at hand, from the outermost.
     blocks: Vec<Block>,
-    /// For each loop around it, the block that holds the loop and what is to be kept there.
+    /// For each loop around it, the block that holds the loop and the values to hoist into it.
     loops: Vec<(Block, Vec<Node>)>,
     entered: u32,
-    kept: usize,
+    hoisted_count: usize,
 }
 
 impl Hoist<'_> {
@@ -51,9 +58,9 @@ impl Hoist<'_> {
                 self.levels.set(bound, Some(self.loops.len() as u32));
             }
             stmt.blocks_mut().for_each(|inner| self.block(inner));
-            if let Some((_, keeps)) = self.loops.pop_if(|_| is_loop) {
-                self.kept += keeps.len();
-                block.extend(keeps.into_iter().map(Stmt::Keep));
+            if let Some((_, hoisted)) = self.loops.pop_if(|_| is_loop) {
+                self.hoisted_count += hoisted.len();
+                block.extend(hoisted.into_iter().map(Stmt::Let));
             }
             block.push(stmt);
         }
@@ -67,9 +74,12 @@ impl Hoist<'_> {
 
     fn level(&mut self, node: Node) -> u32 {
         self.levels.get(node).unwrap_or_else(|| {
-            let parts = self.nodes[node].parts();
-            let level =
-                if self.is_movable(node) { parts.map(|part| self.level(part)).max().unwrap_or(0) } else { PINNED };
+            let operands = self.nodes[node].operands();
+            let level = if self.is_movable(node) {
+                operands.map(|operand| self.level(operand)).max().unwrap_or(0)
+            } else {
+                IMMOVABLE
+            };
             self.levels.set(node, Some(level));
             level
         })
@@ -78,8 +88,8 @@ impl Hoist<'_> {
     /// Notes that `block`, inside `depth` loops, needs the value.
     fn need(&mut self, node: Node, mut block: Block, mut depth: u32) {
         let nodes = self.nodes;
-        let at_hand = |earlier: Block| earlier.0 <= block.0 && self.blocks[earlier.0 as usize] == earlier;
-        if nodes[node].parts().next().is_none() || self.computed.get(node).is_some_and(at_hand) {
+        let dominates = |earlier: Block| earlier.0 <= block.0 && self.blocks[earlier.0 as usize] == earlier;
+        if nodes[node].operands().next().is_none() || self.computed.get(node).is_some_and(dominates) {
             return;
         }
         let free = matches!(&nodes[node], Def::Apply(Op::Add, operands) if nodes.as_const(operands[1]).is_some());
@@ -88,7 +98,7 @@ impl Hoist<'_> {
             depth = self.level(node);
             block = self.loops[depth as usize].0;
         }
-        nodes[node].parts().for_each(|part| self.need(part, block, depth));
+        nodes[node].operands().for_each(|operand| self.need(operand, block, depth));
         self.computed.set(node, Some(block));
         if moves {
             self.loops[depth as usize].1.push(node);

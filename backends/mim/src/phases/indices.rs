@@ -5,13 +5,13 @@ use coco::{Op, Result, Scalar, Type};
 use phase::Context;
 
 use super::rebuild::{Loop, Rebuild, Rewriter, rebuild};
-use crate::walk::Facts;
+use crate::walk::NodeMap;
 use crate::{Def, Kernel, Node, Nodes, Stmt};
 
-/// More tasks than any run finishes, and a size past any address space.
+/// The assumed bound on task numbers and sizes: far past any real one, and small enough for sums not to wrap.
 const HUGE: i128 = 1 << 56;
 
-/// In a block of a GPU.
+/// The most threads that a GPU's block can have.
 const MOST_THREADS: i128 = 1024;
 
 /// The least and the greatest value of any lane.
@@ -22,10 +22,10 @@ pub(super) fn run(kernel: &mut Kernel, _: &mut Context) -> Result<bool> {
 }
 
 #[derive(Default)]
-struct Ranges(Facts<Option<Range>>);
+struct Ranges(NodeMap<Option<Range>>);
 
 impl Rewriter for Ranges {
-    fn looping(rebuild: &mut Rebuild<Self>, old: Loop, out: &mut Vec<Stmt>) {
+    fn for_loop(rebuild: &mut Rebuild<Self>, old: Loop, out: &mut Vec<Stmt>) {
         let ranges = &mut rebuild.rewriter;
         let range = (ranges.of(rebuild.nodes, old.start).0, ranges.of(rebuild.nodes, old.end).1 - 1);
         if range.0 <= range.1 {
@@ -80,7 +80,7 @@ impl Ranges {
                 operation(*op, self.of(nodes, operands[0]), self.of(nodes, operands[operands.len() - 1]))
             }
             Def::Permute(.., picks) if picks.contains(&None) => None,
-            def => def.parts().map(|part| self.of(nodes, part)).reduce(hull),
+            def => def.operands().map(|operand| self.of(nodes, operand)).reduce(hull),
         };
         // What leaves the type wraps, and may then be anything.
         let limits = nodes.ty(node).element.limits();

@@ -5,7 +5,7 @@ use coco::Result;
 use phase::Context;
 use rustc_hash::FxHashMap;
 
-use super::sweep::compact;
+use super::dead_code::compact;
 use crate::World;
 use crate::program::KernelId;
 
@@ -14,13 +14,13 @@ pub(super) fn run(world: &mut World, cx: &mut Context) -> Result<bool> {
     let (mut known, mut kept) = (FxHashMap::default(), Vec::new());
     let mut numbers: Vec<Option<KernelId>> = vec![None; world.kernels.len()];
     for entry in &mut world.program.entries {
-        for id in entry.measures.iter_mut().chain(entry.steps.iter_mut().map(|step| &mut step.kernel)) {
+        for id in entry.shape_kernels.iter_mut().chain(entry.steps.iter_mut().map(|step| &mut step.kernel)) {
             let old = id.0 as usize;
             let new = *numbers[old].get_or_insert_with(|| {
                 let kernel = &world.kernels[old];
-                let essence =
+                let key =
                     (&kernel.spec, kernel.launch, &kernel.buffers, &kernel.registers, &kernel.nodes, &kernel.body);
-                *known.entry(essence).or_insert_with(|| {
+                *known.entry(key).or_insert_with(|| {
                     kept.push(old);
                     KernelId(kept.len() as u32 - 1)
                 })

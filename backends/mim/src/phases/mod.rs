@@ -1,14 +1,12 @@
-//! The phases that take scheduled kernels to what an emitter wants.
+//! The passes over mim, which run between scheduling and code generation.
 
 mod check_accesses;
+pub(crate) mod dead_code;
 mod hoist;
 mod indices;
 mod math;
 mod merge;
 mod rebuild;
-mod sweep;
-#[cfg(test)]
-mod tests;
 mod unroll;
 
 use coco::Result;

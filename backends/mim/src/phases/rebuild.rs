@@ -1,12 +1,12 @@
-//! The memoised rebuild that rewriting phases share.
+//! The driver of the rewriting phases: it copies a kernel's body bottom-up through a [`Rewriter`], folding constants.
 //!
 //! It adds to the kernel's own table of nodes, so a value that does not change costs no hashing. Afterwards no `If` or
 //! mask is constant, no loop has a constant count below two, and no statement is dead.
 
 use coco::{Op, Scalar};
 
-use super::sweep::sweep;
-use crate::walk::Facts;
+use super::dead_code::eliminate_dead_code;
+use crate::walk::NodeMap;
 use crate::{Def, Kernel, Node, Nodes, Stmt};
 
 /// A loop whose limits are rebuilt, and whose counter and body are not yet.
@@ -19,7 +19,7 @@ pub(super) struct Loop<'a> {
     pub body: &'a [Stmt],
 }
 
-/// What one phase changes.
+/// A phase's hooks. Each default changes nothing.
 pub(super) trait Rewriter: Sized {
     /// What replaces a value whose operands are rebuilt.
     fn value(&mut self, _nodes: &mut Nodes, node: Node) -> Node {
@@ -27,7 +27,7 @@ pub(super) trait Rewriter: Sized {
     }
 
     /// Adds what replaces a loop.
-    fn looping(rebuild: &mut Rebuild<Self>, old: Loop, out: &mut Vec<Stmt>) {
+    fn for_loop(rebuild: &mut Rebuild<Self>, old: Loop, out: &mut Vec<Stmt>) {
         rebuild.keep_loop(old, out);
     }
 
@@ -37,21 +37,21 @@ pub(super) trait Rewriter: Sized {
     }
 }
 
-/// Says whether the kernel changed.
+/// Returns whether the kernel changed.
 pub(super) fn rebuild(kernel: &mut Kernel, rewriter: impl Rewriter) -> bool {
     let nodes = &mut kernel.nodes;
-    let mut rebuild = Rebuild { nodes, rewriter, memo: Facts::default(), scope: Vec::new(), copying: false };
+    let mut rebuild = Rebuild { nodes, rewriter, memo: NodeMap::default(), scope: Vec::new(), copying: false };
     let mut body = Vec::new();
     rebuild.inline(&kernel.body, None, &mut body);
-    sweep(&kernel.nodes, &mut body);
+    eliminate_dead_code(&kernel.nodes, &mut body);
     std::mem::replace(&mut kernel.body, body) != kernel.body
 }
 
 pub(super) struct Rebuild<'a, R> {
     pub nodes: &'a mut Nodes,
     pub rewriter: R,
-    memo: Facts<Option<Node>>,
-    /// The nodes in `memo`, in the order in which they came.
+    memo: NodeMap<Option<Node>>,
+    /// The keys of `memo` as a stack, so that leaving a block forgets those that it added.
     scope: Vec<Node>,
     /// Whether the statements at hand are rebuilt more than once, so that each copy binds values of its own.
     copying: bool,
@@ -113,18 +113,18 @@ impl<R: Rewriter> Rebuild<'_, R> {
             return new;
         }
         let (mut same, mut n) = (true, 0);
-        while let Some(part) = { self.nodes[old].parts().nth(n) } {
-            same &= self.value(part) == part;
+        while let Some(operand) = { self.nodes[old].operands().nth(n) } {
+            same &= self.value(operand) == operand;
             n += 1;
         }
-        let rebuilt = if same { old } else { self.over_new_parts(old) };
+        let rebuilt = if same { old } else { self.with_new_operands(old) };
         let new = self.rewriter.value(self.nodes, rebuilt);
         self.remember(old, new);
         new
     }
 
-    fn over_new_parts(&mut self, old: Node) -> Node {
-        match self.nodes[old].map_parts(|part| self.memo.get(part).expect("the parts are rebuilt first")) {
+    fn with_new_operands(&mut self, old: Node) -> Node {
+        match self.nodes[old].map_operands(|operand| self.memo.get(operand).expect("the operands are rebuilt first")) {
             Def::Apply(op, operands) => self.nodes.apply(op, &operands),
             Def::Splat(value) => self.nodes.splat(value, self.nodes.ty(old).lanes),
             Def::Words(value) => self.nodes.words(value),
@@ -142,7 +142,7 @@ impl<R: Rewriter> Rebuild<'_, R> {
         match *stmt {
             Stmt::For { counter, start, end, unroll, ref body } => {
                 let (start, end) = (self.value(start), self.value(end));
-                R::looping(self, Loop { counter, start, end, unroll, body }, out);
+                R::for_loop(self, Loop { counter, start, end, unroll, body }, out);
             }
             Stmt::If { condition, ref then, ref otherwise } => {
                 let condition = self.value(condition);

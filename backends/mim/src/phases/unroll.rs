@@ -16,7 +16,7 @@ pub(super) fn run(kernel: &mut Kernel, _: &mut Context) -> Result<bool> {
 struct Unroll;
 
 impl Rewriter for Unroll {
-    fn looping(rebuild: &mut Rebuild<Self>, old: Loop, out: &mut Vec<Stmt>) {
+    fn for_loop(rebuild: &mut Rebuild<Self>, old: Loop, out: &mut Vec<Stmt>) {
         let factor = i64::from(old.unroll);
         match rebuild.trips(old) {
             _ if factor <= 1 => rebuild.keep_loop(old, out),

@@ -67,7 +67,7 @@ fn exponent_bias(x: Value) -> f64 {
 }
 
 fn polynomial(x: Value, coefficients: Polynomial) -> Value {
-    let terms = by_type(x, coefficients).iter().rev().map(|coefficient| coefficient.beside(x));
+    let terms = by_type(x, coefficients).iter().rev().map(|coefficient| coefficient.typed_like(x));
     terms.reduce(|sum, term| sum.fma(x, term)).expect("a polynomial has terms")
 }
 
@@ -80,7 +80,7 @@ fn nearest(x: Value, factor: f64, bias: f64) -> (Value, Value) {
 
 /// `value`, negated where the sign bit of `sign` is set.
 fn flip<'a>(value: Value<'a>, sign: Value<'a>) -> Value<'a> {
-    (value.bits() ^ (sign.bits() & (-0.0).beside(sign).bits())).float()
+    (value.bits() ^ (sign.bits() & (-0.0).typed_like(sign).bits())).float()
 }
 
 fn exp(x: Value) -> Value {
@@ -98,7 +98,7 @@ fn expm1_of_twice(x: Value) -> Value {
     let (n, exponent) = nearest(x, 2.0 * LOG2_E, exponent_bias(x));
     let (u, scale) = (n.fma(-LN_2 / 2.0, x), (exponent << fraction_bits(x)).float());
     // Subtracting a zero, unlike adding one, keeps the sign of a zero.
-    (polynomial(u, EXPM1).fma(u, 2.0) * u).fma(scale, (1.0.beside(x) - scale).unary(Op::Neg))
+    (polynomial(u, EXPM1).fma(u, 2.0) * u).fma(scale, (1.0.typed_like(x) - scale).unary(Op::Neg))
 }
 
 fn tanh(x: Value) -> Value {
@@ -111,7 +111,7 @@ fn erf(x: Value) -> Value {
     let a = x.unary(Op::Abs).min(by_type(x, [4.0, 6.0]));
     // The exponential gives `-erf(a)`, whose sign bit is always set.
     let negated = expm1_of_twice(polynomial(a, ERF) * a);
-    (negated.bits() & (x.bits() | (-0.0).beside(x).bits().unary(Op::Not))).float()
+    (negated.bits() & (x.bits() | (-0.0).typed_like(x).bits().unary(Op::Not))).float()
 }
 
 fn log(x: Value) -> Value {
@@ -123,7 +123,7 @@ fn log(x: Value) -> Value {
     let n = exponent.unless(subnormal, exponent - shift).unary(Op::Cast(x.ty()));
     let ordinary = n.fma(first, polynomial(f, LOG).fma(f * f, n.fma(second, f)));
     let special = x.unless(x.lt(0.0), f64::NAN).unless(x.eq(0.0), f64::NEG_INFINITY);
-    special.unless(0.0.beside(x).lt(x) & x.lt(f64::INFINITY), ordinary)
+    special.unless(0.0.typed_like(x).lt(x) & x.lt(f64::INFINITY), ordinary)
 }
 
 fn sine(x: Value, cosine: bool) -> Value {
@@ -136,12 +136,12 @@ fn sine(x: Value, cosine: bool) -> Value {
 /// The angle within a quarter turn of zero whose sine is the sine, or the cosine, of `a`.
 fn reduce_single(a: Value, cosine: bool) -> Value {
     let a = a.unary(Op::Cast(Type::F64));
-    let turns = TURNS.into_iter().fold(0.0.beside(a), |turns, part| {
+    let turns = TURNS.into_iter().fold(0.0.typed_like(a), |turns, part| {
         let sum = a.fma(part, turns);
         sum - sum.unary(Op::Round)
     });
     let size = turns.unary(Op::Abs);
-    let folded = if cosine { 0.25.beside(a) - size } else { flip(size.min(0.5.beside(a) - size), turns) };
+    let folded = if cosine { 0.25.typed_like(a) - size } else { flip(size.min(0.5.typed_like(a) - size), turns) };
     (folded * TAU).unary(Op::Cast(Type::F32))
 }
 
@@ -158,8 +158,8 @@ fn pow<'a>(x: Value<'a>, y: Value<'a>) -> Value<'a> {
     match y.as_const() {
         Some(3.0) => return x * x * x,
         Some(4.0) => return (x * x) * (x * x),
-        Some(-2.0) => return 1.0.beside(x) / x / x,
-        Some(-0.5) => return 1.0.beside(x) / x.binary(Op::Pow, 0.5),
+        Some(-2.0) => return 1.0.typed_like(x) / x / x,
+        Some(-0.5) => return 1.0.typed_like(x) / x.binary(Op::Pow, 0.5),
         _ => {}
     }
     let (a, wide) = (x.unary(Op::Abs), Op::Cast(Type::F64));

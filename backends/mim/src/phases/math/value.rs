@@ -12,25 +12,25 @@ pub(super) struct Value<'a> {
     pub node: Node,
 }
 
-/// A value, or a number that takes the type and the lanes of the value beside it.
+/// A value, or a number that takes the type and the lanes of another value.
 pub(super) trait Operand<'a> {
-    fn beside(self, other: Value<'a>) -> Value<'a>;
+    fn typed_like(self, other: Value<'a>) -> Value<'a>;
 }
 
 impl<'a> Operand<'a> for Value<'a> {
-    fn beside(self, _: Value<'a>) -> Value<'a> {
+    fn typed_like(self, _: Value<'a>) -> Value<'a> {
         self
     }
 }
 
 impl<'a> Operand<'a> for f64 {
-    fn beside(self, other: Value<'a>) -> Value<'a> {
+    fn typed_like(self, other: Value<'a>) -> Value<'a> {
         other.constant(Scalar::from_f64(other.ty(), self))
     }
 }
 
 impl<'a> Operand<'a> for i64 {
-    fn beside(self, other: Value<'a>) -> Value<'a> {
+    fn typed_like(self, other: Value<'a>) -> Value<'a> {
         other.constant(Scalar::from_int(other.ty(), self.into()))
     }
 }
@@ -60,16 +60,16 @@ impl<'a> Value<'a> {
     }
 
     pub fn binary(self, op: Op, other: impl Operand<'a>) -> Self {
-        Self::apply(op, [self, other.beside(self)])
+        Self::apply(op, [self, other.typed_like(self)])
     }
 
     pub fn fma(self, factor: impl Operand<'a>, addend: impl Operand<'a>) -> Self {
-        Self::apply(Op::Fma, [self, factor.beside(self), addend.beside(self)])
+        Self::apply(Op::Fma, [self, factor.typed_like(self), addend.typed_like(self)])
     }
 
     /// This value, but `other` where the condition holds.
     pub fn unless(self, condition: Self, other: impl Operand<'a>) -> Self {
-        Self::apply(Op::Select, [condition, other.beside(self), self])
+        Self::apply(Op::Select, [condition, other.typed_like(self), self])
     }
 
     /// The bits of a float, as a signed integer.

@@ -4,15 +4,9 @@ use coco::{Op, Type};
 use expect_test::{Expect, expect};
 
 use super::after;
-use super::builder::{Builder, kernel};
+use super::builder::{BYTES, Builder, kernel, memory};
 use super::interpreter::interpret;
 use crate::{Def, Node};
-
-const BYTES: i64 = 512;
-
-fn memory() -> Vec<Vec<u8>> {
-    vec![(0..BYTES).map(|n| (n % 61) as u8 + 1).collect(), vec![0; BYTES as usize]]
-}
 
 fn check(phase: &str, build: impl FnOnce(&mut Builder), expected: Expect) {
     let (before, pipeline) = (kernel(BYTES, build), format!("kernel({phase})"));
@@ -207,9 +201,9 @@ fn hoists_integers_but_not_floats_or_displacements() {
         }
         kernel test {
           %0: f32 = b0[0]
-          keep %1 = max(size0, 0)
+          let %1 = max(size0, 0)
           for %2 in 0 .. 2 {
-            keep %3 = (%2 * 16) + %1
+            let %3 = (%2 * 16) + %1
             for %4 in 0 .. 3 {
               b1[%3 + 8] = %0 * %0
               b1[%3 + %4] = %0
@@ -218,59 +212,4 @@ fn hoists_integers_but_not_floats_or_displacements() {
         }
     "#]],
     );
-}
-
-#[test]
-fn work_on_splats_is_scalar_except_sums_and_products() {
-    let build = |b: &mut Builder| {
-        let x = b.load(Type::F32, 1, 0, None);
-        let (wide, two) = (b.0.nodes.splat(x, 4), b.0.nodes.constant(2_f32, 4));
-        for (offset, op) in [(0, Op::Max), (4, Op::Add), (8, Op::Div)] {
-            let value = b.op(op, wide, two);
-            b.store(offset, value);
-        }
-    };
-    expect![[r#"
-        kernel test {
-          buffer b0: 512 bytes
-          buffer b1: 512 bytes
-          %0: f32 = b0[0]
-          b1[0] = splat4(max(%0, 2.0:f32))
-          %1 = splat4(%0)
-          b1[4] = %1 + 2.0:f32x4
-          b1[8] = %1 * 0.5:f32x4
-        }
-    "#]]
-    .assert_eq(&kernel(BYTES, build).to_string());
-}
-
-#[test]
-fn checked_accesses_are_skipped_and_fault() {
-    // The first buffer has 126 elements and slack for two more, and the second has 128.
-    let run = |from: i64, into: i64, live: Option<i64>| {
-        let unchecked = kernel(BYTES, |b| {
-            b.0.buffers[0] = crate::Buffer { bytes: b.node(BYTES - 8), slack: 8, is_constant: false };
-            let lanes = live.map(|_| (0..4).map(|lane| b.op(Op::Lt, lane, Def::Size(2))).collect());
-            let mask = lanes.map(|lanes| b.0.nodes.build(lanes));
-            let value = b.load(Type::F32, 4, Def::Size(0), mask);
-            b.store(Def::Size(1), value);
-        });
-        let outcome =
-            interpret(&after("kernel(check-accesses)", &unchecked), memory(), &[from, into, live.unwrap_or(0)], [0, 1]);
-        (outcome.fault, outcome.buffers[1].iter().filter(|&&byte| byte != 0).count() / 4)
-    };
-    for (from, into, live, expected) in [
-        (0, 0, None, (false, 4)),
-        (124, 124, None, (false, 4)),
-        (125, 0, None, (true, 0)),
-        (-1, 0, None, (true, 0)),
-        (i64::MAX, 0, None, (true, 0)),
-        (0, 125, None, (true, 0)),
-        (0, -1, None, (true, 0)),
-        (126, 0, Some(2), (false, 2)),
-        (126, 0, Some(3), (true, 0)),
-        (-1000, 0, Some(0), (false, 0)),
-    ] {
-        assert_eq!(run(from, into, live), expected, "{from} {into} {live:?}");
-    }
 }

@@ -76,3 +76,10 @@ impl Builder {
         self.0.body.push(Stmt::If { condition, then, otherwise: Vec::new() });
     }
 }
+
+pub const BYTES: i64 = 512;
+
+/// Two buffers of [`BYTES`]: one in which no byte is zero, and one of zeros.
+pub fn memory() -> Vec<Vec<u8>> {
+    vec![(0..BYTES).map(|n| (n % 61) as u8 + 1).collect(), vec![0; BYTES as usize]]
+}

@@ -58,7 +58,7 @@ fn phases_keep_results() {
         let memory = vec![(0..56).map(|_| random.rand_u32() as u8).collect(), vec![0; 56]];
         for phases in ["simplify-indices", "unroll,simplify-indices,hoist-invariants,check-accesses"] {
             let mut result = after(&format!("kernel({phases})"), &before);
-            crate::phases::sweep::compact(&mut result);
+            crate::phases::dead_code::compact(&mut result);
             for size in [-5, 0, 6] {
                 let [old, new] = [&before, &result].map(|kernel| interpret(kernel, memory.clone(), &[size], [2, 9]));
                 assert_eq!(old, new, "seed {seed}:\n{before}{result}");

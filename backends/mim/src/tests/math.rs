@@ -46,7 +46,7 @@ impl Expanded {
             b.store(0, value);
         });
         let mut kernel = after("kernel(expand-math)", &kernel);
-        crate::phases::sweep::compact(&mut kernel);
+        crate::phases::dead_code::compact(&mut kernel);
         Expanded(kernel)
     }
 
@@ -55,7 +55,7 @@ impl Expanded {
         let (nodes, mut operands, mut values) = (&self.0.nodes, operands.into_iter(), Vec::<Scalar>::new());
         for node in nodes.iter() {
             let mut parts = [Scalar::from(false); 3];
-            parts.iter_mut().zip(nodes[node].parts()).for_each(|(value, part)| *value = values[part.0 as usize]);
+            parts.iter_mut().zip(nodes[node].operands()).for_each(|(value, part)| *value = values[part.0 as usize]);
             values.push(match nodes[node] {
                 Def::Const(value) => value,
                 Def::Bound(_) => operands.next().unwrap(),

@@ -41,7 +41,7 @@ impl Machine<'_> {
             return known.clone();
         }
         let (def, ty) = (&self.kernel.nodes[node], self.kernel.nodes.ty(node));
-        let parts: Vec<Lanes> = def.parts().map(|part| self.memoised(part, memo)).collect();
+        let parts: Vec<Lanes> = def.operands().map(|part| self.memoised(part, memo)).collect();
         let lane = |lane: usize| match def {
             Def::Const(value) => *value,
             Def::Bound(_) => self.bound[&node][lane],
@@ -93,7 +93,7 @@ impl Machine<'_> {
                 _ = self.bound.insert(result, self.registers[register.0 as usize].clone())
             }
             Stmt::Set { register, value } => self.registers[register.0 as usize] = self.value(value),
-            Stmt::Prefetch { .. } | Stmt::Keep(_) => {}
+            Stmt::Prefetch { .. } | Stmt::Let(_) => {}
             Stmt::For { counter, start, end, ref body, .. } => {
                 for value in self.int(start)..self.int(end) {
                     self.bound.insert(counter, vec![value.into()]);
