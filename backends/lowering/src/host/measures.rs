@@ -57,7 +57,7 @@ fn kernel(table: &Table, formulas: &[(u32, Node)]) -> Kernel {
     }
     let (mut kernel, mut copies) = (Kernel { name: "measure".into(), ..Kernel::default() }, BTreeMap::new());
     for node in used {
-        let def = table.nodes[node].map_parts(|part| copies[&part]);
+        let def = table.nodes[node].map_operands(|operand| copies[&operand]);
         copies.insert(node, kernel.nodes.intern(def, table.nodes.ty(node)));
     }
     for (slot, value) in formulas {
