@@ -24,8 +24,6 @@ mod source;
 #[doc(hidden)]
 pub mod stages;
 mod target;
-#[cfg(test)]
-mod tests;
 mod threads;
 mod variants;
 

@@ -11,7 +11,7 @@ use phase::{Manager, Pipeline, Registry};
 use crate::error::guard;
 use crate::{Numerics, Options, target};
 
-pub(crate) fn default_text(numerics: Numerics) -> String {
+fn default_text(numerics: Numerics) -> String {
     let winograd = if numerics == Numerics::Exact { "" } else { "winograd," };
     let clean = "lower-copy, generate-bypass-shuffle, hoist-object, fold-constants, merge-duplicates, eliminate-dead";
     format!(

@@ -13,7 +13,8 @@ use serde_json::{Map, Value};
 pub use crate::artifact::check_name;
 pub use crate::source::Format;
 use crate::source::Source;
-use crate::{Artifact, Options, compile, pipeline, report, target, threads};
+pub use crate::target::specs;
+use crate::{Artifact, Options, compile, pipeline, report, threads};
 
 /// The operators of each format.
 pub fn catalogues() -> [Catalogue; 2] {
@@ -37,7 +38,7 @@ pub fn sha256(path: &Path) -> Result<String> {
 
 /// The model as its importer gives it, for the preferred target.
 pub fn import(path: &Path, options: &Options) -> Result<(Module, Origin)> {
-    let (spec, shapes, source) = (target::specs(options)?.remove(0), compile::shapes(options)?, Source::open(path)?);
+    let (spec, shapes, source) = (specs(options)?.remove(0), compile::shapes(options)?, Source::open(path)?);
     threads::start_pool()?;
     let (module, external_data) = source.import(path, &shapes, options.numerics)?;
     Ok((Module { spec, ..module }, Origin { format: source.format, external_data }))
@@ -52,6 +53,11 @@ pub struct Origin {
 /// The model, and then the files of its external data.
 pub fn sources(artifact: &Artifact) -> &[PathBuf] {
     &artifact.sources
+}
+
+/// Runs the whole pipeline.
+pub fn lower(module: Module, options: &Options) -> Result<(World, phase::Statistics)> {
+    pipeline::manager(&pipeline::registry(options.numerics), options)?.convert(module)
 }
 
 /// Runs the passes over coco.

@@ -48,7 +48,7 @@ pub(crate) fn has_complete_spec(options: &Options) -> Result<bool> {
 }
 
 /// One for each variant of the library, the preferred first.
-pub(crate) fn specs(options: &Options) -> Result<Vec<Spec>> {
+pub fn specs(options: &Options) -> Result<Vec<Spec>> {
     let (mut variants, mut layouts) = (Vec::new(), layouts(options)?);
     for name in &options.targets {
         variants.extend(llvm::target_specs(name)?);

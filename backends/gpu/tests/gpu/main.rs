@@ -3,3 +3,8 @@
 mod attention;
 mod interface;
 mod schedules;
+
+#[test]
+fn plans_are_those_in_the_files() {
+    harness::filetests::check("tests/plans");
+}

@@ -6,8 +6,8 @@ use coco::Function;
 use mim::World;
 use tempfile::TempDir;
 
-use crate::tests::lower;
-use crate::{Options, target};
+use harness::lower;
+use modelc_compiler::{Options, stages};
 
 /// `y = 2x + 1`, plus its own row `row` and the number of earlier runs.
 const FUNCTION: &str = "
@@ -28,7 +28,7 @@ fn install(targets: &[&str]) -> TempDir {
         .fold(Options::default(), Options::target)
         .plugin_argument("gpu:overlap")
         .pipeline("emit, world(kernel(simplify-indices), merge-kernels)");
-    let (function, specs): (Function, _) = (FUNCTION.parse().unwrap(), target::specs(&options).unwrap());
+    let (function, specs): (Function, _) = (FUNCTION.parse().unwrap(), stages::specs(&options).unwrap());
     let worlds: Vec<World> = specs.into_iter().map(|spec| lower(&options, &function, spec).unwrap().0).collect();
     let path = |name: &str| folder.path().join(name);
     llvm::link(&worlds, &llvm::Options::default(), &path("model.so"), &|_, _| {}).unwrap();

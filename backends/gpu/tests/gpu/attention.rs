@@ -4,8 +4,8 @@ use coco::evaluate::Tensor;
 use coco::{Error, Function, Result, Type};
 use fastrand::Rng;
 
-use crate::tests::{check_seeds, compare_within, gpu_spec, lower};
-use crate::{Numerics, Options, pipeline};
+use harness::{check_seeds, compare_within, gpu_spec, lower};
+use modelc_compiler::{Numerics, Options};
 
 /// `f16` and `tf32` round the exponentials to 11 bits, before they are normalised or after.
 const ROUNDED: f64 = 2e-3;
@@ -114,7 +114,7 @@ fn check(seed: u64) -> Result<()> {
         return Err(Error::bug(format!("the kernels are {names:?}\n{function}")));
     }
     let tolerance = if attention.ty == Type::F16 || numerics == Numerics::Relaxed { ROUNDED } else { 1e-5 };
-    compare_within(tolerance, options, &function, spec, &pipeline::default_text(numerics), 1, &runs)
+    compare_within(tolerance, options, &function, spec, &harness::default_pipeline(numerics), 1, &runs)
 }
 
 #[test]

@@ -4,8 +4,8 @@ use coco::evaluate::Tensor;
 use coco::{ErrorKind, Function, Result, Role, Type};
 use fastrand::Rng;
 
-use crate::tests::{TOLERANCE, check_seeds, compare, compare_within, gpu_spec};
-use crate::{Numerics, Options, pipeline};
+use harness::{TOLERANCE, check_seeds, compare, compare_within, gpu_spec};
+use modelc_compiler::{Numerics, Options};
 
 /// Small whole numbers, whose sums are exact in every type and order, `tf32` included.
 fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
@@ -123,7 +123,7 @@ fn check(seed: u64) -> Result<()> {
         .plugin_argument(format!("gpu:choice={}", random.u32(..) >> random.u32(16..32)))
         .plugin_argument(format!("gpu:tensor-cores={}", random.u8(..4) > 0))
         .plugin_argument(format!("gpu:overlap={}", random.bool()));
-    compare_within(TOLERANCE, options, &function, gpu_spec(random), &pipeline::default_text(numerics), 1, &runs)
+    compare_within(TOLERANCE, options, &function, gpu_spec(random), &harness::default_pipeline(numerics), 1, &runs)
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn a_sum_of_more_tensors_than_a_kernel_takes_is_split() {
     let sum = &terms[0];
     let random = &mut Rng::with_seed(0);
     let runs = [(0..600).map(|_| values(random, Type::F32, &[2, 3])).collect()];
-    let passes = pipeline::default_text(Numerics::Standard);
+    let passes = harness::default_pipeline(Numerics::Standard);
     for work in [
         format!("output y: f32[2, 3] eval y = {sum}"),
         format!("output y: f32[2] eval y reduce [3] {{ acc0 = 0.0  acc0 <- max(acc0, {sum})  yield acc0 }}"),

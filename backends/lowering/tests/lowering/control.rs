@@ -3,7 +3,7 @@
 use coco::evaluate::{self, Tensor};
 use coco::{Function, Type};
 
-use crate::{Options, pipeline, target};
+use modelc_compiler::Options;
 
 /// Each run has the elements of the only input, and those of the first output unless it must fail.
 fn check(text: &str, runs: &[(&[f64], Option<&[f64]>)]) {
@@ -15,8 +15,8 @@ fn check(text: &str, runs: &[(&[f64], Option<&[f64]>)]) {
         assert_eq!(outputs.as_ref().ok().map(|outputs| outputs[0].to_f64()).as_deref(), *expected, "{outputs:?}");
     }
     let runs: Vec<_> = runs.iter().map(|(given, _)| input(given)).collect();
-    for spec in target::specs(&Options::default().target("native").target("cuda:sm_80")).unwrap() {
-        super::compare(&function, spec, &pipeline::default_text(Default::default()), 2, &runs).unwrap();
+    for spec in ["native", "cuda:sm_80"].map(harness::spec) {
+        harness::compare(&function, spec, &harness::default_pipeline(Default::default()), 2, &runs).unwrap();
     }
 }
 
@@ -112,9 +112,7 @@ fn layers_alike_do_not_lengthen_the_formulas_of_sizes() {
         let bags: String = (1..=layers).map(|n| format!("var t{n}: f32[d0]\n")).collect();
         let body: String = (1..=layers).map(layer).collect();
         let text = format!("dim d0 0..99999  input t0: f32[d0]  output y: f32[d0]\n{bags}{body}eval y = t{layers}[i0]");
-        let options = Options::default();
-        let (world, _) =
-            super::lower(&options, &text.parse().unwrap(), target::specs(&options).unwrap().remove(0)).unwrap();
+        let (world, _) = harness::lower(&Options::default(), &text.parse().unwrap(), harness::spec("native")).unwrap();
         world.kernels.iter().find(|kernel| kernel.name == "measure").unwrap().nodes.iter().count()
     };
     assert_eq!(formulas(100), formulas(10));

@@ -1,51 +1,34 @@
-//! Functions of coco through the whole pipeline, with every access checked, against coco's evaluator.
-
-mod control;
-mod gpu;
-mod graph;
-mod products;
-mod random;
+//! Compiles a function with every access checked, and compares its library with the evaluator.
 
 use std::ops::Range;
 
 use coco::evaluate::{self, Tensor};
-use coco::spec::{Device, Key, Spec};
-use coco::{Error, Function, Module, Result};
+use coco::spec::{Device, Spec};
+use coco::{Error, Function, Result};
 use mim::World;
+use modelc_compiler::Options;
 use modelc_runtime::{DataType, Library};
-use phase::Statistics;
 use rayon::prelude::*;
 
-use crate::{Options, pipeline, target};
+use crate::lower;
 
 /// How far a float may be off, as a share of the largest in its tensor.
-const TOLERANCE: f64 = 1e-4;
+pub const TOLERANCE: f64 = 1e-4;
 
 /// Fails with a list of the seeds that `check` fails on.
-fn check_seeds(seeds: Range<u64>, check: impl Fn(u64) -> Result<()> + Sync) {
+pub fn check_seeds(seeds: Range<u64>, check: impl Fn(u64) -> Result<()> + Sync) {
     let failure = |seed| Some(format!("seed {seed}: {}", phase::catch_panic(|| check(seed)).err()?));
     let failures: Vec<String> = seeds.into_par_iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{} failed:\n{}", failures.len(), failures.join("\n"));
 }
 
-fn lower(options: &Options, function: &Function, spec: Spec) -> Result<(World, Statistics)> {
-    let module = Module { spec, functions: vec![function.clone()] };
-    pipeline::manager(&pipeline::registry(options.numerics), options)?.convert(module)
-}
-
-/// An old or a new GPU. With one multiprocessor, small tensors get the schedules of large ones.
-fn gpu_spec(random: &mut fastrand::Rng) -> Spec {
-    let options = Options::default().target(["cuda:sm_75", "cuda:sm_80", "cuda:sm_90"][random.usize(..3)]);
-    target::specs(&options).unwrap().remove(0).with(Key::Multiprocessors, [1, 132][random.usize(..2)]).unwrap()
-}
-
 /// Makes the runs in order on one session. One that the evaluator refuses must fail in the library too.
-fn compare(function: &Function, spec: Spec, passes: &str, threads: usize, runs: &[Vec<Tensor>]) -> Result<()> {
+pub fn compare(function: &Function, spec: Spec, passes: &str, threads: usize, runs: &[Vec<Tensor>]) -> Result<()> {
     compare_within(TOLERANCE, Options::default(), function, spec, passes, threads, runs)
 }
 
 /// An error ends with the function's text.
-fn compare_within(
+pub fn compare_within(
     tolerance: f64,
     options: Options,
     function: &Function,

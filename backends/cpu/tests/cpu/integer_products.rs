@@ -5,8 +5,8 @@ use coco::spec::{Key, Spec};
 use coco::{Function, Result, Role, Type};
 use fastrand::Rng;
 
-use super::{check_seeds, lower};
-use crate::{Options, pipeline, target};
+use harness::{check_seeds, lower};
+use modelc_compiler::Options;
 
 /// Half of the values are the type's least or greatest, where a product that saturates would show.
 fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
@@ -62,7 +62,7 @@ fn convolution(seed: u64) -> (Function, Vec<Tensor>) {
 
 /// This machine's instructions, with and without its dot products of bytes, in each width of vector.
 fn spec(seed: u64) -> Result<Spec> {
-    let spec = target::specs(&Options::default())?.remove(0);
+    let spec = harness::spec("native");
     let kept = spec
         .features()
         .into_iter()
@@ -75,13 +75,13 @@ fn spec(seed: u64) -> Result<Spec> {
 fn check(seed: u64) -> Result<()> {
     let (function, inputs) = convolution(seed);
     let left_out = ["pack-weights,", "narrow-products,", "fuse,"].get(seed as usize % 23).unwrap_or(&"nothing");
-    let passes = pipeline::default_text(Default::default()).replace(left_out, "");
+    let passes = harness::default_pipeline(Default::default()).replace(left_out, "");
     let passes = passes.replace("winograd", ["winograd", "winograd{points=4}"][usize::from(!seed.is_multiple_of(3))]);
     let runs = [inputs];
-    super::compare(&function, spec(seed)?, &passes, 2, &runs)?;
+    harness::compare(&function, spec(seed)?, &passes, 2, &runs)?;
     let options = Options::default().plugin_argument(format!("gpu:tensor-cores={}", !seed.is_multiple_of(4)));
-    let on_gpu = super::gpu_spec(&mut Rng::with_seed(seed));
-    super::compare_within(super::TOLERANCE, options, &function, on_gpu, &passes, 1, &runs)
+    let on_gpu = harness::gpu_spec(&mut Rng::with_seed(seed));
+    harness::compare_within(harness::TOLERANCE, options, &function, on_gpu, &passes, 1, &runs)
         .map_err(|error| error.within("on a GPU"))
 }
 
@@ -118,11 +118,11 @@ fn winograd_is_exact_at_the_extremes_and_declines_what_could_overflow() {
         function.bags[1].role = Role::Constant(weights.into());
         let shape = [5, 7, channels];
         let greatest = Tensor::from_f64(ty, &shape, (0..35 * channels).map(|_| ty.limits().1 as f64));
-        let passes = pipeline::default_text(Default::default()).replace("winograd", "winograd{points=4}");
+        let passes = harness::default_pipeline(Default::default()).replace("winograd", "winograd{points=4}");
         let (options, spec) = (Options::default().pipeline(passes.clone()), spec(1).unwrap());
         let (_, statistics) = lower(&options, &function, spec.clone()).unwrap();
         assert_eq!(statistics.counter("winograd-convolutions").unwrap_or(0), count, "{ty} by {channels}");
-        super::compare(&function, spec, &passes, 2, &[vec![greatest], vec![values(random, ty, &shape)]]).unwrap();
+        harness::compare(&function, spec, &passes, 2, &[vec![greatest], vec![values(random, ty, &shape)]]).unwrap();
     }
 }
 
@@ -143,9 +143,9 @@ fn each_processor_gets_its_own_instruction() {
         ("neoverse-n1", "sdot", ".4s"),
         ("cortex-a53", "smlal", ".4s"),
     ] {
-        let (options, mut function): (_, Function) = (Options::default().target(name), text.parse().unwrap());
+        let (options, mut function): (_, Function) = (Options::default(), text.parse().unwrap());
         function.bags[1].role = Role::Constant(values(&mut Rng::with_seed(0), Type::I8, &[48, 64]).data);
-        let (world, _) = lower(&options, &function, target::specs(&options).unwrap().remove(0)).unwrap();
+        let (world, _) = lower(&options, &function, harness::spec(name)).unwrap();
         let assembly = llvm::assembly(&world).unwrap();
         let count = assembly.lines().filter(|line| line.contains(instruction) && line.contains(register)).count();
         assert!(count >= 8, "{name} has {count} of {instruction}:\n{assembly}");

@@ -1,0 +1,8 @@
+//! The programs that functions become, and the form that each load and store takes.
+
+mod control;
+
+#[test]
+fn programs_and_kernels_are_those_in_the_files() {
+    harness::filetests::check("tests/files");
+}
