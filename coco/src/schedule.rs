@@ -1,7 +1,7 @@
 //! What the passes ask of a backend, and the record of its answer.
 
 use crate::spec::Spec;
-use crate::{BagId, Eval, Function, Group, Ranges, Type};
+use crate::{BagId, Eval, Function, Group, Index, Ranges, Type};
 
 /// How an Eval runs. It never changes what the Eval computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,8 +55,10 @@ pub trait Backend: Send + Sync {
     /// The type in which contractions of 8-bit integers multiply their varying factor fastest.
     fn integer_factor(&self, spec: &Spec) -> Type;
 
-    /// An estimate for the Eval's best schedule, for the present layouts.
-    fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64;
+    /// An estimate for the Eval's best schedule, for the present layouts. By default each point takes one.
+    fn cycles(&self, _function: &Function, eval: &Eval, outer: &Ranges, _spec: &Spec) -> f64 {
+        outer.typical(&Index::product(&eval.axes())) as f64
+    }
 
     /// Whether one kernel computes the Group's contractions as well as a kernel each would.
     fn runs_as_one(&self, _function: &Function, _group: &Group, _spec: &Spec) -> bool {

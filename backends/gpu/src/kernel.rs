@@ -2,7 +2,7 @@
 
 use coco::spec::{Device, Spec};
 use coco::{Error, Eval, Function, Index, Ranges, Result};
-use lowering::{Buffers, Builder, Emitted, Facts, Job};
+use lowering::{Buffers, Builder, Emitted, EvalAnalysis, Job};
 use mim::{Barrier, Def, Launch, Stmt, ValueType, WARP};
 
 use crate::attention::{self, Attention};
@@ -107,15 +107,15 @@ impl Writer<'_> {
         (Block::new(&mut self.builder, threads, self.buffers.shared_bytes), number)
     }
 
-    fn facts<'e>(&self, eval: &'e Eval) -> Facts<'e> {
-        Facts::new(self.function, eval, self.outer, &self.buffers)
+    fn analysis<'e>(&self, eval: &'e Eval) -> EvalAnalysis<'e> {
+        EvalAnalysis::new(self.function, eval, self.outer, &self.buffers)
     }
 
     fn slices(&mut self, eval: &Eval) -> Grid {
-        let (slices, facts) = (Slices::new(self.function, eval), self.facts(eval));
+        let (slices, analysis) = (Slices::new(self.function, eval), self.analysis(eval));
         let blocks = slices.count().div_ceil(WARP);
         let (block, number) = self.start(WARP, &blocks);
-        slices.write(&mut self.builder, &facts, &(number * WARP + block.thread));
+        slices.write(&mut self.builder, &analysis, &(number * WARP + block.thread));
         Grid { name: "ordered".into(), blocks, threads: WARP, shared_bytes: 0 }
     }
 
@@ -125,7 +125,7 @@ impl Writer<'_> {
         let names: Vec<String> = tiles.iter().map(|(tile, shape)| self.hardware.name(tile, shape)).collect();
         let part = |(part, (tile, _)): (_, &(Tile, _))| Part {
             blocks: Index::product(&Contraction::blocks(part, tile)),
-            facts: self.facts(part.eval),
+            analysis: self.analysis(part.eval),
             contraction: part,
             tile: *tile,
         };
@@ -141,19 +141,19 @@ impl Writer<'_> {
     fn attention(&mut self, plan: &attention::Plan) -> Grid {
         let blocks = Index::product(&plan.blocks());
         let (block, number) = self.start(plan.tile.threads(), &blocks);
-        let facts = |eval| Facts::new(self.function, eval, &self.function.ranges(), &self.buffers);
-        plan.write(&mut self.builder, &plan.attention.evals.each_ref().map(facts), &block, &number);
+        let analysis = |eval| EvalAnalysis::new(self.function, eval, &self.function.ranges(), &self.buffers);
+        plan.write(&mut self.builder, &plan.attention.evals.each_ref().map(analysis), &block, &number);
         let (name, shared_bytes) = (self.hardware.name(&plan.tile, &plan.shape), plan.tile.shared_bytes());
         Grid { name, blocks, threads: block.threads, shared_bytes }
     }
 
     fn teams(&mut self, eval: &Eval) -> Grid {
         let room = self.hardware.multiprocessors * THREADS_AT_ONCE;
-        let (teams, facts) = (Teams::new(self.function, eval, self.outer, room), self.facts(eval));
+        let (teams, analysis) = (Teams::new(self.function, eval, self.outer, room), self.analysis(eval));
         let threads = teams.least_threads().max(THREADS);
         let blocks = teams.rounds(threads);
         let (block, number) = self.start(threads, &blocks);
-        teams.write(&mut self.builder, &facts, &block, &number);
+        teams.write(&mut self.builder, &analysis, &block, &number);
         Grid { name: teams.to_string(), blocks, threads, shared_bytes: teams.shared_bytes(threads) }
     }
 
@@ -171,11 +171,11 @@ impl Writer<'_> {
             if position > 0 {
                 self.builder.push(Stmt::Barrier(Barrier::Block));
             }
-            let facts = self.facts(eval);
+            let analysis = self.analysis(eval);
             if !eval.is_boxed() {
                 let slices = Slices::new(function, eval);
                 self.builder.repeat(&slices.count().div_ceil(threads), 1, |builder, round| {
-                    slices.write(builder, &facts, &(round * threads + &block.thread));
+                    slices.write(builder, &analysis, &(round * threads + &block.thread));
                 });
                 continue;
             }
@@ -184,7 +184,7 @@ impl Writer<'_> {
             let copies = if eval.accumulators.is_empty() { VECTORS_OF_A_THREAD } else { 1 };
             unrolled(&mut self.builder, &rounds, copies, |builder, steps| {
                 for round in steps {
-                    teams.write(builder, &facts, &block, round);
+                    teams.write(builder, &analysis, &block, round);
                     if exchanges > 0 && !rounds.is(1) {
                         builder.push(Stmt::Barrier(Barrier::Block));
                     }
@@ -201,7 +201,7 @@ impl Writer<'_> {
 /// One of the contractions that share a kernel.
 struct Part<'a, 'b> {
     contraction: &'b Contraction<'a>,
-    facts: Facts<'a>,
+    analysis: EvalAnalysis<'a>,
     tile: Tile,
     blocks: Index,
 }
@@ -212,7 +212,7 @@ fn write_parts(builder: &mut Builder, parts: &[Part], block: &Block, number: &In
     let write = |builder: &mut Builder| {
         let own = builder.index(number);
         let own = builder.bind(own, part.blocks.clone());
-        part.contraction.write(builder, &part.facts, &part.tile, block, &own);
+        part.contraction.write(builder, &part.analysis, &part.tile, block, &own);
     };
     if rest.is_empty() {
         return write(builder);

@@ -71,10 +71,6 @@ impl Backend for Gpu {
         Type::I8
     }
 
-    fn cycles(&self, _: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {
-        outer.typical(&Index::product(&eval.axes())) as f64 / f64::from(spec.multiprocessors()) / mim::WARP as f64
-    }
-
     fn runs_as_one(&self, function: &Function, group: &Group, spec: &Spec) -> bool {
         let outer = Ranges { tiles: group.tiles.clone(), ..function.ranges() };
         let evals: Vec<Eval> = group.evals.iter().map(|eval| lowering::arrange(function, eval, &outer)).collect();

@@ -1,7 +1,7 @@
 //! An Eval whose points run in order: a thread for each slice that depends on no other, and plain loops within it.
 
 use coco::{Eval, Function, Index};
-use lowering::{Builder, Facts, Spot};
+use lowering::{Builder, EvalAnalysis, Ramp};
 
 use crate::block::{run_start, when_below};
 use crate::teams;
@@ -29,21 +29,21 @@ impl<'a> Slices<'a> {
     }
 
     /// Computes the slice with this number, if there is one.
-    pub fn write(&self, builder: &mut Builder, facts: &Facts<'a>, number: &Index) {
+    pub fn write(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, number: &Index) {
         when_below(builder, &[(number, &self.count())], |builder| {
             let slice = run_start(builder, number, &self.extents, 1);
-            self.nested(builder, facts, &slice, &[]);
+            self.nested(builder, analysis, &slice, &[]);
         });
     }
 
-    fn nested(&self, builder: &mut Builder, facts: &Facts<'a>, slice: &[Index], origin: &[Index]) {
+    fn nested(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, slice: &[Index], origin: &[Index]) {
         let at = |next: Index| [origin, &[next]].concat();
         match (self.eval.extents.get(origin.len()), self.axes.binary_search(&origin.len())) {
-            (_, Ok(n)) => self.nested(builder, facts, slice, &at(slice[n].clone())),
+            (_, Ok(n)) => self.nested(builder, analysis, slice, &at(slice[n].clone())),
             (Some(extent), _) => {
-                builder.repeat(&extent.at(origin), 1, |builder, next| self.nested(builder, facts, slice, &at(next)));
+                builder.repeat(&extent.at(origin), 1, |builder, next| self.nested(builder, analysis, slice, &at(next)));
             }
-            (None, _) => teams::alone(builder, self.eval, facts, &[Spot::new(origin.to_vec(), 0, 1)]),
+            (None, _) => teams::alone(builder, self.eval, analysis, &[Ramp::new(origin.to_vec(), 0, 1)]),
         }
     }
 }

@@ -8,7 +8,7 @@ use mim::{Buffer, BufferId};
 
 use crate::{Address, Builder};
 
-/// The bag whose place this one has.
+/// The bag that owns this one's memory: itself, or the first of a chain of bags that are each computed over the last.
 pub fn home(function: &Function, mut bag: BagId) -> BagId {
     while let Some(Placement::Over(other)) = function[bag].placement {
         bag = other;
@@ -16,7 +16,7 @@ pub fn home(function: &Function, mut bag: BagId) -> BagId {
     bag
 }
 
-/// Makes each bag that lies over another name its home, which a long chain of work in place puts far away.
+/// Points each bag that is computed in place straight at its [`home`], so that finding that takes one step.
 pub fn shorten_chains(function: &mut Function) {
     for mut bag in function.bag_ids() {
         let home = home(function, bag);

@@ -5,12 +5,12 @@ mod arrange;
 mod buffers;
 mod builder;
 mod host;
-mod spread;
+mod pattern;
 mod values;
 
 pub use arrange::arrange;
 pub use buffers::Buffers;
 pub use builder::Builder;
 pub use host::{Emitted, Job, world};
-pub use spread::Spread;
-pub use values::{Address, Facts, Spot, Values};
+pub use pattern::Pattern;
+pub use values::{Address, EvalAnalysis, Ramp, Values};

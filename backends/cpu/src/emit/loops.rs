@@ -1,18 +1,18 @@
 //! The loops around an Eval's tiles, and their division into blocks that suit the caches and the threads.
 //!
-//! From the outside in: the axes along which the weights differ; groups of tiles along the vector axis, whose weights stay in the level 2 cache; the other
-//! output axes; chunks of tiles along the rows. Those make a block. Inside it, each row of tiles runs across the
-//! group, so that its inputs stay in the level 1 cache.
+//! From the outside in: the axes along which the weights differ; groups of tiles along the vector axis, whose weights
+//! stay in the level 2 cache; the other output axes; chunks of tiles along the rows. Those make a block. Inside it, each
+//! row of tiles runs across the group, so that its inputs stay in the level 1 cache.
 
 use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Index, Ranges};
-use lowering::{Buffers, Builder, Facts, Spot, Values};
+use lowering::{Buffers, Builder, EvalAnalysis, Ramp, Values};
 
 use super::prefetch::{Panels, Prefetch};
-use super::runs::{Rest, Run, runs};
+use super::runs::{Remainder, Run, runs};
 use super::tile::Tiler;
-use crate::plan::{Costs, Nest};
+use crate::plan::{Costs, Workload};
 
 /// The work that a block aims for: enough to hide finding its place, and little enough to share out evenly.
 const BLOCK_CYCLES: f64 = 4000.0;
@@ -53,55 +53,61 @@ impl<'a> Loops<'a> {
         prefetch: bool,
     ) -> Self {
         let schedule @ Schedule { vector, width, dot, .. } = eval.schedule.expect("the Eval is scheduled");
-        let nest = Nest::new(function, eval, outer, spec);
-        let costs = Costs::of(&nest, &schedule);
+        let workload = Workload::new(function, eval, outer, spec);
+        let costs = Costs::of(&workload, &schedule);
         let (row_axis, height) = schedule.rows.map_or((None, 1), |(axis, height)| (Some(axis), height));
-        let weights =
-            || nest.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]));
-        let others = (0..nest.outputs).filter(|&axis| axis != vector && Some(axis) != row_axis);
+        let weights = || {
+            workload.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]))
+        };
+        let others = (0..workload.outputs).filter(|&axis| axis != vector && Some(axis) != row_axis);
         let (batches, pixels): (Vec<usize>, Vec<usize>) =
             others.partition(|&axis| weights().any(|each| each.follows[axis]));
         let others = [&batches[..], &pixels].concat();
-        let planes = others.iter().fold(1, |planes: i64, &axis| planes.saturating_mul(nest.extents[axis]));
-        let tiles = |axis: usize, size: i64| (nest.extents[axis] + size - 1) / size;
+        let planes = others.iter().fold(1, |planes: i64, &axis| planes.saturating_mul(workload.extents[axis]));
+        let tiles = |axis: usize, size: i64| (workload.extents[axis] + size - 1) / size;
         let (across, down) = (tiles(vector, width), row_axis.map_or(1, |axis| tiles(axis, height)));
-        let tile_cycles = costs.tile(row_axis, height, width.min(nest.extents[vector]));
+        let tile_cycles = costs.tile(row_axis, height, width.min(workload.extents[vector]));
 
-        let panel_bytes = weights().map(|each| (each.element_bytes * width) as f64 * nest.depth()).sum::<f64>();
+        let panel_bytes = weights().map(|each| (each.element_bytes * width) as f64 * workload.depth()).sum::<f64>();
         let mut group = (spec.cache_bytes(2) as f64 * WEIGHTS_SHARE / panel_bytes.max(1.0)) as i64;
-        if planes.saturating_mul(down) < ENOUGH_BLOCKS || !nest.fixed[vector] {
+        if planes.saturating_mul(down) < ENOUGH_BLOCKS || !workload.fixed[vector] {
             group = group.min((BLOCK_CYCLES / tile_cycles) as i64);
         }
         let group = even_chunk(across, group);
         let chunk = even_chunk(down, (BLOCK_CYCLES / (tile_cycles * group as f64)) as i64);
         let whole_rows = |axis: usize| {
-            nest.fixed[axis] && (chunk >= down || planes.saturating_mul(across / group) >= ENOUGH_BLOCKS && down <= 64)
+            workload.fixed[axis]
+                && (chunk >= down || planes.saturating_mul(across / group) >= ENOUGH_BLOCKS && down <= 64)
         };
 
         let strip = |axis, size, rest, chunk| Strip { axis, runs: runs(eval, axis, size, rest, outer), chunk };
-        let vectors =
-            strip(vector, width, Rest::Last(nest.lanes), (group < across || !nest.fixed[vector]).then_some(group));
-        let rows = row_axis.map(|axis| strip(axis, height, Rest::Shared, (!whole_rows(axis)).then_some(chunk)));
+        let vectors = strip(
+            vector,
+            width,
+            Remainder::Last(workload.lanes),
+            (group < across || !workload.fixed[vector]).then_some(group),
+        );
+        let rows = row_axis.map(|axis| strip(axis, height, Remainder::Shared, (!whole_rows(axis)).then_some(chunk)));
         let streaming = !dot && costs.streams_vectors(row_axis);
         let kind = match () {
             _ if eval.accumulators.is_empty() => ["map", "move"][usize::from(eval.value.as_load().is_some())],
             _ if dot => "dot",
-            _ if nest.updates().all(|operand| operand.follows[vector]) => "window",
+            _ if workload.updates().all(|operand| operand.follows[vector]) => "window",
             _ => "contract",
         };
-        let facts = Facts::new(function, eval, outer, buffers);
+        let analysis = EvalAnalysis::new(function, eval, outer, buffers);
         // In a Group the weights stay in the cache from tile to tile, unless they come in batches.
         let cold = prefetch && !dot && !streaming && (outer.tiles.is_empty() || !batches.is_empty());
-        let packed = nest.updates().find(|each| {
+        let packed = workload.updates().find(|each| {
             cold && each.constant && each.follows[vector] && row_axis.is_none_or(|axis| !each.follows[axis])
         });
         let prefetch = packed.and_then(|operand| {
-            let (address, element_bytes) = (&facts.addresses[operand.access], operand.element_bytes);
+            let (address, element_bytes) = (&analysis.addresses[operand.access], operand.element_bytes);
             let pixels = pixels.iter().copied().chain(row_axis).collect();
             let width = schedule.panel(eval, spec);
             Prefetch::new(eval, &Panels { address, element_bytes, width, pixels, height, group }, outer)
         });
-        let tiler = Tiler { eval, schedule, facts, lanes: nest.lanes, streaming, prefetch, leaf: nest.leaf };
+        let tiler = Tiler { eval, schedule, analysis, lanes: workload.lanes, streaming, prefetch, leaf: workload.leaf };
         Loops {
             tiler,
             vectors,
@@ -123,10 +129,10 @@ impl<'a> Loops<'a> {
 
     /// Runs what `write` adds where the Eval's condition holds.
     pub fn on_condition(&self, builder: &mut Builder, write: impl FnOnce(&mut Builder)) {
-        let Tiler { eval, facts, .. } = &self.tiler;
+        let Tiler { eval, analysis, .. } = &self.tiler;
         let Some(condition) = &eval.condition else { return write(builder) };
-        let spot = Spot::new(vec![Index::ZERO; eval.extents.len()], 0, 1);
-        let holds = Values::new(builder, facts, &[]).vector(condition, &spot, &[]);
+        let ramp = Ramp::new(vec![Index::ZERO; eval.extents.len()], 0, 1);
+        let holds = Values::new(builder, analysis, &[]).vector(condition, &ramp, &[]);
         builder.when(holds, write);
     }
 

@@ -4,11 +4,11 @@ use coco::expr::Lookup;
 use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{Eval, Function, Index, Ranges};
-use lowering::{Buffers, Builder, Facts};
+use lowering::{Buffers, Builder, EvalAnalysis};
 
-use super::runs::{Rest, runs};
+use super::runs::{Remainder, runs};
 use super::tile::Tiler;
-use crate::plan::Nest;
+use crate::plan::Workload;
 
 /// Writes the loops, and gives an estimate of their cycles. The Eval has an output axis.
 pub fn write(
@@ -19,17 +19,17 @@ pub fn write(
     spec: &Spec,
     buffers: &Buffers,
 ) -> f64 {
-    let (last, nest) = (eval.extents.len() - 1, Nest::new(function, eval, outer, spec));
-    let width = if takes_vectors(function, eval, last) { nest.lanes } else { 1 };
+    let (last, workload) = (eval.extents.len() - 1, Workload::new(function, eval, outer, spec));
+    let width = if takes_vectors(function, eval, last) { workload.lanes } else { 1 };
     let schedule = Schedule { vector: last, width, rows: None, dot: false, steps: 1 };
-    let facts = Facts::new(function, eval, outer, buffers);
+    let analysis = EvalAnalysis::new(function, eval, outer, buffers);
     nested(
         builder,
-        &Tiler { eval, schedule, facts, lanes: width, streaming: false, prefetch: None, leaf: None },
+        &Tiler { eval, schedule, analysis, lanes: width, streaming: false, prefetch: None, leaf: None },
         outer,
         &[],
     );
-    nest.extents.iter().map(|&extent| extent as f64).product::<f64>() * 4.0 / width as f64
+    workload.extents.iter().map(|&extent| extent as f64).product::<f64>() * 4.0 / width as f64
 }
 
 fn nested(builder: &mut Builder, tiler: &Tiler, outer: &Ranges, origin: &[Index]) {
@@ -41,7 +41,7 @@ fn nested(builder: &mut Builder, tiler: &Tiler, outer: &Ranges, origin: &[Index]
     } else if width == 1 {
         builder.repeat(&extent, 1, |builder, next| tiler.tile(builder, &at(next), 1, 1, &[]));
     } else {
-        for run in runs(eval, vector, width, Rest::Last(width), outer) {
+        for run in runs(eval, vector, width, Remainder::Last(width), outer) {
             builder.repeat(&run.count, 1, |builder, n| {
                 tiler.tile(builder, &at(n * run.size + &run.start), 1, run.size, &run.holding)
             });

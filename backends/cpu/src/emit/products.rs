@@ -1,18 +1,18 @@
 //! One step of a sum of integer products, by the instruction that the leaf names.
 
 use coco::{Op, Scalar, Type};
-use lowering::{Spot, Values};
+use lowering::{Ramp, Values};
 use mim::{Node, ValueType};
 
 use crate::plan::Leaf;
 
-/// The sum with the products of this many steps from the spot on. `None` where a plain multiply serves best.
-pub fn products<'a>(values: &mut Values<'a, '_>, leaf: &Leaf<'a>, steps: i64, spot: &Spot, sum: Node) -> Option<Node> {
+/// The sum with the products of this many steps from the ramp on. `None` where a plain multiply serves best.
+pub fn products<'a>(values: &mut Values<'a, '_>, leaf: &Leaf<'a>, steps: i64, ramp: &Ramp, sum: Node) -> Option<Node> {
     if steps > 1 {
-        return Some(products_of_words(values, leaf, steps, spot, sum).expect("the leaf takes words"));
+        return Some(products_of_words(values, leaf, steps, ramp, sum).expect("the leaf takes words"));
     }
-    (leaf.halves && spot.lanes >= 4).then_some(())?;
-    let [data, weights] = [leaf.data, leaf.weights].map(|factor| values.vector(factor, spot, &[]));
+    (leaf.halves && ramp.lanes >= 4).then_some(())?;
+    let [data, weights] = [leaf.data, leaf.weights].map(|factor| values.vector(factor, ramp, &[]));
     let low_half = values.builder.kernel.nodes.constant(Scalar::from_int(Type::I32, 0xffff), 1);
     let weights = values.builder.apply(Op::And, &[weights, low_half]);
     Some(values.builder.apply(Op::DotI16, &[data, weights, sum]))
@@ -22,15 +22,15 @@ fn products_of_words<'a>(
     values: &mut Values<'a, '_>,
     leaf: &Leaf<'a>,
     steps: i64,
-    spot: &Spot,
+    ramp: &Ramp,
     sum: Node,
 ) -> Option<Node> {
     let (op, packed) = (leaf.words?, leaf.weights.as_widening()?);
-    let along = Spot::new(spot.coordinates.clone(), spot.coordinates.len() - 1, steps);
+    let along = Ramp::new(ramp.coordinates.clone(), ramp.coordinates.len() - 1, steps);
     let data = values.vector(leaf.data.as_widening()?, &along, &[]);
-    let address = &values.facts.addresses[&packed.as_load()?.access];
-    let ty = ValueType { element: packed.ty(), lanes: spot.lanes * steps as u32 };
-    let weights = values.read(address.buffer, values.at(&address.offset, &spot.coordinates), ty, None);
+    let address = &values.analysis.addresses[&packed.as_load()?.access];
+    let ty = ValueType { element: packed.ty(), lanes: ramp.lanes * steps as u32 };
+    let weights = values.read(address.buffer, values.at(&address.offset, &ramp.coordinates), ty, None);
     let weights = values.builder.apply(Op::Cast(op.factors()?[1]), &[weights]);
     let [data, weights] = [data, weights].map(|factor| values.builder.kernel.nodes.words(factor));
     Some(values.builder.apply(op, &[data, weights, sum]))

@@ -21,7 +21,7 @@ pub struct Run<'a> {
 
 /// What becomes of the steps that do not fill a tile.
 #[derive(Clone, Copy)]
-pub enum Rest {
+pub enum Remainder {
     /// They make a last, shorter tile, or tiles of this many steps where the extent is open.
     Last(i64),
     /// All the tiles shrink evenly.
@@ -29,7 +29,7 @@ pub enum Rest {
 }
 
 /// The runs of tiles of at most `size` steps along the axis.
-pub fn runs<'a>(eval: &'a Eval, axis: usize, size: i64, rest: Rest, outer: &Ranges) -> Vec<Run<'a>> {
+pub fn runs<'a>(eval: &'a Eval, axis: usize, size: i64, rest: Remainder, outer: &Ranges) -> Vec<Run<'a>> {
     let extent = &eval.extents[axis];
     let (guards, low, high) = interior(eval, axis, outer);
     let (mut runs, mut first, mut start) = (Vec::new(), Index::ZERO, Index::ZERO);
@@ -45,15 +45,15 @@ pub fn runs<'a>(eval: &'a Eval, axis: usize, size: i64, rest: Rest, outer: &Rang
     let (Some(length), Some(low), Some(high)) = (extent.fixed(), low.fixed(), high.fixed()) else {
         let (mut done, end) = (add(low.lesser(extent), 1, false), high.lesser(extent));
         let sizes = match rest {
-            Rest::Last(step) => vec![size, step.min(size), 1],
-            Rest::Shared if size > 2 => {
+            Remainder::Last(step) => vec![size, step.min(size), 1],
+            Remainder::Shared if size > 2 => {
                 // As many tiles are one short as makes the rest come out even, if the axis is long enough for that.
                 let length = outer.simplify(&(&end - &done).greater(0));
                 let short = ((-length.clone()) % size).lesser(length / (size - 1));
                 done = add(short, size - 1, true);
                 vec![size, size / 2, 1]
             }
-            Rest::Shared => vec![size, 1],
+            Remainder::Shared => vec![size, 1],
         };
         for (n, &size) in sizes.iter().enumerate() {
             if !sizes[..n].contains(&size) {
@@ -65,7 +65,9 @@ pub fn runs<'a>(eval: &'a Eval, axis: usize, size: i64, rest: Rest, outer: &Rang
     };
     let count = (length + size - 1) / size;
     let sizes = match rest {
-        Rest::Shared if count > 0 => [(length % count, length / count + 1), (count - length % count, length / count)],
+        Remainder::Shared if count > 0 => {
+            [(length % count, length / count + 1), (count - length % count, length / count)]
+        }
         _ => [(length / size, size), (i64::from(length % size > 0), length % size)],
     };
     let mut done = 0;

@@ -4,7 +4,7 @@ use coco::expr::Guard;
 use coco::index::Var;
 use coco::schedule::Schedule;
 use coco::{Eval, Expr, Index, rules};
-use lowering::{Builder, Facts, Spot, Values};
+use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Node, RegisterId, Stmt};
 
 use super::prefetch::Prefetch;
@@ -14,13 +14,13 @@ use crate::plan::Leaf;
 /// The most updates in one straight run. Longer runs share more loads and spend less on loops, but are more code.
 const MOST_UNROLLED: i64 = 128;
 
-/// The most steps of an axis that a border tile spells out so that its guards fold away.
-const MOST_SPELLED: i64 = 16;
+/// The most steps of an axis that a border tile unrolls so that its guards fold away.
+const MOST_UNROLLED_STEPS: i64 = 16;
 
 pub struct Tiler<'a> {
     pub eval: &'a Eval,
     pub schedule: Schedule,
-    pub facts: Facts<'a>,
+    pub analysis: EvalAnalysis<'a>,
     pub lanes: i64,
     /// Whether to finish one vector's rows before the next vector, in the order of the addresses that they read.
     pub streaming: bool,
@@ -29,14 +29,14 @@ pub struct Tiler<'a> {
 }
 
 /// One vector of each accumulator.
-struct Cell {
-    spot: Spot,
+struct Accumulators {
+    ramp: Ramp,
     registers: Vec<RegisterId>,
 }
 
-/// A walk over the reduction's axes.
-struct Sweep<'c> {
-    cells: &'c [Cell],
+/// The loops of a tile's reduction.
+struct Reduction<'c> {
+    cells: &'c [Accumulators],
     extents: Vec<Index>,
     /// Where vectors lie along the last axis: its first coordinate, and how many lanes a step takes.
     along: Option<(Index, i64)>,
@@ -48,73 +48,73 @@ impl<'a> Tiler<'a> {
         let Schedule { vector, dot, .. } = self.schedule;
         // A last, partial vector is as wide as the others, so that it can share their broadcasts.
         let lanes = (self.lanes.min(width) as u32).next_power_of_two();
-        let mut spots = Vec::new();
+        let mut ramps = Vec::new();
         for row in 0..rows {
             for first in (0..width).step_by(self.lanes as usize) {
                 let mut coordinates = origin.to_vec();
                 coordinates[vector] = &origin[vector] + first;
                 self.schedule.rows.iter().for_each(|&(axis, _)| coordinates[axis] = &origin[axis] + row);
-                spots.push(Spot { coordinates, axis: vector, count: self.lanes.min(width - first), lanes });
+                ramps.push(Ramp { coordinates, axis: vector, count: self.lanes.min(width - first), lanes });
             }
         }
         let sums: Vec<Vec<Node>> = if dot {
-            spots.iter().map(|spot| vec![self.dot(builder, spot, holding)]).collect()
+            ramps.iter().map(|ramp| vec![self.dot(builder, ramp, holding)]).collect()
         } else {
-            self.accumulate(builder, &spots, holding)
+            self.accumulate(builder, &ramps, holding)
         };
-        let mut values = Values::new(builder, &self.facts, holding);
+        let mut values = Values::new(builder, &self.analysis, holding);
         if let Some((axis, _)) = self
             .schedule
             .rows
             .filter(|_| rows > 1 && width > 2 && width <= self.lanes && self.eval.accumulators.is_empty())
         {
-            let column: Vec<&Spot> = spots.iter().collect();
+            let column: Vec<&Ramp> = ramps.iter().collect();
             self.eval.value.parts().into_iter().for_each(|part| _ = values.transpose(part, &column, axis));
         }
-        for (spot, accs) in spots.iter().zip(sums) {
-            let value = values.vector(&self.eval.value, spot, &accs);
-            values.store(self.eval, spot, &accs, value);
+        for (ramp, accs) in ramps.iter().zip(sums) {
+            let value = values.vector(&self.eval.value, ramp, &accs);
+            values.store(self.eval, ramp, &accs, value);
         }
     }
 
-    /// The accumulators' last values at each spot.
-    fn accumulate(&self, builder: &mut Builder, spots: &[Spot], holding: &[&'a Guard]) -> Vec<Vec<Node>> {
-        let mut values = Values::new(builder, &self.facts, holding);
+    /// The accumulators' last values at each ramp.
+    fn accumulate(&self, builder: &mut Builder, ramps: &[Ramp], holding: &[&'a Guard]) -> Vec<Vec<Node>> {
+        let mut values = Values::new(builder, &self.analysis, holding);
         let mut cells = Vec::new();
-        for spot in spots {
+        for ramp in ramps {
             let firsts: Vec<Node> =
-                self.eval.accumulators.iter().map(|each| values.vector(&each.init, spot, &[])).collect();
+                self.eval.accumulators.iter().map(|each| values.vector(&each.init, ramp, &[])).collect();
             let registers = firsts.into_iter().map(|first| values.builder.register(first)).collect();
-            cells.push(Cell { spot: spot.clone(), registers });
+            cells.push(Accumulators { ramp: ramp.clone(), registers });
         }
         if !self.eval.accumulators.is_empty() {
             let mut extents: Vec<Index> =
-                self.eval.reduction.iter().map(|extent| extent.at(&spots[0].coordinates)).collect();
+                self.eval.reduction.iter().map(|extent| extent.at(&ramps[0].coordinates)).collect();
             extents.last_mut().into_iter().for_each(|last| *last = last.div_ceil(self.schedule.steps));
-            self.walk(builder, &Sweep { cells: &cells, extents, along: None }, &[], holding);
+            self.walk(builder, &Reduction { cells: &cells, extents, along: None }, &[], holding);
         }
         cells.iter().map(|cell| cell.registers.iter().map(|&register| builder.get(register)).collect()).collect()
     }
 
-    /// The reduction's results at the spot, each from a vector of partial results along the last axis.
-    fn dot(&self, builder: &mut Builder, spot: &Spot, holding: &[&'a Guard]) -> Node {
+    /// The reduction's results at the ramp, each from a vector of partial results along the last axis.
+    fn dot(&self, builder: &mut Builder, ramp: &Ramp, holding: &[&'a Guard]) -> Node {
         let (op, term) = self.eval.fold().expect("only a fold is scheduled as a dot product");
         let (length, outer) = self.eval.reduction.split_last().expect("a dot product has an axis");
         let lanes =
             length.fixed().map_or(self.lanes, |length| self.lanes.min((length as u64).next_power_of_two() as i64));
         let identity = builder.kernel.nodes.constant(op.identity(term.ty()).expect("a fold has one"), lanes as u32);
-        let cell = |lane| Cell { spot: spot.lane(lane), registers: vec![builder.register(identity)] };
-        let cells: Vec<Cell> = (0..spot.count).map(cell).collect();
+        let cell = |lane| Accumulators { ramp: ramp.lane(lane), registers: vec![builder.register(identity)] };
+        let cells: Vec<Accumulators> = (0..ramp.count).map(cell).collect();
         let (whole, rest) = (length / lanes, length % lanes);
         let tail = rest.fixed().map_or((rest.clone(), 1), |rest| (Index::from(rest.min(1)), rest));
         for (start, (steps, count)) in [(Index::ZERO, (whole.clone(), lanes)), (whole * lanes, tail)] {
             if !steps.is(0) {
                 let extents = [outer, &[steps]].concat();
-                self.walk(builder, &Sweep { cells: &cells, extents, along: Some((start, count)) }, &[], holding);
+                self.walk(builder, &Reduction { cells: &cells, extents, along: Some((start, count)) }, &[], holding);
             }
         }
         let mut partials: Vec<Node> = cells.iter().map(|cell| builder.get(cell.registers[0])).collect();
-        partials.resize(spot.lanes as usize, identity);
+        partials.resize(ramp.lanes as usize, identity);
         // Each round combines neighbouring lanes: of two vectors into one while there are several, then within one.
         for _ in 0..lanes.ilog2() {
             let combine = |pair: &[Node]| {
@@ -128,7 +128,7 @@ impl<'a> Tiler<'a> {
             partials = partials.chunks(2).map(combine).collect();
         }
         let total = builder.join(partials);
-        let init = Values::new(builder, &self.facts, holding).vector(&self.eval.accumulators[0].init, spot, &[]);
+        let init = Values::new(builder, &self.analysis, holding).vector(&self.eval.accumulators[0].init, ramp, &[]);
         builder.apply(op, &[init, total])
     }
 
@@ -147,20 +147,20 @@ impl<'a> Tiler<'a> {
         self.eval.factors().map_or(vec![term], Vec::from).into_iter().filter_map(idle).flatten().collect()
     }
 
-    /// The spot of a cell's update at these steps of the sweep's axes.
-    fn spot(&self, sweep: &Sweep, cell: &Cell, steps: &[Index]) -> Spot {
-        let mut spot = Spot { coordinates: [&cell.spot.coordinates[..], steps].concat(), ..cell.spot };
-        let axis = spot.coordinates.len() - 1;
-        spot.coordinates[axis] = &spot.coordinates[axis] * self.schedule.steps;
-        if let Some((start, count)) = &sweep.along {
-            spot.coordinates[axis] = &spot.coordinates[axis] * *count + start;
-            spot = Spot::new(spot.coordinates, axis, *count);
+    /// The ramp of a cell's update at these steps of the reduction's axes.
+    fn ramp(&self, reduction: &Reduction, cell: &Accumulators, steps: &[Index]) -> Ramp {
+        let mut ramp = Ramp { coordinates: [&cell.ramp.coordinates[..], steps].concat(), ..cell.ramp };
+        let axis = ramp.coordinates.len() - 1;
+        ramp.coordinates[axis] = &ramp.coordinates[axis] * self.schedule.steps;
+        if let Some((start, count)) = &reduction.along {
+            ramp.coordinates[axis] = &ramp.coordinates[axis] * *count + start;
+            ramp = Ramp::new(ramp.coordinates, axis, *count);
         }
-        spot
+        ramp
     }
 
-    /// Runs the axes of the sweep that `steps` has not yet fixed.
-    fn walk(&self, builder: &mut Builder, sweep: &Sweep, steps: &[Index], holding: &[&'a Guard]) {
+    /// Runs the axes of the reduction that `steps` has not yet fixed.
+    fn walk(&self, builder: &mut Builder, reduction: &Reduction, steps: &[Index], holding: &[&'a Guard]) {
         let (level, outputs) = (steps.len(), self.eval.extents.len());
         let mut open = self.skipping();
         open.retain(|guard| !holding.contains(guard));
@@ -168,101 +168,103 @@ impl<'a> Tiler<'a> {
         let tile_axes = [Some(self.schedule.vector), self.schedule.rows.map(|(axis, _)| axis)].into_iter().flatten();
         let varying: Vec<usize> = tile_axes
             .filter(|&axis| {
-                let first = &sweep.cells[0].spot;
+                let first = &reduction.cells[0].ramp;
                 first.axis == axis && first.count > 1
-                    || sweep.cells.iter().any(|cell| cell.spot.coordinates[axis] != first.coordinates[axis])
+                    || reduction.cells.iter().any(|cell| cell.ramp.coordinates[axis] != first.coordinates[axis])
             })
             .collect();
         let (uniform, uneven): (Vec<&Guard>, Vec<&Guard>) =
             open.into_iter().partition(|guard| varying.iter().all(|&axis| !guard.index.uses_axis(axis)));
-        let unfixed = |guard: &Guard| (level..sweep.extents.len()).any(|later| guard.index.uses_axis(outputs + later));
+        let unfixed =
+            |guard: &Guard| (level..reduction.extents.len()).any(|later| guard.index.uses_axis(outputs + later));
         let (waiting, ready): (Vec<&Guard>, Vec<&Guard>) = uniform.into_iter().partition(|guard| unfixed(guard));
         if let Some(&guard) = ready.first() {
-            let first = &sweep.cells[0].spot;
-            let spot = Spot::new([&first.coordinates[..], steps].concat(), first.axis, 1);
-            let mut values = Values::new(builder, &self.facts, holding);
-            let (decided, holding) = (values.decide(guard, &spot), [holding, &[guard]].concat());
+            let first = &reduction.cells[0].ramp;
+            let ramp = Ramp::new([&first.coordinates[..], steps].concat(), first.axis, 1);
+            let mut values = Values::new(builder, &self.analysis, holding);
+            let (decided, holding) = (values.decide(guard, &ramp), [holding, &[guard]].concat());
             match decided {
-                Some(true) => self.walk(builder, sweep, steps, &holding),
+                Some(true) => self.walk(builder, reduction, steps, &holding),
                 Some(false) => {}
                 None => {
-                    let condition = values.mask(&[guard], &spot).expect("there is a guard");
-                    builder.when(condition, |builder| self.walk(builder, sweep, steps, &holding));
+                    let condition = values.mask(&[guard], &ramp).expect("there is a guard");
+                    builder.when(condition, |builder| self.walk(builder, reduction, steps, &holding));
                 }
             }
             return;
         }
-        let rest = Index::product(&sweep.extents[level..]).fixed();
-        let updates = |steps: i64| steps.saturating_mul(sweep.cells.len() as i64);
+        let rest = Index::product(&reduction.extents[level..]).fixed();
+        let updates = |steps: i64| steps.saturating_mul(reduction.cells.len() as i64);
         // Broadcasts that neighbouring rows share would stay in registers that the tile needs.
-        // So would those that the spelled-out taps of a border share, which LLVM merges unless loops part them.
+        // So would those that the unrolled taps of a border share, which LLVM merges unless loops part them.
         let slides = |axis: usize| !self.streaming && self.slide(outputs + axis).is_some();
-        let spelled = (0..level).any(|earlier| steps[earlier].fixed().is_some() && slides(earlier));
-        let overlapping = spelled || (level..sweep.extents.len()).any(slides);
+        let unrolled = (0..level).any(|earlier| steps[earlier].fixed().is_some() && slides(earlier));
+        let overlapping = unrolled || (level..reduction.extents.len()).any(slides);
         let short = rest.is_some_and(|rest| updates(rest) <= MOST_UNROLLED);
-        if level == sweep.extents.len() || waiting.is_empty() && short && !overlapping {
-            return self.straight(builder, sweep, steps, holding, &uneven);
+        if level == reduction.extents.len() || waiting.is_empty() && short && !overlapping {
+            return self.straight(builder, reduction, steps, holding, &uneven);
         }
-        let extent = &sweep.extents[level];
-        let next = |builder: &mut Builder, step: Index| self.walk(builder, sweep, &[steps, &[step]].concat(), holding);
-        match extent.fixed().filter(|&extent| extent <= MOST_SPELLED) {
+        let extent = &reduction.extents[level];
+        let next =
+            |builder: &mut Builder, step: Index| self.walk(builder, reduction, &[steps, &[step]].concat(), holding);
+        match extent.fixed().filter(|&extent| extent <= MOST_UNROLLED_STEPS) {
             Some(count) if uneven.iter().any(|guard| guard.index.uses_axis(outputs + level)) => {
                 (0..count).for_each(|step| next(builder, step.into()));
             }
-            _ if level + 1 == sweep.extents.len() => {
-                builder.repeat(extent, if updates(1) > 16 || spelled { 1 } else { 2 }, next)
+            _ if level + 1 == reduction.extents.len() => {
+                builder.repeat(extent, if updates(1) > 16 || unrolled { 1 } else { 2 }, next)
             }
             _ => builder.repeat(extent, 1, next),
         }
     }
 
-    /// Spells out the updates of all the axes that `steps` has not fixed, leaving out those that a guard rules out.
+    /// Unrolls the updates of all the axes that `steps` has not fixed, leaving out those that a guard rules out.
     fn straight(
         &self,
         builder: &mut Builder,
-        sweep: &Sweep,
+        reduction: &Reduction,
         steps: &[Index],
         holding: &[&'a Guard],
         skipping: &[&Guard],
     ) {
-        let rest = &sweep.extents[steps.len()..];
-        let mut values = Values::new(builder, &self.facts, holding);
+        let rest = &reduction.extents[steps.len()..];
+        let mut values = Values::new(builder, &self.analysis, holding);
         let mut updates = Vec::new();
         for n in 0..Index::product(rest).fixed().expect("a straight run has fixed extents") {
             let steps = [steps, &coco::index::map::unflatten(&n.into(), rest)].concat();
-            for (at, cell) in sweep.cells.iter().enumerate() {
-                let spot = self.spot(sweep, cell, &steps);
-                if skipping.iter().all(|guard| values.decide(guard, &spot) != Some(false)) {
-                    updates.push((at, spot));
+            for (at, cell) in reduction.cells.iter().enumerate() {
+                let ramp = self.ramp(reduction, cell, &steps);
+                if skipping.iter().all(|guard| values.decide(guard, &ramp) != Some(false)) {
+                    updates.push((at, ramp));
                 }
             }
         }
-        if let (Some(prefetch), Some((_, spot))) = (&self.prefetch, updates.first()) {
-            prefetch.write(&mut values, &spot.coordinates, Index::product(rest).constant() * self.schedule.steps);
+        if let (Some(prefetch), Some((_, ramp))) = (&self.prefetch, updates.first()) {
+            prefetch.write(&mut values, &ramp.coordinates, Index::product(rest).constant() * self.schedule.steps);
         }
         if self.streaming {
             // By vector, then by the outer taps, then by the place along the rows that they read. Each accumulator
             // still takes its own updates in order.
             let (outputs, last) = (self.eval.extents.len(), self.eval.axes().len() - 1);
             let place = self.slide(last).unwrap_or(Index::axis(last));
-            updates.sort_by_cached_key(|(_, spot)| {
-                let taps: Vec<i64> = spot.coordinates[outputs.min(last)..last].iter().map(Index::constant).collect();
-                (spot.coordinates[self.schedule.vector].constant(), taps, place.at(&spot.coordinates).constant())
+            updates.sort_by_cached_key(|(_, ramp)| {
+                let taps: Vec<i64> = ramp.coordinates[outputs.min(last)..last].iter().map(Index::constant).collect();
+                (ramp.coordinates[self.schedule.vector].constant(), taps, place.at(&ramp.coordinates).constant())
             });
         }
-        let mut accs: Vec<Option<Vec<Node>>> = vec![None; sweep.cells.len()];
-        for (at, spot) in updates {
+        let mut accs: Vec<Option<Vec<Node>>> = vec![None; reduction.cells.len()];
+        for (at, ramp) in updates {
             let old = accs[at].get_or_insert_with(|| {
-                sweep.cells[at].registers.iter().map(|&register| values.builder.get(register)).collect()
+                reduction.cells[at].registers.iter().map(|&register| values.builder.get(register)).collect()
             });
             let lanes = values.builder.kernel.nodes.ty(old[0]).lanes;
-            *old = match self.eval.fold().filter(|_| sweep.along.is_some() && spot.count < lanes.into()) {
+            *old = match self.eval.fold().filter(|_| reduction.along.is_some() && ramp.count < lanes.into()) {
                 Some((op, term)) => {
-                    let term_value = values.vector(term, &Spot { lanes, ..spot }, &[]);
+                    let term_value = values.vector(term, &Ramp { lanes, ..ramp }, &[]);
                     let nodes = &mut values.builder.kernel.nodes;
                     let identity = nodes.constant(op.identity(term.ty()).expect("a fold has one"), lanes);
                     let picks = (0..lanes).map(|lane| {
-                        Some(if i64::from(lane) < sweep.along.as_ref().map_or(0, |along| along.1) {
+                        Some(if i64::from(lane) < reduction.along.as_ref().map_or(0, |along| along.1) {
                             lane
                         } else {
                             lanes + lane
@@ -272,16 +274,16 @@ impl<'a> Tiler<'a> {
                     vec![values.builder.apply(op, &[old[0], used])]
                 }
                 None if let Some(sum) =
-                    self.leaf.and_then(|leaf| products(&mut values, &leaf, self.schedule.steps, &spot, old[0])) =>
+                    self.leaf.and_then(|leaf| products(&mut values, &leaf, self.schedule.steps, &ramp, old[0])) =>
                 {
                     vec![sum]
                 }
-                None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &spot, old)).collect(),
+                None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &ramp, old)).collect(),
             };
             // In this order few values are alive at once.
             old.iter().for_each(|&new| values.builder.push(Stmt::Let(new)));
         }
-        for (cell, accs) in sweep.cells.iter().zip(accs) {
+        for (cell, accs) in reduction.cells.iter().zip(accs) {
             for (&register, value) in cell.registers.iter().zip(accs.into_iter().flatten()) {
                 builder.push(Stmt::Set { register, value });
             }

@@ -2,9 +2,9 @@
 
 use coco::index::Var;
 use coco::schedule::Schedule;
-use lowering::Spread;
+use lowering::Pattern;
 
-use super::nest::{Nest, Operand, Stage};
+use super::workload::{Operand, Stage, Workload};
 
 /// The cycles from one multiply-add to the next on the same accumulator, on the slower of today's cores.
 const LATENCY: f64 = 5.0;
@@ -34,43 +34,46 @@ pub enum Stepping {
 /// An Eval with its vectors along a given axis.
 #[derive(Clone)]
 pub struct Costs<'a> {
-    nest: &'a Nest<'a>,
+    workload: &'a Workload<'a>,
     vector: usize,
     /// The reduction axis that the update's vectors lie along, if any.
     dot: Option<usize>,
     /// The reduction axis that words lie along, if any.
     words: Option<usize>,
     /// For each operand.
-    pub spreads: Vec<Spread>,
+    pub patterns: Vec<Pattern>,
     /// For each operand and output axis: the stride, where the last reduction axis slides over what the rows read.
     slides: Vec<Vec<Option<i64>>>,
 }
 
 impl<'a> Costs<'a> {
-    pub fn new(nest: &'a Nest<'a>, vector: usize, stepping: Stepping) -> Self {
+    pub fn new(workload: &'a Workload<'a>, vector: usize, stepping: Stepping) -> Self {
         let dot = if let Stepping::Dot(axis) = stepping { Some(axis) } else { None };
         let words = if let Stepping::Words(axis) = stepping { Some(axis) } else { None };
-        let mut costs = Costs { nest, vector, dot, words, spreads: Vec::new(), slides: Vec::new() };
-        costs.spreads = nest.operands.iter().map(|operand| operand.spread(costs.lane_axis(operand))).collect();
+        let mut costs = Costs { workload, vector, dot, words, patterns: Vec::new(), slides: Vec::new() };
+        costs.patterns = workload.operands.iter().map(|operand| operand.pattern(costs.lane_axis(operand))).collect();
         let slide = |operand: &Operand, axis: usize| {
-            let last = nest.extents.len() - 1;
-            (operand.stage == Stage::Update && last >= nest.outputs && operand.follows[vector]).then_some(())?;
+            let last = workload.extents.len() - 1;
+            (operand.stage == Stage::Update && last >= workload.outputs && operand.follows[vector]).then_some(())?;
             let tap = operand.offset.stride(Var::Axis(last))?;
             let stride = operand.offset.stride(Var::Axis(axis))?.divide_exactly(&tap)?.fixed()?;
-            (1..nest.extents[last]).contains(&stride).then_some(stride)
+            (1..workload.extents[last]).contains(&stride).then_some(stride)
         };
-        costs.slides =
-            nest.operands.iter().map(|operand| (0..nest.outputs).map(|axis| slide(operand, axis)).collect()).collect();
+        costs.slides = workload
+            .operands
+            .iter()
+            .map(|operand| (0..workload.outputs).map(|axis| slide(operand, axis)).collect())
+            .collect();
         costs
     }
 
-    pub fn of(nest: &'a Nest<'a>, schedule: &Schedule) -> Self {
+    pub fn of(workload: &'a Workload<'a>, schedule: &Schedule) -> Self {
         let stepping = match schedule {
-            Schedule { dot: true, .. } => Stepping::Dot(nest.extents.len() - 1),
+            Schedule { dot: true, .. } => Stepping::Dot(workload.extents.len() - 1),
             Schedule { steps: 1, .. } => Stepping::Single,
-            _ => Stepping::Words(nest.extents.len() - 1),
+            _ => Stepping::Words(workload.extents.len() - 1),
         };
-        Costs::new(nest, schedule.vector, stepping)
+        Costs::new(workload, schedule.vector, stepping)
     }
 
     /// The axis along which the operand's vectors lie.
@@ -80,31 +83,33 @@ impl<'a> Costs<'a> {
     }
 
     fn steps(&self) -> i64 {
-        self.words.and(self.nest.leaf).map_or(1, |leaf| leaf.steps())
+        self.words.and(self.workload.leaf).map_or(1, |leaf| leaf.steps())
     }
 
     /// The cheapest tile that fits the registers, and its cycles for the whole Eval.
     pub fn best(&self) -> (Schedule, f64) {
-        let nest = self.nest;
-        let length = if nest.fixed[self.vector] { nest.extents[self.vector] } else { i64::MAX / 2 };
-        let mut row_axes: Vec<Option<usize>> = (0..nest.outputs)
+        let workload = self.workload;
+        let length = if workload.fixed[self.vector] { workload.extents[self.vector] } else { i64::MAX / 2 };
+        let mut row_axes: Vec<Option<usize>> = (0..workload.outputs)
             .rev()
-            .filter(|&axis| axis != self.vector && (nest.extents[axis] > 1 || !nest.fixed[axis]))
+            .filter(|&axis| axis != self.vector && (workload.extents[axis] > 1 || !workload.fixed[axis]))
             .map(Some)
             .collect();
         row_axes.resize(row_axes.len().max(1), None);
         let mut best: Option<(Schedule, f64)> = None;
         for (rank, &axis) in row_axes.iter().enumerate() {
-            for vectors in 1..=((length + nest.lanes - 1) / nest.lanes).min(8) {
-                let most_rows =
-                    axis.map_or(1, |axis| if nest.fixed[axis] { nest.extents[axis].min(MOST_ROWS) } else { MOST_ROWS });
+            for vectors in 1..=((length + workload.lanes - 1) / workload.lanes).min(8) {
+                let most_rows = axis.map_or(1, |axis| {
+                    if workload.fixed[axis] { workload.extents[axis].min(MOST_ROWS) } else { MOST_ROWS }
+                });
                 let fitting = (1..=most_rows).take_while(|&rows| rows * vectors == 1 || self.fits(axis, rows, vectors));
-                for rows in fitting.chain((vectors == 1 && axis.is_some() && axis == nest.spelled).then_some(most_rows))
+                for rows in
+                    fitting.chain((vectors == 1 && axis.is_some() && axis == workload.unrolled).then_some(most_rows))
                 {
-                    let width = if length < nest.lanes {
+                    let width = if length < workload.lanes {
                         (length as u64).next_power_of_two() as i64
                     } else {
-                        vectors * nest.lanes
+                        vectors * workload.lanes
                     };
                     let schedule = Schedule {
                         vector: self.vector,
@@ -123,37 +128,39 @@ impl<'a> Costs<'a> {
     }
 
     fn fits(&self, axis: Option<usize>, rows: i64, vectors: i64) -> bool {
-        let nest = self.nest;
-        if self.dot.is_some() || nest.accumulators == 0 {
-            let transposing = (0..nest.operands.len()).any(|n| self.transposed(n, axis));
+        let workload = self.workload;
+        if self.dot.is_some() || workload.accumulators == 0 {
+            let transposing = (0..workload.operands.len()).any(|n| self.transposed(n, axis));
             return self.dot.is_none()
-                && (rows * vectors <= MOST_UNREDUCED || transposing && vectors == 1 && rows <= nest.lanes);
+                && (rows * vectors <= MOST_UNREDUCED || transposing && vectors == 1 && rows <= workload.lanes);
         }
         // An operand that the rows share stays in registers while the others stream past it.
         let shared =
-            nest.updates().filter(|operand| rows > 1 && axis.is_some_and(|axis| !operand.follows[axis])).count() as i64;
+            workload.updates().filter(|operand| rows > 1 && axis.is_some_and(|axis| !operand.follows[axis])).count()
+                as i64;
         let held = if self.sliding(axis) {
-            nest.extents[nest.extents.len() - 1]
+            workload.extents[workload.extents.len() - 1]
         } else if self.streams_vectors(axis) {
             1
         } else {
             vectors
         };
-        let temporaries = if nest.leaf.is_some() {
-            nest.update_work as i64
-        } else if nest.update_work > 1.0 {
+        let temporaries = if workload.leaf.is_some() {
+            workload.update_work as i64
+        } else if workload.update_work > 1.0 {
             3
         } else {
             1
         };
-        rows * vectors * nest.accumulators + shared * held + temporaries <= nest.registers
+        rows * vectors * workload.accumulators + shared * held + temporaries <= workload.registers
     }
 
     /// Whether the operand is loaded in vectors along the rows, which are then transposed in registers.
     fn transposed(&self, n: usize, axis: Option<usize>) -> bool {
-        let operand = &self.nest.operands[n];
-        let across = self.spreads[n] == Spread::Apart && axis.is_some_and(|axis| operand.spread(axis) == Spread::Dense);
-        across && self.nest.accumulators == 0 && operand.stage == Stage::Epilogue
+        let operand = &self.workload.operands[n];
+        let across =
+            self.patterns[n] == Pattern::Gather && axis.is_some_and(|axis| operand.pattern(axis) == Pattern::Dense);
+        across && self.workload.accumulators == 0 && operand.stage == Stage::Epilogue
     }
 
     fn sliding(&self, axis: Option<usize>) -> bool {
@@ -162,14 +169,14 @@ impl<'a> Costs<'a> {
 
     /// Whether no load serves several vectors, so that the tile can be computed one vector's rows after another.
     pub fn streams_vectors(&self, axis: Option<usize>) -> bool {
-        axis.is_some() && self.nest.updates().all(|operand| operand.follows[self.vector])
+        axis.is_some() && self.workload.updates().all(|operand| operand.follows[self.vector])
     }
 
     pub fn cycles(&self, schedule: &Schedule) -> f64 {
-        let nest = self.nest;
+        let workload = self.workload;
         let Some((axis, _)) = schedule.rows else { return self.cycles_for(schedule, 1) };
-        let (height, likely) = (nest.extents[axis], self.cycles_for(schedule, nest.extents[axis]));
-        if nest.fixed[axis] || height >= LARGE_BATCH {
+        let (height, likely) = (workload.extents[axis], self.cycles_for(schedule, workload.extents[axis]));
+        if workload.fixed[axis] || height >= LARGE_BATCH {
             return likely;
         }
         0.5 * (likely + self.cycles_for(schedule, LARGE_BATCH) * height as f64 / LARGE_BATCH as f64)
@@ -177,9 +184,9 @@ impl<'a> Costs<'a> {
 
     /// With this extent along the rows.
     fn cycles_for(&self, schedule: &Schedule, height: i64) -> f64 {
-        let nest = self.nest;
+        let workload = self.workload;
         let (axis, rows) = schedule.rows.map_or((None, 1), |(axis, rows)| (Some(axis), rows));
-        let length = nest.extents[self.vector];
+        let length = workload.extents[self.vector];
         // Rows are dealt out evenly; the vector axis has whole tiles and a rest.
         let count = (height + rows - 1) / rows;
         let heights = [(height % count, height / count + 1), (count - height % count, height / count)];
@@ -189,34 +196,34 @@ impl<'a> Costs<'a> {
         let plane: f64 = tiles
             .map(|((down, rows), (across, width))| down as f64 * across as f64 * self.tile(axis, rows, width))
             .sum();
-        let others = (0..nest.outputs).filter(|&other| other != self.vector && Some(other) != axis);
-        others.fold(plane, |cycles, other| cycles * nest.extents[other] as f64)
+        let others = (0..workload.outputs).filter(|&other| other != self.vector && Some(other) != axis);
+        others.fold(plane, |cycles, other| cycles * workload.extents[other] as f64)
     }
 
     /// The cycles of one tile.
     pub fn tile(&self, axis: Option<usize>, rows: i64, width: i64) -> f64 {
-        let nest = self.nest;
-        let vectors = (width + nest.lanes - 1) / nest.lanes;
+        let workload = self.workload;
+        let vectors = (width + workload.lanes - 1) / workload.lanes;
         let (results, lanes) = ((rows * vectors) as f64, width as f64 / vectors as f64);
         let accesses = |stage: Stage, across: f64, lanes: f64| -> f64 {
-            let operands = nest.operands.iter().enumerate().filter(|(_, operand)| operand.stage == stage);
+            let operands = workload.operands.iter().enumerate().filter(|(_, operand)| operand.stage == stage);
             let each = |(n, operand): (usize, &Operand)| {
                 let down = match axis.filter(|&axis| operand.follows[axis]).map(|axis| self.slides[n][axis]) {
                     None => 1.0,
                     Some(None) => rows as f64,
                     Some(Some(stride)) => {
-                        ((rows - 1) * stride) as f64 / nest.extents[nest.extents.len() - 1] as f64 + 1.0
+                        ((rows - 1) * stride) as f64 / workload.extents[workload.extents.len() - 1] as f64 + 1.0
                     }
                 };
-                let one = match self.spreads[n] {
-                    Spread::Dense if stage == Stage::Store => {
-                        ((width % nest.lanes).count_ones().max(1) as i64 + vectors - 1) as f64 / across
+                let one = match self.patterns[n] {
+                    Pattern::Dense if stage == Stage::Store => {
+                        ((width % workload.lanes).count_ones().max(1) as i64 + vectors - 1) as f64 / across
                     }
-                    Spread::Same | Spread::Dense => 1.0,
+                    Pattern::Broadcast | Pattern::Dense => 1.0,
                     _ if self.transposed(n, axis) && rows as f64 >= lanes / 2.0 => {
                         lanes * (1.0 + lanes.log2()) / rows as f64
                     }
-                    Spread::Near(stride) if stage != Stage::Store => 3.0 * stride.abs() as f64,
+                    Pattern::Strided(stride) if stage != Stage::Store => 3.0 * stride.abs() as f64,
                     _ => {
                         if stage == Stage::Store {
                             1.25 * lanes
@@ -229,26 +236,27 @@ impl<'a> Costs<'a> {
             };
             operands.map(each).sum()
         };
-        let indices = nest.index_work[self.vector] * width as f64 + axis.map_or(0.0, |axis| nest.index_work[axis]);
-        let spans = axis.is_some_and(|axis| nest.spelled == Some(axis) && rows == nest.extents[axis]);
-        let arithmetic = (vectors as f64 * nest.epilogue_work + indices) * if spans { 1.0 } else { rows as f64 };
+        let indices =
+            workload.index_work[self.vector] * width as f64 + axis.map_or(0.0, |axis| workload.index_work[axis]);
+        let spans = axis.is_some_and(|axis| workload.unrolled == Some(axis) && rows == workload.extents[axis]);
+        let arithmetic = (vectors as f64 * workload.epilogue_work + indices) * if spans { 1.0 } else { rows as f64 };
         let work = arithmetic + accesses(Stage::Epilogue, vectors as f64, lanes);
         let epilogue = 2.0 + work / 2.0 + accesses(Stage::Store, vectors as f64, lanes);
-        if nest.accumulators == 0 {
+        if workload.accumulators == 0 {
             return epilogue;
         }
         let taking = |count: i64, along: usize| {
-            nest.depth() / nest.extents[along] as f64 * ((nest.extents[along] + count - 1) / count) as f64
+            workload.depth() / workload.extents[along] as f64 * ((workload.extents[along] + count - 1) / count) as f64
         };
         let (steps, work, loads, combining) = match self.dot {
             None => {
-                let steps = self.words.map_or(nest.depth(), |along| taking(self.steps(), along));
-                (steps, results * nest.update_work, accesses(Stage::Update, vectors as f64, lanes), 0.0)
+                let steps = self.words.map_or(workload.depth(), |along| taking(self.steps(), along));
+                (steps, results * workload.update_work, accesses(Stage::Update, vectors as f64, lanes), 0.0)
             }
             Some(along) => {
-                let (length, steps) = (nest.extents[along], taking(nest.lanes, along));
-                let loads = accesses(Stage::Update, width as f64, nest.lanes.min(length) as f64);
-                (steps, width as f64 * nest.update_work, loads, 2.0 * width as f64 + 8.0)
+                let (length, steps) = (workload.extents[along], taking(workload.lanes, along));
+                let loads = accesses(Stage::Update, width as f64, workload.lanes.min(length) as f64);
+                (steps, width as f64 * workload.update_work, loads, 2.0 * width as f64 + 8.0)
             }
         };
         // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
@@ -259,29 +267,29 @@ impl<'a> Costs<'a> {
                 && axis.is_some_and(|axis| operand.follows[axis] && self.slides[n][axis].is_none())
         };
         let each = |(_, operand): (usize, &Operand)| {
-            if operand.follows[self.vector] { results } else { rows as f64 * nest.broadcast_cycles }
+            if operand.follows[self.vector] { results } else { rows as f64 * workload.broadcast_cycles }
         };
-        let streamed: f64 = nest.operands.iter().enumerate().filter(own).map(each).sum();
+        let streamed: f64 = workload.operands.iter().enumerate().filter(own).map(each).sum();
         // Lanes that are loaded one by one are also inserted one by one.
-        let gathers = nest
+        let gathers = workload
             .operands
             .iter()
-            .zip(&self.spreads)
-            .any(|(each, spread)| each.stage == Stage::Update && *spread == Spread::Apart);
+            .zip(&self.patterns)
+            .any(|(each, pattern)| each.stage == Stage::Update && *pattern == Pattern::Gather);
         let work = if gathers { work + loads } else { work };
         let step = (work / 2.0).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
-        epilogue + REDUCTION_CYCLES + combining + steps * step * self.awkwardness()
+        epilogue + REDUCTION_CYCLES + combining + steps * step * self.slowdown()
     }
 
     /// How much slower a reduction runs than its instructions suggest.
-    fn awkwardness(&self) -> f64 {
+    fn slowdown(&self) -> f64 {
         let along = self.dot.unwrap_or(self.vector);
         // Weights that are broadcast leave the vectors to come from data that nothing packs.
-        let unpacked = self.nest.updates().any(|operand| operand.constant && !operand.follows[along]);
-        let masked = self.nest.updates().any(|operand| operand.guarded[along]);
+        let unpacked = self.workload.updates().any(|operand| operand.constant && !operand.follows[along]);
+        let masked = self.workload.updates().any(|operand| operand.guarded[along]);
         // Weights for a dot product are many streams, none of them prefetched.
         let scattered =
-            self.dot.is_some() && self.nest.updates().any(|operand| operand.constant && operand.follows[along]);
+            self.dot.is_some() && self.workload.updates().any(|operand| operand.constant && operand.follows[along]);
         (if unpacked {
             1.6
         } else if scattered {

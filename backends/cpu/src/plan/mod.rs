@@ -2,40 +2,40 @@
 
 mod cost;
 mod leaf;
-mod nest;
+mod workload;
 
 use coco::index::Var;
 use coco::schedule::{Candidate, Want};
 use coco::spec::Spec;
 use coco::{Eval, Function, Ranges};
-use lowering::{Spread, arrange};
+use lowering::{Pattern, arrange};
 
 pub use cost::Costs;
 use cost::Stepping;
 pub use leaf::{Leaf, integer_factor};
-pub use nest::Nest;
+pub use workload::Workload;
 
 /// What a contraction loses if its broadcasts are far apart.
 const SCATTERED_SHARE: f64 = 0.1;
 
 /// The ways in which the reduction can step, with these of its axes innermost.
-fn steppings(nest: &Nest, vector: usize, axes: std::ops::Range<usize>) -> Vec<Stepping> {
-    let dots = axes.clone().filter(|&axis| nest.can_dot(axis)).map(Stepping::Dot);
-    let words = axes.rev().filter(|&axis| nest.can_take_words(vector, axis)).map(Stepping::Words);
+fn steppings(workload: &Workload, vector: usize, axes: std::ops::Range<usize>) -> Vec<Stepping> {
+    let dots = axes.clone().filter(|&axis| workload.can_dot(axis)).map(Stepping::Dot);
+    let words = axes.rev().filter(|&axis| workload.can_take_words(vector, axis)).map(Stepping::Words);
     [Stepping::Single].into_iter().chain(dots).chain(words).collect()
 }
 
 /// See [`coco::Backend::schedule`]. It also gives the cycles.
 pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> (Eval, f64) {
     let mut eval = arrange(function, eval, outer);
-    let nest = Nest::new(function, &eval, outer, spec);
-    let last = nest.extents.len() - 1;
-    let dense = nest.updates().all(|operand| operand.spread(last) == Spread::Dense);
+    let workload = Workload::new(function, &eval, outer, spec);
+    let last = workload.extents.len() - 1;
+    let dense = workload.updates().all(|operand| operand.pattern(last) == Pattern::Dense);
     let mut ways = Vec::new();
-    for vector in (0..nest.outputs).rev() {
+    for vector in (0..workload.outputs).rev() {
         let possible = |stepping: &Stepping| dense || *stepping != Stepping::Words(last);
-        let steppings = steppings(&nest, vector, last..last + 1).into_iter().filter(possible);
-        ways.extend(steppings.map(|stepping| Costs::new(&nest, vector, stepping).best()));
+        let steppings = steppings(&workload, vector, last..last + 1).into_iter().filter(possible);
+        ways.extend(steppings.map(|stepping| Costs::new(&workload, vector, stepping).best()));
     }
     let best = ways.into_iter().min_by(|a, b| a.1.total_cmp(&b.1));
     let (schedule, cycles) = best.expect("there is an output axis");
@@ -45,35 +45,35 @@ pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -
 
 /// See [`coco::Backend::candidates`].
 pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate> {
-    let nest = Nest::new(function, eval, outer, spec);
+    let workload = Workload::new(function, eval, outer, spec);
     let ranges = eval.ranges(outer);
     let candidate = |vector: usize, stepping: Stepping| {
-        let mut costs = Costs::new(&nest, vector, stepping);
+        let mut costs = Costs::new(&workload, vector, stepping);
         let mut wanted = Vec::new();
-        for (n, operand) in nest.operands.iter().enumerate().filter(|(_, operand)| !operand.constant) {
+        for (n, operand) in workload.operands.iter().enumerate().filter(|(_, operand)| !operand.constant) {
             let axis = costs.lane_axis(operand);
             let coordinates = ranges.simplify_all(&function.coordinates(operand.access));
             // Where the axis runs on through several of the bag's, the last of them is the one that steps.
             if let Some(at) = coordinates.iter().rposition(|index| index.uses_axis(axis)) {
                 let step = coordinates[at].stride(Var::Axis(axis)).and_then(|step| step.fixed());
-                costs.spreads[n] = step.map_or(Spread::Dense, Spread::of_stride);
+                costs.patterns[n] = step.map_or(Pattern::Dense, Pattern::of_stride);
                 wanted.push((n, function[operand.access.object].bag, at));
             }
         }
         let (schedule, cycles) = costs.best();
         let want = |(n, bag, axis): (usize, _, usize)| {
             let mut without = costs.clone();
-            without.spreads[n] = Spread::Apart;
+            without.patterns[n] = Pattern::Gather;
             Want { bag, axis, penalty: without.cycles(&schedule) - costs.cycles(&schedule) }
         };
         let mut wants: Vec<Want> = wanted.into_iter().map(want).collect();
         // What is broadcast is best read in order too: its lines then serve many steps.
         for operand in
-            nest.updates().filter(|each| stepping == Stepping::Single && !each.constant && !each.follows[vector])
+            workload.updates().filter(|each| stepping == Stepping::Single && !each.constant && !each.follows[vector])
         {
-            let deepest = (nest.outputs..nest.extents.len()).max_by_key(|&axis| nest.extents[axis]);
+            let deepest = (workload.outputs..workload.extents.len()).max_by_key(|&axis| workload.extents[axis]);
             let coordinates = ranges.simplify_all(&function.coordinates(operand.access));
-            let long = deepest.filter(|&axis| nest.extents[axis] >= nest.lanes);
+            let long = deepest.filter(|&axis| workload.extents[axis] >= workload.lanes);
             let axis = long.and_then(|axis| coordinates.iter().rposition(|index| index.uses_axis(axis)));
             wants.extend(axis.map(|axis| Want {
                 bag: function[operand.access.object].bag,
@@ -85,15 +85,17 @@ pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec)
             function[want.bag].order().into_iter().rfind(|&axis| !function[want.bag].shape[axis].is(1))
                 == Some(want.axis)
         };
-        let merges = nest.accumulators == 0 && nest.extents[vector] % nest.lanes != 0 && wants.iter().all(is_last);
+        let merges =
+            workload.accumulators == 0 && workload.extents[vector] % workload.lanes != 0 && wants.iter().all(is_last);
         // A short axis may merge with the next, where it already lies innermost.
         Candidate {
             cycles: if merges { cycles.min(self::schedule(function, eval, outer, spec).1) } else { cycles },
             wants,
         }
     };
-    let vectors = (0..nest.outputs).rev().filter(|&axis| nest.extents[axis] > 1);
-    let ways =
-        |vector| steppings(&nest, vector, nest.outputs..nest.extents.len()).into_iter().map(move |way| (vector, way));
+    let vectors = (0..workload.outputs).rev().filter(|&axis| workload.extents[axis] > 1);
+    let ways = |vector| {
+        steppings(&workload, vector, workload.outputs..workload.extents.len()).into_iter().map(move |way| (vector, way))
+    };
     vectors.flat_map(ways).map(|(vector, stepping)| candidate(vector, stepping)).collect()
 }

@@ -8,7 +8,7 @@
 use std::f32::consts::LOG2_E;
 
 use coco::{Eval, Expr, Index, Op, Type};
-use lowering::{Builder, Facts, Spot, Values};
+use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
 use super::Plan;
@@ -39,12 +39,12 @@ fn fold(builder: &mut Builder, op: Op, terms: impl IntoIterator<Item = Node>) ->
     terms.into_iter().reduce(|a, b| builder.apply(op, &[a, b])).expect("there is a term")
 }
 
-/// The value of an Eval at the spot, given what its reduction brings to the first value.
-fn finished<'a>(values: &mut Values<'a, '_>, eval: &'a Eval, spot: &Spot, reduced: Node) -> Node {
+/// The value of an Eval at the ramp, given what its reduction brings to the first value.
+fn finished<'a>(values: &mut Values<'a, '_>, eval: &'a Eval, ramp: &Ramp, reduced: Node) -> Node {
     let (op, _) = eval.fold().expect("each part of attention is a fold");
-    let first = values.vector(&eval.accumulators[0].init, spot, &[]);
+    let first = values.vector(&eval.accumulators[0].init, ramp, &[]);
     let acc = values.builder.apply(op, &[first, reduced]);
-    values.vector(&eval.value, spot, &[acc])
+    values.vector(&eval.value, ramp, &[acc])
 }
 
 /// What a warp keeps from stage to stage.
@@ -62,8 +62,8 @@ impl<'a> Plan<'a> {
         batch.chain([self.operands[0].rows().div_ceil(self.tile.panels()[0].rows)]).collect()
     }
 
-    /// `facts` has those of each Eval.
-    pub fn write(&self, builder: &mut Builder, facts: &[Facts<'a>; 4], block: &Block, block_number: &Index) {
+    /// `analysis` has those of each Eval.
+    pub fn write(&self, builder: &mut Builder, analysis: &[EvalAnalysis<'a>; 4], block: &Block, block_number: &Index) {
         let (tile, [queries, keys, values]) = (&self.tile, &self.operands);
         let [query_panel, key_panel, value_panel, power_panel] = tile.panels();
         let place = run_start(builder, block_number, &self.blocks(), 1);
@@ -71,9 +71,9 @@ impl<'a> Plan<'a> {
         self.batch.iter().zip(&place).for_each(|(&axis, index)| coordinates[axis] = index.clone());
         let first_row = &place[self.batch.len()] * query_panel.rows;
         let mut feed = |operand, panel, first| Feed::new(builder, block, operand, panel, &coordinates, first);
-        let query_feed = feed((queries, &facts[0]), query_panel, Some(first_row.clone()));
+        let query_feed = feed((queries, &analysis[0]), query_panel, Some(first_row.clone()));
         let feeds =
-            [feed((keys, &facts[0]), key_panel, None), feed((values, &facts[3]), value_panel, Some(Index::ZERO))];
+            [feed((keys, &analysis[0]), key_panel, None), feed((values, &analysis[3]), value_panel, Some(Index::ZERO))];
         let stages = Stages { feeds, count: keys.rows().div_ceil(key_panel.rows), ring: tile.ring };
         let query_start = Index::from(tile.ring_words());
         query_feed.load(builder, &Index::ZERO, 0);
@@ -87,7 +87,8 @@ impl<'a> Plan<'a> {
             builder.push(Stmt::Barrier(Barrier::Copies(0)));
         }
         let (first, rows) = ([first_row.clone(), Index::ZERO], [query_panel.rows, value_panel.rows]);
-        let results = Results { facts: &facts[3], sides: [queries, values], coordinates: &coordinates, first, rows };
+        let results =
+            Results { analysis: &analysis[3], sides: [queries, values], coordinates: &coordinates, first, rows };
         let finish = Finish::new(builder, block, results);
         finish.start(builder);
 
@@ -110,7 +111,7 @@ impl<'a> Plan<'a> {
             let sides = [(&query_start + &own_rows * pitch, pitch), (key_start + &own_keys * pitch, pitch)];
             let first = [&first_row + &own_rows, stage * key_panel.rows + &own_keys];
             let multiply = |builder: &mut Builder| scores.add(builder, sides, key_panel.words);
-            let rows = self.score(builder, &facts[0], &scores, (&coordinates, first), multiply);
+            let rows = self.score(builder, &analysis[0], &scores, (&coordinates, first), multiply);
             self.advance(builder, &running, &scores, rows);
             scores.store(builder, tile.ty, &(&power_start * tile.packed()), power_panel.pitch() * tile.packed());
             builder.push(Stmt::Barrier(Barrier::Warp));
@@ -125,7 +126,7 @@ impl<'a> Plan<'a> {
         builder.push(Stmt::Barrier(Barrier::Block));
         self.lay_out(builder, &running, &((share * query_panel.rows + own_rows) * tile.sums_pitch()));
         builder.push(Stmt::Barrier(Barrier::Block));
-        finish.write(builder, |builder, spot, place| self.merge(builder, facts, spot, place));
+        finish.write(builder, |builder, ramp, place| self.merge(builder, analysis, ramp, place));
     }
 
     /// Takes the sums that `multiply` makes through the scores' epilogue. `first` has the warp's first row and key. Gives
@@ -133,7 +134,7 @@ impl<'a> Plan<'a> {
     fn score(
         &self,
         builder: &mut Builder,
-        facts: &Facts<'a>,
+        analysis: &EvalAnalysis<'a>,
         sums: &Sums,
         (coordinates, first): (&[Index], [Index; 2]),
         multiply: impl FnOnce(&mut Builder),
@@ -154,25 +155,25 @@ impl<'a> Plan<'a> {
             queries.place(builder, &mut coordinates, &row, 1);
             columns
                 .iter()
-                .map(|(key, _)| Spot::new([&coordinates[..own], std::slice::from_ref(key)].concat(), own, 1))
+                .map(|(key, _)| Ramp::new([&coordinates[..own], std::slice::from_ref(key)].concat(), own, 1))
                 .collect()
         };
-        let spots: Vec<Vec<Spot>> = sums.rows.iter().map(row).collect();
+        let ramps: Vec<Vec<Ramp>> = sums.rows.iter().map(row).collect();
         // A mask is on its way while the warp multiplies.
-        let (mut values, operands): (_, Vec<&Expr>) = (Values::new(builder, facts, &[]), early_operands(keys.eval));
-        for spot in spots.iter().flatten() {
-            operands.iter().for_each(|operand| _ = values.vector(operand, spot, &[]));
+        let (mut values, operands): (_, Vec<&Expr>) = (Values::new(builder, analysis, &[]), early_operands(keys.eval));
+        for ramp in ramps.iter().flatten() {
+            operands.iter().for_each(|operand| _ = values.vector(operand, ramp, &[]));
         }
         multiply(values.builder);
-        let mut score = |cells: &[RegisterId], column: usize, spot: &Spot| {
+        let mut score = |cells: &[RegisterId], column: usize, ramp: &Ramp| {
             let sum = values.builder.get(cells[column / cell as usize]);
             let sum = values.builder.kernel.nodes.lane(sum, column as u32 % cell as u32);
             let (score, least) =
-                (finished(&mut values, keys.eval, spot, sum), number(values.builder, f32::NEG_INFINITY));
+                (finished(&mut values, keys.eval, ramp, sum), number(values.builder, f32::NEG_INFINITY));
             columns[column].1.map_or(score, |within| values.builder.apply(Op::Select, &[within, score, least]))
         };
-        let rows = sums.cells.iter().zip(&spots);
-        rows.map(|(cells, spots)| spots.iter().enumerate().map(|(n, spot)| score(cells, n, spot)).collect()).collect()
+        let rows = sums.cells.iter().zip(&ramps);
+        rows.map(|(cells, ramps)| ramps.iter().enumerate().map(|(n, ramp)| score(cells, n, ramp)).collect()).collect()
     }
 
     /// Combines what the threads that share a row have.
@@ -223,19 +224,25 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The weighted sum at a spot, from the shares of its place in the tile.
-    fn merge(&self, builder: &mut Builder, facts: &[Facts<'a>; 4], spot: &Spot, [row, column]: [Index; 2]) -> Node {
+    /// The weighted sum at a ramp, from the shares of its place in the tile.
+    fn merge(
+        &self,
+        builder: &mut Builder,
+        analysis: &[EvalAnalysis<'a>; 4],
+        ramp: &Ramp,
+        [row, column]: [Index; 2],
+    ) -> Node {
         let (tile, [queries, _, values, _]) = (&self.tile, self.tile.panels());
         let share = |share: i64| {
             let start = (&row + share * queries.rows) * tile.sums_pitch();
             let pair = load_shared(builder, &(&start + values.rows), Type::F32, 2);
             let [greatest, total] = [0, 1].map(|lane| builder.kernel.nodes.lane(pair, lane));
-            [greatest, total, load_shared(builder, &(start + &column), Type::F32, spot.count)]
+            [greatest, total, load_shared(builder, &(start + &column), Type::F32, ramp.count)]
         };
         let shares: Vec<[Node; 3]> = (0..tile.split).map(share).collect();
-        let whole_row = Spot::new([&spot.coordinates[..spot.axis], &[Index::ZERO]].concat(), spot.axis, 1);
+        let whole_row = Ramp::new([&ramp.coordinates[..ramp.axis], &[Index::ZERO]].concat(), ramp.axis, 1);
         let finished = |builder: &mut Builder, n: usize, reduced: Node| {
-            finished(&mut Values::new(builder, &facts[n], &[]), &self.attention.evals[n], &whole_row, reduced)
+            finished(&mut Values::new(builder, &analysis[n], &[]), &self.attention.evals[n], &whole_row, reduced)
         };
         let greatest = fold(builder, Op::Max, shares.iter().map(|share| share[0]));
         let subtracted = finished(builder, 1, greatest);

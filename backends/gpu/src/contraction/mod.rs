@@ -6,7 +6,7 @@
 mod tile;
 
 use coco::{Eval, Function, Index, Op, Ranges};
-use lowering::{Builder, Facts};
+use lowering::{Builder, EvalAnalysis};
 use mim::{Barrier, Stmt, WARP};
 
 use crate::block::{Block, load_shared, named, run_start};
@@ -64,17 +64,31 @@ impl<'a> Contraction<'a> {
         batch.chain([0, 1].map(|side| self.sides[side].rows().div_ceil(tile.rows()[side]))).collect()
     }
 
-    pub fn write(&self, builder: &mut Builder, facts: &Facts<'a>, tile: &Tile, block: &Block, number: &Index) {
+    pub fn write(
+        &self,
+        builder: &mut Builder,
+        analysis: &EvalAnalysis<'a>,
+        tile: &Tile,
+        block: &Block,
+        number: &Index,
+    ) {
         let (place, rows) = (run_start(builder, number, &self.blocks(tile), 1), tile.rows());
         let mut coordinates = vec![Index::ZERO; self.eval.extents.len()];
         self.batch.iter().zip(&place).for_each(|(&axis, index)| coordinates[axis] = index.clone());
         let (first, panels) = ([0, 1].map(|side| &place[self.batch.len() + side] * rows[side]), tile.panels());
         let feeds = [0, 1].map(|side| {
-            Feed::new(builder, block, (&self.sides[side], facts), panels[side], &coordinates, Some(first[side].clone()))
+            Feed::new(
+                builder,
+                block,
+                (&self.sides[side], analysis),
+                panels[side],
+                &coordinates,
+                Some(first[side].clone()),
+            )
         });
         let count = self.sides[0].depth().div_ceil(panels[0].words * self.sides[0].packed());
         let stages = Stages { feeds, count, ring: tile.ring };
-        let results = Results { facts, sides: self.sides.each_ref(), coordinates: &coordinates, first, rows };
+        let results = Results { analysis, sides: self.sides.each_ref(), coordinates: &coordinates, first, rows };
         let finish = Finish::new(builder, block, results);
         stages.start(builder);
         finish.start(builder);
@@ -95,8 +109,8 @@ impl<'a> Contraction<'a> {
         builder.push(Stmt::Barrier(Barrier::Block));
         sums.store(builder, ty, &((&share * rows[0] + &own[0]) * pitch + &own[1]), pitch);
         builder.push(Stmt::Barrier(Barrier::Block));
-        finish.write(builder, |builder, spot, [row, column]| {
-            let part = |share: i64| load_shared(builder, &((&row + share * rows[0]) * pitch + &column), ty, spot.count);
+        finish.write(builder, |builder, ramp, [row, column]| {
+            let part = |share: i64| load_shared(builder, &((&row + share * rows[0]) * pitch + &column), ty, ramp.count);
             let parts: Vec<_> = (0..tile.split).map(part).collect();
             parts.into_iter().reduce(|a, b| builder.apply(Op::Add, &[a, b])).expect("there is a share")
         });

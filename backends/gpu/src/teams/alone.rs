@@ -2,7 +2,7 @@
 
 use coco::index::map;
 use coco::{Eval, Index};
-use lowering::{Builder, Facts, Spot, Values};
+use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Node, RegisterId, Stmt};
 
 use super::LONGEST_WINDOW;
@@ -13,31 +13,31 @@ const COPIES: i64 = 4;
 
 struct Walk<'a, 'b> {
     eval: &'a Eval,
-    facts: &'b Facts<'a>,
-    /// Each spot, with its accumulators.
-    cells: Vec<(&'b Spot, Vec<RegisterId>)>,
+    analysis: &'b EvalAnalysis<'a>,
+    /// Each ramp, with its accumulators.
+    cells: Vec<(&'b Ramp, Vec<RegisterId>)>,
 }
 
-/// Computes and stores the Eval at these spots. If there are several, it is boxed.
-pub fn alone<'a>(builder: &mut Builder, eval: &'a Eval, facts: &Facts<'a>, spots: &[Spot]) {
+/// Computes and stores the Eval at these ramps. If there are several, it is boxed.
+pub fn alone<'a>(builder: &mut Builder, eval: &'a Eval, analysis: &EvalAnalysis<'a>, ramps: &[Ramp]) {
     // An Eval without axes has none to put its one lane along.
-    let padded = [Spot::new(vec![Index::ZERO], 0, 1)];
-    let finishing = if eval.extents.is_empty() { &padded } else { spots };
-    let mut values = Values::new(builder, facts, &[]);
+    let padded = [Ramp::new(vec![Index::ZERO], 0, 1)];
+    let finishing = if eval.extents.is_empty() { &padded } else { ramps };
+    let mut values = Values::new(builder, analysis, &[]);
     let mut cells = Vec::new();
-    for (spot, last) in spots.iter().zip(finishing) {
+    for (ramp, last) in ramps.iter().zip(finishing) {
         let firsts: Vec<Node> = eval.accumulators.iter().map(|each| values.vector(&each.init, last, &[])).collect();
-        cells.push((spot, firsts.into_iter().map(|first| values.builder.register(first)).collect()));
+        cells.push((ramp, firsts.into_iter().map(|first| values.builder.register(first)).collect()));
     }
-    let walk = Walk { eval, facts, cells };
+    let walk = Walk { eval, analysis, cells };
     if !eval.accumulators.is_empty() {
         walk.from(builder, &[]);
     }
-    let mut values = Values::new(builder, facts, &[]);
-    for ((_, registers), spot) in walk.cells.iter().zip(finishing) {
+    let mut values = Values::new(builder, analysis, &[]);
+    for ((_, registers), ramp) in walk.cells.iter().zip(finishing) {
         let accs: Vec<Node> = registers.iter().map(|&register| values.builder.get(register)).collect();
-        let value = values.vector(&eval.value, spot, &accs);
-        values.store(eval, spot, &accs, value);
+        let value = values.vector(&eval.value, ramp, &accs);
+        values.store(eval, ramp, &accs, value);
     }
 }
 
@@ -58,15 +58,15 @@ impl Walk<'_, '_> {
     }
 
     fn update(&self, builder: &mut Builder, steps: impl Iterator<Item = Vec<Index>>) {
-        let mut values = Values::new(builder, self.facts, &[]);
+        let mut values = Values::new(builder, self.analysis, &[]);
         for step in steps {
-            for (spot, registers) in &self.cells {
-                let mut coordinates = [&spot.coordinates[..], &step].concat();
+            for (ramp, registers) in &self.cells {
+                let mut coordinates = [&ramp.coordinates[..], &step].concat();
                 coordinates.resize(coordinates.len().max(1), Index::ZERO);
-                let spot = Spot { coordinates, ..**spot };
+                let ramp = Ramp { coordinates, ..**ramp };
                 let old: Vec<Node> = registers.iter().map(|&register| values.builder.get(register)).collect();
                 let new: Vec<Node> =
-                    self.eval.accumulators.iter().map(|each| values.vector(&each.update, &spot, &old)).collect();
+                    self.eval.accumulators.iter().map(|each| values.vector(&each.update, &ramp, &old)).collect();
                 for (&register, value) in registers.iter().zip(new) {
                     values.builder.push(Stmt::Set { register, value });
                 }

@@ -10,7 +10,7 @@ use std::fmt;
 
 use coco::index::Var;
 use coco::{Eval, Function, Index, Ranges};
-use lowering::{Builder, Facts, Spot};
+use lowering::{Builder, EvalAnalysis, Ramp};
 use mim::WARP;
 
 use crate::block::{Block, VECTOR_BYTES, in_runs, run_start, when_below};
@@ -119,24 +119,24 @@ impl<'a> Teams<'a> {
     }
 
     /// The results of the team with this number.
-    fn spots(&self, builder: &mut Builder, number: &Index) -> Vec<Spot> {
+    fn ramps(&self, builder: &mut Builder, number: &Index) -> Vec<Ramp> {
         let first = run_start(builder, number, &self.extents(), self.results());
-        let spot = |row: i64| {
+        let ramp = |row: i64| {
             let mut coordinates = first.clone();
             coordinates.iter_mut().nth_back(1).into_iter().for_each(|index| *index = &*index * self.rows + row);
-            Spot::new(coordinates, first.len().saturating_sub(1), self.results())
+            Ramp::new(coordinates, first.len().saturating_sub(1), self.results())
         };
-        (0..self.rows).map(spot).collect()
+        (0..self.rows).map(ramp).collect()
     }
 
-    pub fn write(&self, builder: &mut Builder, facts: &Facts<'a>, block: &Block, round: &Index) {
+    pub fn write(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, round: &Index) {
         if self.size > 1 || self.along {
-            return self.together(builder, facts, block, round);
+            return self.together(builder, analysis, block, round);
         }
         let number = round * block.threads + &block.thread;
         when_below(builder, &[(&number, &self.count())], |builder| {
-            let spots = self.spots(builder, &number);
-            alone(builder, self.eval, facts, &spots);
+            let ramps = self.ramps(builder, &number);
+            alone(builder, self.eval, analysis, &ramps);
         });
     }
 }

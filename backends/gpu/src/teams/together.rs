@@ -1,7 +1,7 @@
 //! A reduction that a team splits. The order in which its parts combine is fixed, so results repeat exactly.
 
 use coco::{Index, Op, Scalar, Type};
-use lowering::{Builder, Facts, Spot, Values};
+use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
 use super::{STEPS_AT_ONCE, Teams};
@@ -28,27 +28,27 @@ impl<'a> Teams<'a> {
         }
     }
 
-    pub(super) fn together(&self, builder: &mut Builder, facts: &Facts<'a>, block: &Block, round: &Index) {
+    pub(super) fn together(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, round: &Index) {
         let (op, term) = self.eval.fold().expect("only a fold is split");
         let (teams, thread, ty) = (block.threads / self.size, &block.thread, term.ty());
         let (team, member) =
             if self.along { (thread / self.size, thread % self.size) } else { (thread % teams, thread / teams) };
         let (number, count) = (round * teams + &team, self.count());
         // Spare teams take part in the exchanges, and store nothing.
-        let spot = self.spots(builder, &clamped(builder, &number, &count)).remove(0);
-        let mut partial = self.partial(builder, facts, &spot, &member);
+        let ramp = self.ramps(builder, &clamped(builder, &number, &count)).remove(0);
+        let mut partial = self.partial(builder, analysis, &ramp, &member);
         let (spacing, neighbours) = (self.spacing(block.threads), self.in_one_warp(block.threads));
         for distance in (0..neighbours.ilog2()).map(|bit| (spacing as u32) << bit) {
             let exchange = |lane| {
                 let own = builder.kernel.nodes.lane(partial, lane);
                 in_warp(builder, Warp::Exchange(distance), &[own], ValueType { element: ty, lanes: 1 })
             };
-            let others = (0..spot.lanes).map(exchange).collect();
+            let others = (0..ramp.lanes).map(exchange).collect();
             let others = builder.kernel.nodes.build(others);
             partial = builder.apply(op, &[partial, others]);
         }
         let warps = self.size / neighbours;
-        let slot = |warp: Index| (warp * teams + &team) * spot.count + block.free / ty.bytes() as i64;
+        let slot = |warp: Index| (warp * teams + &team) * ramp.count + block.free / ty.bytes() as i64;
         if warps > 1 {
             when_below(builder, &[(&(&member % neighbours), &Index::ONE)], |builder| {
                 store_shared(builder, &slot(&member / neighbours), partial);
@@ -57,14 +57,14 @@ impl<'a> Teams<'a> {
         }
         when_below(builder, &[(&member, &Index::ONE), (&number, &count)], |builder| {
             for warp in 1..warps {
-                let other = load_shared(builder, &slot(warp.into()), ty, spot.count);
+                let other = load_shared(builder, &slot(warp.into()), ty, ramp.count);
                 partial = builder.apply(op, &[partial, other]);
             }
-            let mut values = Values::new(builder, facts, &[]);
-            let first = values.vector(&self.eval.accumulators[0].init, &spot, &[]);
+            let mut values = Values::new(builder, analysis, &[]);
+            let first = values.vector(&self.eval.accumulators[0].init, &ramp, &[]);
             let accs = [values.builder.apply(op, &[first, partial])];
-            let value = values.vector(&self.eval.value, &spot, &accs);
-            values.store(self.eval, &spot, &accs, value);
+            let value = values.vector(&self.eval.value, &ramp, &accs);
+            values.store(self.eval, &ramp, &accs, value);
         });
     }
 
@@ -74,7 +74,7 @@ impl<'a> Teams<'a> {
     }
 
     /// What one member's steps come to.
-    fn partial(&self, builder: &mut Builder, facts: &Facts<'a>, results: &Spot, member: &Index) -> Node {
+    fn partial(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, results: &Ramp, member: &Index) -> Node {
         let (op, term) = self.eval.fold().expect("only a fold is split");
         let run = if self.along { self.width } else { 1 };
         let steps = Index::product(&in_runs(&self.eval.reduction, run));
@@ -83,12 +83,12 @@ impl<'a> Teams<'a> {
         let identity = builder.kernel.nodes.constant(identity, lanes);
         let register = builder.register(identity);
         let take = |builder: &mut Builder, turns: &[Index]| {
-            let mut values = Values::new(builder, facts, &[]);
+            let mut values = Values::new(builder, analysis, &[]);
             for turn in turns {
                 let step = run_start(values.builder, &(turn * self.size + member), &self.eval.reduction, run);
                 let coordinates = [&results.coordinates[..], &step].concat();
                 let axis = if self.along { coordinates.len() - 1 } else { results.axis };
-                self.step(&mut values, &Spot::new(coordinates, axis, self.width), register);
+                self.step(&mut values, &Ramp::new(coordinates, axis, self.width), register);
             }
         };
         let whole = &steps / self.size;
@@ -102,19 +102,19 @@ impl<'a> Teams<'a> {
         lanes.into_iter().reduce(|a, b| builder.apply(op, &[a, b])).expect("a vector has a lane")
     }
 
-    fn step(&self, values: &mut Values<'a, '_>, spot: &Spot, register: RegisterId) {
+    fn step(&self, values: &mut Values<'a, '_>, ramp: &Ramp, register: RegisterId) {
         let old = values.builder.get(register);
         let value = match self.bytes() {
             Some(factors) => {
                 let words = factors.map(|Factor { expr, ty }| {
-                    let bytes = values.vector(expr, spot, &[]);
+                    let bytes = values.vector(expr, ramp, &[]);
                     let bytes = values.builder.apply(Op::Cast(ty), &[bytes]);
                     values.builder.kernel.nodes.words(bytes)
                 });
                 let types: [Type; 2] = factors.map(|factor| factor.ty);
                 products::add_product(values.builder, types, words, old)
             }
-            None => values.vector(&self.eval.accumulators[0].update, spot, &[old]),
+            None => values.vector(&self.eval.accumulators[0].update, ramp, &[old]),
         };
         values.builder.push(Stmt::Set { register, value });
     }

@@ -1,7 +1,7 @@
 //! Loads that start long before their values are needed. A thread waits only where it first computes with one.
 
 use coco::{Expr, Scalar};
-use lowering::{Builder, Spot, Values};
+use lowering::{Builder, Ramp, Values};
 use mim::{RegisterId, Stmt};
 
 /// Registers for one vector of each of some loads.
@@ -16,22 +16,22 @@ impl<'a> Early<'a> {
         Early(loads.iter().map(register).collect())
     }
 
-    pub fn load(&self, values: &mut Values<'a, '_>, spot: &Spot) {
-        self.load_some(values, spot, |_| true);
+    pub fn load(&self, values: &mut Values<'a, '_>, ramp: &Ramp) {
+        self.load_some(values, ramp, |_| true);
     }
 
-    pub fn load_some(&self, values: &mut Values<'a, '_>, spot: &Spot, is_chosen: impl Fn(&Expr) -> bool) {
+    pub fn load_some(&self, values: &mut Values<'a, '_>, ramp: &Ramp, is_chosen: impl Fn(&Expr) -> bool) {
         for &(load, register) in self.0.iter().filter(|(load, _)| is_chosen(load)) {
-            let value = values.vector(load, spot, &[]);
+            let value = values.vector(load, ramp, &[]);
             values.builder.push(Stmt::Set { register, value });
         }
     }
 
-    /// Makes expressions at the spot take what was loaded.
-    pub fn supply(&self, values: &mut Values<'a, '_>, spot: &Spot) {
+    /// Makes expressions at the ramp take what was loaded.
+    pub fn supply(&self, values: &mut Values<'a, '_>, ramp: &Ramp) {
         for &(load, register) in &self.0 {
             let value = values.builder.get(register);
-            values.assume(load, spot, value);
+            values.assume(load, ramp, value);
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use coco::expr::Form;
 use coco::{Eval, Expr, Index, Op};
-use lowering::{Builder, Facts, Spot, Values};
+use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::Node;
 
 use super::early::Early;
@@ -65,7 +65,7 @@ pub fn early_operands(eval: &Eval) -> Vec<&Expr> {
 
 /// A block's tile of an Eval's results.
 pub struct Results<'a, 'b> {
-    pub facts: &'b Facts<'a>,
+    pub analysis: &'b EvalAnalysis<'a>,
     /// Whose rows are the tile's rows and its columns. The second is of the Eval.
     pub sides: [&'b Operand<'a>; 2],
     /// The output axes, but for those of the sides.
@@ -102,17 +102,17 @@ impl<'a, 'b> Finish<'a, 'b> {
     fn load_first(&self, builder: &mut Builder, is_constant: bool) {
         let buffers = builder.kernel.buffers.clone();
         let is_chosen = |part: &Expr| {
-            let buffer = part.as_load().map(|load| self.results.facts.addresses[&load.access].buffer);
+            let buffer = part.as_load().map(|load| self.results.analysis.addresses[&load.access].buffer);
             buffer.is_some_and(|buffer| buffers[buffer.0 as usize].is_constant == is_constant)
         };
         for (early, turn) in self.early.iter().zip(0_i64..) {
-            self.at(builder, &turn.into(), |values, spot, _| early.load_some(values, spot, is_chosen));
+            self.at(builder, &turn.into(), |values, ramp, _| early.load_some(values, ramp, is_chosen));
         }
     }
 
     /// Calls `write` with the thread's vector of this turn, if it has one, and with its row and column in the tile.
-    fn at(&self, builder: &mut Builder, turn: &Index, write: impl FnOnce(&mut Values<'a, '_>, &Spot, [Index; 2])) {
-        let (Results { facts, sides, coordinates, first, rows }, width) = (&self.results, self.epilogue.width);
+    fn at(&self, builder: &mut Builder, turn: &Index, write: impl FnOnce(&mut Values<'a, '_>, &Ramp, [Index; 2])) {
+        let (Results { analysis, sides, coordinates, first, rows }, width) = (&self.results, self.epilogue.width);
         let (number, columns) = (turn * self.block.threads + &self.block.thread, rows[1] / width);
         let (row, column) = (&number / columns, named(builder, &(&number % columns), &columns.into()));
         let places = [&first[0] + &row, &first[1] / width + &column];
@@ -121,28 +121,28 @@ impl<'a, 'b> Finish<'a, 'b> {
             let mut coordinates = coordinates.to_vec();
             sides[0].place(builder, &mut coordinates, &places[0], 1);
             sides[1].place(builder, &mut coordinates, &places[1], width);
-            let spot = Spot::new(coordinates, sides[1].eval.extents.len() - 1, width);
-            write(&mut Values::new(builder, facts, &[]), &spot, [row.clone(), &column * width]);
+            let ramp = Ramp::new(coordinates, sides[1].eval.extents.len() - 1, width);
+            write(&mut Values::new(builder, analysis, &[]), &ramp, [row.clone(), &column * width]);
         });
     }
 
-    /// `sum` gives what the reduction adds to the first value, at a spot and its place in the tile.
-    pub fn write(&self, builder: &mut Builder, sum: impl Fn(&mut Builder, &Spot, [Index; 2]) -> Node) {
+    /// `sum` gives what the reduction adds to the first value, at a ramp and its place in the tile.
+    pub fn write(&self, builder: &mut Builder, sum: impl Fn(&mut Builder, &Ramp, [Index; 2]) -> Node) {
         let (eval, turns) = (self.results.sides[1].eval, self.epilogue.turns(self.results.rows, self.block.threads));
         let copies = self.early.len().max(1) as i64;
         builder.repeat(&ceil(turns, copies).into(), 1, |builder, trip| {
             for copy in 0..copies {
                 let (turn, early) = (&trip * copies + copy, self.early.get(copy as usize));
-                self.at(builder, &turn, |values, spot, place| {
-                    early.into_iter().for_each(|early| early.supply(values, spot));
+                self.at(builder, &turn, |values, ramp, place| {
+                    early.into_iter().for_each(|early| early.supply(values, ramp));
                     let terms =
-                        [values.vector(&eval.accumulators[0].init, spot, &[]), sum(values.builder, spot, place)];
+                        [values.vector(&eval.accumulators[0].init, ramp, &[]), sum(values.builder, ramp, place)];
                     let accs = [values.builder.apply(Op::Add, &terms)];
-                    let value = values.vector(&eval.value, spot, &accs);
-                    values.store(eval, spot, &accs, value);
+                    let value = values.vector(&eval.value, ramp, &accs);
+                    values.store(eval, ramp, &accs, value);
                 });
                 if let Some(early) = early {
-                    self.at(builder, &(turn + copies), |values, spot, _| early.load(values, spot));
+                    self.at(builder, &(turn + copies), |values, ramp, _| early.load(values, ramp));
                 }
             }
         });

@@ -5,7 +5,7 @@
 //! zero, and rows past the end are zero or repeat the last one.
 
 use coco::{Index, Op, Scalar};
-use lowering::{Builder, Facts, Spot, Values};
+use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Barrier, Node, Stmt};
 
 use super::Operand;
@@ -46,7 +46,7 @@ struct Item<'a> {
 /// One operand's way into one panel.
 pub struct Feed<'a, 'b> {
     operand: &'b Operand<'a>,
-    facts: &'b Facts<'a>,
+    analysis: &'b EvalAnalysis<'a>,
     panel: Panel,
     /// The output axes, but for the operand's own.
     coordinates: &'b [Index],
@@ -59,7 +59,7 @@ impl<'a, 'b> Feed<'a, 'b> {
     pub fn new(
         builder: &mut Builder,
         block: &Block,
-        (operand, facts): (&'b Operand<'a>, &'b Facts<'a>),
+        (operand, analysis): (&'b Operand<'a>, &'b EvalAnalysis<'a>),
         panel: Panel,
         coordinates: &'b [Index],
         first_row: Option<Index>,
@@ -79,11 +79,11 @@ impl<'a, 'b> Feed<'a, 'b> {
             Item { number, row, column, early }
         };
         let items = (0..route.items(panel, block.threads)).map(item).collect();
-        Feed { operand, facts, panel, coordinates, first_row, items }
+        Feed { operand, analysis, panel, coordinates, first_row, items }
     }
 
-    /// The spot of one of an item's runs, and whether its row and its depth lie within the operand.
-    fn spot(&self, builder: &mut Builder, item: &Item, stage: &Index, run: usize) -> (Spot, [Option<Node>; 2]) {
+    /// The ramp of one of an item's runs, and whether its row and its depth lie within the operand.
+    fn ramp(&self, builder: &mut Builder, item: &Item, stage: &Index, run: usize) -> (Ramp, [Option<Node>; 2]) {
         let (operand, eval, panel) = (self.operand, self.operand.eval, self.panel);
         let (in_item, in_row) = [operand.route.words, panel.words].map(|n| n * operand.packed() / operand.run).into();
         let (row, column) = match &self.first_row {
@@ -104,7 +104,7 @@ impl<'a, 'b> Feed<'a, 'b> {
             reduction => run_start(builder, &number, reduction, operand.run),
         });
         let last = coordinates.len() - 1;
-        (Spot::new(coordinates, last, operand.run), [has_row, has_depth])
+        (Ramp::new(coordinates, last, operand.run), [has_row, has_depth])
     }
 
     /// Calls `write` with the item's offset in elements, unless the panel has no such item. `start` counts words.
@@ -120,22 +120,22 @@ impl<'a, 'b> Feed<'a, 'b> {
         let Operand { route, factor, .. } = self.operand;
         let Some(load) = factor.expr.as_load().filter(|_| route.is_copied()) else { return };
         for item in &self.items {
-            let (spot, within) = self.spot(builder, item, stage, 0);
+            let (ramp, within) = self.ramp(builder, item, stage, 0);
             let wanted = within.into_iter().flatten().reduce(|a, b| builder.apply(Op::And, &[a, b]));
             self.in_panel(builder, item, start, |builder, offset| {
                 // Guards come with windows, which overlap.
-                Values::new(builder, self.facts, &[]).copy(load, &spot, offset, wanted, route.is_guarded);
+                Values::new(builder, self.analysis, &[]).copy(load, &ramp, offset, wanted, route.is_guarded);
             });
         }
     }
 
     /// Starts to load the stage into one of the two sets of registers, unless the operand is copied.
     pub fn load(&self, builder: &mut Builder, stage: &Index, set: usize) {
-        let mut values = Values::new(builder, self.facts, &[]);
+        let mut values = Values::new(builder, self.analysis, &[]);
         for item in &self.items {
             for (run, early) in item.early[set].iter().enumerate() {
-                let (spot, _) = self.spot(values.builder, item, stage, run);
-                early.load(&mut values, &spot);
+                let (ramp, _) = self.ramp(values.builder, item, stage, run);
+                early.load(&mut values, &ramp);
             }
         }
     }
@@ -146,10 +146,10 @@ impl<'a, 'b> Feed<'a, 'b> {
         for item in self.items.iter().filter(|_| !self.operand.route.is_copied()) {
             let mut runs = Vec::new();
             for (run, early) in item.early[set].iter().enumerate() {
-                let (spot, [_, has_depth]) = self.spot(builder, item, stage, run);
-                let mut values = Values::new(builder, self.facts, &[]);
-                early.supply(&mut values, &spot);
-                let value = values.vector(factor.expr, &spot, &[]);
+                let (ramp, [_, has_depth]) = self.ramp(builder, item, stage, run);
+                let mut values = Values::new(builder, self.analysis, &[]);
+                early.supply(&mut values, &ramp);
+                let value = values.vector(factor.expr, &ramp, &[]);
                 let value = builder.apply(Op::Cast(factor.ty), &[value]);
                 let zero = builder.kernel.nodes.constant(Scalar::zero(factor.ty), 1);
                 runs.push(has_depth.map_or(value, |has_depth| builder.apply(Op::Select, &[has_depth, value, zero])));

@@ -8,15 +8,15 @@ use mim::program::{Place, Program, Region, Size};
 
 use super::sizes::Sizes;
 
-/// The largest of some sizes. Each enters its formula once, so that layers alike do not lengthen it.
-pub struct Largest {
+/// The maximum of some sizes. Each distinct size enters the formula once, so that equal layers do not lengthen it.
+pub struct Maximum {
     pub value: Node,
     seen: BTreeSet<Node>,
 }
 
-impl Largest {
+impl Maximum {
     fn new(sizes: &mut Sizes) -> Self {
-        Largest { value: sizes.builder.index(&Index::ZERO), seen: BTreeSet::new() }
+        Maximum { value: sizes.builder.index(&Index::ZERO), seen: BTreeSet::new() }
     }
 
     fn include(&mut self, size: Node, sizes: &mut Sizes) {
@@ -35,8 +35,8 @@ pub struct Memory<'a> {
     stored: BTreeMap<BagId, u64>,
     /// The offset of each state that the module's functions share, by its key.
     shared: &'a mut BTreeMap<usize, u64>,
-    pub arena_bytes: Largest,
-    pub scratch_bytes: Largest,
+    pub arena_bytes: Maximum,
+    pub scratch_bytes: Maximum,
 }
 
 impl<'a> Memory<'a> {
@@ -46,8 +46,8 @@ impl<'a> Memory<'a> {
             spans: BTreeMap::new(),
             stored: BTreeMap::new(),
             shared,
-            arena_bytes: Largest::new(sizes),
-            scratch_bytes: Largest::new(sizes),
+            arena_bytes: Maximum::new(sizes),
+            scratch_bytes: Maximum::new(sizes),
         };
         let mut temporaries: Vec<BagId> = function
             .bag_ids()
@@ -106,7 +106,7 @@ impl<'a> Memory<'a> {
                 Some(Placement::At(offset)) => sizes.builder.kernel.nodes.int(*offset as i64),
                 Some(Placement::Over(other)) => self.spans[other].0,
                 Some(Placement::Above(others)) => {
-                    let mut top = Largest::new(sizes);
+                    let mut top = Maximum::new(sizes);
                     others.iter().for_each(|other| top.include(self.spans[other].1, sizes));
                     top.value
                 }

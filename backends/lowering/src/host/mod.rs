@@ -1,6 +1,6 @@
 //! From a module to a World: a kernel for each kind of instruction, and the program that calls them.
 
-mod likeness;
+mod kernel_key;
 mod measures;
 mod memory;
 mod script;
@@ -16,7 +16,7 @@ use mim::{Kernel, World};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use likeness::Likeness;
+use kernel_key::KernelKey;
 use memory::Memory;
 use sizes::Sizes;
 
@@ -99,8 +99,8 @@ fn entry(
     let mut memory = Memory::new(function, shared, &mut sizes);
     let (mut numbers, mut firsts) = (FxHashMap::default(), Vec::new());
     let classify = |job| {
-        let (likeness, bags) = Likeness::of(function, job);
-        let number = *numbers.entry(likeness).or_insert_with(|| {
+        let (key, bags) = KernelKey::of(function, job);
+        let number = *numbers.entry(key).or_insert_with(|| {
             firsts.push((job, bags.clone()));
             firsts.len() - 1
         });

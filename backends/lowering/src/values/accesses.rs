@@ -1,4 +1,4 @@
-//! Loads and stores at a spot, each in the form that suits how its lanes lie in memory and which guards are open.
+//! Loads and stores at a ramp, each in the form that suits how its lanes lie in memory and which guards are open.
 
 use coco::expr::{Form, Guard, Load, Lookup};
 use coco::index::Var;
@@ -7,8 +7,8 @@ use coco::{Eval, Expr, Index, Op, Ranges, Scalar, Type};
 use mim::{BufferId, Node, Stmt, ValueType};
 use rustc_hash::FxHashMap;
 
-use super::{Address, Spot, Values};
-use crate::Spread;
+use super::{Address, Ramp, Values};
+use crate::Pattern;
 
 /// The byte that a load looks up in a table with an entry for each, so that it is never out of range.
 pub(super) fn table_key(load: &Load) -> Option<&Expr> {
@@ -18,16 +18,16 @@ pub(super) fn table_key(load: &Load) -> Option<&Expr> {
 }
 
 impl<'a> Values<'a, '_> {
-    /// Loads the part for all these spots, which are consecutive along `rows`, if its elements lie together only along
+    /// Loads the part for all these ramps, which are consecutive along `rows`, if its elements lie together only along
     /// that axis: in a vector for each lane, transposed in registers.
-    pub fn transpose(&mut self, part: &'a Expr, spots: &[&Spot], rows: usize) -> Option<()> {
-        let (load, first) = (part.as_load().filter(|load| load.is_plain())?, spots[0]);
-        let (lanes, offset) = (first.lanes, &self.facts.addresses[&load.access].offset);
+    pub fn transpose(&mut self, part: &'a Expr, ramps: &[&Ramp], rows: usize) -> Option<()> {
+        let (load, first) = (part.as_load().filter(|load| load.is_plain())?, ramps[0]);
+        let (lanes, offset) = (first.lanes, &self.analysis.addresses[&load.access].offset);
         let down =
-            |lane: i64| Spot { axis: rows, count: spots.len() as i64, lanes, ..first.lane(lane.min(first.count - 1)) };
-        let spreads =
-            [first, &down(0)].map(|spot| self.across(offset, spot, |_, offset, lane| Spread::of(&offset, lane)));
-        (spreads == [Spread::Apart, Spread::Dense] && (lanes / 2..=lanes).contains(&(spots.len() as u32)))
+            |lane: i64| Ramp { axis: rows, count: ramps.len() as i64, lanes, ..first.lane(lane.min(first.count - 1)) };
+        let patterns =
+            [first, &down(0)].map(|ramp| self.across(offset, ramp, |_, offset, lane| Pattern::of(&offset, lane)));
+        (patterns == [Pattern::Gather, Pattern::Dense] && (lanes / 2..=lanes).contains(&(ramps.len() as u32)))
             .then_some(())?;
         let mut vectors: Vec<Node> = (0..lanes.into()).map(|lane| self.load(load, &down(lane), &[])).collect();
         // Each round swaps one bit of a vector's number with the same bit of a lane's.
@@ -43,29 +43,29 @@ impl<'a> Values<'a, '_> {
             };
             vectors = (0..lanes).map(swapped).collect();
         }
-        for (spot, vector) in spots.iter().zip(vectors) {
-            self.known.insert(self.key(part, spot)?, vector);
+        for (ramp, vector) in ramps.iter().zip(vectors) {
+            self.known.insert(self.key(part, ramp)?, vector);
         }
         Some(())
     }
 
-    /// Calls `ask` with the index over all the spot's lanes, and the variable that counts them.
-    fn across<T>(&mut self, index: &Index, spot: &Spot, ask: impl FnOnce(&Ranges, Index, Var) -> T) -> T {
+    /// Calls `ask` with the index over all the ramp's lanes, and the variable that counts them.
+    fn across<T>(&mut self, index: &Index, ramp: &Ramp, ask: impl FnOnce(&Ranges, Index, Var) -> T) -> T {
         let lane = Var::Axis(self.builder.ranges.axes.len());
-        let mut coordinates = spot.coordinates.clone();
-        coordinates[spot.axis] = &coordinates[spot.axis] + lane;
-        self.builder.ranges.axes.push(spot.count.into());
+        let mut coordinates = ramp.coordinates.clone();
+        coordinates[ramp.axis] = &coordinates[ramp.axis] + lane;
+        self.builder.ranges.axes.push(ramp.count.into());
         let answer = ask(&self.builder.ranges, self.at(index, &coordinates), lane);
         self.builder.ranges.axes.pop();
         answer
     }
 
     /// Whether the guard holds in every lane or in none, if that is known at compile time.
-    pub fn decide(&mut self, guard: &Guard, spot: &Spot) -> Option<bool> {
+    pub fn decide(&mut self, guard: &Guard, ramp: &Ramp) -> Option<bool> {
         if self.holding.contains(&guard) {
             return Some(true);
         }
-        self.across(&guard.index, spot, |ranges, index, _| {
+        self.across(&guard.index, ramp, |ranges, index, _| {
             if ranges.within(&index, &guard.extent) {
                 Some(true)
             } else {
@@ -74,21 +74,21 @@ impl<'a> Values<'a, '_> {
         })
     }
 
-    /// Adds each value that is looked up to the spot as one more coordinate, and puts those into the indices. Gives
+    /// Adds each value that is looked up to the ramp as one more coordinate, and puts those into the indices. Gives
     /// guards that fail where there is nothing to look up.
     fn look_up<'i>(
         &mut self,
         lookups: &'a [Lookup],
-        spot: &mut Spot,
+        ramp: &mut Ramp,
         accs: &[Node],
         indices: impl Iterator<Item = &'i mut Index>,
     ) -> Vec<Guard> {
-        let first = spot.coordinates.len();
+        let first = ramp.coordinates.len();
         let coordinate = |var| if let Var::Lookup(n) = var { Some(Index::axis(first + n)) } else { None };
         let mut guards = Vec::new();
         for lookup in lookups {
-            let value = self.value(&lookup.value, &spot.lane(0), accs, &mut FxHashMap::default());
-            let extent = self.at(&lookup.extent.substitute(&coordinate), &spot.coordinates);
+            let value = self.value(&lookup.value, &ramp.lane(0), accs, &mut FxHashMap::default());
+            let extent = self.at(&lookup.extent.substitute(&coordinate), &ramp.coordinates);
             let (zero, last) = (self.builder.index(&Index::ZERO), self.builder.index(&(&extent - 1)));
             let below = self.builder.apply(Op::Min, &[value, last]);
             let clamped = self.builder.apply(Op::Max, &[below, zero]);
@@ -96,103 +96,103 @@ impl<'a> Values<'a, '_> {
                 (self.builder.apply(Op::Ne, &[value, clamped]), self.builder.apply(Op::Lt, &[last, zero]));
             let faulty = self.builder.apply(Op::Or, &[moved, empty]);
             self.builder.when(faulty, |builder| builder.push(Stmt::Fault));
-            spot.coordinates.push(self.builder.bind(clamped, extent.greater(1)));
+            ramp.coordinates.push(self.builder.bind(clamped, extent.greater(1)));
             guards.push(Guard { index: Index::ZERO, extent });
         }
         indices.filter(|_| !lookups.is_empty()).for_each(|index| *index = index.substitute(&coordinate));
         guards
     }
 
-    pub(super) fn load(&mut self, load: &'a Load, spot: &Spot, accs: &[Node]) -> Node {
-        let (mut address, mut spot, mut guards) =
-            (self.facts.addresses[&load.access].clone(), spot.clone(), load.guards.clone());
+    pub(super) fn load(&mut self, load: &'a Load, ramp: &Ramp, accs: &[Node]) -> Node {
+        let (mut address, mut ramp, mut guards) =
+            (self.analysis.addresses[&load.access].clone(), ramp.clone(), load.guards.clone());
         let indices = guards.iter_mut().map(|guard| &mut guard.index).chain([&mut address.offset]);
-        let present = self.look_up(&load.lookups, &mut spot, accs, indices);
+        let present = self.look_up(&load.lookups, &mut ramp, accs, indices);
         guards.extend(present);
-        self.guarded(&address, &guards, load.fill, &spot)
+        self.guarded(&address, &guards, load.fill, &ramp)
     }
 
     /// Starts to copy the load's lanes to this offset of shared memory, or zeros where a guard or `wanted` fails. They
     /// lie together and aligned, share their guards, and look nothing up.
-    pub fn copy(&mut self, load: &'a Load, spot: &Spot, into: &Index, wanted: Option<Node>, is_reused: bool) {
-        let open: Vec<&Guard> = load.guards.iter().filter(|guard| self.decide(guard, spot) != Some(true)).collect();
-        let masks = self.mask(&open, spot).into_iter().chain(wanted);
+    pub fn copy(&mut self, load: &'a Load, ramp: &Ramp, into: &Index, wanted: Option<Node>, is_reused: bool) {
+        let open: Vec<&Guard> = load.guards.iter().filter(|guard| self.decide(guard, ramp) != Some(true)).collect();
+        let masks = self.mask(&open, ramp).into_iter().chain(wanted);
         let mask = masks.reduce(|a, b| self.builder.apply(Op::And, &[a, b]));
-        let Address { buffer, offset, .. } = &self.facts.addresses[&load.access];
-        let [offset, into] = [self.at(offset, &spot.coordinates), self.builder.ranges.simplify(into)];
+        let Address { buffer, offset, .. } = &self.analysis.addresses[&load.access];
+        let [offset, into] = [self.at(offset, &ramp.coordinates), self.builder.ranges.simplify(into)];
         let (offset, into) = (self.builder.index(&offset), self.builder.index(&into));
-        let ty = ValueType { element: load.fill.ty(), lanes: spot.lanes };
+        let ty = ValueType { element: load.fill.ty(), lanes: ramp.lanes };
         self.builder.push(Stmt::Copy { into, ty, buffer: *buffer, offset, mask, is_reused });
     }
 
     /// A load with a [`table_key`], whose values are worked out as a vector.
-    pub(super) fn entries(&mut self, load: &'a Load, keys: Node, spot: &Spot) -> Node {
-        let (mut address, mut n) = (self.facts.addresses[&load.access].clone(), 0);
-        let last = Index::axis(spot.coordinates.len());
+    pub(super) fn entries(&mut self, load: &'a Load, keys: Node, ramp: &Ramp) -> Node {
+        let (mut address, mut n) = (self.analysis.addresses[&load.access].clone(), 0);
+        let last = Index::axis(ramp.coordinates.len());
         address.offset = address.offset.substitute(&|var| matches!(var, Var::Lookup(_)).then(|| last.clone()));
-        let mut entry = |values: &mut Self, mut spot: Spot| {
+        let mut entry = |values: &mut Self, mut ramp: Ramp| {
             let key = values.builder.kernel.nodes.lane(keys, n);
             n += 1;
             let key = values.builder.apply(Op::Cast(Type::I64), &[key]);
-            spot.coordinates.push(values.builder.bind(key, 256.into()));
-            values.guarded(&address, &[], load.fill, &spot)
+            ramp.coordinates.push(values.builder.bind(key, 256.into()));
+            values.guarded(&address, &[], load.fill, &ramp)
         };
         if self.builder.kernel.nodes.ty(keys).lanes == 1 {
-            entry(self, spot.clone())
+            entry(self, ramp.clone())
         } else {
-            self.by_lanes(spot, entry)
+            self.by_lanes(ramp, entry)
         }
     }
 
-    fn guarded(&mut self, address: &Address, guards: &[Guard], fill: Scalar, spot: &Spot) -> Node {
+    fn guarded(&mut self, address: &Address, guards: &[Guard], fill: Scalar, ramp: &Ramp) -> Node {
         let fill_node = self.builder.kernel.nodes.constant(fill, 1);
         let mut open = Vec::new();
         for guard in guards {
-            match self.decide(guard, spot) {
+            match self.decide(guard, ramp) {
                 Some(true) => {}
                 Some(false) => return fill_node,
                 None => open.push(guard),
             }
         }
-        let spread = self.across(&address.offset, spot, |_, offset, lane| Spread::of(&offset, lane));
-        let offset = self.at(&address.offset, &spot.coordinates);
+        let pattern = self.across(&address.offset, ramp, |_, offset, lane| Pattern::of(&offset, lane));
+        let offset = self.at(&address.offset, &ramp.coordinates);
         let ty = |lanes: i64| ValueType { element: fill.ty(), lanes: lanes as u32 };
-        let uneven = spot.count > 1 && open.iter().any(|guard| guard.index.uses_axis(spot.axis));
+        let uneven = ramp.count > 1 && open.iter().any(|guard| guard.index.uses_axis(ramp.axis));
         let most = self.most_lanes(&offset, fill.ty());
-        match spread {
-            Spread::Same if !uneven => self.evenly_guarded(address.buffer, offset, ty(1), &open, fill, spot),
-            Spread::Dense if !uneven && self.builder.device == Device::Cuda && spot.count == spot.lanes.into() => {
-                let step = most.min(spot.count);
-                let piece = |first| self.evenly_guarded(address.buffer, &offset + first, ty(step), &open, fill, spot);
-                let pieces = (0..spot.count).step_by(step as usize).map(piece).collect();
+        match pattern {
+            Pattern::Broadcast if !uneven => self.evenly_guarded(address.buffer, offset, ty(1), &open, fill, ramp),
+            Pattern::Dense if !uneven && self.builder.device == Device::Cuda && ramp.count == ramp.lanes.into() => {
+                let step = most.min(ramp.count);
+                let piece = |first| self.evenly_guarded(address.buffer, &offset + first, ty(step), &open, fill, ramp);
+                let pieces = (0..ramp.count).step_by(step as usize).map(piece).collect();
                 self.builder.join(pieces)
             }
             _ if self.builder.device == Device::Cuda => {
-                self.by_lanes(spot, |values, lane| values.guarded(address, guards, fill, &lane))
+                self.by_lanes(ramp, |values, lane| values.guarded(address, guards, fill, &lane))
             }
-            Spread::Dense if open.is_empty() => {
-                let lanes = if address.slack { spot.lanes.into() } else { spot.count };
+            Pattern::Dense if open.is_empty() => {
+                let lanes = if address.slack { ramp.lanes.into() } else { ramp.count };
                 let value = self.read(address.buffer, offset, ty(lanes), None);
-                self.builder.kernel.nodes.resize(value, spot.lanes)
+                self.builder.kernel.nodes.resize(value, ramp.lanes)
             }
-            Spread::Dense => {
-                let mask = self.by_lanes(spot, |values, lane| values.mask(&open, &lane).expect("a guard is open"));
+            Pattern::Dense => {
+                let mask = self.by_lanes(ramp, |values, lane| values.mask(&open, &lane).expect("a guard is open"));
                 let nodes = &mut self.builder.kernel.nodes;
-                let mask = nodes.splat(mask, spot.lanes);
-                let narrow = nodes.resize(mask, spot.count as u32);
-                let value = self.read(address.buffer, offset, ty(spot.count), Some(narrow));
-                let value = self.builder.kernel.nodes.resize(value, spot.lanes);
+                let mask = nodes.splat(mask, ramp.lanes);
+                let narrow = nodes.resize(mask, ramp.count as u32);
+                let value = self.read(address.buffer, offset, ty(ramp.count), Some(narrow));
+                let value = self.builder.kernel.nodes.resize(value, ramp.lanes);
                 self.builder.apply(Op::Select, &[mask, value, fill_node])
             }
-            Spread::Near(stride) if open.is_empty() && spot.count > 2 => {
-                let (reach, start) = ((spot.count - 1) * stride.abs() + 1, (spot.count - 1) * stride.min(0));
-                let lanes = if address.slack && stride > 0 { spot.count * stride } else { reach };
+            Pattern::Strided(stride) if open.is_empty() && ramp.count > 2 => {
+                let (reach, start) = ((ramp.count - 1) * stride.abs() + 1, (ramp.count - 1) * stride.min(0));
+                let lanes = if address.slack && stride > 0 { ramp.count * stride } else { reach };
                 let value = self.read(address.buffer, offset + start, ty(lanes), None);
                 let picks =
-                    (0..spot.lanes.into()).map(|lane: i64| (lane < spot.count).then(|| (lane * stride - start) as u32));
+                    (0..ramp.lanes.into()).map(|lane: i64| (lane < ramp.count).then(|| (lane * stride - start) as u32));
                 self.builder.kernel.nodes.permute(value, value, picks.collect())
             }
-            _ => self.by_lanes(spot, |values, lane| values.guarded(address, guards, fill, &lane)),
+            _ => self.by_lanes(ramp, |values, lane| values.guarded(address, guards, fill, &lane)),
         }
     }
 
@@ -204,9 +204,9 @@ impl<'a> Values<'a, '_> {
         ty: ValueType,
         guards: &[&Guard],
         fill: Scalar,
-        spot: &Spot,
+        ramp: &Ramp,
     ) -> Node {
-        let mask = self.mask(guards, spot).map(|mask| self.builder.kernel.nodes.splat(mask, ty.lanes));
+        let mask = self.mask(guards, ramp).map(|mask| self.builder.kernel.nodes.splat(mask, ty.lanes));
         let (value, fill_node) = (self.read(buffer, offset, ty, mask), self.builder.kernel.nodes.constant(fill, 1));
         // A GPU's thread would wait for the load at the selection.
         let mask = mask.filter(|_| self.builder.device == Device::Cpu || fill.bits() != 0);
@@ -222,9 +222,9 @@ impl<'a> Values<'a, '_> {
     }
 
     /// Whether all the guards hold in the first lane.
-    pub fn mask(&mut self, guards: &[&Guard], spot: &Spot) -> Option<Node> {
+    pub fn mask(&mut self, guards: &[&Guard], ramp: &Ramp) -> Option<Node> {
         guards.iter().fold(None, |all, guard| {
-            let index = self.at(&guard.index, &spot.coordinates);
+            let index = self.at(&guard.index, &ramp.coordinates);
             let holds = self.builder.within(&index, &guard.extent);
             Some(all.map_or(holds, |all| self.builder.apply(Op::And, &[all, holds])))
         })
@@ -239,20 +239,21 @@ impl<'a> Values<'a, '_> {
     }
 
     /// Stores the lanes in use, and touches nothing else.
-    pub fn store(&mut self, eval: &'a Eval, spot: &Spot, accs: &[Node], value: Node) {
-        let (Address { buffer, mut offset, .. }, mut spot) = (self.facts.addresses[&eval.store].clone(), spot.clone());
-        let mut present = self.look_up(&eval.lookups, &mut spot, accs, [&mut offset].into_iter());
-        present.retain(|guard| self.decide(guard, &spot) != Some(true));
-        let condition = self.mask(&present.iter().collect::<Vec<_>>(), &spot);
-        let dense = self.across(&offset, &spot, |_, offset, lane| Spread::of(&offset, lane)) == Spread::Dense;
-        let most = self.most_lanes(&self.at(&offset, &spot.coordinates), eval.value.ty());
+    pub fn store(&mut self, eval: &'a Eval, ramp: &Ramp, accs: &[Node], value: Node) {
+        let (Address { buffer, mut offset, .. }, mut ramp) =
+            (self.analysis.addresses[&eval.store].clone(), ramp.clone());
+        let mut present = self.look_up(&eval.lookups, &mut ramp, accs, [&mut offset].into_iter());
+        present.retain(|guard| self.decide(guard, &ramp) != Some(true));
+        let condition = self.mask(&present.iter().collect::<Vec<_>>(), &ramp);
+        let dense = self.across(&offset, &ramp, |_, offset, lane| Pattern::of(&offset, lane)) == Pattern::Dense;
+        let most = self.most_lanes(&self.at(&offset, &ramp.coordinates), eval.value.ty());
         let mut first = 0;
-        while first < spot.count {
+        while first < ramp.count {
             // Masked stores are slow on some processors, so a partial vector goes in pieces that are powers of two.
-            let count = if dense { most.min(1 << (spot.count - first).ilog2()) } else { 1 };
+            let count = if dense { most.min(1 << (ramp.count - first).ilog2()) } else { 1 };
             let picks = (first..first + count).map(|lane| Some(lane as u32)).collect();
             let value = self.builder.kernel.nodes.permute(value, value, picks);
-            let offset = self.builder.index(&self.at(&offset, &spot.lane(first).coordinates));
+            let offset = self.builder.index(&self.at(&offset, &ramp.lane(first).coordinates));
             let store = Stmt::Store { buffer, offset, value };
             match condition {
                 Some(condition) => self.builder.when(condition, |builder| builder.push(store)),

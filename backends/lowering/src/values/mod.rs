@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 use self::accesses::table_key;
 use crate::{Buffers, Builder};
 
-/// One vector's worth of an Eval's points.
+/// The points of an Eval that one vector holds: consecutive steps along one axis.
 #[derive(Clone)]
-pub struct Spot {
+pub struct Ramp {
     /// The first lane's coordinates, in the builder's variables.
     pub coordinates: Vec<Index>,
     /// The axis that the lanes step along.
@@ -23,15 +23,15 @@ pub struct Spot {
     pub lanes: u32,
 }
 
-impl Spot {
-    pub fn new(coordinates: Vec<Index>, axis: usize, count: i64) -> Spot {
-        Spot { coordinates, axis, count, lanes: (count as u32).next_power_of_two() }
+impl Ramp {
+    pub fn new(coordinates: Vec<Index>, axis: usize, count: i64) -> Ramp {
+        Ramp { coordinates, axis, count, lanes: (count as u32).next_power_of_two() }
     }
 
-    pub fn lane(&self, lane: i64) -> Spot {
-        let mut spot = Spot::new(self.coordinates.clone(), self.axis, 1);
-        spot.coordinates[self.axis] = &self.coordinates[self.axis] + lane;
-        spot
+    pub fn lane(&self, lane: i64) -> Ramp {
+        let mut ramp = Ramp::new(self.coordinates.clone(), self.axis, 1);
+        ramp.coordinates[self.axis] = &self.coordinates[self.axis] + lane;
+        ramp
     }
 }
 
@@ -45,14 +45,14 @@ pub struct Address {
     pub(crate) slack: bool,
 }
 
-/// What does not depend on the place: each access's address, and the axes that each part depends on.
-pub struct Facts<'a> {
+/// What is worked out once for all of an Eval's tiles: each access's address, and the axes that each subexpression uses.
+pub struct EvalAnalysis<'a> {
     pub addresses: FxHashMap<&'a Access, Address>,
     /// `None` for a part that depends on an accumulator.
     axes: FxHashMap<&'a Expr, Option<Vec<usize>>>,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> EvalAnalysis<'a> {
     pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, buffers: &Buffers) -> Self {
         let ranges = eval.ranges(outer);
         let address = |access: &'a Access| {
@@ -63,7 +63,7 @@ impl<'a> Facts<'a> {
         let axes = |part: &'a Expr| {
             (part, (!part.uses_acc()).then(|| (0..ranges.axes.len()).filter(|&axis| part.uses_axis(axis)).collect()))
         };
-        Facts {
+        EvalAnalysis {
             addresses: accesses.map(address).collect(),
             axes: Expr::parts_of(eval.exprs()).into_iter().map(axes).collect(),
         }
@@ -76,7 +76,7 @@ type Key<'a> = (&'a Expr, Vec<Index>, Option<(i64, u32)>);
 /// Computes values within one straight run of statements, each once.
 pub struct Values<'a, 'b> {
     pub builder: &'b mut Builder,
-    pub facts: &'b Facts<'a>,
+    pub analysis: &'b EvalAnalysis<'a>,
     /// The guards, in the Eval's axes, that are known to hold here.
     holding: &'b [&'a Guard],
     known: FxHashMap<Key<'a>, Node>,
@@ -84,62 +84,62 @@ pub struct Values<'a, 'b> {
 }
 
 impl<'a, 'b> Values<'a, 'b> {
-    pub fn new(builder: &'b mut Builder, facts: &'b Facts<'a>, holding: &'b [&'a Guard]) -> Self {
-        Values { builder, facts, holding, known: FxHashMap::default(), loaded: FxHashMap::default() }
+    pub fn new(builder: &'b mut Builder, analysis: &'b EvalAnalysis<'a>, holding: &'b [&'a Guard]) -> Self {
+        Values { builder, analysis, holding, known: FxHashMap::default(), loaded: FxHashMap::default() }
     }
 
-    /// The expression in each lane of the spot, given the accumulators.
-    pub fn vector(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node]) -> Node {
-        let value = self.value(expr, spot, accs, &mut FxHashMap::default());
-        self.builder.kernel.nodes.splat(value, spot.lanes)
+    /// The expression in each lane of the ramp, given the accumulators.
+    pub fn vector(&mut self, expr: &'a Expr, ramp: &Ramp, accs: &[Node]) -> Node {
+        let value = self.value(expr, ramp, accs, &mut FxHashMap::default());
+        self.builder.kernel.nodes.splat(value, ramp.lanes)
     }
 
-    /// Takes a part's value at the spot as given, so that it is not computed here.
-    pub fn assume(&mut self, part: &'a Expr, spot: &Spot, value: Node) {
-        if let Some(key) = self.key(part, spot) {
+    /// Takes a part's value at the ramp as given, so that it is not computed here.
+    pub fn assume(&mut self, part: &'a Expr, ramp: &Ramp, value: Node) {
+        if let Some(key) = self.key(part, ramp) {
             let value = if key.2.is_none() { self.builder.kernel.nodes.lane(value, 0) } else { value };
             self.known.insert(key, value);
         }
     }
 
     /// What a value depends on, unless that includes an accumulator.
-    fn key(&self, expr: &'a Expr, spot: &Spot) -> Option<Key<'a>> {
-        let axes = self.facts.axes[expr].as_ref()?;
-        let lanes = axes.contains(&spot.axis).then_some((spot.count, spot.lanes));
-        Some((expr, axes.iter().map(|&axis| spot.coordinates[axis].clone()).collect(), lanes))
+    fn key(&self, expr: &'a Expr, ramp: &Ramp) -> Option<Key<'a>> {
+        let axes = self.analysis.axes[expr].as_ref()?;
+        let lanes = axes.contains(&ramp.axis).then_some((ramp.count, ramp.lanes));
+        Some((expr, axes.iter().map(|&axis| ramp.coordinates[axis].clone()).collect(), lanes))
     }
 
     /// A scalar if it is the same in every lane.
-    fn value(&mut self, expr: &'a Expr, spot: &Spot, accs: &[Node], here: &mut FxHashMap<&'a Expr, Node>) -> Node {
-        let key = self.key(expr, spot);
+    fn value(&mut self, expr: &'a Expr, ramp: &Ramp, accs: &[Node], here: &mut FxHashMap<&'a Expr, Node>) -> Node {
+        let key = self.key(expr, ramp);
         if let Some(&node) = here.get(expr).or_else(|| self.known.get(key.as_ref()?)) {
             return node;
         }
         let node = match expr.form() {
             Form::Const(value) => self.builder.kernel.nodes.constant(*value, 1),
             Form::Acc(n, _) => accs[*n],
-            Form::Index(index) => self.by_lanes(spot, |values, lane| {
+            Form::Index(index) => self.by_lanes(ramp, |values, lane| {
                 let index = values.at(index, &lane.coordinates);
                 values.builder.index(&index)
             }),
             Form::Load(load) if let Some(key) = table_key(load) => {
-                let keys = self.value(key, spot, accs, here);
-                self.entries(load, keys, spot)
+                let keys = self.value(key, ramp, accs, here);
+                self.entries(load, keys, ramp)
             }
             Form::Load(load)
-                if load.lookups.iter().any(|each| each.value.uses_acc() || each.value.uses_axis(spot.axis)) =>
+                if load.lookups.iter().any(|each| each.value.uses_acc() || each.value.uses_axis(ramp.axis)) =>
             {
                 let mut n = 0;
-                self.by_lanes(spot, |values, lane| {
+                self.by_lanes(ramp, |values, lane| {
                     let accs: Vec<Node> = accs.iter().map(|&acc| values.builder.kernel.nodes.lane(acc, n)).collect();
                     n += 1;
                     values.load(load, &lane, &accs)
                 })
             }
-            Form::Load(load) => self.load(load, spot, &[]),
+            Form::Load(load) => self.load(load, ramp, &[]),
             Form::Apply(op, operands) => {
                 let (op, operands) = fused(*op, operands);
-                let operands: Vec<Node> = operands.into_iter().map(|each| self.value(each, spot, accs, here)).collect();
+                let operands: Vec<Node> = operands.into_iter().map(|each| self.value(each, ramp, accs, here)).collect();
                 self.builder.apply(op, &operands)
             }
         };
@@ -148,12 +148,12 @@ impl<'a, 'b> Values<'a, 'b> {
     }
 
     /// A vector of one scalar for each lane in use, or that scalar if they are all the same.
-    fn by_lanes(&mut self, spot: &Spot, mut scalar: impl FnMut(&mut Self, Spot) -> Node) -> Node {
-        let mut scalars: Vec<Node> = (0..spot.count).map(|lane| scalar(self, spot.lane(lane))).collect();
+    fn by_lanes(&mut self, ramp: &Ramp, mut scalar: impl FnMut(&mut Self, Ramp) -> Node) -> Node {
+        let mut scalars: Vec<Node> = (0..ramp.count).map(|lane| scalar(self, ramp.lane(lane))).collect();
         if scalars.iter().all(|&scalar| scalar == scalars[0]) {
             return scalars[0];
         }
-        scalars.resize(spot.lanes as usize, scalars[0]);
+        scalars.resize(ramp.lanes as usize, scalars[0]);
         self.builder.kernel.nodes.build(scalars)
     }
 

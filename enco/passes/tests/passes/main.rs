@@ -39,10 +39,6 @@ impl Backend for Toy {
         coco::Type::U8
     }
 
-    fn cycles(&self, _: &Function, eval: &Eval, outer: &Ranges, _: &Spec) -> f64 {
-        outer.typical(&coco::Index::product(&eval.axes())) as f64
-    }
-
     fn schedule(&self, _: &Function, eval: &Eval, _: &Ranges, _: &Spec) -> Eval {
         Eval { schedule: Some(Schedule { vector: 1, width: 4, rows: None, dot: false, steps: 1 }), ..eval.clone() }
     }

@@ -4,12 +4,12 @@ use coco::expr::{Access, Form};
 use coco::index::Var;
 use coco::spec::{Architecture, Spec};
 use coco::{Eval, Expr, Function, Index, Op, Ranges, Role};
-use lowering::Spread;
+use lowering::Pattern;
 
 use super::leaf::Leaf;
 
-/// The most steps of an axis that is spelled out. Their results are all in registers at once.
-const MOST_SPELLED: i64 = 8;
+/// The most steps of an axis that is unrolled. Their results are all in registers at once.
+const MOST_UNROLLED_STEPS: i64 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -37,17 +37,17 @@ pub struct Operand<'a> {
 }
 
 impl Operand<'_> {
-    pub fn spread(&self, axis: usize) -> Spread {
+    pub fn pattern(&self, axis: usize) -> Pattern {
         match self.follows[axis] {
-            false => Spread::Same,
-            true if self.constant => Spread::Dense,
-            true if self.looked_up[axis] => Spread::Apart,
-            true => Spread::of(&self.offset, Var::Axis(axis)),
+            false => Pattern::Broadcast,
+            true if self.constant => Pattern::Dense,
+            true if self.looked_up[axis] => Pattern::Gather,
+            true => Pattern::of(&self.offset, Var::Axis(axis)),
         }
     }
 }
 
-pub struct Nest<'a> {
+pub struct Workload<'a> {
     pub extents: Vec<i64>,
     /// Whether each extent is known at compile time.
     pub fixed: Vec<bool>,
@@ -61,7 +61,7 @@ pub struct Nest<'a> {
     /// For each axis, the scalar instructions for the indices that depend on it and are computed with.
     pub index_work: Vec<f64>,
     /// A short output axis whose every step selects a formula of its own. A tile that spans it computes each once.
-    pub spelled: Option<usize>,
+    pub unrolled: Option<usize>,
     /// Elements in a vector register.
     pub lanes: i64,
     /// The vector registers that a tile may fill.
@@ -71,7 +71,7 @@ pub struct Nest<'a> {
     reorderable: bool,
 }
 
-impl<'a> Nest<'a> {
+impl<'a> Workload<'a> {
     pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, spec: &Spec) -> Self {
         let ranges = eval.ranges(outer);
         let axes = || 0..ranges.axes.len();
@@ -146,22 +146,23 @@ impl<'a> Nest<'a> {
             _ => None,
         };
         let short = |axis: &usize| {
-            eval.accumulators.is_empty() && ranges.axes[*axis].fixed().is_some_and(|extent| extent <= MOST_SPELLED)
+            eval.accumulators.is_empty()
+                && ranges.axes[*axis].fixed().is_some_and(|extent| extent <= MOST_UNROLLED_STEPS)
         };
-        let spelled =
+        let unrolled =
             axes().filter(short).find(|&axis| parts.iter().filter_map(selecting).any(|var| var == Var::Axis(axis)));
         let leaf = Leaf::of(function, eval, spec);
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
         // Without a fused multiply-add, each product needs a register of its own.
         let fused = spec.has_feature("fma") || spec.architecture() != Some(Architecture::X86_64);
-        Nest {
+        Workload {
             extents: ranges.axes.iter().map(|extent| ranges.typical(extent).max(1)).collect(),
             fixed: ranges.axes.iter().map(|extent| extent.fixed().is_some()).collect(),
             outputs: eval.extents.len(),
             operands,
             accumulators: eval.accumulators.len() as i64,
             leaf,
-            spelled,
+            unrolled,
             update_work: leaf.map_or(work[0], |leaf| leaf.work),
             epilogue_work: work[1],
             index_work: axes().map(index_work).collect(),

@@ -1,4 +1,4 @@
-//! All that a job's kernel depends on, so that the many like layers of a deep graph are written once.
+//! The key under which jobs share a kernel, so that a deep graph's equal layers are written once.
 
 use std::mem::{Discriminant, discriminant};
 
@@ -8,9 +8,9 @@ use coco::{BagId, Eval, Expr, Function, Index, ObjectId, Role, Type};
 use super::Job;
 use crate::buffers::home;
 
-/// Its objects and bags are numbered in the order that the job first uses them.
+/// All that a job's kernel depends on. Objects and bags are numbered in the order that the job first uses them.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Likeness {
+pub struct KernelKey {
     evals: Vec<Eval>,
     tiles: Vec<Index>,
     ordered: bool,
@@ -29,9 +29,9 @@ struct Storage {
     home: usize,
 }
 
-impl Likeness {
+impl KernelKey {
     /// Also gives the job's own bag for each number.
-    pub fn of(function: &Function, job: &Job) -> (Likeness, Vec<BagId>) {
+    pub fn of(function: &Function, job: &Job) -> (KernelKey, Vec<BagId>) {
         let (mut objects, mut bags, mut evals) = (Vec::new(), Vec::new(), job.evals.clone());
         for eval in &mut evals {
             eval.store.object = ObjectId(number(&mut objects, eval.store.object));
@@ -51,7 +51,7 @@ impl Likeness {
             storage.push(Storage { ty, role, shape: bag.shape.clone(), order: bag.order(), home });
         }
         let (tiles, ordered, on_host) = (job.outer.tiles.clone(), job.ordered, job.on_host);
-        (Likeness { evals, tiles, ordered, on_host, objects, bags: storage }, bags)
+        (KernelKey { evals, tiles, ordered, on_host, objects, bags: storage }, bags)
     }
 }
 
