@@ -1,6 +1,6 @@
 //! The tensor representation of modelc.
 
-mod effort;
+mod cost_analysis;
 mod error;
 pub mod evaluate;
 pub mod expr;
@@ -14,7 +14,7 @@ pub mod spec;
 mod text;
 mod verify;
 
-pub use effort::{Amounts, Effort};
+pub use cost_analysis::{CostAnalysis, OpCounts};
 pub use error::{Error, ErrorKind, Result};
 pub use expr::{Expr, Op};
 pub use index::{Index, Ranges};

@@ -47,7 +47,7 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     }
     let outer = &job.outer;
     let arranged = |eval: &Eval| match eval.schedule {
-        None if !job.ordered && eval.is_boxed() => lowering::arrange(function, eval, outer),
+        None if !job.ordered && eval.is_rectangular() => lowering::arrange(function, eval, outer),
         _ => eval.clone(),
     };
     let evals: Vec<Eval> = job.evals.iter().map(arranged).collect();
@@ -59,7 +59,7 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     let no_room = || Error::unsupported(format!("a Group does not fit in {limit} bytes of shared memory"));
     let attention = Attention::of(function, &evals, outer);
     let grid = match &evals[..] {
-        [eval] if outer.tiles.is_empty() && (job.ordered || !eval.is_boxed()) => writer.slices(eval),
+        [eval] if outer.tiles.is_empty() && (job.ordered || !eval.is_rectangular()) => writer.slices(eval),
         _ if let Some(parts) = side_by_side(function, &evals, outer, &hardware) => writer.contractions(parts),
         [eval] if outer.tiles.is_empty() => writer.teams(eval),
         _ if let Some(plan) = attention.as_ref().and_then(|found| found.plan(function, &hardware)) => {
@@ -172,7 +172,7 @@ impl Writer<'_> {
                 self.builder.push(Stmt::Barrier(Barrier::Block));
             }
             let analysis = self.analysis(eval);
-            if !eval.is_boxed() {
+            if !eval.is_rectangular() {
                 let slices = Slices::new(function, eval);
                 self.builder.repeat(&slices.count().div_ceil(threads), 1, |builder, round| {
                     slices.write(builder, &analysis, &(round * threads + &block.thread));

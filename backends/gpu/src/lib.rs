@@ -81,7 +81,7 @@ impl Backend for Gpu {
 
     /// The schedule only says how constants are packed: along the reduction, or along the last output axis.
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
-        let eval = if eval.is_boxed() { lowering::arrange(function, eval, outer) } else { eval.clone() };
+        let eval = if eval.is_rectangular() { lowering::arrange(function, eval, outer) } else { eval.clone() };
         let hardware = Hardware::new(spec, Settings::default());
         let dot =
             Contraction::of(function, &eval, outer, &hardware).is_some() || teams::runs_along(function, &eval, outer);

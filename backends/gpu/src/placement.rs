@@ -22,7 +22,7 @@ pub fn on_host(function: &Function) -> Vec<(usize, &'static str)> {
         let Work::Ordered(eval) = &function.body[position].work else { return false };
         let parallel = ordered::parallel_axes(function, eval).into_iter().map(|axis| eval.extents[axis].clone());
         let threads = count(&parallel.collect::<Vec<_>>()).max(1);
-        threads < THREADS_OF_A_CORE && (!eval.is_boxed() || count(&eval.axes()) / threads > MOST_SEQUENTIAL_STEPS)
+        threads < THREADS_OF_A_CORE && (!eval.is_rectangular() || count(&eval.axes()) / threads > MOST_SEQUENTIAL_STEPS)
     };
     let may_decide = |position: usize| {
         let instr = &function.body[position];
@@ -40,7 +40,7 @@ pub fn on_host(function: &Function) -> Vec<(usize, &'static str)> {
     while let Some(position) = pending.pop() {
         let instr = &function.body[position];
         for bag in instr.reads(function).into_iter().filter(|_| !matches!(instr.work, Work::Control(_))) {
-            pending.extend(uses.updaters(bag).iter().filter(|&&writer| std::mem::take(&mut decides[writer])));
+            pending.extend(uses.writers(bag).iter().filter(|&&writer| std::mem::take(&mut decides[writer])));
         }
     }
     let part = |position| {

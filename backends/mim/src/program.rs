@@ -85,7 +85,7 @@ pub struct Step {
     /// The source nodes, for dumps and messages.
     pub label: String,
     /// For profiles.
-    pub effort: coco::Effort,
+    pub cost: coco::CostAnalysis,
 }
 
 /// One item of an entry's script.

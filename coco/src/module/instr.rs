@@ -155,7 +155,7 @@ impl Eval {
     }
 
     /// Whether no extent depends on an axis.
-    pub fn is_boxed(&self) -> bool {
+    pub fn is_rectangular(&self) -> bool {
         self.axes().iter().all(|extent| !extent.any_var(&mut |var| matches!(var, Var::Axis(_))))
     }
 

@@ -149,7 +149,7 @@ impl Function {
     }
 
     /// Whether any of the indices depends on a dimension that the run defines.
-    pub fn is_late<'a>(&self, indices: impl IntoIterator<Item = &'a Index>) -> bool {
+    pub fn is_data_dependent<'a>(&self, indices: impl IntoIterator<Item = &'a Index>) -> bool {
         indices.into_iter().any(|index| index.any_var(&mut |var| matches!(var, Var::Dim(n) if self.dims[n].defined)))
     }
 
@@ -157,7 +157,7 @@ impl Function {
     pub fn most_bytes(&self, bag: BagId) -> Option<i64> {
         let (bag, ranges) = (&self[bag], self.ranges());
         let bounded = self.dims.iter().take_while(|dim| !dim.defined).all(|dim| dim.max < Dim::LIMIT)
-            && !self.is_late(&bag.shape);
+            && !self.is_data_dependent(&bag.shape);
         let most = bag
             .shape
             .iter()

@@ -6,7 +6,7 @@ use crate::{BagId, Function, Role, Work, jumps};
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
     readers: Vec<Vec<usize>>,
-    updaters: Vec<Vec<usize>>,
+    writers: Vec<Vec<usize>>,
     /// The positions of the control markers.
     markers: Vec<usize>,
     /// The first and last position of each loop, inner ones first.
@@ -19,10 +19,10 @@ pub struct Uses {
 impl Uses {
     pub fn of(function: &Function) -> Uses {
         let none = vec![Vec::new(); function.bags.len()];
-        let mut uses = Uses { readers: none.clone(), updaters: none, ..Uses::default() };
+        let mut uses = Uses { readers: none.clone(), writers: none, ..Uses::default() };
         for (position, instr) in function.body.iter().enumerate() {
             instr.reads(function).into_iter().for_each(|bag| uses.readers[bag.0].push(position));
-            instr.writes(function).into_iter().for_each(|bag| uses.updaters[bag.0].push(position));
+            instr.writes(function).into_iter().for_each(|bag| uses.writers[bag.0].push(position));
             uses.markers.extend(matches!(instr.work, Work::Control(_)).then_some(position));
         }
         let targets = jumps(&function.body).unwrap_or_default().into_iter().zip(0..);
@@ -39,8 +39,8 @@ impl Uses {
         &self.readers[bag.0]
     }
 
-    pub fn updaters(&self, bag: BagId) -> &[usize] {
-        &self.updaters[bag.0]
+    pub fn writers(&self, bag: BagId) -> &[usize] {
+        &self.writers[bag.0]
     }
 
     pub fn loops(&self) -> &[(usize, usize)] {
@@ -48,7 +48,7 @@ impl Uses {
     }
 
     /// A number that two instructions share if no control marker lies between them.
-    pub fn stretch(&self, position: usize) -> usize {
+    pub fn basic_block(&self, position: usize) -> usize {
         self.markers.partition_point(|&marker| marker < position)
     }
 
@@ -68,8 +68,8 @@ impl Uses {
     }
 
     /// The first and last position at which the bag's contents matter, if it is used.
-    pub fn life(&self, function: &Function, bag: BagId) -> Option<(usize, usize)> {
-        let positions = || self.updaters(bag).iter().chain(self.readers(bag)).copied();
+    pub fn live_range(&self, function: &Function, bag: BagId) -> Option<(usize, usize)> {
+        let positions = || self.writers(bag).iter().chain(self.readers(bag)).copied();
         let (first, last) = self.span(positions().min()?, positions().max()?);
         // A variable may carry a value from one trip to the next.
         let around = self.around(first).filter(|(_, end)| last <= *end).last();
@@ -78,9 +78,9 @@ impl Uses {
 
     /// Whether anything that may run after `start`, up to and including `end`, writes the bag. If not, a read may move
     /// from the one to the other.
-    pub fn updated_between(&self, bag: BagId, start: usize, end: usize) -> bool {
+    pub fn written_between(&self, bag: BagId, start: usize, end: usize) -> bool {
         let (_, end) = self.span(start, end);
-        let updaters = self.updaters(bag);
-        updaters.get(updaters.partition_point(|&position| position <= start)).is_some_and(|&next| next <= end)
+        let writers = self.writers(bag);
+        writers.get(writers.partition_point(|&position| position <= start)).is_some_and(|&next| next <= end)
     }
 }

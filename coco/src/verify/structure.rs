@@ -17,7 +17,7 @@ pub(super) fn check(function: &Function) -> Result<()> {
     }
     scope.check(function.constraints.iter().map(|constraint| &constraint.index))?;
     let constraints = function.constraints.iter().map(|constraint| &constraint.index);
-    ensure!(!function.is_late(constraints), "a constraint on entry uses a defined dimension");
+    ensure!(!function.is_data_dependent(constraints), "a constraint on entry uses a defined dimension");
     ensure!(crate::jumps(&function.body).is_some(), "its blocks do not nest");
     for id in function.bag_ids() {
         checker.bag(id).map_err(|error| error.within(format_args!("b{}", id.0)))?;
@@ -39,7 +39,7 @@ pub(super) fn check(function: &Function) -> Result<()> {
         Ok(())
     })?;
     let uses = crate::Uses::of(function);
-    checker.arena(&function.bag_ids().map(|bag| uses.life(function, bag)).collect::<Vec<_>>())
+    checker.arena(&function.bag_ids().map(|bag| uses.live_range(function, bag)).collect::<Vec<_>>())
 }
 
 /// How many variables of each kind are in scope.

@@ -55,11 +55,12 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     for voter in &voters {
         for want in voter.choice.iter().flat_map(|&choice| &voter.candidates[choice].wants) {
             if innermost[want.bag.0] != Some(want.axis) && worth_a_copy(function, &uses, voter.position, want) {
-                let copy = *copies.entry((uses.stretch(voter.position), want.bag, want.axis)).or_insert_with(|| {
-                    let (bag, instr) = copy_of(function, want, voter.position);
-                    inserted.push((voter.position, instr));
-                    bag
-                });
+                let copy =
+                    *copies.entry((uses.basic_block(voter.position), want.bag, want.axis)).or_insert_with(|| {
+                        let (bag, instr) = copy_of(function, want, voter.position);
+                        inserted.push((voter.position, instr));
+                        bag
+                    });
                 read_from(function, voter.position, want.bag, copy);
             }
         }
@@ -151,7 +152,7 @@ fn worth_a_copy(function: &Function, uses: &Uses, position: usize, want: &Want) 
     want.penalty > copy_cycles(function, want.bag)
         && matches!(function.body[position].work, Work::Eval(_))
         && !function[want.bag].role.is_mutable()
-        && uses.updaters(want.bag).last().is_none_or(|&last| last < position)
+        && uses.writers(want.bag).last().is_none_or(|&last| last < position)
 }
 
 fn copy_of(function: &mut Function, want: &Want, reader: usize) -> (BagId, Instr) {

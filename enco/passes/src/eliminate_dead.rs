@@ -9,7 +9,7 @@ use crate::{CachedUses, remove};
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
     let is_kept = |bag: &BagId| matches!(function[*bag].role, Role::Output | Role::State(_));
-    let mut open: Vec<usize> = function.bag_ids().filter(is_kept).flat_map(|bag| uses.updaters(bag)).copied().collect();
+    let mut open: Vec<usize> = function.bag_ids().filter(is_kept).flat_map(|bag| uses.writers(bag)).copied().collect();
     open.extend((0..function.body.len()).filter(|&at| matches!(function.body[at].work, Work::Control(_))));
     let (mut needed, mut dead) = (vec![false; function.bags.len()], vec![true; function.body.len()]);
     while let Some(position) = open.pop() {
@@ -21,7 +21,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         if !is_empty && std::mem::take(&mut dead[position]) {
             let reads = function.body[position].reads(function).into_iter();
             let new = reads.filter(|bag| !std::mem::replace(&mut needed[bag.0], true));
-            open.extend(new.flat_map(|bag| uses.updaters(bag)));
+            open.extend(new.flat_map(|bag| uses.writers(bag)));
         }
     }
     Ok(remove(function, &dead, "dead-instructions", cx) | compact(function))

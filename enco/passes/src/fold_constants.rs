@@ -52,9 +52,9 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             let foldable = cost.is_some_and(|cost| affordable || cost.within(TRIFLE));
             let data = foldable.then(|| coco::evaluate::fold(function, &writers, bag));
             // After a control marker an instruction may be out of bounds, as long as no run reaches it.
-            if let Some(data) = data.filter(|data| data.is_ok() || uses.stretch(position) == 0).transpose()? {
+            if let Some(data) = data.filter(|data| data.is_ok() || uses.basic_block(position) == 0).transpose()? {
                 function[bag] = coco::Bag::new(function[bag].ty, function[bag].shape.clone(), Role::Constant(data));
-                uses.updaters(bag).iter().for_each(|&updater| folded[updater] = true);
+                uses.writers(bag).iter().for_each(|&at| folded[at] = true);
                 continue;
             }
         }
@@ -70,8 +70,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 /// The bag that the instruction is the last to write, with all its writers.
 fn completed<'a>(function: &'a Function, uses: &Uses, position: usize) -> Option<(BagId, Vec<&'a Instr>)> {
     let [bag] = function.body[position].writes(function)[..] else { return None };
-    let writers = || uses.updaters(bag).iter().map(|&updater| &function.body[updater]).collect();
-    (uses.updaters(bag).last() == Some(&position)).then(|| (bag, writers()))
+    let writers = || uses.writers(bag).iter().map(|&at| &function.body[at]).collect();
+    (uses.writers(bag).last() == Some(&position)).then(|| (bag, writers()))
 }
 
 /// Whether the budget covers all that can be folded, with what that makes foldable in turn.

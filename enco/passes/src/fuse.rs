@@ -58,13 +58,13 @@ impl Fuser<'_> {
         let (bag, reads) = (function[producer.store.object].bag, instr.reads(function));
         let free = function[bag].role == Role::Temporary && function[bag].placement.is_none();
         let whole = self.ranges.equal(&Index::product(&producer.extents), &function[bag].elements());
-        (!self.fused[position] && free && whole && self.uses.updaters(bag).len() == 1).then_some(())?;
+        (!self.fused[position] && free && whole && self.uses.writers(bag).len() == 1).then_some(())?;
         let readers = self.readers[bag.0].clone();
         let joined = readers.iter().map(|&reader| {
             let Work::Eval(consumer) = &function.body[reader].work else { return None };
             let stale =
-                |&read: &BagId| function[read].role.is_mutable() && self.uses.updated_between(read, position, reader);
-            let near = self.uses.stretch(position) == self.uses.stretch(reader);
+                |&read: &BagId| function[read].role.is_mutable() && self.uses.written_between(read, position, reader);
+            let near = self.uses.basic_block(position) == self.uses.basic_block(reader);
             (near && self.depths[position] + self.depths[reader] <= self.most && !reads.iter().any(stale))
                 .then_some(())?;
             let is_simple = |access: &Access| map::is_simple(&function.coordinates(access));

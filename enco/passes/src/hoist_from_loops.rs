@@ -32,10 +32,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         let (mut moves, mut depth) = (vec![false; body.len()], 0);
         for (n, instr) in body.iter().enumerate() {
             let settled =
-                |&bag: &BagId| uses.updaters(bag).iter().all(|&at| !(start..=end).contains(&at) || moves[at - start]);
+                |&bag: &BagId| uses.writers(bag).iter().all(|&at| !(start..=end).contains(&at) || moves[at - start]);
             let own = |&bag: &BagId| {
                 function[bag].role == Role::Temporary
-                    && uses.updaters(bag).len() == 1
+                    && uses.writers(bag).len() == 1
                     && function[bag].placement.is_none()
             };
             match &instr.work {

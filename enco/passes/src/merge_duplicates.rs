@@ -29,7 +29,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         let [bag] = instr.writes(function)[..] else { continue };
         let reads_state = instr.reads(function).iter().any(|&read| function[read].role.is_mutable());
         let free = function[bag].role == Role::Temporary && function[bag].placement.is_none();
-        if !free || uses.updaters(bag).len() > 1 || reads_state {
+        if !free || uses.writers(bag).len() > 1 || reads_state {
             continue;
         }
         let Some(contents) = contents(function, &instr.work) else { continue };

@@ -65,7 +65,7 @@ fn scattered(function: &Function, eval: &Eval, outer: &Ranges, written: &[BagId]
         let pays = typical(&extents(&sharing)) >= LEAST_READS
             && typical(&ranges.axes[outputs..]).saturating_mul(length * bag.ty.bytes() as i64) >= LEAST_BYTES
             && typical(&shape) <= typical(&[bag.elements()]);
-        (is_box && is_inside && pays && !function.is_late(&shape)).then(|| (load.clone(), vars))
+        (is_box && is_inside && pays && !function.is_data_dependent(&shape)).then(|| (load.clone(), vars))
     };
     eval.update_loads().into_iter().find_map(worthwhile)
 }

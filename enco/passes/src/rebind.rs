@@ -18,7 +18,7 @@ pub fn unchanged(function: &Function, uses: &Uses, bag: BagId, start: usize, end
         _ => false,
     };
     !function[bag].role.is_mutable()
-        || !uses.updated_between(bag, start, end) && !function.body[start..=uses.span(start, end).1].iter().any(resizes)
+        || !uses.written_between(bag, start, end) && !function.body[start..=uses.span(start, end).1].iter().any(resizes)
 }
 
 /// The objects of each bag.

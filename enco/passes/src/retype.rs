@@ -17,7 +17,7 @@ pub fn family(function: &Function, uses: &Uses, bag: BagId) -> Option<Vec<BagId>
     let (mut bags, mut done) = (vec![bag], 0);
     while let Some(&bag) = bags.get(done) {
         (function[bag].role == Role::Temporary && function[bag].placement.is_none()).then_some(())?;
-        for &user in uses.updaters(bag).iter().chain(uses.readers(bag)) {
+        for &user in uses.writers(bag).iter().chain(uses.readers(bag)) {
             match &function.body[user].work {
                 Work::Eval(Eval { schedule: None, .. }) => {}
                 Work::Shuffle(shuffle) => {
@@ -72,7 +72,7 @@ impl Retyping {
     /// Changes a [`family`], and all that use it. Does nothing if a load's fill has no new form.
     pub fn apply(self, function: &mut Function, uses: &Uses, bags: &[BagId]) -> Option<()> {
         let mut users: Vec<usize> =
-            bags.iter().flat_map(|&bag| [uses.updaters(bag), uses.readers(bag)].concat()).collect();
+            bags.iter().flat_map(|&bag| [uses.writers(bag), uses.readers(bag)].concat()).collect();
         users.sort_unstable();
         users.dedup();
         users.retain(|&user| matches!(function.body[user].work, Work::Eval(_)));

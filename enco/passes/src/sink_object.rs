@@ -25,12 +25,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         if !readers.all(|reader| moved.iter().all(|(id, new)| rebind::affordable(function, reader, *id, new))) {
             continue;
         }
-        let writers = uses.updaters(from).iter().filter_map(|&updater| match &function.body[updater].work {
-            Work::Shuffle(writer) => Some(redirected(function, writer, into, &map).map(|writer| (updater, writer))),
+        let writers = uses.writers(from).iter().filter_map(|&at| match &function.body[at].work {
+            Work::Shuffle(writer) => Some(redirected(function, writer, into, &map).map(|writer| (at, writer))),
             _ => None,
         });
         let Some(writers) = writers.collect::<Option<Vec<_>>>() else { continue };
-        writers.into_iter().for_each(|(updater, writer)| function.body[updater].work = Work::Shuffle(writer));
+        writers.into_iter().for_each(|(at, writer)| function.body[at].work = Work::Shuffle(writer));
         moved.into_iter().for_each(|(id, new)| function[id] = new);
         let (ranges, shape) = (function.ranges(), function[into].shape.clone());
         for &reader in uses.readers(from) {
@@ -49,12 +49,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 fn movable(function: &Function, uses: &Uses, position: usize, from: BagId, into: BagId) -> bool {
     // A bag that only Shuffles use is left for `generate-bypass-shuffle`.
     let read = uses.readers(from).iter().any(|&reader| matches!(function.body[reader].work, Work::Eval(_)));
-    let computes = |&updater: &usize| {
-        let moves = match &function.body[updater].work {
+    let computes = |&at: &usize| {
+        let moves = match &function.body[at].work {
             Work::Shuffle(other) => read && other.from != into && other.table.is_empty(),
             work => matches!(work, Work::Eval(_)),
         };
-        moves && uses.stretch(updater) == uses.stretch(position)
+        moves && uses.basic_block(at) == uses.basic_block(position)
     };
     let follows = |&reader: &usize| match &function.body[reader].work {
         Work::Shuffle(other) => reader == position || other.into != into && other.table.is_empty(),
@@ -65,7 +65,7 @@ fn movable(function: &Function, uses: &Uses, position: usize, from: BagId, into:
     function[from].role == Role::Temporary
         && matches!(function[into].role, Role::Temporary | Role::Output)
         && unplaced
-        && uses.updaters(from).iter().all(computes)
+        && uses.writers(from).iter().all(computes)
         && uses.readers(from).iter().all(follows)
 }
 

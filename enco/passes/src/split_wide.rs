@@ -47,7 +47,7 @@ fn widest<'a>(function: &Function, roots: impl IntoIterator<Item = &'a Expr>) ->
 
 /// Makes the Eval read one part from a new bag, and gives the Eval that fills it at the same points.
 fn take_part(function: &mut Function, eval: &mut Eval) -> Option<Eval> {
-    eval.is_boxed().then_some(())?;
+    eval.is_rectangular().then_some(())?;
     let in_update = widest(function, eval.accumulators.iter().map(|each| &each.update));
     let outside = widest(function, eval.accumulators.iter().map(|each| &each.init).chain([&eval.value]));
     let is_update = in_update.map(|part| part.0) > outside.map(|part| part.0);

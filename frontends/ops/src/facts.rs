@@ -110,7 +110,7 @@ impl Graph {
         ensure!(self.assume(&index, relation), "{fault}");
         let constraint = Constraint { index, relation, message: format!("{}: {fault}", self.node) };
         self.budget.spend(constraint.message.len() + 2 * weight([&constraint.index]))?;
-        if self.facts.depth > 0 || self.function.is_late([&constraint.index]) {
+        if self.facts.depth > 0 || self.function.is_data_dependent([&constraint.index]) {
             self.emit(Work::Control(Control::Require(constraint)));
         } else {
             self.function.constraints.push(constraint);

@@ -111,7 +111,7 @@ impl Graph {
                 rounds = ROUNDS + 1;
             }
             let open = self.function.dims.len();
-            let early = |(old, _): &&(_, _)| !done.function.is_late([old]);
+            let early = |(old, _): &&(_, _)| !done.function.is_data_dependent([old]);
             let equals: Vec<_> = done.facts.equals.iter().filter(early).cloned().collect();
             let bounds: Bounds = done.ranges.dims.iter().take(open).copied().collect();
             if round == rounds || self.ranges.dims == bounds && equals == self.facts.equals {

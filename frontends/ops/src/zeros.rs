@@ -95,7 +95,7 @@ impl Graph {
     /// Restates in the open dimensions that marks have been ruled out, and tells if any has.
     pub(crate) fn rule_out_marks(&mut self) -> Result<bool> {
         let mut marks = std::mem::take(&mut self.facts.marks);
-        marks.retain(|mark| self.ranges.dims[mark.dim] == (0, 0) && !self.function.is_late([&mark.formula]));
+        marks.retain(|mark| self.ranges.dims[mark.dim] == (0, 0) && !self.function.is_data_dependent([&mark.formula]));
         for mark in &marks {
             self.node.clone_from(&mark.node);
             self.require_equal(&mark.formula, &Index::ZERO, RULED_OUT)?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use coco::spec::{Device, Spec};
-use coco::{Amounts, Effort, Error, Result};
+use coco::{CostAnalysis, Error, OpCounts, Result};
 use mim::World;
 use modelc_compiler::stages;
 use modelc_runtime::{Options, Session, Tensor};
@@ -107,7 +107,7 @@ impl Profiler {
         let (parts, calls) = best.ok_or_else(|| Error::usage("a profile needs at least one round"))?;
 
         let mut tallies = vec![Tally::default(); parts.len()];
-        calls.iter().for_each(|call| tallies[call.step].add(call, &entry.steps[call.step].effort));
+        calls.iter().for_each(|call| tallies[call.step].add(call, &entry.steps[call.step].cost));
         let weights: f64 = tallies.iter().map(|tally| tally.amounts.weight_bytes / tally.calls.max(1) as f64).sum();
         let (on_gpu, footprint) =
             (self.world.spec.device() == Device::Cuda, tallies.iter().map(Tally::footprint).fold(weights, f64::max));
@@ -115,8 +115,9 @@ impl Profiler {
         let threads = if on_gpu { 1 } else { threads };
         let kernel = |(number, (tally, part)): (usize, (Tally, &Part))| {
             let (step, (bound, least)) = (&entry.steps[number], tally.least_seconds(&peaks, weights));
-            let extents = |nest: &Vec<_>| nest.iter().filter_map(|index| Effort::extent(index, &tally.dims)).collect();
-            let [extents, reduction] = step.effort.nest.each_ref().map(extents);
+            let extents =
+                |nest: &Vec<_>| nest.iter().filter_map(|index| CostAnalysis::extent(index, &tally.dims)).collect();
+            let [extents, reduction] = step.cost.nest.each_ref().map(extents);
             (tally.calls > 0 && part.wall > 0.0).then(|| Kernel {
                 step: number,
                 nodes: step.label.clone(),
@@ -159,7 +160,7 @@ impl Profiler {
 }
 
 fn best_reached(tallies: &[Tally], parts: &[Part], footprint: f64) -> Peaks {
-    let best = |amount: fn(&Amounts) -> f64| {
+    let best = |amount: fn(&OpCounts) -> f64| {
         let timed = tallies.iter().zip(parts).filter(|(_, part)| part.wall > 0.0);
         timed.map(|(tally, part)| amount(&tally.amounts) / part.wall).fold(1.0, f64::max)
     };
@@ -189,17 +190,17 @@ fn typical(runs: &[Vec<Part>]) -> Vec<Part> {
 struct Tally {
     calls: usize,
     tasks: i64,
-    amounts: Amounts,
+    amounts: OpCounts,
     /// Those of its last call.
     dims: Vec<i64>,
 }
 
 impl Tally {
-    fn add(&mut self, call: &Call, effort: &Effort) {
+    fn add(&mut self, call: &Call, cost: &CostAnalysis) {
         self.tasks = self.tasks.max(call.end_task);
         if let Some(dims) = &call.dims {
             self.calls += 1;
-            self.amounts += effort.amounts(dims).unwrap_or_default();
+            self.amounts += cost.counts(dims).unwrap_or_default();
             self.dims.clone_from(dims);
         }
     }
@@ -211,7 +212,7 @@ impl Tally {
     /// Tensors may come from the nearest cache that holds one call's, but weights only from one that holds all the
     /// model's `weights`.
     fn least_seconds(&self, peaks: &Peaks, weights: f64) -> (Bound, f64) {
-        let Amounts { multiplies, operations, weight_bytes, tensor_bytes, .. } = self.amounts;
+        let OpCounts { multiplies, operations, weight_bytes, tensor_bytes, .. } = self.amounts;
         // Other operations may have units of their own, so the two kinds are not added.
         let arithmetic = multiplies.max(operations) / peaks.multiply_adds_per_second;
         let memory = tensor_bytes / peaks.bandwidth(self.footprint()) + weight_bytes / peaks.bandwidth(weights);
@@ -233,7 +234,7 @@ mod tests {
     #[test]
     fn the_slower_of_arithmetic_and_memory_bounds_a_kernel() {
         let peaks = Peaks { multiply_adds_per_second: 100.0, bytes_per_second: vec![(10, 50.0), (1000, 5.0)] };
-        let amounts = Amounts {
+        let amounts = OpCounts {
             multiply_adds: 1600.0,
             multiplies: 400.0,
             operations: 7.0,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 use std::path::Path;
 
-use coco::{Bag, Effort, Function, Instr, Result, Uses, Work};
+use coco::{Bag, CostAnalysis, Function, Instr, Result, Uses, Work};
 use modelc_compiler::{Options, stages};
 use ops::outline::{Outline, Value};
 
@@ -73,7 +73,7 @@ fn fused_function(drawing: &mut Drawing, function: &Function) {
             let ports = ports.iter().filter(|port| port.0 == bag).map(|port| port.1);
             ports.chain(instrs.iter().map(|&position| ids[position])).collect()
         };
-        for maker in ends(&inputs, uses.updaters(bag)) {
+        for maker in ends(&inputs, uses.writers(bag)) {
             for reader in ends(&outputs, uses.readers(bag)).into_iter().filter(|&reader| reader != maker) {
                 drawing.edge(maker, reader, &bag_type(&function[bag]));
             }
@@ -82,7 +82,7 @@ fn fused_function(drawing: &mut Drawing, function: &Function) {
 }
 
 fn bag_type(bag: &Bag) -> String {
-    let extent = |extent| Effort::extent(extent, &[]).map_or("?".into(), |extent| extent.to_string());
+    let extent = |extent| CostAnalysis::extent(extent, &[]).map_or("?".into(), |extent| extent.to_string());
     format!("{}{}", bag.ty, listed(bag.shape.iter().map(extent)))
 }
 
@@ -91,7 +91,9 @@ fn kind(function: &Function, instr: &Instr) -> &'static str {
         Work::Copy { .. } | Work::Shuffle(_) => "move",
         Work::Group(_) => "group",
         Work::Control(_) => "control",
-        _ if Effort::of(function, instr.evals(), &instr.ranges(function)).multiply_adds(&[]) != Some(0.0) => "contract",
+        _ if CostAnalysis::of(function, instr.evals(), &instr.ranges(function)).multiply_adds(&[]) != Some(0.0) => {
+            "contract"
+        }
         _ if instr.evals().iter().any(|eval| !eval.reduction.is_empty()) => "reduce",
         _ => "map",
     }

@@ -51,5 +51,5 @@ fn nested(builder: &mut Builder, tiler: &Tiler, outer: &Ranges, origin: &[Index]
 
 fn takes_vectors(function: &Function, eval: &Eval, axis: usize) -> bool {
     let even = |lookup: &Lookup| !lookup.value.uses_axis(axis) && !lookup.value.uses_acc();
-    eval.is_boxed() && eval.lookups.iter().all(even) && function.is_independent(eval, axis)
+    eval.is_rectangular() && eval.lookups.iter().all(even) && function.is_independent(eval, axis)
 }

@@ -114,8 +114,8 @@ impl Attention {
             part.as_load().is_some_and(|load| evals.iter().any(|eval| bag(eval) == function[load.access.object].bag))
         };
         let is_even = |extent: &Index| !extent.any_var(&mut |var| !matches!(var, Var::Dim(_)));
-        let is_boxed = [scores, weighted].iter().all(|eval| eval.axes().iter().all(is_even));
-        (is_boxed && !others.into_iter().any(is_inner)).then(|| Attention {
+        let is_rectangular = [scores, weighted].iter().all(|eval| eval.axes().iter().all(is_even));
+        (is_rectangular && !others.into_iter().any(is_inner)).then(|| Attention {
             evals: [scores, greatest, total, weighted].map(|eval| untiled(eval, &outer.tiles)),
             values,
             normalise: *normalise,

@@ -30,8 +30,8 @@ pub struct Contraction<'a> {
 impl<'a> Contraction<'a> {
     /// The Eval is arranged.
     pub fn of(function: &Function, eval: &'a Eval, outer: &Ranges, hardware: &Hardware) -> Option<Self> {
-        let mut factors =
-            products::factors(eval, hardware.tensor_cores).filter(|_| eval.is_contraction() && eval.is_boxed())?;
+        let mut factors = products::factors(eval, hardware.tensor_cores)
+            .filter(|_| eval.is_contraction() && eval.is_rectangular())?;
         let last = eval.extents.len() - 1;
         if !factors[1].expr.uses_axis(last) {
             factors.reverse();

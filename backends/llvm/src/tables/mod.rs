@@ -191,9 +191,9 @@ impl Tables {
         ])
     }
 
-    fn shape(&mut self, port: &Port, is_late: bool) -> Datum {
+    fn shape(&mut self, port: &Port, is_data_dependent: bool) -> Datum {
         let dims = self.array(port.shape.iter().copied().map(size).collect());
-        record([dims, long(port.ty.bytes() as i64), self.string(port.ty.name()), long(is_late.into())])
+        record([dims, long(port.ty.bytes() as i64), self.string(port.ty.name()), long(is_data_dependent.into())])
     }
 
     /// The kinds are numbered as in `program.h`.

@@ -68,7 +68,7 @@ impl<'a> Memory<'a> {
     pub fn late_region(&self, bag: BagId) -> Option<Region> {
         let function = self.function;
         match (&function[bag].role, &function[bag].placement) {
-            _ if !function.is_late(&function[bag].shape) => None,
+            _ if !function.is_data_dependent(&function[bag].shape) => None,
             (Role::Output, _) => {
                 function.outputs.iter().position(|port| port.bag == bag).map(|n| Region::Output(n as u32))
             }

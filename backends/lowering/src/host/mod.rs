@@ -120,8 +120,8 @@ fn entry(
         let counterpart = |bag| own[theirs.iter().position(|their| their == bag).expect("the job uses the bag")];
         let (kernel, tasks) = (KernelId((world.kernels.len() + number) as u32), sizes.of(tasks));
         let buffers = memory.places(&bags.iter().map(counterpart).collect::<Vec<_>>(), &mut sizes, &mut world.program);
-        let effort = coco::Effort::of(function, &job.evals, &job.outer);
-        steps.push(Step { kernel, buffers, tasks, cycles: *cycles as u64, label: job.label.clone(), effort });
+        let cost = coco::CostAnalysis::of(function, &job.evals, &job.outer);
+        steps.push(Step { kernel, buffers, tasks, cycles: *cycles as u64, label: job.label.clone(), cost });
     }
     world.kernels.extend(emitted.into_iter().map(|emitted| emitted.kernel));
     let mut ports = |ports: &[coco::Port]| -> Vec<Port> {

@@ -29,7 +29,7 @@ pub fn place(function: &Function, on_host: &[usize], device: Device) -> Vec<Tran
     };
     let moves = |&bag: &BagId| match function[bag].role {
         Role::Constant(_) => false,
-        Role::Temporary | Role::Variable => !uses.readers(bag).iter().chain(uses.updaters(bag)).all(is_hosts),
+        Role::Temporary | Role::Variable => !uses.readers(bag).iter().chain(uses.writers(bag)).all(is_hosts),
         _ => true,
     };
     let mut good = BTreeSet::new();
@@ -41,7 +41,7 @@ pub fn place(function: &Function, on_host: &[usize], device: Device) -> Vec<Tran
         }
         transfers.after = writes.into_iter().filter(moves).collect();
         // What goes back is the whole bag, with what others have written.
-        let partial = |bag: &BagId| function[*bag].role.is_mutable() || uses.updaters(*bag)[0] < position;
+        let partial = |bag: &BagId| function[*bag].role.is_mutable() || uses.writers(*bag)[0] < position;
         let needed =
             instr.reads(function).into_iter().filter(moves).chain(transfers.after.iter().copied().filter(partial));
         transfers.before = needed.filter(|&bag| good.insert(bag)).collect();

@@ -29,7 +29,7 @@ pub fn world() -> World {
         tasks: Size::Fixed(1),
         cycles: 8,
         label: format!("node {n}"),
-        effort: Default::default(),
+        cost: Default::default(),
     };
     let entry = Entry {
         name: "main".into(),

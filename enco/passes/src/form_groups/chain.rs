@@ -40,7 +40,7 @@ impl<'a> Chain<'a> {
         let function = self.function;
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { return None };
         let (reads, bag) = (instr.reads(function), function.bag_of(eval.store.object));
-        (!bag.role.is_mutable() && bag.placement.is_none() && !function.is_late(&bag.shape)).then_some(())?;
+        (!bag.role.is_mutable() && bag.placement.is_none() && !function.is_data_dependent(&bag.shape)).then_some(())?;
         self.constants +=
             reads.iter().filter_map(|&read| function[read].constant()).map(|data| data.len() as i64).sum::<i64>();
         let loads = eval.loads();
@@ -92,7 +92,7 @@ impl<'a> Chain<'a> {
         let local = |&n: &usize| {
             let bag = self.written(n);
             self.function[bag].role == Role::Temporary
-                && self.uses.updaters(bag).len() == 1
+                && self.uses.writers(bag).len() == 1
                 && self.uses.readers(bag).iter().all(|reader| inside.contains(reader))
                 && self.shared.iter().all(|shared| bag_axis(self.function, &self.evals[n].store, shared[n]).is_some())
         };

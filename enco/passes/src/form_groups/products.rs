@@ -17,7 +17,7 @@ pub fn chained(mut chain: Chain, instrs: &[Instr]) -> Option<Cut> {
     [first].into_iter().chain(&rest[..=last]).try_for_each(|instr| chain.extend(instr))?;
     let locals = chain.locals();
     let bands = chain.shared.into_iter().map(|shared| (shared, 1)).collect();
-    chain.evals.iter().all(Eval::is_boxed).then_some(Cut { locals, bands, evals: chain.evals })
+    chain.evals.iter().all(Eval::is_rectangular).then_some(Cut { locals, bands, evals: chain.evals })
 }
 
 /// The first few instructions as one tile, if they are contractions of which none reads another's results, such as the
@@ -27,9 +27,9 @@ pub fn side_by_side(function: &Function, instrs: &[Instr]) -> Option<Cut> {
     for instr in instrs.iter().take(MOST_SIDE_BY_SIDE) {
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { break };
         let bag = function.bag_of(eval.store.object);
-        let is_free = !bag.role.is_mutable() && bag.placement.is_none() && !function.is_late(&bag.shape);
+        let is_free = !bag.role.is_mutable() && bag.placement.is_none() && !function.is_data_dependent(&bag.shape);
         let is_ready = instr.reads(function).iter().all(|read| !written.contains(read));
-        if !(is_free && is_ready && eval.is_contraction() && eval.is_boxed()) {
+        if !(is_free && is_ready && eval.is_contraction() && eval.is_rectangular()) {
             break;
         }
         written.push(function[eval.store.object].bag);

@@ -21,7 +21,9 @@ pub fn cut(mut chain: Chain, instrs: &[Instr], spec: &Spec) -> Option<Cut> {
     let (function, mut best) = (chain.function, None);
     let ranges = function.ranges();
     for instr in instrs {
-        if chain.extend(instr).is_none() || instr.evals().iter().any(|eval| eval.is_contraction() || !eval.is_boxed()) {
+        if chain.extend(instr).is_none()
+            || instr.evals().iter().any(|eval| eval.is_contraction() || !eval.is_rectangular())
+        {
             break;
         }
         let steps = chain.evals.iter().map(|eval| ranges.typical(&Index::product(&eval.axes())) as f64 / chain.rows());

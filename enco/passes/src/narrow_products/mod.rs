@@ -94,7 +94,7 @@ fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractio
     let product = Product::of(function, eval).filter(|product| product.is_contraction == contractions)?;
     let (old, object) = (product.data.stored.ty(), product.data.stored.as_load()?.access.object);
     let bags = family(function, uses, function[object].bag)?;
-    let writers = bags.iter().flat_map(|&bag| uses.updaters(bag)).flat_map(|&writer| function.body[writer].evals());
+    let writers = bags.iter().flat_map(|&bag| uses.writers(bag)).flat_map(|&writer| function.body[writer].evals());
     let written = writers.map(|writer| writer.value.limits(&|_| None)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
     let limits = if old.bits() == 8 { old.limits() } else { written };
     product.storage(limits, wanted).filter(|new| new.to != old && old.bits() <= 32)?.apply(function, uses, &bags)

@@ -34,12 +34,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut slot_of: Vec<Option<usize>> = vec![None; function.bags.len()];
     let placed = function.bag_ids().filter(|&bag| matches!(function[bag].role, Role::Temporary | Role::Variable));
     let mut spans: Vec<(usize, usize, BagId)> =
-        placed.filter_map(|bag| uses.life(function, bag).map(|(first, last)| (first, last, bag))).collect();
+        placed.filter_map(|bag| uses.live_range(function, bag).map(|(first, last)| (first, last, bag))).collect();
     spans.sort_unstable();
     // The blocks outside the arena, by the last position at which each is in use.
     let mut outside: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
     for (first, last, bag) in spans {
-        if function.is_late(&function[bag].shape) {
+        if function.is_data_dependent(&function[bag].shape) {
             let is_any_free = outside.peek().is_some_and(|Reverse((end, _))| *end < first);
             let free = is_any_free.then(|| outside.pop()).flatten().map_or(outside.len(), |Reverse((_, block))| block);
             outside.push(Reverse((last, free)));
@@ -105,7 +105,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 /// The bags of the same size that the writers of `bag`, all in one instruction, read nowhere but at the element that they
 /// then write, and that nothing else in that instruction still needs.
 fn overwritable(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
-    let ([position], false) = (uses.updaters(bag), function[bag].role.is_mutable()) else { return Vec::new() };
+    let ([position], false) = (uses.writers(bag), function[bag].role.is_mutable()) else { return Vec::new() };
     let instr = &function.body[*position];
     let Some(at) = instr.evals().iter().position(|eval| function[eval.store.object].bag == bag) else {
         return Vec::new();

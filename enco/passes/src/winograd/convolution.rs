@@ -73,7 +73,7 @@ impl Convolution {
         let fixed = [input, output].iter().all(|&axis| ranges.axes[axis].fixed().is_some_and(|extent| extent > 0));
         let dense = y != x && !same.uses_axis(output) && unit(&load.access, input) && unit(&eval.store, output);
         let steady = [load.access.object, eval.store.object].map(|object| function.bag_of(object));
-        let steady = steady.iter().all(|bag| !bag.role.is_mutable() && !function.is_late(&bag.shape));
+        let steady = steady.iter().all(|bag| !bag.role.is_mutable() && !function.is_data_dependent(&bag.shape));
         (function.is_constant(weights) && load.lookups.is_empty() && fixed && dense && steady).then(|| Convolution {
             eval: eval.clone(),
             weights: simple(weights, &map::identity(ranges.axes.len())),

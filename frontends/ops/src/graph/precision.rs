@@ -89,7 +89,7 @@ fn choose(function: &Function, casts: &BTreeSet<BagId>) -> BTreeSet<BagId> {
         };
         let may_widen = is_narrow(bag) && function[bag].role == Role::Temporary && !casts.contains(&bag);
         let gains = computed.contains(&bag) && !multiplied.contains(&bag);
-        if may_widen && gains && uses.updaters(bag).iter().all(has_more) {
+        if may_widen && gains && uses.writers(bag).iter().all(has_more) {
             wide.insert(bag);
         }
     }

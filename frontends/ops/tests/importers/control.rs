@@ -54,7 +54,7 @@ fn a_late_constraint_simplifies_the_whole_graph() {
 fn caches_that_grow_together_share_a_dimension_and_the_rest_stays_fixed() {
     let function = function("onnx/loop_with_growing_cache", &[]);
     let shapes = output_shapes(&function);
-    assert!(shapes[0] == shapes[1] && function.is_late(&shapes[0][..1]) && shapes[0][1].is(3), "{shapes:?}");
+    assert!(shapes[0] == shapes[1] && function.is_data_dependent(&shapes[0][..1]) && shapes[0][1].is(3), "{shapes:?}");
     assert_eq!(format!("{:?}", shapes[2]), "[1, 3]");
 }
 

@@ -10,7 +10,7 @@ use crate::{BagId, Eval, Expr, Function, Index, Ranges, Role};
 type Product = Vec<Index>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Effort {
+pub struct CostAnalysis {
     /// The output and reduction extents of the Eval that has the most points, after those of the tiles.
     pub nest: [Vec<Index>; 2],
     /// Each with how many of them share an instruction's lane.
@@ -27,9 +27,9 @@ struct Traffic {
     accesses: Vec<Product>,
 }
 
-/// An [`Effort`] for known dimensions.
+/// A [`CostAnalysis`] for known dimensions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Amounts {
+pub struct OpCounts {
     /// The terms of the sums of products, those that meet padding included.
     pub multiply_adds: f64,
     /// The lanes' worth of instructions that those take, and that the other operations do. A dot product takes several
@@ -42,20 +42,19 @@ pub struct Amounts {
     pub tensor_bytes: f64,
 }
 
-impl Effort {
+impl CostAnalysis {
     /// `outer` has the tiles of the Group that holds the Evals, if one does. Fallbacks are not counted.
-    pub fn of(function: &Function, evals: &[Eval], outer: &Ranges) -> Effort {
+    pub fn of(function: &Function, evals: &[Eval], outer: &Ranges) -> CostAnalysis {
         let usual = || evals.iter().filter(|eval| !eval.is_fallback());
-        let (mut effort, mut bags) = (Effort::default(), BTreeMap::<BagId, Vec<Product>>::new());
+        let (mut cost, mut bags) = (CostAnalysis::default(), BTreeMap::<BagId, Vec<Product>>::new());
         for eval in usual() {
             let (outputs, points) =
                 ([&outer.tiles[..], &eval.extents].concat(), [&outer.tiles[..], &eval.axes()].concat());
             let times = |count: usize, points: &[Index]| [&[Index::from(count as i64)], points].concat();
             if eval.factors().is_some() {
-                effort.multiply_adds.push((points.clone(), eval.schedule.map_or(1, |schedule| schedule.steps)));
+                cost.multiply_adds.push((points.clone(), eval.schedule.map_or(1, |schedule| schedule.steps)));
             } else {
-                effort
-                    .operations
+                cost.operations
                     .push((times(operations(eval.accumulators.iter().map(|each| &each.update)), &points), 1));
             }
             // Rows that each select a formula of their own share the work of all.
@@ -65,25 +64,25 @@ impl Effort {
                 .schedule
                 .and_then(|schedule| schedule.rows)
                 .filter(|&(axis, rows)| eval.extents[axis].is(rows) && selects(axis));
-            effort.operations.push((times(operations([&eval.value]), &outputs), rows.map_or(1, |(_, rows)| rows)));
+            cost.operations.push((times(operations([&eval.value]), &outputs), rows.map_or(1, |(_, rows)| rows)));
             for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
                 bags.entry(function[access.object].bag).or_default().push(reach(access, eval, outer));
             }
         }
         let points = |eval: &&Eval| eval.axes().iter().map(|extent| outer.typical(extent) as f64).product::<f64>();
         if let Some(eval) = usual().max_by(|a, b| points(a).total_cmp(&points(b))) {
-            effort.nest = [[&outer.tiles[..], &eval.extents].concat(), eval.reduction.clone()];
+            cost.nest = [[&outer.tiles[..], &eval.extents].concat(), eval.reduction.clone()];
         }
         for (id, accesses) in bags.into_iter().filter(|&(id, _)| function[id].role != Role::Local) {
             let bag = &function[id];
             let in_bytes = |elements: Product| [elements, vec![Index::from(bag.ty.bytes() as i64)]].concat();
-            effort.traffic.push(Traffic {
+            cost.traffic.push(Traffic {
                 is_constant: bag.constant().is_some(),
                 whole: in_bytes(bag.shape.clone()),
                 accesses: accesses.into_iter().map(in_bytes).collect(),
             });
         }
-        effort
+        cost
     }
 
     /// An extent for these dimensions, in the first tile. `None` if it needs a dimension past them.
@@ -98,7 +97,7 @@ impl Effort {
     }
 
     /// `None` if they depend on a dimension past these.
-    pub fn amounts(&self, dims: &[i64]) -> Option<Amounts> {
+    pub fn counts(&self, dims: &[i64]) -> Option<OpCounts> {
         let bytes = |is_constant: bool| {
             let mut bags = self.traffic.iter().filter(|bag| bag.is_constant == is_constant);
             bags.try_fold(0.0, |bytes, bag| Some(bytes + sum(&bag.accesses, dims)?.min(product(&bag.whole, dims)?)))
@@ -106,7 +105,7 @@ impl Effort {
         let shared = |terms: &[(Product, i64)]| {
             terms.iter().map(|(term, by)| Some(product(term, dims)? / *by as f64)).sum::<Option<f64>>()
         };
-        Some(Amounts {
+        Some(OpCounts {
             multiplies: shared(&self.multiply_adds)?,
             multiply_adds: self.multiply_adds(dims)?,
             operations: shared(&self.operations)?,
@@ -116,8 +115,8 @@ impl Effort {
     }
 }
 
-impl std::ops::AddAssign for Amounts {
-    fn add_assign(&mut self, other: Amounts) {
+impl std::ops::AddAssign for OpCounts {
+    fn add_assign(&mut self, other: OpCounts) {
         self.multiply_adds += other.multiply_adds;
         self.multiplies += other.multiplies;
         self.operations += other.operations;
@@ -127,7 +126,7 @@ impl std::ops::AddAssign for Amounts {
 }
 
 fn product(factors: &Product, dims: &[i64]) -> Option<f64> {
-    factors.iter().map(|factor| Some(Effort::extent(factor, dims)?.max(0) as f64)).product()
+    factors.iter().map(|factor| Some(CostAnalysis::extent(factor, dims)?.max(0) as f64)).product()
 }
 
 fn sum(terms: &[Product], dims: &[i64]) -> Option<f64> {
