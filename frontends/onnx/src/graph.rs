@@ -2,7 +2,7 @@
 
 use coco::{Error, Function, Result};
 use ops::limits::Budget;
-use ops::scaled::packed;
+use ops::qdq::packed;
 use ops::{Declared, Entry, Extent, Input, Numerics, Shapes, ensure};
 
 use crate::scope::{Model, Scope};

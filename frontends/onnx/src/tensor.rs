@@ -1,7 +1,7 @@
 //! Turns stored tensors into constants.
 
 use coco::{Error, Index, Result, Scalar, Type};
-use ops::scaled::packed;
+use ops::qdq::packed;
 use ops::{Graph, Tensor, ensure, extents};
 
 use crate::external::External;

@@ -1,7 +1,7 @@
 //! What a name stands for. Optionals, and sequences of a known length, exist only during import.
 
 use coco::{Error, Result};
-use ops::lists::{Items, List};
+use ops::tensor_list::{Items, List};
 use ops::{Tensor, limits};
 
 /// An optional that holds something is that thing itself.

@@ -1,5 +1,9 @@
 //! What an importer translates, and what it leaves out.
 
+use std::collections::BTreeMap;
+
+use coco::{Error, Result};
+
 /// The operators of one format, each list in the order of the names.
 #[derive(Clone, Debug)]
 pub struct Catalogue {
@@ -27,5 +31,24 @@ impl Catalogue {
         }
         catalogue.left_out.iter_mut().for_each(|(_, names)| names.sort());
         catalogue
+    }
+}
+
+/// Counts the operators of a model that modelc lacks, so that one error can list them all.
+#[derive(Default)]
+pub struct Missing(BTreeMap<String, usize>);
+
+impl Missing {
+    pub fn add(&mut self, operator: String) {
+        *self.0.entry(operator).or_default() += 1;
+    }
+
+    pub fn check(self) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let list: Vec<String> = self.0.iter().map(|(operator, count)| format!("{operator} ({count})")).collect();
+        let advice = "export the model without them, or see docs/operators.md for how to add one";
+        Err(Error::unsupported(format!("unsupported operators: {}; {advice}", list.join(", "))))
     }
 }

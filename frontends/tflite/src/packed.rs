@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use coco::Result;
 use ops::limits::Budget;
-use ops::scaled::packed::widen;
+use ops::qdq::packed::widen;
 
 use crate::file::numbers;
 use crate::schema::Tensor;

@@ -2,12 +2,11 @@
 
 use coco::{Index, Op, Result};
 use ops::convolution::Filter;
-use ops::product::{self, Product};
-use ops::quantised::Sharing;
+use ops::matmul::{self, Product};
+use ops::qdq::{self, Factors, Kept, Levels, Stored, packed};
 use ops::reduction::{self, Reduction};
-use ops::scaled::{self, Factors, Kept, Levels, Stored, packed};
 use ops::window::Channels;
-use ops::{Graph, Numerics, Tensor, broadcast, elementwise, pooling, shape};
+use ops::{Graph, Numerics, Sharing, Tensor, broadcast, elementwise, pooling, shape};
 
 use super::reduction::{gemm_product, keeps, reduced_axes, softmax_axes};
 use super::{Row, window};
@@ -88,16 +87,16 @@ fn on_integers(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Vec<T
         "ConvTranspose" => convolve(graph, row, node, Filter::InputsFirst)?,
         "MatMul" => multiply(graph, x, node.input(1)?, Product::default())?,
         "Gemm" => multiply(graph, x, node.input(1)?.expect_rank(2, "B")?, gemm_product(node)?)?,
-        "AveragePool" => scaled::average(graph, x, |graph, x| {
+        "AveragePool" => qdq::average(graph, x, |graph, x| {
             pooling::totals(graph, x, Channels::First, &window::pool_windows(node)?, window::average(node)?)
         })?,
         "GlobalAveragePool" => mean(graph, x, &(2..x.rank()).collect::<Vec<_>>(), true)?,
         "ReduceMean" => mean(graph, x, &reduced_axes(graph, node)?, keeps(node)?)?,
-        "Gather" => Some(scaled::gather(graph, x, x.axis(node.int("axis", 0)?)?, node.input(1)?, true)?),
-        "Softmax" if graph.numerics == Numerics::Exact => scaled::softmax(graph, x, &softmax_axes(node)?)?,
+        "Gather" => Some(qdq::gather(graph, x, x.axis(node.int("axis", 0)?)?, node.input(1)?, true)?),
+        "Softmax" if graph.numerics == Numerics::Exact => qdq::softmax(graph, x, &softmax_axes(node)?)?,
         "Transpose" => transpose(graph, row, node)?,
         "Concat" => concat(graph, row, node)?,
-        _ => return scaled::uniform(graph, x).map_or(Ok(None), |stored| move_integers(graph, row, node, stored)),
+        _ => return qdq::uniform(graph, x).map_or(Ok(None), |stored| move_integers(graph, row, node, stored)),
     };
     Ok(result.map(|result| vec![result]))
 }
@@ -106,17 +105,17 @@ fn on_integers(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Vec<T
 fn remember(graph: &mut Graph, row: &Row, node: &Node, result: &Tensor) -> Result<()> {
     let Some(x) = node.optional(0) else { return Ok(()) };
     match row.name() {
-        "Add" => scaled::combined(graph, result, Op::Add, [x, node.input(1)?])?,
-        "Sub" => scaled::combined(graph, result, Op::Sub, [x, node.input(1)?])?,
-        "Mul" => scaled::combined(graph, result, Op::Mul, [x, node.input(1)?])?,
-        "Relu" => scaled::clamped(graph, result, x, (0.0, f64::INFINITY))?,
-        "Clip" => clip_bounds(graph, node).map_or(Ok(()), |bounds| scaled::clamped(graph, result, x, bounds))?,
-        "Concat" => scaled::joined(graph, result, node.all()?.into_iter().cloned().collect(), node.int("axis", 0)?),
+        "Add" => qdq::combined(graph, result, Op::Add, [x, node.input(1)?])?,
+        "Sub" => qdq::combined(graph, result, Op::Sub, [x, node.input(1)?])?,
+        "Mul" => qdq::combined(graph, result, Op::Mul, [x, node.input(1)?])?,
+        "Relu" => qdq::clamped(graph, result, x, (0.0, f64::INFINITY))?,
+        "Clip" => clip_bounds(graph, node).map_or(Ok(()), |bounds| qdq::clamped(graph, result, x, bounds))?,
+        "Concat" => qdq::joined(graph, result, node.all()?.into_iter().cloned().collect(), node.int("axis", 0)?),
         // A table gives the same bits on every target, and arithmetic is faster.
         name if FUNCTIONS.contains(&name) && graph.numerics == Numerics::Exact => {
-            scaled::tabulate(graph, result, x, |graph, x| Ok(row.plain(graph, &node.with([Some(x)]))?.remove(0)))?;
+            qdq::tabulate(graph, result, x, |graph, x| Ok(row.plain(graph, &node.with([Some(x)]))?.remove(0)))?;
         }
-        _ if scaled::stored(graph, x).is_some() => scaled::approximate(graph, result),
+        _ if qdq::stored(graph, x).is_some() => qdq::approximate(graph, result),
         _ => {}
     }
     Ok(())
@@ -137,7 +136,7 @@ fn convolve(graph: &mut Graph, row: &Row, node: &Node, filter: Filter) -> Result
         _ => Kept { own: 0, becomes: 1, repeats: 1 },
     };
     let factors = Factors { addend: node.optional(2), channel: 1, ..Factors::plain(x.ty) };
-    scaled::contract(graph, [(x, None), (weights, Some(kept))], factors, |graph, x, weights, bias| {
+    qdq::contract(graph, [(x, None), (weights, Some(kept))], factors, |graph, x, weights, bias| {
         Ok(row.plain(graph, &node.with([Some(x), Some(weights), bias].map(|each| each.cloned())))?.remove(0))
     })
 }
@@ -149,10 +148,10 @@ fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Resu
     };
     let operands = [(a, kept(a, transposed[0], -2)), (b, kept(b, !transposed[1], -1))];
     let factors = Factors { alpha, beta, addend, ..Factors::plain(a.ty) };
-    let whole = scaled::contract(graph, operands, factors, |graph, a, b, addend| {
-        product::mat_mul(graph, a, b, Product { transposed, addend, ..Product::default() })
+    let whole = qdq::contract(graph, operands, factors, |graph, a, b, addend| {
+        matmul::mat_mul(graph, a, b, Product { transposed, addend, ..Product::default() })
     })?;
-    if whole.is_some() || !scaled::stored(graph, b).is_some_and(|b| packed::are_nibbles(graph, &b.integers)) {
+    if whole.is_some() || !qdq::stored(graph, b).is_some_and(|b| packed::are_nibbles(graph, &b.integers)) {
         return Ok(whole);
     }
     let a = if transposed[0] { shape::transpose(graph, a, &[1, 0])? } else { a.clone() };
@@ -164,7 +163,7 @@ fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Resu
 }
 
 fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Option<Tensor>> {
-    scaled::average(graph, x, |graph, x| {
+    qdq::average(graph, x, |graph, x| {
         let count =
             Index::product((0..x.rank()).filter(|axis| axes.contains(axis)).map(|axis| &x.shape[axis])).greater(1);
         Ok((reduction::reduce(graph, x, Reduction::Fold(Op::Add), axes, keep)?, count))
@@ -174,7 +173,7 @@ fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Opt
 /// The levels may differ along an axis, as those of weights do.
 fn transpose(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
     let x = node.input(0)?;
-    let Some(Stored { integers, levels }) = scaled::stored(graph, x) else { return Ok(None) };
+    let Some(Stored { integers, levels }) = qdq::stored(graph, x) else { return Ok(None) };
     let Some(axis) = levels.axis(x) else { return Ok(None) };
     let integers = row.plain(graph, &node.with([Some(integers)]))?.remove(0);
     let order = node.ints("perm")?.map_or_else(|| Ok((0..x.rank()).rev().collect()), |order| x.axes(order))?;
@@ -184,7 +183,7 @@ fn transpose(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>
 
 /// Joins the integers, if all parts have the same levels.
 fn concat(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
-    let parts: Option<Vec<Stored>> = node.all()?.into_iter().map(|part| scaled::uniform(graph, part)).collect();
+    let parts: Option<Vec<Stored>> = node.all()?.into_iter().map(|part| qdq::uniform(graph, part)).collect();
     let kind = |part: &Stored| (part.integers.ty, part.levels.uniform(graph));
     let Some(parts) = parts.filter(|parts| parts.iter().all(|part| kind(part) == kind(&parts[0]))) else {
         return Ok(None);
@@ -204,7 +203,7 @@ fn move_integers(graph: &mut Graph, row: &Row, node: &Node, stored: Stored) -> R
             let zero = zero(graph)?;
             vec![elementwise::binary(graph, Op::Max, &integers, &zero)?]
         }
-        "Pad" if node.float("value", 0.0)? == 0.0 && scaled::needed(graph, node.optional(2)).is_none() => {
+        "Pad" if node.float("value", 0.0)? == 0.0 && qdq::needed(graph, node.optional(2)).is_none() => {
             moved.inputs.resize(moved.inputs.len().max(3), None);
             moved.inputs[2] = Some(zero(graph)?);
             row.plain(graph, &moved)?

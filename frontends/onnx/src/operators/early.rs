@@ -2,7 +2,7 @@
 
 use coco::{Error, Index, Result};
 use ops::resize::Scale;
-use ops::{Graph, Tensor, activation, elementwise, ensure, extents, shape, slicing, zeros};
+use ops::{Graph, Tensor, activation, elementwise, ensure, extents, shape, slicing, zero_extents};
 
 use super::Row::{self, Many, One};
 use super::{movement, reduction, resize, standard, standard_results, window};
@@ -29,7 +29,7 @@ pub const ROWS: &[(i64, Row)] = &[
     (6, One("Cast", cast)),
     (6, One("Selu", |g, n| activation::elu(g, n.input(0)?, n.float("alpha", 1.6732)?, n.float("gamma", 1.0507)?))),
     (6, One("Tile", tile)),
-    (5, One("Reshape", |g, n| zeros::reshape(g, n.input(0)?, &extents(required(n.ints("shape")?, "shape")?)))),
+    (5, One("Reshape", |g, n| zero_extents::reshape(g, n.input(0)?, &extents(required(n.ints("shape")?, "shape")?)))),
     (4, One("Concat", |g, n| slicing::concat(g, &n.all()?, n.int("axis", 1)?))),
     (2, One("Pad", |g, n| movement::pad(g, n, "paddings"))),
     (2, One("LpPool", |g, n| window::lp_pool(g, n, power(n)?))),

@@ -1,7 +1,7 @@
 //! Operators that take positions, find them, or make elements of them.
 
 use coco::{Dim, Index, Op, Result, Type};
-use ops::{Graph, Tensor, elementwise, extremum, indexing, patterns, shape, slicing};
+use ops::{Graph, Tensor, argmax, elementwise, indexing, iota, shape, slicing};
 
 use super::Row::{self, One};
 use crate::node::Node;
@@ -17,9 +17,9 @@ pub const ROWS: &[Row] = &[
     One("ArgMax", |g, n| position(g, n, Op::Max)),
     One("ArgMin", |g, n| position(g, n, Op::Min)),
     One("Hardmax", hardmax),
-    One("Range", |g, n| patterns::range(g, n.input(0)?, n.input(1)?, n.input(2)?)),
-    One("EyeLike", |g, n| patterns::eye(g, stated_type(n, n.input(0)?.ty)?, &n.input(0)?.shape, n.int("k", 0)?)),
-    One("Trilu", |g, n| patterns::triangle(g, n.input(0)?, n.optional(1), n.int("upper", 1)? != 0)),
+    One("Range", |g, n| iota::range(g, n.input(0)?, n.input(1)?, n.input(2)?)),
+    One("EyeLike", |g, n| iota::eye(g, stated_type(n, n.input(0)?.ty)?, &n.input(0)?.shape, n.int("k", 0)?)),
+    One("Trilu", |g, n| iota::triangle(g, n.input(0)?, n.optional(1), n.int("upper", 1)? != 0)),
 ];
 
 /// The axis of the first input that an attribute names.
@@ -41,17 +41,17 @@ fn one_hot(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 fn position(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
     let (keep, last) = (node.int("keepdims", 1)? != 0, node.flag("select_last_index")?);
-    extremum::position(graph, node.input(0)?, op, axis(node, "axis", 0)?, keep, last, Type::I64)
+    argmax::position(graph, node.input(0)?, op, axis(node, "axis", 0)?, keep, last, Type::I64)
 }
 
 /// Before opset 13, the axes from `axis` on count as one.
 fn hardmax(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     if node.opset >= 13 {
-        return extremum::hardmax(graph, x, axis(node, "axis", -1)?);
+        return argmax::hardmax(graph, x, axis(node, "axis", -1)?);
     }
     let (outer, inner) = x.shape.split_at(axis(node, "axis", 1)?);
     let rows = shape::reshape(graph, x, &[Index::product(outer), Index::product(inner)])?;
-    let result = extremum::hardmax(graph, &rows, 1)?;
+    let result = argmax::hardmax(graph, &rows, 1)?;
     shape::reshape(graph, &result, &x.shape)
 }

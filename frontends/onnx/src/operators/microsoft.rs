@@ -1,10 +1,10 @@
 //! The fused float operators of the `com.microsoft` domain, other than attention.
 
 use coco::{Error, Index, Op, Result, Type};
-use ops::product::{self, Product};
+use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::slicing::{self, Stretch};
-use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, scaled, shape};
+use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, qdq, shape};
 
 use super::Row::{self, Many, One};
 use super::dropped::{parametric_softplus, scaled_tanh};
@@ -90,7 +90,7 @@ fn mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     };
     let (a, b) = (operand(0, "transBatchA")?, operand(1, "transBatchB")?);
     let transposed = [node.flag("transA")?, node.flag("transB")?];
-    product::mat_mul(graph, &a, &b, Product { transposed, alpha: node.float("alpha", 1.0)?, ..Product::default() })
+    matmul::mat_mul(graph, &a, &b, Product { transposed, alpha: node.float("alpha", 1.0)?, ..Product::default() })
 }
 
 /// With `channels_last`, every axis after the positions counts channels, in the state too.
@@ -124,16 +124,16 @@ pub fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         node.optional(1).is_some() == node.optional(4).is_some(),
         "it has only one of the segments and their table"
     );
-    let mut terms = vec![scaled::gather(graph, node.input(2)?.expect_rank(2, "a table")?, 0, tokens, false)?];
+    let mut terms = vec![qdq::gather(graph, node.input(2)?.expect_rank(2, "a table")?, 0, tokens, false)?];
     terms.push(match node.optional(8) {
-        Some(positions) => scaled::gather(graph, places, 0, positions, false)?,
+        Some(positions) => qdq::gather(graph, places, 0, positions, false)?,
         None => {
             let rows = slicing::check(graph, Stretch::whole(&tokens.shape[1]), &places.shape[0])?;
             slicing::slice(graph, places, &[rows, Stretch::whole(&places.shape[1])])?
         }
     });
     if let Some(segments) = node.optional(1) {
-        terms.push(scaled::gather(graph, node.input(4)?.expect_rank(2, "a table")?, 0, segments, false)?);
+        terms.push(qdq::gather(graph, node.input(4)?.expect_rank(2, "a table")?, 0, segments, false)?);
     }
     let x = elementwise::fold(graph, Op::Add, &terms.iter().collect::<Vec<_>>())?;
     let [y, ..] = normalisation::layer(graph, &x, 2, node.input(5)?, node.optional(6), epsilon(node)?)?;

@@ -4,8 +4,8 @@ use coco::{Error, Index, Op, Result, Type};
 use ops::attention::{Attention, Rotation, join_heads, split_heads};
 use ops::elementwise::{self, binary};
 use ops::key_masks::KeyMask;
-use ops::product::{self, Product};
-use ops::{Graph, Tensor, ensure, extents, fixed, patterns, shape, slicing};
+use ops::matmul::{self, Product};
+use ops::{Graph, Tensor, ensure, extents, fixed, iota, shape, slicing};
 
 use super::Row::{self, Many, One};
 use super::attention::{cached, linear_attention};
@@ -52,7 +52,7 @@ fn attend(
 
 fn attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let (x, weights) = (node.input(0)?.expect_rank(3, "the input")?, node.input(1)?.expect_rank(2, "the weights")?);
-    let all = product::mat_mul(graph, x, weights, Product { addend: node.optional(2), ..Product::default() })?;
+    let all = matmul::mat_mul(graph, x, weights, Product { addend: node.optional(2), ..Product::default() })?;
     projected(graph, node, &all, [3, 4, 5])
 }
 
@@ -114,7 +114,7 @@ fn multi_head(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
 pub fn following(graph: &mut Graph, starts: &Tensor, count: &Index) -> Result<Tensor> {
     let (zero, one) = (graph.scalar(Type::I64, 0.0)?, graph.scalar(Type::I64, 1.0)?);
     let limit = shape::list(graph, Type::I64, std::slice::from_ref(count))?;
-    let steps = patterns::range(graph, &zero, &limit, &one)?;
+    let steps = iota::range(graph, &zero, &limit, &one)?;
     let starts = shape::reshape(graph, starts, &[starts.elements(), Index::ONE])?;
     binary(graph, Op::Add, &starts, &steps)
 }

@@ -1,10 +1,9 @@
 //! The operators of the `com.microsoft` domain whose weights have a few bits, and a scale for each block.
 
 use coco::{Error, Index, Op, Result, Type};
-use ops::quantised::Sharing;
-use ops::scaled::packed::{self, Codes};
-use ops::scaled::{self, Levels};
-use ops::{Graph, Tensor, elementwise, ensure, extents, shape, slicing};
+use ops::qdq::packed::{self, Codes};
+use ops::qdq::{self, Levels};
+use ops::{Graph, Sharing, Tensor, elementwise, ensure, extents, shape, slicing};
 
 use super::Row::{self, One};
 use super::quantised::{blame, operand_at};
@@ -90,7 +89,7 @@ fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let size = node.int("block_size", 128)?;
     if packed::are_nibbles(graph, table) {
         let table = operand_at(graph, node, [0, 2, 3], Sharing::Blocks { axis: along, size })?.dequantise(graph, ty)?;
-        return scaled::gather(graph, &table, axis, positions, true);
+        return qdq::gather(graph, &table, axis, positions, true);
     }
     ensure!(
         axis == 0 && table.axis(along)? + 1 == table.rank() && table.rank() > 1,

@@ -2,7 +2,7 @@
 
 use coco::{Error, Index, Result, Type};
 use ops::experts::{self, Layer, Route, Weights};
-use ops::scaled::packed::Codes;
+use ops::qdq::packed::Codes;
 use ops::{Graph, Tensor, activation, ensure, shape};
 
 use super::Row::{self, One};

@@ -1,10 +1,9 @@
 //! The 8-bit operators of the `com.microsoft` domain. Most are a standard operator between dequantising and quantising.
 
 use coco::{Result, Type};
-use ops::product::{self, Product};
-use ops::quantised::Sharing;
-use ops::scaled::{self, Factors, Levels, Stored};
-use ops::{Graph, Tensor, dynamic_range, elementwise, ensure, shape, slicing};
+use ops::matmul::{self, Product};
+use ops::qdq::{self, Factors, Levels, Stored};
+use ops::{Graph, Sharing, Tensor, dynamic_range, elementwise, ensure, shape, slicing};
 
 use super::Row::{self, Many, One};
 use super::quantised::{self, COLUMNS_OF, ROWS_OF, blame, operand, operand_at, result};
@@ -37,7 +36,7 @@ pub const ROWS: &[Row] = &[
     One("MatMulInteger16", |g, n| {
         let ty = if n.input(0)?.ty.is_unsigned() && n.input(1)?.ty.is_unsigned() { Type::U32 } else { Type::I32 };
         let (a, b) = (elementwise::cast(g, n.input(0)?, ty)?, elementwise::cast(g, n.input(1)?, ty)?);
-        product::mat_mul(g, &a, &b, Product::default())
+        matmul::mat_mul(g, &a, &b, Product::default())
     }),
     One("MatMulIntegerToFloat", |g, n| {
         let (a, b) = (operand_at(g, n, [0, 2, 4], ROWS_OF)?, operand_at(g, n, [1, 3, 5], COLUMNS_OF)?);
@@ -107,9 +106,9 @@ fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let b = operand(graph, node, 3, Sharing::Axis((!transposed[1]).into()))?;
     let (left, right) = (a.centre(graph)?, b.centre(graph)?);
     let product = Product { transposed, addend: node.optional(6), ..Product::default() };
-    let sums = product::mat_mul(graph, left.expect_rank(2, "A")?, right.expect_rank(2, "B")?, product)?;
+    let sums = matmul::mat_mul(graph, left.expect_rank(2, "A")?, right.expect_rank(2, "B")?, product)?;
     let factors = Factors { alpha: node.float("alpha", 1.0)?, ..Factors::plain(Type::F32) };
-    let y = scaled::scale_sums(graph, &sums, [(&a.levels.scale, ROWS_OF), (&b.levels.scale, COLUMNS_OF)], factors)?;
+    let y = qdq::scale_sums(graph, &sums, [(&a.levels.scale, ROWS_OF), (&b.levels.scale, COLUMNS_OF)], factors)?;
     match node.optional(7) {
         Some(_) => result(graph, node, &y, 7, node.optional(8).map_or(a.integers.ty, |zero| zero.ty)),
         None => Ok(y),
@@ -125,9 +124,9 @@ fn dynamic(graph: &mut Graph, x: &Tensor) -> Result<Stored> {
 fn to_floats(graph: &mut Graph, a: &Stored, b: &Stored, addend: Option<&Tensor>) -> Result<Tensor> {
     let (left, right, ty) = (a.centre(graph)?, b.centre(graph)?, a.levels.scale.ty);
     ensure!(ty.is_float(), "a scale is of {ty}");
-    let sums = product::mat_mul(graph, &left, &right, Product::default())?;
+    let sums = matmul::mat_mul(graph, &left, &right, Product::default())?;
     let scales = [(&a.levels.scale, ROWS_OF), (&b.levels.scale, COLUMNS_OF)];
-    scaled::scale_sums(graph, &sums, scales, Factors { addend, ..Factors::plain(ty) })
+    qdq::scale_sums(graph, &sums, scales, Factors { addend, ..Factors::plain(ty) })
 }
 
 /// Inputs 2 to 6 are quantised. Their scales start at input 8, and their zero points at 13.

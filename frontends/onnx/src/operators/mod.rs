@@ -28,7 +28,7 @@ mod spectral;
 mod window;
 
 use coco::{Error, Result};
-use ops::{Graph, Tensor, scaled};
+use ops::{Graph, Tensor, qdq};
 
 use crate::node::Node;
 use crate::proto;
@@ -130,7 +130,7 @@ impl Row {
     }
 
     fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-        if node.inputs.iter().flatten().any(|x| scaled::is_scaled(graph, x)) {
+        if node.inputs.iter().flatten().any(|x| qdq::is_scaled(graph, x)) {
             return dequantised::translate(graph, self, node);
         }
         let results = self.plain(graph, node)?;

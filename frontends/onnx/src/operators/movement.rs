@@ -4,7 +4,7 @@ use coco::{Index, Result};
 use ops::padding::{self, Border};
 use ops::slicing::{self, Stretch};
 use ops::window::Channels;
-use ops::{Graph, Tensor, blocks, broadcast, ensure, shape, zeros};
+use ops::{Graph, Tensor, broadcast, ensure, pixel_shuffle, shape, zero_extents};
 
 use super::Row::{self, Many, One};
 use crate::node::{Node, required};
@@ -27,10 +27,10 @@ pub const ROWS: &[Row] = &[
     One("Pad", |g, n| pad(g, n, "pads")),
     One("CenterCropPad", center_crop_pad),
     One("DepthToSpace", |g, n| {
-        blocks::depth_to_space(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
+        pixel_shuffle::depth_to_space(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
     }),
     One("SpaceToDepth", |g, n| {
-        blocks::space_to_depth(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
+        pixel_shuffle::space_to_depth(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
     }),
 ];
 
@@ -44,7 +44,7 @@ fn interleaved(node: &Node) -> Result<bool> {
 
 fn reshape(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (x, shape) = (node.input(0)?, graph.indices(node.input(1)?, "the shape")?);
-    if node.flag("allowzero")? { shape::reshape(graph, x, &shape) } else { zeros::reshape(graph, x, &shape) }
+    if node.flag("allowzero")? { shape::reshape(graph, x, &shape) } else { zero_extents::reshape(graph, x, &shape) }
 }
 
 fn flatten(graph: &mut Graph, node: &Node) -> Result<Tensor> {

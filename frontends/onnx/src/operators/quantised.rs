@@ -1,12 +1,11 @@
 //! Quantised and packed integers.
 
 use coco::{Error, Result, Type};
-use ops::block_formats::FORMATS;
+use ops::gguf::FORMATS;
+use ops::matmul::{self, Product};
 use ops::packing::Packing;
-use ops::product::{self, Product};
-use ops::quantised::Sharing;
-use ops::scaled::{self, Factors, Levels, Stored, packed};
-use ops::{Graph, Tensor, dynamic_range, ensure, extents};
+use ops::qdq::{self, Factors, Levels, Stored, packed};
+use ops::{Graph, Sharing, Tensor, dynamic_range, ensure, extents};
 
 use super::Row::{self, Many, One};
 use super::indexing::axis;
@@ -22,7 +21,7 @@ pub const ROWS: &[Row] = &[
     One("QLinearMatMul", |g, n| {
         let (sums, a, b) = (mat_mul(g, n, [0, 2, 3, 5])?, operand(g, n, 0, ROWS_OF)?, operand(g, n, 3, COLUMNS_OF)?);
         let scales = [(&a.levels.scale, ROWS_OF), (&b.levels.scale, COLUMNS_OF)];
-        let y = scaled::scale_sums(g, &sums, scales, Factors::plain(Type::F32))?;
+        let y = qdq::scale_sums(g, &sums, scales, Factors::plain(Type::F32))?;
         result(g, n, &y, 6, n.input(7)?.ty)
     }),
     One("ConvInteger", |g, n| {
@@ -80,7 +79,7 @@ pub fn result(graph: &mut Graph, node: &Node, y: &Tensor, n: usize, ty: Type) ->
     let levels = Levels { scale, zero, sharing: Sharing::Axis(0) };
     blame(
         node.proto.output.first(),
-        expect_single(single).and_then(|()| scaled::quantise(graph, y, &levels, Type::F32, ty)),
+        expect_single(single).and_then(|()| qdq::quantise(graph, y, &levels, Type::F32, ty)),
     )
 }
 
@@ -93,7 +92,7 @@ pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     ensure!(zero.as_ref().is_none_or(|zero| zero.ty == ty), "the zero point does not have the result's type");
     let precision = stated_type(node, "precision", if scale.ty.is_float() { scale.ty } else { Type::F64 })?;
     let levels = Levels { scale, zero, sharing: sharing(node)? };
-    let y = blame(node.proto.output.first(), scaled::quantise(graph, x, &levels, precision, ty))?;
+    let y = blame(node.proto.output.first(), qdq::quantise(graph, x, &levels, precision, ty))?;
     if narrow.is_some() { packed::to_nibbles(graph, &y) } else { Ok(y) }
 }
 
@@ -109,7 +108,7 @@ pub fn centre(graph: &mut Graph, node: &Node, [x, zero]: [usize; 2], sharing: Sh
 
 fn mat_mul(graph: &mut Graph, node: &Node, [a, a_zero, b, b_zero]: [usize; 4]) -> Result<Tensor> {
     let (a, b) = (centre(graph, node, [a, a_zero], ROWS_OF)?, centre(graph, node, [b, b_zero], COLUMNS_OF)?);
-    product::mat_mul(graph, &a, &b, Product::default())
+    matmul::mat_mul(graph, &a, &b, Product::default())
 }
 
 pub fn convolve(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -119,7 +118,7 @@ pub fn convolve(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let inputs = [Some(x.centre(graph)?), Some(weights.centre(graph)?), node.optional(8).cloned()];
     let sums = conv(graph, &node.with(inputs))?;
     let scales = [(&x.levels.scale, channels), (&weights.levels.scale, channels)];
-    let y = scaled::scale_sums(graph, &sums, scales, Factors::plain(Type::F32))?;
+    let y = qdq::scale_sums(graph, &sums, scales, Factors::plain(Type::F32))?;
     result(graph, node, &y, 6, node.input(7)?.ty)
 }
 

@@ -1,7 +1,7 @@
 //! Sums and their kin: matrix products, reductions and softmax.
 
 use coco::{Op, Result};
-use ops::product::{self, Product};
+use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::{Graph, Tensor, einsum, pooling, scan};
 
@@ -9,7 +9,7 @@ use super::Row::{self, One};
 use crate::node::{Node, required};
 
 pub const ROWS: &[Row] = &[
-    One("MatMul", |g, n| product::mat_mul(g, n.input(0)?, n.input(1)?, Product::default())),
+    One("MatMul", |g, n| matmul::mat_mul(g, n.input(0)?, n.input(1)?, Product::default())),
     One("Gemm", gemm),
     One("ReduceSum", |g, n| reduce(g, n, Reduction::Fold(Op::Add))),
     One("ReduceProd", |g, n| reduce(g, n, Reduction::Fold(Op::Mul))),
@@ -32,7 +32,7 @@ pub const ROWS: &[Row] = &[
     One("GlobalLpPool", |g, n| global_lp_pool(g, n, n.int("p", 2)?)),
     One("Einsum", |g, n| einsum::einsum(g, &required(n.text("equation")?, "equation")?, &n.all()?)),
     One("GroupedMatMul", |g, n| {
-        product::grouped(g, n.input(0)?, (n.input(1)?, n.flag("transB")?), n.input(2)?, n.optional(3))
+        matmul::grouped(g, n.input(0)?, (n.input(1)?, n.flag("transB")?), n.input(2)?, n.optional(3))
     }),
 ];
 
@@ -46,7 +46,7 @@ pub fn gemm_product<'a>(node: &'a Node) -> Result<Product<'a>> {
 }
 
 pub fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    product::mat_mul(graph, node.input(0)?, node.input(1)?.expect_rank(2, "B")?, gemm_product(node)?)
+    matmul::mat_mul(graph, node.input(0)?, node.input(1)?.expect_rank(2, "B")?, gemm_product(node)?)
 }
 
 pub fn reduced_axes(graph: &Graph, node: &Node) -> Result<Vec<usize>> {

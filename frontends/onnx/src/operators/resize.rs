@@ -1,7 +1,7 @@
 //! `Resize`, and `Upsample` before it.
 
 use coco::{Error, Index, Op, Result};
-use ops::filtering::{Filter, Region};
+use ops::resize::filter::{Filter, Region};
 use ops::resize::{Arithmetic, Method, Resize, Rounding, Scale, Target, Transform};
 use ops::{Graph, Tensor, ensure};
 

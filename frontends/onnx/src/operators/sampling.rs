@@ -1,7 +1,7 @@
 //! Operators that read images at places which other tensors hold.
 
 use coco::Result;
-use ops::regions::Regions;
+use ops::roi::Regions;
 use ops::sampling::{self, Interpolation, Outside};
 use ops::{Graph, Tensor, ensure};
 

@@ -1,8 +1,8 @@
 //! Operators that work through their elements in order: running totals, sorting, compaction and elimination.
 
 use coco::{Index, Op, Result, Type};
+use ops::nms::{self, Suppression, Threshold};
 use ops::scan::{self, Running};
-use ops::suppression::{self, Suppression, Threshold};
 use ops::{Graph, Tensor, compaction, determinant, sorting};
 
 use super::Row::{self, Many, One};
@@ -41,11 +41,10 @@ fn suppress(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (mut boxes, limit) = (node.input(0)?.clone(), size(graph, node, 2, "max_output_boxes_per_class")?);
     let limit = limit.unwrap_or_default().greater(0).lesser(&boxes.expect_rank(3, "the boxes")?.shape[1]);
     if node.flag("center_point_box")? {
-        boxes = suppression::corners(graph, &boxes)?;
+        boxes = nms::corners(graph, &boxes)?;
     }
     let zero = graph.scalar(Type::F32, 0.0)?;
     let (score, overlap) =
         (node.optional(4).map(Threshold::Above), Threshold::Above(node.optional(3).unwrap_or(&zero)));
-    suppression::suppress(graph, &boxes, node.input(1)?, &Suppression { limit, score, overlap, softness: None })?
-        .table(graph)
+    nms::suppress(graph, &boxes, node.input(1)?, &Suppression { limit, score, overlap, softness: None })?.table(graph)
 }

@@ -2,7 +2,7 @@
 
 use coco::{Dim, Error, Index, Result, Type};
 use ops::control::{self, Step, Trips};
-use ops::lists::{Items, List};
+use ops::tensor_list::{Items, List};
 use ops::{Graph, Tensor, ensure, shape, slicing};
 
 use super::{Call, Translate, lengths};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use coco::{Error, Result};
 use ops::Graph;
-use ops::lists::{Items, List};
+use ops::tensor_list::{Items, List};
 
 use crate::value::{self, Value};
 

@@ -64,8 +64,7 @@ fn over_slices(
     for (x, axis, _) in inputs {
         graph.require_equal(&x.shape[*axis], &length, "the scanned inputs differ in length")?;
     }
-    let trips = Trips { limit: Some(length.clone()), enter: Index::ONE };
-    control::repeat(graph, &trips, states, |graph, step, mut operands| {
+    control::repeat(graph, &Trips::at_most(&length), states, |graph, step, mut operands| {
         for &(x, axis, backwards) in inputs {
             let position = if backwards { &length - step - 1 } else { step.clone() };
             operands.push(slicing::pick(graph, x, axis, position)?);

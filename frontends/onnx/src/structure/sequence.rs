@@ -1,7 +1,7 @@
 //! Sequences and optionals. They are taken apart during import, unless a length is open.
 
 use coco::{Error, Index, Result, Type};
-use ops::lists::List;
+use ops::tensor_list::List;
 use ops::{Graph, Tensor, ensure, fixed, shape, slicing};
 
 use super::{Call, Translate};

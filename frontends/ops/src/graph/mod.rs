@@ -2,10 +2,21 @@
 
 mod assemble;
 mod compute;
+pub(crate) mod constraints;
+mod dimensions;
+pub(crate) mod expr;
+mod folding;
+mod named_dims;
 mod ports;
 mod precision;
+pub(crate) mod quantisation;
 mod storage;
+pub(crate) mod subscript;
+pub(crate) mod symbolic;
 mod tensor;
+mod trace;
+mod variable;
+mod zero_flags;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,17 +27,17 @@ use coco::{
 };
 
 pub(crate) use self::assemble::Part;
+use self::constraints::Facts;
+pub use self::folding::fixed;
+use self::named_dims::Rehearsal;
+use self::quantisation::Meaning;
+pub use self::quantisation::{Numerics, Sharing};
+use self::symbolic::Element;
 pub use self::tensor::{Tensor, extents};
 pub(crate) use self::tensor::{axes_of, axis_of};
-use crate::element::Element;
-use crate::facts::Facts;
+use self::trace::{Choices, Ideals};
+pub use self::variable::Variable;
 use crate::limits::{Budget, weight};
-use crate::namesakes::Rehearsal;
-use crate::quantised::Numerics;
-use crate::random::Purpose;
-use crate::scaled::Meaning;
-use crate::trace::{Choices, Ideals};
-use crate::variable::Variable;
 
 /// About the bytes that one part of an expression takes in memory, without its indices.
 const PART_BYTES: usize = 192;
@@ -60,8 +71,8 @@ pub struct Graph {
     pub(crate) meanings: BTreeMap<ObjectId, Meaning>,
     /// What the integers of quantised tensors stand for.
     quantisations: BTreeMap<ObjectId, Quantisation>,
-    /// The seed and the counters that random operators have used.
-    pub(crate) random: BTreeMap<Purpose, Variable>,
+    /// The count of each random stream's draws, by its name, and under `None` the seed.
+    pub(crate) random: BTreeMap<Option<String>, Variable>,
     /// The results of the model's own casts, which are always rounded.
     pub(crate) casts: BTreeSet<BagId>,
     /// The tensor that [`Graph::indices`] last failed on because it depends on data.

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use coco::{Bag, Dim, Error, Index, Object, Result, Role, Scalar, Type};
 
+use super::constraints::dims_of;
 use super::{Graph, Tensor, extents};
-use crate::facts::dims_of;
 use crate::limits::{SIZE_LIMIT, check_extents, check_rank, weight};
 
 impl Graph {

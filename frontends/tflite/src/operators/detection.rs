@@ -2,7 +2,7 @@
 
 use coco::{Error, Result};
 use ops::detection::{self, Detector, Selection};
-use ops::suppression::{self, Suppression, Threshold};
+use ops::nms::{self, Suppression, Threshold};
 use ops::{Graph, Tensor, shape};
 
 use super::Row::{self, Many};
@@ -21,7 +21,7 @@ fn suppress(graph: &mut Graph, node: &Node, softness: Option<&Tensor>) -> Result
     let (overlap, score) = (Threshold::AtLeast(node.input(3)?), Some(Threshold::Above(node.input(4)?)));
     let (boxes, scores) =
         (shape::unsqueeze(graph, node.input(0)?, &[0])?, shape::unsqueeze(graph, node.input(1)?, &[0, 1])?);
-    let kept = suppression::suppress(graph, &boxes, &scores, &Suppression { limit, score, overlap, softness })?;
+    let kept = nms::suppress(graph, &boxes, &scores, &Suppression { limit, score, overlap, softness })?;
     let ([numbers, count], scores) = (kept.padded(graph)?, shape::squeeze(graph, &kept.scores, Some(&[0, 1]))?);
     Ok([numbers].into_iter().chain(softness.map(|_| scores)).chain([count]).collect())
 }

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and activations.
 
 use coco::{Error, Index, Op, Result};
-use ops::{Graph, Tensor, activation, bits, elementwise, extents, rounding, shape, special};
+use ops::{Graph, Tensor, activation, bits, elementwise, extents, fake_quant, shape, special};
 
 use super::Row::{self, One};
 use crate::node::Node;
@@ -31,7 +31,7 @@ pub const ROWS: &[Row] = &[
         if options.narrow_range() {
             return Err(Error::unsupported("`narrow_range` is not supported"));
         }
-        rounding::to_levels(g, n.input(0)?, options.min(), options.max(), options.bits())
+        fake_quant::to_levels(g, n.input(0)?, options.min(), options.max(), options.bits())
     }),
     One("ADD", |g, n| binary(g, n, Op::Add).and_then(|x| fused(g, x, n.options.add().activation()))),
     One("SUB", |g, n| binary(g, n, Op::Sub).and_then(|x| fused(g, x, n.options.sub().activation()))),

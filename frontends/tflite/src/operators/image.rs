@@ -5,7 +5,7 @@ use ops::convolution::{Convolution, Filter};
 use ops::pooling::{self, Pool};
 use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
 use ops::window::{Channels, Overhang, Padding, Window};
-use ops::{Graph, Tensor, elementwise, ensure, fixed, patterns, shape, slicing};
+use ops::{Graph, Tensor, elementwise, ensure, fixed, iota, shape, slicing};
 
 use super::Row::{self, One};
 use super::elementwise::fused;
@@ -174,7 +174,7 @@ fn centres_by_corners(graph: &mut Graph, x: &Tensor, axis: usize, extent: &Index
     let (source, gaps) = (&x.shape[axis], extent - 1);
     let numbers = [Index::ZERO, extent.clone(), Index::ONE, source - 1, source - gaps.lesser(1), gaps.greater(1)];
     let [zero, count, one, last, from, to] = numbers.map(|number| shape::list(graph, Type::I64, &[number]));
-    let places = patterns::range(graph, &zero?, &count?, &one?)?;
+    let places = iota::range(graph, &zero?, &count?, &one?)?;
     let [places, from, to] = [places, from?, to?].map(|each| elementwise::cast(graph, &each, Type::F32));
     let (centres, scale) =
         (elementwise::affine(graph, &places?, 1.0, 0.5)?, elementwise::binary(graph, Op::Div, &from?, &to?)?);

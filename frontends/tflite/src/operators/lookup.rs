@@ -1,8 +1,8 @@
 //! Operators that look elements up, and those whose elements follow from positions.
 
 use coco::{Op, Result, Scalar, Type};
-use ops::tables::{self, Divisor};
-use ops::{Graph, Tensor, bits, diagonal, elementwise, ensure, extremum, indexing, patterns, scatter, slicing};
+use ops::table_lookup::{self, Divisor};
+use ops::{Graph, Tensor, argmax, bits, elementwise, ensure, indexing, iota, scatter, slicing};
 
 use super::Row::{self, Many, One};
 use crate::node::Node;
@@ -12,7 +12,7 @@ pub const ROWS: &[Row] = &[
     One("EMBEDDING_LOOKUP", |g, n| rows(g, n.input(1)?, n.input(0)?)),
     One("EMBEDDING_LOOKUP_SPARSE", sparse_embedding),
     Many("HASHTABLE_LOOKUP", |g, n| {
-        let [values, hits] = tables::find(g, n.input(0)?, n.input(1)?, n.input(2)?)?;
+        let [values, hits] = table_lookup::find(g, n.input(0)?, n.input(1)?, n.input(2)?)?;
         Ok(vec![values, elementwise::cast(g, &hits, Type::U8)?])
     }),
     One("BUCKETIZE", bucketize),
@@ -32,14 +32,14 @@ pub const ROWS: &[Row] = &[
         let (depth, axis) = (g.index(n.input(1)?, "the depth")?, n.options.one_hot().axis().into());
         indexing::one_hot(g, n.input(0)?, &depth, axis, [n.input(3)?, n.input(2)?], false)
     }),
-    One("RANGE", |g, n| patterns::range(g, n.input(0)?, n.input(1)?, n.input(2)?)),
+    One("RANGE", |g, n| iota::range(g, n.input(0)?, n.input(1)?, n.input(2)?)),
     One("MATRIX_DIAG", |g, n| {
         let values = n.input(0)?;
         let shape = [&values.shape, &values.shape[values.axis(-1)?..]].concat();
         let zeros = scatter::filled(g, &shape, Scalar::zero(values.ty))?;
-        diagonal::replace(g, &zeros, values)
+        iota::set_diagonal(g, &zeros, values)
     }),
-    One("MATRIX_SET_DIAG", |g, n| diagonal::replace(g, n.input(0)?, n.input(1)?)),
+    One("MATRIX_SET_DIAG", |g, n| iota::set_diagonal(g, n.input(0)?, n.input(1)?)),
 ];
 
 pub fn rows(graph: &mut Graph, table: &Tensor, numbers: &Tensor) -> Result<Tensor> {
@@ -53,7 +53,7 @@ fn sparse_embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     ensure!((0..3).contains(&combiner), "there is no combiner {combiner}");
     let (rows, divisors) =
         (rows(graph, node.input(4)?, node.input(0)?)?, [Divisor::One, Divisor::Total, Divisor::Length]);
-    tables::bags(graph, &rows, node.input(3)?, node.input(1)?, &grid, divisors[combiner as usize])
+    table_lookup::bags(graph, &rows, node.input(3)?, node.input(1)?, &grid, divisors[combiner as usize])
 }
 
 fn bucketize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -63,11 +63,11 @@ fn bucketize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let ty = if x.ty == Type::F64 { x.ty } else { Type::F32 };
     let values = boundaries.iter().map(|value| Scalar::from_f64(ty, value.into()));
     let (x, boundaries) = (elementwise::cast(graph, x, ty)?, graph.list(ty, &[boundaries.len() as i64], values)?);
-    tables::buckets(graph, &x, &boundaries, Type::I32)
+    table_lookup::buckets(graph, &x, &boundaries, Type::I32)
 }
 
 fn position(graph: &mut Graph, node: &Node, op: Op, ty: i8) -> Result<Tensor> {
     let x = node.input(0)?;
     let axis = x.axis(graph.integer(node.input(1)?, "the axis")?)?;
-    extremum::position(graph, x, op, axis, false, false, node.index_type(ty))
+    argmax::position(graph, x, op, axis, false, false, node.index_type(ty))
 }

@@ -4,7 +4,7 @@ use coco::{Index, Result, Scalar, Type};
 use ops::padding::{self, Border};
 use ops::slicing::{self, Stretch};
 use ops::window::Channels;
-use ops::{Graph, Tensor, blocks, broadcast, ensure, extents, fixed, scatter, shape};
+use ops::{Graph, Tensor, broadcast, ensure, extents, fixed, pixel_shuffle, scatter, shape};
 
 use super::Row::{self, Many, One};
 use super::elementwise::fused;
@@ -40,13 +40,25 @@ pub const ROWS: &[Row] = &[
         pad(g, n, if n.options.mirror_pad().mode() == 0 { Border::Reflect } else { Border::Symmetric })
     }),
     One("DEPTH_TO_SPACE", |g, n| {
-        blocks::depth_to_space(g, n.input(0)?, Channels::Last, n.options.depth_to_space().block_size().into(), false)
+        pixel_shuffle::depth_to_space(
+            g,
+            n.input(0)?,
+            Channels::Last,
+            n.options.depth_to_space().block_size().into(),
+            false,
+        )
     }),
     One("SPACE_TO_DEPTH", |g, n| {
-        blocks::space_to_depth(g, n.input(0)?, Channels::Last, n.options.space_to_depth().block_size().into(), false)
+        pixel_shuffle::space_to_depth(
+            g,
+            n.input(0)?,
+            Channels::Last,
+            n.options.space_to_depth().block_size().into(),
+            false,
+        )
     }),
     One("SPACE_TO_BATCH_ND", |g, n| {
-        blocks::space_to_batch(
+        pixel_shuffle::space_to_batch(
             g,
             n.input(0)?,
             &g.integers(n.input(1)?, "the block")?,
@@ -55,7 +67,12 @@ pub const ROWS: &[Row] = &[
         )
     }),
     One("BATCH_TO_SPACE_ND", |g, n| {
-        blocks::batch_to_space(g, n.input(0)?, &g.integers(n.input(1)?, "the block")?, &n.pairs(g, 2, "the crop")?)
+        pixel_shuffle::batch_to_space(
+            g,
+            n.input(0)?,
+            &g.integers(n.input(1)?, "the block")?,
+            &n.pairs(g, 2, "the crop")?,
+        )
     }),
 ];
 

@@ -1,7 +1,7 @@
 //! Random operators. With a seed they give LiteRT's numbers, run after run.
 
 use coco::{Index, Op, Result, Scalar, Type};
-use ops::counters::{self, Cipher};
+use ops::philox::{self, Cipher};
 use ops::{Graph, Tensor, bits, elementwise, ensure, extents, shape};
 
 use super::Row::{self, Many, One};
@@ -11,15 +11,15 @@ use crate::state::Key;
 pub const ROWS: &[Row] = &[
     One("RANDOM_UNIFORM", |g, n| {
         let shape = g.indices(n.input(0)?, "the shape")?;
-        draw(g, n, |g, state| counters::uniform(g, state, &shape))
+        draw(g, n, |g, state| philox::uniform(g, state, &shape))
     }),
     One("RANDOM_STANDARD_NORMAL", |g, n| {
         let shape = g.indices(n.input(0)?, "the shape")?;
-        draw(g, n, |g, state| counters::normal(g, state, &shape))
+        draw(g, n, |g, state| philox::normal(g, state, &shape))
     }),
     One("MULTINOMIAL", |g, n| {
         let count = g.index(n.input(1)?, "the number of samples")?;
-        draw(g, n, |g, state| counters::classes(g, state, n.input(0)?, &count, n.result_type))
+        draw(g, n, |g, state| philox::classes(g, state, n.input(0)?, &count, n.result_type))
     }),
     Many("STABLEHLO_RNG_BIT_GENERATOR", random_bits),
 ];

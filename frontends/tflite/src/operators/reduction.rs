@@ -1,7 +1,7 @@
 //! Sums and their kin: matrix products, reductions, softmax and normalisation.
 
 use coco::{Error, Op, Result};
-use ops::product::{self, Product};
+use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::{Graph, Tensor, ensure, normalisation, shape};
 
@@ -48,13 +48,13 @@ pub fn dense_rows(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 pub fn fully_connected(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (x, weights) = (dense_rows(graph, node)?, node.input(1)?);
     let product = Product { transposed: [false, true], addend: node.optional(2), ..Product::default() };
-    product::mat_mul(graph, &x, weights, product)
+    matmul::mat_mul(graph, &x, weights, product)
 }
 
 pub fn batch_mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, a, b) = (node.options.batch_mat_mul(), node.input(0)?, node.input(1)?);
     ensure!(a.rank().min(b.rank()) >= 2, "an operand has fewer than 2 axes");
-    product::mat_mul(graph, a, b, Product { transposed: [options.adj_x(), options.adj_y()], ..Product::default() })
+    matmul::mat_mul(graph, a, b, Product { transposed: [options.adj_x(), options.adj_y()], ..Product::default() })
 }
 
 /// An axis may be named twice.

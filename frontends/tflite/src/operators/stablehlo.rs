@@ -2,10 +2,10 @@
 
 use coco::{Error, Op, Result};
 use flatbuffers::Vector;
-use ops::elementwise::suited;
+use ops::dynamic_slice::{self, Slabs};
+use ops::elementwise::{self, suited};
 use ops::scatter::Combine;
-use ops::slabs::{self, Slabs};
-use ops::{Graph, Tensor, elementwise, ensure, spacing};
+use ops::{Graph, Tensor, dilation, ensure};
 
 use super::Row::{self, One};
 use crate::node::Node;
@@ -23,8 +23,10 @@ pub const ROWS: &[Row] = &[
     One("STABLEHLO_PAD", pad),
     One("STABLEHLO_REDUCE_WINDOW", reduce_padded_window),
     One("REDUCE_WINDOW", reduce_window),
-    One("DILATE", |g, n| spacing::spread(g, n.input(0)?, &g.integers(n.input(1)?, "the dilations")?, &[], n.input(2)?)),
-    One("DYNAMIC_UPDATE_SLICE", |g, n| slabs::replace(g, n.input(0)?, n.input(1)?, n.input(2)?)),
+    One("DILATE", |g, n| {
+        dilation::spread(g, n.input(0)?, &g.integers(n.input(1)?, "the dilations")?, &[], n.input(2)?)
+    }),
+    One("DYNAMIC_UPDATE_SLICE", |g, n| dynamic_slice::replace(g, n.input(0)?, n.input(1)?, n.input(2)?)),
 ];
 
 fn list(values: Vector<i64>) -> Vec<i64> {
@@ -74,17 +76,17 @@ fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.hlo_pad();
     let steps: Vec<i64> = options.interior().iter().map(|gap| gap.saturating_add(1)).collect();
     let pads: Vec<_> = options.low().iter().zip(options.high()).collect();
-    spacing::spread(graph, node.input(0)?, &steps, &pads, node.input(1)?)
+    dilation::spread(graph, node.input(0)?, &steps, &pads, node.input(1)?)
 }
 
 fn reduce_padded_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, x, start) = (node.options.hlo_reduce_window(), node.input(0)?, node.input(1)?);
     let or_ones = |values: Vector<i64>| if values.is_empty() { vec![1; x.rank()] } else { list(values) };
     let pads: Vec<_> = list(options.padding()).as_chunks().0.iter().map(|&[low, high]| (low, high)).collect();
-    let x = spacing::spread(graph, x, &or_ones(options.base_dilations()), &pads, start)?;
+    let x = dilation::spread(graph, x, &or_ones(options.base_dilations()), &pads, start)?;
     let op = combination(node, options.body())?.ok_or_else(|| Error::invalid("its body has no operator"))?;
     let [sizes, strides, dilations] = [options.sizes(), options.strides(), options.dilations()].map(or_ones);
-    spacing::reduce_windows(graph, &x, [&sizes, &strides, &dilations], op, start)
+    dilation::reduce_windows(graph, &x, [&sizes, &strides, &dilations], op, start)
 }
 
 fn reduce_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -92,5 +94,5 @@ fn reduce_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     ensure!((1..=6).contains(&function), "there is no function {function}");
     let op = suited([Op::Add, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or][function as usize - 1], x.ty);
     let [sizes, strides, dilations] = [2, 3, 4].map(|n| graph.integers(node.input(n)?, "the window"));
-    spacing::reduce_windows(graph, x, [&sizes?, &strides?, &dilations?], op, node.input(1)?)
+    dilation::reduce_windows(graph, x, [&sizes?, &strides?, &dilations?], op, node.input(1)?)
 }

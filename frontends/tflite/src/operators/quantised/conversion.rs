@@ -3,8 +3,7 @@
 use coco::{Error, Index, Result, Scalar, Type};
 use ops::integer::convert;
 use ops::padding::{self, Border};
-use ops::quantised::Sharing;
-use ops::{Graph, Tensor, blocks, broadcast, elementwise, ensure, shape, slicing};
+use ops::{Graph, Sharing, Tensor, broadcast, elementwise, ensure, pixel_shuffle, shape, slicing};
 
 use super::Row::{self, Many, One};
 use super::refuse_activation;
@@ -155,5 +154,11 @@ fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 fn space_to_batch(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (zero, pairs) = (zero(graph, node)?, node.pairs(graph, 2, "the padding")?);
-    blocks::space_to_batch(graph, node.input(0)?, &graph.integers(node.input(1)?, "the block")?, &pairs, Some(&zero))
+    pixel_shuffle::space_to_batch(
+        graph,
+        node.input(0)?,
+        &graph.integers(node.input(1)?, "the block")?,
+        &pairs,
+        Some(&zero),
+    )
 }

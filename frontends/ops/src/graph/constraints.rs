@@ -1,0 +1,175 @@
+//! What a run must satisfy, and what follows for the rest of the run from its having done so.
+
+use std::collections::BTreeMap;
+
+use coco::index::Var;
+use coco::{BagId, Constraint, Control, Dim, Index, Ranges, Relation, Result, Work};
+use rpds::{HashTrieSet, RedBlackTreeMap};
+
+use super::Graph;
+use super::symbolic::Element;
+use super::zero_flags::Mark;
+use crate::limits::weight;
+
+/// What is known at one place of the function, besides the ranges. A block starts with a copy, and drops it at its end.
+#[derive(Clone, Default)]
+pub(crate) struct Facts {
+    /// How many branches and loops the place is inside.
+    pub depth: usize,
+    /// The indices that are zero, and those that are not negative. They are only looked up.
+    required: [HashTrieSet<Index>; 2],
+    /// Extents, each with an equal one that stands for it.
+    pub equals: Vec<(Index, Index)>,
+    /// Extents that broadcasts gave, each with those that stretch to it.
+    pub commons: Vec<(Index, Vec<Index>)>,
+    pub marks: Vec<Mark>,
+    /// The dimensions that hold the elements of tensors which depend on data.
+    pub defined: RedBlackTreeMap<BagId, Vec<Index>>,
+    /// What small variables hold, where all of it is known.
+    pub held: BTreeMap<BagId, Vec<Element>>,
+    /// The dimensions that are defined in this block and nowhere else, so that its requirements are their ranges.
+    /// They are in rising order.
+    pub own: Vec<usize>,
+}
+
+impl Facts {
+    /// It shares all but the equal and the common extents with the outer block's.
+    pub fn nested_in(outer: &Facts) -> Facts {
+        let (required, equals, defined) = (outer.required.clone(), outer.equals.clone(), outer.defined.clone());
+        Facts { depth: outer.depth + 1, required, equals, commons: outer.commons.clone(), defined, ..Facts::default() }
+    }
+}
+
+impl Graph {
+    /// The simplest index that is equal to this one in every run that gets here.
+    pub(crate) fn canonical(&self, index: &Index) -> Index {
+        if index.fixed().is_some() {
+            return index.clone();
+        }
+        self.facts.equals.iter().fold(self.ranges.simplify(index), |index, (old, new)| match old.as_var() {
+            Some(var) if index.uses(var) => {
+                self.ranges.simplify(&index.substitute(&|other| (other == var).then(|| new.clone())))
+            }
+            _ if index == *old => self.ranges.simplify(new),
+            _ => index,
+        })
+    }
+
+    fn required(&self, index: Index, relation: Relation) -> bool {
+        self.facts.required[relation as usize].contains(&index)
+    }
+
+    /// Whether the two are equal in every run that gets here.
+    pub fn equal(&self, a: &Index, b: &Index) -> bool {
+        self.ranges.equal(a, b)
+            || self.canonical(a) == self.canonical(b)
+            || self.required(a - b, Relation::Zero)
+            || self.required(b - a, Relation::Zero)
+    }
+
+    /// Whether `a <= b` in every run that gets here.
+    pub fn at_most(&self, a: &Index, b: &Index) -> bool {
+        self.ranges.nonnegative(&(b - a)) || self.required(b - a, Relation::NotNegative)
+    }
+
+    /// Refuses the model if the two cannot be equal, and otherwise any run that gets here while they differ.
+    pub fn require_equal(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
+        ensure!(!self.ranges.less(a, b) && !self.ranges.less(b, a), "{fault} ({a} against {b})");
+        self.meet(a, b);
+        if !self.equal(a, b) {
+            self.constrain(a - b, Relation::Zero, fault)?;
+            self.unify(self.canonical(a), self.canonical(b));
+        }
+        Ok(())
+    }
+
+    /// As [`Graph::require_equal`], for `a <= b`.
+    pub fn require_order(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
+        ensure!(!self.ranges.less(b, a), "{fault} ({b} is less than {a})");
+        if !self.at_most(a, b) {
+            self.constrain(b - a, Relation::NotNegative, fault)?;
+        }
+        Ok(())
+    }
+
+    /// Lets one of two equal extents stand for the other. Nothing comes to depend on data that did not before.
+    fn unify(&mut self, a: Index, b: Index) {
+        let rank = |index: &Index, other: &Index| {
+            let mut linear = true;
+            other.for_each_call(&mut |_, _, _| linear = false);
+            let replaceable = index.as_var().is_some_and(|var| linear && !other.uses(var));
+            (dims_of(index).into_iter().rfind(|&n| self.function.dims[n].defined), replaceable, index.size())
+        };
+        if a != b {
+            let pair = if (rank(&a, &b), &a) > (rank(&b, &a), &b) { (a, b) } else { (b, a) };
+            self.facts.equals.push(pair);
+        }
+    }
+
+    fn constrain(&mut self, index: Index, relation: Relation, fault: &str) -> Result<()> {
+        ensure!(self.assume(&index, relation), "{fault}");
+        let constraint = Constraint { index, relation, message: format!("{}: {fault}", self.node) };
+        self.budget.spend(constraint.message.len() + 2 * weight([&constraint.index]))?;
+        if self.facts.depth > 0 || self.function.is_data_dependent([&constraint.index]) {
+            self.emit(Work::Control(Control::Require(constraint)));
+        } else {
+            self.function.constraints.push(constraint);
+        }
+        Ok(())
+    }
+
+    /// Takes it as true from here to the end of the block, unless it cannot be.
+    pub(crate) fn assume(&mut self, index: &Index, relation: Relation) -> bool {
+        if let [dim] = dims_of(index)[..] {
+            let Some((min, max)) = narrowed(&self.ranges, dim, index, relation) else { return false };
+            self.ranges.dims[dim] = (min, max);
+            // The passes learn only that it is an extent, or is not empty: a constraint's message says more than a range's.
+            let declared = &mut self.function.dims[dim];
+            if self.facts.own.binary_search(&dim).is_ok() {
+                declared.min = declared.min.max(min.min(0));
+                declared.max = declared.max.min(max.max(Dim::LIMIT));
+            } else if !declared.defined && self.facts.depth == 0 {
+                declared.min = declared.min.max(min.min(1));
+            }
+        }
+        self.facts.required[relation as usize].insert_mut(index.clone());
+        true
+    }
+}
+
+/// The dimensions that an index uses, in rising order.
+pub(crate) fn dims_of(index: &Index) -> Vec<usize> {
+    let mut dims = Vec::new();
+    index.any_var(&mut |var| {
+        dims.extend(if let Var::Dim(n) = var { Some(n) } else { None });
+        false
+    });
+    dims.sort_unstable();
+    dims.dedup();
+    dims
+}
+
+/// The dimension's range without the values at its ends that break the relation, if any are left.
+fn narrowed(ranges: &Ranges, dim: usize, index: &Index, relation: Relation) -> Option<(i64, i64)> {
+    let mut trial = ranges.clone();
+    let mut broken = |a: i64, b: i64| {
+        trial.dims[dim] = (a.min(b), a.max(b));
+        let index = if a == b { index.evaluate(&|_| a).into() } else { index.clone() };
+        trial.less(&index, &Index::ZERO) || relation == Relation::Zero && trial.less(&Index::ZERO, &index)
+    };
+    // Stretches of doubling length are cut off while that can be done, then of halving length.
+    let mut advance = |mut end: i64, other: i64, direction: i64| {
+        let (mut length, mut growing) = (1, true);
+        while length > 0 {
+            let cut = length <= (other - end) * direction + 1 && broken(end, end + (length - 1) * direction);
+            end += if cut { length * direction } else { 0 };
+            growing &= cut;
+            length = if growing { length * 2 } else { length / 2 };
+        }
+        end
+    };
+    let (min, max) = ranges.dims[dim];
+    let min = advance(min, max, 1);
+    let max = advance(max, min, -1);
+    (min <= max).then_some((min, max))
+}

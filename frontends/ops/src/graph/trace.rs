@@ -1,0 +1,188 @@
+//! Translates a graph more than once: again with what the first time showed of its dimensions, and again with another
+//! choice where a rank had to be guessed.
+
+use coco::index::{Bounds, map};
+use coco::{Error, Function, Result};
+
+use super::named_dims::Ties;
+use super::{Graph, Tensor};
+
+/// Each translation may prove what the one before could not. More than this many seldom gain anything.
+const ROUNDS: usize = 3;
+/// How many combinations of choices are tried in one block.
+const GUESSES: usize = 16;
+
+pub(crate) type Build<'a> = dyn FnMut(&mut Graph, Vec<Tensor>) -> Result<()> + 'a;
+
+/// What a translation aims for, but does without if it fails.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ideals {
+    /// That guessed ranks are the declared ones, which may be stale.
+    ranks: Ideal,
+    /// That a reshape follows an extent which turns out 0. A later node may need a fixed one.
+    pub zeros: Ideal,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Ideal {
+    #[default]
+    Idle,
+    Pursued,
+    Abandoned,
+}
+
+impl Ideal {
+    /// Whether to go by it here.
+    pub fn pursue(&mut self) -> bool {
+        if *self == Ideal::Idle {
+            *self = Ideal::Pursued;
+        }
+        *self == Ideal::Pursued
+    }
+}
+
+/// The choices between results of different ranks, such as two branches give, in the order of translation.
+#[derive(Clone, Default)]
+pub(crate) struct Choices {
+    second: Vec<bool>,
+    made: usize,
+}
+
+impl Choices {
+    /// Whether to take the second of two.
+    pub fn next(&mut self) -> bool {
+        self.made += 1;
+        self.second.resize(self.second.len().max(self.made), false);
+        self.second[self.made - 1]
+    }
+
+    /// Prepares for the next combination of the choices from `start` on, if there is one.
+    fn advance(&mut self, start: usize) -> bool {
+        self.second.truncate(self.made);
+        let last = (start..self.made).rfind(|&n| !self.second[n]);
+        self.second.truncate(last.unwrap_or(start));
+        self.second.extend(last.map(|_| true));
+        self.made = start;
+        last.is_some()
+    }
+
+    pub fn mark(&self) -> usize {
+        self.made
+    }
+
+    /// Makes the same choices again, from a mark on.
+    pub fn rewind(&mut self, mark: usize) {
+        self.made = mark;
+    }
+}
+
+impl Graph {
+    /// Makes the function. `build` translates the whole graph from its inputs and adds its outputs. It may be called
+    /// several times, and must keep no tensor or variable from one call for the next.
+    ///
+    /// A constraint that the last node makes holds for the first too, and may turn its broadcasts and slices into plain
+    /// ones, so the graph is translated again while that teaches anything.
+    pub fn trace(
+        self,
+        inputs: &[Tensor],
+        mut build: impl FnMut(&mut Graph, Vec<Tensor>) -> Result<()>,
+    ) -> Result<Function> {
+        let (all, spent) = (Ties::all(&self.function), self.budget.spent());
+        if all == Ties::none(&self.function) {
+            return self.refine(inputs, &mut build);
+        }
+        let needed = self.rehearse(inputs, &mut build);
+        let mut with = |ties: &Ties| {
+            self.budget.rewind(spent);
+            let (graph, inputs) = self.tied(inputs, ties)?;
+            graph.refine(&inputs, &mut build)
+        };
+        // A node may need to know at compile time that two extents are equal.
+        with(&needed).or_else(|error| if needed == all { Err(error) } else { with(&all) })
+    }
+
+    fn refine(mut self, inputs: &[Tensor], build: &mut Build) -> Result<Function> {
+        let (spent, mut rounds) = (self.budget.spent(), ROUNDS);
+        for round in 1.. {
+            // Each round's work is dropped before the next, and there are few.
+            self.budget.rewind(spent);
+            let mut done = self.translate(inputs, build)?;
+            if done.rule_out_marks()? {
+                rounds = ROUNDS + 1;
+            }
+            let open = self.function.dims.len();
+            let early = |(old, _): &&(_, _)| !done.function.is_data_dependent([old]);
+            let equals: Vec<_> = done.facts.equals.iter().filter(early).cloned().collect();
+            let bounds: Bounds = done.ranges.dims.iter().take(open).copied().collect();
+            if round == rounds || self.ranges.dims == bounds && equals == self.facts.equals {
+                return Ok(done.finish());
+            }
+            self.function.dims = done.function.dims[..open].to_vec().into();
+            self.ranges.dims = bounds;
+            for constraint in &done.function.constraints[self.function.constraints.len()..] {
+                self.assume(&constraint.index, constraint.relation);
+            }
+            (self.function.constraints, self.facts.equals) = (done.function.constraints, equals);
+        }
+        unreachable!("the last round returns")
+    }
+
+    /// One round. The ideals that it has to abandon stay so.
+    pub(crate) fn translate(&mut self, inputs: &[Tensor], build: &mut Build) -> Result<Graph> {
+        let spent = self.budget.spent();
+        loop {
+            let mut done = self.clone();
+            let result = done.guessing(|graph| {
+                let before = std::mem::replace(graph, self.clone());
+                (graph.choices, graph.ideals) = (before.choices, before.ideals);
+                let inputs = inputs.iter().map(|input| graph.restated(input)).collect::<Result<_>>()?;
+                build(graph, inputs)
+            });
+            match result {
+                Err(_) if done.ideals.zeros == Ideal::Pursued => self.ideals.zeros = Ideal::Abandoned,
+                Err(_) if done.ideals.ranks == Ideal::Pursued => self.ideals.ranks = Ideal::Abandoned,
+                result => return result.map(|()| done),
+            }
+            self.budget.rewind(spent);
+        }
+    }
+
+    /// Asks for other choices if those so far give the tensor another rank than the model declares.
+    pub fn declare_rank(&mut self, tensor: &Tensor, rank: usize) -> Result<()> {
+        if tensor.rank() != rank && self.choices.made > 0 && self.ideals.ranks.pursue() {
+            return Err(Error::unsupported(format!(
+                "its result has {} axes, and is declared with {rank}",
+                tensor.rank()
+            )));
+        }
+        Ok(())
+    }
+
+    /// The input, in the extents that stand for its own.
+    fn restated(&mut self, input: &Tensor) -> Result<Tensor> {
+        if input.shape.iter().all(|extent| self.canonical(extent) == *extent) {
+            return Ok(input.clone());
+        }
+        let name = self.function[input.object].source.as_ref().map(|source| source.name.clone()).unwrap_or_default();
+        self.node("input", &name, |graph| graph.view(input, &input.shape, map::identity(input.rank())))
+    }
+
+    /// Calls `attempt`, which leaves nothing behind when it fails, until a combination of choices lets it succeed.
+    pub(crate) fn guessing<T>(&mut self, mut attempt: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
+        let start = self.choices.mark();
+        let first = attempt(self);
+        if first.is_err() {
+            for _ in 1..GUESSES {
+                if !self.choices.advance(start) {
+                    break;
+                }
+                if let Ok(result) = attempt(self) {
+                    return Ok(result);
+                }
+            }
+            self.choices.second.truncate(start);
+            self.choices.rewind(start);
+        }
+        first
+    }
+}

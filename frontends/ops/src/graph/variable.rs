@@ -1,0 +1,117 @@
+//! Storage that is written more than once: within a run, or from one run to the next.
+
+use bytes::Bytes;
+use coco::expr::Access;
+use coco::index::map;
+use coco::{Accumulator, Eval, Expr, Index, Result, Role, Type, Work};
+
+use super::subscript::{Place, resolve};
+use super::{Graph, Tensor};
+
+/// Only [`Graph::current`] makes it a tensor that operators can take, since a tensor never changes.
+#[derive(Clone, Debug)]
+pub struct Variable(pub(crate) Tensor);
+
+impl Variable {
+    pub fn ty(&self) -> Type {
+        self.0.ty
+    }
+
+    /// The object that sees all of it, in the finished function too.
+    pub fn object(&self) -> coco::ObjectId {
+        self.0.object
+    }
+
+    pub fn shape(&self) -> &[Index] {
+        &self.0.shape
+    }
+
+    /// An Eval for [`Graph::ordered`], which stores `value` at `indices` for each point of `extents`.
+    pub fn store(&self, extents: Vec<Index>, indices: Vec<Index>, value: Expr) -> Eval {
+        let store = Access { object: self.0.object, indices };
+        let (reduction, accumulators, lookups, condition) = Default::default();
+        Eval { extents, reduction, accumulators, value, store, lookups, condition, schedule: None }
+    }
+}
+
+impl Graph {
+    /// A variable that holds nothing yet.
+    pub fn variable(&mut self, ty: Type, shape: &[Index]) -> Result<Variable> {
+        self.allocate(ty, shape, Role::Variable).map(Variable)
+    }
+
+    /// As [`Graph::variable`], for a shape that is not to be checked or restated.
+    pub(crate) fn storage(&mut self, ty: Type, shape: Vec<Index>) -> Variable {
+        Variable(self.add(ty, shape, Role::Variable))
+    }
+
+    /// A variable that starts with the tensor's elements.
+    pub fn variable_from(&mut self, start: &Tensor) -> Result<Variable> {
+        let variable = self.variable(start.ty, &start.shape)?;
+        self.assign(&variable, start)?;
+        Ok(variable)
+    }
+
+    /// A variable that lasts between runs. The bytes are what it holds at first, and after a reset.
+    pub fn state(&mut self, ty: Type, shape: &[i64], start: Bytes) -> Result<Variable> {
+        let shape = self.holding(ty, shape, &start)?;
+        Ok(Variable(self.add(ty, shape, Role::State(start))))
+    }
+
+    pub fn assign(&mut self, variable: &Variable, value: &Tensor) -> Result<()> {
+        let Variable(into) = variable;
+        let fault = format!("a variable of {} {:?} is given {} {:?}", into.ty, into.shape, value.ty, value.shape);
+        ensure!(into.ty == value.ty && into.rank() == value.rank(), "{fault}");
+        for (own, given) in into.shape.iter().zip(&value.shape) {
+            self.require_equal(own, given, &fault)?;
+        }
+        let axes = map::identity(into.rank());
+        self.copy(&into.shape, (value, &axes), (into, &axes));
+        let held = self.small_elements(value).map(|elements| (self.function[into.object].bag, elements));
+        self.facts.held.extend(held);
+        Ok(())
+    }
+
+    /// What the variable holds now.
+    pub fn current(&mut self, variable: &Variable) -> Result<Tensor> {
+        if let Some(elements) = self.facts.held.get(&self.function[variable.0.object].bag) {
+            return self.known(variable.ty(), variable.shape(), elements.clone());
+        }
+        self.view(&variable.0, variable.shape(), map::identity(variable.0.rank()))
+    }
+
+    /// Stores `value` at `places` for one point of `extents` after another. It may read what the variable holds by then.
+    pub(crate) fn in_order(
+        &mut self,
+        extents: &[Index],
+        into: &Variable,
+        places: Vec<Place>,
+        value: Expr,
+    ) -> Result<()> {
+        let (indices, lookups) = resolve(into.shape(), places);
+        self.ordered(Eval { lookups, ..into.store(extents.to_vec(), indices, value) })
+    }
+
+    /// Fills the variable in order. Each element is `value`, after the accumulators have run along one more axis.
+    pub(crate) fn search_in_order(
+        &mut self,
+        into: &Variable,
+        length: &Index,
+        search: Vec<Accumulator>,
+        value: Expr,
+    ) -> Result<()> {
+        let eval = into.store(into.shape().to_vec(), coco::index::map::identity(into.shape().len()), value);
+        self.ordered(eval.reducing(vec![length.clone()], search))
+    }
+
+    /// Runs the points of an Eval from [`Variable::store`] one at a time, row-major.
+    pub fn ordered(&mut self, mut eval: Eval) -> Result<()> {
+        if !eval.extents.iter().any(|extent| extent.is(0)) {
+            self.tidy(&mut eval)?;
+            let (bag, held) = (self.function[eval.store.object].bag, self.known_stores(&eval));
+            self.emit(Work::Ordered(eval));
+            self.facts.held.extend(held.map(|elements| (bag, elements)));
+        }
+        Ok(())
+    }
+}

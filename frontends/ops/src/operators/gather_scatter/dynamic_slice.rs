@@ -1,0 +1,133 @@
+//! Reads and writes boxes of elements whose corners come from data, as StableHLO's gather and scatter do.
+
+use coco::index::map;
+use coco::{Expr, Index, Op, Result, Scalar, Type};
+
+use crate::elementwise::common_type;
+use crate::graph::expr::{choose, equal, max, min, whole};
+use crate::graph::subscript::{Place, fetch};
+use crate::graph::{Graph, Tensor, axes_of, extents};
+use crate::indexing::position;
+use crate::scatter::{self, Combine};
+use crate::{padding, shape};
+
+/// How a tensor of slabs corresponds to an operand and to a tensor of corners.
+#[derive(Clone, Debug)]
+pub struct Slabs {
+    /// The axes that run within one slab. The others number the slabs, as the corners' axes do.
+    pub inner: Vec<i64>,
+    /// The operand's axes along which a slab has one element and no axis.
+    pub collapsed: Vec<i64>,
+    /// The operand's axis for each coordinate of a corner. Along the others, slabs start at zero.
+    pub placed: Vec<i64>,
+    /// The axis of the corners along which one corner's coordinates lie. One past the last stands for an axis of 1.
+    pub coordinates: i64,
+}
+
+/// [`Slabs`], checked against the operands.
+struct Geometry {
+    /// For each axis of the operand, the axis of the slabs that runs along it.
+    along: Vec<Option<usize>>,
+    /// For each axis of the operand, the corner's coordinate.
+    starts: Vec<Option<Expr>>,
+    /// The extents of the axes that number the slabs, and 1 for the others.
+    shape: Vec<Index>,
+}
+
+impl Slabs {
+    fn geometry(&self, graph: &mut Graph, x: &Tensor, corners: &Tensor) -> Result<Geometry> {
+        let implied = self.coordinates == corners.rank() as i64;
+        let corners = &if implied { shape::unsqueeze(graph, corners, &[-1])? } else { corners.clone() };
+        let (listed, mut batch) = (corners.axis(self.coordinates)?, corners.shape.clone());
+        let length = Index::from(self.placed.len() as i64);
+        graph.require_equal(&batch.remove(listed), &length, "a corner has the wrong number of coordinates")?;
+        let rank = batch.len() + self.inner.len();
+        let (inner, collapsed) = (axes_of(&self.inner, rank)?, x.axes(&self.collapsed)?);
+        ensure!(inner.len() + collapsed.len() == x.rank(), "its slabs do not have the axes of shape {:?}", x.shape);
+
+        let outer: Vec<usize> = (0..rank).filter(|axis| !inner.contains(axis)).collect();
+        let (mut shape, mut starts) = (vec![Index::ONE; rank], vec![None; x.rank()]);
+        outer.iter().zip(batch).for_each(|(&axis, extent)| shape[axis] = extent);
+        for (n, axis) in (0..).zip(x.axes(&self.placed)?) {
+            let mut at: Vec<Index> = outer.iter().copied().map(Index::axis).collect();
+            at.insert(listed, Index::from(n as i64));
+            starts[axis] = Some(position(graph, corners, at)?);
+        }
+        let mut inner = inner.into_iter();
+        let along = (0..x.rank()).map(|axis| if collapsed.contains(&axis) { None } else { inner.next() }).collect();
+        Ok(Geometry { along, starts, shape })
+    }
+
+    /// Slabs of these sizes. One that would reach outside the operand is moved inside.
+    pub fn gather(&self, graph: &mut Graph, x: &Tensor, corners: &Tensor, sizes: &[i64]) -> Result<Tensor> {
+        ensure!(sizes.len() == x.rank(), "slabs of {sizes:?} do not suit shape {:?}", x.shape);
+        let (Geometry { along, starts, mut shape }, mut places) = (self.geometry(graph, x, corners)?, Vec::new());
+        for (((along, start), size), extent) in along.into_iter().zip(starts).zip(extents(sizes)).zip(&x.shape) {
+            ensure!(along.is_some() || size.is(1), "a slab has {size} elements along a collapsed axis");
+            graph.require_order(&size, extent, "a slab is larger than the operand")?;
+            let offset = along.map_or(Index::ZERO, Index::axis);
+            places.push(match start {
+                Some(start) if size != *extent => Place::from(inside(start, extent - &size) + whole(offset)),
+                _ => offset.into(),
+            });
+            along.into_iter().for_each(|axis| shape[axis] = size.clone());
+        }
+        graph.compute(&shape, fetch(x, places))
+    }
+
+    /// Elements that would land outside the operand are dropped.
+    pub fn scatter(
+        &self,
+        graph: &mut Graph,
+        x: &Tensor,
+        corners: &Tensor,
+        updates: &Tensor,
+        combine: Combine,
+    ) -> Result<Tensor> {
+        let Geometry { along, starts, shape } = self.geometry(graph, x, corners)?;
+        updates.expect_rank(shape.len(), "the tensor of updates")?;
+        for axis in (0..shape.len()).filter(|axis| !along.contains(&Some(*axis))) {
+            graph.require_equal(&updates.shape[axis], &shape[axis], "there is not one update for each corner")?;
+        }
+        let (mut number, mut lands) = (whole(0), Expr::constant(true));
+        for ((along, start), extent) in along.into_iter().zip(starts).zip(&x.shape) {
+            let at = start.unwrap_or(whole(0)) + whole(along.map_or(Index::ZERO, Index::axis));
+            lands = Expr::apply(Op::And, [lands, equal(&at, inside(at.clone(), extent - 1))]);
+            number = number * whole(extent) + at;
+        }
+        // An extra last element takes what is dropped.
+        let flat = shape::reshape(graph, x, &[x.elements()])?;
+        let flat = padding::pad(graph, &flat, &[(Index::ZERO, Index::ONE)], padding::Border::Constant(None))?;
+        let place = choose(lands, number, whole(x.elements()));
+        let flat = scatter::update(graph, &flat, updates, &[place.into()], combine)?;
+        graph.view(&flat, &x.shape, vec![map::flatten(&map::identity(x.rank()), &x.shape)])
+    }
+}
+
+fn inside(position: Expr, last: Index) -> Expr {
+    max(min(position, whole(last)), Expr::constant(Scalar::zero(Type::I64)))
+}
+
+/// `x` with one slab replaced. A slab that would reach outside is moved inside.
+pub fn replace(graph: &mut Graph, x: &Tensor, slab: &Tensor, corner: &Tensor) -> Result<Tensor> {
+    common_type([x, slab.expect_rank(x.rank(), "the update")?])?;
+    let listed = &corner.expect_rank(1, "the start")?.shape[0];
+    graph.require_equal(listed, &(x.rank() as i64).into(), "there is not one start for each axis")?;
+    if slab.elements().is(0) {
+        return Ok(x.clone());
+    }
+    let (mut places, mut covered) = (Vec::new(), Expr::constant(true));
+    for (axis, (size, extent)) in slab.shape.iter().zip(&x.shape).enumerate() {
+        graph.require_order(size, extent, "the update is larger than the operand")?;
+        if graph.equal(size, extent) {
+            places.push(Place::from(Index::axis(axis)));
+            continue;
+        }
+        let start = inside(position(graph, corner, vec![(axis as i64).into()])?, extent - size);
+        let offset = whole(Index::axis(axis)) - start;
+        let nearest = inside(offset.clone(), size - 1);
+        covered = Expr::apply(Op::And, [covered, equal(offset, &nearest)]);
+        places.push(if size.is(1) { Index::ZERO.into() } else { nearest.into() });
+    }
+    graph.compute(&x.shape, choose(covered, fetch(slab, places), graph.load(x, map::identity(x.rank()))))
+}

@@ -1,0 +1,198 @@
+//! Writes elements at positions that come from data. Of two updates to one element, the later comes last.
+
+use coco::index::map;
+use coco::{Dim, Expr, Index, Op, Result, Scalar, Type};
+
+use crate::elementwise::{self, check_type, common_type, suited};
+use crate::graph::expr::{max, whole};
+use crate::graph::subscript::{Place, fetch};
+use crate::graph::{Graph, Tensor};
+use crate::indexing::{lookup, position};
+use crate::slicing::{self, Stretch};
+use crate::{broadcast, shape};
+
+/// What an update does to the element that it lands on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Combine {
+    Replace,
+    With(Op),
+    /// The mean of the element and all its updates, rounded down for integers.
+    Mean,
+}
+
+/// A copy of `data` that has met each element of `updates` at `places`, which are in terms of the updates' axes.
+pub(crate) fn update(
+    graph: &mut Graph,
+    data: &Tensor,
+    updates: &Tensor,
+    places: &[Place],
+    combine: Combine,
+) -> Result<Tensor> {
+    let ty = common_type([data, updates])?;
+    let op = match combine {
+        Combine::Mean => return mean(graph, data, updates, places),
+        Combine::With(op) => Some(check_type(ty, suited(op, ty)).map(|_| suited(op, ty))?),
+        Combine::Replace => None,
+    };
+    if updates.elements().is(0) {
+        return Ok(data.clone());
+    }
+    let result = graph.variable_from(data)?;
+    let new = graph.load(updates, map::identity(updates.rank()));
+    let value = op.map_or(new.clone(), |op| {
+        Expr::apply(op, [fetch(&result.0, places.to_vec()), new].map(|each| each.cast(ty.computed()))).cast(ty)
+    });
+    graph.in_order(&updates.shape, &result, places.to_vec(), value)?;
+    graph.current(&result)
+}
+
+fn mean(graph: &mut Graph, data: &Tensor, updates: &Tensor, places: &[Place]) -> Result<Tensor> {
+    let ty = check_type(data.ty, Op::Add)?;
+    let wide = if ty.is_float() {
+        Type::F64
+    } else if ty == Type::U64 {
+        ty
+    } else {
+        Type::I64
+    };
+    let (start, terms) = (elementwise::cast(graph, data, wide)?, elementwise::cast(graph, updates, wide)?);
+    let sums = update(graph, &start, &terms, places, Combine::With(Op::Add))?;
+    let (start, ones) =
+        (filled(graph, &data.shape, Scalar::one(wide))?, filled(graph, &terms.shape, Scalar::one(wide))?);
+    let counts = update(graph, &start, &ones, places, Combine::With(Op::Add))?;
+    let means = elementwise::binary(graph, if ty.is_float() { Op::Div } else { Op::FloorDiv }, &sums, &counts)?;
+    elementwise::cast(graph, &means, ty)
+}
+
+pub fn filled(graph: &mut Graph, shape: &[Index], value: Scalar) -> Result<Tensor> {
+    graph.compute(shape, Expr::constant(value))
+}
+
+fn require_shape(graph: &mut Graph, updates: &Tensor, shape: &[Index]) -> Result<()> {
+    let fault = format!("the updates have shape {:?}, but need {shape:?}", updates.shape);
+    ensure!(updates.rank() == shape.len(), "{fault}");
+    updates.shape.iter().zip(shape).try_for_each(|(own, needed)| graph.require_equal(own, needed, &fault))
+}
+
+/// Each update keeps its coordinates, but for that along `axis`. Negative positions count from the back.
+pub fn elements(
+    graph: &mut Graph,
+    data: &Tensor,
+    axis: usize,
+    positions: &Tensor,
+    updates: &Tensor,
+    combine: Combine,
+) -> Result<Tensor> {
+    require_shape(graph, updates, &positions.expect_rank(data.rank(), "the indices")?.shape)?;
+    for other in (0..data.rank()).filter(|&other| other != axis) {
+        graph.require_order(&updates.shape[other], &data.shape[other], "the updates reach past the data")?;
+    }
+    let mut places: Vec<Place> = map::identity(data.rank()).into_iter().map(Place::from).collect();
+    places[axis] =
+        lookup(position(graph, positions, map::identity(data.rank()))?, &data.shape[axis], true).value.into();
+    update(graph, data, updates, &places, combine)
+}
+
+/// Each row of `positions` holds the leading coordinates of a slice. With `wrap`, negative ones count from the back.
+pub fn slices(
+    graph: &mut Graph,
+    data: &Tensor,
+    positions: &Tensor,
+    updates: &Tensor,
+    combine: Combine,
+    wrap: bool,
+) -> Result<Tensor> {
+    let outer = positions.axis(-1)?;
+    let depth = crate::fixed(&positions.shape[outer], "the length of an index")? as usize;
+    ensure!(depth <= data.rank(), "an index of {depth} coordinates does not suit shape {:?}", data.shape);
+    require_shape(graph, updates, &[&positions.shape[..outer], &data.shape[depth..]].concat())?;
+    let mut places = Vec::new();
+    for (axis, extent) in data.shape.iter().enumerate().take(depth) {
+        let found = position(graph, positions, [map::identity(outer), vec![(axis as i64).into()]].concat())?;
+        places.push(lookup(found, extent, wrap).value.into());
+    }
+    places.extend((outer..updates.rank()).map(|axis| Place::from(Index::axis(axis))));
+    update(graph, data, updates, &places, combine)
+}
+
+/// Overwrites a stretch of `axis`, which starts at its own position for each item of the first axis.
+pub fn stretches(
+    graph: &mut Graph,
+    data: &Tensor,
+    axis: usize,
+    starts: Option<&Tensor>,
+    updates: &Tensor,
+    circular: bool,
+) -> Result<Tensor> {
+    ensure!(axis > 0, "it cannot write along the batch axis");
+    let mut shape = data.shape.clone();
+    shape[axis] = updates.expect_rank(data.rank(), "the updates")?.shape[axis].clone();
+    require_shape(graph, updates, &shape)?;
+    graph.require_order(&shape[axis], &data.shape[axis], "the updates reach past the data")?;
+    let mut places: Vec<Place> = map::identity(data.rank()).into_iter().map(Place::from).collect();
+    if let Some(starts) = starts {
+        graph.require_equal(&starts.expect_rank(1, "the indices")?.shape[0], &shape[0], "the batch sizes differ")?;
+        let found = position(graph, starts, map::identity(1))? + whole(Index::axis(axis));
+        places[axis] =
+            if circular { Expr::apply(Op::FloorMod, [found, whole(&data.shape[axis])]) } else { found }.into();
+    }
+    update(graph, data, updates, &places, Combine::Replace)
+}
+
+/// Zeros of this shape, with each value at the row-major number that `positions` has for it.
+pub fn spread(graph: &mut Graph, shape: &[Index], positions: &Tensor, values: &Tensor) -> Result<Tensor> {
+    require_shape(graph, values, &positions.shape)?;
+    let shape = graph.checked(values.ty, shape)?;
+    let zeros = filled(graph, &[Index::product(&shape)], Scalar::zero(values.ty))?;
+    let place = position(graph, positions, map::identity(values.rank()))?;
+    let flat = update(graph, &zeros, values, &[place.into()], Combine::Replace)?;
+    shape::reshape(graph, &flat, &shape)
+}
+
+/// Combines the slices of `data` that have the same number in `numbers`, whose shape starts the data's. Slices with
+/// a negative number are dropped, and each of the `count` results begins as `start`.
+pub fn segments(
+    graph: &mut Graph,
+    data: &Tensor,
+    numbers: &Tensor,
+    count: &Index,
+    (op, start): (Op, Scalar),
+) -> Result<Tensor> {
+    ensure!(numbers.rank() <= data.rank(), "segments of shape {:?} do not suit {:?}", numbers.shape, data.shape);
+    let inner = &data.shape[numbers.rank()..];
+    require_shape(graph, data, &[&numbers.shape, inner].concat())?;
+    graph.require_order(&Index::ZERO, count, "the number of segments is negative")?;
+    // An extra first segment takes what is dropped.
+    let start = filled(graph, &[&[count + 1], inner].concat(), start)?;
+    let number = max(&position(graph, numbers, map::identity(numbers.rank()))?, whole(-1)) + whole(1);
+    let rest = (numbers.rank()..data.rank()).map(|axis| Place::from(Index::axis(axis)));
+    let totals = update(graph, &start, data, &[vec![number.into()], rest.collect()].concat(), Combine::With(op))?;
+    let mut kept: Vec<Stretch> = totals.shape.iter().map(Stretch::whole).collect();
+    kept[0] = Stretch { start: Index::ONE, count: count.clone(), step: 1 };
+    slicing::slice(graph, &totals, &kept)
+}
+
+/// One more than the greatest of the numbers, and 0 if there are none.
+pub fn segment_count(graph: &mut Graph, numbers: &Tensor) -> Result<Index> {
+    let number = position(graph, numbers, map::identity(numbers.rank()))?;
+    let count = graph.reduce(&[], numbers.shape.clone(), Op::Max, number, |top| max(&top, whole(-1)) + whole(1))?;
+    graph.define_one(&count, 0, Dim::LIMIT)
+}
+
+/// `background` everywhere but at `positions`, which is one number, a list of them, or a table of coordinates.
+pub fn dense(
+    graph: &mut Graph,
+    shape: &[Index],
+    positions: &Tensor,
+    values: &Tensor,
+    background: &Tensor,
+) -> Result<Tensor> {
+    let positions = match positions.rank() {
+        0 | 1 => shape::reshape(graph, positions, &[positions.elements(), Index::ONE])?,
+        _ => positions.expect_rank(2, "the indices")?.clone(),
+    };
+    let (background, values) =
+        (shape::reshape(graph, background, &[])?, broadcast::to(graph, values, &positions.shape[..1])?);
+    let start = broadcast::to(graph, &background, shape)?;
+    slices(graph, &start, &positions, &values, Combine::Replace, false)
+}

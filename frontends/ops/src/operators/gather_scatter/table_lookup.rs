@@ -1,0 +1,81 @@
+//! Finds values in tables: the bucket of a number, the row of a key, and weighted sums of rows.
+
+use coco::index::map;
+use coco::{Expr, Index, Op, Result, Scalar, Type};
+
+use crate::elementwise::{self, check_type, common_type};
+use crate::graph::expr::{choose, equal, less, max, number, whole};
+use crate::graph::subscript::{Place, fetch};
+use crate::graph::{Graph, Tensor};
+use crate::scatter::{self, Combine};
+use crate::slicing::{self, Stretch};
+use crate::{broadcast, shape};
+
+/// For each element, how many of the boundaries it is not below. Those lie along their last axis, and their other
+/// axes are the first of `x`.
+pub fn buckets(graph: &mut Graph, x: &Tensor, boundaries: &Tensor, ty: Type) -> Result<Tensor> {
+    check_type(common_type([x, boundaries])?, Op::Add)?;
+    let last = boundaries.axis(-1)?;
+    ensure!(x.shape.starts_with(&boundaries.shape[..last]), "the boundaries do not suit shape {:?}", x.shape);
+    let boundary = graph.read(boundaries, [map::identity(last), vec![Index::axis(x.rank())]].concat());
+    let passed = Expr::apply(Op::Not, [less(graph.read(x, map::identity(x.rank())), boundary)]).cast(ty);
+    graph.reduce(&x.shape, vec![boundaries.shape[last].clone()], Op::Add, passed, |count| count)
+}
+
+/// The row of `values` for each wanted key, or zeros, and whether there is one.
+pub fn find(graph: &mut Graph, wanted: &Tensor, keys: &Tensor, values: &Tensor) -> Result<[Tensor; 2]> {
+    common_type([wanted.expect_rank(1, "the list of lookups")?, keys.expect_rank(1, "the list of keys")?])?;
+    graph.require_equal(&values.shape[values.axis(0)?], &keys.shape[0], "there is not one row for each key")?;
+    let same = equal(graph.read(wanted, vec![Index::axis(0)]), graph.read(keys, vec![Index::axis(1)]));
+    let term = choose(same, whole(Index::axis(1)), whole(-1));
+    let rows = graph.reduce(&wanted.shape, keys.shape.clone(), Op::Max, term, |row| row)?;
+    let row = graph.load(&rows, vec![Index::axis(0)]);
+    let (hit, rest) = (less(whole(-1), &row), (1..values.rank()).map(|axis| Place::from(Index::axis(axis))));
+    let value = fetch(values, [max(row, whole(0)).into()].into_iter().chain(rest));
+    let value = choose(hit.clone(), value, Expr::constant(Scalar::zero(values.ty)));
+    Ok([graph.compute(&[&wanted.shape, &values.shape[1..]].concat(), value)?, graph.compute(&wanted.shape, hit)?])
+}
+
+/// What a weighted sum of rows is divided by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Divisor {
+    One,
+    /// The sum of the weights.
+    Total,
+    /// The root of the sum of their squares.
+    Length,
+}
+
+/// Adds each row, times its weight, to one of a grid of bags. A row of `places` starts with the bag's coordinates.
+pub fn bags(
+    graph: &mut Graph,
+    rows: &Tensor,
+    weights: &Tensor,
+    places: &Tensor,
+    grid: &[Index],
+    divisor: Divisor,
+) -> Result<Tensor> {
+    let (count, inner) = (&places.expect_rank(2, "the table of indices")?.shape[0], &rows.shape[rows.axis(0)? + 1..]);
+    let leading = Stretch { start: Index::ZERO, count: (grid.len() as i64).into(), step: 1 };
+    let leading = slicing::check(graph, leading, &places.shape[1])?;
+    let places = slicing::slice(graph, places, &[Stretch::whole(count), leading])?;
+    let weights = shape::reshape(graph, weights, &[vec![count.clone()], vec![Index::ONE; inner.len()]].concat())?;
+    let total = |graph: &mut Graph, terms: &Tensor| {
+        let zeros = scatter::filled(graph, &[grid, &terms.shape[1..]].concat(), Scalar::zero(terms.ty))?;
+        scatter::slices(graph, &zeros, &places, terms, Combine::With(Op::Add), false)
+    };
+    let terms = elementwise::binary(graph, Op::Mul, rows, &weights)?;
+    let sums = total(graph, &terms)?;
+    let terms = match divisor {
+        Divisor::One => return Ok(sums),
+        Divisor::Total => weights.clone(),
+        Divisor::Length => elementwise::square(graph, &weights)?,
+    };
+    let one = graph.scalar(weights.ty, 1.0)?;
+    let ones = broadcast::to(graph, &one, &weights.shape)?;
+    let (by, members) = (total(graph, &terms)?, total(graph, &ones)?);
+    elementwise::map(graph, Op::Sqrt, [&sums, &by, &members], |[sum, by, members]| {
+        let by = if divisor == Divisor::Length { Expr::apply(Op::Sqrt, [by]) } else { by };
+        choose(equal(members, number(&sum, 0)), sum.clone(), sum / by)
+    })
+}

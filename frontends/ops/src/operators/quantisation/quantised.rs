@@ -1,0 +1,110 @@
+//! Integers that stand for floats by a scale and a zero point, in plain form.
+
+use coco::index::map;
+use coco::{Expr, Op, Result, Type};
+
+use crate::elementwise::{check_type, common_type};
+use crate::graph::expr::{apply, max, min, number};
+use crate::graph::{Graph, Sharing, Tensor};
+use crate::indexing::only;
+use crate::limits::SIZE_LIMIT;
+use crate::qdq::needed;
+
+/// Floats near this one are whole numbers, and hold their distance from it in their low bits.
+pub(crate) const ROUNDER: f64 = (3 << 22) as f64;
+
+impl Sharing {
+    /// The parameter's element for the element of `x` at the axes of an Eval.
+    pub(crate) fn load(self, graph: &mut Graph, parameter: &Tensor, x: &Tensor) -> Result<Expr> {
+        if parameter.elements().is(1) {
+            return only(graph, parameter, "a parameter");
+        }
+        let (mut at, mut shape) = (map::identity(x.rank()), x.shape.clone());
+        match self {
+            Sharing::Axis(axis) if parameter.rank() == 1 => {
+                let axis = x.axis(axis)?;
+                (at, shape) = (vec![at.remove(axis)], vec![shape.remove(axis)]);
+            }
+            Sharing::Axis(_) => {
+                let at = crate::broadcast::coordinates(graph, &parameter.shape, &x.shape)?;
+                return Ok(graph.load(parameter, at));
+            }
+            Sharing::Blocks { axis, size } => {
+                ensure!((1..SIZE_LIMIT).contains(&size), "the blocks have {size} elements");
+                let axis = x.axis(axis)?;
+                (at[axis], shape[axis]) = (&at[axis] / size, shape[axis].div_ceil(size));
+            }
+        }
+        for (own, extent) in parameter.expect_rank(shape.len(), "a scale or zero point")?.shape.iter().zip(&shape) {
+            graph.require_equal(own, extent, "the scales or zero points do not fit the data")?;
+        }
+        Ok(graph.load(parameter, at))
+    }
+
+    /// The element of `x` less its zero point.
+    fn offset(self, graph: &mut Graph, x: &Tensor, zero: Option<&Tensor>) -> Result<Expr> {
+        let ty = common_type([x].into_iter().chain(zero))?;
+        ensure!(ty.is_integer() && ty.bits() <= 32, "quantised elements cannot be {ty}");
+        let value = graph.load(x, map::identity(x.rank())).cast(Type::I32);
+        let offset = zero.map(|zero| self.load(graph, zero, x)).transpose()?.filter(|_| needed(graph, zero).is_some());
+        Ok(offset.into_iter().fold(value, |value, zero| value - zero.cast(Type::I32)))
+    }
+
+    /// The elements less their zero points, as `I32`.
+    pub fn centre(self, graph: &mut Graph, x: &Tensor, zero: Option<&Tensor>) -> Result<Tensor> {
+        let value = self.offset(graph, x, zero)?;
+        graph.compute(&x.shape, value)
+    }
+
+    pub fn dequantise(
+        self,
+        graph: &mut Graph,
+        x: &Tensor,
+        scale: &Tensor,
+        zero: Option<&Tensor>,
+        ty: Type,
+    ) -> Result<Tensor> {
+        let wide = check_type(ty, Op::Exp)?.computed();
+        let value = self.offset(graph, x, zero)?.cast(wide) * self.load(graph, scale, x)?.cast(wide);
+        graph.compute(&x.shape, value.cast(ty))
+    }
+
+    /// The quotient is rounded to the type `precision`, and then to a whole number, halves to the even one.
+    pub fn quantise(
+        self,
+        graph: &mut Graph,
+        x: &Tensor,
+        (scale, zero): (&Tensor, Option<&Tensor>),
+        precision: Type,
+        ty: Type,
+    ) -> Result<Tensor> {
+        let wide = check_type(precision, Op::Exp)?.computed();
+        let rounded = |value: Expr| value.cast(precision).cast(wide);
+        let quotient = rounded(graph.load(x, map::identity(x.rank()))) / rounded(self.load(graph, scale, x)?);
+        let zero = zero.map(|zero| self.load(graph, zero, x)).transpose()?;
+        graph.compute(&x.shape, saturate(rounded(quotient), zero, ty)?)
+    }
+}
+
+/// Rounds a float to the nearest whole number, adds the zero point, and clamps to the integer type.
+pub(crate) fn saturate(value: Expr, zero: Option<Expr>, ty: Type) -> Result<Expr> {
+    ensure!(ty.is_integer(), "quantised elements cannot be {ty}");
+    if let (Type::F32, 8 | 16, Some(zero)) = (value.ty(), ty.bits(), zero.as_ref().map_or(Some(0), whole_number)) {
+        return Ok(nearest(value, zero, (ty.limits().0 as i64, ty.limits().1 as i64), ty));
+    }
+    let whole = zero.into_iter().fold(apply(Op::Round, value), |whole, zero| zero.cast(whole.ty()) + whole);
+    let (low, high) = (number(&whole, ty.limits().0 as f64), number(&whole, ty.limits().1 as f64));
+    Ok(min(max(whole, low), high).cast(ty))
+}
+
+fn whole_number(value: &Expr) -> Option<i64> {
+    value.as_const().map(|value| value.to_int() as i64)
+}
+
+/// Rounds an `F32` to the nearest whole number, halves to the even one, adds the zero point, and clamps to
+/// `low..=high`, which lies within `ty`, a type of 8 or 16 bits.
+pub fn nearest(value: Expr, zero: i64, (low, high): (i64, i64), ty: Type) -> Expr {
+    let [low, high] = [low, high].map(|limit| Expr::number(Type::F32, (limit - zero) as f64));
+    let rounded = min(max(value, low), high) + Expr::number(Type::F32, ROUNDER);
+    (apply(Op::Bitcast(Type::I32), rounded) + Expr::number(Type::I32, zero as f64)).cast(ty)
+}

@@ -1,0 +1,117 @@
+//! Keeps some elements of a tensor, so that the result's shape depends on the data.
+
+use coco::index::map;
+use coco::{Expr, Index, Op, Result, Scalar, Type};
+
+use crate::graph::expr::{choose, differs, equal, number, whole};
+use crate::graph::subscript::{Place, at, fetch};
+use crate::graph::{Graph, Tensor};
+use crate::scan::{self, Running};
+use crate::scatter::{self, Combine};
+use crate::{shape, sorting};
+
+/// The row-major numbers of the elements that are not zero, ascending.
+pub(crate) fn positions(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    if let Ok(known) = graph.numbers(x, "the condition") {
+        let kept = (0..).zip(known).filter(|(_, value)| value.to_f64() != 0.0);
+        let kept: Vec<Scalar> = kept.map(|(position, _)| Scalar::from_int(Type::I64, position)).collect();
+        return graph.list(Type::I64, &[kept.len() as i64], kept);
+    }
+    let (n, place) = (x.elements(), Index::axis(0));
+    let element = graph.read(x, map::unflatten(&place, &x.shape));
+    let flags = graph.compute(std::slice::from_ref(&n), differs(&element, number(&element, 0)).cast(Type::I64))?;
+    let count = graph.reduce(&[], vec![n.clone()], Op::Add, at!(flags, place), |count| count)?;
+    let slots = scan::totals(graph, &flags, 0, Op::Add, Running { exclusive: true, reverse: false })?;
+    // Every element writes to the next free slot, and the one that is kept writes there last.
+    let kept = graph.variable(Type::I64, &flags.shape)?;
+    graph.in_order(&flags.shape, &kept, vec![at!(slots, place).into()], whole(&place))?;
+    let count = graph.count(&count, &n)?;
+    graph.view(&kept.0, &[count], map::identity(1))
+}
+
+/// The coordinates of the elements that are not zero, as `[rank, count]`.
+pub fn nonzero(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    let numbers = positions(graph, x)?;
+    let number = graph.load(&numbers, vec![Index::axis(1)]);
+    let coordinate = (0..x.rank()).fold(whole(0), |others, axis| {
+        let steps = number.clone() / whole(Index::product(&x.shape[axis + 1..]));
+        let own = Expr::apply(Op::Rem, [steps, whole(&x.shape[axis])]);
+        choose(equal(whole(Index::axis(0)), whole(axis as i64)), own, others)
+    });
+    graph.compute(&[(x.rank() as i64).into(), numbers.shape[0].clone()], coordinate)
+}
+
+/// The slices along the axis at these positions.
+fn take(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor) -> Result<Tensor> {
+    let mut shape = x.shape.clone();
+    let mut places: Vec<Place> = map::identity(x.rank()).into_iter().map(Place::from).collect();
+    (shape[axis], places[axis]) = (positions.shape[0].clone(), graph.load(positions, vec![Index::axis(axis)]).into());
+    graph.compute(&shape, fetch(x, places))
+}
+
+/// The tensor and the axis, or else the flattened tensor and its only axis.
+fn along(graph: &mut Graph, x: &Tensor, axis: Option<i64>) -> Result<(Tensor, usize)> {
+    match axis {
+        Some(axis) => Ok((x.clone(), x.axis(axis)?)),
+        None => Ok((shape::reshape(graph, x, &[x.elements()])?, 0)),
+    }
+}
+
+/// The slices for which the condition holds. It counts as false past its end.
+pub fn compress(graph: &mut Graph, x: &Tensor, condition: &Tensor, axis: Option<i64>) -> Result<Tensor> {
+    let (x, axis) = along(graph, x, axis)?;
+    let length = condition.expect_rank(1, "the condition")?.shape[0].lesser(&x.shape[axis]);
+    let condition = if length == condition.shape[0] {
+        condition.clone()
+    } else {
+        graph.view(condition, &[length], map::identity(1))?
+    };
+    let kept = positions(graph, &condition)?;
+    take(graph, &x, axis, &kept)
+}
+
+/// The distinct slices along an axis. All but `values` are lists of `I64`.
+pub struct Distinct {
+    pub values: Tensor,
+    /// Where each first occurs.
+    pub firsts: Tensor,
+    /// Which of them each of the operand's slices is.
+    pub numbers: Tensor,
+    pub counts: Tensor,
+}
+
+/// They come ascending if `sorted`, and otherwise as they first occur.
+pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) -> Result<Distinct> {
+    let (x, axis) = along(graph, x, axis)?;
+    let mut others = x.shape.clone();
+    let (list, place, zero) = ([others.remove(axis)], Index::axis(0), Index::ZERO);
+    let mut from = map::unflatten(&Index::axis(2), &others);
+    from.insert(axis, Index::axis(1));
+    let keys =
+        graph.compute(&[Index::ONE, list[0].clone(), Index::product(&others)], sorting::key(graph.load(&x, from)))?;
+    let order = sorting::order(graph, &keys)?;
+    let item = at!(order, zero, place);
+
+    // Equal slices now form runs. The sort is stable, so each run's head is the first occurrence.
+    let letter = |item: Expr| at!(keys, zero, item, Index::axis(1));
+    let change = differs(letter(item.clone()), letter(at!(order, zero, (&place - 1).greater(0))));
+    let heads =
+        graph.reduce(&list, vec![keys.shape[2].clone()], Op::Or, change, |new| choose(new, whole(&place), whole(0)))?;
+    let heads = scan::totals(graph, &heads, 0, Op::Max, Running::default())?;
+    let leaders = graph.variable(Type::I64, &list)?;
+    graph.in_order(&list, &leaders, vec![item.clone().into()], at!(order, zero, at!(heads, place)))?;
+    let leaders = graph.current(&leaders)?;
+
+    let items = graph.compute(&list, if sorted { item } else { whole(&place) })?;
+    let leads = graph.compute(&list, equal(at!(leaders, at!(items, place)), at!(items, place)))?;
+    let kept = positions(graph, &leads)?;
+    let firsts = take(graph, &items, 0, &kept)?;
+    let ranks = graph.compute(&firsts.shape, whole(&place))?;
+    let ranks = scatter::spread(graph, &list, &firsts, &ranks)?;
+    let numbers = take(graph, &ranks, 0, &leaders)?;
+
+    let zeros = scatter::filled(graph, &list, Scalar::zero(Type::I64))?;
+    let ones = scatter::filled(graph, &list, Scalar::one(Type::I64))?;
+    let counts = scatter::update(graph, &zeros, &ones, &[at!(leaders, place).into()], Combine::With(Op::Add))?;
+    Ok(Distinct { values: take(graph, &x, axis, &firsts)?, counts: take(graph, &counts, 0, &firsts)?, firsts, numbers })
+}

@@ -1,0 +1,65 @@
+//! The loss of a classifier.
+
+use coco::expr::Lookup;
+use coco::index::{Var, map};
+use coco::{Expr, Op, Result};
+
+use crate::elementwise::{binary, cast, check_type};
+use crate::graph::expr::{choose, equal, number};
+use crate::graph::{Graph, Tensor};
+use crate::indexing::position;
+use crate::reduction::{Reduction, reduce};
+
+/// What becomes of the losses of all the samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Total {
+    None,
+    Sum,
+    /// Their sum over that of their weights.
+    Mean,
+}
+
+/// Minus the element of `x`, whose second axis is the classes, at each target, times that class's weight. A target
+/// that is `ignored` weighs nothing.
+pub fn negative_likelihood(
+    graph: &mut Graph,
+    x: &Tensor,
+    targets: &Tensor,
+    weights: Option<&Tensor>,
+    ignored: Option<i64>,
+    total: Total,
+) -> Result<Tensor> {
+    let (wide, axis) = (check_type(x.ty, Op::Exp)?.computed(), x.axis(1)?);
+    let mut samples = x.shape.clone();
+    let classes = samples.remove(axis);
+    ensure!(!classes.is(0), "there are no classes");
+    for (own, extent) in targets.expect_rank(samples.len(), "the target")?.shape.iter().zip(&samples) {
+        graph.require_equal(own, extent, "there is not one target for each sample")?;
+    }
+    let mut at = map::identity(samples.len());
+    let target = position(graph, targets, at.clone())?;
+    let unless_ignored = |value: Expr| match ignored {
+        Some(ignored) => choose(equal(&target, Expr::constant(ignored)), number(&value, 0), value),
+        None => value,
+    };
+    let class = vec![Lookup { value: unless_ignored(target.clone()), extent: classes.clone() }];
+    let mut weight = Expr::number(wide, 1.0);
+    if let Some(weights) = weights {
+        let count = &weights.expect_rank(1, "the list of weights")?.shape[0];
+        graph.require_equal(count, &classes, "there is not one weight for each class")?;
+        weight = weights.look_up(vec![Var::Lookup(0).into()], class.clone()).cast(wide);
+    }
+    at.insert(axis, Var::Lookup(0).into());
+    let mut loss = graph.compute(&samples, unless_ignored(-x.look_up(at, class).cast(wide) * weight.clone()))?;
+
+    let axes: Vec<usize> = (0..samples.len()).collect();
+    if total != Total::None {
+        loss = reduce(graph, &loss, Reduction::Fold(Op::Add), &axes, false)?;
+    }
+    if total == Total::Mean {
+        let weights = graph.compute(&samples, unless_ignored(weight))?;
+        let weight = reduce(graph, &weights, Reduction::Fold(Op::Add), &axes, false)?;
+        loss = binary(graph, Op::Div, &loss, &weight)?;
+    }
+    cast(graph, &loss, x.ty)
+}
