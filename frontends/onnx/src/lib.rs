@@ -1,24 +1,9 @@
 //! The ONNX importer: decodes and validates a file, and translates its operators.
 
-mod catalogue;
-mod declared;
-mod decode;
-mod external;
-mod functions;
+mod file;
 mod graph;
-mod metadata;
 mod node;
 mod operators;
-mod order;
-mod outline;
-mod proto;
-mod rewire;
-mod scope;
-mod structure;
-mod survey;
-mod tensor;
-mod unread;
-mod value;
 
 use std::path::{Path, PathBuf};
 
@@ -28,15 +13,17 @@ use ops::limits::Budget;
 use ops::{Numerics, Shapes};
 use prost::Message;
 
-pub use crate::catalogue::catalogue;
-use crate::decode::damaged;
-use crate::external::External;
-use crate::functions::Functions;
-pub use crate::metadata::metadata;
-pub use crate::operators::is_random;
-pub use crate::outline::outline;
-pub use crate::rewire::rewire;
-use crate::scope::Model;
+use crate::file::decode::{self, damaged};
+use crate::file::external::External;
+pub use crate::file::extra_ports::rewire;
+use crate::file::functions::Functions;
+pub use crate::file::metadata::metadata;
+pub use crate::file::outline::outline;
+use crate::file::proto;
+pub use crate::graph::catalogue::catalogue;
+use crate::graph::precheck;
+use crate::graph::scope::Model;
+pub use crate::operators::standard::is_random;
 
 /// Whether the bytes are an ONNX file, or the start of one.
 pub fn recognise(bytes: &[u8]) -> bool {
@@ -61,7 +48,7 @@ pub fn import(
     }
     decode::check_fields(&model, &bytes)?;
     let functions = Functions::new(&model.functions);
-    survey::check(main, &functions)?;
+    precheck::check(main, &functions)?;
     // A graph that only calls functions need not import ONNX's operators itself.
     let imports = [&model.opset_import].into_iter().chain(model.functions.iter().map(|each| &each.opset_import));
     let opset = imports.filter_map(|imports| proto::standard_opset(imports)).next();

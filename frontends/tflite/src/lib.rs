@@ -1,24 +1,11 @@
 //! The TFLite importer: decodes and validates a file, and translates its operators.
 
-mod catalogue;
-mod complex;
-mod entry;
 mod file;
-mod flexbuffer;
-mod metadata;
-mod names;
+mod graph;
 mod node;
-mod numbering;
 mod operators;
-mod outline;
-mod packed;
-mod quantisation;
-mod schema;
-mod sparse;
+mod row;
 mod state;
-mod subgraph;
-mod survey;
-mod unknown;
 
 use std::collections::BTreeMap;
 
@@ -26,18 +13,14 @@ use bytes::Bytes;
 use coco::{Error, ErrorKind, Module, Result};
 use ops::{Numerics, Shapes};
 
-pub use crate::catalogue::catalogue;
-use crate::entry::Entry;
 use crate::file::File;
-pub use crate::metadata::metadata;
-pub use crate::numbering::{Numbering, numbering};
-pub use crate::outline::outline;
-use crate::survey::Survey;
-
-/// Whether the bytes start as a TFLite file does.
-pub fn recognise(bytes: &[u8]) -> bool {
-    bytes.get(4..8) == Some(b"TFL3")
-}
+use crate::file::entry::Entry;
+pub use crate::file::metadata::metadata;
+pub use crate::file::numbering::{Numbering, numbering};
+pub use crate::file::outline::outline;
+pub use crate::file::recognise;
+pub use crate::graph::catalogue::catalogue;
+use crate::graph::{call_once, precheck};
 
 /// Subgraph 0 is the first function, and each further signature another. Constants are views of `bytes`.
 pub fn import(bytes: Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
@@ -53,13 +36,13 @@ pub fn import(bytes: Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Modul
 fn translate(bytes: &Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
     let file = File::open(bytes)?;
     let entries = Entry::all(&file)?;
-    let survey = Survey::of(&file, entries.iter().map(|entry| entry.subgraph.number))?;
+    let resources = precheck::check(&file, entries.iter().map(|entry| entry.subgraph.number))?;
     let declarations: Vec<_> = entries.iter().map(Entry::declaration).collect::<Result<_>>()?;
     let (started, initial) =
-        (shapes.start(&declarations, numerics, &file.budget)?, state::initialise(&file, &survey, numerics)?);
+        (shapes.start(&declarations, numerics, &file.budget)?, call_once::initialise(&file, &resources, numerics)?);
     let (mut module, mut owners) = (Module::default(), BTreeMap::new());
     for (entry, start) in entries.iter().zip(started) {
-        let (mut function, keys) = entry.translate(start, &survey, &initial)?;
+        let (mut function, keys) = entry.translate(start, &resources, &initial)?;
         for (key, object) in keys {
             let (bag, next) = (function[object].bag, owners.len());
             let kind = (function[bag].ty, function[bag].shape.clone());

@@ -8,11 +8,10 @@ use coco::{Error, Index, Result, Type};
 use ops::integer::{Coded, Grid};
 use ops::{Graph, Tensor, ensure};
 
-use crate::file::item;
-use crate::names;
-use crate::schema::{self, Operator};
+use crate::file::schema::{self, Operator};
+use crate::file::subgraph::Subgraph;
+use crate::file::{item, names};
 use crate::state::State;
-use crate::subgraph::Subgraph;
 
 #[derive(Clone)]
 pub struct Node<'a> {
@@ -31,6 +30,8 @@ pub struct Node<'a> {
     pub subgraph: Subgraph<'a>,
     pub number: usize,
     pub state: &'a State<'a>,
+    /// Translates a subgraph that it calls.
+    pub run: fn(Subgraph, &mut Graph, &State, Vec<Tensor>) -> Result<Vec<Tensor>>,
 }
 
 impl Node<'_> {
@@ -59,7 +60,7 @@ impl Node<'_> {
 
     /// The outputs of another subgraph.
     pub fn call(&self, graph: &mut Graph, subgraph: impl Into<i64>, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
-        Subgraph::new(self.subgraph.file, subgraph.into())?.run(graph, self.state, inputs)
+        (self.run)(Subgraph::new(self.subgraph.file, subgraph.into())?, graph, self.state, inputs)
     }
 
     pub fn optional(&self, n: usize) -> Option<&Tensor> {

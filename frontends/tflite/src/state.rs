@@ -1,15 +1,13 @@
 //! What lasts between runs: `is_variable` tensors, resource variables and the counters of random operators.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use coco::{Control, Error, Function, Index, Instr, ObjectId, Result, Type, Work, evaluate};
-use ops::limits::Budget;
-use ops::{Entry, Graph, Numerics, Shapes, Tensor, Variable, ensure};
+use coco::{Error, ObjectId, Result, Type, evaluate};
+use ops::{Graph, Tensor, Variable, ensure};
 
-use crate::file::File;
-use crate::subgraph::Subgraph;
-use crate::survey::Survey;
+use crate::file::schema::Operator;
+use crate::file::text;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
@@ -18,67 +16,39 @@ pub enum Key {
     Generator { subgraph: i64, operator: usize },
 }
 
+/// A resource variable's container and shared name.
+pub type Resource = (String, String);
+
+/// The resource variables of a model.
+#[derive(Default)]
+pub struct Resources {
+    /// A handle is a position in this list.
+    pub names: Vec<Resource>,
+    pub handles: BTreeMap<Resource, usize>,
+    /// The subgraphs that `CALL_ONCE` names.
+    pub initialisers: Vec<i64>,
+    /// The handles that are assigned other than by those. `None` stands for any: the handle is a subgraph's argument.
+    pub assigned: BTreeSet<Option<usize>>,
+}
+
+pub fn resource(handle: Operator) -> Resource {
+    (text(handle.var_handle().container()), text(handle.var_handle().shared_name()))
+}
+
 /// The first contents of resource variables, by handle.
 pub type Initial = BTreeMap<usize, evaluate::Tensor>;
 
 /// The state of one function, each piece made when it is first used.
 pub struct State<'a> {
-    pub survey: &'a Survey,
+    pub resources: &'a Resources,
     /// `None` while those are being worked out.
     initial: Option<&'a Initial>,
-    variables: RefCell<BTreeMap<Key, Variable>>,
-}
-
-/// Runs the subgraphs of `CALL_ONCE`, which take no inputs, so that no run has to.
-pub fn initialise(file: &File, survey: &Survey, numerics: Numerics) -> Result<Initial> {
-    if survey.initialisers.is_empty() {
-        return Ok(Initial::new());
-    }
-    let (graph, _) = Shapes::default()
-        .start(&[Entry { name: "CALL_ONCE".into(), inputs: Vec::new() }], numerics, &file.budget)?
-        .remove(0);
-    let mut handles = Vec::new();
-    let function = graph.trace(&[], |graph, _| {
-        let state = State::new(survey, None);
-        for &number in &survey.initialisers {
-            Subgraph::new(file, number)?.run(graph, &state, Vec::new())?;
-        }
-        handles.clear();
-        for (key, variable) in state.variables.into_inner() {
-            if let Key::Resource { handle } = key {
-                let contents = graph.current(&variable)?;
-                graph.output(&handle.to_string(), &contents)?;
-                handles.push(handle);
-            }
-        }
-        Ok(())
-    });
-    let contents =
-        function.and_then(|function| affordable(&function, &file.budget).and_then(|()| evaluate::run(&function, &[])));
-    Ok(handles.into_iter().zip(contents.map_err(|error| error.within("CALL_ONCE"))?).collect())
-}
-
-/// Succeeds if the evaluator is sure to finish the function soon, and has room for it.
-fn affordable(function: &Function, budget: &Budget) -> Result<()> {
-    /// Some seconds' work.
-    const STEP_LIMIT: i64 = 1 << 28;
-    if function.body.iter().any(|instr| matches!(instr.work, Work::Control(Control::Loop))) {
-        return Err(Error::unsupported("it runs at compile time, so it cannot hold a loop"));
-    }
-    let ranges = function.ranges();
-    let most = |shape: &[Index]| shape.iter().map(|extent| ranges.bounds(extent).1.max(1)).fold(1, i64::saturating_mul);
-    let steps = function.body.iter().flat_map(Instr::evals).map(|eval| most(&eval.axes()));
-    if steps.fold(0, i64::saturating_add) > STEP_LIMIT {
-        return Err(Error::unsupported(format!("it runs at compile time, and may take more than {STEP_LIMIT} steps")));
-    }
-    // The evaluator keeps a mark beside each element.
-    let mut made = function.bags.iter().filter(|bag| bag.constant().is_none());
-    made.try_for_each(|bag| budget.reserve((most(&bag.shape) as usize).saturating_mul(bag.ty.bytes() + 1)))
+    pub variables: RefCell<BTreeMap<Key, Variable>>,
 }
 
 impl<'a> State<'a> {
-    pub fn new(survey: &'a Survey, initial: Option<&'a Initial>) -> Self {
-        State { survey, initial, variables: RefCell::default() }
+    pub fn new(resources: &'a Resources, initial: Option<&'a Initial>) -> Self {
+        State { resources, initial, variables: RefCell::default() }
     }
 
     pub fn keys(&self) -> Vec<(Key, ObjectId)> {
@@ -105,7 +75,7 @@ impl<'a> State<'a> {
 
     fn handle(&self, graph: &Graph, handle: &Tensor) -> Result<usize> {
         let handle = graph.integer(handle, "the variable's handle")? as usize;
-        ensure!(handle < self.survey.resources.len(), "its first input is no variable's handle");
+        ensure!(handle < self.resources.names.len(), "its first input is no variable's handle");
         Ok(handle)
     }
 
@@ -114,8 +84,8 @@ impl<'a> State<'a> {
     pub fn read(&self, graph: &mut Graph, handle: &Tensor, ty: Type, shape: &[i64]) -> Result<Tensor> {
         let handle = self.handle(graph, handle)?;
         let key = Key::Resource { handle };
-        if self.initial.is_some() && !self.survey.is_assigned(handle) {
-            let unset = || Error::invalid(format!("nothing assigns variable `{}`", self.survey.resources[handle].1));
+        if self.initial.is_some() && ![None, Some(handle)].iter().any(|each| self.resources.assigned.contains(each)) {
+            let unset = || Error::invalid(format!("nothing assigns variable `{}`", self.resources.names[handle].1));
             let first = self.first(key).ok_or_else(unset)?;
             return graph.constant(first.ty, &first.shape, first.data.clone());
         }

@@ -4,10 +4,10 @@ use coco::{Error, Index, Op, Result, Type};
 use ops::control::{self, Step, Trips};
 use ops::{Graph, Tensor, elementwise, ensure};
 
-use super::Row::{self, Many, One};
 use crate::file::numbers;
 use crate::node::Node;
-use crate::survey::resource;
+use crate::row::Row::{self, Many, One};
+use crate::state::resource;
 
 pub const ROWS: &[Row] = &[
     Many("IF", branches),
@@ -17,8 +17,8 @@ pub const ROWS: &[Row] = &[
     // Its subgraph has run before any entry is translated.
     Many("CALL_ONCE", |_, _| Ok(Vec::new())),
     One("VAR_HANDLE", |g, n| {
-        let handle = n.state.survey.handles.get(&resource(n.options)).copied();
-        g.scalar(Type::I32, handle.ok_or_else(|| Error::bug("the survey missed it"))? as f64)
+        let handle = n.state.resources.handles.get(&resource(n.options)).copied();
+        g.scalar(Type::I32, handle.ok_or_else(|| Error::bug("the precheck missed it"))? as f64)
     }),
     One("READ_VARIABLE", |g, n| n.state.read(g, n.input(0)?, n.result_type, &n.result(0)?.stored_shape())),
     Many("ASSIGN_VARIABLE", |g, n| n.state.assign(g, n.input(0)?, n.input(1)?).map(|()| Vec::new())),

@@ -5,9 +5,9 @@ use ops::detection::{self, Detector, Selection};
 use ops::nms::{self, Suppression, Threshold};
 use ops::{Graph, Tensor, shape};
 
-use super::Row::{self, Many};
-use crate::flexbuffer;
+use crate::file::flexbuffer;
 use crate::node::Node;
+use crate::row::Row::{self, Many};
 
 pub const ROWS: &[Row] = &[
     Many("NON_MAX_SUPPRESSION_V4", |g, n| suppress(g, n, None)),

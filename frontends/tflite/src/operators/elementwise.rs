@@ -3,8 +3,9 @@
 use coco::{Error, Index, Op, Result};
 use ops::{Graph, Tensor, activation, bits, elementwise, extents, fake_quant, shape, special};
 
-use super::Row::{self, One};
+use super::fused_activation::fused;
 use crate::node::Node;
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("ABS", |g, n| unary(g, n, Op::Abs)),
@@ -24,7 +25,6 @@ pub const ROWS: &[Row] = &[
     One("SQUARE", |g, n| elementwise::square(g, n.input(0)?)),
     One("CAST", |g, n| elementwise::convert(g, n.input(0)?, n.result_type)),
     One("BITCAST", |g, n| bits::reinterpret(g, n.input(0)?, n.result_type)),
-    One("QUANTIZE", super::quantised::quantize),
     One("DEQUANTIZE", dequantize),
     One("FAKE_QUANT", |g, n| {
         let options = n.options.fake_quant();
@@ -118,20 +118,4 @@ fn dequantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         return Err(Error::unsupported(format!("it is not supported from {} to {}", x.ty, node.result_type)));
     }
     elementwise::cast(graph, x, node.result_type)
-}
-
-/// What the activation that an operator's options name clamps to, if they name one.
-pub fn bounds(code: i8) -> Result<Option<(f32, f32)>> {
-    match code {
-        0 => Ok(None),
-        1 => Ok(Some((0.0, f32::INFINITY))),
-        2 => Ok(Some((-1.0, 1.0))),
-        3 => Ok(Some((0.0, 6.0))),
-        _ => Err(Error::unsupported(format!("the fused activation {code} is not supported"))),
-    }
-}
-
-/// Applies that activation.
-pub fn fused(graph: &mut Graph, x: Tensor, code: i8) -> Result<Tensor> {
-    bounds(code)?.map_or(Ok(x.clone()), |(low, high)| activation::clamp(graph, &x, low.into(), high.into()))
 }

@@ -7,9 +7,9 @@ use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
 use ops::window::{Channels, Overhang, Padding, Window};
 use ops::{Graph, Tensor, elementwise, ensure, fixed, iota, shape, slicing};
 
-use super::Row::{self, One};
-use super::elementwise::fused;
+use super::fused_activation::fused;
 use crate::node::Node;
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("CONV_2D", |g, n| conv(g, n).and_then(|x| fused(g, x, n.options.conv().activation()))),

@@ -1,11 +1,13 @@
 //! The table of operators. Each family's file has its rows, and turns options into calls of `ops`.
 
+pub mod complex;
 mod control;
 mod detection;
 mod elementwise;
+mod fused_activation;
+mod hybrid_weights;
 mod image;
 mod lookup;
-mod matrix;
 mod movement;
 pub mod quantised;
 mod random;
@@ -16,15 +18,7 @@ mod sequential;
 mod spectral;
 mod stablehlo;
 
-use coco::Result;
-use ops::{Graph, Tensor};
-
-use crate::node::Node;
-
-pub enum Row {
-    One(&'static str, fn(&mut Graph, &Node) -> Result<Tensor>),
-    Many(&'static str, fn(&mut Graph, &Node) -> Result<Vec<Tensor>>),
-}
+use crate::row::Row;
 
 const BUILTIN: &[&[Row]] = &[
     control::ROWS,
@@ -40,6 +34,7 @@ const BUILTIN: &[&[Row]] = &[
     scatter::ROWS,
     sequential::ROWS,
     spectral::ROWS,
+    &[Row::One("QUANTIZE", quantised::quantize)],
 ];
 const CUSTOM: &[&[Row]] = &[image::CUSTOM_ROWS, detection::CUSTOM_ROWS];
 
@@ -50,18 +45,4 @@ pub fn find(name: &str, custom: bool) -> Option<&'static Row> {
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     BUILTIN.iter().chain(CUSTOM).copied().flatten().map(Row::name)
-}
-
-impl Row {
-    pub fn name(&self) -> &'static str {
-        let (Row::One(name, _) | Row::Many(name, _)) = self;
-        name
-    }
-
-    pub fn translate(&self, graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-        match self {
-            Row::One(_, translate) => Ok(vec![translate(graph, node)?]),
-            Row::Many(_, translate) => translate(graph, node),
-        }
-    }
 }

@@ -6,10 +6,10 @@ use ops::slicing::{self, Stretch};
 use ops::window::Channels;
 use ops::{Graph, Tensor, broadcast, ensure, extents, fixed, pixel_shuffle, scatter, shape};
 
-use super::Row::{self, Many, One};
-use super::elementwise::fused;
+use super::fused_activation::fused;
 use crate::file::numbers;
 use crate::node::Node;
+use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     One("SHAPE", |g, n| shape::list(g, n.index_type(n.options.shape().out_type()), &n.input(0)?.shape)),

@@ -4,8 +4,8 @@ use coco::{Index, Op, Result, Scalar, Type};
 use ops::philox::{self, Cipher};
 use ops::{Graph, Tensor, bits, elementwise, ensure, extents, shape};
 
-use super::Row::{self, Many, One};
 use crate::node::Node;
+use crate::row::Row::{self, Many, One};
 use crate::state::Key;
 
 pub const ROWS: &[Row] = &[

@@ -4,10 +4,10 @@ use coco::{Op, Result};
 use ops::recurrent::{self, Cell, Gate, Lstm, Stepper};
 use ops::{Graph, Tensor, activation, elementwise, shape, slicing};
 
-use super::Row::{self, Many, One};
-use super::elementwise::fused;
-use super::matrix::{Matrix, real_weights};
+use super::fused_activation::fused;
+use super::hybrid_weights::{Matrix, real_weights};
 use crate::node::Node;
+use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     One("RNN", |g, n| {

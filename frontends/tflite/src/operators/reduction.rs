@@ -5,9 +5,9 @@ use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::{Graph, Tensor, ensure, normalisation, shape};
 
-use super::Row::{self, One};
-use super::elementwise::fused;
+use super::fused_activation::fused;
 use crate::node::Node;
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("FULLY_CONNECTED", |g, n| {

@@ -4,8 +4,8 @@ use coco::{Op, Result, Scalar, Type};
 use ops::scatter::{self, Combine};
 use ops::{Graph, Tensor};
 
-use super::Row::{self, One};
 use crate::node::Node;
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("SCATTER_ND", |g, n| {

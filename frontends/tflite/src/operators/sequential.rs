@@ -4,8 +4,8 @@ use coco::{Op, Result, Type};
 use ops::scan::{self, Running};
 use ops::{compaction, elementwise, ensure, shape, sorting};
 
-use super::Row::{self, Many, One};
 use crate::node::Node;
+use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     One("CUMSUM", |g, n| {

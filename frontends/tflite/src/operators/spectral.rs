@@ -4,8 +4,8 @@ use coco::Result;
 use ops::spectral::{self, Fourier};
 use ops::{Graph, Tensor, ensure, shape};
 
-use super::Row::{self, One};
 use crate::node::Node;
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("RFFT2D", transform),

@@ -7,9 +7,9 @@ use ops::elementwise::{self, suited};
 use ops::scatter::Combine;
 use ops::{Graph, Tensor, dilation, ensure};
 
-use super::Row::{self, One};
+use crate::file::subgraph::Subgraph;
 use crate::node::Node;
-use crate::subgraph::Subgraph;
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("STABLEHLO_ADD", |g, n| binary(g, n, Op::Add)),

@@ -5,12 +5,13 @@ use ops::integer::convert;
 use ops::padding::{self, Border};
 use ops::{Graph, Sharing, Tensor, broadcast, elementwise, ensure, pixel_shuffle, shape, slicing};
 
-use super::Row::{self, Many, One};
-use super::refuse_activation;
 use crate::file::numbers;
+use crate::file::schema::Blocks;
 use crate::node::Node;
+use crate::operators::fused_activation::refuse_activation;
+use crate::operators::hybrid_weights::signed;
 use crate::operators::{detection, lookup};
-use crate::schema::Blocks;
+use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     One("QUANTIZE", quantize),
@@ -100,11 +101,6 @@ pub fn real(graph: &mut Graph, node: &Node, n: usize) -> Result<Tensor> {
         x if x.ty.is_float() => Ok(x.clone()),
         x => Parameters::of(graph, node, n)?.dequantise(graph, x),
     }
-}
-
-/// The weights of an operator on floats. Old files mark them as unsigned, but they are signed all the same.
-pub fn signed(graph: &mut Graph, weights: &Tensor) -> Result<Tensor> {
-    if weights.ty == Type::U8 { elementwise::bitcast(graph, weights, Type::I8) } else { Ok(weights.clone()) }
 }
 
 /// Only the rows that are looked up become floats.

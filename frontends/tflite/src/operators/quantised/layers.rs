@@ -6,12 +6,12 @@ use ops::integer::convert::{self, Scaling};
 use ops::integer::hybrid::Rows;
 use ops::{Graph, Tensor, elementwise, ensure, shape};
 
-use super::Row::{self, One};
-use super::activated;
-use super::conversion::{real, signed};
+use super::conversion::real;
 use crate::node::Node;
-use crate::operators::elementwise::fused;
+use crate::operators::fused_activation::{activated, fused};
+use crate::operators::hybrid_weights::signed;
 use crate::operators::{image, reduction};
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("CONV_2D", |g, n| {

@@ -6,11 +6,8 @@ mod layers;
 mod recurrent;
 mod reduction;
 
-use coco::{Error, Result};
-use ops::integer::Grid;
-
-pub use self::conversion::{quantize, signed};
-use super::Row;
+pub use self::conversion::quantize;
+use crate::row::Row;
 
 const ROWS: &[&[Row]] = &[conversion::ROWS, elementwise::ROWS, layers::ROWS, recurrent::ROWS, reduction::ROWS];
 
@@ -34,17 +31,4 @@ pub fn find(ordinary: &'static Row, floats: bool) -> Option<&'static Row> {
         return Some(ordinary);
     }
     ROWS.iter().copied().flatten().find(|row| row.name() == ordinary.name())
-}
-
-fn refuse_activation(code: i8) -> Result<()> {
-    if code == 0 {
-        Ok(())
-    } else {
-        Err(Error::unsupported("a fused activation is not supported on quantised elements"))
-    }
-}
-
-/// A fused activation clamps on the result's grid.
-fn activated(grid: Grid, code: i8) -> Result<Grid> {
-    Ok(super::elementwise::bounds(code)?.map_or(grid, |(low, high)| grid.between(low, high)))
 }

@@ -5,10 +5,10 @@ use coco::{Error, Result};
 use ops::integer::recurrent::{self, FilterBank, Gate, Lstm};
 use ops::{Graph, Tensor, ensure, slicing};
 
-use super::Row::{self, Many, One};
 use crate::file::item;
 use crate::node::Node;
 use crate::operators::recurrent::{Pass, given, keep_states};
+use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     Many("LSTM", |g, n| match n.options.lstm() {

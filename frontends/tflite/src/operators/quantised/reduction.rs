@@ -6,10 +6,10 @@ use ops::pooling::{self, Pool};
 use ops::window::Channels;
 use ops::{Graph, Tensor};
 
-use super::Row::{self, One};
-use super::{activated, refuse_activation};
 use crate::node::Node;
+use crate::operators::fused_activation::{activated, refuse_activation};
 use crate::operators::{image, reduction};
+use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("MEAN", |g, n| total(g, n, true)),

@@ -1,0 +1,7 @@
+//! Walks the subgraphs, and translates each operator by its row.
+
+mod call;
+pub mod call_once;
+pub mod catalogue;
+mod function;
+pub mod precheck;
