@@ -29,7 +29,7 @@ pub use crate::operators::standard::is_random;
 pub fn recognise(bytes: &[u8]) -> bool {
     // Writers put the fields in order: `ir_version`, then one of the fields up to `opset_import`.
     matches!(bytes, [0x08, 1..0x80, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a | 0x42, ..])
-        || proto::Skeleton::decode(bytes).is_ok_and(|model| model.graph.and(model.opset_import).is_some())
+        || proto::Presence::decode(bytes).is_ok_and(|model| model.graph.and(model.opset_import).is_some())
 }
 
 /// Constants are views of `bytes`, or of the external files in `folder`, which is where the model lies. The paths

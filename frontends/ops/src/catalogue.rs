@@ -36,9 +36,9 @@ impl Catalogue {
 
 /// Counts the operators of a model that modelc lacks, so that one error can list them all.
 #[derive(Default)]
-pub struct Missing(BTreeMap<String, usize>);
+pub struct MissingOperators(BTreeMap<String, usize>);
 
-impl Missing {
+impl MissingOperators {
     pub fn add(&mut self, operator: String) {
         *self.0.entry(operator).or_default() += 1;
     }

@@ -19,7 +19,7 @@ pub enum Extent {
 
 /// An axis of an input, as the model declares it.
 #[derive(Clone, Debug)]
-pub struct Declared {
+pub struct InputAxis {
     pub extent: Extent,
     /// Whether `--shape` may change it.
     pub free: bool,
@@ -32,7 +32,7 @@ pub struct Input {
     pub alias: Option<String>,
     pub ty: Type,
     /// `None` where even the rank is left open.
-    pub axes: Option<Vec<Declared>>,
+    pub axes: Option<Vec<InputAxis>>,
 }
 
 /// A graph of the model that becomes a function.
@@ -126,7 +126,7 @@ impl Shapes {
                 renamed.extend(axis.extent.name().map(|name| (name, extent)));
             }
         }
-        let follow = |axis: &Declared| {
+        let follow = |axis: &InputAxis| {
             axis.extent.name().and_then(|name| renamed.get(name)).map_or(axis.extent.clone(), |&extent| extent.clone())
         };
         let shape = |(input, set): (&Input, &Option<Vec<Extent>>)| {
@@ -152,7 +152,7 @@ impl Shapes {
         if axes.len() != setting.extents.len() {
             return Err(wrong(format!("has {} dimensions, not {}", axes.len(), setting.extents.len())));
         }
-        let extent = |(n, (axis, extent)): (usize, (&Declared, &Extent))| match (&axis.extent, extent) {
+        let extent = |(n, (axis, extent)): (usize, (&InputAxis, &Extent))| match (&axis.extent, extent) {
             (Extent::Fixed(own), _) if !axis.free && axis.extent != *extent => {
                 Err(wrong(format!("has dimension {n} fixed at {own} by the model")))
             }

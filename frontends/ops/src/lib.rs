@@ -22,7 +22,7 @@ pub mod metadata;
 mod operators;
 pub mod outline;
 
-pub use catalogue::{Catalogue, Missing};
-pub use graph::{Graph, Numerics, Sharing, Tensor, Variable, extents, fixed};
-pub use input_shapes::{Declared, Entry, Extent, Input, Shapes};
+pub use catalogue::{Catalogue, MissingOperators};
+pub use graph::{Granularity, Graph, Numerics, Tensor, Variable, extents, fixed};
+pub use input_shapes::{Entry, Extent, Input, InputAxis, Shapes};
 pub use operators::*;

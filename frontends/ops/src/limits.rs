@@ -55,7 +55,7 @@ pub(crate) fn check_extents(shape: &[Index]) -> Result<()> {
 }
 
 /// About the bytes that the indices take in memory.
-pub fn weight<'a>(indices: impl IntoIterator<Item = &'a Index>) -> usize {
+pub fn footprint<'a>(indices: impl IntoIterator<Item = &'a Index>) -> usize {
     indices.into_iter().map(|index| size_of::<Index>() + 80 * index.size()).sum()
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use coco::{Error, Index, Result, Type};
-use ops::integer::{Coded, Grid};
+use ops::integer::{Grid, Quantised};
 use ops::{Graph, Tensor, ensure};
 
 use crate::file::schema::{self, Operator};
@@ -46,11 +46,11 @@ impl Node<'_> {
     }
 
     /// An input with one scale and zero point.
-    pub fn coded(&self, n: usize) -> Result<Coded<'_>> {
+    pub fn quantised(&self, n: usize) -> Result<Quantised<'_>> {
         let (tensor, stated) = (self.input(n)?, self.operand(n)?);
         let grid = if self.subgraph.file.data(stated)?.is_empty() { stated.grid()? } else { stated.constant_grid()? };
         ensure!(tensor.ty == grid.ty, "its input {n} has {} elements, but is stated to have {}", tensor.ty, grid.ty);
-        Ok(Coded { tensor, grid })
+        Ok(Quantised { tensor, grid })
     }
 
     /// The scale and zero point of its first output.

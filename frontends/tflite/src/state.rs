@@ -63,7 +63,7 @@ impl<'a> State<'a> {
         }
         let variable = match self.first(key) {
             Some(first) => graph.state(first.ty, &first.shape, first.data.clone())?,
-            None => graph.blank(ty, shape, fill).and_then(|start| graph.state(ty, shape, start.into()))?,
+            None => graph.filled_bytes(ty, shape, fill).and_then(|start| graph.state(ty, shape, start.into()))?,
         };
         self.variables.borrow_mut().insert(key, variable.clone());
         Ok(variable)

@@ -72,7 +72,7 @@ pub fn constant(graph: &mut Graph, stored: &proto::Tensor, external: &External) 
 pub fn dense(graph: &mut Graph, sparse: &proto::Sparse, external: &External) -> Result<Tensor> {
     let values = constant(graph, required(sparse.values.as_ref(), "values")?, external)?;
     let indices = constant(graph, required(sparse.indices.as_ref(), "indices")?, external)?;
-    let (width, mut data) = (values.ty.bytes(), graph.blank(values.ty, &sparse.dims, 0)?);
+    let (width, mut data) = (values.ty.bytes(), graph.filled_bytes(values.ty, &sparse.dims, 0)?);
     let shape = if indices.rank() == 1 { &[(data.len() / width) as i64][..] } else { &sparse.dims };
     ensure!(indices.ty.is_integer(), "its indices have {} elements", indices.ty);
     let numbers = graph.numbers(&values, "`values`")?;

@@ -22,7 +22,7 @@ pub fn required<T>(value: Option<T>, name: &str) -> Result<T> {
 }
 
 pub fn model(bytes: Bytes, budget: &Budget) -> Result<proto::Model> {
-    Census { budget, nodes: 0, strict: false }.visit(Part::Model, &bytes, 0)?;
+    PartCounter { budget, nodes: 0, strict: false }.visit(Part::Model, &bytes, 0)?;
     proto::Model::decode(bytes).map_err(damaged)
 }
 
@@ -32,7 +32,7 @@ pub fn check_fields(model: &proto::Model, bytes: &Bytes) -> Result<()> {
     if model.ir_version <= NEWEST_IR_VERSION {
         return Ok(());
     }
-    Census { budget: &Budget::for_file(bytes), nodes: 0, strict: true }.visit(Part::Model, bytes, 0)
+    PartCounter { budget: &Budget::for_file(bytes), nodes: 0, strict: true }.visit(Part::Model, bytes, 0)
 }
 
 /// The messages of [`proto`] that take memory of their own, or hold others that do.
@@ -99,14 +99,14 @@ impl Part {
     }
 }
 
-struct Census<'a> {
+struct PartCounter<'a> {
     budget: &'a Budget,
     nodes: usize,
     /// Whether to refuse fields past the last.
     strict: bool,
 }
 
-impl Census<'_> {
+impl PartCounter<'_> {
     /// The message lies in `graphs` graphs.
     fn visit(&mut self, part: Part, mut bytes: &[u8], graphs: usize) -> Result<()> {
         self.nodes += usize::from(part == Part::Node);

@@ -35,7 +35,7 @@ pub fn body(
 ) -> Result<Vec<proto::Node>> {
     let given = call.attribute.iter().chain(&function.defaults).rev().map(|each| (&each.name, each)).collect();
     budget.spend(NAME_BYTES * (function.input.len() + function.output.len() + function.defaults.len()))?;
-    budget.spend(nodes_weight(&function.node, 0)?)?;
+    budget.spend(nodes_footprint(&function.node, 0)?)?;
     let mut nodes = function.node.clone();
     Binding { given, absent, budget }.apply(&mut nodes)?;
     Ok(nodes)
@@ -55,7 +55,7 @@ impl Binding<'_> {
             for attribute in &mut node.attribute {
                 if !attribute.reference.is_empty() {
                     let found = self.given[&attribute.reference];
-                    self.budget.spend(attribute_weight(found, 0)?)?;
+                    self.budget.spend(attribute_footprint(found, 0)?)?;
                     *attribute = Attribute { name: std::mem::take(&mut attribute.name), ..found.clone() };
                 } else if let Some(graph) = &mut attribute.g {
                     self.apply(&mut graph.node)?;
@@ -71,18 +71,18 @@ const NAME_BYTES: usize = 48;
 
 /// About the bytes that a copy takes. A graph that is handed from function to function may grow wider and deeper at
 /// each.
-fn nodes_weight(nodes: &[proto::Node], depth: usize) -> Result<usize> {
+fn nodes_footprint(nodes: &[proto::Node], depth: usize) -> Result<usize> {
     check_depth(depth)?;
-    let weight = |node: &proto::Node| {
+    let footprint = |node: &proto::Node| {
         let names =
             node.input.iter().chain(&node.output).chain([&node.name, &node.op_type, &node.domain, &node.overload]);
-        let attributes = node.attribute.iter().map(|each| attribute_weight(each, depth)).sum::<Result<usize>>()?;
+        let attributes = node.attribute.iter().map(|each| attribute_footprint(each, depth)).sum::<Result<usize>>()?;
         Ok(names.map(|name| NAME_BYTES + name.len()).sum::<usize>() + attributes)
     };
-    nodes.iter().map(weight).sum()
+    nodes.iter().map(footprint).sum()
 }
 
-fn attribute_weight(attribute: &Attribute, depth: usize) -> Result<usize> {
+fn attribute_footprint(attribute: &Attribute, depth: usize) -> Result<usize> {
     // Raw data is shared, and one byte of the rest may stand for eight.
     let tensor = |each: &proto::Tensor| size_of_val(each) + 8 * (each.encoded_len() - each.raw_data.len());
     let Attribute { name, reference, floats, ints, strings, t, g, .. } = attribute;
@@ -92,5 +92,5 @@ fn attribute_weight(attribute: &Attribute, depth: usize) -> Result<usize> {
     let ports = graph.input.iter().chain(&graph.output).map(|port| NAME_BYTES + 16 * port.encoded_len());
     let sparse = graph.sparse_initializer.iter().map(|each| size_of_val(each) + 8 * each.encoded_len());
     let stored = graph.initializer.iter().map(tensor).chain(sparse);
-    Ok(own + ports.chain(stored).sum::<usize>() + nodes_weight(&graph.node, depth + 1)?)
+    Ok(own + ports.chain(stored).sum::<usize>() + nodes_footprint(&graph.node, depth + 1)?)
 }

@@ -36,7 +36,7 @@ pub struct Property {
 
 /// Tells whether a file has the fields that every model has, without decoding them.
 #[derive(Clone, PartialEq, Message)]
-pub struct Skeleton {
+pub struct Presence {
     #[prost(message, optional, tag = "7")]
     pub graph: Option<()>,
     #[prost(message, optional, tag = "8")]

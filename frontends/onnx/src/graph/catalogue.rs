@@ -23,7 +23,7 @@ pub fn catalogue() -> Catalogue {
 }
 
 /// How to list a node that cannot be translated.
-pub fn lack(node: &proto::Node) -> String {
+pub fn describe_missing(node: &proto::Node) -> String {
     let name = node.operator();
     let meant = |pattern: &str| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start));
     left_out().find(|(_, pattern)| meant(pattern)).map_or(name.clone(), |(reason, _)| format!("{name}, which {reason}"))

@@ -9,19 +9,19 @@ use crate::file::proto;
 use crate::operators::standard;
 
 #[derive(Default)]
-pub struct Declared<'a> {
+pub struct DeclaredRanks<'a> {
     ranks: BTreeMap<&'a str, usize>,
     outputs: &'a [proto::ValueInfo],
 }
 
-impl<'a> Declared<'a> {
+impl<'a> DeclaredRanks<'a> {
     pub fn new(graph: &'a proto::Graph, budget: &Budget) -> Result<Self> {
         budget.spend(size_of_val(&graph.value_info[..]))?;
         let rank = |value: &'a proto::ValueInfo| {
             Some((value.name.as_str(), value.ty.as_ref()?.tensor.as_ref()?.shape.as_ref()?.dim.len()))
         };
         let ranks = graph.value_info.iter().chain(&graph.output).filter_map(rank).collect();
-        Ok(Declared { ranks, outputs: &graph.output })
+        Ok(DeclaredRanks { ranks, outputs: &graph.output })
     }
 
     pub fn rank(&self, name: &str) -> Option<usize> {

@@ -8,7 +8,7 @@ pub mod scope;
 use coco::{Error, Function, Result};
 use ops::limits::Budget;
 use ops::qdq::packed;
-use ops::{Declared, Entry, Extent, Input, Numerics, Shapes, ensure};
+use ops::{Entry, Extent, Input, InputAxis, Numerics, Shapes, ensure};
 
 use self::scope::{Model, Scope};
 use crate::file::{constants, proto};
@@ -57,10 +57,10 @@ fn input(port: &proto::ValueInfo) -> Result<Input> {
     let ty =
         ty.tensor.as_ref().ok_or_else(|| Error::unsupported("only tensors are supported, not sequences or maps"))?;
     let axis = |dimension: &proto::Dimension| match dimension.value {
-        Some(extent @ 0..) => Declared { extent: Extent::Fixed(extent), free: false },
+        Some(extent @ 0..) => InputAxis { extent: Extent::Fixed(extent), free: false },
         _ => {
             let name = Some(dimension.param.clone()).filter(|name| !matches!(name.as_str(), "" | "?" | "-1"));
-            Declared { extent: Extent::Open(name), free: true }
+            InputAxis { extent: Extent::Open(name), free: true }
         }
     };
     let axes = ty.shape.as_ref().map(|shape| shape.dim.iter().map(axis).collect());

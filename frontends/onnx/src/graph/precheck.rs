@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use coco::{Error, Result};
-use ops::Missing;
+use ops::MissingOperators;
 use ops::limits::{check_depth, check_nodes};
 
 use super::catalogue;
@@ -14,19 +14,19 @@ use crate::operators::{self, structure};
 
 /// The error for operators that cannot be translated lists them all.
 pub fn check(main: &proto::Graph, functions: &Functions) -> Result<()> {
-    let mut survey = Survey { functions, missing: Missing::default(), sizes: BTreeMap::new() };
-    survey.nodes(&main.node, 0)?;
-    survey.missing.check()
+    let mut walk = Walk { functions, missing: MissingOperators::default(), sizes: BTreeMap::new() };
+    walk.nodes(&main.node, 0)?;
+    walk.missing.check()
 }
 
-struct Survey<'a> {
+struct Walk<'a> {
     functions: &'a Functions<'a>,
-    missing: Missing,
+    missing: MissingOperators,
     /// How many nodes each function expands to. `None` while it is being visited.
     sizes: BTreeMap<*const proto::Function, Option<usize>>,
 }
 
-impl Survey<'_> {
+impl Walk<'_> {
     /// How many nodes these expand to.
     fn nodes(&mut self, nodes: &[proto::Node], depth: usize) -> Result<usize> {
         check_depth(depth)?;
@@ -36,7 +36,7 @@ impl Survey<'_> {
             match self.functions.called_by(node) {
                 Some(function) => count += self.function(function, depth + 1)?,
                 None if structure::find(node).is_some() || operators::find(node).is_some() => {}
-                None => self.missing.add(catalogue::lack(node)),
+                None => self.missing.add(catalogue::describe_missing(node)),
             }
             check_nodes(count)?;
         }

@@ -7,7 +7,7 @@ use coco::{Error, Result};
 use ops::limits::check_depth;
 use ops::{Graph, ensure};
 
-use super::declared_ranks::Declared;
+use super::declared_ranks::DeclaredRanks;
 use crate::file::external::External;
 use crate::file::functions::{self, Functions};
 use crate::file::{constants, order, proto};
@@ -66,7 +66,7 @@ impl<'a> Scope<'a> {
     /// As [`Scope::value`], and pays for the copy: each name that reads a sequence copies all its tensors.
     fn read(&self, graph: &Graph, name: &str) -> Result<Value> {
         graph.budget.check()?;
-        self.value(name).and_then(|value| graph.budget.spend(value.weight()).map(|()| value))
+        self.value(name).and_then(|value| graph.budget.spend(value.footprint()).map(|()| value))
     }
 
     /// Translates the initializers and nodes of a graph whose inputs are defined.
@@ -81,10 +81,10 @@ impl<'a> Scope<'a> {
             let constant = graph.node("initializer", sparse.name(), |graph| constants::dense(graph, sparse, external));
             self.define(graph, sparse.name(), constant.map(Value::Tensor))?;
         }
-        self.nodes(graph, &body.node, &Declared::new(body, &graph.budget)?)
+        self.nodes(graph, &body.node, &DeclaredRanks::new(body, &graph.budget)?)
     }
 
-    fn nodes(&mut self, graph: &mut Graph, nodes: &'a [proto::Node], declared: &Declared) -> Result<()> {
+    fn nodes(&mut self, graph: &mut Graph, nodes: &'a [proto::Node], declared: &DeclaredRanks) -> Result<()> {
         let sorted = order::sorted(nodes, &graph.budget)?;
         for (position, &proto) in sorted.iter().enumerate() {
             let squeezes = self.depth == 0 && proto.op_type == "Squeeze";
@@ -147,7 +147,7 @@ impl<'a> Scope<'a> {
         for (name, input) in function.input.iter().zip(inputs) {
             input.map_or(Ok(()), |input| scope.define(graph, name, Ok(input)))?;
         }
-        scope.nodes(graph, &nodes, &Declared::default())?;
+        scope.nodes(graph, &nodes, &DeclaredRanks::default())?;
         Ok(function.output.iter().map(|name| scope.read(graph, name)).collect())
     }
 }
@@ -158,7 +158,7 @@ impl Enclosing for Scope<'_> {
         graph.budget.spend(size_of::<Scope>() + size_of_val(&body.input[..]))?;
         ensure!(ports.len() == inputs.len(), "its subgraph takes {} inputs, not {}", ports.len(), inputs.len());
         for (port, input) in ports.into_iter().zip(inputs) {
-            graph.budget.spend(input.weight())?;
+            graph.budget.spend(input.footprint())?;
             scope.define(graph, &port.name, Ok(input))?;
         }
         scope.translate(graph, body)?;

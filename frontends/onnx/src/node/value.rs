@@ -49,12 +49,12 @@ impl Value {
     }
 
     /// About the bytes that a copy takes.
-    pub fn weight(&self) -> usize {
-        let weight = |tensor: &Tensor| size_of_val(tensor) + limits::weight(&tensor.shape);
+    pub fn footprint(&self) -> usize {
+        let footprint = |tensor: &Tensor| size_of_val(tensor) + limits::footprint(&tensor.shape);
         match self {
-            Value::Tensor(tensor) => weight(tensor),
-            Value::Sequence(tensors) | Value::Tail(_, tensors) => tensors.iter().map(weight).sum(),
-            Value::List(list) => 2 * weight(&list.rows) + weight(&list.shapes),
+            Value::Tensor(tensor) => footprint(tensor),
+            Value::Sequence(tensors) | Value::Tail(_, tensors) => tensors.iter().map(footprint).sum(),
+            Value::List(list) => 2 * footprint(&list.rows) + footprint(&list.shapes),
             Value::Nothing => size_of::<Value>(),
         }
     }

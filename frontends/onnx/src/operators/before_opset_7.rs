@@ -24,8 +24,8 @@ pub const ROWS: &[(i64, Row)] = &[
     (7, One("Greater", aligned)),
     (7, One("Less", aligned)),
     (7, One("PRelu", prelu)),
-    (7, Many("BatchNormalization", tested)),
-    (7, Many("Dropout", tested)),
+    (7, Many("BatchNormalization", inference_only)),
+    (7, Many("Dropout", inference_only)),
     (7, One("Upsample", upsample)),
     (6, One("Cast", cast)),
     (6, One("Selu", |g, n| activation::elu(g, n.input(0)?, n.float("alpha", 1.6732)?, n.float("gamma", 1.0507)?))),
@@ -61,7 +61,7 @@ fn prelu(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 /// As in ONNX's version converter, a node that states no mode is for inference.
-fn tested(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
+fn inference_only(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     if node.int("is_test", 1)? == 0 {
         return Err(Error::unsupported("training mode is not supported; export the model for inference"));
     }

@@ -23,9 +23,8 @@ pub fn find(node: &proto::Node) -> Option<&'static Row> {
 
 /// The results of a node whose operands and results are tensors.
 pub fn translate(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    let early =
-        before_opset_7::ROWS.iter().find(|(until, row)| node.opset < *until && row.name() == node.proto.op_type);
-    match early.filter(|_| is_standard(&node.proto.domain)) {
+    let old = before_opset_7::ROWS.iter().find(|(until, row)| node.opset < *until && row.name() == node.proto.op_type);
+    match old.filter(|_| is_standard(&node.proto.domain)) {
         Some((_, row)) => row.plain(graph, node),
         None => {
             standard::qdq::translate(graph, find(node.proto).ok_or_else(|| Error::bug("the precheck missed it"))?, node)

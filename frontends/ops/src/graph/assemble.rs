@@ -3,8 +3,8 @@
 use coco::index::map;
 use coco::{Index, Object, ObjectId, Result, Type, Work};
 
-use super::{Graph, Made, Tensor};
-use crate::limits::weight;
+use super::{Allocation, Graph, Tensor};
+use crate::limits::footprint;
 
 /// One Copy of [`Graph::assemble`]. Both maps are in terms of the axes of `shape`.
 pub(crate) struct Part<'a> {
@@ -32,10 +32,10 @@ impl Graph {
         let shape = self.checked(ty, shape)?;
         parts.iter_mut().flat_map(|part| &mut part.shape).for_each(|extent| *extent = self.canonical(extent));
         parts.retain(|part| !part.shape.iter().any(|extent| extent.is(0)));
-        let elements = self.known_parts(&shape, &parts);
+        let elements = self.fold_copies(&shape, &parts);
         let result = match self.result(ty, shape, elements)? {
-            Made::Known(result) => return Ok(result),
-            Made::Blank(result) => result,
+            Allocation::Known(result) => return Ok(result),
+            Allocation::Unwritten(result) => result,
         };
         for part in parts {
             self.copy(&part.shape, (part.source, &part.from), (&result, &part.into));
@@ -55,7 +55,7 @@ impl Graph {
             return tensor.object;
         }
         let (bag, map) = (self.function[tensor.object].bag, self.ranges.with_axes(shape).simplify_all(map));
-        self.budget.charge(size_of::<Object>() + weight(shape) + weight(&map));
+        self.budget.charge(size_of::<Object>() + footprint(shape) + footprint(&map));
         self.function.add_object(Object { bag, shape: shape.to_vec(), map, source: None })
     }
 }

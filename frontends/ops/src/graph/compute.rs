@@ -4,7 +4,7 @@ use coco::expr::{Form, Lookup};
 use coco::index::Var;
 use coco::{Accumulator, Error, Eval, Expr, Index, Op, Result, Scalar, Work};
 
-use super::{Graph, Made, Tensor};
+use super::{Allocation, Graph, Tensor};
 
 impl Graph {
     /// An element, in its stored type. A tensor of one known element needs no load.
@@ -53,20 +53,20 @@ impl Graph {
         value: Expr,
     ) -> Result<Tensor> {
         let (ty, shape) = (value.ty(), self.checked(value.ty(), shape)?);
-        let elements = self.known_results(&shape, &reduction, &accumulators, &value);
+        let elements = self.fold_eval(&shape, &reduction, &accumulators, &value);
         let result = match self.result(ty, shape, elements)? {
-            Made::Known(result) => return Ok(result),
-            Made::Blank(result) => result,
+            Allocation::Known(result) => return Ok(result),
+            Allocation::Unwritten(result) => result,
         };
         let mut eval = Eval::new(&self.function, result.object, value).reducing(reduction, accumulators);
-        self.tidy(&mut eval)?;
+        self.simplify(&mut eval)?;
         self.emit(Work::Eval(eval));
         Ok(result)
     }
 
     /// Simplifies the indices, and drops the guards that always hold. A lookup can be clamped only to an axis that is
     /// not empty, so that is required wherever one runs.
-    pub(crate) fn tidy(&mut self, eval: &mut Eval) -> Result<()> {
+    pub(crate) fn simplify(&mut self, eval: &mut Eval) -> Result<()> {
         let lookups = eval.loads().into_iter().flat_map(|load| &load.lookups).chain(&eval.lookups);
         let inside: Vec<&Lookup> = eval.update_loads().into_iter().flat_map(|load| &load.lookups).collect();
         let outer = |index: &&Index| !index.any_var(&mut |var| !matches!(var, Var::Dim(_)));

@@ -8,12 +8,12 @@ use rpds::{HashTrieSet, RedBlackTreeMap};
 
 use super::Graph;
 use super::symbolic::Element;
-use super::zero_flags::Mark;
-use crate::limits::weight;
+use super::zero_flags::ZeroFlag;
+use crate::limits::footprint;
 
 /// What is known at one place of the function, besides the ranges. A block starts with a copy, and drops it at its end.
 #[derive(Clone, Default)]
-pub(crate) struct Facts {
+pub(crate) struct Assumptions {
     /// How many branches and loops the place is inside.
     pub depth: usize,
     /// The indices that are zero, and those that are not negative. They are only looked up.
@@ -22,7 +22,7 @@ pub(crate) struct Facts {
     pub equals: Vec<(Index, Index)>,
     /// Extents that broadcasts gave, each with those that stretch to it.
     pub commons: Vec<(Index, Vec<Index>)>,
-    pub marks: Vec<Mark>,
+    pub zero_flags: Vec<ZeroFlag>,
     /// The dimensions that hold the elements of tensors which depend on data.
     pub defined: RedBlackTreeMap<BagId, Vec<Index>>,
     /// What small variables hold, where all of it is known.
@@ -32,11 +32,18 @@ pub(crate) struct Facts {
     pub own: Vec<usize>,
 }
 
-impl Facts {
+impl Assumptions {
     /// It shares all but the equal and the common extents with the outer block's.
-    pub fn nested_in(outer: &Facts) -> Facts {
+    pub fn nested_in(outer: &Assumptions) -> Assumptions {
         let (required, equals, defined) = (outer.required.clone(), outer.equals.clone(), outer.defined.clone());
-        Facts { depth: outer.depth + 1, required, equals, commons: outer.commons.clone(), defined, ..Facts::default() }
+        Assumptions {
+            depth: outer.depth + 1,
+            required,
+            equals,
+            commons: outer.commons.clone(),
+            defined,
+            ..Assumptions::default()
+        }
     }
 }
 
@@ -46,7 +53,7 @@ impl Graph {
         if index.fixed().is_some() {
             return index.clone();
         }
-        self.facts.equals.iter().fold(self.ranges.simplify(index), |index, (old, new)| match old.as_var() {
+        self.assumed.equals.iter().fold(self.ranges.simplify(index), |index, (old, new)| match old.as_var() {
             Some(var) if index.uses(var) => {
                 self.ranges.simplify(&index.substitute(&|other| (other == var).then(|| new.clone())))
             }
@@ -56,7 +63,7 @@ impl Graph {
     }
 
     fn required(&self, index: Index, relation: Relation) -> bool {
-        self.facts.required[relation as usize].contains(&index)
+        self.assumed.required[relation as usize].contains(&index)
     }
 
     /// Whether the two are equal in every run that gets here.
@@ -75,7 +82,7 @@ impl Graph {
     /// Refuses the model if the two cannot be equal, and otherwise any run that gets here while they differ.
     pub fn require_equal(&mut self, a: &Index, b: &Index, fault: &str) -> Result<()> {
         ensure!(!self.ranges.less(a, b) && !self.ranges.less(b, a), "{fault} ({a} against {b})");
-        self.meet(a, b);
+        self.note_equal(a, b);
         if !self.equal(a, b) {
             self.constrain(a - b, Relation::Zero, fault)?;
             self.unify(self.canonical(a), self.canonical(b));
@@ -102,15 +109,15 @@ impl Graph {
         };
         if a != b {
             let pair = if (rank(&a, &b), &a) > (rank(&b, &a), &b) { (a, b) } else { (b, a) };
-            self.facts.equals.push(pair);
+            self.assumed.equals.push(pair);
         }
     }
 
     fn constrain(&mut self, index: Index, relation: Relation, fault: &str) -> Result<()> {
         ensure!(self.assume(&index, relation), "{fault}");
         let constraint = Constraint { index, relation, message: format!("{}: {fault}", self.node) };
-        self.budget.spend(constraint.message.len() + 2 * weight([&constraint.index]))?;
-        if self.facts.depth > 0 || self.function.is_data_dependent([&constraint.index]) {
+        self.budget.spend(constraint.message.len() + 2 * footprint([&constraint.index]))?;
+        if self.assumed.depth > 0 || self.function.is_data_dependent([&constraint.index]) {
             self.emit(Work::Control(Control::Require(constraint)));
         } else {
             self.function.constraints.push(constraint);
@@ -125,14 +132,14 @@ impl Graph {
             self.ranges.dims[dim] = (min, max);
             // The passes learn only that it is an extent, or is not empty: a constraint's message says more than a range's.
             let declared = &mut self.function.dims[dim];
-            if self.facts.own.binary_search(&dim).is_ok() {
+            if self.assumed.own.binary_search(&dim).is_ok() {
                 declared.min = declared.min.max(min.min(0));
                 declared.max = declared.max.min(max.max(Dim::LIMIT));
-            } else if !declared.defined && self.facts.depth == 0 {
+            } else if !declared.defined && self.assumed.depth == 0 {
                 declared.min = declared.min.max(min.min(1));
             }
         }
-        self.facts.required[relation as usize].insert_mut(index.clone());
+        self.assumed.required[relation as usize].insert_mut(index.clone());
         true
     }
 }

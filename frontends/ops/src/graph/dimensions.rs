@@ -37,9 +37,9 @@ impl Graph {
 
     /// A new dimension with the value of an index, which fails the run if it is no extent. It keeps the formulas of
     /// later shapes short.
-    pub fn settle(&mut self, extent: &Index) -> Result<Index> {
+    pub fn define_extent(&mut self, extent: &Index) -> Result<Index> {
         let dim = self.dimension(0, Dim::LIMIT);
-        self.facts.own.push(dim);
+        self.assumed.own.push(dim);
         self.set(&[(dim, extent.clone())])?;
         Ok(Index::dim(dim))
     }
@@ -57,20 +57,20 @@ impl Graph {
     }
 
     /// As [`Graph::define_one`], but the element is clamped to the range.
-    pub fn clamped(&mut self, tensor: &Tensor, min: i64, max: i64) -> Result<Index> {
+    pub fn define_clamped(&mut self, tensor: &Tensor, min: i64, max: i64) -> Result<Index> {
         let only = self.as_scalar(tensor)?;
         let index = self.define_as(&only, min, max, |value| clamp(value, min, max))?.remove(0);
         Ok(self.canonical(&index.greater(min).lesser(max)))
     }
 
     /// The extent that a tensor's one element holds, which is from 0 to `most`.
-    pub(crate) fn count(&mut self, count: &Tensor, most: &Index) -> Result<Index> {
+    pub(crate) fn define_count(&mut self, count: &Tensor, most: &Index) -> Result<Index> {
         let count = self.define_one(count, 0, self.ranges.bounds(most).1.clamp(0, Dim::LIMIT))?;
         Ok(self.canonical(&count.lesser(most)))
     }
 
     /// 1 where the tensor's one element is true, and 0 where it is false.
-    pub fn truth(&mut self, condition: &Tensor) -> Result<Index> {
+    pub fn define_condition(&mut self, condition: &Tensor) -> Result<Index> {
         let value = self.load(condition, map::identity(condition.rank())).cast(Type::Bool);
         let condition = if condition.ty == Type::Bool { condition } else { &self.compute(&condition.shape, value)? };
         self.define_one(condition, 0, 1)
@@ -82,9 +82,9 @@ impl Graph {
     }
 
     /// Makes [`Graph::indices`] work on the tensor. Elements past the size of any tensor are clamped.
-    pub fn reveal(&mut self, tensor: &Tensor) -> Result<()> {
+    pub fn define_elements(&mut self, tensor: &Tensor) -> Result<()> {
         let indices = self.define_as(tensor, -SIZE_LIMIT, SIZE_LIMIT, |value| clamp(value, -SIZE_LIMIT, SIZE_LIMIT))?;
-        self.facts.defined.insert_mut(self.function[tensor.object].bag, indices);
+        self.assumed.defined.insert_mut(self.function[tensor.object].bag, indices);
         Ok(())
     }
 
@@ -102,7 +102,7 @@ impl Graph {
         let values = value(self.load(tensor, map::identity(tensor.rank())).cast(Type::I64));
         let values = self.compute(&tensor.shape, values)?;
         self.emit(Work::Control(Control::Define { dims: dims.clone(), from: self.function[values.object].bag }));
-        self.facts.own.extend(&dims);
+        self.assumed.own.extend(&dims);
         Ok(known.into_iter().zip(dims).map(|(known, dim)| known.unwrap_or_else(|| Index::dim(dim))).collect())
     }
 }

@@ -10,7 +10,7 @@ pub(crate) fn number(like: &Expr, value: impl Into<f64>) -> Expr {
 }
 
 /// The value of an index, as an `I64`.
-pub(crate) fn whole(index: impl Into<Index>) -> Expr {
+pub(crate) fn int64(index: impl Into<Index>) -> Expr {
     Expr::index(index.into())
 }
 

@@ -42,12 +42,12 @@ impl Graph {
     /// The values of an integer tensor that holds extents, such as the shape of a reshape. Within
     /// [`Graph::node`] they may depend on data.
     pub fn indices(&self, tensor: &Tensor, what: &str) -> Result<Vec<Index>> {
-        if let Some(indices) = self.facts.defined.get(&self.function[tensor.object].bag) {
+        if let Some(indices) = self.assumed.defined.get(&self.function[tensor.object].bag) {
             return Ok(indices.iter().map(|index| self.canonical(index)).collect());
         }
         let indices = self.formulas(tensor, what);
         if indices.as_ref().is_err_and(|error| error.kind == ErrorKind::Unsupported) {
-            self.wanted.replace(Some(tensor.clone()));
+            self.data_dependent.replace(Some(tensor.clone()));
         }
         indices
     }
@@ -110,7 +110,7 @@ impl Graph {
         self.element(object, map::flatten(coordinates, &self.function[object].shape).fixed()?)
     }
 
-    pub(crate) fn known_parts(&self, shape: &[Index], parts: &[Part]) -> Option<Vec<Option<Element>>> {
+    pub(crate) fn fold_copies(&self, shape: &[Index], parts: &[Part]) -> Option<Vec<Option<Element>>> {
         let mut elements = vec![None; points(shape)?.len()];
         for part in parts {
             for point in points(&part.shape)? {
@@ -122,7 +122,7 @@ impl Graph {
         Some(elements)
     }
 
-    pub(crate) fn known_results(
+    pub(crate) fn fold_eval(
         &self,
         shape: &[Index],
         reduction: &[Index],
@@ -148,10 +148,10 @@ impl Graph {
     }
 
     /// What a variable holds after an ordered Eval, as when an exporter scatters an extent into a shape.
-    pub(crate) fn known_stores(&mut self, eval: &Eval) -> Option<Vec<Element>> {
+    pub(crate) fn fold_ordered(&mut self, eval: &Eval) -> Option<Vec<Element>> {
         let (bag, shape) = (self.function[eval.store.object].bag, self.function[eval.store.object].shape.clone());
         // Its loads see the variable as a known tensor for just this long.
-        self.symbolic.insert(bag, self.facts.held.get(&bag)?.iter().cloned().map(Some).collect());
+        self.symbolic.insert(bag, self.assumed.held.get(&bag)?.iter().cloned().map(Some).collect());
         let stored = points(&eval.extents).and_then(|points| {
             points.iter().try_for_each(|point| {
                 let totals = self.totals(point, &eval.reduction, &eval.accumulators)?;

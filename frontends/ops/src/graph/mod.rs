@@ -27,27 +27,27 @@ use coco::{
 };
 
 pub(crate) use self::assemble::Part;
-use self::constraints::Facts;
+use self::constraints::Assumptions;
 pub use self::folding::fixed;
-use self::named_dims::Rehearsal;
-use self::quantisation::Meaning;
-pub use self::quantisation::{Numerics, Sharing};
+use self::named_dims::DryRun;
+use self::quantisation::Provenance;
+pub use self::quantisation::{Granularity, Numerics};
 use self::symbolic::Element;
 pub use self::tensor::{Tensor, extents};
 pub(crate) use self::tensor::{axes_of, axis_of};
-use self::trace::{Choices, Ideals};
+use self::trace::{Preferences, RankGuesses};
 pub use self::variable::Variable;
-use crate::limits::{Budget, weight};
+use crate::limits::{Budget, footprint};
 
 /// About the bytes that one part of an expression takes in memory, without its indices.
 const PART_BYTES: usize = 192;
 /// The most formulas that one tensor may hold.
 const CHOICE_LIMIT: usize = 1024;
 
-enum Made {
+enum Allocation {
     Known(Tensor),
     /// Its elements are yet to be written.
-    Blank(Tensor),
+    Unwritten(Tensor),
 }
 
 #[derive(Clone)]
@@ -57,10 +57,10 @@ pub struct Graph {
     pub(crate) function: Function,
     /// Narrower than the function's own, where requirements so far show that they can be.
     pub(crate) ranges: Ranges,
-    pub(crate) facts: Facts,
-    pub(crate) choices: Choices,
-    pub(crate) ideals: Ideals,
-    pub(crate) rehearsal: Option<Rehearsal>,
+    pub(crate) assumed: Assumptions,
+    pub(crate) guesses: RankGuesses,
+    pub(crate) preferences: Preferences,
+    pub(crate) dry_run: Option<DryRun>,
     /// The node that is being translated, as `Operator name`.
     pub(crate) node: String,
     /// Those elements of small tensors that follow from the dimensions alone.
@@ -68,7 +68,7 @@ pub struct Graph {
     /// The Evals that make wholly known tensors real, until something reads them.
     deferred: BTreeMap<BagId, Instr>,
     /// How float tensors are made from integers.
-    pub(crate) meanings: BTreeMap<ObjectId, Meaning>,
+    pub(crate) provenance: BTreeMap<ObjectId, Provenance>,
     /// What the integers of quantised tensors stand for.
     quantisations: BTreeMap<ObjectId, Quantisation>,
     /// The count of each random stream's draws, by its name, and under `None` the seed.
@@ -76,31 +76,32 @@ pub struct Graph {
     /// The results of the model's own casts, which are always rounded.
     pub(crate) casts: BTreeSet<BagId>,
     /// The tensor that [`Graph::indices`] last failed on because it depends on data.
-    pub(crate) wanted: RefCell<Option<Tensor>>,
+    pub(crate) data_dependent: RefCell<Option<Tensor>>,
 }
 
 impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
     pub(crate) fn new(function: Function, numerics: Numerics, budget: Budget) -> Graph {
-        let (facts, choices, ideals, rehearsal, node, symbolic, deferred, random, casts, wanted) = Default::default();
-        let (ranges, meanings, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
+        let (assumed, guesses, preferences, dry_run, node, symbolic, deferred, random, casts, data_dependent) =
+            Default::default();
+        let (ranges, provenance, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
         Graph {
             numerics,
             budget,
             ranges,
             function,
-            facts,
-            choices,
-            ideals,
-            rehearsal,
+            assumed,
+            guesses,
+            preferences,
+            dry_run,
             node,
             symbolic,
             deferred,
-            meanings,
+            provenance,
             quantisations,
             random,
             casts,
-            wanted,
+            data_dependent,
         }
     }
 
@@ -114,8 +115,8 @@ impl Graph {
         let outer = std::mem::replace(&mut self.node, node.clone());
         let result = loop {
             let (operands, result) = (self.function.objects.len(), build(self));
-            match (result, self.wanted.take().filter(|tensor| tensor.object.0 < operands)) {
-                (Err(_), Some(tensor)) => match self.reveal(&tensor) {
+            match (result, self.data_dependent.take().filter(|tensor| tensor.object.0 < operands)) {
+                (Err(_), Some(tensor)) => match self.define_elements(&tensor) {
                     Ok(()) => continue,
                     Err(error) => break Err(error),
                 },
@@ -127,14 +128,14 @@ impl Graph {
     }
 
     /// A tensor for a result, of which these elements are known if it is small.
-    fn result(&mut self, ty: Type, shape: Vec<Index>, elements: Option<Vec<Option<Element>>>) -> Result<Made> {
+    fn result(&mut self, ty: Type, shape: Vec<Index>, elements: Option<Vec<Option<Element>>>) -> Result<Allocation> {
         if let Some(all) = elements.iter().find_map(|elements| elements.iter().cloned().collect()) {
-            return self.known(ty, &shape, all).map(Made::Known);
+            return self.known(ty, &shape, all).map(Allocation::Known);
         }
         let result = self.add(ty, shape, Role::Temporary);
         let some = elements.filter(|elements| elements.iter().any(Option::is_some));
         self.symbolic.extend(some.map(|elements| (self.function[result.object].bag, elements)));
-        Ok(Made::Blank(result))
+        Ok(Allocation::Unwritten(result))
     }
 
     /// A tensor of a fixed shape, with these elements.
@@ -168,11 +169,11 @@ impl Graph {
     fn instr(&self, work: Work) -> Instr {
         let instr = Instr { work, nodes: vec![self.node.clone()] };
         // Its proofs try every equality. That is quick, but adds up.
-        self.budget.charge(4 * self.facts.equals.len());
+        self.budget.charge(4 * self.assumed.equals.len());
         self.budget.charge(size_of::<Instr>() + self.node.len());
         for eval in instr.evals() {
-            let parts = Expr::parts_of(eval.exprs()).into_iter().map(|part| PART_BYTES + weight(part.own_indices()));
-            self.budget.charge(parts.sum::<usize>() + weight(eval.extents.iter().chain(&eval.store.indices)));
+            let parts = Expr::parts_of(eval.exprs()).into_iter().map(|part| PART_BYTES + footprint(part.own_indices()));
+            self.budget.charge(parts.sum::<usize>() + footprint(eval.extents.iter().chain(&eval.store.indices)));
         }
         instr
     }
@@ -182,7 +183,7 @@ impl Graph {
         for bag in instr.reads(&self.function) {
             self.function.body.extend(self.deferred.remove(&bag));
         }
-        instr.writes(&self.function).iter().for_each(|bag| drop(self.facts.held.remove(bag)));
+        instr.writes(&self.function).iter().for_each(|bag| drop(self.assumed.held.remove(bag)));
         self.function.body.push(instr);
     }
 }

@@ -18,21 +18,21 @@ const SHALLOW: usize = 8;
 
 /// For each open dimension, the first of those that it is tied to.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Ties(Vec<usize>);
+pub(crate) struct DimClasses(Vec<usize>);
 
-impl Ties {
-    pub fn none(function: &Function) -> Ties {
-        Ties((0..function.dims.len()).collect())
+impl DimClasses {
+    pub fn none(function: &Function) -> DimClasses {
+        DimClasses((0..function.dims.len()).collect())
     }
 
     /// Ties all that share a name.
-    pub fn all(function: &Function) -> Ties {
+    pub fn all(function: &Function) -> DimClasses {
         let mut firsts = BTreeMap::new();
         let dims = function.dims.iter().enumerate();
-        Ties(dims.map(|(n, dim)| dim.name.as_ref().map_or(n, |name| *firsts.entry(name).or_insert(n))).collect())
+        DimClasses(dims.map(|(n, dim)| dim.name.as_ref().map_or(n, |name| *firsts.entry(name).or_insert(n))).collect())
     }
 
-    fn tie(&mut self, a: usize, b: usize) {
+    fn merge(&mut self, a: usize, b: usize) {
         let (kept, other) = (self.0[a].min(self.0[b]), self.0[a].max(self.0[b]));
         self.0.iter_mut().filter(|first| **first == other).for_each(|first| *first = kept);
     }
@@ -44,51 +44,50 @@ impl Ties {
 
 /// A translation in which no open extent stretches to another, and whose only use is to show which namesakes meet.
 #[derive(Clone)]
-pub(crate) struct Rehearsal {
-    namesakes: Ties,
-    met: Ties,
+pub(crate) struct DryRun {
+    by_name: DimClasses,
+    needed: DimClasses,
 }
 
 impl Graph {
     /// The ties that are worth their refusals.
-    pub(crate) fn rehearse(&self, inputs: &[Tensor], build: &mut Build) -> Ties {
-        let (namesakes, none) = (Ties::all(&self.function), Ties::none(&self.function));
+    pub(crate) fn classes_to_merge(&self, inputs: &[Tensor], build: &mut Build) -> DimClasses {
+        let (by_name, none) = (DimClasses::all(&self.function), DimClasses::none(&self.function));
         let mut start = self.clone();
-        start.rehearsal = Some(Rehearsal { namesakes: namesakes.clone(), met: none.clone() });
+        start.dry_run = Some(DryRun { by_name: by_name.clone(), needed: none.clone() });
         let Ok(mut done) = start.translate(inputs, build) else { return none };
         let evals = done.function.body.iter().flat_map(Instr::evals);
         let deep = evals.filter(|eval| !eval.reduction.is_empty()).count() > SHALLOW;
-        let Some(Rehearsal { mut met, .. }) = done.rehearsal.take().filter(|_| deep) else { return none };
+        let Some(DryRun { mut needed, .. }) = done.dry_run.take().filter(|_| deep) else { return none };
         // Two may also have met a third.
         let mut firsts = BTreeMap::new();
-        for (dim, name) in namesakes.0.iter().enumerate() {
-            met.tie(dim, *firsts.entry((name, done.canonical(&Index::dim(dim)))).or_insert(dim));
+        for (dim, name) in by_name.0.iter().enumerate() {
+            needed.merge(dim, *firsts.entry((name, done.canonical(&Index::dim(dim)))).or_insert(dim));
         }
-        met
+        needed
     }
 
     /// In a rehearsal, ties the namesakes whose being equal makes these two extents so.
-    pub(crate) fn meet(&mut self, a: &Index, b: &Index) {
-        let Some(mut rehearsal) = self.rehearsal.take() else { return };
+    pub(crate) fn note_equal(&mut self, a: &Index, b: &Index) {
+        let Some(mut dry_run) = self.dry_run.take() else { return };
         let difference = self.canonical(a) - self.canonical(b);
-        if self.canonical(&rehearsal.namesakes.apply(&difference)).is(0) {
+        if self.canonical(&dry_run.by_name.apply(&difference)).is(0) {
             let mut firsts = BTreeMap::new();
-            for (dim, name) in dims_of(&difference).into_iter().filter_map(|n| Some((n, rehearsal.namesakes.0.get(n)?)))
-            {
+            for (dim, name) in dims_of(&difference).into_iter().filter_map(|n| Some((n, dry_run.by_name.0.get(n)?))) {
                 let first = *firsts.entry(name).or_insert(dim);
                 if first != dim {
-                    rehearsal.met.tie(first, dim);
-                    self.facts.equals.push((Index::dim(dim), Index::dim(first)));
+                    dry_run.needed.merge(first, dim);
+                    self.assumed.equals.push((Index::dim(dim), Index::dim(first)));
                 }
             }
         }
-        self.rehearsal = Some(rehearsal);
+        self.dry_run = Some(dry_run);
     }
 
     /// The same start, which has only its inputs, with one dimension for each set of tied ones.
-    pub(crate) fn tied(&self, inputs: &[Tensor], ties: &Ties) -> Result<(Graph, Vec<Tensor>)> {
-        let kept: Vec<usize> = (0..ties.0.len()).filter(|&n| ties.0[n] == n).collect();
-        let numbers = Ties(ties.0.iter().map(|first| kept.partition_point(|n| n < first)).collect());
+    pub(crate) fn with_merged_dims(&self, inputs: &[Tensor], classes: &DimClasses) -> Result<(Graph, Vec<Tensor>)> {
+        let kept: Vec<usize> = (0..classes.0.len()).filter(|&n| classes.0[n] == n).collect();
+        let numbers = DimClasses(classes.0.iter().map(|first| kept.partition_point(|n| n < first)).collect());
         let dims: Vec<_> = kept.iter().map(|&n| self.function.dims[n].clone()).collect();
         let function = Function { name: self.function.name.clone(), dims: dims.into(), ..Function::default() };
         let mut graph = Graph::new(function, self.numerics, self.budget.clone());

@@ -19,7 +19,7 @@ impl Graph {
     }
 
     /// Records what the tensor's integers stand for, unless that is known. Its name and its ports carry it.
-    pub(crate) fn learn_quantisation(&mut self, tensor: &Tensor, quantisation: Quantisation) {
+    pub(crate) fn set_quantisation(&mut self, tensor: &Tensor, quantisation: Quantisation) {
         self.budget.charge(bytes_of(&quantisation));
         self.quantisations.entry(tensor.object).or_insert(quantisation);
     }
@@ -27,7 +27,7 @@ impl Graph {
     /// Records that two tensors hold the same kind of integers, if `from` is known to have one scale.
     pub fn share_quantisation(&mut self, from: &Tensor, into: &Tensor) {
         if let Some(known) = self.quantisations.get(&from.object).filter(|known| known.scales.len() == 1) {
-            self.learn_quantisation(into, Quantisation { axis: 0, ..known.clone() });
+            self.set_quantisation(into, Quantisation { axis: 0, ..known.clone() });
         }
     }
 

@@ -16,7 +16,7 @@ pub enum Numerics {
 
 /// Which elements share a scale or a zero point, unless there is only one of those.
 #[derive(Clone, Copy, Debug)]
-pub enum Sharing {
+pub enum Granularity {
     /// A list has one for each position along this axis. Any other shape broadcasts.
     Axis(i64),
     /// So many neighbours along this axis share one. The other axes are those of the data.
@@ -25,26 +25,26 @@ pub enum Sharing {
 
 /// The real numbers that integers stand for: `scale * (integer - zero)`.
 #[derive(Clone, Debug)]
-pub struct Levels {
+pub struct QParams {
     pub scale: Tensor,
     pub zero: Option<Tensor>,
-    pub sharing: Sharing,
+    pub granularity: Granularity,
 }
 
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct QTensor {
     pub integers: Tensor,
-    pub levels: Levels,
+    pub params: QParams,
 }
 
 #[derive(Clone)]
-pub(crate) enum Meaning {
-    Stored(Stored),
+pub(crate) enum Provenance {
+    QTensor(QTensor),
     Sum(Sum),
     /// Not floats, but integers to which the model gives 4 bits.
     Nibbles,
     /// A concatenation.
-    Joined {
+    Concat {
         parts: Vec<Tensor>,
         axis: i64,
     },

@@ -5,18 +5,18 @@ use coco::{Bag, Dim, Error, Index, Object, Result, Role, Scalar, Type};
 
 use super::constraints::dims_of;
 use super::{Graph, Tensor, extents};
-use crate::limits::{SIZE_LIMIT, check_extents, check_rank, weight};
+use crate::limits::{SIZE_LIMIT, check_extents, check_rank, footprint};
 
 impl Graph {
     /// The bytes are row-major and little-endian, and are not copied.
     pub fn constant(&mut self, ty: Type, shape: &[i64], data: Bytes) -> Result<Tensor> {
-        let checked = self.holding(ty, shape, &data)?;
+        let checked = self.checked_for_data(ty, shape, &data)?;
         Ok(self.add(ty, checked, Role::Constant(data)))
     }
 
     /// The shape of a tensor that is to hold the data. A branch outlives an error in its body, so no bag is added
     /// before this check.
-    pub(crate) fn holding(&mut self, ty: Type, shape: &[i64], data: &[u8]) -> Result<Vec<Index>> {
+    pub(crate) fn checked_for_data(&mut self, ty: Type, shape: &[i64], data: &[u8]) -> Result<Vec<Index>> {
         check_rank(shape.len())?;
         let (size, needed) = (data.len(), Index::product(&extents(shape)) * ty.bytes() as i64);
         ensure!(needed.is(size as i64), "it holds {size} bytes, but {ty} elements of shape {shape:?} need {needed}");
@@ -24,7 +24,7 @@ impl Graph {
     }
 
     /// The data for a tensor that the file describes but does not hold, with each byte set to `fill`.
-    pub fn blank(&mut self, ty: Type, shape: &[i64], fill: u8) -> Result<Vec<u8>> {
+    pub fn filled_bytes(&mut self, ty: Type, shape: &[i64], fill: u8) -> Result<Vec<u8>> {
         let size = Index::product(&self.checked(ty, &extents(shape))?).constant() as usize * ty.bytes();
         self.budget.reserve(size)?;
         Ok(vec![fill; size])
@@ -48,7 +48,7 @@ impl Graph {
     }
 
     pub(crate) fn add(&mut self, ty: Type, shape: Vec<Index>, role: Role) -> Tensor {
-        self.budget.charge(size_of::<Bag>() + size_of::<Object>() + 3 * weight(&shape) + 112 * shape.len());
+        self.budget.charge(size_of::<Bag>() + size_of::<Object>() + 3 * footprint(&shape) + 112 * shape.len());
         let bag = self.function.add_bag(Bag::new(ty, shape.clone(), role));
         Tensor { object: self.function.add_whole(bag), ty, shape }
     }

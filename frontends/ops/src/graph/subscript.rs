@@ -8,48 +8,48 @@ use super::{Graph, Tensor};
 
 /// One coordinate of an access.
 #[derive(Clone)]
-pub(crate) enum Place {
+pub(crate) enum Subscript {
     /// Always lies within its axis.
-    Known(Index),
+    Static(Index),
     /// An integer that fails the run if it lies outside its axis, even where a `Select` discards the element.
-    Found(Expr),
+    Dynamic(Expr),
 }
 
-impl From<Index> for Place {
-    fn from(index: Index) -> Place {
-        Place::Known(index)
+impl From<Index> for Subscript {
+    fn from(index: Index) -> Subscript {
+        Subscript::Static(index)
     }
 }
 
-impl From<Expr> for Place {
-    fn from(value: Expr) -> Place {
-        Place::Found(value)
+impl From<Expr> for Subscript {
+    fn from(value: Expr) -> Subscript {
+        Subscript::Dynamic(value)
     }
 }
 
 /// The indices and lookups of an access to a tensor of this shape.
-pub(crate) fn resolve(shape: &[Index], places: impl IntoIterator<Item = Place>) -> (Vec<Index>, Vec<Lookup>) {
+pub(crate) fn resolve(shape: &[Index], subscripts: impl IntoIterator<Item = Subscript>) -> (Vec<Index>, Vec<Lookup>) {
     let mut lookups = Vec::new();
-    let index = |(place, extent): (Place, &Index)| match place {
-        Place::Known(index) => index,
-        Place::Found(value) => {
+    let index = |(subscript, extent): (Subscript, &Index)| match subscript {
+        Subscript::Static(index) => index,
+        Subscript::Dynamic(value) => {
             lookups.push(Lookup { value: value.cast(Type::I64), extent: extent.clone() });
             Var::Lookup(lookups.len() - 1).into()
         }
     };
-    (places.into_iter().zip(shape).map(index).collect(), lookups)
+    (subscripts.into_iter().zip(shape).map(index).collect(), lookups)
 }
 
 /// An element, in its stored type.
-pub(crate) fn fetch(tensor: &Tensor, places: impl IntoIterator<Item = Place>) -> Expr {
-    let (indices, lookups) = resolve(&tensor.shape, places);
+pub(crate) fn fetch(tensor: &Tensor, subscripts: impl IntoIterator<Item = Subscript>) -> Expr {
+    let (indices, lookups) = resolve(&tensor.shape, subscripts);
     tensor.look_up(indices, lookups)
 }
 
 /// [`fetch`] at a list of indices and expressions.
 macro_rules! at {
-    ($tensor:expr $(, $place:expr)*) => {
-        $crate::graph::subscript::fetch(&$tensor, [$($crate::graph::subscript::Place::from($place.clone())),*])
+    ($tensor:expr $(, $subscript:expr)*) => {
+        $crate::graph::subscript::fetch(&$tensor, [$($crate::graph::subscript::Subscript::from($subscript.clone())),*])
     };
 }
 pub(crate) use at;

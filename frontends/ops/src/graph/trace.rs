@@ -4,7 +4,7 @@
 use coco::index::{Bounds, map};
 use coco::{Error, Function, Result};
 
-use super::named_dims::Ties;
+use super::named_dims::DimClasses;
 use super::{Graph, Tensor};
 
 /// Each translation may prove what the one before could not. More than this many seldom gain anything.
@@ -16,39 +16,39 @@ pub(crate) type Build<'a> = dyn FnMut(&mut Graph, Vec<Tensor>) -> Result<()> + '
 
 /// What a translation aims for, but does without if it fails.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Ideals {
+pub(crate) struct Preferences {
     /// That guessed ranks are the declared ones, which may be stale.
-    ranks: Ideal,
+    ranks: Preference,
     /// That a reshape follows an extent which turns out 0. A later node may need a fixed one.
-    pub zeros: Ideal,
+    pub zeros: Preference,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Ideal {
+pub(crate) enum Preference {
     #[default]
-    Idle,
-    Pursued,
-    Abandoned,
+    Unused,
+    Followed,
+    Dropped,
 }
 
-impl Ideal {
+impl Preference {
     /// Whether to go by it here.
-    pub fn pursue(&mut self) -> bool {
-        if *self == Ideal::Idle {
-            *self = Ideal::Pursued;
+    pub fn follow(&mut self) -> bool {
+        if *self == Preference::Unused {
+            *self = Preference::Followed;
         }
-        *self == Ideal::Pursued
+        *self == Preference::Followed
     }
 }
 
 /// The choices between results of different ranks, such as two branches give, in the order of translation.
 #[derive(Clone, Default)]
-pub(crate) struct Choices {
+pub(crate) struct RankGuesses {
     second: Vec<bool>,
     made: usize,
 }
 
-impl Choices {
+impl RankGuesses {
     /// Whether to take the second of two.
     pub fn next(&mut self) -> bool {
         self.made += 1;
@@ -66,13 +66,13 @@ impl Choices {
         last.is_some()
     }
 
-    pub fn mark(&self) -> usize {
+    pub fn position(&self) -> usize {
         self.made
     }
 
     /// Makes the same choices again, from a mark on.
-    pub fn rewind(&mut self, mark: usize) {
-        self.made = mark;
+    pub fn rewind(&mut self, position: usize) {
+        self.made = position;
     }
 }
 
@@ -87,14 +87,14 @@ impl Graph {
         inputs: &[Tensor],
         mut build: impl FnMut(&mut Graph, Vec<Tensor>) -> Result<()>,
     ) -> Result<Function> {
-        let (all, spent) = (Ties::all(&self.function), self.budget.spent());
-        if all == Ties::none(&self.function) {
+        let (all, spent) = (DimClasses::all(&self.function), self.budget.spent());
+        if all == DimClasses::none(&self.function) {
             return self.refine(inputs, &mut build);
         }
-        let needed = self.rehearse(inputs, &mut build);
-        let mut with = |ties: &Ties| {
+        let needed = self.classes_to_merge(inputs, &mut build);
+        let mut with = |classes: &DimClasses| {
             self.budget.rewind(spent);
-            let (graph, inputs) = self.tied(inputs, ties)?;
+            let (graph, inputs) = self.with_merged_dims(inputs, classes)?;
             graph.refine(&inputs, &mut build)
         };
         // A node may need to know at compile time that two extents are equal.
@@ -107,14 +107,14 @@ impl Graph {
             // Each round's work is dropped before the next, and there are few.
             self.budget.rewind(spent);
             let mut done = self.translate(inputs, build)?;
-            if done.rule_out_marks()? {
+            if done.rule_out_zero_flags()? {
                 rounds = ROUNDS + 1;
             }
             let open = self.function.dims.len();
             let early = |(old, _): &&(_, _)| !done.function.is_data_dependent([old]);
-            let equals: Vec<_> = done.facts.equals.iter().filter(early).cloned().collect();
+            let equals: Vec<_> = done.assumed.equals.iter().filter(early).cloned().collect();
             let bounds: Bounds = done.ranges.dims.iter().take(open).copied().collect();
-            if round == rounds || self.ranges.dims == bounds && equals == self.facts.equals {
+            if round == rounds || self.ranges.dims == bounds && equals == self.assumed.equals {
                 return Ok(done.finish());
             }
             self.function.dims = done.function.dims[..open].to_vec().into();
@@ -122,7 +122,7 @@ impl Graph {
             for constraint in &done.function.constraints[self.function.constraints.len()..] {
                 self.assume(&constraint.index, constraint.relation);
             }
-            (self.function.constraints, self.facts.equals) = (done.function.constraints, equals);
+            (self.function.constraints, self.assumed.equals) = (done.function.constraints, equals);
         }
         unreachable!("the last round returns")
     }
@@ -134,13 +134,17 @@ impl Graph {
             let mut done = self.clone();
             let result = done.guessing(|graph| {
                 let before = std::mem::replace(graph, self.clone());
-                (graph.choices, graph.ideals) = (before.choices, before.ideals);
+                (graph.guesses, graph.preferences) = (before.guesses, before.preferences);
                 let inputs = inputs.iter().map(|input| graph.restated(input)).collect::<Result<_>>()?;
                 build(graph, inputs)
             });
             match result {
-                Err(_) if done.ideals.zeros == Ideal::Pursued => self.ideals.zeros = Ideal::Abandoned,
-                Err(_) if done.ideals.ranks == Ideal::Pursued => self.ideals.ranks = Ideal::Abandoned,
+                Err(_) if done.preferences.zeros == Preference::Followed => {
+                    self.preferences.zeros = Preference::Dropped
+                }
+                Err(_) if done.preferences.ranks == Preference::Followed => {
+                    self.preferences.ranks = Preference::Dropped
+                }
                 result => return result.map(|()| done),
             }
             self.budget.rewind(spent);
@@ -149,7 +153,7 @@ impl Graph {
 
     /// Asks for other choices if those so far give the tensor another rank than the model declares.
     pub fn declare_rank(&mut self, tensor: &Tensor, rank: usize) -> Result<()> {
-        if tensor.rank() != rank && self.choices.made > 0 && self.ideals.ranks.pursue() {
+        if tensor.rank() != rank && self.guesses.made > 0 && self.preferences.ranks.follow() {
             return Err(Error::unsupported(format!(
                 "its result has {} axes, and is declared with {rank}",
                 tensor.rank()
@@ -169,19 +173,19 @@ impl Graph {
 
     /// Calls `attempt`, which leaves nothing behind when it fails, until a combination of choices lets it succeed.
     pub(crate) fn guessing<T>(&mut self, mut attempt: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
-        let start = self.choices.mark();
+        let start = self.guesses.position();
         let first = attempt(self);
         if first.is_err() {
             for _ in 1..GUESSES {
-                if !self.choices.advance(start) {
+                if !self.guesses.advance(start) {
                     break;
                 }
                 if let Ok(result) = attempt(self) {
                     return Ok(result);
                 }
             }
-            self.choices.second.truncate(start);
-            self.choices.rewind(start);
+            self.guesses.second.truncate(start);
+            self.guesses.rewind(start);
         }
         first
     }

@@ -5,7 +5,7 @@ use coco::expr::Access;
 use coco::index::map;
 use coco::{Accumulator, Eval, Expr, Index, Result, Role, Type, Work};
 
-use super::subscript::{Place, resolve};
+use super::subscript::{Subscript, resolve};
 use super::{Graph, Tensor};
 
 /// Only [`Graph::current`] makes it a tensor that operators can take, since a tensor never changes.
@@ -54,7 +54,7 @@ impl Graph {
 
     /// A variable that lasts between runs. The bytes are what it holds at first, and after a reset.
     pub fn state(&mut self, ty: Type, shape: &[i64], start: Bytes) -> Result<Variable> {
-        let shape = self.holding(ty, shape, &start)?;
+        let shape = self.checked_for_data(ty, shape, &start)?;
         Ok(Variable(self.add(ty, shape, Role::State(start))))
     }
 
@@ -68,24 +68,24 @@ impl Graph {
         let axes = map::identity(into.rank());
         self.copy(&into.shape, (value, &axes), (into, &axes));
         let held = self.small_elements(value).map(|elements| (self.function[into.object].bag, elements));
-        self.facts.held.extend(held);
+        self.assumed.held.extend(held);
         Ok(())
     }
 
     /// What the variable holds now.
     pub fn current(&mut self, variable: &Variable) -> Result<Tensor> {
-        if let Some(elements) = self.facts.held.get(&self.function[variable.0.object].bag) {
+        if let Some(elements) = self.assumed.held.get(&self.function[variable.0.object].bag) {
             return self.known(variable.ty(), variable.shape(), elements.clone());
         }
         self.view(&variable.0, variable.shape(), map::identity(variable.0.rank()))
     }
 
     /// Stores `value` at `places` for one point of `extents` after another. It may read what the variable holds by then.
-    pub(crate) fn in_order(
+    pub(crate) fn store_in_order(
         &mut self,
         extents: &[Index],
         into: &Variable,
-        places: Vec<Place>,
+        places: Vec<Subscript>,
         value: Expr,
     ) -> Result<()> {
         let (indices, lookups) = resolve(into.shape(), places);
@@ -93,7 +93,7 @@ impl Graph {
     }
 
     /// Fills the variable in order. Each element is `value`, after the accumulators have run along one more axis.
-    pub(crate) fn search_in_order(
+    pub(crate) fn reduce_in_order(
         &mut self,
         into: &Variable,
         length: &Index,
@@ -107,10 +107,10 @@ impl Graph {
     /// Runs the points of an Eval from [`Variable::store`] one at a time, row-major.
     pub fn ordered(&mut self, mut eval: Eval) -> Result<()> {
         if !eval.extents.iter().any(|extent| extent.is(0)) {
-            self.tidy(&mut eval)?;
-            let (bag, held) = (self.function[eval.store.object].bag, self.known_stores(&eval));
+            self.simplify(&mut eval)?;
+            let (bag, held) = (self.function[eval.store.object].bag, self.fold_ordered(&eval));
             self.emit(Work::Ordered(eval));
-            self.facts.held.extend(held.map(|elements| (bag, elements)));
+            self.assumed.held.extend(held.map(|elements| (bag, elements)));
         }
         Ok(())
     }

@@ -9,34 +9,35 @@ const RULED_OUT: &str =
 
 /// A dimension that is 1 where an extent is copied, and otherwise 0.
 #[derive(Clone)]
-pub(crate) struct Mark {
+pub(crate) struct ZeroFlag {
     dim: usize,
     formula: Index,
     node: String,
 }
 
 impl Graph {
-    pub(crate) fn mark(&mut self, formula: &Index) -> Result<Index> {
-        if !self.ideals.zeros.pursue() {
+    pub(crate) fn zero_flag(&mut self, formula: &Index) -> Result<Index> {
+        if !self.preferences.zeros.follow() {
             return self.require_equal(formula, &Index::ZERO, RULED_OUT).map(|()| Index::ZERO);
         }
-        if let Some(mark) = self.facts.marks.iter().find(|mark| mark.formula == *formula) {
-            return Ok(self.canonical(&Index::dim(mark.dim)));
+        if let Some(flag) = self.assumed.zero_flags.iter().find(|flag| flag.formula == *formula) {
+            return Ok(self.canonical(&Index::dim(flag.dim)));
         }
         let dim = self.dimension(0, 1);
         self.set(&[(dim, formula.clone())])?;
-        self.facts.marks.push(Mark { dim, formula: formula.clone(), node: self.node.clone() });
+        self.assumed.zero_flags.push(ZeroFlag { dim, formula: formula.clone(), node: self.node.clone() });
         Ok(Index::dim(dim))
     }
 
     /// Restates in the open dimensions that marks have been ruled out, and tells if any has.
-    pub(crate) fn rule_out_marks(&mut self) -> Result<bool> {
-        let mut marks = std::mem::take(&mut self.facts.marks);
-        marks.retain(|mark| self.ranges.dims[mark.dim] == (0, 0) && !self.function.is_data_dependent([&mark.formula]));
-        for mark in &marks {
-            self.node.clone_from(&mark.node);
-            self.require_equal(&mark.formula, &Index::ZERO, RULED_OUT)?;
+    pub(crate) fn rule_out_zero_flags(&mut self) -> Result<bool> {
+        let mut zero_flags = std::mem::take(&mut self.assumed.zero_flags);
+        zero_flags
+            .retain(|flag| self.ranges.dims[flag.dim] == (0, 0) && !self.function.is_data_dependent([&flag.formula]));
+        for flag in &zero_flags {
+            self.node.clone_from(&flag.node);
+            self.require_equal(&flag.formula, &Index::ZERO, RULED_OUT)?;
         }
-        Ok(!marks.is_empty())
+        Ok(!zero_flags.is_empty())
     }
 }

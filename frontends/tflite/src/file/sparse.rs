@@ -16,7 +16,7 @@ const DENSE: i8 = 0;
 
 /// The row-major elements of a tensor of this shape, of which `stored` holds the leaves of the tree.
 pub fn densify(graph: &mut Graph, sparsity: Sparsity, ty: Type, shape: &[i64], stored: &[u8]) -> Result<Bytes> {
-    let mut dense = graph.blank(ty, shape, 0)?;
+    let mut dense = graph.filled_bytes(ty, shape, 0)?;
     if dense.is_empty() {
         return Ok(Bytes::new());
     }

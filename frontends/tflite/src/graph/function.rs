@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use coco::{Error, Function, ObjectId, Result};
-use ops::{Declared, Extent, Graph, Input, Tensor};
+use ops::{Extent, Graph, Input, InputAxis, Tensor};
 
 use super::call;
 use crate::file::entry::Entry;
@@ -25,7 +25,7 @@ impl<'a> Entry<'a> {
             let (tensor, name) = (self.port("input", &port)?, port.0);
             let ty = tensor.element_type().map_err(|error| error.within(format!("input {name}")))?;
             // LiteRT resizes any axis, whatever the signature leaves free.
-            let axis = |extent| Declared { extent: Extent::Fixed(extent), free: true };
+            let axis = |extent| InputAxis { extent: Extent::Fixed(extent), free: true };
             let axes = numbers(tensor.shape()).into_iter().map(axis).collect();
             Ok(Input { name, alias: Some(text(tensor.name())), ty, axes: Some(axes) })
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coco::Result;
 use ops::limits::{check_depth, check_nodes};
-use ops::{Missing, ensure};
+use ops::{MissingOperators, ensure};
 
 use crate::file::schema::{Operator, SubGraph, Tensor};
 use crate::file::{File, item, numbers};
@@ -24,7 +24,7 @@ pub fn check(file: &File, entries: impl IntoIterator<Item = i64>) -> Result<Reso
 struct Walk {
     found: Resources,
     initialised: BTreeSet<i64>,
-    missing: Missing,
+    missing: MissingOperators,
     operators: usize,
 }
 
@@ -53,8 +53,8 @@ impl Walk {
             let (name, custom) =
                 file.operator_name(operator).map_err(|error| error.within(format!("operator {number}")))?;
             file.budget.spend(size_of::<String>() * (operator.inputs().len() + operator.outputs().len()))?;
-            if let Some(lack) = lack(table, operator, &name, custom) {
-                self.missing.add(lack);
+            if let Some(describe_missing) = describe_missing(table, operator, &name, custom) {
+                self.missing.add(describe_missing);
                 continue;
             }
             match &name[..] {
@@ -100,7 +100,7 @@ pub fn row(table: SubGraph, operator: Operator, name: &str, custom: bool) -> Opt
 }
 
 /// How to list the operator, if it cannot be translated.
-fn lack(table: SubGraph, operator: Operator, name: &str, custom: bool) -> Option<String> {
+fn describe_missing(table: SubGraph, operator: Operator, name: &str, custom: bool) -> Option<String> {
     let known = operators::find(name, custom).is_some();
     let packed = |number| item(table.tensors(), number, "tensor").is_ok_and(|own| own.packed_bits().is_some());
     Some(match () {

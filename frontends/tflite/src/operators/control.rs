@@ -29,7 +29,7 @@ fn operands(node: &Node, first: usize) -> Result<Vec<Tensor>> {
 }
 
 fn branches(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    let (options, condition) = (node.options.branches(), graph.truth(node.input(0)?)?);
+    let (options, condition) = (node.options.branches(), graph.define_condition(node.input(0)?)?);
     control::branch(graph, &condition, |graph, taken| {
         node.call(graph, if taken { options.then_subgraph() } else { options.else_subgraph() }, operands(node, 1)?)
     })
@@ -46,7 +46,7 @@ fn case(graph: &mut Graph, node: &Node, subgraphs: &[i64], first: usize) -> Resu
     }
     let own = graph.scalar(selector.ty, first as f64)?;
     let chosen = elementwise::binary(graph, Op::Eq, selector, &own)?;
-    let chosen = graph.truth(&chosen)?;
+    let chosen = graph.define_condition(&chosen)?;
     control::branch(graph, &chosen, |graph, taken| match taken {
         true => node.call(graph, subgraphs[0], arguments.clone()),
         false => case(graph, node, &subgraphs[1..], first + 1),
@@ -58,7 +58,7 @@ fn repeat(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let proceed = |graph: &mut Graph, carried: &[Tensor]| -> Result<Index> {
         let verdict = node.call(graph, options.condition(), carried.to_vec())?;
         ensure!(verdict.len() == 1, "its condition gives {} results", verdict.len());
-        graph.truth(&verdict[0])
+        graph.define_condition(&verdict[0])
     };
     let trips = Trips { limit: None, enter: proceed(graph, &initial)? };
     control::repeat(graph, &trips, &initial, |graph, _, carried| {

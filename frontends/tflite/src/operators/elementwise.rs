@@ -31,7 +31,7 @@ pub const ROWS: &[Row] = &[
         if options.narrow_range() {
             return Err(Error::unsupported("`narrow_range` is not supported"));
         }
-        fake_quant::to_levels(g, n.input(0)?, options.min(), options.max(), options.bits())
+        fake_quant::quantise_dequantise(g, n.input(0)?, options.min(), options.max(), options.bits())
     }),
     One("ADD", |g, n| binary(g, n, Op::Add).and_then(|x| fused(g, x, n.options.add().activation()))),
     One("SUB", |g, n| binary(g, n, Op::Sub).and_then(|x| fused(g, x, n.options.sub().activation()))),
@@ -39,7 +39,7 @@ pub const ROWS: &[Row] = &[
     One("DIV", |g, n| binary(g, n, Op::Div).and_then(|x| fused(g, x, n.options.div().activation()))),
     One("FLOOR_DIV", floor_div),
     One("FLOOR_MOD", |g, n| elementwise::modulo(g, n.input(0)?, n.input(1)?)),
-    One("ATAN2", |g, n| special::angle(g, n.input(0)?, n.input(1)?)),
+    One("ATAN2", |g, n| special::atan2(g, n.input(0)?, n.input(1)?)),
     One("BITWISE_XOR", |g, n| binary(g, n, Op::Xor)),
     One("RIGHT_SHIFT", right_shift),
     One("MAXIMUM", |g, n| binary(g, n, Op::Max)),

@@ -19,7 +19,7 @@ pub const ROWS: &[Row] = &[
     One("LSH_PROJECTION", |g, n| {
         let kind = n.options.lsh_projection().kind();
         ensure!(matches!(kind, 1 | 2), "there is no projection {kind}");
-        bits::project(g, n.input(0)?, n.input(1)?, n.optional(2), kind == 1)
+        bits::lsh_projection(g, n.input(0)?, n.input(1)?, n.optional(2), kind == 1)
     }),
     One("REVERSE_SEQUENCE", |g, n| {
         let (options, x) = (n.options.reverse_sequence(), n.input(0)?);
@@ -53,7 +53,7 @@ fn sparse_embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     ensure!((0..3).contains(&combiner), "there is no combiner {combiner}");
     let (rows, divisors) =
         (rows(graph, node.input(4)?, node.input(0)?)?, [Divisor::One, Divisor::Total, Divisor::Length]);
-    table_lookup::bags(graph, &rows, node.input(3)?, node.input(1)?, &grid, divisors[combiner as usize])
+    table_lookup::embedding_bag(graph, &rows, node.input(3)?, node.input(1)?, &grid, divisors[combiner as usize])
 }
 
 fn bucketize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -63,11 +63,11 @@ fn bucketize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let ty = if x.ty == Type::F64 { x.ty } else { Type::F32 };
     let values = boundaries.iter().map(|value| Scalar::from_f64(ty, value.into()));
     let (x, boundaries) = (elementwise::cast(graph, x, ty)?, graph.list(ty, &[boundaries.len() as i64], values)?);
-    table_lookup::buckets(graph, &x, &boundaries, Type::I32)
+    table_lookup::bucketize(graph, &x, &boundaries, Type::I32)
 }
 
 fn position(graph: &mut Graph, node: &Node, op: Op, ty: i8) -> Result<Tensor> {
     let x = node.input(0)?;
     let axis = x.axis(graph.integer(node.input(1)?, "the axis")?)?;
-    argmax::position(graph, x, op, axis, false, false, node.index_type(ty))
+    argmax::arg_extremum(graph, x, op, axis, false, false, node.index_type(ty))
 }

@@ -2,7 +2,7 @@
 
 use coco::{Index, Result, Scalar, Type};
 use ops::padding::{self, Border};
-use ops::slicing::{self, Stretch};
+use ops::slicing::{self, Slice};
 use ops::window::Channels;
 use ops::{Graph, Tensor, broadcast, ensure, extents, fixed, pixel_shuffle, scatter, shape};
 
@@ -100,11 +100,11 @@ fn broadcast_args(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 fn reverse(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
-    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
     for axis in x.axes(&graph.integers(node.input(1)?, "the axes")?)? {
-        stretches[axis] = Stretch::between(&x.shape[axis], None, None, -1)?;
+        slices[axis] = Slice::between(&x.shape[axis], None, None, -1)?;
     }
-    slicing::slice(graph, x, &stretches)
+    slicing::slice(graph, x, &slices)
 }
 
 fn squeeze(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -149,12 +149,12 @@ fn slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let (starts, sizes) = (graph.indices(node.input(1)?, "the start")?, graph.indices(node.input(2)?, "the size")?);
     ensure!([starts.len(), sizes.len()] == [x.rank(); 2], "the start and size do not suit shape {:?}", x.shape);
-    let stretch = |((start, size), extent): ((Index, Index), &Index)| {
+    let range = |((start, size), extent): ((Index, Index), &Index)| {
         let count = if size.is(-1) { extent - &start } else { size };
-        slicing::check(graph, Stretch { start, count, step: 1 }, extent)
+        slicing::check(graph, Slice { start, count, step: 1 }, extent)
     };
-    let stretches: Vec<Stretch> = starts.into_iter().zip(sizes).zip(&x.shape).map(stretch).collect::<Result<_>>()?;
-    slicing::slice(graph, x, &stretches)
+    let slices: Vec<Slice> = starts.into_iter().zip(sizes).zip(&x.shape).map(range).collect::<Result<_>>()?;
+    slicing::slice(graph, x, &slices)
 }
 
 /// Each position of the operands is one item of a Python subscript, and the masks say of what kind.
@@ -169,7 +169,7 @@ fn strided_slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let named = (0..items).filter(takes_axis).count();
     ensure!(named <= x.rank(), "it slices {named} axes of shape {:?}", x.shape);
 
-    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
     let (mut shape, mut axis, mut spare) = (Vec::new(), 0, x.rank() - named);
     for item in 0..items {
         if has(options.ellipsis_mask(), item) {
@@ -180,18 +180,18 @@ fn strided_slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         } else {
             let (extent, start) = (&x.shape[axis], Some(&starts[item]).filter(|_| !has(options.begin_mask(), item)));
             if has(options.shrink_axis_mask(), item) {
-                stretches[axis] = slicing::check(graph, Stretch::at(extent, start.unwrap_or(&Index::ZERO)), extent)?;
+                slices[axis] = slicing::check(graph, Slice::at(extent, start.unwrap_or(&Index::ZERO)), extent)?;
             } else {
                 let end = if options.offset() { &starts[item] + &ends[item] } else { ends[item].clone() };
                 let end = Some(&end).filter(|_| !has(options.end_mask(), item));
-                stretches[axis] = Stretch::between(extent, start, end, fixed(&steps[item], "the step")?)?;
-                shape.push(stretches[axis].count.clone());
+                slices[axis] = Slice::between(extent, start, end, fixed(&steps[item], "the step")?)?;
+                shape.push(slices[axis].count.clone());
             }
             axis += 1;
         }
     }
     shape.extend_from_slice(&x.shape[axis..]);
-    let part = slicing::slice(graph, x, &stretches)?;
+    let part = slicing::slice(graph, x, &slices)?;
     if options.new_axis_mask() | options.shrink_axis_mask() == 0 {
         Ok(part)
     } else {

@@ -1,7 +1,7 @@
 //! Random operators. With a seed they give LiteRT's numbers, run after run.
 
 use coco::{Index, Op, Result, Scalar, Type};
-use ops::philox::{self, Cipher};
+use ops::philox::{self, Generator};
 use ops::{Graph, Tensor, bits, elementwise, ensure, extents, shape};
 
 use crate::node::Node;
@@ -50,9 +50,10 @@ fn random_bits(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     const THREEFRY: i8 = 2;
     let (ty, stated) = (node.result(1)?.element_type()?, extents(&node.result(1)?.stored_shape()));
     ensure!(ty.is_integer() && ty.bits() >= 32, "it does not make {ty} elements");
-    let cipher = if node.options.hlo_random_bits().algorithm() == THREEFRY { Cipher::Threefry } else { Cipher::Philox };
+    let generator =
+        if node.options.hlo_random_bits().algorithm() == THREEFRY { Generator::Threefry } else { Generator::Philox };
     let shape = [&stated[..], &[(i64::from(ty.bits()) / 32).into()]].concat();
-    let [words, state] = cipher.draw(graph, node.input(0)?, &Index::product(&shape))?;
+    let [words, state] = generator.draw(graph, node.input(0)?, &Index::product(&shape))?;
     let words = shape::reshape(graph, &words, if ty.bits() == 32 { &stated } else { &shape })?;
     Ok(vec![state, bits::reinterpret(graph, &words, ty)?])
 }

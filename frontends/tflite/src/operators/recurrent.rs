@@ -257,7 +257,7 @@ fn svdf(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.svdf();
     let features = Matrix::stack(graph, node, &[1], options.asymmetric())?.apply(graph, node.input(0)?, None)?;
     let taps = real_weights(graph, node, 2)?;
-    let [mut sums, history] = recurrent::filter_bank(graph, &features, node.input(4)?, &taps, options.rank().into())?;
+    let [mut sums, history] = recurrent::svdf(graph, &features, node.input(4)?, &taps, options.rank().into())?;
     node.update(4, history);
     if let Some(bias) = given(node, 3) {
         sums = elementwise::binary(graph, Op::Add, &sums, bias)?;

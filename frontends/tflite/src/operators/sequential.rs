@@ -1,7 +1,7 @@
 //! Operators that work through their elements in order: running totals, sorting and compaction.
 
 use coco::{Op, Result, Type};
-use ops::scan::{self, Running};
+use ops::scan::{self, ScanMode};
 use ops::{compaction, elementwise, ensure, shape, sorting};
 
 use crate::node::Node;
@@ -10,12 +10,12 @@ use crate::row::Row::{self, Many, One};
 pub const ROWS: &[Row] = &[
     One("CUMSUM", |g, n| {
         let (x, options) = (n.input(0)?, n.options.cumsum());
-        let running = Running { exclusive: options.exclusive(), reverse: options.reverse() };
-        scan::totals(g, x, x.axis(g.integer(n.input(1)?, "the axis")?)?, Op::Add, running)
+        let running = ScanMode { exclusive: options.exclusive(), reverse: options.reverse() };
+        scan::cumulative(g, x, x.axis(g.integer(n.input(1)?, "the axis")?)?, Op::Add, running)
     }),
     Many("TOPK_V2", |g, n| {
         let (x, k) = (n.input(0)?, g.index(n.input(1)?, "k")?);
-        let [values, positions] = sorting::top(g, x, x.axis(-1)?, &k, true)?;
+        let [values, positions] = sorting::top_k(g, x, x.axis(-1)?, &k, true)?;
         Ok(vec![values, elementwise::cast(g, &positions, position_type(n)?)?])
     }),
     One("WHERE", |g, n| compaction::nonzero(g, n.input(0)?).and_then(|found| shape::transpose(g, &found, &[1, 0]))),

@@ -2,8 +2,8 @@
 
 use coco::{Error, Op, Result};
 use flatbuffers::Vector;
-use ops::dynamic_slice::{self, Slabs};
-use ops::elementwise::{self, suited};
+use ops::dynamic_slice::{self, DimensionNumbers};
+use ops::elementwise::{self, logical_on_bool};
 use ops::scatter::Combine;
 use ops::{Graph, Tensor, dilation, ensure};
 
@@ -24,9 +24,9 @@ pub const ROWS: &[Row] = &[
     One("STABLEHLO_REDUCE_WINDOW", reduce_padded_window),
     One("REDUCE_WINDOW", reduce_window),
     One("DILATE", |g, n| {
-        dilation::spread(g, n.input(0)?, &g.integers(n.input(1)?, "the dilations")?, &[], n.input(2)?)
+        dilation::dilate_and_pad(g, n.input(0)?, &g.integers(n.input(1)?, "the dilations")?, &[], n.input(2)?)
     }),
-    One("DYNAMIC_UPDATE_SLICE", |g, n| dynamic_slice::replace(g, n.input(0)?, n.input(1)?, n.input(2)?)),
+    One("DYNAMIC_UPDATE_SLICE", |g, n| dynamic_slice::update(g, n.input(0)?, n.input(1)?, n.input(2)?)),
 ];
 
 fn list(values: Vector<i64>) -> Vec<i64> {
@@ -34,7 +34,7 @@ fn list(values: Vector<i64>) -> Vec<i64> {
 }
 
 fn binary(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
-    elementwise::binary(graph, suited(op, node.input(0)?.ty), node.input(0)?, node.input(1)?)
+    elementwise::binary(graph, logical_on_bool(op, node.input(0)?.ty), node.input(0)?, node.input(1)?)
 }
 
 /// What a subgraph that combines two elements does. As in LiteRT, it has one operator at most.
@@ -52,38 +52,40 @@ fn combination(node: &Node, subgraph: i32) -> Result<Option<Op>> {
         "OR" | "LOGICAL_OR" => Op::Or,
         _ => return Err(Error::unsupported(format!("it cannot combine elements with {names}"))),
     };
-    Ok(Some(suited(op, node.input(0)?.ty)))
+    Ok(Some(logical_on_bool(op, node.input(0)?.ty)))
 }
 
 fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.hlo_gather();
-    let [inner, collapsed, placed] =
+    let [offset_dims, collapsed_dims, start_index_map] =
         [options.offset_dims(), options.collapsed_dims(), options.start_index_map()].map(list);
-    let slabs = Slabs { inner, collapsed, placed, coordinates: options.index_vector_dim() };
-    slabs.gather(graph, node.input(0)?, node.input(1)?, &list(options.sizes()))
+    let dims =
+        DimensionNumbers { offset_dims, collapsed_dims, start_index_map, index_vector_dim: options.index_vector_dim() };
+    dims.gather(graph, node.input(0)?, node.input(1)?, &list(options.sizes()))
 }
 
 fn scatter(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.hlo_scatter();
-    let [inner, collapsed, placed] =
+    let [offset_dims, collapsed_dims, start_index_map] =
         [options.update_window_dims(), options.inserted_window_dims(), options.operand_dims()].map(list);
-    let slabs = Slabs { inner, collapsed, placed, coordinates: options.index_vector_dim() };
+    let dims =
+        DimensionNumbers { offset_dims, collapsed_dims, start_index_map, index_vector_dim: options.index_vector_dim() };
     let combine = combination(node, options.body())?.map_or(Combine::Replace, Combine::With);
-    slabs.scatter(graph, node.input(0)?, node.input(1)?, node.input(2)?, combine)
+    dims.scatter(graph, node.input(0)?, node.input(1)?, node.input(2)?, combine)
 }
 
 fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.hlo_pad();
     let steps: Vec<i64> = options.interior().iter().map(|gap| gap.saturating_add(1)).collect();
     let pads: Vec<_> = options.low().iter().zip(options.high()).collect();
-    dilation::spread(graph, node.input(0)?, &steps, &pads, node.input(1)?)
+    dilation::dilate_and_pad(graph, node.input(0)?, &steps, &pads, node.input(1)?)
 }
 
 fn reduce_padded_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, x, start) = (node.options.hlo_reduce_window(), node.input(0)?, node.input(1)?);
     let or_ones = |values: Vector<i64>| if values.is_empty() { vec![1; x.rank()] } else { list(values) };
     let pads: Vec<_> = list(options.padding()).as_chunks().0.iter().map(|&[low, high]| (low, high)).collect();
-    let x = dilation::spread(graph, x, &or_ones(options.base_dilations()), &pads, start)?;
+    let x = dilation::dilate_and_pad(graph, x, &or_ones(options.base_dilations()), &pads, start)?;
     let op = combination(node, options.body())?.ok_or_else(|| Error::invalid("its body has no operator"))?;
     let [sizes, strides, dilations] = [options.sizes(), options.strides(), options.dilations()].map(or_ones);
     dilation::reduce_windows(graph, &x, [&sizes, &strides, &dilations], op, start)
@@ -92,7 +94,7 @@ fn reduce_padded_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 fn reduce_window(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (x, function) = (node.input(0)?, node.options.reduce_window().function());
     ensure!((1..=6).contains(&function), "there is no function {function}");
-    let op = suited([Op::Add, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or][function as usize - 1], x.ty);
+    let op = logical_on_bool([Op::Add, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or][function as usize - 1], x.ty);
     let [sizes, strides, dilations] = [2, 3, 4].map(|n| graph.integers(node.input(n)?, "the window"));
     dilation::reduce_windows(graph, x, [&sizes?, &strides?, &dilations?], op, node.input(1)?)
 }

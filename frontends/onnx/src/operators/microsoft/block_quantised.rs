@@ -2,13 +2,13 @@
 
 use coco::{Error, Index, Op, Result, Type};
 use ops::qdq::packed::{self, Codes};
-use ops::qdq::{self, Levels};
-use ops::{Graph, Sharing, Tensor, elementwise, ensure, extents, shape, slicing};
+use ops::qdq::{self, QParams};
+use ops::{Granularity, Graph, Tensor, elementwise, ensure, extents, shape, slicing};
 
 use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
-use crate::operators::standard::quantised::{blame, operand_at};
+use crate::operators::standard::quantised::{in_tensor, operand_at};
 
 pub const ROWS: &[Row] =
     &[One("MatMulNBits", mat_mul), One("GatherBlockQuantized", gather), One("MatMulBnb4", mat_mul_by_table)];
@@ -77,10 +77,10 @@ fn mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
             }
             None => middle(graph, bits)?,
         };
-        let levels = Levels { scale, zero: Some(zero), sharing: Sharing::Blocks { axis: 1, size: block } };
-        Codes { bytes, bits, axis: 1, raised: 0 }.multiply(graph, node.input(0)?, [columns, depth], &levels)
+        let params = QParams { scale, zero: Some(zero), granularity: Granularity::Blocks { axis: 1, size: block } };
+        Codes { bytes, bits, axis: 1, raised: 0 }.multiply(graph, node.input(0)?, [columns, depth], &params)
     };
-    let y = blame(node.proto.input.get(1), product())?;
+    let y = in_tensor(node.proto.input.get(1), product())?;
     elementwise::fold(graph, Op::Add, &[&y].into_iter().chain(node.optional(5)).collect::<Vec<_>>())
 }
 
@@ -89,7 +89,8 @@ fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (axis, along) = (table.axis(node.int("gather_axis", 0)?)?, node.int("quantize_axis", 1)?);
     let size = node.int("block_size", 128)?;
     if packed::are_nibbles(graph, table) {
-        let table = operand_at(graph, node, [0, 2, 3], Sharing::Blocks { axis: along, size })?.dequantise(graph, ty)?;
+        let table =
+            operand_at(graph, node, [0, 2, 3], Granularity::Blocks { axis: along, size })?.dequantise(graph, ty)?;
         return qdq::gather(graph, &table, axis, positions, true);
     }
     ensure!(
@@ -107,9 +108,9 @@ fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         Some(zero) => unpack(graph, zero, bits, &scales.shape[table.rank() - 1])?,
         None => middle(graph, bits)?,
     };
-    blame(
+    in_tensor(
         node.proto.input.first(),
-        Sharing::Blocks { axis: -1, size }.dequantise(graph, &codes, &scale, Some(&zero), ty),
+        Granularity::Blocks { axis: -1, size }.dequantise(graph, &codes, &scale, Some(&zero), ty),
     )
 }
 

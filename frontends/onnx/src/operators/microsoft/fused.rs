@@ -3,7 +3,7 @@
 use coco::{Error, Index, Op, Result, Type};
 use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
-use ops::slicing::{self, Stretch};
+use ops::slicing::{self, Slice};
 use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, qdq, shape};
 
 use crate::file::decode::required;
@@ -129,8 +129,8 @@ pub fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     terms.push(match node.optional(8) {
         Some(positions) => qdq::gather(graph, places, 0, positions, false)?,
         None => {
-            let rows = slicing::check(graph, Stretch::whole(&tokens.shape[1]), &places.shape[0])?;
-            slicing::slice(graph, places, &[rows, Stretch::whole(&places.shape[1])])?
+            let rows = slicing::check(graph, Slice::whole(&tokens.shape[1]), &places.shape[0])?;
+            slicing::slice(graph, places, &[rows, Slice::whole(&places.shape[1])])?
         }
     });
     if let Some(segments) = node.optional(1) {

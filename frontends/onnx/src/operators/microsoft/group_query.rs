@@ -31,7 +31,7 @@ fn group_query(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         let mut pads = vec![(Index::ZERO, Index::ZERO); 4];
         pads[2].1 = (&total - &past.expect_rank(4, "the cache")?.shape[2]).greater(0);
         let room = padding::pad(graph, past, &pads, Border::Constant(None))?;
-        if shares { Ok(room) } else { scatter::stretches(graph, &room, 2, Some(&starts), new, false) }
+        if shares { Ok(room) } else { scatter::update_along(graph, &room, 2, Some(&starts), new, false) }
     };
     let (k, v) = (append(3, &k)?, append(4, &v)?);
     let window = node.stated_int("local_window_size")?.filter(|size| *size >= 0);

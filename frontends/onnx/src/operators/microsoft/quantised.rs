@@ -2,31 +2,31 @@
 
 use coco::{Result, Type};
 use ops::matmul::{self, Product};
-use ops::qdq::{self, Factors, Levels, Stored};
-use ops::{Graph, Sharing, Tensor, dynamic_range, elementwise, ensure, shape, slicing};
+use ops::qdq::{self, Factors, QParams, QTensor};
+use ops::{Granularity, Graph, Tensor, dynamic_range, elementwise, ensure, shape, slicing};
 
 use super::{attention, fused};
 use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, Many, One};
-use crate::operators::standard::quantised::{self, COLUMNS_OF, ROWS_OF, blame, operand, operand_at, result};
+use crate::operators::standard::quantised::{self, COLUMNS_OF, ROWS_OF, in_tensor, operand, operand_at, result};
 use crate::operators::standard::{recurrent, standard};
 
 pub const ROWS: &[Row] = &[
     One("QuantizeLinear", quantised::quantize),
     One("DequantizeLinear", quantised::dequantize),
-    One("QLinearAdd", |g, n| between(g, n, "Add", 2)),
-    One("QLinearMul", |g, n| between(g, n, "Mul", 2)),
-    One("QLinearSigmoid", |g, n| between(g, n, "Sigmoid", 1)),
-    One("QLinearLeakyRelu", |g, n| between(g, n, "LeakyRelu", 1)),
-    One("QLinearReduceMean", |g, n| between(g, n, "ReduceMean", 1)),
+    One("QLinearAdd", |g, n| qlinear(g, n, "Add", 2)),
+    One("QLinearMul", |g, n| qlinear(g, n, "Mul", 2)),
+    One("QLinearSigmoid", |g, n| qlinear(g, n, "Sigmoid", 1)),
+    One("QLinearLeakyRelu", |g, n| qlinear(g, n, "LeakyRelu", 1)),
+    One("QLinearReduceMean", |g, n| qlinear(g, n, "ReduceMean", 1)),
     One("QLinearSoftmax", |g, n| {
         let opset = required(n.stated_int("opset")?, "opset")?;
-        between(g, &Node { opset, ..n.with(n.inputs.clone()) }, "Softmax", 1)
+        qlinear(g, &Node { opset, ..n.with(n.inputs.clone()) }, "Softmax", 1)
     }),
-    One("QLinearAveragePool", |g, n| laid_out(g, n, |g, n| between(g, n, "AveragePool", 1))),
-    One("QLinearGlobalAveragePool", |g, n| laid_out(g, n, |g, n| between(g, n, "GlobalAveragePool", 1))),
-    One("QLinearConv", |g, n| laid_out(g, n, quantised::convolve)),
+    One("QLinearAveragePool", |g, n| in_stated_layout(g, n, |g, n| qlinear(g, n, "AveragePool", 1))),
+    One("QLinearGlobalAveragePool", |g, n| in_stated_layout(g, n, |g, n| qlinear(g, n, "GlobalAveragePool", 1))),
+    One("QLinearConv", |g, n| in_stated_layout(g, n, quantised::convolve)),
     One("NhwcMaxPool", |g, n| channels_last(g, n, |g, n| standard(g, "MaxPool", n))),
     One("QLinearConcat", concat),
     One("QLinearWhere", |g, n| {
@@ -64,12 +64,12 @@ fn real(graph: &mut Graph, node: &Node, n: usize) -> Result<Tensor> {
 
 fn real_at(graph: &mut Graph, node: &Node, inputs: [usize; 3]) -> Result<Tensor> {
     let single = inputs[1..].iter().filter_map(|&n| node.optional(n)).all(|each| each.elements().is(1));
-    blame(node.proto.input.get(inputs[0]), quantised::expect_single(single))?;
-    operand_at(graph, node, inputs, Sharing::Axis(0))?.dequantise(graph, Type::F32)
+    in_tensor(node.proto.input.get(inputs[0]), quantised::expect_single(single))?;
+    operand_at(graph, node, inputs, Granularity::Axis(0))?.dequantise(graph, Type::F32)
 }
 
 /// The standard operator of this name on so many operands. The result's scale and zero point follow theirs.
-fn between(graph: &mut Graph, node: &Node, name: &str, count: usize) -> Result<Tensor> {
+fn qlinear(graph: &mut Graph, node: &Node, name: &str, count: usize) -> Result<Tensor> {
     let operands: Vec<Tensor> = (0..count).map(|n| real(graph, node, 3 * n)).collect::<Result<_>>()?;
     let y = standard(graph, name, &node.with(operands.into_iter().map(Some)))?;
     result(graph, node, &y, 3 * count, node.input(0)?.ty)
@@ -77,7 +77,7 @@ fn between(graph: &mut Graph, node: &Node, name: &str, count: usize) -> Result<T
 
 type Translate = fn(&mut Graph, &Node) -> Result<Tensor>;
 
-fn laid_out(graph: &mut Graph, node: &Node, translate: Translate) -> Result<Tensor> {
+fn in_stated_layout(graph: &mut Graph, node: &Node, translate: Translate) -> Result<Tensor> {
     if node.flag("channels_last")? { channels_last(graph, node, translate) } else { translate(graph, node) }
 }
 
@@ -104,30 +104,30 @@ fn concat(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 fn gemm(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let transposed = [node.flag("transA")?, node.flag("transB")?];
-    let a = operand(graph, node, 0, Sharing::Axis(transposed[0].into()))?;
-    let b = operand(graph, node, 3, Sharing::Axis((!transposed[1]).into()))?;
+    let a = operand(graph, node, 0, Granularity::Axis(transposed[0].into()))?;
+    let b = operand(graph, node, 3, Granularity::Axis((!transposed[1]).into()))?;
     let (left, right) = (a.centre(graph)?, b.centre(graph)?);
     let product = Product { transposed, addend: node.optional(6), ..Product::default() };
     let sums = matmul::mat_mul(graph, left.expect_rank(2, "A")?, right.expect_rank(2, "B")?, product)?;
     let factors = Factors { alpha: node.float("alpha", 1.0)?, ..Factors::plain(Type::F32) };
-    let y = qdq::scale_sums(graph, &sums, [(&a.levels.scale, ROWS_OF), (&b.levels.scale, COLUMNS_OF)], factors)?;
+    let y = qdq::scale_sums(graph, &sums, [(&a.params.scale, ROWS_OF), (&b.params.scale, COLUMNS_OF)], factors)?;
     match node.optional(7) {
         Some(_) => result(graph, node, &y, 7, node.optional(8).map_or(a.integers.ty, |zero| zero.ty)),
         None => Ok(y),
     }
 }
 
-fn dynamic(graph: &mut Graph, x: &Tensor) -> Result<Stored> {
+fn dynamic(graph: &mut Graph, x: &Tensor) -> Result<QTensor> {
     let [integers, scale, zero] = dynamic_range::quantise(graph, x)?;
-    Ok(Stored { integers, levels: Levels { scale, zero: Some(zero), sharing: ROWS_OF } })
+    Ok(QTensor { integers, params: QParams { scale, zero: Some(zero), granularity: ROWS_OF } })
 }
 
 /// The product of two matrices plus a bias, in the type of the scales.
-fn to_floats(graph: &mut Graph, a: &Stored, b: &Stored, addend: Option<&Tensor>) -> Result<Tensor> {
-    let (left, right, ty) = (a.centre(graph)?, b.centre(graph)?, a.levels.scale.ty);
+fn to_floats(graph: &mut Graph, a: &QTensor, b: &QTensor, addend: Option<&Tensor>) -> Result<Tensor> {
+    let (left, right, ty) = (a.centre(graph)?, b.centre(graph)?, a.params.scale.ty);
     ensure!(ty.is_float(), "a scale is of {ty}");
     let sums = matmul::mat_mul(graph, &left, &right, Product::default())?;
-    let scales = [(&a.levels.scale, ROWS_OF), (&b.levels.scale, COLUMNS_OF)];
+    let scales = [(&a.params.scale, ROWS_OF), (&b.params.scale, COLUMNS_OF)];
     qdq::scale_sums(graph, &sums, scales, Factors { addend, ..Factors::plain(ty) })
 }
 
@@ -154,9 +154,10 @@ fn lstm(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
             ensure!(count.fixed().is_some_and(|count| direction < count), "input {n} lacks a direction");
             slicing::pick(graph, all, 0, direction.into())
         };
-        let (integers, levels) =
-            (own(n)?, Levels { scale: own(6 + 2 * n)?, zero: Some(own(7 + 2 * n)?), sharing: COLUMNS_OF });
-        let (weights, x) = (blame(node.proto.input.get(n), Stored::new(graph, integers, levels))?, dynamic(graph, x)?);
+        let (integers, params) =
+            (own(n)?, QParams { scale: own(6 + 2 * n)?, zero: Some(own(7 + 2 * n)?), granularity: COLUMNS_OF });
+        let (weights, x) =
+            (in_tensor(node.proto.input.get(n), QTensor::new(graph, integers, params))?, dynamic(graph, x)?);
         to_floats(graph, &x, &weights, addend)
     })
 }

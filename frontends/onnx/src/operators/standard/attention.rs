@@ -43,7 +43,7 @@ fn attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     ensure!(node.optional(4).is_none() || node.optional(6).is_none(), "it has both a cache and `nonpad_kv_seqlen`");
     let reach = |name| node.int(name, -1).map(|size| Some(size).filter(|size| *size >= 0));
     let after = if node.flag("is_causal")? { Some(0) } else { reach("right_window_size")? };
-    let mask = node.optional(3).map(|mask| attention::hide_lowest(graph, mask)).transpose()?;
+    let mask = node.optional(3).map(|mask| attention::lowest_to_infinity(graph, mask)).transpose()?;
     let attention = Attention {
         scale: node.stated_float("scale")?,
         cap: node.float("softcap", 0.0)?,

@@ -1,7 +1,7 @@
 //! Operators that read no elements: constants and shapes.
 
 use coco::{Error, Index, Result, Type};
-use ops::slicing::Stretch;
+use ops::slicing::Slice;
 use ops::{Graph, Tensor, broadcast, shape};
 
 use crate::file::decode::required;
@@ -43,6 +43,6 @@ fn constant_of_shape(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 fn shape_of(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let (start, end) = (node.stated_int("start")?.map(Index::from), node.stated_int("end")?.map(Index::from));
-    let axes = Stretch::between(&(x.rank() as i64).into(), start.as_ref(), end.as_ref(), 1)?;
+    let axes = Slice::between(&(x.rank() as i64).into(), start.as_ref(), end.as_ref(), 1)?;
     shape::list(graph, Type::I64, &x.shape[axes.start.constant() as usize..][..axes.count.constant() as usize])
 }

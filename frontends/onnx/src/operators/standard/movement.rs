@@ -2,7 +2,7 @@
 
 use coco::{Index, Result};
 use ops::padding::{self, Border};
-use ops::slicing::{self, Stretch};
+use ops::slicing::{self, Slice};
 use ops::window::Channels;
 use ops::{Graph, Tensor, broadcast, ensure, pixel_shuffle, shape, zero_extents};
 
@@ -89,11 +89,11 @@ fn slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         [ends.len(), axes.len(), steps.len()] == [starts.len(); 3],
         "its starts, ends, axes and steps do not match"
     );
-    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
     for (n, axis) in axes.into_iter().enumerate() {
-        stretches[axis] = Stretch::onnx(&x.shape[axis], &starts[n], &ends[n], steps[n])?;
+        slices[axis] = Slice::onnx(&x.shape[axis], &starts[n], &ends[n], steps[n])?;
     }
-    slicing::slice(graph, x, &stretches)
+    slicing::slice(graph, x, &slices)
 }
 
 /// `name` is that of the attribute which older opsets list the paddings in.

@@ -20,7 +20,7 @@ pub const ROWS: &[Row] = &[
     Many("LayerNormalization", |g, n| {
         let results =
             normalisation::layer(g, n.input(0)?, axis(n, "axis", -1)?, n.input(1)?, n.optional(2), epsilon(n)?)?;
-        stashed(g, n, results.into())
+        in_stash_type(g, n, results.into())
     }),
     Many("RMSNormalization", root_mean_square),
     // ONNX Runtime's optimiser puts this in the standard domain.
@@ -55,7 +55,7 @@ fn batch(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 /// Gives the statistics, which follow the result, the type that the node states.
-fn stashed(graph: &mut Graph, node: &Node, mut results: Vec<Tensor>) -> Result<Vec<Tensor>> {
+fn in_stash_type(graph: &mut Graph, node: &Node, mut results: Vec<Tensor>) -> Result<Vec<Tensor>> {
     for statistic in &mut results[1..] {
         *statistic = elementwise::cast(graph, statistic, element_type(node.int("stash_type", 1)?)?)?;
     }
@@ -65,7 +65,7 @@ fn stashed(graph: &mut Graph, node: &Node, mut results: Vec<Tensor>) -> Result<V
 fn root_mean_square(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let (x, first) = (node.input(0)?, axis(node, "axis", -1)?);
     let results = normalisation::root_mean_square(graph, x, first, node.input(1)?, epsilon(node)?)?;
-    stashed(graph, node, results.into())
+    in_stash_type(graph, node, results.into())
 }
 
 fn mean_variance(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -3,17 +3,17 @@
 use coco::{Index, Op, Result};
 use ops::convolution::Filter;
 use ops::matmul::{self, Product};
-use ops::qdq::{self, Factors, Kept, Levels, Stored, packed};
+use ops::qdq::{self, Factors, QParams, QTensor, ScaleAxis, packed};
 use ops::reduction::{self, Reduction};
 use ops::window::Channels;
-use ops::{Graph, Numerics, Sharing, Tensor, broadcast, elementwise, pooling, shape};
+use ops::{Granularity, Graph, Numerics, Tensor, broadcast, elementwise, pooling, shape};
 
 use super::reduction::{gemm_product, keeps, reduced_axes, softmax_axes};
 use super::window;
 use crate::node::{Node, Row};
 
 /// They only move or choose among the elements of their first input.
-const MOVERS: &[&str] = &[
+const DATA_MOVEMENT: &[&str] = &[
     "DepthToSpace",
     "Expand",
     "Flatten",
@@ -65,7 +65,7 @@ const FUNCTIONS: &[&str] = &[
 pub fn translate(graph: &mut Graph, row: &Row, node: &Node) -> Result<Vec<Tensor>> {
     if !node.inputs.iter().flatten().any(|x| qdq::is_scaled(graph, x)) {
         let results = row.plain(graph, node)?;
-        if let Some(x) = node.optional(0).filter(|_| MOVERS.contains(&row.name())) {
+        if let Some(x) = node.optional(0).filter(|_| DATA_MOVEMENT.contains(&row.name())) {
             results.iter().filter(|y| y.ty == x.ty).for_each(|y| graph.share_quantisation(x, y));
         }
         return Ok(results);
@@ -138,22 +138,26 @@ fn clip_bounds(graph: &Graph, node: &Node) -> Option<(f64, f64)> {
 
 fn convolve(graph: &mut Graph, row: &Row, node: &Node, filter: Filter) -> Result<Option<Tensor>> {
     let (x, weights) = (node.input(0)?, node.input(1)?);
-    let kept = match filter {
-        Filter::InputsFirst => Kept { own: 1, becomes: 1, repeats: node.int("group", 1)? },
-        _ => Kept { own: 0, becomes: 1, repeats: 1 },
+    let scale_axis = match filter {
+        Filter::InputsFirst => ScaleAxis { own: 1, becomes: 1, repeats: node.int("group", 1)? },
+        _ => ScaleAxis { own: 0, becomes: 1, repeats: 1 },
     };
     let factors = Factors { addend: node.optional(2), channel: 1, ..Factors::plain(x.ty) };
-    qdq::contract(graph, [(x, None), (weights, Some(kept))], factors, |graph, x, weights, bias| {
+    qdq::contract(graph, [(x, None), (weights, Some(scale_axis))], factors, |graph, x, weights, bias| {
         Ok(row.plain(graph, &node.with([Some(x), Some(weights), bias].map(|each| each.cloned())))?.remove(0))
     })
 }
 
 fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Result<Option<Tensor>> {
     let Product { transposed, alpha, beta, addend } = product;
-    let kept = |x: &Tensor, last: bool, becomes: i64| {
-        (a.rank() > 1 && b.rank() > 1).then(|| Kept { own: x.rank() - if last { 1 } else { 2 }, becomes, repeats: 1 })
+    let scale_axis = |x: &Tensor, last: bool, becomes: i64| {
+        (a.rank() > 1 && b.rank() > 1).then(|| ScaleAxis {
+            own: x.rank() - if last { 1 } else { 2 },
+            becomes,
+            repeats: 1,
+        })
     };
-    let operands = [(a, kept(a, transposed[0], -2)), (b, kept(b, !transposed[1], -1))];
+    let operands = [(a, scale_axis(a, transposed[0], -2)), (b, scale_axis(b, !transposed[1], -1))];
     let factors = Factors { alpha, beta, addend, ..Factors::plain(a.ty) };
     let whole = qdq::contract(graph, operands, factors, |graph, a, b, addend| {
         matmul::mat_mul(graph, a, b, Product { transposed, addend, ..Product::default() })
@@ -180,49 +184,49 @@ fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Opt
 /// The levels may differ along an axis, as those of weights do.
 fn transpose(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
     let x = node.input(0)?;
-    let Some(Stored { integers, levels }) = qdq::stored(graph, x) else { return Ok(None) };
-    let Some(axis) = levels.axis(x) else { return Ok(None) };
+    let Some(QTensor { integers, params }) = qdq::stored(graph, x) else { return Ok(None) };
+    let Some(axis) = params.axis(x) else { return Ok(None) };
     let integers = row.plain(graph, &node.with([Some(integers)]))?.remove(0);
     let order = node.ints("perm")?.map_or_else(|| Ok((0..x.rank()).rev().collect()), |order| x.axes(order))?;
-    let sharing = Sharing::Axis(order.iter().position(|&from| Some(from) == axis).unwrap_or(0) as i64);
-    Stored { integers, levels: Levels { sharing, ..levels } }.dequantise(graph, x.ty).map(Some)
+    let granularity = Granularity::Axis(order.iter().position(|&from| Some(from) == axis).unwrap_or(0) as i64);
+    QTensor { integers, params: QParams { granularity, ..params } }.dequantise(graph, x.ty).map(Some)
 }
 
 /// Joins the integers, if all parts have the same levels.
 fn concat(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
-    let parts: Option<Vec<Stored>> = node.all()?.into_iter().map(|part| qdq::uniform(graph, part)).collect();
-    let kind = |part: &Stored| (part.integers.ty, part.levels.uniform(graph));
+    let parts: Option<Vec<QTensor>> = node.all()?.into_iter().map(|part| qdq::uniform(graph, part)).collect();
+    let kind = |part: &QTensor| (part.integers.ty, part.params.uniform(graph));
     let Some(parts) = parts.filter(|parts| parts.iter().all(|part| kind(part) == kind(&parts[0]))) else {
         return Ok(None);
     };
     let integers = row.plain(graph, &node.with(parts.iter().map(|part| Some(part.integers.clone()))))?.remove(0);
-    Stored { integers, ..parts[0].clone() }.dequantise(graph, node.input(0)?.ty).map(Some)
+    QTensor { integers, ..parts[0].clone() }.dequantise(graph, node.input(0)?.ty).map(Some)
 }
 
 /// Runs an operator that leaves the levels as they are on the integers themselves.
-fn move_integers(graph: &mut Graph, row: &Row, node: &Node, stored: Stored) -> Result<Option<Vec<Tensor>>> {
-    let (ty, Stored { integers, levels }) = (node.input(0)?.ty, stored);
+fn move_integers(graph: &mut Graph, row: &Row, node: &Node, stored: QTensor) -> Result<Option<Vec<Tensor>>> {
+    let (ty, QTensor { integers, params }) = (node.input(0)?.ty, stored);
     let zero =
-        |graph: &mut Graph| graph.scalar(integers.ty, levels.uniform(graph).map_or(0.0, |(_, zero)| zero as f64));
+        |graph: &mut Graph| graph.scalar(integers.ty, params.uniform(graph).map_or(0.0, |(_, zero)| zero as f64));
     let mut moved = node.with([Some(integers.clone())].into_iter().chain(node.inputs[1..].iter().cloned()));
     let mut results = match row.name() {
         "Relu" => {
             let zero = zero(graph)?;
             vec![elementwise::binary(graph, Op::Max, &integers, &zero)?]
         }
-        "Pad" if node.float("value", 0.0)? == 0.0 && qdq::needed(graph, node.optional(2)).is_none() => {
+        "Pad" if node.float("value", 0.0)? == 0.0 && qdq::nonzero_point(graph, node.optional(2)).is_none() => {
             moved.inputs.resize(moved.inputs.len().max(3), None);
             moved.inputs[2] = Some(zero(graph)?);
             row.plain(graph, &moved)?
         }
         "Resize" | "Upsample" if picks_nearest(node)? => row.plain(graph, &moved)?,
-        name if MOVERS.contains(&name) => row.plain(graph, &moved)?,
+        name if DATA_MOVEMENT.contains(&name) => row.plain(graph, &moved)?,
         _ => return Ok(None),
     };
     // A pooling's second result holds positions.
     let values = if row.name() == "MaxPool" { 1 } else { results.len() };
     for result in &mut results[..values] {
-        *result = Stored { integers: result.clone(), levels: levels.clone() }.dequantise(graph, ty)?;
+        *result = QTensor { integers: result.clone(), params: params.clone() }.dequantise(graph, ty)?;
     }
     Ok(Some(results))
 }

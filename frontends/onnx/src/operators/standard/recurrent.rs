@@ -61,28 +61,28 @@ fn activations(node: &Node, defaults: &[&str], directions: usize) -> Result<Vec<
 }
 
 /// Multiplies a tensor by the weights of an input's number and a direction, and adds another.
-type Weigh<'a> = &'a dyn Fn(&mut Graph, [usize; 2], &Tensor, Option<&Tensor>) -> Result<Tensor>;
+type WeightProduct<'a> = &'a dyn Fn(&mut Graph, [usize; 2], &Tensor, Option<&Tensor>) -> Result<Tensor>;
 
 /// A cell whose state is weighted in another way than by a float product.
-struct Weighed<'a> {
+struct QuantisedLstm<'a> {
     cell: &'a Lstm<'a>,
-    weigh: Weigh<'a>,
+    multiply: WeightProduct<'a>,
     direction: usize,
 }
 
-impl Cell for Weighed<'_> {
+impl Cell for QuantisedLstm<'_> {
     fn step(&self, graph: &mut Graph, input: &Tensor, _: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
-        let sums = (self.weigh)(graph, [2, self.direction], &states[0], Some(input))?;
+        let sums = (self.multiply)(graph, [2, self.direction], &states[0], Some(input))?;
         self.cell.advance(graph, &sums, &states[1])
     }
 }
 
-/// An LSTM whose products are left to `weigh`.
-pub fn lstm(graph: &mut Graph, node: &Node, weigh: Weigh) -> Result<Vec<Tensor>> {
-    layer(graph, node, Kind::Lstm, Some(weigh))
+/// An LSTM whose products are left to `multiply`.
+pub fn lstm(graph: &mut Graph, node: &Node, multiply: WeightProduct) -> Result<Vec<Tensor>> {
+    layer(graph, node, Kind::Lstm, Some(multiply))
 }
 
-fn layer(graph: &mut Graph, node: &Node, kind: Kind, weigh: Option<Weigh>) -> Result<Vec<Tensor>> {
+fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<WeightProduct>) -> Result<Vec<Tensor>> {
     let reversed: &[bool] = node
         .choice("direction", &[("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])])?;
     let (pieces, defaults): (i64, &[&str]) = match kind {
@@ -150,14 +150,14 @@ fn layer(graph: &mut Graph, node: &Node, kind: Kind, weigh: Option<Weigh>) -> Re
             projection: None,
             limits: [f64::INFINITY; 2],
         };
-        let weighed = weigh.map(|weigh| Weighed { cell: &lstm, weigh, direction });
+        let quantised = multiply.map(|multiply| QuantisedLstm { cell: &lstm, multiply, direction });
         let cell: &dyn Cell = match kind {
             Kind::Plain => &Plain { activation: activations[0] },
             Kind::Gru => &Gru { bias: late.as_ref(), reset_last, gate: activations[0], candidate: activations[1] },
-            Kind::Lstm => weighed.as_ref().map_or(&lstm, |weighed| weighed),
+            Kind::Lstm => quantised.as_ref().map_or(&lstm, |quantised| quantised),
         };
-        let inputs = match weigh {
-            Some(weigh) => weigh(graph, [1, direction], &x, early.as_ref())?,
+        let inputs = match multiply {
+            Some(multiply) => multiply(graph, [1, direction], &x, early.as_ref())?,
             None => recurrent::project(graph, &x, &entering, early.as_ref())?,
         };
         let (outputs, last) = recurrent::run(graph, (cell, weights), &inputs, start, reverse, node.optional(4))?;

@@ -29,7 +29,7 @@ pub const ROWS: &[Row] = &[
         let axes = reduced_axes(g, n)?;
         reduction::log_sum_exp(g, n.input(0)?, &axes, keeps(n)?)
     }),
-    One("LogCumSumExp", |g, n| scan::log_totals(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?)),
+    One("LogCumSumExp", |g, n| scan::log_cum_sum_exp(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?)),
     One("GlobalLpPool", |g, n| global_lp_pool(g, n, n.int("p", 2)?)),
     One("Einsum", |g, n| einsum::einsum(g, &required(n.text("equation")?, "equation")?, &n.all()?)),
     One("GroupedMatMul", |g, n| {

@@ -1,7 +1,7 @@
 //! Operators that the standard has dropped, and old files still use.
 
 use coco::{Index, Op, Result};
-use ops::slicing::{self, Stretch};
+use ops::slicing::{self, Slice};
 use ops::{Graph, Tensor, activation, elementwise, ensure};
 
 use crate::file::decode::required;
@@ -56,10 +56,10 @@ fn crop(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (x, border) = (node.input(0)?.expect_rank(4, "the image")?, required(node.ints("border")?, "border")?);
     let size = node.ints("scale")?.filter(|size| !size.is_empty());
     ensure!(border.len() == 4 && size.is_none_or(|size| size.len() == 2), "`border` or `scale` has the wrong length");
-    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
     for (axis, before, after) in [(2, border[1], border[3]), (3, border[0], border[2])] {
         let count = size.map_or(&x.shape[axis] - before - after, |size| Index::from(size[axis - 2]));
-        stretches[axis] = slicing::check(graph, Stretch { start: before.into(), count, step: 1 }, &x.shape[axis])?;
+        slices[axis] = slicing::check(graph, Slice { start: before.into(), count, step: 1 }, &x.shape[axis])?;
     }
-    slicing::slice(graph, x, &stretches)
+    slicing::slice(graph, x, &slices)
 }

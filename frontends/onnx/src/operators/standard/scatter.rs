@@ -14,7 +14,7 @@ pub const ROWS: &[Row] = &[
     One("ScatterND", |g, n| scatter::slices(g, n.input(0)?, n.input(1)?, n.input(2)?, combine(n)?, true)),
     One("TensorScatter", |g, n| {
         let (data, circular) = (n.input(0)?, n.choice("mode", &[("linear", false), ("circular", true)])?);
-        scatter::stretches(g, data, data.axis(n.int("axis", -2)?)?, n.optional(2), n.input(1)?, circular)
+        scatter::update_along(g, data, data.axis(n.int("axis", -2)?)?, n.optional(2), n.input(1)?, circular)
     }),
     One("MaxUnpool", max_unpool),
 ];

@@ -2,7 +2,7 @@
 
 use coco::{Index, Op, Result, Type};
 use ops::nms::{self, Suppression, Threshold};
-use ops::scan::{self, Running};
+use ops::scan::{self, ScanMode};
 use ops::{Graph, Tensor, compaction, determinant, sorting};
 
 use crate::file::decode::required;
@@ -24,8 +24,9 @@ pub const ROWS: &[Row] = &[
 ];
 
 fn totals(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
-    let (x, running) = (node.input(0)?, Running { exclusive: node.flag("exclusive")?, reverse: node.flag("reverse")? });
-    scan::totals(graph, x, x.axis(graph.integer(node.input(1)?, "`axis`")?)?, op, running)
+    let (x, running) =
+        (node.input(0)?, ScanMode { exclusive: node.flag("exclusive")?, reverse: node.flag("reverse")? });
+    scan::cumulative(graph, x, x.axis(graph.integer(node.input(1)?, "`axis`")?)?, op, running)
 }
 
 /// Input `n`, if it is there, which is one number and may depend on data.
@@ -35,7 +36,8 @@ pub fn size(graph: &Graph, node: &Node, n: usize, name: &str) -> Result<Option<I
 
 fn top(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let (x, k) = (node.input(0)?, size(graph, node, 1, "K")?.or(node.stated_int("k")?.map(Index::from)));
-    Ok(sorting::top(graph, x, x.axis(node.int("axis", -1)?)?, &required(k, "K")?, node.int("largest", 1)? != 0)?.into())
+    Ok(sorting::top_k(graph, x, x.axis(node.int("axis", -1)?)?, &required(k, "K")?, node.int("largest", 1)? != 0)?
+        .into())
 }
 
 fn suppress(graph: &mut Graph, node: &Node) -> Result<Tensor> {

@@ -44,7 +44,7 @@ fn stft(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let real = x.shape.get(2).is_none_or(|parts| parts.is(1));
     // ONNX Runtime takes a real signal without its last axis, and PyTorch writes it so.
     let x = if x.rank() == 2 { ops::shape::unsqueeze(graph, x, &[2])? } else { x.clone() };
-    spectral::short_time(graph, &x, (&length, &step), window, node.int("onesided", real.into())? != 0)
+    spectral::stft(graph, &x, (&length, &step), window, node.int("onesided", real.into())? != 0)
 }
 
 fn result_type(node: &Node) -> Result<Type> {

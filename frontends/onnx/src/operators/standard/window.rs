@@ -21,7 +21,7 @@ pub const ROWS: &[Row] = &[
     One("Col2Im", |g, n| {
         let windows = windows(n, &g.integers(n.input(2)?, "the block's shape")?, Overhang::None)?;
         let space = g.indices(n.input(1)?, "the image's shape")?;
-        pooling::overlap_add(g, n.input(0)?, &windows, &space)
+        pooling::col2im(g, n.input(0)?, &windows, &space)
     }),
 ];
 
@@ -105,7 +105,7 @@ fn step(size: i64, dilation: i64) -> Window {
 fn deform_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (conv, windows) = convolution(node, node.input(0)?, node.input(1)?, Filter::OutputsFirst)?;
     let (offsets, groups) = (node.input(2)?, node.int("offset_group", 1)?);
-    let x = sampling::deformed_windows(graph, conv.x, &windows, offsets, node.optional(4), groups)?;
+    let x = sampling::deformable_im2col(graph, conv.x, &windows, offsets, node.optional(4), groups)?;
     let mut flat = vec![Index::ONE; x.rank()];
     (flat[0], flat[1]) = (conv.weights.shape[0].clone(), Index::product(&conv.weights.shape[1..]));
     let weights = shape::reshape(graph, conv.weights, &flat)?;

@@ -15,14 +15,14 @@ pub const ROWS: &[(&str, Translate)] = &[("If", branch), ("Loop", repeat)];
 const UNROLL_LIMIT: i64 = 1024;
 
 fn branch(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
-    let condition = graph.truth(call.value(0)?.tensor()?)?;
-    open_sequences::settle(graph, |graph, lengths| {
+    let condition = graph.define_condition(call.value(0)?.tensor()?)?;
+    open_sequences::to_fixed_point(graph, |graph, open| {
         let mut first = None;
         let results = control::branch(graph, &condition, |graph, taken| {
             let body = call.subgraph(if taken { "then_branch" } else { "else_branch" })?;
             let values = call.scope.subgraph(graph, body, Vec::new())?;
-            let values = lengths.conform(graph, values)?;
-            lengths.compare(first.get_or_insert_with(|| values.clone()), &values)?;
+            let values = open.conform(graph, values)?;
+            open.compare(first.get_or_insert_with(|| values.clone()), &values)?;
             Ok(value::flatten(&values).1)
         })?;
         Ok(value::unflatten(&value::flatten(&first.unwrap_or_default()).0, results))
@@ -50,15 +50,15 @@ fn trip(graph: &mut Graph, call: &Call, number: &Index, carried: Vec<Value>) -> 
     let results = call.scope.subgraph(graph, body, inputs)?;
     ensure!(results.len() > count, "its body gives {} results for a condition and {count} values", results.len());
     Ok(Trip {
-        proceed: graph.truth(results[0].tensor()?)?,
+        proceed: graph.define_condition(results[0].tensor()?)?,
         carried: results[1..=count].to_vec(),
         stacked: value::tensors(&results[count + 1..])?,
     })
 }
 
 fn repeat(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
-    let limit = call.tensor(0)?.map(|limit| graph.clamped(limit, 0, Dim::LIMIT)).transpose()?;
-    let enter = call.tensor(1)?.map_or(Ok(Index::ONE), |condition| graph.truth(condition))?;
+    let limit = call.tensor(0)?.map(|limit| graph.define_clamped(limit, 0, Dim::LIMIT)).transpose()?;
+    let enter = call.tensor(1)?.map_or(Ok(Index::ONE), |condition| graph.define_condition(condition))?;
     let initial = call.from(2)?;
     let count = limit.as_ref().and_then(Index::fixed).filter(|count| (1..=UNROLL_LIMIT).contains(count));
     if let Some(count) = count.filter(|_| enter.is(1) && value::tensors(&initial).is_err())
@@ -72,13 +72,13 @@ fn repeat(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
     {
         return Ok(results);
     }
-    open_sequences::settle(graph, |graph, lengths| {
-        let initial = lengths.conform(graph, initial.clone())?;
+    open_sequences::to_fixed_point(graph, |graph, open| {
+        let initial = open.conform(graph, initial.clone())?;
         let (forms, tensors) = value::flatten(&initial);
         let results = control::repeat(graph, &trips, &tensors, |graph, number, carried| {
             let Trip { proceed, carried, stacked } = trip(graph, call, number, value::unflatten(&forms, carried))?;
-            let carried = lengths.conform(graph, carried)?;
-            lengths.compare(&initial, &carried)?;
+            let carried = open.conform(graph, carried)?;
+            open.compare(&initial, &carried)?;
             Ok(Step { proceed, carried: value::flatten(&carried).1, stacked })
         })?;
         Ok(value::unflatten(&forms, results))

@@ -9,7 +9,7 @@ use ops::tensor_list::{Items, List};
 use crate::node::value::{self, Value};
 
 /// Which of the values that leave a block are lists, and of what.
-pub struct Lengths {
+pub struct OpenSequences {
     lists: BTreeMap<usize, Items>,
     /// How many dimensions there were before the block.
     outer: usize,
@@ -17,17 +17,20 @@ pub struct Lengths {
 }
 
 /// Translates a branch or a loop again until its lists are known. Each time adds a list or a ragged axis.
-pub fn settle<T>(graph: &mut Graph, mut translate: impl FnMut(&mut Graph, &mut Lengths) -> Result<T>) -> Result<T> {
-    let mut lengths = Lengths { lists: BTreeMap::new(), outer: graph.dimensions(), widened: false };
+pub fn to_fixed_point<T>(
+    graph: &mut Graph,
+    mut translate: impl FnMut(&mut Graph, &mut OpenSequences) -> Result<T>,
+) -> Result<T> {
+    let mut open = OpenSequences { lists: BTreeMap::new(), outer: graph.dimensions(), widened: false };
     loop {
-        let result = translate(graph, &mut lengths);
-        if !std::mem::take(&mut lengths.widened) {
+        let result = translate(graph, &mut open);
+        if !std::mem::take(&mut open.widened) {
             return result;
         }
     }
 }
 
-impl Lengths {
+impl OpenSequences {
     /// The values, with lists where they are needed.
     pub fn conform(&self, graph: &mut Graph, mut values: Vec<Value>) -> Result<Vec<Value>> {
         for (&n, items) in &self.lists {

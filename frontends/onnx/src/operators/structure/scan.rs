@@ -2,7 +2,7 @@
 
 use coco::{Error, Index, Result};
 use ops::control::{self, Step, Trips};
-use ops::slicing::{self, Stretch};
+use ops::slicing::{self, Slice};
 use ops::{Graph, Tensor, ensure, shape};
 
 use crate::file::decode::required;
@@ -41,9 +41,9 @@ fn sweep(graph: &mut Graph, call: &Call, operands: &[Tensor], directions: &str) 
     })?;
     for (n, result) in results[states.len()..].iter_mut().enumerate() {
         if setting("scan_output_directions", n)? != 0 {
-            let mut stretches: Vec<Stretch> = result.shape.iter().map(Stretch::whole).collect();
-            stretches[0] = Stretch::between(&result.shape[0], None, None, -1)?;
-            *result = slicing::slice(graph, result, &stretches)?;
+            let mut slices: Vec<Slice> = result.shape.iter().map(Slice::whole).collect();
+            slices[0] = Slice::between(&result.shape[0], None, None, -1)?;
+            *result = slicing::slice(graph, result, &slices)?;
         }
         let mut order: Vec<i64> = (1..result.rank() as i64).collect();
         order.insert(result.axis(setting("scan_output_axes", n)?)?, 0);

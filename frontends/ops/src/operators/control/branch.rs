@@ -21,7 +21,7 @@ pub fn branch(
     }
     let outer = graph.function.dims.len();
     let mut arm = |graph: &mut Graph, taken: bool| {
-        let choices = std::mem::take(&mut graph.choices);
+        let guesses = std::mem::take(&mut graph.guesses);
         let arm = graph.guessing(|graph| {
             let mut block = Block::new(graph)?;
             let results = block.extend(graph, |graph| {
@@ -30,7 +30,7 @@ pub fn branch(
             })?;
             Ok((block, results))
         });
-        graph.choices = choices;
+        graph.guesses = guesses;
         arm
     };
     let yes = match arm(graph, true) {
@@ -50,7 +50,7 @@ pub fn branch(
                 return join(graph, condition, outer, [yes, no]);
             }
             let fault = "its branches give results of different ranks, and only the other one is compiled";
-            (!graph.choices.next(), fault.into())
+            (!graph.guesses.next(), fault.into())
         }
     };
     graph.require_equal(&condition, &i64::from(taken).into(), &fault)?;

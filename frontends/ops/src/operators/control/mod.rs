@@ -11,12 +11,12 @@ pub(crate) use repeat::times;
 pub use repeat::{Step, Trips, repeat};
 
 use crate::graph::Graph;
-use crate::graph::constraints::{Facts, dims_of};
+use crate::graph::constraints::{Assumptions, dims_of};
 
 /// Instructions that are not in the function yet, and what is known at their end.
 struct Block {
     body: Vec<Instr>,
-    facts: Facts,
+    assumed: Assumptions,
     ranges: Ranges,
 }
 
@@ -24,14 +24,14 @@ impl Block {
     fn new(graph: &mut Graph) -> Result<Block> {
         /// Each takes several frames of the stack. An operator may nest more than one: a choice among many, or a sort.
         const LIMIT: usize = 128;
-        if graph.facts.depth == LIMIT {
+        if graph.assumed.depth == LIMIT {
             return Err(Error::unsupported(format!("branches and loops nest more than {LIMIT} deep")));
         }
-        graph.budget.spend(size_of::<Block>() + 8 * graph.facts.equals.len())?;
+        graph.budget.spend(size_of::<Block>() + 8 * graph.assumed.equals.len())?;
         // What was made outside is computed outside, since it may be used after the block too.
         graph.flush();
-        let facts = Facts::nested_in(&graph.facts);
-        Ok(Block { body: Vec::new(), facts, ranges: graph.ranges.clone() })
+        let assumed = Assumptions::nested_in(&graph.assumed);
+        Ok(Block { body: Vec::new(), assumed, ranges: graph.ranges.clone() })
     }
 
     /// Adds what `build` emits.
@@ -48,9 +48,9 @@ impl Block {
 
     fn exchange(&mut self, graph: &mut Graph) {
         std::mem::swap(&mut self.body, &mut graph.function.body);
-        std::mem::swap(&mut self.facts, &mut graph.facts);
+        std::mem::swap(&mut self.assumed, &mut graph.assumed);
         // A block may write any variable.
-        graph.facts.held.clear();
+        graph.assumed.held.clear();
         std::mem::swap(&mut self.ranges, &mut graph.ranges);
         let newer = &graph.function.dims[graph.ranges.dims.len()..];
         // Each costs the copy of a node of a tree that the blocks share.

@@ -54,9 +54,9 @@ pub fn repeat(
 ) -> Result<Vec<Tensor>> {
     let limit = trips.limit.as_ref().map_or(Dim::LIMIT.into(), |limit| limit.greater(0).lesser(Dim::LIMIT));
     let limit = graph.canonical(&(limit * &trips.enter));
-    let (mut changes, choices): (Vec<Change>, _) = (vec![None; initial.len()], graph.choices.mark());
+    let (mut changes, guesses): (Vec<Change>, _) = (vec![None; initial.len()], graph.guesses.position());
     loop {
-        graph.choices.rewind(choices);
+        graph.guesses.rewind(guesses);
         let outer = graph.function.dims.len();
         let counter = graph.dimension(0, graph.ranges.bounds(&limit).1.clamp(2, Dim::LIMIT));
         let slots = slots(graph, initial, &changes);

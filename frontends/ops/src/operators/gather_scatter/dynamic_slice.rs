@@ -4,8 +4,8 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::common_type;
-use crate::graph::expr::{choose, equal, max, min, whole};
-use crate::graph::subscript::{Place, fetch};
+use crate::graph::expr::{choose, equal, int64, max, min};
+use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor, axes_of, extents};
 use crate::indexing::position;
 use crate::scatter::{self, Combine};
@@ -13,18 +13,18 @@ use crate::{padding, shape};
 
 /// How a tensor of slabs corresponds to an operand and to a tensor of corners.
 #[derive(Clone, Debug)]
-pub struct Slabs {
+pub struct DimensionNumbers {
     /// The axes that run within one slab. The others number the slabs, as the corners' axes do.
-    pub inner: Vec<i64>,
+    pub offset_dims: Vec<i64>,
     /// The operand's axes along which a slab has one element and no axis.
-    pub collapsed: Vec<i64>,
+    pub collapsed_dims: Vec<i64>,
     /// The operand's axis for each coordinate of a corner. Along the others, slabs start at zero.
-    pub placed: Vec<i64>,
+    pub start_index_map: Vec<i64>,
     /// The axis of the corners along which one corner's coordinates lie. One past the last stands for an axis of 1.
-    pub coordinates: i64,
+    pub index_vector_dim: i64,
 }
 
-/// [`Slabs`], checked against the operands.
+/// [`DimensionNumbers`], checked against the operands.
 struct Geometry {
     /// For each axis of the operand, the axis of the slabs that runs along it.
     along: Vec<Option<usize>>,
@@ -34,40 +34,46 @@ struct Geometry {
     shape: Vec<Index>,
 }
 
-impl Slabs {
-    fn geometry(&self, graph: &mut Graph, x: &Tensor, corners: &Tensor) -> Result<Geometry> {
-        let implied = self.coordinates == corners.rank() as i64;
-        let corners = &if implied { shape::unsqueeze(graph, corners, &[-1])? } else { corners.clone() };
-        let (listed, mut batch) = (corners.axis(self.coordinates)?, corners.shape.clone());
-        let length = Index::from(self.placed.len() as i64);
+impl DimensionNumbers {
+    fn geometry(&self, graph: &mut Graph, x: &Tensor, start_indices: &Tensor) -> Result<Geometry> {
+        let implied = self.index_vector_dim == start_indices.rank() as i64;
+        let start_indices =
+            &if implied { shape::unsqueeze(graph, start_indices, &[-1])? } else { start_indices.clone() };
+        let (listed, mut batch) = (start_indices.axis(self.index_vector_dim)?, start_indices.shape.clone());
+        let length = Index::from(self.start_index_map.len() as i64);
         graph.require_equal(&batch.remove(listed), &length, "a corner has the wrong number of coordinates")?;
-        let rank = batch.len() + self.inner.len();
-        let (inner, collapsed) = (axes_of(&self.inner, rank)?, x.axes(&self.collapsed)?);
-        ensure!(inner.len() + collapsed.len() == x.rank(), "its slabs do not have the axes of shape {:?}", x.shape);
+        let rank = batch.len() + self.offset_dims.len();
+        let (offset_dims, collapsed_dims) = (axes_of(&self.offset_dims, rank)?, x.axes(&self.collapsed_dims)?);
+        ensure!(
+            offset_dims.len() + collapsed_dims.len() == x.rank(),
+            "its slabs do not have the axes of shape {:?}",
+            x.shape
+        );
 
-        let outer: Vec<usize> = (0..rank).filter(|axis| !inner.contains(axis)).collect();
+        let outer: Vec<usize> = (0..rank).filter(|axis| !offset_dims.contains(axis)).collect();
         let (mut shape, mut starts) = (vec![Index::ONE; rank], vec![None; x.rank()]);
         outer.iter().zip(batch).for_each(|(&axis, extent)| shape[axis] = extent);
-        for (n, axis) in (0..).zip(x.axes(&self.placed)?) {
+        for (n, axis) in (0..).zip(x.axes(&self.start_index_map)?) {
             let mut at: Vec<Index> = outer.iter().copied().map(Index::axis).collect();
             at.insert(listed, Index::from(n as i64));
-            starts[axis] = Some(position(graph, corners, at)?);
+            starts[axis] = Some(position(graph, start_indices, at)?);
         }
-        let mut inner = inner.into_iter();
-        let along = (0..x.rank()).map(|axis| if collapsed.contains(&axis) { None } else { inner.next() }).collect();
+        let mut offset_dims = offset_dims.into_iter();
+        let along =
+            (0..x.rank()).map(|axis| if collapsed_dims.contains(&axis) { None } else { offset_dims.next() }).collect();
         Ok(Geometry { along, starts, shape })
     }
 
     /// Slabs of these sizes. One that would reach outside the operand is moved inside.
-    pub fn gather(&self, graph: &mut Graph, x: &Tensor, corners: &Tensor, sizes: &[i64]) -> Result<Tensor> {
+    pub fn gather(&self, graph: &mut Graph, x: &Tensor, start_indices: &Tensor, sizes: &[i64]) -> Result<Tensor> {
         ensure!(sizes.len() == x.rank(), "slabs of {sizes:?} do not suit shape {:?}", x.shape);
-        let (Geometry { along, starts, mut shape }, mut places) = (self.geometry(graph, x, corners)?, Vec::new());
+        let (Geometry { along, starts, mut shape }, mut places) = (self.geometry(graph, x, start_indices)?, Vec::new());
         for (((along, start), size), extent) in along.into_iter().zip(starts).zip(extents(sizes)).zip(&x.shape) {
             ensure!(along.is_some() || size.is(1), "a slab has {size} elements along a collapsed axis");
             graph.require_order(&size, extent, "a slab is larger than the operand")?;
             let offset = along.map_or(Index::ZERO, Index::axis);
             places.push(match start {
-                Some(start) if size != *extent => Place::from(inside(start, extent - &size) + whole(offset)),
+                Some(start) if size != *extent => Subscript::from(inside(start, extent - &size) + int64(offset)),
                 _ => offset.into(),
             });
             along.into_iter().for_each(|axis| shape[axis] = size.clone());
@@ -80,54 +86,54 @@ impl Slabs {
         &self,
         graph: &mut Graph,
         x: &Tensor,
-        corners: &Tensor,
+        start_indices: &Tensor,
         updates: &Tensor,
         combine: Combine,
     ) -> Result<Tensor> {
-        let Geometry { along, starts, shape } = self.geometry(graph, x, corners)?;
+        let Geometry { along, starts, shape } = self.geometry(graph, x, start_indices)?;
         updates.expect_rank(shape.len(), "the tensor of updates")?;
         for axis in (0..shape.len()).filter(|axis| !along.contains(&Some(*axis))) {
             graph.require_equal(&updates.shape[axis], &shape[axis], "there is not one update for each corner")?;
         }
-        let (mut number, mut lands) = (whole(0), Expr::constant(true));
+        let (mut number, mut lands) = (int64(0), Expr::constant(true));
         for ((along, start), extent) in along.into_iter().zip(starts).zip(&x.shape) {
-            let at = start.unwrap_or(whole(0)) + whole(along.map_or(Index::ZERO, Index::axis));
+            let at = start.unwrap_or(int64(0)) + int64(along.map_or(Index::ZERO, Index::axis));
             lands = Expr::apply(Op::And, [lands, equal(&at, inside(at.clone(), extent - 1))]);
-            number = number * whole(extent) + at;
+            number = number * int64(extent) + at;
         }
         // An extra last element takes what is dropped.
         let flat = shape::reshape(graph, x, &[x.elements()])?;
         let flat = padding::pad(graph, &flat, &[(Index::ZERO, Index::ONE)], padding::Border::Constant(None))?;
-        let place = choose(lands, number, whole(x.elements()));
+        let place = choose(lands, number, int64(x.elements()));
         let flat = scatter::update(graph, &flat, updates, &[place.into()], combine)?;
         graph.view(&flat, &x.shape, vec![map::flatten(&map::identity(x.rank()), &x.shape)])
     }
 }
 
 fn inside(position: Expr, last: Index) -> Expr {
-    max(min(position, whole(last)), Expr::constant(Scalar::zero(Type::I64)))
+    max(min(position, int64(last)), Expr::constant(Scalar::zero(Type::I64)))
 }
 
 /// `x` with one slab replaced. A slab that would reach outside is moved inside.
-pub fn replace(graph: &mut Graph, x: &Tensor, slab: &Tensor, corner: &Tensor) -> Result<Tensor> {
-    common_type([x, slab.expect_rank(x.rank(), "the update")?])?;
-    let listed = &corner.expect_rank(1, "the start")?.shape[0];
+pub fn update(graph: &mut Graph, x: &Tensor, update: &Tensor, start_indices: &Tensor) -> Result<Tensor> {
+    common_type([x, update.expect_rank(x.rank(), "the update")?])?;
+    let listed = &start_indices.expect_rank(1, "the start")?.shape[0];
     graph.require_equal(listed, &(x.rank() as i64).into(), "there is not one start for each axis")?;
-    if slab.elements().is(0) {
+    if update.elements().is(0) {
         return Ok(x.clone());
     }
     let (mut places, mut covered) = (Vec::new(), Expr::constant(true));
-    for (axis, (size, extent)) in slab.shape.iter().zip(&x.shape).enumerate() {
+    for (axis, (size, extent)) in update.shape.iter().zip(&x.shape).enumerate() {
         graph.require_order(size, extent, "the update is larger than the operand")?;
         if graph.equal(size, extent) {
-            places.push(Place::from(Index::axis(axis)));
+            places.push(Subscript::from(Index::axis(axis)));
             continue;
         }
-        let start = inside(position(graph, corner, vec![(axis as i64).into()])?, extent - size);
-        let offset = whole(Index::axis(axis)) - start;
+        let start = inside(position(graph, start_indices, vec![(axis as i64).into()])?, extent - size);
+        let offset = int64(Index::axis(axis)) - start;
         let nearest = inside(offset.clone(), size - 1);
         covered = Expr::apply(Op::And, [covered, equal(offset, &nearest)]);
         places.push(if size.is(1) { Index::ZERO.into() } else { nearest.into() });
     }
-    graph.compute(&x.shape, choose(covered, fetch(slab, places), graph.load(x, map::identity(x.rank()))))
+    graph.compute(&x.shape, choose(covered, fetch(update, places), graph.load(x, map::identity(x.rank()))))
 }

@@ -43,7 +43,7 @@ pub fn count(graph: &mut Graph, x: &Tensor, grams: &[(&[i64], i64)], columns: i6
         counts.push(graph.reduce(&shape(number), reduction, Op::Add, hit.cast(Type::I32), |sum| sum.cast(Type::F32))?);
     }
     let counts = crate::slicing::concat(graph, &counts.iter().collect::<Vec<_>>(), -1)?;
-    let mut table = graph.blank(Type::I64, &[columns], 0)?;
+    let mut table = graph.filled_bytes(Type::I64, &[columns], 0)?;
     for (column, source) in sources {
         table.as_chunks_mut().0[column as usize] = source.to_le_bytes();
     }

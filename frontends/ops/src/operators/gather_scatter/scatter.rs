@@ -3,12 +3,12 @@
 use coco::index::map;
 use coco::{Dim, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::elementwise::{self, check_type, common_type, suited};
-use crate::graph::expr::{max, whole};
-use crate::graph::subscript::{Place, fetch};
+use crate::elementwise::{self, check_type, common_type, logical_on_bool};
+use crate::graph::expr::{int64, max};
+use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::{lookup, position};
-use crate::slicing::{self, Stretch};
+use crate::slicing::{self, Slice};
 use crate::{broadcast, shape};
 
 /// What an update does to the element that it lands on.
@@ -25,13 +25,13 @@ pub(crate) fn update(
     graph: &mut Graph,
     data: &Tensor,
     updates: &Tensor,
-    places: &[Place],
+    places: &[Subscript],
     combine: Combine,
 ) -> Result<Tensor> {
     let ty = common_type([data, updates])?;
     let op = match combine {
         Combine::Mean => return mean(graph, data, updates, places),
-        Combine::With(op) => Some(check_type(ty, suited(op, ty)).map(|_| suited(op, ty))?),
+        Combine::With(op) => Some(check_type(ty, logical_on_bool(op, ty)).map(|_| logical_on_bool(op, ty))?),
         Combine::Replace => None,
     };
     if updates.elements().is(0) {
@@ -42,11 +42,11 @@ pub(crate) fn update(
     let value = op.map_or(new.clone(), |op| {
         Expr::apply(op, [fetch(&result.0, places.to_vec()), new].map(|each| each.cast(ty.computed()))).cast(ty)
     });
-    graph.in_order(&updates.shape, &result, places.to_vec(), value)?;
+    graph.store_in_order(&updates.shape, &result, places.to_vec(), value)?;
     graph.current(&result)
 }
 
-fn mean(graph: &mut Graph, data: &Tensor, updates: &Tensor, places: &[Place]) -> Result<Tensor> {
+fn mean(graph: &mut Graph, data: &Tensor, updates: &Tensor, places: &[Subscript]) -> Result<Tensor> {
     let ty = check_type(data.ty, Op::Add)?;
     let wide = if ty.is_float() {
         Type::F64
@@ -87,7 +87,7 @@ pub fn elements(
     for other in (0..data.rank()).filter(|&other| other != axis) {
         graph.require_order(&updates.shape[other], &data.shape[other], "the updates reach past the data")?;
     }
-    let mut places: Vec<Place> = map::identity(data.rank()).into_iter().map(Place::from).collect();
+    let mut places: Vec<Subscript> = map::identity(data.rank()).into_iter().map(Subscript::from).collect();
     places[axis] =
         lookup(position(graph, positions, map::identity(data.rank()))?, &data.shape[axis], true).value.into();
     update(graph, data, updates, &places, combine)
@@ -111,12 +111,12 @@ pub fn slices(
         let found = position(graph, positions, [map::identity(outer), vec![(axis as i64).into()]].concat())?;
         places.push(lookup(found, extent, wrap).value.into());
     }
-    places.extend((outer..updates.rank()).map(|axis| Place::from(Index::axis(axis))));
+    places.extend((outer..updates.rank()).map(|axis| Subscript::from(Index::axis(axis))));
     update(graph, data, updates, &places, combine)
 }
 
 /// Overwrites a stretch of `axis`, which starts at its own position for each item of the first axis.
-pub fn stretches(
+pub fn update_along(
     graph: &mut Graph,
     data: &Tensor,
     axis: usize,
@@ -129,12 +129,12 @@ pub fn stretches(
     shape[axis] = updates.expect_rank(data.rank(), "the updates")?.shape[axis].clone();
     require_shape(graph, updates, &shape)?;
     graph.require_order(&shape[axis], &data.shape[axis], "the updates reach past the data")?;
-    let mut places: Vec<Place> = map::identity(data.rank()).into_iter().map(Place::from).collect();
+    let mut places: Vec<Subscript> = map::identity(data.rank()).into_iter().map(Subscript::from).collect();
     if let Some(starts) = starts {
         graph.require_equal(&starts.expect_rank(1, "the indices")?.shape[0], &shape[0], "the batch sizes differ")?;
-        let found = position(graph, starts, map::identity(1))? + whole(Index::axis(axis));
+        let found = position(graph, starts, map::identity(1))? + int64(Index::axis(axis));
         places[axis] =
-            if circular { Expr::apply(Op::FloorMod, [found, whole(&data.shape[axis])]) } else { found }.into();
+            if circular { Expr::apply(Op::FloorMod, [found, int64(&data.shape[axis])]) } else { found }.into();
     }
     update(graph, data, updates, &places, Combine::Replace)
 }
@@ -164,18 +164,18 @@ pub fn segments(
     graph.require_order(&Index::ZERO, count, "the number of segments is negative")?;
     // An extra first segment takes what is dropped.
     let start = filled(graph, &[&[count + 1], inner].concat(), start)?;
-    let number = max(&position(graph, numbers, map::identity(numbers.rank()))?, whole(-1)) + whole(1);
-    let rest = (numbers.rank()..data.rank()).map(|axis| Place::from(Index::axis(axis)));
+    let number = max(&position(graph, numbers, map::identity(numbers.rank()))?, int64(-1)) + int64(1);
+    let rest = (numbers.rank()..data.rank()).map(|axis| Subscript::from(Index::axis(axis)));
     let totals = update(graph, &start, data, &[vec![number.into()], rest.collect()].concat(), Combine::With(op))?;
-    let mut kept: Vec<Stretch> = totals.shape.iter().map(Stretch::whole).collect();
-    kept[0] = Stretch { start: Index::ONE, count: count.clone(), step: 1 };
+    let mut kept: Vec<Slice> = totals.shape.iter().map(Slice::whole).collect();
+    kept[0] = Slice { start: Index::ONE, count: count.clone(), step: 1 };
     slicing::slice(graph, &totals, &kept)
 }
 
 /// One more than the greatest of the numbers, and 0 if there are none.
 pub fn segment_count(graph: &mut Graph, numbers: &Tensor) -> Result<Index> {
     let number = position(graph, numbers, map::identity(numbers.rank()))?;
-    let count = graph.reduce(&[], numbers.shape.clone(), Op::Max, number, |top| max(&top, whole(-1)) + whole(1))?;
+    let count = graph.reduce(&[], numbers.shape.clone(), Op::Max, number, |top| max(&top, int64(-1)) + int64(1))?;
     graph.define_one(&count, 0, Dim::LIMIT)
 }
 

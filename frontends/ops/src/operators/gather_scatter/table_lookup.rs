@@ -4,16 +4,16 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
-use crate::graph::expr::{choose, equal, less, max, number, whole};
-use crate::graph::subscript::{Place, fetch};
+use crate::graph::expr::{choose, equal, int64, less, max, number};
+use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor};
 use crate::scatter::{self, Combine};
-use crate::slicing::{self, Stretch};
+use crate::slicing::{self, Slice};
 use crate::{broadcast, shape};
 
 /// For each element, how many of the boundaries it is not below. Those lie along their last axis, and their other
 /// axes are the first of `x`.
-pub fn buckets(graph: &mut Graph, x: &Tensor, boundaries: &Tensor, ty: Type) -> Result<Tensor> {
+pub fn bucketize(graph: &mut Graph, x: &Tensor, boundaries: &Tensor, ty: Type) -> Result<Tensor> {
     check_type(common_type([x, boundaries])?, Op::Add)?;
     let last = boundaries.axis(-1)?;
     ensure!(x.shape.starts_with(&boundaries.shape[..last]), "the boundaries do not suit shape {:?}", x.shape);
@@ -27,11 +27,11 @@ pub fn find(graph: &mut Graph, wanted: &Tensor, keys: &Tensor, values: &Tensor) 
     common_type([wanted.expect_rank(1, "the list of lookups")?, keys.expect_rank(1, "the list of keys")?])?;
     graph.require_equal(&values.shape[values.axis(0)?], &keys.shape[0], "there is not one row for each key")?;
     let same = equal(graph.read(wanted, vec![Index::axis(0)]), graph.read(keys, vec![Index::axis(1)]));
-    let term = choose(same, whole(Index::axis(1)), whole(-1));
+    let term = choose(same, int64(Index::axis(1)), int64(-1));
     let rows = graph.reduce(&wanted.shape, keys.shape.clone(), Op::Max, term, |row| row)?;
     let row = graph.load(&rows, vec![Index::axis(0)]);
-    let (hit, rest) = (less(whole(-1), &row), (1..values.rank()).map(|axis| Place::from(Index::axis(axis))));
-    let value = fetch(values, [max(row, whole(0)).into()].into_iter().chain(rest));
+    let (hit, rest) = (less(int64(-1), &row), (1..values.rank()).map(|axis| Subscript::from(Index::axis(axis))));
+    let value = fetch(values, [max(row, int64(0)).into()].into_iter().chain(rest));
     let value = choose(hit.clone(), value, Expr::constant(Scalar::zero(values.ty)));
     Ok([graph.compute(&[&wanted.shape, &values.shape[1..]].concat(), value)?, graph.compute(&wanted.shape, hit)?])
 }
@@ -47,7 +47,7 @@ pub enum Divisor {
 }
 
 /// Adds each row, times its weight, to one of a grid of bags. A row of `places` starts with the bag's coordinates.
-pub fn bags(
+pub fn embedding_bag(
     graph: &mut Graph,
     rows: &Tensor,
     weights: &Tensor,
@@ -56,9 +56,9 @@ pub fn bags(
     divisor: Divisor,
 ) -> Result<Tensor> {
     let (count, inner) = (&places.expect_rank(2, "the table of indices")?.shape[0], &rows.shape[rows.axis(0)? + 1..]);
-    let leading = Stretch { start: Index::ZERO, count: (grid.len() as i64).into(), step: 1 };
+    let leading = Slice { start: Index::ZERO, count: (grid.len() as i64).into(), step: 1 };
     let leading = slicing::check(graph, leading, &places.shape[1])?;
-    let places = slicing::slice(graph, places, &[Stretch::whole(count), leading])?;
+    let places = slicing::slice(graph, places, &[Slice::whole(count), leading])?;
     let weights = shape::reshape(graph, weights, &[vec![count.clone()], vec![Index::ONE; inner.len()]].concat())?;
     let total = |graph: &mut Graph, terms: &Tensor| {
         let zeros = scatter::filled(graph, &[grid, &terms.shape[1..]].concat(), Scalar::zero(terms.ty))?;

@@ -3,7 +3,7 @@
 use coco::{Expr, Index, Op, Result, Type};
 
 use crate::elementwise::common_type;
-use crate::graph::expr::{at_most, both, choose, less, max, min, number, whole};
+use crate::graph::expr::{at_most, both, choose, int64, less, max, min, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::nms::{self, Suppression, Threshold};
@@ -35,7 +35,7 @@ fn decode(graph: &mut Graph, encoded: &Tensor, anchors: &Tensor, scales: [f32; 4
     let (item, along) = (Index::axis(1), Index::axis(2) % 2);
     let [shift, growth] = [0, 2].map(|n| at!(encoded, Index::ZERO, item, &along + n) / at!(scales, &along + n));
     let [centre, size] = [0, 2].map(|n| at!(anchors, item, &along + n));
-    let first = less(whole(Index::axis(2)), whole(2));
+    let first = less(int64(Index::axis(2)), int64(2));
     let value = choose(first, shift * size.clone() + centre, Expr::apply(Op::Exp, [growth]) * size);
     let centred = graph.compute(&[Index::ONE, anchors.shape[0].clone(), 4.into()], value)?;
     nms::corners(graph, &centred)
@@ -77,15 +77,15 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
         let each = each.min(detections).max(1);
         let kept = nms::suppress(graph, &boxes, &scores, &rules(each))?;
         let (own, rank) = (&place / each, &place % each);
-        let found = at_most(whole(0), at!(kept.numbers, zero, own, rank));
+        let found = at_most(int64(0), at!(kept.numbers, zero, own, rank));
         let ranked = choose(found, at!(kept.scores, zero, own, rank), Expr::number(Type::F32, f64::NEG_INFINITY));
         let ranked = graph.compute(&[Index::ONE, (classes * each).into()], ranked)?;
         let most = detections.min(classes * each);
-        let [_, best] = sorting::top(graph, &ranked, 1, &most.max(1).into(), true)?;
+        let [_, best] = sorting::top_k(graph, &ranked, 1, &most.max(1).into(), true)?;
         let best = at!(best, zero, place.lesser(most.max(1) - 1));
-        (slots, class) = (detections, best.clone() / whole(each));
-        item = at!(kept.numbers, zero, class, Expr::apply(Op::Rem, [best, whole(each)]));
-        used = both(less(whole(&place), whole(most)), at_most(whole(0), &item));
+        (slots, class) = (detections, best.clone() / int64(each));
+        item = at!(kept.numbers, zero, class, Expr::apply(Op::Rem, [best, int64(each)]));
+        used = both(less(int64(&place), int64(most)), at_most(int64(0), &item));
         counted = used.clone();
     } else {
         let most = each.min(classes);
@@ -97,16 +97,16 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
             |best| best,
         )?;
         let kept = nms::suppress(graph, &boxes, &best, &rules(detections))?;
-        let winner = max(at!(kept.numbers, zero, zero, Index::axis(0)), whole(0));
+        let winner = max(at!(kept.numbers, zero, zero, Index::axis(0)), int64(0));
         let own = graph.compute(&[detections.into(), classes.into()], at!(scores, zero, place, winner))?;
-        let [_, ranked] = sorting::top(graph, &own, 1, &most.into(), true)?;
+        let [_, ranked] = sorting::top_k(graph, &own, 1, &most.into(), true)?;
         let (detection, rank) = (&place / each, &place % each);
         (slots, item) = (detections * each, at!(kept.numbers, zero, zero, detection));
-        class = at!(ranked, detection, min(whole(&rank), whole(most - 1)));
-        used = both(less(whole(&rank), whole(most)), at_most(whole(0), &item));
-        counted = both(&used, less(whole(rank), whole(1)));
+        class = at!(ranked, detection, min(int64(&rank), int64(most - 1)));
+        used = both(less(int64(&rank), int64(most)), at_most(int64(0), &item));
+        counted = both(&used, less(int64(rank), int64(1)));
     }
-    let (shape, item) = ([Index::ONE, slots.into(), 4.into()], max(&item, whole(0)));
+    let (shape, item) = ([Index::ONE, slots.into(), 4.into()], max(&item, int64(0)));
     let or_zero = |value: Expr| choose(used.clone(), value.clone(), number(&value, 0));
     Ok([
         graph.compute(&shape, or_zero(at!(boxes, zero, item, Index::axis(2))))?,

@@ -4,14 +4,20 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar};
 
 use crate::elementwise::{check_type, common_type};
-use crate::graph::expr::{choose, equal, whole};
+use crate::graph::expr::{choose, equal, int64};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::only;
 use crate::padding::{self, Border};
 use crate::window::{Overhang, Padding, Window};
 
 /// Moves neighbours along each axis this far apart, then pads, or crops where a padding is negative.
-pub fn spread(graph: &mut Graph, x: &Tensor, steps: &[i64], pads: &[(i64, i64)], filler: &Tensor) -> Result<Tensor> {
+pub fn dilate_and_pad(
+    graph: &mut Graph,
+    x: &Tensor,
+    steps: &[i64],
+    pads: &[(i64, i64)],
+    filler: &Tensor,
+) -> Result<Tensor> {
     let sound = steps.iter().all(|step| (1..=i32::MAX.into()).contains(step));
     ensure!(sound && steps.len() == x.rank(), "the dilations {steps:?} do not suit shape {:?}", x.shape);
     let small = |pad: i64| i32::try_from(pad).is_ok();
@@ -24,7 +30,7 @@ pub fn spread(graph: &mut Graph, x: &Tensor, steps: &[i64], pads: &[(i64, i64)],
             x.shape.iter().zip(steps).map(|(extent, step)| ((extent - 1) * *step + 1).greater(0)).collect();
         let astray = axes().fold(Index::ZERO, |sum, (at, step)| sum + at % *step);
         let own = graph.load(&x, axes().map(|(at, step)| at / *step).collect());
-        x = graph.compute(&shape, choose(equal(whole(astray), whole(0)), own, only(graph, filler, "the filler")?))?;
+        x = graph.compute(&shape, choose(equal(int64(astray), int64(0)), own, only(graph, filler, "the filler")?))?;
     }
     if pads.iter().all(|pad| *pad == (0, 0)) {
         return Ok(x);

@@ -7,7 +7,7 @@ use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::control::{self, Step, Trips};
 use crate::elementwise::check_type;
-use crate::graph::expr::{at_most, both, choose, differs, equal, less, max, min, number, whole};
+use crate::graph::expr::{at_most, both, choose, differs, equal, int64, less, max, min, number};
 use crate::graph::subscript::{at, only};
 use crate::graph::{Graph, Tensor, Variable};
 use crate::{compaction, scatter, sorting};
@@ -39,7 +39,7 @@ pub struct Suppression<'a> {
 }
 
 /// Both are `[batch, classes, limit]`, in the order of keeping.
-pub struct Kept {
+pub struct Selected {
     /// The boxes' `I64` numbers, then -1.
     pub numbers: Tensor,
     /// Their `F32` scores, then zeros.
@@ -52,7 +52,7 @@ pub fn corners(graph: &mut Graph, boxes: &Tensor) -> Result<Tensor> {
     graph.require_equal(&boxes.shape[last], &4.into(), "a box is not four numbers")?;
     let [centre, size] =
         [0, 2].map(|n| graph.read(boxes, [map::identity(last), vec![Index::axis(last) % 2 + n]].concat()));
-    let side = whole(Index::axis(last) / 2).cast(ty) - Expr::number(ty, 0.5);
+    let side = int64(Index::axis(last) / 2).cast(ty) - Expr::number(ty, 0.5);
     graph.compute(&boxes.shape, centre + size * side)
 }
 
@@ -67,7 +67,7 @@ fn overlap(a: &[Expr; 4], b: &[Expr; 4]) -> Expr {
 
 /// `boxes` is `[batch, n, 4]`, as any two opposite corners, and `scores` is `[batch, classes, n]`. Of equal scores
 /// the earlier wins.
-pub fn suppress(graph: &mut Graph, boxes: &Tensor, scores: &Tensor, rules: &Suppression) -> Result<Kept> {
+pub fn suppress(graph: &mut Graph, boxes: &Tensor, scores: &Tensor, rules: &Suppression) -> Result<Selected> {
     check_type(boxes.expect_rank(3, "the boxes")?.ty, Op::Exp)?;
     check_type(scores.expect_rank(3, "the scores")?.ty, Op::Exp)?;
     let (batch, classes, n) = (&scores.shape[0], &scores.shape[1], &scores.shape[2]);
@@ -82,7 +82,7 @@ pub fn suppress(graph: &mut Graph, boxes: &Tensor, scores: &Tensor, rules: &Supp
     control::times(graph, &rows, &[], |graph, row, _| {
         one_class(graph, boxes, scores, rules, &kept, [row / classes, row % classes]).map(|()| Vec::new())
     })?;
-    Ok(Kept { numbers: graph.current(&kept[0])?, scores: graph.current(&kept[1])? })
+    Ok(Selected { numbers: graph.current(&kept[0])?, scores: graph.current(&kept[1])? })
 }
 
 fn one_class(
@@ -102,7 +102,7 @@ fn one_class(
     let numbers = compaction::positions(graph, &passing)?;
     let list = &numbers.shape;
     let [a, b] = [0, 2].map(|n| at!(boxes, item, at!(numbers, second), &first % 2 + n).cast(Type::F32));
-    let sides = choose(less(whole(&first), whole(2)), min(&a, &b), max(&a, &b));
+    let sides = choose(less(int64(&first), int64(2)), min(&a, &b), max(&a, &b));
     let sides = graph.compute(&[4.into(), list[0].clone()], sides)?;
 
     // A box that is kept or dropped has a NaN for its score.
@@ -115,17 +115,17 @@ fn one_class(
     let best = |graph: &mut Graph, scores: &Tensor| graph.reduce(&[], list.clone(), Op::Max, key(scores), |best| best);
     let start = [start.clone(), best(graph, &start)?];
     control::repeat(graph, &Trips::at_most(&rules.limit.lesser(&list[0])), &start, |graph, step, carried| {
-        let candidate = choose(equal(key(&carried[0]), at!(carried[1])), whole(&first), whole(&list[0] - 1));
+        let candidate = choose(equal(key(&carried[0]), at!(carried[1])), int64(&first), int64(&list[0] - 1));
         let winner = graph.reduce(&[], list.clone(), Op::Min, candidate, |winner| winner)?;
-        let place = || vec![item.clone().into(), class.clone().into(), whole(step).into()];
-        graph.in_order(&[], kept_numbers, place(), at!(numbers, at!(winner)))?;
-        graph.in_order(&[], kept_scores, place(), at!(carried[0], at!(winner)))?;
+        let place = || vec![item.clone().into(), class.clone().into(), int64(step).into()];
+        graph.store_in_order(&[], kept_numbers, place(), at!(numbers, at!(winner)))?;
+        graph.store_in_order(&[], kept_scores, place(), at!(carried[0], at!(winner)))?;
 
         let won = graph.compute(&[4.into()], at!(sides, first, at!(winner)))?;
         let shared =
             overlap(&[0, 1, 2, 3].map(|n| at!(won, &zero + n)), &[0, 1, 2, 3].map(|n| at!(sides, &zero + n, first)));
         let mut stays =
-            both(differs(whole(&first), at!(winner)), Expr::apply(Op::Not, [rules.overlap.passed(graph, &shared)?]));
+            both(differs(int64(&first), at!(winner)), Expr::apply(Op::Not, [rules.overlap.passed(graph, &shared)?]));
         let mut score = at!(carried[0], first);
         if let Some(softness) = rules.softness {
             let softness = only(graph, softness, Type::F32, "the softness")?;
@@ -136,19 +136,19 @@ fn one_class(
         let left = graph.compute(list, choose(stays, score, gone.clone()))?;
         let best = best(graph, &left)?;
         let any = graph.compute(&[], differs(at!(best), &lowest))?;
-        Ok(Step { proceed: graph.truth(&any)?, carried: vec![left, best], stacked: Vec::new() })
+        Ok(Step { proceed: graph.define_condition(&any)?, carried: vec![left, best], stacked: Vec::new() })
     })?;
     Ok(())
 }
 
-impl Kept {
+impl Selected {
     /// `[count, 3]`: the item, the class and the number of each box.
     pub fn table(&self, graph: &mut Graph) -> Result<Tensor> {
         let (shape, number) = (&self.numbers.shape, graph.load(&self.numbers, map::identity(3)));
-        let found = graph.compute(shape, at_most(whole(0), &number))?;
+        let found = graph.compute(shape, at_most(int64(0), &number))?;
         let places = compaction::nonzero(graph, &found)?;
         let [item, class, slot] = [0, 1, 2].map(|n| at!(places, Index::from(n), Index::axis(0)));
-        let last = equal(whole(Index::axis(1)), whole(2));
+        let last = equal(int64(Index::axis(1)), int64(2));
         let value = choose(last, at!(self.numbers, item, class, slot), at!(places, Index::axis(1), Index::axis(0)));
         graph.compute(&[places.shape[1].clone(), 3.into()], value)
     }
@@ -157,7 +157,7 @@ impl Kept {
     pub fn padded(&self, graph: &mut Graph) -> Result<[Tensor; 2]> {
         let (list, number) = (&self.numbers.shape[2..], at!(self.numbers, Index::ZERO, Index::ZERO, Index::axis(0)));
         let count =
-            graph.reduce(&[], list.to_vec(), Op::Add, at_most(whole(0), &number).cast(Type::I32), |count| count)?;
-        Ok([graph.compute(list, max(&number, whole(0)).cast(Type::I32))?, count])
+            graph.reduce(&[], list.to_vec(), Op::Add, at_most(int64(0), &number).cast(Type::I32), |count| count)?;
+        Ok([graph.compute(list, max(&number, int64(0)).cast(Type::I32))?, count])
     }
 }

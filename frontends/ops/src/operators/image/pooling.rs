@@ -138,7 +138,7 @@ pub fn positions(
 
 /// Adds windows back into the images of this size that they were cut from. The axes of `x` are the batch, the channel
 /// and the kernel element as one, and the window's position.
-pub fn overlap_add(graph: &mut Graph, x: &Tensor, windows: &[Window], space: &[Index]) -> Result<Tensor> {
+pub fn col2im(graph: &mut Graph, x: &Tensor, windows: &[Window], space: &[Index]) -> Result<Tensor> {
     let ty = check_type(x.expect_rank(3, "the input")?.ty, Op::Add)?;
     let (sweeps, rank) = (sweeps(graph, windows, space)?, space.len() + 2);
     let kernel: Vec<Index> = windows.iter().map(|window| window.size.into()).collect();

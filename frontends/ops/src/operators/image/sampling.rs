@@ -158,7 +158,7 @@ pub fn affine_grid(graph: &mut Graph, maps: &Tensor, image: &[Index], corners: b
 
 /// What each element of a moved window sees: the axes are batch, channel and kernel element as one, then the window's
 /// position. Each of `groups` runs of channels has its own offsets and its own mask, by which it is multiplied.
-pub fn deformed_windows(
+pub fn deformable_im2col(
     graph: &mut Graph,
     x: &Tensor,
     windows: &[Window],

@@ -3,7 +3,7 @@
 use coco::{Expr, Index, Op, Result};
 
 use crate::elementwise::{self, check_type};
-use crate::graph::expr::{at_most, choose, equal, number, whole};
+use crate::graph::expr::{at_most, choose, equal, int64, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::{control, shape, sorting};
@@ -18,14 +18,14 @@ pub fn determinant(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let start = [elementwise::cast(graph, &matrices, ty)?, graph.compute(&shape[..1], Expr::number(ty, 1.0))?];
     let [item, row, column] = std::array::from_fn(Index::axis);
     let finished = control::times(graph, &n, &start, |graph, step, carried| {
-        let (a, step) = (&carried[0], whole(step));
+        let (a, step) = (&carried[0], int64(step));
         let size = Expr::apply(Op::Abs, [at!(a, item, row, step)]);
-        let sizes = graph.compute(&shape[..2], choose(at_most(&step, whole(&row)), size, Expr::number(ty, -1.0)))?;
-        let [_, pivots] = sorting::top(graph, &sizes, 1, &Index::ONE, true)?;
+        let sizes = graph.compute(&shape[..2], choose(at_most(&step, int64(&row)), size, Expr::number(ty, -1.0)))?;
+        let [_, pivots] = sorting::top_k(graph, &sizes, 1, &Index::ONE, true)?;
         let chosen = at!(pivots, item, Index::ZERO);
         let pivot = at!(a, item, chosen, step);
         // The pivot's row changes places with this step's, which no later step reads.
-        let source = choose(equal(whole(&row), &chosen), step.clone(), whole(&row));
+        let source = choose(equal(int64(&row), &chosen), step.clone(), int64(&row));
         let zero = number(&pivot, 0);
         let factor = choose(equal(&pivot, &zero), zero, at!(a, item, source, step) / pivot.clone());
         let reduced = graph.compute(&shape, at!(a, item, source, column) - factor * at!(a, item, chosen, column))?;

@@ -8,7 +8,7 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
-use crate::graph::expr::{at_most, choose, either, equal, less, whole};
+use crate::graph::expr::{at_most, choose, either, equal, int64, less};
 use crate::graph::subscript::{at, only};
 use crate::graph::{Graph, Tensor};
 use crate::shape;
@@ -20,7 +20,7 @@ const LONGEST_MATRIX: i64 = 512;
 /// The angle, far below rounding, by which the real roots are turned. The first and the middle bin of a real signal are
 /// real, and the phase of a negative one is π in training. But exporters spell `atan2` so that it gives -π unless the
 /// imaginary part is above 0. ONNX Runtime has rounding errors there to tip it, unless the length is a power of two.
-const LEAN: f64 = 1.0 / (1_u64 << 40) as f64;
+const PHASE_BIAS: f64 = 1.0 / (1_u64 << 40) as f64;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fourier {
@@ -31,15 +31,15 @@ pub struct Fourier {
 
 /// `[n, 2, 2]`: what each part of a number adds to each part of its product with each `n`th root of unity.
 fn roots(graph: &mut Graph, ty: Type, n: &Index, inverse: bool) -> Result<Tensor> {
-    let real = |index: Index| whole(index).cast(Type::F64);
+    let real = |index: Index| int64(index).cast(Type::F64);
     let angle = real(Index::axis(0)) * Expr::number(Type::F64, if inverse { TAU } else { -TAU }) / real(n.clone());
     let (cosine, mut sine) = (Expr::apply(Op::Cos, [angle.clone()]), Expr::apply(Op::Sin, [angle]));
     if !inverse && n.fixed().is_none_or(|n| n.count_ones() != 1) {
-        let leaning = cosine.clone() * Expr::number(Type::F64, -LEAN);
-        sine = choose(equal(whole(Index::axis(0) * 2 % n), whole(0)), leaning, sine);
+        let leaning = cosine.clone() * Expr::number(Type::F64, -PHASE_BIAS);
+        sine = choose(equal(int64(Index::axis(0) * 2 % n), int64(0)), leaning, sine);
     }
     let sine = sine * real(Index::axis(2) - Index::axis(1));
-    let value = choose(equal(whole(Index::axis(1)), whole(Index::axis(2))), cosine, sine);
+    let value = choose(equal(int64(Index::axis(1)), int64(Index::axis(2))), cosine, sine);
     graph.compute(&[n.clone(), 2.into(), 2.into()], value.cast(ty))
 }
 
@@ -100,7 +100,7 @@ pub fn transform(graph: &mut Graph, x: &Tensor, axis: usize, length: &Index, kin
     from.insert(axis, if mirrored { place.lesser(length - &place) } else { place.clone() });
     let mut sample = x.load_or(from, Scalar::zero(ty), [axis]).cast(ty.computed());
     if mirrored {
-        sample = choose(less(whole(length), whole(place * 2 * Index::axis(2))), -sample.clone(), sample);
+        sample = choose(less(int64(length), int64(place * 2 * Index::axis(2))), -sample.clone(), sample);
     }
     let signals = graph.compute(&[Index::product(&others), length.clone(), parts], sample)?;
     let bins = if kind.one_sided && !kind.inverse { length / 2 + 1 } else { length.clone() };
@@ -110,12 +110,12 @@ pub fn transform(graph: &mut Graph, x: &Tensor, axis: usize, length: &Index, kin
     (shape[axis], shape[last]) = (bins, (2 - i64::from(mirrored)).into());
     let bin = rest.remove(axis);
     let value = at!(spectra, map::flatten(&rest, &others), bin, Index::axis(last));
-    let scaled = if kind.inverse { value / whole(length).cast(ty.computed()) } else { value };
+    let scaled = if kind.inverse { value / int64(length).cast(ty.computed()) } else { value };
     graph.compute(&shape, scaled.cast(ty))
 }
 
 /// The spectra `[batch, frames, bins, 2]` of frames of `[batch, samples, parts]` that start `step` apart.
-pub fn short_time(
+pub fn stft(
     graph: &mut Graph,
     x: &Tensor,
     (length, step): (&Index, &Index),
@@ -156,7 +156,7 @@ pub fn magnitude(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
 /// one step short of that.
 pub fn cosine_window(graph: &mut Graph, ty: Type, size: &Index, weights: &[f64], periodic: bool) -> Result<Tensor> {
     let real = |value: f64| Expr::number(Type::F64, value);
-    let turns = whole(Index::axis(0)).cast(Type::F64) / whole(size - i64::from(!periodic)).cast(Type::F64);
+    let turns = int64(Index::axis(0)).cast(Type::F64) / int64(size - i64::from(!periodic)).cast(Type::F64);
     let wave =
         |(k, weight): (u8, &f64)| real(*weight) * Expr::apply(Op::Cos, [turns.clone() * real(TAU * f64::from(k))]);
     let value = (1..).zip(&weights[1..]).map(wave).fold(real(weights[0]), |sum, wave| sum + wave);
@@ -170,7 +170,7 @@ pub fn mel_weights(
     (bands, length): (&Index, &Index),
     [rate, lowest, highest]: [&Tensor; 3],
 ) -> Result<Tensor> {
-    let (real, exact) = (|value: f64| Expr::number(Type::F64, value), |index: Index| whole(index).cast(Type::F64));
+    let (real, exact) = (|value: f64| Expr::number(Type::F64, value), |index: Index| int64(index).cast(Type::F64));
     let rate = only(graph, rate, Type::F64, "the sample rate")?;
     let (low, high) =
         (only(graph, lowest, Type::F64, "the lower edge")?, only(graph, highest, Type::F64, "the upper edge")?);

@@ -48,13 +48,13 @@ pub fn reshape(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor>
         let (mut marks, mut stated) = (vec![Index::ZERO; shape.len()], shape.clone());
         for &axis in &signed {
             graph.require_order(&(-1).into(), &shape[axis], &fault)?;
-            stated[axis] = graph.settle(&shape[axis].greater(-shape[axis].clone()))?;
-            marks[axis] = graph.settle(&-shape[axis].lesser(0))?;
+            stated[axis] = graph.define_extent(&shape[axis].greater(-shape[axis].clone()))?;
+            marks[axis] = graph.define_extent(&-shape[axis].lesser(0))?;
         }
         graph.require_order(&marks.iter().fold(Index::ZERO, |sum, mark| sum + mark), &Index::ONE, &fault)?;
         let rest = &total / Index::product(&stated).greater(1);
         for &axis in &signed {
-            shape[axis] = graph.settle(&(&stated[axis] + &marks[axis] * (&rest - 1)))?;
+            shape[axis] = graph.define_extent(&(&stated[axis] + &marks[axis] * (&rest - 1)))?;
         }
     }
     let shape = graph.checked(x.ty, &shape)?;
@@ -85,7 +85,7 @@ pub fn squeeze(graph: &mut Graph, x: &Tensor, axes: Option<&[i64]>) -> Result<Te
 pub fn squeeze_ones(graph: &mut Graph, x: &Tensor, batched: bool) -> Result<Tensor> {
     let mut shape: Vec<Index> = x.shape.iter().filter(|extent| !extent.is(1)).cloned().collect();
     let open: Vec<usize> = (0..shape.len()).filter(|&axis| !never_one(graph, &shape[axis])).collect();
-    let removed = open.iter().take_while(|_| graph.choices.next()).count();
+    let removed = open.iter().take_while(|_| graph.guesses.next()).count();
     let rank = shape.len() - removed;
     let fault = format!("its result is compiled with {rank} axes; fix the shapes with --shape to get another rank");
     if removed == open.len() {
@@ -102,7 +102,7 @@ pub fn squeeze_ones(graph: &mut Graph, x: &Tensor, batched: bool) -> Result<Tens
         let (last, mut stays) = (open[open.len() - 1] - done, Index::ONE);
         for axis in open[0]..last {
             stays = stays.lesser(differs(&shape[axis], 1));
-            shape[axis] = graph.settle(&(&stays * (&shape[axis] - &shape[axis + 1]) + &shape[axis + 1]))?;
+            shape[axis] = graph.define_extent(&(&stays * (&shape[axis] - &shape[axis + 1]) + &shape[axis + 1]))?;
         }
         shape.remove(last);
     }

@@ -7,24 +7,24 @@ use crate::elementwise::common_type;
 use crate::graph::symbolic::Element;
 use crate::graph::{Graph, Part, Tensor};
 use crate::indexing::{lookup, position};
-use crate::limits::{SIZE_LIMIT, check_extents, weight};
+use crate::limits::{SIZE_LIMIT, check_extents, footprint};
 use crate::shape::{differs, unsqueeze};
 
 /// `count` positions along an axis.
 #[derive(Clone, Debug)]
-pub struct Stretch {
+pub struct Slice {
     pub start: Index,
     pub count: Index,
     pub step: i64,
 }
 
-impl Stretch {
-    pub fn whole(extent: &Index) -> Stretch {
-        Stretch { start: Index::ZERO, count: extent.clone(), step: 1 }
+impl Slice {
+    pub fn whole(extent: &Index) -> Slice {
+        Slice { start: Index::ZERO, count: extent.clone(), step: 1 }
     }
 
     /// As Python's `start:end:step`: negative ends count from the back, and both are clamped. `None` is the far end.
-    pub fn between(extent: &Index, start: Option<&Index>, end: Option<&Index>, step: i64) -> Result<Stretch> {
+    pub fn between(extent: &Index, start: Option<&Index>, end: Option<&Index>, step: i64) -> Result<Slice> {
         ensure!(step != 0, "a step is 0");
         let step = step.clamp(-SIZE_LIMIT, SIZE_LIMIT);
         let (low, high) = if step > 0 { (Index::ZERO, extent.clone()) } else { ((-1).into(), extent - 1) };
@@ -37,14 +37,14 @@ impl Stretch {
         };
         let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
         let (start, end) = (start.map_or(first.clone(), clamp), end.map_or(last.clone(), clamp));
-        Ok(Stretch { count: ((end - &start) * step.signum()).div_ceil(step.abs()).greater(0), start, step })
+        Ok(Slice { count: ((end - &start) * step.signum()).div_ceil(step.abs()).greater(0), start, step })
     }
 
-    /// As [`Stretch::between`], by ONNX Runtime's rules for going backwards: a start before the axis still takes its
+    /// As [`Slice::between`], by ONNX Runtime's rules for going backwards: a start before the axis still takes its
     /// first element, and the greatest integer of 32 or 64 bits is the far end.
-    pub fn onnx(extent: &Index, start: &Index, end: &Index, step: i64) -> Result<Stretch> {
+    pub fn onnx(extent: &Index, start: &Index, end: &Index, step: i64) -> Result<Slice> {
         if step > 0 {
-            return Stretch::between(extent, Some(start), Some(end), step);
+            return Slice::between(extent, Some(start), Some(end), step);
         }
         let early = start.fixed().is_none_or(|start| start < 0);
         let start = if early { start.greater(-SIZE_LIMIT).greater(-extent.clone()) } else { start.clone() };
@@ -57,12 +57,12 @@ impl Stretch {
                 Some(own * (end + extent + 1) - extent - 1)
             }
         };
-        Stretch::between(extent, Some(&start), end.as_ref(), step)
+        Slice::between(extent, Some(&start), end.as_ref(), step)
     }
 
     /// One position, which may count from the back.
-    pub fn at(extent: &Index, position: &Index) -> Stretch {
-        Stretch { start: from_back(position, extent), count: Index::ONE, step: 1 }
+    pub fn at(extent: &Index, position: &Index) -> Slice {
+        Slice { start: from_back(position, extent), count: Index::ONE, step: 1 }
     }
 }
 
@@ -70,31 +70,31 @@ fn from_back(position: &Index, extent: &Index) -> Index {
     position - position.lesser(0).greater(-1) * extent
 }
 
-/// One stretch for each axis. Each must come from [`Stretch::whole`], [`Stretch::between`] or [`check`].
-pub fn slice(graph: &mut Graph, x: &Tensor, stretches: &[Stretch]) -> Result<Tensor> {
-    ensure!(stretches.len() == x.rank(), "a slice of {} axes does not suit shape {:?}", stretches.len(), x.shape);
-    let from = stretches.iter().enumerate().map(|(axis, each)| Index::axis(axis) * each.step + &each.start);
-    graph.view(x, &stretches.iter().map(|each| each.count.clone()).collect::<Vec<_>>(), from.collect())
+/// One stretch for each axis. Each must come from [`Slice::whole`], [`Slice::between`] or [`check`].
+pub fn slice(graph: &mut Graph, x: &Tensor, slices: &[Slice]) -> Result<Tensor> {
+    ensure!(slices.len() == x.rank(), "a slice of {} axes does not suit shape {:?}", slices.len(), x.shape);
+    let from = slices.iter().enumerate().map(|(axis, each)| Index::axis(axis) * each.step + &each.start);
+    graph.view(x, &slices.iter().map(|each| each.count.clone()).collect::<Vec<_>>(), from.collect())
 }
 
 /// Requires a stretch of step 1 to lie within the extent.
-pub fn check(graph: &mut Graph, stretch: Stretch, extent: &Index) -> Result<Stretch> {
+pub fn check(graph: &mut Graph, range: Slice, extent: &Index) -> Result<Slice> {
     let fault = "a position lies outside its axis";
-    graph.require_order(&Index::ZERO, &stretch.start.lesser(&stretch.count), fault)?;
-    graph.require_order(&(&stretch.start + &stretch.count), extent, fault)?;
-    Ok(stretch)
+    graph.require_order(&Index::ZERO, &range.start.lesser(&range.count), fault)?;
+    graph.require_order(&(&range.start + &range.count), extent, fault)?;
+    Ok(range)
 }
 
 /// Cuts the axis into pieces of these sizes.
 pub fn split(graph: &mut Graph, x: &Tensor, axis: usize, sizes: &[Index]) -> Result<Vec<Tensor>> {
     let total = sizes.iter().fold(Index::ZERO, |total, size| total + size);
     graph.require_equal(&total, &x.shape[axis], "the pieces do not add up to the axis")?;
-    let mut stretches: Vec<Stretch> = x.shape.iter().map(Stretch::whole).collect();
+    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
     let mut start = Index::ZERO;
     let piece = |size: &Index| {
-        stretches[axis] = Stretch { start: start.clone(), count: size.clone(), step: 1 };
+        slices[axis] = Slice { start: start.clone(), count: size.clone(), step: 1 };
         start = &start + size;
-        slice(graph, x, &stretches)
+        slice(graph, x, &slices)
     };
     sizes.iter().map(piece).collect()
 }
@@ -118,7 +118,7 @@ pub fn concat(graph: &mut Graph, operands: &[&Tensor], axis: i64) -> Result<Tens
         (part.shape[axis], part.into[axis]) = (operand.shape[axis].clone(), Index::axis(axis) + &start);
         start = start + &operand.shape[axis];
         check_extents(std::slice::from_ref(&start))?;
-        graph.budget.spend(weight(part.shape.iter().chain(&part.from).chain(&part.into)))?;
+        graph.budget.spend(footprint(part.shape.iter().chain(&part.from).chain(&part.into)))?;
         parts.push(part);
     }
     shape[axis] = start;
@@ -175,8 +175,8 @@ pub fn gather(
     let only = positions.elements().is(1).then(|| graph.element(positions.object, 0)).flatten();
     if let Some(position) = only.as_ref().and_then(Element::index) {
         let start = if wrap { from_back(&position, extent) } else { position };
-        let stretch = check(graph, Stretch { start, count: Index::ONE, step: 1 }, extent)?;
-        return graph.view(x, &shape, from(stretch.start));
+        let range = check(graph, Slice { start, count: Index::ONE, step: 1 }, extent)?;
+        return graph.view(x, &shape, from(range.start));
     }
     let position = position(graph, positions, [&axes[..shared], &axes[axis..end]].concat())?;
     graph.compute(&shape, x.look_up(from(Var::Lookup(0).into()), vec![lookup(position, extent, wrap)]))

@@ -3,11 +3,11 @@
 use coco::{Dim, Error, Index, Op, Result, Scalar, Type};
 
 use crate::control::uses_first;
-use crate::graph::expr::{less, whole};
+use crate::graph::expr::{int64, less};
 use crate::graph::{Graph, Tensor, axis_of};
 use crate::padding::{self, Border};
 use crate::reduction::{Reduction, reduce};
-use crate::slicing::{self, Stretch};
+use crate::slicing::{self, Slice};
 use crate::{compaction, scatter, shape};
 
 /// What the tensors of a list have in common.
@@ -71,19 +71,19 @@ impl List {
 
     /// A position that may count from the back, as one from the front.
     fn position(&self, graph: &mut Graph, given: &Index, places: &Index) -> Result<Index> {
-        let stretch = slicing::check(graph, Stretch::at(self.length(), given), places)?;
-        Ok(graph.canonical(&stretch.start))
+        let range = slicing::check(graph, Slice::at(self.length(), given), places)?;
+        Ok(graph.canonical(&range.start))
     }
 
     pub fn at(&self, graph: &mut Graph, position: &Index) -> Result<Tensor> {
         let position = self.position(graph, position, self.length())?;
         let row = slicing::pick(graph, &self.rows, 0, position.clone())?;
         let shape = slicing::pick(graph, &self.shapes, 0, position)?;
-        let mut stretches: Vec<Stretch> = row.shape.iter().map(Stretch::whole).collect();
+        let mut slices: Vec<Slice> = row.shape.iter().map(Slice::whole).collect();
         for axis in self.ragged() {
-            stretches[axis].count = extent(graph, &shape, axis)?.lesser(&row.shape[axis]);
+            slices[axis].count = extent(graph, &shape, axis)?.lesser(&row.shape[axis]);
         }
-        slicing::slice(graph, &row, &stretches)
+        slicing::slice(graph, &row, &slices)
     }
 
     pub fn insert(&self, graph: &mut Graph, position: &Index, x: &Tensor) -> Result<List> {
@@ -121,7 +121,7 @@ impl List {
             return Ok(joined);
         }
         let own = graph.load(&self.shapes, vec![Index::axis(0), (axis as i64).into()]);
-        let filled = graph.compute(&rows.shape[axis..axis + 2], less(whole(Index::axis(1)), own))?;
+        let filled = graph.compute(&rows.shape[axis..axis + 2], less(int64(Index::axis(1)), own))?;
         let filled = shape::reshape(graph, &filled, &shape[axis..=axis])?;
         compaction::compress(graph, &joined, &filled, Some(axis as i64))
     }
@@ -132,7 +132,7 @@ impl List {
 
     /// The rows without their padding, along every axis but one. The tensors must agree along those.
     fn evened(&self, graph: &mut Graph, except: Option<usize>) -> Result<Tensor> {
-        let mut stretches: Vec<Stretch> = self.rows.shape.iter().map(Stretch::whole).collect();
+        let mut slices: Vec<Slice> = self.rows.shape.iter().map(Slice::whole).collect();
         for axis in self.ragged().filter(|axis| Some(*axis) != except) {
             graph.require_order(&Index::ONE, self.length(), "the sequence is empty")?;
             let [least, most] = [Op::Min, Op::Max].map(|op| {
@@ -141,9 +141,9 @@ impl List {
             });
             let least = least?;
             graph.require_equal(&least, &most?, "the tensors differ along another axis than they are joined on")?;
-            stretches[axis + 1].count = least.lesser(&self.rows.shape[axis + 1]);
+            slices[axis + 1].count = least.lesser(&self.rows.shape[axis + 1]);
         }
-        slicing::slice(graph, &self.rows, &stretches)
+        slicing::slice(graph, &self.rows, &slices)
     }
 }
 
@@ -165,9 +165,9 @@ fn padded(graph: &mut Graph, rows: &Tensor, room: &[Index]) -> Result<Tensor> {
 /// Puts a row in at the position, or else takes out the one that is there.
 fn splice(graph: &mut Graph, rows: &Tensor, position: &Index, row: Option<&Tensor>) -> Result<Tensor> {
     let mut part = |start: Index, end: &Index| {
-        let mut stretches: Vec<Stretch> = rows.shape.iter().map(Stretch::whole).collect();
-        stretches[0] = Stretch { count: end - &start, start, step: 1 };
-        slicing::slice(graph, rows, &stretches)
+        let mut slices: Vec<Slice> = rows.shape.iter().map(Slice::whole).collect();
+        slices[0] = Slice { count: end - &start, start, step: 1 };
+        slicing::slice(graph, rows, &slices)
     };
     let (before, after) = (part(Index::ZERO, position)?, part(position + i64::from(row.is_none()), &rows.shape[0])?);
     slicing::concat(graph, &[Some(&before), row, Some(&after)].into_iter().flatten().collect::<Vec<_>>(), 0)

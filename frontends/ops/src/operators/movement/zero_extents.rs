@@ -20,7 +20,7 @@ pub fn reshape(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor>
         match x.shape.get(axis) {
             _ if extent.is(0) => stated[axis] = x.shape[x.axis(axis as i64)?].clone(),
             Some(own) if is_signed(graph, extent) => stated[axis] = extent + own * (-shape::differs(extent, 0) + 1),
-            Some(own) if extent.fixed().is_none() && graph.rehearsal.is_none() && !vanishes(graph, own, extent) => {
+            Some(own) if extent.fixed().is_none() && graph.dry_run.is_none() && !vanishes(graph, own, extent) => {
                 let copied = graph.canonical(&((-extent.lesser(1) + 1) * own.lesser(1)));
                 copies.extend((!graph.equal(&copied, &Index::ZERO)).then_some((axis, copied)));
             }
@@ -47,13 +47,14 @@ pub fn reshape(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor>
         }
         return shape::reshape(graph, x, &stated);
     }
-    let marks = copies.iter().map(|(axis, copied)| Ok((*axis, graph.mark(copied)?))).collect::<Result<Vec<_>>>()?;
-    let mut marked = with(&marks);
-    let Some(rest) = rest.filter(|_| empty) else { return shape::reshape(graph, x, &marked) };
+    let flags =
+        copies.iter().map(|(axis, copied)| Ok((*axis, graph.zero_flag(copied)?))).collect::<Result<Vec<_>>>()?;
+    let mut flagged = with(&flags);
+    let Some(rest) = rest.filter(|_| empty) else { return shape::reshape(graph, x, &flagged) };
     // Wherever there are elements, they move as if nothing were copied.
     let plain = shape::reshape(graph, x, &stated)?;
-    marked[rest] = marks.iter().fold(plain.shape[rest].clone(), |extent, (_, mark)| extent * (-mark.clone() + 1));
-    graph.view(&plain, &marked, map::identity(marked.len()))
+    flagged[rest] = flags.iter().fold(plain.shape[rest].clone(), |extent, (_, flag)| extent * (-flag.clone() + 1));
+    graph.view(&plain, &flagged, map::identity(flagged.len()))
 }
 
 /// Whether `a` is 0 in every run in which the extent is.

@@ -70,7 +70,7 @@ fn fingerprint(words: &[Expr]) -> Expr {
 
 /// Locality-sensitive hashing. For each seed, it hashes the seed with each row of `x`, and tells as an `I32` whether
 /// the weighted sum of the hashes is positive. With `packed`, each row of those bits is one number after the row's own.
-pub fn project(
+pub fn lsh_projection(
     graph: &mut Graph,
     seeds: &Tensor,
     x: &Tensor,

@@ -4,7 +4,7 @@ use coco::{Index, Ranges, Result, Role};
 
 use crate::graph::constraints::dims_of;
 use crate::graph::{Graph, Tensor};
-use crate::limits::weight;
+use crate::limits::footprint;
 
 /// The shape that all of these stretch to.
 pub(crate) fn common_shape(graph: &mut Graph, shapes: &[&[Index]]) -> Vec<Index> {
@@ -27,7 +27,8 @@ pub(crate) fn common_shape(graph: &mut Graph, shapes: &[&[Index]]) -> Vec<Index>
 /// were themselves made of, so that it does not grow as they meet again.
 fn common_extent(graph: &mut Graph, a: &Index, b: &Index) -> Index {
     let parts = |extent: &Index| {
-        let known = graph.facts.commons.iter().rfind(|(common, _)| graph.canonical(common) == graph.canonical(extent));
+        let known =
+            graph.assumed.commons.iter().rfind(|(common, _)| graph.canonical(common) == graph.canonical(extent));
         known.map_or(vec![extent.clone()], |(_, parts)| parts.clone())
     };
     let (mut all, others) = (parts(a), parts(b));
@@ -46,8 +47,8 @@ fn common_extent(graph: &mut Graph, a: &Index, b: &Index) -> Index {
     let greatest = all[1..].iter().fold(all[0].clone(), |most, part| most.greater(part));
     let filled = all.iter().fold(Index::ONE, |least, part| least.lesser(part));
     let common = graph.canonical(&(greatest * filled));
-    graph.budget.charge(weight(&all) + 4 * graph.facts.commons.len());
-    graph.facts.commons.push((common.clone(), all));
+    graph.budget.charge(footprint(&all) + 4 * graph.assumed.commons.len());
+    graph.assumed.commons.push((common.clone(), all));
     common
 }
 
@@ -58,7 +59,7 @@ pub(crate) fn never_one(graph: &Graph, extent: &Index) -> bool {
 /// Whether the extent may be 1 while the target is not. If it cannot, the two must be equal, as a sequence's length
 /// and that of a slice of a position table must.
 fn may_stretch(graph: &Graph, extent: &Index, target: &Index) -> bool {
-    if never_one(graph, extent) || target.is(1) || graph.rehearsal.is_some() && target.fixed().is_none() {
+    if never_one(graph, extent) || target.is(1) || graph.dry_run.is_some() && target.fixed().is_none() {
         return false;
     }
     let one = &Index::ONE;
@@ -113,7 +114,7 @@ pub fn to(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
 /// Stretches the tensor as if it met another of this shape.
 pub fn expand(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
     let is_input = matches!(graph.function[graph.function[x.object].bag].role, Role::Input);
-    if is_input && graph.rehearsal.is_some() && x.rank() == shape.len() {
+    if is_input && graph.dry_run.is_some() && x.rank() == shape.len() {
         // A model that expands an input, such as a first state, means it to differ from its namesakes.
         let extent = |(own, other): (&Index, &Index)| if other.is(1) { own.clone() } else { other.clone() };
         return graph.allocate(x.ty, &x.shape.iter().zip(shape).map(extent).collect::<Vec<_>>(), Role::Temporary);

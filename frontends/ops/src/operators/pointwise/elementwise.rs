@@ -27,7 +27,7 @@ pub(crate) fn check_type(ty: Type, op: Op) -> Result<Type> {
 }
 
 /// Arithmetic on truths is logic.
-pub fn suited(op: Op, ty: Type) -> Op {
+pub fn logical_on_bool(op: Op, ty: Type) -> Op {
     match op {
         Op::Add | Op::Max if ty == Type::Bool => Op::Or,
         Op::Mul | Op::Min if ty == Type::Bool => Op::And,
@@ -123,12 +123,12 @@ pub fn pow(graph: &mut Graph, base: &Tensor, exponent: &Tensor) -> Result<Tensor
         match known {
             Some(2.0) => x.clone() * x,
             Some(3.0) => x.clone() * x.clone() * x,
-            _ if ty.is_integer() && exponent.ty.is_integer() => whole_power(x, y.cast(Type::I64)),
+            _ if ty.is_integer() && exponent.ty.is_integer() => integer_power(x, y.cast(Type::I64)),
             // A power that is a hair short of a whole number would be cut to the one below.
             _ if ty.is_integer() => {
                 let (real, y) = (x.clone().cast(wide), y.cast(wide));
                 let whole = equal(apply(Op::Floor, y.clone()), &y);
-                let (exact, rough) = (whole_power(x, y.clone().cast(Type::I64)), Expr::apply(Op::Pow, [real, y]));
+                let (exact, rough) = (integer_power(x, y.clone().cast(Type::I64)), Expr::apply(Op::Pow, [real, y]));
                 choose(whole, exact, (rough.clone() * number(&rough, 1.0 + POWER_SLACK)).cast(ty))
             }
             Some(y) => Expr::apply(Op::Pow, [x.cast(wide), Expr::number(wide, y)]),
@@ -139,7 +139,7 @@ pub fn pow(graph: &mut Graph, base: &Tensor, exponent: &Tensor) -> Result<Tensor
 }
 
 /// By squaring, so that it is exact. Past 63, only whether the exponent is odd matters to a result that fits.
-fn whole_power(base: Expr, exponent: Expr) -> Expr {
+fn integer_power(base: Expr, exponent: Expr) -> Expr {
     let bit = |of: &Expr, n: i32| Expr::apply(Op::And, [of.clone(), Expr::constant(1_i64 << n)]);
     let size = min(apply(Op::Abs, exponent.clone()), Expr::constant(62) + bit(&exponent, 0));
     let (mut result, mut square) = (number(&base, 1), base.clone());

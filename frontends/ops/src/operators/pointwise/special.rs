@@ -101,7 +101,7 @@ pub(crate) fn atan(x: Expr) -> Expr {
 }
 
 /// The angle of the point `(x, y)`, as C's `atan2`.
-pub fn angle(graph: &mut Graph, y: &Tensor, x: &Tensor) -> Result<Tensor> {
+pub fn atan2(graph: &mut Graph, y: &Tensor, x: &Tensor) -> Result<Tensor> {
     crate::elementwise::map(graph, Op::Exp, [y, x], |[y, x]| {
         let n = |value: f64| number(&x, value);
         // The reciprocal tells the two zeros apart.

@@ -5,8 +5,8 @@ use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::cast;
 use crate::graph::expr::{apply, choose, equal, max, min, number};
-use crate::graph::{Graph, Numerics, Sharing, Tensor};
-use crate::quantised::{ROUNDER, saturate};
+use crate::graph::{Granularity, Graph, Numerics, Tensor};
+use crate::quantised::{ROUNDING_MAGIC, saturate};
 use crate::reduction::{Reduction, reduce};
 
 /// Rows of at least this many elements are first reduced to one row, in vectors along it, which threads can share.
@@ -39,7 +39,11 @@ pub fn quantise(graph: &mut Graph, x: &Tensor) -> Result<[Tensor; 3]> {
     let step = graph.load(&scale, Vec::new());
     let zero = graph.compute(&[], saturate(below / step.clone(), None, Type::U8)?)?;
     if graph.numerics == Numerics::Exact {
-        return Ok([Sharing::Axis(0).quantise(graph, &x, (&scale, Some(&zero)), Type::F32, Type::U8)?, scale, zero]);
+        return Ok([
+            Granularity::Axis(0).quantise(graph, &x, (&scale, Some(&zero)), Type::F32, Type::U8)?,
+            scale,
+            zero,
+        ]);
     }
     // The product with the reciprocal, corrected by what it leaves over, rounds as the quotient does.
     let inverse = graph.compute(&[], min(number(&step, 1) / step.clone(), number(&step, f32::MAX)))?;
@@ -48,7 +52,7 @@ pub fn quantise(graph: &mut Graph, x: &Tensor) -> Result<[Tensor; 3]> {
     let rest = Expr::apply(Op::Fma, [rough.clone(), -step, value]);
     let quotient = Expr::apply(Op::Fma, [rest, inverse, rough]);
     // No quotient is large, so the clamp can wait for the integers.
-    let bits = |value: Expr| apply(Op::Bitcast(Type::I32), value + Expr::number(Type::F32, ROUNDER));
+    let bits = |value: Expr| apply(Op::Bitcast(Type::I32), value + Expr::number(Type::F32, ROUNDING_MAGIC));
     let level = bits(quotient) + graph.load(&zero, Vec::new()).cast(Type::I32);
     let [low, high] = [0.0, 255.0].map(|limit| bits(Expr::number(Type::F32, limit)));
     let result = graph.compute(&x.shape, min(max(level, low), high).cast(Type::U8))?;

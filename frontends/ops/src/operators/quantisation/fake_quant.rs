@@ -7,7 +7,7 @@ use crate::graph::expr::{apply, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 
 /// The levels are numbered `0..2^bits`. They span the range once it is moved so that zero is one of them.
-pub fn to_levels(graph: &mut Graph, x: &Tensor, low: f32, high: f32, bits: i32) -> Result<Tensor> {
+pub fn quantise_dequantise(graph: &mut Graph, x: &Tensor, low: f32, high: f32, bits: i32) -> Result<Tensor> {
     ensure!(low < high && (1..=24).contains(&bits), "{bits} bits from {low} to {high} make no levels");
     let last = ((1 << bits) - 1) as f32;
     let scale = (high - low) / last;

@@ -5,15 +5,15 @@ use coco::{Expr, Op, Result, Type};
 
 use crate::elementwise::{check_type, common_type};
 use crate::graph::expr::{apply, max, min, number};
-use crate::graph::{Graph, Sharing, Tensor};
+use crate::graph::{Granularity, Graph, Tensor};
 use crate::indexing::only;
 use crate::limits::SIZE_LIMIT;
-use crate::qdq::needed;
+use crate::qdq::nonzero_point;
 
 /// Floats near this one are whole numbers, and hold their distance from it in their low bits.
-pub(crate) const ROUNDER: f64 = (3 << 22) as f64;
+pub(crate) const ROUNDING_MAGIC: f64 = (3 << 22) as f64;
 
-impl Sharing {
+impl Granularity {
     /// The parameter's element for the element of `x` at the axes of an Eval.
     pub(crate) fn load(self, graph: &mut Graph, parameter: &Tensor, x: &Tensor) -> Result<Expr> {
         if parameter.elements().is(1) {
@@ -21,15 +21,15 @@ impl Sharing {
         }
         let (mut at, mut shape) = (map::identity(x.rank()), x.shape.clone());
         match self {
-            Sharing::Axis(axis) if parameter.rank() == 1 => {
+            Granularity::Axis(axis) if parameter.rank() == 1 => {
                 let axis = x.axis(axis)?;
                 (at, shape) = (vec![at.remove(axis)], vec![shape.remove(axis)]);
             }
-            Sharing::Axis(_) => {
+            Granularity::Axis(_) => {
                 let at = crate::broadcast::coordinates(graph, &parameter.shape, &x.shape)?;
                 return Ok(graph.load(parameter, at));
             }
-            Sharing::Blocks { axis, size } => {
+            Granularity::Blocks { axis, size } => {
                 ensure!((1..SIZE_LIMIT).contains(&size), "the blocks have {size} elements");
                 let axis = x.axis(axis)?;
                 (at[axis], shape[axis]) = (&at[axis] / size, shape[axis].div_ceil(size));
@@ -46,7 +46,8 @@ impl Sharing {
         let ty = common_type([x].into_iter().chain(zero))?;
         ensure!(ty.is_integer() && ty.bits() <= 32, "quantised elements cannot be {ty}");
         let value = graph.load(x, map::identity(x.rank())).cast(Type::I32);
-        let offset = zero.map(|zero| self.load(graph, zero, x)).transpose()?.filter(|_| needed(graph, zero).is_some());
+        let offset =
+            zero.map(|zero| self.load(graph, zero, x)).transpose()?.filter(|_| nonzero_point(graph, zero).is_some());
         Ok(offset.into_iter().fold(value, |value, zero| value - zero.cast(Type::I32)))
     }
 
@@ -105,6 +106,6 @@ fn whole_number(value: &Expr) -> Option<i64> {
 /// `low..=high`, which lies within `ty`, a type of 8 or 16 bits.
 pub fn nearest(value: Expr, zero: i64, (low, high): (i64, i64), ty: Type) -> Expr {
     let [low, high] = [low, high].map(|limit| Expr::number(Type::F32, (limit - zero) as f64));
-    let rounded = min(max(value, low), high) + Expr::number(Type::F32, ROUNDER);
+    let rounded = min(max(value, low), high) + Expr::number(Type::F32, ROUNDING_MAGIC);
     (apply(Op::Bitcast(Type::I32), rounded) + Expr::number(Type::I32, zero as f64)).cast(ty)
 }

@@ -11,7 +11,7 @@ use crate::shape::squeeze;
 
 /// `op` is `Max` or `Min`. Of equal elements the first counts, or with `last` the last; a NaN beats every number.
 /// `keep` leaves the axis in place with extent 1.
-pub fn position(
+pub fn arg_extremum(
     graph: &mut Graph,
     x: &Tensor,
     op: Op,
@@ -39,7 +39,7 @@ pub fn position(
 
 /// One at the first greatest element along the axis, and zero elsewhere.
 pub fn hardmax(graph: &mut Graph, x: &Tensor, axis: usize) -> Result<Tensor> {
-    let found = position(graph, x, Op::Max, axis, true, false, Type::I64)?;
+    let found = arg_extremum(graph, x, Op::Max, axis, true, false, Type::I64)?;
     let mut at = map::identity(x.rank());
     let place = Expr::index(std::mem::replace(&mut at[axis], Index::ZERO));
     graph.compute(&x.shape, equal(graph.load(&found, at), place).cast(x.ty))

@@ -3,10 +3,10 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use crate::graph::expr::{choose, differs, equal, number, whole};
-use crate::graph::subscript::{Place, at, fetch};
+use crate::graph::expr::{choose, differs, equal, int64, number};
+use crate::graph::subscript::{Subscript, at, fetch};
 use crate::graph::{Graph, Tensor};
-use crate::scan::{self, Running};
+use crate::scan::{self, ScanMode};
 use crate::scatter::{self, Combine};
 use crate::{shape, sorting};
 
@@ -21,11 +21,11 @@ pub(crate) fn positions(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let element = graph.read(x, map::unflatten(&place, &x.shape));
     let flags = graph.compute(std::slice::from_ref(&n), differs(&element, number(&element, 0)).cast(Type::I64))?;
     let count = graph.reduce(&[], vec![n.clone()], Op::Add, at!(flags, place), |count| count)?;
-    let slots = scan::totals(graph, &flags, 0, Op::Add, Running { exclusive: true, reverse: false })?;
+    let slots = scan::cumulative(graph, &flags, 0, Op::Add, ScanMode { exclusive: true, reverse: false })?;
     // Every element writes to the next free slot, and the one that is kept writes there last.
     let kept = graph.variable(Type::I64, &flags.shape)?;
-    graph.in_order(&flags.shape, &kept, vec![at!(slots, place).into()], whole(&place))?;
-    let count = graph.count(&count, &n)?;
+    graph.store_in_order(&flags.shape, &kept, vec![at!(slots, place).into()], int64(&place))?;
+    let count = graph.define_count(&count, &n)?;
     graph.view(&kept.0, &[count], map::identity(1))
 }
 
@@ -33,10 +33,10 @@ pub(crate) fn positions(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
 pub fn nonzero(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let numbers = positions(graph, x)?;
     let number = graph.load(&numbers, vec![Index::axis(1)]);
-    let coordinate = (0..x.rank()).fold(whole(0), |others, axis| {
-        let steps = number.clone() / whole(Index::product(&x.shape[axis + 1..]));
-        let own = Expr::apply(Op::Rem, [steps, whole(&x.shape[axis])]);
-        choose(equal(whole(Index::axis(0)), whole(axis as i64)), own, others)
+    let coordinate = (0..x.rank()).fold(int64(0), |others, axis| {
+        let steps = number.clone() / int64(Index::product(&x.shape[axis + 1..]));
+        let own = Expr::apply(Op::Rem, [steps, int64(&x.shape[axis])]);
+        choose(equal(int64(Index::axis(0)), int64(axis as i64)), own, others)
     });
     graph.compute(&[(x.rank() as i64).into(), numbers.shape[0].clone()], coordinate)
 }
@@ -44,7 +44,7 @@ pub fn nonzero(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
 /// The slices along the axis at these positions.
 fn take(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor) -> Result<Tensor> {
     let mut shape = x.shape.clone();
-    let mut places: Vec<Place> = map::identity(x.rank()).into_iter().map(Place::from).collect();
+    let mut places: Vec<Subscript> = map::identity(x.rank()).into_iter().map(Subscript::from).collect();
     (shape[axis], places[axis]) = (positions.shape[0].clone(), graph.load(positions, vec![Index::axis(axis)]).into());
     graph.compute(&shape, fetch(x, places))
 }
@@ -71,7 +71,7 @@ pub fn compress(graph: &mut Graph, x: &Tensor, condition: &Tensor, axis: Option<
 }
 
 /// The distinct slices along an axis. All but `values` are lists of `I64`.
-pub struct Distinct {
+pub struct Unique {
     pub values: Tensor,
     /// Where each first occurs.
     pub firsts: Tensor,
@@ -81,7 +81,7 @@ pub struct Distinct {
 }
 
 /// They come ascending if `sorted`, and otherwise as they first occur.
-pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) -> Result<Distinct> {
+pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) -> Result<Unique> {
     let (x, axis) = along(graph, x, axis)?;
     let mut others = x.shape.clone();
     let (list, place, zero) = ([others.remove(axis)], Index::axis(0), Index::ZERO);
@@ -96,22 +96,22 @@ pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) ->
     let letter = |item: Expr| at!(keys, zero, item, Index::axis(1));
     let change = differs(letter(item.clone()), letter(at!(order, zero, (&place - 1).greater(0))));
     let heads =
-        graph.reduce(&list, vec![keys.shape[2].clone()], Op::Or, change, |new| choose(new, whole(&place), whole(0)))?;
-    let heads = scan::totals(graph, &heads, 0, Op::Max, Running::default())?;
+        graph.reduce(&list, vec![keys.shape[2].clone()], Op::Or, change, |new| choose(new, int64(&place), int64(0)))?;
+    let heads = scan::cumulative(graph, &heads, 0, Op::Max, ScanMode::default())?;
     let leaders = graph.variable(Type::I64, &list)?;
-    graph.in_order(&list, &leaders, vec![item.clone().into()], at!(order, zero, at!(heads, place)))?;
+    graph.store_in_order(&list, &leaders, vec![item.clone().into()], at!(order, zero, at!(heads, place)))?;
     let leaders = graph.current(&leaders)?;
 
-    let items = graph.compute(&list, if sorted { item } else { whole(&place) })?;
+    let items = graph.compute(&list, if sorted { item } else { int64(&place) })?;
     let leads = graph.compute(&list, equal(at!(leaders, at!(items, place)), at!(items, place)))?;
     let kept = positions(graph, &leads)?;
     let firsts = take(graph, &items, 0, &kept)?;
-    let ranks = graph.compute(&firsts.shape, whole(&place))?;
+    let ranks = graph.compute(&firsts.shape, int64(&place))?;
     let ranks = scatter::spread(graph, &list, &firsts, &ranks)?;
     let numbers = take(graph, &ranks, 0, &leaders)?;
 
     let zeros = scatter::filled(graph, &list, Scalar::zero(Type::I64))?;
     let ones = scatter::filled(graph, &list, Scalar::one(Type::I64))?;
     let counts = scatter::update(graph, &zeros, &ones, &[at!(leaders, place).into()], Combine::With(Op::Add))?;
-    Ok(Distinct { values: take(graph, &x, axis, &firsts)?, counts: take(graph, &counts, 0, &firsts)?, firsts, numbers })
+    Ok(Unique { values: take(graph, &x, axis, &firsts)?, counts: take(graph, &counts, 0, &firsts)?, firsts, numbers })
 }

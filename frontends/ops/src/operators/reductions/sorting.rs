@@ -3,8 +3,8 @@
 use coco::index::map;
 use coco::{Accumulator, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::graph::expr::{at_most, both, by_sign, choose, differs, either, equal, less, max, min, whole};
-use crate::graph::subscript::{Place, at, fetch};
+use crate::graph::expr::{at_most, both, by_sign, choose, differs, either, equal, int64, less, max, min};
+use crate::graph::subscript::{Subscript, at, fetch};
 use crate::graph::{Graph, Tensor};
 use crate::{control, shape};
 
@@ -36,32 +36,32 @@ pub(crate) fn key(element: Expr) -> Expr {
 pub(crate) fn order(graph: &mut Graph, keys: &Tensor) -> Result<Tensor> {
     let (shape, n) = (&keys.shape[..2], &keys.shape[1]);
     let (row, place) = (Index::axis(0), Index::axis(1));
-    let unsorted = graph.compute(shape, whole(&place))?;
+    let unsorted = graph.compute(shape, int64(&place))?;
     let passes = match n.fixed() {
         Some(n) => i64::from((n.max(1) as u64).next_power_of_two().ilog2()).into(),
         None => {
-            let needed = less(Expr::apply(Op::Shl, [whole(1), whole(Index::axis(0))]), whole(n)).cast(Type::I64);
+            let needed = less(Expr::apply(Op::Shl, [int64(1), int64(Index::axis(0))]), int64(n)).cast(Type::I64);
             let passes = graph.reduce(&[], vec![48.into()], Op::Add, needed, |passes| passes)?;
-            graph.count(&passes, &48.into())?
+            graph.define_count(&passes, &48.into())?
         }
     };
     let mut sorted = control::times(graph, &passes, &[unsorted], |graph, pass, carried| {
         let (order, taken) = (&carried[0], graph.variable(Type::I64, shape)?);
-        let run = Expr::apply(Op::Shl, [whole(1), whole(pass)]);
-        let start = Expr::apply(Op::And, [whole(&place), -(run.clone() + run.clone())]);
-        let middle = min(&(start.clone() + run.clone()), whole(n));
-        let end = min(&(middle.clone() + run.clone()), whole(n));
+        let run = Expr::apply(Op::Shl, [int64(1), int64(pass)]);
+        let start = Expr::apply(Op::And, [int64(&place), -(run.clone() + run.clone())]);
+        let middle = min(&(start.clone() + run.clone()), int64(n));
+        let end = min(&(middle.clone() + run.clone()), int64(n));
         let earlier = taken.0.load_or(vec![row.clone(), &place - 1], Scalar::zero(Type::I64), [1]);
-        let earlier = choose(equal(&start, whole(&place)), whole(0), earlier);
-        let (left, right) = (start + earlier.clone(), whole(&place) + run - earlier.clone());
+        let earlier = choose(equal(&start, int64(&place)), int64(0), earlier);
+        let (left, right) = (start + earlier.clone(), int64(&place) + run - earlier.clone());
 
-        let letter = |head: &Expr| at!(keys, row, at!(order, row, min(head, whole(n - 1))), Index::axis(2));
+        let letter = |head: &Expr| at!(keys, row, at!(order, row, min(head, int64(n - 1))), Index::axis(2));
         let (a, b, verdict) = (letter(&left), letter(&right), Expr::acc(0, Type::I32));
         let sign = less(&b, &a).cast(Type::I32) - less(&a, &b).cast(Type::I32);
         let zero = Expr::number(Type::I32, 0.0);
         let compare = Accumulator { init: zero.clone(), update: choose(equal(&verdict, &zero), sign, verdict.clone()) };
         let from_left = both(less(&left, &middle), either(at_most(&end, &right), at_most(&verdict, &zero)));
-        graph.search_in_order(&taken, &keys.shape[2], vec![compare], earlier.clone() + from_left.cast(Type::I64))?;
+        graph.reduce_in_order(&taken, &keys.shape[2], vec![compare], earlier.clone() + from_left.cast(Type::I64))?;
 
         let source = choose(less(&earlier, at!(taken.0, row, place)), left, right);
         Ok(vec![graph.compute(shape, at!(order, row, source))?])
@@ -88,14 +88,14 @@ fn lowest(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> {
     let kept = graph.ranges.simplify(&k.lesser(blocks));
     let chosen = lowest_of_all(graph, &bests, &kept)?;
     let ascending = lowest_of_all(graph, &chosen, &kept)?;
-    let starts = graph.compute(&chosen.shape, at!(chosen, row, at!(ascending, row, place)) * whole(block))?;
+    let starts = graph.compute(&chosen.shape, at!(chosen, row, at!(ascending, row, place)) * int64(block))?;
 
     // What lies past the row's end comes last and has the highest key, so it is never picked.
-    let (source, last) = (at!(starts, row, &place / block) + whole(&place % block), whole(&keys.shape[1] - 1));
+    let (source, last) = (at!(starts, row, &place / block) + int64(&place % block), int64(&keys.shape[1] - 1));
     let candidate = choose(less(&last, &source), Expr::constant(highest), at!(keys, row, min(&source, &last)));
     let candidates = graph.compute(&[rows, (kept * block).greater(k)], candidate)?;
     let picked = lowest_of_all(graph, &candidates, k)?;
-    let [number, offset] = [Op::Div, Op::Rem].map(|op| Expr::apply(op, [at!(picked, row, place), whole(block)]));
+    let [number, offset] = [Op::Div, Op::Rem].map(|op| Expr::apply(op, [at!(picked, row, place), int64(block)]));
     graph.compute(&picked.shape, at!(starts, row, number) + offset)
 }
 
@@ -105,11 +105,11 @@ fn lowest_of_all(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> 
     let (row, place, other) = (Index::axis(0), Index::axis(1), Index::axis(2));
     let key = at!(keys, row, other);
     if k.is(0) {
-        return graph.compute(&shape, whole(0));
+        return graph.compute(&shape, int64(0));
     }
     if k.is(1) {
         let best = graph.reduce(&shape, vec![n.clone()], Op::Min, key.clone(), |best| best)?;
-        let position = choose(equal(&key, at!(best, row, place)), whole(other), whole(n - 1));
+        let position = choose(equal(&key, at!(best, row, place)), int64(other), int64(n - 1));
         return graph.reduce(&shape, vec![n.clone()], Op::Min, position, |first| first);
     }
     if graph.ranges.bounds(k).1 > FEW {
@@ -120,21 +120,21 @@ fn lowest_of_all(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> 
     // Each search finds the best of what comes after the last one's find.
     let picked = graph.variable(Type::I64, &shape)?;
     let last = picked.0.load_or(vec![row.clone(), &place - 1], Scalar::from_int(Type::I64, -1), [1]);
-    let floor = by_sign(&last, Expr::constant(Scalar::lowest(keys.ty)), at!(keys, row, max(&last, whole(0))));
+    let floor = by_sign(&last, Expr::constant(Scalar::lowest(keys.ty)), at!(keys, row, max(&last, int64(0))));
     let (best, found) = (Expr::acc(0, keys.ty), Expr::acc(1, Type::I64));
-    let later = either(less(&floor, &key), both(equal(&floor, &key), less(&last, whole(&other))));
-    let better = both(&later, either(less(&key, &best), less(&found, whole(0))));
+    let later = either(less(&floor, &key), both(equal(&floor, &key), less(&last, int64(&other))));
+    let better = both(&later, either(less(&key, &best), less(&found, int64(0))));
     let search = vec![
         Accumulator { init: Expr::number(keys.ty, 0.0), update: choose(better.clone(), key, best) },
-        Accumulator { init: whole(-1), update: choose(better, whole(other), found.clone()) },
+        Accumulator { init: int64(-1), update: choose(better, int64(other), found.clone()) },
     ];
-    graph.search_in_order(&picked, n, search, found)?;
+    graph.reduce_in_order(&picked, n, search, found)?;
     graph.current(&picked)
 }
 
 /// The `k` greatest or least elements along the axis, best first, and their `I64` positions. Of equal elements the
 /// earlier comes first.
-pub fn top(graph: &mut Graph, x: &Tensor, axis: usize, k: &Index, largest: bool) -> Result<[Tensor; 2]> {
+pub fn top_k(graph: &mut Graph, x: &Tensor, axis: usize, k: &Index, largest: bool) -> Result<[Tensor; 2]> {
     graph.require_order(&Index::ZERO, k, "k is negative")?;
     graph.require_order(k, &x.shape[axis], "k is more than the axis has")?;
     let (mut others, mut shape) = (x.shape.clone(), x.shape.clone());
@@ -151,7 +151,7 @@ pub fn top(graph: &mut Graph, x: &Tensor, axis: usize, k: &Index, largest: bool)
     let mut rest = map::identity(x.rank());
     let place = rest.remove(axis);
     let positions = graph.view(&picked, &shape, vec![map::flatten(&rest, &others), place])?;
-    let mut places: Vec<Place> = rest.into_iter().map(Place::from).collect();
+    let mut places: Vec<Subscript> = rest.into_iter().map(Subscript::from).collect();
     places.insert(axis, graph.load(&positions, map::identity(x.rank())).into());
     Ok([graph.compute(&shape, fetch(x, places))?, positions])
 }

@@ -8,14 +8,14 @@ use coco::index::map;
 use coco::{Accumulator, Expr, Index, Op, Result, Type};
 
 use crate::bits::{rotate, shift, word, xor};
-use crate::graph::expr::{apply, choose, equal, less, max, number, whole};
+use crate::graph::expr::{apply, choose, equal, int64, less, max, number};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::{Reduction, reduce};
-use crate::scan::{self, Running};
+use crate::scan::{self, ScanMode};
 use crate::{elementwise, table_lookup};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cipher {
+pub enum Generator {
     /// Philox 4x32 with 10 rounds.
     Philox,
     /// Threefry 2x32 with 20 rounds.
@@ -29,20 +29,20 @@ fn halves(x: Expr) -> [Expr; 2] {
 
 /// The item at a position that the index gives.
 fn pick(position: &Index, items: &[Expr]) -> Expr {
-    let later = |earlier, (n, item): (i64, &Expr)| choose(equal(whole(position), whole(n)), item.clone(), earlier);
+    let later = |earlier, (n, item): (i64, &Expr)| choose(equal(int64(position), int64(n)), item.clone(), earlier);
     (1..).zip(&items[1..]).fold(items[0].clone(), later)
 }
 
-impl Cipher {
+impl Generator {
     /// The words in a block.
     fn width(self) -> i64 {
-        if self == Cipher::Philox { 4 } else { 2 }
+        if self == Generator::Philox { 4 } else { 2 }
     }
 
     /// The number of rounds, and each word of the block before the first and after round `round`.
     fn rounds(self, key: [Expr; 2], counter: Vec<Expr>, round: Index) -> (i64, Vec<Expr>, Vec<Expr>) {
-        let (x, small) = (|n| Expr::acc(n, Type::U32), |index: Index| whole(index).cast(Type::U32));
-        if self == Cipher::Philox {
+        let (x, small) = (|n| Expr::acc(n, Type::U32), |index: Index| int64(index).cast(Type::U32));
+        if self == Generator::Philox {
             let product = |n, by| halves(x(n).cast(Type::U64) * word(Type::U64, by));
             let ([low, high], [other_low, other_high]) = (product(0, 0xd251_1f53), product(2, 0xcd9e_8d57));
             let key = |n: usize, step| key[n].clone() + small(round.clone()) * word(Type::U32, step);
@@ -65,11 +65,11 @@ impl Cipher {
 
     /// The next `count` words as `U32`, and the state after them.
     pub fn draw(self, graph: &mut Graph, state: &Tensor, count: &Index) -> Result<[Tensor; 2]> {
-        let long = state.shape == [3.into()] && self == Cipher::Philox;
+        let long = state.shape == [3.into()] && self == Generator::Philox;
         let sound = state.ty == Type::U64 && (long || state.shape == [2.into()]);
         ensure!(sound, "{} {:?} is no state of {self:?}", state.ty, state.shape);
         let part = |n: i64| graph.load(state, vec![n.into()]);
-        let block = part(1) + whole(Index::axis(0) / self.width()).cast(Type::U64);
+        let block = part(1) + int64(Index::axis(0) / self.width()).cast(Type::U64);
         let counter = [halves(block), halves(part(if long { 2 } else { 0 }))].concat();
         let (rounds, first, next) = self.rounds(halves(part(0)), counter, Index::axis(1));
         let words: Vec<Expr> = (0..next.len()).map(|n| Expr::acc(n, Type::U32)).collect();
@@ -81,7 +81,7 @@ impl Cipher {
 }
 
 fn skip(graph: &mut Graph, state: &Tensor, blocks: Index) -> Result<Tensor> {
-    let step = choose(equal(whole(Index::axis(0)), whole(1)), whole(blocks), whole(0)).cast(Type::U64);
+    let step = choose(equal(int64(Index::axis(0)), int64(1)), int64(blocks), int64(0)).cast(Type::U64);
     graph.compute(&state.shape, graph.load(state, map::identity(1)) + step)
 }
 
@@ -94,7 +94,7 @@ fn fraction(bits: Expr, digits: u32, ty: Type) -> Expr {
 /// `F32` numbers from 0 up to 1, and Philox's state after them.
 pub fn uniform(graph: &mut Graph, state: &Tensor, shape: &[Index]) -> Result<[Tensor; 2]> {
     let shape = graph.checked(Type::F32, shape)?;
-    let [words, state] = Cipher::Philox.draw(graph, state, &Index::product(&shape))?;
+    let [words, state] = Generator::Philox.draw(graph, state, &Index::product(&shape))?;
     let bits = graph.load(&words, vec![map::flatten(&map::identity(shape.len()), &shape)]);
     Ok([graph.compute(&shape, fraction(bits, 23, Type::F32))?, state])
 }
@@ -121,16 +121,16 @@ pub fn classes(graph: &mut Graph, state: &Tensor, logits: &Tensor, count: &Index
     let weights = elementwise::map(graph, Op::Exp, [&logits, &top], |[x, top]| {
         apply(Op::Exp, x - max(number(&top, f32::MIN), top))
     })?;
-    let totals = scan::totals(graph, &weights, 1, Op::Add, Running::default())?;
+    let totals = scan::cumulative(graph, &weights, 1, Op::Add, ScanMode::default())?;
     let shape = graph.checked(Type::F64, &[logits.shape[0].clone(), count.clone()])?;
     graph.require_order(&Index::ONE, &logits.shape[1], "there are no classes")?;
-    let [words, _] = Cipher::Philox.draw(graph, state, &(Index::product(&shape) * 2))?;
+    let [words, _] = Generator::Philox.draw(graph, state, &(Index::product(&shape) * 2))?;
     let half = |n: i64| graph.load(&words, vec![map::flatten(&map::identity(2), &shape) * 2 + n]).cast(Type::U64);
     let total = graph.load(&totals, vec![Index::axis(0), &logits.shape[1] - 1]);
     let targets = graph.compute(&shape, fraction(shift(Op::Shl, half(0), 32) + half(1), 52, Type::F64) * total)?;
     // TensorFlow sets aside far more blocks than it uses.
     Ok([
-        table_lookup::buckets(graph, &targets, &totals, ty)?,
+        table_lookup::bucketize(graph, &targets, &totals, ty)?,
         skip(graph, state, &shape[0] * count.div_ceil(4) * 2048)?,
     ])
 }

@@ -63,7 +63,7 @@ impl Default for Attention<'_> {
 }
 
 /// Exporters hide a key with the lowest finite float. As minus infinity, it leaves a row of padding with no key at all.
-pub fn hide_lowest(graph: &mut Graph, mask: &Tensor) -> Result<Tensor> {
+pub fn lowest_to_infinity(graph: &mut Graph, mask: &Tensor) -> Result<Tensor> {
     if !mask.ty.is_float() {
         return Ok(mask.clone());
     }
@@ -84,7 +84,7 @@ fn shared_head(graph: &mut Graph, queries: &Tensor, x: &Tensor) -> Result<Index>
 }
 
 /// The softmax of each row of scores and its head's sink, without the share of the sink.
-fn sunk_softmax(graph: &mut Graph, scores: &Tensor, sinks: &Tensor) -> Result<Tensor> {
+fn softmax_with_sinks(graph: &mut Graph, scores: &Tensor, sinks: &Tensor) -> Result<Tensor> {
     let sinks = elementwise::cast(graph, sinks, scores.ty)?;
     let sinks = shape::reshape(graph, &sinks, &[sinks.elements(), Index::ONE, Index::ONE])?;
     let sinks = broadcast::to(graph, &sinks, &[scores.shape[1].clone(), Index::ONE, Index::ONE])?;
@@ -126,7 +126,7 @@ impl Attention<'_> {
         };
         let masked = self.masked(graph, &capped)?;
         let weights = match (self.sinks, &masked) {
-            (Some(sinks), _) => sunk_softmax(graph, masked.as_ref().unwrap_or(&capped), sinks)?,
+            (Some(sinks), _) => softmax_with_sinks(graph, masked.as_ref().unwrap_or(&capped), sinks)?,
             (None, Some(masked)) => reduction::masked_softmax(graph, masked, &[3])?,
             (None, None) => reduction::softmax(graph, &capped, &[3], 1.0)?,
         };

@@ -5,12 +5,12 @@ use coco::index::{Var, map};
 use coco::{Accumulator, Expr, Index, Op, Result};
 
 use crate::elementwise::{self, cast, check_type};
-use crate::graph::expr::{apply, choose, equal, max, min, number, whole};
+use crate::graph::expr::{apply, choose, equal, int64, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::{gather_elements, position};
 use crate::qdq::packed::Codes;
 use crate::reduction::{self, Reduction};
-use crate::slicing::{self, Stretch};
+use crate::slicing::{self, Slice};
 use crate::{broadcast, matmul, shape, sorting};
 
 /// The experts of each token, and the share of each in its result. Both have a row for each token.
@@ -31,10 +31,10 @@ impl Route {
     ) -> Result<Route> {
         let wide = check_type(logits.expect_rank(2, "the router's result")?.ty, Op::Exp)?.computed();
         let (logits, experts) = (cast(graph, logits, wide)?, &logits.shape[1]);
-        let backwards = [Stretch::whole(&logits.shape[0]), Stretch::between(experts, None, None, -1)?];
+        let backwards = [Slice::whole(&logits.shape[0]), Slice::between(experts, None, None, -1)?];
         let backwards = slicing::slice(graph, &logits, &backwards)?;
-        let [_, found] = sorting::top(graph, &backwards, 1, &count.into(), true)?;
-        let choices = graph.compute(&found.shape, whole(experts - 1) - position(graph, &found, map::identity(2))?)?;
+        let [_, found] = sorting::top_k(graph, &backwards, 1, &count.into(), true)?;
+        let choices = graph.compute(&found.shape, int64(experts - 1) - position(graph, &found, map::identity(2))?)?;
         let weights = match weights {
             Some(weights) => cast(graph, weights, wide).and_then(|own| broadcast::to(graph, &own, &logits.shape))?,
             None => reduction::softmax(graph, &logits, &[1], 1.0)?,

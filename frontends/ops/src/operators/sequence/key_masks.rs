@@ -3,7 +3,7 @@
 
 use coco::{Expr, Index, Result, Scalar, Type};
 
-use crate::graph::expr::{at_most, both, choose, differs, either, less, number, whole};
+use crate::graph::expr::{at_most, both, choose, differs, either, int64, less, number};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 
@@ -27,8 +27,8 @@ impl KeyMask<'_> {
             value = choose(self.counts(graph, mask, &shape)?, value.clone(), number(&value, self.filter));
         }
         if self.causal {
-            let (row, key) = (Index::axis(2), whole(Index::axis(3)));
-            let hidden = both(less(whole(&row + self.past), key), less(whole(row + 1), whole(&shape[2])));
+            let (row, key) = (Index::axis(2), int64(Index::axis(3)));
+            let hidden = both(less(int64(&row + self.past), key), less(int64(row + 1), int64(&shape[2])));
             value = choose(hidden, number(&value, f32::MIN), value);
         }
         for axis in [0, 2].into_iter().filter(|&axis| !value.uses_axis(axis)) {
@@ -58,7 +58,7 @@ impl KeyMask<'_> {
             _ => return Err(coco::Error::invalid(format!("the mask has shape {:?}", mask.shape))),
         };
         graph.require_equal(&mask.shape[0], batch, FAULT)?;
-        Ok(less(whole(0), position(graph, mask, at)?))
+        Ok(less(int64(0), position(graph, mask, at)?))
     }
 }
 
@@ -69,11 +69,11 @@ fn between_bounds(graph: &mut Graph, list: &Tensor, length: &Index, batch: &Inde
     let misses = [batch.clone(), batch * 2, batch * 3 + 2].map(|form| (length - &form).greater(form - length));
     graph.require_equal(&misses[0].lesser(&misses[1]).lesser(&misses[2]), &Index::ZERO, FAULT)?;
     graph.require_order(batch, length, FAULT)?;
-    let (item, key) = (Index::axis(0), whole(Index::axis(3)));
+    let (item, key) = (Index::axis(0), int64(Index::axis(3)));
     let early = less(&key, position(graph, list, vec![item.clone()])?);
     if graph.equal(length, batch) {
         return Ok(early);
     }
     let start = list.load_or(vec![item + batch], Scalar::zero(list.ty), [0]).cast(Type::I64);
-    Ok(both(early, either(differs(whole(length), whole(batch * 2)), at_most(start, key))))
+    Ok(both(early, either(differs(int64(length), int64(batch * 2)), at_most(start, key))))
 }

@@ -7,7 +7,7 @@ use coco::{Expr, Index, Op, Result, Scalar};
 
 use crate::control::{self, Step, Trips};
 use crate::elementwise::{self, binary, real};
-use crate::graph::expr::{choose, less, number, whole};
+use crate::graph::expr::{choose, int64, less, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::matmul::{self, Product};
@@ -71,7 +71,7 @@ pub fn run_steps(
     let reaching = |graph: &mut Graph, time: &Index, new: &Tensor, old: Option<&Tensor>| {
         let Some(lengths) = &lengths else { return Ok(new.clone()) };
         let old = old.map_or(Expr::constant(Scalar::zero(new.ty)), |old| graph.load(old, map::identity(2)));
-        let reached = less(whole(time), at!(lengths, Index::axis(0)));
+        let reached = less(int64(time), at!(lengths, Index::axis(0)));
         graph.compute(&new.shape, choose(reached, graph.load(new, map::identity(2)), old))
     };
     let advance = |graph: &mut Graph, time: &Index, states: &[Tensor]| {
@@ -115,7 +115,7 @@ fn checked_lengths(graph: &mut Graph, lengths: &Tensor, steps: &Index, batch: &I
         batch,
         "the lengths are for another batch",
     )?;
-    let possible = graph.compute(&[steps + 1], whole(Index::axis(0)))?;
+    let possible = graph.compute(&[steps + 1], int64(Index::axis(0)))?;
     slicing::gather(graph, &possible, 0, lengths, 0, false)
 }
 
@@ -250,13 +250,7 @@ fn multiply_add(graph: &mut Graph, a: &Tensor, b: &Tensor, addend: &Tensor) -> R
 
 /// One step of a bank of filters over time. `history` holds each filter's latest inputs, oldest first, and gains
 /// `features`. Each run of `rank` filters adds up to one output. Gives the outputs and the new history.
-pub fn filter_bank(
-    graph: &mut Graph,
-    features: &Tensor,
-    history: &Tensor,
-    taps: &Tensor,
-    rank: i64,
-) -> Result<[Tensor; 2]> {
+pub fn svdf(graph: &mut Graph, features: &Tensor, history: &Tensor, taps: &Tensor, rank: i64) -> Result<[Tensor; 2]> {
     ensure!(rank > 0, "the rank is {rank}");
     let (batch, filters) = (&features.expect_rank(2, "the input")?.shape[0], &features.shape[1]);
     let length = &taps.expect_rank(2, "the weights over time")?.shape[1];

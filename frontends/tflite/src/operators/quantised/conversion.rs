@@ -3,7 +3,7 @@
 use coco::{Error, Index, Result, Scalar, Type};
 use ops::integer::convert;
 use ops::padding::{self, Border};
-use ops::{Graph, Sharing, Tensor, broadcast, elementwise, ensure, pixel_shuffle, shape, slicing};
+use ops::{Granularity, Graph, Tensor, broadcast, elementwise, ensure, pixel_shuffle, shape, slicing};
 
 use crate::file::numbers;
 use crate::file::schema::Blocks;
@@ -36,14 +36,14 @@ pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     if x.ty.is_float() {
         return convert::quantise(graph, x, node.grid()?);
     }
-    convert::rescale(graph, node.coded(0)?, node.grid()?)
+    convert::rescale(graph, node.quantised(0)?, node.grid()?)
 }
 
 /// An operand's scales and zero points, as tensors.
 struct Parameters {
     scales: Tensor,
     zeros: Option<Tensor>,
-    sharing: Sharing,
+    granularity: Granularity,
 }
 
 impl Parameters {
@@ -57,7 +57,7 @@ impl Parameters {
             return Ok(Parameters {
                 scales: graph.list(Type::F32, &shape, own.scales.iter().map(|&scale| scale.into()))?,
                 zeros: shifted.then(|| graph.list(x.ty, &shape, zeros)).transpose()?,
-                sharing: Sharing::Axis(own.axis as i64),
+                granularity: Granularity::Axis(own.axis as i64),
             });
         }
         Parameters::by_blocks(graph, node, x, stated.quantization().blocks())
@@ -87,11 +87,11 @@ impl Parameters {
         };
         let (scales, zeros) = (read(blocks.scales())?, shifted.then(|| read(blocks.zero_points())).transpose()?);
         let zeros = zeros.map(|zeros| elementwise::cast(graph, &zeros, x.ty)).transpose()?;
-        Ok(Parameters { scales, zeros, sharing: Sharing::Blocks { axis: -1, size: block[last] } })
+        Ok(Parameters { scales, zeros, granularity: Granularity::Blocks { axis: -1, size: block[last] } })
     }
 
     fn dequantise(&self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-        self.sharing.dequantise(graph, x, &self.scales, self.zeros.as_ref(), Type::F32)
+        self.granularity.dequantise(graph, x, &self.scales, self.zeros.as_ref(), Type::F32)
     }
 }
 
@@ -110,7 +110,7 @@ fn embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         return Ok(rows);
     }
     let mut own = Parameters::of(graph, node, 1)?;
-    if !own.scales.elements().is(1) && matches!(own.sharing, Sharing::Axis(0) | Sharing::Blocks { .. }) {
+    if !own.scales.elements().is(1) && matches!(own.granularity, Granularity::Axis(0) | Granularity::Blocks { .. }) {
         own.scales = lookup::rows(graph, &own.scales, numbers)?;
         own.zeros = own.zeros.map(|zeros| lookup::rows(graph, &zeros, numbers)).transpose()?;
     }
@@ -131,7 +131,7 @@ fn concatenation(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         {
             continue;
         }
-        *input = Some(convert::regrid(graph, node.coded(n)?, node.grid()?)?);
+        *input = Some(convert::regrid(graph, node.quantised(n)?, node.grid()?)?);
     }
     refuse_activation(node.options.concatenation().activation())?;
     slicing::concat(graph, &moved.all()?, node.options.concatenation().axis().into())

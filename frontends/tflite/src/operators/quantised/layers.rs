@@ -113,7 +113,8 @@ impl Layer {
     fn integer(&self, graph: &mut Graph, node: &Node) -> Result<Tensor> {
         const INT32: i8 = 2;
         let [input, weights, bias] = self.operands;
-        let (x, own, grid, stated) = (node.coded(input)?, self.weights(node)?, node.grid()?, node.operand(weights)?);
+        let (x, own, grid, stated) =
+            (node.quantised(input)?, self.weights(node)?, node.grid()?, node.operand(weights)?);
         let (weights, single) = (node.input(weights)?, own.scales.len() == 1);
         let ty = match node.optional(bias) {
             Some(given) => node.operand(bias)?.quantisation().map(|_| given.ty)?,

@@ -2,7 +2,7 @@
 //! As in LiteRT, their activations are fixed, whatever the options say.
 
 use coco::{Error, Result};
-use ops::integer::recurrent::{self, FilterBank, Gate, Lstm};
+use ops::integer::recurrent::{self, Gate, Lstm, Svdf};
 use ops::{Graph, Tensor, ensure, slicing};
 
 use crate::file::item;
@@ -22,9 +22,9 @@ pub const ROWS: &[Row] = &[
         lstm(g, n, options.time_major(), [options.cell_clip(), options.proj_clip()])
     }),
     One("SVDF", |g, n| {
-        let (features, taps, rank) = (n.coded(1)?, n.coded(2)?, n.options.svdf().rank().into());
-        let bank = FilterBank { features, taps, bias: given(n, 3), rank };
-        let [result, history] = bank.step(g, n.coded(0)?, n.coded(4)?, n.grid()?)?;
+        let (features, taps, rank) = (n.quantised(1)?, n.quantised(2)?, n.options.svdf().rank().into());
+        let bank = Svdf { features, taps, bias: given(n, 3), rank };
+        let [result, history] = bank.step(g, n.quantised(0)?, n.quantised(4)?, n.grid()?)?;
         n.update(4, history);
         Ok(result)
     }),
@@ -38,34 +38,35 @@ fn lstm(graph: &mut Graph, node: &Node, time_major: bool, clips: [f32; 2]) -> Re
     }
     ensure!(intermediates.len() == 5, "it has {} intermediate tensors, not 5", intermediates.len());
     let stated = |n: usize| node.subgraph.tensor(item(intermediates, n as i64, "intermediate")?)?.grid();
-    let optional = |n: usize| given(node, n).map(|_| node.coded(n)).transpose();
+    let optional = |n: usize| given(node, n).map(|_| node.quantised(n)).transpose();
     let gate = |(n, peephole): (usize, Option<usize>)| {
         Ok(Gate {
-            weights: [node.coded(1 + n)?, node.coded(5 + n)?],
+            weights: [node.quantised(1 + n)?, node.quantised(5 + n)?],
             bias: node.input(12 + n)?,
             peephole: peephole.map_or(Ok(None), optional)?,
             normalised: optional(20 + n)?.map(|weights| stated(n).map(|sum| (weights, sum.scale))).transpose()?,
         })
     };
     let gates = [Some(9), Some(10), None, Some(11)].into_iter().enumerate().skip(usize::from(given(node, 1).is_none()));
-    let memory = node.coded(19)?.grid;
+    let memory = node.quantised(19)?.grid;
     let cell = Lstm {
         gates: gates.map(gate).collect::<Result<_>>()?,
-        output: node.coded(18)?.grid,
+        output: node.quantised(18)?.grid,
         memory,
         hidden: stated(4)?,
         projection: optional(16)?.map(|weights| (weights, given(node, 17))),
         limits: [((clips[0] / memory.scale) as i16).into(), ((clips[1] / node.grid()?.scale) as i8).into()],
     };
-    let inputs = cell.project(graph, node.coded(0)?)?;
+    let inputs = cell.project(graph, node.quantised(0)?)?;
     let step = |graph: &mut Graph, input: &Tensor, states: &[Tensor]| cell.step(graph, input, states);
     Pass::forward(node.input(0)?, time_major).run(graph, node, &step, inputs, &[18, 19])
 }
 
 fn basic_lstm(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    ensure!(node.coded(4)?.grid.scale == 1.0 / 2048.0, "the scale of its memory is not 2^-11");
+    ensure!(node.quantised(4)?.grid.scale == 1.0 / 2048.0, "the scale of its memory is not 2^-11");
     let joined = slicing::concat(graph, &[node.input(0)?, node.input(1)?], -1)?;
-    let [output, memory, sums] = recurrent::basic_lstm(graph, &joined, node.coded(2)?, node.coded(3)?, node.input(4)?)?;
+    let [output, memory, sums] =
+        recurrent::basic_lstm(graph, &joined, node.quantised(2)?, node.quantised(3)?, node.input(4)?)?;
     keep_states(node, [&output, &memory])?;
     Ok(vec![output, memory, joined, sums])
 }

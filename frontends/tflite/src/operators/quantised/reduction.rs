@@ -1,7 +1,7 @@
 //! Reductions, pooling and resizing.
 
 use coco::Result;
-use ops::integer::{Coded, convert, interpolation, reduction as reduce, softmax};
+use ops::integer::{Quantised, convert, interpolation, reduction as reduce, softmax};
 use ops::pooling::{self, Pool};
 use ops::window::Channels;
 use ops::{Graph, Tensor};
@@ -15,22 +15,22 @@ pub const ROWS: &[Row] = &[
     One("MEAN", |g, n| total(g, n, true)),
     One("SUM", |g, n| total(g, n, false)),
     One("REDUCE_PROD", |g, n| {
-        reduce::product(g, n.coded(0)?, (&reduction::axes(g, n)?, n.options.reducer().keep_dims()), n.grid()?)
+        reduce::product(g, n.quantised(0)?, (&reduction::axes(g, n)?, n.options.reducer().keep_dims()), n.grid()?)
     }),
     One("L2_NORMALIZATION", |g, n| {
         refuse_activation(n.options.l2_norm().activation())?;
-        reduce::unit_rows(g, n.coded(0)?)
+        reduce::l2_normalise(g, n.quantised(0)?)
     }),
-    One("LOG_SOFTMAX", |g, n| softmax::log_softmax(g, n.coded(0)?, n.grid()?)),
-    One("SOFTMAX", |g, n| softmax::softmax(g, n.coded(0)?, n.options.softmax().beta(), n.grid()?)),
+    One("LOG_SOFTMAX", |g, n| softmax::log_softmax(g, n.quantised(0)?, n.grid()?)),
+    One("SOFTMAX", |g, n| softmax::softmax(g, n.quantised(0)?, n.options.softmax().beta(), n.grid()?)),
     One("AVERAGE_POOL_2D", |g, n| {
         let grid = activated(n.grid()?, n.options.pool().activation())?;
-        reduce::pool(g, n.coded(0)?.tensor, &image::pool_windows(n)?, grid)
+        reduce::pool(g, n.quantised(0)?.tensor, &image::pool_windows(n)?, grid)
     }),
     One("MAX_POOL_2D", |g, n| {
         let tensor = &pooling::pool(g, n.input(0)?, Channels::Last, &image::pool_windows(n)?, Pool::Max)?;
         let grid = n.grid()?;
-        convert::rescale(g, Coded { tensor, grid }, activated(grid, n.options.pool().activation())?)
+        convert::rescale(g, Quantised { tensor, grid }, activated(grid, n.options.pool().activation())?)
     }),
     One("RESIZE_BILINEAR", |g, n| {
         interpolation::bilinear(g, n.input(0)?, &image::size(g, n)?, image::bilinear_transform(n)?)
@@ -39,5 +39,5 @@ pub const ROWS: &[Row] = &[
 
 fn total(graph: &mut Graph, node: &Node, mean: bool) -> Result<Tensor> {
     let axes = reduction::axes(graph, node)?;
-    reduce::total(graph, node.coded(0)?, (&axes, node.options.reducer().keep_dims()), mean, node.grid()?)
+    reduce::total(graph, node.quantised(0)?, (&axes, node.options.reducer().keep_dims()), mean, node.grid()?)
 }

@@ -7,7 +7,7 @@ use coco::{Expr, Index, Op, Result, Type};
 
 use super::{Method, Resize, Scale, Target, check_axis, float, integers, ratio};
 use crate::elementwise::{binary, cast, check_type, real_type};
-use crate::graph::expr::{apply, both, choose, either, equal, less, max, min, number, whole};
+use crate::graph::expr::{apply, both, choose, either, equal, int64, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::{Reduction, reduce};
 use crate::sampling::{clamped, cubic, within};
@@ -107,7 +107,7 @@ impl Filter<'_> {
         };
         let differs = |(a, b): (&Index, &Target)| graph.ranges.less(a, &b.extent) || graph.ranges.less(&b.extent, a);
         let possible = self.region.is_none() && pairs().any(slight) && !pairs().any(differs);
-        pairs().map(|(source, target)| equal(whole(source), whole(&target.extent))).reduce(both).filter(|_| possible)
+        pairs().map(|(source, target)| equal(int64(source), int64(&target.extent))).reduce(both).filter(|_| possible)
     }
 
     /// The value, unless the place lies outside the source of a region.
@@ -127,7 +127,7 @@ impl Filter<'_> {
             }
             let unscaled = target.scale.as_ref().map(|scale| equal(scale.expr(), number(&own, 1)));
             // An antialiasing filter passes over each axis that keeps its extent.
-            let same = if self.antialias { Some(equal(whole(source), whole(&target.extent))) } else { same };
+            let same = if self.antialias { Some(equal(int64(source), int64(&target.extent))) } else { same };
             let place = self.resize.place(&Index::axis(0), source, target)?;
             return Ok(same.into_iter().chain(unscaled).fold(place, |place, kept| choose(kept, own.clone(), place)));
         };

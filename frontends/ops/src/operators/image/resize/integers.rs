@@ -7,8 +7,8 @@ use coco::{Expr, Index, Op, Type};
 use super::float;
 use crate::graph::Tensor;
 use crate::graph::expr::{apply, choose, equal, max, min, number};
-use crate::graph::subscript::{Place, fetch};
-use crate::integer::product;
+use crate::graph::subscript::{Subscript, fetch};
+use crate::integer::unfused_product;
 
 /// The unit of a weight in fixed point.
 const ONE: i32 = 1 << 10;
@@ -29,14 +29,14 @@ pub(crate) fn blend(x: &Tensor, places: &[(usize, Expr)]) -> Expr {
     let space = space(x.rank(), &axes);
     let fixed_point = x.ty.bits() == 8 && x.rank() == 4 && axes == [1, 2];
     let ty = if fixed_point { Type::I32 } else { Type::F32 };
-    let times = |a: Expr, b: Expr| if fixed_point { a * b } else { product(a, b) };
+    let times = |a: Expr, b: Expr| if fixed_point { a * b } else { unfused_product(a, b) };
 
     // Each corner of the cell, with its weight. The last axis is multiplied first and varies fastest.
-    let start: Vec<Place> = map::identity(x.rank()).into_iter().map(Place::from).collect();
+    let start: Vec<Subscript> = map::identity(x.rank()).into_iter().map(Subscript::from).collect();
     let mut corners = vec![(start, Expr::number(ty, 1.0))];
     for (axis, place) in places.iter().rev() {
         let sides = neighbours(place, &x.shape[*axis], fixed_point, space.contains(axis));
-        let along = |(position, own): &(Expr, Expr), (at, weight): &(Vec<Place>, Expr)| {
+        let along = |(position, own): &(Expr, Expr), (at, weight): &(Vec<Subscript>, Expr)| {
             let mut at = at.clone();
             at[*axis] = position.clone().into();
             (at, weight.clone() * own.clone())

@@ -2,8 +2,8 @@
 
 use coco::{Expr, Index, Op, Quantisation, Result, Scalar, Type};
 
-use super::fixed_point::{Multiplier, divided_by, halves_up, high, nudged, plus};
-use super::{Coded, Grid, element, product};
+use super::fixed_point::{Multiplier, halves_up, mul_high, nudged, plus, rounding_shr_by};
+use super::{Grid, Quantised, element, unfused_product};
 use crate::elementwise::check_type;
 use crate::graph::{Graph, Numerics, Tensor};
 
@@ -72,9 +72,9 @@ pub(super) fn fixed_point(graph: &mut Graph, sum: Expr, axis: usize, factors: &[
     }
     let grows = multipliers.iter().any(|own| own.exponent > 0);
     let sum = if grows { Expr::apply(Op::Shl, [sum, each(|own| own.exponent.max(0))?]) } else { sum };
-    let scaled = high(sum, each(|own| own.fraction)?);
+    let scaled = mul_high(sum, each(|own| own.fraction)?);
     if multipliers.iter().any(|own| own.exponent >= 0 && own.fraction != 0) {
-        return Ok(grid.store(divided_by(scaled, each(|own| (-own.exponent).max(0))?)));
+        return Ok(grid.store(rounding_shr_by(scaled, each(|own| (-own.exponent).max(0))?)));
     }
     // Where negative results are clamped away, it does not matter how their halves go.
     let scaled = if grid.limits.0 >= grid.zero { scaled } else { nudged(scaled) };
@@ -82,7 +82,7 @@ pub(super) fn fixed_point(graph: &mut Graph, sum: Expr, axis: usize, factors: &[
 }
 
 /// From one grid to another.
-pub fn rescale(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
+pub fn rescale(graph: &mut Graph, x: Quantised, grid: Grid) -> Result<Tensor> {
     let (steps, shift) = (x.steps(graph), grid.zero - x.grid.zero);
     let fits = x.grid.limits.0 + shift >= grid.limits.0 && x.grid.limits.1 + shift <= grid.limits.1;
     let value = match x.grid.ratio(grid) {
@@ -94,12 +94,12 @@ pub fn rescale(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
 }
 
 /// As [`rescale`], by one product and one sum in `f32`.
-pub fn regrid(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
+pub fn regrid(graph: &mut Graph, x: Quantised, grid: Grid) -> Result<Tensor> {
     let factor = x.grid.scale * (1.0 / grid.scale);
     if graph.numerics == Numerics::Standard {
         return rescale(graph, x, grid);
     }
-    let scaled = product(element(graph, x.tensor).cast(Type::F32), Expr::constant(factor));
+    let scaled = unfused_product(element(graph, x.tensor).cast(Type::F32), Expr::constant(factor));
     graph.compute(&x.tensor.shape, grid.rounded(scaled - Expr::constant(x.grid.zero as f32 * factor)))
 }
 
@@ -114,7 +114,7 @@ pub fn quantise(graph: &mut Graph, x: &Tensor, grid: Grid) -> Result<Tensor> {
 }
 
 /// Gives `F32`.
-pub fn dequantise(graph: &mut Graph, x: Coded) -> Result<Tensor> {
+pub fn dequantise(graph: &mut Graph, x: Quantised) -> Result<Tensor> {
     graph.compute(&x.tensor.shape, x.steps(graph).cast(Type::F32) * Expr::constant(x.grid.scale))
 }
 

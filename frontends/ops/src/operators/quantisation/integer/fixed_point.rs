@@ -5,76 +5,76 @@ use coco::{Expr, Op, Scalar, Type};
 use crate::graph::expr::{choose, less, max, min};
 
 /// The number in the type of `like`.
-pub fn whole(like: &Expr, value: impl Into<i64>) -> Expr {
+pub fn literal(like: &Expr, value: impl Into<i64>) -> Expr {
     Expr::constant(Scalar::from_int(like.ty(), value.into().into()))
 }
 
 pub fn plus(x: Expr, offset: i64) -> Expr {
     match offset {
         0 => x,
-        ..0 => x.clone() - whole(&x, -offset),
-        _ => x.clone() + whole(&x, offset),
+        ..0 => x.clone() - literal(&x, -offset),
+        _ => x.clone() + literal(&x, offset),
     }
 }
 
 pub fn clamp(x: Expr, (low, high): (i64, i64)) -> Expr {
-    min(max(&x, whole(&x, low)), whole(&x, high))
+    min(max(&x, literal(&x, low)), literal(&x, high))
 }
 
-pub fn left(x: Expr, bits: i32) -> Expr {
-    if bits == 0 { x } else { Expr::apply(Op::Shl, [x.clone(), whole(&x, bits)]) }
+pub fn shl(x: Expr, bits: i32) -> Expr {
+    if bits == 0 { x } else { Expr::apply(Op::Shl, [x.clone(), literal(&x, bits)]) }
 }
 
 /// Rounds down.
-pub fn right(x: Expr, bits: i32) -> Expr {
-    if bits == 0 { x } else { Expr::apply(Op::Shr, [x.clone(), whole(&x, bits)]) }
+pub fn shr(x: Expr, bits: i32) -> Expr {
+    if bits == 0 { x } else { Expr::apply(Op::Shr, [x.clone(), literal(&x, bits)]) }
 }
 
 pub fn low_bits(x: Expr, bits: i32) -> Expr {
-    Expr::apply(Op::And, [x.clone(), whole(&x, (1_i64 << bits) - 1)])
+    Expr::apply(Op::And, [x.clone(), literal(&x, (1_i64 << bits) - 1)])
 }
 
 /// The product of two fractions.
-pub fn high(a: Expr, b: Expr) -> Expr {
+pub fn mul_high(a: Expr, b: Expr) -> Expr {
     Expr::apply(Op::MulHigh, [a, b])
 }
 
 /// `x` over `2^(bits + 1)`, with halves going up. Adding the half first could overflow.
 pub fn halves_up(x: Expr, bits: Expr) -> Expr {
-    right(plus(Expr::apply(Op::Shr, [x, bits]), 1), 1)
+    shr(plus(Expr::apply(Op::Shr, [x, bits]), 1), 1)
 }
 
 /// One less where it is negative, which turns halves that go up into halves that go away from zero.
 pub fn nudged(x: Expr) -> Expr {
-    x.clone() + right(x.clone(), x.ty().bits() as i32 - 1)
+    x.clone() + shr(x.clone(), x.ty().bits() as i32 - 1)
 }
 
 /// `x` over `2^bits`, with halves going away from zero. It must not be the type's least number.
-pub fn divided(x: Expr, bits: i32) -> Expr {
-    if bits == 0 { x } else { halves_up(nudged(x.clone()), whole(&x, bits - 1)) }
+pub fn rounding_shr(x: Expr, bits: i32) -> Expr {
+    if bits == 0 { x } else { halves_up(nudged(x.clone()), literal(&x, bits - 1)) }
 }
 
-/// As [`divided`], by a count that may be zero.
-pub fn divided_by(x: Expr, bits: Expr) -> Expr {
-    choose(less(whole(&bits, 0), &bits), halves_up(nudged(x.clone()), plus(bits, -1)), x)
+/// As [`rounding_shr`], by a count that may be zero.
+pub fn rounding_shr_by(x: Expr, bits: Expr) -> Expr {
+    choose(less(literal(&bits, 0), &bits), halves_up(nudged(x.clone()), plus(bits, -1)), x)
 }
 
-/// `x` times `2^bits`, which saturates, or rounds as [`divided`].
-pub fn shifted(x: Expr, bits: i32) -> Expr {
+/// `x` times `2^bits`, which saturates, or rounds as [`rounding_shr`].
+pub fn saturating_shl(x: Expr, bits: i32) -> Expr {
     if bits <= 0 {
-        return divided(x, -bits);
+        return rounding_shr(x, -bits);
     }
     let (least, most) = (x.ty().limits().0 as i64, x.ty().limits().1 as i64);
     let bound = most >> bits.min(63);
-    let below = choose(less(&x, whole(&x, -bound)), whole(&x, least), left(x.clone(), bits));
-    choose(less(whole(&x, bound), &x), whole(&x, most), below)
+    let below = choose(less(&x, literal(&x, -bound)), literal(&x, least), shl(x.clone(), bits));
+    choose(less(literal(&x, bound), &x), literal(&x, most), below)
 }
 
 /// The zeros before the first set bit of an `I32`, read from the exponent of its exact float.
 pub fn leading_zeros(x: Expr) -> Expr {
     let bits = Expr::apply(Op::Bitcast(Type::I64), [x.cast(Type::U32).cast(Type::F64)]);
-    let exponent = right(bits, 52).cast(Type::I32);
-    min(whole(&exponent, 1023 + 31) - exponent.clone(), whole(&exponent, 32))
+    let exponent = shr(bits, 52).cast(Type::I32);
+    min(literal(&exponent, 1023 + 31) - exponent.clone(), literal(&exponent, 32))
 }
 
 /// The factor `fraction * 2^(exponent - 31)`.
@@ -101,8 +101,8 @@ impl Multiplier {
 
     /// Scales an `I32`, rounding twice.
     pub fn apply(self, x: Expr) -> Expr {
-        let scaled = high(left(x.clone(), self.exponent.max(0)), whole(&x, self.fraction));
-        divided(scaled, (-self.exponent).max(0))
+        let scaled = mul_high(shl(x.clone(), self.exponent.max(0)), literal(&x, self.fraction));
+        rounding_shr(scaled, (-self.exponent).max(0))
     }
 
     /// The fraction in 15 bits.
@@ -112,12 +112,12 @@ impl Multiplier {
 
     /// Scales an `I64` by the short fraction, rounding once. The result is an `I32`.
     pub fn apply_wide(self, x: Expr) -> Expr {
-        halves_up(x.clone() * whole(&x, self.short()), whole(&x, 14 - self.exponent)).cast(Type::I32)
+        halves_up(x.clone() * literal(&x, self.short()), literal(&x, 14 - self.exponent)).cast(Type::I32)
     }
 }
 
 /// As [`Multiplier::apply`], for a fraction and an exponent that are worked out at run time.
 pub fn multiplied(x: Expr, fraction: Expr, exponent: Expr) -> Expr {
-    let grown = Expr::apply(Op::Shl, [x, max(&exponent, whole(&exponent, 0))]);
-    divided_by(high(grown, fraction), -exponent)
+    let grown = Expr::apply(Op::Shl, [x, max(&exponent, literal(&exponent, 0))]);
+    rounding_shr_by(mul_high(grown, fraction), -exponent)
 }

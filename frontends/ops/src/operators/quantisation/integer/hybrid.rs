@@ -3,7 +3,7 @@
 use coco::{Expr, Op, Result, Scalar, Type};
 
 use super::convert::{along, channel_axis};
-use super::{away_from_zero, element, product};
+use super::{away_from_zero, element, unfused_product};
 use crate::elementwise::{self, combine};
 use crate::graph::expr::{choose, equal, max, min, number};
 use crate::graph::{Graph, Tensor};
@@ -47,7 +47,7 @@ impl Rows {
         let scales = graph.compute(shape, scale.cast(Type::F32))?;
         let gains = elementwise::reciprocal(graph, &scales)?;
         let codes = combine(graph, &[x, &gains, &zeros], |own| {
-            stored(own[2].clone().cast(Type::F32) + product(own[0].clone(), own[1].clone()), -128)
+            stored(own[2].clone().cast(Type::F32) + unfused_product(own[0].clone(), own[1].clone()), -128)
         })?;
         let steps =
             combine(graph, &[&codes, &zeros], |own| own[0].clone().cast(Type::I32) - own[1].clone().cast(Type::I32))?;

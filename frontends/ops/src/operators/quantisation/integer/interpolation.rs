@@ -2,8 +2,8 @@
 
 use coco::{Expr, Index, Op, Result, Type};
 
-use super::fixed_point::{divided, left, plus, right};
-use super::{Grid, element, product};
+use super::fixed_point::{plus, rounding_shr, shl, shr};
+use super::{Grid, element, unfused_product};
 use crate::elementwise::cast;
 use crate::graph::expr::{apply, max, min, number};
 use crate::graph::subscript::at;
@@ -47,12 +47,12 @@ fn fixed_point(graph: &Graph, x: &Tensor, ratios: &[(Index, Index); 2], centred:
         let weight = Expr::index(place.greater(0) - &lower * one).cast(ty);
         ([lower.clone(), (lower + 1).lesser(last)], weight)
     });
-    let blend = |[a, b]: [Expr; 2], weight: &Expr| left(a.clone(), BITS) + (b - a) * weight.clone();
+    let blend = |[a, b]: [Expr; 2], weight: &Expr| shl(a.clone(), BITS) + (b - a) * weight.clone();
     let pixel = |row: &Index, column| graph.load(x, vec![Index::axis(0), row.clone(), column, Index::axis(3)]).cast(ty);
     let total = blend(rows.map(|row| blend(columns.clone().map(|column| pixel(&row, column)), &across)), &down);
     match graph.numerics {
-        Numerics::Standard => right(plus(total, one * one / 2), 2 * BITS),
-        Numerics::Exact => divided(total, 2 * BITS),
+        Numerics::Standard => shr(plus(total, one * one / 2), 2 * BITS),
+        Numerics::Exact => rounding_shr(total, 2 * BITS),
     }
 }
 
@@ -62,8 +62,8 @@ fn floats(x: &Tensor, ratios: &[(Index, Index); 2], centred: bool) -> Expr {
     let [rows, columns] = [1, 2].map(|axis| {
         let (position, step) = (float(&Index::axis(axis)), float(&ratios[axis - 1].0) / float(&ratios[axis - 1].1));
         let place = match centred {
-            true => product(position + half.clone(), step) - half.clone(),
-            false => product(position, step),
+            true => unfused_product(position + half.clone(), step) - half.clone(),
+            false => unfused_product(position, step),
         };
         let inside = |op| min(max(apply(op, place.clone()), number(&place, 0)), float(&(&x.shape[axis] - 1)));
         let weight = place.clone() - inside(Op::Floor);
@@ -71,7 +71,7 @@ fn floats(x: &Tensor, ratios: &[(Index, Index); 2], centred: bool) -> Expr {
     });
     let [a, b, c, d] = [(0, 0), (1, 0), (0, 1), (1, 1)].map(|(row, column): (usize, usize)| {
         let ((row, down), (column, across)) = (rows[row].clone(), columns[column].clone());
-        product(at!(x, Index::axis(0), row, column, Index::axis(3)).cast(Type::F32) * down, across)
+        unfused_product(at!(x, Index::axis(0), row, column, Index::axis(3)).cast(Type::F32) * down, across)
     });
     a + b + c + d + half
 }

@@ -35,7 +35,7 @@ pub struct Grid {
 
 /// A tensor with its grid.
 #[derive(Clone, Copy, Debug)]
-pub struct Coded<'a> {
+pub struct Quantised<'a> {
     pub tensor: &'a Tensor,
     pub grid: Grid,
 }
@@ -99,7 +99,7 @@ impl Grid {
     }
 }
 
-impl Coded<'_> {
+impl Quantised<'_> {
     /// The element at the axes of an Eval, in steps above zero.
     fn steps(self, graph: &Graph) -> Expr {
         self.grid.steps(element(graph, self.tensor))
@@ -123,6 +123,6 @@ fn away_from_zero(x: Expr) -> Expr {
 }
 
 /// A float product that is rounded before anything is added to it, so that no target fuses the two.
-pub(crate) fn product(a: Expr, b: Expr) -> Expr {
+pub(crate) fn unfused_product(a: Expr, b: Expr) -> Expr {
     max(a.clone() * b, number(&a, f32::MIN))
 }

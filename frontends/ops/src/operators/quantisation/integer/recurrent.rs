@@ -3,10 +3,12 @@
 use coco::{Error, Expr, Op, Result, Type};
 
 use super::convert::{centre, fixed_point};
-use super::fixed_point::{Multiplier, divided, halves_up, high, left, multiplied, plus, shifted, whole};
+use super::fixed_point::{
+    Multiplier, halves_up, literal, mul_high, multiplied, plus, rounding_shr, saturating_shl, shl,
+};
 use super::functions::power_of_two;
 use super::transcendental::{inverse_root, logistic, tanh};
-use super::{Coded, Grid, element};
+use super::{Grid, Quantised, element};
 use crate::elementwise::{self, cast, combine};
 use crate::graph::expr::{choose, less, min};
 use crate::graph::{Graph, Tensor, fixed};
@@ -53,11 +55,11 @@ fn expect_short(tensor: &Tensor) -> Result<()> {
 #[derive(Clone, Copy)]
 pub struct Gate<'a> {
     /// For the input, and for the last output.
-    pub weights: [Coded<'a>; 2],
+    pub weights: [Quantised<'a>; 2],
     pub bias: &'a Tensor,
-    pub peephole: Option<Coded<'a>>,
+    pub peephole: Option<Quantised<'a>>,
     /// The weights that follow a normalisation of its sum, and the scale of that sum.
-    pub normalised: Option<(Coded<'a>, f32)>,
+    pub normalised: Option<(Quantised<'a>, f32)>,
 }
 
 /// Long short-term memory. Its states are the output and the memory. Its factors are worked out in `f32`.
@@ -68,7 +70,7 @@ pub struct Lstm<'a> {
     pub memory: Grid,
     /// The grid of the output before any projection.
     pub hidden: Grid,
-    pub projection: Option<(Coded<'a>, Option<&'a Tensor>)>,
+    pub projection: Option<(Quantised<'a>, Option<&'a Tensor>)>,
     /// The greatest stored magnitudes of the memory and of a projected output, or zero for none.
     pub limits: [i64; 2],
 }
@@ -80,7 +82,7 @@ impl Gate<'_> {
     }
 
     /// Its argument as an `I16` in `Q3`, from its parts for the input and for the last output.
-    fn argument(&self, graph: &mut Graph, parts: [&Tensor; 2], memory: Coded) -> Result<Tensor> {
+    fn argument(&self, graph: &mut Graph, parts: [&Tensor; 2], memory: Quantised) -> Result<Tensor> {
         let mut sum = wide(graph, parts, |[input, state]| SHORT.store(input + state))?;
         if let Some(weights) = self.peephole {
             let multiplier = Multiplier::of((memory.grid.scale * weights.grid.scale / self.scale()).into());
@@ -93,27 +95,29 @@ impl Gate<'_> {
 }
 
 /// Layer normalisation, with 10 more bits on the way.
-fn normalise(graph: &mut Graph, x: &Tensor, weights: Coded, bias: &Tensor) -> Result<Tensor> {
+fn normalise(graph: &mut Graph, x: &Tensor, weights: Quantised, bias: &Tensor) -> Result<Tensor> {
     let (long, axis) = (cast(graph, x, Type::I64)?, x.axis(-1)?);
     let count = fixed(&x.shape[axis], "the number of units")?.max(1);
     let sums = reduce(graph, &long, Reduction::Fold(Op::Add), &[axis], true)?;
     let squares = reduce(graph, &long, Reduction::SumOfSquares, &[axis], true)?;
-    let mean = left(element(graph, &sums), 10) / Expr::constant(count);
+    let mean = shl(element(graph, &sums), 10) / Expr::constant(count);
     let spread = element(graph, &squares) * Expr::constant((1 << 20) / count) - mean.clone() * mean.clone();
     let variance = (spread / Expr::constant(1 << 20)).cast(Type::I32);
-    let least = whole(&variance, ((10000.0 * weights.grid.scale) as i32).max(1));
-    let (fraction, exponent) = inverse_root(choose(less(&variance, whole(&least, 1)), least, variance));
+    let least = literal(&variance, ((10000.0 * weights.grid.scale) as i32).max(1));
+    let (fraction, exponent) = inverse_root(choose(less(&variance, literal(&least, 1)), least, variance));
     let [means, fractions, exponents] = [mean, fraction, exponent].map(|value| graph.compute(&sums.shape, value));
     let multiplier = Multiplier::of(f64::from(weights.grid.scale) * 4096.0);
     let operands = [x, &means?, &fractions?, &exponents?, weights.tensor, bias];
     wide(graph, operands, |[x, mean, fraction, exponent, weight, bias]| {
-        SHORT.store(multiplier.apply(divided(multiplied(left(x, 10) - mean, fraction, exponent) * weight + bias, 10)))
+        SHORT.store(
+            multiplier.apply(rounding_shr(multiplied(shl(x, 10) - mean, fraction, exponent) * weight + bias, 10)),
+        )
     })
 }
 
 impl Lstm<'_> {
     /// What an operand adds to all the gates, side by side. `side` is 0 for the input and 1 for the last output.
-    fn parts(&self, graph: &mut Graph, x: Coded, side: usize, grid: Grid) -> Result<Tensor> {
+    fn parts(&self, graph: &mut Graph, x: Quantised, side: usize, grid: Grid) -> Result<Tensor> {
         let weights: Vec<&Tensor> = self.gates.iter().map(|gate| gate.weights[side].tensor).collect();
         let biases = self.gates.iter().filter(|gate| side == 0 && gate.normalised.is_none()).map(|gate| gate.bias);
         let (stack, biases) = (slicing::concat(graph, &weights, 0)?, biases.collect::<Vec<_>>());
@@ -129,7 +133,7 @@ impl Lstm<'_> {
     }
 
     /// The inputs of all steps, as [`Lstm::step`] takes each.
-    pub fn project(&self, graph: &mut Graph, x: Coded) -> Result<Tensor> {
+    pub fn project(&self, graph: &mut Graph, x: Quantised) -> Result<Tensor> {
         self.parts(graph, x, 0, SHORT)
     }
 
@@ -137,12 +141,12 @@ impl Lstm<'_> {
         let bits = power_of_two(self.memory.scale).map(|exponent| 15 + exponent).filter(|bits| (0..=6).contains(bits));
         let bits = bits.ok_or_else(|| Error::invalid("the scale of its memory is not 2^-15 to 2^-9"))?;
         expect_short(&states[1])?;
-        let last = Coded { tensor: &states[0], grid: self.output };
+        let last = Quantised { tensor: &states[0], grid: self.output };
         let (recalled, count) = (self.parts(graph, last, 1, Grid::new(Type::I32, 1.0, 0))?, self.gates.len());
         let (inputs, recalled) = (gates(graph, input, count)?, gates(graph, &recalled, count)?);
         let open = |graph: &mut Graph, n: usize, tensor: &Tensor| {
             let grid = Grid { scale: libm::exp2f((bits - 15) as f32), ..self.memory };
-            let sum = self.gates[n].argument(graph, [&inputs[n], &recalled[n]], Coded { tensor, grid })?;
+            let sum = self.gates[n].argument(graph, [&inputs[n], &recalled[n]], Quantised { tensor, grid })?;
             elementwise::map(
                 graph,
                 Op::MulHigh,
@@ -153,12 +157,13 @@ impl Lstm<'_> {
         let (keep, candidate) = (open(graph, count - 3, &states[1])?, open(graph, count - 2, &states[1])?);
         let admit = match count {
             4 => open(graph, 0, &states[1])?,
-            _ => wide(graph, [&keep], |[keep]| whole(&keep, i16::MAX) - keep)?,
+            _ => wide(graph, [&keep], |[keep]| literal(&keep, i16::MAX) - keep)?,
         };
         let within =
             |grid: Grid, limit: i64| Grid { limits: if limit > 0 { (-limit, limit) } else { grid.limits }, ..grid };
         let memory = wide(graph, [&keep, &states[1], &admit, &candidate], |[keep, memory, admit, candidate]| {
-            within(SHORT, self.limits[0]).store(divided(keep * memory, 15) + divided(admit * candidate, 15 + bits))
+            within(SHORT, self.limits[0])
+                .store(rounding_shr(keep * memory, 15) + rounding_shr(admit * candidate, 15 + bits))
         })?;
         let show = open(graph, count - 1, &memory)?;
         let shown = elementwise::map(graph, Op::MulHigh, [&memory], |[memory]| tanh(memory, bits))?;
@@ -177,7 +182,13 @@ impl Lstm<'_> {
 
 /// One step of the oldest form of LSTM, whose operand and output span `U8` from -1 to 1 and whose memory is a `Q4`.
 /// Its gates are input, candidate, forget and output. Gives the output, the memory and the gates' arguments.
-pub fn basic_lstm(graph: &mut Graph, x: &Tensor, weights: Coded, bias: Coded, memory: &Tensor) -> Result<[Tensor; 3]> {
+pub fn basic_lstm(
+    graph: &mut Graph,
+    x: &Tensor,
+    weights: Quantised,
+    bias: Quantised,
+    memory: &Tensor,
+) -> Result<[Tensor; 3]> {
     expect_short(memory)?;
     let (x, centred) =
         (centre(graph, x, 128, Type::I32)?, centre(graph, weights.tensor, weights.grid.zero, Type::I32)?);
@@ -186,38 +197,38 @@ pub fn basic_lstm(graph: &mut Graph, x: &Tensor, weights: Coded, bias: Coded, me
     let (multiplier, sum) = (Multiplier::of((4096.0 * bias.grid.scale).into()), element(graph, &sums));
     let steps = match multiplier.exponent {
         0.. => multiplier.apply(sum),
-        exponent => halves_up(high(sum.clone(), whole(&sum, multiplier.fraction)), whole(&sum, -1 - exponent)),
+        exponent => halves_up(mul_high(sum.clone(), literal(&sum, multiplier.fraction)), literal(&sum, -1 - exponent)),
     };
     let arguments = graph.compute(&sums.shape, SHORT.store(steps))?;
     let own = gates(graph, &arguments, 4)?;
     let memory =
         elementwise::map(graph, Op::MulHigh, [&own[0], &own[1], &own[2], memory], |[admit, new, keep, old]| {
-            let terms = [divided(high(logistic(admit), tanh(new, 3)), 4), high(logistic(keep), old)];
+            let terms = [rounding_shr(mul_high(logistic(admit), tanh(new, 3)), 4), mul_high(logistic(keep), old)];
             SHORT.store(Expr::apply(Op::Add, terms.map(|term| term.cast(Type::I32))))
         })?;
     let output = elementwise::map(graph, Op::MulHigh, [&own[3], &memory], |[show, memory]| {
-        let steps = divided(high(logistic(show), tanh(shifted(memory, 1), 3)), 8);
-        plus(min(&steps, whole(&steps, 127)), 128).cast(Type::U8)
+        let steps = rounding_shr(mul_high(logistic(show), tanh(saturating_shl(memory, 1), 3)), 8);
+        plus(min(&steps, literal(&steps, 127)), 128).cast(Type::U8)
     })?;
     Ok([output, memory, arguments])
 }
 
-/// As [`recurrent::filter_bank`], with the weights that make its features, and a bias.
-pub struct FilterBank<'a> {
-    pub features: Coded<'a>,
-    pub taps: Coded<'a>,
+/// As [`recurrent::svdf`], with the weights that make its features, and a bias.
+pub struct Svdf<'a> {
+    pub features: Quantised<'a>,
+    pub taps: Quantised<'a>,
     pub bias: Option<&'a Tensor>,
     pub rank: i64,
 }
 
-impl FilterBank<'_> {
+impl Svdf<'_> {
     /// Gives the outputs and the new history.
-    pub fn step(&self, graph: &mut Graph, x: Coded, history: Coded, grid: Grid) -> Result<[Tensor; 2]> {
+    pub fn step(&self, graph: &mut Graph, x: Quantised, history: Quantised, grid: Grid) -> Result<[Tensor; 2]> {
         expect_short(history.tensor)?;
         let features = sums(graph, (x.tensor, x.grid.zero), self.features.tensor, None)?;
         let features = scaled(graph, &features, x.grid.product_ratio(self.features.grid.scale, history.grid), SHORT)?;
         let taps = cast(graph, self.taps.tensor, Type::I32)?;
-        let [mut sums, kept] = recurrent::filter_bank(graph, &features, history.tensor, &taps, self.rank)?;
+        let [mut sums, kept] = recurrent::svdf(graph, &features, history.tensor, &taps, self.rank)?;
         if let Some(bias) = self.bias {
             sums = elementwise::binary(graph, Op::Add, &sums, bias)?;
         }

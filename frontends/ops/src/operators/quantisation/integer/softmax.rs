@@ -3,10 +3,10 @@
 use coco::{Expr, Op, Result, Type};
 
 use super::convert::{dequantise, quantise};
-use super::fixed_point::{Multiplier, clamp, divided, halves_up, high, leading_zeros, plus, whole};
+use super::fixed_point::{Multiplier, clamp, halves_up, leading_zeros, literal, mul_high, plus, rounding_shr};
 use super::tables::{Pieces, by_byte, evaluated};
 use super::transcendental::{exp, log, reciprocal};
-use super::{Coded, Grid, element};
+use super::{Grid, Quantised, element};
 use crate::elementwise::{self, cast, combine};
 use crate::graph::expr::{choose, less, max};
 use crate::graph::{Graph, Numerics, Tensor};
@@ -46,12 +46,12 @@ fn powers(graph: &mut Graph, distances: &Tensor, step: f64) -> Result<[Tensor; 2
         })
     })?;
     let powers = graph.compute(&distances.shape, power)?;
-    let terms = graph.compute(&powers.shape, divided(element(graph, &powers), SUM_BITS))?;
+    let terms = graph.compute(&powers.shape, rounding_shr(element(graph, &powers), SUM_BITS))?;
     Ok([powers, along_rows(graph, &terms, Op::Add)?])
 }
 
 /// Exact results span their type from 0 to 1, whatever the grid says.
-pub fn softmax(graph: &mut Graph, x: Coded, beta: f32, grid: Grid) -> Result<Tensor> {
+pub fn softmax(graph: &mut Graph, x: Quantised, beta: f32, grid: Grid) -> Result<Tensor> {
     if graph.numerics == Numerics::Standard && grid.ty.bits() == 8 {
         let wide = cast(graph, x.tensor, Type::F32)?;
         let shares = reduction::softmax(graph, &wide, &[wide.axis(-1)?], beta * x.grid.scale)?;
@@ -66,7 +66,7 @@ pub fn softmax(graph: &mut Graph, x: Coded, beta: f32, grid: Grid) -> Result<Ten
     let bits = plus(place, (SUM_BITS - 1 - grid.ty.bits() as i32).into());
     let (fractions, bits) = (graph.compute(&sums.shape, fraction)?, graph.compute(&sums.shape, bits)?);
     combine(graph, &[&powers, &fractions, &bits], |own| {
-        Grid { zero: grid.limits.0, ..grid }.store(halves_up(high(own[0].clone(), own[1].clone()), own[2].clone()))
+        Grid { zero: grid.limits.0, ..grid }.store(halves_up(mul_high(own[0].clone(), own[1].clone()), own[2].clone()))
     })
 }
 
@@ -82,17 +82,17 @@ fn wide_softmax(graph: &mut Graph, distances: &Tensor, step: f64) -> Result<Tens
     let sums = along_rows(graph, &powers, Op::Add)?;
 
     let (sum, zeros) = (element(graph, &sums), leading_zeros(element(graph, &sums)));
-    let excess = plus(halves_up(Expr::apply(Op::Shl, [sum, plus(zeros.clone(), -1)]), whole(&zeros, 13)), -(3 << 15));
+    let excess = plus(halves_up(Expr::apply(Op::Shl, [sum, plus(zeros.clone(), -1)]), literal(&zeros, 13)), -(3 << 15));
     let inverse = pieces((1.0 / SPAN, -32768)).apply(graph, clamp(excess, whole_range), |x| 1.0 / (1.0 + x))?;
     let (inverses, bits) =
-        (graph.compute(&sums.shape, inverse)?, graph.compute(&sums.shape, whole(&zeros, 30) - zeros)?);
+        (graph.compute(&sums.shape, inverse)?, graph.compute(&sums.shape, literal(&zeros, 30) - zeros)?);
     combine(graph, &[&powers, &inverses, &bits], |own| {
         fractions.store(halves_up(own[0].clone() * own[1].clone(), own[2].clone()))
     })
 }
 
 /// For 8 bits. Exact results span their type from -16 to 0, whatever the grid says.
-pub fn log_softmax(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
+pub fn log_softmax(graph: &mut Graph, x: Quantised, grid: Grid) -> Result<Tensor> {
     ensure!(x.grid.ty.bits() == 8, "its operand has {} elements", x.grid.ty);
     if graph.numerics == Numerics::Standard {
         let real = dequantise(graph, x)?;
@@ -105,9 +105,10 @@ pub fn log_softmax(graph: &mut Graph, x: Coded, grid: Grid) -> Result<Tensor> {
     let back = Multiplier::of(libm::exp2((31 - multiplier.exponent).into()) / f64::from(multiplier.fraction));
     combine(graph, &[&distances, &logarithms], |own| {
         // Further down than this, the difference would overflow.
-        let floor = max(whole(&own[0], -1 - i64::from(reach)), back.apply(own[1].clone() + whole(&own[1], i32::MIN)));
-        let steps = divided(multiplier.apply(-own[0].clone()) - own[1].clone(), 31 - EXPONENT_BITS - 4);
-        let steps = choose(less(floor, -own[0].clone()), steps, whole(&own[0], i16::MIN));
+        let floor =
+            max(literal(&own[0], -1 - i64::from(reach)), back.apply(own[1].clone() + literal(&own[1], i32::MIN)));
+        let steps = rounding_shr(multiplier.apply(-own[0].clone()) - own[1].clone(), 31 - EXPONENT_BITS - 4);
+        let steps = choose(less(floor, -own[0].clone()), steps, literal(&own[0], i16::MIN));
         Grid { zero: grid.limits.1, ..grid }.store(steps)
     })
 }

@@ -3,7 +3,7 @@
 use coco::expr::Form;
 use coco::{Expr, Result, Scalar, Type};
 
-use super::fixed_point::{low_bits, plus, right};
+use super::fixed_point::{low_bits, plus, shr};
 use crate::graph::Graph;
 use crate::graph::subscript::at;
 
@@ -55,8 +55,8 @@ impl Pieces {
     pub fn apply(&self, graph: &mut Graph, x: Expr, function: impl Fn(f64) -> f64) -> Result<Expr> {
         let ends = self.ends(function).into_iter().map(|end| Scalar::from_int(Type::I16, end.into()));
         let table = graph.list(Type::I16, &[(Self::COUNT + 1).into()], ends)?;
-        let [start, end] = [256, 257].map(|middle| at!(table, plus(right(x.clone(), 7), middle)));
+        let [start, end] = [256, 257].map(|middle| at!(table, plus(shr(x.clone(), 7), middle)));
         let rise = (end - start.clone()).cast(Type::I32) * low_bits(x, 7);
-        Ok(start.cast(Type::I32) + right(plus(rise, 64), 7))
+        Ok(start.cast(Type::I32) + shr(plus(rise, 64), 7))
     }
 }

@@ -1,6 +1,6 @@
 //! Remembers which floats are scaled integers, so that the work between dequantising and quantising is done on those.
 //!
-//! Each function here gives an ordinary float tensor, and records its [`Meaning`]. An operator that can use the meaning
+//! Each function here gives an ordinary float tensor, and records its [`Provenance`]. An operator that can use the meaning
 //! reads the integers instead, and the floats that nothing reads are removed by the passes.
 
 pub mod packed;
@@ -13,21 +13,21 @@ use coco::{Error, Quantisation, Result, Scalar, Type};
 pub use quantise::quantise;
 pub use rows::gather;
 pub use softmax::softmax;
-pub use sum::{Factors, Kept, approximate, average, clamped, combined, contract, scale_sums};
+pub use sum::{Factors, ScaleAxis, approximate, average, clamped, combined, contract, scale_sums};
 
 use crate::elementwise::common_type;
-pub use crate::graph::quantisation::{Levels, Stored};
-use crate::graph::quantisation::{Meaning, Sharing};
+use crate::graph::quantisation::{Granularity, Provenance};
+pub use crate::graph::quantisation::{QParams, QTensor};
 use crate::graph::{Graph, Tensor};
 
-impl Levels {
+impl QParams {
     /// Refuses lists that do not fit `x`, and scales that are known to be unusable. A pruned channel's scale may be
     /// zero. A block's may be negative too, since ONNX Runtime's quantiser gives its largest weight the lowest code.
     fn check(&self, graph: &mut Graph, x: &Tensor) -> Result<()> {
         for list in [&self.scale].into_iter().chain(&self.zero) {
-            self.sharing.load(graph, list, x)?;
+            self.granularity.load(graph, list, x)?;
         }
-        let blocked = matches!(self.sharing, Sharing::Blocks { .. });
+        let blocked = matches!(self.granularity, Granularity::Blocks { .. });
         let scales = graph.numbers(&self.scale, "the scale").unwrap_or_default();
         match scales.iter().map(|scale| scale.to_f64()).find(|scale| !scale.is_finite() || *scale < 0.0 && !blocked) {
             Some(scale) => Err(Error::invalid(format!("its scale {scale} is negative or not finite"))),
@@ -45,9 +45,9 @@ impl Levels {
     /// The axis of `x` along which the levels differ, unless they differ by blocks or along several.
     pub fn axis(&self, x: &Tensor) -> Option<Option<usize>> {
         let mut lists = [&self.scale].into_iter().chain(&self.zero).filter(|each| !each.elements().is(1)).peekable();
-        match self.sharing {
+        match self.granularity {
             _ if lists.peek().is_none() => Some(None),
-            Sharing::Axis(axis) if lists.all(|list| list.rank() == 1) => x.axis(axis).ok().map(Some),
+            Granularity::Axis(axis) if lists.all(|list| list.rank() == 1) => x.axis(axis).ok().map(Some),
             _ => None,
         }
     }
@@ -59,59 +59,59 @@ impl Levels {
         let zeros = self.zero.as_ref().map_or(Ok(vec![0]), |zero| graph.integers(zero, "")).ok()?;
         let zero_points = if let [zero] = zeros[..] { vec![zero; scales.len()] } else { zeros };
         (zero_points.len() == scales.len() && scales.iter().any(|scale| *scale != 0.0))
-            .then(|| graph.learn_quantisation(x, Quantisation { scales, zero_points, axis }))
+            .then(|| graph.set_quantisation(x, Quantisation { scales, zero_points, axis }))
     }
 }
 
 /// The zero point, unless it is known to change nothing.
-pub fn needed<'a>(graph: &Graph, zero: Option<&'a Tensor>) -> Option<&'a Tensor> {
+pub fn nonzero_point<'a>(graph: &Graph, zero: Option<&'a Tensor>) -> Option<&'a Tensor> {
     zero.filter(|zero| !graph.numbers(zero, "").is_ok_and(|zeros| zeros.iter().all(|zero| zero.bits() == 0)))
 }
 
-impl Stored {
+impl QTensor {
     /// Checks that the levels are valid and fit the integers.
-    pub fn new(graph: &mut Graph, integers: Tensor, levels: Levels) -> Result<Stored> {
-        common_type([&integers].into_iter().chain(&levels.zero))?;
-        levels.check(graph, &integers)?;
-        levels.describe(graph, &integers);
-        Ok(Stored { integers, levels })
+    pub fn new(graph: &mut Graph, integers: Tensor, params: QParams) -> Result<QTensor> {
+        common_type([&integers].into_iter().chain(&params.zero))?;
+        params.check(graph, &integers)?;
+        params.describe(graph, &integers);
+        Ok(QTensor { integers, params })
     }
 
     /// The floats of this type that the integers stand for.
     pub fn dequantise(self, graph: &mut Graph, ty: Type) -> Result<Tensor> {
-        let Levels { scale, zero, sharing } = &self.levels;
-        let result = sharing.dequantise(graph, &self.integers, scale, zero.as_ref(), ty)?;
-        self.levels.describe(graph, &self.integers);
-        graph.meanings.insert(result.object, Meaning::Stored(self));
+        let QParams { scale, zero, granularity } = &self.params;
+        let result = granularity.dequantise(graph, &self.integers, scale, zero.as_ref(), ty)?;
+        self.params.describe(graph, &self.integers);
+        graph.provenance.insert(result.object, Provenance::QTensor(self));
         Ok(result)
     }
 
     /// The integers less their zero points, as `I32`.
     pub fn centre(&self, graph: &mut Graph) -> Result<Tensor> {
-        self.levels.sharing.centre(graph, &self.integers, self.levels.zero.as_ref())
+        self.params.granularity.centre(graph, &self.integers, self.params.zero.as_ref())
     }
 }
 
 /// Whether the floats are known to be made from integers.
 pub fn is_scaled(graph: &Graph, x: &Tensor) -> bool {
-    graph.meanings.contains_key(&x.object)
+    graph.provenance.contains_key(&x.object)
 }
 
 /// The integers that were dequantised to give `x`.
-pub fn stored(graph: &Graph, x: &Tensor) -> Option<Stored> {
-    if let Meaning::Stored(stored) = graph.meanings.get(&x.object)? { Some(stored.clone()) } else { None }
+pub fn stored(graph: &Graph, x: &Tensor) -> Option<QTensor> {
+    if let Provenance::QTensor(stored) = graph.provenance.get(&x.object)? { Some(stored.clone()) } else { None }
 }
 
 /// As [`stored`], where all elements have the same known levels. Moving or comparing those needs only the integers.
-pub fn uniform(graph: &Graph, x: &Tensor) -> Option<Stored> {
-    stored(graph, x).filter(|stored| stored.levels.uniform(graph).is_some_and(|(scale, _)| scale > 0.0))
+pub fn uniform(graph: &Graph, x: &Tensor) -> Option<QTensor> {
+    stored(graph, x).filter(|stored| stored.params.uniform(graph).is_some_and(|(scale, _)| scale > 0.0))
 }
 
 /// Records that `result` is the concatenation of the parts, each of which is then quantised on its own.
 pub fn joined(graph: &mut Graph, result: &Tensor, parts: Vec<Tensor>, axis: i64) {
     // Parts of parts would be quantised once for each way to reach them.
-    if !parts.iter().any(|part| matches!(graph.meanings.get(&part.object), Some(Meaning::Joined { .. }))) {
-        graph.meanings.entry(result.object).or_insert(Meaning::Joined { parts, axis });
+    if !parts.iter().any(|part| matches!(graph.provenance.get(&part.object), Some(Provenance::Concat { .. }))) {
+        graph.provenance.entry(result.object).or_insert(Provenance::Concat { parts, axis });
     }
 }
 
@@ -122,15 +122,15 @@ pub fn tabulate(
     x: &Tensor,
     function: impl FnOnce(&mut Graph, Tensor) -> Result<Tensor>,
 ) -> Result<()> {
-    let (integers, arguments) = match (uniform(graph, x), graph.meanings.get(&x.object)) {
-        (Some(Stored { integers, levels }), _) if integers.ty.bits() == 8 => {
+    let (integers, arguments) = match (uniform(graph, x), graph.provenance.get(&x.object)) {
+        (Some(QTensor { integers, params }), _) if integers.ty.bits() == 8 => {
             let all = graph.list(integers.ty, &[256], (0..256).map(|bits| Scalar::from_bits(integers.ty, bits)))?;
-            (integers, levels.sharing.dequantise(graph, &all, &levels.scale, levels.zero.as_ref(), x.ty)?)
+            (integers, params.granularity.dequantise(graph, &all, &params.scale, params.zero.as_ref(), x.ty)?)
         }
-        (_, Some(Meaning::Table { integers, values })) => (integers.clone(), values.clone()),
+        (_, Some(Provenance::Table { integers, values })) => (integers.clone(), values.clone()),
         _ => return Ok(()),
     };
     let values = function(graph, arguments)?;
-    graph.meanings.insert(result.object, Meaning::Table { integers, values });
+    graph.provenance.insert(result.object, Provenance::Table { integers, values });
     Ok(())
 }

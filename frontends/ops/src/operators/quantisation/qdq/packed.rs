@@ -4,16 +4,16 @@ use bytes::Bytes;
 use coco::index::map;
 use coco::{Accumulator, Expr, Index, Op, Result, Scalar, Type};
 
-use super::{Levels, Stored, needed};
+use super::{QParams, QTensor, nonzero_point};
 use crate::elementwise::{self, check_type};
 use crate::graph::expr::number;
-use crate::graph::quantisation::Meaning;
+use crate::graph::quantisation::Provenance;
 use crate::graph::subscript::at;
-use crate::graph::{Graph, Sharing, Tensor, extents, fixed};
+use crate::graph::{Granularity, Graph, Tensor, extents, fixed};
 use crate::limits::Budget;
 use crate::padding::{self, Border};
 use crate::shape;
-use crate::slicing::{self, Stretch};
+use crate::slicing::{self, Slice};
 
 /// A byte of `I8` or `U8` for each integer of 2 or 4 bits. The first of a byte's is in its lowest bits.
 pub fn widen(bytes: &[u8], (bits, ty): (u32, Type), shape: &[i64], budget: &Budget) -> Result<Bytes> {
@@ -32,7 +32,7 @@ pub fn widen(bytes: &[u8], (bits, ty): (u32, Type), shape: &[i64], budget: &Budg
 pub fn nibbles(graph: &mut Graph, ty: Type, shape: &[i64], bytes: &[u8]) -> Result<Tensor> {
     graph.checked(ty, &extents(shape))?;
     let result = graph.constant(ty, shape, widen(bytes, (4, ty), shape, &graph.budget)?)?;
-    graph.meanings.insert(result.object, Meaning::Nibbles);
+    graph.provenance.insert(result.object, Provenance::Nibbles);
     Ok(result)
 }
 
@@ -40,13 +40,13 @@ pub fn nibbles(graph: &mut Graph, ty: Type, shape: &[i64], bytes: &[u8]) -> Resu
 pub fn to_nibbles(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let (low, high) = if x.ty.is_signed() { (-8.0, 7.0) } else { (0.0, 15.0) };
     let result = crate::activation::clamp(graph, x, low, high)?;
-    graph.meanings.insert(result.object, Meaning::Nibbles);
+    graph.provenance.insert(result.object, Provenance::Nibbles);
     Ok(result)
 }
 
 /// Whether the model gives these integers 4 bits.
 pub fn are_nibbles(graph: &Graph, x: &Tensor) -> bool {
-    matches!(graph.meanings.get(&x.object), Some(Meaning::Nibbles))
+    matches!(graph.provenance.get(&x.object), Some(Provenance::Nibbles))
 }
 
 /// Unsigned codes in `U8` bytes along one axis, the first in the low bits.
@@ -105,8 +105,8 @@ impl Codes {
         let (all, mut shape) = (slicing::stack(graph, &fields, self.axis as i64 + 1)?, self.bytes.shape.clone());
         shape[self.axis] = &shape[self.axis] * self.per_byte();
         let (all, mut kept) =
-            (shape::reshape(graph, &all, &shape)?, shape.iter().map(Stretch::whole).collect::<Vec<_>>());
-        kept[self.axis] = slicing::check(graph, Stretch::whole(count), &shape[self.axis])?;
+            (shape::reshape(graph, &all, &shape)?, shape.iter().map(Slice::whole).collect::<Vec<_>>());
+        kept[self.axis] = slicing::check(graph, Slice::whole(count), &shape[self.axis])?;
         slicing::slice(graph, &all, &kept)
     }
 
@@ -142,21 +142,21 @@ impl Codes {
     }
 
     /// `x` times a matrix of this shape, which is summed over along the packed axis. The bytes hold whole blocks.
-    pub fn multiply(&self, graph: &mut Graph, x: &Tensor, shape: [i64; 2], levels: &Levels) -> Result<Tensor> {
+    pub fn multiply(&self, graph: &mut Graph, x: &Tensor, shape: [i64; 2], params: &QParams) -> Result<Tensor> {
         let (wide, like) = (x.ty.computed(), Tensor { shape: extents(&shape), ..self.bytes.clone() });
-        levels.check(graph, &like)?;
-        let scale = levels.sharing.load(graph, &levels.scale, &like)?.cast(wide);
-        let zero = match needed(graph, levels.zero.as_ref()) {
+        params.check(graph, &like)?;
+        let scale = params.granularity.load(graph, &params.scale, &like)?.cast(wide);
+        let zero = match nonzero_point(graph, params.zero.as_ref()) {
             // As a field of a byte, a zero point too stays narrow.
             Some(zero) if zero.ty.bits() == 8 => {
-                let byte = levels.sharing.load(graph, zero, &like)?.cast(Type::U8);
+                let byte = params.granularity.load(graph, zero, &like)?.cast(Type::U8);
                 self.field(byte + Expr::number(Type::U8, self.raised as f64), 0).cast(wide)
             }
-            Some(zero) => levels.sharing.load(graph, zero, &like)?.cast(wide),
+            Some(zero) => params.granularity.load(graph, zero, &like)?.cast(wide),
             None => Expr::number(wide, self.raised as f64),
         };
         let whole = fixed(&self.bytes.shape[self.axis], "the size of the weights")? * self.per_byte();
-        let step = block(levels, &like, self.axis).unwrap_or(whole);
+        let step = block(params, &like, self.axis).unwrap_or(whole);
         self.sum(graph, x, (shape[self.axis], step), |code, place| {
             let [zero, scale] = [&zero, &scale].map(|each| each.map_indices(&|index| index.at(place)));
             (code.cast(wide) - zero) * scale
@@ -165,22 +165,22 @@ impl Codes {
 }
 
 /// The size of the blocks that lie along this axis, if they hold whole bytes and the first is full.
-fn block(levels: &Levels, x: &Tensor, axis: usize) -> Option<i64> {
-    let Sharing::Blocks { axis: own, size } = levels.sharing else { return None };
+fn block(params: &QParams, x: &Tensor, axis: usize) -> Option<i64> {
+    let Granularity::Blocks { axis: own, size } = params.granularity else { return None };
     (x.axis(own).ok()? == axis && size % 2 == 0 && (2..=x.shape[axis].fixed()?).contains(&size)).then_some(size)
 }
 
 /// `x` times dequantised weights, which are summed over along `axis`, if those are a constant matrix of 4-bit integers.
 pub fn multiply(graph: &mut Graph, x: &Tensor, weights: &Tensor, axis: usize) -> Result<Option<Tensor>> {
     let stored = super::stored(graph, weights).filter(|_| weights.rank() == 2 && x.ty == weights.ty);
-    let Some(Stored { integers, levels }) = stored else { return Ok(None) };
-    let (shape, step) = ([0, 1].map(|n| weights.shape[n].constant()), block(&levels, weights, axis));
+    let Some(QTensor { integers, params }) = stored else { return Ok(None) };
+    let (shape, step) = ([0, 1].map(|n| weights.shape[n].constant()), block(&params, weights, axis));
     // The code that fills the last byte up needs a scale too.
-    if step.is_none() && shape[axis] % 2 == 1 && levels.axis(weights).is_none_or(|own| own == Some(axis)) {
+    if step.is_none() && shape[axis] % 2 == 1 && params.axis(weights).is_none_or(|own| own == Some(axis)) {
         return Ok(None);
     }
     let codes = Codes::of(graph, &integers, axis, step.unwrap_or(2))?;
-    codes.map(|codes| codes.multiply(graph, x, shape, &levels)).transpose()
+    codes.map(|codes| codes.multiply(graph, x, shape, &params)).transpose()
 }
 
 /// `x` times the transpose of a matrix of this shape, whose 4-bit codes choose among 16 values. Its bytes hold two

@@ -4,58 +4,58 @@ use coco::expr::Lookup;
 use coco::index::{Var, map};
 use coco::{Expr, Index, Result, Type};
 
-use super::Levels;
-use super::sum::{ahead, bounded};
+use super::QParams;
+use super::sum::{bounded, precomputed};
 use crate::graph::expr::{choose, equal, number};
-use crate::graph::quantisation::{Meaning, Sum, Term};
-use crate::graph::{Graph, Numerics, Sharing, Tensor};
+use crate::graph::quantisation::{Provenance, Sum, Term};
+use crate::graph::{Granularity, Graph, Numerics, Tensor};
 use crate::quantised::{nearest, saturate};
 use crate::slicing;
 
 /// The nearest integers of this type, halves to the even one. Floats that have no meaning are divided by the scale in
 /// the type `precision`.
-pub fn quantise(graph: &mut Graph, x: &Tensor, levels: &Levels, precision: Type, ty: Type) -> Result<Tensor> {
-    levels.check(graph, x)?;
-    let (uniform, Levels { scale, zero, sharing }) = (levels.uniform(graph), levels);
+pub fn quantise(graph: &mut Graph, x: &Tensor, params: &QParams, precision: Type, ty: Type) -> Result<Tensor> {
+    params.check(graph, x)?;
+    let (uniform, QParams { scale, zero, granularity }) = (params.uniform(graph), params);
     let pruned = graph.numbers(scale, "").is_ok_and(|scales| scales.iter().any(|scale| scale.to_f64() == 0.0));
-    let result = match (graph.meanings.get(&x.object).cloned(), uniform) {
+    let result = match (graph.provenance.get(&x.object).cloned(), uniform) {
         // Over a scale of 0, anything saturates. As in ONNX Runtime, 0 itself goes to the bottom.
         _ if pruned => {
-            let quotient =
-                graph.read(x, map::identity(x.rank())).cast(Type::F32) / sharing.load(graph, scale, x)?.cast(Type::F32);
-            let zero = zero.as_ref().map(|zero| sharing.load(graph, zero, x)).transpose()?;
+            let quotient = graph.read(x, map::identity(x.rank())).cast(Type::F32)
+                / granularity.load(graph, scale, x)?.cast(Type::F32);
+            let zero = zero.as_ref().map(|zero| granularity.load(graph, zero, x)).transpose()?;
             let steps = choose(equal(&quotient, &quotient), quotient.clone(), number(&quotient, f64::NEG_INFINITY));
             graph.compute(&x.shape, saturate(steps, zero, ty)?)?
         }
-        (Some(Meaning::Stored(stored)), Some(_))
-            if stored.integers.ty == ty && stored.levels.uniform(graph) == uniform =>
+        (Some(Provenance::QTensor(stored)), Some(_))
+            if stored.integers.ty == ty && stored.params.uniform(graph) == uniform =>
         {
             stored.integers
         }
-        (Some(Meaning::Joined { parts, axis }), Some(_)) => {
-            let parts = parts.iter().map(|part| quantise(graph, part, levels, precision, ty));
+        (Some(Provenance::Concat { parts, axis }), Some(_)) => {
+            let parts = parts.iter().map(|part| quantise(graph, part, params, precision, ty));
             let parts: Vec<Tensor> = parts.collect::<Result<_>>()?;
             slicing::concat(graph, &parts.iter().collect::<Vec<_>>(), axis)?
         }
-        (Some(Meaning::Table { integers, values }), Some(_)) => {
-            let table = sharing.quantise(graph, &values, (scale, zero.as_ref()), precision, ty)?;
+        (Some(Provenance::Table { integers, values }), Some(_)) => {
+            let table = granularity.quantise(graph, &values, (scale, zero.as_ref()), precision, ty)?;
             let value = graph.load(&integers, map::identity(x.rank())).cast(Type::U8).cast(Type::I64);
             let lookup = Lookup { value, extent: table.shape[0].clone() };
             graph.compute(&x.shape, table.look_up(vec![Var::Lookup(0).into()], vec![lookup]))?
         }
-        _ => match Sum::of(graph, x)?.filter(|_| ty.bits() <= 16 && matches!(sharing, Sharing::Axis(_))) {
-            Some(sum) => from_sum(graph, x, &sum, levels, ty)?,
-            None => sharing.quantise(graph, x, (scale, zero.as_ref()), precision, ty)?,
+        _ => match Sum::of(graph, x)?.filter(|_| ty.bits() <= 16 && matches!(granularity, Granularity::Axis(_))) {
+            Some(sum) => from_sum(graph, x, &sum, params, ty)?,
+            None => granularity.quantise(graph, x, (scale, zero.as_ref()), precision, ty)?,
         },
     };
-    levels.describe(graph, &result);
+    params.describe(graph, &result);
     Ok(result)
 }
 
-fn from_sum(graph: &mut Graph, x: &Tensor, sum: &Sum, levels: &Levels, ty: Type) -> Result<Tensor> {
+fn from_sum(graph: &mut Graph, x: &Tensor, sum: &Sum, params: &QParams, ty: Type) -> Result<Tensor> {
     ensure!(ty.is_integer(), "quantised elements cannot be {ty}");
-    let unit = levels.sharing.load(graph, &levels.scale, x)?.cast(Type::F64);
-    let zero = levels.zero.as_ref().map(|zero| levels.sharing.load(graph, zero, x)).transpose()?;
+    let unit = params.granularity.load(graph, &params.scale, x)?.cast(Type::F64);
+    let zero = params.zero.as_ref().map(|zero| params.granularity.load(graph, zero, x)).transpose()?;
     let steps = match (graph.numerics, sum.terms.len()) {
         (Numerics::Standard, 1) => sum.total(graph, &x.shape, Type::F32, Some(&unit))?,
         (Numerics::Standard, _) => without_zeros(graph, &x.shape, &sum.terms, &unit)?,
@@ -63,7 +63,7 @@ fn from_sum(graph: &mut Graph, x: &Tensor, sum: &Sum, levels: &Levels, ty: Type)
         // A stored integer times its scale is exact, so it cannot matter whether a target fuses the additions.
         (Numerics::Exact, _) => sum.total(graph, &x.shape, Type::F64, None)? / unit.clone(),
     };
-    let value = match levels.uniform(graph).filter(|_| steps.ty() == Type::F32) {
+    let value = match params.uniform(graph).filter(|_| steps.ty() == Type::F32) {
         Some((scale, zero)) => {
             let level = |bound: f64| ((bound / scale).round_ties_even() + zero as f64) as i128;
             let [low, high] =
@@ -79,10 +79,11 @@ fn from_sum(graph: &mut Graph, x: &Tensor, sum: &Sum, levels: &Levels, ty: Type)
 fn without_zeros(graph: &mut Graph, shape: &[Index], terms: &[Term], unit: &Expr) -> Result<Expr> {
     let factor = |term: &Term| term.factor.clone() / unit.clone();
     let shifts = terms.iter().filter_map(|term| Some(-term.zero.clone()?.cast(Type::F64) * factor(term)));
-    let mut total = shifts.reduce(|a, b| a + b).map(|shift| ahead(graph, shape, shift.cast(Type::F32))).transpose()?;
+    let mut total =
+        shifts.reduce(|a, b| a + b).map(|shift| precomputed(graph, shape, shift.cast(Type::F32))).transpose()?;
     // A bias comes last among the terms. Added first, it joins the constant.
     for term in terms.iter().rev() {
-        let product = term.value.clone().cast(Type::F32) * ahead(graph, shape, factor(term).cast(Type::F32))?;
+        let product = term.value.clone().cast(Type::F32) * precomputed(graph, shape, factor(term).cast(Type::F32))?;
         total = Some(total.into_iter().fold(product, |product, total| product + total));
     }
     Ok(total.unwrap_or_else(|| Expr::number(Type::F32, 0.0)))

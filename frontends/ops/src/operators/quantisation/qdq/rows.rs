@@ -4,17 +4,18 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Type};
 
 use super::packed::Codes;
-use super::{Levels, Stored, stored};
-use crate::graph::{Graph, Sharing, Tensor};
+use super::{QParams, QTensor, stored};
+use crate::graph::{Granularity, Graph, Tensor};
 use crate::indexing::position;
 use crate::{shape, slicing};
 
 /// As [`slicing::gather`] without batch axes. With `wrap`, a negative position counts from the back.
 pub fn gather(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor, wrap: bool) -> Result<Tensor> {
     let pick = |graph: &mut Graph, from: &Tensor| slicing::gather(graph, from, axis, positions, 0, wrap);
-    let usable =
-        |Stored { levels, .. }: &Stored| levels.axis(x).is_some() || matches!(levels.sharing, Sharing::Blocks { .. });
-    let Some(Stored { integers, levels }) = stored(graph, x).filter(usable) else { return pick(graph, x) };
+    let usable = |QTensor { params, .. }: &QTensor| {
+        params.axis(x).is_some() || matches!(params.granularity, Granularity::Blocks { .. })
+    };
+    let Some(QTensor { integers, params }) = stored(graph, x).filter(usable) else { return pick(graph, x) };
     let last = x.rank() - 1;
     let integers = match if axis < last { Codes::of(graph, &integers, last, 2)? } else { None } {
         Some(codes) => {
@@ -24,9 +25,9 @@ pub fn gather(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor, wr
         None => pick(graph, &integers)?,
     };
     let moved = |own: usize| if own > axis { own + positions.rank() - 1 } else { own } as i64;
-    let (own, size) = match levels.sharing {
-        Sharing::Blocks { axis, size } => (Some(x.axis(axis)?), Some(size)),
-        Sharing::Axis(_) => (levels.axis(x).flatten(), None),
+    let (own, size) = match params.granularity {
+        Granularity::Blocks { axis, size } => (Some(x.axis(axis)?), Some(size)),
+        Granularity::Axis(_) => (params.axis(x).flatten(), None),
     };
     let mut parameter = |list: &Tensor| match (own == Some(axis), size) {
         _ if list.elements().is(1) => Ok(list.clone()),
@@ -43,11 +44,11 @@ pub fn gather(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor, wr
             slicing::gather(graph, list, axis, &blocks, 0, false)
         }
     };
-    let (scale, zero) = (parameter(&levels.scale)?, levels.zero.as_ref().map(parameter).transpose()?);
-    let sharing = match (own.filter(|own| *own != axis), size) {
-        (Some(own), Some(size)) => Sharing::Blocks { axis: moved(own), size },
-        (Some(own), None) => Sharing::Axis(moved(own)),
-        (None, _) => Sharing::Axis(0),
+    let (scale, zero) = (parameter(&params.scale)?, params.zero.as_ref().map(parameter).transpose()?);
+    let granularity = match (own.filter(|own| *own != axis), size) {
+        (Some(own), Some(size)) => Granularity::Blocks { axis: moved(own), size },
+        (Some(own), None) => Granularity::Axis(moved(own)),
+        (None, _) => Granularity::Axis(0),
     };
-    Stored { integers, levels: Levels { scale, zero, sharing } }.dequantise(graph, x.ty)
+    QTensor { integers, params: QParams { scale, zero, granularity } }.dequantise(graph, x.ty)
 }

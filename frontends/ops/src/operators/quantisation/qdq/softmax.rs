@@ -16,7 +16,7 @@ const UNIT: f64 = (1 << 30) as f64;
 /// The powers come from a table and are summed as integers, if `x` is made from 8 bits with one scale.
 pub fn softmax(graph: &mut Graph, x: &Tensor, axes: &[usize]) -> Result<Option<Tensor>> {
     let Some(stored) = uniform(graph, x).filter(|stored| stored.integers.ty.bits() == 8) else { return Ok(None) };
-    let scale = stored.levels.uniform(graph).map_or(1.0, |(scale, _)| scale);
+    let scale = stored.params.uniform(graph).map_or(1.0, |(scale, _)| scale);
     let power = |steps: i32| Scalar::from_f64(Type::I64, ((-scale * f64::from(steps)).exp() * UNIT).round());
     let table = graph.list(Type::I64, &[256], (0..256).map(power))?;
     let integers = cast(graph, &stored.integers, Type::I32)?;

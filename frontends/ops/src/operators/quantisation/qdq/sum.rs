@@ -3,12 +3,12 @@
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use super::{Levels, Stored, needed, stored};
+use super::{QParams, QTensor, nonzero_point, stored};
 use crate::broadcast;
 use crate::elementwise::cast;
 use crate::graph::expr::{max, min};
-use crate::graph::quantisation::{Meaning, Sum, Term};
-use crate::graph::{Graph, Numerics, Sharing, Tensor};
+use crate::graph::quantisation::{Provenance, Sum, Term};
+use crate::graph::{Granularity, Graph, Numerics, Tensor};
 
 /// How far a bias's scale may be from the product of the operands', relative to it: a few roundings of an `f32`.
 const SCALE_SLACK: f64 = 1e-6;
@@ -24,11 +24,12 @@ impl Term {
         Term { value: graph.load(x, map::identity(x.rank())), zero: None, factor: real(1.0) }
     }
 
-    fn stored(graph: &mut Graph, Stored { integers, levels }: &Stored) -> Result<Term> {
-        let zero = needed(graph, levels.zero.as_ref()).map(|zero| levels.sharing.load(graph, zero, integers));
+    fn stored(graph: &mut Graph, QTensor { integers, params }: &QTensor) -> Result<Term> {
+        let zero =
+            nonzero_point(graph, params.zero.as_ref()).map(|zero| params.granularity.load(graph, zero, integers));
         Ok(Term {
             zero: zero.transpose()?.map(|zero| zero.cast(Type::I32)),
-            factor: levels.sharing.load(graph, &levels.scale, integers)?.cast(Type::F64),
+            factor: params.granularity.load(graph, &params.scale, integers)?.cast(Type::F64),
             value: graph.load(integers, map::identity(integers.rank())).cast(Type::I32),
         })
     }
@@ -59,9 +60,9 @@ impl Term {
 
 impl Sum {
     pub(super) fn of(graph: &mut Graph, x: &Tensor) -> Result<Option<Sum>> {
-        Ok(match graph.meanings.get(&x.object).cloned() {
-            Some(Meaning::Sum(sum)) => Some(sum),
-            Some(Meaning::Stored(stored)) if !matches!(stored.levels.sharing, Sharing::Blocks { .. }) => {
+        Ok(match graph.provenance.get(&x.object).cloned() {
+            Some(Provenance::Sum(sum)) => Some(sum),
+            Some(Provenance::QTensor(stored)) if !matches!(stored.params.granularity, Granularity::Blocks { .. }) => {
                 Some(Sum { terms: vec![Term::stored(graph, &stored)?], bounds: UNBOUNDED })
             }
             _ => None,
@@ -73,7 +74,7 @@ impl Sum {
         let mut total = None;
         for term in &self.terms {
             let factor = unit.into_iter().fold(term.factor.clone(), |factor, unit| factor / unit.clone());
-            let product = term.centred().cast(ty) * ahead(graph, shape, factor.cast(ty))?;
+            let product = term.centred().cast(ty) * precomputed(graph, shape, factor.cast(ty))?;
             total = Some(total.into_iter().fold(product, |product, total| total + product));
         }
         Ok(total.unwrap_or_else(|| Expr::number(ty, 0.0)))
@@ -81,7 +82,7 @@ impl Sum {
 }
 
 /// A load of the value from a tensor of its own, which has only the axes that the value depends on.
-pub(super) fn ahead(graph: &mut Graph, shape: &[Index], value: Expr) -> Result<Expr> {
+pub(super) fn precomputed(graph: &mut Graph, shape: &[Index], value: Expr) -> Result<Expr> {
     let own = |axis: usize| match value.uses_axis(axis) {
         true => (shape[axis].clone(), Index::axis(axis)),
         false => (Index::ONE, Index::ZERO),
@@ -98,7 +99,7 @@ pub(super) fn bounded(value: Expr, (low, high): (f64, f64), unit: Option<&Expr>)
 }
 
 fn remember(graph: &mut Graph, result: &Tensor, terms: Vec<Term>, bounds: (f64, f64)) {
-    graph.meanings.entry(result.object).or_insert(Meaning::Sum(Sum { terms, bounds }));
+    graph.provenance.entry(result.object).or_insert(Provenance::Sum(Sum { terms, bounds }));
 }
 
 /// The sum as floats of this type.
@@ -132,10 +133,10 @@ impl Factors<'_> {
 pub fn scale_sums(
     graph: &mut Graph,
     sums: &Tensor,
-    scales: [(&Tensor, Sharing); 2],
+    scales: [(&Tensor, Granularity); 2],
     factors: Factors,
 ) -> Result<Tensor> {
-    let [a, b] = scales.map(|(scale, sharing)| sharing.load(graph, scale, sums));
+    let [a, b] = scales.map(|(scale, granularity)| granularity.load(graph, scale, sums));
     let factor = a?.cast(Type::F64) * b?.cast(Type::F64);
     let mut terms = vec![Term { factor, ..Term::plain(graph, sums) }.times(factors.alpha.into())];
     if let Some(addend) = factors.addend.filter(|_| factors.beta != 0.0) {
@@ -147,7 +148,7 @@ pub fn scale_sums(
 
 /// The one axis of a contraction's operand along which its scale may differ.
 #[derive(Clone, Copy)]
-pub struct Kept {
+pub struct ScaleAxis {
     pub own: usize,
     /// The axis of the sums that it becomes.
     pub becomes: i64,
@@ -159,15 +160,15 @@ pub struct Kept {
 /// and the integer bias, if there is one whose scale is that of the products.
 pub fn contract(
     graph: &mut Graph,
-    operands: [(&Tensor, Option<Kept>); 2],
+    operands: [(&Tensor, Option<ScaleAxis>); 2],
     factors: Factors,
     sum: impl FnOnce(&mut Graph, &Tensor, &Tensor, Option<&Tensor>) -> Result<Tensor>,
 ) -> Result<Option<Tensor>> {
-    let usable = |(x, kept): (&Tensor, Option<Kept>)| {
+    let usable = |(x, scale_axis): (&Tensor, Option<ScaleAxis>)| {
         let stored = stored(graph, x).filter(|stored| stored.integers.ty.bits() <= 16 && x.ty == factors.ty)?;
-        match stored.levels.axis(x)? {
+        match stored.params.axis(x)? {
             None => Some((stored, None)),
-            Some(axis) => Some((stored, Some(kept.filter(|kept| kept.own == axis)?))),
+            Some(axis) => Some((stored, Some(scale_axis.filter(|scale_axis| scale_axis.own == axis)?))),
         }
     };
     let [Some(a), Some(b)] = operands.map(usable) else { return Ok(None) };
@@ -177,23 +178,27 @@ pub fn contract(
         return Ok(None);
     }
     let ty = if narrow { Type::I32 } else { Type::I64 };
-    let mut parts = |(stored, kept): (Stored, Option<Kept>)| {
-        let (mut scale, centred) = (stored.levels.scale.clone(), stored.centre(graph)?);
-        if let Some(kept) = kept.filter(|kept| kept.repeats > 1 && !scale.elements().is(1)) {
-            scale = crate::slicing::tile(graph, &scale, &[kept.repeats.into()])?;
+    let mut parts = |(stored, scale_axis): (QTensor, Option<ScaleAxis>)| {
+        let (mut scale, centred) = (stored.params.scale.clone(), stored.centre(graph)?);
+        if let Some(scale_axis) = scale_axis.filter(|scale_axis| scale_axis.repeats > 1 && !scale.elements().is(1)) {
+            scale = crate::slicing::tile(graph, &scale, &[scale_axis.repeats.into()])?;
         }
-        Ok::<_, coco::Error>((cast(graph, &centred, ty)?, scale, Sharing::Axis(kept.map_or(0, |kept| kept.becomes))))
+        Ok::<_, coco::Error>((
+            cast(graph, &centred, ty)?,
+            scale,
+            Granularity::Axis(scale_axis.map_or(0, |scale_axis| scale_axis.becomes)),
+        ))
     };
     let ((a, a_scale, a_sharing), (b, b_scale, b_sharing)) = (parts(a)?, parts(b)?);
-    let bias = whole_bias(graph, &a_scale, &b_scale, factors).map(|bias| cast(graph, &bias, ty)).transpose()?;
+    let bias = integer_bias(graph, &a_scale, &b_scale, factors).map(|bias| cast(graph, &bias, ty)).transpose()?;
     let sums = sum(graph, &a, &b, bias.as_ref())?;
     let factors = Factors { addend: factors.addend.filter(|_| bias.is_none()), ..factors };
     scale_sums(graph, &sums, [(&a_scale, a_sharing), (&b_scale, b_sharing)], factors).map(Some)
 }
 
 /// The addend's integers, if they can be added to the sums as they are.
-fn whole_bias(graph: &Graph, a: &Tensor, b: &Tensor, factors: Factors) -> Option<Tensor> {
-    let Stored { integers, levels: Levels { scale, zero, .. } } = stored(graph, factors.addend?)?;
+fn integer_bias(graph: &Graph, a: &Tensor, b: &Tensor, factors: Factors) -> Option<Tensor> {
+    let QTensor { integers, params: QParams { scale, zero, .. } } = stored(graph, factors.addend?)?;
     let [a, b, own] = [a, b, &scale].map(|scale| graph.numbers(scale, "").ok());
     let (&[a], b, own) = (&a?[..], b?, own?) else { return None };
     let at = |list: &[Scalar], n: usize| list.get(if list.len() == 1 { 0 } else { n }).map(|scale| scale.to_f64());
@@ -202,7 +207,7 @@ fn whole_bias(graph: &Graph, a: &Tensor, b: &Tensor, factors: Factors) -> Option
             (at(&b, n)? * a.to_f64() * f64::from(factors.alpha), at(&own, n)? * f64::from(factors.beta));
         Some((product - own).abs() <= SCALE_SLACK * own.abs())
     };
-    let plain = integers.ty == Type::I32 && integers.rank() == 1 && needed(graph, zero.as_ref()).is_none();
+    let plain = integers.ty == Type::I32 && integers.rank() == 1 && nonzero_point(graph, zero.as_ref()).is_none();
     (plain && (0..b.len().max(own.len())).all(|n| agree(n) == Some(true))).then_some(integers)
 }
 
@@ -212,7 +217,7 @@ pub fn average(
     x: &Tensor,
     total: impl FnOnce(&mut Graph, &Tensor) -> Result<(Tensor, Index)>,
 ) -> Result<Option<Tensor>> {
-    let usable = |stored: &Stored| stored.levels.axis(x) == Some(None) && stored.integers.ty.bits() <= 16;
+    let usable = |stored: &QTensor| stored.params.axis(x) == Some(None) && stored.integers.ty.bits() <= 16;
     let Some(stored) = stored(graph, x).filter(usable) else { return Ok(None) };
     let centred = stored.centre(graph)?;
     let centred = cast(graph, &centred, if stored.integers.ty.bits() == 8 { Type::I32 } else { Type::I64 })?;
