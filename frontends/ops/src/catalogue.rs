@@ -52,3 +52,8 @@ impl MissingOperators {
         Err(Error::unsupported(format!("unsupported operators: {}; {advice}", list.join(", "))))
     }
 }
+
+/// Whether a list of names, with spaces between them, has this one.
+pub fn is_listed(list: &str, name: &str) -> bool {
+    list.split(' ').any(|each| each == name)
+}

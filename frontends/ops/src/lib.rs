@@ -14,6 +14,16 @@ macro_rules! ensure {
     };
 }
 
+/// Returns an `Unsupported` error with the message if the condition holds.
+#[macro_export]
+macro_rules! unsupported_if {
+    ($condition:expr, $($message:tt)+) => {
+        if $condition {
+            return Err(coco::Error::unsupported(format!($($message)+)));
+        }
+    };
+}
+
 mod catalogue;
 mod graph;
 mod input_shapes;
@@ -22,7 +32,7 @@ pub mod metadata;
 mod operators;
 pub mod outline;
 
-pub use catalogue::{Catalogue, MissingOperators};
+pub use catalogue::{Catalogue, MissingOperators, is_listed};
 pub use graph::{Granularity, Graph, Numerics, Tensor, Variable, extents, fixed};
 pub use input_shapes::{Entry, Extent, Input, InputAxis, Shapes};
 pub use operators::*;

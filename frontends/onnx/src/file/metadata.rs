@@ -34,14 +34,10 @@ pub fn metadata(bytes: Bytes) -> Result<Metadata> {
         }
     }
     if let Some(graph) = model.graph.filter(|_| picture != Port::default()) {
+        let may_be_picture = |port: &proto::ValueInfo| matches!(port.rank(), None | Some(3 | 4));
         let described = |port: &proto::ValueInfo| may_be_picture(port).then(|| (port.name.clone(), picture.clone()));
         found.inputs = graph.ports().into_iter().filter_map(described).collect();
         found.outputs = graph.output.iter().filter_map(described).collect();
     }
     Ok(found)
-}
-
-fn may_be_picture(port: &proto::ValueInfo) -> bool {
-    let shape = port.ty.as_ref().and_then(|ty| ty.tensor.as_ref()?.shape.as_ref());
-    shape.is_none_or(|shape| matches!(shape.dim.len(), 3 | 4))
 }

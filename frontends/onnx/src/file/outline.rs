@@ -65,7 +65,7 @@ impl Values {
 
     fn port(&mut self, port: &proto::ValueInfo) -> (String, usize) {
         let place = self.place(&port.name);
-        if let Some(ty) = port.ty.as_ref().and_then(|ty| ty.tensor.as_ref()) {
+        if let Some(ty) = port.tensor_type() {
             let extent = |dim: &proto::Dimension| {
                 let name = || if dim.param.is_empty() { "?".into() } else { dim.param.clone() };
                 dim.value.filter(|&extent| extent >= 0).ok_or_else(name)
@@ -88,16 +88,7 @@ impl Values {
             self.constant(result, stored);
         }
         let mut places = |names: &[String]| names.iter().filter(|n| !n.is_empty()).map(|n| self.place(n)).collect();
-        Node {
-            operator: node.operator(),
-            name: [&node.name]
-                .into_iter()
-                .chain(&node.output)
-                .find(|name| !name.is_empty())
-                .cloned()
-                .unwrap_or_default(),
-            inputs: places(&node.input),
-            outputs: places(&node.output),
-        }
+        let name = node.stated_name().unwrap_or_default().into();
+        Node { operator: node.operator(), name, inputs: places(&node.input), outputs: places(&node.output) }
     }
 }

@@ -144,8 +144,12 @@ impl Node {
     }
 
     /// Its own name, or else its first output's.
+    pub fn stated_name(&self) -> Option<&str> {
+        [&self.name].into_iter().chain(&self.output).map(String::as_str).find(|name| !name.is_empty())
+    }
+
     pub fn label(&self) -> &str {
-        [&self.name].into_iter().chain(&self.output).find(|name| !name.is_empty()).map_or("without a name", |name| name)
+        self.stated_name().unwrap_or("without a name")
     }
 
     pub fn graphs(&self) -> impl Iterator<Item = &Graph> {
@@ -233,6 +237,16 @@ pub struct ValueInfo {
     pub name: String,
     #[prost(message, optional, tag = "2")]
     pub ty: Option<ValueType>,
+}
+
+impl ValueInfo {
+    pub fn tensor_type(&self) -> Option<&TensorType> {
+        self.ty.as_ref()?.tensor.as_ref()
+    }
+
+    pub fn rank(&self) -> Option<usize> {
+        Some(self.tensor_type()?.shape.as_ref()?.dim.len())
+    }
 }
 
 /// `tensor` is absent for sequences, maps and optional values.

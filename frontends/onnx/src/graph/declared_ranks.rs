@@ -17,9 +17,7 @@ pub struct DeclaredRanks<'a> {
 impl<'a> DeclaredRanks<'a> {
     pub fn new(graph: &'a proto::Graph, budget: &Budget) -> Result<Self> {
         budget.spend(size_of_val(&graph.value_info[..]))?;
-        let rank = |value: &'a proto::ValueInfo| {
-            Some((value.name.as_str(), value.ty.as_ref()?.tensor.as_ref()?.shape.as_ref()?.dim.len()))
-        };
+        let rank = |value: &'a proto::ValueInfo| Some((value.name.as_str(), value.rank()?));
         let ranks = graph.value_info.iter().chain(&graph.output).filter_map(rank).collect();
         Ok(DeclaredRanks { ranks, outputs: &graph.output })
     }

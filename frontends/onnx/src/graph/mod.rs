@@ -49,7 +49,7 @@ pub fn translate<'a>(
 }
 
 fn declares_nibbles(port: &proto::ValueInfo) -> bool {
-    port.ty.iter().flat_map(|ty| &ty.tensor).any(|ty| constants::nibble_type(ty.elem_type.into()).is_some())
+    port.tensor_type().is_some_and(|ty| constants::nibble_type(ty.elem_type.into()).is_some())
 }
 
 fn input(port: &proto::ValueInfo) -> Result<Input> {

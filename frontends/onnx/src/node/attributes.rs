@@ -113,6 +113,27 @@ impl Node<'_> {
         Ok(self.attribute(name, Attribute::STRING)?.map(|found| String::from_utf8_lossy(&found.s).into()))
     }
 
+    pub fn required_int(&self, name: &str) -> Result<i64> {
+        required(self.stated_int(name)?, name)
+    }
+
+    pub fn required_float(&self, name: &str) -> Result<f32> {
+        required(self.stated_float(name)?, name)
+    }
+
+    pub fn required_ints(&self, name: &str) -> Result<&[i64]> {
+        required(self.ints(name)?, name)
+    }
+
+    pub fn required_text(&self, name: &str) -> Result<String> {
+        required(self.text(name)?, name)
+    }
+
+    /// The axis of the first input that an attribute names.
+    pub fn axis(&self, name: &str, default: i64) -> Result<usize> {
+        self.input(0)?.axis(self.int(name, default)?)
+    }
+
     /// What a string attribute stands for. The first choice is the default.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let Some(found) = self.attribute(name, Attribute::STRING)? else { return Ok(choices[0].1) };

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use coco::{Error, Result};
+use ops::is_listed;
 
 use crate::file::proto;
 
@@ -69,11 +70,13 @@ impl Reads {
     /// Refuses a node that has been translated without something that might matter.
     pub fn check(self, node: &proto::Node, opset: i64) -> Result<()> {
         let (operator, attributes, inputs) = (node.operator(), self.attributes.take(), self.inputs.take());
-        let among = |list: &str, word: &str| list.split(' ').any(|each| each == word);
-        let listed = |part: &str| WITHOUT_EFFECT.iter().any(|row| among(row.0, &operator) && among(row.1, part));
+        let listed =
+            |part: &str| WITHOUT_EFFECT.iter().any(|row| is_listed(row.0, &operator) && is_listed(row.1, part));
         // Two underscores mark a tool's own note, and `consumed_inputs` told the first runtimes what to overwrite.
         let ignored = |name: &str| {
-            name.starts_with("__") || name == "consumed_inputs" || opset <= NEWEST_OPSET && among(UNCHECKED, &operator)
+            name.starts_with("__")
+                || name == "consumed_inputs"
+                || opset <= NEWEST_OPSET && is_listed(UNCHECKED, &operator)
         };
         for (n, proto::Attribute { name, .. }) in node.attribute.iter().enumerate() {
             if !(attributes.contains(&n) || listed(name) || ignored(name)) {

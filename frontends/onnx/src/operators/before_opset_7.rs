@@ -2,7 +2,7 @@
 
 use coco::{Error, Index, Result};
 use ops::resize::Scale;
-use ops::{Graph, Tensor, activation, elementwise, ensure, extents, shape, slicing, zero_extents};
+use ops::{Graph, Tensor, activation, elementwise, ensure, extents, shape, slicing, unsupported_if, zero_extents};
 
 use super::standard::{movement, reduction, resize, standard, standard_results, window};
 use crate::file::constants::named_type;
@@ -30,7 +30,7 @@ pub const ROWS: &[(i64, Row)] = &[
     (6, One("Cast", cast)),
     (6, One("Selu", |g, n| activation::elu(g, n.input(0)?, n.float("alpha", 1.6732)?, n.float("gamma", 1.0507)?))),
     (6, One("Tile", tile)),
-    (5, One("Reshape", |g, n| zero_extents::reshape(g, n.input(0)?, &extents(required(n.ints("shape")?, "shape")?)))),
+    (5, One("Reshape", |g, n| zero_extents::reshape(g, n.input(0)?, &extents(n.required_ints("shape")?)))),
     (4, One("Concat", |g, n| slicing::concat(g, &n.all()?, n.int("axis", 1)?))),
     (2, One("Pad", |g, n| movement::pad(g, n, "paddings"))),
     (2, One("LpPool", |g, n| window::lp_pool(g, n, power(n)?))),
@@ -62,9 +62,7 @@ fn prelu(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 /// As in ONNX's version converter, a node that states no mode is for inference.
 fn inference_only(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    if node.int("is_test", 1)? == 0 {
-        return Err(Error::unsupported("training mode is not supported; export the model for inference"));
-    }
+    unsupported_if!(node.int("is_test", 1)? == 0, "training mode is not supported; export the model for inference");
     standard_results(graph, &node.proto.op_type, node)
 }
 
@@ -73,12 +71,12 @@ fn upsample(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     if node.floats("scales")?.is_some() {
         return standard(graph, "Upsample", node);
     }
-    let scale = |name| required(node.stated_float(name)?, name);
+    let scale = |name| node.required_float(name);
     resize::by_scales(graph, node, [1.0, 1.0, scale("height_scale")?, scale("width_scale")?].map(Scale::Fixed).into())
 }
 
 fn cast(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    elementwise::convert(graph, node.input(0)?, named_type(&required(node.text("to")?, "to")?)?)
+    elementwise::convert(graph, node.input(0)?, named_type(&node.required_text("to")?)?)
 }
 
 /// The count and the axis have the type of the data.

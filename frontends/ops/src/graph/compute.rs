@@ -1,7 +1,7 @@
 //! Tensors that Evals compute.
 
 use coco::expr::{Form, Lookup};
-use coco::index::Var;
+use coco::index::{Var, map};
 use coco::{Accumulator, Error, Eval, Expr, Index, Op, Result, Scalar, Work};
 
 use super::{Allocation, Graph, Tensor};
@@ -16,6 +16,24 @@ impl Graph {
     /// An element, in the type that arithmetic happens in.
     pub(crate) fn read(&self, tensor: &Tensor, indices: Vec<Index>) -> Expr {
         self.load(tensor, indices).cast(tensor.ty.computed())
+    }
+
+    /// As [`Graph::load`], at the Eval's own first axes.
+    pub(crate) fn load_each(&self, tensor: &Tensor) -> Expr {
+        self.load(tensor, map::identity(tensor.rank()))
+    }
+
+    pub(crate) fn read_each(&self, tensor: &Tensor) -> Expr {
+        self.read(tensor, map::identity(tensor.rank()))
+    }
+
+    /// The element of a tensor that has just one, in its stored type.
+    pub(crate) fn load_only(&self, tensor: &Tensor, what: &str) -> Result<Expr> {
+        Ok(self.load(tensor.expect_one(what)?, vec![Index::ZERO; tensor.rank()]))
+    }
+
+    pub fn filled(&mut self, shape: &[Index], value: Scalar) -> Result<Tensor> {
+        self.compute(shape, Expr::constant(value))
     }
 
     /// A tensor whose element at the axes of `shape` is `value`.

@@ -1,5 +1,6 @@
 //! What a run must satisfy, and what follows for the rest of the run from its having done so.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
 use coco::index::Var;
@@ -88,6 +89,11 @@ impl Graph {
             self.unify(self.canonical(a), self.canonical(b));
         }
         Ok(())
+    }
+
+    /// As [`Graph::require_equal`], for each pair of extents, as far as the shorter list goes.
+    pub fn require_extents(&mut self, a: &[Index], b: &[impl Borrow<Index>], fault: &str) -> Result<()> {
+        a.iter().zip(b).try_for_each(|(a, b)| self.require_equal(a, b.borrow(), fault))
     }
 
     /// As [`Graph::require_equal`], for `a <= b`.

@@ -1,8 +1,9 @@
 //! Dimensions that a run defines from data, through which sizes, positions and conditions become indices.
 
 use coco::index::map;
-use coco::{Control, Dim, Error, Expr, Index, Op, Result, Type, Work};
+use coco::{Control, Dim, Error, Expr, Index, Result, Type, Work};
 
+use super::expr::{max, min};
 use super::symbolic::Element;
 use super::{Graph, Tensor};
 use crate::limits::SIZE_LIMIT;
@@ -71,7 +72,7 @@ impl Graph {
 
     /// 1 where the tensor's one element is true, and 0 where it is false.
     pub fn define_condition(&mut self, condition: &Tensor) -> Result<Index> {
-        let value = self.load(condition, map::identity(condition.rank())).cast(Type::Bool);
+        let value = self.load_each(condition).cast(Type::Bool);
         let condition = if condition.ty == Type::Bool { condition } else { &self.compute(&condition.shape, value)? };
         self.define_one(condition, 0, 1)
     }
@@ -99,7 +100,7 @@ impl Graph {
             return Ok(indices);
         }
         let dims: Vec<usize> = known.iter().map(|_| self.dimension(min, max)).collect();
-        let values = value(self.load(tensor, map::identity(tensor.rank())).cast(Type::I64));
+        let values = value(self.load_each(tensor).cast(Type::I64));
         let values = self.compute(&tensor.shape, values)?;
         self.emit(Work::Control(Control::Define { dims: dims.clone(), from: self.function[values.object].bag }));
         self.assumed.own.extend(&dims);
@@ -107,6 +108,6 @@ impl Graph {
     }
 }
 
-fn clamp(value: Expr, min: i64, max: i64) -> Expr {
-    Expr::apply(Op::Min, [Expr::apply(Op::Max, [value, Expr::constant(min)]), Expr::constant(max)])
+fn clamp(value: Expr, low: i64, high: i64) -> Expr {
+    min(max(value, Expr::constant(low)), Expr::constant(high))
 }

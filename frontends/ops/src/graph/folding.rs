@@ -68,14 +68,12 @@ impl Graph {
     }
 
     pub fn integer(&self, tensor: &Tensor, what: &str) -> Result<i64> {
-        ensure!(tensor.elements().is(1), "{what} must be one number, but has shape {:?}", tensor.shape);
-        Ok(self.integers(tensor, what)?[0])
+        Ok(self.integers(tensor.expect_one(what)?, what)?[0])
     }
 
     /// An operand that is one number, which may depend on data.
     pub fn index(&self, tensor: &Tensor, what: &str) -> Result<Index> {
-        ensure!(tensor.elements().is(1), "{what} must be one number, but has shape {:?}", tensor.shape);
-        Ok(self.indices(tensor, what)?.remove(0))
+        Ok(self.indices(tensor.expect_one(what)?, what)?.remove(0))
     }
 
     fn elements<T>(
@@ -88,9 +86,7 @@ impl Graph {
         let unknown =
             || Error::unsupported(format!("{what} must follow from constants and shapes, not be computed at run time"));
         let count = tensor.elements().fixed().ok_or_else(unknown)?;
-        if count > most {
-            return Err(Error::unsupported(format!("{what} has {count} elements; the limit is {most}")));
-        }
+        unsupported_if!(count > most, "{what} has {count} elements; the limit is {most}");
         (0..count).map(|number| read(self.element(tensor.object, number).ok_or_else(unknown)?)).collect()
     }
 

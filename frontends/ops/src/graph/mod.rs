@@ -22,9 +22,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use coco::index::map;
-use coco::{
-    BagId, Error, Eval, Expr, Function, Index, Instr, ObjectId, Op, Quantisation, Ranges, Result, Role, Type, Work,
-};
+use coco::{BagId, Eval, Expr, Function, Index, Instr, ObjectId, Op, Quantisation, Ranges, Result, Role, Type, Work};
 
 pub(crate) use self::assemble::Part;
 use self::constraints::Assumptions;
@@ -50,7 +48,7 @@ enum Allocation {
     Unwritten(Tensor),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Graph {
     pub numerics: Numerics,
     pub budget: Budget,
@@ -82,27 +80,7 @@ pub struct Graph {
 impl Graph {
     /// The function has its name and open dimensions, and nothing else yet.
     pub(crate) fn new(function: Function, numerics: Numerics, budget: Budget) -> Graph {
-        let (assumed, guesses, preferences, dry_run, node, symbolic, deferred, random, casts, data_dependent) =
-            Default::default();
-        let (ranges, provenance, quantisations) = (function.ranges(), BTreeMap::new(), BTreeMap::new());
-        Graph {
-            numerics,
-            budget,
-            ranges,
-            function,
-            assumed,
-            guesses,
-            preferences,
-            dry_run,
-            node,
-            symbolic,
-            deferred,
-            provenance,
-            quantisations,
-            random,
-            casts,
-            data_dependent,
-        }
+        Graph { numerics, budget, ranges: function.ranges(), function, ..Graph::default() }
     }
 
     /// Translates one node. Its instructions, constraints and errors all carry its name.
@@ -144,9 +122,7 @@ impl Graph {
             return self.list(ty, &shape.iter().map(Index::constant).collect::<Vec<_>>(), values);
         }
         // Each element makes the expression one deeper, and expressions are walked by recursion.
-        if elements.len() > CHOICE_LIMIT {
-            return Err(Error::unsupported(format!("more than {CHOICE_LIMIT} extents change at once")));
-        }
+        unsupported_if!(elements.len() > CHOICE_LIMIT, "more than {CHOICE_LIMIT} extents change at once");
         let result = self.allocate(ty, shape, Role::Temporary)?;
         let number = Expr::index(map::flatten(&map::identity(shape.len()), shape));
         let value = elements.iter().enumerate().skip(1).fold(elements[0].expr(), |earlier, (n, element)| {

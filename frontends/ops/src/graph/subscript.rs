@@ -46,6 +46,13 @@ pub(crate) fn fetch(tensor: &Tensor, subscripts: impl IntoIterator<Item = Subscr
     tensor.look_up(indices, lookups)
 }
 
+/// The indices, with a position from data in place of that for one axis.
+pub(crate) fn replacing(indices: Vec<Index>, axis: usize, position: Expr) -> Vec<Subscript> {
+    let mut subscripts: Vec<Subscript> = indices.into_iter().map(Subscript::from).collect();
+    subscripts[axis] = position.into();
+    subscripts
+}
+
 /// [`fetch`] at a list of indices and expressions.
 macro_rules! at {
     ($tensor:expr $(, $subscript:expr)*) => {
@@ -55,7 +62,7 @@ macro_rules! at {
 pub(crate) use at;
 
 /// The element of a tensor that must have exactly one, in the given type.
-pub(crate) fn only(graph: &mut Graph, tensor: &Tensor, ty: Type, what: &str) -> Result<Expr> {
+pub(crate) fn require_scalar(graph: &mut Graph, tensor: &Tensor, ty: Type, what: &str) -> Result<Expr> {
     graph.require_equal(&tensor.elements(), &Index::ONE, &format!("{what} is not one number"))?;
     Ok(graph.load(tensor, vec![Index::ZERO; tensor.rank()]).cast(ty))
 }

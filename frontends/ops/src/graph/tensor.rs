@@ -37,6 +37,11 @@ impl Tensor {
         Ok(self)
     }
 
+    pub(crate) fn expect_one(&self, what: &str) -> Result<&Self> {
+        ensure!(self.elements().is(1), "{what} must be one number, but has shape {:?}", self.shape);
+        Ok(self)
+    }
+
     /// Gives `fill` wherever the indices fall outside the tensor.
     pub(crate) fn load_or(&self, indices: Vec<Index>, fill: Scalar, guarded: impl IntoIterator<Item = usize>) -> Expr {
         let guard = |axis: usize| Guard { index: indices[axis].clone(), extent: self.shape[axis].clone() };

@@ -2,7 +2,7 @@
 //! choice where a rank had to be guessed.
 
 use coco::index::{Bounds, map};
-use coco::{Error, Function, Result};
+use coco::{Function, Result};
 
 use super::named_dims::DimClasses;
 use super::{Graph, Tensor};
@@ -153,12 +153,11 @@ impl Graph {
 
     /// Asks for other choices if those so far give the tensor another rank than the model declares.
     pub fn declare_rank(&mut self, tensor: &Tensor, rank: usize) -> Result<()> {
-        if tensor.rank() != rank && self.guesses.made > 0 && self.preferences.ranks.follow() {
-            return Err(Error::unsupported(format!(
-                "its result has {} axes, and is declared with {rank}",
-                tensor.rank()
-            )));
-        }
+        unsupported_if!(
+            tensor.rank() != rank && self.guesses.made > 0 && self.preferences.ranks.follow(),
+            "its result has {} axes, and is declared with {rank}",
+            tensor.rank()
+        );
         Ok(())
     }
 

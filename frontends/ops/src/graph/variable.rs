@@ -13,10 +13,6 @@ use super::{Graph, Tensor};
 pub struct Variable(pub(crate) Tensor);
 
 impl Variable {
-    pub fn ty(&self) -> Type {
-        self.0.ty
-    }
-
     /// The object that sees all of it, in the finished function too.
     pub fn object(&self) -> coco::ObjectId {
         self.0.object
@@ -27,7 +23,7 @@ impl Variable {
     }
 
     /// An Eval for [`Graph::ordered`], which stores `value` at `indices` for each point of `extents`.
-    pub fn store(&self, extents: Vec<Index>, indices: Vec<Index>, value: Expr) -> Eval {
+    fn store(&self, extents: Vec<Index>, indices: Vec<Index>, value: Expr) -> Eval {
         let store = Access { object: self.0.object, indices };
         let (reduction, accumulators, lookups, condition) = Default::default();
         Eval { extents, reduction, accumulators, value, store, lookups, condition, schedule: None }
@@ -36,7 +32,7 @@ impl Variable {
 
 impl Graph {
     /// A variable that holds nothing yet.
-    pub fn variable(&mut self, ty: Type, shape: &[Index]) -> Result<Variable> {
+    pub(crate) fn variable(&mut self, ty: Type, shape: &[Index]) -> Result<Variable> {
         self.allocate(ty, shape, Role::Variable).map(Variable)
     }
 
@@ -46,7 +42,7 @@ impl Graph {
     }
 
     /// A variable that starts with the tensor's elements.
-    pub fn variable_from(&mut self, start: &Tensor) -> Result<Variable> {
+    pub(crate) fn variable_from(&mut self, start: &Tensor) -> Result<Variable> {
         let variable = self.variable(start.ty, &start.shape)?;
         self.assign(&variable, start)?;
         Ok(variable)
@@ -62,9 +58,7 @@ impl Graph {
         let Variable(into) = variable;
         let fault = format!("a variable of {} {:?} is given {} {:?}", into.ty, into.shape, value.ty, value.shape);
         ensure!(into.ty == value.ty && into.rank() == value.rank(), "{fault}");
-        for (own, given) in into.shape.iter().zip(&value.shape) {
-            self.require_equal(own, given, &fault)?;
-        }
+        self.require_extents(&into.shape, &value.shape, &fault)?;
         let axes = map::identity(into.rank());
         self.copy(&into.shape, (value, &axes), (into, &axes));
         let held = self.small_elements(value).map(|elements| (self.function[into.object].bag, elements));
@@ -75,7 +69,7 @@ impl Graph {
     /// What the variable holds now.
     pub fn current(&mut self, variable: &Variable) -> Result<Tensor> {
         if let Some(elements) = self.assumed.held.get(&self.function[variable.0.object].bag) {
-            return self.known(variable.ty(), variable.shape(), elements.clone());
+            return self.known(variable.0.ty, variable.shape(), elements.clone());
         }
         self.view(&variable.0, variable.shape(), map::identity(variable.0.rank()))
     }
@@ -100,12 +94,12 @@ impl Graph {
         search: Vec<Accumulator>,
         value: Expr,
     ) -> Result<()> {
-        let eval = into.store(into.shape().to_vec(), coco::index::map::identity(into.shape().len()), value);
+        let eval = into.store(into.shape().to_vec(), map::identity(into.shape().len()), value);
         self.ordered(eval.reducing(vec![length.clone()], search))
     }
 
     /// Runs the points of an Eval from [`Variable::store`] one at a time, row-major.
-    pub fn ordered(&mut self, mut eval: Eval) -> Result<()> {
+    fn ordered(&mut self, mut eval: Eval) -> Result<()> {
         if !eval.extents.iter().any(|extent| extent.is(0)) {
             self.simplify(&mut eval)?;
             let (bag, held) = (self.function[eval.store.object].bag, self.fold_ordered(&eval));

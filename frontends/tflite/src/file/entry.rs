@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use coco::{Error, Result};
+use coco::Result;
 use flatbuffers::{ForwardsUOffset, Vector};
-use ops::{Input, ensure};
+use ops::{Input, ensure, unsupported_if};
 
 use super::schema::{Signature, TensorMap};
 use super::subgraph::Subgraph;
@@ -25,9 +25,7 @@ impl<'a> Entry<'a> {
     /// Subgraph 0, then those of the other signatures.
     pub fn all(file: &'a File<'a>) -> Result<Vec<Self>> {
         let mut signatures: Vec<Signature> = file.model.signatures().iter().collect();
-        if signatures.len() > SIGNATURE_LIMIT {
-            return Err(Error::unsupported(format!("it has more than {SIGNATURE_LIMIT} signatures")));
-        }
+        unsupported_if!(signatures.len() > SIGNATURE_LIMIT, "it has more than {SIGNATURE_LIMIT} signatures");
         let main = signatures.iter().position(|signature| signature.subgraph_index() == 0);
         let main = main.map(|main| signatures.remove(main)).unwrap_or_default();
         signatures.insert(0, main);

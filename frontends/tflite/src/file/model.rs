@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use coco::{Error, Result, Type};
 use flatbuffers::{Follow, Vector};
-use ops::ensure;
 use ops::limits::Budget;
+use ops::{ensure, unsupported_if};
 
 use super::names;
 use super::schema::{Model, Operator, Tensor};
@@ -42,9 +42,7 @@ impl<'a> File<'a> {
             let cause = error.to_string();
             Error::invalid(format!("the TFLite file is truncated or damaged: {}", cause.lines().next().unwrap_or("")))
         })?;
-        if model.version() != 3 {
-            return Err(Error::unsupported(format!("the TFLite schema's version is {}, not 3", model.version())));
-        }
+        unsupported_if!(model.version() != 3, "the TFLite schema's version is {}, not 3", model.version());
         Ok(File { bytes, model, budget: Budget::for_file(bytes) })
     }
 
@@ -76,9 +74,7 @@ impl<'a> File<'a> {
 
     /// Empty unless the tensor is a constant.
     pub fn data(&self, tensor: Tensor) -> Result<Bytes> {
-        if tensor.external_buffer() != 0 {
-            return Err(Error::unsupported("weights in another file are not supported"));
-        }
+        unsupported_if!(tensor.external_buffer() != 0, "weights in another file are not supported");
         if tensor.buffer() == 0 { Ok(Bytes::new()) } else { self.buffer(tensor.buffer()) }
     }
 

@@ -2,7 +2,7 @@
 
 use coco::{Error, Op, Result, Scalar};
 use ops::elementwise::binary;
-use ops::{Graph, Tensor, scatter, shape, slicing, spectral};
+use ops::{Graph, Tensor, is_listed, slicing, spectral};
 
 use crate::node::Node;
 use crate::row::Row;
@@ -16,7 +16,6 @@ const PARTWISE: &str = "\
 
 /// Translates an operator of which these inputs are complex, or whose results are.
 pub fn translate(graph: &mut Graph, row: &Row, node: &Node, inputs: &[bool], results: bool) -> Result<Vec<Tensor>> {
-    let among = |list: &str| list.split(' ').any(|name| name == row.name());
     // Takes this part of the first complex operand, and that of the others.
     let on = |graph: &mut Graph, first: usize, others: usize| {
         let mut node = node.clone();
@@ -27,23 +26,19 @@ pub fn translate(graph: &mut Graph, row: &Row, node: &Node, inputs: &[bool], res
         row.translate(graph, &node)
     };
     let (real, imaginary) = match row.name() {
-        _ if among(AWARE) => return row.translate(graph, node),
+        _ if is_listed(AWARE, row.name()) => return row.translate(graph, node),
         "SHAPE" | "RANK" | "CAST" if !results => return on(graph, 0, 0),
         "CAST" if inputs == [false] => {
             let real = row.translate(graph, node)?;
-            let zeros = scatter::filled(graph, &real[0].shape, Scalar::zero(real[0].ty))?;
+            let zeros = graph.filled(&real[0].shape, Scalar::zero(real[0].ty))?;
             (real, vec![zeros])
         }
         "MUL" if inputs == [true; 2] => {
             let [ac, bd, ad, bc] = [(0, 0), (1, 1), (0, 1), (1, 0)].map(|(first, second)| on(graph, first, second));
             (vec![binary(graph, Op::Sub, &ac?[0], &bd?[0])?], vec![binary(graph, Op::Add, &ad?[0], &bc?[0])?])
         }
-        name if among(PARTWISE) || name == "CAST" => (on(graph, 0, 0)?, on(graph, 1, 1)?),
+        name if is_listed(PARTWISE, row.name()) || name == "CAST" => (on(graph, 0, 0)?, on(graph, 1, 1)?),
         _ => return Err(Error::unsupported("it is not supported on complex elements")),
     };
-    let pair = |(real, imaginary)| {
-        let parts = [shape::unsqueeze(graph, real, &[-1])?, shape::unsqueeze(graph, imaginary, &[-1])?];
-        slicing::concat(graph, &parts.each_ref(), -1)
-    };
-    real.iter().zip(&imaginary).map(pair).collect()
+    real.iter().zip(&imaginary).map(|(real, imaginary)| slicing::stack(graph, &[real, imaginary], -1)).collect()
 }

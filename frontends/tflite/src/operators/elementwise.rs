@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and activations.
 
 use coco::{Error, Index, Op, Result};
-use ops::{Graph, Tensor, activation, bits, elementwise, extents, fake_quant, shape, special};
+use ops::{Graph, Tensor, activation, bits, elementwise, extents, fake_quant, shape, special, unsupported_if};
 
 use super::fused_activation::fused;
 use crate::node::Node;
@@ -28,9 +28,7 @@ pub const ROWS: &[Row] = &[
     One("DEQUANTIZE", dequantize),
     One("FAKE_QUANT", |g, n| {
         let options = n.options.fake_quant();
-        if options.narrow_range() {
-            return Err(Error::unsupported("`narrow_range` is not supported"));
-        }
+        unsupported_if!(options.narrow_range(), "`narrow_range` is not supported");
         fake_quant::quantise_dequantise(g, n.input(0)?, options.min(), options.max(), options.bits())
     }),
     One("ADD", |g, n| binary(g, n, Op::Add).and_then(|x| fused(g, x, n.options.add().activation()))),

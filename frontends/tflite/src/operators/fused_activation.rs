@@ -2,7 +2,7 @@
 
 use coco::{Error, Result};
 use ops::integer::Grid;
-use ops::{Graph, Tensor, activation};
+use ops::{Graph, Tensor, activation, unsupported_if};
 
 /// What the activation that an operator's options name clamps to, if they name one.
 fn bounds(code: i8) -> Result<Option<(f32, f32)>> {
@@ -26,9 +26,6 @@ pub fn activated(grid: Grid, code: i8) -> Result<Grid> {
 }
 
 pub fn refuse_activation(code: i8) -> Result<()> {
-    if code == 0 {
-        Ok(())
-    } else {
-        Err(Error::unsupported("a fused activation is not supported on quantised elements"))
-    }
+    unsupported_if!(code != 0, "a fused activation is not supported on quantised elements");
+    Ok(())
 }

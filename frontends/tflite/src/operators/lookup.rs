@@ -2,7 +2,7 @@
 
 use coco::{Op, Result, Scalar, Type};
 use ops::table_lookup::{self, Divisor};
-use ops::{Graph, Tensor, argmax, bits, elementwise, ensure, indexing, iota, scatter, slicing};
+use ops::{Graph, Tensor, argmax, bits, elementwise, ensure, indexing, iota, slicing};
 
 use crate::node::Node;
 use crate::row::Row::{self, Many, One};
@@ -36,7 +36,7 @@ pub const ROWS: &[Row] = &[
     One("MATRIX_DIAG", |g, n| {
         let values = n.input(0)?;
         let shape = [&values.shape, &values.shape[values.axis(-1)?..]].concat();
-        let zeros = scatter::filled(g, &shape, Scalar::zero(values.ty))?;
+        let zeros = g.filled(&shape, Scalar::zero(values.ty))?;
         iota::set_diagonal(g, &zeros, values)
     }),
     One("MATRIX_SET_DIAG", |g, n| iota::set_diagonal(g, n.input(0)?, n.input(1)?)),

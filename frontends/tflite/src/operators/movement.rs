@@ -2,9 +2,10 @@
 
 use coco::{Index, Result, Scalar, Type};
 use ops::padding::{self, Border};
+use ops::pixel_shuffle::{self, Blocks};
 use ops::slicing::{self, Slice};
 use ops::window::Channels;
-use ops::{Graph, Tensor, broadcast, ensure, extents, fixed, pixel_shuffle, scatter, shape};
+use ops::{Graph, Tensor, broadcast, ensure, extents, fixed, shape};
 
 use super::fused_activation::fused;
 use crate::file::numbers;
@@ -15,8 +16,10 @@ pub const ROWS: &[Row] = &[
     One("SHAPE", |g, n| shape::list(g, n.index_type(n.options.shape().out_type()), &n.input(0)?.shape)),
     One("RANK", |g, n| g.scalar(Type::I32, n.input(0)?.rank() as f64)),
     One("BROADCAST_ARGS", broadcast_args),
-    One("ZEROS_LIKE", |g, n| scatter::filled(g, &n.input(0)?.shape, Scalar::zero(n.input(0)?.ty))),
-    One("REVERSE_V2", reverse),
+    One("ZEROS_LIKE", |g, n| g.filled(&n.input(0)?.shape, Scalar::zero(n.input(0)?.ty))),
+    One("REVERSE_V2", |g, n| {
+        slicing::reverse(g, n.input(0)?, &n.input(0)?.axes(&g.integers(n.input(1)?, "the axes")?)?)
+    }),
     One("RESHAPE", reshape),
     // Sparse constants are expanded as they are read.
     One("DENSIFY", |_, n| n.input(0).cloned()),
@@ -27,7 +30,7 @@ pub const ROWS: &[Row] = &[
     One("FILL", |g, n| broadcast::to(g, n.input(1)?, &g.indices(n.input(0)?, "the shape")?)),
     One("TILE", |g, n| slicing::tile(g, n.input(0)?, &g.indices(n.input(1)?, "the repeats")?)),
     One("CONCATENATION", concatenation),
-    One("PACK", pack),
+    One("PACK", |g, n| slicing::stack(g, &n.all()?, n.options.pack().axis().into())),
     Many("UNPACK", unpack),
     Many("SPLIT", split),
     Many("SPLIT_V", split_v),
@@ -39,33 +42,9 @@ pub const ROWS: &[Row] = &[
     One("MIRROR_PAD", |g, n| {
         pad(g, n, if n.options.mirror_pad().mode() == 0 { Border::Reflect } else { Border::Symmetric })
     }),
-    One("DEPTH_TO_SPACE", |g, n| {
-        pixel_shuffle::depth_to_space(
-            g,
-            n.input(0)?,
-            Channels::Last,
-            n.options.depth_to_space().block_size().into(),
-            false,
-        )
-    }),
-    One("SPACE_TO_DEPTH", |g, n| {
-        pixel_shuffle::space_to_depth(
-            g,
-            n.input(0)?,
-            Channels::Last,
-            n.options.space_to_depth().block_size().into(),
-            false,
-        )
-    }),
-    One("SPACE_TO_BATCH_ND", |g, n| {
-        pixel_shuffle::space_to_batch(
-            g,
-            n.input(0)?,
-            &g.integers(n.input(1)?, "the block")?,
-            &n.pairs(g, 2, "the padding")?,
-            None,
-        )
-    }),
+    One("DEPTH_TO_SPACE", |g, n| blocks(n.options.depth_to_space().block_size()).depth_to_space(g, n.input(0)?)),
+    One("SPACE_TO_DEPTH", |g, n| blocks(n.options.space_to_depth().block_size()).space_to_depth(g, n.input(0)?)),
+    One("SPACE_TO_BATCH_ND", |g, n| space_to_batch(g, n, None)),
     One("BATCH_TO_SPACE_ND", |g, n| {
         pixel_shuffle::batch_to_space(
             g,
@@ -91,20 +70,11 @@ fn broadcast_args(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let [first, second] = [0, 1].map(|n| graph.indices(node.input(n)?, "a shape"));
     let (first, second) = (first?, second?);
     // Nothing reads these tensors. Making them checks the shapes, and gives the common one.
-    let one = scatter::filled(graph, &first, false.into())?;
+    let one = graph.filled(&first, false.into())?;
     let both = broadcast::expand(graph, &one, &second)?;
-    let other = scatter::filled(graph, &second, false.into())?;
+    let other = graph.filled(&second, false.into())?;
     broadcast::to(graph, &other, &both.shape)?;
     shape::list(graph, node.result_type, &both.shape)
-}
-
-fn reverse(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let x = node.input(0)?;
-    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
-    for axis in x.axes(&graph.integers(node.input(1)?, "the axes")?)? {
-        slices[axis] = Slice::between(&x.shape[axis], None, None, -1)?;
-    }
-    slicing::slice(graph, x, &slices)
 }
 
 fn squeeze(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -116,11 +86,6 @@ fn concatenation(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let options = node.options.concatenation();
     let result = slicing::concat(graph, &node.all()?, options.axis().into())?;
     fused(graph, result, options.activation())
-}
-
-fn pack(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let parts: Vec<Tensor> = node.all()?.into_iter().cloned().collect();
-    slicing::stack(graph, &parts, node.options.pack().axis().into())
 }
 
 fn unpack(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
@@ -208,6 +173,15 @@ fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     slicing::gather(graph, x, x.axis(options.axis().into())?, positions, shared, false)
 }
 
-fn pad(graph: &mut Graph, node: &Node, border: Border) -> Result<Tensor> {
+pub fn pad(graph: &mut Graph, node: &Node, border: Border) -> Result<Tensor> {
     padding::pad(graph, node.input(0)?, &node.pairs(graph, 1, "the padding")?, border)
+}
+
+fn blocks(size: i32) -> Blocks {
+    Blocks { channels: Channels::Last, size: size.into(), interleaved: false }
+}
+
+pub fn space_to_batch(graph: &mut Graph, node: &Node, fill: Option<&Tensor>) -> Result<Tensor> {
+    let (x, block) = (node.input(0)?, graph.integers(node.input(1)?, "the block")?);
+    pixel_shuffle::space_to_batch(graph, x, &block, &node.pairs(graph, 2, "the padding")?, fill)
 }

@@ -1,9 +1,9 @@
 //! Sums and their kin: matrix products, reductions, softmax and normalisation.
 
-use coco::{Error, Op, Result};
+use coco::{Op, Result};
 use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
-use ops::{Graph, Tensor, ensure, normalisation, shape};
+use ops::{Graph, Tensor, ensure, normalisation, shape, unsupported_if};
 
 use super::fused_activation::fused;
 use crate::node::Node;
@@ -34,12 +34,8 @@ pub const ROWS: &[Row] = &[
 /// The input of a dense layer, with rows as long as those of the weights.
 pub fn dense_rows(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (options, x) = (node.options.fully_connected(), node.input(0)?);
-    if options.weights_format() != 0 {
-        return Err(Error::unsupported("shuffled weights are not supported"));
-    }
-    if !options.quant_spec().is_empty() {
-        return Err(Error::unsupported("`quant_spec` is not supported"));
-    }
+    unsupported_if!(options.weights_format() != 0, "shuffled weights are not supported");
+    unsupported_if!(!options.quant_spec().is_empty(), "`quant_spec` is not supported");
     let depth = &node.input(1)?.expect_rank(2, "the weights")?.shape[1];
     let ready = options.keep_num_dims() || x.rank() == 2 && x.shape[1] == *depth;
     if ready { Ok(x.clone()) } else { shape::reshape(graph, x, &[(-1).into(), depth.clone()]) }

@@ -10,7 +10,7 @@ use crate::row::Row::{self, One};
 pub const ROWS: &[Row] = &[
     One("SCATTER_ND", |g, n| {
         let (updates, shape) = (n.input(1)?, g.indices(n.input(2)?, "the shape")?);
-        let zeros = scatter::filled(g, &shape, Scalar::zero(updates.ty))?;
+        let zeros = g.filled(&shape, Scalar::zero(updates.ty))?;
         scatter::slices(g, &zeros, n.input(0)?, updates, Combine::With(Op::Add), false)
     }),
     One("SPARSE_TO_DENSE", |g, n| {

@@ -5,9 +5,8 @@ use ops::attention::{Attention, Rotation, join_heads, split_heads};
 use ops::elementwise::{self, binary};
 use ops::key_masks::KeyMask;
 use ops::matmul::{self, Product};
-use ops::{Graph, Tensor, ensure, extents, fixed, iota, shape, slicing};
+use ops::{Graph, Tensor, ensure, extents, fixed, iota, shape, slicing, unsupported_if};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, Many, One};
 use crate::operators::standard::attention::{cached, linear_attention};
@@ -20,7 +19,7 @@ pub const ROWS: &[Row] = &[
 ];
 
 pub fn heads(node: &Node, name: &str) -> Result<i64> {
-    let heads = required(node.stated_int(name)?, name)?;
+    let heads = node.required_int(name)?;
     ensure!(heads > 0, "`{name}` is {heads}");
     Ok(heads)
 }
@@ -78,19 +77,14 @@ pub fn projected(graph: &mut Graph, node: &Node, all: &Tensor, [mask, cache, bia
     }
     let mut results = vec![attend(graph, node, [&parts[0], &parts[1], &parts[2]], past, [mask, bias])?];
     if node.wants(1) {
-        let (k, v) = (shape::unsqueeze(graph, &parts[1], &[0])?, shape::unsqueeze(graph, &parts[2], &[0])?);
-        results.push(slicing::concat(graph, &[&k, &v], 0)?);
+        results.push(slicing::stack(graph, &parts[1..], 0)?);
     }
     Ok(results)
 }
 
 fn multi_head(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    if node.optional(8).is_some() {
-        return Err(Error::unsupported("`past_sequence_length` is not supported"));
-    }
-    if node.optional(2).is_none() {
-        return Err(Error::unsupported("packed queries, keys and values are not supported"));
-    }
+    unsupported_if!(node.optional(8).is_some(), "`past_sequence_length` is not supported");
+    unsupported_if!(node.optional(2).is_none(), "packed queries, keys and values are not supported");
     let (count, width) = (heads(node, "num_heads")?, &node.input(0)?.expect_rank(3, "the query")?.shape[2]);
     let biases = node.optional(3).map(|bias| {
         let rest = &bias.expect_rank(1, "the bias")?.shape[0] - width * 2;

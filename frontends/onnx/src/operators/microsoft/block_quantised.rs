@@ -5,7 +5,6 @@ use ops::qdq::packed::{self, Codes};
 use ops::qdq::{self, QParams};
 use ops::{Granularity, Graph, Tensor, elementwise, ensure, extents, shape, slicing};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
 use crate::operators::standard::quantised::{in_tensor, operand_at};
@@ -37,7 +36,7 @@ const QUANTILES: [f32; 16] = [
 ];
 
 fn size(node: &Node, name: &str) -> Result<i64> {
-    let size = required(node.stated_int(name)?, name)?;
+    let size = node.required_int(name)?;
     ensure!((1..1 << 31).contains(&size), "`{name}` is {size}");
     Ok(size)
 }
@@ -119,7 +118,7 @@ fn mat_mul_by_table(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     if node.int("transB", 1)? == 0 || shape[1] % 2 == 1 {
         return Err(Error::unsupported("only transposed weights with an even `K` are supported"));
     }
-    let values = match required(node.stated_int("quant_type")?, "quant_type")? {
+    let values = match node.required_int("quant_type")? {
         0 => std::array::from_fn(|code| if code < 8 { FLOATS[code] } else { -FLOATS[code - 8] }),
         1 => QUANTILES,
         other => return Err(Error::invalid(format!("`quant_type` is {other}"))),

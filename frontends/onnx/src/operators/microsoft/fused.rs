@@ -3,8 +3,7 @@
 use coco::{Error, Index, Op, Result, Type};
 use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
-use ops::slicing::{self, Slice};
-use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, qdq, shape};
+use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, qdq, shape, slicing};
 
 use crate::file::decode::required;
 use crate::node::Node;
@@ -40,7 +39,7 @@ pub const ROWS: &[Row] = &[
     Many("SkipSimplifiedLayerNormalization", |g, n| {
         let x = sum(g, n, &[0, 1, 3])?;
         let [y, factor] = normalisation::root_mean_square(g, &x, x.axis(-1)?, n.input(2)?, epsilon(n)?)?;
-        Ok(vec![y, ops::scatter::filled(g, &factor.shape, coco::Scalar::zero(factor.ty))?, factor, x])
+        Ok(vec![y, g.filled(&factor.shape, coco::Scalar::zero(factor.ty))?, factor, x])
     }),
     Many("EmbedLayerNormalization", embed),
     One("GridSample", grid_sample),
@@ -128,10 +127,7 @@ pub fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let mut terms = vec![qdq::gather(graph, node.input(2)?.expect_rank(2, "a table")?, 0, tokens, false)?];
     terms.push(match node.optional(8) {
         Some(positions) => qdq::gather(graph, places, 0, positions, false)?,
-        None => {
-            let rows = slicing::check(graph, Slice::whole(&tokens.shape[1]), &places.shape[0])?;
-            slicing::slice(graph, places, &[rows, Slice::whole(&places.shape[1])])?
-        }
+        None => slicing::prefix(graph, places, 0, &tokens.shape[1])?,
     });
     if let Some(segments) = node.optional(1) {
         terms.push(qdq::gather(graph, node.input(4)?.expect_rank(2, "a table")?, 0, segments, false)?);
@@ -145,7 +141,7 @@ pub fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
             let kept = elementwise::cast(graph, &kept, Type::I32)?;
             reduction::reduce(graph, &kept, Reduction::Fold(Op::Add), &[1], false)?
         }
-        None => ops::scatter::filled(graph, &tokens.shape[..1], coco::Scalar::zero(Type::I32))?,
+        None => graph.filled(&tokens.shape[..1], coco::Scalar::zero(Type::I32))?,
     };
     Ok(vec![y, counts, x])
 }

@@ -3,8 +3,7 @@
 use coco::{Index, Op, Result, Type};
 use ops::attention::{Attention, join_heads, split_heads};
 use ops::elementwise::{self, binary};
-use ops::padding::{self, Border};
-use ops::{Graph, Tensor, extents, scatter, shape, slicing};
+use ops::{Graph, Tensor, extents, padding, scatter, shape, slicing};
 
 use super::attention::{following, heads, rotation, scale};
 use crate::node::Node;
@@ -28,9 +27,7 @@ fn group_query(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     }
     let mut append = |n: usize, new: &Tensor| {
         let Some(past) = node.optional(n) else { return Ok(new.clone()) };
-        let mut pads = vec![(Index::ZERO, Index::ZERO); 4];
-        pads[2].1 = (&total - &past.expect_rank(4, "the cache")?.shape[2]).greater(0);
-        let room = padding::pad(graph, past, &pads, Border::Constant(None))?;
+        let room = padding::extend(graph, past, 2, (&total - &past.expect_rank(4, "the cache")?.shape[2]).greater(0))?;
         if shares { Ok(room) } else { scatter::update_along(graph, &room, 2, Some(&starts), new, false) }
     };
     let (k, v) = (append(3, &k)?, append(4, &v)?);

@@ -6,7 +6,6 @@ use ops::qdq::{self, Factors, QParams, QTensor};
 use ops::{Granularity, Graph, Tensor, dynamic_range, elementwise, ensure, shape, slicing};
 
 use super::{attention, fused};
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, Many, One};
 use crate::operators::standard::quantised::{self, COLUMNS_OF, ROWS_OF, in_tensor, operand, operand_at, result};
@@ -21,7 +20,7 @@ pub const ROWS: &[Row] = &[
     One("QLinearLeakyRelu", |g, n| qlinear(g, n, "LeakyRelu", 1)),
     One("QLinearReduceMean", |g, n| qlinear(g, n, "ReduceMean", 1)),
     One("QLinearSoftmax", |g, n| {
-        let opset = required(n.stated_int("opset")?, "opset")?;
+        let opset = n.required_int("opset")?;
         qlinear(g, &Node { opset, ..n.with(n.inputs.clone()) }, "Softmax", 1)
     }),
     One("QLinearAveragePool", |g, n| in_stated_layout(g, n, |g, n| qlinear(g, n, "AveragePool", 1))),
@@ -83,15 +82,13 @@ fn in_stated_layout(graph: &mut Graph, node: &Node, translate: Translate) -> Res
 
 /// Runs an operator that takes and gives its channels first on an image that has them last.
 fn channels_last(graph: &mut Graph, node: &Node, translate: Translate) -> Result<Tensor> {
-    let (last, mut node) = (node.input(0)?.rank() as i64 - 1, node.with(node.inputs.clone()));
-    let x = node.input(0)?.clone();
-    ensure!(last > 1, "the input is not a batch of images");
-    node.inputs[0] =
-        Some(shape::transpose(graph, node.input(0)?, &[0, last].into_iter().chain(1..last).collect::<Vec<_>>())?);
-    graph.share_quantisation(&x, node.input(0)?);
+    let (x, mut node) = (node.input(0)?, node.with(node.inputs.clone()));
+    ensure!(x.rank() > 2, "the input is not a batch of images");
+    node.inputs[0] = Some(shape::move_axis(graph, x, x.rank() - 1, 1)?);
+    graph.share_quantisation(x, node.input(0)?);
     let y = translate(graph, &node)?;
-    let result = shape::transpose(graph, &y, &[0].into_iter().chain(2..=last).chain([1]).collect::<Vec<_>>())?;
-    graph.share_quantisation(node.input(0)?, &x);
+    let result = shape::move_axis(graph, &y, 1, x.rank() - 1)?;
+    graph.share_quantisation(node.input(0)?, x);
     graph.share_quantisation(&y, &result);
     Ok(result)
 }

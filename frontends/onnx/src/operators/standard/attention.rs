@@ -76,7 +76,7 @@ fn rotary_embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 pub fn linear_attention(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    let heads = |name| required(node.stated_int(name)?, name);
+    let heads = |name| node.required_int(name);
     let (queries, keys) = (heads("q_num_heads")?, heads("kv_num_heads")?);
     let values = node.stated_int("v_num_heads")?.filter(|heads| *heads != 0).unwrap_or(keys);
     let rules =

@@ -1,19 +1,19 @@
 //! Arithmetic, comparisons and activations.
 
-use coco::{Error, Op, Result, Type};
+use coco::{Op, Result, Type};
 use ops::special::{self, Special};
 use ops::{Graph, Tensor, activation, broadcast, elementwise, ensure};
 
+use super::normalisation::refuse_training;
 use crate::file::constants::element_type;
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     Many("Dropout", dropout),
     One("CastLike", |g, n| elementwise::convert(g, n.input(0)?, n.input(1)?.ty)),
-    One("BitCast", |g, n| elementwise::bitcast(g, n.input(0)?, element_type(required(n.stated_int("to")?, "to")?)?)),
-    One("Cast", |g, n| elementwise::convert(g, n.input(0)?, element_type(required(n.stated_int("to")?, "to")?)?)),
+    One("BitCast", |g, n| elementwise::bitcast(g, n.input(0)?, element_type(n.required_int("to")?)?)),
+    One("Cast", |g, n| elementwise::convert(g, n.input(0)?, element_type(n.required_int("to")?)?)),
     One("Abs", |g, n| unary(g, n, Op::Abs)),
     One("Ceil", |g, n| unary(g, n, Op::Ceil)),
     One("Cos", |g, n| unary(g, n, Op::Cos)),
@@ -56,7 +56,7 @@ pub const ROWS: &[Row] = &[
     One("BitwiseOr", |g, n| binary(g, n, Op::Or)),
     One("BitwiseXor", |g, n| binary(g, n, Op::Xor)),
     One("BitShift", |g, n| {
-        required(n.text("direction")?, "direction")?;
+        n.required_text("direction")?;
         binary(g, n, n.choice("direction", &[("LEFT", Op::Shl), ("RIGHT", Op::Shr)])?)
     }),
     One(
@@ -118,9 +118,7 @@ fn gated(graph: &mut Graph, node: &Node, gate: impl FnOnce(&mut Graph, &Tensor) 
 
 fn dropout(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let training = node.optional(2).map(|mode| graph.numbers(mode, "`training_mode`")).transpose()?;
-    if training.iter().flatten().any(|mode| mode.bits() != 0) {
-        return Err(Error::unsupported("training mode is not supported; export the model for inference"));
-    }
+    refuse_training(training.iter().flatten().any(|mode| mode.bits() != 0))?;
     let mut results = vec![node.input(0)?.clone()];
     if node.wants(1) {
         let kept = graph.scalar(if node.opset < 10 { results[0].ty } else { Type::Bool }, 1.0)?;

@@ -8,10 +8,10 @@ use crate::node::Node;
 use crate::node::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
-    One("GatherElements", |g, n| indexing::gather_elements(g, n.input(0)?, axis(n, "axis", 0)?, n.input(1)?, true)),
+    One("GatherElements", |g, n| indexing::gather_elements(g, n.input(0)?, n.axis("axis", 0)?, n.input(1)?, true)),
     One("GatherND", |g, n| indexing::gather_nd(g, n.input(0)?, n.input(1)?, n.int("batch_dims", 0)? as usize, true)),
     One("ReverseSequence", |g, n| {
-        indexing::reverse_sequence(g, n.input(0)?, n.input(1)?, axis(n, "batch_axis", 1)?, axis(n, "time_axis", 0)?)
+        indexing::reverse_sequence(g, n.input(0)?, n.input(1)?, n.axis("batch_axis", 1)?, n.axis("time_axis", 0)?)
     }),
     One("OneHot", one_hot),
     One("ArgMax", |g, n| position(g, n, Op::Max)),
@@ -21,11 +21,6 @@ pub const ROWS: &[Row] = &[
     One("EyeLike", |g, n| iota::eye(g, stated_type(n, n.input(0)?.ty)?, &n.input(0)?.shape, n.int("k", 0)?)),
     One("Trilu", |g, n| iota::triangle(g, n.input(0)?, n.optional(1), n.int("upper", 1)? != 0)),
 ];
-
-/// The axis of the first input that an attribute names.
-pub fn axis(node: &Node, name: &str, default: i64) -> Result<usize> {
-    node.input(0)?.axis(node.int(name, default)?)
-}
 
 /// The type that the attribute `dtype` names.
 pub fn stated_type(node: &Node, default: Type) -> Result<Type> {
@@ -41,16 +36,16 @@ fn one_hot(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 fn position(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
     let (keep, last) = (node.int("keepdims", 1)? != 0, node.flag("select_last_index")?);
-    argmax::arg_extremum(graph, node.input(0)?, op, axis(node, "axis", 0)?, keep, last, Type::I64)
+    argmax::arg_extremum(graph, node.input(0)?, op, node.axis("axis", 0)?, keep, last, Type::I64)
 }
 
 /// Before opset 13, the axes from `axis` on count as one.
 fn hardmax(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     if node.opset >= 13 {
-        return argmax::hardmax(graph, x, axis(node, "axis", -1)?);
+        return argmax::hardmax(graph, x, node.axis("axis", -1)?);
     }
-    let (outer, inner) = x.shape.split_at(axis(node, "axis", 1)?);
+    let (outer, inner) = x.shape.split_at(node.axis("axis", 1)?);
     let rows = shape::reshape(graph, x, &[Index::product(outer), Index::product(inner)])?;
     let result = argmax::hardmax(graph, &rows, 1)?;
     shape::reshape(graph, &result, &x.shape)

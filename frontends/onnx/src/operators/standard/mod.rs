@@ -6,7 +6,7 @@ mod elementwise;
 mod indexing;
 pub mod movement;
 mod ngrams;
-mod normalisation;
+pub mod normalisation;
 pub mod qdq;
 pub mod quantised;
 mod random;

@@ -2,9 +2,10 @@
 
 use coco::{Index, Result};
 use ops::padding::{self, Border};
+use ops::pixel_shuffle::Blocks;
 use ops::slicing::{self, Slice};
 use ops::window::Channels;
-use ops::{Graph, Tensor, broadcast, ensure, pixel_shuffle, shape, zero_extents};
+use ops::{Graph, Tensor, broadcast, ensure, shape, zero_extents};
 
 use crate::file::decode::required;
 use crate::node::Node;
@@ -21,26 +22,19 @@ pub const ROWS: &[Row] = &[
     One("Transpose", transpose),
     One("Expand", |g, n| broadcast::expand(g, n.input(0)?, &g.indices(n.input(1)?, "the shape")?)),
     One("Tile", |g, n| slicing::tile(g, n.input(0)?, &g.indices(n.input(1)?, "the repeats")?)),
-    One("Concat", |g, n| slicing::concat(g, &n.all()?, required(n.stated_int("axis")?, "axis")?)),
+    One("Concat", |g, n| slicing::concat(g, &n.all()?, n.required_int("axis")?)),
     Many("Split", split),
     One("Slice", slice),
-    One("Gather", |g, n| slicing::gather(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?, n.input(1)?, 0, true)),
+    One("Gather", |g, n| slicing::gather(g, n.input(0)?, n.axis("axis", 0)?, n.input(1)?, 0, true)),
     One("Pad", |g, n| pad(g, n, "pads")),
     One("CenterCropPad", center_crop_pad),
-    One("DepthToSpace", |g, n| {
-        pixel_shuffle::depth_to_space(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
-    }),
-    One("SpaceToDepth", |g, n| {
-        pixel_shuffle::space_to_depth(g, n.input(0)?, Channels::First, block_size(n)?, interleaved(n)?)
-    }),
+    One("DepthToSpace", |g, n| blocks(n)?.depth_to_space(g, n.input(0)?)),
+    One("SpaceToDepth", |g, n| blocks(n)?.space_to_depth(g, n.input(0)?)),
 ];
 
-fn block_size(node: &Node) -> Result<i64> {
-    required(node.stated_int("blocksize")?, "blocksize")
-}
-
-fn interleaved(node: &Node) -> Result<bool> {
-    node.choice("mode", &[("DCR", false), ("CRD", true)])
+fn blocks(node: &Node) -> Result<Blocks> {
+    let (size, interleaved) = (node.required_int("blocksize")?, node.choice("mode", &[("DCR", false), ("CRD", true)])?);
+    Ok(Blocks { channels: Channels::First, size, interleaved })
 }
 
 fn reshape(graph: &mut Graph, node: &Node) -> Result<Tensor> {

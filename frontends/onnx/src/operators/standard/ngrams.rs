@@ -3,14 +3,13 @@
 use coco::{Error, Op, Result, Type};
 use ops::{Graph, Tensor, activation, elementwise, ensure, ngrams};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
 
 pub const ROWS: &[Row] = &[One("TfIdfVectorizer", vectorizer)];
 
 fn vectorizer(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (list, number) = (|name| required(node.ints(name)?, name), |name| required(node.stated_int(name)?, name));
+    let (list, number) = (|name| node.required_ints(name), |name| node.required_int(name));
     let pool = node.ints("pool_int64s")?.ok_or_else(|| Error::unsupported("strings are not supported"))?;
     let (starts, columns) = (list("ngram_counts")?, list("ngram_indexes")?);
     let mut grams = Vec::new();

@@ -1,12 +1,10 @@
 //! Normalisations, and the losses of classifiers.
 
-use coco::{Error, Index, Result};
+use coco::{Index, Result};
 use ops::loss::{self, Total};
-use ops::{Graph, Tensor, elementwise, ensure, normalisation, reduction, shape};
+use ops::{Graph, Tensor, elementwise, ensure, normalisation, reduction, shape, unsupported_if};
 
-use super::indexing::axis;
 use crate::file::constants::element_type;
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, Many, One};
 
@@ -14,18 +12,18 @@ pub const ROWS: &[Row] = &[
     One("BatchNormalization", batch),
     One("InstanceNormalization", |g, n| normalisation::instance(g, n.input(0)?, n.input(1)?, n.input(2)?, epsilon(n)?)),
     One("GroupNormalization", |g, n| {
-        let groups = required(n.stated_int("num_groups")?, "num_groups")?;
+        let groups = n.required_int("num_groups")?;
         normalisation::group(g, n.input(0)?, groups, n.input(1)?, n.input(2)?, epsilon(n)?)
     }),
     Many("LayerNormalization", |g, n| {
         let results =
-            normalisation::layer(g, n.input(0)?, axis(n, "axis", -1)?, n.input(1)?, n.optional(2), epsilon(n)?)?;
+            normalisation::layer(g, n.input(0)?, n.axis("axis", -1)?, n.input(1)?, n.optional(2), epsilon(n)?)?;
         in_stash_type(g, n, results.into())
     }),
     Many("RMSNormalization", root_mean_square),
     // ONNX Runtime's optimiser puts this in the standard domain.
     Many("SimplifiedLayerNormalization", root_mean_square),
-    One("LpNormalization", |g, n| normalisation::lp(g, n.input(0)?, axis(n, "axis", -1)?, n.int("p", 2)?)),
+    One("LpNormalization", |g, n| normalisation::lp(g, n.input(0)?, n.axis("axis", -1)?, n.int("p", 2)?)),
     One("MeanVarianceNormalization", mean_variance),
     One("LRN", local_response),
     One("NegativeLogLikelihoodLoss", |g, n| likelihood(g, n, n.input(0)?)),
@@ -38,9 +36,7 @@ fn epsilon(node: &Node) -> Result<f32> {
 
 fn batch(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     // Before opset 14, asking for the statistics is what selects training.
-    if node.flag("training_mode")? || (1..node.proto.output.len()).any(|n| node.wants(n)) {
-        return Err(Error::unsupported("training mode is not supported; export the model for inference"));
-    }
+    refuse_training(node.flag("training_mode")? || (1..node.proto.output.len()).any(|n| node.wants(n)))?;
     let parameters = [node.input(1)?, node.input(2)?, node.input(3)?, node.input(4)?];
     let x = node.input(0)?;
     if node.int("spatial", 1)? != 0 || parameters[0].rank() == 1 {
@@ -63,7 +59,7 @@ fn in_stash_type(graph: &mut Graph, node: &Node, mut results: Vec<Tensor>) -> Re
 }
 
 fn root_mean_square(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    let (x, first) = (node.input(0)?, axis(node, "axis", -1)?);
+    let (x, first) = (node.input(0)?, node.axis("axis", -1)?);
     let results = normalisation::root_mean_square(graph, x, first, node.input(1)?, epsilon(node)?)?;
     in_stash_type(graph, node, results.into())
 }
@@ -82,7 +78,7 @@ fn mean_variance(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 fn local_response(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (x, size) = (node.input(0)?, required(node.stated_int("size")?, "size")?);
+    let (x, size) = (node.input(0)?, node.required_int("size")?);
     ensure!(size > 0, "`size` is {size}");
     let factors = [node.float("bias", 1.0)?, node.float("alpha", 1e-4)? / size as f32, node.float("beta", 0.75)?];
     normalisation::local_response(graph, x, x.axis(1)?, [(size - 1) / 2, size / 2], factors)
@@ -101,4 +97,9 @@ fn cross_entropy(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         .iter()
         .map(|each| elementwise::cast(graph, each, x.ty))
         .collect()
+}
+
+pub fn refuse_training(training: bool) -> Result<()> {
+    unsupported_if!(training, "training mode is not supported; export the model for inference");
+    Ok(())
 }

@@ -6,66 +6,27 @@ use ops::matmul::{self, Product};
 use ops::qdq::{self, Factors, QParams, QTensor, ScaleAxis, packed};
 use ops::reduction::{self, Reduction};
 use ops::window::Channels;
-use ops::{Granularity, Graph, Numerics, Tensor, broadcast, elementwise, pooling, shape};
+use ops::{Granularity, Graph, Numerics, Tensor, broadcast, elementwise, is_listed, pooling, shape};
 
 use super::reduction::{gemm_product, keeps, reduced_axes, softmax_axes};
 use super::window;
 use crate::node::{Node, Row};
 
 /// They only move or choose among the elements of their first input.
-const DATA_MOVEMENT: &[&str] = &[
-    "DepthToSpace",
-    "Expand",
-    "Flatten",
-    "Gather",
-    "GatherElements",
-    "GatherND",
-    "GlobalMaxPool",
-    "MaxPool",
-    "ReduceMax",
-    "ReduceMin",
-    "Reshape",
-    "Slice",
-    "SpaceToDepth",
-    "Split",
-    "Squeeze",
-    "Tile",
-    "Transpose",
-    "Unsqueeze",
-];
+const DATA_MOVEMENT: &str = "\
+    DepthToSpace Expand Flatten Gather GatherElements GatherND GlobalMaxPool MaxPool ReduceMax ReduceMin Reshape \
+    Slice SpaceToDepth Split Squeeze Tile Transpose Unsqueeze";
 
 /// Each is a function of one element.
-const FUNCTIONS: &[&str] = &[
-    "Abs",
-    "Celu",
-    "Cos",
-    "Elu",
-    "Erf",
-    "Exp",
-    "Gelu",
-    "HardSigmoid",
-    "HardSwish",
-    "LeakyRelu",
-    "Log",
-    "Mish",
-    "Neg",
-    "QuickGelu",
-    "Reciprocal",
-    "Selu",
-    "Sigmoid",
-    "Sin",
-    "Softplus",
-    "Softsign",
-    "Sqrt",
-    "Swish",
-    "Tanh",
-];
+const FUNCTIONS: &str = "\
+    Abs Celu Cos Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg QuickGelu Reciprocal Selu Sigmoid \
+    Sin Softplus Softsign Sqrt Swish Tanh";
 
 /// Translates a node by its row, or on the integers where its operands are made from those.
 pub fn translate(graph: &mut Graph, row: &Row, node: &Node) -> Result<Vec<Tensor>> {
     if !node.inputs.iter().flatten().any(|x| qdq::is_scaled(graph, x)) {
         let results = row.plain(graph, node)?;
-        if let Some(x) = node.optional(0).filter(|_| DATA_MOVEMENT.contains(&row.name())) {
+        if let Some(x) = node.optional(0).filter(|_| is_listed(DATA_MOVEMENT, row.name())) {
             results.iter().filter(|y| y.ty == x.ty).for_each(|y| graph.share_quantisation(x, y));
         }
         return Ok(results);
@@ -119,7 +80,7 @@ fn remember(graph: &mut Graph, row: &Row, node: &Node, result: &Tensor) -> Resul
         "Clip" => clip_bounds(graph, node).map_or(Ok(()), |bounds| qdq::clamped(graph, result, x, bounds))?,
         "Concat" => qdq::joined(graph, result, node.all()?.into_iter().cloned().collect(), node.int("axis", 0)?),
         // A table gives the same bits on every target, and arithmetic is faster.
-        name if FUNCTIONS.contains(&name) && graph.numerics == Numerics::Exact => {
+        name if is_listed(FUNCTIONS, name) && graph.numerics == Numerics::Exact => {
             qdq::tabulate(graph, result, x, |graph, x| Ok(row.plain(graph, &node.with([Some(x)]))?.remove(0)))?;
         }
         _ if qdq::stored(graph, x).is_some() => qdq::approximate(graph, result),
@@ -220,7 +181,7 @@ fn move_integers(graph: &mut Graph, row: &Row, node: &Node, stored: QTensor) -> 
             row.plain(graph, &moved)?
         }
         "Resize" | "Upsample" if picks_nearest(node)? => row.plain(graph, &moved)?,
-        name if DATA_MOVEMENT.contains(&name) => row.plain(graph, &moved)?,
+        name if is_listed(DATA_MOVEMENT, name) => row.plain(graph, &moved)?,
         _ => return Ok(None),
     };
     // A pooling's second result holds positions.

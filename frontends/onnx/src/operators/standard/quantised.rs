@@ -7,10 +7,8 @@ use ops::packing::Packing;
 use ops::qdq::{self, Factors, QParams, QTensor, packed};
 use ops::{Granularity, Graph, Tensor, dynamic_range, ensure, extents};
 
-use super::indexing::axis;
 use super::window::conv;
 use crate::file::constants::{element_type, nibble_type};
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, Many, One};
 
@@ -30,12 +28,10 @@ pub const ROWS: &[Row] = &[
         conv(g, &n.with([Some(x), Some(weights)]))
     }),
     One("QLinearConv", convolve),
-    One("Pack", |g, n| {
-        packing(n)?.pack(g, n.input(0)?, axis(n, "axis", -1)?, stated_type(n, "output_type", Type::U8)?)
-    }),
+    One("Pack", |g, n| packing(n)?.pack(g, n.input(0)?, n.axis("axis", -1)?, stated_type(n, "output_type", Type::U8)?)),
     One("Unpack", |g, n| {
         let count = g.index(n.input(1)?, "the count")?;
-        packing(n)?.unpack(g, n.input(0)?, axis(n, "axis", -1)?, &count)
+        packing(n)?.unpack(g, n.input(0)?, n.axis("axis", -1)?, &count)
     }),
     One("DequantizePacked", dequantize_packed),
 ];
@@ -137,9 +133,9 @@ fn packing(node: &Node) -> Result<Packing> {
 }
 
 fn dequantize_packed(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let name = required(node.text("format")?, "format")?;
+    let name = node.required_text("format")?;
     let found = FORMATS.iter().find(|(known, _)| name.strip_prefix("gguf:") == Some(known));
     let (_, format) = found.ok_or_else(|| Error::unsupported(format!("`format` = `{name}` is not supported")))?;
-    let shape = extents(required(node.ints("shape")?, "shape")?);
+    let shape = extents(node.required_ints("shape")?);
     format.decode(graph, node.input(0)?, &shape, stated_type(node, "output_dtype", Type::F32)?)
 }

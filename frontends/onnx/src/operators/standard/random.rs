@@ -5,7 +5,6 @@ use ops::random::Draw;
 use ops::{Graph, Tensor, extents};
 
 use super::indexing::stated_type;
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
 
@@ -25,7 +24,7 @@ fn draw(graph: &mut Graph, node: &Node) -> Result<Draw> {
 }
 
 fn stated_shape(node: &Node) -> Result<Vec<Index>> {
-    required(node.ints("shape")?, "shape").map(extents)
+    node.required_ints("shape").map(extents)
 }
 
 fn normal(graph: &mut Graph, node: &Node, ty: Type, shape: &[Index]) -> Result<Tensor> {

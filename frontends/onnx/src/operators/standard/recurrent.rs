@@ -2,7 +2,7 @@
 
 use coco::{Error, Index, Op, Result, Scalar};
 use ops::recurrent::{self, Activation, Cell, Gate, Gru, Lstm, Plain};
-use ops::{Graph, Tensor, activation, elementwise, ensure, scatter, shape, slicing};
+use ops::{Graph, Tensor, activation, elementwise, ensure, shape, slicing};
 
 use super::removed::scaled_tanh;
 use crate::file::decode::required;
@@ -110,9 +110,7 @@ fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<WeightProd
             let all = elementwise::cast(graph, all.expect_rank(shape.len() + 1, &format!("input {n}"))?, x.ty)?;
             let own = slicing::split(graph, &all, axis, &vec![Index::ONE; reversed.len()])?.remove(direction);
             let own = shape::squeeze(graph, &own, Some(&[axis as i64]))?;
-            for (extent, needed) in own.shape.iter().zip(shape) {
-                graph.require_equal(extent, needed, &format!("input {n} has the wrong shape"))?;
-            }
+            graph.require_extents(&own.shape, &shape, &format!("input {n} has the wrong shape"))?;
             Ok::<_, Error>(Some(own))
         };
         let entering = required(own(1, 0, &[width.clone(), x.shape[2].clone()])?, "W")?;
@@ -121,7 +119,7 @@ fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<WeightProd
         let start = (5..6 + usize::from(kind == Kind::Lstm))
             .map(|n| own(n, batch_first.into(), &state))
             .collect::<Result<Vec<_>>>()?;
-        let zeros = scatter::filled(graph, &state, Scalar::zero(x.ty))?;
+        let zeros = graph.filled(&state, Scalar::zero(x.ty))?;
         let start = start.into_iter().map(|given| given.unwrap_or(zeros.clone())).collect();
 
         let reset_last = node.flag("linear_before_reset")?;
@@ -165,9 +163,8 @@ fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<WeightProd
     }
     // The directions' axis goes just before the batch's, which the other layout then brings to the front.
     let join = |n: usize| {
-        let axis = i64::from(n == 0);
-        let parts = results.iter().map(|own| shape::unsqueeze(graph, &own[n], &[axis])).collect::<Result<Vec<_>>>()?;
-        let mut joined = slicing::concat(graph, &parts.iter().collect::<Vec<_>>(), axis)?;
+        let parts: Vec<&Tensor> = results.iter().map(|own| &own[n]).collect();
+        let mut joined = slicing::stack(graph, &parts, i64::from(n == 0))?;
         if batch_first {
             joined = shape::transpose(graph, &joined, if n == 0 { &[2, 0, 1, 3] } else { &[1, 0, 2] })?;
         }

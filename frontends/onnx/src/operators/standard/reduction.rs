@@ -5,7 +5,6 @@ use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::{Graph, Tensor, einsum, pooling, scan};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
 
@@ -29,9 +28,9 @@ pub const ROWS: &[Row] = &[
         let axes = reduced_axes(g, n)?;
         reduction::log_sum_exp(g, n.input(0)?, &axes, keeps(n)?)
     }),
-    One("LogCumSumExp", |g, n| scan::log_cum_sum_exp(g, n.input(0)?, n.input(0)?.axis(n.int("axis", 0)?)?)),
+    One("LogCumSumExp", |g, n| scan::log_cum_sum_exp(g, n.input(0)?, n.axis("axis", 0)?)),
     One("GlobalLpPool", |g, n| global_lp_pool(g, n, n.int("p", 2)?)),
-    One("Einsum", |g, n| einsum::einsum(g, &required(n.text("equation")?, "equation")?, &n.all()?)),
+    One("Einsum", |g, n| einsum::einsum(g, &n.required_text("equation")?, &n.all()?)),
     One("GroupedMatMul", |g, n| {
         matmul::grouped(g, n.input(0)?, (n.input(1)?, n.flag("transB")?), n.input(2)?, n.optional(3))
     }),
@@ -77,10 +76,6 @@ pub fn global_lp_pool(graph: &mut Graph, node: &Node, power: i64) -> Result<Tens
 
 /// Before opset 13, the axes from `axis` on count as one.
 pub fn softmax_axes(node: &Node) -> Result<Vec<usize>> {
-    let x = node.input(0)?;
-    Ok(if node.opset < 13 {
-        (x.axis(node.int("axis", 1)?)?..x.rank()).collect()
-    } else {
-        vec![x.axis(node.int("axis", -1)?)?]
-    })
+    let rank = node.input(0)?.rank();
+    Ok(if node.opset < 13 { (node.axis("axis", 1)?..rank).collect() } else { vec![node.axis("axis", -1)?] })
 }

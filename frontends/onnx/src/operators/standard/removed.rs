@@ -4,7 +4,6 @@ use coco::{Index, Op, Result};
 use ops::slicing::{self, Slice};
 use ops::{Graph, Tensor, activation, elementwise, ensure};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
 
@@ -18,7 +17,7 @@ pub const ROWS: &[Row] = &[
 ];
 
 fn factors(node: &Node) -> Result<[f32; 2]> {
-    Ok([required(node.stated_float("alpha")?, "alpha")?, required(node.stated_float("beta")?, "beta")?])
+    Ok([node.required_float("alpha")?, node.required_float("beta")?])
 }
 
 /// `alpha * tanh(beta * x)`
@@ -53,7 +52,7 @@ fn image_scaler(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 /// `scale` is the size of the result, and overrides the right and the bottom border.
 fn crop(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (x, border) = (node.input(0)?.expect_rank(4, "the image")?, required(node.ints("border")?, "border")?);
+    let (x, border) = (node.input(0)?.expect_rank(4, "the image")?, node.required_ints("border")?);
     let size = node.ints("scale")?.filter(|size| !size.is_empty());
     ensure!(border.len() == 4 && size.is_none_or(|size| size.len() == 2), "`border` or `scale` has the wrong length");
     let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();

@@ -5,7 +5,6 @@ use ops::roi::Regions;
 use ops::sampling::{self, Interpolation, Outside};
 use ops::{Graph, Tensor, ensure};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
 
@@ -17,7 +16,7 @@ pub const ROWS: &[Row] = &[
     }),
     One("RoiAlign", roi_align),
     One("MaxRoiPool", |g, n| {
-        let size = required(n.ints("pooled_shape")?, "pooled_shape")?;
+        let size = n.required_ints("pooled_shape")?;
         ensure!(size.len() == 2, "`pooled_shape` has {} numbers, not 2", size.len());
         regions(n, [size[0], size[1]])?.max_pool(g)
     }),

@@ -4,7 +4,6 @@ use coco::{Index, Op, Result};
 use ops::scatter::{self, Combine};
 use ops::{Graph, Tensor, ensure};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, One};
 
@@ -38,7 +37,7 @@ fn elements(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 fn max_unpool(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (x, kernel) = (node.input(0)?, required(node.ints("kernel_shape")?, "kernel_shape")?);
+    let (x, kernel) = (node.input(0)?, node.required_ints("kernel_shape")?);
     let rank = x.expect_rank(kernel.len() + 2, "X")?.rank() - 2;
     let (ones, zeros) = (vec![1; rank], vec![0; 2 * rank]);
     let (strides, pads) = (node.ints("strides")?.unwrap_or(&ones), node.ints("pads")?.unwrap_or(&zeros));

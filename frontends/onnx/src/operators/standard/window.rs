@@ -6,7 +6,6 @@ use ops::pooling::{self, Pool};
 use ops::window::{Channels, Overhang, Padding, Window};
 use ops::{Graph, Tensor, activation, broadcast, ensure, fixed, sampling, shape, slicing};
 
-use crate::file::decode::required;
 use crate::node::Node;
 use crate::node::Row::{self, Many, One};
 
@@ -139,7 +138,7 @@ pub fn average(node: &Node) -> Result<Pool> {
 
 pub fn pool_windows(node: &Node) -> Result<Vec<Window>> {
     let overhang = if node.flag("ceil_mode")? { Overhang::Any } else { Overhang::First };
-    windows(node, required(node.ints("kernel_shape")?, "kernel_shape")?, overhang)
+    windows(node, node.required_ints("kernel_shape")?, overhang)
 }
 
 fn pool(graph: &mut Graph, node: &Node, x: &Tensor, kind: Pool) -> Result<Tensor> {

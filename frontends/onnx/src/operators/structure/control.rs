@@ -39,10 +39,7 @@ struct Trip {
 fn trip(graph: &mut Graph, call: &Call, number: &Index, carried: Vec<Value>) -> Result<Trip> {
     let (body, count) = (call.subgraph("body")?, carried.len());
     // The body says whether it takes these two as scalars or as lists of one.
-    let shape = |n: usize| {
-        let stated = body.input.get(n).and_then(|port| port.ty.as_ref()?.tensor.as_ref()?.shape.as_ref());
-        vec![1; stated.map_or(0, |shape| shape.dim.len())]
-    };
+    let shape = |n: usize| vec![1; body.input.get(n).and_then(|port| port.rank()).unwrap_or(0)];
     let number = shape::list(graph, Type::I64, std::slice::from_ref(number))?;
     let number = shape::reshape(graph, &number, &ops::extents(&shape(0)))?;
     let going = graph.list(Type::Bool, &shape(1), [true.into()])?;

@@ -2,8 +2,7 @@
 
 use coco::{Error, Index, Result};
 use ops::control::{self, Step, Trips};
-use ops::slicing::{self, Slice};
-use ops::{Graph, Tensor, ensure, shape};
+use ops::{Graph, Tensor, ensure, shape, slicing};
 
 use crate::file::decode::required;
 use crate::node::call::{Call, Translate};
@@ -26,7 +25,7 @@ fn scan(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
 }
 
 fn sweep(graph: &mut Graph, call: &Call, operands: &[Tensor], directions: &str) -> Result<Vec<Tensor>> {
-    let scanned = required(call.node.stated_int("num_scan_inputs")?, "num_scan_inputs")?;
+    let scanned = call.node.required_int("num_scan_inputs")?;
     ensure!((1..=operands.len() as i64).contains(&scanned), "it cannot scan {scanned} of {} inputs", operands.len());
     let (states, inputs) = operands.split_at(operands.len() - scanned as usize);
     let setting = |name: &str, n: usize| match call.node.ints(name)? {
@@ -41,13 +40,9 @@ fn sweep(graph: &mut Graph, call: &Call, operands: &[Tensor], directions: &str) 
     })?;
     for (n, result) in results[states.len()..].iter_mut().enumerate() {
         if setting("scan_output_directions", n)? != 0 {
-            let mut slices: Vec<Slice> = result.shape.iter().map(Slice::whole).collect();
-            slices[0] = Slice::between(&result.shape[0], None, None, -1)?;
-            *result = slicing::slice(graph, result, &slices)?;
+            *result = slicing::reverse(graph, result, &[0])?;
         }
-        let mut order: Vec<i64> = (1..result.rank() as i64).collect();
-        order.insert(result.axis(setting("scan_output_axes", n)?)?, 0);
-        *result = shape::transpose(graph, result, &order)?;
+        *result = shape::move_axis(graph, result, 0, result.axis(setting("scan_output_axes", n)?)?)?;
     }
     Ok(results)
 }

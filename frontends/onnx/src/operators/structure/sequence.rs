@@ -2,7 +2,7 @@
 
 use coco::{Error, Index, Result, Type};
 use ops::tensor_list::List;
-use ops::{Graph, Tensor, ensure, fixed, shape, slicing};
+use ops::{Graph, Tensor, ensure, fixed, shape, slicing, unsupported_if};
 
 use crate::file::decode::required;
 use crate::node::call::{Call, Translate};
@@ -124,8 +124,7 @@ fn split(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
         given.is_none_or(|size| size.rank() == 0 && graph.integer(size, "`split`").is_ok_and(|size| size == 1));
     if singly && x.shape[axis].fixed().is_none() {
         let x = if keeps { &shape::unsqueeze(graph, x, &[axis as i64 + 1])? } else { x };
-        let others = (0..x.rank()).filter(|other| *other != axis);
-        let rows = shape::transpose(graph, x, &[axis].into_iter().chain(others).map(|n| n as i64).collect::<Vec<_>>())?;
+        let rows = shape::move_axis(graph, x, axis, 0)?;
         return Ok(vec![Value::List(List::of_rows(graph, &rows)?)]);
     }
     let sizes = match given {
@@ -134,9 +133,7 @@ fn split(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
             let size = given.map_or(Ok(1), |size| graph.integer(size, "`split`"))?;
             ensure!(size > 0, "the pieces have size {size}");
             let extent = fixed(&x.shape[axis], "the length of a sequence")?;
-            if extent / size > LENGTH_LIMIT {
-                return Err(Error::unsupported(format!("a sequence has more than {LENGTH_LIMIT} tensors")));
-            }
+            unsupported_if!(extent / size > LENGTH_LIMIT, "a sequence has more than {LENGTH_LIMIT} tensors");
             (0..extent).step_by(size as usize).map(|start| Index::from(size.min(extent - start))).collect()
         }
     };
@@ -148,7 +145,7 @@ fn split(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
 }
 
 fn concat(graph: &mut Graph, call: &Call) -> Result<Vec<Value>> {
-    let axis = required(call.node.stated_int("axis")?, "axis")?;
+    let axis = call.node.required_int("axis")?;
     one(match (call.value(0)?, call.node.flag("new_axis")?) {
         (Value::List(list), true) => list.stack(graph, axis),
         (Value::List(list), false) => list.concat(graph, axis),

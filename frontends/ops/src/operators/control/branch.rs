@@ -98,7 +98,7 @@ fn join(graph: &mut Graph, condition: Index, outer: usize, arms: [(Block, Vec<Te
 
 #[cfg(test)]
 mod tests {
-    use coco::{Error, Function};
+    use coco::Error;
 
     use super::*;
 
@@ -115,8 +115,7 @@ mod tests {
                 false => chain(graph, links - 1, translations),
             })
         }
-        let (mut graph, mut translations) =
-            (Graph::new(Function::default(), Default::default(), Default::default()), 0);
+        let (mut graph, mut translations) = (Graph::default(), 0);
         chain(&mut graph, 10, &mut translations).unwrap();
         assert_eq!(translations, 1);
     }

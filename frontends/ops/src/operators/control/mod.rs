@@ -6,7 +6,7 @@ mod repeat;
 mod slot;
 
 pub use branch::branch;
-use coco::{Control, Error, Index, Instr, Ranges, Result, Work};
+use coco::{Control, Index, Instr, Ranges, Result, Work};
 pub(crate) use repeat::times;
 pub use repeat::{Step, Trips, repeat};
 
@@ -24,9 +24,7 @@ impl Block {
     fn new(graph: &mut Graph) -> Result<Block> {
         /// Each takes several frames of the stack. An operator may nest more than one: a choice among many, or a sort.
         const LIMIT: usize = 128;
-        if graph.assumed.depth == LIMIT {
-            return Err(Error::unsupported(format!("branches and loops nest more than {LIMIT} deep")));
-        }
+        unsupported_if!(graph.assumed.depth == LIMIT, "branches and loops nest more than {LIMIT} deep");
         graph.budget.spend(size_of::<Block>() + 8 * graph.assumed.equals.len())?;
         // What was made outside is computed outside, since it may be used after the block too.
         graph.flush();

@@ -1,10 +1,10 @@
 //! Reads and writes boxes of elements whose corners come from data, as StableHLO's gather and scatter do.
 
 use coco::index::map;
-use coco::{Expr, Index, Op, Result, Scalar, Type};
+use coco::{Expr, Index, Result, Scalar, Type};
 
 use crate::elementwise::common_type;
-use crate::graph::expr::{choose, equal, int64, max, min};
+use crate::graph::expr::{both, choose, equal, int64, max, min};
 use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor, axes_of, extents};
 use crate::indexing::position;
@@ -98,12 +98,12 @@ impl DimensionNumbers {
         let (mut number, mut lands) = (int64(0), Expr::constant(true));
         for ((along, start), extent) in along.into_iter().zip(starts).zip(&x.shape) {
             let at = start.unwrap_or(int64(0)) + int64(along.map_or(Index::ZERO, Index::axis));
-            lands = Expr::apply(Op::And, [lands, equal(&at, inside(at.clone(), extent - 1))]);
+            lands = both(lands, equal(&at, inside(at.clone(), extent - 1)));
             number = number * int64(extent) + at;
         }
         // An extra last element takes what is dropped.
         let flat = shape::reshape(graph, x, &[x.elements()])?;
-        let flat = padding::pad(graph, &flat, &[(Index::ZERO, Index::ONE)], padding::Border::Constant(None))?;
+        let flat = padding::extend(graph, &flat, 0, Index::ONE)?;
         let place = choose(lands, number, int64(x.elements()));
         let flat = scatter::update(graph, &flat, updates, &[place.into()], combine)?;
         graph.view(&flat, &x.shape, vec![map::flatten(&map::identity(x.rank()), &x.shape)])
@@ -132,8 +132,8 @@ pub fn update(graph: &mut Graph, x: &Tensor, update: &Tensor, start_indices: &Te
         let start = inside(position(graph, start_indices, vec![(axis as i64).into()])?, extent - size);
         let offset = int64(Index::axis(axis)) - start;
         let nearest = inside(offset.clone(), size - 1);
-        covered = Expr::apply(Op::And, [covered, equal(offset, &nearest)]);
+        covered = both(covered, equal(offset, &nearest));
         places.push(if size.is(1) { Index::ZERO.into() } else { nearest.into() });
     }
-    graph.compute(&x.shape, choose(covered, fetch(update, places), graph.load(x, map::identity(x.rank()))))
+    graph.compute(&x.shape, choose(covered, fetch(update, places), graph.load_each(x)))
 }

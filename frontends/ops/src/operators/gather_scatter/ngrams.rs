@@ -1,10 +1,10 @@
 //! Counts the n-grams of rows of integers.
 
-use coco::expr::Lookup;
-use coco::index::{Var, map};
+use coco::index::map;
 use coco::{Error, Expr, Index, Op, Result, Scalar, Type};
 
-use crate::graph::expr::{equal, less};
+use crate::graph::expr::{both, equal, less};
+use crate::graph::subscript::{fetch, replacing};
 use crate::graph::{Graph, Tensor};
 
 /// The longest n-gram, each of whose items is a comparison in one expression.
@@ -18,7 +18,7 @@ pub fn count(graph: &mut Graph, x: &Tensor, grams: &[(&[i64], i64)], columns: i6
     ensure!((0..i32::MAX.into()).contains(&skips), "{skips} skips are out of range");
     let shape = |last: i64| [&x.shape[..axis], &[last.into()]].concat();
     // Columns without an n-gram read the first count, which is zero.
-    let mut counts = vec![graph.compute(&shape(1), Expr::constant(0.0_f32))?];
+    let mut counts = vec![graph.filled(&shape(1), 0.0_f32.into())?];
     let mut sources = std::collections::BTreeMap::new();
     for alike in grams.chunk_by(|a, b| a.0.len() == b.0.len()) {
         let (number, length) = (alike.len() as i64, alike[0].0.len());
@@ -33,10 +33,7 @@ pub fn count(graph: &mut Graph, x: &Tensor, grams: &[(&[i64], i64)], columns: i6
         let fits = less(Expr::index(place(length as i64 - 1)), Expr::index(x.shape[axis].clone()));
         let hit = (0..length as i64).fold(fits, |hit, n| {
             let item = x.load_or([map::identity(axis), vec![place(n)]].concat(), Scalar::zero(x.ty), [axis]);
-            Expr::apply(
-                Op::And,
-                [hit, equal(item.cast(Type::I64), graph.load(&items, vec![Index::axis(axis), n.into()]))],
-            )
+            both(hit, equal(item.cast(Type::I64), graph.load(&items, vec![Index::axis(axis), n.into()])))
         });
         let spacings = if length == 1 { Index::ONE } else { x.shape[axis].lesser(skips + 1) };
         let reduction = vec![spacings, x.shape[axis].clone()];
@@ -48,9 +45,6 @@ pub fn count(graph: &mut Graph, x: &Tensor, grams: &[(&[i64], i64)], columns: i6
         table.as_chunks_mut().0[column as usize] = source.to_le_bytes();
     }
     let table = graph.constant(Type::I64, &[columns], table.into())?;
-    let source = Lookup { value: graph.load(&table, vec![Index::axis(axis)]), extent: counts.shape[axis].clone() };
-    graph.compute(
-        &shape(columns),
-        counts.look_up([map::identity(axis), vec![Var::Lookup(0).into()]].concat(), vec![source]),
-    )
+    let source = graph.load(&table, vec![Index::axis(axis)]);
+    graph.compute(&shape(columns), fetch(&counts, replacing(map::identity(rank), axis, source)))
 }

@@ -5,9 +5,9 @@ use coco::{Dim, Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type, logical_on_bool};
 use crate::graph::expr::{int64, max};
-use crate::graph::subscript::{Subscript, fetch};
+use crate::graph::subscript::{Subscript, fetch, replacing};
 use crate::graph::{Graph, Tensor};
-use crate::indexing::{lookup, position};
+use crate::indexing::{position, wrapped};
 use crate::slicing::{self, Slice};
 use crate::{broadcast, shape};
 
@@ -38,7 +38,7 @@ pub(crate) fn update(
         return Ok(data.clone());
     }
     let result = graph.variable_from(data)?;
-    let new = graph.load(updates, map::identity(updates.rank()));
+    let new = graph.load_each(updates);
     let value = op.map_or(new.clone(), |op| {
         Expr::apply(op, [fetch(&result.0, places.to_vec()), new].map(|each| each.cast(ty.computed()))).cast(ty)
     });
@@ -48,30 +48,20 @@ pub(crate) fn update(
 
 fn mean(graph: &mut Graph, data: &Tensor, updates: &Tensor, places: &[Subscript]) -> Result<Tensor> {
     let ty = check_type(data.ty, Op::Add)?;
-    let wide = if ty.is_float() {
-        Type::F64
-    } else if ty == Type::U64 {
-        ty
-    } else {
-        Type::I64
-    };
+    let integer = if ty == Type::U64 { ty } else { Type::I64 };
+    let wide = if ty.is_float() { Type::F64 } else { integer };
     let (start, terms) = (elementwise::cast(graph, data, wide)?, elementwise::cast(graph, updates, wide)?);
     let sums = update(graph, &start, &terms, places, Combine::With(Op::Add))?;
-    let (start, ones) =
-        (filled(graph, &data.shape, Scalar::one(wide))?, filled(graph, &terms.shape, Scalar::one(wide))?);
+    let (start, ones) = (graph.filled(&data.shape, Scalar::one(wide))?, graph.filled(&terms.shape, Scalar::one(wide))?);
     let counts = update(graph, &start, &ones, places, Combine::With(Op::Add))?;
     let means = elementwise::binary(graph, if ty.is_float() { Op::Div } else { Op::FloorDiv }, &sums, &counts)?;
     elementwise::cast(graph, &means, ty)
 }
 
-pub fn filled(graph: &mut Graph, shape: &[Index], value: Scalar) -> Result<Tensor> {
-    graph.compute(shape, Expr::constant(value))
-}
-
 fn require_shape(graph: &mut Graph, updates: &Tensor, shape: &[Index]) -> Result<()> {
     let fault = format!("the updates have shape {:?}, but need {shape:?}", updates.shape);
     ensure!(updates.rank() == shape.len(), "{fault}");
-    updates.shape.iter().zip(shape).try_for_each(|(own, needed)| graph.require_equal(own, needed, &fault))
+    graph.require_extents(&updates.shape, shape, &fault)
 }
 
 /// Each update keeps its coordinates, but for that along `axis`. Negative positions count from the back.
@@ -87,10 +77,8 @@ pub fn elements(
     for other in (0..data.rank()).filter(|&other| other != axis) {
         graph.require_order(&updates.shape[other], &data.shape[other], "the updates reach past the data")?;
     }
-    let mut places: Vec<Subscript> = map::identity(data.rank()).into_iter().map(Subscript::from).collect();
-    places[axis] =
-        lookup(position(graph, positions, map::identity(data.rank()))?, &data.shape[axis], true).value.into();
-    update(graph, data, updates, &places, combine)
+    let found = wrapped(position(graph, positions, map::identity(data.rank()))?, &data.shape[axis], true);
+    update(graph, data, updates, &replacing(map::identity(data.rank()), axis, found), combine)
 }
 
 /// Each row of `positions` holds the leading coordinates of a slice. With `wrap`, negative ones count from the back.
@@ -109,7 +97,7 @@ pub fn slices(
     let mut places = Vec::new();
     for (axis, extent) in data.shape.iter().enumerate().take(depth) {
         let found = position(graph, positions, [map::identity(outer), vec![(axis as i64).into()]].concat())?;
-        places.push(lookup(found, extent, wrap).value.into());
+        places.push(wrapped(found, extent, wrap).into());
     }
     places.extend((outer..updates.rank()).map(|axis| Subscript::from(Index::axis(axis))));
     update(graph, data, updates, &places, combine)
@@ -143,7 +131,7 @@ pub fn update_along(
 pub fn spread(graph: &mut Graph, shape: &[Index], positions: &Tensor, values: &Tensor) -> Result<Tensor> {
     require_shape(graph, values, &positions.shape)?;
     let shape = graph.checked(values.ty, shape)?;
-    let zeros = filled(graph, &[Index::product(&shape)], Scalar::zero(values.ty))?;
+    let zeros = graph.filled(&[Index::product(&shape)], Scalar::zero(values.ty))?;
     let place = position(graph, positions, map::identity(values.rank()))?;
     let flat = update(graph, &zeros, values, &[place.into()], Combine::Replace)?;
     shape::reshape(graph, &flat, &shape)
@@ -163,13 +151,11 @@ pub fn segments(
     require_shape(graph, data, &[&numbers.shape, inner].concat())?;
     graph.require_order(&Index::ZERO, count, "the number of segments is negative")?;
     // An extra first segment takes what is dropped.
-    let start = filled(graph, &[&[count + 1], inner].concat(), start)?;
+    let start = graph.filled(&[&[count + 1], inner].concat(), start)?;
     let number = max(&position(graph, numbers, map::identity(numbers.rank()))?, int64(-1)) + int64(1);
     let rest = (numbers.rank()..data.rank()).map(|axis| Subscript::from(Index::axis(axis)));
     let totals = update(graph, &start, data, &[vec![number.into()], rest.collect()].concat(), Combine::With(op))?;
-    let mut kept: Vec<Slice> = totals.shape.iter().map(Slice::whole).collect();
-    kept[0] = Slice { start: Index::ONE, count: count.clone(), step: 1 };
-    slicing::slice(graph, &totals, &kept)
+    slicing::along(graph, &totals, 0, Slice { start: Index::ONE, count: count.clone(), step: 1 })
 }
 
 /// One more than the greatest of the numbers, and 0 if there are none.

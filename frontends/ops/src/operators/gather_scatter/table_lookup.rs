@@ -4,12 +4,11 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
-use crate::graph::expr::{choose, equal, int64, less, max, number};
+use crate::graph::expr::{apply, choose, equal, int64, less, max, number};
 use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor};
 use crate::scatter::{self, Combine};
-use crate::slicing::{self, Slice};
-use crate::{broadcast, shape};
+use crate::{broadcast, shape, slicing};
 
 /// For each element, how many of the boundaries it is not below. Those lie along their last axis, and their other
 /// axes are the first of `x`.
@@ -18,7 +17,7 @@ pub fn bucketize(graph: &mut Graph, x: &Tensor, boundaries: &Tensor, ty: Type) -
     let last = boundaries.axis(-1)?;
     ensure!(x.shape.starts_with(&boundaries.shape[..last]), "the boundaries do not suit shape {:?}", x.shape);
     let boundary = graph.read(boundaries, [map::identity(last), vec![Index::axis(x.rank())]].concat());
-    let passed = Expr::apply(Op::Not, [less(graph.read(x, map::identity(x.rank())), boundary)]).cast(ty);
+    let passed = apply(Op::Not, less(graph.read_each(x), boundary)).cast(ty);
     graph.reduce(&x.shape, vec![boundaries.shape[last].clone()], Op::Add, passed, |count| count)
 }
 
@@ -56,12 +55,10 @@ pub fn embedding_bag(
     divisor: Divisor,
 ) -> Result<Tensor> {
     let (count, inner) = (&places.expect_rank(2, "the table of indices")?.shape[0], &rows.shape[rows.axis(0)? + 1..]);
-    let leading = Slice { start: Index::ZERO, count: (grid.len() as i64).into(), step: 1 };
-    let leading = slicing::check(graph, leading, &places.shape[1])?;
-    let places = slicing::slice(graph, places, &[Slice::whole(count), leading])?;
+    let places = slicing::prefix(graph, places, 1, &(grid.len() as i64).into())?;
     let weights = shape::reshape(graph, weights, &[vec![count.clone()], vec![Index::ONE; inner.len()]].concat())?;
     let total = |graph: &mut Graph, terms: &Tensor| {
-        let zeros = scatter::filled(graph, &[grid, &terms.shape[1..]].concat(), Scalar::zero(terms.ty))?;
+        let zeros = graph.filled(&[grid, &terms.shape[1..]].concat(), Scalar::zero(terms.ty))?;
         scatter::slices(graph, &zeros, &places, terms, Combine::With(Op::Add), false)
     };
     let terms = elementwise::binary(graph, Op::Mul, rows, &weights)?;
@@ -75,7 +72,7 @@ pub fn embedding_bag(
     let ones = broadcast::to(graph, &one, &weights.shape)?;
     let (by, members) = (total(graph, &terms)?, total(graph, &ones)?);
     elementwise::map(graph, Op::Sqrt, [&sums, &by, &members], |[sum, by, members]| {
-        let by = if divisor == Divisor::Length { Expr::apply(Op::Sqrt, [by]) } else { by };
+        let by = if divisor == Divisor::Length { apply(Op::Sqrt, by) } else { by };
         choose(equal(members, number(&sum, 0)), sum.clone(), sum / by)
     })
 }

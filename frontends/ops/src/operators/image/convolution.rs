@@ -1,7 +1,7 @@
 //! Convolution, and transposed convolution as plain convolutions and Copies.
 
 use coco::index::map;
-use coco::{Error, Index, Op, Result, Scalar};
+use coco::{Index, Op, Result, Scalar};
 
 use crate::elementwise::{check_type, common_type};
 use crate::graph::{Graph, Part, Tensor, fixed};
@@ -183,9 +183,7 @@ impl Convolution<'_> {
     fn phase_by_phase(&self, graph: &mut Graph, windows: &[Window], crop: &[i64], shape: Image) -> Result<Tensor> {
         let strides: Vec<Index> = windows.iter().map(|window| window.stride.into()).collect();
         let count = Index::product(&strides).constant();
-        if count > PHASE_LIMIT {
-            return Err(Error::unsupported(format!("the product of the strides {strides:?} is past {PHASE_LIMIT}")));
-        }
+        unsupported_if!(count > PHASE_LIMIT, "the product of the strides {strides:?} is past {PHASE_LIMIT}");
         let mut phases = Vec::new();
         for phase in (0..count).map(|number| map::unflatten(&number.into(), &strides)) {
             let space = (0..windows.len()).map(|axis| (&shape.space[axis] - &phase[axis]).div_ceil(&strides[axis]));

@@ -3,7 +3,7 @@
 use coco::{Expr, Index, Op, Result, Type};
 
 use crate::elementwise::common_type;
-use crate::graph::expr::{at_most, both, choose, int64, less, max, min, number};
+use crate::graph::expr::{apply, at_most, both, choose, int64, less, max, min, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::nms::{self, Suppression, Threshold};
@@ -36,7 +36,7 @@ fn decode(graph: &mut Graph, encoded: &Tensor, anchors: &Tensor, scales: [f32; 4
     let [shift, growth] = [0, 2].map(|n| at!(encoded, Index::ZERO, item, &along + n) / at!(scales, &along + n));
     let [centre, size] = [0, 2].map(|n| at!(anchors, item, &along + n));
     let first = less(int64(Index::axis(2)), int64(2));
-    let value = choose(first, shift * size.clone() + centre, Expr::apply(Op::Exp, [growth]) * size);
+    let value = choose(first, shift * size.clone() + centre, apply(Op::Exp, growth) * size);
     let centred = graph.compute(&[Index::ONE, anchors.shape[0].clone(), 4.into()], value)?;
     nms::corners(graph, &centred)
 }

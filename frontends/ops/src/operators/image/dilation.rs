@@ -6,7 +6,6 @@ use coco::{Expr, Index, Op, Result, Scalar};
 use crate::elementwise::{check_type, common_type};
 use crate::graph::expr::{choose, equal, int64};
 use crate::graph::{Graph, Tensor};
-use crate::indexing::only;
 use crate::padding::{self, Border};
 use crate::window::{Overhang, Padding, Window};
 
@@ -30,7 +29,8 @@ pub fn dilate_and_pad(
             x.shape.iter().zip(steps).map(|(extent, step)| ((extent - 1) * *step + 1).greater(0)).collect();
         let astray = axes().fold(Index::ZERO, |sum, (at, step)| sum + at % *step);
         let own = graph.load(&x, axes().map(|(at, step)| at / *step).collect());
-        x = graph.compute(&shape, choose(equal(int64(astray), int64(0)), own, only(graph, filler, "the filler")?))?;
+        x = graph
+            .compute(&shape, choose(equal(int64(astray), int64(0)), own, graph.load_only(filler, "the filler")?))?;
     }
     if pads.iter().all(|pad| *pad == (0, 0)) {
         return Ok(x);
@@ -53,8 +53,8 @@ pub fn reduce_windows(graph: &mut Graph, x: &Tensor, lists: [&[i64]; 3], op: Op,
         taps.push(size.into());
     }
     if shape.iter().any(|extent| extent.is(0)) {
-        return graph.compute(&shape, Expr::constant(Scalar::zero(ty)));
+        return graph.filled(&shape, Scalar::zero(ty));
     }
-    let start = only(graph, start, "the first value")?.cast(ty.computed());
+    let start = graph.load_only(start, "the first value")?.cast(ty.computed());
     graph.reduce(&shape, taps, op, graph.read(x, at), |total| Expr::apply(op, [start, total]).cast(ty))
 }

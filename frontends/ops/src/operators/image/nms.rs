@@ -7,10 +7,10 @@ use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::control::{self, Step, Trips};
 use crate::elementwise::check_type;
-use crate::graph::expr::{at_most, both, choose, differs, equal, int64, less, max, min, number};
-use crate::graph::subscript::{at, only};
+use crate::graph::expr::{apply, at_most, both, choose, differs, equal, int64, less, max, min, number};
+use crate::graph::subscript::{at, require_scalar};
 use crate::graph::{Graph, Tensor, Variable};
-use crate::{compaction, scatter, sorting};
+use crate::{compaction, sorting};
 
 /// A bound on a number, as a tensor of one element.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub enum Threshold<'a> {
 impl Threshold<'_> {
     fn passed(self, graph: &mut Graph, value: &Expr) -> Result<Expr> {
         let (Threshold::Above(bound) | Threshold::AtLeast(bound)) = self;
-        let bound = only(graph, bound, value.ty(), "a threshold")?;
+        let bound = require_scalar(graph, bound, value.ty(), "a threshold")?;
         Ok(if matches!(self, Threshold::Above(_)) { less(&bound, value) } else { at_most(&bound, value) })
     }
 }
@@ -71,12 +71,10 @@ pub fn suppress(graph: &mut Graph, boxes: &Tensor, scores: &Tensor, rules: &Supp
     check_type(boxes.expect_rank(3, "the boxes")?.ty, Op::Exp)?;
     check_type(scores.expect_rank(3, "the scores")?.ty, Op::Exp)?;
     let (batch, classes, n) = (&scores.shape[0], &scores.shape[1], &scores.shape[2]);
-    for (own, needed) in boxes.shape.iter().zip([batch, n, &4.into()]) {
-        graph.require_equal(own, needed, "the boxes are not four numbers for each score")?;
-    }
+    graph.require_extents(&boxes.shape, &[batch, n, &4.into()], "the boxes are not four numbers for each score")?;
     let shape = graph.checked(Type::I64, &[batch.clone(), classes.clone(), rules.limit.clone()])?;
     let none = [Scalar::from_int(Type::I64, -1), Scalar::zero(Type::F32)];
-    let [a, b] = none.map(|none| scatter::filled(graph, &shape, none).and_then(|start| graph.variable_from(&start)));
+    let [a, b] = none.map(|none| graph.filled(&shape, none).and_then(|start| graph.variable_from(&start)));
     let kept = [a?, b?];
     let rows = if n.is(0) || shape[2].is(0) { Index::ZERO } else { batch * classes };
     control::times(graph, &rows, &[], |graph, row, _| {
@@ -125,12 +123,12 @@ fn one_class(
         let shared =
             overlap(&[0, 1, 2, 3].map(|n| at!(won, &zero + n)), &[0, 1, 2, 3].map(|n| at!(sides, &zero + n, first)));
         let mut stays =
-            both(differs(int64(&first), at!(winner)), Expr::apply(Op::Not, [rules.overlap.passed(graph, &shared)?]));
+            both(differs(int64(&first), at!(winner)), apply(Op::Not, rules.overlap.passed(graph, &shared)?));
         let mut score = at!(carried[0], first);
         if let Some(softness) = rules.softness {
-            let softness = only(graph, softness, Type::F32, "the softness")?;
+            let softness = require_scalar(graph, softness, Type::F32, "the softness")?;
             let rate = choose(less(number(&score, 0), &softness), number(&score, -0.5) / softness, number(&score, 0));
-            score = score * Expr::apply(Op::Exp, [rate * shared.clone() * shared]);
+            score = score * apply(Op::Exp, rate * shared.clone() * shared);
             stays = both(&stays, &counts(graph, &score)?);
         }
         let left = graph.compute(list, choose(stays, score, gone.clone()))?;

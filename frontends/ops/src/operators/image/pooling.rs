@@ -4,7 +4,7 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar};
 
 use crate::elementwise::{cast, check_type, real};
-use crate::graph::expr::{apply, choose, equal, number};
+use crate::graph::expr::{apply, both, choose, differs, either, equal, number};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::average;
 use crate::sampling::within;
@@ -115,13 +115,13 @@ pub fn positions(
     let mut hit = Expr::constant(true);
     for (n, (window, sweep)) in windows.iter().zip(&sweeps).enumerate() {
         at[2 + n] = window.source(sweep, &at[2 + n], &Index::axis(rank + n));
-        hit = Expr::apply(Op::And, [hit, within(Expr::index(at[2 + n].clone()), &x.shape[2 + n])]);
+        hit = both(hit, within(Expr::index(at[2 + n].clone()), &x.shape[2 + n]));
     }
     let element = x.load_or(at.clone(), Scalar::zero(x.ty), 2..rank).cast(x.ty.computed());
-    let same = Expr::apply(Op::Or, [equal(&element, wanted), Expr::apply(Op::Ne, [element.clone(), element])]);
+    let same = either(equal(&element, wanted), differs(element.clone(), element));
     let (space, pixel) = (&x.shape[2..], Expr::index(map::flatten(&at[2..], &x.shape[2..])));
     let area = Index::product(space);
-    let term = choose(Expr::apply(Op::And, [hit, same]), pixel, Expr::index(&area - 1));
+    let term = choose(both(hit, same), pixel, Expr::index(&area - 1));
     let taps = windows.iter().map(|window| window.size.into()).collect();
     graph.reduce(&greatest.shape, taps, Op::Min, term, |mut pixel| {
         if column_major {

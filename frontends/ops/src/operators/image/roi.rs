@@ -1,11 +1,12 @@
 //! Pools regions of interest, each into a small image of a fixed size. Channels come first.
 
 use coco::expr::Lookup;
-use coco::index::{Var, map};
+use coco::index::Var;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::common_type;
-use crate::graph::expr::{apply, by_sign, choose, less, max, min, number};
+use crate::graph::expr::{apply, at_most, both, by_sign, choose, less, max, min, number};
+use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 use crate::sampling::{Interpolation, Outside, clamped};
@@ -25,7 +26,7 @@ pub struct Regions<'a> {
 }
 
 fn all(conditions: impl IntoIterator<Item = Expr>) -> Expr {
-    conditions.into_iter().reduce(|a, b| Expr::apply(Op::And, [a, b])).unwrap_or_else(|| Expr::constant(true))
+    conditions.into_iter().reduce(|a, b| both(a, b)).unwrap_or_else(|| Expr::constant(true))
 }
 
 impl Regions<'_> {
@@ -111,12 +112,11 @@ impl Regions<'_> {
             let low = max(apply(Op::Floor, own.clone() * bin.clone()) + start.clone(), n(0.0));
             let high =
                 min(apply(Op::Ceil, (own + n(1.0)) * bin) + start, Expr::index(x.shape[2 + axis].clone()).cast(ty));
-            inside.extend([Expr::apply(Op::Le, [low.clone(), pixel.clone()]), less(pixel, &high)]);
+            inside.extend([at_most(low.clone(), pixel.clone()), less(pixel, &high)]);
             filled.push(less(low, high));
         }
         let value = graph.read(self.boxes, vec![Index::axis(0), Index::ZERO]).cast(Type::I64);
-        let at = [&[Var::Lookup(0).into(), Index::axis(1)], &map::identity(6)[4..]].concat();
-        let pixel = x.look_up(at, vec![Lookup { value, extent: x.shape[0].clone() }]).cast(ty);
+        let pixel = at!(x, value, Index::axis(1), Index::axis(4), Index::axis(5)).cast(ty);
         let term = choose(all(inside), pixel, Expr::constant(Scalar::lowest(ty)));
         graph.reduce(&shape, x.shape[2..].to_vec(), Op::Max, term, |best| choose(all(filled), best, n(0.0)).cast(x.ty))
     }

@@ -5,7 +5,7 @@ use coco::index::{Var, map};
 use coco::{Error, Expr, Index, Op, Result, Type};
 
 use crate::elementwise::{check_type, common_type};
-use crate::graph::expr::{apply, choose, less, max, min, number};
+use crate::graph::expr::{apply, both, choose, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 use crate::window::{Window, sweeps};
 
@@ -37,7 +37,7 @@ pub(crate) fn clamped(position: Expr, extent: &Index) -> Expr {
 }
 
 pub(crate) fn within(position: Expr, extent: &Index) -> Expr {
-    Expr::apply(Op::And, [less(Expr::constant(-1), &position), less(position, Expr::index(extent.clone()))])
+    both(less(Expr::constant(-1), &position), less(position, Expr::index(extent.clone())))
 }
 
 /// The weight of Keys' cubic kernel at a distance that is not negative.
@@ -144,9 +144,7 @@ pub fn affine_grid(graph: &mut Graph, maps: &Tensor, image: &[Index], corners: b
     ensure!(image.len() > 2, "shape {image:?} is not that of a batch of images");
     let (ty, rank) = (check_type(maps.expect_rank(3, "the batch of maps")?.ty, Op::Exp)?.computed(), image.len() - 2);
     let count = Index::from(rank as i64);
-    for (own, extent) in maps.shape.iter().zip([&image[0], &count, &(&count + 1)]) {
-        graph.require_equal(own, extent, "the maps do not suit the image")?;
-    }
+    graph.require_extents(&maps.shape, &[&image[0], &count, &(&count + 1)], "the maps do not suit the image")?;
     let entry = |column: usize| graph.read(maps, vec![Index::axis(0), Index::axis(rank + 1), (column as i64).into()]);
     let value = (0..rank).fold(entry(rank), |sum, column| {
         let (twice, extent) = (Index::axis(rank - column) * 2, &image[rank + 1 - column]);
@@ -177,10 +175,11 @@ pub fn deformable_im2col(
         [x.shape[0].clone(), channels].into_iter().chain(sweeps.iter().map(|sweep| sweep.count.clone())).collect()
     };
     for (tensor, each) in [(offsets, rank)].into_iter().chain(mask.map(|mask| (mask, 1))) {
-        for (own, extent) in tensor.expect_rank(x.rank(), "an operand")?.shape.iter().zip(shaped(&size * groups * each))
-        {
-            graph.require_equal(own, &extent, "the offsets or the mask do not suit the windows")?;
-        }
+        graph.require_extents(
+            &tensor.expect_rank(x.rank(), "an operand")?.shape,
+            &shaped(&size * groups * each),
+            "the offsets or the mask do not suit the windows",
+        )?;
     }
     let axes = map::identity(x.rank());
     let (channel, element) = (&axes[1] / &size, &axes[1] % &size);

@@ -3,7 +3,7 @@
 use coco::{Expr, Index, Op, Result};
 
 use crate::elementwise::{self, check_type};
-use crate::graph::expr::{at_most, choose, equal, int64, number};
+use crate::graph::expr::{apply, at_most, choose, equal, int64, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::{control, shape, sorting};
@@ -19,7 +19,7 @@ pub fn determinant(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let [item, row, column] = std::array::from_fn(Index::axis);
     let finished = control::times(graph, &n, &start, |graph, step, carried| {
         let (a, step) = (&carried[0], int64(step));
-        let size = Expr::apply(Op::Abs, [at!(a, item, row, step)]);
+        let size = apply(Op::Abs, at!(a, item, row, step));
         let sizes = graph.compute(&shape[..2], choose(at_most(&step, int64(&row)), size, Expr::number(ty, -1.0)))?;
         let [_, pivots] = sorting::top_k(graph, &sizes, 1, &Index::ONE, true)?;
         let chosen = at!(pivots, item, Index::ZERO);

@@ -1,12 +1,13 @@
 //! Products of matrices.
 
-use coco::expr::Lookup;
-use coco::index::Var;
 use coco::{Expr, Index, Op, Result};
 
 use crate::broadcast;
 use crate::elementwise::{check_type, common_type};
+use crate::graph::subscript::{at, fetch, replacing};
 use crate::graph::{Graph, Tensor};
+
+pub(crate) const DEPTHS_DIFFER: &str = "the operands differ along the axis that is summed over";
 
 /// `alpha * a * b + beta * addend`.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +43,7 @@ pub fn mat_mul(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> R
     let wide = if whole { ty.computed() } else { crate::elementwise::real_type(ty) };
     let summed_last = [!product.transposed[0], product.transposed[1]];
     let ((a_batch, rows, depth), (b_batch, columns, other)) = (parts(a, summed_last[0])?, parts(b, summed_last[1])?);
-    graph.require_equal(depth, other, "the operands differ along the axis that is summed over")?;
+    graph.require_equal(depth, other, DEPTHS_DIFFER)?;
     let batch = broadcast::common_shape(graph, &[a_batch, b_batch]);
     let shape: Vec<Index> = batch.iter().chain(rows).chain(columns).cloned().collect();
 
@@ -75,29 +76,21 @@ pub fn grouped(
     let operands = [x.expect_rank(2, "the input")?, weights.expect_rank(3, "the stack of weights")?];
     let ty = check_type(common_type(operands.into_iter().chain(bias))?, Op::Mul)?;
     let (depth, columns) = if transposed { (2, 1) } else { (1, 2) };
-    graph.require_equal(
-        &x.shape[1],
-        &weights.shape[depth],
-        "the operands differ along the axis that is summed over",
-    )?;
-    graph.require_equal(
-        &x.shape[0],
-        &choices.expect_rank(2, "the choice")?.shape[0],
-        "a row has no choice of weights",
-    )?;
+    graph.require_equal(&x.shape[1], &weights.shape[depth], DEPTHS_DIFFER)?;
+    let rows = &choices.expect_rank(2, "the choice")?.shape[0];
+    graph.require_equal(&x.shape[0], rows, "a row has no choice of weights")?;
     ensure!(!weights.shape[0].is(0) || choices.elements().is(0), "there are no weights to choose from");
-    let value = crate::indexing::position(graph, choices, vec![Index::axis(0), Index::axis(1)])?;
-    let (choice, mut at) = (vec![Lookup { value, extent: weights.shape[0].clone() }], vec![Var::Lookup(0).into(); 3]);
+    let choice = crate::indexing::position(graph, choices, vec![Index::axis(0), Index::axis(1)])?;
+    let mut at = vec![Index::ZERO; 3];
     (at[depth], at[columns]) = (Index::axis(3), Index::axis(2));
-    let term =
-        graph.read(x, vec![Index::axis(0), Index::axis(3)]) * weights.look_up(at, choice.clone()).cast(ty.computed());
+    let term = graph.read(x, vec![Index::axis(0), Index::axis(3)])
+        * fetch(weights, replacing(at, 0, choice.clone())).cast(ty.computed());
     let shape = [&choices.shape[..], &weights.shape[columns..=columns]].concat();
     if let Some(bias) = bias {
-        for (own, axis) in bias.expect_rank(2, "the bias")?.shape.iter().zip([0, columns]) {
-            graph.require_equal(own, &weights.shape[axis], "the bias does not fit the weights")?;
-        }
+        let needed = [&weights.shape[0], &weights.shape[columns]];
+        graph.require_extents(&bias.expect_rank(2, "the bias")?.shape, &needed, "the bias does not fit the weights")?;
     }
-    let bias = bias.map(|bias| bias.look_up(vec![Var::Lookup(0).into(), Index::axis(2)], choice).cast(ty.computed()));
+    let bias = bias.map(|bias| at!(bias, choice, Index::axis(2)).cast(ty.computed()));
     graph.reduce(&shape, vec![x.shape[1].clone()], Op::Add, term, |sum| {
         bias.into_iter().fold(sum, |a, b| a + b).cast(ty)
     })

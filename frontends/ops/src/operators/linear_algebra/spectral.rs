@@ -8,8 +8,8 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
-use crate::graph::expr::{at_most, choose, either, equal, int64, less};
-use crate::graph::subscript::{at, only};
+use crate::graph::expr::{apply, at_most, choose, either, equal, int64, less};
+use crate::graph::subscript::{at, require_scalar};
 use crate::graph::{Graph, Tensor};
 use crate::shape;
 
@@ -33,7 +33,7 @@ pub struct Fourier {
 fn roots(graph: &mut Graph, ty: Type, n: &Index, inverse: bool) -> Result<Tensor> {
     let real = |index: Index| int64(index).cast(Type::F64);
     let angle = real(Index::axis(0)) * Expr::number(Type::F64, if inverse { TAU } else { -TAU }) / real(n.clone());
-    let (cosine, mut sine) = (Expr::apply(Op::Cos, [angle.clone()]), Expr::apply(Op::Sin, [angle]));
+    let (cosine, mut sine) = (apply(Op::Cos, angle.clone()), apply(Op::Sin, angle));
     if !inverse && n.fixed().is_none_or(|n| n.count_ones() != 1) {
         let leaning = cosine.clone() * Expr::number(Type::F64, -PHASE_BIAS);
         sine = choose(equal(int64(Index::axis(0) * 2 % n), int64(0)), leaning, sine);
@@ -148,7 +148,7 @@ pub fn magnitude(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let (real, imaginary) = (part(graph, x, 0)?, part(graph, x, 1)?);
     elementwise::map(graph, Op::Exp, [&real, &imaginary], |parts| {
         let [a, b] = parts.map(|part| part.cast(Type::F64));
-        Expr::apply(Op::Sqrt, [a.clone() * a + b.clone() * b]).cast(x.ty)
+        apply(Op::Sqrt, a.clone() * a + b.clone() * b).cast(x.ty)
     })
 }
 
@@ -157,8 +157,7 @@ pub fn magnitude(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
 pub fn cosine_window(graph: &mut Graph, ty: Type, size: &Index, weights: &[f64], periodic: bool) -> Result<Tensor> {
     let real = |value: f64| Expr::number(Type::F64, value);
     let turns = int64(Index::axis(0)).cast(Type::F64) / int64(size - i64::from(!periodic)).cast(Type::F64);
-    let wave =
-        |(k, weight): (u8, &f64)| real(*weight) * Expr::apply(Op::Cos, [turns.clone() * real(TAU * f64::from(k))]);
+    let wave = |(k, weight): (u8, &f64)| real(*weight) * apply(Op::Cos, turns.clone() * real(TAU * f64::from(k)));
     let value = (1..).zip(&weights[1..]).map(wave).fold(real(weights[0]), |sum, wave| sum + wave);
     graph.compute(std::slice::from_ref(size), value.cast(ty))
 }
@@ -171,13 +170,15 @@ pub fn mel_weights(
     [rate, lowest, highest]: [&Tensor; 3],
 ) -> Result<Tensor> {
     let (real, exact) = (|value: f64| Expr::number(Type::F64, value), |index: Index| int64(index).cast(Type::F64));
-    let rate = only(graph, rate, Type::F64, "the sample rate")?;
-    let (low, high) =
-        (only(graph, lowest, Type::F64, "the lower edge")?, only(graph, highest, Type::F64, "the upper edge")?);
+    let rate = require_scalar(graph, rate, Type::F64, "the sample rate")?;
+    let (low, high) = (
+        require_scalar(graph, lowest, Type::F64, "the lower edge")?,
+        require_scalar(graph, highest, Type::F64, "the upper edge")?,
+    );
     let [low, high] = [low, high].map(|hertz| real(700.0) + hertz);
-    let growth = Expr::apply(Op::Log, [high / low.clone()]) * exact(Index::axis(0)) / exact(bands + 2);
-    let hertz = low * Expr::apply(Op::Exp, [growth]) - real(700.0);
-    let corners = graph.compute(&[bands + 2], Expr::apply(Op::Floor, [hertz * exact(length + 1) / rate]))?;
+    let growth = apply(Op::Log, high / low.clone()) * exact(Index::axis(0)) / exact(bands + 2);
+    let hertz = low * apply(Op::Exp, growth) - real(700.0);
+    let corners = graph.compute(&[bands + 2], apply(Op::Floor, hertz * exact(length + 1) / rate))?;
 
     let (bin, [left, peak, right]) = (exact(Index::axis(0)), [0, 1, 2].map(|n| at!(corners, Index::axis(1) + n)));
     let foot = choose(less(&bin, &peak), left.clone(), right.clone());

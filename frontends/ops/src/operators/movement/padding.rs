@@ -1,8 +1,9 @@
 //! Extends a tensor past its edges.
 
-use coco::{Expr, Index, Op, Result, Scalar};
+use coco::{Expr, Index, Result, Scalar};
 
 use crate::elementwise::common_type;
+use crate::graph::expr::{choose, less};
 use crate::graph::{Graph, Tensor};
 use crate::limits::SIZE_LIMIT;
 
@@ -55,6 +56,13 @@ pub fn pad(graph: &mut Graph, x: &Tensor, pads: &[(Index, Index)], border: Borde
     // The least distance to an edge is negative outside.
     let margin =
         at.iter().zip(&x.shape).fold(Index::ZERO, |least, (at, extent)| least.lesser(at).lesser(extent - at - 1));
-    let outside = Expr::apply(Op::Lt, [Expr::index(margin), Expr::constant(0)]);
-    graph.compute(&shape, Expr::apply(Op::Select, [outside, filler, x.load_or(at, zero, 0..x.rank())]))
+    let outside = less(Expr::index(margin), Expr::constant(0));
+    graph.compute(&shape, choose(outside, filler, x.load_or(at, zero, 0..x.rank())))
+}
+
+/// Adds `count` zeros at the end of one axis.
+pub fn extend(graph: &mut Graph, x: &Tensor, axis: usize, count: Index) -> Result<Tensor> {
+    let mut pads = vec![(Index::ZERO, Index::ZERO); x.rank()];
+    pads[axis].1 = count;
+    pad(graph, x, &pads, Border::Constant(None))
 }

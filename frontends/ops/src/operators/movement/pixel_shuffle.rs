@@ -23,46 +23,48 @@ fn each(a: &[Index], b: &[Index], combine: impl Fn(&Index, &Index) -> Index) -> 
     a.iter().zip(b).map(|(a, b)| combine(a, b)).collect()
 }
 
-/// The channels hold the pixels of a block one after another, or with `interleaved` the channels of the result do.
-pub fn depth_to_space(
-    graph: &mut Graph,
-    x: &Tensor,
-    channels: Channels,
-    size: i64,
-    interleaved: bool,
-) -> Result<Tensor> {
-    let (image, at) = (channels.split(&x.shape)?, channels.split(&map::identity(x.rank()))?);
-    let block = block_shape(&[size; 2], image.space.len())?;
-    let area = Index::product(&block);
-    let depth = divide(graph, &image.channel, &area)?;
-    let pixel = map::flatten(&each(&at.space, &block, |at, size| at % size), &block);
-    let channel = if interleaved { &at.channel * area + pixel } else { pixel * &depth + &at.channel };
-    let from = Image { channel, space: each(&at.space, &block, |at, size| at / size), ..at };
-    let shape = Image { channel: depth, space: each(&image.space, &block, |extent, size| extent * size), ..image };
-    graph.view(x, &channels.join(shape), channels.join(from))
+/// Square blocks of pixels that are traded for channels.
+#[derive(Clone, Copy)]
+pub struct Blocks {
+    pub channels: Channels,
+    pub size: i64,
+    /// Whether the channels hold each plain channel's whole block in turn (ONNX's `CRD`), or else each pixel's channels.
+    pub interleaved: bool,
 }
 
-/// The inverse of [`depth_to_space`].
-pub fn space_to_depth(
-    graph: &mut Graph,
-    x: &Tensor,
-    channels: Channels,
-    size: i64,
-    interleaved: bool,
-) -> Result<Tensor> {
-    let (image, at) = (channels.split(&x.shape)?, channels.split(&map::identity(x.rank()))?);
-    let block = block_shape(&[size; 2], image.space.len())?;
-    let space = image.space.iter().map(|extent| divide(graph, extent, &block[0])).collect::<Result<_>>()?;
-    let (area, depth) = (Index::product(&block), &image.channel);
-    let (pixel, channel) = if interleaved {
-        (&at.channel % &area, &at.channel / &area)
-    } else {
-        (&at.channel / depth, &at.channel % depth)
-    };
-    let pixel = map::unflatten(&pixel, &block);
-    let from = Image { channel, space: each(&at.space, &pixel, |at, pixel| at * size + pixel), ..at };
-    let shape = Image { channel: depth * area, space, ..image };
-    graph.view(x, &channels.join(shape), channels.join(from))
+impl Blocks {
+    /// The extents of `x`, the axes of a result, and the shape of a block.
+    fn split(self, x: &Tensor) -> Result<(Image, Image, Vec<Index>)> {
+        let image = self.channels.split(&x.shape)?;
+        let block = block_shape(&[self.size; 2], image.space.len())?;
+        Ok((image, self.channels.split(&map::identity(x.rank()))?, block))
+    }
+
+    pub fn depth_to_space(self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+        let (image, at, block) = self.split(x)?;
+        let area = Index::product(&block);
+        let depth = divide(graph, &image.channel, &area)?;
+        let pixel = map::flatten(&each(&at.space, &block, |at, size| at % size), &block);
+        let channel = if self.interleaved { &at.channel * area + pixel } else { pixel * &depth + &at.channel };
+        let from = Image { channel, space: each(&at.space, &block, |at, size| at / size), ..at };
+        let shape = Image { channel: depth, space: each(&image.space, &block, |extent, size| extent * size), ..image };
+        graph.view(x, &self.channels.join(shape), self.channels.join(from))
+    }
+
+    pub fn space_to_depth(self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+        let (image, at, block) = self.split(x)?;
+        let space = image.space.iter().map(|extent| divide(graph, extent, &block[0])).collect::<Result<_>>()?;
+        let (area, depth) = (Index::product(&block), &image.channel);
+        let (pixel, channel) = if self.interleaved {
+            (&at.channel % &area, &at.channel / &area)
+        } else {
+            (&at.channel / depth, &at.channel % depth)
+        };
+        let pixel = map::unflatten(&pixel, &block);
+        let from = Image { channel, space: each(&at.space, &pixel, |at, pixel| at * self.size + pixel), ..at };
+        let shape = Image { channel: depth * area, space, ..image };
+        graph.view(x, &self.channels.join(shape), self.channels.join(from))
+    }
 }
 
 /// Pads the axes after the first, then makes an image of each pixel of the blocks.

@@ -127,3 +127,10 @@ pub fn transpose(graph: &mut Graph, x: &Tensor, order: &[i64]) -> Result<Tensor>
     order.iter().enumerate().for_each(|(axis, &source)| from[source] = Index::axis(axis));
     graph.view(x, &order.iter().map(|&source| x.shape[source].clone()).collect::<Vec<_>>(), from)
 }
+
+/// As NumPy's `moveaxis`.
+pub fn move_axis(graph: &mut Graph, x: &Tensor, from: usize, to: usize) -> Result<Tensor> {
+    let mut order: Vec<i64> = (0..x.rank() as i64).filter(|&axis| axis != from as i64).collect();
+    order.insert(to, from as i64);
+    transpose(graph, x, &order)
+}

@@ -1,12 +1,15 @@
 //! Takes parts of tensors, and joins them.
 
-use coco::index::{Var, map};
+use std::borrow::Borrow;
+
+use coco::index::map;
 use coco::{Dim, Index, Result};
 
 use crate::elementwise::common_type;
+use crate::graph::subscript::{fetch, replacing};
 use crate::graph::symbolic::Element;
 use crate::graph::{Graph, Part, Tensor};
-use crate::indexing::{lookup, position};
+use crate::indexing::{position, wrapped};
 use crate::limits::{SIZE_LIMIT, check_extents, footprint};
 use crate::shape::{differs, unsqueeze};
 
@@ -77,7 +80,27 @@ pub fn slice(graph: &mut Graph, x: &Tensor, slices: &[Slice]) -> Result<Tensor> 
     graph.view(x, &slices.iter().map(|each| each.count.clone()).collect::<Vec<_>>(), from.collect())
 }
 
-/// Requires a stretch of step 1 to lie within the extent.
+/// Slices one axis, and keeps the others whole.
+pub fn along(graph: &mut Graph, x: &Tensor, axis: usize, part: Slice) -> Result<Tensor> {
+    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
+    slices[axis] = part;
+    slice(graph, x, &slices)
+}
+
+/// The first `count` positions of an axis, which must have that many.
+pub fn prefix(graph: &mut Graph, x: &Tensor, axis: usize, count: &Index) -> Result<Tensor> {
+    check(graph, Slice::whole(count), &x.shape[axis]).and_then(|part| along(graph, x, axis, part))
+}
+
+pub fn reverse(graph: &mut Graph, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
+    for &axis in axes {
+        slices[axis] = Slice::between(&x.shape[axis], None, None, -1)?;
+    }
+    slice(graph, x, &slices)
+}
+
+/// Requires a slice of step 1 to lie within the extent.
 pub fn check(graph: &mut Graph, range: Slice, extent: &Index) -> Result<Slice> {
     let fault = "a position lies outside its axis";
     graph.require_order(&Index::ZERO, &range.start.lesser(&range.count), fault)?;
@@ -89,12 +112,10 @@ pub fn check(graph: &mut Graph, range: Slice, extent: &Index) -> Result<Slice> {
 pub fn split(graph: &mut Graph, x: &Tensor, axis: usize, sizes: &[Index]) -> Result<Vec<Tensor>> {
     let total = sizes.iter().fold(Index::ZERO, |total, size| total + size);
     graph.require_equal(&total, &x.shape[axis], "the pieces do not add up to the axis")?;
-    let mut slices: Vec<Slice> = x.shape.iter().map(Slice::whole).collect();
     let mut start = Index::ZERO;
     let piece = |size: &Index| {
-        slices[axis] = Slice { start: start.clone(), count: size.clone(), step: 1 };
-        start = &start + size;
-        slice(graph, x, &slices)
+        let end = &start + size;
+        along(graph, x, axis, Slice { start: std::mem::replace(&mut start, end), count: size.clone(), step: 1 })
     };
     sizes.iter().map(piece).collect()
 }
@@ -126,8 +147,8 @@ pub fn concat(graph: &mut Graph, operands: &[&Tensor], axis: i64) -> Result<Tens
 }
 
 /// Joins tensors of one shape along a new axis.
-pub fn stack(graph: &mut Graph, operands: &[Tensor], axis: i64) -> Result<Tensor> {
-    let rows: Vec<Tensor> = operands.iter().map(|x| unsqueeze(graph, x, &[axis])).collect::<Result<_>>()?;
+pub fn stack(graph: &mut Graph, operands: &[impl Borrow<Tensor>], axis: i64) -> Result<Tensor> {
+    let rows: Vec<Tensor> = operands.iter().map(|x| unsqueeze(graph, x.borrow(), &[axis])).collect::<Result<_>>()?;
     concat(graph, &rows.iter().collect::<Vec<_>>(), axis)
 }
 
@@ -164,9 +185,7 @@ pub fn gather(
 ) -> Result<Tensor> {
     ensure!(positions.ty.is_integer(), "the indices have {} elements", positions.ty);
     ensure!(shared <= axis.min(positions.rank()), "{shared} batch axes do not suit the operands");
-    for (own, extent) in positions.shape.iter().zip(&x.shape).take(shared) {
-        graph.require_equal(own, extent, "the operands differ along a batch axis")?;
-    }
+    graph.require_extents(&positions.shape[..shared], &x.shape, "the operands differ along a batch axis")?;
     let (extent, end) = (&x.shape[axis], axis + positions.rank() - shared);
     let shape = [&x.shape[..axis], &positions.shape[shared..], &x.shape[axis + 1..]].concat();
     let axes = map::identity(shape.len());
@@ -179,5 +198,5 @@ pub fn gather(
         return graph.view(x, &shape, from(range.start));
     }
     let position = position(graph, positions, [&axes[..shared], &axes[axis..end]].concat())?;
-    graph.compute(&shape, x.look_up(from(Var::Lookup(0).into()), vec![lookup(position, extent, wrap)]))
+    graph.compute(&shape, fetch(x, replacing(from(Index::ZERO), axis, wrapped(position, extent, wrap))))
 }

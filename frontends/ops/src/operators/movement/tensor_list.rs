@@ -8,7 +8,7 @@ use crate::graph::{Graph, Tensor, axis_of};
 use crate::padding::{self, Border};
 use crate::reduction::{Reduction, reduce};
 use crate::slicing::{self, Slice};
-use crate::{compaction, scatter, shape};
+use crate::{compaction, shape};
 
 /// What the tensors of a list have in common.
 #[derive(Clone, PartialEq)]
@@ -52,7 +52,7 @@ impl List {
     pub fn new(graph: &mut Graph, items: Items, tensors: &[Tensor]) -> Result<List> {
         let extents = items.shape.iter().map(|extent| extent.clone().unwrap_or_default());
         let shape: Vec<Index> = [Index::ZERO].into_iter().chain(extents).collect();
-        let rows = scatter::filled(graph, &shape, Scalar::zero(items.ty))?;
+        let rows = graph.filled(&shape, Scalar::zero(items.ty))?;
         let shapes = graph.list(Type::I64, &[0, items.shape.len() as i64], [])?;
         tensors.iter().try_fold(List { items, rows, shapes }, |list, x| list.insert(graph, list.length(), x))
     }
@@ -107,13 +107,13 @@ impl List {
     /// Joins the tensors along a new axis.
     pub fn stack(&self, graph: &mut Graph, axis: i64) -> Result<Tensor> {
         let rows = self.evened(graph, None)?;
-        move_first(graph, &rows, rows.axis(axis)?)
+        shape::move_axis(graph, &rows, 0, rows.axis(axis)?)
     }
 
     pub fn concat(&self, graph: &mut Graph, axis: i64) -> Result<Tensor> {
         let axis = axis_of(axis, self.items.shape.len())?;
         let rows = self.evened(graph, Some(axis))?;
-        let rows = move_first(graph, &rows, axis)?;
+        let rows = shape::move_axis(graph, &rows, 0, axis)?;
         let mut shape = rows.shape.clone();
         shape[axis] = shape.remove(axis) * self.rows.shape[axis + 1].clone();
         let joined = shape::reshape(graph, &rows, &shape)?;
@@ -164,17 +164,8 @@ fn padded(graph: &mut Graph, rows: &Tensor, room: &[Index]) -> Result<Tensor> {
 
 /// Puts a row in at the position, or else takes out the one that is there.
 fn splice(graph: &mut Graph, rows: &Tensor, position: &Index, row: Option<&Tensor>) -> Result<Tensor> {
-    let mut part = |start: Index, end: &Index| {
-        let mut slices: Vec<Slice> = rows.shape.iter().map(Slice::whole).collect();
-        slices[0] = Slice { count: end - &start, start, step: 1 };
-        slicing::slice(graph, rows, &slices)
-    };
+    let mut part =
+        |start: Index, end: &Index| slicing::along(graph, rows, 0, Slice { count: end - &start, start, step: 1 });
     let (before, after) = (part(Index::ZERO, position)?, part(position + i64::from(row.is_none()), &rows.shape[0])?);
     slicing::concat(graph, &[Some(&before), row, Some(&after)].into_iter().flatten().collect::<Vec<_>>(), 0)
-}
-
-fn move_first(graph: &mut Graph, x: &Tensor, axis: usize) -> Result<Tensor> {
-    let mut order: Vec<i64> = (1..x.rank() as i64).collect();
-    order.insert(axis, 0);
-    shape::transpose(graph, x, &order)
 }

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 use coco::{Expr, Op, Result};
 
 use crate::elementwise::{map, real, real_type};
-use crate::graph::expr::{by_sign, choose, less, number};
+use crate::graph::expr::{apply, by_sign, choose, less, number};
 use crate::graph::{Graph, Tensor};
 use crate::special::{expm1, log1p};
 
@@ -45,7 +45,7 @@ pub fn elu(graph: &mut Graph, x: &Tensor, alpha: f32, scale: f32) -> Result<Tens
 }
 
 pub fn sigmoid(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-    real(graph, x, |x| number(&x, 1) / (number(&x, 1) + Expr::apply(Op::Exp, [-x])))
+    real(graph, x, |x| number(&x, 1) / (number(&x, 1) + apply(Op::Exp, -x)))
 }
 
 pub fn hard_sigmoid(graph: &mut Graph, x: &Tensor, slope: f32, offset: f32) -> Result<Tensor> {
@@ -58,19 +58,17 @@ pub fn hard_swish(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
 
 /// `log(1 + exp(x))`, in a form that does not overflow.
 pub fn softplus(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-    real(graph, x, |x| {
-        log1p(Expr::apply(Op::Exp, [-Expr::apply(Op::Abs, [x.clone()])])) + clamped(x, 0.0, f64::INFINITY)
-    })
+    real(graph, x, |x| log1p(apply(Op::Exp, -apply(Op::Abs, x.clone()))) + clamped(x, 0.0, f64::INFINITY))
 }
 
 pub fn softsign(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-    real(graph, x, |x| x.clone() / (number(&x, 1) + Expr::apply(Op::Abs, [x])))
+    real(graph, x, |x| x.clone() / (number(&x, 1) + apply(Op::Abs, x)))
 }
 
 /// `x * tanh(softplus(x))`, with the logarithm worked out of it. Past 20 the second factor is 1, even in `f64`.
 pub fn mish(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     real(graph, x, |x| {
-        let power = Expr::apply(Op::Exp, [clamped(x.clone(), f64::NEG_INFINITY, 20.0)]);
+        let power = apply(Op::Exp, clamped(x.clone(), f64::NEG_INFINITY, 20.0));
         let rise = power.clone() * (power + number(&x, 2));
         x.clone() * (rise.clone() / (rise + number(&x, 2)))
     })
@@ -80,9 +78,9 @@ pub fn gelu(graph: &mut Graph, x: &Tensor, approximate: bool) -> Result<Tensor> 
     real(graph, x, |x| {
         let step = if approximate {
             let cubic = x.clone() + x.clone() * x.clone() * x.clone() * number(&x, 0.044715);
-            Expr::apply(Op::Tanh, [cubic * number(&x, FRAC_2_PI.sqrt())])
+            apply(Op::Tanh, cubic * number(&x, FRAC_2_PI.sqrt()))
         } else {
-            Expr::apply(Op::Erf, [x.clone() * number(&x, FRAC_1_SQRT_2)])
+            apply(Op::Erf, x.clone() * number(&x, FRAC_1_SQRT_2))
         };
         x.clone() * number(&x, 0.5) * (step + number(&x, 1))
     })
@@ -90,7 +88,7 @@ pub fn gelu(graph: &mut Graph, x: &Tensor, approximate: bool) -> Result<Tensor> 
 
 /// `x * sigmoid(alpha * x)`
 pub fn swish(graph: &mut Graph, x: &Tensor, alpha: f32) -> Result<Tensor> {
-    real(graph, x, |x| x.clone() / (number(&x, 1) + Expr::apply(Op::Exp, [x.clone() * number(&x, -alpha)])))
+    real(graph, x, |x| x.clone() / (number(&x, 1) + apply(Op::Exp, x.clone() * number(&x, -alpha))))
 }
 
 pub fn celu(graph: &mut Graph, x: &Tensor, alpha: f32) -> Result<Tensor> {

@@ -1,7 +1,7 @@
 //! Sees the bytes of a tensor as elements of another size, and hashes them.
 
 use coco::index::map;
-use coco::{Error, Expr, Index, Op, Result, Scalar, Type};
+use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::bitcast;
 use crate::graph::expr::{apply, less};
@@ -37,7 +37,7 @@ pub fn reinterpret(graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
         return bitcast(graph, x, ty);
     }
     let x = bitcast(graph, x, unsigned(x.ty))?;
-    let element = graph.load(&x, map::identity(x.rank()));
+    let element = graph.load_each(&x);
     let result = if from > to {
         let part = shift(Op::Shr, element, Index::axis(x.rank()) * to).cast(unsigned(ty));
         graph.compute(&[&x.shape[..], &[(from / to).into()]].concat(), part)?
@@ -79,11 +79,10 @@ pub fn lsh_projection(
 ) -> Result<Tensor> {
     let (count, width) = (&x.shape[x.axis(0)?], fixed(&Index::product(&x.shape[1..]), "the size of a row")?);
     let size = width * x.ty.bytes() as i64;
-    if size % 4 != 0 || !(4..=28).contains(&size) {
-        return Err(Error::unsupported(format!(
-            "rows of {size} bytes are not hashed, only those of 1 to 7 whole words"
-        )));
-    }
+    unsupported_if!(
+        size % 4 != 0 || !(4..=28).contains(&size),
+        "rows of {size} bytes are not hashed, only those of 1 to 7 whole words"
+    );
     let (x, seeds) = (reinterpret(graph, x, Type::U8)?, bitcast(graph, seeds.expect_rank(2, "the seeds")?, Type::U32)?);
     let x = shape::reshape(graph, &x, &[count.clone(), (size / 4).into(), 4.into()])?;
     let x = reinterpret(graph, &x, Type::U32)?;

@@ -1,6 +1,5 @@
 //! Arithmetic, comparison and logic on each element, with broadcasting.
 
-use coco::index::map;
 use coco::{Error, Expr, Op, Result, Type};
 
 use crate::broadcast;
@@ -97,7 +96,7 @@ pub fn cast(graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
     if x.ty == ty {
         return Ok(x.clone());
     }
-    graph.compute(&x.shape, graph.load(x, map::identity(x.rank())).cast(ty))
+    graph.compute(&x.shape, graph.load_each(x).cast(ty))
 }
 
 /// A cast that the model asks for. Its result is rounded, where others' may stay wider than their type.
@@ -116,8 +115,7 @@ pub fn select(graph: &mut Graph, condition: &Tensor, yes: &Tensor, no: &Tensor) 
 /// The exponent may have another type. The commonest ones need no logarithm.
 pub fn pow(graph: &mut Graph, base: &Tensor, exponent: &Tensor) -> Result<Tensor> {
     let (ty, wide) = (check_type(base.ty, Op::Mul)?, real_type(base.ty));
-    let known =
-        crate::indexing::only(graph, exponent, "the exponent").ok().and_then(|y| y.as_const()).map(|y| y.to_f64());
+    let known = graph.load_only(exponent, "the exponent").ok().and_then(|y| y.as_const()).map(|y| y.to_f64());
     combine(graph, &[base, exponent], |elements| {
         let (x, y) = (elements[0].clone().cast(ty.computed()), elements[1].clone());
         match known {
@@ -167,7 +165,7 @@ pub fn modulo(graph: &mut Graph, a: &Tensor, b: &Tensor) -> Result<Tensor> {
 /// Reads each element's bits as another type of the same size.
 pub fn bitcast(graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
     ensure!(x.ty.bytes() == ty.bytes(), "{} and {ty} differ in size", x.ty);
-    let (value, op) = (graph.load(x, map::identity(x.rank())), Op::Bitcast(ty));
+    let (value, op) = (graph.load_each(x), Op::Bitcast(ty));
     graph.compute(&x.shape, if op.result(&[x.ty]).is_some() { apply(op, value) } else { value.cast(ty) })
 }
 

@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LN_2, SQRT_2};
 use coco::{Expr, Op, Result, Type};
 
 use crate::elementwise::real;
-use crate::graph::expr::{apply, by_sign, choose, equal, less, number};
+use crate::graph::expr::{apply, by_sign, choose, differs, either, equal, less, number};
 use crate::graph::{Graph, Tensor};
 
 /// Past this, adding one to a square changes nothing even in `f64`.
@@ -78,7 +78,7 @@ pub(crate) fn log1p(x: Expr) -> Expr {
     // The quotient undoes the rounding of the sum.
     let sum = x.clone() + number(&x, 1);
     let result = apply(Op::Log, sum.clone()) * (x.clone() / (sum.clone() - number(&x, 1)));
-    let itself = Expr::apply(Op::Or, [equal(&sum, number(&x, 1)), equal(sum, number(&x, f64::INFINITY))]);
+    let itself = either(equal(&sum, number(&x, 1)), equal(sum, number(&x, f64::INFINITY)));
     choose(itself, x, result)
 }
 
@@ -114,12 +114,12 @@ pub fn atan2(graph: &mut Graph, y: &Tensor, x: &Tensor) -> Result<Tensor> {
 }
 
 pub fn is_nan(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-    real(graph, x, |x| Expr::apply(Op::Ne, [x.clone(), x]))
+    real(graph, x, |x| differs(x.clone(), x))
 }
 
 pub fn is_infinite(graph: &mut Graph, x: &Tensor, negative: bool, positive: bool) -> Result<Tensor> {
     real(graph, x, |x| {
         let is = |value: f64, asked: bool| if asked { equal(&x, number(&x, value)) } else { Expr::constant(false) };
-        Expr::apply(Op::Or, [is(f64::NEG_INFINITY, negative), is(f64::INFINITY, positive)])
+        either(is(f64::NEG_INFINITY, negative), is(f64::INFINITY, positive))
     })
 }

@@ -47,7 +47,7 @@ pub fn quantise(graph: &mut Graph, x: &Tensor) -> Result<[Tensor; 3]> {
     }
     // The product with the reciprocal, corrected by what it leaves over, rounds as the quotient does.
     let inverse = graph.compute(&[], min(number(&step, 1) / step.clone(), number(&step, f32::MAX)))?;
-    let (value, inverse) = (graph.load(&x, map::identity(x.rank())), graph.load(&inverse, Vec::new()));
+    let (value, inverse) = (graph.load_each(&x), graph.load(&inverse, Vec::new()));
     let rough = value.clone() * inverse.clone();
     let rest = Expr::apply(Op::Fma, [rough.clone(), -step, value]);
     let quotient = Expr::apply(Op::Fma, [rest, inverse, rough]);

@@ -1,11 +1,10 @@
 //! Decodes the quantised blocks of GGUF files.
 
-use coco::expr::Lookup;
-use coco::index::Var;
 use coco::{Expr, Index, Op, Result, Type};
 
 use crate::elementwise::check_type;
 use crate::graph::expr::{apply, choose, less};
+use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 
 #[derive(Clone, Copy, Debug)]
@@ -106,8 +105,7 @@ impl Block {
     }
 
     fn level(&self, code: Expr) -> Expr {
-        self.levels
-            .look_up(vec![Var::Lookup(0).into()], vec![Lookup { value: code.cast(Type::I64), extent: 16.into() }])
+        at!(self.levels, code)
     }
 
     /// Each eighth of the block has a scale and an offset of six bits, in the twelve bytes from the fifth on.

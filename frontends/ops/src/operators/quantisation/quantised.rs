@@ -6,7 +6,6 @@ use coco::{Expr, Op, Result, Type};
 use crate::elementwise::{check_type, common_type};
 use crate::graph::expr::{apply, max, min, number};
 use crate::graph::{Granularity, Graph, Tensor};
-use crate::indexing::only;
 use crate::limits::SIZE_LIMIT;
 use crate::qdq::nonzero_point;
 
@@ -17,7 +16,7 @@ impl Granularity {
     /// The parameter's element for the element of `x` at the axes of an Eval.
     pub(crate) fn load(self, graph: &mut Graph, parameter: &Tensor, x: &Tensor) -> Result<Expr> {
         if parameter.elements().is(1) {
-            return only(graph, parameter, "a parameter");
+            return graph.load_only(parameter, "a parameter");
         }
         let (mut at, mut shape) = (map::identity(x.rank()), x.shape.clone());
         match self {
@@ -35,9 +34,11 @@ impl Granularity {
                 (at[axis], shape[axis]) = (&at[axis] / size, shape[axis].div_ceil(size));
             }
         }
-        for (own, extent) in parameter.expect_rank(shape.len(), "a scale or zero point")?.shape.iter().zip(&shape) {
-            graph.require_equal(own, extent, "the scales or zero points do not fit the data")?;
-        }
+        graph.require_extents(
+            &parameter.expect_rank(shape.len(), "a scale or zero point")?.shape,
+            &shape,
+            "the scales or zero points do not fit the data",
+        )?;
         Ok(graph.load(parameter, at))
     }
 
@@ -45,7 +46,7 @@ impl Granularity {
     fn offset(self, graph: &mut Graph, x: &Tensor, zero: Option<&Tensor>) -> Result<Expr> {
         let ty = common_type([x].into_iter().chain(zero))?;
         ensure!(ty.is_integer() && ty.bits() <= 32, "quantised elements cannot be {ty}");
-        let value = graph.load(x, map::identity(x.rank())).cast(Type::I32);
+        let value = graph.load_each(x).cast(Type::I32);
         let offset =
             zero.map(|zero| self.load(graph, zero, x)).transpose()?.filter(|_| nonzero_point(graph, zero).is_some());
         Ok(offset.into_iter().fold(value, |value, zero| value - zero.cast(Type::I32)))
@@ -81,7 +82,7 @@ impl Granularity {
     ) -> Result<Tensor> {
         let wide = check_type(precision, Op::Exp)?.computed();
         let rounded = |value: Expr| value.cast(precision).cast(wide);
-        let quotient = rounded(graph.load(x, map::identity(x.rank()))) / rounded(self.load(graph, scale, x)?);
+        let quotient = rounded(graph.load_each(x)) / rounded(self.load(graph, scale, x)?);
         let zero = zero.map(|zero| self.load(graph, zero, x)).transpose()?;
         graph.compute(&x.shape, saturate(rounded(quotient), zero, ty)?)
     }

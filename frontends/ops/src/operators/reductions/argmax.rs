@@ -4,7 +4,7 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Type};
 
 use crate::elementwise::cast;
-use crate::graph::expr::{choose, equal};
+use crate::graph::expr::{choose, differs, either, equal};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::{Reduction, reduce};
 use crate::shape::squeeze;
@@ -29,7 +29,7 @@ pub fn arg_extremum(
     let wanted = graph.read(&best, at.clone());
     at[axis] = Index::axis(x.rank());
     let element = graph.read(&x, at);
-    let hit = Expr::apply(Op::Or, [equal(&element, wanted), Expr::apply(Op::Ne, [element.clone(), element])]);
+    let hit = either(equal(&element, wanted), differs(element.clone(), element));
     let narrow = if graph.ranges.bounds(&x.shape[axis]).1 <= i32::MAX.into() { Type::I32 } else { Type::I64 };
     let (pick, none) = if last { (Op::Max, Index::ZERO) } else { (Op::Min, &x.shape[axis] - 1) };
     let term = choose(hit, Expr::index(Index::axis(x.rank())).cast(narrow), Expr::index(none).cast(narrow));

@@ -4,7 +4,7 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::graph::expr::{choose, differs, equal, int64, number};
-use crate::graph::subscript::{Subscript, at, fetch};
+use crate::graph::subscript::{at, fetch, replacing};
 use crate::graph::{Graph, Tensor};
 use crate::scan::{self, ScanMode};
 use crate::scatter::{self, Combine};
@@ -44,9 +44,9 @@ pub fn nonzero(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
 /// The slices along the axis at these positions.
 fn take(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor) -> Result<Tensor> {
     let mut shape = x.shape.clone();
-    let mut places: Vec<Subscript> = map::identity(x.rank()).into_iter().map(Subscript::from).collect();
-    (shape[axis], places[axis]) = (positions.shape[0].clone(), graph.load(positions, vec![Index::axis(axis)]).into());
-    graph.compute(&shape, fetch(x, places))
+    shape[axis] = positions.shape[0].clone();
+    let position = graph.load(positions, vec![Index::axis(axis)]);
+    graph.compute(&shape, fetch(x, replacing(map::identity(x.rank()), axis, position)))
 }
 
 /// The tensor and the axis, or else the flattened tensor and its only axis.
@@ -110,8 +110,8 @@ pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) ->
     let ranks = scatter::spread(graph, &list, &firsts, &ranks)?;
     let numbers = take(graph, &ranks, 0, &leaders)?;
 
-    let zeros = scatter::filled(graph, &list, Scalar::zero(Type::I64))?;
-    let ones = scatter::filled(graph, &list, Scalar::one(Type::I64))?;
+    let zeros = graph.filled(&list, Scalar::zero(Type::I64))?;
+    let ones = graph.filled(&list, Scalar::one(Type::I64))?;
     let counts = scatter::update(graph, &zeros, &ones, &[at!(leaders, place).into()], Combine::With(Op::Add))?;
     Ok(Unique { values: take(graph, &x, axis, &firsts)?, counts: take(graph, &counts, 0, &firsts)?, firsts, numbers })
 }

@@ -1,11 +1,11 @@
 //! The loss of a classifier.
 
-use coco::expr::Lookup;
-use coco::index::{Var, map};
-use coco::{Expr, Op, Result};
+use coco::index::map;
+use coco::{Expr, Index, Op, Result};
 
 use crate::elementwise::{binary, cast, check_type};
 use crate::graph::expr::{choose, equal, number};
+use crate::graph::subscript::{at, fetch, replacing};
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 use crate::reduction::{Reduction, reduce};
@@ -33,24 +33,27 @@ pub fn negative_likelihood(
     let mut samples = x.shape.clone();
     let classes = samples.remove(axis);
     ensure!(!classes.is(0), "there are no classes");
-    for (own, extent) in targets.expect_rank(samples.len(), "the target")?.shape.iter().zip(&samples) {
-        graph.require_equal(own, extent, "there is not one target for each sample")?;
-    }
+    graph.require_extents(
+        &targets.expect_rank(samples.len(), "the target")?.shape,
+        &samples,
+        "there is not one target for each sample",
+    )?;
     let mut at = map::identity(samples.len());
     let target = position(graph, targets, at.clone())?;
     let unless_ignored = |value: Expr| match ignored {
         Some(ignored) => choose(equal(&target, Expr::constant(ignored)), number(&value, 0), value),
         None => value,
     };
-    let class = vec![Lookup { value: unless_ignored(target.clone()), extent: classes.clone() }];
+    let class = unless_ignored(target.clone());
     let mut weight = Expr::number(wide, 1.0);
     if let Some(weights) = weights {
         let count = &weights.expect_rank(1, "the list of weights")?.shape[0];
         graph.require_equal(count, &classes, "there is not one weight for each class")?;
-        weight = weights.look_up(vec![Var::Lookup(0).into()], class.clone()).cast(wide);
+        weight = at!(weights, class).cast(wide);
     }
-    at.insert(axis, Var::Lookup(0).into());
-    let mut loss = graph.compute(&samples, unless_ignored(-x.look_up(at, class).cast(wide) * weight.clone()))?;
+    at.insert(axis, Index::ZERO);
+    let mut loss =
+        graph.compute(&samples, unless_ignored(-fetch(x, replacing(at, axis, class)).cast(wide) * weight.clone()))?;
 
     let axes: Vec<usize> = (0..samples.len()).collect();
     if total != Total::None {

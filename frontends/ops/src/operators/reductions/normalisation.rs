@@ -4,7 +4,7 @@ use coco::index::map::identity;
 use coco::{Expr, Index, Op, Result};
 
 use crate::elementwise::{binary, cast, check_type, map, unary};
-use crate::graph::expr::{choose, equal, number};
+use crate::graph::expr::{apply, choose, equal, max, number};
 use crate::graph::{Graph, Tensor};
 use crate::pooling::norm;
 use crate::reduction::{Reduction, reduce};
@@ -14,17 +14,19 @@ use crate::shape::reshape;
 fn per_channel(graph: &mut Graph, x: &Tensor, scale: &Tensor, offset: &Tensor) -> Result<Tensor> {
     let mut parameter = |tensor: &Tensor| {
         ensure!(tensor.rank() < x.rank(), "a parameter of shape {:?} does not fit {:?}", tensor.shape, x.shape);
-        for (own, extent) in tensor.shape.iter().zip(&x.shape[1..]) {
-            graph.require_equal(own, extent, "a parameter does not have one element for each channel")?;
-        }
+        graph.require_extents(
+            &tensor.shape,
+            &x.shape[1..],
+            "a parameter does not have one element for each channel",
+        )?;
         Ok(graph.load(tensor, (1..=tensor.rank()).map(Index::axis).collect()).cast(x.ty.computed()))
     };
     let (scale, offset) = (parameter(scale)?, parameter(offset)?);
-    graph.compute(&x.shape, (graph.read(x, identity(x.rank())) * scale + offset).cast(x.ty))
+    graph.compute(&x.shape, (graph.read_each(x) * scale + offset).cast(x.ty))
 }
 
 fn over_deviation(value: Expr, variance: Expr, epsilon: f32) -> Expr {
-    value / Expr::apply(Op::Sqrt, [number(&variance, epsilon) + variance])
+    value / apply(Op::Sqrt, number(&variance, epsilon) + variance)
 }
 
 /// The parameters are the scale, the bias, the mean and the variance.
@@ -66,7 +68,7 @@ fn standardise(graph: &mut Graph, x: &Tensor, axes: &[usize], epsilon: f32) -> R
 pub fn mean_variance(graph: &mut Graph, x: &Tensor, axes: &[usize], epsilon: f32) -> Result<Tensor> {
     let [_, centred, variance] = moments(graph, x, axes)?;
     let result = map(graph, Op::Sqrt, [&centred, &variance], |[centred, variance]| {
-        centred / (number(&variance, epsilon) + Expr::apply(Op::Sqrt, [variance]))
+        centred / (number(&variance, epsilon) + apply(Op::Sqrt, variance))
     })?;
     cast(graph, &result, x.ty)
 }
@@ -156,7 +158,7 @@ pub fn lp(graph: &mut Graph, x: &Tensor, axis: usize, p: i64) -> Result<Tensor> 
 /// Divides by the length along the axis, or by `least` if that is more.
 pub fn l2(graph: &mut Graph, x: &Tensor, axis: usize, least: f32) -> Result<Tensor> {
     let length = reduce(graph, x, Reduction::L2, &[axis], true)?;
-    map(graph, Op::Div, [x, &length], |[x, length]| x / Expr::apply(Op::Max, [number(&length, least), length]))
+    map(graph, Op::Div, [x, &length], |[x, length]| x / max(number(&length, least), length))
 }
 
 /// Local response normalisation: `x * (bias + alpha * sum) ^ -beta`, where the sum is of the squares from `before`

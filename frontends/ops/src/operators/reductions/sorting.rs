@@ -4,7 +4,7 @@ use coco::index::map;
 use coco::{Accumulator, Expr, Index, Op, Result, Scalar, Type};
 
 use crate::graph::expr::{at_most, both, by_sign, choose, differs, either, equal, int64, less, max, min};
-use crate::graph::subscript::{Subscript, at, fetch};
+use crate::graph::subscript::{at, fetch, replacing};
 use crate::graph::{Graph, Tensor};
 use crate::{control, shape};
 
@@ -151,7 +151,6 @@ pub fn top_k(graph: &mut Graph, x: &Tensor, axis: usize, k: &Index, largest: boo
     let mut rest = map::identity(x.rank());
     let place = rest.remove(axis);
     let positions = graph.view(&picked, &shape, vec![map::flatten(&rest, &others), place])?;
-    let mut places: Vec<Subscript> = rest.into_iter().map(Subscript::from).collect();
-    places.insert(axis, graph.load(&positions, map::identity(x.rank())).into());
-    Ok([graph.compute(&shape, fetch(x, places))?, positions])
+    let found = replacing(map::identity(x.rank()), axis, graph.load_each(&positions));
+    Ok([graph.compute(&shape, fetch(x, found))?, positions])
 }

@@ -96,7 +96,7 @@ impl Draw {
     /// One with the probability that each element gives, and otherwise zero.
     pub fn bernoulli(self, graph: &mut Graph, chances: &Tensor, ty: Type) -> Result<Tensor> {
         let unit = self.unit(&chances.shape, 0, check_type(chances.ty, Op::Exp)?.computed());
-        graph.compute(&chances.shape, less(unit, graph.read(chances, map::identity(chances.rank()))).cast(ty))
+        graph.compute(&chances.shape, less(unit, graph.read_each(chances)).cast(ty))
     }
 
     /// Draws `count` classes for each row of unnormalised logarithms of probabilities.

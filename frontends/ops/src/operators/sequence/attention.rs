@@ -2,12 +2,12 @@
 //!
 //! Queries, keys and values have the axes batch, head, position and feature.
 
-use coco::expr::Lookup;
-use coco::index::{Var, map};
+use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
-use crate::graph::expr::{apply, choose, equal, less, number};
+use crate::graph::expr::{apply, at_most, both, choose, equal, less, number};
+use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
 use crate::reduction::{self, Reduction};
@@ -27,7 +27,7 @@ pub fn join_heads(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     shape::reshape(graph, &x, &[x.shape[0].clone(), x.shape[1].clone(), &x.shape[2] * &x.shape[3]])
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Attention<'a> {
     /// One over the root of the number of features by default.
     pub scale: Option<f32>,
@@ -45,21 +45,6 @@ pub struct Attention<'a> {
     pub reach: [Option<i64>; 2],
     /// For each head or for all, the score of one more key, whose value is zero.
     pub sinks: Option<&'a Tensor>,
-}
-
-impl Default for Attention<'_> {
-    fn default() -> Self {
-        Attention {
-            scale: None,
-            cap: 0.0,
-            mask: None,
-            lengths: None,
-            starts: None,
-            past: Index::ZERO,
-            reach: [None; 2],
-            sinks: None,
-        }
-    }
 }
 
 /// Exporters hide a key with the lowest finite float. As minus infinity, it leaves a row of padding with no key at all.
@@ -168,9 +153,9 @@ impl Attention<'_> {
             seen.push(less(&key, length));
         }
         for (reach, distance) in self.reach.iter().zip([own.clone() - key.clone(), key - own]) {
-            seen.extend(reach.map(|reach| Expr::apply(Op::Le, [distance, Expr::constant(reach)])));
+            seen.extend(reach.map(|reach| at_most(distance, Expr::constant(reach))));
         }
-        if let Some(seen) = seen.into_iter().reduce(|a, b| Expr::apply(Op::And, [a, b])) {
+        if let Some(seen) = seen.into_iter().reduce(|a, b| both(a, b)) {
             score = choose(seen, score, Expr::constant(Scalar::lowest(scores.ty)));
         }
         (score != plain).then(|| graph.compute(shape, score)).transpose()
@@ -225,7 +210,6 @@ impl Rotation<'_> {
         let at = map::apply(&at, &[Index::axis(0), Index::axis(2)]);
         let Some(positions) = self.positions else { return Ok(graph.load(table, [at, vec![pair]].concat())) };
         graph.require_order(&Index::ONE, &table.shape[0], "a table of angles is empty")?;
-        let row = Lookup { value: position(graph, positions, at)?, extent: table.shape[0].clone() };
-        Ok(table.look_up(vec![Var::Lookup(0).into(), pair], vec![row]))
+        Ok(at!(table, position(graph, positions, at)?, pair))
     }
 }

@@ -36,13 +36,10 @@ impl LinearAttention<'_> {
         let [q_heads, k_heads, heads] = self.operands.map(|(_, heads)| heads);
         let (batch, steps, results) = (&q.shape[0], &q.shape[2], q_heads.max(heads));
         ensure!(heads % k_heads == 0 && results % q_heads.min(heads) == 0, "the numbers of heads do not divide");
-        for (own, extent) in [0, 2, 3]
-            .map(|n| (&k.shape[n], &q.shape[n]))
-            .into_iter()
-            .chain([(&v.shape[0], batch), (&v.shape[2], steps)])
-        {
-            graph.require_equal(own, extent, "the queries, the keys and the values do not fit each other")?;
-        }
+        let (own, needed) =
+            ([&k.shape[0], &k.shape[2], &k.shape[3], &v.shape[0], &v.shape[2]], [batch, steps, &q.shape[3]]);
+        let fault = "the queries, the keys and the values do not fit each other";
+        own.iter().zip(needed.iter().cycle()).try_for_each(|(own, needed)| graph.require_equal(own, needed, fault))?;
         let shape = [batch.clone(), heads.into(), q.shape[3].clone(), v.shape[3].clone()];
         let mut spread = |x: &Tensor, features: &Index| {
             let x = split_heads(graph, x, if x.shape.last().is_some_and(|last| last.is(1)) { 1 } else { heads })?;

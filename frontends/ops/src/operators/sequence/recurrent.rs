@@ -104,7 +104,7 @@ fn same_shape(graph: &mut Graph, new: &Tensor, old: &Tensor) -> Result<Tensor> {
     let fault = format!("the weights turn a state of shape {:?} into {:?}", old.shape, new.shape);
     elementwise::common_type([new, old])?;
     ensure!(new.rank() == old.rank(), "{fault}");
-    new.shape.iter().zip(&old.shape).try_for_each(|(new, old)| graph.require_equal(new, old, &fault))?;
+    graph.require_extents(&new.shape, &old.shape, &fault)?;
     if new.shape == old.shape { Ok(new.clone()) } else { graph.view(new, &old.shape, map::identity(old.rank())) }
 }
 

@@ -2,15 +2,15 @@
 
 use coco::{Error, Index, Result, Scalar, Type};
 use ops::integer::convert;
-use ops::padding::{self, Border};
-use ops::{Granularity, Graph, Tensor, broadcast, elementwise, ensure, pixel_shuffle, shape, slicing};
+use ops::padding::Border;
+use ops::{Granularity, Graph, Tensor, broadcast, elementwise, ensure, shape, slicing};
 
 use crate::file::numbers;
 use crate::file::schema::Blocks;
 use crate::node::Node;
 use crate::operators::fused_activation::refuse_activation;
 use crate::operators::hybrid_weights::signed;
-use crate::operators::{detection, lookup};
+use crate::operators::{detection, lookup, movement};
 use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
@@ -20,7 +20,7 @@ pub const ROWS: &[Row] = &[
     One("CONCATENATION", concatenation),
     One("PAD", pad),
     One("PADV2", pad),
-    One("SPACE_TO_BATCH_ND", space_to_batch),
+    One("SPACE_TO_BATCH_ND", |g, n| zero(g, n).and_then(|zero| movement::space_to_batch(g, n, Some(&zero)))),
     Many("TFLite_Detection_PostProcess", |g, n| {
         let mut floats = n.clone();
         floats.inputs = (0..n.inputs.len()).map(|number| real(g, n, number).map(Some)).collect::<Result<_>>()?;
@@ -144,17 +144,6 @@ fn zero(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (zero, pairs) = (zero(graph, node)?, node.pairs(graph, 1, "the padding")?);
-    padding::pad(graph, node.input(0)?, &pairs, Border::Constant(node.optional(2).or(Some(&zero))))
-}
-
-fn space_to_batch(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (zero, pairs) = (zero(graph, node)?, node.pairs(graph, 2, "the padding")?);
-    pixel_shuffle::space_to_batch(
-        graph,
-        node.input(0)?,
-        &graph.integers(node.input(1)?, "the block")?,
-        &pairs,
-        Some(&zero),
-    )
+    let zero = zero(graph, node)?;
+    movement::pad(graph, node, Border::Constant(node.optional(2).or(Some(&zero))))
 }

@@ -6,6 +6,8 @@ mod layers;
 mod recurrent;
 mod reduction;
 
+use ops::is_listed;
+
 pub use self::conversion::quantize;
 use crate::row::Row;
 
@@ -26,8 +28,7 @@ const HYBRID: &str = "\
 
 /// The row that takes the place of an ordinary one, for an operator whose first input may be floats.
 pub fn find(ordinary: &'static Row, floats: bool) -> Option<&'static Row> {
-    let among = |list: &str| list.split(' ').any(|name| name == ordinary.name());
-    if among(STORED) || floats && among(HYBRID) {
+    if is_listed(STORED, ordinary.name()) || floats && is_listed(HYBRID, ordinary.name()) {
         return Some(ordinary);
     }
     ROWS.iter().copied().flatten().find(|row| row.name() == ordinary.name())

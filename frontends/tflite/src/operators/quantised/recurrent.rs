@@ -1,9 +1,9 @@
 //! Recurrent layers in integers. Those that take floats and have integer weights go by their ordinary rows.
 //! As in LiteRT, their activations are fixed, whatever the options say.
 
-use coco::{Error, Result};
+use coco::Result;
 use ops::integer::recurrent::{self, Gate, Lstm, Svdf};
-use ops::{Graph, Tensor, ensure, slicing};
+use ops::{Graph, Tensor, ensure, slicing, unsupported_if};
 
 use crate::file::item;
 use crate::node::Node;
@@ -33,9 +33,7 @@ pub const ROWS: &[Row] = &[
 /// Its intermediate tensors state the grids of the four gates' sums, and of the output before any projection.
 fn lstm(graph: &mut Graph, node: &Node, time_major: bool, clips: [f32; 2]) -> Result<Tensor> {
     let intermediates = node.options.intermediates();
-    if intermediates.len() == 12 {
-        return Err(Error::unsupported("the integer form with 8-bit gates is not supported"));
-    }
+    unsupported_if!(intermediates.len() == 12, "the integer form with 8-bit gates is not supported");
     ensure!(intermediates.len() == 5, "it has {} intermediate tensors, not 5", intermediates.len());
     let stated = |n: usize| node.subgraph.tensor(item(intermediates, n as i64, "intermediate")?)?.grid();
     let optional = |n: usize| given(node, n).map(|_| node.quantised(n)).transpose();

@@ -1,13 +1,13 @@
 //! Resizing by a table of coordinates for each axis: cubic, antialiased, of a region, of integers, or by scales that
 //! only the run knows.
 
-use coco::expr::Lookup;
-use coco::index::{Var, map};
+use coco::index::map;
 use coco::{Expr, Index, Op, Result, Type};
 
 use super::{Method, Resize, Scale, Target, check_axis, float, integers, ratio};
 use crate::elementwise::{binary, cast, check_type, real_type};
 use crate::graph::expr::{apply, both, choose, either, equal, int64, less, max, min, number};
+use crate::graph::subscript::{fetch, replacing};
 use crate::graph::{Graph, Tensor};
 use crate::reduction::{Reduction, reduce};
 use crate::sampling::{clamped, cubic, within};
@@ -146,11 +146,10 @@ impl Filter<'_> {
 
     fn along(&self, graph: &mut Graph, x: &Tensor, moved: &Moved) -> Result<Tensor> {
         let &Moved { axis, target, ref places } = moved;
-        let (source, mut shape, mut at) = (&x.shape[axis], x.shape.clone(), map::identity(x.rank()));
-        (shape[axis], at[axis]) = (target.extent.clone(), Var::Lookup(0).into());
+        let (source, mut shape) = (&x.shape[axis], x.shape.clone());
+        shape[axis] = target.extent.clone();
         let place = graph.load(places, vec![Index::axis(axis)]);
-        let element =
-            |position| x.look_up(at.clone(), vec![Lookup { value: clamped(position, source), extent: source.clone() }]);
+        let element = |position| fetch(x, replacing(map::identity(x.rank()), axis, clamped(position, source)));
         let finish = |value: Expr| self.inside(&place, source, value);
         if let Method::Nearest(rounding) = self.resize.method {
             let position = self.resize.round(&place, rounding, target);

@@ -9,12 +9,12 @@ mod target;
 
 use coco::expr::Lookup;
 use coco::index::{Var, map};
-use coco::{Error, Expr, Index, Op, Result, Type};
+use coco::{Expr, Index, Op, Result, Type};
 
 pub(crate) use self::target::ratio;
 pub use self::target::{Scale, Target};
 use crate::elementwise::check_type;
-use crate::graph::expr::{choose, less, number};
+use crate::graph::expr::{apply, choose, int64, less, max, min, number};
 use crate::graph::{Graph, Tensor};
 
 /// The longest axis on which the two forms are compared at every position. Longer ones look their sources up.
@@ -147,7 +147,7 @@ impl Resize {
 
     /// The whole number that is nearest to a place.
     pub(crate) fn round(&self, place: &Expr, rounding: Rounding, target: &Target) -> Expr {
-        let floor = Expr::apply(Op::Floor, [place.clone()]);
+        let floor = apply(Op::Floor, place.clone());
         let past_half = |op, slack: f32| {
             let further = match self.arithmetic {
                 // ONNX Runtime takes what is nearly a half for one.
@@ -157,7 +157,7 @@ impl Resize {
             };
             choose(Expr::apply(op, further), floor.clone() + number(&floor, 1), floor.clone())
         };
-        let ceil = Expr::apply(Op::Ceil, [place.clone()]);
+        let ceil = apply(Op::Ceil, place.clone());
         match (rounding, &target.scale) {
             (Rounding::Floor, _) | (Rounding::ByDirection, None) => floor,
             (Rounding::Ceil, _) => ceil,
@@ -208,10 +208,6 @@ impl Coordinate {
     }
 }
 
-fn clamp(value: Expr, last: Expr) -> Expr {
-    Expr::apply(Op::Min, [Expr::apply(Op::Max, [value.clone(), number(&value, 0)]), last])
-}
-
 fn nearest(
     graph: &mut Graph,
     x: &Tensor,
@@ -224,7 +220,7 @@ fn nearest(
     for (axis, coordinate) in moved {
         let (axis, extent) = (*axis, &x.shape[*axis]);
         let exact = ranges.simplify(&coordinate.nearest(graph, rounding).greater(0).lesser(extent - 1));
-        let value = clamp(coordinate.float.clone().cast(Type::I64), Expr::index(extent - 1));
+        let value = min(max(coordinate.float.clone().cast(Type::I64), int64(0)), Expr::index(extent - 1));
         let agree_at = |position: i64| {
             let point = vec![position.into(); axis + 1];
             graph.value(&value, &point, &[]).and_then(|found| found.index()) == Some(exact.at(&point))
@@ -244,9 +240,7 @@ fn nearest(
 
 fn linear(graph: &mut Graph, x: &Tensor, shape: &[Index], moved: &[(usize, Coordinate)]) -> Result<Tensor> {
     check_type(x.ty, Op::Exp)?;
-    if moved.len() > 4 {
-        return Err(Error::unsupported("linear resizing is limited to four axes"));
-    }
+    unsupported_if!(moved.len() > 4, "linear resizing is limited to four axes");
     graph.compute(shape, blend(graph, x, moved, map::identity(x.rank())).cast(x.ty))
 }
 
@@ -255,7 +249,8 @@ fn blend(graph: &Graph, x: &Tensor, moved: &[(usize, Coordinate)], at: Vec<Index
     let last = &x.shape[*axis] - 1;
     let lower = (&coordinate.numerator / &coordinate.denominator).greater(0).lesser(&last);
     // Where the float coordinate falls just outside the two neighbours, the line through them is just as near.
-    let fraction = (clamp(coordinate.float.clone(), float(&last)) - float(&lower)).cast(x.ty.computed());
+    let fraction =
+        (min(max(&coordinate.float, float(&Index::ZERO)), float(&last)) - float(&lower)).cast(x.ty.computed());
     let [a, b] = [lower.clone(), (lower + 1).lesser(last)].map(|position| {
         let mut at = at.clone();
         at[*axis] = position;

@@ -3,7 +3,7 @@
 use coco::{Expr, Index, Op, Quantisation, Result, Scalar, Type};
 
 use super::fixed_point::{Multiplier, halves_up, mul_high, nudged, plus, rounding_shr_by};
-use super::{Grid, Quantised, element, unfused_product};
+use super::{Grid, Quantised, unfused_product};
 use crate::elementwise::check_type;
 use crate::graph::{Graph, Numerics, Tensor};
 
@@ -39,12 +39,12 @@ pub(super) fn channel_axis(graph: &mut Graph, x: &Tensor, factors: usize) -> Res
 /// The elements less the zero point, as `I32` or `I64`.
 pub fn centre(graph: &mut Graph, x: &Tensor, zero: i64, ty: Type) -> Result<Tensor> {
     ensure!(x.ty.is_integer(), "quantised elements cannot be {}", x.ty);
-    graph.compute(&x.shape, plus(element(graph, x).cast(ty), -zero))
+    graph.compute(&x.shape, plus(graph.load_each(x).cast(ty), -zero))
 }
 
 /// Scales sums of products onto a grid. There is one factor, or one for each position along the last axis.
 pub fn requantise(graph: &mut Graph, sums: &Tensor, factors: &[f64], scaling: Scaling, grid: Grid) -> Result<Tensor> {
-    let (axis, sum) = (channel_axis(graph, sums, factors.len())?, element(graph, sums));
+    let (axis, sum) = (channel_axis(graph, sums, factors.len())?, graph.load_each(sums));
     let floats = |graph: &mut Graph, ty: Type| {
         let factors = factors.iter().map(|factor| Scalar::from_f64(ty, factor.min(f32::MAX.into())));
         Ok::<_, coco::Error>(sum.clone().cast(ty) * along(graph, axis, factors)?)
@@ -87,7 +87,7 @@ pub fn rescale(graph: &mut Graph, x: Quantised, grid: Grid) -> Result<Tensor> {
     let fits = x.grid.limits.0 + shift >= grid.limits.0 && x.grid.limits.1 + shift <= grid.limits.1;
     let value = match x.grid.ratio(grid) {
         1.0 if fits && shift == 0 && grid.ty == x.grid.ty => return Ok(x.tensor.clone()),
-        1.0 if fits => plus(element(graph, x.tensor).cast(Type::I32), shift).cast(grid.ty),
+        1.0 if fits => plus(graph.load_each(x.tensor).cast(Type::I32), shift).cast(grid.ty),
         factor => grid.scaled(graph.numerics, steps, factor),
     };
     graph.compute(&x.tensor.shape, value)
@@ -99,13 +99,13 @@ pub fn regrid(graph: &mut Graph, x: Quantised, grid: Grid) -> Result<Tensor> {
     if graph.numerics == Numerics::Standard {
         return rescale(graph, x, grid);
     }
-    let scaled = unfused_product(element(graph, x.tensor).cast(Type::F32), Expr::constant(factor));
+    let scaled = unfused_product(graph.load_each(x.tensor).cast(Type::F32), Expr::constant(factor));
     graph.compute(&x.tensor.shape, grid.rounded(scaled - Expr::constant(x.grid.zero as f32 * factor)))
 }
 
 pub fn quantise(graph: &mut Graph, x: &Tensor, grid: Grid) -> Result<Tensor> {
     check_type(x.ty, Op::Exp)?;
-    let real = element(graph, x).cast(Type::F32);
+    let real = graph.load_each(x).cast(Type::F32);
     let value = match (graph.numerics, 1.0 / grid.scale) {
         (Numerics::Standard, inverse) if inverse.is_finite() => grid.nearest(real * Expr::constant(inverse)),
         _ => grid.rounded(real / Expr::constant(grid.scale)),
@@ -126,6 +126,6 @@ pub fn quantise_along(graph: &mut Graph, x: &Tensor, own: &Quantisation, ty: Typ
     let scale = along(graph, axis, own.scales.iter().map(|&scale| scale.into()))?;
     let zero = along(graph, axis, own.zero_points.iter().map(|&zero| Scalar::from_int(Type::I32, zero.into())))?;
     let wide = Grid { limits: (-1 << 20, 1 << 20), ..Grid::new(Type::I32, 1.0, 0) };
-    let steps = wide.rounded(element(graph, x).cast(Type::F32) / scale);
+    let steps = wide.rounded(graph.load_each(x).cast(Type::F32) / scale);
     graph.compute(&x.shape, Grid::new(ty, 1.0, 0).store(steps + zero))
 }

@@ -5,7 +5,7 @@ use coco::{Expr, Op, Result, Scalar, Type};
 use super::fixed_point::{Multiplier, literal, low_bits, mul_high, multiplied, plus, saturating_shl, shl, shr};
 use super::tables::{Pieces, by_byte, evaluated};
 use super::transcendental::inverse_root;
-use super::{Grid, Quantised, element};
+use super::{Grid, Quantised};
 use crate::graph::expr::{apply, by_sign, choose, less, max, min, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
@@ -14,7 +14,7 @@ use crate::graph::{Graph, Tensor};
 fn tabulate(graph: &mut Graph, x: Quantised, function: impl Fn(i32) -> Scalar) -> Result<Tensor> {
     ensure!(x.grid.ty.bits() == 8, "its operand has {} elements", x.grid.ty);
     let steps = |byte: u8| Scalar::from_bits(x.grid.ty, byte.into()).to_int() as i32 - x.grid.zero as i32;
-    let value = by_byte(graph, element(graph, x.tensor), |byte| function(steps(byte)))?;
+    let value = by_byte(graph, graph.load_each(x.tensor), |byte| function(steps(byte)))?;
     graph.compute(&x.tensor.shape, value)
 }
 
@@ -31,7 +31,7 @@ pub fn real(graph: &mut Graph, x: Quantised, grid: Grid, function: impl Fn(f32) 
         return tabulate(graph, x, |steps| grid.entry(function(x.grid.scale * steps as f32) * (1.0 / grid.scale)));
     }
     let [from, into] = [x.grid, grid].map(|own| (own.scale.into(), own.zero));
-    let (pieces, stored) = (Pieces { from, into, precision: Type::F32 }, element(graph, x.tensor).cast(Type::I32));
+    let (pieces, stored) = (Pieces { from, into, precision: Type::F32 }, graph.load_each(x.tensor).cast(Type::I32));
     let value = pieces.apply(graph, stored, |real| function(real as f32).into())?;
     graph.compute(&x.tensor.shape, value.cast(grid.ty))
 }

@@ -3,7 +3,7 @@
 use coco::{Expr, Op, Result, Scalar, Type};
 
 use super::convert::{along, channel_axis};
-use super::{away_from_zero, element, unfused_product};
+use super::{away_from_zero, unfused_product};
 use crate::elementwise::{self, combine};
 use crate::graph::expr::{choose, equal, max, min, number};
 use crate::graph::{Graph, Tensor};
@@ -32,7 +32,7 @@ impl Rows {
         if !asymmetric {
             let sizes = elementwise::unary(graph, Op::Abs, x)?;
             let reach = reduce(graph, &sizes, Reduction::Fold(Op::Max), axes, true)?;
-            let (size, most) = (element(graph, &reach), Expr::constant(127.0_f32));
+            let (size, most) = (graph.load_each(&reach), Expr::constant(127.0_f32));
             let scales = graph.compute(&reach.shape, or_one(size.clone() / most.clone()))?;
             let gains = graph.compute(&reach.shape, most / or_one(size))?;
             let codes = combine(graph, &[x, &gains], |own| stored(own[0].clone() * own[1].clone(), -127))?;
@@ -40,7 +40,7 @@ impl Rows {
         }
         let [low, high] = [Op::Min, Op::Max].map(|op| reduce(graph, x, Reduction::Fold(op), axes, true));
         let (ends, zero) = ([low?, high?], Expr::number(Type::F64, 0.0));
-        let [low, high] = ends.each_ref().map(|end| element(graph, end).cast(Type::F64));
+        let [low, high] = ends.each_ref().map(|end| graph.load_each(end).cast(Type::F64));
         let (low, shape) = (min(low, &zero), &ends[0].shape);
         let scale = or_one((max(high, &zero) - low.clone()) / number(&zero, 255));
         let zeros = graph.compute(shape, stored(number(&zero, -128) - low / scale.clone(), -128))?;

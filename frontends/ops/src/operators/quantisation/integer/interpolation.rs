@@ -3,7 +3,7 @@
 use coco::{Expr, Index, Op, Result, Type};
 
 use super::fixed_point::{plus, rounding_shr, shl, shr};
-use super::{Grid, element, unfused_product};
+use super::{Grid, unfused_product};
 use crate::elementwise::cast;
 use crate::graph::expr::{apply, max, min, number};
 use crate::graph::subscript::at;
@@ -25,7 +25,7 @@ pub fn bilinear(graph: &mut Graph, x: &Tensor, size: &[Index; 2], transform: Tra
         let (wide, targets) = (cast(graph, x, Type::F32)?, shape.iter().map(Target::sized).collect::<Vec<_>>());
         let resize = Resize { method: Method::Linear, transform, arithmetic: Arithmetic::Multiplies };
         let blended = resize.apply(graph, &wide, &targets)?;
-        return graph.compute(&shape, Grid::new(x.ty, 1.0, 0).nearest(element(graph, &blended)));
+        return graph.compute(&shape, Grid::new(x.ty, 1.0, 0).nearest(graph.load_each(&blended)));
     }
     // The ratio of the extents, or of the distances between the corners.
     let ratios = [1, 2].map(|axis| match transform {

@@ -15,7 +15,6 @@ pub mod softmax;
 mod tables;
 mod transcendental;
 
-use coco::index::map;
 use coco::{Expr, Op, Type};
 
 use self::fixed_point::{Multiplier, clamp, plus};
@@ -102,13 +101,8 @@ impl Grid {
 impl Quantised<'_> {
     /// The element at the axes of an Eval, in steps above zero.
     fn steps(self, graph: &Graph) -> Expr {
-        self.grid.steps(element(graph, self.tensor))
+        self.grid.steps(graph.load_each(self.tensor))
     }
-}
-
-/// The element at the axes of an Eval.
-fn element(graph: &Graph, x: &Tensor) -> Expr {
-    graph.load(x, map::identity(x.rank()))
 }
 
 /// The product in `F32`.

@@ -8,7 +8,7 @@ use super::fixed_point::{
 };
 use super::functions::power_of_two;
 use super::transcendental::{inverse_root, logistic, tanh};
-use super::{Grid, Quantised, element};
+use super::{Grid, Quantised};
 use crate::elementwise::{self, cast, combine};
 use crate::graph::expr::{choose, less, min};
 use crate::graph::{Graph, Tensor, fixed};
@@ -25,7 +25,7 @@ fn sums(graph: &mut Graph, (x, zero): (&Tensor, i64), weights: &Tensor, bias: Op
 }
 
 fn scaled(graph: &mut Graph, sums: &Tensor, factor: f64, grid: Grid) -> Result<Tensor> {
-    graph.compute(&sums.shape, grid.store(Multiplier::of(factor).apply(element(graph, sums))))
+    graph.compute(&sums.shape, grid.store(Multiplier::of(factor).apply(graph.load_each(sums))))
 }
 
 /// Applies `value` to the operands as `I32`.
@@ -100,8 +100,8 @@ fn normalise(graph: &mut Graph, x: &Tensor, weights: Quantised, bias: &Tensor) -
     let count = fixed(&x.shape[axis], "the number of units")?.max(1);
     let sums = reduce(graph, &long, Reduction::Fold(Op::Add), &[axis], true)?;
     let squares = reduce(graph, &long, Reduction::SumOfSquares, &[axis], true)?;
-    let mean = shl(element(graph, &sums), 10) / Expr::constant(count);
-    let spread = element(graph, &squares) * Expr::constant((1 << 20) / count) - mean.clone() * mean.clone();
+    let mean = shl(graph.load_each(&sums), 10) / Expr::constant(count);
+    let spread = graph.load_each(&squares) * Expr::constant((1 << 20) / count) - mean.clone() * mean.clone();
     let variance = (spread / Expr::constant(1 << 20)).cast(Type::I32);
     let least = literal(&variance, ((10000.0 * weights.grid.scale) as i32).max(1));
     let (fraction, exponent) = inverse_root(choose(less(&variance, literal(&least, 1)), least, variance));
@@ -128,7 +128,7 @@ impl Lstm<'_> {
             let factor = gate.weights[side].grid.scale * x.grid.scale / gate.scale();
             factors.resize(factors.len() + height(weights)?, factor.into());
         }
-        let value = fixed_point(graph, element(graph, &sums), sums.axis(-1)?, &factors, grid)?;
+        let value = fixed_point(graph, graph.load_each(&sums), sums.axis(-1)?, &factors, grid)?;
         graph.compute(&sums.shape, value)
     }
 
@@ -194,7 +194,7 @@ pub fn basic_lstm(
         (centre(graph, x, 128, Type::I32)?, centre(graph, weights.tensor, weights.grid.zero, Type::I32)?);
     let sums = recurrent::project(graph, &x, &centred, Some(bias.tensor))?;
     // In this form alone, the halves of a sum go up.
-    let (multiplier, sum) = (Multiplier::of((4096.0 * bias.grid.scale).into()), element(graph, &sums));
+    let (multiplier, sum) = (Multiplier::of((4096.0 * bias.grid.scale).into()), graph.load_each(&sums));
     let steps = match multiplier.exponent {
         0.. => multiplier.apply(sum),
         exponent => halves_up(mul_high(sum.clone(), literal(&sum, multiplier.fraction)), literal(&sum, -1 - exponent)),

@@ -5,7 +5,7 @@ use coco::{Accumulator, Expr, Index, Op, Result, Type};
 use super::convert::centre;
 use super::fixed_point::{Multiplier, clamp, leading_zeros, literal, multiplied, plus, shl, shr};
 use super::transcendental::inverse_root;
-use super::{Grid, Quantised, element, times};
+use super::{Grid, Quantised, times};
 use crate::elementwise::{cast, combine};
 use crate::graph::expr::{by_sign, choose, equal, min};
 use crate::graph::{Graph, Numerics, Tensor, fixed};
@@ -37,7 +37,7 @@ pub fn total(
     let steps = centre(graph, x.tensor, x.grid.zero, Type::I32)?;
     let sums = reduce(graph, &steps, Reduction::Fold(Op::Add), axes, keep)?;
     let reduced = (0..steps.rank()).filter(|axis| axes.contains(axis)).map(|axis| &steps.shape[axis]);
-    let (sum, count) = (element(graph, &sums), Index::product(reduced).greater(1));
+    let (sum, count) = (graph.load_each(&sums), Index::product(reduced).greater(1));
     let factor = x.grid.ratio(grid);
     let value = match (graph.numerics, count.fixed()) {
         _ if !mean => grid.scaled(graph.numerics, sum, factor),
@@ -77,7 +77,7 @@ pub fn product(graph: &mut Graph, x: Quantised, (axes, keep): (&[usize], bool), 
 pub fn l2_normalise(graph: &mut Graph, x: Quantised) -> Result<Tensor> {
     let steps = centre(graph, x.tensor, x.grid.zero, Type::I32)?;
     let squares = reduce(graph, &steps, Reduction::SumOfSquares, &[steps.axis(-1)?], true)?;
-    let (fraction, exponent) = inverse_root(element(graph, &squares));
+    let (fraction, exponent) = inverse_root(graph.load_each(&squares));
     let (fractions, exponents) = (graph.compute(&squares.shape, fraction)?, graph.compute(&squares.shape, exponent)?);
     let (ty, bits) = (x.grid.ty, x.grid.ty.bits() as i32 - 1);
     let (grid, early) =

@@ -6,7 +6,7 @@ use super::convert::{dequantise, quantise};
 use super::fixed_point::{Multiplier, clamp, halves_up, leading_zeros, literal, mul_high, plus, rounding_shr};
 use super::tables::{Pieces, by_byte, evaluated};
 use super::transcendental::{exp, log, reciprocal};
-use super::{Grid, Quantised, element};
+use super::{Grid, Quantised};
 use crate::elementwise::{self, cast, combine};
 use crate::graph::expr::{choose, less, max};
 use crate::graph::{Graph, Numerics, Tensor};
@@ -37,7 +37,7 @@ fn to_exponent(step: f64) -> (Multiplier, i32) {
 /// The exponentials of 8-bit distances, as fractions, and the sum of each row.
 fn powers(graph: &mut Graph, distances: &Tensor, step: f64) -> Result<[Tensor; 2]> {
     let (multiplier, reach) = to_exponent(step);
-    let power = by_byte(graph, element(graph, distances), |distance| {
+    let power = by_byte(graph, graph.load_each(distances), |distance| {
         let exponent = multiplier.apply(Expr::number(Type::I32, -f64::from(distance)));
         evaluated(&if i32::from(distance) > reach {
             Expr::number(Type::I32, 0.0)
@@ -46,7 +46,7 @@ fn powers(graph: &mut Graph, distances: &Tensor, step: f64) -> Result<[Tensor; 2
         })
     })?;
     let powers = graph.compute(&distances.shape, power)?;
-    let terms = graph.compute(&powers.shape, rounding_shr(element(graph, &powers), SUM_BITS))?;
+    let terms = graph.compute(&powers.shape, rounding_shr(graph.load_each(&powers), SUM_BITS))?;
     Ok([powers, along_rows(graph, &terms, Op::Add)?])
 }
 
@@ -62,7 +62,7 @@ pub fn softmax(graph: &mut Graph, x: Quantised, beta: f32, grid: Grid) -> Result
         return wide_softmax(graph, &distances, step);
     }
     let [powers, sums] = powers(graph, &distances, step)?;
-    let (fraction, place) = reciprocal(element(graph, &sums));
+    let (fraction, place) = reciprocal(graph.load_each(&sums));
     let bits = plus(place, (SUM_BITS - 1 - grid.ty.bits() as i32).into());
     let (fractions, bits) = (graph.compute(&sums.shape, fraction)?, graph.compute(&sums.shape, bits)?);
     combine(graph, &[&powers, &fractions, &bits], |own| {
@@ -76,12 +76,12 @@ fn wide_softmax(graph: &mut Graph, distances: &Tensor, step: f64) -> Result<Tens
     let pieces = |from| Pieces { from, into: (2.0 / SPAN, 0), precision: Type::F64 };
     let (whole_range, fractions) = ((-32768, 32767), Grid::new(Type::I16, 1.0, 0).between(0.0, f32::INFINITY));
     // The table of exponentials runs from -10 to 0.
-    let exponent = Multiplier::of(step / (10.0 / SPAN)).apply(-element(graph, distances));
+    let exponent = Multiplier::of(step / (10.0 / SPAN)).apply(-graph.load_each(distances));
     let power = pieces((10.0 / SPAN, 32767)).apply(graph, clamp(plus(exponent, 32767), whole_range), libm::exp)?;
     let powers = graph.compute(&distances.shape, power)?;
     let sums = along_rows(graph, &powers, Op::Add)?;
 
-    let (sum, zeros) = (element(graph, &sums), leading_zeros(element(graph, &sums)));
+    let (sum, zeros) = (graph.load_each(&sums), leading_zeros(graph.load_each(&sums)));
     let excess = plus(halves_up(Expr::apply(Op::Shl, [sum, plus(zeros.clone(), -1)]), literal(&zeros, 13)), -(3 << 15));
     let inverse = pieces((1.0 / SPAN, -32768)).apply(graph, clamp(excess, whole_range), |x| 1.0 / (1.0 + x))?;
     let (inverses, bits) =
@@ -101,7 +101,7 @@ pub fn log_softmax(graph: &mut Graph, x: Quantised, grid: Grid) -> Result<Tensor
     }
     let (distances, (multiplier, reach)) = (distances(graph, x.tensor)?, to_exponent(x.grid.scale.into()));
     let [_, sums] = powers(graph, &distances, x.grid.scale.into())?;
-    let logarithms = graph.compute(&sums.shape, log(element(graph, &sums), SUM_BITS))?;
+    let logarithms = graph.compute(&sums.shape, log(graph.load_each(&sums), SUM_BITS))?;
     let back = Multiplier::of(libm::exp2((31 - multiplier.exponent).into()) / f64::from(multiplier.fraction));
     combine(graph, &[&distances, &logarithms], |own| {
         // Further down than this, the difference would overflow.

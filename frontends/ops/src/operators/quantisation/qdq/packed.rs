@@ -11,9 +11,8 @@ use crate::graph::quantisation::Provenance;
 use crate::graph::subscript::at;
 use crate::graph::{Granularity, Graph, Tensor, extents, fixed};
 use crate::limits::Budget;
-use crate::padding::{self, Border};
-use crate::shape;
-use crate::slicing::{self, Slice};
+use crate::matmul::DEPTHS_DIFFER;
+use crate::{padding, shape, slicing};
 
 /// A byte of `I8` or `U8` for each integer of 2 or 4 bits. The first of a byte's is in its lowest bits.
 pub fn widen(bytes: &[u8], (bits, ty): (u32, Type), shape: &[i64], budget: &Budget) -> Result<Bytes> {
@@ -99,15 +98,13 @@ impl Codes {
         ensure!(self.bytes.ty == Type::U8, "packed codes cannot be {}", self.bytes.ty);
         let mut fields = Vec::new();
         for n in 0..self.per_byte() {
-            let code = self.field(graph.load(&self.bytes, map::identity(self.bytes.rank())), n).cast(ty);
+            let code = self.field(graph.load_each(&self.bytes), n).cast(ty);
             fields.push(graph.compute(&self.bytes.shape, code - Expr::number(ty, self.raised as f64))?);
         }
         let (all, mut shape) = (slicing::stack(graph, &fields, self.axis as i64 + 1)?, self.bytes.shape.clone());
         shape[self.axis] = &shape[self.axis] * self.per_byte();
-        let (all, mut kept) =
-            (shape::reshape(graph, &all, &shape)?, shape.iter().map(Slice::whole).collect::<Vec<_>>());
-        kept[self.axis] = slicing::check(graph, Slice::whole(count), &shape[self.axis])?;
-        slicing::slice(graph, &all, &kept)
+        let all = shape::reshape(graph, &all, &shape)?;
+        slicing::prefix(graph, &all, self.axis, count)
     }
 
     /// `x` times the matrix of `depth` rows whose codes these are. Each turn of the sum's outer loop takes `step` rows.
@@ -121,11 +118,9 @@ impl Codes {
     ) -> Result<Tensor> {
         ensure!(self.bytes.ty == Type::U8, "packed codes cannot be {}", self.bytes.ty);
         let (ty, last) = (check_type(x.ty, Op::Exp)?, x.axis(-1)?);
-        graph.require_equal(&x.shape[last], &depth.into(), "the operands differ along the axis that is summed over")?;
+        graph.require_equal(&x.shape[last], &depth.into(), DEPTHS_DIFFER)?;
         let whole = &self.bytes.shape[self.axis] * self.per_byte();
-        let mut pads = vec![(Index::ZERO, Index::ZERO); x.rank()];
-        pads[last].1 = &whole - depth;
-        let x = if pads[last].1.is(0) { x.clone() } else { padding::pad(graph, x, &pads, Border::Constant(None))? };
+        let x = if whole.is(depth) { x.clone() } else { padding::extend(graph, x, last, &whole - depth)? };
         let place =
             |along: Index| if self.axis == 0 { vec![along, Index::axis(last)] } else { vec![Index::axis(last), along] };
         let number = Index::axis(last + 1) * (step / self.per_byte()) + Index::axis(last + 2);

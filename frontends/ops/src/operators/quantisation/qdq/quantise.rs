@@ -1,13 +1,12 @@
 //! Quantises floats from what they are known to be made of.
 
-use coco::expr::Lookup;
-use coco::index::{Var, map};
 use coco::{Expr, Index, Result, Type};
 
 use super::QParams;
 use super::sum::{bounded, precomputed};
 use crate::graph::expr::{choose, equal, number};
 use crate::graph::quantisation::{Provenance, Sum, Term};
+use crate::graph::subscript::at;
 use crate::graph::{Granularity, Graph, Numerics, Tensor};
 use crate::quantised::{nearest, saturate};
 use crate::slicing;
@@ -21,8 +20,7 @@ pub fn quantise(graph: &mut Graph, x: &Tensor, params: &QParams, precision: Type
     let result = match (graph.provenance.get(&x.object).cloned(), uniform) {
         // Over a scale of 0, anything saturates. As in ONNX Runtime, 0 itself goes to the bottom.
         _ if pruned => {
-            let quotient = graph.read(x, map::identity(x.rank())).cast(Type::F32)
-                / granularity.load(graph, scale, x)?.cast(Type::F32);
+            let quotient = graph.read_each(x).cast(Type::F32) / granularity.load(graph, scale, x)?.cast(Type::F32);
             let zero = zero.as_ref().map(|zero| granularity.load(graph, zero, x)).transpose()?;
             let steps = choose(equal(&quotient, &quotient), quotient.clone(), number(&quotient, f64::NEG_INFINITY));
             graph.compute(&x.shape, saturate(steps, zero, ty)?)?
@@ -39,9 +37,7 @@ pub fn quantise(graph: &mut Graph, x: &Tensor, params: &QParams, precision: Type
         }
         (Some(Provenance::Table { integers, values }), Some(_)) => {
             let table = granularity.quantise(graph, &values, (scale, zero.as_ref()), precision, ty)?;
-            let value = graph.load(&integers, map::identity(x.rank())).cast(Type::U8).cast(Type::I64);
-            let lookup = Lookup { value, extent: table.shape[0].clone() };
-            graph.compute(&x.shape, table.look_up(vec![Var::Lookup(0).into()], vec![lookup]))?
+            graph.compute(&x.shape, at!(table, graph.load_each(&integers).cast(Type::U8)))?
         }
         _ => match Sum::of(graph, x)?.filter(|_| ty.bits() <= 16 && matches!(granularity, Granularity::Axis(_))) {
             Some(sum) => from_sum(graph, x, &sum, params, ty)?,

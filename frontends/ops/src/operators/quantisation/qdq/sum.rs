@@ -1,6 +1,5 @@
 //! Floats that are sums of scaled terms: the results of contractions, averages and arithmetic on quantised operands.
 
-use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use super::{QParams, QTensor, nonzero_point, stored};
@@ -21,7 +20,7 @@ fn real(value: f64) -> Expr {
 
 impl Term {
     pub(super) fn plain(graph: &Graph, x: &Tensor) -> Term {
-        Term { value: graph.load(x, map::identity(x.rank())), zero: None, factor: real(1.0) }
+        Term { value: graph.load_each(x), zero: None, factor: real(1.0) }
     }
 
     fn stored(graph: &mut Graph, QTensor { integers, params }: &QTensor) -> Result<Term> {
@@ -30,7 +29,7 @@ impl Term {
         Ok(Term {
             zero: zero.transpose()?.map(|zero| zero.cast(Type::I32)),
             factor: params.granularity.load(graph, &params.scale, integers)?.cast(Type::F64),
-            value: graph.load(integers, map::identity(integers.rank())).cast(Type::I32),
+            value: graph.load_each(integers).cast(Type::I32),
         })
     }
 
