@@ -54,7 +54,7 @@ pub fn import(
     let opset = imports.filter_map(|imports| proto::standard_opset(imports)).next();
     let opset = opset.ok_or_else(|| damaged("it does not import ONNX's operators"))?;
     ops::ensure!(opset > 0, "there is no opset {opset}");
-    let shared = Model { external: External::new(folder, &bytes, &budget), functions };
-    let function = graph::translate(main, opset, &shared, shapes, numerics, &budget)?;
+    let shared = Model { external: External::new(folder, &bytes, &budget), functions, opset, budget: &budget };
+    let function = graph::translate(main, &shared, shapes, numerics)?;
     Ok((Module { functions: vec![function], ..Module::default() }, shared.external.paths()))
 }

@@ -6,7 +6,7 @@ pub mod precheck;
 pub mod scope;
 
 use coco::{Error, Function, Result};
-use ops::limits::Budget;
+
 use ops::qdq::packed;
 use ops::{Entry, Extent, Input, InputAxis, Numerics, Shapes, ensure};
 
@@ -14,22 +14,15 @@ use self::scope::{Model, Scope};
 use crate::file::{constants, proto};
 use crate::node::value::Value;
 
-pub fn translate<'a>(
-    main: &'a proto::Graph,
-    opset: i64,
-    model: &'a Model<'a>,
-    shapes: &Shapes,
-    numerics: Numerics,
-    budget: &Budget,
-) -> Result<Function> {
+pub fn translate(main: &proto::Graph, model: &Model, shapes: &Shapes, numerics: Numerics) -> Result<Function> {
     ensure!(!main.output.is_empty(), "the graph has no outputs");
     let ports = main.ports();
     let inputs = ports.iter().map(|port| input(port).map_err(|error| error.within(format!("input {}", port.name))));
     let (graph, inputs) = shapes
-        .start(&[Entry { name: "main".into(), inputs: inputs.collect::<Result<_>>()? }], numerics, budget)?
+        .start(&[Entry { name: "main".into(), inputs: inputs.collect::<Result<_>>()? }], numerics, model.budget)?
         .remove(0);
     graph.trace(&inputs, |graph, inputs| {
-        let mut scope = Scope::main(model, opset);
+        let mut scope = Scope::main(model);
         for (port, input) in ports.iter().zip(inputs) {
             scope.define(graph, &port.name, Ok(Value::Tensor(input)))?;
         }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use coco::{Error, Result};
-use ops::limits::check_depth;
+use ops::limits::{Budget, check_depth};
 use ops::{Graph, ensure};
 
 use super::declared_ranks::DeclaredRanks;
@@ -21,6 +21,8 @@ use crate::operators::{self, structure};
 pub struct Model<'a> {
     pub external: External<'a>,
     pub functions: Functions<'a>,
+    pub opset: i64,
+    pub budget: &'a Budget,
 }
 
 pub struct Scope<'a> {
@@ -34,8 +36,8 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn main(model: &'a Model<'a>, opset: i64) -> Self {
-        Scope { model, opset, outer: None, depth: 0, values: BTreeMap::new() }
+    pub fn main(model: &'a Model<'a>) -> Self {
+        Scope { model, opset: model.opset, outer: None, depth: 0, values: BTreeMap::new() }
     }
 
     fn inner(&'a self, outer: Option<&'a Scope<'a>>, opset: i64) -> Result<Self> {
@@ -111,15 +113,8 @@ impl<'a> Scope<'a> {
         if let Some(function) = self.model.functions.called_by(proto) {
             return self.call(graph, function, proto, values);
         }
-        let reads = Reads::default();
-        let mut node = Node {
-            proto,
-            opset: self.opset,
-            external: &self.model.external,
-            inputs: Vec::new(),
-            reads: &reads,
-            batched,
-        };
+        let (reads, external) = (Reads::default(), &self.model.external);
+        let mut node = Node { proto, opset: self.opset, external, inputs: Vec::new(), reads: &reads, batched };
         let results = if let Some(translate) = structure::find(proto) {
             translate(graph, &Call { node, scope: self, values })?
         } else {

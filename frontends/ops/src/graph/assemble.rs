@@ -3,7 +3,7 @@
 use coco::index::map;
 use coco::{Index, Object, ObjectId, Result, Type, Work};
 
-use super::{Allocation, Graph, Tensor};
+use super::{Graph, Tensor};
 use crate::limits::footprint;
 
 /// One Copy of [`Graph::assemble`]. Both maps are in terms of the axes of `shape`.
@@ -33,11 +33,8 @@ impl Graph {
         parts.iter_mut().flat_map(|part| &mut part.shape).for_each(|extent| *extent = self.canonical(extent));
         parts.retain(|part| !part.shape.iter().any(|extent| extent.is(0)));
         let elements = self.fold_copies(&shape, &parts);
-        let result = match self.result(ty, shape, elements)? {
-            Allocation::Known(result) => return Ok(result),
-            Allocation::Unwritten(result) => result,
-        };
-        for part in parts {
+        let (result, unwritten) = self.result(ty, shape, elements)?;
+        for part in parts.iter().filter(|_| unwritten) {
             self.copy(&part.shape, (part.source, &part.from), (&result, &part.into));
             self.budget.check()?;
         }

@@ -4,7 +4,7 @@ use coco::expr::{Form, Lookup};
 use coco::index::{Var, map};
 use coco::{Accumulator, Error, Eval, Expr, Index, Op, Result, Scalar, Work};
 
-use super::{Allocation, Graph, Tensor};
+use super::{Graph, Tensor};
 
 impl Graph {
     /// An element, in its stored type. A tensor of one known element needs no load.
@@ -72,13 +72,12 @@ impl Graph {
     ) -> Result<Tensor> {
         let (ty, shape) = (value.ty(), self.checked(value.ty(), shape)?);
         let elements = self.fold_eval(&shape, &reduction, &accumulators, &value);
-        let result = match self.result(ty, shape, elements)? {
-            Allocation::Known(result) => return Ok(result),
-            Allocation::Unwritten(result) => result,
-        };
-        let mut eval = Eval::new(&self.function, result.object, value).reducing(reduction, accumulators);
-        self.simplify(&mut eval)?;
-        self.emit(Work::Eval(eval));
+        let (result, unwritten) = self.result(ty, shape, elements)?;
+        if unwritten {
+            let mut eval = Eval::new(&self.function, result.object, value).reducing(reduction, accumulators);
+            self.simplify(&mut eval)?;
+            self.emit(Work::Eval(eval));
+        }
         Ok(result)
     }
 

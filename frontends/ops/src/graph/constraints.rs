@@ -7,9 +7,9 @@ use coco::index::Var;
 use coco::{BagId, Constraint, Control, Dim, Index, Ranges, Relation, Result, Work};
 use rpds::{HashTrieSet, RedBlackTreeMap};
 
-use super::Graph;
 use super::symbolic::Element;
 use super::zero_flags::ZeroFlag;
+use super::{Graph, Tensor};
 use crate::limits::footprint;
 
 /// What is known at one place of the function, besides the ranges. A block starts with a copy, and drops it at its end.
@@ -94,6 +94,11 @@ impl Graph {
     /// As [`Graph::require_equal`], for each pair of extents, as far as the shorter list goes.
     pub fn require_extents(&mut self, a: &[Index], b: &[impl Borrow<Index>], fault: &str) -> Result<()> {
         a.iter().zip(b).try_for_each(|(a, b)| self.require_equal(a, b.borrow(), fault))
+    }
+
+    /// As [`Graph::require_extents`], for a tensor that must have the shape's rank too.
+    pub fn require_shape(&mut self, x: &Tensor, what: &str, shape: &[impl Borrow<Index>], fault: &str) -> Result<()> {
+        self.require_extents(&x.expect_rank(shape.len(), what)?.shape, shape, fault)
     }
 
     /// As [`Graph::require_equal`], for `a <= b`.

@@ -7,7 +7,7 @@ use coco::index::{Var, map};
 use coco::{Accumulator, Error, ErrorKind, Eval, Expr, Index, ObjectId, Result, Scalar};
 
 use super::symbolic::Element;
-use super::{Graph, Part, Tensor};
+use super::{Folded, Graph, Part, Tensor};
 
 /// The most elements that are followed: a padding for eight axes. Larger constants are left to the passes.
 const SMALL: i64 = 16;
@@ -106,7 +106,7 @@ impl Graph {
         self.element(object, map::flatten(coordinates, &self.function[object].shape).fixed()?)
     }
 
-    pub(crate) fn fold_copies(&self, shape: &[Index], parts: &[Part]) -> Option<Vec<Option<Element>>> {
+    pub(crate) fn fold_copies(&self, shape: &[Index], parts: &[Part]) -> Folded {
         let mut elements = vec![None; points(shape)?.len()];
         for part in parts {
             for point in points(&part.shape)? {
@@ -124,7 +124,7 @@ impl Graph {
         reduction: &[Index],
         accumulators: &[Accumulator],
         value: &Expr,
-    ) -> Option<Vec<Option<Element>>> {
+    ) -> Folded {
         let result = |point: Vec<Index>| self.value(value, &point, &self.totals(&point, reduction, accumulators)?);
         Some(points(shape)?.into_iter().map(result).collect())
     }
@@ -151,10 +151,8 @@ impl Graph {
         let stored = points(&eval.extents).and_then(|points| {
             points.iter().try_for_each(|point| {
                 let totals = self.totals(point, &eval.reduction, &eval.accumulators)?;
-                let place = self.locator(&eval.lookups, &mut Point::new(point, &totals))?(&map::flatten(
-                    &eval.store.indices,
-                    &shape,
-                ));
+                let locate = self.locator(&eval.lookups, &mut Point::new(point, &totals))?;
+                let place = locate(&map::flatten(&eval.store.indices, &shape));
                 let value = self.value(&eval.value, point, &totals);
                 *self.symbolic.get_mut(&bag)?.get_mut(usize::try_from(place.fixed()?).ok()?)? = value;
                 Some(())

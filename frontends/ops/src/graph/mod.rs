@@ -37,16 +37,13 @@ use self::trace::{Preferences, RankGuesses};
 pub use self::variable::Variable;
 use crate::limits::{Budget, footprint};
 
+/// The elements of a small result, each if it is known during import.
+type Folded = Option<Vec<Option<Element>>>;
+
 /// About the bytes that one part of an expression takes in memory, without its indices.
 const PART_BYTES: usize = 192;
 /// The most formulas that one tensor may hold.
 const CHOICE_LIMIT: usize = 1024;
-
-enum Allocation {
-    Known(Tensor),
-    /// Its elements are yet to be written.
-    Unwritten(Tensor),
-}
 
 #[derive(Clone, Default)]
 pub struct Graph {
@@ -105,15 +102,15 @@ impl Graph {
         result.map_err(|error| error.within(node))
     }
 
-    /// A tensor for a result, of which these elements are known if it is small.
-    fn result(&mut self, ty: Type, shape: Vec<Index>, elements: Option<Vec<Option<Element>>>) -> Result<Allocation> {
+    /// A tensor for a result, of which these elements are known if it is small, and whether it is yet to be written.
+    fn result(&mut self, ty: Type, shape: Vec<Index>, elements: Folded) -> Result<(Tensor, bool)> {
         if let Some(all) = elements.iter().find_map(|elements| elements.iter().cloned().collect()) {
-            return self.known(ty, &shape, all).map(Allocation::Known);
+            return Ok((self.known(ty, &shape, all)?, false));
         }
         let result = self.add(ty, shape, Role::Temporary);
         let some = elements.filter(|elements| elements.iter().any(Option::is_some));
         self.symbolic.extend(some.map(|elements| (self.function[result.object].bag, elements)));
-        Ok(Allocation::Unwritten(result))
+        Ok((result, true))
     }
 
     /// A tensor of a fixed shape, with these elements.

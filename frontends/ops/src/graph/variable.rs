@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use coco::expr::Access;
 use coco::index::map;
-use coco::{Accumulator, Eval, Expr, Index, Result, Role, Type, Work};
+use coco::{Eval, Expr, Index, Result, Role, Type, Work};
 
 use super::subscript::{Subscript, resolve};
 use super::{Graph, Tensor};
@@ -22,10 +22,11 @@ impl Variable {
         &self.0.shape
     }
 
-    /// An Eval for [`Graph::ordered`], which stores `value` at `indices` for each point of `extents`.
-    fn store(&self, extents: Vec<Index>, indices: Vec<Index>, value: Expr) -> Eval {
-        let store = Access { object: self.0.object, indices };
-        let (reduction, accumulators, lookups, condition) = Default::default();
+    /// An Eval for [`Graph::ordered`], which stores `value` at these subscripts for each point of `extents`.
+    pub(crate) fn store(&self, extents: &[Index], at: Vec<impl Into<Subscript>>, value: Expr) -> Eval {
+        let (indices, lookups) = resolve(self.shape(), at.into_iter().map(Into::into));
+        let (extents, store) = (extents.to_vec(), Access { object: self.0.object, indices });
+        let (reduction, accumulators, condition) = Default::default();
         Eval { extents, reduction, accumulators, value, store, lookups, condition, schedule: None }
     }
 }
@@ -74,32 +75,9 @@ impl Graph {
         self.view(&variable.0, variable.shape(), map::identity(variable.0.rank()))
     }
 
-    /// Stores `value` at `places` for one point of `extents` after another. It may read what the variable holds by then.
-    pub(crate) fn store_in_order(
-        &mut self,
-        extents: &[Index],
-        into: &Variable,
-        places: Vec<Subscript>,
-        value: Expr,
-    ) -> Result<()> {
-        let (indices, lookups) = resolve(into.shape(), places);
-        self.ordered(Eval { lookups, ..into.store(extents.to_vec(), indices, value) })
-    }
-
-    /// Fills the variable in order. Each element is `value`, after the accumulators have run along one more axis.
-    pub(crate) fn reduce_in_order(
-        &mut self,
-        into: &Variable,
-        length: &Index,
-        search: Vec<Accumulator>,
-        value: Expr,
-    ) -> Result<()> {
-        let eval = into.store(into.shape().to_vec(), map::identity(into.shape().len()), value);
-        self.ordered(eval.reducing(vec![length.clone()], search))
-    }
-
-    /// Runs the points of an Eval from [`Variable::store`] one at a time, row-major.
-    fn ordered(&mut self, mut eval: Eval) -> Result<()> {
+    /// Runs the points of an Eval from [`Variable::store`] one at a time, row-major. Each may read what the
+    /// earlier ones stored.
+    pub(crate) fn ordered(&mut self, mut eval: Eval) -> Result<()> {
         if !eval.extents.iter().any(|extent| extent.is(0)) {
             self.simplify(&mut eval)?;
             let (bag, held) = (self.function[eval.store.object].bag, self.fold_ordered(&eval));

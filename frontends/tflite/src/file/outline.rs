@@ -6,7 +6,7 @@ use flatbuffers::Vector;
 use ops::outline::{Entry, Graph, Node, Outline, Value};
 
 use super::schema::{Operator, SubGraph, Tensor};
-use super::{File, entry, names, numbers, text};
+use super::{File, entry, numbers, text};
 
 pub fn outline(bytes: Bytes) -> Result<Outline> {
     let file = File::open(&bytes)?;
@@ -46,7 +46,7 @@ fn graph(file: &File, number: usize, table: SubGraph) -> Result<Graph> {
 fn value(file: &File, tensor: Tensor) -> Result<Value> {
     let lists = 24 * tensor.shape().len() + 12 * tensor.quantization().scale().len();
     file.budget.spend(2 * size_of::<Value>() + tensor.name().len() + lists)?;
-    let ty = names::element_type(tensor.ty()).unwrap_or("unknown").to_lowercase();
+    let ty = tensor.type_name().to_lowercase();
     let short = [("bfloat", "bf"), ("float", "f"), ("uint", "u"), ("int", "i")];
     let short = short.iter().find_map(|(long, short)| Some(format!("{short}{}", ty.strip_prefix(long)?)));
     let signature = numbers(tensor.shape_signature());

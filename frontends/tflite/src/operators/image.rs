@@ -2,9 +2,9 @@
 
 use coco::{Error, Index, Op, Result, Type};
 use ops::convolution::{Convolution, Filter};
-use ops::pooling::{self, Pool};
+use ops::pooling::{Pool, Pooling};
 use ops::resize::{Arithmetic, Method, Resize, Rounding, Target, Transform};
-use ops::window::{Channels, Overhang, Padding, Window};
+use ops::window::{Channels, Padding, Window};
 use ops::{Graph, Tensor, elementwise, ensure, fixed, iota, shape, slicing};
 
 use super::fused_activation::fused;
@@ -36,13 +36,7 @@ fn windows<const N: usize>(padding: i8, sizes: &[i64], strides: [i32; N], dilati
     ensure!(sizes.len() == N, "the filter does not have {} axes", N + 2);
     ensure!(matches!(padding, SAME | VALID), "there is no padding {padding}");
     let padding = if padding == SAME { Padding::SameUpper } else { Padding::Explicit(0, 0) };
-    let window = |n: usize| Window {
-        size: sizes[n],
-        stride: strides[n].into(),
-        dilation: dilations[n].into(),
-        padding,
-        overhang: Overhang::None,
-    };
+    let window = |n: usize| Window { padding, ..Window::unpadded(sizes[n], strides[n].into(), dilations[n].into()) };
     Ok(std::array::from_fn(window))
 }
 
@@ -148,7 +142,7 @@ pub fn pool_windows(node: &Node) -> Result<[Window; 2]> {
 fn pool(graph: &mut Graph, node: &Node, kind: Pool, squares: bool) -> Result<Tensor> {
     let (options, windows) = (node.options.pool(), pool_windows(node)?);
     let x = if squares { elementwise::square(graph, node.input(0)?)? } else { node.input(0)?.clone() };
-    let result = pooling::pool(graph, &x, Channels::Last, &windows, kind)?;
+    let result = Pooling { channels: Channels::Last, windows: &windows, kind }.apply(graph, &x)?;
     let result = if squares { elementwise::unary(graph, Op::Sqrt, &result)? } else { result };
     fused(graph, result, options.activation())
 }

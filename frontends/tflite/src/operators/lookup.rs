@@ -69,5 +69,5 @@ fn bucketize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 fn position(graph: &mut Graph, node: &Node, op: Op, ty: i8) -> Result<Tensor> {
     let x = node.input(0)?;
     let axis = x.axis(graph.integer(node.input(1)?, "the axis")?)?;
-    argmax::arg_extremum(graph, x, op, axis, false, false, node.index_type(ty))
+    argmax::find(graph, x, op, axis, false, false, node.index_type(ty))
 }

@@ -46,12 +46,8 @@ pub const ROWS: &[Row] = &[
     One("SPACE_TO_DEPTH", |g, n| blocks(n.options.space_to_depth().block_size()).space_to_depth(g, n.input(0)?)),
     One("SPACE_TO_BATCH_ND", |g, n| space_to_batch(g, n, None)),
     One("BATCH_TO_SPACE_ND", |g, n| {
-        pixel_shuffle::batch_to_space(
-            g,
-            n.input(0)?,
-            &g.integers(n.input(1)?, "the block")?,
-            &n.pairs(g, 2, "the crop")?,
-        )
+        let block = g.integers(n.input(1)?, "the block")?;
+        pixel_shuffle::batch_to_space(g, n.input(0)?, &block, &n.pairs(g, 2, "the crop")?)
     }),
 ];
 

@@ -1,7 +1,7 @@
 //! Recurrent layers. Their states are variable tensors, which last from one run to the next.
 
 use coco::{Op, Result};
-use ops::recurrent::{self, Cell, Gate, Lstm, Stepper};
+use ops::recurrent::{self, Cell, Gate, Lstm};
 use ops::{Graph, Tensor, activation, elementwise, shape, slicing};
 
 use super::fused_activation::fused;
@@ -74,15 +74,12 @@ impl<'a> Pass<'a> {
         let first = node.input(0)?;
         Ok([false, true].map(|reverse| {
             let weights = present(node, second + 1 + gates * usize::from(reverse), gates);
-            match node.optional(second) {
-                Some(x) if weights.is_empty() && reverse => Pass { x, time_major, reverse, auxiliary: None },
-                x => Pass {
-                    x: first,
-                    time_major,
-                    reverse,
-                    auxiliary: x.filter(|_| !weights.is_empty()).map(|x| (x, weights)),
-                },
-            }
+            let (x, auxiliary) = match node.optional(second) {
+                Some(x) if !weights.is_empty() => (first, Some((x, weights))),
+                Some(x) if reverse => (x, None),
+                _ => (first, None),
+            };
+            Pass { x, time_major, reverse, auxiliary }
         }))
     }
 
@@ -100,21 +97,14 @@ impl<'a> Pass<'a> {
     }
 
     /// Runs the steps from the states in the inputs with these numbers, and leaves the last states there.
-    pub fn run(
-        &self,
-        graph: &mut Graph,
-        node: &Node,
-        step: Stepper,
-        inputs: Tensor,
-        states: &[usize],
-    ) -> Result<Tensor> {
+    pub fn run(&self, graph: &mut Graph, node: &Node, step: Cell, inputs: Tensor, states: &[usize]) -> Result<Tensor> {
         let (single, order) = (inputs.rank() == 2, if self.time_major { [0, 1, 2] } else { [1, 0, 2] });
         let inputs =
             if single { shape::unsqueeze(graph, &inputs, &[0])? } else { shape::transpose(graph, &inputs, &order)? };
         let start =
             states.iter().map(|&n| shape::reshape(graph, node.input(n)?, &[inputs.shape[1].clone(), (-1).into()]));
         let start = start.collect::<Result<_>>()?;
-        let (outputs, last) = recurrent::run_steps(graph, step, &inputs, start, self.reverse, None)?;
+        let (outputs, last) = recurrent::run(graph, step, &inputs, start, self.reverse, None)?;
         for (&n, state) in states.iter().zip(last) {
             node.update(n, shape::reshape(graph, &state, &node.input(n)?.shape)?);
         }

@@ -1,7 +1,7 @@
 //! Operators that write at positions which come from data.
 
 use coco::{Op, Result, Scalar, Type};
-use ops::scatter::{self, Combine};
+use ops::scatter::{self, Combine, Scatter};
 use ops::{Graph, Tensor};
 
 use crate::node::Node;
@@ -11,7 +11,7 @@ pub const ROWS: &[Row] = &[
     One("SCATTER_ND", |g, n| {
         let (updates, shape) = (n.input(1)?, g.indices(n.input(2)?, "the shape")?);
         let zeros = g.filled(&shape, Scalar::zero(updates.ty))?;
-        scatter::slices(g, &zeros, n.input(0)?, updates, Combine::With(Op::Add), false)
+        Scatter::new(&zeros, updates, Combine::With(Op::Add)).slices(g, n.input(0)?, false)
     }),
     One("SPARSE_TO_DENSE", |g, n| {
         scatter::dense(g, &g.indices(n.input(1)?, "the shape")?, n.input(0)?, n.input(2)?, n.input(3)?)

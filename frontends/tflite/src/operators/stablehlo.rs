@@ -4,7 +4,7 @@ use coco::{Error, Op, Result};
 use flatbuffers::Vector;
 use ops::dynamic_slice::{self, DimensionNumbers};
 use ops::elementwise::{self, logical_on_bool};
-use ops::scatter::Combine;
+use ops::scatter::{Combine, Scatter};
 use ops::{Graph, Tensor, dilation, ensure};
 
 use crate::file::subgraph::Subgraph;
@@ -71,7 +71,7 @@ fn scatter(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let dims =
         DimensionNumbers { offset_dims, collapsed_dims, start_index_map, index_vector_dim: options.index_vector_dim() };
     let combine = combination(node, options.body())?.map_or(Combine::Replace, Combine::With);
-    dims.scatter(graph, node.input(0)?, node.input(1)?, node.input(2)?, combine)
+    dims.scatter(graph, Scatter::new(node.input(0)?, node.input(2)?, combine), node.input(1)?)
 }
 
 fn pad(graph: &mut Graph, node: &Node) -> Result<Tensor> {

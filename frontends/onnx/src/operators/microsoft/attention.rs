@@ -122,12 +122,8 @@ pub fn rotation<'a>(
     features: i64,
 ) -> Result<Rotation<'a>> {
     let pairs = fixed(&tables[0].expect_rank(2, "a table of angles")?.shape[1], "the number of angles")?;
-    Ok(Rotation {
-        tables,
-        positions: Some(positions),
-        interleaved,
-        features: if features == 0 { pairs * 2 } else { features },
-    })
+    let features = if features == 0 { pairs * 2 } else { features };
+    Ok(Rotation { tables, positions: Some(positions), interleaved, features })
 }
 
 fn rotary_embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {

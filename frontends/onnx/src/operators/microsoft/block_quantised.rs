@@ -107,10 +107,8 @@ fn gather(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         Some(zero) => unpack(graph, zero, bits, &scales.shape[table.rank() - 1])?,
         None => middle(graph, bits)?,
     };
-    in_tensor(
-        node.proto.input.first(),
-        Granularity::Blocks { axis: -1, size }.dequantise(graph, &codes, &scale, Some(&zero), ty),
-    )
+    let params = QParams { scale, zero: Some(zero), granularity: Granularity::Blocks { axis: -1, size } };
+    in_tensor(node.proto.input.first(), params.dequantise(graph, &codes, ty))
 }
 
 fn mat_mul_by_table(graph: &mut Graph, node: &Node) -> Result<Tensor> {

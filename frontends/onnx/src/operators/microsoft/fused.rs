@@ -2,8 +2,9 @@
 
 use coco::{Error, Index, Op, Result, Type};
 use ops::matmul::{self, Product};
+use ops::normalisation::Norm;
 use ops::reduction::{self, Reduction};
-use ops::{Graph, Tensor, activation, elementwise, ensure, normalisation, qdq, shape, slicing};
+use ops::{Graph, Tensor, activation, elementwise, ensure, qdq, shape, slicing};
 
 use crate::file::decode::required;
 use crate::node::Node;
@@ -33,12 +34,12 @@ pub const ROWS: &[Row] = &[
     }),
     Many("SkipLayerNormalization", |g, n| {
         let x = sum(g, n, &[0, 1, 4])?;
-        let [y, mean, factor] = normalisation::layer(g, &x, x.axis(-1)?, n.input(2)?, n.optional(3), epsilon(n)?)?;
+        let [y, mean, factor] = norm(n, 2, n.optional(3))?.layer(g, &x, x.axis(-1)?)?;
         Ok(vec![y, mean, factor, x])
     }),
     Many("SkipSimplifiedLayerNormalization", |g, n| {
         let x = sum(g, n, &[0, 1, 3])?;
-        let [y, factor] = normalisation::root_mean_square(g, &x, x.axis(-1)?, n.input(2)?, epsilon(n)?)?;
+        let [y, factor] = norm(n, 2, None)?.root_mean_square(g, &x, x.axis(-1)?)?;
         Ok(vec![y, g.filled(&factor.shape, coco::Scalar::zero(factor.ty))?, factor, x])
     }),
     Many("EmbedLayerNormalization", embed),
@@ -46,8 +47,9 @@ pub const ROWS: &[Row] = &[
     Many("CausalConvWithState", causal_conv),
 ];
 
-fn epsilon(node: &Node) -> Result<f32> {
-    node.float("epsilon", 1e-12)
+/// The scale is input `n`.
+fn norm<'a>(node: &'a Node, n: usize, bias: Option<&'a Tensor>) -> Result<Norm<'a>> {
+    Ok(Norm { scale: node.input(n)?, bias, epsilon: node.float("epsilon", 1e-12)? })
 }
 
 /// The sum of those of these inputs that are present.
@@ -133,7 +135,7 @@ pub fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         terms.push(qdq::gather(graph, node.input(4)?.expect_rank(2, "a table")?, 0, segments, false)?);
     }
     let x = elementwise::fold(graph, Op::Add, &terms.iter().collect::<Vec<_>>())?;
-    let [y, ..] = normalisation::layer(graph, &x, 2, node.input(5)?, node.optional(6), epsilon(node)?)?;
+    let [y, ..] = norm(node, 5, node.optional(6))?.layer(graph, &x, 2)?;
     let counts = match node.optional(7) {
         Some(mask) => {
             let one = graph.scalar(mask.expect_rank(2, "the mask")?.ty, 1.0)?;

@@ -3,7 +3,8 @@
 use coco::{Index, Op, Result, Type};
 use ops::attention::{Attention, join_heads, split_heads};
 use ops::elementwise::{self, binary};
-use ops::{Graph, Tensor, extents, padding, scatter, shape, slicing};
+use ops::scatter::{Combine, Scatter};
+use ops::{Graph, Tensor, extents, padding, shape, slicing};
 
 use super::attention::{following, heads, rotation, scale};
 use crate::node::Node;
@@ -28,7 +29,7 @@ fn group_query(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let mut append = |n: usize, new: &Tensor| {
         let Some(past) = node.optional(n) else { return Ok(new.clone()) };
         let room = padding::extend(graph, past, 2, (&total - &past.expect_rank(4, "the cache")?.shape[2]).greater(0))?;
-        if shares { Ok(room) } else { scatter::update_along(graph, &room, 2, Some(&starts), new, false) }
+        if shares { Ok(room) } else { Scatter::new(&room, new, Combine::Replace).along(graph, 2, Some(&starts), false) }
     };
     let (k, v) = (append(3, &k)?, append(4, &v)?);
     let window = node.stated_int("local_window_size")?.filter(|size| *size >= 0);

@@ -144,7 +144,7 @@ fn lstm(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     for n in [1, 2] {
         plain.inputs[n] = Some(shape::transpose(graph, node.input(n)?.expect_rank(3, "a weight")?, &[0, 2, 1])?);
     }
-    recurrent::lstm(graph, &plain, &|graph, [n, direction], x, addend| {
+    let multiply = |graph: &mut Graph, [n, direction]: [usize; 2], x: &Tensor, addend: Option<&Tensor>| {
         let mut own = |n: usize| {
             let (all, direction) = (node.input(n)?, direction as i64);
             let count = &all.shape[all.axis(0)?];
@@ -156,5 +156,6 @@ fn lstm(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         let (weights, x) =
             (in_tensor(node.proto.input.get(n), QTensor::new(graph, integers, params))?, dynamic(graph, x)?);
         to_floats(graph, &x, &weights, addend)
-    })
+    };
+    recurrent::layer(graph, &plain, recurrent::Kind::Lstm, Some(&multiply))
 }

@@ -36,7 +36,7 @@ fn one_hot(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 
 fn position(graph: &mut Graph, node: &Node, op: Op) -> Result<Tensor> {
     let (keep, last) = (node.int("keepdims", 1)? != 0, node.flag("select_last_index")?);
-    argmax::arg_extremum(graph, node.input(0)?, op, node.axis("axis", 0)?, keep, last, Type::I64)
+    argmax::find(graph, node.input(0)?, op, node.axis("axis", 0)?, keep, last, Type::I64)
 }
 
 /// Before opset 13, the axes from `axis` on count as one.

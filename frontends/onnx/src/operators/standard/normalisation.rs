@@ -2,7 +2,8 @@
 
 use coco::{Index, Result};
 use ops::loss::{self, Total};
-use ops::{Graph, Tensor, elementwise, ensure, normalisation, reduction, shape, unsupported_if};
+use ops::normalisation::{self, Norm};
+use ops::{Graph, Tensor, elementwise, ensure, reduction, shape, unsupported_if};
 
 use crate::file::constants::element_type;
 use crate::node::Node;
@@ -10,14 +11,10 @@ use crate::node::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     One("BatchNormalization", batch),
-    One("InstanceNormalization", |g, n| normalisation::instance(g, n.input(0)?, n.input(1)?, n.input(2)?, epsilon(n)?)),
-    One("GroupNormalization", |g, n| {
-        let groups = n.required_int("num_groups")?;
-        normalisation::group(g, n.input(0)?, groups, n.input(1)?, n.input(2)?, epsilon(n)?)
-    }),
+    One("InstanceNormalization", |g, n| norm(n, Some(n.input(2)?))?.instance(g, n.input(0)?)),
+    One("GroupNormalization", |g, n| norm(n, Some(n.input(2)?))?.group(g, n.input(0)?, n.required_int("num_groups")?)),
     Many("LayerNormalization", |g, n| {
-        let results =
-            normalisation::layer(g, n.input(0)?, n.axis("axis", -1)?, n.input(1)?, n.optional(2), epsilon(n)?)?;
+        let results = norm(n, n.optional(2))?.layer(g, n.input(0)?, n.axis("axis", -1)?)?;
         in_stash_type(g, n, results.into())
     }),
     Many("RMSNormalization", root_mean_square),
@@ -32,6 +29,10 @@ pub const ROWS: &[Row] = &[
 
 fn epsilon(node: &Node) -> Result<f32> {
     node.float("epsilon", 1e-5)
+}
+
+fn norm<'a>(node: &'a Node, bias: Option<&'a Tensor>) -> Result<Norm<'a>> {
+    Ok(Norm { scale: node.input(1)?, bias, epsilon: epsilon(node)? })
 }
 
 fn batch(graph: &mut Graph, node: &Node) -> Result<Tensor> {
@@ -59,8 +60,7 @@ fn in_stash_type(graph: &mut Graph, node: &Node, mut results: Vec<Tensor>) -> Re
 }
 
 fn root_mean_square(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
-    let (x, first) = (node.input(0)?, node.axis("axis", -1)?);
-    let results = normalisation::root_mean_square(graph, x, first, node.input(1)?, epsilon(node)?)?;
+    let results = norm(node, None)?.root_mean_square(graph, node.input(0)?, node.axis("axis", -1)?)?;
     in_stash_type(graph, node, results.into())
 }
 

@@ -3,10 +3,11 @@
 use coco::{Index, Op, Result};
 use ops::convolution::Filter;
 use ops::matmul::{self, Product};
+use ops::pooling::Pooling;
 use ops::qdq::{self, Factors, QParams, QTensor, ScaleAxis, packed};
 use ops::reduction::{self, Reduction};
 use ops::window::Channels;
-use ops::{Granularity, Graph, Numerics, Tensor, broadcast, elementwise, is_listed, pooling, shape};
+use ops::{Granularity, Graph, Numerics, Tensor, broadcast, elementwise, is_listed, shape};
 
 use super::reduction::{gemm_product, keeps, reduced_axes, softmax_axes};
 use super::window;
@@ -56,7 +57,8 @@ fn on_integers(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Vec<T
         "MatMul" => multiply(graph, x, node.input(1)?, Product::default())?,
         "Gemm" => multiply(graph, x, node.input(1)?.expect_rank(2, "B")?, gemm_product(node)?)?,
         "AveragePool" => qdq::average(graph, x, |graph, x| {
-            pooling::totals(graph, x, Channels::First, &window::pool_windows(node)?, window::average(node)?)
+            let windows = &window::pool_windows(node)?;
+            Pooling { channels: Channels::First, windows, kind: window::average(node)? }.totals(graph, x)
         })?,
         "GlobalAveragePool" => mean(graph, x, &(2..x.rank()).collect::<Vec<_>>(), true)?,
         "ReduceMean" => mean(graph, x, &reduced_axes(graph, node)?, keeps(node)?)?,
@@ -112,11 +114,8 @@ fn convolve(graph: &mut Graph, row: &Row, node: &Node, filter: Filter) -> Result
 fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Result<Option<Tensor>> {
     let Product { transposed, alpha, beta, addend } = product;
     let scale_axis = |x: &Tensor, last: bool, becomes: i64| {
-        (a.rank() > 1 && b.rank() > 1).then(|| ScaleAxis {
-            own: x.rank() - if last { 1 } else { 2 },
-            becomes,
-            repeats: 1,
-        })
+        let own = || x.rank() - if last { 1 } else { 2 };
+        (a.rank() > 1 && b.rank() > 1).then(|| ScaleAxis { own: own(), becomes, repeats: 1 })
     };
     let operands = [(a, scale_axis(a, transposed[0], -2)), (b, scale_axis(b, !transposed[1], -1))];
     let factors = Factors { alpha, beta, addend, ..Factors::plain(a.ty) };

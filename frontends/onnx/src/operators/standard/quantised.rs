@@ -59,12 +59,8 @@ pub fn operand(graph: &mut Graph, node: &Node, n: usize, granularity: Granularit
     operand_at(graph, node, [n, n + 1, n + 2], granularity)
 }
 
-pub fn operand_at(
-    graph: &mut Graph,
-    node: &Node,
-    [x, scale, zero]: [usize; 3],
-    granularity: Granularity,
-) -> Result<QTensor> {
+pub fn operand_at(graph: &mut Graph, node: &Node, inputs: [usize; 3], granularity: Granularity) -> Result<QTensor> {
+    let [x, scale, zero] = inputs;
     let params = QParams { scale: node.input(scale)?.clone(), zero: node.optional(zero).cloned(), granularity };
     in_tensor(node.proto.input.get(x), QTensor::new(graph, node.input(x)?.clone(), params))
 }
@@ -79,10 +75,8 @@ pub fn result(graph: &mut Graph, node: &Node, y: &Tensor, n: usize, ty: Type) ->
     let (scale, zero) = (node.input(n)?.clone(), node.optional(n + 1).cloned());
     let single = [&scale].into_iter().chain(&zero).all(|each| each.elements().is(1));
     let params = QParams { scale, zero, granularity: Granularity::Axis(0) };
-    in_tensor(
-        node.proto.output.first(),
-        expect_single(single).and_then(|()| qdq::quantise(graph, y, &params, Type::F32, ty)),
-    )
+    let result = expect_single(single).and_then(|()| qdq::quantise(graph, y, &params, Type::F32, ty));
+    in_tensor(node.proto.output.first(), result)
 }
 
 pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {

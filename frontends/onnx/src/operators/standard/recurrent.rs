@@ -1,7 +1,7 @@
 //! Recurrent layers. Each direction has its own slice of the weights and its own activations.
 
 use coco::{Error, Index, Op, Result, Scalar};
-use ops::recurrent::{self, Activation, Cell, Gate, Gru, Lstm, Plain};
+use ops::recurrent::{self, Activation, Gate, Gru, Lstm};
 use ops::{Graph, Tensor, activation, elementwise, ensure, shape, slicing};
 
 use super::removed::scaled_tanh;
@@ -16,7 +16,7 @@ pub const ROWS: &[Row] = &[
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub enum Kind {
     Plain,
     Gru,
     Lstm,
@@ -63,26 +63,8 @@ fn activations(node: &Node, defaults: &[&str], directions: usize) -> Result<Vec<
 /// Multiplies a tensor by the weights of an input's number and a direction, and adds another.
 type WeightProduct<'a> = &'a dyn Fn(&mut Graph, [usize; 2], &Tensor, Option<&Tensor>) -> Result<Tensor>;
 
-/// A cell whose state is weighted in another way than by a float product.
-struct QuantisedLstm<'a> {
-    cell: &'a Lstm<'a>,
-    multiply: WeightProduct<'a>,
-    direction: usize,
-}
-
-impl Cell for QuantisedLstm<'_> {
-    fn step(&self, graph: &mut Graph, input: &Tensor, _: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
-        let sums = (self.multiply)(graph, [2, self.direction], &states[0], Some(input))?;
-        self.cell.advance(graph, &sums, &states[1])
-    }
-}
-
-/// An LSTM whose products are left to `multiply`.
-pub fn lstm(graph: &mut Graph, node: &Node, multiply: WeightProduct) -> Result<Vec<Tensor>> {
-    layer(graph, node, Kind::Lstm, Some(multiply))
-}
-
-fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<WeightProduct>) -> Result<Vec<Tensor>> {
+/// With `multiply`, an LSTM leaves its products with the weights to that.
+pub fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<WeightProduct>) -> Result<Vec<Tensor>> {
     let reversed: &[bool] = node
         .choice("direction", &[("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])])?;
     let (pieces, defaults): (i64, &[&str]) = match kind {
@@ -148,17 +130,24 @@ fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<WeightProd
             projection: None,
             limits: [f64::INFINITY; 2],
         };
-        let quantised = multiply.map(|multiply| QuantisedLstm { cell: &lstm, multiply, direction });
-        let cell: &dyn Cell = match kind {
-            Kind::Plain => &Plain { activation: activations[0] },
-            Kind::Gru => &Gru { bias: late.as_ref(), reset_last, gate: activations[0], candidate: activations[1] },
-            Kind::Lstm => quantised.as_ref().map_or(&lstm, |quantised| quantised),
+        let gru = Gru { bias: late.as_ref(), reset_last, gate: activations[0], candidate: activations[1] };
+        let cell = |graph: &mut Graph, input: &Tensor, states: &[Tensor]| match (kind, multiply) {
+            (Kind::Plain, _) => {
+                let sum = recurrent::project(graph, &states[0], weights, Some(input))?;
+                Ok(vec![activations[0](graph, &sum)?])
+            }
+            (Kind::Gru, _) => gru.step(graph, input, weights, states),
+            (Kind::Lstm, None) => lstm.step(graph, input, weights, states),
+            (Kind::Lstm, Some(multiply)) => {
+                let sums = multiply(graph, [2, direction], &states[0], Some(input))?;
+                lstm.advance(graph, &sums, &states[1])
+            }
         };
         let inputs = match multiply {
             Some(multiply) => multiply(graph, [1, direction], &x, early.as_ref())?,
             None => recurrent::project(graph, &x, &entering, early.as_ref())?,
         };
-        let (outputs, last) = recurrent::run(graph, (cell, weights), &inputs, start, reverse, node.optional(4))?;
+        let (outputs, last) = recurrent::run(graph, &cell, &inputs, start, reverse, node.optional(4))?;
         results.push([vec![outputs], last].concat());
     }
     // The directions' axis goes just before the batch's, which the other layout then brings to the front.

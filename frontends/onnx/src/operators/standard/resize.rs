@@ -39,13 +39,8 @@ fn filter<'a>(node: &Node, rounding: Rounding, transform: Transform, region: Opt
     ];
     let (method, cubic) = node.choice("mode", &modes)?;
     let resize = Resize { method, transform, arithmetic: Arithmetic::Divides };
-    Ok(Filter {
-        resize,
-        cubic,
-        antialias: node.flag("antialias")?,
-        exclude_outside: node.flag("exclude_outside")?,
-        region,
-    })
+    let (antialias, exclude_outside) = (node.flag("antialias")?, node.flag("exclude_outside")?);
+    Ok(Filter { resize, cubic, antialias, exclude_outside, region })
 }
 
 fn scaled(graph: &mut Graph, sources: &[Index], scales: Vec<Scale>) -> Result<Vec<Target>> {

@@ -1,7 +1,7 @@
 //! Operators that write at positions which come from data.
 
 use coco::{Index, Op, Result};
-use ops::scatter::{self, Combine};
+use ops::scatter::{self, Combine, Scatter};
 use ops::{Graph, Tensor, ensure};
 
 use crate::node::Node;
@@ -10,10 +10,15 @@ use crate::node::Row::{self, One};
 pub const ROWS: &[Row] = &[
     One("Scatter", elements),
     One("ScatterElements", elements),
-    One("ScatterND", |g, n| scatter::slices(g, n.input(0)?, n.input(1)?, n.input(2)?, combine(n)?, true)),
+    One("ScatterND", |g, n| Scatter::new(n.input(0)?, n.input(2)?, combine(n)?).slices(g, n.input(1)?, true)),
     One("TensorScatter", |g, n| {
         let (data, circular) = (n.input(0)?, n.choice("mode", &[("linear", false), ("circular", true)])?);
-        scatter::update_along(g, data, data.axis(n.int("axis", -2)?)?, n.optional(2), n.input(1)?, circular)
+        Scatter::new(data, n.input(1)?, Combine::Replace).along(
+            g,
+            data.axis(n.int("axis", -2)?)?,
+            n.optional(2),
+            circular,
+        )
     }),
     One("MaxUnpool", max_unpool),
 ];
@@ -33,7 +38,7 @@ fn combine(node: &Node) -> Result<Combine> {
 
 fn elements(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let data = node.input(0)?;
-    scatter::elements(graph, data, data.axis(node.int("axis", 0)?)?, node.input(1)?, node.input(2)?, combine(node)?)
+    Scatter::new(data, node.input(2)?, combine(node)?).elements(graph, data.axis(node.int("axis", 0)?)?, node.input(1)?)
 }
 
 fn max_unpool(graph: &mut Graph, node: &Node) -> Result<Tensor> {

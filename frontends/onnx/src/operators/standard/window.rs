@@ -2,7 +2,7 @@
 
 use coco::{Index, Result};
 use ops::convolution::{Convolution, Filter};
-use ops::pooling::{self, Pool};
+use ops::pooling::{self, Pool, Pooling};
 use ops::window::{Channels, Overhang, Padding, Window};
 use ops::{Graph, Tensor, activation, broadcast, ensure, fixed, sampling, shape, slicing};
 
@@ -96,10 +96,6 @@ pub fn conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     Convolution { bias: node.optional(2), ..conv }.plain(graph, &windows)
 }
 
-fn step(size: i64, dilation: i64) -> Window {
-    Window { size, stride: 1, dilation, padding: Padding::Explicit(0, 0), overhang: Overhang::None }
-}
-
 /// Once the moved windows' elements are channels, the rest is a convolution of single pixels.
 fn deform_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (conv, windows) = convolution(node, node.input(0)?, node.input(1)?, Filter::OutputsFirst)?;
@@ -109,13 +105,13 @@ fn deform_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     (flat[0], flat[1]) = (conv.weights.shape[0].clone(), Index::product(&conv.weights.shape[1..]));
     let weights = shape::reshape(graph, conv.weights, &flat)?;
     Convolution { x: &x, weights: &weights, bias: node.optional(3), ..conv }
-        .plain(graph, &vec![step(1, 1); windows.len()])
+        .plain(graph, &vec![Window::unpadded(1, 1, 1); windows.len()])
 }
 
 pub fn causal_conv(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let (x, weights) = (node.input(0)?.expect_rank(3, "the input")?, node.input(1)?.expect_rank(3, "the filter")?);
     let (filter, groups) = (Filter::OutputsFirst, fixed(&weights.shape[0], "the number of channels")?);
-    let window = step(filter.kernel(weights)?[0], node.int("dilation", 1)?);
+    let window = Window::unpadded(filter.kernel(weights)?[0], 1, node.int("dilation", 1)?);
     let history = [x.shape[0].clone(), x.shape[1].clone(), (window.reach()? - 1).into()];
     let past = node.optional(3).cloned().map_or_else(|| graph.scalar(x.ty, 0.0), Ok)?;
     let past = broadcast::to(graph, &past, &history)?;
@@ -142,7 +138,7 @@ pub fn pool_windows(node: &Node) -> Result<Vec<Window>> {
 }
 
 fn pool(graph: &mut Graph, node: &Node, x: &Tensor, kind: Pool) -> Result<Tensor> {
-    pooling::pool(graph, x, Channels::First, &pool_windows(node)?, kind)
+    Pooling { channels: Channels::First, windows: &pool_windows(node)?, kind }.apply(graph, x)
 }
 
 pub fn lp_pool(graph: &mut Graph, node: &Node, power: i64) -> Result<Tensor> {

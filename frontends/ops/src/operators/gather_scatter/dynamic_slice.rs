@@ -8,7 +8,7 @@ use crate::graph::expr::{both, choose, equal, int64, max, min};
 use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor, axes_of, extents};
 use crate::indexing::position;
-use crate::scatter::{self, Combine};
+use crate::scatter::Scatter;
 use crate::{padding, shape};
 
 /// How a tensor of slabs corresponds to an operand and to a tensor of corners.
@@ -82,14 +82,8 @@ impl DimensionNumbers {
     }
 
     /// Elements that would land outside the operand are dropped.
-    pub fn scatter(
-        &self,
-        graph: &mut Graph,
-        x: &Tensor,
-        start_indices: &Tensor,
-        updates: &Tensor,
-        combine: Combine,
-    ) -> Result<Tensor> {
+    pub fn scatter(&self, graph: &mut Graph, scatter: Scatter, start_indices: &Tensor) -> Result<Tensor> {
+        let Scatter { data: x, updates, combine } = scatter;
         let Geometry { along, starts, shape } = self.geometry(graph, x, start_indices)?;
         updates.expect_rank(shape.len(), "the tensor of updates")?;
         for axis in (0..shape.len()).filter(|axis| !along.contains(&Some(*axis))) {
@@ -105,7 +99,7 @@ impl DimensionNumbers {
         let flat = shape::reshape(graph, x, &[x.elements()])?;
         let flat = padding::extend(graph, &flat, 0, Index::ONE)?;
         let place = choose(lands, number, int64(x.elements()));
-        let flat = scatter::update(graph, &flat, updates, &[place.into()], combine)?;
+        let flat = Scatter::new(&flat, updates, combine).at(graph, &[place.into()])?;
         graph.view(&flat, &x.shape, vec![map::flatten(&map::identity(x.rank()), &x.shape)])
     }
 }

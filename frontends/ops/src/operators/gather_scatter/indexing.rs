@@ -71,8 +71,12 @@ pub fn one_hot(
 /// Reverses the start of the `time` axis, as far as `lengths` says for each position of the `batch` axis.
 pub fn reverse_sequence(graph: &mut Graph, x: &Tensor, lengths: &Tensor, batch: usize, time: usize) -> Result<Tensor> {
     ensure!(batch != time, "the batch axis is the time axis");
-    let count = &lengths.expect_rank(1, "the list of lengths")?.shape[0];
-    graph.require_equal(count, &x.shape[batch], "there is not one length for each sequence")?;
+    graph.require_shape(
+        lengths,
+        "the list of lengths",
+        &[&x.shape[batch]],
+        "there is not one length for each sequence",
+    )?;
     let (length, step) = (position(graph, lengths, vec![Index::axis(batch)])?, Expr::index(Index::axis(time)));
     // A negative length also leads outside the axis, and so is reported.
     let inside = either(less(&step, &length), less(&length, Expr::constant(0)));

@@ -7,7 +7,7 @@ use crate::elementwise::{self, check_type, common_type};
 use crate::graph::expr::{apply, choose, equal, int64, less, max, number};
 use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor};
-use crate::scatter::{self, Combine};
+use crate::scatter::{Combine, Scatter};
 use crate::{broadcast, shape, slicing};
 
 /// For each element, how many of the boundaries it is not below. Those lie along their last axis, and their other
@@ -59,7 +59,7 @@ pub fn embedding_bag(
     let weights = shape::reshape(graph, weights, &[vec![count.clone()], vec![Index::ONE; inner.len()]].concat())?;
     let total = |graph: &mut Graph, terms: &Tensor| {
         let zeros = graph.filled(&[grid, &terms.shape[1..]].concat(), Scalar::zero(terms.ty))?;
-        scatter::slices(graph, &zeros, &places, terms, Combine::With(Op::Add), false)
+        Scatter::new(&zeros, terms, Combine::With(Op::Add)).slices(graph, &places, false)
     };
     let terms = elementwise::binary(graph, Op::Mul, rows, &weights)?;
     let sums = total(graph, &terms)?;

@@ -57,11 +57,8 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
     }
     let boxes = decode(graph, encoded, anchors, detector.scales)?;
     let (zero, place, background) = (Index::ZERO, Index::axis(1), &scores.shape[2] - classes);
-    let scores = graph.view(
-        scores,
-        &[Index::ONE, classes.into(), n.clone()],
-        vec![zero.clone(), Index::axis(2), &place + background],
-    )?;
+    let from = vec![zero.clone(), Index::axis(2), &place + background];
+    let scores = graph.view(scores, &[Index::ONE, classes.into(), n.clone()], from)?;
     let (score, overlap) =
         (graph.scalar(Type::F32, detector.least_score.into())?, graph.scalar(Type::F32, detector.most_overlap.into())?);
     let rules = |limit: i64| Suppression {
@@ -89,13 +86,9 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
         counted = used.clone();
     } else {
         let most = each.min(classes);
-        let best = graph.reduce(
-            &[Index::ONE, Index::ONE, n.clone()],
-            vec![classes.into()],
-            Op::Max,
-            at!(scores, zero, Index::axis(3), Index::axis(2)),
-            |best| best,
-        )?;
+        let term = at!(scores, zero, Index::axis(3), Index::axis(2));
+        let best =
+            graph.reduce(&[Index::ONE, Index::ONE, n.clone()], vec![classes.into()], Op::Max, term, |best| best)?;
         let kept = nms::suppress(graph, &boxes, &best, &rules(detections))?;
         let winner = max(at!(kept.numbers, zero, zero, Index::axis(0)), int64(0));
         let own = graph.compute(&[detections.into(), classes.into()], at!(scores, zero, place, winner))?;

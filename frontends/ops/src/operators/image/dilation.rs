@@ -7,7 +7,7 @@ use crate::elementwise::{check_type, common_type};
 use crate::graph::expr::{choose, equal, int64};
 use crate::graph::{Graph, Tensor};
 use crate::padding::{self, Border};
-use crate::window::{Overhang, Padding, Window};
+use crate::window::Window;
 
 /// Moves neighbours along each axis this far apart, then pads, or crops where a padding is negative.
 pub fn dilate_and_pad(
@@ -46,8 +46,7 @@ pub fn reduce_windows(graph: &mut Graph, x: &Tensor, lists: [&[i64]; 3], op: Op,
     let (mut shape, mut at, mut taps) = (Vec::new(), Vec::new(), Vec::new());
     for (axis, extent) in x.shape.iter().enumerate() {
         let [size, stride, dilation] = lists.map(|list| list[axis]);
-        let reach =
-            Window { size, stride, dilation, padding: Padding::Explicit(0, 0), overhang: Overhang::None }.reach()?;
+        let reach = Window::unpadded(size, stride, dilation).reach()?;
         shape.push(((extent - reach) / stride + 1).greater(0));
         at.push(Index::axis(axis) * stride + Index::axis(x.rank() + axis) * dilation);
         taps.push(size.into());

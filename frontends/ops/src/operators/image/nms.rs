@@ -8,7 +8,7 @@ use coco::{Expr, Index, Op, Result, Scalar, Type};
 use crate::control::{self, Step, Trips};
 use crate::elementwise::check_type;
 use crate::graph::expr::{apply, at_most, both, choose, differs, equal, int64, less, max, min, number};
-use crate::graph::subscript::{at, require_scalar};
+use crate::graph::subscript::{Subscript, at, require_scalar};
 use crate::graph::{Graph, Tensor, Variable};
 use crate::{compaction, sorting};
 
@@ -115,9 +115,9 @@ fn one_class(
     control::repeat(graph, &Trips::at_most(&rules.limit.lesser(&list[0])), &start, |graph, step, carried| {
         let candidate = choose(equal(key(&carried[0]), at!(carried[1])), int64(&first), int64(&list[0] - 1));
         let winner = graph.reduce(&[], list.clone(), Op::Min, candidate, |winner| winner)?;
-        let place = || vec![item.clone().into(), class.clone().into(), int64(step).into()];
-        graph.store_in_order(&[], kept_numbers, place(), at!(numbers, at!(winner)))?;
-        graph.store_in_order(&[], kept_scores, place(), at!(carried[0], at!(winner)))?;
+        let place = || vec![Subscript::from(item.clone()), class.clone().into(), int64(step).into()];
+        graph.ordered(kept_numbers.store(&[], place(), at!(numbers, at!(winner))))?;
+        graph.ordered(kept_scores.store(&[], place(), at!(carried[0], at!(winner))))?;
 
         let won = graph.compute(&[4.into()], at!(sides, first, at!(winner)))?;
         let shared =

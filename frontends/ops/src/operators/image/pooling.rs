@@ -20,63 +20,59 @@ pub enum Pool {
     AverageWithPadding,
 }
 
-pub fn pool(graph: &mut Graph, x: &Tensor, channels: Channels, windows: &[Window], kind: Pool) -> Result<Tensor> {
-    let ty = check_type(x.ty, if kind == Pool::Max { Op::Max } else { Op::Exp })?;
-    pool_then(graph, x, channels, windows, kind, |total, count| {
-        if matches!(kind, Pool::Max | Pool::Sum) { total } else { average(total, count) }.cast(ty)
-    })
+#[derive(Clone, Copy, Debug)]
+pub struct Pooling<'a> {
+    pub channels: Channels,
+    pub windows: &'a [Window],
+    pub kind: Pool,
 }
 
-/// The sums that an average is made from, and what it divides them by at the axes of the result.
-pub fn totals(
-    graph: &mut Graph,
-    x: &Tensor,
-    channels: Channels,
-    windows: &[Window],
-    kind: Pool,
-) -> Result<(Tensor, Index)> {
-    check_type(x.ty, Op::Add)?;
-    let mut divisor = Index::ONE;
-    let sums = pool_then(graph, x, channels, windows, kind, |total, count| {
-        divisor = count;
-        total
-    });
-    Ok((sums?, divisor))
-}
-
-/// `finish` gets the sum or the greatest of the elements under a window, and what an average divides by.
-pub(crate) fn pool_then(
-    graph: &mut Graph,
-    x: &Tensor,
-    channels: Channels,
-    windows: &[Window],
-    kind: Pool,
-    finish: impl FnOnce(Expr, Index) -> Expr,
-) -> Result<Tensor> {
-    let (ty, image) = (x.ty, channels.split(&x.shape)?);
-    let sweeps = sweeps(graph, windows, &image.space)?;
-    let shape =
-        channels.join(Image { space: sweeps.iter().map(|sweep| sweep.count.clone()).collect(), ..image.clone() });
-    let (ranges, mut at) = (graph.ranges.with_axes(&shape), channels.split(&map::identity(x.rank()))?);
-
-    let mut count = Index::ONE;
-    for (axis, (window, sweep)) in windows.iter().zip(&sweeps).enumerate() {
-        let start = window.source(sweep, &at.space[axis], &Index::ZERO);
-        let (low, high) = match kind {
-            Pool::AverageWithPadding => (-sweep.before.clone(), &image.space[axis] + &sweep.after),
-            _ => (Index::ZERO, image.space[axis].clone()),
-        };
-        let taps_before = |end: Index| (end - &start).div_ceil(window.dilation);
-        let taps = ranges.simplify(&(taps_before(high).lesser(window.size) - taps_before(low).greater(0)));
-        // A window that holds only padding averages to zero.
-        count = count * ranges.simplify(&taps.greater(1));
-        at.space[axis] = window.source(sweep, &at.space[axis], &Index::axis(x.rank() + axis));
+impl Pooling<'_> {
+    pub fn apply(self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+        let ty = check_type(x.ty, if self.kind == Pool::Max { Op::Max } else { Op::Exp })?;
+        let divides = !matches!(self.kind, Pool::Max | Pool::Sum);
+        self.reduce(graph, x, |total, count| if divides { average(total, count) } else { total }.cast(ty))
     }
 
-    let (op, fill) = if kind == Pool::Max { (Op::Max, Scalar::lowest(ty)) } else { (Op::Add, Scalar::zero(ty)) };
-    let term = x.load_or(channels.join(at), fill, channels.space(x)).cast(ty.computed());
-    let taps = windows.iter().map(|window| window.size.into()).collect();
-    graph.reduce(&shape, taps, op, term, |total| finish(total, count))
+    /// The sums that an average is made from, and what it divides them by at the axes of the result.
+    pub fn totals(self, graph: &mut Graph, x: &Tensor) -> Result<(Tensor, Index)> {
+        check_type(x.ty, Op::Add)?;
+        let mut divisor = Index::ONE;
+        let sums = self.reduce(graph, x, |total, count| {
+            divisor = count;
+            total
+        });
+        Ok((sums?, divisor))
+    }
+
+    /// `finish` gets the sum or the greatest of the elements under a window, and what an average divides by.
+    pub fn reduce(self, graph: &mut Graph, x: &Tensor, finish: impl FnOnce(Expr, Index) -> Expr) -> Result<Tensor> {
+        let Pooling { channels, windows, kind } = self;
+        let (ty, image) = (x.ty, channels.split(&x.shape)?);
+        let sweeps = sweeps(graph, windows, &image.space)?;
+        let shape =
+            channels.join(Image { space: sweeps.iter().map(|sweep| sweep.count.clone()).collect(), ..image.clone() });
+        let (ranges, mut at) = (graph.ranges.with_axes(&shape), channels.split(&map::identity(x.rank()))?);
+
+        let mut count = Index::ONE;
+        for (axis, (window, sweep)) in windows.iter().zip(&sweeps).enumerate() {
+            let start = window.source(sweep, &at.space[axis], &Index::ZERO);
+            let (low, high) = match kind {
+                Pool::AverageWithPadding => (-sweep.before.clone(), &image.space[axis] + &sweep.after),
+                _ => (Index::ZERO, image.space[axis].clone()),
+            };
+            let taps_before = |end: Index| (end - &start).div_ceil(window.dilation);
+            let taps = ranges.simplify(&(taps_before(high).lesser(window.size) - taps_before(low).greater(0)));
+            // A window that holds only padding averages to zero.
+            count = count * ranges.simplify(&taps.greater(1));
+            at.space[axis] = window.source(sweep, &at.space[axis], &Index::axis(x.rank() + axis));
+        }
+
+        let (op, fill) = if kind == Pool::Max { (Op::Max, Scalar::lowest(ty)) } else { (Op::Add, Scalar::zero(ty)) };
+        let term = x.load_or(channels.join(at), fill, channels.space(x)).cast(ty.computed());
+        let taps = windows.iter().map(|window| window.size.into()).collect();
+        graph.reduce(&shape, taps, op, term, |total| finish(total, count))
+    }
 }
 
 /// The `p`-norm of what `total` sums.

@@ -59,8 +59,12 @@ impl Regions<'_> {
         greatest: bool,
     ) -> Result<Tensor> {
         let (shape, x, ty) = (self.shape(graph, 4)?, self.x, self.x.ty.computed());
-        let count = &images.expect_rank(1, "the list of batch indices")?.shape[0];
-        graph.require_equal(count, &shape[0], "there is not one batch index for each region")?;
+        graph.require_shape(
+            images,
+            "the list of batch indices",
+            &[&shape[0]],
+            "there is not one batch index for each region",
+        )?;
         let image = vec![Lookup { value: position(graph, images, vec![Index::axis(0)])?, extent: x.shape[0].clone() }];
         let n = |value: f64| Expr::number(ty, value);
         let (mut reduction, mut places, mut counts, mut taken, mut inside) = (vec![], vec![], vec![], vec![], vec![]);
@@ -73,9 +77,7 @@ impl Regions<'_> {
             let [own, step] = [2, 4].map(|first| Expr::index(Index::axis(first + axis)).cast(ty));
             let place = start + own * bin.clone() + (step.clone() + n(0.5)) * bin / count.clone();
             let extent = Expr::index(x.shape[2 + axis].clone()).cast(ty);
-            inside.extend(
-                [[n(-1.0), place.clone()], [place.clone(), extent.clone()]].map(|pair| Expr::apply(Op::Le, pair)),
-            );
+            inside.extend([at_most(n(-1.0), &place), at_most(&place, &extent)]);
             places.push(min(max(place, n(0.0)), extent - n(1.0)));
             taken.push(less(step, &count));
             counts.push(count);

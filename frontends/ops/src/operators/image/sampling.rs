@@ -175,11 +175,8 @@ pub fn deformable_im2col(
         [x.shape[0].clone(), channels].into_iter().chain(sweeps.iter().map(|sweep| sweep.count.clone())).collect()
     };
     for (tensor, each) in [(offsets, rank)].into_iter().chain(mask.map(|mask| (mask, 1))) {
-        graph.require_extents(
-            &tensor.expect_rank(x.rank(), "an operand")?.shape,
-            &shaped(&size * groups * each),
-            "the offsets or the mask do not suit the windows",
-        )?;
+        let fault = "the offsets or the mask do not suit the windows";
+        graph.require_shape(tensor, "an operand", &shaped(&size * groups * each), fault)?;
     }
     let axes = map::identity(x.rank());
     let (channel, element) = (&axes[1] / &size, &axes[1] % &size);

@@ -84,6 +84,10 @@ pub struct Sweep {
 }
 
 impl Window {
+    pub fn unpadded(size: i64, stride: i64, dilation: i64) -> Window {
+        Window { size, stride, dilation, padding: Padding::Explicit(0, 0), overhang: Overhang::None }
+    }
+
     pub fn check(&self) -> Result<()> {
         let sound = |least: i64, value: i64| (least..=i32::MAX.into()).contains(&value);
         for (what, value) in [("kernel size", self.size), ("stride", self.stride), ("dilation", self.dilation)] {

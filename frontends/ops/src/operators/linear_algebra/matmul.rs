@@ -88,7 +88,7 @@ pub fn grouped(
     let shape = [&choices.shape[..], &weights.shape[columns..=columns]].concat();
     if let Some(bias) = bias {
         let needed = [&weights.shape[0], &weights.shape[columns]];
-        graph.require_extents(&bias.expect_rank(2, "the bias")?.shape, &needed, "the bias does not fit the weights")?;
+        graph.require_shape(bias, "the bias", &needed, "the bias does not fit the weights")?;
     }
     let bias = bias.map(|bias| at!(bias, choice, Index::axis(2)).cast(ty.computed()));
     graph.reduce(&shape, vec![x.shape[1].clone()], Op::Add, term, |sum| {

@@ -170,12 +170,10 @@ pub fn mel_weights(
     [rate, lowest, highest]: [&Tensor; 3],
 ) -> Result<Tensor> {
     let (real, exact) = (|value: f64| Expr::number(Type::F64, value), |index: Index| int64(index).cast(Type::F64));
-    let rate = require_scalar(graph, rate, Type::F64, "the sample rate")?;
-    let (low, high) = (
-        require_scalar(graph, lowest, Type::F64, "the lower edge")?,
-        require_scalar(graph, highest, Type::F64, "the upper edge")?,
-    );
-    let [low, high] = [low, high].map(|hertz| real(700.0) + hertz);
+    let mut number = |x, what| require_scalar(graph, x, Type::F64, what);
+    let rate = number(rate, "the sample rate")?;
+    let [low, high] =
+        [number(lowest, "the lower edge")?, number(highest, "the upper edge")?].map(|hertz| real(700.0) + hertz);
     let growth = apply(Op::Log, high / low.clone()) * exact(Index::axis(0)) / exact(bands + 2);
     let hertz = low * apply(Op::Exp, growth) - real(700.0);
     let corners = graph.compute(&[bands + 2], apply(Op::Floor, hertz * exact(length + 1) / rate))?;

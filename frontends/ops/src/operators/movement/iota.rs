@@ -50,11 +50,7 @@ pub fn set_diagonal(graph: &mut Graph, x: &Tensor, values: &Tensor) -> Result<Te
     common_type([x, values])?;
     let (rows, axes) = (x.axis(-2)?, map::identity(x.rank()));
     let shape = [&x.shape[..rows], &[x.shape[rows].lesser(&x.shape[rows + 1])]].concat();
-    graph.require_extents(
-        &values.expect_rank(shape.len(), "the diagonal")?.shape,
-        &shape,
-        "the diagonal does not fit the matrices",
-    )?;
+    graph.require_shape(values, "the diagonal", &shape, "the diagonal does not fit the matrices")?;
     let value = graph.load(values, [&axes[..rows], &[axes[rows].lesser(&shape[rows] - 1)]].concat());
     let on = equal(Expr::index(Index::axis(rows)), Expr::index(Index::axis(rows + 1)));
     graph.compute(&x.shape, choose(on, value, graph.load(x, axes)))

@@ -6,6 +6,7 @@ use coco::{Expr, Index, Op, Result, Scalar, Type};
 use crate::elementwise::cast;
 use crate::graph::expr::{apply, choose, equal, max, min, number};
 use crate::graph::{Granularity, Graph, Numerics, Tensor};
+use crate::qdq::QParams;
 use crate::quantised::{ROUNDING_MAGIC, saturate};
 use crate::reduction::{Reduction, reduce};
 
@@ -39,11 +40,8 @@ pub fn quantise(graph: &mut Graph, x: &Tensor) -> Result<[Tensor; 3]> {
     let step = graph.load(&scale, Vec::new());
     let zero = graph.compute(&[], saturate(below / step.clone(), None, Type::U8)?)?;
     if graph.numerics == Numerics::Exact {
-        return Ok([
-            Granularity::Axis(0).quantise(graph, &x, (&scale, Some(&zero)), Type::F32, Type::U8)?,
-            scale,
-            zero,
-        ]);
+        let params = QParams { scale: scale.clone(), zero: Some(zero.clone()), granularity: Granularity::Axis(0) };
+        return Ok([params.quantise(graph, &x, Type::F32, Type::U8)?, scale, zero]);
     }
     // The product with the reciprocal, corrected by what it leaves over, rounds as the quotient does.
     let inverse = graph.compute(&[], min(number(&step, 1) / step.clone(), number(&step, f32::MAX)))?;

@@ -48,14 +48,8 @@ pub const FORMATS: &[(&str, Format)] = &[
             b.half(208) * b.signed(Index::axis(1) / 16 + 192) * float(code)
         }),
     ),
-    (
-        "iq4_nl",
-        Format { elements: 32, bytes: 18, decode: |b| b.half(0) * b.level(b.code(2, 4, 16)), levels: UNEVEN_LEVELS },
-    ),
-    (
-        "mxfp4",
-        Format { elements: 32, bytes: 17, decode: |b| b.power(0) * b.level(b.code(1, 4, 16)), levels: FLOAT_LEVELS },
-    ),
+    ("iq4_nl", Format { levels: UNEVEN_LEVELS, ..plain(32, 18, |b| b.half(0) * b.level(b.code(2, 4, 16))) }),
+    ("mxfp4", Format { levels: FLOAT_LEVELS, ..plain(32, 17, |b| b.power(0) * b.level(b.code(1, 4, 16))) }),
 ];
 
 fn int(value: i32) -> Expr {

@@ -7,7 +7,7 @@ use crate::elementwise::{check_type, common_type};
 use crate::graph::expr::{apply, max, min, number};
 use crate::graph::{Granularity, Graph, Tensor};
 use crate::limits::SIZE_LIMIT;
-use crate::qdq::nonzero_point;
+use crate::qdq::{QParams, nonzero_point};
 
 /// Floats near this one are whole numbers, and hold their distance from it in their low bits.
 pub(crate) const ROUNDING_MAGIC: f64 = (3 << 22) as f64;
@@ -34,11 +34,8 @@ impl Granularity {
                 (at[axis], shape[axis]) = (&at[axis] / size, shape[axis].div_ceil(size));
             }
         }
-        graph.require_extents(
-            &parameter.expect_rank(shape.len(), "a scale or zero point")?.shape,
-            &shape,
-            "the scales or zero points do not fit the data",
-        )?;
+        let fault = "the scales or zero points do not fit the data";
+        graph.require_shape(parameter, "a scale or zero point", &shape, fault)?;
         Ok(graph.load(parameter, at))
     }
 
@@ -57,33 +54,23 @@ impl Granularity {
         let value = self.offset(graph, x, zero)?;
         graph.compute(&x.shape, value)
     }
+}
 
-    pub fn dequantise(
-        self,
-        graph: &mut Graph,
-        x: &Tensor,
-        scale: &Tensor,
-        zero: Option<&Tensor>,
-        ty: Type,
-    ) -> Result<Tensor> {
-        let wide = check_type(ty, Op::Exp)?.computed();
-        let value = self.offset(graph, x, zero)?.cast(wide) * self.load(graph, scale, x)?.cast(wide);
+impl QParams {
+    /// The floats of this type that the integers stand for.
+    pub fn dequantise(&self, graph: &mut Graph, x: &Tensor, ty: Type) -> Result<Tensor> {
+        let (wide, QParams { scale, zero, granularity }) = (check_type(ty, Op::Exp)?.computed(), self);
+        let steps = granularity.offset(graph, x, zero.as_ref())?;
+        let value = steps.cast(wide) * granularity.load(graph, scale, x)?.cast(wide);
         graph.compute(&x.shape, value.cast(ty))
     }
 
     /// The quotient is rounded to the type `precision`, and then to a whole number, halves to the even one.
-    pub fn quantise(
-        self,
-        graph: &mut Graph,
-        x: &Tensor,
-        (scale, zero): (&Tensor, Option<&Tensor>),
-        precision: Type,
-        ty: Type,
-    ) -> Result<Tensor> {
-        let wide = check_type(precision, Op::Exp)?.computed();
+    pub fn quantise(&self, graph: &mut Graph, x: &Tensor, precision: Type, ty: Type) -> Result<Tensor> {
+        let (wide, QParams { scale, zero, granularity }) = (check_type(precision, Op::Exp)?.computed(), self);
         let rounded = |value: Expr| value.cast(precision).cast(wide);
-        let quotient = rounded(graph.load_each(x)) / rounded(self.load(graph, scale, x)?);
-        let zero = zero.map(|zero| self.load(graph, zero, x)).transpose()?;
+        let quotient = rounded(graph.load_each(x)) / rounded(granularity.load(graph, scale, x)?);
+        let zero = zero.as_ref().map(|zero| granularity.load(graph, zero, x)).transpose()?;
         graph.compute(&x.shape, saturate(rounded(quotient), zero, ty)?)
     }
 }

@@ -11,15 +11,7 @@ use crate::shape::squeeze;
 
 /// `op` is `Max` or `Min`. Of equal elements the first counts, or with `last` the last; a NaN beats every number.
 /// `keep` leaves the axis in place with extent 1.
-pub fn arg_extremum(
-    graph: &mut Graph,
-    x: &Tensor,
-    op: Op,
-    axis: usize,
-    keep: bool,
-    last: bool,
-    ty: Type,
-) -> Result<Tensor> {
+pub fn find(graph: &mut Graph, x: &Tensor, op: Op, axis: usize, keep: bool, last: bool, ty: Type) -> Result<Tensor> {
     ensure!(ty.is_integer(), "positions cannot have {ty} elements");
     graph.require_order(&Index::ONE, &x.shape[axis], "the axis is empty")?;
     let x = cast(graph, x, if x.ty == Type::Bool { Type::U8 } else { x.ty })?;
@@ -39,7 +31,7 @@ pub fn arg_extremum(
 
 /// One at the first greatest element along the axis, and zero elsewhere.
 pub fn hardmax(graph: &mut Graph, x: &Tensor, axis: usize) -> Result<Tensor> {
-    let found = arg_extremum(graph, x, Op::Max, axis, true, false, Type::I64)?;
+    let found = find(graph, x, Op::Max, axis, true, false, Type::I64)?;
     let mut at = map::identity(x.rank());
     let place = Expr::index(std::mem::replace(&mut at[axis], Index::ZERO));
     graph.compute(&x.shape, equal(graph.load(&found, at), place).cast(x.ty))

@@ -7,7 +7,7 @@ use crate::graph::expr::{choose, differs, equal, int64, number};
 use crate::graph::subscript::{at, fetch, replacing};
 use crate::graph::{Graph, Tensor};
 use crate::scan::{self, ScanMode};
-use crate::scatter::{self, Combine};
+use crate::scatter::{self, Combine, Scatter};
 use crate::{shape, sorting};
 
 /// The row-major numbers of the elements that are not zero, ascending.
@@ -24,7 +24,7 @@ pub(crate) fn positions(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let slots = scan::cumulative(graph, &flags, 0, Op::Add, ScanMode { exclusive: true, reverse: false })?;
     // Every element writes to the next free slot, and the one that is kept writes there last.
     let kept = graph.variable(Type::I64, &flags.shape)?;
-    graph.store_in_order(&flags.shape, &kept, vec![at!(slots, place).into()], int64(&place))?;
+    graph.ordered(kept.store(&flags.shape, vec![at!(slots, place)], int64(&place)))?;
     let count = graph.define_count(&count, &n)?;
     graph.view(&kept.0, &[count], map::identity(1))
 }
@@ -99,7 +99,7 @@ pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) ->
         graph.reduce(&list, vec![keys.shape[2].clone()], Op::Or, change, |new| choose(new, int64(&place), int64(0)))?;
     let heads = scan::cumulative(graph, &heads, 0, Op::Max, ScanMode::default())?;
     let leaders = graph.variable(Type::I64, &list)?;
-    graph.store_in_order(&list, &leaders, vec![item.clone().into()], at!(order, zero, at!(heads, place)))?;
+    graph.ordered(leaders.store(&list, vec![item.clone()], at!(order, zero, at!(heads, place))))?;
     let leaders = graph.current(&leaders)?;
 
     let items = graph.compute(&list, if sorted { item } else { int64(&place) })?;
@@ -112,6 +112,6 @@ pub fn unique(graph: &mut Graph, x: &Tensor, axis: Option<i64>, sorted: bool) ->
 
     let zeros = graph.filled(&list, Scalar::zero(Type::I64))?;
     let ones = graph.filled(&list, Scalar::one(Type::I64))?;
-    let counts = scatter::update(graph, &zeros, &ones, &[at!(leaders, place).into()], Combine::With(Op::Add))?;
+    let counts = Scatter::new(&zeros, &ones, Combine::With(Op::Add)).at(graph, &[at!(leaders, place).into()])?;
     Ok(Unique { values: take(graph, &x, axis, &firsts)?, counts: take(graph, &counts, 0, &firsts)?, firsts, numbers })
 }

@@ -33,11 +33,7 @@ pub fn negative_likelihood(
     let mut samples = x.shape.clone();
     let classes = samples.remove(axis);
     ensure!(!classes.is(0), "there are no classes");
-    graph.require_extents(
-        &targets.expect_rank(samples.len(), "the target")?.shape,
-        &samples,
-        "there is not one target for each sample",
-    )?;
+    graph.require_shape(targets, "the target", &samples, "there is not one target for each sample")?;
     let mut at = map::identity(samples.len());
     let target = position(graph, targets, at.clone())?;
     let unless_ignored = |value: Expr| match ignored {
@@ -47,8 +43,7 @@ pub fn negative_likelihood(
     let class = unless_ignored(target.clone());
     let mut weight = Expr::number(wide, 1.0);
     if let Some(weights) = weights {
-        let count = &weights.expect_rank(1, "the list of weights")?.shape[0];
-        graph.require_equal(count, &classes, "there is not one weight for each class")?;
+        graph.require_shape(weights, "the list of weights", &[&classes], "there is not one weight for each class")?;
         weight = at!(weights, class).cast(wide);
     }
     at.insert(axis, Index::ZERO);

@@ -11,18 +11,16 @@ use crate::reduction::{Reduction, reduce};
 use crate::shape::reshape;
 
 /// `x * scale + offset`, where the two run along the axes from the second on.
-fn per_channel(graph: &mut Graph, x: &Tensor, scale: &Tensor, offset: &Tensor) -> Result<Tensor> {
+fn per_channel(graph: &mut Graph, x: &Tensor, scale: &Tensor, offset: Option<&Tensor>) -> Result<Tensor> {
     let mut parameter = |tensor: &Tensor| {
         ensure!(tensor.rank() < x.rank(), "a parameter of shape {:?} does not fit {:?}", tensor.shape, x.shape);
-        graph.require_extents(
-            &tensor.shape,
-            &x.shape[1..],
-            "a parameter does not have one element for each channel",
-        )?;
+        let fault = "a parameter does not have one element for each channel";
+        graph.require_extents(&tensor.shape, &x.shape[1..], fault)?;
         Ok(graph.load(tensor, (1..=tensor.rank()).map(Index::axis).collect()).cast(x.ty.computed()))
     };
-    let (scale, offset) = (parameter(scale)?, parameter(offset)?);
-    graph.compute(&x.shape, (graph.read_each(x) * scale + offset).cast(x.ty))
+    let (scale, offset) = (parameter(scale)?, offset.map(parameter).transpose()?);
+    let value = offset.into_iter().fold(graph.read_each(x) * scale, |value, offset| value + offset);
+    graph.compute(&x.shape, value.cast(x.ty))
 }
 
 fn over_deviation(value: Expr, variance: Expr, epsilon: f32) -> Expr {
@@ -36,7 +34,7 @@ pub fn batch(graph: &mut Graph, x: &Tensor, parameters: [&Tensor; 4], epsilon: f
     let scale =
         map(graph, Op::Sqrt, [&scale?, &variance?], |[scale, variance]| over_deviation(scale, variance, epsilon))?;
     let offset = map(graph, Op::Sqrt, [&bias?, &mean?, &scale], |[bias, mean, scale]| bias - mean * scale)?;
-    per_channel(graph, x, &scale, &offset)
+    per_channel(graph, x, &scale, Some(&offset))
 }
 
 /// The mean along the axes, the distances from it, and the mean of their squares.
@@ -73,71 +71,61 @@ pub fn mean_variance(graph: &mut Graph, x: &Tensor, axes: &[usize], epsilon: f32
     cast(graph, &result, x.ty)
 }
 
-pub fn instance(graph: &mut Graph, x: &Tensor, scale: &Tensor, bias: &Tensor, epsilon: f32) -> Result<Tensor> {
-    let [standard, ..] = standardise(graph, x, &(2..x.rank()).collect::<Vec<_>>(), epsilon)?;
-    let result = per_channel(graph, &standard, scale, bias)?;
-    cast(graph, &result, x.ty)
+/// What follows the standardising of the elements, and what is added to their variance.
+#[derive(Clone, Copy)]
+pub struct Norm<'a> {
+    pub scale: &'a Tensor,
+    pub bias: Option<&'a Tensor>,
+    pub epsilon: f32,
 }
 
-/// Normalises each of `groups` runs of channels as one. The parameters are for each channel, or for each group.
-pub fn group(
-    graph: &mut Graph,
-    x: &Tensor,
-    groups: i64,
-    scale: &Tensor,
-    bias: &Tensor,
-    epsilon: f32,
-) -> Result<Tensor> {
-    ensure!(groups > 0, "there are {groups} groups");
-    let channels = &x.shape[x.axis(1)?];
-    let leading = [x.shape[0].clone(), groups.into(), channels / groups];
-    let grouped = reshape(graph, x, &[&leading[..], &x.shape[2..]].concat())?;
-    if scale.elements().is(groups) {
-        let result = instance(graph, &grouped, scale, bias, epsilon)?;
-        return reshape(graph, &result, &x.shape);
+impl Norm<'_> {
+    pub fn instance(self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+        let [standard, ..] = standardise(graph, x, &(2..x.rank()).collect::<Vec<_>>(), self.epsilon)?;
+        let result = per_channel(graph, &standard, self.scale, self.bias)?;
+        cast(graph, &result, x.ty)
     }
-    let [standard, ..] = standardise(graph, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), epsilon)?;
-    let standard = reshape(graph, &standard, &x.shape)?;
-    let result = per_channel(graph, &standard, scale, bias)?;
-    cast(graph, &result, x.ty)
-}
 
-/// `standard * scale + bias`, in the type of `scale`.
-fn rescale(graph: &mut Graph, standard: &Tensor, scale: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-    let mut result = standard.clone();
-    for (op, parameter) in [(Op::Mul, scale)].into_iter().chain(bias.map(|bias| (Op::Add, bias))) {
-        let parameter = cast(graph, parameter, standard.ty)?;
-        result = binary(graph, op, &result, &parameter)?;
+    /// Normalises each of `groups` runs of channels as one. The parameters are for each channel, or for each group.
+    pub fn group(self, graph: &mut Graph, x: &Tensor, groups: i64) -> Result<Tensor> {
+        ensure!(groups > 0, "there are {groups} groups");
+        let channels = &x.shape[x.axis(1)?];
+        let leading = [x.shape[0].clone(), groups.into(), channels / groups];
+        let grouped = reshape(graph, x, &[&leading[..], &x.shape[2..]].concat())?;
+        if self.scale.elements().is(groups) {
+            let result = self.instance(graph, &grouped)?;
+            return reshape(graph, &result, &x.shape);
+        }
+        let [standard, ..] = standardise(graph, &grouped, &(2..grouped.rank()).collect::<Vec<_>>(), self.epsilon)?;
+        let standard = reshape(graph, &standard, &x.shape)?;
+        let result = per_channel(graph, &standard, self.scale, self.bias)?;
+        cast(graph, &result, x.ty)
     }
-    cast(graph, &result, scale.ty)
-}
 
-/// Normalises over the axes from `first` on. Also returns the mean, and one over the deviation.
-pub fn layer(
-    graph: &mut Graph,
-    x: &Tensor,
-    first: usize,
-    scale: &Tensor,
-    bias: Option<&Tensor>,
-    epsilon: f32,
-) -> Result<[Tensor; 3]> {
-    let [standard, mean, factor] = standardise(graph, x, &(first..x.rank()).collect::<Vec<_>>(), epsilon)?;
-    Ok([rescale(graph, &standard, scale, bias)?, mean, factor])
-}
+    /// Normalises over the axes from `first` on. Also returns the mean, and one over the deviation.
+    pub fn layer(self, graph: &mut Graph, x: &Tensor, first: usize) -> Result<[Tensor; 3]> {
+        let [standard, mean, factor] = standardise(graph, x, &(first..x.rank()).collect::<Vec<_>>(), self.epsilon)?;
+        Ok([self.rescale(graph, &standard)?, mean, factor])
+    }
 
-/// As [`layer`], without the mean.
-pub fn root_mean_square(
-    graph: &mut Graph,
-    x: &Tensor,
-    first: usize,
-    scale: &Tensor,
-    epsilon: f32,
-) -> Result<[Tensor; 2]> {
-    let x = cast(graph, x, check_type(x.ty, Op::Sqrt)?.computed())?;
-    let square = mean_square(graph, &x, &(first..x.rank()).collect::<Vec<_>>())?;
-    let factor = inverse_deviation(graph, &square, epsilon)?;
-    let standard = binary(graph, Op::Mul, &x, &factor)?;
-    Ok([rescale(graph, &standard, scale, None)?, factor])
+    /// As [`Norm::layer`], without the mean.
+    pub fn root_mean_square(self, graph: &mut Graph, x: &Tensor, first: usize) -> Result<[Tensor; 2]> {
+        let x = cast(graph, x, check_type(x.ty, Op::Sqrt)?.computed())?;
+        let square = mean_square(graph, &x, &(first..x.rank()).collect::<Vec<_>>())?;
+        let factor = inverse_deviation(graph, &square, self.epsilon)?;
+        let standard = binary(graph, Op::Mul, &x, &factor)?;
+        Ok([self.rescale(graph, &standard)?, factor])
+    }
+
+    /// `standard * scale + bias`, in the type of `scale`.
+    fn rescale(self, graph: &mut Graph, standard: &Tensor) -> Result<Tensor> {
+        let mut result = standard.clone();
+        for (op, parameter) in [(Op::Mul, self.scale)].into_iter().chain(self.bias.map(|bias| (Op::Add, bias))) {
+            let parameter = cast(graph, parameter, standard.ty)?;
+            result = binary(graph, op, &result, &parameter)?;
+        }
+        cast(graph, &result, self.scale.ty)
+    }
 }
 
 /// Divides by the `p`-norm along the axis, unless that is zero.

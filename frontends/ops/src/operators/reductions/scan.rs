@@ -5,7 +5,6 @@ use coco::{Error, Expr, Index, Op, Result};
 
 use crate::elementwise::{self, check_type};
 use crate::graph::expr::{apply, choose, equal, int64, less, max};
-use crate::graph::subscript::Subscript;
 use crate::graph::{Graph, Tensor};
 
 /// The longest axis on which each total is a reduction of its own. That does more arithmetic, but in any order, and
@@ -45,7 +44,7 @@ pub fn cumulative(graph: &mut Graph, x: &Tensor, axis: usize, op: Op, running: S
         graph.load(&terms, here.clone())
     };
     let total = Expr::apply(op, [totals.0.load_or(before, identity, [axis]), term]);
-    graph.store_in_order(&x.shape, &totals, here.into_iter().map(Subscript::from).collect(), total)?;
+    graph.ordered(totals.store(&x.shape, here, total))?;
     let totals = graph.current(&totals)?;
     elementwise::cast(graph, &totals, x.ty)
 }
@@ -61,7 +60,7 @@ pub fn log_cum_sum_exp(graph: &mut Graph, x: &Tensor, axis: usize) -> Result<Ten
     let distance = -apply(Op::Abs, a.clone() - b.clone());
     let distance = choose(equal(&a, &b), Expr::number(ty, 0.0), distance);
     let total = max(a, b) + crate::special::log1p(apply(Op::Exp, distance));
-    graph.store_in_order(&x.shape, &totals, here.into_iter().map(Subscript::from).collect(), total)?;
+    graph.ordered(totals.store(&x.shape, here, total))?;
     let totals = graph.current(&totals)?;
     elementwise::cast(graph, &totals, x.ty)
 }

@@ -61,7 +61,8 @@ pub(crate) fn order(graph: &mut Graph, keys: &Tensor) -> Result<Tensor> {
         let zero = Expr::number(Type::I32, 0.0);
         let compare = Accumulator { init: zero.clone(), update: choose(equal(&verdict, &zero), sign, verdict.clone()) };
         let from_left = both(less(&left, &middle), either(at_most(&end, &right), at_most(&verdict, &zero)));
-        graph.reduce_in_order(&taken, &keys.shape[2], vec![compare], earlier.clone() + from_left.cast(Type::I64))?;
+        let store = taken.store(taken.shape(), map::identity(2), earlier.clone() + from_left.cast(Type::I64));
+        graph.ordered(store.reducing(vec![keys.shape[2].clone()], vec![compare]))?;
 
         let source = choose(less(&earlier, at!(taken.0, row, place)), left, right);
         Ok(vec![graph.compute(shape, at!(order, row, source))?])
@@ -128,7 +129,7 @@ fn lowest_of_all(graph: &mut Graph, keys: &Tensor, k: &Index) -> Result<Tensor> 
         Accumulator { init: Expr::number(keys.ty, 0.0), update: choose(better.clone(), key, best) },
         Accumulator { init: int64(-1), update: choose(better, int64(other), found.clone()) },
     ];
-    graph.reduce_in_order(&picked, n, search, found)?;
+    graph.ordered(picked.store(picked.shape(), map::identity(2), found).reducing(vec![n.clone()], search))?;
     graph.current(&picked)
 }
 

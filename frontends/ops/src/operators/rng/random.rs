@@ -106,6 +106,6 @@ impl Draw {
         // The class whose logit is greatest under Gumbel noise has just the wanted distribution.
         let noise = -apply(Op::Log, -apply(Op::Log, self.unit(&shape, 0, wide)));
         let noisy = graph.compute(&shape, graph.read(logits, vec![Index::axis(0), Index::axis(2)]) + noise)?;
-        crate::argmax::arg_extremum(graph, &noisy, Op::Max, 2, false, false, ty)
+        crate::argmax::find(graph, &noisy, Op::Max, 2, false, false, ty)
     }
 }

@@ -140,11 +140,8 @@ impl Attention<'_> {
         }
         let mut own = Expr::index(Index::axis(2) + &self.past);
         if let Some(lengths) = self.lengths {
-            graph.require_equal(
-                &lengths.elements(),
-                &shape[0],
-                "there is not one length for each item of the batch",
-            )?;
+            let fault = "there is not one length for each item of the batch";
+            graph.require_equal(&lengths.elements(), &shape[0], fault)?;
             let length = position(graph, lengths, map::unflatten(&Index::axis(0), &lengths.shape))?;
             own = match self.starts {
                 Some(starts) => Expr::index(Index::axis(2)) + position(graph, starts, vec![Index::axis(0)])?,

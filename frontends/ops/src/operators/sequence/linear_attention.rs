@@ -1,7 +1,7 @@
 //! Attention as a recurrence: each head keeps a matrix that maps keys to values, and updates it at each position.
 
 use coco::index::map;
-use coco::{Expr, Index, Op, Result, Type};
+use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::attention::{join_heads, split_heads};
 use crate::broadcast;
@@ -94,11 +94,10 @@ impl LinearAttention<'_> {
         };
         let all = match steps.fixed() {
             Some(0) => {
-                let none = |graph: &mut Graph, ty: Type, each: &[Index]| {
-                    graph.compute(&[&[Index::ZERO], each].concat(), Expr::number(ty, 0.0))
-                };
-                let result = none(graph, q.ty, &[batch.clone(), results.into(), shape[3].clone()])?;
-                vec![start, result, none(graph, wide, &shape)?]
+                let mut none =
+                    |ty: Type, each: &[Index]| graph.filled(&[&[Index::ZERO], each].concat(), Scalar::zero(ty));
+                let result = none(q.ty, &[batch.clone(), results.into(), shape[3].clone()])?;
+                vec![start, result, none(wide, &shape)?]
             }
             Some(1) => {
                 let Step { carried, stacked, .. } = advance(graph, &Index::ZERO, &start)?;
@@ -109,24 +108,12 @@ impl LinearAttention<'_> {
                 advance(graph, time, &states[0])
             })?,
         };
-        self.arrange(graph, &all, steps, results, stored)
-    }
-
-    /// Puts the stacked results' positions after their batch.
-    fn arrange(
-        &self,
-        graph: &mut Graph,
-        all: &[Tensor],
-        steps: &Index,
-        heads: i64,
-        stored: Type,
-    ) -> Result<Vec<Tensor>> {
-        let state = &all[0].shape;
-        let shape = [state[0].clone(), heads.into(), steps.clone(), state[3].clone()];
-        let result = graph.view(&all[1], &shape, [2, 0, 1, 3].map(Index::axis).to_vec())?;
+        // The stacked results' positions go after their batch.
+        let each = [batch.clone(), results.into(), steps.clone(), all[0].shape[3].clone()];
+        let result = graph.view(&all[1], &each, [2, 0, 1, 3].map(Index::axis).to_vec())?;
         let mut results = vec![join_heads(graph, &result)?, cast(graph, &all[0], stored)?];
         if let Some(history) = all.get(2) {
-            let shape = [&state[..1], std::slice::from_ref(steps), &state[1..]].concat();
+            let shape = [&all[0].shape[..1], std::slice::from_ref(steps), &all[0].shape[1..]].concat();
             let history = graph.view(history, &shape, [1, 0, 2, 3, 4].map(Index::axis).to_vec())?;
             results.push(cast(graph, &history, stored)?);
         }

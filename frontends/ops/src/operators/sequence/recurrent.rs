@@ -11,20 +11,15 @@ use crate::graph::expr::{choose, int64, less, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::matmul::{self, Product};
+use crate::normalisation::Norm;
 use crate::reduction::{self, Reduction};
-use crate::{activation, normalisation, shape, slicing};
+use crate::{activation, shape, slicing};
 
 pub type Activation<'a> = &'a dyn Fn(&mut Graph, &Tensor) -> Result<Tensor>;
 
-/// One step of a layer.
-pub trait Cell {
-    /// The next states, from the step's projected input, the first state's weights and the present states. The first
-    /// state is also the output.
-    fn step(&self, graph: &mut Graph, input: &Tensor, weights: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>>;
-}
-
-/// A [`Cell`] that has its weights.
-pub type Stepper<'a> = &'a dyn Fn(&mut Graph, &Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
+/// One step of a layer: the next states, from the step's projected input and the present states. The first state is also
+/// the output.
+pub type Cell<'a> = &'a dyn Fn(&mut Graph, &Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
 
 /// `x` times the weights, plus the addend.
 pub fn project(graph: &mut Graph, x: &Tensor, weights: &Tensor, addend: Option<&Tensor>) -> Result<Tensor> {
@@ -43,20 +38,7 @@ pub fn gates(graph: &mut Graph, x: &Tensor, count: usize) -> Result<Vec<Tensor>>
 /// Past its own length, an item of the batch has outputs of zero and keeps its states; an empty item's are zero.
 pub fn run(
     graph: &mut Graph,
-    (cell, weights): (&dyn Cell, &Tensor),
-    inputs: &Tensor,
-    start: Vec<Tensor>,
-    reverse: bool,
-    lengths: Option<&Tensor>,
-) -> Result<(Tensor, Vec<Tensor>)> {
-    elementwise::common_type(start.iter().chain([inputs]))?;
-    run_steps(graph, &|graph, input, states| cell.step(graph, input, weights, states), inputs, start, reverse, lengths)
-}
-
-/// As [`run`], for states of any types.
-pub fn run_steps(
-    graph: &mut Graph,
-    step: Stepper,
+    step: Cell,
     inputs: &Tensor,
     start: Vec<Tensor>,
     reverse: bool,
@@ -110,25 +92,9 @@ fn same_shape(graph: &mut Graph, new: &Tensor, old: &Tensor) -> Result<Tensor> {
 
 /// The lengths as `I64`. Looking each up among those that can be fails the run for any other.
 fn checked_lengths(graph: &mut Graph, lengths: &Tensor, steps: &Index, batch: &Index) -> Result<Tensor> {
-    graph.require_equal(
-        &lengths.expect_rank(1, "the lengths")?.shape[0],
-        batch,
-        "the lengths are for another batch",
-    )?;
+    graph.require_shape(lengths, "the lengths", &[batch], "the lengths are for another batch")?;
     let possible = graph.compute(&[steps + 1], int64(Index::axis(0)))?;
     slicing::gather(graph, &possible, 0, lengths, 0, false)
-}
-
-/// The activation of the input plus the weighted state.
-pub struct Plain<'a> {
-    pub activation: Activation<'a>,
-}
-
-impl Cell for Plain<'_> {
-    fn step(&self, graph: &mut Graph, input: &Tensor, weights: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
-        let sum = project(graph, &states[0], weights, Some(input))?;
-        Ok(vec![(self.activation)(graph, &sum)?])
-    }
 }
 
 /// A gated recurrent unit. Its gates are update, reset and candidate, in that order.
@@ -141,8 +107,9 @@ pub struct Gru<'a> {
     pub candidate: Activation<'a>,
 }
 
-impl Cell for Gru<'_> {
-    fn step(&self, graph: &mut Graph, input: &Tensor, weights: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
+impl Gru<'_> {
+    /// A [`Cell`], given the state's weights.
+    pub fn step(&self, graph: &mut Graph, input: &Tensor, weights: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
         let (state, inputs) = (&states[0], gates(graph, input, 3)?);
         // The first product has every gate that does not wait for the reset gate.
         let (units, early) = (&state.shape[1], 2 + usize::from(self.reset_last));
@@ -196,8 +163,9 @@ pub struct Lstm<'a> {
     pub limits: [f64; 2],
 }
 
-impl Cell for Lstm<'_> {
-    fn step(&self, graph: &mut Graph, input: &Tensor, weights: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
+impl Lstm<'_> {
+    /// A [`Cell`], given the output's weights.
+    pub fn step(&self, graph: &mut Graph, input: &Tensor, weights: &Tensor, states: &[Tensor]) -> Result<Vec<Tensor>> {
         let sums = if weights.rank() == 1 {
             let repeated = slicing::tile(graph, &states[0], &[Index::ONE, (self.pieces as i64).into()])?;
             multiply_add(graph, &repeated, weights, input)?
@@ -206,9 +174,6 @@ impl Cell for Lstm<'_> {
         };
         self.advance(graph, &sums, &states[1])
     }
-}
-
-impl Lstm<'_> {
     /// The next states, from the gates' sums and the present memory.
     pub fn advance(&self, graph: &mut Graph, sums: &Tensor, memory: &Tensor) -> Result<Vec<Tensor>> {
         let ([gate, candidate, exit], sums) = (self.activations, gates(graph, sums, self.pieces)?);
@@ -218,7 +183,7 @@ impl Lstm<'_> {
                 sum = multiply_add(graph, memory, weights, &sum)?;
             }
             if let Some((scale, bias)) = gate.normalised {
-                [sum, _, _] = normalisation::layer(graph, &sum, 1, scale, bias, 1e-8)?;
+                [sum, _, _] = Norm { scale, bias, epsilon: 1e-8 }.layer(graph, &sum, 1)?;
             }
             activation(graph, &sum)
         };

@@ -3,6 +3,7 @@
 use coco::{Error, Index, Result, Scalar, Type};
 use ops::integer::convert;
 use ops::padding::Border;
+use ops::qdq::QParams;
 use ops::{Granularity, Graph, Tensor, broadcast, elementwise, ensure, shape, slicing};
 
 use crate::file::numbers;
@@ -40,66 +41,54 @@ pub fn quantize(graph: &mut Graph, node: &Node) -> Result<Tensor> {
 }
 
 /// An operand's scales and zero points, as tensors.
-struct Parameters {
-    scales: Tensor,
-    zeros: Option<Tensor>,
-    granularity: Granularity,
+fn params(graph: &mut Graph, node: &Node, n: usize) -> Result<QParams> {
+    let (x, stated) = (node.input(n)?, node.operand(n)?);
+    if !stated.is_blocked() {
+        let own = stated.required_quantisation()?;
+        let shape = [own.scales.len() as i64];
+        let zeros = own.zero_points.iter().map(|&zero| Scalar::from_int(x.ty, zero.into()));
+        let shifted = own.zero_points.iter().any(|&zero| zero != 0);
+        return Ok(QParams {
+            scale: graph.list(Type::F32, &shape, own.scales.iter().map(|&scale| scale.into()))?,
+            zero: shifted.then(|| graph.list(x.ty, &shape, zeros)).transpose()?,
+            granularity: Granularity::Axis(own.axis as i64),
+        });
+    }
+    block_params(graph, node, x, stated.quantization().blocks())
+        .map_err(|error| stated.named(error.within("its scales by blocks")))
 }
 
-impl Parameters {
-    fn of(graph: &mut Graph, node: &Node, n: usize) -> Result<Parameters> {
-        let (x, stated) = (node.input(n)?, node.operand(n)?);
-        if !stated.is_blocked() {
-            let own = stated.required_quantisation()?;
-            let shape = [own.scales.len() as i64];
-            let zeros = own.zero_points.iter().map(|&zero| Scalar::from_int(x.ty, zero.into()));
-            let shifted = own.zero_points.iter().any(|&zero| zero != 0);
-            return Ok(Parameters {
-                scales: graph.list(Type::F32, &shape, own.scales.iter().map(|&scale| scale.into()))?,
-                zeros: shifted.then(|| graph.list(x.ty, &shape, zeros)).transpose()?,
-                granularity: Granularity::Axis(own.axis as i64),
-            });
-        }
-        Parameters::by_blocks(graph, node, x, stated.quantization().blocks())
-            .map_err(|error| stated.named(error.within("its scales by blocks")))
+/// Each row along the last axis gets scales of its own, though a block may span several.
+fn block_params(graph: &mut Graph, node: &Node, x: &Tensor, blocks: Blocks) -> Result<QParams> {
+    let (last, mut block) = (x.axis(-1)?, numbers(blocks.shape()));
+    // Writers of the form without a shape leave the number of the zero points at 0 for none.
+    let shifted = blocks.zero_points() >= i32::from(block.is_empty());
+    if block.is_empty() {
+        block = [vec![1; last], vec![blocks.size().into()]].concat();
     }
-
-    /// Each row along the last axis gets scales of its own, though a block may span several.
-    fn by_blocks(graph: &mut Graph, node: &Node, x: &Tensor, blocks: Blocks) -> Result<Parameters> {
-        let (last, mut block) = (x.axis(-1)?, numbers(blocks.shape()));
-        // Writers of the form without a shape leave the number of the zero points at 0 for none.
-        let shifted = blocks.zero_points() >= i32::from(block.is_empty());
-        if block.is_empty() {
-            block = [vec![1; last], vec![blocks.size().into()]].concat();
-        }
-        ensure!(block.len() == x.rank() && block.iter().all(|size| *size > 0), "a block has shape {block:?}");
-        let grid: Vec<Index> = x.shape.iter().zip(&block).map(|(extent, &size)| extent.div_ceil(size)).collect();
-        let mut read = |number: i32| {
-            let values = node.subgraph.constant(graph, node.subgraph.tensor(number)?)?;
-            let mut values = match graph.equal(&values.elements(), &Index::product(&grid)) {
-                true => shape::reshape(graph, &values, &grid)?,
-                false => broadcast::to(graph, &values, &grid)?,
-            };
-            for axis in (0..last).filter(|&axis| block[axis] > 1) {
-                values = slicing::repeat_each(graph, &values, axis, block[axis], &x.shape[axis])?;
-            }
-            Ok::<_, Error>(values)
+    ensure!(block.len() == x.rank() && block.iter().all(|size| *size > 0), "a block has shape {block:?}");
+    let grid: Vec<Index> = x.shape.iter().zip(&block).map(|(extent, &size)| extent.div_ceil(size)).collect();
+    let mut read = |number: i32| {
+        let values = node.subgraph.constant(graph, node.subgraph.tensor(number)?)?;
+        let mut values = match graph.equal(&values.elements(), &Index::product(&grid)) {
+            true => shape::reshape(graph, &values, &grid)?,
+            false => broadcast::to(graph, &values, &grid)?,
         };
-        let (scales, zeros) = (read(blocks.scales())?, shifted.then(|| read(blocks.zero_points())).transpose()?);
-        let zeros = zeros.map(|zeros| elementwise::cast(graph, &zeros, x.ty)).transpose()?;
-        Ok(Parameters { scales, zeros, granularity: Granularity::Blocks { axis: -1, size: block[last] } })
-    }
-
-    fn dequantise(&self, graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-        self.granularity.dequantise(graph, x, &self.scales, self.zeros.as_ref(), Type::F32)
-    }
+        for axis in (0..last).filter(|&axis| block[axis] > 1) {
+            values = slicing::repeat_each(graph, &values, axis, block[axis], &x.shape[axis])?;
+        }
+        Ok::<_, Error>(values)
+    };
+    let (scales, zeros) = (read(blocks.scales())?, shifted.then(|| read(blocks.zero_points())).transpose()?);
+    let zeros = zeros.map(|zeros| elementwise::cast(graph, &zeros, x.ty)).transpose()?;
+    Ok(QParams { scale: scales, zero: zeros, granularity: Granularity::Blocks { axis: -1, size: block[last] } })
 }
 
 /// The real values of an input, which may be floats already.
 pub fn real(graph: &mut Graph, node: &Node, n: usize) -> Result<Tensor> {
     match node.input(n)? {
         x if x.ty.is_float() => Ok(x.clone()),
-        x => Parameters::of(graph, node, n)?.dequantise(graph, x),
+        x => params(graph, node, n)?.dequantise(graph, x, Type::F32),
     }
 }
 
@@ -109,13 +98,13 @@ fn embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     if !node.result_type.is_float() {
         return Ok(rows);
     }
-    let mut own = Parameters::of(graph, node, 1)?;
-    if !own.scales.elements().is(1) && matches!(own.granularity, Granularity::Axis(0) | Granularity::Blocks { .. }) {
-        own.scales = lookup::rows(graph, &own.scales, numbers)?;
-        own.zeros = own.zeros.map(|zeros| lookup::rows(graph, &zeros, numbers)).transpose()?;
+    let mut own = params(graph, node, 1)?;
+    if !own.scale.elements().is(1) && matches!(own.granularity, Granularity::Axis(0) | Granularity::Blocks { .. }) {
+        own.scale = lookup::rows(graph, &own.scale, numbers)?;
+        own.zero = own.zero.map(|zeros| lookup::rows(graph, &zeros, numbers)).transpose()?;
     }
-    let rows = if own.zeros.is_none() && !node.operand(1)?.is_blocked() { signed(graph, &rows)? } else { rows };
-    let real = own.dequantise(graph, &rows)?;
+    let rows = if own.zero.is_none() && !node.operand(1)?.is_blocked() { signed(graph, &rows)? } else { rows };
+    let real = own.dequantise(graph, &rows, Type::F32)?;
     elementwise::cast(graph, &real, node.result_type)
 }
 

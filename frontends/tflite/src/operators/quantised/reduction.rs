@@ -2,7 +2,7 @@
 
 use coco::Result;
 use ops::integer::{Quantised, convert, interpolation, reduction as reduce, softmax};
-use ops::pooling::{self, Pool};
+use ops::pooling::{Pool, Pooling};
 use ops::window::Channels;
 use ops::{Graph, Tensor};
 
@@ -28,8 +28,8 @@ pub const ROWS: &[Row] = &[
         reduce::pool(g, n.quantised(0)?.tensor, &image::pool_windows(n)?, grid)
     }),
     One("MAX_POOL_2D", |g, n| {
-        let tensor = &pooling::pool(g, n.input(0)?, Channels::Last, &image::pool_windows(n)?, Pool::Max)?;
-        let grid = n.grid()?;
+        let pooling = Pooling { channels: Channels::Last, windows: &image::pool_windows(n)?, kind: Pool::Max };
+        let (tensor, grid) = (&pooling.apply(g, n.input(0)?)?, n.grid()?);
         convert::rescale(g, Quantised { tensor, grid }, activated(grid, n.options.pool().activation())?)
     }),
     One("RESIZE_BILINEAR", |g, n| {

@@ -147,12 +147,8 @@ impl Lstm<'_> {
         let open = |graph: &mut Graph, n: usize, tensor: &Tensor| {
             let grid = Grid { scale: libm::exp2f((bits - 15) as f32), ..self.memory };
             let sum = self.gates[n].argument(graph, [&inputs[n], &recalled[n]], Quantised { tensor, grid })?;
-            elementwise::map(
-                graph,
-                Op::MulHigh,
-                [&sum],
-                |[sum]| if n == count - 2 { tanh(sum, 3) } else { logistic(sum) },
-            )
+            let activate = |[sum]: [Expr; 1]| if n == count - 2 { tanh(sum, 3) } else { logistic(sum) };
+            elementwise::map(graph, Op::MulHigh, [&sum], activate)
         };
         let (keep, candidate) = (open(graph, count - 3, &states[1])?, open(graph, count - 2, &states[1])?);
         let admit = match count {

@@ -9,14 +9,15 @@ use super::{Grid, Quantised, times};
 use crate::elementwise::{cast, combine};
 use crate::graph::expr::{by_sign, choose, equal, min};
 use crate::graph::{Graph, Numerics, Tensor, fixed};
-use crate::pooling::{self, Pool};
+use crate::pooling::{Pool, Pooling};
 use crate::reduction::{Reduction, average, partition, reduce};
 use crate::window::{Channels, Window};
 
 /// Averages the stored integers, so the result's grid only clamps.
 pub fn pool(graph: &mut Graph, x: &Tensor, windows: &[Window], grid: Grid) -> Result<Tensor> {
     let (numerics, wide) = (graph.numerics, cast(graph, x, Type::I32)?);
-    pooling::pool_then(graph, &wide, Channels::Last, windows, Pool::Average, |sum, count| match numerics {
+    Pooling { channels: Channels::Last, windows, kind: Pool::Average }.reduce(graph, &wide, |sum, count| match numerics
+    {
         Numerics::Standard => Grid { zero: 0, ..grid }.nearest(average(sum.cast(Type::F32), count)),
         Numerics::Exact => {
             let count = Expr::index(count).cast(Type::I32);

@@ -79,8 +79,7 @@ impl QTensor {
 
     /// The floats of this type that the integers stand for.
     pub fn dequantise(self, graph: &mut Graph, ty: Type) -> Result<Tensor> {
-        let QParams { scale, zero, granularity } = &self.params;
-        let result = granularity.dequantise(graph, &self.integers, scale, zero.as_ref(), ty)?;
+        let result = self.params.dequantise(graph, &self.integers, ty)?;
         self.params.describe(graph, &self.integers);
         graph.provenance.insert(result.object, Provenance::QTensor(self));
         Ok(result)
@@ -125,7 +124,7 @@ pub fn tabulate(
     let (integers, arguments) = match (uniform(graph, x), graph.provenance.get(&x.object)) {
         (Some(QTensor { integers, params }), _) if integers.ty.bits() == 8 => {
             let all = graph.list(integers.ty, &[256], (0..256).map(|bits| Scalar::from_bits(integers.ty, bits)))?;
-            (integers, params.granularity.dequantise(graph, &all, &params.scale, params.zero.as_ref(), x.ty)?)
+            (integers, params.dequantise(graph, &all, x.ty)?)
         }
         (_, Some(Provenance::Table { integers, values })) => (integers.clone(), values.clone()),
         _ => return Ok(()),

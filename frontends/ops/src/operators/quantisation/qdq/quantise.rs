@@ -36,12 +36,12 @@ pub fn quantise(graph: &mut Graph, x: &Tensor, params: &QParams, precision: Type
             slicing::concat(graph, &parts.iter().collect::<Vec<_>>(), axis)?
         }
         (Some(Provenance::Table { integers, values }), Some(_)) => {
-            let table = granularity.quantise(graph, &values, (scale, zero.as_ref()), precision, ty)?;
+            let table = params.quantise(graph, &values, precision, ty)?;
             graph.compute(&x.shape, at!(table, graph.load_each(&integers).cast(Type::U8)))?
         }
         _ => match Sum::of(graph, x)?.filter(|_| ty.bits() <= 16 && matches!(granularity, Granularity::Axis(_))) {
             Some(sum) => from_sum(graph, x, &sum, params, ty)?,
-            None => granularity.quantise(graph, x, (scale, zero.as_ref()), precision, ty)?,
+            None => params.quantise(graph, x, precision, ty)?,
         },
     };
     params.describe(graph, &result);

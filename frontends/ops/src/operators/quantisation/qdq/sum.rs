@@ -182,11 +182,8 @@ pub fn contract(
         if let Some(scale_axis) = scale_axis.filter(|scale_axis| scale_axis.repeats > 1 && !scale.elements().is(1)) {
             scale = crate::slicing::tile(graph, &scale, &[scale_axis.repeats.into()])?;
         }
-        Ok::<_, coco::Error>((
-            cast(graph, &centred, ty)?,
-            scale,
-            Granularity::Axis(scale_axis.map_or(0, |scale_axis| scale_axis.becomes)),
-        ))
+        let granularity = Granularity::Axis(scale_axis.map_or(0, |axis| axis.becomes));
+        cast(graph, &centred, ty).map(|centred| (centred, scale, granularity))
     };
     let ((a, a_scale, a_sharing), (b, b_scale, b_sharing)) = (parts(a)?, parts(b)?);
     let bias = integer_bias(graph, &a_scale, &b_scale, factors).map(|bias| cast(graph, &bias, ty)).transpose()?;
