@@ -74,9 +74,13 @@ def early_opsets() -> Iterator[Case]:
     def first(old: Onnx, new: Onnx) -> list[tuple[str, str]]:
         x, _ = old.input(2, 3, 4, 5), new.input(2, 3, 4, 5)
         pads = [0, 0, 1, 2, 0, 0, 3, 0]
+        # The rounding of a cast shows once it is widened again. `Concat` keeps ONNX Runtime from dropping the pair.
+        halves = [old("Cast", x, to="FLOAT16")] * 2, [new("Cast", x, to=TensorProto.FLOAT16)] * 2
+        joined = old("Concat", *halves[0]), new("Concat", *halves[1], axis=1)
         return [
             (old("Selu", x, consumed_inputs=[0]), new("Selu", x, alpha=1.6732, gamma=1.0507)),
             (old("Cast", x, to="DOUBLE"), new("Cast", x, to=TensorProto.DOUBLE)),
+            (old("Cast", joined[0], to="FLOAT"), new("Cast", joined[1], to=TensorProto.FLOAT)),
             (old("Reshape", x, shape=[0, -1, 2]), new("Reshape", x, [0, -1, 2])),
             (old("Concat", x, x), new("Concat", x, x, axis=1)),
             (old("Pad", x, paddings=pads, value=2.0), new("Pad", x, pads, 2.0)),
