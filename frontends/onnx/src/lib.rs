@@ -1,4 +1,13 @@
 //! The ONNX importer: decodes and validates a file, and translates its operators.
+//!
+//! Each of these uses only those below it.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `graph` | Checks the whole model, then walks its graphs and functions |
+//! | `operators` | The tables of operators, which turn attributes into calls of `ops` |
+//! | `node` | A node as its translation sees it. It reaches its subgraphs through a trait that `graph` implements |
+//! | `file` | Decodes the protobuf, its stored tensors and its external data |
 
 mod file;
 mod graph;

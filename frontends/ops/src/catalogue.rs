@@ -1,4 +1,4 @@
-//! What an importer translates, and what it leaves out.
+//! Lists of operators: those that an importer translates, and those of a model that it lacks.
 
 use std::collections::BTreeMap;
 

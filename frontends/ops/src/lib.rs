@@ -1,7 +1,18 @@
-//! Operators as compositions of coco's primitives, written once for every model format.
+//! What the importers share: operators as compositions of coco's primitives, and the graph that they build.
 //!
-//! An importer starts a [`Graph`] from [`Shapes`], and calls the functions of these modules for each node. They check
-//! their operands, so no model makes them panic. Each result is a fresh bag: moving data is left to the passes to undo.
+//! An importer starts a [`Graph`] from [`Shapes`], and calls an operator's function for each node. Those check their
+//! operands, so no model makes them panic. Each result is a fresh bag: moving data is left to the passes to undo.
+//!
+//! Each of these uses only those below it.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `operators` | The operators, in a folder for each family |
+//! | `input_shapes` | Applies `--shape` and `--dim` to a model's inputs, and starts its graphs |
+//! | `graph` | Builds a coco function: primitives, constant folding, constraints on dimensions, and tracing |
+//! | `limits` | The limits on a model, and the budget of an import |
+//!
+//! `catalogue`, `outline` and `metadata` hold what an importer reports without translating, and use none of them.
 
 /// Returns an `Invalid` error with the message unless the condition holds.
 #[macro_export]

@@ -22,8 +22,8 @@ pub struct Metadata {
 pub struct Port {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// The port stands for `(x - mean) / std`, where a picture's `x` runs from 0 to 255. Each has one number, or one for
-    /// each channel.
+    /// The port stands for `(x - mean) / std`, where a picture's `x` runs from 0 to 255. Each has one number, or one
+    /// for each channel.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mean: Vec<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -1,4 +1,14 @@
 //! The TFLite importer: decodes and validates a file, and translates its operators.
+//!
+//! Each of these uses only those below it.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `graph` | Checks the whole model, then walks its subgraphs |
+//! | `operators` | The tables of operators, which turn options into calls of `ops` |
+//! | `row`, `node` | A table's row, and an operator as its translation sees it |
+//! | `state` | The variables that last between runs |
+//! | `file` | Verifies the flatbuffer, and reads its subgraphs and tensors |
 
 mod file;
 mod graph;

@@ -74,7 +74,8 @@ impl Node<'_> {
         unread.map_or(Ok(()), |n| Err(Error::unsupported(format!("its input {n} is not supported"))))
     }
 
-    /// The type of a result that holds positions or extents. The code in its options comes before what its tensor states.
+    /// The type of a result that holds positions or extents. The code in its options comes before what its tensor
+    /// states.
     pub fn index_type(&self, code: i8) -> Type {
         match names::element_type(code) {
             Some("INT32") => Type::I32,

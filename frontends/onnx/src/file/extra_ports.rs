@@ -1,5 +1,5 @@
-//! Gives a model's main graph further ports, and leaves every other byte as it is. Another runtime then shows inner
-//! tensors, or takes them as given.
+//! Gives a model's main graph further ports, and leaves every other byte as it is. `modelc diff` uses it to make
+//! another runtime show inner tensors, or take them as given.
 
 use coco::{Result, Type};
 use prost::Message;

@@ -25,8 +25,8 @@ impl<'a> Functions<'a> {
     }
 }
 
-/// The function's nodes, with the call's attributes in place of the references to them, and without the inputs that
-/// the call leaves out.
+/// The function's nodes for one call: with the call's attributes in place of the references to them, and without the
+/// inputs that the call leaves out.
 pub fn body(
     function: &proto::Function,
     call: &proto::Node,

@@ -26,8 +26,9 @@ impl<'a> DeclaredRanks<'a> {
         self.ranks.get(name).copied()
     }
 
-    /// Whether the node's result may keep a first axis of extent 1, and so have the declared rank for a batch of one.
-    /// It may if the later nodes compute the same with or without that axis, and hand it on to outputs that declare it.
+    /// Whether a `Squeeze` without axes may keep an open first axis even where it is 1, so that one library serves
+    /// every batch size. It may if the later nodes compute the same with or without that axis, and every output that it
+    /// reaches declares a rank.
     pub fn batched(&self, node: &proto::Node, later: &[&proto::Node], budget: &Budget) -> Result<bool> {
         let mut batched: BTreeSet<&String> = node.output.iter().collect();
         for node in later {

@@ -1,5 +1,5 @@
-//! Looks over the main graph and all that it calls, before any of it is translated. Afterwards every operator is known
-//! to have a row, no function calls itself, and the calls expand to no more nodes than the limit.
+//! Checks the main graph and all that it calls, before any of it is translated. Afterwards every operator is known to
+//! have a row, no function calls itself, and the calls expand to no more nodes than the limit.
 
 use std::collections::BTreeMap;
 

@@ -15,7 +15,7 @@ pub struct Node<'a> {
     pub external: &'a External<'a>,
     pub inputs: Vec<Option<Tensor>>,
     pub reads: &'a Reads,
-    /// Whether the first axis of its result is a batch that may stay though its extent is 1.
+    /// For a `Squeeze` without axes: whether an open first axis may stay even where it is 1.
     pub batched: bool,
 }
 
@@ -73,7 +73,7 @@ impl Node<'_> {
         Ok(self.stated_int(name)?.unwrap_or(default))
     }
 
-    /// An integer that is 0 by default, as a truth.
+    /// An integer that is 0 by default, as a boolean.
     pub fn flag(&self, name: &str) -> Result<bool> {
         Ok(self.int(name, 0)? != 0)
     }

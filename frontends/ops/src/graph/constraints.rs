@@ -1,4 +1,4 @@
-//! What a run must satisfy, and what follows for the rest of the run from its having done so.
+//! Constraints on dimensions: checks that a run must pass, and what the code after a check may assume.
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
@@ -19,9 +19,9 @@ pub(crate) struct Assumptions {
     pub depth: usize,
     /// The indices that are zero, and those that are not negative. They are only looked up.
     required: [HashTrieSet<Index>; 2],
-    /// Extents, each with an equal one that stands for it.
+    /// Pairs of equal extents. The second replaces the first wherever an index is simplified.
     pub equals: Vec<(Index, Index)>,
-    /// Extents that broadcasts gave, each with those that stretch to it.
+    /// The extents that broadcasting gave, each with the extents that it was made of.
     pub commons: Vec<(Index, Vec<Index>)>,
     pub zero_flags: Vec<ZeroFlag>,
     /// The dimensions that hold the elements of tensors which depend on data.
@@ -110,7 +110,8 @@ impl Graph {
         Ok(())
     }
 
-    /// Lets one of two equal extents stand for the other. Nothing comes to depend on data that did not before.
+    /// Chooses which of two equal extents replaces the other. An extent that does not depend on data is never replaced
+    /// by one that does.
     fn unify(&mut self, a: Index, b: Index) {
         let rank = |index: &Index, other: &Index| {
             let mut linear = true;
@@ -141,7 +142,8 @@ impl Graph {
         if let [dim] = dims_of(index)[..] {
             let Some((min, max)) = narrowed(&self.ranges, dim, index, relation) else { return false };
             self.ranges.dims[dim] = (min, max);
-            // The passes learn only that it is an extent, or is not empty: a constraint's message says more than a range's.
+            // The declared range takes only that it is an extent, or is not 0. The rest is left to the constraint,
+            // whose message tells the user more than a range's would.
             let declared = &mut self.function.dims[dim];
             if self.assumed.own.binary_search(&dim).is_ok() {
                 declared.min = declared.min.max(min.min(0));
@@ -175,7 +177,7 @@ fn narrowed(ranges: &Ranges, dim: usize, index: &Index, relation: Relation) -> O
         let index = if a == b { index.evaluate(&|_| a).into() } else { index.clone() };
         trial.less(&index, &Index::ZERO) || relation == Relation::Zero && trial.less(&Index::ZERO, &index)
     };
-    // Stretches of doubling length are cut off while that can be done, then of halving length.
+    // A galloping search: cuts off spans of doubling length while that can be done, then of halving length.
     let mut advance = |mut end: i64, other: i64, direction: i64| {
         let (mut length, mut growing) = (1, true);
         while length > 0 {

@@ -45,7 +45,7 @@ impl Graph {
         Ok(Index::dim(dim))
     }
 
-    /// The elements of a small tensor of integers or truths, as new dimensions where they depend on data. Such an
+    /// The elements of a small tensor of integers or booleans, as new dimensions where they depend on data. Such an
     /// element fails the run if it lies outside `min..=max`.
     pub fn define(&mut self, tensor: &Tensor, min: i64, max: i64) -> Result<Vec<Index>> {
         self.define_as(tensor, min, max, |value| value)

@@ -1,4 +1,4 @@
-//! Evaluates small tensors during import, so that the shapes which exporters compute become extents.
+//! Constant folding of small tensors during import, so that the shapes which exporters compute become extents.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use coco::{Accumulator, Error, ErrorKind, Eval, Expr, Index, ObjectId, Result, S
 use super::symbolic::Element;
 use super::{Folded, Graph, Part, Tensor};
 
-/// The most elements that are followed: a padding for eight axes. Larger constants are left to the passes.
+/// The most elements of a tensor that is folded: a padding for eight axes. Larger constants are left to the passes.
 const SMALL: i64 = 16;
 /// The most elements of a constant that are read as sizes or positions, and as numbers. Each takes many times the
 /// room that it has in the file.
@@ -184,7 +184,7 @@ impl Graph {
         Some(value)
     }
 
-    /// What gives an index its value at the point and with these lookups, if they are known and in range.
+    /// A function that evaluates an index at the point, if these lookups are known there and in range.
     fn locator<'a>(&self, lookups: &[Lookup], point: &mut Point<'a>) -> Option<impl Fn(&Index) -> Index + use<'a>> {
         let lookups = lookups.iter().map(|lookup| {
             self.value_at(&lookup.value, point)?.index().filter(|index| self.ranges.within(index, &lookup.extent))

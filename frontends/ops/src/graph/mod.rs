@@ -60,7 +60,8 @@ pub struct Graph {
     pub(crate) node: String,
     /// Those elements of small tensors that follow from the dimensions alone.
     pub(crate) symbolic: BTreeMap<BagId, Vec<Option<Element>>>,
-    /// The Evals that make wholly known tensors real, until something reads them.
+    /// The Evals that compute wholly symbolic tensors. Each is emitted only when something reads its tensor at run
+    /// time.
     deferred: BTreeMap<BagId, Instr>,
     /// How float tensors are made from integers.
     pub(crate) provenance: BTreeMap<ObjectId, Provenance>,
@@ -82,8 +83,9 @@ impl Graph {
 
     /// Translates one node. Its instructions, constraints and errors all carry its name.
     ///
-    /// If it fails for want of an operand's [`Graph::indices`], which depend on data, those become dimensions and it is
-    /// translated again. So an operator takes sizes and positions from run time without knowing of it.
+    /// If it fails because an operand that it reads with [`Graph::indices`] depends on data, that operand's elements
+    /// become dimensions and the node is translated again. So every operator can take its sizes and positions at run
+    /// time.
     pub fn node<T>(&mut self, operator: &str, name: &str, mut build: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
         let node = format!("{operator} {name}");
         self.budget.spend(PART_BYTES + node.len())?;
@@ -133,7 +135,7 @@ impl Graph {
         Ok(result)
     }
 
-    /// Makes every known tensor real.
+    /// Emits all the deferred Evals.
     pub(crate) fn flush(&mut self) {
         self.function.body.extend(std::mem::take(&mut self.deferred).into_values());
     }
@@ -141,7 +143,7 @@ impl Graph {
     /// The work as an instruction of the present node.
     fn instr(&self, work: Work) -> Instr {
         let instr = Instr { work, nodes: vec![self.node.clone()] };
-        // Its proofs try every equality. That is quick, but adds up.
+        // Each proof about the instruction tries every known equality. That is quick, but adds up.
         self.budget.charge(4 * self.assumed.equals.len());
         self.budget.charge(size_of::<Instr>() + self.node.len());
         for eval in instr.evals() {

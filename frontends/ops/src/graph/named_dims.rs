@@ -1,8 +1,9 @@
-//! Decides which axes of one name are one dimension.
+//! Decides which open dimensions of one name are merged into one.
 //!
-//! Exporters give one name to axes that differ, and ONNX Runtime lets them. So each starts as a dimension of its own,
-//! and becomes equal to another only where a node needs that. But in a deep model every broadcast between them would
-//! have to allow for a 1 on either side, in the addresses of all that follows. There, those that meet are tied.
+//! Exporters give one name, such as `batch`, to axes whose extents differ, and ONNX Runtime lets them. So each axis
+//! starts as a dimension of its own. But wherever two of them broadcast, either might be 1, and every later address has
+//! to allow for that, which makes a deep model slow. There a dry run finds the dimensions of one name that some node
+//! combines, and those are merged: a run in which they differ is refused.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ use super::{Graph, Tensor};
 /// The most reductions in a model that is not deep: fewer than one layer of a transformer has.
 const SHALLOW: usize = 8;
 
-/// For each open dimension, the first of those that it is tied to.
+/// Equivalence classes of open dimensions: for each dimension, the first of its class.
 #[derive(Clone, PartialEq)]
 pub(crate) struct DimClasses(Vec<usize>);
 
@@ -25,7 +26,7 @@ impl DimClasses {
         DimClasses((0..function.dims.len()).collect())
     }
 
-    /// Ties all that share a name.
+    /// One class for each name.
     pub fn all(function: &Function) -> DimClasses {
         let mut firsts = BTreeMap::new();
         let dims = function.dims.iter().enumerate();
@@ -42,7 +43,8 @@ impl DimClasses {
     }
 }
 
-/// A translation in which no open extent stretches to another, and whose only use is to show which namesakes meet.
+/// A translation whose result is dropped. It takes open extents that broadcast together to be equal, and notes which
+/// dimensions of one name that makes equal.
 #[derive(Clone)]
 pub(crate) struct DryRun {
     by_name: DimClasses,
@@ -50,7 +52,8 @@ pub(crate) struct DryRun {
 }
 
 impl Graph {
-    /// The ties that are worth their refusals.
+    /// Makes the dry run. A shallow model merges nothing, since it would gain too little for the runs that it then
+    /// refuses.
     pub(crate) fn classes_to_merge(&self, inputs: &[Tensor], build: &mut Build) -> DimClasses {
         let (by_name, none) = (DimClasses::all(&self.function), DimClasses::none(&self.function));
         let mut start = self.clone();
@@ -59,7 +62,7 @@ impl Graph {
         let evals = done.function.body.iter().flat_map(Instr::evals);
         let deep = evals.filter(|eval| !eval.reduction.is_empty()).count() > SHALLOW;
         let Some(DryRun { mut needed, .. }) = done.dry_run.take().filter(|_| deep) else { return none };
-        // Two may also have met a third.
+        // Two dimensions of one name may also each be equal to a third.
         let mut firsts = BTreeMap::new();
         for (dim, name) in by_name.0.iter().enumerate() {
             needed.merge(dim, *firsts.entry((name, done.canonical(&Index::dim(dim)))).or_insert(dim));
@@ -67,7 +70,8 @@ impl Graph {
         needed
     }
 
-    /// In a rehearsal, ties the namesakes whose being equal makes these two extents so.
+    /// Called where two extents must be equal. If that holds once dimensions of one name are equal, a dry run merges
+    /// those.
     pub(crate) fn note_equal(&mut self, a: &Index, b: &Index) {
         let Some(mut dry_run) = self.dry_run.take() else { return };
         let difference = self.canonical(a) - self.canonical(b);
@@ -84,7 +88,7 @@ impl Graph {
         self.dry_run = Some(dry_run);
     }
 
-    /// The same start, which has only its inputs, with one dimension for each set of tied ones.
+    /// A copy of this graph, which has only its inputs so far, with one dimension for each class.
     pub(crate) fn with_merged_dims(&self, inputs: &[Tensor], classes: &DimClasses) -> Result<(Graph, Vec<Tensor>)> {
         let kept: Vec<usize> = (0..classes.0.len()).filter(|&n| classes.0[n] == n).collect();
         let numbers = DimClasses(classes.0.iter().map(|first| kept.partition_point(|n| n < first)).collect());

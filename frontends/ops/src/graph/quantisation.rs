@@ -31,19 +31,20 @@ pub struct QParams {
     pub granularity: Granularity,
 }
 
+/// A quantised tensor.
 #[derive(Clone, Debug)]
 pub struct QTensor {
     pub integers: Tensor,
     pub params: QParams,
 }
 
+/// How a float tensor follows from integers.
 #[derive(Clone)]
 pub(crate) enum Provenance {
-    QTensor(QTensor),
+    Dequantised(QTensor),
     Sum(Sum),
     /// Not floats, but integers to which the model gives 4 bits.
     Nibbles,
-    /// A concatenation.
     Concat {
         parts: Vec<Tensor>,
         axis: i64,

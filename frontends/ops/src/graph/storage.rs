@@ -14,8 +14,8 @@ impl Graph {
         Ok(self.add(ty, checked, Role::Constant(data)))
     }
 
-    /// The shape of a tensor that is to hold the data. A branch outlives an error in its body, so no bag is added
-    /// before this check.
+    /// Checks the shape against the size of the data. It comes before the bag is added, since an error in a branch's
+    /// body does not end the import.
     pub(crate) fn checked_for_data(&mut self, ty: Type, shape: &[i64], data: &[u8]) -> Result<Vec<Index>> {
         check_rank(shape.len())?;
         let (size, needed) = (data.len(), Index::product(&extents(shape)) * ty.bytes() as i64);

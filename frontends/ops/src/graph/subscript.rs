@@ -1,4 +1,4 @@
-//! Loads at coordinates that come from data.
+//! Subscripts of loads and stores, which may come from data.
 
 use coco::expr::Lookup;
 use coco::index::Var;

@@ -1,16 +1,16 @@
-//! Values that are known during import: numbers, and formulas in the open dimensions.
+//! Symbolic elements: values that are known during import, as numbers or as formulas in the dimensions.
 
 use coco::{Expr, Index, Op, Ranges, Scalar, Type};
 
 use crate::limits::FORMULA_LIMIT;
 
-/// Floats are followed only as multiples of one over this, which `f32` holds exactly at the sizes of real tensors.
+/// A float stays symbolic only as a multiple of one over this, which `f32` holds exactly at the sizes of real tensors.
 const FINEST: i64 = 256;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Element {
     Number(Scalar),
-    /// The denominator is positive, and 1 for an integer type. A truth is 0 or 1.
+    /// The denominator is positive, and 1 for an integer type. A boolean is 0 or 1.
     Formula {
         ty: Type,
         numerator: Index,
@@ -60,7 +60,7 @@ impl Element {
         }
     }
 
-    /// The value of an integer or a truth.
+    /// The value of an integer or a boolean.
     pub fn index(&self) -> Option<Index> {
         self.ratio().filter(|_| !self.ty().is_float()).map(|(numerator, _)| numerator)
     }

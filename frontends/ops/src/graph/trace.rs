@@ -14,12 +14,12 @@ const GUESSES: usize = 16;
 
 pub(crate) type Build<'a> = dyn FnMut(&mut Graph, Vec<Tensor>) -> Result<()> + 'a;
 
-/// What a translation aims for, but does without if it fails.
+/// Rules that a translation follows if it can. If it fails while following one, it is tried again without.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Preferences {
-    /// That guessed ranks are the declared ones, which may be stale.
+    /// A guessed rank must be the one that the file declares. The declaration may be stale.
     ranks: Preference,
-    /// That a reshape follows an extent which turns out 0. A later node may need a fixed one.
+    /// A reshape allows for an extent that turns out 0 at run time. A later node may need that extent to be fixed.
     pub zeros: Preference,
 }
 
@@ -32,7 +32,7 @@ pub(crate) enum Preference {
 }
 
 impl Preference {
-    /// Whether to go by it here.
+    /// Whether to follow it, and notes that this translation depends on it.
     pub fn follow(&mut self) -> bool {
         if *self == Preference::Unused {
             *self = Preference::Followed;
@@ -41,7 +41,8 @@ impl Preference {
     }
 }
 
-/// The choices between results of different ranks, such as two branches give, in the order of translation.
+/// A tensor has one rank, so where only the run would tell (two branches, or a squeeze of open axes), it is guessed.
+/// These are the guesses, each between two, in the order of translation. Failure backtracks through them.
 #[derive(Clone, Default)]
 pub(crate) struct RankGuesses {
     second: Vec<bool>,
@@ -70,7 +71,7 @@ impl RankGuesses {
         self.made
     }
 
-    /// Makes the same choices again, from a mark on.
+    /// Makes the same guesses again, from a position on.
     pub fn rewind(&mut self, position: usize) {
         self.made = position;
     }
@@ -127,7 +128,7 @@ impl Graph {
         unreachable!("the last round returns")
     }
 
-    /// One round. The ideals that it has to abandon stay so.
+    /// One round. A preference that it has to drop stays dropped.
     pub(crate) fn translate(&mut self, inputs: &[Tensor], build: &mut Build) -> Result<Graph> {
         let spent = self.budget.spent();
         loop {
@@ -151,7 +152,7 @@ impl Graph {
         }
     }
 
-    /// Asks for other choices if those so far give the tensor another rank than the model declares.
+    /// Fails, so that other guesses are tried, if those so far give the tensor another rank than the model declares.
     pub fn declare_rank(&mut self, tensor: &Tensor, rank: usize) -> Result<()> {
         unsupported_if!(
             tensor.rank() != rank && self.guesses.made > 0 && self.preferences.ranks.follow(),
@@ -161,7 +162,7 @@ impl Graph {
         Ok(())
     }
 
-    /// The input, in the extents that stand for its own.
+    /// The input, with each extent replaced by the simplest one that is known to equal it.
     fn restated(&mut self, input: &Tensor) -> Result<Tensor> {
         if input.shape.iter().all(|extent| self.canonical(extent) == *extent) {
             return Ok(input.clone());
@@ -170,7 +171,7 @@ impl Graph {
         self.node("input", &name, |graph| graph.view(input, &input.shape, map::identity(input.rank())))
     }
 
-    /// Calls `attempt`, which leaves nothing behind when it fails, until a combination of choices lets it succeed.
+    /// Calls `attempt`, which leaves nothing behind when it fails, until a combination of guesses lets it succeed.
     pub(crate) fn guessing<T>(&mut self, mut attempt: impl FnMut(&mut Graph) -> Result<T>) -> Result<T> {
         let start = self.guesses.position();
         let first = attempt(self);

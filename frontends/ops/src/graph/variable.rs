@@ -37,7 +37,7 @@ impl Graph {
         self.allocate(ty, shape, Role::Variable).map(Variable)
     }
 
-    /// As [`Graph::variable`], for a shape that is not to be checked or restated.
+    /// As [`Graph::variable`], but takes the shape as it is, without checking or simplifying it.
     pub(crate) fn storage(&mut self, ty: Type, shape: Vec<Index>) -> Variable {
         Variable(self.add(ty, shape, Role::Variable))
     }

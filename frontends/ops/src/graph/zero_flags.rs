@@ -16,6 +16,7 @@ pub(crate) struct ZeroFlag {
 }
 
 impl Graph {
+    /// The flag for a formula that is 0 or 1. Once that preference is dropped, the formula is required to be 0 instead.
     pub(crate) fn zero_flag(&mut self, formula: &Index) -> Result<Index> {
         if !self.preferences.zeros.follow() {
             return self.require_equal(formula, &Index::ZERO, RULED_OUT).map(|()| Index::ZERO);
@@ -29,7 +30,8 @@ impl Graph {
         Ok(Index::dim(dim))
     }
 
-    /// Restates in the open dimensions that marks have been ruled out, and tells if any has.
+    /// Where a later node has forced a flag to 0, requires the same of its formula, so that the next round needs no
+    /// flag. Tells whether there was any.
     pub(crate) fn rule_out_zero_flags(&mut self) -> Result<bool> {
         let mut zero_flags = std::mem::take(&mut self.assumed.zero_flags);
         zero_flags

@@ -10,14 +10,14 @@ fn input_shapes(function: &Function) -> String {
 }
 
 #[test]
-fn a_deep_model_ties_only_the_namesakes_that_meet() {
+fn a_deep_model_merges_only_the_dimensions_that_a_node_combines() {
     assert_eq!(input_shapes(&function("onnx/namesakes_in_a_deep_model", &[])), "[d0, d1, 4][d0, d1, 1][d2, d3, 4]");
     let parted = function("onnx/namesakes_in_a_deep_model", &["x0=?,?,4", "x1=other,?,1", "x2=?,?,4"]);
     assert!(evaluate::run(&parted, &[zeros(&[2, 2, 4]), zeros(&[1, 2, 1]), zeros(&[1, 1, 4])]).is_ok());
 }
 
 #[test]
-fn names_from_settings_tie_and_bounds_hold_for_every_namesake() {
+fn names_from_settings_merge_and_bounds_hold_for_every_axis_of_a_name() {
     assert_eq!(input_shapes(&function("onnx/namesakes_that_differ", &[])), "[d0, d1][d2, d3]");
     assert_eq!(input_shapes(&function("onnx/namesakes_that_differ", &["x0=n,n"])), "[d0, d0][d0, d0]");
     assert!(function("onnx/namesakes_that_differ", &["dim n=1..4"]).dims.iter().all(|dim| dim.max == 4));

@@ -19,7 +19,7 @@ fn follow(bytes: &[u8], place: usize, width: usize) -> Option<usize> {
     place.checked_sub(unsigned(bytes, place, width)?.try_into().ok()?)
 }
 
-/// The value under the key, if the bytes are a whole map and have a number or a truth there.
+/// The value under the key, if the bytes are a whole map and have a number or a boolean there.
 pub fn number(bytes: &[u8], key: &str) -> Option<f64> {
     let [root @ .., kind, root_width] = bytes else { return None };
     (kind >> 2 == MAP).then_some(())?;

@@ -14,7 +14,8 @@ type Tables<'a, T> = Offset<Vector<'a, Offset<T>>>;
 type Text<'a> = List<'a, u8>;
 type Verdict = Result<(), InvalidFlatbuffer>;
 
-/// A vector of which only the length need be aligned, as LiteRT has it. Writers leave an empty one of 8-byte numbers so.
+/// A vector of which only the length need be aligned, as LiteRT has it. Writers leave an empty one of 8-byte numbers
+/// so.
 pub struct Numbers<'a, T>(PhantomData<Vector<'a, T>>);
 
 impl<'a, T: Follow<'a> + 'a> Follow<'a> for Numbers<'a, T> {

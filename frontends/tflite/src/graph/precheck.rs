@@ -1,5 +1,5 @@
-//! Looks over every subgraph that the entries reach, before any is translated. Afterwards every operator is known to
-//! have a row, and no subgraph calls itself.
+//! Checks every subgraph that the entries reach, before any is translated. Afterwards every operator is known to have a
+//! row, and no subgraph calls itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 

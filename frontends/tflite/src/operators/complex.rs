@@ -7,9 +7,9 @@ use ops::{Graph, Tensor, is_listed, slicing, spectral};
 use crate::node::Node;
 use crate::row::Row;
 
-/// Their rows take the extra axis as it is.
+/// The operators that know of the extra axis.
 const AWARE: &str = "RFFT2D REAL IMAG COMPLEX_ABS IF WHILE STABLEHLO_CASE STABLEHLO_COMPOSITE";
-/// They do the same to each part.
+/// The operators that do the same to the real and to the imaginary parts.
 const PARTWISE: &str = "\
     ADD SUB NEG ZEROS_LIKE RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE BROADCAST_TO TILE SLICE STRIDED_SLICE GATHER GATHER_ND \
     CONCATENATION PACK UNPACK SPLIT SPLIT_V PAD PADV2 REVERSE_V2 SELECT SELECT_V2";

@@ -1,4 +1,4 @@
-//! The weights of a recurrent layer on floats, which may be floats or integers.
+//! The weights of a recurrent layer on floats. A hybrid layer's are integers, and it quantises its inputs at run time.
 
 use coco::{Result, Type};
 use ops::integer::convert;

@@ -163,7 +163,8 @@ fn resize_nearest(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     resize(graph, node, Method::Nearest(rounding), transform)
 }
 
-/// With both flags, LiteRT scales each pixel's centre as it would the corners. So even an axis that keeps its extent moves.
+/// With both flags, LiteRT scales each pixel's centre as it would the corners. So even an axis that keeps its extent
+/// moves.
 fn centres_by_corners(graph: &mut Graph, x: &Tensor, axis: usize, extent: &Index) -> Result<Tensor> {
     let (source, gaps) = (&x.shape[axis], extent - 1);
     let numbers = [Index::ZERO, extent.clone(), Index::ONE, source - 1, source - gaps.lesser(1), gaps.greater(1)];

@@ -1,4 +1,4 @@
-//! The table of operators. Each family's file has its rows, and turns options into calls of `ops`.
+//! The tables of operators. Each family's file has its rows, and turns options into calls of `ops`.
 
 pub mod complex;
 mod control;

@@ -138,7 +138,8 @@ fn embed(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     fused::embed(graph, &node.with(inputs))
 }
 
-/// The inputs of all steps are quantised together, and the state at each step. Weights are `[directions, inputs, gates]`.
+/// The inputs of all steps are quantised together, and the state at each step. Weights are `[directions, inputs,
+/// gates]`.
 fn lstm(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let mut plain = node.with((0..8).map(|n| node.optional(n).cloned()));
     for n in [1, 2] {

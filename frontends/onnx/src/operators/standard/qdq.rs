@@ -1,4 +1,4 @@
-//! Float operators whose operands come from `DequantizeLinear`, which work on the integers instead.
+//! QDQ models: a float operator whose operands come from `DequantizeLinear` works on their integers instead.
 
 use coco::{Index, Op, Result};
 use ops::convolution::Filter;
@@ -13,12 +13,12 @@ use super::reduction::{gemm_product, keeps, reduced_axes, softmax_axes};
 use super::window;
 use crate::node::{Node, Row};
 
-/// They only move or choose among the elements of their first input.
+/// The operators that only move or choose among the elements of their first input.
 const DATA_MOVEMENT: &str = "\
     DepthToSpace Expand Flatten Gather GatherElements GatherND GlobalMaxPool MaxPool ReduceMax ReduceMin Reshape \
     Slice SpaceToDepth Split Squeeze Tile Transpose Unsqueeze";
 
-/// Each is a function of one element.
+/// The operators that are functions of one element.
 const FUNCTIONS: &str = "\
     Abs Celu Cos Elu Erf Exp Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg QuickGelu Reciprocal Selu Sigmoid \
     Sin Softplus Softsign Sqrt Swish Tanh";
@@ -141,7 +141,7 @@ fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Opt
     })
 }
 
-/// The levels may differ along an axis, as those of weights do.
+/// The parameters may differ along an axis, as those of weights do.
 fn transpose(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
     let x = node.input(0)?;
     let Some(QTensor { integers, params }) = qdq::stored(graph, x) else { return Ok(None) };
@@ -152,7 +152,7 @@ fn transpose(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>
     QTensor { integers, params: QParams { granularity, ..params } }.dequantise(graph, x.ty).map(Some)
 }
 
-/// Joins the integers, if all parts have the same levels.
+/// Joins the integers, if all parts have the same parameters.
 fn concat(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
     let parts: Option<Vec<QTensor>> = node.all()?.into_iter().map(|part| qdq::uniform(graph, part)).collect();
     let kind = |part: &QTensor| (part.integers.ty, part.params.uniform(graph));
@@ -163,7 +163,7 @@ fn concat(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
     QTensor { integers, ..parts[0].clone() }.dequantise(graph, node.input(0)?.ty).map(Some)
 }
 
-/// Runs an operator that leaves the levels as they are on the integers themselves.
+/// Runs an operator that leaves the parameters as they are on the integers themselves.
 fn move_integers(graph: &mut Graph, row: &Row, node: &Node, stored: QTensor) -> Result<Option<Vec<Tensor>>> {
     let (ty, QTensor { integers, params }) = (node.input(0)?.ty, stored);
     let zero =

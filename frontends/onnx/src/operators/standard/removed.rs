@@ -1,4 +1,4 @@
-//! Operators that the standard has dropped, and old files still use.
+//! Operators that the standard has removed, and old files still use.
 
 use coco::{Index, Op, Result};
 use ops::slicing::{self, Slice};

@@ -38,7 +38,7 @@ struct Trip {
 
 fn trip(graph: &mut Graph, call: &Call, number: &Index, carried: Vec<Value>) -> Result<Trip> {
     let (body, count) = (call.subgraph("body")?, carried.len());
-    // The body says whether it takes these two as scalars or as lists of one.
+    // The body declares whether it takes the step's number and the condition as scalars or as lists of one.
     let shape = |n: usize| vec![1; body.input.get(n).and_then(|port| port.rank()).unwrap_or(0)];
     let number = shape::list(graph, Type::I64, std::slice::from_ref(number))?;
     let number = shape::reshape(graph, &number, &ops::extents(&shape(0)))?;

@@ -1,4 +1,4 @@
-//! Finds the sequences whose length a branch or a loop leaves open, and makes them lists.
+//! Finds the sequences whose length a branch or a loop leaves open until run time, and makes each a [`List`].
 
 use std::collections::BTreeMap;
 

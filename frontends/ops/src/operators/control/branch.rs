@@ -6,7 +6,8 @@ use super::slot::{self, Slot};
 use super::{Block, uses_first};
 use crate::graph::{Graph, Tensor};
 
-/// The results of `body(graph, true)` where the condition, which is 0 or 1, is 1, and otherwise of `body(graph, false)`.
+/// The results of `body(graph, true)` where the condition, which is 0 or 1, is 1, and otherwise of `body(graph,
+/// false)`.
 ///
 /// A body that is invalid for these shapes fails only the runs that take it. Where the bodies' results differ in
 /// rank, the first with which the rest of the graph is valid is kept, and runs that take the other fail.

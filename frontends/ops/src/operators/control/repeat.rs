@@ -31,7 +31,8 @@ pub struct Step {
     pub stacked: Vec<Tensor>,
 }
 
-/// How a carried value is taken to change. `None` if it does not, else for each axis whether that does.
+/// What is assumed to change of a carried value. `None` if the value never does, and otherwise which of its extents
+/// vary.
 type Change = Option<Vec<Option<Varying>>>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -105,8 +106,8 @@ fn slots(graph: &mut Graph, initial: &[Tensor], changes: &[Change]) -> Vec<Optio
     initial.iter().zip(changes).map(|(value, change)| Some(slot(value, change.as_ref()?))).collect()
 }
 
-/// The changes, with those that one step from `before` to `after` shows. Classes only split and bounds only fall to
-/// 1 and 0, so this settles.
+/// Adds the changes that one step from `before` to `after` shows. Classes only split, and least extents only fall from
+/// 1 to 0, so this reaches a fixed point.
 fn widened(
     graph: &Graph,
     changes: &[Change],

@@ -1,4 +1,4 @@
-//! Reads and writes boxes of elements whose corners come from data, as StableHLO's gather and scatter do.
+//! Reads and writes slices whose start indices come from data: StableHLO's gather, scatter and dynamic update.
 
 use coco::index::map;
 use coco::{Expr, Index, Result, Scalar, Type};
@@ -11,26 +11,27 @@ use crate::indexing::position;
 use crate::scatter::Scatter;
 use crate::{padding, shape};
 
-/// How a tensor of slabs corresponds to an operand and to a tensor of corners.
+/// How the axes of a gather's result, or of a scatter's updates, correspond to the operand and to the start indices.
 #[derive(Clone, Debug)]
 pub struct DimensionNumbers {
-    /// The axes that run within one slab. The others number the slabs, as the corners' axes do.
+    /// The axes that run within one slice. The others number the slices, as the start indices' axes do.
     pub offset_dims: Vec<i64>,
-    /// The operand's axes along which a slab has one element and no axis.
+    /// The operand's axes along which a slice has one element and no axis.
     pub collapsed_dims: Vec<i64>,
-    /// The operand's axis for each coordinate of a corner. Along the others, slabs start at zero.
+    /// The operand's axis for each coordinate of a start. Along the others, slices start at zero.
     pub start_index_map: Vec<i64>,
-    /// The axis of the corners along which one corner's coordinates lie. One past the last stands for an axis of 1.
+    /// The axis of the start indices along which one start's coordinates lie. One past the last stands for an axis of
+    /// 1.
     pub index_vector_dim: i64,
 }
 
 /// [`DimensionNumbers`], checked against the operands.
 struct Geometry {
-    /// For each axis of the operand, the axis of the slabs that runs along it.
+    /// For each axis of the operand, the axis of the slices that runs along it.
     along: Vec<Option<usize>>,
-    /// For each axis of the operand, the corner's coordinate.
+    /// For each axis of the operand, the start's coordinate.
     starts: Vec<Option<Expr>>,
-    /// The extents of the axes that number the slabs, and 1 for the others.
+    /// The extents of the axes that number the slices, and 1 for the others.
     shape: Vec<Index>,
 }
 
@@ -64,7 +65,7 @@ impl DimensionNumbers {
         Ok(Geometry { along, starts, shape })
     }
 
-    /// Slabs of these sizes. One that would reach outside the operand is moved inside.
+    /// Slices of these sizes. One that would reach outside the operand is moved inside.
     pub fn gather(&self, graph: &mut Graph, x: &Tensor, start_indices: &Tensor, sizes: &[i64]) -> Result<Tensor> {
         ensure!(sizes.len() == x.rank(), "slabs of {sizes:?} do not suit shape {:?}", x.shape);
         let (Geometry { along, starts, mut shape }, mut places) = (self.geometry(graph, x, start_indices)?, Vec::new());
@@ -108,7 +109,7 @@ fn inside(position: Expr, last: Index) -> Expr {
     max(min(position, int64(last)), Expr::constant(Scalar::zero(Type::I64)))
 }
 
-/// `x` with one slab replaced. A slab that would reach outside is moved inside.
+/// `x` with one slice replaced. A slice that would reach outside is moved inside.
 pub fn update(graph: &mut Graph, x: &Tensor, update: &Tensor, start_indices: &Tensor) -> Result<Tensor> {
     common_type([x, update.expect_rank(x.rank(), "the update")?])?;
     let listed = &start_indices.expect_rank(1, "the start")?.shape[0];

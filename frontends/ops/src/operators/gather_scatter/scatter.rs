@@ -79,7 +79,8 @@ impl<'a> Scatter<'a> {
         self.at(graph, &replacing(map::identity(data.rank()), axis, found))
     }
 
-    /// Each row of `positions` holds the leading coordinates of a slice. With `wrap`, negative ones count from the back.
+    /// Each row of `positions` holds the leading coordinates of a slice. With `wrap`, negative ones count from the
+    /// back.
     pub fn slices(self, graph: &mut Graph, positions: &Tensor, wrap: bool) -> Result<Tensor> {
         let Scatter { data, updates, .. } = self;
         let outer = positions.axis(-1)?;
@@ -95,7 +96,7 @@ impl<'a> Scatter<'a> {
         self.at(graph, &places)
     }
 
-    /// Overwrites a stretch of `axis`, which starts at its own position for each item of the first axis.
+    /// Overwrites a slice of `axis`, which starts at its own position for each item of the first axis.
     pub fn along(self, graph: &mut Graph, axis: usize, starts: Option<&Tensor>, circular: bool) -> Result<Tensor> {
         let Scatter { data, updates, .. } = self;
         ensure!(axis > 0, "it cannot write along the batch axis");

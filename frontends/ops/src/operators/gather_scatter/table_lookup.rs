@@ -1,4 +1,4 @@
-//! Finds values in tables: the bucket of a number, the row of a key, and weighted sums of rows.
+//! Finds values in tables: the bucket of a number, the row of a key, and bags of embeddings.
 
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};

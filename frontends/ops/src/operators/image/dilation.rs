@@ -1,4 +1,4 @@
-//! Spaces a tensor's elements out with a filler, and reduces windows that slide along every axis.
+//! StableHLO's padding between elements, and its reduction of windows that slide along every axis.
 
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar};

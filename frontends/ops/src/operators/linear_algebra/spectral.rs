@@ -17,9 +17,10 @@ use crate::shape;
 const LONGEST_WHOLE: i64 = 128;
 /// A longer transform that does not split reads a table of its roots of unity, and never holds its whole matrix.
 const LONGEST_MATRIX: i64 = 512;
-/// The angle, far below rounding, by which the real roots are turned. The first and the middle bin of a real signal are
-/// real, and the phase of a negative one is π in training. But exporters spell `atan2` so that it gives -π unless the
-/// imaginary part is above 0. ONNX Runtime has rounding errors there to tip it, unless the length is a power of two.
+/// A tiny angle by which the real roots of unity are turned. The first and the middle bin of a real signal have no
+/// imaginary part, and in training a negative one has the phase π. But exporters write `atan2` so that it gives -π
+/// unless the imaginary part is above 0, which this makes it. ONNX Runtime's rounding errors do the same, unless the
+/// length is a power of two.
 const PHASE_BIAS: f64 = 1.0 / (1_u64 << 40) as f64;
 
 #[derive(Clone, Copy, Debug, Default)]

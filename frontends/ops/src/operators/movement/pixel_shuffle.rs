@@ -1,4 +1,4 @@
-//! Trades blocks of pixels for channels or for images of the batch.
+//! Moves blocks of pixels into the channels or into the batch, and back.
 
 use coco::index::map;
 use coco::{Index, Result};
@@ -28,7 +28,8 @@ fn each(a: &[Index], b: &[Index], combine: impl Fn(&Index, &Index) -> Index) -> 
 pub struct Blocks {
     pub channels: Channels,
     pub size: i64,
-    /// Whether the channels hold each plain channel's whole block in turn (ONNX's `CRD`), or else each pixel's channels.
+    /// Whether the channels hold each plain channel's whole block in turn (ONNX's `CRD`), or else each pixel's
+    /// channels.
     pub interleaved: bool,
 }
 

@@ -27,7 +27,7 @@ pub(crate) fn differs(index: &Index, number: i64) -> Index {
     (index - number).greater(-index.clone() + number).lesser(1)
 }
 
-/// Whether only the run tells if it is an extent or a mark for one.
+/// Whether the extent comes from data and may be negative, so that only the run tells if it is the -1 of a reshape.
 pub(crate) fn is_signed(graph: &Graph, extent: &Index) -> bool {
     dims_of(extent).into_iter().any(|dim| graph.ranges.dims[dim].0 < 0) && !graph.ranges.nonnegative(extent)
 }

@@ -73,7 +73,7 @@ fn from_back(position: &Index, extent: &Index) -> Index {
     position - position.lesser(0).greater(-1) * extent
 }
 
-/// One stretch for each axis. Each must come from [`Slice::whole`], [`Slice::between`] or [`check`].
+/// One slice for each axis. Each must come from [`Slice::whole`], [`Slice::between`] or [`check`].
 pub fn slice(graph: &mut Graph, x: &Tensor, slices: &[Slice]) -> Result<Tensor> {
     ensure!(slices.len() == x.rank(), "a slice of {} axes does not suit shape {:?}", slices.len(), x.shape);
     let from = slices.iter().enumerate().map(|(axis, each)| Index::axis(axis) * each.step + &each.start);

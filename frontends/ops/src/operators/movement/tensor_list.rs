@@ -32,7 +32,8 @@ impl Items {
         Ok(Items { ty: self.ty, shape })
     }
 
-    /// What is left to say outside a block, before which there were this many [`Graph::dimensions`].
+    /// Makes ragged each axis whose extent is defined inside a block, before which there were this many
+    /// [`Graph::dimensions`].
     pub fn outside(mut self, dimensions: usize) -> Items {
         self.shape.iter_mut().for_each(|extent| drop(extent.take_if(|extent| !uses_first(extent, dimensions))));
         self

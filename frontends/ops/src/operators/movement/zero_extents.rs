@@ -1,8 +1,8 @@
 //! ONNX's `Reshape`, in which an extent of 0 stands for the operand's own along that axis.
 //!
 //! An extent that is computed from shapes may turn out 0 too. Exporters compute nearly all so, and a formula that
-//! allows for it would hide what the later nodes must prove. So whether it happens is a dimension, a *mark*. A later
-//! node that needs the stated extent rules the mark out, and the next translation is then without it.
+//! allows for it would be too complex for the proofs of later nodes. So whether it happens is a dimension of its own, a
+//! flag. A later node that needs the stated extent forces the flag to 0, and the next translation is without it.
 
 use coco::index::map;
 use coco::{Index, Result};

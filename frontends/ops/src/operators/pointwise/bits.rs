@@ -1,4 +1,4 @@
-//! Sees the bytes of a tensor as elements of another size, and hashes them.
+//! Reinterprets the bytes of a tensor as elements of another size, and hashes them.
 
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};

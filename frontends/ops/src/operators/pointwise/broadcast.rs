@@ -1,4 +1,4 @@
-//! Stretches axes of extent 1, as NumPy does.
+//! Broadcasting: repeats axes of extent 1, as NumPy does.
 
 use coco::{Index, Ranges, Result, Role};
 
@@ -6,7 +6,7 @@ use crate::graph::constraints::dims_of;
 use crate::graph::{Graph, Tensor};
 use crate::limits::footprint;
 
-/// The shape that all of these stretch to.
+/// The shape that all of these broadcast to.
 pub(crate) fn common_shape(graph: &mut Graph, shapes: &[&[Index]]) -> Vec<Index> {
     let mut common = vec![Index::ONE; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
     for shape in shapes {
@@ -14,8 +14,8 @@ pub(crate) fn common_shape(graph: &mut Graph, shapes: &[&[Index]]) -> Vec<Index>
             *kept = match () {
                 _ if extent.is(1) || graph.equal(kept, extent) || never_one(graph, kept) => continue,
                 _ if kept.is(1) || never_one(graph, extent) => extent.clone(),
-                _ if !may_stretch(graph, kept, extent) => continue,
-                _ if !may_stretch(graph, extent, kept) => extent.clone(),
+                _ if !may_broadcast(graph, kept, extent) => continue,
+                _ if !may_broadcast(graph, extent, kept) => extent.clone(),
                 _ => common_extent(graph, kept, extent),
             };
         }
@@ -23,8 +23,8 @@ pub(crate) fn common_shape(graph: &mut Graph, shapes: &[&[Index]]) -> Vec<Index>
     common
 }
 
-/// The greater of two extents that may each be 1, or else 0 if either is. The formula is over the extents that the two
-/// were themselves made of, so that it does not grow as they meet again.
+/// The extent that two broadcast to where each may be 1: the greater, or 0 if either is. The formula is written over
+/// the original extents that the two were made of, so that it does not grow when they are broadcast again.
 fn common_extent(graph: &mut Graph, a: &Index, b: &Index) -> Index {
     let parts = |extent: &Index| {
         let known =
@@ -33,7 +33,7 @@ fn common_extent(graph: &mut Graph, a: &Index, b: &Index) -> Index {
     };
     let (mut all, others) = (parts(a), parts(b));
     let lacks = |parts: &[Index], other: &Index| {
-        parts.iter().all(|part| !graph.equal(part, other) && may_stretch(graph, part, other))
+        parts.iter().all(|part| !graph.equal(part, other) && may_broadcast(graph, part, other))
     };
     let more: Vec<Index> = others.iter().filter(|other| lacks(&all, other)).cloned().collect();
     if more.is_empty() {
@@ -58,7 +58,7 @@ pub(crate) fn never_one(graph: &Graph, extent: &Index) -> bool {
 
 /// Whether the extent may be 1 while the target is not. If it cannot, the two must be equal, as a sequence's length
 /// and that of a slice of a position table must.
-fn may_stretch(graph: &Graph, extent: &Index, target: &Index) -> bool {
+fn may_broadcast(graph: &Graph, extent: &Index, target: &Index) -> bool {
     if never_one(graph, extent) || target.is(1) || graph.dry_run.is_some() && target.fixed().is_none() {
         return false;
     }
@@ -86,7 +86,7 @@ pub(crate) fn cases(graph: &Graph, extent: &Index) -> Option<Vec<Ranges>> {
     Some(cases)
 }
 
-/// The coordinates in `shape` for the axes of `target`, to which it must stretch.
+/// The coordinates in `shape` for the axes of `target`, to which it must broadcast.
 pub(crate) fn coordinates(graph: &mut Graph, shape: &[Index], target: &[Index]) -> Result<Vec<Index>> {
     let fault = format!("shape {shape:?} does not broadcast to {target:?}");
     ensure!(shape.len() <= target.len(), "{fault}");
@@ -94,7 +94,7 @@ pub(crate) fn coordinates(graph: &mut Graph, shape: &[Index], target: &[Index]) 
         if extent.is(1) {
             return Ok(Index::ZERO);
         }
-        if graph.equal(extent, &target[axis]) || !may_stretch(graph, extent, &target[axis]) {
+        if graph.equal(extent, &target[axis]) || !may_broadcast(graph, extent, &target[axis]) {
             graph.require_equal(extent, &target[axis], &fault)?;
             return Ok(Index::axis(axis));
         }
@@ -105,17 +105,17 @@ pub(crate) fn coordinates(graph: &mut Graph, shape: &[Index], target: &[Index]) 
     shape.iter().zip(target.len() - shape.len()..).map(coordinate).collect()
 }
 
-/// Stretches the tensor to exactly this shape.
+/// Broadcasts the tensor to exactly this shape.
 pub fn to(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
     let from = coordinates(graph, &x.shape, shape)?;
     graph.view(x, shape, from)
 }
 
-/// Stretches the tensor as if it met another of this shape.
+/// Broadcasts the tensor and the shape against each other.
 pub fn expand(graph: &mut Graph, x: &Tensor, shape: &[Index]) -> Result<Tensor> {
     let is_input = matches!(graph.function[graph.function[x.object].bag].role, Role::Input);
     if is_input && graph.dry_run.is_some() && x.rank() == shape.len() {
-        // A model that expands an input, such as a first state, means it to differ from its namesakes.
+        // A model that expands an input, such as a first state, means its extents to differ from others of their names.
         let extent = |(own, other): (&Index, &Index)| if other.is(1) { own.clone() } else { other.clone() };
         return graph.allocate(x.ty, &x.shape.iter().zip(shape).map(extent).collect::<Vec<_>>(), Role::Temporary);
     }

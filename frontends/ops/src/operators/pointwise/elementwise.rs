@@ -25,7 +25,7 @@ pub(crate) fn check_type(ty: Type, op: Op) -> Result<Type> {
     result.map(|_| ty).ok_or_else(|| Error::unsupported(format!("it is not supported on {ty} elements")))
 }
 
-/// Arithmetic on truths is logic.
+/// Arithmetic on booleans is logic.
 pub fn logical_on_bool(op: Op, ty: Type) -> Op {
     match op {
         Op::Add | Op::Max if ty == Type::Bool => Op::Or,

@@ -1,4 +1,4 @@
-//! Integers that stand for floats by a scale and a zero point, in plain form.
+//! Quantising and dequantising, with scales and zero points that are tensors.
 
 use coco::index::map;
 use coco::{Expr, Op, Result, Type};
@@ -9,7 +9,7 @@ use crate::graph::{Granularity, Graph, Tensor};
 use crate::limits::SIZE_LIMIT;
 use crate::qdq::{QParams, nonzero_point};
 
-/// Floats near this one are whole numbers, and hold their distance from it in their low bits.
+/// Adding this to a small `f32` rounds it to a whole number, and leaves that number in the low bits of the sum.
 pub(crate) const ROUNDING_MAGIC: f64 = (3 << 22) as f64;
 
 impl Granularity {

@@ -77,7 +77,7 @@ pub fn reduce(graph: &mut Graph, x: &Tensor, kind: Reduction, axes: &[usize], ke
     along(graph, x, (axes, keep), op, term, finish)
 }
 
-/// Floats are multiplied by the reciprocal, which does not vary as often as the sum does.
+/// Floats are multiplied by the count's reciprocal, which can be computed outside the loop over the sums.
 pub(crate) fn average(sum: Expr, count: Index) -> Expr {
     match (sum.ty(), count.fixed()) {
         (ty, Some(count)) if ty.is_float() => sum * Expr::number(ty, 1.0 / count as f64),

@@ -62,8 +62,8 @@ impl KeyMask<'_> {
     }
 }
 
-/// After the ends, the list may hold each item's start. Or else it may hold where each item's queries and keys would lie
-/// without their padding, which has no effect on padded operands.
+/// After the ends, the list may hold each item's start. Or else it may hold where each item's queries and keys would
+/// lie without their padding, which has no effect on padded operands.
 fn between_bounds(graph: &mut Graph, list: &Tensor, length: &Index, batch: &Index) -> Result<Expr> {
     const FAULT: &str = "the list of lengths does not fit the batch";
     let misses = [batch.clone(), batch * 2, batch * 3 + 2].map(|form| (length - &form).greater(form - length));

@@ -17,8 +17,8 @@ use crate::{activation, shape, slicing};
 
 pub type Activation<'a> = &'a dyn Fn(&mut Graph, &Tensor) -> Result<Tensor>;
 
-/// One step of a layer: the next states, from the step's projected input and the present states. The first state is also
-/// the output.
+/// One step of a layer: the next states, from the step's projected input and the present states. The first state is
+/// also the output.
 pub type Cell<'a> = &'a dyn Fn(&mut Graph, &Tensor, &[Tensor]) -> Result<Vec<Tensor>>;
 
 /// `x` times the weights, plus the addend.

@@ -101,7 +101,8 @@ fn table(function: impl Fn(f32) -> f32) -> impl FnOnce(&mut Graph, Quantised, Gr
     |graph, x, grid| functions::real(graph, x, grid, function)
 }
 
-/// A function that is a table where it must be exact, and for 8 bits otherwise its equivalent on vectors of floats.
+/// A smooth function. It is looked up in a table for exact numerics and for 16 bits, and otherwise computed on floats,
+/// which vectorises.
 fn smooth(
     graph: &mut Graph,
     node: &Node,

@@ -13,7 +13,7 @@ use crate::row::Row;
 
 const ROWS: &[&[Row]] = &[conversion::ROWS, elementwise::ROWS, layers::ROWS, recurrent::ROWS, reduction::ROWS];
 
-/// Their ordinary rows take the stored integers as they are.
+/// The operators whose float translation also serves for the stored integers.
 const STORED: &str = "\
     ARG_MAX ARG_MIN ASSIGN_VARIABLE BATCH_TO_SPACE_ND BITCAST BROADCAST_TO CAST DENSIFY DEPTH_TO_SPACE DILATE \
     DYNAMIC_UPDATE_SLICE EXPAND_DIMS FILL FLOOR_DIV FLOOR_MOD GATHER GATHER_ND IF MATRIX_DIAG MATRIX_SET_DIAG MAXIMUM \
@@ -21,7 +21,7 @@ const STORED: &str = "\
     REVERSE_SEQUENCE REVERSE_V2 SCATTER_ND SELECT SELECT_V2 SHAPE SLICE SPACE_TO_DEPTH SPARSE_TO_DENSE SPLIT SPLIT_V \
     SQUEEZE STABLEHLO_CASE STABLEHLO_COMPOSITE STRIDED_SLICE TILE TOPK_V2 TRANSPOSE UNIQUE UNPACK WHERE WHILE";
 
-/// Their ordinary rows take floats with integer weights.
+/// The operators whose float translation also takes integer weights.
 const HYBRID: &str = "\
     RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN LSTM UNIDIRECTIONAL_SEQUENCE_LSTM \
     BIDIRECTIONAL_SEQUENCE_LSTM SVDF";

@@ -1,7 +1,7 @@
-//! Remembers which floats are scaled integers, so that the work between dequantising and quantising is done on those.
+//! Quantised models in QDQ form, where float operators stand between a dequantise and a quantise.
 //!
-//! Each function here gives an ordinary float tensor, and records its [`Provenance`]. An operator that can use the meaning
-//! reads the integers instead, and the floats that nothing reads are removed by the passes.
+//! Each function here gives an ordinary float tensor, and records its [`Provenance`]: how it follows from integers. An
+//! operator that can use that reads the integers instead, and the passes remove the floats that nothing reads.
 
 pub mod packed;
 mod quantise;
@@ -42,7 +42,7 @@ impl QParams {
         Some((only(&self.scale)?.to_f64(), zero?))
     }
 
-    /// The axis of `x` along which the levels differ, unless they differ by blocks or along several.
+    /// The axis of `x` along which the parameters differ, unless they differ by blocks or along several.
     pub fn axis(&self, x: &Tensor) -> Option<Option<usize>> {
         let mut lists = [&self.scale].into_iter().chain(&self.zero).filter(|each| !each.elements().is(1)).peekable();
         match self.granularity {
@@ -52,7 +52,7 @@ impl QParams {
         }
     }
 
-    /// Records the levels on the integers, if they are known, for the ports and for comparing layers.
+    /// Records the parameters on the integers, if they are known, for the ports and for comparing layers.
     fn describe(&self, graph: &mut Graph, x: &Tensor) -> Option<()> {
         let axis = self.axis(x)?.unwrap_or(0);
         let scales: Vec<f32> = graph.numbers(&self.scale, "").ok()?.iter().map(|scale| scale.to_f64() as f32).collect();
@@ -69,7 +69,7 @@ pub fn nonzero_point<'a>(graph: &Graph, zero: Option<&'a Tensor>) -> Option<&'a 
 }
 
 impl QTensor {
-    /// Checks that the levels are valid and fit the integers.
+    /// Checks that the parameters are valid and fit the integers.
     pub fn new(graph: &mut Graph, integers: Tensor, params: QParams) -> Result<QTensor> {
         common_type([&integers].into_iter().chain(&params.zero))?;
         params.check(graph, &integers)?;
@@ -81,7 +81,7 @@ impl QTensor {
     pub fn dequantise(self, graph: &mut Graph, ty: Type) -> Result<Tensor> {
         let result = self.params.dequantise(graph, &self.integers, ty)?;
         self.params.describe(graph, &self.integers);
-        graph.provenance.insert(result.object, Provenance::QTensor(self));
+        graph.provenance.insert(result.object, Provenance::Dequantised(self));
         Ok(result)
     }
 
@@ -98,10 +98,11 @@ pub fn is_scaled(graph: &Graph, x: &Tensor) -> bool {
 
 /// The integers that were dequantised to give `x`.
 pub fn stored(graph: &Graph, x: &Tensor) -> Option<QTensor> {
-    if let Provenance::QTensor(stored) = graph.provenance.get(&x.object)? { Some(stored.clone()) } else { None }
+    if let Provenance::Dequantised(stored) = graph.provenance.get(&x.object)? { Some(stored.clone()) } else { None }
 }
 
-/// As [`stored`], where all elements have the same known levels. Moving or comparing those needs only the integers.
+/// As [`stored`], where there is one known scale and zero point. Moving or comparing such floats needs only the
+/// integers.
 pub fn uniform(graph: &Graph, x: &Tensor) -> Option<QTensor> {
     stored(graph, x).filter(|stored| stored.params.uniform(graph).is_some_and(|(scale, _)| scale > 0.0))
 }
@@ -114,7 +115,8 @@ pub fn joined(graph: &mut Graph, result: &Tensor, parts: Vec<Tensor>, axis: i64)
     }
 }
 
-/// Records that `result` is a function of each element of `x`. If `x` has 8 bits, the result is then quantised by a table.
+/// Records that `result` is a function of each element of `x`. If `x` has 8 bits, the result is then quantised by a
+/// table.
 pub fn tabulate(
     graph: &mut Graph,
     result: &Tensor,

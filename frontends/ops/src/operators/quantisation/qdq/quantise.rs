@@ -11,8 +11,8 @@ use crate::graph::{Granularity, Graph, Numerics, Tensor};
 use crate::quantised::{nearest, saturate};
 use crate::slicing;
 
-/// The nearest integers of this type, halves to the even one. Floats that have no meaning are divided by the scale in
-/// the type `precision`.
+/// The nearest integers of this type, halves to the even one. Floats that are not made from integers are divided by the
+/// scale in the type `precision`.
 pub fn quantise(graph: &mut Graph, x: &Tensor, params: &QParams, precision: Type, ty: Type) -> Result<Tensor> {
     params.check(graph, x)?;
     let (uniform, QParams { scale, zero, granularity }) = (params.uniform(graph), params);
@@ -25,7 +25,7 @@ pub fn quantise(graph: &mut Graph, x: &Tensor, params: &QParams, precision: Type
             let steps = choose(equal(&quotient, &quotient), quotient.clone(), number(&quotient, f64::NEG_INFINITY));
             graph.compute(&x.shape, saturate(steps, zero, ty)?)?
         }
-        (Some(Provenance::QTensor(stored)), Some(_))
+        (Some(Provenance::Dequantised(stored)), Some(_))
             if stored.integers.ty == ty && stored.params.uniform(graph) == uniform =>
         {
             stored.integers

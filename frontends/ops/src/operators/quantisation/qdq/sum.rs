@@ -61,7 +61,9 @@ impl Sum {
     pub(super) fn of(graph: &mut Graph, x: &Tensor) -> Result<Option<Sum>> {
         Ok(match graph.provenance.get(&x.object).cloned() {
             Some(Provenance::Sum(sum)) => Some(sum),
-            Some(Provenance::QTensor(stored)) if !matches!(stored.params.granularity, Granularity::Blocks { .. }) => {
+            Some(Provenance::Dequantised(stored))
+                if !matches!(stored.params.granularity, Granularity::Blocks { .. }) =>
+            {
                 Some(Sum { terms: vec![Term::stored(graph, &stored)?], bounds: UNBOUNDED })
             }
             _ => None,
@@ -80,7 +82,8 @@ impl Sum {
     }
 }
 
-/// A load of the value from a tensor of its own, which has only the axes that the value depends on.
+/// Computes the value into a tensor of its own, with only the axes that it depends on, and loads it from there. So a
+/// factor is worked out once for each channel, and not for each element.
 pub(super) fn precomputed(graph: &mut Graph, shape: &[Index], value: Expr) -> Result<Expr> {
     let own = |axis: usize| match value.uses_axis(axis) {
         true => (shape[axis].clone(), Index::axis(axis)),
@@ -207,7 +210,8 @@ fn integer_bias(graph: &Graph, a: &Tensor, b: &Tensor, factors: Factors) -> Opti
     (plain && (0..b.len().max(own.len())).all(|n| agree(n) == Some(true))).then_some(integers)
 }
 
-/// Averages dequantised floats of uniform levels. `total` sums the centred integers, and gives how many each sum has.
+/// Averages dequantised floats of uniform parameters. `total` sums the centred integers, and gives how many each sum
+/// has.
 pub fn average(
     graph: &mut Graph,
     x: &Tensor,
