@@ -16,12 +16,12 @@ pub struct CostAnalysis {
     /// Each with how many of them share an instruction's lane.
     multiply_adds: Vec<(Product, i64)>,
     operations: Vec<(Product, i64)>,
-    traffic: Vec<Traffic>,
+    traffic: Vec<BagTraffic>,
 }
 
 /// The bytes of one bag that are touched: the sum of the accesses, but at most the whole.
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Traffic {
+struct BagTraffic {
     is_constant: bool,
     whole: Product,
     accesses: Vec<Product>,
@@ -66,7 +66,7 @@ impl CostAnalysis {
                 .filter(|&(axis, rows)| eval.extents[axis].is(rows) && selects(axis));
             cost.operations.push((times(operations([&eval.value]), &outputs), rows.map_or(1, |(_, rows)| rows)));
             for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
-                bags.entry(function[access.object].bag).or_default().push(reach(access, eval, outer));
+                bags.entry(function[access.object].bag).or_default().push(footprint(access, eval, outer));
             }
         }
         let points = |eval: &&Eval| eval.axes().iter().map(|extent| outer.typical(extent) as f64).product::<f64>();
@@ -76,7 +76,7 @@ impl CostAnalysis {
         for (id, accesses) in bags.into_iter().filter(|&(id, _)| function[id].role != Role::Local) {
             let bag = &function[id];
             let in_bytes = |elements: Product| [elements, vec![Index::from(bag.ty.bytes() as i64)]].concat();
-            cost.traffic.push(Traffic {
+            cost.traffic.push(BagTraffic {
                 is_constant: bag.constant().is_some(),
                 whole: in_bytes(bag.shape.clone()),
                 accesses: accesses.into_iter().map(in_bytes).collect(),
@@ -138,7 +138,7 @@ fn operations<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> usize {
 }
 
 /// The extents of the tiles and axes that move the access. A lookup may move with any.
-fn reach(access: &Access, eval: &Eval, outer: &Ranges) -> Product {
+fn footprint(access: &Access, eval: &Eval, outer: &Ranges) -> Product {
     let moves = |var: Var| {
         access.indices.iter().any(|index| index.any_var(&mut |used| used == var || matches!(used, Var::Lookup(_))))
     };

@@ -29,7 +29,7 @@ impl Type {
     };
 
     /// The name in text, the size in bytes, and the number that ONNX and `modelc.h` share.
-    const fn facts(self) -> (&'static str, usize, i32) {
+    const fn properties(self) -> (&'static str, usize, i32) {
         match self {
             Type::Bool => ("bool", 1, 9),
             Type::I8 => ("i8", 1, 3),
@@ -48,11 +48,11 @@ impl Type {
     }
 
     pub const fn name(self) -> &'static str {
-        self.facts().0
+        self.properties().0
     }
 
     pub const fn bytes(self) -> usize {
-        self.facts().1
+        self.properties().1
     }
 
     pub const fn bits(self) -> u32 {
@@ -61,7 +61,7 @@ impl Type {
 
     /// The number that ONNX and `modelc.h` give this type.
     pub const fn code(self) -> i32 {
-        self.facts().2
+        self.properties().2
     }
 
     pub fn from_name(name: &str) -> Option<Type> {

@@ -32,14 +32,14 @@ pub fn in_runs(extents: &[Index], run: i64) -> Vec<Index> {
 
 /// The coordinates of the run with this number, which must be one of them. Each is a variable of its own, so that the
 /// addresses made of them stay linear.
-pub fn run_start(builder: &mut Builder, number: &Index, extents: &[Index], run: i64) -> Vec<Index> {
+pub fn delinearise(builder: &mut Builder, number: &Index, extents: &[Index], run: i64) -> Vec<Index> {
     let counts = in_runs(extents, run);
     let mut coordinates = match &counts[..] {
         [_] if builder.ranges.within(number, &counts[0]) && is_linear(number) => vec![number.clone()],
         _ => map::unflatten(number, &counts)
             .iter()
             .zip(&counts)
-            .map(|(index, count)| named(builder, index, count))
+            .map(|(index, count)| bind_index(builder, index, count))
             .collect(),
     };
     coordinates.last_mut().into_iter().for_each(|last| *last = &*last * run);
@@ -53,7 +53,7 @@ fn is_linear(index: &Index) -> bool {
 }
 
 /// A variable for an index that lies in `0..extent`, unless it is a number.
-pub fn named(builder: &mut Builder, index: &Index, extent: &Index) -> Index {
+pub fn bind_index(builder: &mut Builder, index: &Index, extent: &Index) -> Index {
     let index = if extent.is(1) { Index::ZERO } else { builder.ranges.simplify(index) };
     if index.fixed().is_some() {
         return index;
@@ -68,7 +68,7 @@ pub fn clamped(builder: &Builder, index: &Index, extent: &Index) -> Index {
 }
 
 /// Whether each index, which is never negative, is below its extent. `None` if they always are.
-pub fn below(builder: &mut Builder, limits: &[(&Index, &Index)]) -> Option<Node> {
+pub fn in_bounds(builder: &mut Builder, limits: &[(&Index, &Index)]) -> Option<Node> {
     let mut all = None;
     for (index, extent) in limits {
         let index = builder.ranges.simplify(index);
@@ -80,11 +80,11 @@ pub fn below(builder: &mut Builder, limits: &[(&Index, &Index)]) -> Option<Node>
     all
 }
 
-pub fn when_below(builder: &mut Builder, limits: &[(&Index, &Index)], write: impl FnOnce(&mut Builder)) {
+pub fn when_in_bounds(builder: &mut Builder, limits: &[(&Index, &Index)], write: impl FnOnce(&mut Builder)) {
     if limits.iter().any(|(index, extent)| builder.ranges.nonnegative(&(*index - *extent))) {
         return;
     }
-    match below(builder, limits) {
+    match in_bounds(builder, limits) {
         Some(condition) => builder.when(condition, write),
         None => write(builder),
     }
@@ -114,7 +114,7 @@ pub fn store_shared(builder: &mut Builder, offset: &Index, value: Node) {
     builder.push(Stmt::Store { buffer: BufferId::SHARED, offset, value });
 }
 
-pub fn in_warp(builder: &mut Builder, operation: Warp, operands: &[Node], ty: ValueType) -> Node {
+pub fn warp_op(builder: &mut Builder, operation: Warp, operands: &[Node], ty: ValueType) -> Node {
     let result = builder.kernel.nodes.bound(ty);
     builder.push(Stmt::Warp { result, operation, operands: operands.to_vec() });
     result

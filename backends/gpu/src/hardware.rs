@@ -5,7 +5,7 @@ use std::fmt::Display;
 use coco::Type;
 use coco::spec::Spec;
 
-use crate::cost::{Demand, RATES, Shape};
+use crate::cost::{RATES, Shape, TileUsage};
 use crate::tiled::Leaf;
 use crate::{Settings, products};
 
@@ -21,10 +21,10 @@ pub struct Hardware {
     /// For one block.
     pub shared_bytes: i64,
     /// Whether it has [`mim::Stmt::Copy`].
-    pub copies: bool,
+    pub async_copies: bool,
     pub tensor_cores: bool,
     /// Whether those may take `f32` factors.
-    rounds: bool,
+    allows_tf32: bool,
     pub choice: usize,
     describe: bool,
 }
@@ -35,9 +35,9 @@ impl Hardware {
         Hardware {
             multiprocessors: spec.multiprocessors().into(),
             shared_bytes: spec.shared_bytes().into(),
-            copies: is_ampere && [spec.global_memory_space(), spec.shared_memory_space()] == SPACES,
+            async_copies: is_ampere && [spec.global_memory_space(), spec.shared_memory_space()] == SPACES,
             tensor_cores,
-            rounds: relaxed && is_ampere,
+            allows_tf32: relaxed && is_ampere,
             choice,
             describe,
         }
@@ -45,19 +45,19 @@ impl Hardware {
 
     /// Those that take factors of these types.
     pub fn leaves(&self, types: [Type; 2]) -> impl Iterator<Item = Leaf> {
-        let tensor = self.tensor_cores && types[0] != Type::I32 && (types[0] != Type::F32 || self.rounds);
+        let tensor = self.tensor_cores && types[0] != Type::I32 && (types[0] != Type::F32 || self.allows_tf32);
         let scalar = products::multiplies_words(types);
         [tensor.then_some(Leaf::Tensor), scalar.then_some(Leaf::Scalar)].into_iter().flatten()
     }
 
     /// The tiles that fit, from the fastest. If none of some number of threads fits the registers, the nearest do.
-    pub fn rank<T>(&self, shape: &Shape, tiles: impl Iterator<Item = (T, Demand)>) -> Vec<T> {
-        let estimate = |(tile, demand): (T, Demand)| {
-            let excess = (demand.registers(shape) - MOST_REGISTERS).max(0);
-            (demand.threads, excess, RATES.cycles(shape, &demand, self.multiprocessors), tile)
+    pub fn rank<T>(&self, shape: &Shape, tiles: impl Iterator<Item = (T, TileUsage)>) -> Vec<T> {
+        let estimate = |(tile, usage): (T, TileUsage)| {
+            let excess = (usage.registers(shape) - MOST_REGISTERS).max(0);
+            (usage.threads, excess, RATES.cycles(shape, &usage, self.multiprocessors), tile)
         };
         let mut tiles: Vec<_> =
-            tiles.filter(|(_, demand)| demand.shared_bytes <= self.shared_bytes).map(estimate).collect();
+            tiles.filter(|(_, usage)| usage.shared_bytes <= self.shared_bytes).map(estimate).collect();
         let mut least = std::collections::BTreeMap::new();
         for &(threads, excess, ..) in &tiles {
             least.entry(threads).and_modify(|least| *least = excess.min(*least)).or_insert(excess);

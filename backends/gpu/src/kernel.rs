@@ -6,7 +6,7 @@ use lowering::{Buffers, Builder, Emitted, EvalAnalysis, Job};
 use mim::{Barrier, Def, Launch, Stmt, ValueType, WARP};
 
 use crate::attention::{self, Attention};
-use crate::block::{Block, run_start, unrolled};
+use crate::block::{Block, delinearise, unrolled};
 use crate::contraction::{Contraction, Tile};
 use crate::ordered::Slices;
 use crate::teams::Teams;
@@ -16,7 +16,7 @@ use crate::{Hardware, Settings};
 const THREADS: i64 = 128;
 
 /// The threads that hide a multiprocessor's waits for memory.
-const THREADS_AT_ONCE: i64 = 1024;
+const RESIDENT_THREADS: i64 = 1024;
 
 /// How many vectors of a row a Group's thread takes. Their loads overlap, and fewer warps have less to exchange.
 const VECTORS_OF_A_THREAD: i64 = 4;
@@ -148,8 +148,8 @@ impl Writer<'_> {
     }
 
     fn teams(&mut self, eval: &Eval) -> Grid {
-        let room = self.hardware.multiprocessors * THREADS_AT_ONCE;
-        let (teams, analysis) = (Teams::new(self.function, eval, self.outer, room), self.analysis(eval));
+        let resident_threads = self.hardware.multiprocessors * RESIDENT_THREADS;
+        let (teams, analysis) = (Teams::new(self.function, eval, self.outer, resident_threads), self.analysis(eval));
         let threads = teams.least_threads().max(THREADS);
         let blocks = teams.rounds(threads);
         let (block, number) = self.start(threads, &blocks);
@@ -164,7 +164,7 @@ impl Writer<'_> {
         let wanted = ((vectors as u64).div_ceil(VECTORS_OF_A_THREAD as u64).next_power_of_two() as i64).max(WARP);
         let (threads, blocks) = (wanted.min(MOST_GROUP_THREADS), Index::product(&outer.tiles));
         let (block, number) = self.start(threads, &blocks);
-        let tile = run_start(&mut self.builder, &number, &outer.tiles, 1);
+        let tile = delinearise(&mut self.builder, &number, &outer.tiles, 1);
         self.builder.tiles = tile.iter().map(|coordinate| self.builder.index(coordinate)).collect();
         let (mut names, mut shared_bytes) = (Vec::new(), 0);
         for (position, eval) in evals.iter().enumerate() {

@@ -83,8 +83,8 @@ impl Backend for Gpu {
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
         let eval = if eval.is_rectangular() { lowering::arrange(function, eval, outer) } else { eval.clone() };
         let hardware = Hardware::new(spec, Settings::default());
-        let dot =
-            Contraction::of(function, &eval, outer, &hardware).is_some() || teams::runs_along(function, &eval, outer);
+        let dot = Contraction::of(function, &eval, outer, &hardware).is_some()
+            || teams::reads_along_reduction(function, &eval, outer);
         let width = eval.extents.last().and_then(Index::fixed).unwrap_or(1).max(1);
         let vector = eval.extents.len().saturating_sub(1);
         Eval { schedule: Some(Schedule { vector, width, rows: None, dot, steps: 1 }), ..eval }

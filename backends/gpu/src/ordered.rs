@@ -3,7 +3,7 @@
 use coco::{Eval, Function, Index};
 use lowering::{Builder, EvalAnalysis, Ramp};
 
-use crate::block::{run_start, when_below};
+use crate::block::{delinearise, when_in_bounds};
 use crate::teams;
 
 /// The output axes whose steps may run at the same time.
@@ -30,8 +30,8 @@ impl<'a> Slices<'a> {
 
     /// Computes the slice with this number, if there is one.
     pub fn write(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, number: &Index) {
-        when_below(builder, &[(number, &self.count())], |builder| {
-            let slice = run_start(builder, number, &self.extents, 1);
+        when_in_bounds(builder, &[(number, &self.count())], |builder| {
+            let slice = delinearise(builder, number, &self.extents, 1);
             self.nested(builder, analysis, &slice, &[]);
         });
     }
@@ -43,7 +43,7 @@ impl<'a> Slices<'a> {
             (Some(extent), _) => {
                 builder.repeat(&extent.at(origin), 1, |builder, next| self.nested(builder, analysis, slice, &at(next)));
             }
-            (None, _) => teams::alone(builder, self.eval, analysis, &[Ramp::new(origin.to_vec(), 0, 1)]),
+            (None, _) => teams::serial(builder, self.eval, analysis, &[Ramp::new(origin.to_vec(), 0, 1)]),
         }
     }
 }

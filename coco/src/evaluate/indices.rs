@@ -96,11 +96,11 @@ fn combine(into: &mut [i64], other: &[i64], op: impl Fn(i64, i64) -> i64) {
 }
 
 /// An index along a row, split so that most steps of a reduction only add one number to it.
-pub(super) struct Column {
+pub(super) struct RowIndex {
     /// The terms that differ along the row.
     along: Index,
     /// Whether those terms also change from step to step.
-    restless: bool,
+    varies_by_step: bool,
     /// The other terms.
     common: Index,
     /// The index at each point is its value here, plus the shift.
@@ -109,20 +109,20 @@ pub(super) struct Column {
     least: i64,
 }
 
-impl Column {
+impl RowIndex {
     /// The first `rank` axes run along rows.
-    pub fn new(index: &Index, rank: usize) -> Column {
+    pub fn new(index: &Index, rank: usize) -> RowIndex {
         let mut in_row = |var| matches!(var, Var::Lookup(_)) || matches!(var, Var::Axis(n) if n < rank);
         let terms = index.terms().iter().filter(|term| term.atoms.iter().any(|atom| atom.any_var(&mut in_row)));
         let along = terms.fold(Index::ZERO, |sum, term| sum + term.clone());
-        let restless =
+        let varies_by_step =
             along.any_var(&mut |var| matches!(var, Var::Lookup(_)) || matches!(var, Var::Axis(n) if n >= rank));
-        Column { common: index - &along, along, restless, values: Vec::new(), shift: 0, least: 0 }
+        RowIndex { common: index - &along, along, varies_by_step, values: Vec::new(), shift: 0, least: 0 }
     }
 
     /// `fresh` says that the row differs from that of the last call.
     pub fn update(&mut self, row: &Row, fresh: bool, point: &Point, lookups: &[Vec<i64>]) {
-        if fresh || self.restless {
+        if fresh || self.varies_by_step {
             self.values = row.of(&self.along, point, lookups);
             self.least = self.values.iter().copied().fold(i64::MAX, i64::min);
         }
@@ -140,7 +140,7 @@ impl Column {
 }
 
 /// Where an access goes, with numbers for the open dimensions.
-pub(super) struct Place {
+pub(super) struct Address {
     pub bag: BagId,
     /// The element's row-major number.
     pub number: Index,
@@ -148,12 +148,12 @@ pub(super) struct Place {
     pub limits: Vec<Index>,
 }
 
-impl Place {
-    pub fn new(bag: BagId, coordinates: &[Index], ranges: &Ranges, memory: &Memory) -> Result<Place> {
+impl Address {
+    pub fn new(bag: BagId, coordinates: &[Index], ranges: &Ranges, memory: &Memory) -> Result<Address> {
         let (coordinates, shape) = (memory.bind_all(coordinates)?, memory.bind_all(&memory.function[bag].shape)?);
-        let mut place = Place { bag, number: map::flatten(&coordinates, &shape), limits: Vec::new() };
-        place.confine(&coordinates, &shape, ranges);
-        Ok(place)
+        let mut address = Address { bag, number: map::flatten(&coordinates, &shape), limits: Vec::new() };
+        address.confine(&coordinates, &shape, ranges);
+        Ok(address)
     }
 
     /// Also requires the indices to lie within the shape.

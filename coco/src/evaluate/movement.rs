@@ -1,6 +1,6 @@
 //! Runs Copies and Shuffles: by strides where their maps allow, and otherwise as an Eval is run.
 
-use super::indices::{Place, Point};
+use super::indices::{Address, Point};
 use super::memory::{Memory, with_width};
 use super::rows::Plan;
 use crate::index::{Var, map};
@@ -49,16 +49,18 @@ pub(super) fn shuffle(shuffle: &Shuffle, memory: &mut Memory) -> Result<()> {
 fn transfer(shape: &[Index], from: (BagId, &[Index]), into: (BagId, &[Index]), memory: &mut Memory) -> Result<()> {
     let mut extents = memory.bind_all(shape)?;
     let ranges = Ranges::default().with_axes(&extents);
-    let (from, into) = (Place::new(from.0, from.1, &ranges, memory)?, Place::new(into.0, into.1, &ranges, memory)?);
+    let (from, into) = (Address::new(from.0, from.1, &ranges, memory)?, Address::new(into.0, into.1, &ranges, memory)?);
     let strided = (0..extents.len()).filter_map(|axis| {
-        let stride = |place: &Place| place.number.stride(Var::Axis(axis))?.fixed().filter(|_| place.limits.is_empty());
+        let stride =
+            |address: &Address| address.number.stride(Var::Axis(axis))?.fixed().filter(|_| address.limits.is_empty());
         Some((axis, extents[axis].fixed()?, stride(&from)?, stride(&into)?))
     });
     match strided.max_by_key(|&(_, length, ..)| length.min(LONG_RUN)) {
         Some((axis, length @ 4.., from_stride, into_stride)) => {
             extents[axis] = Index::ONE;
             Point::default().for_each(&extents, Var::Axis, 0, &mut |point| {
-                let along = |place: &Place, stride| Run { bag: place.bag, start: point.of(&place.number), stride };
+                let along =
+                    |address: &Address, stride| Run { bag: address.bag, start: point.of(&address.number), stride };
                 run(length, along(&from, from_stride), along(&into, into_stride), memory)
             })
         }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::indices::{Column, Place, Point, Row, limits};
+use super::indices::{Address, Point, Row, RowIndex, limits};
 use super::memory::{Memory, with_width};
 use crate::expr::{Access, Form, Guard, Load};
 use crate::index::Var;
@@ -20,7 +20,7 @@ pub(super) struct Plan {
     inits: Program,
     updates: Program,
     value: Program,
-    store: Site,
+    store: RowAccess,
     /// The extents of the store's lookups, whose values follow the epilogue's among its roots.
     lookups: Vec<Index>,
 }
@@ -40,7 +40,7 @@ impl Plan {
             updates: builder.program(eval.accumulators.iter().map(|each| &each.update).collect())?,
             value: builder
                 .program([&eval.value].into_iter().chain(eval.lookups.iter().map(|lookup| &lookup.value)).collect())?,
-            store: Site::new(builder.place(&eval.store, &storing)?, Vec::new(), extents.len()),
+            store: RowAccess::new(builder.address(&eval.store, &storing)?, Vec::new(), extents.len()),
             lookups,
             extents,
             reduction,
@@ -48,16 +48,16 @@ impl Plan {
     }
 
     /// Moves elements from one place to the other.
-    pub fn of_move(extents: Vec<Index>, from: Place, into: Place) -> Plan {
-        let site = Site::new(from, Vec::new(), extents.len());
-        let nodes = vec![Node::Load { site, fill: 0, lookups: Vec::new() }];
+    pub fn of_move(extents: Vec<Index>, from: Address, into: Address) -> Plan {
+        let access = RowAccess::new(from, Vec::new(), extents.len());
+        let nodes = vec![Node::Load { access, fill: 0, lookups: Vec::new() }];
         Plan {
             length: ROW,
             condition: Program::default(),
             inits: Program::default(),
             updates: Program::default(),
             value: Program { nodes, values: vec![Vec::new()], roots: vec![0] },
-            store: Site::new(into, Vec::new(), extents.len()),
+            store: RowAccess::new(into, Vec::new(), extents.len()),
             lookups: Vec::new(),
             extents,
             reduction: Vec::new(),
@@ -136,15 +136,15 @@ impl Builder<'_> {
         for Guard { index, extent } in &load.guards {
             guards.extend(limits(&Guard { index: memory.bind(index)?, extent: memory.bind(extent)? }, &ranges));
         }
-        let site = Site::new(self.place(&load.access, &ranges)?, guards, self.rank);
-        Ok(Node::Load { site, fill: load.fill.bits(), lookups: values.zip(extents).collect() })
+        let access = RowAccess::new(self.address(&load.access, &ranges)?, guards, self.rank);
+        Ok(Node::Load { access, fill: load.fill.bits(), lookups: values.zip(extents).collect() })
     }
 
-    fn place(&self, access: &Access, ranges: &Ranges) -> Result<Place> {
+    fn address(&self, access: &Access, ranges: &Ranges) -> Result<Address> {
         let (memory, object) = (self.memory, &self.memory.function[access.object]);
-        let mut place = Place::new(object.bag, &memory.function.coordinates(access), ranges, memory)?;
-        place.confine(&memory.bind_all(&access.indices)?, &memory.bind_all(&object.shape)?, ranges);
-        Ok(place)
+        let mut address = Address::new(object.bag, &memory.function.coordinates(access), ranges, memory)?;
+        address.confine(&memory.bind_all(&access.indices)?, &memory.bind_all(&object.shape)?, ranges);
+        Ok(address)
     }
 }
 
@@ -154,7 +154,7 @@ enum Node {
     Index(Index),
     Acc(usize),
     Apply(Op, Vec<(usize, Type)>),
-    Load { site: Site, fill: u64, lookups: Vec<(usize, Index)> },
+    Load { access: RowAccess, fill: u64, lookups: Vec<(usize, Index)> },
 }
 
 #[derive(Default)]
@@ -183,11 +183,11 @@ impl Program {
                 Node::Index(index) => *out = row.of(index, point, &[]).into_iter().map(i64::cast_unsigned).collect(),
                 Node::Acc(n) => out.copy_from_slice(&accumulators[*n]),
                 Node::Apply(op, operands) => apply(*op, operands, earlier, out),
-                Node::Load { site, fill, lookups } => {
+                Node::Load { access, fill, lookups } => {
                     let found =
                         look_up(lookups.iter().map(|(value, extent)| (&earlier[*value], extent)), row, point, memory);
-                    site.locate(row, fresh, point, &found)?;
-                    site.read(*fill, out, memory)?;
+                    access.locate(row, fresh, point, &found)?;
+                    access.read(*fill, out, memory)?;
                 }
             }
         }
@@ -241,29 +241,29 @@ fn on_floats(a: &[u64], b: &[u64], out: &mut [u64], op: impl Fn(f32, f32) -> f32
 }
 
 /// An access along a row.
-struct Site {
+struct RowAccess {
     bag: BagId,
-    number: Column,
-    guards: Vec<Column>,
-    limits: Vec<Column>,
+    number: RowIndex,
+    guards: Vec<RowIndex>,
+    limits: Vec<RowIndex>,
     /// The element's number at each point, or `SKIPPED` where a guard fails.
     elements: Vec<usize>,
 }
 
 const SKIPPED: usize = usize::MAX;
 
-impl Site {
+impl RowAccess {
     /// The access happens where none of `guards` is negative.
-    fn new(place: Place, guards: Vec<Index>, rank: usize) -> Site {
-        let column = |index: &Index| Column::new(index, rank);
-        let limits = place.limits.iter().filter(|limit| !guards.contains(limit)).map(column).collect();
-        let guards = guards.iter().map(column).collect();
-        Site { bag: place.bag, number: column(&place.number), guards, limits, elements: Vec::new() }
+    fn new(address: Address, guards: Vec<Index>, rank: usize) -> RowAccess {
+        let in_row = |index: &Index| RowIndex::new(index, rank);
+        let limits = address.limits.iter().filter(|limit| !guards.contains(limit)).map(in_row).collect();
+        let guards = guards.iter().map(in_row).collect();
+        RowAccess { bag: address.bag, number: in_row(&address.number), guards, limits, elements: Vec::new() }
     }
 
     fn locate(&mut self, row: &Row, fresh: bool, point: &Point, lookups: &[Vec<i64>]) -> Result<()> {
-        for column in self.guards.iter_mut().chain(&mut self.limits).chain([&mut self.number]) {
-            column.update(row, fresh, point, lookups);
+        for index in self.guards.iter_mut().chain(&mut self.limits).chain([&mut self.number]) {
+            index.update(row, fresh, point, lookups);
         }
         self.elements.resize(row.length, 0);
         let elements = &mut self.elements[..];

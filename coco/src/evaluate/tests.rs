@@ -27,9 +27,9 @@ fn convolution_agrees_with_plain_loops() {
     let (x, w) = (inputs[0].to_f64(), inputs[1].to_f64());
     let expected = (0..10 * 23 * 5).map(|n: i64| {
         let product = |k: i64| {
-            let (row, column) = (n / 115 * 2 + k / 9 - 1, n / 5 % 23 + k / 3 % 3 - 1);
-            let inside = (0..19).contains(&row) && (0..23).contains(&column);
-            inside.then(|| x[((row * 23 + column) * 3 + k % 3) as usize] * w[(n % 5 * 27 + k) as usize])
+            let (row, index) = (n / 115 * 2 + k / 9 - 1, n / 5 % 23 + k / 3 % 3 - 1);
+            let inside = (0..19).contains(&row) && (0..23).contains(&index);
+            inside.then(|| x[((row * 23 + index) * 3 + k % 3) as usize] * w[(n % 5 * 27 + k) as usize])
         };
         (1.0 + (0..27).filter_map(product).sum::<f64>()) / 2.0
     });

@@ -155,7 +155,7 @@ pub(super) fn rules() -> Vec<Rule> {
 }
 
 /// Where the rules for an operation are filed. Those for every `Cast` share a place, as do those for every `Bitcast`.
-fn place(op: Op) -> usize {
+fn bucket(op: Op) -> usize {
     match op {
         Op::Cast(_) => Op::PLAIN.len(),
         Op::Bitcast(_) => Op::PLAIN.len() + 1,
@@ -164,19 +164,19 @@ fn place(op: Op) -> usize {
 }
 
 pub(super) fn rules_for(op: Op) -> &'static [Rule] {
-    static FILED: LazyLock<Vec<Vec<Rule>>> = LazyLock::new(|| {
-        let mut filed: Vec<Vec<Rule>> = (0..Op::PLAIN.len() + 2).map(|_| Vec::new()).collect();
+    static BUCKETS: LazyLock<Vec<Vec<Rule>>> = LazyLock::new(|| {
+        let mut buckets: Vec<Vec<Rule>> = (0..Op::PLAIN.len() + 2).map(|_| Vec::new()).collect();
         for rule in rules() {
             let op = match rule.before {
                 Pattern::Apply(op, _) => op,
                 Pattern::Convert(kind, ..) => kind(Type::Bool),
                 _ => panic!("a rule rewrites an operation"),
             };
-            filed[place(op)].push(rule);
+            buckets[bucket(op)].push(rule);
         }
-        filed
+        buckets
     });
-    &FILED[place(op)]
+    &BUCKETS[bucket(op)]
 }
 
 fn same_type(a: Pattern, b: Pattern) -> Pattern {

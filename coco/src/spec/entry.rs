@@ -88,7 +88,7 @@ impl Key {
         })
     }
 
-    fn facts(self) -> (&'static str, Domain) {
+    fn name_and_domain(self) -> (&'static str, Domain) {
         match self {
             Key::Type(ty) => (ty.name(), Domain::Alignment),
             _ => NAMED.iter().find(|row| row.0 == self).map(|row| (row.1, row.2)).expect("every other key is named"),
@@ -96,7 +96,7 @@ impl Key {
     }
 
     pub(super) fn check(self, value: &Value) -> Result<()> {
-        let domain = self.facts().1;
+        let domain = self.name_and_domain().1;
         if domain.contains(value) { Ok(()) } else { Err(Error::usage(format!("{self} takes {domain}, not {value}"))) }
     }
 }
@@ -156,7 +156,7 @@ impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Key::Type(ty) => write!(f, "{ty}"),
-            _ => write!(f, "{:?}", self.facts().0),
+            _ => write!(f, "{:?}", self.name_and_domain().0),
         }
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn check(function: &Function) -> Result<()> {
         checker.bag(id).map_err(|error| error.within(format_args!("b{}", id.0)))?;
     }
     checker.ports()?;
-    let mut lives: Vec<Option<(usize, usize)>> = vec![None; function.bags.len()];
+    let mut live_ranges: Vec<Option<(usize, usize)>> = vec![None; function.bags.len()];
     each_instr(function, |position, instr| {
         checker.instr(instr)?;
         let writes = instr.writes(function);
@@ -31,9 +31,9 @@ pub(super) fn check(function: &Function) -> Result<()> {
             ensure!(!matches!(function[*bag].role, Role::Input | Role::Constant(_)), "b{} is read-only", bag.0);
         }
         for bag in instr.reads(function).into_iter().chain(writes) {
-            let life = lives[bag.0].get_or_insert((position, position));
-            life.1 = position;
-            let confined = life.0 == position && matches!(instr.work, Work::Group(_));
+            let live = live_ranges[bag.0].get_or_insert((position, position));
+            live.1 = position;
+            let confined = live.0 == position && matches!(instr.work, Work::Group(_));
             ensure!(function[bag].role != Role::Local || confined, "the local b{} is used outside its Group", bag.0);
         }
         Ok(())
@@ -135,15 +135,15 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Checks that temporaries of known place and size share no bytes while both are alive. `lives` has the first and
+    /// Checks that temporaries of known place and size share no bytes while both are alive. `live_ranges` has the first and
     /// the last instruction that uses each bag.
-    fn arena(&self, lives: &[Option<(usize, usize)>]) -> Result<()> {
+    fn arena(&self, live_ranges: &[Option<(usize, usize)>]) -> Result<()> {
         let function = self.function;
         let mut placed = Vec::new();
         for id in function.bag_ids().filter(|&id| matches!(function[id].role, Role::Temporary | Role::Variable)) {
-            let (Some(life), mut base) = (lives[id.0], id) else { continue };
+            let (Some(live), mut base) = (live_ranges[id.0], id) else { continue };
             if let Some(Placement::Over(other)) = function[id].placement {
-                let dead = lives[other.0].is_none_or(|other| other.1 <= life.0);
+                let dead = live_ranges[other.0].is_none_or(|other| other.1 <= live.0);
                 ensure!(dead, "b{} lies over b{}, which is still alive", id.0, other.0);
             }
             let mut steps = 0..function.bags.len();
@@ -154,12 +154,12 @@ impl Checker<'_> {
             if let (Some(Placement::At(start)), Some(size @ 1..)) =
                 (&function[base].placement, function[id].bytes().fixed())
             {
-                placed.push((life, id, *start..start.saturating_add(size as u64)));
+                placed.push((live, id, *start..start.saturating_add(size as u64)));
             }
         }
-        placed.sort_by_key(|(life, ..)| *life);
-        for (n, (life, a, here)) in placed.iter().enumerate() {
-            for (_, b, there) in placed[n + 1..].iter().take_while(|(other, ..)| other.0 <= life.1) {
+        placed.sort_by_key(|(live, ..)| *live);
+        for (n, (live, a, here)) in placed.iter().enumerate() {
+            for (_, b, there) in placed[n + 1..].iter().take_while(|(other, ..)| other.0 <= live.1) {
                 let over = |a: BagId, b: BagId| function[a].placement == Some(Placement::Over(b));
                 let apart = here.end <= there.start || there.end <= here.start;
                 ensure!(apart || over(*a, *b) || over(*b, *a), "b{} and b{} overlap in the arena", a.0, b.0);

@@ -20,31 +20,32 @@ const COPY_CYCLES: f64 = 1.5;
 /// Choices settle in two or three sweeps; the bound only keeps ties from costing compile time.
 const MOST_SWEEPS: usize = 8;
 
-struct Voter {
+struct EvalChoice {
     position: usize,
     candidates: Vec<Candidate>,
     choice: Option<usize>,
 }
 
-struct Ballot<'a> {
+struct AxisCosts<'a> {
     function: &'a Function,
     /// For each bag and axis, the cycles that the present choices lose unless that axis is innermost.
-    votes: Vec<Vec<f64>>,
+    penalties: Vec<Vec<f64>>,
 }
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
-    let mut voters = voters(function, cx, backend);
-    let mut ballot = Ballot { function, votes: function.bags.iter().map(|bag| vec![0.0; bag.shape.len()]).collect() };
+    let mut choices = choices(function, cx, backend);
+    let mut costs =
+        AxisCosts { function, penalties: function.bags.iter().map(|bag| vec![0.0; bag.shape.len()]).collect() };
     // Those with most to lose choose first, and the indifferent follow them.
-    let mut turns: Vec<&mut Voter> = voters.iter_mut().collect();
-    turns.sort_by(|a, b| regret(b).total_cmp(&regret(a)));
+    let mut order: Vec<&mut EvalChoice> = choices.iter_mut().collect();
+    order.sort_by(|a, b| regret(b).total_cmp(&regret(a)));
     for _ in 0..MOST_SWEEPS {
-        if turns.iter_mut().filter_map(|voter| ballot.choose(voter)).count() == 0 {
+        if order.iter_mut().filter_map(|eval| costs.choose(eval)).count() == 0 {
             break;
         }
     }
-    let innermost: Vec<Option<usize>> = function.bag_ids().map(|bag| ballot.innermost(bag)).collect();
+    let innermost: Vec<Option<usize>> = function.bag_ids().map(|bag| costs.innermost(bag)).collect();
     let mut changed = false;
     for (bag, axis) in function.bags.iter_mut().zip(&innermost).filter(|(bag, _)| is_free(bag)) {
         bag.layout = Some(layout(bag, *axis));
@@ -52,16 +53,15 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     }
     let mut copies: BTreeMap<(usize, BagId, usize), BagId> = BTreeMap::new();
     let mut inserted: Vec<(usize, Instr)> = Vec::new();
-    for voter in &voters {
-        for want in voter.choice.iter().flat_map(|&choice| &voter.candidates[choice].wants) {
-            if innermost[want.bag.0] != Some(want.axis) && worth_a_copy(function, &uses, voter.position, want) {
-                let copy =
-                    *copies.entry((uses.basic_block(voter.position), want.bag, want.axis)).or_insert_with(|| {
-                        let (bag, instr) = copy_of(function, want, voter.position);
-                        inserted.push((voter.position, instr));
-                        bag
-                    });
-                read_from(function, voter.position, want.bag, copy);
+    for eval in &choices {
+        for want in eval.choice.iter().flat_map(|&choice| &eval.candidates[choice].wants) {
+            if innermost[want.bag.0] != Some(want.axis) && worth_a_copy(function, &uses, eval.position, want) {
+                let copy = *copies.entry((uses.basic_block(eval.position), want.bag, want.axis)).or_insert_with(|| {
+                    let (bag, instr) = copy_of(function, want, eval.position);
+                    inserted.push((eval.position, instr));
+                    bag
+                });
+                read_from(function, eval.position, want.bag, copy);
             }
         }
     }
@@ -73,22 +73,22 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     Ok(changed || !copies.is_empty())
 }
 
-fn voters(function: &Function, cx: &Context, backend: &dyn Backend) -> Vec<Voter> {
-    let (mut wider, spec) = (function.clone(), cx.spec());
+fn choices(function: &Function, cx: &Context, backend: &dyn Backend) -> Vec<EvalChoice> {
+    let (mut with_objects, spec) = (function.clone(), cx.spec());
     let mut evals = Vec::new();
     for (position, instr) in function.body.iter().enumerate() {
-        evals.extend(wider.as_evals(instr).into_iter().map(|eval| (position, eval)));
+        evals.extend(with_objects.as_evals(instr).into_iter().map(|eval| (position, eval)));
     }
-    let voter = |(position, eval)| {
+    let choice = |(position, eval)| {
         let outer = Instr::ranges(&function.body[position], function);
-        Voter { position, candidates: backend.candidates(&wider, &eval, &outer, spec), choice: None }
+        EvalChoice { position, candidates: backend.candidates(&with_objects, &eval, &outer, spec), choice: None }
     };
-    evals.into_par_iter().map(voter).collect()
+    evals.into_par_iter().map(choice).collect()
 }
 
 /// What it costs not to get the best candidate.
-fn regret(voter: &Voter) -> f64 {
-    let mut cycles: Vec<f64> = voter.candidates.iter().map(|candidate| candidate.cycles).collect();
+fn regret(eval: &EvalChoice) -> f64 {
+    let mut cycles: Vec<f64> = eval.candidates.iter().map(|candidate| candidate.cycles).collect();
     cycles.sort_by(f64::total_cmp);
     if let [best, next, ..] = cycles[..] { next - best } else { f64::INFINITY }
 }
@@ -106,11 +106,11 @@ fn copy_cycles(function: &Function, bag: BagId) -> f64 {
     COPY_CYCLES * function.ranges().typical(&function[bag].elements()) as f64
 }
 
-impl Ballot<'_> {
+impl AxisCosts<'_> {
     fn innermost(&self, bag: BagId) -> Option<usize> {
         let long = self.function[bag].order().into_iter().filter(|&axis| !self.function[bag].shape[axis].is(1));
-        let votes = |axis: &usize| if is_free(&self.function[bag]) { self.votes[bag.0][*axis] } else { 0.0 };
-        long.max_by(|a, b| votes(a).total_cmp(&votes(b)))
+        let penalties = |axis: &usize| if is_free(&self.function[bag]) { self.penalties[bag.0][*axis] } else { 0.0 };
+        long.max_by(|a, b| penalties(a).total_cmp(&penalties(b)))
     }
 
     /// No want loses more than a Copy costs.
@@ -118,9 +118,9 @@ impl Ballot<'_> {
         want.penalty.min(copy_cycles(self.function, want.bag))
     }
 
-    fn cast(&mut self, candidate: &Candidate, sign: f64) {
+    fn record(&mut self, candidate: &Candidate, sign: f64) {
         for want in &candidate.wants {
-            self.votes[want.bag.0][want.axis] += sign * self.weight(want);
+            self.penalties[want.bag.0][want.axis] += sign * self.weight(want);
         }
     }
 
@@ -129,21 +129,21 @@ impl Ballot<'_> {
         match self.innermost(want.bag) {
             Some(axis) if axis == want.axis => 0.0,
             Some(axis) if is_free(&self.function[want.bag]) => {
-                self.weight(want).min(self.votes[want.bag.0][axis] - self.votes[want.bag.0][want.axis])
+                self.weight(want).min(self.penalties[want.bag.0][axis] - self.penalties[want.bag.0][want.axis])
             }
             _ => self.weight(want),
         }
     }
 
     /// Gives the voter's choice if it is a new one.
-    fn choose(&mut self, voter: &mut Voter) -> Option<usize> {
-        voter.choice.iter().for_each(|&choice| self.cast(&voter.candidates[choice], -1.0));
+    fn choose(&mut self, eval: &mut EvalChoice) -> Option<usize> {
+        eval.choice.iter().for_each(|&choice| self.record(&eval.candidates[choice], -1.0));
         let cost = |n: &usize| {
-            voter.candidates[*n].cycles + voter.candidates[*n].wants.iter().map(|want| self.loss(want)).sum::<f64>()
+            eval.candidates[*n].cycles + eval.candidates[*n].wants.iter().map(|want| self.loss(want)).sum::<f64>()
         };
-        let best = (0..voter.candidates.len()).min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
-        self.cast(&voter.candidates[best], 1.0);
-        (voter.choice.replace(best) != Some(best)).then_some(best)
+        let best = (0..eval.candidates.len()).min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
+        self.record(&eval.candidates[best], 1.0);
+        (eval.choice.replace(best) != Some(best)).then_some(best)
     }
 }
 

@@ -22,7 +22,7 @@ const PER_BYTE: Cost = Cost { steps: 16, bytes: 8 };
 
 /// Past the budget, only bags that cost no more than this are folded. Folding up to the budget instead would gain
 /// nothing: the pass runs to a fixed point, and each run would take the next share.
-const TRIFLE: Cost = Cost { steps: 1 << 10, bytes: 1 << 10 };
+const ALWAYS_AFFORDABLE: Cost = Cost { steps: 1 << 10, bytes: 1 << 10 };
 
 #[derive(Clone, Copy, Default)]
 struct Cost {
@@ -49,7 +49,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     for position in 0..function.body.len() {
         if let Some((bag, writers)) = completed(function, &uses, position) {
             let cost = cost(function, bag, &writers, |read| function[read].constant().is_some());
-            let foldable = cost.is_some_and(|cost| affordable || cost.within(TRIFLE));
+            let foldable = cost.is_some_and(|cost| affordable || cost.within(ALWAYS_AFFORDABLE));
             let data = foldable.then(|| coco::evaluate::fold(function, &writers, bag));
             // After a control marker an instruction may be out of bounds, as long as no run reaches it.
             if let Some(data) = data.filter(|data| data.is_ok() || uses.basic_block(position) == 0).transpose()? {

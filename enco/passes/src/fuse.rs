@@ -10,7 +10,7 @@ use coco::index::map;
 use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Result, Role, Scalar, Uses, Work};
 use phase::Context;
 
-use crate::centred::Centred;
+use crate::zero_point::WithZeroPoint;
 use crate::{CachedUses, eliminate_dead, remove};
 
 /// The size of an expression that dequantises.
@@ -28,7 +28,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         function,
     };
     // From the end, so that the readers of a value have become one by the time that its producer is looked at.
-    for join in [Fuser::narrow_in, Fuser::inline, Fuser::continue_in] {
+    for join in [Fuser::fuse_narrowing, Fuser::inline, Fuser::fuse_epilogue] {
         for position in (0..fuser.fused.len()).rev() {
             fuser.fuse(position, join);
         }
@@ -87,14 +87,14 @@ impl Fuser<'_> {
     }
 
     /// The distinct places in the bag that the Eval reads.
-    fn places(&self, eval: &Eval, bag: BagId) -> Vec<Vec<Index>> {
+    fn read_coordinates(&self, eval: &Eval, bag: BagId) -> Vec<Vec<Index>> {
         let ranges = eval.ranges(&self.ranges);
         let loads = eval.loads().into_iter().filter(|load| self.function[load.access.object].bag == bag);
-        let mut places: Vec<_> =
+        let mut read_coordinates: Vec<_> =
             loads.map(|load| ranges.simplify_all(&self.function.coordinates(&load.access))).collect();
-        places.sort();
-        places.dedup();
-        places
+        read_coordinates.sort();
+        read_coordinates.dedup();
+        read_coordinates
     }
 
     /// The consumer, computing the producer's value where it would load it.
@@ -106,7 +106,7 @@ impl Fuser<'_> {
         let in_update = consumer.update_loads().iter().any(|load| function[load.access.object].bag == bag);
         let steps = Index::product(&if in_update { consumer.axes() } else { consumer.extents.clone() });
         let once = self.readers[bag.0].len() == 1
-            && self.places(consumer, bag).len() == 1
+            && self.read_coordinates(consumer, bag).len() == 1
             && self.ranges.nonnegative(&(function[bag].elements() - steps));
         let mut eval = consumer.clone();
         let mut possible = true;
@@ -115,11 +115,10 @@ impl Fuser<'_> {
             let axes = map::apply(&inverse, &function.coordinates(&load.access));
             let value = producer.value.map_indices(&|index| ranges.simplify(&index.at(&axes)));
             let value = match value.as_load() {
-                Some(inner) if once || !in_update || pads_window(inner, consumer) => behind_guards(inner, load),
-                _ if !load.is_plain() => centred_behind_guards(&value, load),
-                _ => {
-                    (once || function.is_constant(&value) || self.widens(&value, consumer, in_update)).then_some(value)
-                }
+                Some(inner) if once || !in_update || pads_window(inner, consumer) => merge_guards(inner, load),
+                _ if !load.is_plain() => merge_guards_with_zero_point(&value, load),
+                _ => (once || function.is_constant(&value) || self.is_cheap_to_recompute(&value, consumer, in_update))
+                    .then_some(value),
             };
             possible &= value.is_some();
             value
@@ -129,11 +128,11 @@ impl Fuser<'_> {
 
     /// Whether the value is a few operations on one narrower integer, and so costs less than loading it would. Inside a
     /// reduction that holds only for taking a zero point off, which `narrow-products` moves out again.
-    fn widens(&self, value: &Expr, consumer: &Eval, in_update: bool) -> bool {
+    fn is_cheap_to_recompute(&self, value: &Expr, consumer: &Eval, in_update: bool) -> bool {
         if in_update {
-            let steady =
+            let is_invariant =
                 |zero: &Expr| (consumer.extents.len()..consumer.axes().len()).all(|axis| !zero.uses_axis(axis));
-            return Centred::of(value).is_some_and(|centred| steady(&centred.zero));
+            return WithZeroPoint::of(value).is_some_and(|operand| is_invariant(&operand.zero));
         }
         let parts = value.parts();
         let loads = parts.iter().filter(|part| part.as_load().is_some() && !self.function.is_constant(part));
@@ -145,22 +144,22 @@ impl Fuser<'_> {
             && !parts.iter().any(slow)
     }
 
-    /// As [`Fuser::continue_in`], for a consumer that only narrows a reduction's results. Inlining it into a later
+    /// As [`Fuser::fuse_epilogue`], for a consumer that only narrows a reduction's results. Inlining it into a later
     /// Eval could leave the wide ones in memory.
-    fn narrow_in(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
+    fn fuse_narrowing(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
         let own = |load: &Load| {
             self.function[load.access.object].bag == bag
                 || self.function.bag_of(load.access.object).constant().is_some()
         };
         let narrows = consumer.value.ty().bits() < producer.value.ty().bits() && consumer.loads().into_iter().all(own);
-        (narrows && !producer.accumulators.is_empty()).then(|| self.continue_in(producer, consumer, bag))?
+        (narrows && !producer.accumulators.is_empty()).then(|| self.fuse_epilogue(producer, consumer, bag))?
     }
 
     /// The producer, with the consumer as the rest of its epilogue.
-    fn continue_in(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
+    fn fuse_epilogue(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
         let function = &*self.function;
         let reads = |load: &Load| function[load.access.object].bag == bag;
-        let [place] = &self.places(consumer, bag)[..] else { return None };
+        let [place] = &self.read_coordinates(consumer, bag)[..] else { return None };
         let plain = consumer.loads().into_iter().all(|load| !reads(load) || load.is_plain());
         let every = self.ranges.equal(&Index::product(&consumer.extents), &function[bag].elements());
         (self.readers[bag.0].len() == 1 && consumer.accumulators.is_empty() && plain && every).then_some(())?;
@@ -182,7 +181,7 @@ fn pads_window(load: &Load, eval: &Eval) -> bool {
 }
 
 /// One load that gives `inner`'s value where `outer`'s guards hold, and its fill elsewhere.
-fn behind_guards(inner: &Load, outer: &Load) -> Option<Expr> {
+fn merge_guards(inner: &Load, outer: &Load) -> Option<Expr> {
     let mut load = inner.clone();
     if !outer.is_plain() {
         let agree = inner.guards.is_empty() || inner.fill == outer.fill;
@@ -194,10 +193,10 @@ fn behind_guards(inner: &Load, outer: &Load) -> Option<Expr> {
 }
 
 /// A centred integer where `outer`'s guards hold, and its fill elsewhere, as one load whose fill has the zero point.
-fn centred_behind_guards(value: &Expr, outer: &Load) -> Option<Expr> {
-    let centred = Centred::of(value)?;
-    let (inner, fill) = (centred.stored.as_load()?, outer.fill.to_int() + centred.zero.as_const()?.to_int());
+fn merge_guards_with_zero_point(value: &Expr, outer: &Load) -> Option<Expr> {
+    let operand = WithZeroPoint::of(value)?;
+    let (inner, fill) = (operand.stored.as_load()?, outer.fill.to_int() + operand.zero.as_const()?.to_int());
     inner.fill.ty().holds((fill, fill)).then_some(())?;
-    let stored = behind_guards(inner, &Load { fill: Scalar::from_int(inner.fill.ty(), fill), ..outer.clone() })?;
-    Some(Centred { stored, ..centred }.expr())
+    let stored = merge_guards(inner, &Load { fill: Scalar::from_int(inner.fill.ty(), fill), ..outer.clone() })?;
+    Some(WithZeroPoint { stored, ..operand }.expr())
 }

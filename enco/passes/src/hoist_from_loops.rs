@@ -12,7 +12,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     if uses.loops().is_empty() {
         return Ok(false);
     }
-    let (mut hoisted, mut done, mut wider) = (0, 0, function.clone());
+    let (mut hoisted, mut done, mut with_objects) = (0, 0, function.clone());
     for &(start, end) in uses.loops() {
         // A loop around one that has changed waits for the next run, which knows the new positions.
         if start < done {
@@ -23,7 +23,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             if let Work::Control(Control::Define { dims, .. }) = &instr.work { dims.clone() } else { Vec::new() }
         };
         let changing: Vec<usize> = body.iter().flat_map(defines).collect();
-        let steady = |instr: &Instr| {
+        let has_invariant_indices = |instr: &Instr| {
             instr
                 .indices(function)
                 .iter()
@@ -31,7 +31,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         };
         let (mut moves, mut depth) = (vec![false; body.len()], 0);
         for (n, instr) in body.iter().enumerate() {
-            let settled =
+            let is_invariant =
                 |&bag: &BagId| uses.writers(bag).iter().all(|&at| !(start..=end).contains(&at) || moves[at - start]);
             let own = |&bag: &BagId| {
                 function[bag].role == Role::Temporary
@@ -44,10 +44,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
                 Work::Control(_) => {}
                 _ => {
                     moves[n] = depth == 1
-                        && instr.reads(function).iter().all(settled)
+                        && instr.reads(function).iter().all(is_invariant)
                         && instr.writes(function).iter().all(own)
-                        && steady(instr)
-                        && harmless(&mut wider, instr)
+                        && has_invariant_indices(instr)
+                        && is_safe_to_speculate(&mut with_objects, instr)
                 }
             }
         }
@@ -62,7 +62,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 }
 
 /// Whether it can neither fail nor leave its bags, even in a run that a check or a break would have kept from it.
-fn harmless(function: &mut Function, instr: &Instr) -> bool {
+fn is_safe_to_speculate(function: &mut Function, instr: &Instr) -> bool {
     let outer = instr.ranges(function);
     function.as_evals(instr).iter().all(|eval| {
         let (ranges, loads) = (eval.ranges(&outer), eval.loads());

@@ -30,7 +30,9 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         let before = hoisted;
         for object in std::mem::take(&mut objects[into.0]) {
             let new = rebind::moved(function, object, from, &map);
-            if !own.is_empty() && own.iter().all(|&at| rebind::affordable(function, &function.body[at], object, &new)) {
+            if !own.is_empty()
+                && own.iter().all(|&at| rebind::is_profitable(function, &function.body[at], object, &new))
+            {
                 function[object] = new;
                 objects[from.0].push(object);
                 hoisted += 1;

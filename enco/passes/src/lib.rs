@@ -3,7 +3,6 @@
 mod absorb_constants;
 mod assign_layouts;
 mod bypass_shuffle;
-mod centred;
 mod eliminate_dead;
 mod fold_constants;
 mod form_groups;
@@ -22,6 +21,7 @@ mod sink_object;
 mod split_wide;
 mod widen_operands;
 mod winograd;
+mod zero_point;
 
 use std::sync::Arc;
 

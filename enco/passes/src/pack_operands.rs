@@ -49,10 +49,11 @@ fn scattered(function: &Function, eval: &Eval, outer: &Ranges, written: &[BagId]
     let worthwhile = |load: &Load| {
         let (object, offset) = (&function[load.access.object], ranges.simplify(&function.offset(&load.access)));
         let bag = &function[object.bag];
-        let is_steady =
+        let is_reduction_invariant =
             matches!(bag.role, Role::Temporary | Role::Input | Role::Output) && !written.contains(&object.bag);
         let is_dense = offset.stride(vector).is_some_and(|stride| stride.is(1));
-        (load.is_plain() && is_steady && is_dense && offset.uses_axis(last) && !offset.uses_axis(rows)).then_some(())?;
+        (load.is_plain() && is_reduction_invariant && is_dense && offset.uses_axis(last) && !offset.uses_axis(rows))
+            .then_some(())?;
         let all = (0..ranges.tiles.len()).map(Var::Tile).chain((0..=last).map(Var::Axis)).filter(|&var| var != vector);
         let (mut vars, sharing): (Vec<Var>, Vec<Var>) = all.partition(|&var| offset.any_var(&mut |used| used == var));
         vars.push(vector);

@@ -30,7 +30,7 @@ pub fn objects_by_bag(function: &Function) -> Vec<Vec<ObjectId>> {
 
 /// Whether the instruction's reductions keep their regular addresses and unit strides if `object` becomes `new`.
 /// Other loads run once for each result, so any address suits them better than a pass through memory.
-pub fn affordable(function: &Function, reader: &Instr, object: ObjectId, new: &Object) -> bool {
+pub fn is_profitable(function: &Function, reader: &Instr, object: ObjectId, new: &Object) -> bool {
     let outer = reader.ranges(function);
     let keeps = |eval: &Eval, load: &Load| {
         let ranges = eval.ranges(&outer);

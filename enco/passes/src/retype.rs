@@ -13,7 +13,7 @@ pub struct Retyping {
 }
 
 /// The bag and those that Shuffles join it to, if they all can change their type.
-pub fn family(function: &Function, uses: &Uses, bag: BagId) -> Option<Vec<BagId>> {
+pub fn shuffle_component(function: &Function, uses: &Uses, bag: BagId) -> Option<Vec<BagId>> {
     let (mut bags, mut done) = (vec![bag], 0);
     while let Some(&bag) = bags.get(done) {
         (function[bag].role == Role::Temporary && function[bag].placement.is_none()).then_some(())?;
@@ -69,7 +69,7 @@ impl Retyping {
         Some(if self.offset == 0 { new } else { new + Expr::number(self.wide(), -self.offset as f64) })
     }
 
-    /// Changes a [`family`], and all that use it. Does nothing if a load's fill has no new form.
+    /// Changes a [`shuffle_component`], and all that use it. Does nothing if a load's fill has no new form.
     pub fn apply(self, function: &mut Function, uses: &Uses, bags: &[BagId]) -> Option<()> {
         let mut users: Vec<usize> =
             bags.iter().flat_map(|&bag| [uses.writers(bag), uses.readers(bag)].concat()).collect();

@@ -22,7 +22,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         let Some(map) = placement(function, shuffle) else { continue };
         let moved: Vec<_> = objects[from.0].iter().map(|&id| (id, rebind::moved(function, id, into, &map))).collect();
         let mut readers = uses.readers(from).iter().map(|&reader| &function.body[reader]);
-        if !readers.all(|reader| moved.iter().all(|(id, new)| rebind::affordable(function, reader, *id, new))) {
+        if !readers.all(|reader| moved.iter().all(|(id, new)| rebind::is_profitable(function, reader, *id, new))) {
             continue;
         }
         let writers = uses.writers(from).iter().filter_map(|&at| match &function.body[at].work {

@@ -7,7 +7,7 @@ use coco::{Eval, Function, Index, Result, Type};
 use phase::Context;
 
 use crate::CachedUses;
-use crate::retype::{Retyping, family};
+use crate::retype::{Retyping, shuffle_component};
 
 /// How many times each element must be read before the conversions outweigh twice the memory.
 const LEAST_READS: i64 = 4;
@@ -23,7 +23,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         };
         if function[bag].ty.computed() != function[bag].ty
             && uses.readers(bag).iter().any(|&reader| function.body[reader].evals().iter().any(reuses))
-            && let Some(bags) = family(function, &uses, bag)
+            && let Some(bags) = shuffle_component(function, &uses, bag)
         {
             widened += Retyping { to: Type::F32, offset: 0 }.apply(function, &uses, &bags).map_or(0, |()| bags.len());
         }

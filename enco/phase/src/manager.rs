@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use coco::{Error, Result};
 
 use crate::parameter::{Parameters, Setting, listed};
-use crate::run::Root;
+use crate::run::Runner;
 use crate::unit::AnyUnit;
 use crate::{Pipeline, Registry, Statistics, Unit};
 
@@ -20,7 +20,7 @@ pub struct Progress<'a> {
 }
 
 type Printer<'a> = Box<dyn Fn(&str) + Sync + 'a>;
-type Watcher<'a> = Box<dyn Fn(Progress) + Sync + 'a>;
+type ProgressCallback<'a> = Box<dyn Fn(Progress) + Sync + 'a>;
 
 pub struct Manager<'a> {
     pub(crate) registry: &'a Registry,
@@ -31,7 +31,7 @@ pub struct Manager<'a> {
     pub(crate) verify: bool,
     pub(crate) print_after: Vec<String>,
     pub(crate) print: Printer<'a>,
-    pub(crate) progress: Watcher<'a>,
+    pub(crate) progress: ProgressCallback<'a>,
 }
 
 /// What `print_after` takes to mean every phase.
@@ -90,35 +90,35 @@ impl<'a> Manager<'a> {
     /// Runs the pipeline in place, as far as its first conversion.
     pub fn run<U: Unit>(&self, unit: &mut U) -> Result<Statistics> {
         self.check::<U, U>(unit.spec())?;
-        let mut root = Root::new(self, unit)?;
-        root.rewrite(unit)?;
-        Ok(root.statistics)
+        let mut runner = Runner::new(self, unit)?;
+        runner.rewrite(unit)?;
+        Ok(runner.statistics)
     }
 
     /// Runs the pipeline through its conversions, for as long as it takes to finish with a `V`.
     pub fn convert<U: Unit, V: Unit>(&self, unit: U) -> Result<(V, Statistics)> {
-        self.finish_with(unit, |root, unit| root.rewrite(unit))
+        self.finish_with(unit, |runner, unit| runner.rewrite(unit))
     }
 
     /// As [`Manager::convert`], for a unit that has been through [`Manager::run`].
     pub fn resume<U: Unit, V: Unit>(&self, unit: U) -> Result<(V, Statistics)> {
-        self.finish_with(unit, |root, unit| root.skip(unit))
+        self.finish_with(unit, |runner, unit| runner.skip(unit))
     }
 
     fn finish_with<U: Unit, V: Unit>(
         &self,
         unit: U,
-        begin: fn(&mut Root, &mut dyn AnyUnit) -> Result<()>,
+        begin: fn(&mut Runner, &mut dyn AnyUnit) -> Result<()>,
     ) -> Result<(V, Statistics)> {
         self.check::<U, V>(unit.spec())?;
-        let mut root = Root::new(self, &unit)?;
+        let mut runner = Runner::new(self, &unit)?;
         let mut unit: Box<dyn AnyUnit> = Box::new(unit);
-        begin(&mut root, &mut *unit)?;
+        begin(&mut runner, &mut *unit)?;
         while unit.kind().name != V::KIND {
-            unit = root.convert(unit)?;
-            root.rewrite(&mut *unit)?;
+            unit = runner.convert(unit)?;
+            runner.rewrite(&mut *unit)?;
         }
         let unit = (unit as Box<dyn Any>).downcast().map_err(|_| Error::bug("two kinds of unit share a name"))?;
-        Ok((*unit, root.statistics))
+        Ok((*unit, runner.statistics))
     }
 }

@@ -11,7 +11,7 @@ use crate::parameter::Setting;
 pub(crate) const FIXPOINT: &str = "fixpoint";
 
 /// Far deeper than any useful pipeline, and shallow enough for every walk over one to recurse.
-const DEEPEST: usize = 32;
+const MOST_NESTING: usize = 32;
 
 /// Steps such as `module(func(fixpoint(lower-copy,hoist-object),fuse{depth=4})),emit`. Spaces are ignored.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -75,8 +75,8 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn pipeline(&mut self, depth: usize) -> Result<Pipeline> {
-        if depth > DEEPEST {
-            return Err(Error::usage(format!("the pipeline nests more than {DEEPEST} deep")));
+        if depth > MOST_NESTING {
+            return Err(Error::usage(format!("the pipeline nests more than {MOST_NESTING} deep")));
         }
         let mut steps = Vec::new();
         let mut more = !self.rest.is_empty() && !self.rest.starts_with(')');

@@ -24,7 +24,7 @@ pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// A run's place among the outermost steps.
-pub(crate) struct Root<'a> {
+pub(crate) struct Runner<'a> {
     manager: &'a Manager<'a>,
     steps: &'a [Step],
     position: usize,
@@ -32,7 +32,7 @@ pub(crate) struct Root<'a> {
     pub statistics: Statistics,
 }
 
-impl<'a> Root<'a> {
+impl<'a> Runner<'a> {
     pub fn new(manager: &'a Manager<'a>, unit: &dyn AnyUnit) -> Result<Self> {
         manager.verified(unit).map_err(|error| error.within("before the first phase"))?;
         let steps = &manager.pipeline.steps;
@@ -54,7 +54,7 @@ impl<'a> Root<'a> {
         Ok(())
     }
 
-    /// Passes over the steps that [`Root::rewrite`] would run.
+    /// Passes over the steps that [`Runner::rewrite`] would run.
     pub fn skip(&mut self, unit: &dyn AnyUnit) -> Result<()> {
         while !self.steps.is_empty() && self.conversion(unit)?.is_none() {
             self.advance();
@@ -62,7 +62,7 @@ impl<'a> Root<'a> {
         Ok(())
     }
 
-    /// Runs the conversion at which [`Root::rewrite`] stopped.
+    /// Runs the conversion at which [`Runner::rewrite`] stopped.
     pub fn convert(&mut self, mut unit: Box<dyn AnyUnit>) -> Result<Box<dyn AnyUnit>> {
         let Some((step, phase @ Registered { action: Action::Convert(_, body), .. })) = self.conversion(&*unit)? else {
             return Err(Error::usage(format!("the pipeline ends with a {}", unit.kind().name)));

@@ -3,7 +3,7 @@
 //! A block takes a band of rows through the keys a stage at a time. It keeps each row's greatest score so far, and
 //! rescales its sums when that rises, so the scores never reach memory.
 
-mod running;
+mod online_softmax;
 mod tile;
 
 use coco::expr::{Access, Form};
@@ -12,7 +12,7 @@ use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Role, Type};
 
 use crate::contraction::LEAST_EXTENT;
 use crate::cost::Shape;
-use crate::tiled::{Epilogue, Operand};
+use crate::tiled::{EpilogueCost, Operand};
 use crate::{Hardware, products};
 pub use tile::Tile;
 
@@ -65,7 +65,7 @@ fn untiled(eval: &Eval, tiles: &[Index]) -> Eval {
 impl Attention {
     /// The Evals are those of a Group whose tile is one row, and are arranged.
     pub fn of(function: &Function, evals: &[Eval], outer: &Ranges) -> Option<Attention> {
-        let [scores, greatest, powers, total, shares, weighted] = evals else { return None };
+        let [scores, max, powers, total, shares, weighted] = evals else { return None };
         let [keys] = &weighted.reduction[..] else { return None };
         let bag = |eval: &Eval| -> BagId { function[eval.store.object].bag };
         let offset = |eval: &Eval, access: &Access| eval.ranges(outer).simplify(&function.offset(access));
@@ -97,10 +97,10 @@ impl Attention {
         let normalises =
             |[power, sum]: [usize; 2]| reads(shares, &share[power], powers) && reads(shares, &share[sum], total);
         let is_softmax = is_local(scores, keys, &scores.reduction)
-            && folds(greatest, Op::Max, scores)
+            && folds(max, Op::Max, scores)
             && is_local(powers, keys, &[])
             && reads(powers, &difference[0], scores)
-            && reads(powers, &difference[1], greatest)
+            && reads(powers, &difference[1], max)
             && folds(total, Op::Add, powers)
             && is_local(shares, keys, &[])
             && (normalises([0, 1]) || *normalise == Op::Mul && normalises([1, 0]));
@@ -108,15 +108,15 @@ impl Attention {
         let factors = weighted.factors()?;
         let values = 1 - factors.iter().position(|factor| reads(weighted, without_casts(factor), shares))?;
 
-        let ends = [greatest, total, weighted].into_iter().flat_map(|eval| [&eval.accumulators[0].init, &eval.value]);
+        let ends = [max, total, weighted].into_iter().flat_map(|eval| [&eval.accumulators[0].init, &eval.value]);
         let others = Expr::parts_of(ends.chain(scores.exprs()).chain([factors[values]]));
         let is_inner = |part: &Expr| {
             part.as_load().is_some_and(|load| evals.iter().any(|eval| bag(eval) == function[load.access.object].bag))
         };
-        let is_even = |extent: &Index| !extent.any_var(&mut |var| !matches!(var, Var::Dim(_)));
-        let is_rectangular = [scores, weighted].iter().all(|eval| eval.axes().iter().all(is_even));
+        let is_uniform = |extent: &Index| !extent.any_var(&mut |var| !matches!(var, Var::Dim(_)));
+        let is_rectangular = [scores, weighted].iter().all(|eval| eval.axes().iter().all(is_uniform));
         (is_rectangular && !others.into_iter().any(is_inner)).then(|| Attention {
-            evals: [scores, greatest, total, weighted].map(|eval| untiled(eval, &outer.tiles)),
+            evals: [scores, max, total, weighted].map(|eval| untiled(eval, &outer.tiles)),
             values,
             normalise: *normalise,
         })
@@ -137,12 +137,12 @@ impl Attention {
         let [queries, keys, values] = factors(hardware.tensor_cores).or_else(|| factors(false))?;
         let (batch, rows): (Vec<usize>, Vec<usize>) =
             (0..own).partition(|&axis| keys.expr.uses_axis(axis) || values.expr.uses_axis(axis));
-        let operand = |eval, factor, axes| Operand::new(function, (eval, outer), factor, axes, hardware.copies);
+        let operand = |eval, factor, axes| Operand::new(function, (eval, outer), factor, axes, hardware.async_copies);
         let operands =
             [operand(scores, queries, rows)?, operand(scores, keys, vec![own])?, operand(weighted, values, vec![own])?];
         let [queries, keys, values] = &operands;
         let narrow = |extent: Index| extent.fixed().filter(|extent| (LEAST_EXTENT..=MOST_COLUMNS).contains(extent));
-        let head = Head { depth: narrow(keys.depth())?, scoring: Epilogue::of(scores, &[]) };
+        let head = Head { depth: narrow(keys.depth())?, scoring: EpilogueCost::of(scores, &[]) };
         let shape = Shape {
             types: [keys.factor.ty; 2],
             batch: outer.typical(&Index::product(batch.iter().map(|&axis| &scores.extents[axis]))),
@@ -150,8 +150,8 @@ impl Attention {
             depth: outer.typical(&keys.rows()),
             most_depth: outer.bounds(&keys.rows()).1,
             is_open: scores.axes().iter().any(|extent| extent.fixed().is_none()),
-            routes: [keys.route, values.route],
-            epilogue: Epilogue::of(weighted, &values.axes),
+            patterns: [keys.pattern, values.pattern],
+            epilogue: EpilogueCost::of(weighted, &values.axes),
         };
         (shape.rows[0].min(shape.depth) >= LEAST_EXTENT).then_some(())?;
         Some(Plan { attention: self, tile: Tile::choose(&shape, head, hardware)?, operands, batch, shape })
@@ -164,5 +164,5 @@ pub struct Head {
     /// The elements of a query.
     pub depth: i64,
     /// The scores' epilogue.
-    pub scoring: Epilogue,
+    pub scoring: EpilogueCost,
 }

@@ -7,7 +7,7 @@ use mim::WARP;
 
 use super::Head;
 use crate::Hardware;
-use crate::cost::{Demand, Shape, Step};
+use crate::cost::{InstructionMix, Shape, TileUsage};
 use crate::tiled::{Leaf, Panel, ceil, round_up};
 
 /// About how many instructions the softmax takes for each score, and for each of a thread's rows at a stage.
@@ -22,7 +22,7 @@ pub struct Tile {
     /// The elements of a row of results.
     pub columns: i64,
     /// A warp's rows, and its keys of each stage.
-    pub each: [i64; 2],
+    pub warp_tile: [i64; 2],
     /// How many warps stand along the rows, and along the keys.
     pub warps: i64,
     pub split: i64,
@@ -36,14 +36,15 @@ impl Tile {
     }
 
     /// The elements in a word.
-    pub fn packed(&self) -> i64 {
+    pub fn per_word(&self) -> i64 {
         4 / self.ty.bytes() as i64
     }
 
     /// The queries, a stage's keys and values, and the exponentials of its scores.
     pub fn panels(&self) -> [Panel; 4] {
-        let (rows, keys) = (self.each[0] * self.warps, self.each[1] * self.split);
-        let (head, stage) = (round_up(ceil(self.head.depth, self.packed()), self.leaf.words()), keys / self.packed());
+        let (rows, keys) = (self.warp_tile[0] * self.warps, self.warp_tile[1] * self.split);
+        let (head, stage) =
+            (round_up(ceil(self.head.depth, self.per_word()), self.leaf.words()), keys / self.per_word());
         [(rows, head), (keys, head), (round_up(self.columns, 8), stage), (rows, stage)]
             .map(|(rows, words)| Panel { rows, words })
     }
@@ -68,42 +69,42 @@ impl Tile {
         let mut tiles = Vec::new();
         for leaf in hardware.leaves(shape.types) {
             let rows = [8, 16, 32].into_iter().filter(|rows| rows % leaf.rows()[0] == 0);
-            let keys = [8, 16, 32, 64].into_iter().filter(|keys| keys % (leaf.words() * shape.packed()) == 0);
-            for each in rows.flat_map(|rows| keys.clone().map(move |keys| [rows, keys])) {
+            let keys = [8, 16, 32, 64].into_iter().filter(|keys| keys % (leaf.words() * shape.per_word()) == 0);
+            for warp_tile in rows.flat_map(|rows| keys.clone().map(move |keys| [rows, keys])) {
                 for (warps, split) in (1..=8).flat_map(|warps| [1, 2, 4, 8].map(|split| (warps, split))) {
                     let tile = |ring| Tile {
                         leaf,
                         ty: shape.types[0],
                         head,
                         columns: shape.rows[1],
-                        each,
+                        warp_tile,
                         warps,
                         split,
                         ring,
                     };
-                    let rings = shape.rings(each[1] * split).filter(|&ring| ring <= 4 && warps * split <= 8);
+                    let rings = shape.rings(warp_tile[1] * split).filter(|&ring| ring <= 4 && warps * split <= 8);
                     tiles.extend(rings.map(tile));
                 }
             }
         }
-        let ranked = hardware.rank(shape, tiles.into_iter().map(|tile| (tile, tile.demand(shape))));
+        let ranked = hardware.rank(shape, tiles.into_iter().map(|tile| (tile, tile.usage(shape))));
         ranked.get(hardware.choice % ranked.len().max(1)).copied()
     }
 
-    pub fn demand(&self, shape: &Shape) -> Demand {
+    pub fn usage(&self, shape: &Shape) -> TileUsage {
         let ([queries, keys, values, _], leaf) = (self.panels(), self.leaf);
-        let weighted = [self.each[0], values.rows];
-        let ([scores, scoring], [sums, weighing]) = (leaf.registers(self.each), leaf.registers(weighted));
-        let rows = self.each[0] * leaf.cell() / leaf.rows()[0];
-        let softmax = Step {
+        let weighted = [self.warp_tile[0], values.rows];
+        let ([scores, scoring], [sums, weighing]) = (leaf.registers(self.warp_tile), leaf.registers(weighted));
+        let rows = self.warp_tile[0] * leaf.cell() / leaf.rows()[0];
+        let softmax = InstructionMix {
             accesses: scores / leaf.cell(),
-            wavefronts: scores / self.packed(),
+            wavefronts: scores / self.per_word(),
             others: scores * (SCORE_INSTRUCTIONS + self.head.scoring.operations) + rows * ROW_INSTRUCTIONS + sums,
             chain: 8,
-            ..Step::default()
+            ..InstructionMix::default()
         };
         let filled = shape.depth as f64 / round_up(shape.depth, keys.rows) as f64;
-        Demand {
+        TileUsage {
             blocks: shape.batch as f64 * ceil(shape.rows[0], queries.rows) as f64,
             threads: self.threads(),
             shared_bytes: self.shared_bytes(),
@@ -112,9 +113,9 @@ impl Tile {
             ring: self.ring,
             panels: [keys, values],
             filled: [filled; 2],
-            step: Step::of(leaf, self.ty, self.each, keys.words)
+            step: InstructionMix::of(leaf, self.ty, self.warp_tile, keys.words)
                 + softmax
-                + Step::of(leaf, self.ty, weighted, self.each[1] / self.packed()),
+                + InstructionMix::of(leaf, self.ty, weighted, self.warp_tile[1] / self.per_word()),
             results: [queries.rows, values.rows],
             split: self.split,
         }

@@ -9,9 +9,9 @@ use coco::{Eval, Function, Index, Op, Ranges};
 use lowering::{Builder, EvalAnalysis};
 use mim::{Barrier, Stmt, WARP};
 
-use crate::block::{Block, load_shared, named, run_start};
+use crate::block::{Block, bind_index, delinearise, load_shared};
 use crate::cost::Shape;
-use crate::tiled::{Epilogue, Feed, Finish, Operand, Results, Stages, Sums, lane};
+use crate::tiled::{Accumulators, EpilogueCost, EpilogueWriter, Operand, OutputTile, PanelLoader, Pipeline, lane};
 use crate::{Hardware, products};
 pub use tile::Tile;
 
@@ -40,7 +40,7 @@ impl<'a> Contraction<'a> {
         let side = |n: usize| {
             // An axis that neither uses counts as the first's.
             let axes = (0..=last).filter(|&axis| if n == 0 { !users(axis)[1] } else { users(axis) == [false, true] });
-            Operand::new(function, (eval, outer), factors[n], axes.collect(), hardware.copies)
+            Operand::new(function, (eval, outer), factors[n], axes.collect(), hardware.async_copies)
         };
         let sides = [side(0)?, side(1)?];
         let batch: Vec<usize> = (0..=last).filter(|&axis| users(axis) == [true; 2]).collect();
@@ -51,11 +51,11 @@ impl<'a> Contraction<'a> {
             depth: outer.typical(&sides[0].depth()),
             most_depth: outer.bounds(&sides[0].depth()).1,
             is_open: eval.axes().iter().any(|extent| extent.fixed().is_none()),
-            routes: [sides[0].route, sides[1].route],
-            epilogue: Epilogue::of(eval, &sides[1].axes),
+            patterns: [sides[0].pattern, sides[1].pattern],
+            epilogue: EpilogueCost::of(eval, &sides[1].axes),
         };
-        let is_thick = shape.rows.iter().chain([&shape.depth]).all(|&extent| extent >= LEAST_EXTENT);
-        is_thick.then_some(Contraction { eval, sides, batch, shape })
+        let is_large_enough = shape.rows.iter().chain([&shape.depth]).all(|&extent| extent >= LEAST_EXTENT);
+        is_large_enough.then_some(Contraction { eval, sides, batch, shape })
     }
 
     /// The extents that the blocks are numbered over. Neighbours share the rows of the first side.
@@ -72,12 +72,12 @@ impl<'a> Contraction<'a> {
         block: &Block,
         number: &Index,
     ) {
-        let (place, rows) = (run_start(builder, number, &self.blocks(tile), 1), tile.rows());
+        let (place, rows) = (delinearise(builder, number, &self.blocks(tile), 1), tile.rows());
         let mut coordinates = vec![Index::ZERO; self.eval.extents.len()];
         self.batch.iter().zip(&place).for_each(|(&axis, index)| coordinates[axis] = index.clone());
         let (first, panels) = ([0, 1].map(|side| &place[self.batch.len() + side] * rows[side]), tile.panels());
-        let feeds = [0, 1].map(|side| {
-            Feed::new(
+        let loaders = [0, 1].map(|side| {
+            PanelLoader::new(
                 builder,
                 block,
                 (&self.sides[side], analysis),
@@ -86,19 +86,19 @@ impl<'a> Contraction<'a> {
                 Some(first[side].clone()),
             )
         });
-        let count = self.sides[0].depth().div_ceil(panels[0].words * self.sides[0].packed());
-        let stages = Stages { feeds, count, ring: tile.ring };
-        let results = Results { analysis, sides: self.sides.each_ref(), coordinates: &coordinates, first, rows };
-        let finish = Finish::new(builder, block, results);
-        stages.start(builder);
-        finish.start(builder);
+        let count = self.sides[0].depth().div_ceil(panels[0].words * self.sides[0].per_word());
+        let pipeline = Pipeline { loaders, count, ring: tile.ring };
+        let results = OutputTile { analysis, sides: self.sides.each_ref(), coordinates: &coordinates, first, rows };
+        let epilogue_writer = EpilogueWriter::new(builder, block, results);
+        pipeline.start(builder);
+        epilogue_writer.start(builder);
 
         let (warp, [down, across]) = (&block.thread / WARP, tile.warps);
         let places = [(&warp / across % down, down), (&warp % across, across), (&warp / (down * across), tile.split)];
-        let [down, across, share] = places.map(|(index, extent)| named(builder, &index, &extent.into()));
-        let (own, lane) = ([down * tile.each[0], across * tile.each[1]], lane(builder, block));
-        let sums = Sums::new(builder, tile.leaf, self.shape.types, tile.each, &lane);
-        stages.run(builder, |builder, _, starts| {
+        let [down, across, share] = places.map(|(index, extent)| bind_index(builder, &index, &extent.into()));
+        let (own, lane) = ([down * tile.warp_tile[0], across * tile.warp_tile[1]], lane(builder, block));
+        let sums = Accumulators::new(builder, tile.leaf, self.shape.types, tile.warp_tile, &lane);
+        pipeline.run(builder, |builder, _, starts| {
             let pitch = panels[0].pitch();
             let side = |side: usize| (&starts[side] + &own[side] * pitch + &share * tile.depth, pitch);
             sums.add(builder, [0, 1].map(side), tile.depth);
@@ -109,7 +109,7 @@ impl<'a> Contraction<'a> {
         builder.push(Stmt::Barrier(Barrier::Block));
         sums.store(builder, ty, &((&share * rows[0] + &own[0]) * pitch + &own[1]), pitch);
         builder.push(Stmt::Barrier(Barrier::Block));
-        finish.write(builder, |builder, ramp, [row, column]| {
+        epilogue_writer.write(builder, |builder, ramp, [row, column]| {
             let part = |share: i64| load_shared(builder, &((&row + share * rows[0]) * pitch + &column), ty, ramp.count);
             let parts: Vec<_> = (0..tile.split).map(part).collect();
             parts.into_iter().reduce(|a, b| builder.apply(Op::Add, &[a, b])).expect("there is a share")

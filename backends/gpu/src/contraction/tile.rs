@@ -8,14 +8,14 @@ use std::fmt;
 use mim::WARP;
 
 use crate::Hardware;
-use crate::cost::{Demand, Shape, Step};
+use crate::cost::{InstructionMix, Shape, TileUsage};
 use crate::tiled::{Leaf, Panel, ceil, round_up};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     pub leaf: Leaf,
     /// A warp's rows of each side.
-    pub each: [i64; 2],
+    pub warp_tile: [i64; 2],
     /// How many warps stand along each side, and along the depth.
     pub warps: [i64; 2],
     pub split: i64,
@@ -31,7 +31,7 @@ impl Tile {
     }
 
     pub fn rows(&self) -> [i64; 2] {
-        [0, 1].map(|side| self.each[side] * self.warps[side])
+        [0, 1].map(|side| self.warp_tile[side] * self.warps[side])
     }
 
     pub fn panels(&self) -> [Panel; 2] {
@@ -58,7 +58,7 @@ impl Tile {
         }
         let ranked = |shape: &Shape| {
             let tiles = hardware.leaves(shape.types).flat_map(|leaf| Tile::all(shape, leaf));
-            hardware.rank(shape, tiles.map(|tile| (tile, tile.demand(shape))))
+            hardware.rank(shape, tiles.map(|tile| (tile, tile.usage(shape))))
         };
         // The least shared memory that a spec may give holds the smallest tile for any number of threads.
         let rankings: Vec<Vec<Tile>> = shapes.iter().map(ranked).collect();
@@ -77,34 +77,34 @@ impl Tile {
             let sizes = [4, 8, 16, 24, 32, 48, 64].into_iter().filter(move |rows| rows % leaf.rows()[side] == 0);
             let most = 2 * round_up(shape.rows[side], leaf.rows()[side]);
             sizes
-                .flat_map(|each| [1, 2, 4, 8].map(|warps| (each, warps)))
-                .filter(move |(each, warps)| each * warps <= most)
+                .flat_map(|warp_tile| [1, 2, 4, 8].map(|warps| (warp_tile, warps)))
+                .filter(move |(warp_tile, warps)| warp_tile * warps <= most)
         };
-        for (each, warps) in sides(0).flat_map(|a| sides(1).map(move |b| ([a.0, b.0], [a.1, b.1]))) {
+        for (warp_tile, warps) in sides(0).flat_map(|a| sides(1).map(move |b| ([a.0, b.0], [a.1, b.1]))) {
             for split in [2, 4, 8].map(|all| all / (warps[0] * warps[1])).into_iter().filter(|split| *split > 0) {
-                let whole = round_up(ceil(shape.depth, shape.packed() * split), leaf.words());
+                let whole = round_up(ceil(shape.depth, shape.per_word() * split), leaf.words());
                 for depth in [1, 2, 3, 4, 6, 8].map(|steps| steps * leaf.words()).into_iter().filter(|&n| n <= whole) {
-                    let rings = shape.rings(depth * split * shape.packed());
-                    tiles.extend(rings.map(|ring| Tile { leaf, each, warps, split, depth, ring }));
+                    let rings = shape.rings(depth * split * shape.per_word());
+                    tiles.extend(rings.map(|ring| Tile { leaf, warp_tile, warps, split, depth, ring }));
                 }
             }
         }
         tiles
     }
 
-    pub fn demand(&self, shape: &Shape) -> Demand {
+    pub fn usage(&self, shape: &Shape) -> TileUsage {
         let (rows, panels) = (self.rows(), self.panels());
-        let [sums, words] = self.leaf.registers(self.each);
-        Demand {
+        let [sums, words] = self.leaf.registers(self.warp_tile);
+        TileUsage {
             blocks: shape.batch as f64 * ceil(shape.rows[0], rows[0]) as f64 * ceil(shape.rows[1], rows[1]) as f64,
             threads: self.threads(),
             shared_bytes: self.shared_bytes(),
             registers: sums + words,
-            stages: ceil(shape.depth, panels[0].words * shape.packed()),
+            stages: ceil(shape.depth, panels[0].words * shape.per_word()),
             ring: self.ring,
             panels,
             filled: [0, 1].map(|side| shape.rows[side] as f64 / round_up(shape.rows[side], rows[side]) as f64),
-            step: Step::of(self.leaf, shape.types[0], self.each, self.depth),
+            step: InstructionMix::of(self.leaf, shape.types[0], self.warp_tile, self.depth),
             results: rows,
             split: self.split,
         }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use coco::Type;
 
-use super::{Demand, RATES, Rates, Shape};
+use super::{RATES, Rates, Shape, TileUsage};
 use crate::attention::{self, Head};
 use crate::contraction;
-use crate::tiled::{Epilogue, Leaf, Route};
+use crate::tiled::{EpilogueCost, Leaf, LoadPattern};
 
 /// Of an H100 or H200, which the sweep must come from.
 const MULTIPROCESSORS: i64 = 132;
@@ -31,14 +31,14 @@ pub fn calibrate(sweep: &str) -> Calibration {
 /// One kernel in one tile.
 struct Sample {
     /// Several, if they run side by side.
-    parts: Vec<(Shape, Demand)>,
+    parts: Vec<(Shape, TileUsage)>,
     launches: f64,
     cycles: f64,
 }
 
 impl Sample {
     fn estimate(&self, rates: &Rates) -> f64 {
-        self.parts.iter().map(|(shape, demand)| rates.cycles(shape, demand, MULTIPROCESSORS)).fold(0.0, f64::max)
+        self.parts.iter().map(|(shape, usage)| rates.cycles(shape, usage, MULTIPROCESSORS)).fold(0.0, f64::max)
     }
 }
 
@@ -50,10 +50,10 @@ fn numbers<const COUNT: usize>(text: &str) -> [i64; COUNT] {
 fn shape(text: &str) -> Shape {
     let [ty, extents, first, second, epilogue] = text.split('_').collect::<Vec<_>>().try_into().expect(text);
     let ([batch, rows, columns, depth], [width, words, operations]) = (numbers(extents), numbers(epilogue));
-    let route = |text: &str| {
-        let ([words, loads], [is_turned, is_guarded, is_constant]) =
+    let pattern = |text: &str| {
+        let ([words, loads], [is_transposed, is_guarded, is_constant]) =
             (numbers(text), ['t', 'g', 'c'].map(|mark| text.contains(mark)));
-        Route { words, loads, is_deep: !is_turned, is_guarded, is_constant }
+        LoadPattern { words, loads, is_k_major: !is_transposed, is_guarded, is_constant }
     };
     Shape {
         types: [Type::ALL.into_iter().find(|each| each.to_string() == ty).expect(text); 2],
@@ -62,29 +62,30 @@ fn shape(text: &str) -> Shape {
         depth,
         most_depth: depth,
         is_open: false,
-        routes: [first, second].map(route),
-        epilogue: Epilogue { width, words, operations },
+        patterns: [first, second].map(pattern),
+        epilogue: EpilogueCost { width, words, operations },
     }
 }
 
 /// Reads a name that `-X gpu:describe` has written.
-fn part(name: &str) -> (Shape, Demand) {
+fn part(name: &str) -> (Shape, TileUsage) {
     let (tile, shape) = name.split_once("_of_").map(|(tile, text)| (tile, shape(text))).expect(name);
     let leaf = if tile.starts_with("tensor") { Leaf::Tensor } else { Leaf::Scalar };
-    let (written, demand) = if tile.contains("attention") {
+    let (written, usage) = if tile.contains("attention") {
         let [rows, keys, warps, split, ring, depth, words, operations] = numbers(tile);
-        let (head, each) =
-            (Head { depth, scoring: Epilogue { width: 1, words, operations } }, [rows / warps, keys / split]);
-        let tile = attention::Tile { leaf, ty: shape.types[0], head, columns: shape.rows[1], each, warps, split, ring };
-        (tile.to_string(), tile.demand(&shape))
+        let (head, warp_tile) =
+            (Head { depth, scoring: EpilogueCost { width: 1, words, operations } }, [rows / warps, keys / split]);
+        let tile =
+            attention::Tile { leaf, ty: shape.types[0], head, columns: shape.rows[1], warp_tile, warps, split, ring };
+        (tile.to_string(), tile.usage(&shape))
     } else {
         let [rows, columns, words, down, across, split, ring] = numbers(tile);
-        let (each, warps) = ([rows / down, columns / across], [down, across]);
-        let tile = contraction::Tile { leaf, each, warps, split, depth: words / split, ring };
-        (tile.to_string(), tile.demand(&shape))
+        let (warp_tile, warps) = ([rows / down, columns / across], [down, across]);
+        let tile = contraction::Tile { leaf, warp_tile, warps, split, depth: words / split, ring };
+        (tile.to_string(), tile.usage(&shape))
     };
     assert_eq!(format!("{written}_of_{shape}"), name);
-    (shape, demand)
+    (shape, usage)
 }
 
 /// The samples of each kernel, from the fastest. A product of `f32` with and without tensor cores counts as two.
@@ -92,7 +93,7 @@ fn kernels(sweep: &str) -> Vec<Vec<Sample>> {
     let mut kernels: BTreeMap<_, Vec<Sample>> = BTreeMap::new();
     for line in sweep.lines().filter(|line| !line.starts_with('#')).skip(1) {
         let [network, name, launches, _, time] = line.split(',').collect::<Vec<_>>().try_into().expect(line);
-        let parts: Vec<(Shape, Demand)> = name.split("_and_").map(part).collect();
+        let parts: Vec<(Shape, TileUsage)> = name.split("_and_").map(part).collect();
         let key = (network, name.starts_with("tensor"), parts[0].0.to_string());
         let [launches, time] = [launches, time].map(|text| text.parse::<f64>().expect(line));
         kernels.entry(key).or_default().push(Sample { parts, launches, cycles: time * CYCLES_IN_A_MICROSECOND });
@@ -165,8 +166,8 @@ mod tests {
                 for (words, split, ring) in [(16, 1, 2), (16, 1, 4), (32, 2, 3), (64, 2, 2)] {
                     let tile = format!("product{rows}x{columns}x{words}_warps2x2x{split}_ring{ring}");
                     let name = format!("{tile}_of_f32_{extents}_4x0_c4x0_4x4x2");
-                    let (shape, demand) = part(&name);
-                    let time = other.cycles(&shape, &demand, MULTIPROCESSORS) / CYCLES_IN_A_MICROSECOND;
+                    let (shape, usage) = part(&name);
+                    let time = other.cycles(&shape, &usage, MULTIPROCESSORS) / CYCLES_IN_A_MICROSECOND;
                     sweep += &format!("made up,{name},1,0,{time}\n");
                 }
             }

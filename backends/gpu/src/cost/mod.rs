@@ -8,7 +8,7 @@ use std::fmt;
 use coco::Type;
 use mim::WARP;
 
-use crate::tiled::{Epilogue, Leaf, Panel, Route, ceil};
+use crate::tiled::{EpilogueCost, Leaf, LoadPattern, Panel, ceil};
 pub use rates::RATES;
 use rates::Rates;
 
@@ -32,19 +32,19 @@ pub struct Shape {
     pub most_depth: i64,
     pub is_open: bool,
     /// Of the two factors that come in stages.
-    pub routes: [Route; 2],
-    pub epilogue: Epilogue,
+    pub patterns: [LoadPattern; 2],
+    pub epilogue: EpilogueCost,
 }
 
 impl Shape {
     /// The elements in a word.
-    pub fn packed(&self) -> i64 {
+    pub fn per_word(&self) -> i64 {
         4 / self.types[0].bytes() as i64
     }
 
     /// The numbers of buffers that are worth having for stages of so many elements.
     pub fn rings(&self, stage: i64) -> impl Iterator<Item = i64> {
-        let most = if self.routes.iter().any(Route::is_copied) { 8 } else { 2 };
+        let most = if self.patterns.iter().any(LoadPattern::is_copied) { 8 } else { 2 };
         let most = ceil(self.most_depth, stage).clamp(1, most);
         [2, 3, 4, 6].into_iter().filter(move |&ring| ring < most).chain([most])
     }
@@ -53,10 +53,10 @@ impl Shape {
 /// Part of a kernel's name, from which `calibration` reads it back.
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Shape { batch, rows, depth, .. }, Epilogue { width, words, operations }) = (self, self.epilogue);
+        let (Shape { batch, rows, depth, .. }, EpilogueCost { width, words, operations }) = (self, self.epilogue);
         write!(f, "{}_{batch}x{}x{}x{depth}", self.types[0], rows[0], rows[1])?;
-        for Route { words, loads, is_deep, is_guarded, is_constant } in self.routes {
-            let marks = [(!is_deep, 't'), (is_guarded, 'g'), (is_constant, 'c')];
+        for LoadPattern { words, loads, is_k_major, is_guarded, is_constant } in self.patterns {
+            let marks = [(!is_k_major, 't'), (is_guarded, 'g'), (is_constant, 'c')];
             write!(f, "_{}{words}x{loads}", String::from_iter(marks.iter().filter(|mark| mark.0).map(|mark| mark.1)))?;
         }
         write!(f, "_{width}x{words}x{operations}")
@@ -65,7 +65,7 @@ impl fmt::Display for Shape {
 
 /// The instructions that one warp runs on one stage.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Step {
+pub struct InstructionMix {
     /// Multiply-adds and dot products, and products on tensor cores.
     pub scalars: i64,
     pub tensors: i64,
@@ -77,31 +77,31 @@ pub struct Step {
     pub chain: i64,
 }
 
-impl Step {
-    /// Of [`crate::tiled::Sums::add`].
-    pub fn of(leaf: Leaf, ty: Type, each: [i64; 2], words: i64) -> Step {
-        let ([down, across], chain) = (leaf.instructions(each), words / leaf.words());
+impl InstructionMix {
+    /// Of [`crate::tiled::Accumulators::add`].
+    pub fn of(leaf: Leaf, ty: Type, warp_tile: [i64; 2], words: i64) -> InstructionMix {
+        let ([down, across], chain) = (leaf.instructions(warp_tile), words / leaf.words());
         if leaf == Leaf::Scalar {
             let accesses = (down + across) * chain;
-            return Step {
+            return InstructionMix {
                 scalars: down * across * words,
                 accesses,
                 wavefronts: 2 * accesses,
                 chain,
-                ..Step::default()
+                ..InstructionMix::default()
             };
         }
         let (accesses, wavefronts) = ((down + ceil(across, 2)) * chain, (4 * down + 2 * across) * chain);
         let others = if ty == Type::F32 { wavefronts } else { 0 };
-        Step { scalars: 0, tensors: down * across * chain, accesses, wavefronts, others, chain }
+        InstructionMix { scalars: 0, tensors: down * across * chain, accesses, wavefronts, others, chain }
     }
 }
 
-impl std::ops::Add for Step {
-    type Output = Step;
+impl std::ops::Add for InstructionMix {
+    type Output = InstructionMix;
 
-    fn add(self, other: Step) -> Step {
-        Step {
+    fn add(self, other: InstructionMix) -> InstructionMix {
+        InstructionMix {
             scalars: self.scalars + other.scalars,
             tensors: self.tensors + other.tensors,
             accesses: self.accesses + other.accesses,
@@ -113,7 +113,7 @@ impl std::ops::Add for Step {
 }
 
 /// What a tile asks of the GPU.
-pub struct Demand {
+pub struct TileUsage {
     pub blocks: f64,
     pub threads: i64,
     pub shared_bytes: i64,
@@ -124,45 +124,47 @@ pub struct Demand {
     /// A stage's, and the share of each that lies within its factor.
     pub panels: [Panel; 2],
     pub filled: [f64; 2],
-    pub step: Step,
+    pub step: InstructionMix,
     /// The tile's rows and columns, and how many warps have a share of each sum.
     pub results: [i64; 2],
     pub split: i64,
 }
 
-impl Demand {
+impl TileUsage {
     /// An estimate for one thread.
     pub fn registers(&self, shape: &Shape) -> i64 {
         // Open extents make indices take 64 bits.
         let index = if shape.is_open { 3 } else { 1 };
-        let staged = |(route, panel): (&Route, Panel)| route.items(panel, self.threads) * route.registers(index);
-        let early = shape.epilogue.ahead(shape.epilogue.turns(self.results, self.threads)) * shape.epilogue.words;
-        self.registers + early + shape.routes.iter().zip(self.panels).map(staged).sum::<i64>()
+        let staged =
+            |(pattern, panel): (&LoadPattern, Panel)| pattern.chunks(panel, self.threads) * pattern.registers(index);
+        let prefetched =
+            shape.epilogue.ahead(shape.epilogue.iterations(self.results, self.threads)) * shape.epilogue.words;
+        self.registers + prefetched + shape.patterns.iter().zip(self.panels).map(staged).sum::<i64>()
     }
 }
 
 impl Rates {
     /// From the end of the kernel before.
-    pub fn cycles(&self, shape: &Shape, demand: &Demand, multiprocessors: i64) -> f64 {
-        let Demand { threads, stages, ring, panels, step, .. } = *demand;
-        let registers = threads * (demand.registers(shape) + OTHER_REGISTERS);
-        let resident = (REGISTERS / registers).min(SHARED_BYTES / (demand.shared_bytes + 1024)).max(1) as f64;
-        let (warps, blocks) = ((threads / WARP) as f64, (demand.blocks / multiprocessors as f64).ceil().max(1.0));
+    pub fn cycles(&self, shape: &Shape, usage: &TileUsage, multiprocessors: i64) -> f64 {
+        let TileUsage { threads, stages, ring, panels, step, .. } = *usage;
+        let registers = threads * (usage.registers(shape) + OTHER_REGISTERS);
+        let resident = (REGISTERS / registers).min(SHARED_BYTES / (usage.shared_bytes + 1024)).max(1) as f64;
+        let (warps, blocks) = ((threads / WARP) as f64, (usage.blocks / multiprocessors as f64).ceil().max(1.0));
         // Work that could overlap wholly does so in part.
         let longest = |times: &[f64]| times.iter().map(|time| time * time * time).sum::<f64>().cbrt();
 
         let (mut staging, mut bytes, mut stored) = (0.0, [0.0; 2], 0.0);
-        for (side, route) in shape.routes.iter().enumerate() {
-            let guard = if route.is_guarded { self.guard } else { 0.0 };
-            let item = match route.loads as f64 {
+        for (side, pattern) in shape.patterns.iter().enumerate() {
+            let guard = if pattern.is_guarded { self.guard } else { 0.0 };
+            let chunk = match pattern.loads as f64 {
                 0.0 => self.copy + guard,
                 loads => self.store + loads * (self.load + guard),
             };
-            staging += route.items(panels[side], threads) as f64 * item;
+            staging += pattern.chunks(panels[side], threads) as f64 * chunk;
             let (whole, row) = (4.0 * (panels[side].rows * panels[side].words) as f64, 4.0 * panels[side].words as f64);
             // Memory serves lines, of which a short row uses little.
-            let waste = 1.0 + self.short_row / row + if route.words < 4 { self.narrow } else { 0.0 };
-            bytes[side] = whole * demand.filled[side] * waste * if route.is_guarded { self.window } else { 1.0 };
+            let waste = 1.0 + self.short_row / row + if pattern.words < 4 { self.narrow } else { 0.0 };
+            bytes[side] = whole * usage.filled[side] * waste * if pattern.is_guarded { self.window } else { 1.0 };
             stored += whole;
         }
         let issued = step.scalars as f64 * self.scalar
@@ -170,14 +172,16 @@ impl Rates {
             + (step.tensors + step.others) as f64 * self.other
             + staging
             + self.stage;
-        let ahead = if shape.routes.iter().all(Route::is_copied) { (ring - 1).max(1) } else { 2 };
+        let ahead = if shape.patterns.iter().all(LoadPattern::is_copied) { (ring - 1).max(1) } else { 2 };
         let waiting = if stages > ring { self.refill / ahead as f64 } else { 0.0 };
-        let alone = self.barrier + self.alone * issued + self.chain * step.chain as f64;
-        let (turns, Epilogue { width, operations, .. }) =
-            (shape.epilogue.turns(demand.results, threads), shape.epilogue);
-        let finishing = turns as f64
-            * (self.turn + self.operation * (width * operations) as f64 + self.share * (width * demand.split) as f64);
-        let crowding = (demand.blocks / blocks / multiprocessors as f64).min(1.0) * self.crowded_byte;
+        let lone_warp = self.barrier + self.lone_warp * issued + self.chain * step.chain as f64;
+        let (iterations, EpilogueCost { width, operations, .. }) =
+            (shape.epilogue.iterations(usage.results, threads), shape.epilogue);
+        let finishing = iterations as f64
+            * (self.epilogue_iteration
+                + self.operation * (width * operations) as f64
+                + self.share * (width * usage.split) as f64);
+        let crowding = (usage.blocks / blocks / multiprocessors as f64).min(1.0) * self.crowded_byte;
         let wave = |blocks: f64| {
             let sharing = (blocks * warps / SCHEDULERS).ceil();
             let fetching = blocks * (bytes[0] + bytes[1]) * (self.byte + crowding);
@@ -186,15 +190,18 @@ impl Rates {
                 sharing * step.tensors as f64 * self.tensor,
                 blocks * (warps * step.wavefronts as f64 * self.wavefront + stored * self.stored_byte),
                 fetching,
-                alone,
+                lone_warp,
                 waiting,
             ]);
             let filling = fetching * self.filling * stages.min(ring) as f64;
-            self.wave + filling + stages as f64 * stage + longest(&[sharing * finishing, self.finish_alone * finishing])
+            self.wave
+                + filling
+                + stages as f64 * stage
+                + longest(&[sharing * finishing, self.lone_warp_epilogue * finishing])
         };
         let (full, rest) = ((blocks / resident).floor(), blocks % resident);
         let waves = full * wave(resident) + if rest > 0.0 { wave(rest) } else { 0.0 };
-        let weights = (0..2).filter(|&side| shape.routes[side].is_constant).map(|side| shape.rows[side]).sum::<i64>();
+        let weights = (0..2).filter(|&side| shape.patterns[side].is_constant).map(|side| shape.rows[side]).sum::<i64>();
         let late = weights as f64 * (4 * panels[0].words * (stages - ring).max(0)) as f64;
         // The next kernel starts late unless it finds room beside this one.
         let room = (blocks / resident).min(1.0) * self.full;

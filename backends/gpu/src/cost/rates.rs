@@ -79,15 +79,15 @@ rates! {
     /// A block's barrier.
     barrier = 60.0,
     /// The ratio by which a warp that has a scheduler to itself issues more slowly.
-    alone = 1.5,
+    lone_warp = 1.5,
     /// The wait for a load from shared memory.
     chain = 25.0,
     /// For each of the epilogue's turns, with its address and store.
-    turn = 25.0,
+    epilogue_iteration = 25.0,
     /// For each of its operations on each result.
     operation = 1.0,
     /// To add one warp's share to a result.
     share = 1.0,
-    /// As `alone`, in the epilogue.
-    finish_alone = 2.5,
+    /// As `lone_warp`, in the epilogue.
+    lone_warp_epilogue = 2.5,
 }

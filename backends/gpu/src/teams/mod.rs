@@ -3,8 +3,8 @@
 //! A team of one does elementwise work, movement and small windows. A larger team splits a reduction that may be
 //! reordered, and combines its partial results by exchanges within a warp and through shared memory between warps.
 
-mod alone;
-mod together;
+mod cooperative;
+mod serial;
 
 use std::fmt;
 
@@ -13,8 +13,8 @@ use coco::{Eval, Function, Index, Ranges};
 use lowering::{Builder, EvalAnalysis, Ramp};
 use mim::WARP;
 
-use crate::block::{Block, VECTOR_BYTES, in_runs, run_start, when_below};
-pub use alone::alone;
+use crate::block::{Block, VECTOR_BYTES, delinearise, in_runs, when_in_bounds};
+pub use serial::serial;
 
 /// The most results in a vector. Longer vectors of narrow types would leave too few threads.
 const MOST_RESULTS: i64 = 4;
@@ -33,7 +33,7 @@ const MOST_THREADS: i64 = 512;
 pub struct Teams<'a> {
     eval: &'a Eval,
     /// Whether vectors and neighbouring threads lie along the reduction, and not along the last output axis.
-    along: bool,
+    along_reduction: bool,
     /// The lanes of a vector.
     width: i64,
     /// How many steps of the last output axis but one a thread takes, so that they share the loads of their windows.
@@ -45,7 +45,7 @@ pub struct Teams<'a> {
 }
 
 /// Whether the largest tensor that the reduction reads lies along it.
-pub fn runs_along(function: &Function, eval: &Eval, outer: &Ranges) -> bool {
+pub fn reads_along_reduction(function: &Function, eval: &Eval, outer: &Ranges) -> bool {
     let (ranges, outputs) = (eval.ranges(outer), eval.extents.len());
     let loads = eval.update_loads().into_iter().filter(|load| function.bag_of(load.access.object).constant().is_none());
     let offsets = loads.map(|load| ranges.simplify(&function.offset(&load.access)));
@@ -59,12 +59,12 @@ pub fn runs_along(function: &Function, eval: &Eval, outer: &Ranges) -> bool {
 }
 
 impl<'a> Teams<'a> {
-    /// The Eval is arranged. `room` is the number of threads that run at once.
-    pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, room: i64) -> Self {
-        let along = runs_along(function, eval, outer);
+    /// The Eval is arranged. `resident_threads` is the number of threads that run at once.
+    pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, resident_threads: i64) -> Self {
+        let along_reduction = reads_along_reduction(function, eval, outer);
         let loaded = eval.update_loads().into_iter().map(|load| load.fill.ty().bytes() as i64);
         let width = match (eval.extents.last(), eval.reduction.last()) {
-            (_, Some(length)) if along => length.alignment(VECTOR_BYTES / loaded.max().unwrap_or(1)),
+            (_, Some(length)) if along_reduction => length.alignment(VECTOR_BYTES / loaded.max().unwrap_or(1)),
             (Some(length), _) => {
                 let widest = eval.accumulators.iter().map(|each| each.init.ty().bytes() as i64).max().unwrap_or(1);
                 length.alignment(MOST_RESULTS.min(VECTOR_BYTES / widest))
@@ -72,30 +72,35 @@ impl<'a> Teams<'a> {
             (None, _) => 1,
         };
         let typical = |extents: &[Index], run: i64| outer.typical(&Index::product(&in_runs(extents, run))).max(1);
-        let points = typical(&eval.extents, if along { 1 } else { width });
-        let steps = typical(&eval.reduction, if along { width } else { 1 });
+        let points = typical(&eval.extents, if along_reduction { 1 } else { width });
+        let steps = typical(&eval.reduction, if along_reduction { width } else { 1 });
         let mut size = 1;
-        while eval.fold().is_some() && size < LARGEST_TEAM.min(room) {
-            let is_slow = steps > STEPS_AT_ONCE * size && (along || steps > LONGEST_WINDOW);
+        while eval.fold().is_some() && size < LARGEST_TEAM.min(resident_threads) {
+            let is_slow = steps > STEPS_AT_ONCE * size && (along_reduction || steps > LONGEST_WINDOW);
             // Neighbours that read neighbouring vectors share their trips to memory.
-            let is_scattered = along && size < WARP && 2 * size <= steps;
-            if !(is_slow && points.saturating_mul(size) < room || is_scattered) {
+            let is_scattered = along_reduction && size < WARP && 2 * size <= steps;
+            if !(is_slow && points.saturating_mul(size) < resident_threads || is_scattered) {
                 break;
             }
             size *= 2;
         }
         let rows = match &eval.extents[..] {
-            [.., rows, _] if size == 1 && !along && (2..=LONGEST_WINDOW / 2).contains(&steps) && points >= 2 * room => {
+            [.., rows, _]
+                if size == 1
+                    && !along_reduction
+                    && (2..=LONGEST_WINDOW / 2).contains(&steps)
+                    && points >= 2 * resident_threads =>
+            {
                 rows.alignment(2)
             }
             _ => 1,
         };
-        Teams { eval, along, width, rows, size, vectors: points.saturating_mul(steps) }
+        Teams { eval, along_reduction, width, rows, size, vectors: points.saturating_mul(steps) }
     }
 
     /// Teams across the reduction come several to a block, so that they read whole sectors of memory.
     pub fn least_threads(&self) -> i64 {
-        if self.along { self.size } else { (self.size * 8).min(MOST_THREADS) }
+        if self.along_reduction { self.size } else { (self.size * 8).min(MOST_THREADS) }
     }
 
     /// The output axes, with the last but one counted in rows.
@@ -106,7 +111,7 @@ impl<'a> Teams<'a> {
     }
 
     fn results(&self) -> i64 {
-        if self.along { 1 } else { self.width }
+        if self.along_reduction { 1 } else { self.width }
     }
 
     fn count(&self) -> Index {
@@ -120,7 +125,7 @@ impl<'a> Teams<'a> {
 
     /// The results of the team with this number.
     fn ramps(&self, builder: &mut Builder, number: &Index) -> Vec<Ramp> {
-        let first = run_start(builder, number, &self.extents(), self.results());
+        let first = delinearise(builder, number, &self.extents(), self.results());
         let ramp = |row: i64| {
             let mut coordinates = first.clone();
             coordinates.iter_mut().nth_back(1).into_iter().for_each(|index| *index = &*index * self.rows + row);
@@ -130,13 +135,13 @@ impl<'a> Teams<'a> {
     }
 
     pub fn write(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, round: &Index) {
-        if self.size > 1 || self.along {
-            return self.together(builder, analysis, block, round);
+        if self.size > 1 || self.along_reduction {
+            return self.cooperative(builder, analysis, block, round);
         }
         let number = round * block.threads + &block.thread;
-        when_below(builder, &[(&number, &self.count())], |builder| {
+        when_in_bounds(builder, &[(&number, &self.count())], |builder| {
             let ramps = self.ramps(builder, &number);
-            alone(builder, self.eval, analysis, &ramps);
+            serial(builder, self.eval, analysis, &ramps);
         });
     }
 }
@@ -146,7 +151,7 @@ impl fmt::Display for Teams<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.size {
             _ if self.eval.accumulators.is_empty() => write!(f, "map{}", self.width),
-            size if self.along => write!(f, "row{size}x{}", self.width),
+            size if self.along_reduction => write!(f, "row{size}x{}", self.width),
             1 => write!(f, "window{}x{}", self.rows, self.width),
             size => write!(f, "column{size}x{}", self.width),
         }

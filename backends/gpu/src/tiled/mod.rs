@@ -1,18 +1,18 @@
 //! The parts of a kernel that multiplies tiles, which contractions and attention are both made of.
 //!
 //! Each factor is an `operand`, seen as rows of words of 32 bits whatever its type. `stages` bring panels of it into
-//! shared memory, each warp adds their products to its `sums`, and `finish` takes those through the epilogue.
+//! shared memory, each warp adds their products to its `sums`, and `epilogue_writer` takes those through the epilogue.
 
-mod early;
-mod finish;
+mod accumulators;
+mod epilogue;
 mod operand;
-mod stages;
-mod sums;
+mod pipeline;
+mod prefetch;
 
-pub use finish::{Epilogue, Finish, Results, early_operands};
-pub use operand::{Operand, Route};
-pub use stages::{Feed, Panel, Stages};
-pub use sums::{Leaf, Sums, lane};
+pub use accumulators::{Accumulators, Leaf, lane};
+pub use epilogue::{EpilogueCost, EpilogueWriter, OutputTile, prefetchable_loads};
+pub use operand::{LoadPattern, Operand};
+pub use pipeline::{Panel, PanelLoader, Pipeline};
 
 /// The least multiple of `step` that is no less.
 pub fn round_up(number: i64, step: i64) -> i64 {

@@ -6,29 +6,29 @@ use coco::{Eval, Expr, Function, Index, Ranges};
 use lowering::Builder;
 
 use super::{Panel, ceil};
-use crate::block::{VECTOR_BYTES, run_start};
+use crate::block::{VECTOR_BYTES, delinearise};
 use crate::products::Factor;
 
 /// How a factor gets into shared memory. A thread brings it in by *items*, which are whole words of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Route {
+pub struct LoadPattern {
     /// The words of an item.
     pub words: i64,
     /// The loads that an item takes. With none it is copied, and passes through no register.
     pub loads: i64,
     /// Whether its elements lie along the depth.
-    pub is_deep: bool,
+    pub is_k_major: bool,
     pub is_guarded: bool,
     pub is_constant: bool,
 }
 
-impl Route {
+impl LoadPattern {
     pub fn is_copied(&self) -> bool {
         self.loads == 0
     }
 
     /// How many of the panel's items each thread brings in.
-    pub fn items(&self, panel: Panel, threads: i64) -> i64 {
+    pub fn chunks(&self, panel: Panel, threads: i64) -> i64 {
         ceil(panel.rows * panel.words / self.words, threads)
     }
 
@@ -48,7 +48,7 @@ pub struct Operand<'a> {
     pub axes: Vec<usize>,
     /// How many steps of the depth one access takes.
     pub(super) run: i64,
-    pub route: Route,
+    pub pattern: LoadPattern,
 }
 
 impl<'a> Operand<'a> {
@@ -67,22 +67,26 @@ impl<'a> Operand<'a> {
         let (last, longest) = (ranges.axes.len() - 1, eval.reduction.last()?.alignment(VECTOR_BYTES / bytes));
         let offset = |load: &Load| ranges.simplify(&function.offset(&load.access));
         let stride = |load: &Load| offset(load).stride(Var::Axis(last)).and_then(|stride| stride.fixed());
-        let together = |load: &Load| {
+        let vector_length = |load: &Load| {
             let is_dense = stride(load) == Some(1) && load.guards.iter().all(|guard| !guard.index.uses_axis(last));
             if is_dense { (offset(load) - Index::axis(last)).alignment(longest) } else { 1 }
         };
         let bare = factor.expr.as_load().filter(|load| load.fill.ty() == factor.ty && load.fill.bits() == 0);
-        let copied = bare.map(together).filter(|run| copies && run * bytes >= 4);
+        let copied = bare.map(vector_length).filter(|run| copies && run * bytes >= 4);
         let run = copied.unwrap_or(longest);
         let elements = run.max(4 / bytes);
-        let route = Route {
+        let pattern = LoadPattern {
             words: elements * bytes / 4,
-            loads: if copied.is_some() { 0 } else { all().map(|load| elements / together(load)).sum::<i64>().max(1) },
-            is_deep: all().all(|load| matches!(stride(load), Some(0 | 1))),
+            loads: if copied.is_some() {
+                0
+            } else {
+                all().map(|load| elements / vector_length(load)).sum::<i64>().max(1)
+            },
+            is_k_major: all().all(|load| matches!(stride(load), Some(0 | 1))),
             is_guarded: all().any(|load| !load.is_plain()),
             is_constant: function.is_constant(factor.expr),
         };
-        Some(Operand { eval, factor, loads, axes, run, route })
+        Some(Operand { eval, factor, loads, axes, run, pattern })
     }
 
     fn extents(&self) -> Vec<Index> {
@@ -99,13 +103,13 @@ impl<'a> Operand<'a> {
     }
 
     /// The elements in a word.
-    pub fn packed(&self) -> i64 {
+    pub fn per_word(&self) -> i64 {
         4 / self.factor.ty.bytes() as i64
     }
 
     /// Fills in the coordinates of its axes, for the run of rows with this number.
     pub fn place(&self, builder: &mut Builder, coordinates: &mut [Index], number: &Index, run: i64) {
-        for (&axis, index) in self.axes.iter().zip(run_start(builder, number, &self.extents(), run)) {
+        for (&axis, index) in self.axes.iter().zip(delinearise(builder, number, &self.extents(), run)) {
             coordinates[axis] = index;
         }
     }

@@ -12,12 +12,12 @@ use coco::{Accumulator, Backend, Bag, Eval, Expr, Function, Index, Instr, Result
 use phase::Context;
 
 use crate::CachedUses;
-use crate::centred::Centred;
-use crate::retype::{Retyping, family};
+use crate::retype::{Retyping, shuffle_component};
+use crate::zero_point::WithZeroPoint;
 
 /// The factors of a sum of products.
 struct Product {
-    data: Centred,
+    data: WithZeroPoint,
     weights: Expr,
     /// Whether each element of the data meets several channels of weights.
     is_contraction: bool,
@@ -50,11 +50,12 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
 impl Product {
     fn of(function: &Function, eval: &Eval) -> Option<Product> {
         let [a, b] = eval.factors().filter(|[a, _]| a.ty() == Type::I32 && eval.schedule.is_none())?;
-        let (data, weights) = if function.is_constant(a) { (Centred::split(b), a) } else { (Centred::split(a), b) };
+        let (data, weights) =
+            if function.is_constant(a) { (WithZeroPoint::split(b), a) } else { (WithZeroPoint::split(a), b) };
         let load =
             data.stored.as_load().filter(|load| load.lookups.is_empty() && !function.is_constant(&data.stored))?;
         let outputs = eval.extents.len();
-        (function.is_constant(weights) && is_steady(&data.zero, eval)).then_some(())?;
+        (function.is_constant(weights) && is_reduction_invariant(&data.zero, eval)).then_some(())?;
         let shared = |axis: usize| {
             let stride = function.offset(&load.access).stride(coco::index::Var::Axis(axis));
             weights.uses_axis(axis) && stride.is_none_or(|stride| stride.is(0))
@@ -71,20 +72,21 @@ impl Product {
         let zero = self.data.zero.as_const().map(|zero| zero.to_int());
         let bytes = self.data.stored.ty().bits() == 8;
         let byte = |to: Type| Retyping { to, offset: to.limits().0 - limits.0 };
-        let centring = |to: Type| {
+        let without_zero_point = |to: Type| {
             zero.map(|zero| Retyping { to, offset: -zero })
                 .filter(|_| zero.is_some_and(|zero| to.holds((limits.0 - zero, limits.1 - zero))))
         };
         match () {
-            _ if !self.is_contraction => centring(Type::U8).filter(|_| bytes),
+            _ if !self.is_contraction => without_zero_point(Type::U8).filter(|_| bytes),
             _ if bytes && wanted.bits() == 8 => Some(byte(wanted)),
-            _ => centring(Type::I16).or(Type::I16.holds(limits).then_some(Retyping { to: Type::I16, offset: 0 })),
+            _ => without_zero_point(Type::I16)
+                .or(Type::I16.holds(limits).then_some(Retyping { to: Type::I16, offset: 0 })),
         }
     }
 }
 
 /// Whether the value stays the same through the reduction.
-fn is_steady(value: &Expr, eval: &Eval) -> bool {
+fn is_reduction_invariant(value: &Expr, eval: &Eval) -> bool {
     (eval.extents.len()..eval.axes().len()).all(|axis| !value.uses_axis(axis))
 }
 
@@ -93,7 +95,7 @@ fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractio
     let Work::Eval(eval) = &function.body[position].work else { return None };
     let product = Product::of(function, eval).filter(|product| product.is_contraction == contractions)?;
     let (old, object) = (product.data.stored.ty(), product.data.stored.as_load()?.access.object);
-    let bags = family(function, uses, function[object].bag)?;
+    let bags = shuffle_component(function, uses, function[object].bag)?;
     let writers = bags.iter().flat_map(|&bag| uses.writers(bag)).flat_map(|&writer| function.body[writer].evals());
     let written = writers.map(|writer| writer.value.limits(&|_| None)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
     let limits = if old.bits() == 8 { old.limits() } else { written };

@@ -4,8 +4,8 @@ use coco::expr::{Access, Form, Guard, Load};
 use coco::index::{Var, map};
 use coco::{Bag, Eval, Expr, Function, Index, Layout, Role, Type, rules};
 
-use crate::centred::Centred;
 use crate::retype::Retyping;
+use crate::zero_point::WithZeroPoint;
 
 /// The steps of a 7×7 window over three channels.
 const MOST_FOR_FEW_CHANNELS: i64 = 147;
@@ -14,10 +14,10 @@ const MOST_FOR_FEW_CHANNELS: i64 = 147;
 pub fn staged(
     function: &mut Function,
     eval: &Eval,
-    data: &Centred,
+    data: &WithZeroPoint,
     storage: Retyping,
     before: &mut Vec<Eval>,
-) -> Option<Centred> {
+) -> Option<WithZeroPoint> {
     let load = data.stored.as_load()?;
     let (ranges, word) = (eval.ranges(&function.ranges()), 4 / storage.to.bytes() as i64);
     let guarded = |axis: usize| load.guards.iter().any(|guard| guard.index.uses_axis(axis));
@@ -55,5 +55,5 @@ pub fn staged(
         Expr::new(Form::Load(Load { access: Access { indices: source, ..load.access }, guards, ..load.clone() }));
     let value = storage.loaded(&inside)?;
     before.push(Eval::new(function, inside.access.object, storage.stored(&element)));
-    Some(Centred::split(&rules::simplify(&(value.cast(Type::I32) - data.zero.clone()))))
+    Some(WithZeroPoint::split(&rules::simplify(&(value.cast(Type::I32) - data.zero.clone()))))
 }

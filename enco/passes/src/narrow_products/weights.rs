@@ -3,21 +3,21 @@
 use coco::expr::Load;
 use coco::{Eval, Expr, Function, Scalar, Type, rules};
 
-use super::is_steady;
-use crate::centred::Centred;
+use super::is_reduction_invariant;
+use crate::zero_point::WithZeroPoint;
 
 /// The weights as signed bytes or halves. They keep a zero point only if `prefer_bytes` and that makes them bytes.
-pub fn narrowest(function: &Function, eval: &Eval, weights: &Expr, prefer_bytes: bool) -> Option<Centred> {
+pub fn narrowest(function: &Function, eval: &Eval, weights: &Expr, prefer_bytes: bool) -> Option<WithZeroPoint> {
     let limits = |value: &Expr| value.limits(&|load| stored_limits(function, load));
     let (whole, number) = (limits(weights), |value: i128| Expr::number(Type::I32, value as f64));
     let plain = |ty: Type| {
-        ty.holds(whole).then(|| Centred { stored: rules::simplify(&weights.clone().cast(ty)), zero: number(0) })
+        ty.holds(whole).then(|| WithZeroPoint { stored: rules::simplify(&weights.clone().cast(ty)), zero: number(0) })
     };
     let shifted = || {
-        let Centred { stored, zero } = Centred::split(weights);
+        let WithZeroPoint { stored, zero } = WithZeroPoint::split(weights);
         let (least, most) = limits(&stored);
         let shift = if Type::I8.holds((least, most)) { 0 } else { least + 128 };
-        (prefer_bytes && most - least < 256 && is_steady(&zero, eval)).then(|| Centred {
+        (prefer_bytes && most - least < 256 && is_reduction_invariant(&zero, eval)).then(|| WithZeroPoint {
             stored: rules::simplify(&(stored.cast(Type::I32) - number(shift)).cast(Type::I8)),
             zero: rules::simplify(&(zero - number(shift))),
         })

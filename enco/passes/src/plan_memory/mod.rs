@@ -5,7 +5,7 @@
 //!
 //! As the last pass, it also counts the work that only moves data.
 
-mod room;
+mod allocator;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -15,7 +15,7 @@ use coco::{Bag, BagId, Eval, Function, Index, Instr, Placement, Result, Role, Us
 use phase::Context;
 
 use crate::CachedUses;
-use room::{Room, Skyline};
+use allocator::{Allocator, Skyline};
 
 /// A bag, and those that take its place one after another.
 struct Slot {
@@ -48,7 +48,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         }
         let ends_here =
             |old: &BagId| slot_of[old.0].is_some_and(|slot| slots[slot].last == first && slots[slot].first < first);
-        let old = overwritable(function, &uses, bag).into_iter().find(ends_here).filter(|_| in_place);
+        let old = in_place_candidates(function, &uses, bag).into_iter().find(ends_here).filter(|_| in_place);
         if let Some((old, slot)) = old.zip(old.and_then(|old| slot_of[old.0].take())) {
             function[bag].placement = Some(Placement::Over(old));
             (slot_of[bag.0], slots[slot].last) = (Some(slot), last);
@@ -68,15 +68,15 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             .collect::<Vec<_>>()
         {
             let free = |old: &BagId| function[*old].role == Role::Local && !taken.contains(old);
-            let old = overwritable(function, &uses, bag).into_iter().find(free);
+            let old = in_place_candidates(function, &uses, bag).into_iter().find(free);
             function[bag].placement = old.map(Placement::Over);
             taken.extend(old);
         }
     }
     slots.sort_by_key(|slot| (-slot.bytes, slot.first));
-    let (mut room, mut changes) = (Room::new(function.body.len()), vec![0; function.body.len() + 1]);
+    let (mut allocator, mut changes) = (Allocator::new(function.body.len()), vec![0; function.body.len() + 1]);
     for slot in &mut slots {
-        slot.offset = room.take(slot.first..slot.last + 1, slot.bytes);
+        slot.offset = allocator.allocate(slot.first..slot.last + 1, slot.bytes);
         changes[slot.first] += i128::from(slot.bytes);
         changes[slot.last + 1] -= i128::from(slot.bytes);
     }
@@ -104,7 +104,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 
 /// The bags of the same size that the writers of `bag`, all in one instruction, read nowhere but at the element that they
 /// then write, and that nothing else in that instruction still needs.
-fn overwritable(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
+fn in_place_candidates(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
     let ([position], false) = (uses.writers(bag), function[bag].role.is_mutable()) else { return Vec::new() };
     let instr = &function.body[*position];
     let Some(at) = instr.evals().iter().position(|eval| function[eval.store.object].bag == bag) else {

@@ -15,7 +15,7 @@ pub struct Transform {
 }
 
 /// The value with this number.
-pub fn choose(number: &Index, values: Vec<Expr>) -> Expr {
+pub fn select_nth(number: &Index, values: Vec<Expr>) -> Expr {
     let pick = |earlier: Expr, (value, n): (&Expr, i64)| {
         let here = Expr::apply(Op::Eq, [Expr::index(number.clone()), Expr::constant(n)]);
         Expr::apply(Op::Select, [here, value.clone(), earlier])

@@ -19,7 +19,7 @@ const NOISE: f64 = f32::EPSILON as f64 * 2.0;
 impl Stages<'_> {
     /// Adds the Evals that compare each tile with its faintest window, and gives whether all are even enough. A window
     /// counts as `bias_energy` more than it is. Any NaN or infinity gives false.
-    pub(super) fn is_even(&mut self, bias_energy: f32) -> Expr {
+    pub(super) fn is_accurate(&mut self, bias_energy: f32) -> Expr {
         let ([origin, inside], taps) = (self.results(), self.convolution.taps());
         let ([height, width], steps) = (self.size.clone(), self.transforms.map(Transform::results));
         let [rows, columns] = [&height * steps[0], &width * steps[1]];
@@ -45,15 +45,15 @@ impl Stages<'_> {
 
         // One answer serves the whole batch, whose axes are now the reduction's.
         let (excess, batch) = (self.load(excesses, &[&y, &x]), std::mem::take(&mut self.batch));
-        let (tiles, is_even) =
+        let (tiles, is_accurate) =
             ([&batch[..], &[height, width]].concat(), Expr::apply(Op::Le, [acc(0), Expr::constant(0_f32)]));
-        let is_even = self.reduce(&[], tiles, vec![(Op::Max, excess)], is_even);
+        let is_accurate = self.reduce(&[], tiles, vec![(Op::Max, excess)], is_accurate);
         self.batch = batch;
-        self.function.load(is_even, Vec::new())
+        self.function.load(is_accurate, Vec::new())
     }
 
     /// Adds the Evals that give the box's results where it is not even.
-    pub(super) fn fall_back(&mut self, transformed: ObjectId, is_even: Expr) {
+    pub(super) fn fall_back(&mut self, transformed: ObjectId, is_accurate: Expr) {
         let (first, batch) = (self.evals.len(), std::mem::take(&mut self.batch));
         let [y, x, input, output, down, across] = self.axes();
         let [rows, columns] = self.transforms.map(|transform| {
@@ -77,7 +77,7 @@ impl Stages<'_> {
         let [_, _, output, down, across, input] = self.axes();
         let weight = self.function.load(weights, vec![down, across, input, output]);
         self.evals.push(self.convolution.direct(&self.batch, &self.image, self.results(), weight, &self.outer()));
-        let condition = Expr::apply(Op::Not, [is_even]);
+        let condition = Expr::apply(Op::Not, [is_accurate]);
         self.evals[first..].iter_mut().for_each(|eval| eval.condition = Some(condition.clone()));
     }
 }

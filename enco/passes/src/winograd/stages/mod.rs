@@ -8,7 +8,7 @@ use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Op, R
 
 use super::convolution::Convolution;
 use super::plan::Plan;
-use super::transform::{Transform, choose};
+use super::transform::{Transform, select_nth};
 
 /// What the last transform reads.
 #[derive(Clone, Copy)]
@@ -111,17 +111,17 @@ impl<'a> Stages<'a> {
         let [point, row, column, channel] = self.axes();
         let columns = (down.taps > 1).then(|| {
             let values = down.forward(|tap| pixel(&row, tap, &column, &channel));
-            self.compute(&[&high, &height, &(&width * step + (across.taps - 1)), &inputs], choose(&point, values))
+            self.compute(&[&high, &height, &(&width * step + (across.taps - 1)), &inputs], select_nth(&point, values))
         });
 
-        let is_even = bias_energy.map(|energy| self.is_even(energy));
+        let is_accurate = bias_energy.map(|energy| self.is_accurate(energy));
 
         let [first, second, row, column, channel, input] = self.axes();
         let values = across.forward(|tap| match (columns, &column * step + tap) {
             (Some(columns), at) => self.load(columns, &[&first, &row, &at, &channel]),
             (None, at) => pixel(&row, 0, &at, &channel),
         });
-        let data = self.compute(&[&high, &wide, &height, &width, &inputs], choose(&second, values));
+        let data = self.compute(&[&high, &wide, &height, &width, &inputs], select_nth(&second, values));
 
         let (ty, shape) = (convolution.sum(), vec![high.clone(), wide.clone(), inputs.clone(), outputs.clone()]);
         let weights = self.function.add_bag(Bag::new(convolution.factor(), shape, Role::Constant(weights.into())));
@@ -134,7 +134,7 @@ impl<'a> Stages<'a> {
         let [row, within, point, column, channel] = self.axes();
         let rows = (down.taps > 1).then(|| {
             let values = down.backward(|first| self.load(products, &[&first.into(), &point, &row, &column, &channel]));
-            self.compute(&[&height, &down.results().into(), &wide, &width, &outputs], choose(&within, values))
+            self.compute(&[&height, &down.results().into(), &wide, &width, &outputs], select_nth(&within, values))
         });
         let rows = rows.map_or(Sums::Products(products), Sums::Rows);
 
@@ -145,9 +145,9 @@ impl<'a> Stages<'a> {
         if !rest.is(0) {
             self.finish(rows, whole.clone(), (width - whole).greater(0).lesser(1), rest);
         }
-        if let Some(is_even) = is_even {
-            self.evals[shared..].iter_mut().for_each(|eval| eval.condition = Some(is_even.clone()));
-            self.fall_back(weights, is_even);
+        if let Some(is_accurate) = is_accurate {
+            self.evals[shared..].iter_mut().for_each(|eval| eval.condition = Some(is_accurate.clone()));
+            self.fall_back(weights, is_accurate);
         }
         let alone = |eval: Eval| match eval.condition {
             Some(_) => Work::Group(Group { tiles: Vec::new(), evals: vec![eval] }),
@@ -170,7 +170,7 @@ impl<'a> Stages<'a> {
         });
         let place = [&self.origin[0] * tall + row, (&self.origin[1] + tile) * step + &within];
         let (value, store): (Expr, Access) =
-            self.convolution.result(&self.image, place, &channel, choose(&within, sums));
+            self.convolution.result(&self.image, place, &channel, select_nth(&within, sums));
         let extents = [&self.batch[..], &[height, count, results, self.convolution.channels()[1].into()]].concat();
         let outer = self.outer();
         let eval = Eval { store, ..Eval::new(self.function, object, value) };

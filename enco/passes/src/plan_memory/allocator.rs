@@ -7,9 +7,9 @@ use coco::BagId;
 
 /// Ranges of bytes, by their starts. Those that touch are one.
 #[derive(Clone, Default)]
-struct Taken(BTreeMap<i64, i64>);
+struct ByteRanges(BTreeMap<i64, i64>);
 
-impl Taken {
+impl ByteRanges {
     fn add(&mut self, Range { mut start, mut end }: Range<i64>) {
         while let Some((&from, &to)) = self.0.range(..=end).next_back().filter(|(_, to)| **to >= start) {
             (start, end) = (start.min(from), end.max(to));
@@ -20,24 +20,25 @@ impl Taken {
 }
 
 /// A binary tree over the positions, in which the children of node `n` are `2 * n` and `2 * n + 1`.
-pub struct Room {
+pub struct Allocator {
     /// What is taken at every position of a node, but not of its parent.
-    throughout: Vec<Taken>,
+    throughout: Vec<ByteRanges>,
     /// What is taken by the lives that start within a node.
-    starting: Vec<Taken>,
+    starting: Vec<ByteRanges>,
 }
 
-impl Room {
-    pub fn new(positions: usize) -> Room {
-        let nodes = vec![Taken::default(); 2 * positions];
-        Room { throughout: nodes.clone(), starting: nodes }
+impl Allocator {
+    pub fn new(positions: usize) -> Allocator {
+        let nodes = vec![ByteRanges::default(); 2 * positions];
+        Allocator { throughout: nodes.clone(), starting: nodes }
     }
 
     /// Takes the lowest bytes that are free for this whole life, and gives their offset.
-    pub fn take(&mut self, life: Range<usize>, bytes: i64) -> i64 {
+    pub fn allocate(&mut self, live_range: Range<usize>, bytes: i64) -> i64 {
         let leaves = self.starting.len() / 2;
-        let above_start = std::iter::successors(Some(leaves + life.start), |node| (*node > 1).then_some(node / 2));
-        let (mut low, mut high, mut parts) = (leaves + life.start, leaves + life.end, Vec::new());
+        let above_start =
+            std::iter::successors(Some(leaves + live_range.start), |node| (*node > 1).then_some(node / 2));
+        let (mut low, mut high, mut parts) = (leaves + live_range.start, leaves + live_range.end, Vec::new());
         while low < high {
             parts.extend([(low % 2 == 1).then_some(low), (high % 2 == 1).then_some(high - 1)].into_iter().flatten());
             (low, high) = (low.div_ceil(2), high / 2);
@@ -62,14 +63,15 @@ pub struct Skyline(BTreeMap<usize, Option<BagId>>);
 
 impl Skyline {
     /// Puts the bag on top for its life, and gives those that it lies directly on.
-    pub fn cover(&mut self, life: Range<usize>, bag: BagId) -> Vec<BagId> {
+    pub fn cover(&mut self, live_range: Range<usize>, bag: BagId) -> Vec<BagId> {
         let top = |position: usize| self.0.range(..=position).next_back().and_then(|(_, bag)| *bag);
-        let (first, after) = (top(life.start), top(life.end));
-        let mut below: Vec<BagId> = self.0.extract_if(life.clone(), |_, _| true).filter_map(|(_, bag)| bag).collect();
+        let (first, after) = (top(live_range.start), top(live_range.end));
+        let mut below: Vec<BagId> =
+            self.0.extract_if(live_range.clone(), |_, _| true).filter_map(|(_, bag)| bag).collect();
         below.extend(first);
         below.sort_unstable();
         below.dedup();
-        self.0.extend([(life.start, Some(bag)), (life.end, after)]);
+        self.0.extend([(live_range.start, Some(bag)), (live_range.end, after)]);
         below
     }
 }
@@ -81,17 +83,17 @@ mod tests {
     #[test]
     fn each_life_takes_the_lowest_bytes_that_no_other_has_meanwhile() {
         for positions in 1..40 {
-            let (mut room, mut placed) = (Room::new(positions), Vec::<(Range<usize>, Range<i64>)>::new());
+            let (mut allocator, mut placed) = (Allocator::new(positions), Vec::<(Range<usize>, Range<i64>)>::new());
             for n in 0..60 {
                 let (first, bytes) = (n * 17 % positions, (n * 7 % 5 + 1) as i64);
-                let life = first..first + 1 + n * n % (positions - first);
+                let live_range = first..first + 1 + n * n % (positions - first);
                 let is_free = |at: &i64| {
-                    let meets = |other: &Range<usize>| other.start < life.end && life.start < other.end;
+                    let meets = |other: &Range<usize>| other.start < live_range.end && live_range.start < other.end;
                     !placed.iter().any(|(other, taken)| meets(other) && taken.start < at + bytes && *at < taken.end)
                 };
                 let lowest = (0..).find(is_free).unwrap();
-                assert_eq!(room.take(life.clone(), bytes), lowest);
-                placed.push((life, lowest..lowest + bytes));
+                assert_eq!(allocator.allocate(live_range.clone(), bytes), lowest);
+                placed.push((live_range, lowest..lowest + bytes));
             }
         }
     }
@@ -99,8 +101,8 @@ mod tests {
     #[test]
     fn a_bag_lies_on_the_topmost_ones_of_its_life() {
         let mut skyline = Skyline::default();
-        let lives = [0..4, 6..9, 1..2, 3..7, 0..10, 4..5];
-        let below = lives.into_iter().zip(0..).map(|(life, n)| skyline.cover(life, BagId(n)));
+        let live_ranges = [0..4, 6..9, 1..2, 3..7, 0..10, 4..5];
+        let below = live_ranges.into_iter().zip(0..).map(|(live_range, n)| skyline.cover(live_range, BagId(n)));
         let below: Vec<Vec<usize>> = below.map(|bags| bags.iter().map(|bag| bag.0).collect()).collect();
         assert_eq!(below, [&[][..], &[], &[0], &[0, 1], &[0, 1, 2, 3], &[4]]);
     }

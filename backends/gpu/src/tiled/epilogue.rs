@@ -6,12 +6,12 @@ use coco::{Eval, Expr, Index, Op};
 use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::Node;
 
-use super::early::Early;
+use super::prefetch::Prefetch;
 use super::{Operand, ceil};
-use crate::block::{Block, named, when_below};
+use crate::block::{Block, bind_index, when_in_bounds};
 
 /// The most registers that hold the epilogue's operands ahead of their turns, so that nothing waits for them.
-const MOST_EARLY: i64 = 32;
+const MOST_PREFETCH_REGISTERS: i64 = 32;
 
 /// The most turns in a trip of the loop. More would make too much code.
 const MOST_COPIES: i64 = 4;
@@ -21,7 +21,7 @@ const LONG_OPERATION: i64 = 12;
 
 /// What a tile's cost depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Epilogue {
+pub struct EpilogueCost {
     /// The results in a vector.
     pub width: i64,
     /// The registers of a vector's operands.
@@ -30,41 +30,41 @@ pub struct Epilogue {
     pub operations: i64,
 }
 
-impl Epilogue {
+impl EpilogueCost {
     /// `axes` are those of the tile's columns.
-    pub fn of(eval: &Eval, axes: &[usize]) -> Epilogue {
+    pub fn of(eval: &Eval, axes: &[usize]) -> EpilogueCost {
         let last = eval.extents.len() - 1;
         let width = if axes.contains(&last) { eval.extents[last].alignment(4) } else { 1 };
         let instructions = |part: &Expr| match part.form() {
             Form::Apply(op, _) if op.is_transcendental() || *op == Op::Div => LONG_OPERATION,
             form => matches!(form, Form::Apply(..)).into(),
         };
-        Epilogue {
+        EpilogueCost {
             width,
-            words: early_operands(eval).iter().map(|load| ceil(width * load.ty().bytes() as i64, 4)).sum(),
+            words: prefetchable_loads(eval).iter().map(|load| ceil(width * load.ty().bytes() as i64, 4)).sum(),
             operations: eval.value.parts().into_iter().map(instructions).sum(),
         }
     }
 
-    pub fn turns(&self, [rows, columns]: [i64; 2], threads: i64) -> i64 {
+    pub fn iterations(&self, [rows, columns]: [i64; 2], threads: i64) -> i64 {
         ceil(rows * columns / self.width, threads)
     }
 
     /// How many of these turns have their operands loaded ahead. With none, each loads its own.
-    pub fn ahead(&self, turns: i64) -> i64 {
-        turns.min(MOST_COPIES).min(MOST_EARLY / self.words.max(1))
+    pub fn ahead(&self, iterations: i64) -> i64 {
+        iterations.min(MOST_COPIES).min(MOST_PREFETCH_REGISTERS / self.words.max(1))
     }
 }
 
 /// The loads of the first value and of the epilogue that look nothing up, and so may start early.
-pub fn early_operands(eval: &Eval) -> Vec<&Expr> {
+pub fn prefetchable_loads(eval: &Eval) -> Vec<&Expr> {
     let mut parts = Expr::parts_of([&eval.accumulators[0].init, &eval.value]);
     parts.retain(|part| part.as_load().is_some_and(|load| load.lookups.is_empty()));
     parts
 }
 
 /// A block's tile of an Eval's results.
-pub struct Results<'a, 'b> {
+pub struct OutputTile<'a, 'b> {
     pub analysis: &'b EvalAnalysis<'a>,
     /// Whose rows are the tile's rows and its columns. The second is of the Eval.
     pub sides: [&'b Operand<'a>; 2],
@@ -75,23 +75,24 @@ pub struct Results<'a, 'b> {
     pub rows: [i64; 2],
 }
 
-pub struct Finish<'a, 'b> {
-    results: Results<'a, 'b>,
+pub struct EpilogueWriter<'a, 'b> {
+    results: OutputTile<'a, 'b>,
     block: &'b Block,
-    epilogue: Epilogue,
-    early: Vec<Early<'a>>,
+    epilogue: EpilogueCost,
+    prefetched: Vec<Prefetch<'a>>,
 }
 
-impl<'a, 'b> Finish<'a, 'b> {
+impl<'a, 'b> EpilogueWriter<'a, 'b> {
     /// Starts the first turns' loads of constants, which need not wait for the kernel before.
-    pub fn new(builder: &mut Builder, block: &'b Block, results: Results<'a, 'b>) -> Self {
+    pub fn new(builder: &mut Builder, block: &'b Block, results: OutputTile<'a, 'b>) -> Self {
         let eval = results.sides[1].eval;
-        let epilogue = Epilogue::of(eval, &results.sides[1].axes);
-        let ahead = epilogue.ahead(epilogue.turns(results.rows, block.threads));
-        let early = (0..ahead).map(|_| Early::new(builder, &early_operands(eval), epilogue.width)).collect();
-        let finish = Finish { results, block, epilogue, early };
-        finish.load_first(builder, true);
-        finish
+        let epilogue = EpilogueCost::of(eval, &results.sides[1].axes);
+        let ahead = epilogue.ahead(epilogue.iterations(results.rows, block.threads));
+        let prefetched =
+            (0..ahead).map(|_| Prefetch::new(builder, &prefetchable_loads(eval), epilogue.width)).collect();
+        let epilogue_writer = EpilogueWriter { results, block, epilogue, prefetched };
+        epilogue_writer.load_first(builder, true);
+        epilogue_writer
     }
 
     /// Starts their other loads.
@@ -105,19 +106,19 @@ impl<'a, 'b> Finish<'a, 'b> {
             let buffer = part.as_load().map(|load| self.results.analysis.addresses[&load.access].buffer);
             buffer.is_some_and(|buffer| buffers[buffer.0 as usize].is_constant == is_constant)
         };
-        for (early, turn) in self.early.iter().zip(0_i64..) {
-            self.at(builder, &turn.into(), |values, ramp, _| early.load_some(values, ramp, is_chosen));
+        for (prefetched, iteration) in self.prefetched.iter().zip(0_i64..) {
+            self.at(builder, &iteration.into(), |values, ramp, _| prefetched.load_some(values, ramp, is_chosen));
         }
     }
 
     /// Calls `write` with the thread's vector of this turn, if it has one, and with its row and column in the tile.
-    fn at(&self, builder: &mut Builder, turn: &Index, write: impl FnOnce(&mut Values<'a, '_>, &Ramp, [Index; 2])) {
-        let (Results { analysis, sides, coordinates, first, rows }, width) = (&self.results, self.epilogue.width);
-        let (number, columns) = (turn * self.block.threads + &self.block.thread, rows[1] / width);
-        let (row, column) = (&number / columns, named(builder, &(&number % columns), &columns.into()));
+    fn at(&self, builder: &mut Builder, iteration: &Index, write: impl FnOnce(&mut Values<'a, '_>, &Ramp, [Index; 2])) {
+        let (OutputTile { analysis, sides, coordinates, first, rows }, width) = (&self.results, self.epilogue.width);
+        let (number, columns) = (iteration * self.block.threads + &self.block.thread, rows[1] / width);
+        let (row, column) = (&number / columns, bind_index(builder, &(&number % columns), &columns.into()));
         let places = [&first[0] + &row, &first[1] / width + &column];
         let limits = [Index::from(rows[0]), sides[0].rows(), sides[1].rows() / width];
-        when_below(builder, &[(&row, &limits[0]), (&places[0], &limits[1]), (&places[1], &limits[2])], |builder| {
+        when_in_bounds(builder, &[(&row, &limits[0]), (&places[0], &limits[1]), (&places[1], &limits[2])], |builder| {
             let mut coordinates = coordinates.to_vec();
             sides[0].place(builder, &mut coordinates, &places[0], 1);
             sides[1].place(builder, &mut coordinates, &places[1], width);
@@ -128,21 +129,22 @@ impl<'a, 'b> Finish<'a, 'b> {
 
     /// `sum` gives what the reduction adds to the first value, at a ramp and its place in the tile.
     pub fn write(&self, builder: &mut Builder, sum: impl Fn(&mut Builder, &Ramp, [Index; 2]) -> Node) {
-        let (eval, turns) = (self.results.sides[1].eval, self.epilogue.turns(self.results.rows, self.block.threads));
-        let copies = self.early.len().max(1) as i64;
-        builder.repeat(&ceil(turns, copies).into(), 1, |builder, trip| {
+        let (eval, iterations) =
+            (self.results.sides[1].eval, self.epilogue.iterations(self.results.rows, self.block.threads));
+        let copies = self.prefetched.len().max(1) as i64;
+        builder.repeat(&ceil(iterations, copies).into(), 1, |builder, trip| {
             for copy in 0..copies {
-                let (turn, early) = (&trip * copies + copy, self.early.get(copy as usize));
-                self.at(builder, &turn, |values, ramp, place| {
-                    early.into_iter().for_each(|early| early.supply(values, ramp));
+                let (iteration, prefetched) = (&trip * copies + copy, self.prefetched.get(copy as usize));
+                self.at(builder, &iteration, |values, ramp, place| {
+                    prefetched.into_iter().for_each(|prefetched| prefetched.supply(values, ramp));
                     let terms =
                         [values.vector(&eval.accumulators[0].init, ramp, &[]), sum(values.builder, ramp, place)];
                     let accs = [values.builder.apply(Op::Add, &terms)];
                     let value = values.vector(&eval.value, ramp, &accs);
                     values.store(eval, ramp, &accs, value);
                 });
-                if let Some(early) = early {
-                    self.at(builder, &(turn + copies), |values, ramp, _| early.load(values, ramp));
+                if let Some(prefetched) = prefetched {
+                    self.at(builder, &(iteration + copies), |values, ramp, _| prefetched.load(values, ramp));
                 }
             }
         });

@@ -5,15 +5,15 @@ use lowering::{Builder, Ramp, Values};
 use mim::{RegisterId, Stmt};
 
 /// Registers for one vector of each of some loads.
-pub struct Early<'a>(Vec<(&'a Expr, RegisterId)>);
+pub struct Prefetch<'a>(Vec<(&'a Expr, RegisterId)>);
 
-impl<'a> Early<'a> {
+impl<'a> Prefetch<'a> {
     pub fn new(builder: &mut Builder, loads: &[&'a Expr], lanes: i64) -> Self {
         let register = |&load: &&'a Expr| {
             let zero = builder.kernel.nodes.constant(Scalar::zero(load.ty()), lanes as u32);
             (load, builder.register(zero))
         };
-        Early(loads.iter().map(register).collect())
+        Prefetch(loads.iter().map(register).collect())
     }
 
     pub fn load(&self, values: &mut Values<'a, '_>, ramp: &Ramp) {

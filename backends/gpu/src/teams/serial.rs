@@ -11,7 +11,7 @@ use crate::block::unrolled;
 /// How many steps of a longer reduction share a trip of its loop.
 const COPIES: i64 = 4;
 
-struct Walk<'a, 'b> {
+struct ReductionLoop<'a, 'b> {
     eval: &'a Eval,
     analysis: &'b EvalAnalysis<'a>,
     /// Each ramp, with its accumulators.
@@ -19,7 +19,7 @@ struct Walk<'a, 'b> {
 }
 
 /// Computes and stores the Eval at these ramps. If there are several, it is boxed.
-pub fn alone<'a>(builder: &mut Builder, eval: &'a Eval, analysis: &EvalAnalysis<'a>, ramps: &[Ramp]) {
+pub fn serial<'a>(builder: &mut Builder, eval: &'a Eval, analysis: &EvalAnalysis<'a>, ramps: &[Ramp]) {
     // An Eval without axes has none to put its one lane along.
     let padded = [Ramp::new(vec![Index::ZERO], 0, 1)];
     let finishing = if eval.extents.is_empty() { &padded } else { ramps };
@@ -29,21 +29,21 @@ pub fn alone<'a>(builder: &mut Builder, eval: &'a Eval, analysis: &EvalAnalysis<
         let firsts: Vec<Node> = eval.accumulators.iter().map(|each| values.vector(&each.init, last, &[])).collect();
         cells.push((ramp, firsts.into_iter().map(|first| values.builder.register(first)).collect()));
     }
-    let walk = Walk { eval, analysis, cells };
+    let reduction = ReductionLoop { eval, analysis, cells };
     if !eval.accumulators.is_empty() {
-        walk.from(builder, &[]);
+        reduction.write(builder, &[]);
     }
     let mut values = Values::new(builder, analysis, &[]);
-    for ((_, registers), ramp) in walk.cells.iter().zip(finishing) {
+    for ((_, registers), ramp) in reduction.cells.iter().zip(finishing) {
         let accs: Vec<Node> = registers.iter().map(|&register| values.builder.get(register)).collect();
         let value = values.vector(&eval.value, ramp, &accs);
         values.store(eval, ramp, &accs, value);
     }
 }
 
-impl Walk<'_, '_> {
+impl ReductionLoop<'_, '_> {
     /// Runs the axes of the reduction that `outer` has not yet fixed.
-    fn from(&self, builder: &mut Builder, outer: &[Index]) {
+    fn write(&self, builder: &mut Builder, outer: &[Index]) {
         let (origin, rest) = ([&self.cells[0].0.coordinates, outer].concat(), &self.eval.reduction[outer.len()..]);
         let at = |inner: &[Index]| [outer, inner].concat();
         match (Index::product(rest).fixed(), rest) {
@@ -53,7 +53,7 @@ impl Walk<'_, '_> {
             (_, [last]) => unrolled(builder, &last.at(&origin).greater(0), COPIES, |builder, steps| {
                 self.update(builder, steps.chunks(1).map(at));
             }),
-            _ => builder.repeat(&rest[0].at(&origin), 1, |builder, step| self.from(builder, &at(&[step]))),
+            _ => builder.repeat(&rest[0].at(&origin), 1, |builder, step| self.write(builder, &at(&[step]))),
         }
     }
 

@@ -5,13 +5,15 @@ use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
 use super::{STEPS_AT_ONCE, Teams};
-use crate::block::{Block, clamped, in_runs, in_warp, load_shared, run_start, store_shared, unrolled, when_below};
+use crate::block::{
+    Block, clamped, delinearise, in_runs, load_shared, store_shared, unrolled, warp_op, when_in_bounds,
+};
 use crate::products::{self, Factor};
 
 impl<'a> Teams<'a> {
     /// How far apart a team's threads are.
     fn spacing(&self, threads: i64) -> i64 {
-        if self.along { 1 } else { threads / self.size }
+        if self.along_reduction { 1 } else { threads / self.size }
     }
 
     /// How many of a team's threads one warp has.
@@ -28,11 +30,14 @@ impl<'a> Teams<'a> {
         }
     }
 
-    pub(super) fn together(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, round: &Index) {
+    pub(super) fn cooperative(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, round: &Index) {
         let (op, term) = self.eval.fold().expect("only a fold is split");
         let (teams, thread, ty) = (block.threads / self.size, &block.thread, term.ty());
-        let (team, member) =
-            if self.along { (thread / self.size, thread % self.size) } else { (thread % teams, thread / teams) };
+        let (team, member) = if self.along_reduction {
+            (thread / self.size, thread % self.size)
+        } else {
+            (thread % teams, thread / teams)
+        };
         let (number, count) = (round * teams + &team, self.count());
         // Spare teams take part in the exchanges, and store nothing.
         let ramp = self.ramps(builder, &clamped(builder, &number, &count)).remove(0);
@@ -41,7 +46,7 @@ impl<'a> Teams<'a> {
         for distance in (0..neighbours.ilog2()).map(|bit| (spacing as u32) << bit) {
             let exchange = |lane| {
                 let own = builder.kernel.nodes.lane(partial, lane);
-                in_warp(builder, Warp::Exchange(distance), &[own], ValueType { element: ty, lanes: 1 })
+                warp_op(builder, Warp::Exchange(distance), &[own], ValueType { element: ty, lanes: 1 })
             };
             let others = (0..ramp.lanes).map(exchange).collect();
             let others = builder.kernel.nodes.build(others);
@@ -50,12 +55,12 @@ impl<'a> Teams<'a> {
         let warps = self.size / neighbours;
         let slot = |warp: Index| (warp * teams + &team) * ramp.count + block.free / ty.bytes() as i64;
         if warps > 1 {
-            when_below(builder, &[(&(&member % neighbours), &Index::ONE)], |builder| {
+            when_in_bounds(builder, &[(&(&member % neighbours), &Index::ONE)], |builder| {
                 store_shared(builder, &slot(&member / neighbours), partial);
             });
             builder.push(Stmt::Barrier(Barrier::Block));
         }
-        when_below(builder, &[(&member, &Index::ONE), (&number, &count)], |builder| {
+        when_in_bounds(builder, &[(&member, &Index::ONE), (&number, &count)], |builder| {
             for warp in 1..warps {
                 let other = load_shared(builder, &slot(warp.into()), ty, ramp.count);
                 partial = builder.apply(op, &[partial, other]);
@@ -70,13 +75,14 @@ impl<'a> Teams<'a> {
 
     /// The factors, if an instruction multiplies four of each at once.
     fn bytes(&self) -> Option<[Factor<'a>; 2]> {
-        products::factors(self.eval, false).filter(|[a, _]| a.ty.bytes() == 1 && self.along && self.width >= 4)
+        products::factors(self.eval, false)
+            .filter(|[a, _]| a.ty.bytes() == 1 && self.along_reduction && self.width >= 4)
     }
 
     /// What one member's steps come to.
     fn partial(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, results: &Ramp, member: &Index) -> Node {
         let (op, term) = self.eval.fold().expect("only a fold is split");
-        let run = if self.along { self.width } else { 1 };
+        let run = if self.along_reduction { self.width } else { 1 };
         let steps = Index::product(&in_runs(&self.eval.reduction, run));
         let identity: Scalar = op.identity(term.ty()).expect("a fold has one");
         let lanes = if self.bytes().is_some() { self.width / 4 } else { self.width } as u32;
@@ -85,17 +91,17 @@ impl<'a> Teams<'a> {
         let take = |builder: &mut Builder, turns: &[Index]| {
             let mut values = Values::new(builder, analysis, &[]);
             for turn in turns {
-                let step = run_start(values.builder, &(turn * self.size + member), &self.eval.reduction, run);
+                let step = delinearise(values.builder, &(turn * self.size + member), &self.eval.reduction, run);
                 let coordinates = [&results.coordinates[..], &step].concat();
-                let axis = if self.along { coordinates.len() - 1 } else { results.axis };
+                let axis = if self.along_reduction { coordinates.len() - 1 } else { results.axis };
                 self.step(&mut values, &Ramp::new(coordinates, axis, self.width), register);
             }
         };
         let whole = &steps / self.size;
         unrolled(builder, &whole, STEPS_AT_ONCE, take);
-        when_below(builder, &[(member, &(&steps % self.size))], |builder| take(builder, &[whole]));
+        when_in_bounds(builder, &[(member, &(&steps % self.size))], |builder| take(builder, &[whole]));
         let partial = builder.get(register);
-        if !self.along {
+        if !self.along_reduction {
             return partial;
         }
         let lanes: Vec<Node> = (0..lanes).map(|lane| builder.kernel.nodes.lane(partial, lane)).collect();

@@ -12,8 +12,10 @@ use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
 use super::Plan;
-use crate::block::{Block, below, clamped, in_warp, load_shared, named, run_start, store_shared, when_below};
-use crate::tiled::{Feed, Finish, Results, Stages, Sums, early_operands, lane};
+use crate::block::{
+    Block, bind_index, clamped, delinearise, in_bounds, load_shared, store_shared, warp_op, when_in_bounds,
+};
+use crate::tiled::{Accumulators, EpilogueWriter, OutputTile, PanelLoader, Pipeline, lane, prefetchable_loads};
 
 const FLOAT: ValueType = ValueType { element: Type::F32, lanes: 1 };
 
@@ -21,18 +23,17 @@ fn number(builder: &mut Builder, value: f32) -> Node {
     builder.kernel.nodes.constant(value, 1)
 }
 
-fn shift(builder: &mut Builder, greatest: Node) -> Node {
-    let (size, infinity, zero) =
-        (builder.apply(Op::Abs, &[greatest]), number(builder, f32::INFINITY), number(builder, 0.0));
+fn shift(builder: &mut Builder, max: Node) -> Node {
+    let (size, infinity, zero) = (builder.apply(Op::Abs, &[max]), number(builder, f32::INFINITY), number(builder, 0.0));
     let is_finite = builder.apply(Op::Lt, &[size, infinity]);
-    builder.apply(Op::Select, &[is_finite, greatest, zero])
+    builder.apply(Op::Select, &[is_finite, max, zero])
 }
 
 /// `exp(a - b)`. Its error grows with the difference, but only where the result is too small to count.
-fn ratio(builder: &mut Builder, a: Node, b: Node) -> Node {
+fn exp_difference(builder: &mut Builder, a: Node, b: Node) -> Node {
     let (difference, scale) = (builder.apply(Op::Sub, &[a, b]), number(builder, LOG2_E));
     let exponent = builder.apply(Op::Mul, &[difference, scale]);
-    in_warp(builder, Warp::PowerOfTwo, &[exponent], FLOAT)
+    warp_op(builder, Warp::PowerOfTwo, &[exponent], FLOAT)
 }
 
 fn fold(builder: &mut Builder, op: Op, terms: impl IntoIterator<Item = Node>) -> Node {
@@ -48,11 +49,11 @@ fn finished<'a>(values: &mut Values<'a, '_>, eval: &'a Eval, ramp: &Ramp, reduce
 }
 
 /// What a warp keeps from stage to stage.
-struct Running {
+struct OnlineSoftmax {
     /// For each of the thread's rows. A total is of the thread's own keys.
-    greatest: Vec<RegisterId>,
+    max: Vec<RegisterId>,
     totals: Vec<RegisterId>,
-    sums: Sums,
+    sums: Accumulators,
 }
 
 impl<'a> Plan<'a> {
@@ -66,67 +67,69 @@ impl<'a> Plan<'a> {
     pub fn write(&self, builder: &mut Builder, analysis: &[EvalAnalysis<'a>; 4], block: &Block, block_number: &Index) {
         let (tile, [queries, keys, values]) = (&self.tile, &self.operands);
         let [query_panel, key_panel, value_panel, power_panel] = tile.panels();
-        let place = run_start(builder, block_number, &self.blocks(), 1);
+        let place = delinearise(builder, block_number, &self.blocks(), 1);
         let mut coordinates = vec![Index::ZERO; queries.eval.extents.len()];
         self.batch.iter().zip(&place).for_each(|(&axis, index)| coordinates[axis] = index.clone());
         let first_row = &place[self.batch.len()] * query_panel.rows;
-        let mut feed = |operand, panel, first| Feed::new(builder, block, operand, panel, &coordinates, first);
-        let query_feed = feed((queries, &analysis[0]), query_panel, Some(first_row.clone()));
-        let feeds =
-            [feed((keys, &analysis[0]), key_panel, None), feed((values, &analysis[3]), value_panel, Some(Index::ZERO))];
-        let stages = Stages { feeds, count: keys.rows().div_ceil(key_panel.rows), ring: tile.ring };
+        let mut loader = |operand, panel, first| PanelLoader::new(builder, block, operand, panel, &coordinates, first);
+        let query_loader = loader((queries, &analysis[0]), query_panel, Some(first_row.clone()));
+        let loaders = [
+            loader((keys, &analysis[0]), key_panel, None),
+            loader((values, &analysis[3]), value_panel, Some(Index::ZERO)),
+        ];
+        let pipeline = Pipeline { loaders, count: keys.rows().div_ceil(key_panel.rows), ring: tile.ring };
         let query_start = Index::from(tile.ring_words());
-        query_feed.load(builder, &Index::ZERO, 0);
-        query_feed.copy(builder, &Index::ZERO, &query_start);
-        if queries.route.is_copied() {
+        query_loader.load(builder, &Index::ZERO, 0);
+        query_loader.copy(builder, &Index::ZERO, &query_start);
+        if queries.pattern.is_copied() {
             builder.push(Stmt::Commit);
         }
-        stages.start(builder);
-        query_feed.store(builder, &Index::ZERO, 0, &query_start);
-        if queries.route.is_copied() && !self.shape.routes.iter().any(|route| route.is_copied()) {
+        pipeline.start(builder);
+        query_loader.store(builder, &Index::ZERO, 0, &query_start);
+        if queries.pattern.is_copied() && !self.shape.patterns.iter().any(|pattern| pattern.is_copied()) {
             builder.push(Stmt::Barrier(Barrier::Copies(0)));
         }
         let (first, rows) = ([first_row.clone(), Index::ZERO], [query_panel.rows, value_panel.rows]);
         let results =
-            Results { analysis: &analysis[3], sides: [queries, values], coordinates: &coordinates, first, rows };
-        let finish = Finish::new(builder, block, results);
-        finish.start(builder);
+            OutputTile { analysis: &analysis[3], sides: [queries, values], coordinates: &coordinates, first, rows };
+        let epilogue_writer = EpilogueWriter::new(builder, block, results);
+        epilogue_writer.start(builder);
 
         let (warp, lane) = (&block.thread / WARP, lane(builder, block));
-        let own_rows = named(builder, &(&warp % tile.warps), &tile.warps.into()) * tile.each[0];
-        let share = named(builder, &(&warp / tile.warps), &tile.split.into());
+        let own_rows = bind_index(builder, &(&warp % tile.warps), &tile.warps.into()) * tile.warp_tile[0];
+        let share = bind_index(builder, &(&warp / tile.warps), &tile.split.into());
         let new_sums = |builder: &mut Builder, columns: i64| {
-            Sums::new(builder, tile.leaf, self.shape.types, [tile.each[0], columns], &lane)
+            Accumulators::new(builder, tile.leaf, self.shape.types, [tile.warp_tile[0], columns], &lane)
         };
         let sums = new_sums(builder, value_panel.rows);
-        let [greatest, totals] = [f32::NEG_INFINITY, 0.0].map(|first| {
+        let [max, totals] = [f32::NEG_INFINITY, 0.0].map(|first| {
             let first = number(builder, first);
             sums.rows.iter().map(|_| builder.register(first)).collect()
         });
-        let running = Running { greatest, totals, sums };
-        let (own_keys, own_words) = (&share * tile.each[1], &share * (tile.each[1] / tile.packed()));
+        let softmax = OnlineSoftmax { max, totals, sums };
+        let (own_keys, own_words) = (&share * tile.warp_tile[1], &share * (tile.warp_tile[1] / tile.per_word()));
         let power_start = &query_start + query_panel.size() + &own_rows * power_panel.pitch() + &own_words;
-        stages.run(builder, |builder, stage, [key_start, value_start]| {
-            let (scores, pitch) = (new_sums(builder, tile.each[1]), key_panel.pitch());
+        pipeline.run(builder, |builder, stage, [key_start, value_start]| {
+            let (scores, pitch) = (new_sums(builder, tile.warp_tile[1]), key_panel.pitch());
             let sides = [(&query_start + &own_rows * pitch, pitch), (key_start + &own_keys * pitch, pitch)];
             let first = [&first_row + &own_rows, stage * key_panel.rows + &own_keys];
             let multiply = |builder: &mut Builder| scores.add(builder, sides, key_panel.words);
             let rows = self.score(builder, &analysis[0], &scores, (&coordinates, first), multiply);
-            self.advance(builder, &running, &scores, rows);
-            scores.store(builder, tile.ty, &(&power_start * tile.packed()), power_panel.pitch() * tile.packed());
+            self.advance(builder, &softmax, &scores, rows);
+            scores.store(builder, tile.ty, &(&power_start * tile.per_word()), power_panel.pitch() * tile.per_word());
             builder.push(Stmt::Barrier(Barrier::Warp));
             let sides = [(power_start.clone(), power_panel.pitch()), (value_start + &own_words, value_panel.pitch())];
-            running.sums.add(builder, sides, tile.each[1] / tile.packed());
+            softmax.sums.add(builder, sides, tile.warp_tile[1] / tile.per_word());
         });
 
         // With no keys, nothing has waited for the queries.
-        if queries.route.is_copied() {
+        if queries.pattern.is_copied() {
             builder.push(Stmt::Barrier(Barrier::Copies(0)));
         }
         builder.push(Stmt::Barrier(Barrier::Block));
-        self.lay_out(builder, &running, &((share * query_panel.rows + own_rows) * tile.sums_pitch()));
+        self.store_partials(builder, &softmax, &((share * query_panel.rows + own_rows) * tile.sums_pitch()));
         builder.push(Stmt::Barrier(Barrier::Block));
-        finish.write(builder, |builder, ramp, place| self.merge(builder, analysis, ramp, place));
+        epilogue_writer.write(builder, |builder, ramp, place| self.merge(builder, analysis, ramp, place));
     }
 
     /// Takes the sums that `multiply` makes through the scores' epilogue. `first` has the warp's first row and key. Gives
@@ -135,17 +138,17 @@ impl<'a> Plan<'a> {
         &self,
         builder: &mut Builder,
         analysis: &EvalAnalysis<'a>,
-        sums: &Sums,
+        sums: &Accumulators,
         (coordinates, first): (&[Index], [Index; 2]),
         multiply: impl FnOnce(&mut Builder),
     ) -> Vec<Vec<Node>> {
         let ([queries, keys, _], cell) = (&self.operands, self.tile.leaf.cell());
-        let (own, is_even) = (coordinates.len() - 1, (keys.rows() % self.tile.panels()[1].rows).is(0));
-        let key = |key: Index| match is_even {
+        let (own, is_whole) = (coordinates.len() - 1, (keys.rows() % self.tile.panels()[1].rows).is(0));
+        let key = |key: Index| match is_whole {
             true => (key, None),
             false => {
-                let within = below(builder, &[(&key, &keys.rows())]);
-                (named(builder, &clamped(builder, &key, &keys.rows()), &keys.rows()), within)
+                let within = in_bounds(builder, &[(&key, &keys.rows())]);
+                (bind_index(builder, &clamped(builder, &key, &keys.rows()), &keys.rows()), within)
             }
         };
         let lanes = sums.columns.iter().flat_map(|column| (0..cell).map(move |lane| column + lane));
@@ -160,7 +163,8 @@ impl<'a> Plan<'a> {
         };
         let ramps: Vec<Vec<Ramp>> = sums.rows.iter().map(row).collect();
         // A mask is on its way while the warp multiplies.
-        let (mut values, operands): (_, Vec<&Expr>) = (Values::new(builder, analysis, &[]), early_operands(keys.eval));
+        let (mut values, operands): (_, Vec<&Expr>) =
+            (Values::new(builder, analysis, &[]), prefetchable_loads(keys.eval));
         for ramp in ramps.iter().flatten() {
             operands.iter().for_each(|operand| _ = values.vector(operand, ramp, &[]));
         }
@@ -178,27 +182,28 @@ impl<'a> Plan<'a> {
 
     /// Combines what the threads that share a row have.
     fn along_row(&self, builder: &mut Builder, op: Op, own: Node) -> Node {
-        self.tile.leaf.along_rows().iter().fold(own, |own, &bit| {
-            let other = in_warp(builder, Warp::Exchange(bit), &[own], FLOAT);
+        self.tile.leaf.row_lane_bits().iter().fold(own, |own, &bit| {
+            let other = warp_op(builder, Warp::Exchange(bit), &[own], FLOAT);
             builder.apply(op, &[own, other])
         })
     }
 
     /// Moves what is running to the new greatest scores, and leaves the exponentials in `powers`.
-    fn advance(&self, builder: &mut Builder, running: &Running, powers: &Sums, scores: Vec<Vec<Node>>) {
+    fn advance(&self, builder: &mut Builder, softmax: &OnlineSoftmax, powers: &Accumulators, scores: Vec<Vec<Node>>) {
         let mut scales = Vec::new();
         for (row, scores) in scores.into_iter().enumerate() {
-            let [before, total] = [&running.greatest, &running.totals].map(|registers| builder.get(registers[row]));
+            let [before, total] = [&softmax.max, &softmax.totals].map(|registers| builder.get(registers[row]));
             let own = fold(builder, Op::Max, scores.iter().copied().chain([before]));
-            let greatest = self.along_row(builder, Op::Max, own);
-            let shift = shift(builder, greatest);
+            let max = self.along_row(builder, Op::Max, own);
+            let shift = shift(builder, max);
             // Before the first finite score the sums are zero, and the old shift could make this overflow.
-            let scale = ratio(builder, before, shift);
-            let exponentials: Vec<Node> = scores.into_iter().map(|score| ratio(builder, score, shift)).collect();
+            let scale = exp_difference(builder, before, shift);
+            let exponentials: Vec<Node> =
+                scores.into_iter().map(|score| exp_difference(builder, score, shift)).collect();
             let added = fold(builder, Op::Add, exponentials.iter().copied());
             let total = builder.apply(Op::Fma, &[total, scale, added]);
-            builder.push(Stmt::Set { register: running.greatest[row], value: greatest });
-            builder.push(Stmt::Set { register: running.totals[row], value: total });
+            builder.push(Stmt::Set { register: softmax.max[row], value: max });
+            builder.push(Stmt::Set { register: softmax.totals[row], value: total });
             for (&register, lanes) in powers.cells[row].iter().zip(exponentials.chunks(self.tile.leaf.cell() as usize))
             {
                 let value = builder.kernel.nodes.build(lanes.to_vec());
@@ -206,19 +211,19 @@ impl<'a> Plan<'a> {
             }
             scales.push(scale);
         }
-        running.sums.update(builder, |builder, [row, _], sum| builder.apply(Op::Mul, &[sum, scales[row]]));
+        softmax.sums.update(builder, |builder, [row, _], sum| builder.apply(Op::Mul, &[sum, scales[row]]));
     }
 
     /// Puts the warp's rows in shared memory, from this offset on.
-    fn lay_out(&self, builder: &mut Builder, running: &Running, start: &Index) {
+    fn store_partials(&self, builder: &mut Builder, softmax: &OnlineSoftmax, start: &Index) {
         let (pitch, end) = (self.tile.sums_pitch(), self.tile.panels()[2].rows);
-        running.sums.store(builder, Type::F32, start, pitch);
-        for (n, row) in running.sums.rows.iter().enumerate() {
-            let [greatest, total] = [&running.greatest, &running.totals].map(|registers| builder.get(registers[n]));
+        softmax.sums.store(builder, Type::F32, start, pitch);
+        for (n, row) in softmax.sums.rows.iter().enumerate() {
+            let [max, total] = [&softmax.max, &softmax.totals].map(|registers| builder.get(registers[n]));
             let total = self.along_row(builder, Op::Add, total);
-            let pair = builder.kernel.nodes.build(vec![greatest, total]);
+            let pair = builder.kernel.nodes.build(vec![max, total]);
             let offset = start + row * pitch + end;
-            when_below(builder, &[(&running.sums.columns[0], &Index::ONE)], |builder| {
+            when_in_bounds(builder, &[(&softmax.sums.columns[0], &Index::ONE)], |builder| {
                 store_shared(builder, &offset, pair)
             });
         }
@@ -236,17 +241,17 @@ impl<'a> Plan<'a> {
         let share = |share: i64| {
             let start = (&row + share * queries.rows) * tile.sums_pitch();
             let pair = load_shared(builder, &(&start + values.rows), Type::F32, 2);
-            let [greatest, total] = [0, 1].map(|lane| builder.kernel.nodes.lane(pair, lane));
-            [greatest, total, load_shared(builder, &(start + &column), Type::F32, ramp.count)]
+            let [max, total] = [0, 1].map(|lane| builder.kernel.nodes.lane(pair, lane));
+            [max, total, load_shared(builder, &(start + &column), Type::F32, ramp.count)]
         };
         let shares: Vec<[Node; 3]> = (0..tile.split).map(share).collect();
         let whole_row = Ramp::new([&ramp.coordinates[..ramp.axis], &[Index::ZERO]].concat(), ramp.axis, 1);
         let finished = |builder: &mut Builder, n: usize, reduced: Node| {
             finished(&mut Values::new(builder, &analysis[n], &[]), &self.attention.evals[n], &whole_row, reduced)
         };
-        let greatest = fold(builder, Op::Max, shares.iter().map(|share| share[0]));
-        let subtracted = finished(builder, 1, greatest);
-        let scales: Vec<Node> = shares.iter().map(|share| ratio(builder, share[0], subtracted)).collect();
+        let max = fold(builder, Op::Max, shares.iter().map(|share| share[0]));
+        let subtracted = finished(builder, 1, max);
+        let scales: Vec<Node> = shares.iter().map(|share| exp_difference(builder, share[0], subtracted)).collect();
         let [total, sums] = [1, 2].map(|part| {
             let terms = shares.iter().zip(&scales).map(|(share, &scale)| builder.apply(Op::Mul, &[share[part], scale]));
             let terms: Vec<Node> = terms.collect();
@@ -254,7 +259,7 @@ impl<'a> Plan<'a> {
         });
         let total = finished(builder, 2, total);
         let (sums, zero) = (builder.apply(self.attention.normalise, &[sums, total]), number(builder, 0.0));
-        let has_keys = below(builder, &[(&Index::ZERO, &self.operands[1].rows())]);
+        let has_keys = in_bounds(builder, &[(&Index::ZERO, &self.operands[1].rows())]);
         has_keys.map_or(sums, |has_keys| builder.apply(Op::Select, &[has_keys, sums, zero]))
     }
 }

@@ -4,7 +4,7 @@ use coco::{Index, Op, Scalar, Type};
 use lowering::Builder;
 use mim::{Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
-use crate::block::{Block, in_warp, load_shared, named, store_shared, unrolled};
+use crate::block::{Block, bind_index, load_shared, store_shared, unrolled, warp_op};
 use crate::products::add_product;
 
 /// The most multiplying instructions in a straight run. More would not fit the cache for instructions.
@@ -34,18 +34,21 @@ impl Leaf {
     }
 
     /// How many instructions cover these rows of each side.
-    pub fn instructions(self, each: [i64; 2]) -> [i64; 2] {
-        [0, 1].map(|side| each[side] / self.rows()[side])
+    pub fn instructions(self, warp_tile: [i64; 2]) -> [i64; 2] {
+        [0, 1].map(|side| warp_tile[side] / self.rows()[side])
     }
 
     /// For a warp's sums of these rows, and for the words that they take in a step.
-    pub fn registers(self, each: [i64; 2]) -> [i64; 2] {
-        let [down, across] = self.instructions(each);
-        [each[0] * each[1] / WARP, if self == Leaf::Scalar { 4 * (down + across) } else { 8 * down + 4 * across }]
+    pub fn registers(self, warp_tile: [i64; 2]) -> [i64; 2] {
+        let [down, across] = self.instructions(warp_tile);
+        [
+            warp_tile[0] * warp_tile[1] / WARP,
+            if self == Leaf::Scalar { 4 * (down + across) } else { 8 * down + 4 * across },
+        ]
     }
 
     /// The bits of a thread's number in which those that hold the same rows differ.
-    pub fn along_rows(self) -> &'static [u32] {
+    pub fn row_lane_bits(self) -> &'static [u32] {
         if self == Leaf::Scalar { &[2, 4, 8] } else { &[1, 2] }
     }
 
@@ -57,10 +60,10 @@ impl Leaf {
 
 /// The thread's number in its warp.
 pub fn lane(builder: &mut Builder, block: &Block) -> Index {
-    named(builder, &(&block.thread % WARP), &WARP.into())
+    bind_index(builder, &(&block.thread % WARP), &WARP.into())
 }
 
-pub struct Sums {
+pub struct Accumulators {
     leaf: Leaf,
     types: [Type; 2],
     lane: Index,
@@ -71,30 +74,32 @@ pub struct Sums {
     pub cells: Vec<Vec<RegisterId>>,
 }
 
-impl Sums {
-    /// They start at zero. `each` has the warp's rows of each side.
-    pub fn new(builder: &mut Builder, leaf: Leaf, types: [Type; 2], each: [i64; 2], lane: &Index) -> Self {
+impl Accumulators {
+    /// They start at zero. `warp_tile` has the warp's rows of each side.
+    pub fn new(builder: &mut Builder, leaf: Leaf, types: [Type; 2], warp_tile: [i64; 2], lane: &Index) -> Self {
         // Shared memory serves a vector in half the time where pairs of neighbours, by either low bit, want the same.
         let (row, column, down) = match leaf {
             Leaf::Scalar => (lane % 2 + lane / 16 * 2, lane / 2 % 8, 4),
             Leaf::Tensor => (lane / 4, lane % 4, 8),
         };
-        let (row, column) = (named(builder, &row, &down.into()), named(builder, &column, &8.into()) * leaf.cell());
-        let rows: Vec<Index> = (0..each[0] / down).map(|n| &row + n * down).collect();
-        let columns: Vec<Index> = (0..each[1] / 8).map(|n| &column + n * 8).collect();
+        let (row, column) =
+            (bind_index(builder, &row, &down.into()), bind_index(builder, &column, &8.into()) * leaf.cell());
+        let rows: Vec<Index> = (0..warp_tile[0] / down).map(|n| &row + n * down).collect();
+        let columns: Vec<Index> = (0..warp_tile[1] / 8).map(|n| &column + n * 8).collect();
         let sum = if types[0].is_float() { Type::F32 } else { Type::I32 };
         let zero = builder.kernel.nodes.constant(Scalar::zero(sum), leaf.cell() as u32);
         let cells = rows.iter().map(|_| columns.iter().map(|_| builder.register(zero)).collect()).collect();
-        Sums { leaf, types, lane: lane.clone(), rows, columns, cells }
+        Accumulators { leaf, types, lane: lane.clone(), rows, columns, cells }
     }
 
     /// Adds the products over this many words. Each side has the offset of the warp's first, and the pitch of its rows.
     pub fn add(&self, builder: &mut Builder, sides: [(Index, i64); 2], words: i64) {
-        let each = self.leaf.words();
-        let copies = (MOST_UNROLLED / (each * (self.rows.len() * self.columns.len()) as i64 / self.leaf.cell())).max(1);
-        unrolled(builder, &(words / each).into(), copies, |builder, steps| {
+        let step_words = self.leaf.words();
+        let copies =
+            (MOST_UNROLLED / (step_words * (self.rows.len() * self.columns.len()) as i64 / self.leaf.cell())).max(1);
+        unrolled(builder, &(words / step_words).into(), copies, |builder, steps| {
             for step in steps {
-                let sides = sides.clone().map(|(start, pitch)| (start + step * each, pitch));
+                let sides = sides.clone().map(|(start, pitch)| (start + step * step_words, pitch));
                 match self.leaf {
                     Leaf::Scalar => self.scalar_step(builder, &sides),
                     Leaf::Tensor => self.tensor_step(builder, &sides),
@@ -131,7 +136,7 @@ impl Sums {
     /// See [`Warp::Fragments`].
     fn fragments(&self, builder: &mut Builder, offset: Index, lanes: i64) -> Node {
         let offset = builder.index(&builder.ranges.simplify(&offset));
-        let words = in_warp(builder, Warp::Fragments, &[offset], ValueType { element: Type::I32, lanes: lanes as u32 });
+        let words = warp_op(builder, Warp::Fragments, &[offset], ValueType { element: Type::I32, lanes: lanes as u32 });
         if self.types[0] != Type::F32 {
             return words;
         }
@@ -160,7 +165,7 @@ impl Sums {
                 let old = rows.iter().map(|row| builder.get(row[column])).collect();
                 let old = builder.join(old);
                 let ty = builder.kernel.nodes.ty(old);
-                let new = in_warp(builder, Warp::Multiply(self.types), &[down, across, old], ty);
+                let new = warp_op(builder, Warp::Multiply(self.types), &[down, across, old], ty);
                 for (row, pair) in rows.iter().zip(0..) {
                     let value = pairs(builder, new, pair);
                     builder.push(Stmt::Set { register: row[column], value });

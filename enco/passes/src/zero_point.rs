@@ -4,33 +4,33 @@ use coco::expr::Form;
 use coco::{Expr, Op, Type, rules};
 
 #[derive(Clone)]
-pub struct Centred {
+pub struct WithZeroPoint {
     pub stored: Expr,
     /// An `I32`.
     pub zero: Expr,
 }
 
-impl Centred {
+impl WithZeroPoint {
     /// Sees any `I32` as something less a zero point, which may be 0.
-    pub fn split(value: &Expr) -> Centred {
+    pub fn split(value: &Expr) -> WithZeroPoint {
         let (wide, zero) = match value.form() {
             Form::Apply(Op::Sub, operands) => (&operands[0], operands[1].clone()),
             Form::Apply(Op::Add, operands) if operands[1].as_const().is_some() => (&operands[0], -operands[1].clone()),
             _ => {
-                return Centred {
+                return WithZeroPoint {
                     stored: value.as_widening().unwrap_or(value).clone(),
                     zero: Expr::number(Type::I32, 0.0),
                 };
             }
         };
-        let inner = Centred::split(wide);
-        Centred { zero: rules::simplify(&(inner.zero + zero)), ..inner }
+        let inner = WithZeroPoint::split(wide);
+        WithZeroPoint { zero: rules::simplify(&(inner.zero + zero)), ..inner }
     }
 
     /// The parts, if the value is an `I32` that centres a load of a narrower integer.
-    pub fn of(value: &Expr) -> Option<Centred> {
-        let centred = (value.ty() == Type::I32).then(|| Centred::split(value))?;
-        (centred.stored.as_load().is_some() && centred.stored.ty().bits() < 32).then_some(centred)
+    pub fn of(value: &Expr) -> Option<WithZeroPoint> {
+        let operand = (value.ty() == Type::I32).then(|| WithZeroPoint::split(value))?;
+        (operand.stored.as_load().is_some() && operand.stored.ty().bits() < 32).then_some(operand)
     }
 
     pub fn expr(&self) -> Expr {

@@ -9,8 +9,8 @@ use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Barrier, Node, Stmt};
 
 use super::Operand;
-use super::early::Early;
-use crate::block::{Block, below, clamped, named, run_start, store_shared, when_below};
+use super::prefetch::Prefetch;
+use crate::block::{Block, bind_index, clamped, delinearise, in_bounds, store_shared, when_in_bounds};
 
 /// Rows of words in shared memory.
 #[derive(Clone, Copy)]
@@ -33,18 +33,18 @@ impl Panel {
 }
 
 /// The words of a row that one thread brings in at each stage.
-struct Item<'a> {
+struct Chunk<'a> {
     /// Its number among the panel's.
     number: Index,
     /// Its place in the panel, in rows and in items.
     row: Index,
     column: Index,
     /// For each of two stages, the loads of each of its runs.
-    early: [Vec<Early<'a>>; 2],
+    prefetched: [Vec<Prefetch<'a>>; 2],
 }
 
 /// One operand's way into one panel.
-pub struct Feed<'a, 'b> {
+pub struct PanelLoader<'a, 'b> {
     operand: &'b Operand<'a>,
     analysis: &'b EvalAnalysis<'a>,
     panel: Panel,
@@ -52,10 +52,10 @@ pub struct Feed<'a, 'b> {
     coordinates: &'b [Index],
     /// The first row of every stage, which then go along the depth. Without it they go along the rows.
     first_row: Option<Index>,
-    items: Vec<Item<'a>>,
+    chunks: Vec<Chunk<'a>>,
 }
 
-impl<'a, 'b> Feed<'a, 'b> {
+impl<'a, 'b> PanelLoader<'a, 'b> {
     pub fn new(
         builder: &mut Builder,
         block: &Block,
@@ -64,67 +64,69 @@ impl<'a, 'b> Feed<'a, 'b> {
         coordinates: &'b [Index],
         first_row: Option<Index>,
     ) -> Self {
-        let (route, rows) = (operand.route, panel.rows);
-        let columns = panel.words / route.words;
-        let runs = if route.is_copied() { 0 } else { route.words * operand.packed() / operand.run };
-        let item = |turn: i64| {
+        let (pattern, rows) = (operand.pattern, panel.rows);
+        let columns = panel.words / pattern.words;
+        let runs = if pattern.is_copied() { 0 } else { pattern.words * operand.per_word() / operand.run };
+        let chunk = |turn: i64| {
             let number = &block.thread + turn * block.threads;
             let own = clamped(builder, &number, &(rows * columns).into());
             // Neighbouring threads take neighbouring elements.
             let (row, column) =
-                if route.is_deep { (&own / columns, &own % columns) } else { (&own % rows, &own / rows) };
+                if pattern.is_k_major { (&own / columns, &own % columns) } else { (&own % rows, &own / rows) };
             let [row, column] =
-                [(row, rows), (column, columns)].map(|(index, extent)| stepped(builder, &index, extent));
-            let early = [0, 1].map(|_| (0..runs).map(|_| Early::new(builder, &operand.loads, operand.run)).collect());
-            Item { number, row, column, early }
+                [(row, rows), (column, columns)].map(|(index, extent)| bind_varying_part(builder, &index, extent));
+            let prefetched =
+                [0, 1].map(|_| (0..runs).map(|_| Prefetch::new(builder, &operand.loads, operand.run)).collect());
+            Chunk { number, row, column, prefetched }
         };
-        let items = (0..route.items(panel, block.threads)).map(item).collect();
-        Feed { operand, analysis, panel, coordinates, first_row, items }
+        let chunks = (0..pattern.chunks(panel, block.threads)).map(chunk).collect();
+        PanelLoader { operand, analysis, panel, coordinates, first_row, chunks }
     }
 
     /// The ramp of one of an item's runs, and whether its row and its depth lie within the operand.
-    fn ramp(&self, builder: &mut Builder, item: &Item, stage: &Index, run: usize) -> (Ramp, [Option<Node>; 2]) {
+    fn ramp(&self, builder: &mut Builder, chunk: &Chunk, stage: &Index, run: usize) -> (Ramp, [Option<Node>; 2]) {
         let (operand, eval, panel) = (self.operand, self.operand.eval, self.panel);
-        let (in_item, in_row) = [operand.route.words, panel.words].map(|n| n * operand.packed() / operand.run).into();
+        let (in_chunk, in_row) =
+            [operand.pattern.words, panel.words].map(|n| n * operand.per_word() / operand.run).into();
         let (row, column) = match &self.first_row {
-            Some(first) => (first + &item.row, stage * in_row),
-            None => (stage * panel.rows + &item.row, Index::ZERO),
+            Some(first) => (first + &chunk.row, stage * in_row),
+            None => (stage * panel.rows + &chunk.row, Index::ZERO),
         };
         let mut bounded = |index: Index, extent: Index, step: i64| match (&extent % step).is(0) {
             true => (index, None),
-            false => (clamped(builder, &index, &extent), below(builder, &[(&index, &extent)])),
+            false => (clamped(builder, &index, &extent), in_bounds(builder, &[(&index, &extent)])),
         };
         let (row, has_row) = bounded(row, operand.rows(), panel.rows);
         let (number, has_depth) =
-            bounded(column + &item.column * in_item + run as i64, operand.depth() / operand.run, in_row);
+            bounded(column + &chunk.column * in_chunk + run as i64, operand.depth() / operand.run, in_row);
         let mut coordinates = self.coordinates.to_vec();
         operand.place(builder, &mut coordinates, &row, 1);
         coordinates.extend(match &eval.reduction[..] {
             [_] if has_depth.is_none() => vec![number * operand.run],
-            reduction => run_start(builder, &number, reduction, operand.run),
+            reduction => delinearise(builder, &number, reduction, operand.run),
         });
         let last = coordinates.len() - 1;
         (Ramp::new(coordinates, last, operand.run), [has_row, has_depth])
     }
 
     /// Calls `write` with the item's offset in elements, unless the panel has no such item. `start` counts words.
-    fn in_panel(&self, builder: &mut Builder, item: &Item, start: &Index, write: impl FnOnce(&mut Builder, &Index)) {
-        let (panel, words) = (self.panel, self.operand.route.words);
-        let offset = (start + &item.row * panel.pitch() + &item.column * words) * self.operand.packed();
+    fn in_panel(&self, builder: &mut Builder, chunk: &Chunk, start: &Index, write: impl FnOnce(&mut Builder, &Index)) {
+        let (panel, words) = (self.panel, self.operand.pattern.words);
+        let offset = (start + &chunk.row * panel.pitch() + &chunk.column * words) * self.operand.per_word();
         let count = Index::from(panel.rows * panel.words / words);
-        when_below(builder, &[(&item.number, &count)], |builder| write(builder, &offset));
+        when_in_bounds(builder, &[(&chunk.number, &count)], |builder| write(builder, &offset));
     }
 
     /// Starts to copy the stage to the panel at `start`, if the operand is copied.
     pub fn copy(&self, builder: &mut Builder, stage: &Index, start: &Index) {
-        let Operand { route, factor, .. } = self.operand;
-        let Some(load) = factor.expr.as_load().filter(|_| route.is_copied()) else { return };
-        for item in &self.items {
-            let (ramp, within) = self.ramp(builder, item, stage, 0);
+        let Operand { pattern, factor, .. } = self.operand;
+        let Some(load) = factor.expr.as_load().filter(|_| pattern.is_copied()) else { return };
+        for chunk in &self.chunks {
+            let (ramp, within) = self.ramp(builder, chunk, stage, 0);
             let wanted = within.into_iter().flatten().reduce(|a, b| builder.apply(Op::And, &[a, b]));
-            self.in_panel(builder, item, start, |builder, offset| {
+            self.in_panel(builder, chunk, start, |builder, offset| {
                 // Guards come with windows, which overlap.
-                Values::new(builder, self.analysis, &[]).copy(load, &ramp, offset, wanted, route.is_guarded);
+                Values::new(builder, self.analysis, &[]).copy(load, &ramp, offset, wanted, pattern.is_guarded);
             });
         }
     }
@@ -132,52 +134,52 @@ impl<'a, 'b> Feed<'a, 'b> {
     /// Starts to load the stage into one of the two sets of registers, unless the operand is copied.
     pub fn load(&self, builder: &mut Builder, stage: &Index, set: usize) {
         let mut values = Values::new(builder, self.analysis, &[]);
-        for item in &self.items {
-            for (run, early) in item.early[set].iter().enumerate() {
-                let (ramp, _) = self.ramp(values.builder, item, stage, run);
-                early.load(&mut values, &ramp);
+        for chunk in &self.chunks {
+            for (run, prefetched) in chunk.prefetched[set].iter().enumerate() {
+                let (ramp, _) = self.ramp(values.builder, chunk, stage, run);
+                prefetched.load(&mut values, &ramp);
             }
         }
     }
 
-    /// Works out the factor from what [`Feed::load`] has brought, and puts it in the panel at `start`.
+    /// Works out the factor from what [`PanelLoader::load`] has brought, and puts it in the panel at `start`.
     pub fn store(&self, builder: &mut Builder, stage: &Index, set: usize, start: &Index) {
         let factor = self.operand.factor;
-        for item in self.items.iter().filter(|_| !self.operand.route.is_copied()) {
+        for chunk in self.chunks.iter().filter(|_| !self.operand.pattern.is_copied()) {
             let mut runs = Vec::new();
-            for (run, early) in item.early[set].iter().enumerate() {
-                let (ramp, [_, has_depth]) = self.ramp(builder, item, stage, run);
+            for (run, prefetched) in chunk.prefetched[set].iter().enumerate() {
+                let (ramp, [_, has_depth]) = self.ramp(builder, chunk, stage, run);
                 let mut values = Values::new(builder, self.analysis, &[]);
-                early.supply(&mut values, &ramp);
+                prefetched.supply(&mut values, &ramp);
                 let value = values.vector(factor.expr, &ramp, &[]);
                 let value = builder.apply(Op::Cast(factor.ty), &[value]);
                 let zero = builder.kernel.nodes.constant(Scalar::zero(factor.ty), 1);
                 runs.push(has_depth.map_or(value, |has_depth| builder.apply(Op::Select, &[has_depth, value, zero])));
             }
             let value = builder.join(runs);
-            self.in_panel(builder, item, start, |builder, offset| store_shared(builder, offset, value));
+            self.in_panel(builder, chunk, start, |builder, offset| store_shared(builder, offset, value));
         }
     }
 }
 
 /// A buffer has a panel of each feed, and the ring starts shared memory.
-pub struct Stages<'a, 'b> {
-    pub feeds: [Feed<'a, 'b>; 2],
+pub struct Pipeline<'a, 'b> {
+    pub loaders: [PanelLoader<'a, 'b>; 2],
     pub count: Index,
     /// The buffers. There are two at least, unless one holds all.
     pub ring: i64,
 }
 
-impl Stages<'_, '_> {
+impl Pipeline<'_, '_> {
     /// Where the stage's panels start, in words.
     fn starts(&self, builder: &mut Builder, stage: &Index) -> [Index; 2] {
-        let [first, second] = [0, 1].map(|side| self.feeds[side].panel.size());
-        let buffer = named(builder, &(stage % self.ring), &self.ring.into()) * (first + second);
+        let [first, second] = [0, 1].map(|side| self.loaders[side].panel.size());
+        let buffer = bind_index(builder, &(stage % self.ring), &self.ring.into()) * (first + second);
         [buffer.clone(), buffer + first]
     }
 
-    fn any_feed(&self, is_copied: bool) -> bool {
-        self.feeds.iter().any(|feed| feed.operand.route.is_copied() == is_copied)
+    fn any_loader(&self, is_copied: bool) -> bool {
+        self.loaders.iter().any(|loader| loader.operand.pattern.is_copied() == is_copied)
     }
 
     /// How many stages the copies run ahead.
@@ -191,17 +193,19 @@ impl Stages<'_, '_> {
         let ahead = Index::from(self.ahead(builder));
         // Weights go first: they come from furthest away, and need not wait for the kernel before.
         for is_constant in [true, false] {
-            let sides = || (0..2).filter(|&side| self.feeds[side].operand.route.is_constant == is_constant);
+            let sides = || (0..2).filter(|&side| self.loaders[side].operand.pattern.is_constant == is_constant);
             for (side, set) in sides().flat_map(|side| [(side, 0), (side, 1)]) {
                 let stage = Index::from(set as i64);
-                when_below(builder, &[(&stage, &self.count)], |builder| self.feeds[side].load(builder, &stage, set));
+                when_in_bounds(builder, &[(&stage, &self.count)], |builder| {
+                    self.loaders[side].load(builder, &stage, set)
+                });
             }
             builder.repeat(&ahead, 1, |builder, stage| {
-                when_below(builder, &[(&stage, &self.count)], |builder| {
+                when_in_bounds(builder, &[(&stage, &self.count)], |builder| {
                     let starts = self.starts(builder, &stage);
-                    sides().for_each(|side| self.feeds[side].copy(builder, &stage, &starts[side]));
+                    sides().for_each(|side| self.loaders[side].copy(builder, &stage, &starts[side]));
                 });
-                if !is_constant && self.any_feed(true) {
+                if !is_constant && self.any_loader(true) {
                     builder.push(Stmt::Commit);
                 }
             });
@@ -210,22 +214,22 @@ impl Stages<'_, '_> {
 
     /// Calls `multiply` for each stage, with the starts of its panels.
     pub fn run(&self, builder: &mut Builder, multiply: impl Fn(&mut Builder, &Index, [Index; 2])) {
-        let (ahead, sets) = (self.ahead(builder), if self.any_feed(false) { 2 } else { 1 });
+        let (ahead, sets) = (self.ahead(builder), if self.any_loader(false) { 2 } else { 1 });
         let step = |builder: &mut Builder, stage: &Index, set: usize| {
             let starts = self.starts(builder, stage);
-            self.feeds.iter().zip(&starts).for_each(|(feed, start)| feed.store(builder, stage, set, start));
-            when_below(builder, &[(&(stage + 2), &self.count)], |builder| {
-                self.feeds.iter().for_each(|feed| feed.load(builder, &(stage + 2), set));
+            self.loaders.iter().zip(&starts).for_each(|(loader, start)| loader.store(builder, stage, set, start));
+            when_in_bounds(builder, &[(&(stage + 2), &self.count)], |builder| {
+                self.loaders.iter().for_each(|loader| loader.load(builder, &(stage + 2), set));
             });
-            if self.any_feed(true) {
+            if self.any_loader(true) {
                 builder.push(Stmt::Barrier(Barrier::Copies(ahead as u32 - 1)));
             }
             builder.push(Stmt::Barrier(Barrier::Block));
-            if self.any_feed(true) {
+            if self.any_loader(true) {
                 let next = stage + ahead;
-                when_below(builder, &[(&next, &self.count)], |builder| {
+                when_in_bounds(builder, &[(&next, &self.count)], |builder| {
                     let starts = self.starts(builder, &next);
-                    self.feeds.iter().zip(&starts).for_each(|(feed, start)| feed.copy(builder, &next, start));
+                    self.loaders.iter().zip(&starts).for_each(|(loader, start)| loader.copy(builder, &next, start));
                 });
                 builder.push(Stmt::Commit);
             }
@@ -234,19 +238,19 @@ impl Stages<'_, '_> {
         builder.repeat(&self.count.div_ceil(sets), 1, |builder, trip| {
             for set in 0..sets {
                 let stage = &trip * sets + set;
-                when_below(builder, &[(&stage, &self.count)], |builder| step(builder, &stage, set as usize));
+                when_in_bounds(builder, &[(&stage, &self.count)], |builder| step(builder, &stage, set as usize));
             }
         });
     }
 }
 
 /// The index with its constant kept apart from a variable for the rest, so that a thread's items share registers.
-fn stepped(builder: &mut Builder, index: &Index, extent: i64) -> Index {
+fn bind_varying_part(builder: &mut Builder, index: &Index, extent: i64) -> Index {
     let index = builder.ranges.simplify(index);
     let varying = &index - index.constant();
     if builder.ranges.nonnegative(&varying) {
-        named(builder, &varying, &(extent - index.constant()).into()) + index.constant()
+        bind_index(builder, &varying, &(extent - index.constant()).into()) + index.constant()
     } else {
-        named(builder, &index, &extent.into())
+        bind_index(builder, &index, &extent.into())
     }
 }
