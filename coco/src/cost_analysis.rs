@@ -1,4 +1,5 @@
-//! The arithmetic and the memory traffic that Evals cannot do without, as formulas in the dimensions.
+//! Counts the operations and the memory traffic of Evals, as formulas in the dimensions. They are lower bounds, as a
+//! roofline needs.
 
 use std::collections::BTreeMap;
 
@@ -6,20 +7,20 @@ use crate::expr::{Access, Form};
 use crate::index::Var;
 use crate::{BagId, Eval, Expr, Function, Index, Ranges, Role};
 
-/// Factors, which stay apart so that no product overflows.
+/// A product, kept as its factors so that it cannot overflow.
 type Product = Vec<Index>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CostAnalysis {
-    /// The output and reduction extents of the Eval that has the most points, after those of the tiles.
+    /// The output extents, preceded by the Group's tiles, and the reduction extents of the largest Eval.
     pub nest: [Vec<Index>; 2],
-    /// Each with how many of them share an instruction's lane.
+    /// Each count comes with how many of its operations one lane of an instruction does at once.
     multiply_adds: Vec<(Product, i64)>,
     operations: Vec<(Product, i64)>,
     traffic: Vec<BagTraffic>,
 }
 
-/// The bytes of one bag that are touched: the sum of the accesses, but at most the whole.
+/// The bytes touched in one bag: the sum over its accesses, capped at its size.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct BagTraffic {
     is_constant: bool,
@@ -30,10 +31,10 @@ struct BagTraffic {
 /// A [`CostAnalysis`] for known dimensions.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct OpCounts {
-    /// The terms of the sums of products, those that meet padding included.
+    /// The terms of all sums of products, including those that fall on padding.
     pub multiply_adds: f64,
-    /// The lanes' worth of instructions that those take, and that the other operations do. A dot product takes several
-    /// terms at once, and a function such as `exp` counts as one.
+    /// Instructions times lanes, for the multiply-adds and for all other operations. A dot product takes several terms
+    /// in a lane, and a function such as `exp` counts as one operation.
     pub multiplies: f64,
     pub operations: f64,
     /// The bytes of constants that are read, each once.
@@ -57,7 +58,7 @@ impl CostAnalysis {
                 cost.operations
                     .push((times(operations(eval.accumulators.iter().map(|each| &each.update)), &points), 1));
             }
-            // Rows that each select a formula of their own share the work of all.
+            // Where the row selects one of several formulas, a tile evaluates them once for all its rows.
             let selects =
                 |axis: usize| eval.value.parts().iter().any(|part| *part.form() == Form::Index(Index::axis(axis)));
             let rows = eval
@@ -85,7 +86,7 @@ impl CostAnalysis {
         cost
     }
 
-    /// An extent for these dimensions, in the first tile. `None` if it needs a dimension past them.
+    /// The value of an extent in the first tile. `None` if it needs a dimension that `dims` lacks.
     pub fn extent(index: &Index, dims: &[i64]) -> Option<i64> {
         let is_known = !index.any_var(&mut |var| matches!(var, Var::Dim(n) if n >= dims.len()));
         is_known.then(|| index.evaluate(&|var| if let Var::Dim(n) = var { dims[n] } else { 0 }))
@@ -137,7 +138,7 @@ fn operations<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> usize {
     Expr::parts_of(roots).into_iter().filter(|part| matches!(part.form(), Form::Apply(..))).count()
 }
 
-/// The extents of the tiles and axes that move the access. A lookup may move with any.
+/// The extents of the tiles and axes that the access depends on. A looked-up index may depend on all of them.
 fn footprint(access: &Access, eval: &Eval, outer: &Ranges) -> Product {
     let moves = |var: Var| {
         access.indices.iter().any(|index| index.any_var(&mut |used| used == var || matches!(used, Var::Lookup(_))))

@@ -102,7 +102,7 @@ impl Type {
         }
     }
 
-    /// Whether an integer type has every number from the first to the second.
+    /// Whether an integer type can represent this whole range.
     pub const fn holds(self, (least, most): (i128, i128)) -> bool {
         self.limits().0 <= least && most <= self.limits().1
     }

@@ -1,4 +1,4 @@
-//! What every schedule does with a block of threads: number its work, keep within bounds, and use shared memory.
+//! Helpers for code that runs in a thread block: thread indices, bounds checks, unrolling and shared memory.
 
 use coco::index::map;
 use coco::{Index, Op, Type};
@@ -10,9 +10,9 @@ pub const VECTOR_BYTES: i64 = 16;
 
 pub struct Block {
     pub threads: i64,
-    /// The variable that tells its threads apart.
+    /// The thread's index in the block.
     pub thread: Index,
-    /// Where the shared memory that is free for a schedule starts, in bytes.
+    /// The byte offset of the shared memory that the Group's locals leave free.
     pub free: i64,
 }
 
@@ -23,15 +23,15 @@ impl Block {
     }
 }
 
-/// The extents with the last counted in runs of this length.
+/// The extents with the last divided by `run`, which is a vector's length.
 pub fn in_runs(extents: &[Index], run: i64) -> Vec<Index> {
     let mut extents = extents.to_vec();
     extents.last_mut().into_iter().for_each(|last| *last = &*last / run);
     extents
 }
 
-/// The coordinates of the run with this number, which must be one of them. Each is a variable of its own, so that the
-/// addresses made of them stay linear.
+/// The coordinates of the first element of vector `number`, which must be in range. Each is bound to a variable of its
+/// own, so that addresses made from them stay affine.
 pub fn delinearise(builder: &mut Builder, number: &Index, extents: &[Index], run: i64) -> Vec<Index> {
     let counts = in_runs(extents, run);
     let mut coordinates = match &counts[..] {
@@ -52,7 +52,7 @@ fn is_linear(index: &Index) -> bool {
     linear
 }
 
-/// A variable for an index that lies in `0..extent`, unless it is a number.
+/// Computes an index that lies in `0..extent` once, and returns a variable for it. A constant stays as it is.
 pub fn bind_index(builder: &mut Builder, index: &Index, extent: &Index) -> Index {
     let index = if extent.is(1) { Index::ZERO } else { builder.ranges.simplify(index) };
     if index.fixed().is_some() {
@@ -62,12 +62,12 @@ pub fn bind_index(builder: &mut Builder, index: &Index, extent: &Index) -> Index
     builder.bind(value, extent.fixed().map_or(extent.clone(), |extent| extent.min(most.saturating_add(1)).into()))
 }
 
-/// The index, or the last one below the extent. A thread past the end then reads what another does.
+/// `min(index, extent - 1)`, so that a thread past the end can load without a guard.
 pub fn clamped(builder: &Builder, index: &Index, extent: &Index) -> Index {
     builder.ranges.simplify(&index.lesser(extent - 1))
 }
 
-/// Whether each index, which is never negative, is below its extent. `None` if they always are.
+/// The condition that each non-negative index is below its extent. `None` if that always holds.
 pub fn in_bounds(builder: &mut Builder, limits: &[(&Index, &Index)]) -> Option<Node> {
     let mut all = None;
     for (index, extent) in limits {
@@ -90,7 +90,8 @@ pub fn when_in_bounds(builder: &mut Builder, limits: &[(&Index, &Index)], write:
     }
 }
 
-/// Runs the steps of `0..count`. `write` gets up to `copies` of them at a time, so that their loads overlap.
+/// A loop over `0..count`, unrolled `copies` times. `write` gets an iteration's steps together, so that their loads
+/// overlap.
 pub fn unrolled(builder: &mut Builder, count: &Index, copies: i64, mut write: impl FnMut(&mut Builder, &[Index])) {
     let (trips, rest) = (count / copies, count % copies);
     let steps = |first: Index, count: i64| (0..count).map(|step| &first + step).collect::<Vec<_>>();

@@ -9,7 +9,7 @@ use crate::cost::{RATES, Shape, TileUsage};
 use crate::tiled::Leaf;
 use crate::{Settings, products};
 
-/// Of a thread's 255, the estimate leaves the rest to the driver's compiler.
+/// The registers that a tile may need by our estimate. The rest of a thread's 255 are a margin for `ptxas`.
 const MOST_REGISTERS: i64 = 184;
 
 /// NVPTX's numbers for the global and the shared address space.
@@ -20,10 +20,10 @@ pub struct Hardware {
     pub multiprocessors: i64,
     /// For one block.
     pub shared_bytes: i64,
-    /// Whether it has [`mim::Stmt::Copy`].
+    /// Whether it has `cp.async`, for [`mim::Stmt::Copy`].
     pub async_copies: bool,
     pub tensor_cores: bool,
-    /// Whether those may take `f32` factors.
+    /// Whether tensor cores may round `f32` factors to `tf32`.
     allows_tf32: bool,
     pub choice: usize,
     describe: bool,
@@ -43,14 +43,15 @@ impl Hardware {
         }
     }
 
-    /// Those that take factors of these types.
+    /// The multiply instructions that take factors of these types.
     pub fn leaves(&self, types: [Type; 2]) -> impl Iterator<Item = Leaf> {
         let tensor = self.tensor_cores && types[0] != Type::I32 && (types[0] != Type::F32 || self.allows_tf32);
         let scalar = products::multiplies_words(types);
         [tensor.then_some(Leaf::Tensor), scalar.then_some(Leaf::Scalar)].into_iter().flatten()
     }
 
-    /// The tiles that fit, from the fastest. If none of some number of threads fits the registers, the nearest do.
+    /// The tiles that fit shared memory, fastest first. For a block size at which all need too many registers, those
+    /// with the least excess are kept, and rank last.
     pub fn rank<T>(&self, shape: &Shape, tiles: impl Iterator<Item = (T, TileUsage)>) -> Vec<T> {
         let estimate = |(tile, usage): (T, TileUsage)| {
             let excess = (usage.registers(shape) - MOST_REGISTERS).max(0);

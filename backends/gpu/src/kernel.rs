@@ -12,17 +12,18 @@ use crate::ordered::Slices;
 use crate::teams::Teams;
 use crate::{Hardware, Settings};
 
-/// Blocks of this size fill a multiprocessor evenly, and are few enough to start quickly.
+/// The default block size. Such blocks fill a multiprocessor evenly, and are few enough to launch quickly.
 const THREADS: i64 = 128;
 
-/// The threads that hide a multiprocessor's waits for memory.
+/// How many threads a multiprocessor needs to hide memory latency.
 const RESIDENT_THREADS: i64 = 1024;
 
-/// How many vectors of a row a Group's thread takes. Their loads overlap, and fewer warps have less to exchange.
+/// How many vectors of a row each thread of a Group takes. Their loads overlap, and a block with fewer warps reduces
+/// faster.
 const VECTORS_OF_A_THREAD: i64 = 4;
 const MOST_GROUP_THREADS: i64 = 256;
 
-/// With pointers and sizes of 8 bytes, more would pass a launch's 4 kB.
+/// A kernel's parameters may take 4 kB, and each pointer or size takes 8 bytes.
 const MOST_PARAMETERS: usize = 500;
 
 struct Writer<'a> {
@@ -33,7 +34,7 @@ struct Writer<'a> {
     hardware: Hardware,
 }
 
-/// What a schedule has written.
+/// The name and launch configuration of the kernel that a schedule wrote.
 struct Grid {
     name: String,
     blocks: Index,
@@ -85,7 +86,7 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     Ok(Emitted { kernel, bags: writer.buffers.bags, tasks: grid.blocks, cycles: 0.0 })
 }
 
-/// The Evals as contractions, if they all are, and none needs another's results.
+/// The Evals as contractions that can share a launch (horizontal fusion): none may read another's results.
 pub fn side_by_side<'a>(
     function: &Function,
     evals: &'a [Eval],
@@ -100,7 +101,7 @@ pub fn side_by_side<'a>(
 }
 
 impl Writer<'_> {
-    /// The block, and its number.
+    /// Starts a kernel. Returns the block, and its index in the grid.
     fn start(&mut self, threads: i64, blocks: &Index) -> (Block, Index) {
         let number = self.builder.kernel.nodes.intern(Def::FirstTask, ValueType::INDEX);
         let number = if blocks.is(1) { Index::ZERO } else { self.builder.bind(number, blocks.clone()) };
@@ -119,7 +120,7 @@ impl Writer<'_> {
         Grid { name: "ordered".into(), blocks, threads: WARP, shared_bytes: 0 }
     }
 
-    /// Each takes a range of the blocks.
+    /// Each contraction takes a range of the grid's blocks.
     fn contractions(&mut self, parts: Vec<Contraction>) -> Grid {
         let tiles = Tile::choose(parts.iter().map(|part| part.shape).collect(), &self.hardware);
         let names: Vec<String> = tiles.iter().map(|(tile, shape)| self.hardware.name(tile, shape)).collect();
@@ -137,7 +138,7 @@ impl Writer<'_> {
         Grid { name: names.join("_and_"), blocks, threads: block.threads, shared_bytes }
     }
 
-    /// Its locals are never stored.
+    /// The Group's locals are never materialised, so they need not fit in shared memory.
     fn attention(&mut self, plan: &attention::Plan) -> Grid {
         let blocks = Index::product(&plan.blocks());
         let (block, number) = self.start(plan.tile.threads(), &blocks);
@@ -206,7 +207,7 @@ struct Part<'a, 'b> {
     blocks: Index,
 }
 
-/// `number` counts the blocks from the first part's first.
+/// Branches to the part that owns block `number`, which counts from the first block of `parts[0]`.
 fn write_parts(builder: &mut Builder, parts: &[Part], block: &Block, number: &Index) {
     let [part, rest @ ..] = parts else { return };
     let write = |builder: &mut Builder| {

@@ -1,13 +1,14 @@
-//! The layouts that an Eval would like: neighbouring threads, and the lanes of each, at neighbouring elements.
+//! The layouts that an Eval prefers: those that make its accesses coalesced and vectorised.
 //!
-//! No want is worth a Copy, since a launch costs more than scattered reads from the cache do.
+//! Every penalty is below the cost of a Copy, since another launch costs more than uncoalesced reads from the cache.
 
 use coco::expr::Access;
 use coco::index::Var;
 use coco::schedule::{Candidate, Want};
 use coco::{Eval, Expr, Function, Index, Ranges};
 
-/// The cycles that an element loses if it is read at every step of a reduction, and if it is touched once.
+/// The penalty in cycles for each element in the wrong layout: if a reduction reads it, and if it is accessed only
+/// once.
 const REPEATED: f64 = 1.4;
 const ONCE: f64 = 0.4;
 
@@ -25,7 +26,7 @@ pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges) -> Vec<Candi
     let finishing = Expr::parts_of(eval.accumulators.iter().map(|each| &each.init).chain([&eval.value]));
     let once: Vec<&Access> =
         finishing.into_iter().filter_map(Expr::as_load).map(|load| &load.access).chain([&eval.store]).collect();
-    // Vectors need an axis that no guard cuts, and on which they start aligned.
+    // A vector access needs an axis without guards, along which it stays aligned.
     let takes_vectors = |axis: usize| {
         let steps_by_one = |index: &Index| !index.uses_axis(axis) || index.as_var() == Some(Var::Axis(axis));
         let guarded = eval.loads().iter().flat_map(|load| &load.guards).any(|guard| guard.index.uses_axis(axis));

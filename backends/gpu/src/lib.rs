@@ -1,9 +1,9 @@
 //! Schedules that turn coco instructions into GPU kernels.
 //!
-//! A `contraction`, and `attention`'s two, pass tiles of their factors through shared memory, in sizes that `cost`
-//! chooses. Every other Eval runs in `teams` of threads, one team for each vector of results. Any other Group is a block
-//! of threads for each tile, and an `ordered` Eval a thread for each slice that depends on no other. `placement` finds
-//! the little that stays on the host.
+//! Matrix products and convolutions (`contraction`) and `attention` pass tiles of their operands through shared memory
+//! (`tiled`), in sizes that `cost` chooses. Every other Eval runs in `teams`, with one team of threads for each vector
+//! of results. Any other Group takes a thread block for each tile, and an `ordered` Eval a thread for each independent
+//! slice. `placement` finds the few instructions that stay on the host.
 
 mod attention;
 mod block;
@@ -28,7 +28,7 @@ use contraction::Contraction;
 pub use cost::calibration::{Calibration, calibrate};
 use hardware::Hardware;
 
-/// What the schedules may do, and what they should try.
+/// The features that the schedules may use, and the switches for tuning them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
     pub tensor_cores: bool,
@@ -36,13 +36,13 @@ pub struct Settings {
     pub relaxed: bool,
     /// See [`mim::Launch::overlaps`]. It needs `sm_90`.
     pub overlap: bool,
-    /// Each product takes the tile that has this many estimated to be faster.
+    /// The rank, by estimated time, of the tile that each product takes. 0 is the fastest.
     pub choice: usize,
-    /// Whether a kernel's name also gives all that the cost model knows of its product.
+    /// Whether a kernel's name also encodes the cost model's inputs, for calibration.
     pub describe: bool,
 }
 
-/// Also describes each instruction that stays on the host.
+/// Lowers the module to mim. Also returns a description of each instruction that stays on the host.
 pub fn emit(module: &Module, settings: Settings) -> Result<(World, Vec<String>)> {
     let mut hosted = Vec::new();
     let place = |function: &Function| {
@@ -59,7 +59,7 @@ pub fn emit(module: &Module, settings: Settings) -> Result<(World, Vec<String>)>
     Ok((world, hosted))
 }
 
-/// Answers the passes for any GPU that the spec describes.
+/// The [`Backend`] for any GPU that a spec describes.
 pub struct Gpu;
 
 impl Backend for Gpu {

@@ -1,4 +1,4 @@
-//! An Eval whose points run in order: a thread for each slice that depends on no other, and plain loops within it.
+//! The schedule of an ordered Eval: one thread for each independent slice, with sequential loops inside.
 
 use coco::{Eval, Function, Index};
 use lowering::{Builder, EvalAnalysis, Ramp};

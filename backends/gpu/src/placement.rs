@@ -1,20 +1,21 @@
-//! Finds the instructions that stay on the host: those that only decide shapes or control flow, and long runs of steps
-//! that each need the one before.
+//! Finds the instructions that stay on the host: those that only compute shapes or branch conditions, and long
+//! sequential loops.
 
 use coco::{BagId, Function, Index, Role, Uses, Work};
 
 use crate::ordered;
 
-/// Shape arithmetic is small. Past this many steps the GPU wins, and only its result comes over.
+/// The largest computation of shapes or conditions that stays on the host. A larger one runs on the GPU, and its result
+/// is copied back.
 const MOST_DECIDING_STEPS: i64 = 256;
 
 /// A GPU's thread takes about as long for this many dependent steps as two transfers do.
 const MOST_SEQUENTIAL_STEPS: i64 = 256;
 
-/// A core is about as fast as this many threads that wait for memory at every step.
+/// A CPU core is about as fast as this many latency-bound GPU threads.
 const THREADS_OF_A_CORE: i64 = 64;
 
-/// Their positions, in rising order, each with what part of its source nodes it is.
+/// The host instructions' positions, ascending, each with the reason, as words for a message.
 pub fn on_host(function: &Function) -> Vec<(usize, &'static str)> {
     let (uses, ranges) = (Uses::of(function), function.ranges());
     let count = |extents: &[Index]| ranges.typical(&Index::product(extents));
@@ -34,7 +35,7 @@ pub fn on_host(function: &Function) -> Vec<(usize, &'static str)> {
             && instr.writes(function).into_iter().all(small)
             && instr.evals().iter().all(|eval| count(&eval.axes()) <= MOST_DECIDING_STEPS)
     };
-    // A loop's counter feeds itself, so every candidate counts as deciding until one of its readers does not.
+    // Start optimistic, since a loop counter depends on itself. Then drop each candidate whose result the GPU reads.
     let mut decides: Vec<bool> = (0..function.body.len()).map(may_decide).collect();
     let mut pending: Vec<usize> = (0..decides.len()).filter(|&position| !decides[position]).collect();
     while let Some(position) = pending.pop() {

@@ -1,4 +1,4 @@
-//! The narrowest types in which a sum of products can take its factors, and the instruction that then multiplies them.
+//! Finds the narrowest types for the factors of a sum of products, and emits the multiply-add for them.
 
 use coco::expr::Form;
 use coco::{Eval, Expr, Op, Type};
@@ -9,7 +9,7 @@ use mim::Node;
 #[derive(Clone, Copy)]
 pub struct Factor<'a> {
     pub expr: &'a Expr,
-    /// It holds every value of the expression.
+    /// A type that can represent every value of the expression.
     pub ty: Type,
 }
 
@@ -39,7 +39,7 @@ pub fn multiplies_words(types: [Type; 2]) -> bool {
     !matches!(types, [Type::F16, _] | [Type::U8, Type::U8])
 }
 
-/// The sum with the products of the elements in two words.
+/// Adds to `sum` the dot product of two 32-bit words, each of one or four elements.
 pub fn add_product(builder: &mut Builder, types: [Type; 2], [a, b]: [Node; 2], sum: Node) -> Node {
     match types {
         [Type::F32, _] => builder.apply(Op::Fma, &[a, b, sum]),

@@ -4,7 +4,7 @@ use super::execute;
 use super::memory::Memory;
 use crate::{Control, Error, Result, Role, Scalar, Type, Work, jumps};
 
-/// Runs a stretch of the body that holds whole blocks.
+/// Runs a range of the body, which must not cut through a branch or a loop.
 pub(super) fn walk(memory: &mut Memory, positions: std::ops::Range<usize>) -> Result<()> {
     let function = memory.function;
     let targets = jumps(&function.body).ok_or_else(|| Error::bug("the blocks do not nest"))?;
@@ -14,11 +14,12 @@ pub(super) fn walk(memory: &mut Memory, positions: std::ops::Range<usize>) -> Re
             Work::Control(control) => decide(control, memory),
             _ => execute(instr, memory).map(|()| false),
         };
-        // An index that is clamped into an empty bag is out of bounds too, but the data is at fault.
+        // A bad lookup is reported first: clamped into an empty bag it is also out of bounds, but that is no compiler
+        // bug.
         let jumped = memory.check_lookups().and(jumped);
         let jumped = jumped.map_err(|error| error.within(format_args!("instruction {position} {:?}", instr.nodes)))?;
         let next = if jumped { targets[position] } else { position + 1 };
-        // The next trip of a loop writes its temporaries afresh.
+        // A backward jump starts an iteration, which may write the loop's temporaries again.
         let written = function.body[next.min(position)..position].iter().flat_map(|instr| instr.writes(function));
         written.filter(|&bag| function[bag].role == Role::Temporary).for_each(|bag| memory.forget(bag));
         position = next;
@@ -26,7 +27,7 @@ pub(super) fn walk(memory: &mut Memory, positions: std::ops::Range<usize>) -> Re
     Ok(())
 }
 
-/// Carries the marker out, and gives whether it jumps.
+/// Executes the marker, and returns whether it jumps.
 fn decide(control: &Control, memory: &mut Memory) -> Result<bool> {
     match control {
         Control::Define { dims, from } => {

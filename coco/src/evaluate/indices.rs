@@ -95,15 +95,16 @@ fn combine(into: &mut [i64], other: &[i64], op: impl Fn(i64, i64) -> i64) {
     }
 }
 
-/// An index along a row, split so that most steps of a reduction only add one number to it.
+/// An index at each point of a row. It is split into a vector and a scalar part, so that most steps of a reduction
+/// recompute only the scalar.
 pub(super) struct RowIndex {
     /// The terms that differ along the row.
     along: Index,
-    /// Whether those terms also change from step to step.
+    /// Whether those terms also depend on a reduction axis or a lookup.
     varies_by_step: bool,
     /// The other terms.
     common: Index,
-    /// The index at each point is its value here, plus the shift.
+    /// The index at point `n` is `values[n] + shift`.
     pub values: Vec<i64>,
     pub shift: i64,
     least: i64,
@@ -139,12 +140,12 @@ impl RowIndex {
     }
 }
 
-/// Where an access goes, with numbers for the open dimensions.
+/// The element that an access refers to, with the dimensions' values substituted.
 pub(super) struct Address {
     pub bag: BagId,
     /// The element's row-major number.
     pub number: Index,
-    /// What must not be negative for the access to be in bounds, less what interval arithmetic shows.
+    /// Bounds checks: indices that must not be negative. Those that interval arithmetic proves are left out.
     pub limits: Vec<Index>,
 }
 
@@ -168,7 +169,7 @@ impl Address {
     }
 }
 
-/// What must not be negative for the guard to hold, less what interval arithmetic shows.
+/// The guard as indices that must not be negative, without those that interval arithmetic proves.
 pub(super) fn limits(guard: &Guard, ranges: &Ranges) -> impl Iterator<Item = Index> {
     [guard.index.clone(), &guard.extent - &guard.index - 1].into_iter().filter(|limit| ranges.bounds(limit).0 < 0)
 }

@@ -10,7 +10,7 @@ pub(super) struct Memory<'a> {
     pub function: &'a Function,
     /// Empty while folding.
     pub dims: Vec<i64>,
-    /// Sparse, since each fold makes a memory and touches few of the bags.
+    /// A map, since each constant fold has its own `Memory` and touches few bags.
     bags: FxHashMap<BagId, Contents>,
     /// Whether a loaded index had to be clamped.
     pub clamped: bool,
@@ -109,8 +109,9 @@ pub(super) struct Contents {
     /// The bytes in an element.
     pub width: usize,
     data: Data,
-    /// Empty for a bag that starts out whole.
+    /// A flag for each element. Empty for a bag that starts fully initialised.
     written: Vec<bool>,
+    /// How many elements are not yet written.
     missing: usize,
     /// Whether elements may be written again.
     mutable: bool,

@@ -1,4 +1,4 @@
-//! The plain evaluator, which folds constants and judges passes and backends.
+//! The reference interpreter. It folds constants, and is the oracle for testing passes and backends.
 //!
 //! It ignores layouts, placements and schedules. An access out of bounds, a read of an element that is not yet written
 //! and a second write of a temporary's element are errors of kind `Bug`.
@@ -45,7 +45,7 @@ impl Tensor {
     }
 }
 
-/// Runs a verified function once, from its first state.
+/// Runs a verified function once, from its initial state.
 ///
 /// Inputs that it does not accept are a `Usage` error, and a loaded index that had to be clamped is an `Invalid` one.
 pub fn run(function: &Function, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -61,7 +61,7 @@ pub fn fold(function: &Function, instrs: &[&Instr], bag: BagId) -> Result<Bytes>
     Ok(memory.take(bag)?.into_bytes())
 }
 
-/// Runs of one function that keep its state from each to the next.
+/// Runs one function repeatedly, and carries its state from each run to the next.
 pub struct Session<'a> {
     function: &'a Function,
     state: Vec<(BagId, Bytes)>,

@@ -6,7 +6,7 @@ use super::rows::Plan;
 use crate::index::{Var, map};
 use crate::{BagId, Error, Index, Object, Ranges, Result, Shuffle};
 
-/// A strided run this long hides the cost of finding its start, so the innermost such axis is taken.
+/// A run of this length amortises computing its start. Of the axes that are as long, the innermost is chosen.
 const LONG_RUN: i64 = 32;
 
 pub(super) fn copy(from: &Object, into: &Object, memory: &mut Memory) -> Result<()> {

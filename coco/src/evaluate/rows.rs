@@ -1,4 +1,5 @@
-//! Runs an Eval on a row of its output points at a time. A value is held as the bits of a [`Scalar`].
+//! Interprets an Eval on a *row*, a batch of output points, at a time, which amortises the dispatch. A value is held as
+//! the bits of a [`Scalar`].
 
 use rustc_hash::FxHashMap;
 
@@ -14,14 +15,14 @@ const ROW: usize = 512;
 pub(super) struct Plan {
     extents: Vec<Index>,
     reduction: Vec<Index>,
-    /// How many points go together.
+    /// The points in a row.
     length: usize,
     condition: Program,
     inits: Program,
     updates: Program,
     value: Program,
     store: RowAccess,
-    /// The extents of the store's lookups, whose values follow the epilogue's among its roots.
+    /// The extents of the store's lookups. Their values are the roots of `value` after the first.
     lookups: Vec<Index>,
 }
 
@@ -47,7 +48,7 @@ impl Plan {
         })
     }
 
-    /// Moves elements from one place to the other.
+    /// A plan that only copies elements.
     pub fn of_move(extents: Vec<Index>, from: Address, into: Address) -> Plan {
         let access = RowAccess::new(from, Vec::new(), extents.len());
         let nodes = vec![Node::Load { access, fill: 0, lookups: Vec::new() }];
@@ -219,7 +220,7 @@ fn look_up<'a>(
 
 fn apply(op: Op, operands: &[(usize, Type)], values: &[Vec<u64>], out: &mut [u64]) {
     match (op, operands) {
-        // Nearly all the work of a network. The results are those of `Op::apply`.
+        // Fast paths for nearly all of a network's work. They agree with `Op::apply`.
         (Op::Add, &[(a, Type::F32), (b, _)]) => on_floats(&values[a], &values[b], out, |a, b| a + b),
         (Op::Mul, &[(a, Type::F32), (b, _)]) => on_floats(&values[a], &values[b], out, |a, b| a * b),
         _ => {

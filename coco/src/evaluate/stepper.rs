@@ -1,4 +1,4 @@
-//! Runs a function a stretch at a time, so that a caller can look at its bags, and replace them, in between.
+//! Runs a function a few instructions at a time, so that a caller can inspect and change its bags in between.
 
 use std::ops::Range;
 
@@ -33,7 +33,7 @@ impl<'a> Stepper<'a> {
         Ok(())
     }
 
-    /// Runs the instructions at these positions, which hold whole blocks.
+    /// Runs the instructions at these positions, which must not cut through a branch or a loop.
     pub fn run(&mut self, positions: Range<usize>) -> Result<()> {
         control::walk(&mut self.0, positions)
     }
@@ -45,7 +45,7 @@ impl<'a> Stepper<'a> {
         Ok((Tensor { ty, shape, data: contents.bytes().to_vec().into() }, written))
     }
 
-    /// The object's shape, and the number in its bag of each of its elements, if they are all written.
+    /// The object's shape, and each of its elements' numbers in the bag. `None` unless all are written.
     pub fn object(&mut self, object: ObjectId) -> Result<Option<(Vec<i64>, Vec<usize>)>> {
         let (function, memory) = (self.0.function, &mut self.0);
         let object = &function[object];
@@ -68,7 +68,7 @@ impl<'a> Stepper<'a> {
         Ok(numbers.iter().all(|&n| n < size && contents.is_written(n)).then_some((shape, numbers)))
     }
 
-    /// The bag's elements, row-major, for changing those that are written.
+    /// The bag's elements, row-major. Changing one does not mark it as written.
     pub fn bytes_mut(&mut self, bag: BagId) -> Result<&mut [u8]> {
         Ok(self.0.get(bag)?.bytes_mut())
     }

@@ -1,4 +1,4 @@
-//! The least and greatest value that an integer expression can have.
+//! Interval analysis of integer expressions.
 
 use rustc_hash::FxHashMap;
 
@@ -21,13 +21,13 @@ impl Expr {
                 }
                 _ => None,
             };
-            // What might wrap can be anything.
+            // A result that may wrap has the whole range of its type.
             known.insert(part, found.filter(|&found| part.ty().holds(found)).unwrap_or(part.ty().limits()));
         }
         known[self]
     }
 
-    /// Whether each of its values is one of `ty`, whatever it loads.
+    /// Whether `ty` can represent every value of the expression, whatever its loads give.
     pub fn fits(&self, ty: Type) -> bool {
         self.ty().is_integer() && ty.holds(self.limits(&|_| None))
     }

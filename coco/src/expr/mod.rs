@@ -157,7 +157,7 @@ impl Expr {
         }
     }
 
-    /// Every distinct part of the expressions, each after its own parts.
+    /// Every distinct subexpression, or *part*, in post-order.
     pub fn parts_of<'a>(roots: impl IntoIterator<Item = &'a Expr>) -> Vec<&'a Expr> {
         fn visit<'a>(expr: &'a Expr, seen: &mut FxHashSet<&'a Expr>, parts: &mut Vec<&'a Expr>) {
             if seen.insert(expr) {
@@ -165,7 +165,7 @@ impl Expr {
                 parts.push(expr);
             }
         }
-        /// Most Evals have no more parts, and then nothing has to grow.
+        /// Enough for most Evals, so that nothing reallocates.
         const USUAL: usize = 28;
         let (mut seen, mut parts) =
             (FxHashSet::with_capacity_and_hasher(USUAL, FxBuildHasher), Vec::with_capacity(USUAL));
@@ -177,7 +177,7 @@ impl Expr {
         Expr::parts_of([self])
     }
 
-    /// The indices that this node holds itself.
+    /// The indices in this node, without those of its children.
     pub fn own_indices(&self) -> Vec<&Index> {
         match self.form() {
             Form::Index(index) => vec![index],
@@ -213,7 +213,7 @@ impl Expr {
         }
     }
 
-    /// Rebuilds from the leaves up. `replace` sees each distinct part once, with its children already replaced.
+    /// Rewrites bottom-up. `replace` sees each distinct subexpression once, with its children already rewritten.
     pub fn rewrite(&self, replace: &mut impl FnMut(Expr) -> Expr) -> Expr {
         let mut done: FxHashMap<&Expr, Expr> = FxHashMap::default();
         for part in self.parts() {
@@ -231,7 +231,8 @@ impl Expr {
         })
     }
 
-    /// Compares each pair of shared parts once, so that the cost follows the graph and not its unfolded tree.
+    /// Structural equality. `equal` memoises pairs of nodes, so the cost is that of the DAG and not of its unfolded
+    /// tree.
     fn same(&self, other: &Expr, equal: &mut FxHashSet<(*const Node, *const Node)>) -> bool {
         if Arc::ptr_eq(&self.0, &other.0) || self.0.hash != other.0.hash {
             return self.0.hash == other.0.hash;

@@ -29,7 +29,8 @@ pub enum Op {
     Add,
     Sub,
     Mul,
-    /// The product of two fractions in -1..1, of `I16` or `I32`. Halves round up, and the square of -1 saturates.
+    /// Rounding, doubling multiply-high of `I16` or `I32`, as Arm's `sqrdmulh`: ties round up, and `MIN * MIN`
+    /// saturates.
     MulHigh,
     /// Integers round toward zero. `x / 0` is 0, and the least integer over -1 is itself.
     Div,
@@ -47,7 +48,7 @@ pub enum Op {
     And,
     Or,
     Xor,
-    /// The count is read as unsigned, and one past the width shifts every bit out.
+    /// The count is unsigned. A count of the width or more shifts every bit out.
     Shl,
     /// Copies the sign bit of a signed type.
     Shr,
@@ -64,7 +65,7 @@ pub enum Op {
     DotU8,
     /// The same, with every byte signed.
     DotI8,
-    /// The same of signed halves.
+    /// The same, with pairs of `I16`.
     DotI16,
 }
 
@@ -87,7 +88,7 @@ impl Op {
         }
     }
 
-    /// The elements in the first and second operand of a dot product.
+    /// The types that a dot product unpacks its first and second operand to.
     pub fn factors(self) -> Option<[Type; 2]> {
         match self {
             Op::DotU8 => Some([Type::U8, Type::I8]),
@@ -218,7 +219,7 @@ impl Op {
         }
     }
 
-    /// The value that leaves the other operand as it is, for operations whose reductions may be reordered.
+    /// The identity element, if the operation is associative and commutative.
     pub fn identity(self, ty: Type) -> Option<Scalar> {
         match self {
             Op::Add | Op::Or | Op::Xor => Some(Scalar::zero(ty)),

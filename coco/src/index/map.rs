@@ -2,11 +2,11 @@
 
 use super::{Atom, Func, Index, Ranges, Var};
 
-/// Composing two maps can multiply their sizes, so a long chain would grow without end. This is several times what the
-/// windows of a transformer need.
+/// The limit on a composed map's size, which can multiply with each composition. Windowed attention needs a fraction of
+/// it.
 const MOST_ATOMS: usize = 256;
 
-/// Whether a composed map is still small enough to stand in for a pass through memory.
+/// Whether a composed map is small enough that evaluating it beats copying the data.
 pub fn is_simple(map: &[Index]) -> bool {
     map.iter().map(Index::size).sum::<usize>() <= MOST_ATOMS
 }
@@ -15,7 +15,7 @@ pub fn identity(rank: usize) -> Vec<Index> {
     (0..rank).map(Index::axis).collect()
 }
 
-/// The map at the given coordinates, which composes two maps.
+/// Substitutes the coordinates for the map's axes, which composes two maps.
 pub fn apply(map: &[Index], coordinates: &[Index]) -> Vec<Index> {
     map.iter().map(|index| index.at(coordinates)).collect()
 }
@@ -58,8 +58,8 @@ pub fn reshape(shape: &[Index], source: &[Index], ranges: &Ranges) -> Vec<Index>
 
 /// A left inverse of a map from `shape`: it takes the map's values back to the coordinates that gave them.
 ///
-/// It is found where each target coordinate is a sum of whole digits of the axes, as in transposes, reshapes and
-/// placements in a larger tensor. Its existence proves that the map is one to one.
+/// This succeeds where each target coordinate is a weighted sum of axes, or of their mixed-radix digits (`div` and
+/// `mod`), as in transposes, reshapes and concatenations. Success proves that the map is injective.
 pub fn invert(map: &[Index], shape: &[Index], ranges: &Ranges) -> Option<Vec<Index>> {
     let ranges = ranges.with_axes(shape);
     let map = ranges.simplify_all(map);
@@ -91,7 +91,7 @@ pub fn invert(map: &[Index], shape: &[Index], ranges: &Ranges) -> Option<Vec<Ind
     back.iter().enumerate().all(|(axis, index)| ranges.equal(index, &Index::axis(axis))).then_some(inverse)
 }
 
-/// Adds to `inverse` what follows for the axes from knowing that `digit` has this value.
+/// Given the value of one mixed-radix digit of an axis, adds its contribution to that axis of `inverse`.
 fn spread(digit: &Index, value: Index, inverse: &mut [Index]) -> Option<()> {
     match digit.as_atom() {
         Some(Atom::Var(Var::Axis(axis))) => inverse[*axis] = &inverse[*axis] + value,

@@ -29,7 +29,7 @@ pub enum Var {
     Lookup(usize),
 }
 
-/// What a polynomial can't say. Division rounds down; `x / 0` is 0 and `x % 0` is `x`.
+/// The functions that are not polynomial. Division rounds down; `x / 0` is 0 and `x % 0` is `x`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Func {
     Div,
@@ -50,6 +50,7 @@ impl Func {
     }
 }
 
+/// A factor of a term.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Atom {
     Var(Var),
@@ -154,6 +155,7 @@ impl Index {
         }
     }
 
+    /// The call as it is, without simplifying.
     fn opaque(func: Func, a: Index, b: Index) -> Index {
         Atom::Call(func, Arc::new([a, b])).into()
     }
@@ -205,7 +207,7 @@ impl Index {
         }
     }
 
-    /// What the index gains with each step of `var`, if that is the same for every step.
+    /// The coefficient of `var`, if the index is affine in it.
     pub fn stride(&self, var: Var) -> Option<Index> {
         let (stride, rest) = self.factor_out(&Atom::Var(var));
         (!stride.uses(var) && !rest.uses(var)).then_some(stride)
@@ -277,7 +279,7 @@ impl Atom {
         }
     }
 
-    /// The latest of its variables.
+    /// Its greatest variable, in the order of [`Var`].
     pub fn last_var(&self) -> Option<Var> {
         let mut last = None;
         self.any_var(&mut |var| {

@@ -5,11 +5,12 @@ use super::{Atom, Func, Index, Var};
 /// How many atoms one proof may eliminate. It trades compile time against proofs about deeply nested extents.
 const PROOF_DEPTH: u32 = 14;
 
-/// Large enough that an open extent is taken to fill vectors and tiles, even after a network has halved it five times.
+/// What cost estimates assume of an open dimension. It still fills vectors and tiles after a network has halved it five
+/// times.
 const TYPICAL_DIM: i64 = 384;
 
-/// The least and greatest value of each dimension. Each branch and loop adds some and narrows some, so a changed copy
-/// shares the rest.
+/// The least and greatest value of each dimension. It is a persistent vector, since every branch and loop makes a
+/// slightly changed copy.
 pub type Bounds = rpds::VectorSync<(i64, i64)>;
 
 /// Each tile coordinate, axis and lookup runs from 0 up to its extent. A variable that is not listed is only known
@@ -45,8 +46,7 @@ impl Ranges {
         }
     }
 
-    /// A likely value of an extent, for estimates of cost: open dimensions are of middling size, and the tile is the
-    /// first.
+    /// A likely value of an extent, for cost estimates. It assumes typical dimensions, and the first tile.
     pub fn typical(&self, extent: &Index) -> i64 {
         let dim = |n: usize| {
             let likely = if self.small.contains(&n) { 1 } else { TYPICAL_DIM };
@@ -111,8 +111,8 @@ impl Ranges {
         a == b || self.simplify(&(a - b)).is(0)
     }
 
-    /// Replaces one atom at a time by its worst case. Those of later variables go first, since their bounds may
-    /// cancel earlier ones.
+    /// Proves `index >= 0` by replacing one atom at a time with its worst-case bound. Later variables go first, since
+    /// their bounds may contain earlier ones, which can then cancel.
     fn prove(&self, index: &Index, depth: u32) -> bool {
         let (low, high) = self.bounds(index);
         if low >= 0 || high < 0 || depth == 0 {
@@ -129,7 +129,7 @@ impl Ranges {
             None if self.prove(&-k.clone(), depth / 2) => false,
             None => return false,
         };
-        // Saturated arithmetic would prove what is false.
+        // A coefficient that has saturated would make the proof unsound.
         let exact = |index: &Index| index.all_terms().all(|term| term.coefficient.unsigned_abs() < 1 << 60);
         let holds = |index: Index| exact(&index) && self.prove(&index, depth - 1);
         let holds_at = |value: &Index| holds(&k * value + &rest);

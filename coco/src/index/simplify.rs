@@ -1,4 +1,4 @@
-//! The algebra of quotients and remainders: what holds everywhere, then what holds within ranges.
+//! Simplifies `div` and `mod`: first by identities that always hold, then by those that need the variables' ranges.
 
 use super::{Atom, Func, Index, Ranges, Term};
 
@@ -155,7 +155,7 @@ impl Ranges {
         }
         let quotient = self.call(Func::Div, x.clone(), c.clone());
         let expanded = &rest + &k * (x - c * &quotient);
-        // A quotient that is only outweighed would hide the digits' bounds.
+        // Take this form only if the quotient cancels entirely: a leftover one has looser bounds than the `mod`.
         if calls(&quotient).all(|call| calls(&expanded).all(|other| other != call)) && smaller(&expanded) {
             return Some(expanded);
         }

@@ -1,4 +1,4 @@
-//! Control flow, as markers among the instructions, and the dimensions that a run defines from data.
+//! Control flow, as markers among the instructions, and the dimensions that a run computes from data.
 //!
 //! Conditions and loop counters are dimensions too, so any index may use them. A temporary that is written inside a
 //! block is not used after it: results leave through variables. A dimension is defined again only where no temporary
@@ -25,8 +25,8 @@ pub enum Control {
     End,
 }
 
-/// For each position, where the run goes on if the marker there jumps: an `If` whose index is zero, a `Break` whose
-/// index is not, an `Else`, or an `End`. `None` if the markers do not nest.
+/// The jump target of each position. An `If` jumps if its index is zero, a `Break` if its index is not, and `Else` and
+/// `End` always do. `None` if the markers do not nest.
 pub fn jumps(body: &[Instr]) -> Option<Vec<usize>> {
     let mut targets: Vec<usize> = (1..=body.len()).collect();
     // Each open block: whether it is a loop, its latest marker, and its breaks.

@@ -1,4 +1,4 @@
-//! A function's dimensions. Each branch and loop adds some, so their bounds are shared and not copied.
+//! A function's dimensions. Every branch and loop adds some, so the list can be long, and its bounds are cached.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::OnceLock;
@@ -21,7 +21,7 @@ impl Dim {
     pub const LIMIT: i64 = i32::MAX as i64;
 }
 
-/// A list that remembers its bounds until it changes.
+/// A `Vec<Dim>` with a cache of its bounds, which any mutable access clears.
 #[derive(Clone, Debug, Default)]
 pub struct Dims(Vec<Dim>, OnceLock<Bounds>);
 

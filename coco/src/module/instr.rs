@@ -125,7 +125,8 @@ impl Eval {
             .collect()
     }
 
-    /// The operation and the term, where the only accumulator's update is `op(acc, term)` and may be reordered.
+    /// `(op, term)`, if there is one accumulator, its update is `op(acc, term)`, and `op` is associative and
+    /// commutative.
     pub fn fold(&self) -> Option<(Op, &Expr)> {
         let [Accumulator { update, .. }] = &self.accumulators[..] else { return None };
         let Form::Apply(op, operands) = update.form() else { return None };
@@ -140,7 +141,8 @@ impl Eval {
         if let Form::Apply(Op::Mul, factors) = term.form() { Some([&factors[0], &factors[1]]) } else { None }
     }
 
-    /// Whether it is a sum of products in which each factor serves several steps of an axis of the other's.
+    /// Whether it is like a matrix product: a sum of products in which each factor has an output axis that the other
+    /// lacks.
     pub fn is_contraction(&self) -> bool {
         let own = |a: &Expr, b: &Expr| {
             (0..self.extents.len()).any(|axis| !self.extents[axis].is(1) && a.uses_axis(axis) && !b.uses_axis(axis))
@@ -148,8 +150,8 @@ impl Eval {
         self.factors().is_some_and(|[a, b]| own(a, b) && own(b, a))
     }
 
-    /// Whether its condition is a negation. It seldom runs, and stores what others do where theirs holds, or what
-    /// only later fallbacks read.
+    /// Whether it is a rarely taken slow path, which a negated condition marks. It stores the elements that the fast
+    /// path skipped, or values that only later fallbacks read.
     pub fn is_fallback(&self) -> bool {
         self.condition.as_ref().is_some_and(|condition| matches!(condition.form(), Form::Apply(Op::Not, _)))
     }
@@ -198,7 +200,7 @@ impl Instr {
         }
     }
 
-    /// The ranges of what its Evals see besides their own axes.
+    /// The ranges of the dimensions and, in a Group, of the tile coordinates.
     pub fn ranges(&self, function: &Function) -> Ranges {
         let tiles = if let Work::Group(group) = &self.work { group.tiles.clone() } else { Vec::new() };
         Ranges { tiles, ..function.ranges() }

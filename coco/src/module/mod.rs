@@ -102,7 +102,7 @@ impl Function {
         Expr::load(object, indices, self.bag_of(object).ty)
     }
 
-    /// Evals that do what the instruction does, when run in order. It adds the objects that a Shuffle's need.
+    /// The instruction as a sequence of Evals. For a Shuffle, this adds objects for its two bags.
     pub fn as_evals(&mut self, instr: &Instr) -> Vec<Eval> {
         match &instr.work {
             Work::Copy { from, into } => {
@@ -125,7 +125,7 @@ impl Function {
     /// may be computed ahead of time.
     pub fn is_constant(&self, expr: &Expr) -> bool {
         expr.parts().into_iter().all(|part| match part.form() {
-            // Fields of a byte are taken apart as the kernel runs, so that weights of a few bits stay packed.
+            // Unpacking sub-byte weights is left to run time, so that they stay packed in the library.
             Form::Apply(Op::And | Op::Shr, _) if part.ty() == Type::U8 => false,
             Form::Const(_) | Form::Apply(..) => true,
             Form::Load(load) => load.is_plain() && self.bag_of(load.access.object).constant().is_some(),
@@ -133,7 +133,8 @@ impl Function {
         })
     }
 
-    /// Whether each step of an ordered Eval's axis reads and writes only its own slice of the variable.
+    /// Whether an ordered Eval has no dependence along this axis: each step reads and writes only its own slice of the
+    /// variable.
     pub fn is_independent(&self, eval: &Eval, axis: usize) -> bool {
         let Some(slice) = self.coordinates(&eval.store).iter().position(|index| *index == Index::axis(axis)) else {
             return false;
@@ -143,12 +144,13 @@ impl Function {
         own.all(|load| self.coordinates(&load.access)[slice] == Index::axis(axis))
     }
 
-    /// Whether packing computes the expression ahead of time. Integers are widened in registers instead.
+    /// Whether `pack-weights` computes the expression ahead of time. A widened integer stays narrow, and the kernel
+    /// widens it.
     pub fn is_packable(&self, expr: &Expr) -> bool {
         expr.as_widening().is_none() && self.is_constant(expr)
     }
 
-    /// Whether any of the indices depends on a dimension that the run defines.
+    /// Whether any of the indices uses a dimension that is computed from data.
     pub fn is_data_dependent<'a>(&self, indices: impl IntoIterator<Item = &'a Index>) -> bool {
         indices.into_iter().any(|index| index.any_var(&mut |var| matches!(var, Var::Dim(n) if self.dims[n].defined)))
     }
@@ -165,7 +167,7 @@ impl Function {
         (bag.bytes().fixed().is_some() || bounded && most < Bag::MOST_RESERVED).then_some(most)
     }
 
-    /// The ranges of the dimensions.
+    /// The ranges of the dimensions. The first axis of an input of rank 2 or more is taken for a batch.
     pub fn ranges(&self) -> Ranges {
         let batch = |port: &Port| match &self.bags.get(port.bag.0)?.shape[..] {
             [first, _, ..] if let Some(Var::Dim(n)) = first.as_var() => Some(n),
@@ -180,7 +182,7 @@ impl Function {
         map::apply(&self[access.object].map, &access.indices)
     }
 
-    /// The element's distance from the start of its bag's memory, in elements.
+    /// The element's offset in its bag's memory, in elements.
     pub fn offset(&self, access: &Access) -> Index {
         self.bag_of(access.object).offset(&self.coordinates(access))
     }

@@ -46,11 +46,11 @@ pub struct Layout {
 /// Where a temporary lies in the arena.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Placement {
-    /// This many bytes in.
+    /// At this byte offset.
     At(u64),
     /// Just past the end of all these bags, whose sizes are known only at run time.
     Above(Vec<BagId>),
-    /// Where this bag lies: it dies in the instruction that writes the new one, each element in place of its own.
+    /// In place of this bag, whose last use is the instruction that overwrites it element by element.
     Over(BagId),
     /// Outside the arena, in this block of memory, which grows when the bag is written. It is for sizes that depend
     /// on data.
@@ -66,15 +66,15 @@ pub struct Bag {
     /// Row-major until one is chosen, which happens only for temporaries and locals.
     pub layout: Option<Layout>,
     pub placement: Option<Placement>,
-    /// The states of a module's functions that have one key are one piece of memory.
+    /// States with the same key share their memory, across the functions of a module.
     pub key: Option<usize>,
 }
 
 impl Bag {
-    /// What the start of every bag that modelc places is a multiple of, in bytes: a cache line and the widest vector.
+    /// The alignment in bytes of every bag that modelc places: a cache line, and the widest vector.
     pub const ALIGNMENT: i64 = 64;
 
-    /// Bounds that would reserve more bytes than this are no real bounds: the bag is sized for each run.
+    /// If its bounds allow a bag more bytes than this, it counts as unbounded and is sized at each run.
     pub const MOST_RESERVED: i64 = 1 << 36;
 
     /// The key of the state that holds a session's seed, one `U64`. A library sets it at each reset.
@@ -101,7 +101,7 @@ impl Bag {
         self.layout.as_ref().map_or_else(|| (0..self.shape.len()).collect(), |layout| layout.order.clone())
     }
 
-    /// The distance of an element from the start of the bag's memory, in elements.
+    /// The offset of an element in the bag's memory, in elements.
     pub fn offset(&self, coordinates: &[Index]) -> Index {
         let order = self.order();
         let ordered = |indices: &[Index]| order.iter().map(|&axis| indices[axis].clone()).collect::<Vec<_>>();

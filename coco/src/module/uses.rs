@@ -1,8 +1,8 @@
-//! Which instructions read and write each bag, and how control flow lies between them.
+//! Use-def information: which instructions read and write each bag, and the control flow between them.
 
 use crate::{BagId, Function, Role, Work, jumps};
 
-/// Positions in the function's body, in rising order. It describes the function as it was when it was made.
+/// Instructions are given by their positions in the body, in ascending order. Changes to the function are not tracked.
 #[derive(Clone, Debug, Default)]
 pub struct Uses {
     readers: Vec<Vec<usize>>,
@@ -11,7 +11,7 @@ pub struct Uses {
     markers: Vec<usize>,
     /// The first and last position of each loop, inner ones first.
     loops: Vec<(usize, usize)>,
-    /// The number of the loop directly around each position, and around each loop.
+    /// The innermost loop around each position, and each loop's parent, as indices into `loops`.
     innermost: Vec<Option<usize>>,
     outer: Vec<Option<usize>>,
 }
@@ -47,12 +47,12 @@ impl Uses {
         &self.loops
     }
 
-    /// A number that two instructions share if no control marker lies between them.
+    /// The number of the position's basic block. The entry block is 0.
     pub fn basic_block(&self, position: usize) -> usize {
         self.markers.partition_point(|&marker| marker < position)
     }
 
-    /// The positions from `first` to `last`, widened over each loop that holds only one of the two.
+    /// The range from `first` to `last`, extended over every loop that contains only one of them.
     pub fn span(&self, first: usize, last: usize) -> (usize, usize) {
         let widened = |(first, last): (usize, usize), (start, end): (usize, usize)| {
             let inside = |position: usize| (start..=end).contains(&position);
@@ -67,11 +67,11 @@ impl Uses {
         std::iter::successors(innermost, |&n| self.outer[n]).map(|n| self.loops[n])
     }
 
-    /// The first and last position at which the bag's contents matter, if it is used.
+    /// The first and last position at which the bag is live. `None` if it is unused.
     pub fn live_range(&self, function: &Function, bag: BagId) -> Option<(usize, usize)> {
         let positions = || self.writers(bag).iter().chain(self.readers(bag)).copied();
         let (first, last) = self.span(positions().min()?, positions().max()?);
-        // A variable may carry a value from one trip to the next.
+        // A variable may carry its value to the next iteration, so it is live throughout the outermost loop.
         let around = self.around(first).filter(|(_, end)| last <= *end).last();
         Some(around.filter(|_| function[bag].role == Role::Variable).unwrap_or((first, last)))
     }

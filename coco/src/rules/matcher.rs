@@ -28,7 +28,7 @@ struct State<T: Terms> {
     overflow: bool,
 }
 
-/// Fills an empty slot, and compares with a full one.
+/// Binds an unbound slot, or checks that a bound one has this value.
 fn bind<V: Clone + PartialEq>(slot: &mut Option<V>, value: &V) -> bool {
     match slot {
         Some(bound) => bound == value,
@@ -89,7 +89,7 @@ impl<T: Terms> State<T> {
         std::array::from_fn(|n| parts.get(n).map_or(false.into(), |part| self.fold(terms, part)))
     }
 
-    /// Sets the flag before anything is built, so that a stopped rule adds no terms.
+    /// Evaluates the folds to set `overflow` before anything is built, so that a rejected rule leaves no terms behind.
     fn try_folds(&mut self, terms: &T, pattern: &Pattern) {
         match *pattern {
             Pattern::Fold(inner) => _ = self.fold(terms, inner),

@@ -11,7 +11,7 @@ mod tests;
 use crate::expr::Form;
 use crate::{Expr, Op, Scalar, Type};
 
-/// A store of terms that rules can look into and add to.
+/// An IR that the rules can match against and build in.
 pub trait Terms {
     /// Equal terms have equal values.
     type Term: Clone + PartialEq;
@@ -22,14 +22,14 @@ pub trait Terms {
 
     fn as_operation<'a>(&'a self, term: &'a Self::Term) -> Option<(Op, &'a [Self::Term])>;
 
-    /// A constant that can stand beside `like`: in a store of vectors, one with as many lanes.
+    /// A constant with as many lanes as `like`.
     fn make_constant(&mut self, value: Scalar, like: &Self::Term) -> Self::Term;
 
-    /// An operation that no rule rewrites.
+    /// Builds an operation as it is, once no rule applies.
     fn make_operation(&mut self, op: Op, operands: &[Self::Term]) -> Self::Term;
 }
 
-/// The simplest form of an operation on operands that it takes, and that are simplified themselves.
+/// Builds a well-typed operation, folded and simplified. Its operands must be simplified already.
 pub fn apply<T: Terms>(terms: &mut T, op: Op, operands: &[T::Term]) -> T::Term {
     let mut values = [Scalar::from(false); 3];
     let constant = |(value, term): (&mut Scalar, _)| terms.as_constant(term).map(|found| *value = found).is_some();
@@ -48,7 +48,7 @@ pub fn simplify(expr: &Expr) -> Expr {
     })
 }
 
-/// Expressions own their parts, so their store is empty.
+/// [`Terms`] for [`Expr`], which needs no arena.
 struct Exprs;
 
 impl Terms for Exprs {

@@ -13,12 +13,12 @@ pub(super) enum Pattern {
     Varying(usize),
     /// Binds a constant, with its type.
     Constant(usize),
-    /// This number in the type at hand: that of the term that it matches, or else of the rule's operands.
+    /// A literal. It takes the type of the term that it matches, or else of the rule's operands.
     Number(f64),
     Apply(Op, &'static [Pattern]),
     /// A `Cast` or a `Bitcast`, to the type of the constant binding.
     Convert(fn(Type) -> Op, usize, &'static Pattern),
-    /// Is computed while the rule is applied. Overflow of a signed type stops the rule.
+    /// Constant-folded when the rule is applied. Signed overflow rejects the rule.
     Fold(&'static Pattern),
     /// A function of constants, inside a fold or a condition.
     Call(fn(&[Scalar]) -> Scalar, &'static [Pattern]),

@@ -1,6 +1,6 @@
 //! The rules. The first that applies wins, and what it builds is simplified in turn.
 
-// A rule's two sides are patterns, where `x - x` and `x * 0` say something.
+// `x - x` and `x * 0` are patterns here, not mistakes.
 #![allow(clippy::eq_op, clippy::erasing_op, clippy::modulo_one)]
 
 use std::sync::LazyLock;
@@ -140,8 +140,8 @@ pub(super) fn rules() -> Vec<Rule> {
         rule!(abs(x) => x),
     ]);
 
-    // An offset ends as `variable part + constant`, so that an address folds its displacement. Narrower integers are
-    // data, where moving a constant would take it out of a reduction's term.
+    // Offsets are normalised to `variable + constant`, so that the constant becomes an address's displacement. Narrower
+    // integers are data, where reassociating would break up the `acc + term` form of a reduction.
     add(|ty| ty == Type::I64, vec![
         rule!(-x => x * -1),
         rule!(c0 - v => v * -1 + c0),
@@ -154,7 +154,7 @@ pub(super) fn rules() -> Vec<Rule> {
     table
 }
 
-/// Where the rules for an operation are filed. Those for every `Cast` share a place, as do those for every `Bitcast`.
+/// The index of an operation's rules. All `Cast`s share one, as do all `Bitcast`s.
 fn bucket(op: Op) -> usize {
     match op {
         Op::Cast(_) => Op::PLAIN.len(),
@@ -205,7 +205,7 @@ fn may_skip(from: Pattern, middle: Pattern, to: Pattern) -> Pattern {
     let skips = |values: &[Scalar]| {
         let [from, middle, to] = [0, 1, 2].map(|n| values[n].ty());
         let wraps = from.is_integer() && middle.is_integer() && to.is_integer() && to.bits() <= middle.bits();
-        // On its way from a float, an integer saturates where it would otherwise wrap.
+        // Going through a float saturates, where the direct cast would wrap.
         let saturates = !from.is_float() && middle.is_float() && !to.is_float() && !holds(to, from);
         (wraps || holds(middle, from) && !saturates).into()
     };

@@ -1,4 +1,5 @@
-//! Shuffles: partial maps from the elements of one bag to those of another, whose size does not grow with the bags'.
+//! Shuffles: partial maps from the elements of one bag to those of another. They are stored as formulas, so their size
+//! is independent of the bags'.
 
 mod piece;
 #[cfg(test)]
@@ -22,7 +23,7 @@ pub struct Shuffle {
     pub into_shape: Vec<Index>,
     /// No two share a destination.
     pub pieces: Vec<Piece>,
-    /// Irregular pairs: the source's number for a destination's. They override the pieces.
+    /// Irregular pairs, from a destination's element number to its source's. They override the pieces.
     pub table: BTreeMap<i64, i64>,
 }
 

@@ -3,10 +3,10 @@
 use crate::index::{Func, Var, map};
 use crate::{Index, Ranges};
 
-/// The most cuts along the way from a piece to one of its parts. It trades finer bypasses against compile time.
+/// How deep [`Piece::partition`] may cut. It trades finer bypasses against compile time.
 const MOST_CUTS: u32 = 8;
 
-/// The most interleaved parts that one cut makes. Each becomes a kernel with strided stores.
+/// The largest modulus by which a cut may de-interleave an axis. Each residue becomes a kernel with strided stores.
 const MOST_RESIDUES: i64 = 8;
 
 /// The coordinates `start + step * n` for each `n` below `count`. The step is positive.
@@ -89,7 +89,8 @@ impl Piece {
         part
     }
 
-    /// Whether all of the sources lie in the box, or none. The error is a source axis that leaves it open.
+    /// `true` if all of the sources lie in the box, and `false` if none does. Otherwise the error is a source axis that
+    /// is undecided.
     fn reads(&self, spans: &[Span], outer: &Ranges) -> Result<bool, usize> {
         let ranges = outer.with_axes(&self.counts());
         let answers: Vec<_> = spans.iter().zip(&self.source).map(|(span, at)| span.holds(at, &ranges)).collect();
@@ -116,7 +117,8 @@ impl Piece {
         Some((inside, outside))
     }
 
-    /// Parts that come nearer to deciding whether source coordinate `source_axis` lies in the span.
+    /// Splits the piece, by residue or at a prefix, so that it is easier to prove for each part whether its source
+    /// coordinate on `source_axis` lies in the span.
     fn cut(&self, source_axis: usize, span: &Span, outer: &Ranges) -> Option<Vec<Piece>> {
         let index = &self.source[source_axis];
         let moving = (0..self.spans.len()).filter(|&axis| index.uses_axis(axis));
@@ -153,7 +155,7 @@ impl Piece {
         })
     }
 
-    /// This piece, reading from the source of `earlier`, whose box holds all of its own sources.
+    /// The composition with `earlier`, whose destinations must include all of this piece's sources.
     pub fn through(&self, earlier: &Piece, outer: &Ranges) -> Piece {
         let source = outer.with_axes(&self.counts()).simplify_all(&earlier.source_at(&self.source));
         Piece { spans: self.spans.clone(), source }

@@ -1,4 +1,4 @@
-//! Reads the words, signs, numbers and strings of the text, and says where it went wrong.
+//! The lexer: reads words, punctuation, numbers and strings, and reports errors by line.
 
 use std::str::FromStr;
 

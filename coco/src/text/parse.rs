@@ -12,10 +12,10 @@ use crate::{
     Piece, Placement, Port, Quantisation, Relation, Result, Role, Scalar, Shuffle, Source, Span, Type, Work,
 };
 
-/// The greatest number that a name such as `b7` may claim, and so the most unused entities that it makes.
+/// The limit on the number in a name such as `b7`, since the arena is padded up to it.
 const MOST_NUMBERED: usize = 1 << 20;
 
-/// The most elements that are made up for a constant.
+/// The most elements to generate for a constant that lists none.
 const MOST_MADE_UP: i64 = 1 << 30;
 
 impl FromStr for Module {
@@ -85,7 +85,8 @@ pub(super) struct Parser<'a, 'c> {
     pub function: Function,
     bags: Names<'a>,
     objects: Names<'a>,
-    /// Whether each bag lies over or above the named ones, which may be declared later.
+    /// Placements to resolve at the end, since they may name later bags: the bag, `over` (true) or `above`, and the
+    /// names.
     placements: Vec<(BagId, bool, Vec<&'a str>)>,
 }
 
@@ -305,7 +306,7 @@ fn elements(cursor: &mut Cursor, bag: &Bag) -> Result<Bytes> {
         None => {
             let count = bag.elements().fixed().filter(|&count| count <= MOST_MADE_UP);
             for n in 0..count.ok_or_else(|| cursor.error("expected a fixed shape of a modest size"))? {
-                // Fibonacci hashing, so that no transpose or shift leaves the elements as they were.
+                // Fibonacci hashing gives an irregular pattern, so that a wrong transpose or shift changes the result.
                 let digit = ((n as u64 + 1).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as f64;
                 push(Scalar::from_f64(bag.ty, if bag.ty.is_float() { digit / 8.0 - 1.0 } else { digit }));
             }

@@ -89,7 +89,7 @@ impl<'a> Printer<'a> {
         object.shape == self.function[object.bag].shape && object.map == map::identity(object.shape.len())
     }
 
-    /// The first object that prints as this one does, if that is as a bag's name.
+    /// If the object prints as its bag's name, the first object that does so.
     fn as_bag(&self, id: ObjectId) -> Option<ObjectId> {
         self.wholes[self.function[id].bag.0].filter(|&whole| self.function[whole] == self.function[id])
     }
@@ -213,7 +213,7 @@ impl<'a> Printer<'a> {
     }
 
     fn eval(&self, f: &mut Formatter<'_>, eval: &Eval, indent: &str) -> fmt::Result {
-        // Loads that print alike must count as one part, as they do once parsed.
+        // Loads that print the same must be one subexpression, as they will be after parsing.
         let mut eval = eval.clone();
         eval.replace_loads(|load| {
             let mut load = load.clone();

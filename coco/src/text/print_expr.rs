@@ -1,4 +1,4 @@
-//! Prints Evals and their expressions, with a name for each part that is used more than once.
+//! Prints Evals and their expressions. A subexpression that is used more than once gets a name.
 
 use std::fmt::{self, Formatter};
 

@@ -7,10 +7,10 @@ use crate::expr::{Access, Guard};
 use crate::index::{Var, map};
 use crate::{BagId, Eval, Expr, Function, Index, Instr, Result, Role, Shuffle, Work};
 
-/// The largest bag whose elements are followed one by one. In larger ones the writes are only counted.
+/// Up to this size, a bag's writes are tracked for each element. In larger bags they are only counted.
 const MOST_FOLLOWED: i64 = 256;
 
-/// The most tiles of differing sizes whose writes are counted.
+/// The most tiles to enumerate when counting writes, where tiles differ in size.
 const MOST_COUNTED: i64 = 1024;
 
 pub(super) fn check(function: &Function, dims: &[i64]) -> Result<()> {
@@ -38,7 +38,7 @@ pub(super) fn check(function: &Function, dims: &[i64]) -> Result<()> {
 /// What has been written of a bag so far.
 struct Written {
     size: i64,
-    /// None where it is unknown, or does not matter.
+    /// The elements written. `None` if unknown, or if the bag's role makes it irrelevant.
     count: Option<i64>,
     marks: Option<Vec<bool>>,
 }
@@ -173,12 +173,12 @@ impl Checker<'_> {
         let shape = &self.function[bag].shape;
         self.bounds(space, bag, coordinates, shape, &[])?;
         let (written, points) = (&mut self.written[bag.0], self.origin.count(space, MOST_COUNTED));
-        // Later tiles may write a local that the first leaves alone.
+        // A local that the first tile does not write may still be written by the others.
         let points = points.filter(|&points| points > 0 || self.function[bag].role != Role::Local);
         written.count = written.count.zip(points).map(|(count, points)| count.saturating_add(points));
         ensure!(written.count.is_none_or(|count| count <= written.size), "b{} has elements written twice", bag.0);
         written.marks.take_if(|_| written.count.is_none());
-        // A space without points may still have vast outer axes.
+        // An empty space may still have huge outer axes, so it is not walked.
         let Some(marks) = written.marks.as_mut().filter(|_| points != Some(0)) else { return Ok(()) };
         let number = map::flatten(coordinates, shape);
         self.origin.everywhere(space, &mut |point| {

@@ -1,4 +1,4 @@
-//! The verifier. Every error that it gives is a fault in modelc, and it gives none without a counterexample.
+//! The verifier. Each of its errors is a bug in modelc: it reports only what it has a counterexample for.
 //!
 //! It checks the structure in full. Bounds and writes are checked at sample points, which keeps it cheap enough to run
 //! after every pass; the evaluator checks them at every point of one run.

@@ -5,7 +5,7 @@ use std::fmt;
 use crate::index::Var;
 use crate::{Bag, Function, Index, Ranges, Result};
 
-/// Extents to try for open dimensions. Networks that stride ask for multiples of powers of two.
+/// Values to try for open dimensions. Strided networks accept only multiples of some power of two.
 const TRIAL_EXTENTS: [i64; 8] = [1, 2, 3, 7, 32, 97, 224, 640];
 
 /// How many bindings of the open dimensions are checked. Each costs one more walk of the function.
@@ -14,7 +14,8 @@ const MOST_SAMPLES: usize = 3;
 /// The most variables whose corners are combined. Any others stay at zero.
 const MOST_VARYING: usize = 8;
 
-/// Values of the open dimensions that a run accepts, and that leave no symbolic extent empty and no bag vast.
+/// Sample values of the dimensions that satisfy the constraints, and make no symbolic extent zero and no bag too large
+/// to address.
 pub(super) fn sample_dims(function: &Function) -> Vec<Vec<i64>> {
     let mut samples: Vec<Vec<i64>> = Vec::new();
     for (trial, spread) in TRIAL_EXTENTS.into_iter().rev().flat_map(|trial| [(trial, 1), (trial, 0)]) {
@@ -33,7 +34,7 @@ pub(super) fn sample_dims(function: &Function) -> Vec<Vec<i64>> {
             samples.push(dims);
         }
     }
-    // Beside the largest, the smallest are kept, since their bags may be small enough to follow element by element.
+    // Keep the largest sample, and the smallest ones, whose bags may be small enough to track by element.
     while samples.len() > MOST_SAMPLES {
         samples.remove(1);
     }
@@ -95,7 +96,7 @@ impl Point {
         })
     }
 
-    /// The number of points in the space, unless it has too many distinct parts to count.
+    /// The number of points in the space. `None` if its dependent extents take more than `budget` steps to enumerate.
     pub fn count(&mut self, space: &[(Var, &Index)], budget: i64) -> Option<i64> {
         let Some((&(var, extent), inner)) = space.split_first() else { return Some(1) };
         let extent = self.of(extent).max(0);

@@ -135,8 +135,7 @@ impl Checker<'_> {
         Ok(())
     }
 
-    /// Checks that temporaries of known place and size share no bytes while both are alive. `live_ranges` has the first and
-    /// the last instruction that uses each bag.
+    /// Checks that temporaries of known offset and size do not overlap while both are live.
     fn arena(&self, live_ranges: &[Option<(usize, usize)>]) -> Result<()> {
         let function = self.function;
         let mut placed = Vec::new();

@@ -1,6 +1,6 @@
-//! `absorb-constants`: where an epilogue starts by scaling and shifting a sum by constants, moves the scale into
-//! the weights and the shift into the sum's first value. Biases and batch normalisation then cost nothing at run time,
-//! because `pack-weights` computes the products.
+//! `absorb-constants`: where an epilogue starts by scaling and shifting a sum by constants, folds the scale into the
+//! weights and the shift into the accumulator's initial value. Biases and batch normalisation then cost nothing at run
+//! time, because `pack-weights` precomputes the scaled weights.
 
 use coco::expr::Form;
 use coco::{Accumulator, Eval, Expr, Function, Op, Result};
@@ -38,7 +38,7 @@ fn absorb(function: &Function, eval: &Eval) -> Option<Eval> {
     (term.ty().is_float() || *op != Op::Mul).then_some(())?;
     let term = if *op == Op::Mul { scaled(function, eval, term, &constant)? } else { term.clone() };
     let accumulator = Accumulator { init: Expr::apply(*op, [init, constant]), update: acc.clone() + term };
-    // The accumulator has no other user, so the rewrite meets this one unchanged.
+    // Replace only the first match: an outer operation may equal `user` once its operand is rewritten.
     let mut done = false;
     let value = eval.value.rewrite(&mut |part| {
         if part == *user && !std::mem::replace(&mut done, true) { acc.clone() } else { part }

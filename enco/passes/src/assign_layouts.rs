@@ -1,8 +1,8 @@
 //! `assign-layouts`: gives each temporary the axis order that its writers and readers together run fastest with.
 //!
-//! The backend offers candidates for each Eval, which want certain axes innermost. Each Eval in turn takes the one
-//! that is cheapest given the others' choices, until none changes. A reader that is left without its order gets a
-//! Copy, where that costs less than reading without it.
+//! The backend offers candidate schedules for each Eval, each of which wants certain axes innermost. The search is
+//! coordinate descent: each Eval in turn takes its cheapest candidate given the others' choices, until none changes. A
+//! reader that does not get its order reads a transposing Copy, if that is cheaper than strided reads.
 
 use std::collections::BTreeMap;
 
@@ -17,9 +17,10 @@ use crate::CachedUses;
 /// What a Copy between two orders costs for each element.
 const COPY_CYCLES: f64 = 1.5;
 
-/// Choices settle in two or three sweeps; the bound only keeps ties from costing compile time.
+/// The search converges in two or three sweeps. The limit only guards against oscillation between ties.
 const MOST_SWEEPS: usize = 8;
 
+/// An Eval's candidates, and the one that it has now.
 struct EvalChoice {
     position: usize,
     candidates: Vec<Candidate>,
@@ -28,7 +29,7 @@ struct EvalChoice {
 
 struct AxisCosts<'a> {
     function: &'a Function,
-    /// For each bag and axis, the cycles that the present choices lose unless that axis is innermost.
+    /// For each bag and axis, the cycles that the current choices lose if that axis is not innermost.
     penalties: Vec<Vec<f64>>,
 }
 
@@ -37,7 +38,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let mut choices = choices(function, cx, backend);
     let mut costs =
         AxisCosts { function, penalties: function.bags.iter().map(|bag| vec![0.0; bag.shape.len()]).collect() };
-    // Those with most to lose choose first, and the indifferent follow them.
+    // Evals with a strong preference choose first, so that those with a weak one adapt to them.
     let mut order: Vec<&mut EvalChoice> = choices.iter_mut().collect();
     order.sort_by(|a, b| regret(b).total_cmp(&regret(a)));
     for _ in 0..MOST_SWEEPS {
@@ -86,13 +87,14 @@ fn choices(function: &Function, cx: &Context, backend: &dyn Backend) -> Vec<Eval
     evals.into_par_iter().map(choice).collect()
 }
 
-/// What it costs not to get the best candidate.
+/// How much slower the Eval's second-best candidate is than its best.
 fn regret(eval: &EvalChoice) -> f64 {
     let mut cycles: Vec<f64> = eval.candidates.iter().map(|candidate| candidate.cycles).collect();
     cycles.sort_by(f64::total_cmp);
     if let [best, next, ..] = cycles[..] { next - best } else { f64::INFINITY }
 }
 
+/// Whether this pass may choose the bag's layout.
 fn is_free(bag: &Bag) -> bool {
     matches!(bag.role, Role::Temporary | Role::Local) && bag.layout.is_none() && bag.placement.is_none()
 }
@@ -113,18 +115,20 @@ impl AxisCosts<'_> {
         long.max_by(|a, b| penalties(a).total_cmp(&penalties(b)))
     }
 
-    /// No want loses more than a Copy costs.
+    /// The penalty of an unmet want, capped at the cost of the Copy that would meet it.
     fn weight(&self, want: &Want) -> f64 {
         want.penalty.min(copy_cycles(self.function, want.bag))
     }
 
+    /// Adds the candidate's wants to the penalties, or with a negative sign withdraws them.
     fn record(&mut self, candidate: &Candidate, sign: f64) {
         for want in &candidate.wants {
             self.penalties[want.bag.0][want.axis] += sign * self.weight(want);
         }
     }
 
-    /// The cycles that one more want loses, itself or for those that it outvotes.
+    /// The cost of adding a want: its own penalty if it stays unmet, or the net loss to the others if it changes the
+    /// axis.
     fn loss(&self, want: &Want) -> f64 {
         match self.innermost(want.bag) {
             Some(axis) if axis == want.axis => 0.0,
@@ -135,7 +139,7 @@ impl AxisCosts<'_> {
         }
     }
 
-    /// Gives the voter's choice if it is a new one.
+    /// Picks the Eval's cheapest candidate again. Returns it if the choice changed.
     fn choose(&mut self, eval: &mut EvalChoice) -> Option<usize> {
         eval.choice.iter().for_each(|&choice| self.record(&eval.candidates[choice], -1.0));
         let cost = |n: &usize| {
@@ -147,7 +151,7 @@ impl AxisCosts<'_> {
     }
 }
 
-/// Only a bag that is complete and stays so can be copied whole.
+/// Whether a Copy is cheaper than the unmet want, and safe: the bag must be immutable and fully written by then.
 fn worth_a_copy(function: &Function, uses: &Uses, position: usize, want: &Want) -> bool {
     want.penalty > copy_cycles(function, want.bag)
         && matches!(function.body[position].work, Work::Eval(_))

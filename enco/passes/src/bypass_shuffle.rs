@@ -1,6 +1,8 @@
-//! `generate-bypass-shuffle`: where Shuffles go from A to B to C, makes C's read from A, so that B can die.
+//! `generate-bypass-shuffle`: where Shuffles move A to B and B to C, makes the second read from A, so that B can be
+//! removed.
 //!
-//! B may be written in parts, by Shuffles and by other instructions. What only the others write is still read from B.
+//! B may be written in parts, by Shuffles and by other instructions. The parts that no Shuffle wrote are still read
+//! from B.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +12,13 @@ use phase::Context;
 
 use crate::{CachedUses, rebind};
 
-/// Each piece becomes a kernel unless it is sunk, so past this many a second pass through memory is cheaper.
+/// Each piece becomes a kernel unless `sink-object` removes it, so beyond this many the extra copy is cheaper.
 const MOST_PIECES: usize = 256;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
-    // Cutting a Shuffle up pays only if its source then dies. It never does where `hoist-object` can remove it whole.
+    // Splitting a Shuffle into more pieces pays only if that makes its source dead, so all of the source's readers must
+    // be Shuffles. One that `hoist-object` can remove whole is better left to that pass.
     let may_cut = |position: &usize| match &function.body[*position].work {
         Work::Shuffle(shuffle) => shuffle.whole().is_none() || function[shuffle.into].role != Role::Temporary,
         _ => false,

@@ -41,7 +41,7 @@ pub fn compact(function: &mut Function) -> bool {
             eval.loads().iter().for_each(|load| objects[load.access.object.0] = true);
         }
     }
-    // Other bags may lie above a placed one.
+    // Keep placed bags, since other placements may refer to them.
     function.bags.iter().zip(&mut bags).for_each(|(bag, used)| *used |= bag.placement.is_some());
     if bags.iter().chain(&objects).all(|used| *used) {
         return false;
@@ -77,7 +77,7 @@ pub fn compact(function: &mut Function) -> bool {
     true
 }
 
-/// Keeps the used items, and gives each old position's new one.
+/// Drops the unused items, and returns the map from old indices to new.
 fn keep<T>(items: &mut Vec<T>, used: &[bool]) -> Vec<usize> {
     let mut marks = used.iter();
     items.retain(|_| marks.next() == Some(&true));

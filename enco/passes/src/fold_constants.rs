@@ -1,7 +1,7 @@
 //! `fold-constants`: computes the temporaries that depend on constants alone, and simplifies expressions.
 //!
-//! It never makes much more data than it reads: narrow weights and broadcasts stay as they are. Nor does it take much
-//! time or memory in all. What it leaves is computed at run time.
+//! It never produces much more data than it reads, so narrow weights and broadcasts are not expanded. Its total time
+//! and memory have a budget. What it leaves is computed at run time.
 
 use coco::expr::Load;
 use coco::index::Var;
@@ -13,15 +13,15 @@ use crate::{CachedUses, remove};
 /// A result up to this size is folded even if its operands are smaller, since a kernel would take more room.
 const SMALL_BYTES: i64 = 16 << 10;
 
-/// The most steps of one Eval.
+/// The largest iteration space of an Eval that is folded.
 const MOST_STEPS: i64 = 1 << 26;
 
-/// What all folding may cost, and how much each byte of the constants adds to that.
+/// The budget for all folding, and what each byte of the model's constants adds to it.
 const BUDGET: Cost = Cost { steps: 1 << 28, bytes: 1 << 29 };
 const PER_BYTE: Cost = Cost { steps: 16, bytes: 8 };
 
-/// Past the budget, only bags that cost no more than this are folded. Folding up to the budget instead would gain
-/// nothing: the pass runs to a fixed point, and each run would take the next share.
+/// If folding everything would exceed the budget, only bags as cheap as this are folded. Stopping at the budget would
+/// limit nothing, since the pass runs to a fixed point and each run would spend it again.
 const ALWAYS_AFFORDABLE: Cost = Cost { steps: 1 << 10, bytes: 1 << 10 };
 
 #[derive(Clone, Copy, Default)]
@@ -51,7 +51,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             let cost = cost(function, bag, &writers, |read| function[read].constant().is_some());
             let foldable = cost.is_some_and(|cost| affordable || cost.within(ALWAYS_AFFORDABLE));
             let data = foldable.then(|| coco::evaluate::fold(function, &writers, bag));
-            // After a control marker an instruction may be out of bounds, as long as no run reaches it.
+            // Past the entry block, an out-of-bounds access is no error: a check or a branch may keep every run from
+            // it.
             if let Some(data) = data.filter(|data| data.is_ok() || uses.basic_block(position) == 0).transpose()? {
                 function[bag] = coco::Bag::new(function[bag].ty, function[bag].shape.clone(), Role::Constant(data));
                 uses.writers(bag).iter().for_each(|&at| folded[at] = true);
@@ -74,7 +75,7 @@ fn completed<'a>(function: &'a Function, uses: &Uses, position: usize) -> Option
     (uses.writers(bag).last() == Some(&position)).then(|| (bag, writers()))
 }
 
-/// Whether the budget covers all that can be folded, with what that makes foldable in turn.
+/// Whether the budget covers everything that is foldable, transitively.
 fn is_affordable(function: &Function, uses: &Uses) -> bool {
     let mut known: Vec<bool> = function.bags.iter().map(|bag| bag.constant().is_some()).collect();
     let mut total = Cost::default();
@@ -87,13 +88,14 @@ fn is_affordable(function: &Function, uses: &Uses) -> bool {
     total.within(BUDGET.plus(PER_BYTE, stored))
 }
 
-/// What it takes to fold the bag, if that can and should be done once the `known` bags are constants.
+/// The cost of folding the bag, assuming that the `known` bags are constants. `None` if it cannot or should not be
+/// folded.
 fn cost(function: &Function, bag: BagId, writers: &[&Instr], known: impl Fn(BagId) -> bool) -> Option<Cost> {
     let mut reads = writers.iter().flat_map(|writer| writer.reads(function));
     let read = reads
         .try_fold(0_i64, |sum, read| Some(sum.saturating_add(known(read).then(|| function[read].bytes().fixed())??)))?;
     let bytes = function[bag].bytes().fixed().filter(|&bytes| bytes <= read.max(SMALL_BYTES))?;
-    // A lookup out of range is an error of the run, not of the compile.
+    // Lookups are not folded: one that is out of range must fail the run, not the compilation.
     let steps = |eval: &Eval| {
         let plain = eval.loads().iter().all(|load| load.lookups.is_empty());
         Index::product(&eval.axes()).fixed().filter(|&steps| plain && steps <= MOST_STEPS)
@@ -112,7 +114,7 @@ fn simplify(function: &Function, eval: &Eval, outer: &Ranges) -> Eval {
     eval
 }
 
-/// Drops the guards that always hold, and reads a constant whose element is known.
+/// Drops the guards that always hold, and replaces a load of one known element of a constant with its value.
 fn simplify_load(function: &Function, load: &Load, ranges: &Ranges) -> Expr {
     let mut load = load.map_indices(&|index| ranges.simplify(index));
     load.guards.retain(|guard| !ranges.within(&guard.index, &guard.extent));

@@ -13,7 +13,7 @@ use phase::Context;
 use crate::zero_point::WithZeroPoint;
 use crate::{CachedUses, eliminate_dead, remove};
 
-/// The size of an expression that dequantises.
+/// The most subexpressions in a value that is recomputed by each reader. It is enough to dequantise.
 const MOST_REPEATED_PARTS: usize = 10;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
@@ -27,7 +27,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         uses: &uses,
         function,
     };
-    // From the end, so that the readers of a value have become one by the time that its producer is looked at.
+    // In reverse, so that a value's readers have been fused with each other before its producer is considered.
     for join in [Fuser::fuse_narrowing, Fuser::inline, Fuser::fuse_epilogue] {
         for position in (0..fuser.fused.len()).rev() {
             fuser.fuse(position, join);
@@ -43,14 +43,14 @@ struct Fuser<'a> {
     ranges: Ranges,
     /// Kept up to date as instructions merge.
     readers: Vec<BTreeSet<usize>>,
-    /// How many instructions each one stands for.
+    /// How many original instructions have been fused into each one.
     depths: Vec<usize>,
     most: usize,
     fused: Vec<bool>,
 }
 
 impl Fuser<'_> {
-    /// Replaces every reader of the instruction's result by what `join` makes of the two, if it can for them all.
+    /// Fuses the instruction into each of its readers with `join`. Changes nothing unless that succeeds for them all.
     fn fuse(&mut self, position: usize, join: fn(&Self, &Eval, &Eval, BagId) -> Option<Eval>) -> Option<()> {
         let function = &*self.function;
         let instr = function.body[position].clone();
@@ -86,7 +86,7 @@ impl Fuser<'_> {
         Some(())
     }
 
-    /// The distinct places in the bag that the Eval reads.
+    /// The distinct coordinates at which the Eval reads the bag.
     fn read_coordinates(&self, eval: &Eval, bag: BagId) -> Vec<Vec<Index>> {
         let ranges = eval.ranges(&self.ranges);
         let loads = eval.loads().into_iter().filter(|load| self.function[load.access.object].bag == bag);
@@ -97,7 +97,7 @@ impl Fuser<'_> {
         read_coordinates
     }
 
-    /// The consumer, computing the producer's value where it would load it.
+    /// The consumer, with the producer's value substituted for its loads of the bag.
     fn inline(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
         let function = &*self.function;
         producer.accumulators.is_empty().then_some(())?;
@@ -126,8 +126,8 @@ impl Fuser<'_> {
         possible.then_some(Eval { schedule: None, ..eval })
     }
 
-    /// Whether the value is a few operations on one narrower integer, and so costs less than loading it would. Inside a
-    /// reduction that holds only for taking a zero point off, which `narrow-products` moves out again.
+    /// Whether recomputing the value is cheaper than loading it: it is a few cheap operations on one narrower integer.
+    /// Inside a reduction only subtracting a zero point qualifies, since `narrow-products` hoists that out again.
     fn is_cheap_to_recompute(&self, value: &Expr, consumer: &Eval, in_update: bool) -> bool {
         if in_update {
             let is_invariant =
@@ -144,8 +144,8 @@ impl Fuser<'_> {
             && !parts.iter().any(slow)
     }
 
-    /// As [`Fuser::fuse_epilogue`], for a consumer that only narrows a reduction's results. Inlining it into a later
-    /// Eval could leave the wide ones in memory.
+    /// As [`Fuser::fuse_epilogue`], for a consumer that only narrows a reduction's results, such as a requantisation.
+    /// This goes first, since inlining that consumer into a later Eval would leave the wide results in memory.
     fn fuse_narrowing(&self, producer: &Eval, consumer: &Eval, bag: BagId) -> Option<Eval> {
         let own = |load: &Load| {
             self.function[load.access.object].bag == bag
@@ -171,7 +171,7 @@ impl Fuser<'_> {
     }
 }
 
-/// Whether each guard only trims a sliding window, which costs a reduction nothing away from the borders.
+/// Whether all guards are the padding of a sliding window. Those cost a reduction nothing away from the borders.
 fn pads_window(load: &Load, eval: &Eval) -> bool {
     let (outputs, all) = (eval.extents.len(), eval.axes().len());
     let slides = |index: &Index| {
@@ -192,7 +192,7 @@ fn merge_guards(inner: &Load, outer: &Load) -> Option<Expr> {
     Some(Expr::new(Form::Load(load)))
 }
 
-/// A centred integer where `outer`'s guards hold, and its fill elsewhere, as one load whose fill has the zero point.
+/// As [`merge_guards`], for a load minus a zero point. The zero point is added to the fill.
 fn merge_guards_with_zero_point(value: &Expr, outer: &Load) -> Option<Expr> {
     let operand = WithZeroPoint::of(value)?;
     let (inner, fill) = (operand.stored.as_load()?, outer.fill.to_int() + operand.zero.as_const()?.to_int());

@@ -1,4 +1,4 @@
-//! `hoist-from-loops`: moves what a loop computes alike in every trip to just before it.
+//! `hoist-from-loops`: loop-invariant code motion.
 
 use coco::expr::Access;
 use coco::index::Var;
@@ -14,7 +14,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     }
     let (mut hoisted, mut done, mut with_objects) = (0, 0, function.clone());
     for &(start, end) in uses.loops() {
-        // A loop around one that has changed waits for the next run, which knows the new positions.
+        // Positions are stale in a loop that encloses a changed one, so it waits for the next run.
         if start < done {
             continue;
         }
@@ -61,7 +61,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(hoisted > 0)
 }
 
-/// Whether it can neither fail nor leave its bags, even in a run that a check or a break would have kept from it.
+/// Whether it can neither fail nor access out of bounds, even where a check or a break would have skipped it.
 fn is_safe_to_speculate(function: &mut Function, instr: &Instr) -> bool {
     let outer = instr.ranges(function);
     function.as_evals(instr).iter().all(|eval| {

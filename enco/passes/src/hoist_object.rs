@@ -1,4 +1,4 @@
-//! `hoist-object`: rebinds the objects of a Shuffle's destination onto its source, so that the Shuffle can die.
+//! `hoist-object`: makes the objects of a Shuffle's destination views of its source, so that the Shuffle becomes dead.
 
 use coco::{Function, Result, Role, Work};
 use phase::Context;
@@ -10,7 +10,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut objects = rebind::objects_by_bag(function);
     let mut readers: Vec<Vec<usize>> = function.bag_ids().map(|bag| uses.readers(bag).to_vec()).collect();
     let mut hoisted = 0;
-    // From the end, so that an object passes a whole chain of Shuffles in one run.
+    // In reverse, so that an object moves through a whole chain of Shuffles in one run.
     for position in (0..function.body.len()).rev() {
         let Work::Shuffle(shuffle) = &function.body[position].work else { continue };
         let (from, into) = (shuffle.from, shuffle.into);
@@ -19,7 +19,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         own.retain(|&reader| !matches!(function.body[reader].work, Work::Shuffle(_)));
         let last = own.iter().fold(position, |last, &reader| last.max(reader));
         let changes = !rebind::unchanged(function, &uses, from, position, last);
-        // A Copy does not read the bag that it writes.
+        // A Copy must not end up reading the bag that it writes.
         let copies_back = |&reader: &usize| match function.body[reader].work {
             Work::Copy { into, .. } => function[into].bag == from,
             _ => false,

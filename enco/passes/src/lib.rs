@@ -75,7 +75,8 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     plugin.phase("plan-memory", "Places the temporaries in one arena", plan_memory::run);
 }
 
-/// Runs a pass that spends memory traffic or kernels to save a CPU's instructions. On a GPU that is a loss.
+/// Runs a pass only for a CPU. Such passes add memory traffic or kernels to save instructions, which is a loss on a
+/// GPU.
 fn on_cpu(cx: &mut Context, pass: impl FnOnce(&mut Context) -> Result<bool>) -> Result<bool> {
     if cx.spec().device() == Device::Cpu { pass(cx) } else { Ok(false) }
 }
@@ -98,7 +99,7 @@ impl std::ops::Deref for CachedUses {
     }
 }
 
-/// Removes the instructions at the marked positions, and counts them. Gives whether there were any.
+/// Removes the marked instructions and adds their number to the counter. Returns whether there were any.
 fn remove(function: &mut Function, marked: &[bool], counter: &str, cx: &mut Context) -> bool {
     let before = function.body.len();
     let mut marks = marked.iter();

@@ -6,7 +6,8 @@ use coco::index::map;
 use coco::{Function, Index, Object, Piece, Result, Shuffle, Work};
 use phase::Context;
 
-/// Each irregular pair costs compile time and code, where a Copy that stays costs only a pass through memory.
+/// The largest irregular Copy that is lowered. Each pair costs compile time and code, while a remaining Copy costs only
+/// one pass over memory.
 const MOST_PAIRS: i64 = 16;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {

@@ -1,4 +1,5 @@
-//! `merge-duplicates`: where two instructions fill two temporaries alike, keeps the first for the readers of both.
+//! `merge-duplicates`: common subexpression elimination on instructions. Where two compute equal temporaries, the
+//! readers of the second get the first.
 
 use coco::expr::Form;
 use coco::{BagId, Control, Eval, Expr, Function, Index, ObjectId, Piece, Result, Role, Shuffle, Work};
@@ -7,11 +8,11 @@ use rustc_hash::FxHashMap;
 
 use crate::{CachedUses, rebind, remove};
 
-/// What an instruction puts in its bag, without naming that bag.
+/// What an instruction computes, as a key that is independent of the bag that it writes.
 #[derive(PartialEq, Eq, Hash)]
 enum Contents {
     Moved(BagId, Vec<Piece>),
-    /// Its accesses hold bags' numbers and coordinates in place of objects'.
+    /// Its accesses refer to bags instead of objects, so that different views of one element compare equal.
     Computed(Eval),
 }
 
@@ -22,7 +23,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut merged = vec![false; function.body.len()];
     for (position, merged) in merged.iter_mut().enumerate() {
         let instr = &function.body[position];
-        // The first of two may lie in a block that the run has skipped.
+        // Merge only within a basic block, since an earlier one may have been skipped.
         if matches!(instr.work, Work::Control(_)) {
             firsts.clear();
         }

@@ -1,4 +1,4 @@
-//! Moving an object to another bag, and whether the Evals that read it can afford that.
+//! Makes an object a view of another bag, and judges whether that would slow its readers.
 
 use coco::expr::Load;
 use coco::index::{Func, Var, map};
@@ -28,8 +28,8 @@ pub fn objects_by_bag(function: &Function) -> Vec<Vec<ObjectId>> {
     objects
 }
 
-/// Whether the instruction's reductions keep their regular addresses and unit strides if `object` becomes `new`.
-/// Other loads run once for each result, so any address suits them better than a pass through memory.
+/// Whether the instruction's reductions keep their affine addresses and unit strides if `object` becomes `new`. Loads
+/// outside a reduction run once for each result, so for them any address is cheaper than a copy.
 pub fn is_profitable(function: &Function, reader: &Instr, object: ObjectId, new: &Object) -> bool {
     let outer = reader.ranges(function);
     let keeps = |eval: &Eval, load: &Load| {
@@ -48,7 +48,8 @@ pub fn is_profitable(function: &Function, reader: &Instr, object: ObjectId, new:
     map::is_simple(&new.map) && (function[new.bag].constant().is_some() || reader.evals().iter().all(suits))
 }
 
-/// Counts the calls on axes that splitting a reduction axis into its factors does not remove.
+/// Counts the `div`, `mod`, `min` and `max` terms that depend on axes, except those that splitting a reduction axis
+/// removes.
 fn irregular_calls(offset: &Index, eval: &Eval, ranges: &Ranges) -> usize {
     let mut count = 0;
     offset.for_each_call(&mut |func, a, b| {

@@ -1,4 +1,4 @@
-//! Keeping a temporary's values in another type, perhaps shifted by a constant, without changing what is computed.
+//! Changes the type that a temporary is stored in, perhaps with a constant offset, without changing any result.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ pub struct Retyping {
     pub offset: i128,
 }
 
-/// The bag and those that Shuffles join it to, if they all can change their type.
+/// The bag and all that Shuffles connect it to, which must be retyped together. `None` if any of them cannot be.
 pub fn shuffle_component(function: &Function, uses: &Uses, bag: BagId) -> Option<Vec<BagId>> {
     let (mut bags, mut done) = (vec![bag], 0);
     while let Some(&bag) = bags.get(done) {
@@ -39,17 +39,17 @@ impl Retyping {
         if self.to.is_float() { self.to } else { Type::I32 }
     }
 
-    /// The new element for an old one.
+    /// What to store in place of an old element.
     pub fn stored(self, value: &Expr) -> Expr {
         let offset = Expr::number(self.wide(), self.offset as f64);
         let wide = match value.form() {
-            // Bits that the old type drops, the new one drops too.
+            // Both types truncate to the same width, so the cast to the old one can go.
             Form::Apply(Op::Cast(old), from)
                 if from[0].ty() == Type::I32 && old.bits() == self.to.bits() && old.is_integer() =>
             {
                 from[0].clone() + offset
             }
-            // A byte that now starts at zero needs no sign extended.
+            // With an offset of 128 the result is an unsigned byte, so a mask replaces the sign extension.
             Form::Apply(Op::Cast(Type::I8), from) if from[0].ty() == Type::I32 && self.offset == 128 => {
                 Expr::apply(Op::And, [from[0].clone() + offset, Expr::number(Type::I32, 255.0)])
             }
@@ -58,7 +58,8 @@ impl Retyping {
         rules::simplify(&wide.cast(self.to))
     }
 
-    /// The old element, in the wide type, from the same load of the new bag. `None` if its fill has no new form.
+    /// The old element's value, in the wide type, as loaded from the retyped bag. `None` if the new type cannot hold
+    /// the load's fill.
     pub fn loaded(self, load: &Load) -> Option<Expr> {
         let fill = match load.fill.to_int() + self.offset {
             _ if self.to.is_float() => load.fill.cast(self.to),
@@ -69,7 +70,8 @@ impl Retyping {
         Some(if self.offset == 0 { new } else { new + Expr::number(self.wide(), -self.offset as f64) })
     }
 
-    /// Changes a [`shuffle_component`], and all that use it. Does nothing if a load's fill has no new form.
+    /// Retypes a [`shuffle_component`] and rewrites its users. Changes nothing if the new type cannot hold some load's
+    /// fill.
     pub fn apply(self, function: &mut Function, uses: &Uses, bags: &[BagId]) -> Option<()> {
         let mut users: Vec<usize> =
             bags.iter().flat_map(|&bag| [uses.writers(bag), uses.readers(bag)].concat()).collect();
@@ -106,7 +108,7 @@ impl Retyping {
                 narrowed.push((wide.clone().cast(part.ty()), wide));
                 narrowed[narrowed.len() - 1].0.clone()
             }
-            // The old type holds the value, so a cast may start from the wide one.
+            // The value fits the old type, so a cast can skip that and start from the wide value.
             Form::Apply(Op::Cast(to), from) => narrowed
                 .iter()
                 .find(|(old, _)| *old == from[0])

@@ -1,5 +1,5 @@
-//! `sink-object`: where a Shuffle moves each element of a temporary once, rebinds the temporary's objects onto the
-//! destination. Its producers then write straight into their place in a concatenation or an output.
+//! `sink-object`: where a Shuffle moves each element of a temporary once, makes the temporary's objects views of the
+//! destination. Its producers then write straight into their part of a concatenation or an output.
 
 use coco::index::map;
 use coco::{BagId, Function, Index, Piece, Result, Role, Shuffle, Uses, Work};
@@ -10,7 +10,7 @@ use crate::{CachedUses, rebind, remove};
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
     let objects = rebind::objects_by_bag(function);
-    // A bag that gains objects has uses that the analysis lacks, so it moves in a later run.
+    // `uses` is stale for a bag that has gained objects, so that bag waits for the next run.
     let mut gained = vec![false; function.bags.len()];
     let mut sunk = vec![false; function.body.len()];
     for (position, sunk) in sunk.iter_mut().enumerate() {

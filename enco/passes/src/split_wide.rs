@@ -1,5 +1,5 @@
-//! `split-wide`: a GPU's kernel takes only so many tensors. Where an Eval reads more, such as a sum of a thousand inputs,
-//! parts of its expressions become temporaries.
+//! `split-wide`: a GPU kernel has a limited number of parameters. Where an Eval reads more tensors, such as a sum of a
+//! thousand inputs, this moves subexpressions into temporaries.
 
 use std::collections::BTreeSet;
 
@@ -32,7 +32,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(function.body.len() > before)
 }
 
-/// The part of the expressions that reads most bags within the limit and no accumulator, with their number.
+/// The subexpression that reads the most bags, up to the limit, and uses no accumulator. It comes with that number of
+/// bags.
 fn widest<'a>(function: &Function, roots: impl IntoIterator<Item = &'a Expr>) -> Option<(usize, &'a Expr)> {
     let parts = Expr::parts_of(roots);
     let mut bags: FxHashMap<&Expr, Option<BTreeSet<BagId>>> = FxHashMap::default();
@@ -45,7 +46,7 @@ fn widest<'a>(function: &Function, roots: impl IntoIterator<Item = &'a Expr>) ->
     parts.into_iter().filter_map(|part| Some((bags[part].as_ref()?.len(), part))).max_by_key(|part| part.0)
 }
 
-/// Makes the Eval read one part from a new bag, and gives the Eval that fills it at the same points.
+/// Moves the widest subexpression into a new bag, and returns the Eval that computes it.
 fn take_part(function: &mut Function, eval: &mut Eval) -> Option<Eval> {
     eval.is_rectangular().then_some(())?;
     let in_update = widest(function, eval.accumulators.iter().map(|each| &each.update));

@@ -1,7 +1,7 @@
 //! `widen-operands`: keeps a 16-bit float temporary as `f32` where a reduction reads each element many times.
 //!
-//! Its writers still round to the narrow type, so no value changes. They convert once for each element, in place of
-//! the readers at every step.
+//! Its writers still round to the narrow type, so no value changes. Each element is then converted once when written,
+//! instead of at every read.
 
 use coco::{Eval, Function, Index, Result, Type};
 use phase::Context;
@@ -9,7 +9,7 @@ use phase::Context;
 use crate::CachedUses;
 use crate::retype::{Retyping, shuffle_component};
 
-/// How many times each element must be read before the conversions outweigh twice the memory.
+/// How often each element must be read for the saved conversions to outweigh doubling the memory.
 const LEAST_READS: i64 = 4;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {

@@ -1,8 +1,9 @@
-//! A narrow integer less its zero point: the form that quantised operands have.
+//! Recognises a quantised operand: a narrow integer, widened to `I32`, minus its zero point.
 
 use coco::expr::Form;
 use coco::{Expr, Op, Type, rules};
 
+/// The value `stored - zero`.
 #[derive(Clone)]
 pub struct WithZeroPoint {
     pub stored: Expr,
@@ -11,7 +12,7 @@ pub struct WithZeroPoint {
 }
 
 impl WithZeroPoint {
-    /// Sees any `I32` as something less a zero point, which may be 0.
+    /// Splits any `I32` expression. The zero point is 0 if nothing is subtracted.
     pub fn split(value: &Expr) -> WithZeroPoint {
         let (wide, zero) = match value.form() {
             Form::Apply(Op::Sub, operands) => (&operands[0], operands[1].clone()),
@@ -27,7 +28,7 @@ impl WithZeroPoint {
         WithZeroPoint { zero: rules::simplify(&(inner.zero + zero)), ..inner }
     }
 
-    /// The parts, if the value is an `I32` that centres a load of a narrower integer.
+    /// As [`WithZeroPoint::split`], but only if `stored` is a load of a type narrower than `I32`.
     pub fn of(value: &Expr) -> Option<WithZeroPoint> {
         let operand = (value.ty() == Type::I32).then(|| WithZeroPoint::split(value))?;
         (operand.stored.as_load().is_some() && operand.stored.ty().bits() < 32).then_some(operand)

@@ -1,4 +1,4 @@
-//! Finds what is wrong with a pipeline before any of it runs.
+//! Validates a pipeline before any of it runs.
 
 use coco::spec::Spec;
 use coco::{Error, Result};
@@ -11,8 +11,9 @@ use crate::unit::Kind;
 use crate::{Manager, Registered, Unit};
 
 impl Manager<'_> {
-    /// Succeeds if every name and option exists, every phase is under its kind, and a `U` with this spec becomes a
-    /// `V`. Running checks this too; calling it first spares the work of making the unit.
+    /// Checks that every name and option exists, that every phase is nested under its kind of unit, and that the
+    /// pipeline turns a `U` with this spec into a `V`. Running checks this too; call it first to fail before building
+    /// the unit.
     pub fn check<U: Unit, V: Unit>(&self, spec: &Spec) -> Result<()> {
         let mut checker = Checker { manager: self, spec, named: Vec::new() };
         let mut kind = Kind::of::<U>();

@@ -11,7 +11,7 @@ use coco::spec::Spec;
 use crate::parameter::{Parameters, Setting};
 use crate::{Statistics, Unit};
 
-/// Facts about a unit, which are computed on demand and kept until the unit changes.
+/// Information about a unit, computed on demand and cached until the unit changes.
 pub trait Analysis: Sized + Send + Sync + 'static {
     type Unit: Unit;
 

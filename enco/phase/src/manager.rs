@@ -1,4 +1,4 @@
-//! A pipeline with the settings of a run, and the ways to start one.
+//! The pass manager: a pipeline with its settings, and the entry points that run it.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -37,7 +37,8 @@ pub struct Manager<'a> {
 /// What `print_after` takes to mean every phase.
 pub(crate) const EVERY_PHASE: &str = "all";
 
-/// The default cap on a fixed point's rounds: well past what settling phases need, yet quick to reach.
+/// The default limit on a fixed point's rounds: far more than converging phases need, yet quickly reached by those that
+/// diverge.
 const ROUNDS: u32 = 64;
 
 impl<'a> Manager<'a> {
@@ -76,8 +77,8 @@ impl<'a> Manager<'a> {
         Self { verify, ..self }
     }
 
-    /// Hands `print` a dump after each run of these phases; `all` names every one. Nested units then run in turn,
-    /// so that dumps come in a fixed order and none waits for a phase that may never end.
+    /// Passes `print` a dump after each run of these phases; `all` names every one. Nested units then run sequentially,
+    /// so that dumps come in a fixed order, and appear even if a later phase hangs.
     pub fn print_after(self, phases: &[String], print: impl Fn(&str) + Sync + 'a) -> Self {
         Self { print_after: phases.to_vec(), print: Box::new(print), ..self }
     }
@@ -95,7 +96,7 @@ impl<'a> Manager<'a> {
         Ok(runner.statistics)
     }
 
-    /// Runs the pipeline through its conversions, for as long as it takes to finish with a `V`.
+    /// Runs the pipeline, with its conversions, until the unit is a `V` and the phases on that are done.
     pub fn convert<U: Unit, V: Unit>(&self, unit: U) -> Result<(V, Statistics)> {
         self.finish_with(unit, |runner, unit| runner.rewrite(unit))
     }

@@ -10,7 +10,7 @@ use crate::parameter::Setting;
 /// The group that repeats its steps until none changes anything.
 pub(crate) const FIXPOINT: &str = "fixpoint";
 
-/// Far deeper than any useful pipeline, and shallow enough for every walk over one to recurse.
+/// Far more than any useful pipeline needs, and little enough that recursion cannot overflow the stack.
 const MOST_NESTING: usize = 32;
 
 /// Steps such as `module(func(fixpoint(lower-copy,hoist-object),fuse{depth=4})),emit`. Spaces are ignored.
@@ -19,7 +19,7 @@ pub struct Pipeline {
     pub(crate) steps: Vec<Step>,
 }
 
-/// A phase, or with a body a group: `name{option=value,…}(body)`.
+/// `name{option=value,…}(body)`: a phase, or a group of steps if it has a body.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Step {
     pub name: String,

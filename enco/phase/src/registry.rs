@@ -15,7 +15,7 @@ use crate::{Context, Manager, Statistics, Unit};
 pub trait Phase {
     type Unit: Unit;
 
-    /// Does the task, and says whether that changed the unit.
+    /// Runs the phase, and returns whether it changed the unit.
     fn start(&mut self, unit: &mut Self::Unit, cx: &mut Context) -> Result<bool>;
 }
 
@@ -63,7 +63,7 @@ impl Registry {
         Self::default()
     }
 
-    /// Opens a plugin, new or known, to register under it.
+    /// The plugin to register phases under. It is created if it is new.
     pub fn plugin(&mut self, name: &'static str) -> Plugin<'_> {
         self.plugins.entry(name).or_default();
         Plugin { registry: self, name }
@@ -74,7 +74,7 @@ impl Registry {
         Manager::new(self, pipeline.parse()?).verify(true).run(unit)
     }
 
-    /// Redirections come first, since they are the names to prefer.
+    /// Redirections come first, since error messages should suggest them before the phases that they stand for.
     pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> {
         self.redirects.keys().chain(self.phases.keys()).copied()
     }

@@ -1,4 +1,4 @@
-//! Walks a checked pipeline over units. The results, counters and first error do not depend on the thread count.
+//! Runs a checked pipeline. The results, counters and first error do not depend on the thread count.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -23,7 +23,7 @@ pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-/// A run's place among the outermost steps.
+/// Runs the top-level steps, between which a conversion may replace the unit.
 pub(crate) struct Runner<'a> {
     manager: &'a Manager<'a>,
     steps: &'a [Step],
@@ -94,7 +94,7 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// What belongs to the run on one unit.
+/// The state for running steps on one unit.
 struct Scope<'a> {
     manager: &'a Manager<'a>,
     /// The combined spec of the units around this one.
@@ -170,7 +170,7 @@ impl Scope<'_> {
     fn phase(&mut self, step: &Step, position: usize, unit: &mut dyn AnyUnit) -> Result<Changes> {
         let spec = self.spec(unit)?;
         let Some(phase) = self.manager.registry.resolve(&step.name, &spec)? else { return Ok(Changes::new()) };
-        // This unit's spec may redirect the name elsewhere than the outermost did.
+        // Checked again, since this unit's spec may redirect the name to another phase than the outermost spec did.
         fits(phase, step, unit.kind())?;
         let Action::Rewrite(body) = &phase.action else { return Err(nested_conversion(step)) };
         let changed = self.start(phase, step, position, &spec, |cx| body(unit, cx))?;
@@ -181,7 +181,7 @@ impl Scope<'_> {
         Ok(changed.then_some(phase.name).into_iter().collect())
     }
 
-    /// Announces and times a phase's work, and blames the phase for its bugs.
+    /// Runs a phase: reports progress, times it, and adds its name to the message of a bug.
     fn start<T>(
         &mut self,
         phase: &Registered,
@@ -216,7 +216,7 @@ impl Scope<'_> {
 }
 
 impl Manager<'_> {
-    /// Prints and verifies what a phase left.
+    /// Prints and verifies the unit after a phase.
     fn finish(&self, phase: &Registered, step: &Step, unit: &dyn AnyUnit) -> Result<()> {
         let wanted = |name: &String| [EVERY_PHASE, phase.name, &step.name].contains(&name.as_str());
         let finish = || {

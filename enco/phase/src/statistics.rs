@@ -1,4 +1,4 @@
-//! Counters and timings, which parallel runs gather apart and then merge.
+//! Counters and timings. Each parallel run collects its own, and they are merged afterwards.
 
 use std::collections::BTreeMap;
 use std::fmt;

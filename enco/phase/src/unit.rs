@@ -1,4 +1,4 @@
-//! What phases run on, and the form of it that the manager holds.
+//! Units of IR, which phases run on, and their type-erased form.
 
 use std::any::Any;
 use std::fmt;
@@ -14,7 +14,7 @@ pub trait Unit: fmt::Display + Send + 'static {
     /// The units nested in this one, or [`Leaf`].
     type Inner: Unit;
 
-    /// The entries that this scope adds to those around it.
+    /// This unit's own spec entries, which are combined with those of the enclosing units.
     fn spec(&self) -> &Spec;
 
     fn verify(&self) -> Result<()>;
@@ -63,7 +63,7 @@ impl Kind {
     }
 }
 
-/// A [`Unit`] whose type is forgotten.
+/// A type-erased [`Unit`].
 pub(crate) trait AnyUnit: Any + fmt::Display + Send {
     fn kind(&self) -> Kind;
     fn own_spec(&self) -> &Spec;

@@ -1,7 +1,7 @@
-//! Attention in one kernel: a product, a softmax along its rows, and a product of the result.
+//! Flash attention: a product, a softmax along its rows, and a product of the result, in one kernel.
 //!
-//! A block takes a band of rows through the keys a stage at a time. It keeps each row's greatest score so far, and
-//! rescales its sums when that rises, so the scores never reach memory.
+//! A block takes a tile of queries through the keys, a stage at a time. It keeps each row's running maximum, and
+//! rescales its sums when that rises, so the scores never reach global memory.
 
 mod online_softmax;
 mod tile;
@@ -16,7 +16,7 @@ use crate::tiled::{EpilogueCost, Operand};
 use crate::{Hardware, products};
 pub use tile::Tile;
 
-/// The widest head. The sums of a wider one would not fit the registers.
+/// The largest head size. The accumulators of a larger one would not fit the registers.
 const MOST_COLUMNS: i64 = 128;
 
 pub struct Attention {
@@ -25,7 +25,7 @@ pub struct Attention {
     pub evals: [Eval; 4],
     /// Which of the weighted sum's factors is the values.
     values: usize,
-    /// Whether the result of the third multiplies or divides each exponential.
+    /// `Mul` or `Div`: how the result of `evals[2]` is applied to each exponential.
     normalise: Op,
 }
 
@@ -34,7 +34,7 @@ pub struct Plan<'a> {
     pub attention: &'a Attention,
     /// The queries, the keys and the values.
     operands: [Operand<'a>; 3],
-    /// The axes of the tiles that the keys or values depend on.
+    /// The batch axes: those of the Group's tiles that the keys or values depend on.
     batch: Vec<usize>,
     pub shape: Shape,
     pub tile: Tile,
@@ -63,13 +63,13 @@ fn untiled(eval: &Eval, tiles: &[Index]) -> Eval {
 }
 
 impl Attention {
-    /// The Evals are those of a Group whose tile is one row, and are arranged.
+    /// Recognises attention in a Group whose tile is one query. The Evals must have been through [`lowering::arrange`].
     pub fn of(function: &Function, evals: &[Eval], outer: &Ranges) -> Option<Attention> {
         let [scores, max, powers, total, shares, weighted] = evals else { return None };
         let [keys] = &weighted.reduction[..] else { return None };
         let bag = |eval: &Eval| -> BagId { function[eval.store.object].bag };
         let offset = |eval: &Eval, access: &Access| eval.ranges(outer).simplify(&function.offset(access));
-        // Each intermediate is a local with the row's one number, or with one for each key.
+        // Each intermediate is a local that holds one number, or one for each key.
         let is_local = |eval: &Eval, extent: &Index, reduction: &[Index]| {
             let place = if extent.is(1) { Index::ZERO } else { Index::axis(0) };
             function[bag(eval)].role == Role::Local

@@ -1,9 +1,9 @@
-//! The kernel of attention, with its running softmax.
+//! Emits attention's kernel, which computes the softmax online.
 //!
-//! A warp has some rows and a share of each stage's keys. For each row it keeps the greatest score, and the total and
-//! the weighted sums of the exponentials, both relative to that score's *shift*: itself, or zero while it is not
-//! finite. At the end the shares meet, and the model's own maximum takes the shift's place, which gives infinities and
-//! NaNs the meaning that they have there.
+//! A warp takes some queries and a share of each stage's keys. For each query it keeps the maximum score, the sum of
+//! the exponentials and the weighted sums of the values. The exponentials are of `score - shift`, where the *shift* is
+//! the maximum, or zero while that is not finite. At the end the warps' partial results are merged and rescaled to the
+//! model's own maximum, so that infinities and NaNs behave as they do in the model.
 
 use std::f32::consts::LOG2_E;
 
@@ -40,7 +40,7 @@ fn fold(builder: &mut Builder, op: Op, terms: impl IntoIterator<Item = Node>) ->
     terms.into_iter().reduce(|a, b| builder.apply(op, &[a, b])).expect("there is a term")
 }
 
-/// The value of an Eval at the ramp, given what its reduction brings to the first value.
+/// Combines `reduced` with the Eval's initial value, and applies its epilogue.
 fn finished<'a>(values: &mut Values<'a, '_>, eval: &'a Eval, ramp: &Ramp, reduced: Node) -> Node {
     let (op, _) = eval.fold().expect("each part of attention is a fold");
     let first = values.vector(&eval.accumulators[0].init, ramp, &[]);
@@ -50,20 +50,20 @@ fn finished<'a>(values: &mut Values<'a, '_>, eval: &'a Eval, ramp: &Ramp, reduce
 
 /// What a warp keeps from stage to stage.
 struct OnlineSoftmax {
-    /// For each of the thread's rows. A total is of the thread's own keys.
+    /// One for each of the thread's rows. A total covers only this thread's keys.
     max: Vec<RegisterId>,
     totals: Vec<RegisterId>,
     sums: Accumulators,
 }
 
 impl<'a> Plan<'a> {
-    /// The extents that the blocks are numbered over.
+    /// The grid's extents.
     pub fn blocks(&self) -> Vec<Index> {
         let batch = self.batch.iter().map(|&axis| self.operands[0].eval.extents[axis].clone());
         batch.chain([self.operands[0].rows().div_ceil(self.tile.panels()[0].rows)]).collect()
     }
 
-    /// `analysis` has those of each Eval.
+    /// `analysis` has one entry for each of the attention's Evals.
     pub fn write(&self, builder: &mut Builder, analysis: &[EvalAnalysis<'a>; 4], block: &Block, block_number: &Index) {
         let (tile, [queries, keys, values]) = (&self.tile, &self.operands);
         let [query_panel, key_panel, value_panel, power_panel] = tile.panels();
@@ -122,7 +122,7 @@ impl<'a> Plan<'a> {
             softmax.sums.add(builder, sides, tile.warp_tile[1] / tile.per_word());
         });
 
-        // With no keys, nothing has waited for the queries.
+        // With no keys the main loop never ran, so the queries' copy may still be in flight.
         if queries.pattern.is_copied() {
             builder.push(Stmt::Barrier(Barrier::Copies(0)));
         }
@@ -132,8 +132,8 @@ impl<'a> Plan<'a> {
         epilogue_writer.write(builder, |builder, ramp, place| self.merge(builder, analysis, ramp, place));
     }
 
-    /// Takes the sums that `multiply` makes through the scores' epilogue. `first` has the warp's first row and key. Gives
-    /// the scores of each of the thread's rows, which are minus infinity past the last key.
+    /// Calls `multiply`, which fills `sums`, and applies the scores' epilogue. `first` is the warp's first query and
+    /// key. Returns the scores of each of the thread's rows, with minus infinity past the last key.
     fn score(
         &self,
         builder: &mut Builder,
@@ -162,7 +162,7 @@ impl<'a> Plan<'a> {
                 .collect()
         };
         let ramps: Vec<Vec<Ramp>> = sums.rows.iter().map(row).collect();
-        // A mask is on its way while the warp multiplies.
+        // Load the mask first, so that the product hides its latency.
         let (mut values, operands): (_, Vec<&Expr>) =
             (Values::new(builder, analysis, &[]), prefetchable_loads(keys.eval));
         for ramp in ramps.iter().flatten() {
@@ -180,7 +180,7 @@ impl<'a> Plan<'a> {
         rows.map(|(cells, ramps)| ramps.iter().enumerate().map(|(n, ramp)| score(cells, n, ramp)).collect()).collect()
     }
 
-    /// Combines what the threads that share a row have.
+    /// A butterfly reduction over the threads that share a row.
     fn along_row(&self, builder: &mut Builder, op: Op, own: Node) -> Node {
         self.tile.leaf.row_lane_bits().iter().fold(own, |own, &bit| {
             let other = warp_op(builder, Warp::Exchange(bit), &[own], FLOAT);
@@ -188,7 +188,7 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// Moves what is running to the new greatest scores, and leaves the exponentials in `powers`.
+    /// One step of the online softmax: updates the maxima, rescales the sums, and leaves the exponentials in `powers`.
     fn advance(&self, builder: &mut Builder, softmax: &OnlineSoftmax, powers: &Accumulators, scores: Vec<Vec<Node>>) {
         let mut scales = Vec::new();
         for (row, scores) in scores.into_iter().enumerate() {
@@ -196,7 +196,8 @@ impl<'a> Plan<'a> {
             let own = fold(builder, Op::Max, scores.iter().copied().chain([before]));
             let max = self.along_row(builder, Op::Max, own);
             let shift = shift(builder, max);
-            // Before the first finite score the sums are zero, and the old shift could make this overflow.
+            // Use the old maximum, not its shift: while it is minus infinity the scale must be 0, and a shift of 0
+            // could overflow.
             let scale = exp_difference(builder, before, shift);
             let exponentials: Vec<Node> =
                 scores.into_iter().map(|score| exp_difference(builder, score, shift)).collect();
@@ -214,7 +215,7 @@ impl<'a> Plan<'a> {
         softmax.sums.update(builder, |builder, [row, _], sum| builder.apply(Op::Mul, &[sum, scales[row]]));
     }
 
-    /// Puts the warp's rows in shared memory, from this offset on.
+    /// Stores the warp's sums, maxima and totals to shared memory at `start`.
     fn store_partials(&self, builder: &mut Builder, softmax: &OnlineSoftmax, start: &Index) {
         let (pitch, end) = (self.tile.sums_pitch(), self.tile.panels()[2].rows);
         softmax.sums.store(builder, Type::F32, start, pitch);
@@ -229,7 +230,7 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// The weighted sum at a ramp, from the shares of its place in the tile.
+    /// The normalised weighted sum at a ramp, merged from the partial results of the warps that split the keys.
     fn merge(
         &self,
         builder: &mut Builder,

@@ -1,4 +1,4 @@
-//! The tiles that a block of attention may take, and what each demands of the GPU.
+//! The tile configurations of attention, and the resources that each uses.
 
 use std::fmt;
 
@@ -21,12 +21,12 @@ pub struct Tile {
     pub head: Head,
     /// The elements of a row of results.
     pub columns: i64,
-    /// A warp's rows, and its keys of each stage.
+    /// A warp's queries, and its keys in each stage.
     pub warp_tile: [i64; 2],
-    /// How many warps stand along the rows, and along the keys.
+    /// The number of warps along the queries, and (`split`) along the keys.
     pub warps: i64,
     pub split: i64,
-    /// The buffers for stages.
+    /// The number of buffers in the pipeline's ring.
     pub ring: i64,
 }
 
@@ -49,13 +49,14 @@ impl Tile {
             .map(|(rows, words)| Panel { rows, words })
     }
 
-    /// The words before the queries, which the exponentials follow.
+    /// The size of the ring. The queries and then the exponentials follow it in shared memory.
     pub fn ring_words(&self) -> i64 {
         let [_, keys, values, _] = self.panels();
         self.ring * (keys.size() + values.size())
     }
 
-    /// The words between rows of sums, each of which ends with its greatest score and its total.
+    /// The row stride of the sums in shared memory, in words. Each row ends with its maximum and its sum of
+    /// exponentials.
     pub fn sums_pitch(&self) -> i64 {
         (self.panels()[2].rows + 8) | 8
     }

@@ -1,7 +1,8 @@
-//! A sum of products as a matrix product: each factor's own axes make its rows, and the reduction's axes their depth.
+//! A contraction as an implicit GEMM. Its two factors are the *sides*. The output axes that only one side uses are that
+//! side's *rows* (M and N), and the reduction axes are the *depth* (K).
 //!
-//! A block computes a tile of results, and its warps divide the tile and each stage's depth between them. Loads go
-//! through each factor's own indices and guards, so a convolution needs no copy of its windows.
+//! A block computes a tile of results, and its warps split both the tile and the depth. Loads use each factor's own
+//! indices and guards, so a convolution needs no im2col buffer.
 
 mod tile;
 
@@ -15,12 +16,12 @@ use crate::tiled::{Accumulators, EpilogueCost, EpilogueWriter, Operand, OutputTi
 use crate::{Hardware, products};
 pub use tile::Tile;
 
-/// With fewer rows or steps, most of any tile would be idle.
+/// The least M, N and K. Below it, most of any tile would be idle.
 pub const LEAST_EXTENT: i64 = 4;
 
 pub struct Contraction<'a> {
     pub eval: &'a Eval,
-    /// The second has the axis that results lie along, unless both use it.
+    /// The second side uses the innermost output axis, unless that is a batch axis.
     sides: [Operand<'a>; 2],
     /// The output axes that both use.
     batch: Vec<usize>,
@@ -28,7 +29,7 @@ pub struct Contraction<'a> {
 }
 
 impl<'a> Contraction<'a> {
-    /// The Eval is arranged.
+    /// The Eval must have been through [`lowering::arrange`].
     pub fn of(function: &Function, eval: &'a Eval, outer: &Ranges, hardware: &Hardware) -> Option<Self> {
         let mut factors = products::factors(eval, hardware.tensor_cores)
             .filter(|_| eval.is_contraction() && eval.is_rectangular())?;
@@ -58,7 +59,7 @@ impl<'a> Contraction<'a> {
         is_large_enough.then_some(Contraction { eval, sides, batch, shape })
     }
 
-    /// The extents that the blocks are numbered over. Neighbours share the rows of the first side.
+    /// The grid's extents. Consecutive blocks share the rows of the first side.
     pub fn blocks(&self, tile: &Tile) -> Vec<Index> {
         let batch = self.batch.iter().map(|&axis| self.eval.extents[axis].clone());
         batch.chain([0, 1].map(|side| self.sides[side].rows().div_ceil(tile.rows()[side]))).collect()
@@ -104,7 +105,7 @@ impl<'a> Contraction<'a> {
             sums.add(builder, [0, 1].map(side), tile.depth);
         });
 
-        // The sums take the place of the stages: by the share of the depth, the first side's row, and the second's.
+        // The partial sums overwrite the pipeline's buffers, as `[split][M][N]`.
         let (ty, pitch) = (self.eval.accumulators[0].init.ty(), tile.sums_pitch());
         builder.push(Stmt::Barrier(Barrier::Block));
         sums.store(builder, ty, &((&share * rows[0] + &own[0]) * pitch + &own[1]), pitch);

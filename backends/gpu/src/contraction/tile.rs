@@ -1,7 +1,7 @@
-//! The tiles that a block of a contraction may take, and what each demands of the GPU.
+//! The tile configurations of a contraction, and the resources that each uses.
 //!
 //! Large tiles load each element fewer times. A small product has too few of them to keep the multiprocessors busy, so
-//! it takes small tiles, whose warps split the depth.
+//! it takes small tiles and splits K between warps.
 
 use std::fmt;
 
@@ -14,14 +14,14 @@ use crate::tiled::{Leaf, Panel, ceil, round_up};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tile {
     pub leaf: Leaf,
-    /// A warp's rows of each side.
+    /// The M and N of one warp.
     pub warp_tile: [i64; 2],
-    /// How many warps stand along each side, and along the depth.
+    /// The number of warps along M and N, and (`split`) along K.
     pub warps: [i64; 2],
     pub split: i64,
-    /// A warp's words of each stage.
+    /// The K of one warp in one pipeline stage, in 32-bit words.
     pub depth: i64,
-    /// The buffers for stages.
+    /// The number of buffers in the pipeline's ring.
     pub ring: i64,
 }
 
@@ -38,7 +38,8 @@ impl Tile {
         self.rows().map(|rows| Panel { rows, words: self.depth * self.split })
     }
 
-    /// The words between rows of sums, which a warp stores 8 at a time.
+    /// The row stride of the sums in shared memory, in words. It is padded against bank conflicts between a warp's
+    /// stores of 8 words a row.
     pub fn sums_pitch(&self) -> i64 {
         self.rows()[1] | 8
     }
@@ -48,8 +49,8 @@ impl Tile {
         4 * (self.ring * buffer).max(self.split * self.rows()[0] * self.sums_pitch())
     }
 
-    /// For contractions that run side by side, tiles of equally many threads. Each comes with the shape that it is
-    /// chosen for, whose batch stands for the company that the contraction has.
+    /// Chooses tiles with the same block size for contractions that share a launch. Each comes with the shape that it
+    /// was costed for, whose batch is scaled up to account for the others' work.
     pub fn choose(mut shapes: Vec<Shape>, hardware: &Hardware) -> Vec<(Tile, Shape)> {
         let work = |shape: &Shape| [shape.batch, shape.rows[0], shape.rows[1], shape.depth].map(|n| n.max(1) as f64);
         let works: Vec<f64> = shapes.iter().map(|shape| work(shape).iter().product()).collect();
@@ -60,7 +61,7 @@ impl Tile {
             let tiles = hardware.leaves(shape.types).flat_map(|leaf| Tile::all(shape, leaf));
             hardware.rank(shape, tiles.map(|tile| (tile, tile.usage(shape))))
         };
-        // The least shared memory that a spec may give holds the smallest tile for any number of threads.
+        // No ranking lacks a block size: the smallest tile of each fits the least shared memory that a spec may give.
         let rankings: Vec<Vec<Tile>> = shapes.iter().map(ranked).collect();
         let leader = &rankings[(0..works.len()).rev().max_by(|&a, &b| works[a].total_cmp(&works[b])).unwrap_or(0)];
         let rank = hardware.choice % leader.len();
@@ -70,7 +71,7 @@ impl Tile {
         rankings.iter().map(pick).zip(shapes).collect()
     }
 
-    /// All that could suit the shape.
+    /// The candidate tiles for the shape.
     fn all(shape: &Shape, leaf: Leaf) -> Vec<Tile> {
         let mut tiles = Vec::new();
         let sides = |side: usize| {
@@ -111,7 +112,7 @@ impl Tile {
     }
 }
 
-/// Part of a kernel's name: the tile and a stage's words, the warps along each, and the buffers.
+/// Part of a kernel's name: M, N and a stage's K in words, the warps along each, and the ring's buffers.
 impl fmt::Display for Tile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kind = if self.leaf == Leaf::Scalar { "product" } else { "tensor" };

@@ -88,7 +88,7 @@ fn part(name: &str) -> (Shape, TileUsage) {
     (shape, usage)
 }
 
-/// The samples of each kernel, from the fastest. A product of `f32` with and without tensor cores counts as two.
+/// The samples of each kernel, fastest first. An `f32` product counts as two kernels: with and without tensor cores.
 fn kernels(sweep: &str) -> Vec<Vec<Sample>> {
     let mut kernels: BTreeMap<_, Vec<Sample>> = BTreeMap::new();
     for line in sweep.lines().filter(|line| !line.starts_with('#')).skip(1) {
@@ -112,8 +112,8 @@ fn regret(rates: &Rates, kernels: &[Vec<Sample>]) -> f64 {
     (kernels.iter().map(loss).sum::<f64>() / kernels.iter().map(|samples| samples[0].launches).sum::<f64>()).exp()
 }
 
-/// What the fit makes small, in logarithms. The order among a kernel's fast tiles counts most, the times themselves
-/// less, and a constant that the sweep says little about stays near its value.
+/// The residuals to minimise, as log ratios. The relative times of a kernel's fast tiles weigh most and absolute times
+/// less. A prior keeps poorly constrained constants near their current values.
 fn residuals(rates: &Rates, kernels: &[Vec<Sample>]) -> Vec<f64> {
     let mut all: Vec<f64> =
         rates.values().iter().zip(RATES.values()).map(|(new, old)| 0.1 * (new / old).ln()).collect();

@@ -1,4 +1,4 @@
-//! The estimate of a tiled kernel's time, from the shape of its product and what one tile demands.
+//! The cost model of tiled kernels: estimates their time from the product's shape and the tile's resource usage.
 
 pub mod calibration;
 mod rates;
@@ -12,12 +12,12 @@ use crate::tiled::{EpilogueCost, Leaf, LoadPattern, Panel, ceil};
 pub use rates::RATES;
 use rates::Rates;
 
-/// Of a multiprocessor.
+/// The resources of one multiprocessor.
 const REGISTERS: i64 = 1 << 16;
 const SHARED_BYTES: i64 = 228 << 10;
 const SCHEDULERS: f64 = 4.0;
 
-/// What every thread needs beside the estimate.
+/// The registers that a thread needs beyond [`TileUsage::registers`].
 const OTHER_REGISTERS: i64 = 24;
 
 /// All that the estimate knows of a product. Open extents are typical ones.
@@ -25,13 +25,13 @@ const OTHER_REGISTERS: i64 = 24;
 pub struct Shape {
     pub types: [Type; 2],
     pub batch: i64,
-    /// Of the results.
+    /// M and N.
     pub rows: [i64; 2],
-    /// The elements that the stages go along, and the most that there can be.
+    /// K in elements, or attention's number of keys: its typical value, and its upper bound.
     pub depth: i64,
     pub most_depth: i64,
     pub is_open: bool,
-    /// Of the two factors that come in stages.
+    /// How the two pipelined operands are loaded.
     pub patterns: [LoadPattern; 2],
     pub epilogue: EpilogueCost,
 }
@@ -42,7 +42,7 @@ impl Shape {
         4 / self.types[0].bytes() as i64
     }
 
-    /// The numbers of buffers that are worth having for stages of so many elements.
+    /// The ring sizes worth trying, for stages of this many elements of K.
     pub fn rings(&self, stage: i64) -> impl Iterator<Item = i64> {
         let most = if self.patterns.iter().any(LoadPattern::is_copied) { 8 } else { 2 };
         let most = ceil(self.most_depth, stage).clamp(1, most);
@@ -73,12 +73,12 @@ pub struct InstructionMix {
     pub accesses: i64,
     pub wavefronts: i64,
     pub others: i64,
-    /// How many times it must wait for a result before it can go on.
+    /// The length of its chain of dependent loads from shared memory.
     pub chain: i64,
 }
 
 impl InstructionMix {
-    /// Of [`crate::tiled::Accumulators::add`].
+    /// The instructions of [`crate::tiled::Accumulators::add`].
     pub fn of(leaf: Leaf, ty: Type, warp_tile: [i64; 2], words: i64) -> InstructionMix {
         let ([down, across], chain) = (leaf.instructions(warp_tile), words / leaf.words());
         if leaf == Leaf::Scalar {
@@ -112,26 +112,26 @@ impl std::ops::Add for InstructionMix {
     }
 }
 
-/// What a tile asks of the GPU.
+/// The resources and the work that a tile configuration takes.
 pub struct TileUsage {
     pub blocks: f64,
     pub threads: i64,
     pub shared_bytes: i64,
-    /// A thread's, for the arithmetic.
+    /// A thread's registers for accumulators and their operands.
     pub registers: i64,
     pub stages: i64,
     pub ring: i64,
-    /// A stage's, and the share of each that lies within its factor.
+    /// A stage's panels, and the fraction of each that is not padding.
     pub panels: [Panel; 2],
     pub filled: [f64; 2],
     pub step: InstructionMix,
-    /// The tile's rows and columns, and how many warps have a share of each sum.
+    /// The tile's M and N, and how many warps split K.
     pub results: [i64; 2],
     pub split: i64,
 }
 
 impl TileUsage {
-    /// An estimate for one thread.
+    /// All of a thread's registers, with those for loading and prefetching.
     pub fn registers(&self, shape: &Shape) -> i64 {
         // Open extents make indices take 64 bits.
         let index = if shape.is_open { 3 } else { 1 };
@@ -144,13 +144,13 @@ impl TileUsage {
 }
 
 impl Rates {
-    /// From the end of the kernel before.
+    /// The kernel's time, counted from the end of the previous kernel.
     pub fn cycles(&self, shape: &Shape, usage: &TileUsage, multiprocessors: i64) -> f64 {
         let TileUsage { threads, stages, ring, panels, step, .. } = *usage;
         let registers = threads * (usage.registers(shape) + OTHER_REGISTERS);
         let resident = (REGISTERS / registers).min(SHARED_BYTES / (usage.shared_bytes + 1024)).max(1) as f64;
         let (warps, blocks) = ((threads / WARP) as f64, (usage.blocks / multiprocessors as f64).ceil().max(1.0));
-        // Work that could overlap wholly does so in part.
+        // A soft maximum, since work on different units overlaps only in part.
         let longest = |times: &[f64]| times.iter().map(|time| time * time * time).sum::<f64>().cbrt();
 
         let (mut staging, mut bytes, mut stored) = (0.0, [0.0; 2], 0.0);
@@ -162,7 +162,7 @@ impl Rates {
             };
             staging += pattern.chunks(panels[side], threads) as f64 * chunk;
             let (whole, row) = (4.0 * (panels[side].rows * panels[side].words) as f64, 4.0 * panels[side].words as f64);
-            // Memory serves lines, of which a short row uses little.
+            // Memory is read in whole cache lines, of which a short row uses little.
             let waste = 1.0 + self.short_row / row + if pattern.words < 4 { self.narrow } else { 0.0 };
             bytes[side] = whole * usage.filled[side] * waste * if pattern.is_guarded { self.window } else { 1.0 };
             stored += whole;
@@ -203,7 +203,7 @@ impl Rates {
         let waves = full * wave(resident) + if rest > 0.0 { wave(rest) } else { 0.0 };
         let weights = (0..2).filter(|&side| shape.patterns[side].is_constant).map(|side| shape.rows[side]).sum::<i64>();
         let late = weights as f64 * (4 * panels[0].words * (stages - ring).max(0)) as f64;
-        // The next kernel starts late unless it finds room beside this one.
+        // The next kernel can start early only if this one leaves resources free.
         let room = (blocks / resident).min(1.0) * self.full;
         let code = self.code * (staging + step.scalars.min(512) as f64 + (step.tensors + step.accesses) as f64);
         self.launch + room + code + self.block * blocks + longest(&[waves, late * self.weight_byte])

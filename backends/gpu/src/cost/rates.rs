@@ -32,15 +32,15 @@ rates! {
     launch = 2500.0,
     /// To start each of a multiprocessor's blocks.
     block = 30.0,
-    /// What the next kernel loses if this one leaves it no room.
+    /// The delay to the next kernel if this one leaves no resources free.
     full = 400.0,
     /// To fetch each instruction of a stage for the first time.
     code = 1.0,
-    /// From a block's start until its first stage has come.
+    /// From a block's start until its first stage has arrived.
     wave = 900.0,
-    /// The ratio of the first stages' transfer that nothing hides.
+    /// The fraction of the first stages' transfer time that nothing overlaps.
     filling = 0.2,
-    /// The instructions of each trip of the loop, beside its work.
+    /// The main loop's overhead for each stage.
     stage = 15.0,
     /// To issue a multiply-add or a dot product.
     scalar = 1.2,
@@ -50,27 +50,27 @@ rates! {
     other = 1.0,
     /// A tensor core's time for one product.
     tensor = 3.5,
-    /// Shared memory's time for one turn of its banks.
+    /// Shared memory's time for one wavefront, which accesses each bank once.
     wavefront = 1.0,
-    /// Its time for each byte that a stage brings.
+    /// Its time for each byte that is stored to it.
     stored_byte = 0.008,
-    /// To issue the copy of an item, with its address.
+    /// To issue a chunk's `cp.async`, with its address arithmetic.
     copy = 5.0,
-    /// To issue one of an item's loads.
+    /// To issue one of a chunk's loads.
     load = 3.0,
-    /// To work an item out and store it.
+    /// To convert a chunk and store it.
     store = 4.0,
     /// To check a copy's or a load's guards.
     guard = 5.0,
     /// For each byte from the level 2 cache.
     byte = 0.016,
-    /// What that gains when every multiprocessor fetches.
+    /// The extra for each byte when all multiprocessors fetch at once.
     crowded_byte = 0.008,
     /// The bytes that each row of a panel wastes.
     short_row = 24.0,
-    /// The ratio of bytes that items under 16 bytes waste.
+    /// The fraction of bytes that chunks under 16 bytes waste.
     narrow = 0.5,
-    /// The ratio of a window's bytes that miss the level 1 cache.
+    /// The fraction of a convolution's input bytes that miss the level 1 cache.
     window = 0.8,
     /// For each byte of weights from the device's memory, which all multiprocessors share.
     weight_byte = 0.0008,
@@ -78,15 +78,15 @@ rates! {
     refill = 700.0,
     /// A block's barrier.
     barrier = 60.0,
-    /// The ratio by which a warp that has a scheduler to itself issues more slowly.
+    /// The slowdown of a warp that has no other warps to hide its latencies.
     lone_warp = 1.5,
     /// The wait for a load from shared memory.
     chain = 25.0,
-    /// For each of the epilogue's turns, with its address and store.
+    /// For each iteration of the epilogue, with its address arithmetic and store.
     epilogue_iteration = 25.0,
     /// For each of its operations on each result.
     operation = 1.0,
-    /// To add one warp's share to a result.
+    /// To add one warp's partial sum to a result.
     share = 1.0,
     /// As `lone_warp`, in the epilogue.
     lone_warp_epilogue = 2.5,

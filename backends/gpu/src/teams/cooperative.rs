@@ -1,4 +1,5 @@
-//! A reduction that a team splits. The order in which its parts combine is fixed, so results repeat exactly.
+//! Code for a reduction that a team's threads share. Partial results combine in a fixed order, so results are
+//! deterministic.
 
 use coco::{Index, Op, Scalar, Type};
 use lowering::{Builder, EvalAnalysis, Ramp, Values};
@@ -11,7 +12,7 @@ use crate::block::{
 use crate::products::{self, Factor};
 
 impl<'a> Teams<'a> {
-    /// How far apart a team's threads are.
+    /// The difference in thread index between consecutive members of a team.
     fn spacing(&self, threads: i64) -> i64 {
         if self.along_reduction { 1 } else { threads / self.size }
     }
@@ -39,7 +40,7 @@ impl<'a> Teams<'a> {
             (thread % teams, thread / teams)
         };
         let (number, count) = (round * teams + &team, self.count());
-        // Spare teams take part in the exchanges, and store nothing.
+        // Teams past the end still take part in shuffles and barriers, but store nothing.
         let ramp = self.ramps(builder, &clamped(builder, &number, &count)).remove(0);
         let mut partial = self.partial(builder, analysis, &ramp, &member);
         let (spacing, neighbours) = (self.spacing(block.threads), self.in_one_warp(block.threads));
@@ -73,13 +74,13 @@ impl<'a> Teams<'a> {
         });
     }
 
-    /// The factors, if an instruction multiplies four of each at once.
+    /// The factors, if they are bytes that `dp4a` can take four at a time.
     fn bytes(&self) -> Option<[Factor<'a>; 2]> {
         products::factors(self.eval, false)
             .filter(|[a, _]| a.ty.bytes() == 1 && self.along_reduction && self.width >= 4)
     }
 
-    /// What one member's steps come to.
+    /// One thread's partial result.
     fn partial(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, results: &Ramp, member: &Index) -> Node {
         let (op, term) = self.eval.fold().expect("only a fold is split");
         let run = if self.along_reduction { self.width } else { 1 };

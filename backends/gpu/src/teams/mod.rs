@@ -1,7 +1,7 @@
 //! The schedule of everything but contractions: a team of threads for each vector of results.
 //!
-//! A team of one does elementwise work, movement and small windows. A larger team splits a reduction that may be
-//! reordered, and combines its partial results by exchanges within a warp and through shared memory between warps.
+//! A team of one thread does elementwise work, movement and small windows. A larger team splits an associative
+//! reduction, and combines its partial results by shuffles within a warp and through shared memory between warps.
 
 mod cooperative;
 mod serial;
@@ -19,15 +19,16 @@ pub use serial::serial;
 /// The most results in a vector. Longer vectors of narrow types would leave too few threads.
 const MOST_RESULTS: i64 = 4;
 
-/// A thread has the loads of this many steps under way at once, so a larger team would not finish sooner.
+/// How many steps' loads a thread has in flight. With no more steps than this for each thread, a larger team gains
+/// nothing.
 const STEPS_AT_ONCE: i64 = 8;
 
-/// A reduction up to this long is a window, which a thread runs alone.
+/// A reduction up to this long counts as a window, which one thread runs fully unrolled.
 const LONGEST_WINDOW: i64 = 32;
 
 const LARGEST_TEAM: i64 = 256;
 
-/// With more, a thread would have too few registers.
+/// The largest block that leaves each thread enough registers.
 const MOST_THREADS: i64 = 512;
 
 pub struct Teams<'a> {
@@ -36,15 +37,15 @@ pub struct Teams<'a> {
     along_reduction: bool,
     /// The lanes of a vector.
     width: i64,
-    /// How many steps of the last output axis but one a thread takes, so that they share the loads of their windows.
+    /// How many steps of the second-last output axis a thread computes. Their windows overlap, so they share loads.
     rows: i64,
     /// The threads of a team, a power of two.
     size: i64,
-    /// Typically, over all the axes.
+    /// The number of vectors in the whole iteration space, for typical dimensions.
     pub vectors: i64,
 }
 
-/// Whether the largest tensor that the reduction reads lies along it.
+/// Whether the reduction's largest operand is contiguous along the reduction, and not along the last output axis.
 pub fn reads_along_reduction(function: &Function, eval: &Eval, outer: &Ranges) -> bool {
     let (ranges, outputs) = (eval.ranges(outer), eval.extents.len());
     let loads = eval.update_loads().into_iter().filter(|load| function.bag_of(load.access.object).constant().is_none());
@@ -59,7 +60,7 @@ pub fn reads_along_reduction(function: &Function, eval: &Eval, outer: &Ranges) -
 }
 
 impl<'a> Teams<'a> {
-    /// The Eval is arranged. `resident_threads` is the number of threads that run at once.
+    /// The Eval must have been through [`lowering::arrange`].
     pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, resident_threads: i64) -> Self {
         let along_reduction = reads_along_reduction(function, eval, outer);
         let loaded = eval.update_loads().into_iter().map(|load| load.fill.ty().bytes() as i64);
@@ -77,7 +78,7 @@ impl<'a> Teams<'a> {
         let mut size = 1;
         while eval.fold().is_some() && size < LARGEST_TEAM.min(resident_threads) {
             let is_slow = steps > STEPS_AT_ONCE * size && (along_reduction || steps > LONGEST_WINDOW);
-            // Neighbours that read neighbouring vectors share their trips to memory.
+            // A row reduction takes up to a warp in any case, so that its loads coalesce.
             let is_scattered = along_reduction && size < WARP && 2 * size <= steps;
             if !(is_slow && points.saturating_mul(size) < resident_threads || is_scattered) {
                 break;
@@ -98,12 +99,13 @@ impl<'a> Teams<'a> {
         Teams { eval, along_reduction, width, rows, size, vectors: points.saturating_mul(steps) }
     }
 
-    /// Teams across the reduction come several to a block, so that they read whole sectors of memory.
+    /// The least block size. Column reductions put several teams in a block, so that their loads cover whole memory
+    /// sectors.
     pub fn least_threads(&self) -> i64 {
         if self.along_reduction { self.size } else { (self.size * 8).min(MOST_THREADS) }
     }
 
-    /// The output axes, with the last but one counted in rows.
+    /// The output extents, with the second-last divided by `rows`.
     fn extents(&self) -> Vec<Index> {
         let mut extents = self.eval.extents.clone();
         extents.iter_mut().nth_back(1).into_iter().for_each(|extent| *extent = &*extent / self.rows);
@@ -118,12 +120,12 @@ impl<'a> Teams<'a> {
         Index::product(&in_runs(&self.extents(), self.results()))
     }
 
-    /// How many turns a block of this many threads needs for all the teams.
+    /// How many blocks of this size, or iterations of one block, cover all the teams.
     pub fn rounds(&self, threads: i64) -> Index {
         self.count().div_ceil(threads / self.size)
     }
 
-    /// The results of the team with this number.
+    /// The result vectors that this team computes.
     fn ramps(&self, builder: &mut Builder, number: &Index) -> Vec<Ramp> {
         let first = delinearise(builder, number, &self.extents(), self.results());
         let ramp = |row: i64| {

@@ -1,4 +1,4 @@
-//! One thread's results, each from its whole reduction in order.
+//! Code for results that one thread computes by itself, running their reductions in order.
 
 use coco::index::map;
 use coco::{Eval, Index};
@@ -8,7 +8,7 @@ use mim::{Node, RegisterId, Stmt};
 use super::LONGEST_WINDOW;
 use crate::block::unrolled;
 
-/// How many steps of a longer reduction share a trip of its loop.
+/// The unroll factor of a reduction that is too long to unroll fully.
 const COPIES: i64 = 4;
 
 struct ReductionLoop<'a, 'b> {
@@ -18,9 +18,9 @@ struct ReductionLoop<'a, 'b> {
     cells: Vec<(&'b Ramp, Vec<RegisterId>)>,
 }
 
-/// Computes and stores the Eval at these ramps. If there are several, it is boxed.
+/// Computes and stores the Eval at these ramps. Several ramps need a rectangular Eval.
 pub fn serial<'a>(builder: &mut Builder, eval: &'a Eval, analysis: &EvalAnalysis<'a>, ramps: &[Ramp]) {
-    // An Eval without axes has none to put its one lane along.
+    // A ramp needs an axis, so a scalar Eval gets a dummy one.
     let padded = [Ramp::new(vec![Index::ZERO], 0, 1)];
     let finishing = if eval.extents.is_empty() { &padded } else { ramps };
     let mut values = Values::new(builder, analysis, &[]);
@@ -42,7 +42,7 @@ pub fn serial<'a>(builder: &mut Builder, eval: &'a Eval, analysis: &EvalAnalysis
 }
 
 impl ReductionLoop<'_, '_> {
-    /// Runs the axes of the reduction that `outer` has not yet fixed.
+    /// Emits the loops over the reduction axes that follow those given in `outer`.
     fn write(&self, builder: &mut Builder, outer: &[Index]) {
         let (origin, rest) = ([&self.cells[0].0.coordinates, outer].concat(), &self.eval.reduction[outer.len()..]);
         let at = |inner: &[Index]| [outer, inner].concat();

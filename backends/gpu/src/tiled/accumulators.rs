@@ -1,4 +1,4 @@
-//! A warp's sums: how they lie over its threads, and the instructions that add the products of two panels to them.
+//! A warp's accumulators: their layout over its threads, and the instructions that multiply two panels into them.
 
 use coco::{Index, Op, Scalar, Type};
 use lowering::Builder;
@@ -7,38 +7,39 @@ use mim::{Node, RegisterId, Stmt, ValueType, WARP, Warp};
 use crate::block::{Block, bind_index, load_shared, store_shared, unrolled, warp_op};
 use crate::products::add_product;
 
-/// The most multiplying instructions in a straight run. More would not fit the cache for instructions.
+/// The most multiply instructions in an unrolled loop body. More would overflow the instruction cache.
 const MOST_UNROLLED: i64 = 512;
 
-/// Tensor cores drop the low bits of an `f32`. Raising it first by about half of the last bit that they keep makes that
-/// a rounding without bias, and leaves infinities, NaNs and values that have no low bits as they are.
+/// Tensor cores truncate `f32` to `tf32`. Multiplying by this first adds about half of a `tf32` ulp, which makes that
+/// an unbiased rounding. Infinities, NaNs and exact `tf32` values come out unchanged.
 const TF32_LIFT: f32 = 1.0 + 0.707 / 2048.0;
 
+/// The instruction that multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Leaf {
-    /// Each thread multiplies words by itself. The threads stand in 4 rows of 8.
+    /// FMA or `dp4a`, with the warp's threads in 4 rows of 8.
     Scalar,
     /// [`Warp::Multiply`].
     Tensor,
 }
 
 impl Leaf {
-    /// The rows of each side that one instruction of a warp covers.
+    /// The M and N that one instruction covers over a warp.
     pub fn rows(self) -> [i64; 2] {
         if self == Leaf::Scalar { [4, 8] } else { [16, 8] }
     }
 
-    /// The words of depth that one load from shared memory covers.
+    /// The K, in words, that one load from shared memory covers.
     pub fn words(self) -> i64 {
         if self == Leaf::Scalar { 4 } else { 8 }
     }
 
-    /// How many instructions cover these rows of each side.
+    /// How many instructions cover a warp's tile, along M and along N.
     pub fn instructions(self, warp_tile: [i64; 2]) -> [i64; 2] {
         [0, 1].map(|side| warp_tile[side] / self.rows()[side])
     }
 
-    /// For a warp's sums of these rows, and for the words that they take in a step.
+    /// A thread's registers for the accumulators of a warp's tile, and for one step's operands.
     pub fn registers(self, warp_tile: [i64; 2]) -> [i64; 2] {
         let [down, across] = self.instructions(warp_tile);
         [
@@ -47,12 +48,12 @@ impl Leaf {
         ]
     }
 
-    /// The bits of a thread's number in which those that hold the same rows differ.
+    /// The lane-index bits that vary among the threads that share a row: the masks for a butterfly reduction.
     pub fn row_lane_bits(self) -> &'static [u32] {
         if self == Leaf::Scalar { &[2, 4, 8] } else { &[1, 2] }
     }
 
-    /// A thread's sums lie in *cells* of this many, side by side in a row.
+    /// The size of a *cell*: the adjacent columns that a thread holds in one vector register.
     pub fn cell(self) -> i64 {
         if self == Leaf::Scalar { 1 } else { 2 }
     }
@@ -67,7 +68,7 @@ pub struct Accumulators {
     leaf: Leaf,
     types: [Type; 2],
     lane: Index,
-    /// The thread's rows among the warp's, and the first column of each of its cells in a row.
+    /// The thread's rows in the warp's tile, and the first column of each of its cells.
     pub rows: Vec<Index>,
     pub columns: Vec<Index>,
     /// By row and cell.
@@ -75,9 +76,10 @@ pub struct Accumulators {
 }
 
 impl Accumulators {
-    /// They start at zero. `warp_tile` has the warp's rows of each side.
+    /// Accumulators that start at zero.
     pub fn new(builder: &mut Builder, leaf: Leaf, types: [Type; 2], warp_tile: [i64; 2], lane: &Index) -> Self {
-        // Shared memory serves a vector in half the time where pairs of neighbours, by either low bit, want the same.
+        // A vector load from shared memory takes half the time if lanes that differ in bit 0, or in bit 1, read one
+        // address.
         let (row, column, down) = match leaf {
             Leaf::Scalar => (lane % 2 + lane / 16 * 2, lane / 2 % 8, 4),
             Leaf::Tensor => (lane / 4, lane % 4, 8),
@@ -92,7 +94,7 @@ impl Accumulators {
         Accumulators { leaf, types, lane: lane.clone(), rows, columns, cells }
     }
 
-    /// Adds the products over this many words. Each side has the offset of the warp's first, and the pitch of its rows.
+    /// Accumulates over `words` of K. Each side is given as the offset of the warp's first word, and its row stride.
     pub fn add(&self, builder: &mut Builder, sides: [(Index, i64); 2], words: i64) {
         let step_words = self.leaf.words();
         let copies =
@@ -153,7 +155,7 @@ impl Accumulators {
         };
         let mut across = Vec::new();
         for column in (0..columns).step_by(2) {
-            // One load serves two instructions, where there are two.
+            // One `ldmatrix` loads the fragments of two `mma`s, except for an odd last one.
             let both = (columns - column).min(2);
             let row = lane % 8 + lane / 16 % both * 8 + 8 * column;
             let words = self.fragments(builder, row * second.1 + lane / 8 % 2 * 4 + &second.0, 2 * both);
@@ -174,7 +176,7 @@ impl Accumulators {
         }
     }
 
-    /// Lays the sums out in shared memory as this type. The offset and the pitch count its elements.
+    /// Stores the accumulators to shared memory as this type. `start` and `pitch` count its elements.
     pub fn store(&self, builder: &mut Builder, ty: Type, start: &Index, pitch: i64) {
         for (registers, row) in self.cells.iter().zip(&self.rows) {
             for (&register, column) in registers.iter().zip(&self.columns) {

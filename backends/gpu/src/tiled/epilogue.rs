@@ -1,5 +1,5 @@
-//! The end of a tile: its sums have passed through shared memory, from where every thread takes whole vectors of
-//! results for the epilogue, one in each *turn*.
+//! A tile's epilogue. The sums are redistributed through shared memory, so that each thread computes and stores one
+//! contiguous vector of results in each iteration.
 
 use coco::expr::Form;
 use coco::{Eval, Expr, Index, Op};
@@ -10,21 +10,21 @@ use super::prefetch::Prefetch;
 use super::{Operand, ceil};
 use crate::block::{Block, bind_index, when_in_bounds};
 
-/// The most registers that hold the epilogue's operands ahead of their turns, so that nothing waits for them.
+/// The most registers for prefetching the epilogue's operands.
 const MOST_PREFETCH_REGISTERS: i64 = 32;
 
-/// The most turns in a trip of the loop. More would make too much code.
+/// The largest unroll factor of the epilogue's loop, which limits code size.
 const MOST_COPIES: i64 = 4;
 
 /// About how many instructions a quotient or a function such as `exp` takes.
 const LONG_OPERATION: i64 = 12;
 
-/// What a tile's cost depends on.
+/// What the cost model knows of an epilogue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct EpilogueCost {
     /// The results in a vector.
     pub width: i64,
-    /// The registers of a vector's operands.
+    /// The registers that the operands of one vector take.
     pub words: i64,
     /// About how many instructions each result takes.
     pub operations: i64,
@@ -50,13 +50,13 @@ impl EpilogueCost {
         ceil(rows * columns / self.width, threads)
     }
 
-    /// How many of these turns have their operands loaded ahead. With none, each loads its own.
+    /// How many iterations ahead the operands are prefetched. With 0, each iteration loads its own.
     pub fn ahead(&self, iterations: i64) -> i64 {
         iterations.min(MOST_COPIES).min(MOST_PREFETCH_REGISTERS / self.words.max(1))
     }
 }
 
-/// The loads of the first value and of the epilogue that look nothing up, and so may start early.
+/// The loads in the initial value and the epilogue that have no lookup.
 pub fn prefetchable_loads(eval: &Eval) -> Vec<&Expr> {
     let mut parts = Expr::parts_of([&eval.accumulators[0].init, &eval.value]);
     parts.retain(|part| part.as_load().is_some_and(|load| load.lookups.is_empty()));
@@ -66,9 +66,9 @@ pub fn prefetchable_loads(eval: &Eval) -> Vec<&Expr> {
 /// A block's tile of an Eval's results.
 pub struct OutputTile<'a, 'b> {
     pub analysis: &'b EvalAnalysis<'a>,
-    /// Whose rows are the tile's rows and its columns. The second is of the Eval.
+    /// The operands whose rows are the tile's rows and its columns. The second's `eval` is the Eval to finish.
     pub sides: [&'b Operand<'a>; 2],
-    /// The output axes, but for those of the sides.
+    /// The output coordinates. Those of the sides' rows are placeholders.
     pub coordinates: &'b [Index],
     /// The first row of each side, and how many the tile has.
     pub first: [Index; 2],
@@ -83,7 +83,7 @@ pub struct EpilogueWriter<'a, 'b> {
 }
 
 impl<'a, 'b> EpilogueWriter<'a, 'b> {
-    /// Starts the first turns' loads of constants, which need not wait for the kernel before.
+    /// Prefetches the first iterations' constants, which do not depend on the previous kernel.
     pub fn new(builder: &mut Builder, block: &'b Block, results: OutputTile<'a, 'b>) -> Self {
         let eval = results.sides[1].eval;
         let epilogue = EpilogueCost::of(eval, &results.sides[1].axes);
@@ -95,7 +95,7 @@ impl<'a, 'b> EpilogueWriter<'a, 'b> {
         epilogue_writer
     }
 
-    /// Starts their other loads.
+    /// Prefetches the first iterations' other operands.
     pub fn start(&self, builder: &mut Builder) {
         self.load_first(builder, false);
     }
@@ -111,7 +111,8 @@ impl<'a, 'b> EpilogueWriter<'a, 'b> {
         }
     }
 
-    /// Calls `write` with the thread's vector of this turn, if it has one, and with its row and column in the tile.
+    /// Calls `write` with the thread's vector in this iteration, if it is in bounds, and with its row and column in the
+    /// tile.
     fn at(&self, builder: &mut Builder, iteration: &Index, write: impl FnOnce(&mut Values<'a, '_>, &Ramp, [Index; 2])) {
         let (OutputTile { analysis, sides, coordinates, first, rows }, width) = (&self.results, self.epilogue.width);
         let (number, columns) = (iteration * self.block.threads + &self.block.thread, rows[1] / width);
@@ -127,7 +128,7 @@ impl<'a, 'b> EpilogueWriter<'a, 'b> {
         });
     }
 
-    /// `sum` gives what the reduction adds to the first value, at a ramp and its place in the tile.
+    /// `sum` gives the reduction's result, without the initial value, for a ramp and its row and column in the tile.
     pub fn write(&self, builder: &mut Builder, sum: impl Fn(&mut Builder, &Ramp, [Index; 2]) -> Node) {
         let (eval, iterations) =
             (self.results.sides[1].eval, self.epilogue.iterations(self.results.rows, self.block.threads));

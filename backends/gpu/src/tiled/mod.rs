@@ -1,7 +1,7 @@
-//! The parts of a kernel that multiplies tiles, which contractions and attention are both made of.
+//! The building blocks of a tiled matrix product, shared by contractions and attention.
 //!
-//! Each factor is an `operand`, seen as rows of words of 32 bits whatever its type. `stages` bring panels of it into
-//! shared memory, each warp adds their products to its `sums`, and `epilogue_writer` takes those through the epilogue.
+//! Each `operand` is seen as rows of 32-bit words, whatever its type. The `pipeline` loads panels of them into shared
+//! memory, each warp multiplies those into its `accumulators`, and the `epilogue` computes and stores the results.
 
 mod accumulators;
 mod epilogue;
@@ -14,7 +14,7 @@ pub use epilogue::{EpilogueCost, EpilogueWriter, OutputTile, prefetchable_loads}
 pub use operand::{LoadPattern, Operand};
 pub use pipeline::{Panel, PanelLoader, Pipeline};
 
-/// The least multiple of `step` that is no less.
+/// Rounds up to a multiple of `step`.
 pub fn round_up(number: i64, step: i64) -> i64 {
     ceil(number, step) * step
 }

@@ -1,4 +1,5 @@
-//! One factor of a sum of products as a matrix: some output axes make its rows, and the reduction's axes their depth.
+//! One factor of a sum of products, seen as a matrix. Some output axes make its rows, and the reduction axes its depth
+//! (K).
 
 use coco::expr::Load;
 use coco::index::Var;
@@ -9,14 +10,14 @@ use super::{Panel, ceil};
 use crate::block::{VECTOR_BYTES, delinearise};
 use crate::products::Factor;
 
-/// How a factor gets into shared memory. A thread brings it in by *items*, which are whole words of one row.
+/// How an operand is loaded into shared memory. A thread moves *chunks*, each some consecutive words of one row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LoadPattern {
-    /// The words of an item.
+    /// The words in a chunk.
     pub words: i64,
-    /// The loads that an item takes. With none it is copied, and passes through no register.
+    /// The load instructions for a chunk. 0 means one `cp.async`, which bypasses the registers.
     pub loads: i64,
-    /// Whether its elements lie along the depth.
+    /// Whether it is contiguous along K.
     pub is_k_major: bool,
     pub is_guarded: bool,
     pub is_constant: bool,
@@ -27,12 +28,12 @@ impl LoadPattern {
         self.loads == 0
     }
 
-    /// How many of the panel's items each thread brings in.
+    /// How many of the panel's chunks each thread moves.
     pub fn chunks(&self, panel: Panel, threads: i64) -> i64 {
         ceil(panel.rows * panel.words / self.words, threads)
     }
 
-    /// For each item: what places it, and two sets of values if it is loaded. An index takes this many.
+    /// The registers for one chunk: its indices, of `index` registers each, and two stages' values unless it is copied.
     pub fn registers(&self, index: i64) -> i64 {
         let values = if self.is_copied() { 0 } else { 2 * self.loads.max(self.words) };
         values + index * (2 + 2 * i64::from(self.is_guarded))
@@ -42,17 +43,17 @@ impl LoadPattern {
 pub struct Operand<'a> {
     pub eval: &'a Eval,
     pub factor: Factor<'a>,
-    /// The parts of it that are loads.
+    /// The loads in the factor's expression.
     pub(super) loads: Vec<&'a Expr>,
     /// The output axes of its rows.
     pub axes: Vec<usize>,
-    /// How many steps of the depth one access takes.
+    /// The vector length of an access, in elements along K.
     pub(super) run: i64,
     pub pattern: LoadPattern,
 }
 
 impl<'a> Operand<'a> {
-    /// `None` if it looks anything up. `copies` says whether the GPU can copy into shared memory.
+    /// `None` if the factor has a lookup. `copies` says whether the GPU has `cp.async`.
     pub fn new(
         function: &Function,
         (eval, outer): (&'a Eval, &Ranges),
@@ -107,7 +108,7 @@ impl<'a> Operand<'a> {
         4 / self.factor.ty.bytes() as i64
     }
 
-    /// Fills in the coordinates of its axes, for the run of rows with this number.
+    /// Sets the coordinates of its row axes to those of row `number * run`.
     pub fn place(&self, builder: &mut Builder, coordinates: &mut [Index], number: &Index, run: i64) {
         for (&axis, index) in self.axes.iter().zip(delinearise(builder, number, &self.extents(), run)) {
             coordinates[axis] = index;

@@ -1,8 +1,8 @@
-//! Brings factors into shared memory, a stage at a time, through a ring of buffers.
+//! The software pipeline that loads operands into a ring of shared-memory buffers. A *stage* is one buffer's worth.
 //!
-//! While the warps multiply one stage, the copies into all the other buffers are under way, and so are the loads of the
-//! next two stages of a factor that passes through registers. One barrier a stage is enough. Depth past the end is
-//! zero, and rows past the end are zero or repeat the last one.
+//! While the warps multiply one stage, asynchronous copies fill all the other buffers. An operand that passes through
+//! registers is loaded two stages ahead. One barrier for each stage is enough. Past the operand's end, K is padded with
+//! zeros, and rows are zero or repeat the last one.
 
 use coco::{Index, Op, Scalar};
 use lowering::{Builder, EvalAnalysis, Ramp, Values};
@@ -12,7 +12,7 @@ use super::Operand;
 use super::prefetch::Prefetch;
 use crate::block::{Block, bind_index, clamped, delinearise, in_bounds, store_shared, when_in_bounds};
 
-/// Rows of words in shared memory.
+/// One operand's tile in shared memory: rows of 32-bit words.
 #[derive(Clone, Copy)]
 pub struct Panel {
     pub rows: i64,
@@ -21,7 +21,7 @@ pub struct Panel {
 }
 
 impl Panel {
-    /// The words between rows. An odd number of vectors puts any 8 rows in different banks.
+    /// The row stride in words. As an odd number of 16-byte vectors, it puts any 8 consecutive rows in different banks.
     pub fn pitch(self) -> i64 {
         self.words | 4
     }
@@ -34,23 +34,24 @@ impl Panel {
 
 /// The words of a row that one thread brings in at each stage.
 struct Chunk<'a> {
-    /// Its number among the panel's.
+    /// Its index among the panel's chunks.
     number: Index,
-    /// Its place in the panel, in rows and in items.
+    /// Its position in the panel, in rows and in chunks.
     row: Index,
     column: Index,
-    /// For each of two stages, the loads of each of its runs.
+    /// For each of two stages in flight, the registers of each of its vector accesses.
     prefetched: [Vec<Prefetch<'a>>; 2],
 }
 
-/// One operand's way into one panel.
+/// Loads one operand's panel at each stage.
 pub struct PanelLoader<'a, 'b> {
     operand: &'b Operand<'a>,
     analysis: &'b EvalAnalysis<'a>,
     panel: Panel,
-    /// The output axes, but for the operand's own.
+    /// The output coordinates. Those of the operand's own rows are placeholders.
     coordinates: &'b [Index],
-    /// The first row of every stage, which then go along the depth. Without it they go along the rows.
+    /// The panel's first row, if stages advance along K. With `None` they advance along the rows, as attention's keys
+    /// do.
     first_row: Option<Index>,
     chunks: Vec<Chunk<'a>>,
 }
@@ -70,7 +71,7 @@ impl<'a, 'b> PanelLoader<'a, 'b> {
         let chunk = |turn: i64| {
             let number = &block.thread + turn * block.threads;
             let own = clamped(builder, &number, &(rows * columns).into());
-            // Neighbouring threads take neighbouring elements.
+            // Consecutive threads take consecutive addresses, so that the loads coalesce.
             let (row, column) =
                 if pattern.is_k_major { (&own / columns, &own % columns) } else { (&own % rows, &own / rows) };
             let [row, column] =
@@ -83,7 +84,7 @@ impl<'a, 'b> PanelLoader<'a, 'b> {
         PanelLoader { operand, analysis, panel, coordinates, first_row, chunks }
     }
 
-    /// The ramp of one of an item's runs, and whether its row and its depth lie within the operand.
+    /// The ramp of a chunk's vector access number `run`, and the conditions that its row and its K are in bounds.
     fn ramp(&self, builder: &mut Builder, chunk: &Chunk, stage: &Index, run: usize) -> (Ramp, [Option<Node>; 2]) {
         let (operand, eval, panel) = (self.operand, self.operand.eval, self.panel);
         let (in_chunk, in_row) =
@@ -109,7 +110,7 @@ impl<'a, 'b> PanelLoader<'a, 'b> {
         (Ramp::new(coordinates, last, operand.run), [has_row, has_depth])
     }
 
-    /// Calls `write` with the item's offset in elements, unless the panel has no such item. `start` counts words.
+    /// Calls `write` with the chunk's offset in elements, unless it lies past the panel's end. `start` counts words.
     fn in_panel(&self, builder: &mut Builder, chunk: &Chunk, start: &Index, write: impl FnOnce(&mut Builder, &Index)) {
         let (panel, words) = (self.panel, self.operand.pattern.words);
         let offset = (start + &chunk.row * panel.pitch() + &chunk.column * words) * self.operand.per_word();
@@ -125,7 +126,8 @@ impl<'a, 'b> PanelLoader<'a, 'b> {
             let (ramp, within) = self.ramp(builder, chunk, stage, 0);
             let wanted = within.into_iter().flatten().reduce(|a, b| builder.apply(Op::And, &[a, b]));
             self.in_panel(builder, chunk, start, |builder, offset| {
-                // Guards come with windows, which overlap.
+                // A guarded operand is a convolution's input, whose windows overlap, so it is worth keeping in the L1
+                // cache.
                 Values::new(builder, self.analysis, &[]).copy(load, &ramp, offset, wanted, pattern.is_guarded);
             });
         }
@@ -142,7 +144,7 @@ impl<'a, 'b> PanelLoader<'a, 'b> {
         }
     }
 
-    /// Works out the factor from what [`PanelLoader::load`] has brought, and puts it in the panel at `start`.
+    /// Computes the factor from the values that [`PanelLoader::load`] fetched, and stores it in the panel at `start`.
     pub fn store(&self, builder: &mut Builder, stage: &Index, set: usize, start: &Index) {
         let factor = self.operand.factor;
         for chunk in self.chunks.iter().filter(|_| !self.operand.pattern.is_copied()) {
@@ -162,11 +164,11 @@ impl<'a, 'b> PanelLoader<'a, 'b> {
     }
 }
 
-/// A buffer has a panel of each feed, and the ring starts shared memory.
+/// Each buffer holds one panel of each operand. The ring lies at the start of shared memory.
 pub struct Pipeline<'a, 'b> {
     pub loaders: [PanelLoader<'a, 'b>; 2],
     pub count: Index,
-    /// The buffers. There are two at least, unless one holds all.
+    /// The number of buffers: at least two, unless there is only one stage.
     pub ring: i64,
 }
 
@@ -188,10 +190,10 @@ impl Pipeline<'_, '_> {
         if most <= self.ring { most.max(1) } else { self.ring - 1 }
     }
 
-    /// Starts the first stages on their way.
+    /// The pipeline's prologue: issues the loads and copies of the first stages.
     pub fn start(&self, builder: &mut Builder) {
         let ahead = Index::from(self.ahead(builder));
-        // Weights go first: they come from furthest away, and need not wait for the kernel before.
+        // Weights go first: they are least likely to be cached, and do not depend on the previous kernel.
         for is_constant in [true, false] {
             let sides = || (0..2).filter(|&side| self.loaders[side].operand.pattern.is_constant == is_constant);
             for (side, set) in sides().flat_map(|side| [(side, 0), (side, 1)]) {
@@ -212,7 +214,7 @@ impl Pipeline<'_, '_> {
         }
     }
 
-    /// Calls `multiply` for each stage, with the starts of its panels.
+    /// The main loop. Calls `multiply` for each stage, with the offsets of its panels.
     pub fn run(&self, builder: &mut Builder, multiply: impl Fn(&mut Builder, &Index, [Index; 2])) {
         let (ahead, sets) = (self.ahead(builder), if self.any_loader(false) { 2 } else { 1 });
         let step = |builder: &mut Builder, stage: &Index, set: usize| {
@@ -244,7 +246,7 @@ impl Pipeline<'_, '_> {
     }
 }
 
-/// The index with its constant kept apart from a variable for the rest, so that a thread's items share registers.
+/// The index as `variable + constant`, so that a thread's chunks share the variable's register.
 fn bind_varying_part(builder: &mut Builder, index: &Index, extent: i64) -> Index {
     let index = builder.ranges.simplify(index);
     let varying = &index - index.constant();

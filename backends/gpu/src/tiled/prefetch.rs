@@ -1,10 +1,10 @@
-//! Loads that start long before their values are needed. A thread waits only where it first computes with one.
+//! Prefetches into registers. A thread stalls only at a loaded value's first use, so an early load hides its latency.
 
 use coco::{Expr, Scalar};
 use lowering::{Builder, Ramp, Values};
 use mim::{RegisterId, Stmt};
 
-/// Registers for one vector of each of some loads.
+/// A vector register for each of some loads.
 pub struct Prefetch<'a>(Vec<(&'a Expr, RegisterId)>);
 
 impl<'a> Prefetch<'a> {
@@ -27,7 +27,7 @@ impl<'a> Prefetch<'a> {
         }
     }
 
-    /// Makes expressions at the ramp take what was loaded.
+    /// Makes later expressions at the ramp use the prefetched values instead of loading.
     pub fn supply(&self, values: &mut Values<'a, '_>, ramp: &Ramp) {
         for &(load, register) in &self.0 {
             let value = values.builder.get(register);

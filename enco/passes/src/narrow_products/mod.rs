@@ -1,9 +1,9 @@
-//! `narrow-products`: brings each sum of centred integers times constant weights into the form that the processor's
-//! dot product takes: a bare load of the backend's type, times weights of 8 or 16 bits.
+//! `narrow-products`: brings each sum of quantised data times constant weights into the form that the processor's dot
+//! product takes: a plain load of the backend's type, times weights of 8 or 16 bits.
 //!
-//! The data changes its type where it lies, or is staged in a copy. Zero points leave the reduction, as
+//! The data's bag is retyped if possible, and otherwise copied. Zero points are hoisted out of the reduction, by
 //! `sum((x - a) * (w - b)) = sum(x * w) - a * sum(w) - b * sum(x - a)`; `fold-constants` computes the sums of weights.
-//! A window, whose data serves one channel alone, multiplies 16 bits and keeps its zero points.
+//! A depthwise window keeps its zero points, and multiplies in 16 bits.
 
 mod staging;
 mod weights;
@@ -19,13 +19,13 @@ use crate::zero_point::WithZeroPoint;
 struct Product {
     data: WithZeroPoint,
     weights: Expr,
-    /// Whether each element of the data meets several channels of weights.
+    /// Whether each element of the data is reused for several output channels, unlike in a depthwise window.
     is_contraction: bool,
 }
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let (uses, wanted) = (cx.analysis::<CachedUses>(function)?, backend.integer_factor(cx.spec()));
-    // Contractions choose last, since they gain most.
+    // Contractions go last, so that their choice of type stands: they gain most.
     let mut retyped = 0;
     for contractions in [false, true] {
         retyped +=
@@ -67,7 +67,8 @@ impl Product {
         Some(Product { is_contraction, weights: weights.clone(), data })
     }
 
-    /// How the data is best kept, if 16 bits hold it.
+    /// The best type and offset for storing data within these limits. `None` if it needs over 16 bits, or gains
+    /// nothing.
     fn storage(&self, limits: (i128, i128), wanted: Type) -> Option<Retyping> {
         let zero = self.data.zero.as_const().map(|zero| zero.to_int());
         let bytes = self.data.stored.ty().bits() == 8;
@@ -85,12 +86,12 @@ impl Product {
     }
 }
 
-/// Whether the value stays the same through the reduction.
+/// Whether the value uses no reduction axis.
 fn is_reduction_invariant(value: &Expr, eval: &Eval) -> bool {
     (eval.extents.len()..eval.axes().len()).all(|axis| !value.uses_axis(axis))
 }
 
-/// Changes the type of the bag that the instruction's product reads, if that is what it wants and the bag allows it.
+/// Retypes the bag that the instruction's product reads, if another type is better and all of the bag's users allow it.
 fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractions: bool, wanted: Type) -> Option<()> {
     let Work::Eval(eval) = &function.body[position].work else { return None };
     let product = Product::of(function, eval).filter(|product| product.is_contraction == contractions)?;
@@ -102,7 +103,7 @@ fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractio
     product.storage(limits, wanted).filter(|new| new.to != old && old.bits() <= 32)?.apply(function, uses, &bags)
 }
 
-/// The Eval in its narrow form. It adds those that must run before it.
+/// The Eval in its narrow form. Evals that must run before it are pushed to `before`.
 fn narrow(function: &mut Function, eval: &Eval, wanted: Type, before: &mut Vec<Eval>) -> Option<Eval> {
     let product = Product::of(function, eval)?;
     let storage = product.storage(product.data.stored.ty().limits(), wanted).filter(|_| product.is_contraction);
@@ -127,7 +128,8 @@ fn narrow(function: &mut Function, eval: &Eval, wanted: Type, before: &mut Vec<E
     Some(Eval { accumulators: vec![accumulator], ..eval.clone() })
 }
 
-/// A load of the sum of `term` over the Eval's reduction, which an Eval of its own computes for the axes that it uses.
+/// Pushes an Eval that sums `term` over `eval`'s reduction, for only the output axes that `term` uses. Returns a load
+/// of that sum.
 fn total(function: &mut Function, eval: &Eval, term: &Expr, before: &mut Vec<Eval>) -> Expr {
     let used: Vec<usize> = (0..eval.extents.len()).filter(|&axis| term.uses_axis(axis)).collect();
     let bag = function.add_bag(Bag::new(

@@ -1,4 +1,5 @@
-//! A copy of a contraction's data that has the wanted type, its padding written out, and room to read past its end.
+//! Copies a contraction's data into a staging buffer, which has the wanted type and explicit padding, and unlike a port
+//! may be read past its end.
 
 use coco::expr::{Access, Form, Guard, Load};
 use coco::index::{Var, map};
@@ -7,10 +8,10 @@ use coco::{Bag, Eval, Expr, Function, Index, Layout, Role, Type, rules};
 use crate::retype::Retyping;
 use crate::zero_point::WithZeroPoint;
 
-/// The steps of a 7×7 window over three channels.
+/// The longest reduction that counts as an image's first layer: a 7×7 window over three channels.
 const MOST_FOR_FEW_CHANNELS: i64 = 147;
 
-/// The data as read from a copy, if it needs one and can have one. It adds the Eval that makes the copy.
+/// The data as read from a staging copy, if one is needed and possible. The Eval that copies is pushed to `before`.
 pub fn staged(
     function: &mut Function,
     eval: &Eval,
@@ -23,7 +24,7 @@ pub fn staged(
     let guarded = |axis: usize| load.guards.iter().any(|guard| guard.index.uses_axis(axis));
     let has_words =
         (eval.extents.len()..ranges.axes.len()).any(|axis| !guarded(axis) && (&ranges.axes[axis] % word).is(0));
-    // Steps whose data is zero are skipped, which is faster than reading padding.
+    // Padding that is zero stays as guards: the kernel skips those steps, which is faster than reading zeros.
     let pads = !load.guards.is_empty() && (load.fill.to_int() + storage.offset != 0 || !has_words);
     let is_port = matches!(function.bag_of(load.access.object).role, Role::Input | Role::Output);
     (pads || load.fill.ty() != storage.to || is_port && !has_words).then_some(())?;
@@ -46,7 +47,7 @@ pub fn staged(
     if !pads {
         inside.guards.clone_from(&load.guards);
     }
-    // So few channels make words only together with a neighbouring axis, in the order that the image has.
+    // Too few channels to fill a word: keep the row-major layout, so that a word can span neighbouring pixels.
     let few = ranges.typical(&Index::product(&eval.reduction)) <= MOST_FOR_FEW_CHANNELS && !has_words;
     let layout = few.then(|| Layout { order: (0..shape.len()).collect() });
     let bag = function.add_bag(Bag { layout, ..Bag::new(storage.to, shape, Role::Temporary) });

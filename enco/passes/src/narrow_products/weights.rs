@@ -1,4 +1,4 @@
-//! The narrowest type that holds a constant factor, judged by the values that it really has.
+//! Finds the narrowest type for constant weights, from their actual values.
 
 use coco::expr::Load;
 use coco::{Eval, Expr, Function, Scalar, Type, rules};
@@ -6,7 +6,7 @@ use coco::{Eval, Expr, Function, Scalar, Type, rules};
 use super::is_reduction_invariant;
 use crate::zero_point::WithZeroPoint;
 
-/// The weights as signed bytes or halves. They keep a zero point only if `prefer_bytes` and that makes them bytes.
+/// The weights as `I8` or `I16`. They keep a zero point only if `prefer_bytes` is set and they need one to fit `I8`.
 pub fn narrowest(function: &Function, eval: &Eval, weights: &Expr, prefer_bytes: bool) -> Option<WithZeroPoint> {
     let limits = |value: &Expr| value.limits(&|load| stored_limits(function, load));
     let (whole, number) = (limits(weights), |value: i128| Expr::number(Type::I32, value as f64));

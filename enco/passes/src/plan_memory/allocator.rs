@@ -1,11 +1,11 @@
-//! What lies in the arena at each position, kept so that placing a bag costs no look at all the others.
+//! Finds arena offsets for live ranges, without comparing each new bag with all the others.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use coco::BagId;
 
-/// Ranges of bytes, by their starts. Those that touch are one.
+/// A set of byte ranges, as a map from start to end. Ranges that touch are merged.
 #[derive(Clone, Default)]
 struct ByteRanges(BTreeMap<i64, i64>);
 
@@ -19,11 +19,11 @@ impl ByteRanges {
     }
 }
 
-/// A binary tree over the positions, in which the children of node `n` are `2 * n` and `2 * n + 1`.
+/// A segment tree over instruction positions. The children of node `n` are `2 * n` and `2 * n + 1`.
 pub struct Allocator {
-    /// What is taken at every position of a node, but not of its parent.
+    /// The allocations whose live range covers the node, but not its parent.
     throughout: Vec<ByteRanges>,
-    /// What is taken by the lives that start within a node.
+    /// The allocations whose live range starts within the node.
     starting: Vec<ByteRanges>,
 }
 
@@ -33,7 +33,7 @@ impl Allocator {
         Allocator { throughout: nodes.clone(), starting: nodes }
     }
 
-    /// Takes the lowest bytes that are free for this whole life, and gives their offset.
+    /// Allocates the lowest bytes that are free throughout the live range, and returns their offset.
     pub fn allocate(&mut self, live_range: Range<usize>, bytes: i64) -> i64 {
         let leaves = self.starting.len() / 2;
         let above_start =
@@ -43,7 +43,7 @@ impl Allocator {
             parts.extend([(low % 2 == 1).then_some(low), (high % 2 == 1).then_some(high - 1)].into_iter().flatten());
             (low, high) = (low.div_ceil(2), high / 2);
         }
-        // Another life meets this one if it holds this one's start, or starts within it.
+        // Another live range overlaps this one if it contains this one's start, or starts within it.
         let holding = above_start.clone().map(|node| &self.throughout[node]);
         let others = holding.chain(parts.iter().map(|&node| &self.starting[node]));
         let mut taken: Vec<(&i64, &i64)> = others.flat_map(|taken| &taken.0).collect();
@@ -57,12 +57,12 @@ impl Allocator {
     }
 }
 
-/// The topmost bag from each position on.
+/// The highest bag in the arena at each position, keyed by the positions where that changes.
 #[derive(Default)]
 pub struct Skyline(BTreeMap<usize, Option<BagId>>);
 
 impl Skyline {
-    /// Puts the bag on top for its life, and gives those that it lies directly on.
+    /// Puts the bag on top for its live range, and returns the bags directly below it.
     pub fn cover(&mut self, live_range: Range<usize>, bag: BagId) -> Vec<BagId> {
         let top = |position: usize| self.0.range(..=position).next_back().and_then(|(_, bag)| *bag);
         let (first, after) = (top(live_range.start), top(live_range.end));

@@ -1,7 +1,8 @@
-//! `plan-memory`: places the temporaries in one arena, so that those alive together do not overlap.
+//! `plan-memory`: places the temporaries in one arena, so that those with overlapping live ranges share no bytes.
 //!
-//! The largest go first, each as low as it fits. With unbounded dimensions the order is found for typical sizes, and the
-//! offsets follow from it at run time. A bag whose size depends on data takes a block of its own that no living bag has.
+//! The largest go first, each at the lowest free offset. With unbounded dimensions, the plan for typical sizes fixes
+//! which bag lies above which, and the offsets are computed at run time. A bag whose size depends on data gets a block
+//! outside the arena, which is reused once the bag is dead.
 //!
 //! As the last pass, it also counts the work that only moves data.
 
@@ -17,7 +18,7 @@ use phase::Context;
 use crate::CachedUses;
 use allocator::{Allocator, Skyline};
 
-/// A bag, and those that take its place one after another.
+/// One allocation: a bag, and the chain of bags that overwrite it in place.
 struct Slot {
     bag: BagId,
     bytes: i64,
@@ -102,8 +103,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(function.bags.iter().zip(before).any(|(bag, placement)| bag.placement != placement))
 }
 
-/// The bags of the same size that the writers of `bag`, all in one instruction, read nowhere but at the element that they
-/// then write, and that nothing else in that instruction still needs.
+/// The bags that `bag` may overwrite in place, if this is their last use. They have its size, and its one writing
+/// instruction reads them only at the element that it is storing.
 fn in_place_candidates(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagId> {
     let ([position], false) = (uses.writers(bag), function[bag].role.is_mutable()) else { return Vec::new() };
     let instr = &function.body[*position];
@@ -122,7 +123,8 @@ fn in_place_candidates(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagI
         let local = function[old].role == Role::Local;
         let spared = |(n, eval): (usize, &Eval)| {
             let mut loads = eval.loads().into_iter().filter(|load| function[load.access.object].bag == old);
-            // Another tile's earlier Evals may run at any time, but only on its own locals.
+            // Earlier Evals of this tile have finished, but those of other tiles may not have. So only a local is
+            // exempt.
             local && n < at || loads.all(|load| in_step(eval, load))
         };
         let alike =

@@ -1,5 +1,5 @@
-//! Recognising a dense convolution of stride 1 in one or two dimensions whose channels lie innermost, and its parts at
-//! other coordinates.
+//! Recognises a dense 1-D or 2-D convolution of stride 1 with channels innermost, and rebuilds its input and its
+//! epilogue at other coordinates. A *tap* is a position in the filter.
 
 use coco::expr::{Access, Form, Guard};
 use coco::index::{Var, map};
@@ -13,7 +13,7 @@ pub struct Convolution {
     /// `F32`, or a load of `I16`.
     data: Expr,
     weights: Expr,
-    /// The rest are numbers of the Eval's axes.
+    /// This field and the following ones are indices of the Eval's axes.
     batch: Vec<usize>,
     space: [usize; 2],
     taps: [usize; 2],
@@ -24,7 +24,7 @@ pub struct Convolution {
 impl Convolution {
     pub fn of(function: &Function, eval: &Eval) -> Option<Convolution> {
         eval.factors().filter(|[a, _]| matches!(a.ty(), Type::F32 | Type::I32) && eval.reduction.len() > 1)?;
-        // Two more axes of one step stand for the image's height and the window's, where it has only one dimension.
+        // Add two axes of extent 1, which serve as the height of the image and of the filter in a 1-D convolution.
         let (flat, one) = (eval.extents.len(), [Index::ONE]);
         let old: Vec<Index> =
             (0..eval.axes().len()).map(|axis| Index::axis(if axis < flat { axis } else { axis + 2 })).collect();
@@ -54,7 +54,7 @@ impl Convolution {
         };
         let simple = |expr: &Expr, axes: &[Index]| expr.map_indices(&|index| ranges.simplify(&index.at(axes)));
         let same = simple(data, &map::identity(ranges.axes.len()));
-        // The output axis that the data depends on only through its sum with the tap.
+        // The output axis that this reduction axis slides along: the data depends only on their sum.
         let slides = |tap: usize| {
             (0..count).filter(|&axis| ranges.axes[tap].fixed().is_some() && same.uses_axis(axis)).find(|&axis| {
                 let mut axes = map::identity(ranges.axes.len());
@@ -116,12 +116,13 @@ impl Convolution {
         self.eval.accumulators[0].init.ty()
     }
 
-    /// Whether the window has one dimension or two.
+    /// The number of dimensions that the filter extends in: 1 or 2.
     pub fn sides(&self) -> u32 {
         self.taps().iter().filter(|&&taps| taps > 1).count() as u32
     }
 
-    /// Whether integers transformed to four points a side fit 16 bits, and their enlarged sum 32. On the way it may wrap.
+    /// Whether the four-point transforms of integer data and weights fit 16 bits, and the scaled result 32.
+    /// Intermediate sums may wrap.
     pub fn fits(&self, function: &Function, magnitudes: &Magnitudes, weights: &[f32]) -> bool {
         let Some(load) = self.data.as_load() else { return false };
         let (data, taps) = (magnitudes.of_load(function, load) << self.sides(), self.taps().iter().product::<i64>());
@@ -131,7 +132,7 @@ impl Convolution {
             && data * window * i128::from(self.channels()[0]) <= Type::I32.limits().1
     }
 
-    /// By tap down, tap across, input channel and output channel.
+    /// The weights, row-major by filter row, filter column, input channel and output channel.
     pub fn weights(&self, function: &Function) -> Option<Vec<f32>> {
         let axes =
             [self.taps, self.channels].concat().into_iter().map(|axis| (axis, self.eval.axes()[axis].constant()));
@@ -142,7 +143,8 @@ impl Convolution {
         })
     }
 
-    /// The sum of squares in a window whose results are about as large as their first values.
+    /// The energy (sum of squares) that an input window needs for its result to be about as large as the median bias.
+    /// In a fainter window the bias dominates, and hides rounding errors.
     pub fn bias_energy(&self, function: &Function, weights: &[f32]) -> f32 {
         let (init, [_, output]) = (&self.eval.accumulators[0].init, self.channels);
         let by_channel = (0..self.eval.extents.len()).all(|axis| axis == output || !init.uses_axis(axis));
@@ -156,8 +158,8 @@ impl Convolution {
         (f64::from(squares[squares.len() / 2]) / weight) as f32
     }
 
-    /// The plain convolution over `size` results from `origin` on. Its axes are those of `batch`, the row, the column and
-    /// the channel, and then the taps down and across and the input's channel. `weight` is in those.
+    /// The direct convolution for `size` results from `origin` on. Its output axes are `batch`, row, column and
+    /// channel, and its reduction axes are filter row, filter column and input channel. `weight` is in terms of those.
     pub fn direct(
         &self,
         batch: &[Index],
@@ -178,7 +180,7 @@ impl Convolution {
         eval
     }
 
-    /// Each of the Eval's axes at this place, with the taps at their first.
+    /// The values of the Eval's axes at this output position, with the taps at 0.
     fn axes(&self, image: &[Index], place: &[Index; 2], channel: &Index) -> Vec<Index> {
         let mut axes = vec![Index::ZERO; self.eval.axes().len()];
         self.batch
@@ -190,7 +192,7 @@ impl Convolution {
         axes
     }
 
-    /// An element of the padded image. The place may lie past its end.
+    /// An element of the padded input. It is guarded, so `place` may lie past the end.
     pub fn data(&self, image: &[Index], place: [Index; 2], channel: &Index) -> Expr {
         let axes = self.axes(image, &place, channel);
         let bounded = self.data.rewrite(&mut |part| {
@@ -208,7 +210,7 @@ impl Convolution {
         bounded.map_indices(&|index| index.at(&axes))
     }
 
-    /// The result at a place whose products add up to `sum`, and where it goes.
+    /// The epilogue applied to `sum` at an output position, and the access that stores it.
     pub fn result(&self, image: &[Index], place: [Index; 2], channel: &Index, sum: Expr) -> (Expr, Access) {
         let axes = self.axes(image, &place, channel);
         let [init, value] =

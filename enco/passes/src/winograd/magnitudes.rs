@@ -1,4 +1,4 @@
-//! How large the elements of 16-bit temporaries can be, which decides whether their transforms fit in 16 bits too.
+//! Bounds the absolute values in `I16` temporaries, which decides whether their transforms also fit 16 bits.
 
 use coco::expr::Load;
 use coco::{BagId, Function, Role, Type, Work};
@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 pub struct Magnitudes(FxHashMap<BagId, i128>);
 
 impl Magnitudes {
-    /// A temporary is written before it is read, so one walk finds them all.
+    /// One forward pass is enough, since a temporary is written before it is read.
     pub fn of(function: &Function) -> Magnitudes {
         let mut known = Magnitudes(FxHashMap::default());
         for instr in &function.body {

@@ -1,13 +1,14 @@
 //! `winograd`: computes a convolution in tiles of several results, with fewer products: a quarter as many for 3×3
 //! windows in tiles of 4×4.
 //!
-//! The data is transformed down the image and then across, multiplied by transformed weights at each of the tile's
-//! points, and transformed back. Where the weights are small these five Evals run as a Group, a box of tiles at a time.
+//! The five stages are the input transform along the height and along the width, a matrix product with transformed
+//! weights at each of the tile's points, and the two output transforms. Where the weights are small they run as a
+//! Group, whose tile is a *box*: a rectangle of Winograd tiles.
 //!
-//! A box of floats is computed directly where it holds a NaN, or a pixel that dwarfs a window of its tile.
+//! A box of floats falls back to direct convolution if it holds a NaN, or pixels of very different magnitudes.
 //!
-//! Sums of 16-bit integers take four points a side. Their weights are doubled for each side, which makes them whole, so
-//! the result is exact.
+//! Integer convolutions use four points a side. Their transformed weights are doubled for each dimension, which makes
+//! them integers, so the result is exact.
 
 mod convolution;
 mod magnitudes;
@@ -26,7 +27,8 @@ use magnitudes::Magnitudes;
 use plan::Plan;
 use stages::Stages;
 
-/// The weights may double and grow by this much more. Interpreters hold two copies, so a process stays smaller than theirs.
+/// Transformed weights may add as many bytes as the constants have, plus this. Interpreters hold two copies of the
+/// weights, so a process still stays smaller than theirs.
 const FREE_BYTES: i64 = 2 << 20;
 
 struct Choice {
@@ -76,14 +78,14 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     Ok(eliminate_dead::compact(function) || count > 0)
 }
 
-/// The spec to estimate with. Where variants share their weights, the few processors with only 128-bit vectors follow
-/// the next level's choices, since any other choice adds transformed weights of its own to the library.
+/// The spec for cost estimates. Where variants share their weights, the rare 128-bit processors plan as 256-bit ones
+/// do, since a different plan would add another copy of the weights to the library.
 fn planned_for(spec: &Spec) -> Result<Spec> {
     let least_bits = if spec.panel_elements().is_some() { 256 } else { 0 };
     spec.clone().with(Key::VectorBits, u64::from(spec.vector_bits().max(least_bits)))
 }
 
-/// Drops the choices that save least for the bytes that they add, until the rest add no more than `room`.
+/// A greedy knapsack: keeps the choices that save most cycles for each added byte, up to `room` bytes.
 fn keep_within(choices: &mut [Option<Choice>], mut room: i64) {
     let growth = |Choice { convolution, plan, .. }: &Choice| {
         let points: i64 = plan.transforms.iter().map(|each| each.points()).product();
@@ -100,7 +102,7 @@ fn keep_within(choices: &mut [Option<Choice>], mut room: i64) {
     }
 }
 
-/// The bytes of the weights at each point.
+/// The transformed weights, as bytes.
 fn transformed(convolution: &Convolution, plan: &Plan, weights: &[f32]) -> Vec<u8> {
     let ([down, across], ty, gain) = (plan.transforms, convolution.factor(), (1 << convolution.sides()) as f32);
     let half = down.weights(weights);

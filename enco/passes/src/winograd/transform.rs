@@ -1,5 +1,5 @@
-//! The three transforms, by Toom and Cook's construction: polynomials are evaluated at zero, at pairs of opposite
-//! points and at infinity, in that order.
+//! The input, weight and output transforms, by the Toom-Cook construction. The interpolation points are zero, pairs
+//! `±p`, and infinity, in that order.
 
 use coco::{Expr, Index, Op};
 
@@ -7,14 +7,14 @@ use coco::{Expr, Index, Op};
 /// small.
 const PAIRS: [&[f64]; 3] = [&[1.0], &[0.625, 1.5], &[0.5, 1.0, 2.0]];
 
-/// For one axis of a window. That of a single tap changes nothing.
+/// The transforms along one axis of the filter. For a single tap they are the identity.
 #[derive(Clone, Copy)]
 pub struct Transform {
     pairs: &'static [f64],
     pub taps: i64,
 }
 
-/// The value with this number.
+/// `values[number]`, as a chain of selects.
 pub fn select_nth(number: &Index, values: Vec<Expr>) -> Expr {
     let pick = |earlier: Expr, (value, n): (&Expr, i64)| {
         let here = Expr::apply(Op::Eq, [Expr::index(number.clone()), Expr::constant(n)]);
@@ -36,7 +36,7 @@ fn combine(terms: impl IntoIterator<Item = (f64, Expr)>) -> Expr {
 }
 
 impl Transform {
-    /// The one with so many points, if that gives more than one result.
+    /// The transform with this many points, if it yields more than one result for each tile.
     pub fn new(taps: i64, points: i64) -> Option<Transform> {
         let pairs = if taps == 1 {
             &[]
@@ -46,7 +46,7 @@ impl Transform {
         Some(Transform { pairs, taps })
     }
 
-    /// The results along its side of a tile.
+    /// The outputs of a tile along this axis.
     pub fn results(self) -> i64 {
         self.points() - self.taps + 1
     }
@@ -59,9 +59,9 @@ impl Transform {
         [0.0].into_iter().chain(self.pairs.iter().flat_map(|&point| [point, -point])).collect()
     }
 
-    /// The value at each point, of the data that `tap` gives.
+    /// The input transform: the value at each point, where `tap(n)` is the tile's nth input.
     pub fn forward(self, tap: impl Fn(i64) -> Expr) -> Vec<Expr> {
-        // Applies the product of `x² - p²` over the pairs but one, times `x` to the power `shift`.
+        // Weights the inputs by the coefficients of `x^shift * ∏(x² - p²)`, over all pairs except `without`.
         let part = |without: Option<f64>, shift: i64| {
             let others = self.pairs.iter().filter(|&&point| Some(point) != without);
             let falling = others.fold(vec![1.0], |old: Vec<f64>, point| {
@@ -79,7 +79,7 @@ impl Transform {
         [part(None, 0)].into_iter().chain(self.pairs.iter().flat_map(pair)).chain([part(None, 1)]).collect()
     }
 
-    /// The results, from the products at each point.
+    /// The output transform: the results, from the product at each point.
     pub fn backward(self, product: impl Fn(i64) -> Expr) -> Vec<Expr> {
         let result = |n: i64| {
             let pairs = self.pairs.iter().zip(0..).map(|(point, pair)| {
@@ -92,7 +92,8 @@ impl Transform {
         (0..self.results()).map(result).collect()
     }
 
-    /// For each tap, the factors that give its weight from those at the first `taps` points, by Lagrange's formula.
+    /// The inverse of the weight transform, by Lagrange interpolation: for each tap, the factors that recover its
+    /// weight from the transformed weights at the first `taps` points.
     pub fn recovery(self) -> Vec<f32> {
         let points = self.finite_points();
         let (used, unused) = points.split_at(self.taps as usize);
@@ -107,7 +108,8 @@ impl Transform {
         (0..used.len()).flat_map(|tap| polynomials.iter().map(move |each| each[tap] as f32)).collect()
     }
 
-    /// The weights at each point, from equal blocks for each tap. They carry the divisions that interpolating needs.
+    /// The weight transform, from one block of weights for each tap to one for each point. It includes the
+    /// interpolation's divisors.
     pub fn weights(self, weights: &[f32]) -> Vec<f32> {
         let (points, block) = (self.finite_points(), weights.len() / self.taps as usize);
         let mut transformed = Vec::with_capacity(self.points() as usize * block);

@@ -1,7 +1,7 @@
-//! Finds the boxes that the transforms would spoil, and computes those directly.
+//! Finds the boxes where Winograd would be inaccurate, and computes those by direct convolution.
 //!
-//! A tile's rounding errors follow its largest pixel, and a NaN reaches all its results. The direct convolution takes its
-//! weights back from the transformed ones, so a library holds only those.
+//! A tile's rounding errors are proportional to its largest input, and one NaN spreads to all its outputs. The direct
+//! convolution recovers its weights from the transformed ones, so that the library need not store both.
 
 use coco::expr::{Form, Guard, Load};
 use coco::{Bag, Expr, Index, ObjectId, Op, Role, Type};
@@ -9,16 +9,17 @@ use coco::{Bag, Expr, Index, ObjectId, Op, Role, Type};
 use super::Stages;
 use crate::winograd::transform::Transform;
 
-/// How many times a window's sum of squares the mean of its tile's may be. The errors in that window's result grow with
-/// the root of this, to about 1e-4 of it; less would compute more ordinary tiles directly.
+/// The largest allowed ratio of a tile's mean window energy (sum of squares) to its smallest. The faintest window's
+/// relative error grows with the square root of this, to about 1e-4. A lower limit would send more ordinary tiles to
+/// the fallback.
 const MOST_CONTRAST: f64 = 1024.0;
 
-/// A recovered weight below this share of its terms' sizes is their rounding error, and was zero.
+/// A recovered weight smaller than this, relative to the sum of its terms' magnitudes, is rounding error and was zero.
 const NOISE: f64 = f32::EPSILON as f64 * 2.0;
 
 impl Stages<'_> {
-    /// Adds the Evals that compare each tile with its faintest window, and gives whether all are even enough. A window
-    /// counts as `bias_energy` more than it is. Any NaN or infinity gives false.
+    /// Adds the Evals that test every tile of the box against [`MOST_CONTRAST`], and returns the result. `bias_energy`
+    /// is added to the faintest window's energy. Any NaN or infinity gives false.
     pub(super) fn is_accurate(&mut self, bias_energy: f32) -> Expr {
         let ([origin, inside], taps) = (self.results(), self.convolution.taps());
         let ([height, width], steps) = (self.size.clone(), self.transforms.map(Transform::results));
@@ -43,7 +44,7 @@ impl Stages<'_> {
         let folds = vec![(Op::Add, window), (Op::Min, stored)];
         let excesses = self.reduce(&[&height, &width], steps.map(Index::from).into(), folds, excess);
 
-        // One answer serves the whole batch, whose axes are now the reduction's.
+        // One flag covers the whole batch, so the batch axes become reduction axes.
         let (excess, batch) = (self.load(excesses, &[&y, &x]), std::mem::take(&mut self.batch));
         let (tiles, is_accurate) =
             ([&batch[..], &[height, width]].concat(), Expr::apply(Op::Le, [acc(0), Expr::constant(0_f32)]));
@@ -52,7 +53,7 @@ impl Stages<'_> {
         self.function.load(is_accurate, Vec::new())
     }
 
-    /// Adds the Evals that give the box's results where it is not even.
+    /// Adds the Evals that recover the weights and convolve directly, which run where `is_accurate` is false.
     pub(super) fn fall_back(&mut self, transformed: ObjectId, is_accurate: Expr) {
         let (first, batch) = (self.evals.len(), std::mem::take(&mut self.batch));
         let [y, x, input, output, down, across] = self.axes();

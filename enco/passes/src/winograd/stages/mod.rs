@@ -1,4 +1,4 @@
-//! The Evals that stand for one convolution.
+//! Builds the Evals that replace one convolution.
 
 mod fallback;
 
@@ -13,12 +13,13 @@ use super::transform::{Transform, select_nth};
 /// What the last transform reads.
 #[derive(Clone, Copy)]
 enum Sums {
-    /// A window of one dimension needs no transform before it.
+    /// The products themselves, since a 1-D convolution has no transform along the height.
     Products(ObjectId),
     Rows(ObjectId),
 }
 
-/// The Evals for one box of tiles. Their first axes are the batch's, unless those are the Group's.
+/// Builds the Evals for one box of tiles. The batch axes are the Group's tiles if there is one, and else each Eval's
+/// first axes.
 pub struct Stages<'a> {
     function: &'a mut Function,
     convolution: &'a Convolution,
@@ -78,7 +79,7 @@ impl<'a> Stages<'a> {
         object
     }
 
-    /// Adds an Eval that fills a new bag from folds of these terms over further axes.
+    /// As [`Stages::compute`], with a reduction that has one accumulator for each `(op, term)`.
     fn reduce(&mut self, shape: &[&Index], reduction: Vec<Index>, folds: Vec<(Op, Expr)>, value: Expr) -> ObjectId {
         let object = self.compute(shape, value);
         let eval = self.evals.pop().expect("it was just added");
@@ -90,7 +91,7 @@ impl<'a> Stages<'a> {
         Ranges { tiles: self.tiles.clone(), ..self.function.ranges() }
     }
 
-    /// The place of the box's first result, and how many of its results lie in the image.
+    /// The position of the box's first output, and how many of its outputs lie within the image.
     fn results(&self) -> [[Index; 2]; 2] {
         let (space, steps) = (self.convolution.space(), self.transforms.map(Transform::results));
         let origin = [0, 1].map(|n| &self.origin[n] * steps[n]);
@@ -98,7 +99,7 @@ impl<'a> Stages<'a> {
         [origin, size]
     }
 
-    /// Floats come with [`Convolution::bias_energy`].
+    /// Builds all stages. For floats, `bias_energy` is [`Convolution::bias_energy`], and a fallback is added.
     pub fn write(mut self, weights: Vec<u8>, bias_energy: Option<f32>) -> Vec<Work> {
         let ([down, across], [height, width]) = (self.transforms, self.size.clone());
         let (step, [high, wide]) = (across.results(), self.transforms.map(|each| Index::from(each.points())));
@@ -138,7 +139,7 @@ impl<'a> Stages<'a> {
         });
         let rows = rows.map_or(Sums::Products(products), Sums::Rows);
 
-        // Whole tiles across, and then the one that the image ends in.
+        // The full tiles of each row, then the partial one at the image's edge.
         let ([_, length], shared) = (self.convolution.space(), self.evals.len());
         let (whole, rest) = (&length / step - &self.origin[1], length % step);
         self.finish(rows, Index::ZERO, whole.lesser(&width), step.into());
@@ -159,7 +160,8 @@ impl<'a> Stages<'a> {
         }
     }
 
-    /// Adds the Eval that gives the first `results` columns of `count` of the box's tiles, from `first` on.
+    /// Adds the last output transform and the epilogue, for `count` tiles of each row from `first` on. Each stores its
+    /// first `results` columns.
     fn finish(&mut self, from: Sums, first: Index, count: Index, results: Index) {
         let ([row, tile, within, channel], [tall, step]) = (self.axes(), self.transforms.map(Transform::results));
         let (tile, [_, [height, _]]) = (tile + first, self.results());
