@@ -66,7 +66,7 @@ impl CostAnalysis {
                 .and_then(|schedule| schedule.rows)
                 .filter(|&(axis, rows)| eval.extents[axis].is(rows) && selects(axis));
             cost.operations.push((times(operations([&eval.value]), &outputs), rows.map_or(1, |(_, rows)| rows)));
-            for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
+            for access in eval.accesses() {
                 bags.entry(function[access.object].bag).or_default().push(footprint(access, eval, outer));
             }
         }

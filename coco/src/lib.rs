@@ -11,7 +11,7 @@ mod scalar;
 pub mod schedule;
 mod shuffle;
 pub mod spec;
-mod text;
+pub mod text;
 mod verify;
 
 pub use cost_analysis::{CostAnalysis, OpCounts};

@@ -217,6 +217,15 @@ impl Scalar {
         }
     }
 
+    /// The value as text, without its type.
+    pub(crate) fn digits(self) -> String {
+        match self.ty {
+            Type::F64 => format!("{:?}", self.to_f64()),
+            ty if ty.is_float() => format!("{:?}", self.to_f64() as f32),
+            _ => self.to_int().to_string(),
+        }
+    }
+
     /// Converts as [`Scalar::from_int`] and [`Scalar::from_f64`] do.
     #[inline]
     pub fn cast(self, ty: Type) -> Self {
@@ -248,11 +257,7 @@ impl From<i64> for Scalar {
 /// Prints as `value:type`, such as `0.5:f32`, `-inf:f16` or `1:bool`.
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.ty {
-            Type::F64 => write!(f, "{:?}:f64", self.to_f64()),
-            ty if ty.is_float() => write!(f, "{:?}:{ty}", self.to_f64() as f32),
-            ty => write!(f, "{}:{ty}", self.to_int()),
-        }
+        write!(f, "{}:{}", self.digits(), self.ty)
     }
 }
 

@@ -115,6 +115,11 @@ pub fn store_shared(builder: &mut Builder, offset: &Index, value: Node) {
     builder.push(Stmt::Store { buffer: BufferId::SHARED, offset, value });
 }
 
+/// Combines the terms from left to right. There must be one at least.
+pub fn fold(builder: &mut Builder, op: Op, terms: impl IntoIterator<Item = Node>) -> Node {
+    terms.into_iter().reduce(|a, b| builder.apply(op, &[a, b])).expect("there is a term")
+}
+
 pub fn warp_op(builder: &mut Builder, operation: Warp, operands: &[Node], ty: ValueType) -> Node {
     let result = builder.kernel.nodes.bound(ty);
     builder.push(Stmt::Warp { result, operation, operands: operands.to_vec() });

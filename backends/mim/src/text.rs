@@ -6,6 +6,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use coco::Op;
+use coco::text::list;
 
 use crate::program::{Action, Entry, Place, Port, Region, Size};
 use crate::walk::NodeMap;
@@ -13,10 +14,6 @@ use crate::{BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
 
 /// How deeply values are written in place. It trades the length of lines against their number.
 const MOST_NESTED: u32 = 4;
-
-fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
 
 /// Prints as `f32` or `f32x16`.
 impl Display for ValueType {

@@ -77,8 +77,7 @@ impl<'a> Session<'a> {
     /// As [`run`]. A run that fails leaves the state as it was.
     pub fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let function = self.function;
-        let mut memory = Memory::new(function, bind(function, inputs)?);
-        function.inputs.iter().zip(inputs).for_each(|(port, input)| memory.give(port.bag, input.data.clone()));
+        let mut memory = start_run(function, inputs)?;
         self.state.iter().for_each(|(bag, data)| memory.give(*bag, data.clone()));
         control::walk(&mut memory, 0..function.body.len())?;
         let mut outputs = Vec::new();
@@ -96,8 +95,8 @@ impl<'a> Session<'a> {
     }
 }
 
-/// The values of the open dimensions.
-fn bind(function: &Function, inputs: &[Tensor]) -> Result<Vec<i64>> {
+/// Checks the inputs, and returns a memory that holds them and the values of the open dimensions.
+fn start_run<'a>(function: &'a Function, inputs: &[Tensor]) -> Result<Memory<'a>> {
     if inputs.len() != function.inputs.len() {
         return Err(Error::usage(format!("{} inputs are given for {}", inputs.len(), function.inputs.len())));
     }
@@ -118,10 +117,12 @@ fn bind(function: &Function, inputs: &[Tensor]) -> Result<Vec<i64>> {
     }
     let dims: Vec<i64> =
         dims.into_iter().collect::<Option<_>>().ok_or_else(|| Error::bug("a dimension has no input"))?;
-    match function.constraints.iter().find(|constraint| !constraint.holds(&dims)) {
-        Some(constraint) => Err(Error::usage(&constraint.message)),
-        None => Ok(dims),
+    if let Some(constraint) = function.constraints.iter().find(|constraint| !constraint.holds(&dims)) {
+        return Err(Error::usage(&constraint.message));
     }
+    let mut memory = Memory::new(function, dims);
+    function.inputs.iter().zip(inputs).for_each(|(port, input)| memory.give(port.bag, input.data.clone()));
+    Ok(memory)
 }
 
 fn execute(instr: &Instr, memory: &mut Memory) -> Result<()> {

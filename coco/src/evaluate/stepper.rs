@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::memory::Memory;
-use super::{Tensor, bind, control};
+use super::{Tensor, control, start_run};
 use crate::index::{Var, map};
 use crate::{BagId, Function, ObjectId, Result, Role};
 
@@ -24,8 +24,7 @@ impl<'a> Stepper<'a> {
     /// Begins a run.
     pub fn start(&mut self, inputs: &[Tensor]) -> Result<()> {
         let function = self.0.function;
-        let mut memory = Memory::new(function, bind(function, inputs)?);
-        function.inputs.iter().zip(inputs).for_each(|(port, input)| memory.give(port.bag, input.data.clone()));
+        let mut memory = start_run(function, inputs)?;
         for bag in function.bag_ids().filter(|&bag| matches!(function[bag].role, Role::State(_))) {
             memory.put(self.0.take(bag)?);
         }

@@ -117,7 +117,7 @@ impl Expr {
     /// A load without guards.
     pub fn load(object: ObjectId, indices: Vec<Index>, ty: Type) -> Expr {
         let access = Access { object, indices };
-        Expr::new(Form::Load(Load { access, guards: Vec::new(), fill: Scalar::zero(ty), lookups: Vec::new() }))
+        Load { access, guards: Vec::new(), fill: Scalar::zero(ty), lookups: Vec::new() }.into()
     }
 
     pub fn acc(n: usize, ty: Type) -> Expr {
@@ -207,7 +207,7 @@ impl Expr {
             Form::Load(load) => {
                 let mut load = load.clone();
                 load.lookups.iter_mut().zip(children).for_each(|(lookup, value)| lookup.value = value);
-                Expr::new(Form::Load(load))
+                load.into()
             }
             _ => self.clone(),
         }
@@ -226,7 +226,7 @@ impl Expr {
     pub fn map_indices(&self, replace: &impl Fn(&Index) -> Index) -> Expr {
         self.rewrite(&mut |part| match part.form() {
             Form::Index(index) => Expr::index(replace(index)),
-            Form::Load(load) => Expr::new(Form::Load(load.map_indices(replace))),
+            Form::Load(load) => load.map_indices(replace).into(),
             _ => part,
         })
     }
@@ -244,6 +244,12 @@ impl Expr {
             }
             (a, b) => a == b,
         }
+    }
+}
+
+impl From<Load> for Expr {
+    fn from(load: Load) -> Expr {
+        Expr::new(Form::Load(load))
     }
 }
 

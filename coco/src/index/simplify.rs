@@ -2,7 +2,7 @@
 
 use super::{Atom, Func, Index, Ranges, Term};
 
-pub(crate) fn gcd(a: i64, b: i64) -> i64 {
+fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a.saturating_abs() } else { gcd(b, a.wrapping_rem(b)) }
 }
 

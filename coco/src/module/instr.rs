@@ -117,6 +117,11 @@ impl Eval {
         Expr::parts_of(self.exprs()).into_iter().filter_map(Expr::as_load).collect()
     }
 
+    /// The accesses of the distinct loads, and then the store.
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.loads().into_iter().map(|load| &load.access).chain([&self.store])
+    }
+
     /// The distinct loads that run at every step of the reduction.
     pub fn update_loads(&self) -> Vec<&Load> {
         Expr::parts_of(self.accumulators.iter().map(|each| &each.update))
@@ -156,6 +161,11 @@ impl Eval {
         self.condition.as_ref().is_some_and(|condition| matches!(condition.form(), Form::Apply(Op::Not, _)))
     }
 
+    /// Whether the value uses none of the reduction's axes.
+    pub fn is_reduction_invariant(&self, value: &Expr) -> bool {
+        (self.extents.len()..self.axes().len()).all(|axis| !value.uses_axis(axis))
+    }
+
     /// Whether no extent depends on an axis.
     pub fn is_rectangular(&self) -> bool {
         self.axes().iter().all(|extent| !extent.any_var(&mut |var| matches!(var, Var::Axis(_))))
@@ -169,6 +179,16 @@ impl Eval {
     /// Replaces the loads for which `replace` gives something.
     pub fn replace_loads(&mut self, mut replace: impl FnMut(&Load) -> Option<Expr>) {
         self.rewrite(&mut |part| part.as_load().and_then(&mut replace).unwrap_or(part));
+    }
+
+    /// Changes the access of each load, and then the store.
+    pub fn edit_accesses(&mut self, mut edit: impl FnMut(&mut Access)) {
+        self.replace_loads(|load| {
+            let mut load = load.clone();
+            edit(&mut load.access);
+            Some(load.into())
+        });
+        edit(&mut self.store);
     }
 
     /// The same computation over new axes. `old` gives each present axis in terms of the new ones.
@@ -231,12 +251,19 @@ impl Instr {
             _ => {}
         }
         for eval in self.evals() {
-            let accesses = eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]);
-            indices.extend(accesses.flat_map(|access| function.coordinates(access)).chain(eval.axes()));
+            indices.extend(eval.accesses().flat_map(|access| function.coordinates(access)).chain(eval.axes()));
             let own = Expr::parts_of(eval.exprs()).into_iter().flat_map(Expr::own_indices);
             indices.extend(own.chain(eval.lookups.iter().map(|lookup| &lookup.extent)).cloned());
         }
         indices
+    }
+
+    /// The objects that it reads or writes, with repeats.
+    pub fn objects(&self) -> Vec<ObjectId> {
+        match self.work {
+            Work::Copy { from, into } => vec![from, into],
+            _ => self.evals().iter().flat_map(Eval::accesses).map(|access| access.object).collect(),
+        }
     }
 
     /// The bags that it reads, sorted and each once.

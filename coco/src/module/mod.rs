@@ -85,6 +85,12 @@ impl Function {
         self.add_object(Object { bag, map: map::identity(shape.len()), shape, source: None })
     }
 
+    /// Whether the object sees its whole bag as it is.
+    pub fn is_whole(&self, object: ObjectId) -> bool {
+        let object = &self[object];
+        object.shape == self[object.bag].shape && object.map == map::identity(object.shape.len())
+    }
+
     pub fn bag_ids(&self) -> impl DoubleEndedIterator<Item = BagId> + use<> {
         (0..self.bags.len()).map(BagId)
     }

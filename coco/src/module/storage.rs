@@ -96,6 +96,11 @@ impl Bag {
         if let Role::Constant(data) = &self.role { Some(data) } else { None }
     }
 
+    /// Whether it is a temporary that has no place in memory yet, so that a pass may still change or remove it.
+    pub fn is_unplaced_temporary(&self) -> bool {
+        self.role == Role::Temporary && self.placement.is_none()
+    }
+
     /// The axes, from the outermost in memory to the innermost.
     pub fn order(&self) -> Vec<usize> {
         self.layout.as_ref().map_or_else(|| (0..self.shape.len()).collect(), |layout| layout.order.clone())

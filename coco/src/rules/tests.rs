@@ -1,25 +1,22 @@
-use proptest::prelude::Rng;
-use proptest::test_runner::{RngAlgorithm, TestRng};
-
 use super::pattern::{Pattern, number};
 use super::{Exprs, matcher, simplify, table};
 use crate::expr::Form;
 use crate::{Expr, Function, Op, Scalar, Type};
 
-struct Random(TestRng);
+struct Random(fastrand::Rng);
 
 impl Random {
     fn new() -> Random {
-        Random(TestRng::deterministic_rng(RngAlgorithm::ChaCha))
+        Random(fastrand::Rng::with_seed(0))
     }
 
     fn pick<T: Clone>(&mut self, items: &[T]) -> T {
-        items[self.0.next_u64() as usize % items.len()].clone()
+        items[self.0.usize(..items.len())].clone()
     }
 
     /// Mostly the values at which operations are special.
     fn scalar(&mut self, ty: Type) -> Scalar {
-        let bits = self.0.next_u64();
+        let bits = self.0.u64(..);
         match self.pick(&[0, 1, 2, 3, 4, 5]) {
             0 => Scalar::from_bits(ty, bits),
             1 => number(self.pick(&[0.0, -0.0, 1.0, -1.0, 0.5, 2.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN]), ty),

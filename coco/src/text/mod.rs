@@ -52,6 +52,6 @@ mod tests;
 use std::fmt::Display;
 
 /// The items with commas between them.
-fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

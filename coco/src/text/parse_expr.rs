@@ -150,8 +150,7 @@ impl<'a> Parser<'a, '_> {
 
     fn apply(&self, op: Op, operands: Vec<Expr>) -> Result<Expr> {
         let types: Vec<Type> = operands.iter().map(Expr::ty).collect();
-        let result = (types.len() == op.arity()).then(|| op.result(&types)).flatten();
-        result.ok_or_else(|| self.cursor.error(format!("{op} does not take ({})", list(&types))))?;
+        op.result(&types).ok_or_else(|| self.cursor.error(format!("{op} does not take ({})", list(&types))))?;
         Ok(Expr::apply(op, operands))
     }
 
@@ -230,6 +229,6 @@ impl<'a> Parser<'a, '_> {
             lookups.push(Lookup { value, extent: self.cursor.index()? });
         }
         self.cursor.require("]")?;
-        Ok(Expr::new(Form::Load(Load { access: Access { object, indices }, guards, fill, lookups })))
+        Ok(Load { access: Access { object, indices }, guards, fill, lookups }.into())
     }
 }

@@ -3,12 +3,10 @@
 use std::fmt::{self, Formatter};
 
 use super::list;
-use super::print_expr::{number, write_eval};
-use crate::expr::Form;
-use crate::index::map;
+use super::print_expr::write_eval;
 use crate::{
-    BagId, Constraint, Control, Dim, Eval, Expr, Function, Instr, Module, ObjectId, Placement, Port, Quantisation,
-    Relation, Role, Scalar, Shuffle, Span, Work,
+    BagId, Constraint, Control, Dim, Eval, Function, Instr, Module, ObjectId, Placement, Port, Quantisation, Relation,
+    Role, Scalar, Shuffle, Span, Work,
 };
 
 /// The most elements of a constant that are printed.
@@ -77,16 +75,11 @@ impl<'a> Printer<'a> {
     fn new(function: &'a Function) -> Self {
         let mut printer = Printer { function, wholes: vec![None; function.bags.len()] };
         for id in function.object_ids() {
-            if printer.is_whole(id) && function[id].source.is_none() {
+            if function.is_whole(id) && function[id].source.is_none() {
                 printer.wholes[function[id].bag.0].get_or_insert(id);
             }
         }
         printer
-    }
-
-    fn is_whole(&self, id: ObjectId) -> bool {
-        let object = &self.function[id];
-        object.shape == self.function[object.bag].shape && object.map == map::identity(object.shape.len())
     }
 
     /// If the object prints as its bag's name, the first object that does so.
@@ -120,12 +113,7 @@ impl<'a> Printer<'a> {
         let (mut bags, mut objects) = (Vec::new(), Vec::new());
         for instr in &function.body {
             bags.extend(instr.reads(function).into_iter().chain(instr.writes(function)));
-            if let Work::Copy { from, into } = instr.work {
-                objects.extend([from, into]);
-            }
-            for eval in instr.evals() {
-                objects.extend(eval.loads().iter().map(|load| load.access.object).chain([eval.store.object]));
-            }
+            objects.extend(instr.objects());
         }
         let mut used = vec![false; function.bags.len()];
         while let Some(bag) = bags.pop() {
@@ -158,7 +146,7 @@ impl<'a> Printer<'a> {
         };
         write!(f, "  {role} b{}: {}[{}]", id.0, bag.ty, list(&bag.shape))?;
         if let Some(data) = data.filter(|data| data.len() <= MOST_ELEMENTS * bag.ty.bytes()) {
-            let elements = data.chunks_exact(bag.ty.bytes()).map(|bytes| number(Scalar::read(bag.ty, bytes)));
+            let elements = data.chunks_exact(bag.ty.bytes()).map(|bytes| Scalar::read(bag.ty, bytes).digits());
             write!(f, " = [{}]", list(elements))?;
         }
         if let Some(port) = port {
@@ -183,7 +171,7 @@ impl<'a> Printer<'a> {
     fn object(&self, f: &mut Formatter<'_>, id: ObjectId) -> fmt::Result {
         let object = &self.function[id];
         write!(f, "  object o{} = b{}", id.0, object.bag.0)?;
-        if !self.is_whole(id) {
+        if !self.function.is_whole(id) {
             write!(f, "[{}] over [{}]", list(&object.map), list(&object.shape))?;
         }
         if let Some(source) = &object.source {
@@ -215,11 +203,7 @@ impl<'a> Printer<'a> {
     fn eval(&self, f: &mut Formatter<'_>, eval: &Eval, indent: &str) -> fmt::Result {
         // Loads that print the same must be one subexpression, as they will be after parsing.
         let mut eval = eval.clone();
-        eval.replace_loads(|load| {
-            let mut load = load.clone();
-            load.access.object = self.as_bag(load.access.object)?;
-            Some(Expr::new(Form::Load(load)))
-        });
+        eval.edit_accesses(|access| access.object = self.as_bag(access.object).unwrap_or(access.object));
         let over = eval.extents != self.function[eval.store.object].shape;
         write_eval(f, &eval, over, &|object| self.name(object), indent)
     }
@@ -227,7 +211,8 @@ impl<'a> Printer<'a> {
 
 fn quantisation(f: &mut Formatter<'_>, quantisation: &Option<Quantisation>) -> fmt::Result {
     let Some(Quantisation { scales, zero_points, axis }) = quantisation else { return Ok(()) };
-    write!(f, " quantised [{}] [{}]", list(scales.iter().map(|&scale| number(scale.into()))), list(zero_points))?;
+    let scales = scales.iter().map(|&scale| Scalar::from(scale).digits());
+    write!(f, " quantised [{}] [{}]", list(scales), list(zero_points))?;
     if *axis == 0 { Ok(()) } else { write!(f, " axis {axis}") }
 }
 

@@ -8,15 +8,6 @@ use super::list;
 use crate::expr::{Form, Load};
 use crate::{Eval, Expr, ObjectId, Op, Scalar, Type};
 
-/// The value without its type.
-pub(super) fn number(value: Scalar) -> String {
-    match value.ty() {
-        Type::F64 => format!("{:?}", value.to_f64()),
-        ty if ty.is_float() => format!("{:?}", value.to_f64() as f32),
-        _ => value.to_int().to_string(),
-    }
-}
-
 /// `over` says whether the extents are printed.
 pub(super) fn write_eval(
     f: &mut Formatter<'_>,
@@ -108,7 +99,7 @@ impl<'a> Body<'a> {
         let mut words = vec![list(&load.access.indices)];
         words.extend(load.guards.iter().map(|guard| format!("if {} in {}", guard.index, guard.extent)));
         if load.fill.bits() != 0 {
-            words.push(format!("else {}", number(load.fill)));
+            words.push(format!("else {}", load.fill.digits()));
         }
         words.extend(load.lookups.iter().map(|each| format!("with {} in {}", self.expr(&each.value, 0), each.extent)));
         format!("{}[{}]", (self.object)(load.access.object), words.join(" ").trim_start())
@@ -116,7 +107,7 @@ impl<'a> Body<'a> {
 }
 
 fn constant(value: Scalar) -> String {
-    if matches!(value.ty(), Type::F32 | Type::I64) { number(value) } else { value.to_string() }
+    if matches!(value.ty(), Type::F32 | Type::I64) { value.digits() } else { value.to_string() }
 }
 
 fn infix(op: Op) -> Option<(char, u8)> {

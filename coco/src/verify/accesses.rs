@@ -126,7 +126,7 @@ impl Checker<'_> {
     /// The bag and the coordinates there of an access, which must lie within its object.
     fn locate(&self, space: &Space, access: &Access, guards: &[Guard]) -> Result<(BagId, Vec<Index>)> {
         let object = &self.function[access.object];
-        if object.shape == self.function[object.bag].shape && object.map == map::identity(object.shape.len()) {
+        if self.function.is_whole(access.object) {
             return Ok((object.bag, access.indices.clone()));
         }
         self.bounds(space, object.bag, &access.indices, &object.shape, guards)?;

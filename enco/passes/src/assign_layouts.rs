@@ -6,9 +6,8 @@
 
 use std::collections::BTreeMap;
 
-use coco::expr::Form;
 use coco::schedule::{Candidate, Want};
-use coco::{Backend, Bag, BagId, Expr, Function, Instr, Layout, Object, Result, Role, Uses, Work};
+use coco::{Backend, Bag, BagId, Function, Instr, Layout, Object, Result, Role, Uses, Work};
 use phase::Context;
 use rayon::prelude::*;
 
@@ -169,11 +168,10 @@ fn copy_of(function: &mut Function, want: &Want, reader: usize) -> (BagId, Instr
 
 fn read_from(function: &mut Function, position: usize, old: BagId, new: BagId) {
     let mut eval = function.body[position].evals()[0].clone();
-    eval.replace_loads(|load| {
-        let mut load = load.clone();
-        let object = Some(function[load.access.object].clone()).filter(|object| object.bag == old)?;
-        load.access.object = function.add_object(Object { bag: new, ..object });
-        Some(Expr::new(Form::Load(load)))
+    eval.edit_accesses(|access| {
+        if function[access.object].bag == old {
+            access.object = function.add_object(Object { bag: new, ..function[access.object].clone() });
+        }
     });
     function.body[position].work = Work::Eval(eval);
 }

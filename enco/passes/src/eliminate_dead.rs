@@ -1,7 +1,6 @@
 //! `eliminate-dead`: removes the instructions that no output or state needs, then the bags and objects left unused.
 
-use coco::expr::Form;
-use coco::{BagId, Control, Expr, Function, Index, ObjectId, Placement, Result, Role, Work};
+use coco::{BagId, Control, Function, Index, ObjectId, Placement, Result, Role, Work};
 use phase::Context;
 
 use crate::{CachedUses, remove};
@@ -33,13 +32,7 @@ pub fn compact(function: &mut Function) -> bool {
     function.inputs.iter().chain(&function.outputs).for_each(|port| bags[port.bag.0] = true);
     for instr in &function.body {
         instr.reads(function).iter().chain(&instr.writes(function)).for_each(|bag| bags[bag.0] = true);
-        if let Work::Copy { from, into } = instr.work {
-            (objects[from.0], objects[into.0]) = (true, true);
-        }
-        for eval in instr.evals() {
-            objects[eval.store.object.0] = true;
-            eval.loads().iter().for_each(|load| objects[load.access.object.0] = true);
-        }
+        instr.objects().iter().for_each(|object| objects[object.0] = true);
     }
     // Keep placed bags, since other placements may refer to them.
     function.bags.iter().zip(&mut bags).for_each(|(bag, used)| *used |= bag.placement.is_some());
@@ -65,14 +58,7 @@ pub fn compact(function: &mut Function) -> bool {
             Work::Control(Control::Define { from, .. }) => bag(from),
             _ => {}
         }
-        for eval in instr.evals_mut() {
-            object(&mut eval.store.object);
-            eval.replace_loads(|load| {
-                let mut load = load.clone();
-                object(&mut load.access.object);
-                Some(Expr::new(Form::Load(load)))
-            });
-        }
+        instr.evals_mut().iter_mut().for_each(|eval| eval.edit_accesses(|access| object(&mut access.object)));
     }
     true
 }

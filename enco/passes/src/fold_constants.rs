@@ -125,5 +125,5 @@ fn simplify_load(function: &Function, load: &Load, ranges: &Ranges) -> Expr {
     {
         return Expr::constant(Scalar::read(bag.ty, element));
     }
-    Expr::new(coco::expr::Form::Load(load))
+    load.into()
 }

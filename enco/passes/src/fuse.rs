@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use coco::expr::{Access, Form, Load};
 use coco::index::map;
-use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Result, Role, Scalar, Uses, Work};
+use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Result, Scalar, Uses, Work};
 use phase::Context;
 
 use crate::zero_point::WithZeroPoint;
@@ -56,7 +56,7 @@ impl Fuser<'_> {
         let instr = function.body[position].clone();
         let Work::Eval(producer) = &instr.work else { return None };
         let (bag, reads) = (function[producer.store.object].bag, instr.reads(function));
-        let free = function[bag].role == Role::Temporary && function[bag].placement.is_none();
+        let free = function[bag].is_unplaced_temporary();
         let whole = self.ranges.equal(&Index::product(&producer.extents), &function[bag].elements());
         (!self.fused[position] && free && whole && self.uses.writers(bag).len() == 1).then_some(())?;
         let readers = self.readers[bag.0].clone();
@@ -68,8 +68,7 @@ impl Fuser<'_> {
             (near && self.depths[position] + self.depths[reader] <= self.most && !reads.iter().any(stale))
                 .then_some(())?;
             let is_simple = |access: &Access| map::is_simple(&function.coordinates(access));
-            join(self, producer, consumer, bag)
-                .filter(|eval| is_simple(&eval.store) && eval.loads().iter().all(|load| is_simple(&load.access)))
+            join(self, producer, consumer, bag).filter(|eval| eval.accesses().all(is_simple))
         });
         for (eval, &reader) in joined.collect::<Option<Vec<Eval>>>()?.into_iter().zip(&readers) {
             let consumer = &mut self.function.body[reader];
@@ -130,9 +129,7 @@ impl Fuser<'_> {
     /// Inside a reduction only subtracting a zero point qualifies, since `narrow-products` hoists that out again.
     fn is_cheap_to_recompute(&self, value: &Expr, consumer: &Eval, in_update: bool) -> bool {
         if in_update {
-            let is_invariant =
-                |zero: &Expr| (consumer.extents.len()..consumer.axes().len()).all(|axis| !zero.uses_axis(axis));
-            return WithZeroPoint::of(value).is_some_and(|operand| is_invariant(&operand.zero));
+            return WithZeroPoint::of(value).is_some_and(|operand| consumer.is_reduction_invariant(&operand.zero));
         }
         let parts = value.parts();
         let loads = parts.iter().filter(|part| part.as_load().is_some() && !self.function.is_constant(part));
@@ -189,7 +186,7 @@ fn merge_guards(inner: &Load, outer: &Load) -> Option<Expr> {
         load.guards.extend(outer.guards.iter().cloned());
         load.fill = outer.fill;
     }
-    Some(Expr::new(Form::Load(load)))
+    Some(load.into())
 }
 
 /// As [`merge_guards`], for a load minus a zero point. The zero point is added to the fill.

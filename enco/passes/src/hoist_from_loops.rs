@@ -2,7 +2,7 @@
 
 use coco::expr::Access;
 use coco::index::Var;
-use coco::{BagId, Control, Function, Instr, Result, Role, Work};
+use coco::{BagId, Control, Function, Instr, Result, Work};
 use phase::Context;
 
 use crate::CachedUses;
@@ -33,11 +33,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         for (n, instr) in body.iter().enumerate() {
             let is_invariant =
                 |&bag: &BagId| uses.writers(bag).iter().all(|&at| !(start..=end).contains(&at) || moves[at - start]);
-            let own = |&bag: &BagId| {
-                function[bag].role == Role::Temporary
-                    && uses.writers(bag).len() == 1
-                    && function[bag].placement.is_none()
-            };
+            let own = |&bag: &BagId| function[bag].is_unplaced_temporary() && uses.writers(bag).len() == 1;
             match &instr.work {
                 Work::Control(Control::If(_) | Control::Loop) => depth += 1,
                 Work::Control(Control::End) => depth -= 1,
@@ -65,11 +61,11 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
 fn is_safe_to_speculate(function: &mut Function, instr: &Instr) -> bool {
     let outer = instr.ranges(function);
     function.as_evals(instr).iter().all(|eval| {
-        let (ranges, loads) = (eval.ranges(&outer), eval.loads());
+        let ranges = eval.ranges(&outer);
         let inside = |access: &Access| {
             let shape = &function.bag_of(access.object).shape;
             function.coordinates(access).iter().zip(shape).all(|(index, extent)| ranges.within(index, extent))
         };
-        inside(&eval.store) && loads.iter().all(|load| load.lookups.is_empty() && inside(&load.access))
+        eval.loads().iter().all(|load| load.lookups.is_empty()) && eval.accesses().all(inside)
     })
 }

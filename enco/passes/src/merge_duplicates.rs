@@ -1,8 +1,8 @@
 //! `merge-duplicates`: common subexpression elimination on instructions. Where two compute equal temporaries, the
 //! readers of the second get the first.
 
-use coco::expr::Form;
-use coco::{BagId, Control, Eval, Expr, Function, Index, ObjectId, Piece, Result, Role, Shuffle, Work};
+use coco::expr::Access;
+use coco::{BagId, Control, Eval, Function, Index, ObjectId, Piece, Result, Shuffle, Work};
 use phase::Context;
 use rustc_hash::FxHashMap;
 
@@ -29,8 +29,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         }
         let [bag] = instr.writes(function)[..] else { continue };
         let reads_state = instr.reads(function).iter().any(|&read| function[read].role.is_mutable());
-        let free = function[bag].role == Role::Temporary && function[bag].placement.is_none();
-        if !free || uses.writers(bag).len() > 1 || reads_state {
+        if !function[bag].is_unplaced_temporary() || uses.writers(bag).len() > 1 || reads_state {
             continue;
         }
         let Some(contents) = contents(function, &instr.work) else { continue };
@@ -57,13 +56,12 @@ fn contents(function: &Function, work: &Work) -> Option<Contents> {
         }
         Work::Eval(eval) => {
             let mut eval = eval.clone();
-            (eval.store.indices, eval.store.object) = (function.coordinates(&eval.store), ObjectId(0));
-            eval.replace_loads(|load| {
-                let mut load = load.clone();
-                load.access.indices = function.coordinates(&load.access);
-                load.access.object = ObjectId(function[load.access.object].bag.0);
-                Some(Expr::new(Form::Load(load)))
+            eval.edit_accesses(|access| {
+                *access =
+                    Access { object: ObjectId(function[access.object].bag.0), indices: function.coordinates(access) };
             });
+            // The store's bag is no part of the key.
+            eval.store.object = ObjectId(0);
             Some(Contents::Computed(eval))
         }
         _ => None,

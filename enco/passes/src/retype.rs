@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use coco::expr::{Form, Load};
-use coco::{BagId, Eval, Expr, Function, Op, Role, Scalar, Type, Uses, Work, rules};
+use coco::{BagId, Eval, Expr, Function, Op, Scalar, Type, Uses, Work, rules};
 
 /// Each element becomes `element + offset` in the type `to`, which must hold that. Floats have no offset.
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub struct Retyping {
 pub fn shuffle_component(function: &Function, uses: &Uses, bag: BagId) -> Option<Vec<BagId>> {
     let (mut bags, mut done) = (vec![bag], 0);
     while let Some(&bag) = bags.get(done) {
-        (function[bag].role == Role::Temporary && function[bag].placement.is_none()).then_some(())?;
+        function[bag].is_unplaced_temporary().then_some(())?;
         for &user in uses.writers(bag).iter().chain(uses.readers(bag)) {
             match &function.body[user].work {
                 Work::Eval(Eval { schedule: None, .. }) => {}
@@ -66,7 +66,7 @@ impl Retyping {
             _ if load.guards.is_empty() => Scalar::zero(self.to),
             fill => self.to.holds((fill, fill)).then(|| Scalar::from_int(self.to, fill))?,
         };
-        let new = Expr::new(Form::Load(Load { fill, ..load.clone() })).cast(self.wide());
+        let new = Expr::from(Load { fill, ..load.clone() }).cast(self.wide());
         Some(if self.offset == 0 { new } else { new + Expr::number(self.wide(), -self.offset as f64) })
     }
 
@@ -83,11 +83,7 @@ impl Retyping {
             function.body[user].work = Work::Eval(eval);
         }
         bags.iter().for_each(|&bag| function[bag].ty = self.to);
-        let accesses = |eval: &'_ Eval| {
-            eval.loads().into_iter().map(|load| load.access.object).chain([eval.store.object]).collect::<Vec<_>>()
-        };
-        let objects: BTreeSet<_> =
-            users.iter().flat_map(|&user| function.body[user].evals()).flat_map(accesses).collect();
+        let objects: BTreeSet<_> = users.iter().flat_map(|&user| function.body[user].objects()).collect();
         for object in objects {
             let object = &mut function[object];
             let source = object.source.as_mut().filter(|_| bags.contains(&object.bag));

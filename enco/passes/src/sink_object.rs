@@ -61,10 +61,9 @@ fn movable(function: &Function, uses: &Uses, position: usize, from: BagId, into:
         Work::Eval(_) => true,
         _ => false,
     };
-    let unplaced = function[from].placement.is_none() && function[into].placement.is_none();
-    function[from].role == Role::Temporary
+    function[from].is_unplaced_temporary()
         && matches!(function[into].role, Role::Temporary | Role::Output)
-        && unplaced
+        && function[into].placement.is_none()
         && uses.writers(from).iter().all(computes)
         && uses.readers(from).iter().all(follows)
 }

@@ -56,7 +56,7 @@ impl<'a> Context<'a> {
         self.statistics.count(self.phase, name, amount.try_into().unwrap_or(0));
     }
 
-    /// The analysis of the unit as it was when this phase began, or when it last called [`Context::invalidate`].
+    /// The analysis of the unit as it was when this phase began.
     pub fn analysis<A: Analysis>(&mut self, unit: &A::Unit) -> Result<Arc<A>> {
         let key = (TypeId::of::<A>(), std::ptr::from_ref(unit).addr());
         if let Some(known) = self.cache.analyses.get(&key).and_then(|any| any.clone().downcast().ok()) {
@@ -65,10 +65,5 @@ impl<'a> Context<'a> {
         let analysis = Arc::new(A::compute(unit, self)?);
         self.cache.analyses.insert(key, analysis.clone());
         Ok(analysis)
-    }
-
-    /// Drops the analyses now. The manager does so anyway after a phase that reports a change.
-    pub fn invalidate(&mut self) {
-        *self.cache = Cache::default();
     }
 }

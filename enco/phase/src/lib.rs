@@ -1,6 +1,6 @@
 //! The pass manager, generic over the units that it runs on.
 //!
-//! Phases are registered by name in a [`Registry`]. A [`Pipeline`] says in text which to run, and a [`Manager`] runs it.
+//! Phases are registered by name in a [`Registry`]. A [`Pipeline`] names those to run, and a [`Manager`] runs it.
 //!
 //! ```
 //! # use modelc_phase as phase;
@@ -21,7 +21,6 @@
 //! ```
 
 mod check;
-mod coco_units;
 mod context;
 mod manager;
 mod parameter;

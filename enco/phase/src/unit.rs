@@ -24,6 +24,33 @@ pub trait Unit: fmt::Display + Send + 'static {
     }
 }
 
+/// Implements [`Unit`] for a type that has a `spec` field and a `verify` method. Its nested units, if any, are in the
+/// named field.
+#[macro_export]
+macro_rules! impl_unit {
+    ($unit:ty, $kind:literal, $inner:ty $(, $field:ident)?) => {
+        impl $crate::Unit for $unit {
+            const KIND: &'static str = $kind;
+            type Inner = $inner;
+
+            fn spec(&self) -> &coco::spec::Spec {
+                &self.spec
+            }
+
+            fn verify(&self) -> coco::Result<()> {
+                <$unit>::verify(self)
+            }
+
+            $(fn inner(&mut self) -> &mut [$inner] {
+                &mut self.$field
+            })?
+        }
+    };
+}
+
+impl_unit!(coco::Module, "module", coco::Function, functions);
+impl_unit!(coco::Function, "func", Leaf);
+
 /// The [`Unit::Inner`] of a unit that holds no others.
 pub enum Leaf {}
 

@@ -13,7 +13,7 @@ use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
 use super::Plan;
 use crate::block::{
-    Block, bind_index, clamped, delinearise, in_bounds, load_shared, store_shared, warp_op, when_in_bounds,
+    Block, bind_index, clamped, delinearise, fold, in_bounds, load_shared, store_shared, warp_op, when_in_bounds,
 };
 use crate::tiled::{Accumulators, EpilogueWriter, OutputTile, PanelLoader, Pipeline, lane, prefetchable_loads};
 
@@ -34,10 +34,6 @@ fn exp_difference(builder: &mut Builder, a: Node, b: Node) -> Node {
     let (difference, scale) = (builder.apply(Op::Sub, &[a, b]), number(builder, LOG2_E));
     let exponent = builder.apply(Op::Mul, &[difference, scale]);
     warp_op(builder, Warp::PowerOfTwo, &[exponent], FLOAT)
-}
-
-fn fold(builder: &mut Builder, op: Op, terms: impl IntoIterator<Item = Node>) -> Node {
-    terms.into_iter().reduce(|a, b| builder.apply(op, &[a, b])).expect("there is a term")
 }
 
 /// Combines `reduced` with the Eval's initial value, and applies its epilogue.

@@ -10,7 +10,7 @@ use coco::{Eval, Function, Index, Op, Ranges};
 use lowering::{Builder, EvalAnalysis};
 use mim::{Barrier, Stmt, WARP};
 
-use crate::block::{Block, bind_index, delinearise, load_shared};
+use crate::block::{Block, bind_index, delinearise, fold, load_shared};
 use crate::cost::Shape;
 use crate::tiled::{Accumulators, EpilogueCost, EpilogueWriter, Operand, OutputTile, PanelLoader, Pipeline, lane};
 use crate::{Hardware, products};
@@ -113,7 +113,7 @@ impl<'a> Contraction<'a> {
         epilogue_writer.write(builder, |builder, ramp, [row, column]| {
             let part = |share: i64| load_shared(builder, &((&row + share * rows[0]) * pitch + &column), ty, ramp.count);
             let parts: Vec<_> = (0..tile.split).map(part).collect();
-            parts.into_iter().reduce(|a, b| builder.apply(Op::Add, &[a, b])).expect("there is a share")
+            fold(builder, Op::Add, parts)
         });
     }
 }

@@ -56,7 +56,7 @@ fn shape(text: &str) -> Shape {
         LoadPattern { words, loads, is_k_major: !is_transposed, is_guarded, is_constant }
     };
     Shape {
-        types: [Type::ALL.into_iter().find(|each| each.to_string() == ty).expect(text); 2],
+        types: [Type::from_name(ty).expect(text); 2],
         batch,
         rows: [rows, columns],
         depth,
@@ -118,8 +118,7 @@ fn residuals(rates: &Rates, kernels: &[Vec<Sample>]) -> Vec<f64> {
     let mut all: Vec<f64> =
         rates.values().iter().zip(RATES.values()).map(|(new, old)| 0.1 * (new / old).ln()).collect();
     for samples in kernels {
-        let errors = || samples.iter().map(|sample| (sample.estimate(rates) / sample.cycles).ln());
-        let errors: Vec<f64> = errors().collect();
+        let errors: Vec<f64> = samples.iter().map(|sample| (sample.estimate(rates) / sample.cycles).ln()).collect();
         let mean = errors.iter().sum::<f64>() / errors.len() as f64;
         let weight = |sample: &Sample| samples[0].cycles / sample.cycles * sample.launches.powf(0.25);
         all.extend(samples.iter().zip(errors).map(|(sample, error)| weight(sample) * (error - 0.7 * mean)));

@@ -7,7 +7,7 @@ use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
 
 use super::{STEPS_AT_ONCE, Teams};
 use crate::block::{
-    Block, clamped, delinearise, in_runs, load_shared, store_shared, unrolled, warp_op, when_in_bounds,
+    Block, clamped, delinearise, fold, in_runs, load_shared, store_shared, unrolled, warp_op, when_in_bounds,
 };
 use crate::products::{self, Factor};
 
@@ -106,7 +106,7 @@ impl<'a> Teams<'a> {
             return partial;
         }
         let lanes: Vec<Node> = (0..lanes).map(|lane| builder.kernel.nodes.lane(partial, lane)).collect();
-        lanes.into_iter().reduce(|a, b| builder.apply(op, &[a, b])).expect("a vector has a lane")
+        fold(builder, op, lanes)
     }
 
     fn step(&self, values: &mut Values<'a, '_>, ramp: &Ramp, register: RegisterId) {

@@ -9,9 +9,7 @@ mod merge;
 mod rebuild;
 mod unroll;
 
-use coco::Result;
-use coco::spec::Spec;
-use phase::{Leaf, Registry, Unit};
+use phase::{Leaf, Registry, impl_unit};
 
 use crate::{Kernel, World};
 
@@ -26,32 +24,5 @@ pub fn register(registry: &mut Registry) {
     plugin.phase("check-accesses", "Skips any access out of bounds, and fails the run", check_accesses::run);
 }
 
-impl Unit for World {
-    const KIND: &'static str = "world";
-    type Inner = Kernel;
-
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
-
-    fn verify(&self) -> Result<()> {
-        World::verify(self)
-    }
-
-    fn inner(&mut self) -> &mut [Kernel] {
-        &mut self.kernels
-    }
-}
-
-impl Unit for Kernel {
-    const KIND: &'static str = "kernel";
-    type Inner = Leaf;
-
-    fn spec(&self) -> &Spec {
-        &self.spec
-    }
-
-    fn verify(&self) -> Result<()> {
-        Kernel::verify(self)
-    }
-}
+impl_unit!(World, "world", Kernel, kernels);
+impl_unit!(Kernel, "kernel", Leaf);

@@ -55,7 +55,7 @@ impl Product {
         let load =
             data.stored.as_load().filter(|load| load.lookups.is_empty() && !function.is_constant(&data.stored))?;
         let outputs = eval.extents.len();
-        (function.is_constant(weights) && is_reduction_invariant(&data.zero, eval)).then_some(())?;
+        (function.is_constant(weights) && eval.is_reduction_invariant(&data.zero)).then_some(())?;
         let shared = |axis: usize| {
             let stride = function.offset(&load.access).stride(coco::index::Var::Axis(axis));
             weights.uses_axis(axis) && stride.is_none_or(|stride| stride.is(0))
@@ -84,11 +84,6 @@ impl Product {
                 .or(Type::I16.holds(limits).then_some(Retyping { to: Type::I16, offset: 0 })),
         }
     }
-}
-
-/// Whether the value uses no reduction axis.
-fn is_reduction_invariant(value: &Expr, eval: &Eval) -> bool {
-    (eval.extents.len()..eval.axes().len()).all(|axis| !value.uses_axis(axis))
 }
 
 /// Retypes the bag that the instruction's product reads, if another type is better and all of the bag's users allow it.

@@ -1,7 +1,7 @@
 //! Copies a contraction's data into a staging buffer, which has the wanted type and explicit padding, and unlike a port
 //! may be read past its end.
 
-use coco::expr::{Access, Form, Guard, Load};
+use coco::expr::{Access, Guard, Load};
 use coco::index::{Var, map};
 use coco::{Bag, Eval, Expr, Function, Index, Layout, Role, Type, rules};
 
@@ -52,8 +52,7 @@ pub fn staged(
     let layout = few.then(|| Layout { order: (0..shape.len()).collect() });
     let bag = function.add_bag(Bag { layout, ..Bag::new(storage.to, shape, Role::Temporary) });
     inside.access.object = function.add_whole(bag);
-    let element =
-        Expr::new(Form::Load(Load { access: Access { indices: source, ..load.access }, guards, ..load.clone() }));
+    let element = Expr::from(Load { access: Access { indices: source, ..load.access }, guards, ..load.clone() });
     let value = storage.loaded(&inside)?;
     before.push(Eval::new(function, inside.access.object, storage.stored(&element)));
     Some(WithZeroPoint::split(&rules::simplify(&(value.cast(Type::I32) - data.zero.clone()))))

@@ -3,7 +3,6 @@
 use coco::expr::Load;
 use coco::{Eval, Expr, Function, Scalar, Type, rules};
 
-use super::is_reduction_invariant;
 use crate::zero_point::WithZeroPoint;
 
 /// The weights as `I8` or `I16`. They keep a zero point only if `prefer_bytes` is set and they need one to fit `I8`.
@@ -17,7 +16,7 @@ pub fn narrowest(function: &Function, eval: &Eval, weights: &Expr, prefer_bytes:
         let WithZeroPoint { stored, zero } = WithZeroPoint::split(weights);
         let (least, most) = limits(&stored);
         let shift = if Type::I8.holds((least, most)) { 0 } else { least + 128 };
-        (prefer_bytes && most - least < 256 && is_reduction_invariant(&zero, eval)).then(|| WithZeroPoint {
+        (prefer_bytes && most - least < 256 && eval.is_reduction_invariant(&zero)).then(|| WithZeroPoint {
             stored: rules::simplify(&(stored.cast(Type::I32) - number(shift)).cast(Type::I8)),
             zero: rules::simplify(&(zero - number(shift))),
         })

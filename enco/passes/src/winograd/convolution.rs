@@ -205,7 +205,7 @@ impl Convolution {
                     load.guards.push(Guard { index: Index::axis(axis), extent: &self.eval.extents[axis] + (taps - 1) });
                 }
             }
-            Expr::new(Form::Load(load))
+            load.into()
         });
         bounded.map_indices(&|index| index.at(&axes))
     }

@@ -3,7 +3,7 @@
 //! A tile's rounding errors are proportional to its largest input, and one NaN spreads to all its outputs. The direct
 //! convolution recovers its weights from the transformed ones, so that the library need not store both.
 
-use coco::expr::{Form, Guard, Load};
+use coco::expr::{Guard, Load};
 use coco::{Bag, Expr, Index, ObjectId, Op, Role, Type};
 
 use super::Stages;
@@ -38,7 +38,7 @@ impl Stages<'_> {
         let window = self.load(windows, &place.each_ref());
         let guards = place.into_iter().zip(inside).map(|(index, extent)| Guard { index, extent }).collect();
         let load = window.as_load().expect("it is a load").clone();
-        let stored = Expr::new(Form::Load(Load { guards, fill: f32::INFINITY.into(), ..load }));
+        let stored = Expr::from(Load { guards, fill: f32::INFINITY.into(), ..load });
         let most = Expr::number(Type::F32, MOST_CONTRAST * (steps[0] * steps[1]) as f64);
         let excess = acc(0) - (acc(1) + Expr::constant(bias_energy)) * most;
         let folds = vec![(Op::Add, window), (Op::Min, stored)];

@@ -2,7 +2,6 @@
 
 mod fallback;
 
-use coco::expr::Access;
 use coco::index::Var;
 use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Op, Ranges, Role, Work};
 
@@ -171,8 +170,7 @@ impl<'a> Stages<'a> {
             Sums::Rows(_) => self.load(object, &[&(&row / tall), &(&row % tall), &point.into(), &tile, &channel]),
         });
         let place = [&self.origin[0] * tall + row, (&self.origin[1] + tile) * step + &within];
-        let (value, store): (Expr, Access) =
-            self.convolution.result(&self.image, place, &channel, select_nth(&within, sums));
+        let (value, store) = self.convolution.result(&self.image, place, &channel, select_nth(&within, sums));
         let extents = [&self.batch[..], &[height, count, results, self.convolution.channels()[1].into()]].concat();
         let outer = self.outer();
         let eval = Eval { store, ..Eval::new(self.function, object, value) };
