@@ -11,8 +11,8 @@ const INTERFACE: &str = include_str!("../support/modelc.h");
 const FIRST_LINE: &str = "/* Written by modelc, which replaces this file when it compiles the model again. */";
 
 /// C has no portable 16-bit floats. As structures, they take no number by mistake. They have a guard of their own,
-/// since an older header in the same file would hide them behind that of `modelc.h`.
-const HALVES: &str = "\
+/// since another model's header in the same file may define that of `modelc.h` and lack them.
+const HALF_TYPES: &str = "\
 #ifndef MODELC_HALVES
 #define MODELC_HALVES
 typedef struct { uint16_t bits; } modelc_f16;
@@ -34,7 +34,8 @@ pub fn header(program: &Program, prefix: &str) -> String {
     });
     let (functions, end) = functions.split_at(functions.find("#ifdef __cplusplus").unwrap_or(0));
     let stem = prefix.to_ascii_uppercase();
-    let mut text = format!("{FIRST_LINE}\n{types}{end}\n{HALVES}\n#ifndef {stem}_MODEL_H\n#define {stem}_MODEL_H\n\n");
+    let mut text =
+        format!("{FIRST_LINE}\n{types}{end}\n{HALF_TYPES}\n#ifndef {stem}_MODEL_H\n#define {stem}_MODEL_H\n\n");
     _ = write!(text, "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{functions}#ifdef __cplusplus\n}}\n#endif\n\n");
     _ = writeln!(
         text,

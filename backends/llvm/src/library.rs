@@ -7,11 +7,11 @@ use mim::World;
 use object::elf::SHF_ALLOC;
 use object::{Object, ObjectSection, SectionFlags};
 
-use crate::images::Images;
 use crate::linker::{Inputs, Kind};
 use crate::machine::{self, Form};
 use crate::tables;
 use crate::variant::{Progress, Variant};
+use crate::weights::WeightSection;
 
 /// What a library holds besides its Worlds.
 pub struct Options<'a> {
@@ -36,8 +36,8 @@ pub struct Cost {
     pub weight_bytes: u64,
 }
 
-/// Writes a library with these variants, the preferred first, to `out`. `progress` hears how many kernels are
-/// done, and of how many.
+/// Writes a library with these variants, the preferred first, to `out`. `progress` is called with the number of
+/// kernels that are done, and their total.
 pub fn link(worlds: &[World], options: &Options, out: &Path, progress: &(dyn Fn(usize, usize) + Sync)) -> Result<()> {
     link_variants(worlds, false, options, out, progress)
 }
@@ -52,7 +52,7 @@ fn link_variants(
     is_timed: bool,
     options: &Options,
     out: &Path,
-    hear: &(dyn Fn(usize, usize) + Sync),
+    report: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<()> {
     check_prefix(options.prefix)?;
     let variants =
@@ -65,22 +65,22 @@ fn link_variants(
         )));
     }
     let total = variants.iter().map(|variant| variant.on_host.len() + variant.on_gpu.len()).sum();
-    let (progress, images) = (Progress { done: 0.into(), total, hear }, Images::of(worlds));
+    let (progress, section) = (Progress { done: 0.into(), total, report }, WeightSection::of(worlds));
     let data = |module| machine::compile(&platform.into(), module, Form::Object);
     let compile = || -> Result<_> {
         let modules = variants.iter().map(|variant| variant.ptx(&progress)).collect::<Result<Vec<_>>>()?;
-        let tables = || data(tables::module(&variants, &modules, &images, is_timed, options.prefix));
+        let tables = || data(tables::module(&variants, &modules, &section, is_timed, options.prefix));
         let kernels = |variant: &Variant| variant.compile(&variant.on_host, Form::Object, &progress);
         let (kernels, tables) = rayon::join(|| variants.iter().map(kernels).collect::<Result<Vec<_>>>(), tables);
         let kernels = kernels?;
         let cost = |number: usize| Cost {
             code_bytes: loaded_bytes(&kernels[number]) + modules[number].as_ref().map_or(0, |ptx| ptx.len() as u64),
-            weight_bytes: images.placed[number][1].added_bytes as u64,
+            weight_bytes: section.placements[number][1].added_bytes as u64,
         };
         let details = (options.details)(&(0..variants.len()).map(cost).collect::<Vec<_>>());
         Ok([kernels.concat(), vec![tables?, data(tables::details(&details))?]].concat())
     };
-    let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &images));
+    let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &section));
     inputs?.link(&objects?, options.kind, options.prefix, out)
 }
 
@@ -104,17 +104,17 @@ pub fn assembly(world: &World) -> Result<String> {
 /// The module that a library hands the driver.
 pub fn ptx_text(world: &World) -> Result<String> {
     Variant::new(0, world)?
-        .ptx(&unheard())?
+        .ptx(&no_progress())?
         .ok_or_else(|| Error::usage("only a GPU's target has PTX; add --target cuda"))
 }
 
-fn unheard() -> Progress<'static> {
-    Progress { done: 0.into(), total: 0, hear: &|_, _| () }
+fn no_progress() -> Progress<'static> {
+    Progress { done: 0.into(), total: 0, report: &|_, _| () }
 }
 
 fn dump(world: &World, form: Form) -> Result<String> {
     let variant = Variant::new(0, world)?;
-    let texts = variant.compile(&[&variant.on_host[..], &variant.on_gpu].concat(), form, &unheard())?;
+    let texts = variant.compile(&[&variant.on_host[..], &variant.on_gpu].concat(), form, &no_progress())?;
     Ok(String::from_utf8_lossy(&texts.join(&b'\n')).into_owned())
 }
 

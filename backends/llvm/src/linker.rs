@@ -13,9 +13,9 @@ use tempfile::TempDir;
 
 #[cfg(feature = "static")]
 use self::built_in::run;
-use crate::images::{self, Images};
 use crate::platform::Platform;
 use crate::tables::EXPORTS;
+use crate::weights::{self, WeightSection};
 
 /// The form of a library's file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,14 +38,14 @@ pub struct Inputs(TempDir);
 
 impl Inputs {
     /// Writes all the inputs that need no LLVM.
-    pub fn prepare(platform: &Platform, images: &Images) -> Result<Self> {
+    pub fn prepare(platform: &Platform, section: &WeightSection) -> Result<Self> {
         let inputs = Self(tempfile::Builder::new().prefix("modelc").tempdir().map_err(no_room)?);
         inputs.write("support.o", platform.support)?;
         inputs.write("libc.so", platform.libc)?;
         // With the weights last, no distance between code and data depends on their size.
-        let layout = format!("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", images::SECTION);
+        let layout = format!("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", weights::SECTION);
         inputs.write("layout.ld", layout.as_bytes())?;
-        images.write_object(platform, &inputs.0.path().join("images.o")).map_err(no_room)?;
+        section.write_object(platform, &inputs.0.path().join("weights.o")).map_err(no_room)?;
         Ok(inputs)
     }
 
@@ -60,7 +60,7 @@ impl Inputs {
         // A script names the objects, which can be more than a command line holds.
         let names: Vec<_> = (0..objects.len()).map(|index| format!("{index}.o")).collect();
         names.iter().zip(objects).try_for_each(|(name, object)| self.write(name, object))?;
-        self.write("inputs.ld", format!("INPUT(images.o support.o {})", names.join(" ")).as_bytes())?;
+        self.write("inputs.ld", format!("INPUT(weights.o support.o {})", names.join(" ")).as_bytes())?;
         let mut arguments = vec!["--gc-sections".into(), path("inputs.ld")];
         if kind == Kind::Shared {
             arguments.extend(SHARED_FLAGS.map(OsString::from));

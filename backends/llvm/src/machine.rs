@@ -15,7 +15,7 @@ use inkwell::module::{FlagBehavior, Module};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple};
 
-use crate::platform::{PLATFORMS, Platform, Protection};
+use crate::platform::{BranchProtection, PLATFORMS, Platform};
 use crate::ptx;
 
 /// Kernels arrive vectorised and unrolled, so LLVM only has to tidy them.
@@ -77,9 +77,9 @@ pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>
     let triple = TargetTriple::create(target.architecture.triple());
     let (level, relocation) = (OptimizationLevel::Default, RelocMode::PIC);
     let machine = Target::from_triple(&triple)
-        .map_err(fault)?
+        .map_err(llvm_error)?
         .create_target_machine(&triple, &target.processor, &target.features, level, relocation, CodeModel::Small)
-        .ok_or_else(|| fault("no target machine"))?;
+        .ok_or_else(|| llvm_error("no target machine"))?;
 
     // The parser needs the layout before it meets an instruction.
     let layout = machine.get_target_data().get_data_layout();
@@ -88,23 +88,23 @@ pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>
     text.push('\0');
     let context = Context::create();
     let source = MemoryBuffer::create_from_memory_range(&text.as_bytes()[..text.len() - 1], "model");
-    let module = context.create_module_from_ir(source).map_err(fault)?;
+    let module = context.create_module_from_ir(source).map_err(llvm_error)?;
     module.set_triple(&triple);
     if let Some(platform) = PLATFORMS.iter().find(|platform| platform.architecture == target.architecture) {
-        fit_for_process(&context, &module, &platform.protection);
+        add_unwinding_and_protection(&context, &module, &platform.protection);
     }
-    module.verify().map_err(fault)?;
-    module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(fault)?;
+    module.verify().map_err(llvm_error)?;
+    module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(llvm_error)?;
     let file = match form {
         Form::Optimised => return Ok(module.to_string().into_bytes()),
         Form::Assembly => FileType::Assembly,
         Form::Object => FileType::Object,
     };
-    Ok(machine.write_to_memory_buffer(&module, file).map_err(fault)?.as_slice().to_vec())
+    Ok(machine.write_to_memory_buffer(&module, file).map_err(llvm_error)?.as_slice().to_vec())
 }
 
 /// Lets profilers and crash reporters unwind from any instruction, and keeps the process's protection on.
-fn fit_for_process<'a>(context: &'a Context, module: &Module<'a>, protection: &Protection) {
+fn add_unwinding_and_protection<'a>(context: &'a Context, module: &Module<'a>, protection: &BranchProtection) {
     const ASYNCHRONOUS: u64 = 2;
     for flag in protection.flags {
         module.add_basic_value_flag(flag, FlagBehavior::Override, context.i32_type().const_int(1, false));
@@ -126,6 +126,6 @@ fn set_up() {
     unsafe { LLVMParseCommandLineOptions(arguments.len() as i32, arguments.as_ptr(), c"".as_ptr()) };
 }
 
-fn fault(cause: impl Display) -> Error {
+fn llvm_error(cause: impl Display) -> Error {
     Error::bug(format!("LLVM: {cause}"))
 }

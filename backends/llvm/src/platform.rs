@@ -14,7 +14,7 @@ pub struct Platform {
     pub baseline: &'static str,
     pub features: &'static [Feature],
     pub elf_machine: u16,
-    pub protection: Protection,
+    pub protection: BranchProtection,
     /// The support code, as an object.
     pub support: &'static [u8],
     /// A shared library with the C library's name and symbols, and none of its code.
@@ -22,10 +22,10 @@ pub struct Platform {
     processors: &'static str,
 }
 
-/// The processor's checks on indirect branches and returns. A process keeps them only if every object that it loads
-/// has a note which says that it obeys them.
-pub struct Protection {
-    /// What makes LLVM obey and write the note: flags of a module, and attributes of each function.
+/// Control-flow protection: CET on x86-64, and BTI, PAC and GCS on AArch64. A process keeps it on only if every
+/// object that it loads has a note which says that it complies.
+pub struct BranchProtection {
+    /// What makes LLVM comply and write the note: flags of a module, and attributes of each function.
     pub flags: &'static [&'static str],
     pub attributes: &'static [(&'static str, &'static str)],
     /// The type and the bits of the note's property.
@@ -45,7 +45,7 @@ pub static PLATFORMS: [Platform; 2] = [
         baseline: "x86-64",
         features: features::X86_64,
         elf_machine: elf::EM_X86_64,
-        protection: Protection {
+        protection: BranchProtection {
             flags: &["cf-protection-branch", "cf-protection-return"],
             attributes: &[],
             property: [elf::GNU_PROPERTY_X86_FEATURE_1_AND, 0b11],
@@ -60,7 +60,7 @@ pub static PLATFORMS: [Platform; 2] = [
         baseline: "generic",
         features: features::AARCH64,
         elf_machine: elf::EM_AARCH64,
-        protection: Protection {
+        protection: BranchProtection {
             flags: &["branch-target-enforcement", "sign-return-address", "guarded-control-stack"],
             attributes: &[
                 ("branch-target-enforcement", ""),

@@ -5,8 +5,8 @@ use coco::{Error, Result};
 use mim::Kernel;
 use mim::program::KernelId;
 
-/// Each capability with the lowest version of PTX that has it and the instructions that kernels use, so that older
-/// drivers accept the module, and with the multiprocessors that its schedules are sized for.
+/// Compute capability, version of PTX, and the multiprocessors that schedules are sized for. The version is the lowest
+/// that has the capability and the instructions that kernels use, so that older drivers accept the module.
 pub const GPUS: [(u32, u32, u64); 8] = [
     (75, 65, 40),
     (80, 70, 108),
@@ -27,12 +27,12 @@ pub fn versions(spec: &Spec) -> Result<(u32, u32)> {
     Ok((row.0, row.1))
 }
 
-/// Profilers show it.
+/// A kernel's name in the module, which profilers show.
 pub fn symbol(id: KernelId, kernel: &Kernel) -> String {
     format!("k{}_{}", id.0, kernel.name)
 }
 
-/// One module from those that LLVM has written, without their comments.
+/// Joins the modules that LLVM has written into one, without their comments.
 pub fn join(spec: &Spec, modules: &[Vec<u8>]) -> Result<String> {
     let (capability, version) = versions(spec)?;
     let mut text = format!(".version {}.{}\n.target sm_{capability}\n.address_size 64\n", version / 10, version % 10);

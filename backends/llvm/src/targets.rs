@@ -7,7 +7,7 @@ use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
 use crate::platform::{PLATFORMS, Platform};
-use crate::{features, ptx, spelling};
+use crate::{aliases, features, ptx};
 
 /// A schedule for many multiprocessors loses little on a GPU with fewer, while one for few leaves a large GPU idle.
 const ANY_MULTIPROCESSORS: u64 = 132;
@@ -54,7 +54,7 @@ pub fn processors() -> Vec<&'static str> {
 
 /// One complete spec for each variant of the library, the preferred first.
 pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
-    let name = &*spelling::canonical(name)?;
+    let name = &*aliases::canonical(name)?;
     if name == "native" {
         return Ok(vec![native()?]);
     } else if let Some((_, levels)) = FAMILIES.iter().find(|family| family.0 == name) {
@@ -132,7 +132,7 @@ fn spec(platform: &Platform, processor: &str, offered: &str, caches: [u64; 3]) -
         .with(Key::L1CacheBytes, caches[0])?
         .with(Key::L2CacheBytes, caches[1])?
         .with(Key::L3CacheBytes, caches[2])?;
-    // A buffer that starts on a cache line has no vector that straddles two.
+    // modelc starts its own buffers on a cache line.
     let alignment = |ty: Type| Value::Alignment { required: ty.bits().into(), preferred: 512 };
     Type::ALL.into_iter().try_fold(spec, |spec, ty| spec.with(Key::Type(ty), alignment(ty)))
 }

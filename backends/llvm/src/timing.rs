@@ -3,7 +3,7 @@
 //! The library exports two pointers, which must be set before the first run. [`TIMER`] is a function
 //! `int32_t timer(int64_t step, Kernel *kernel, void *const *buffers, const int64_t *sizes, int64_t first_task,
 //! int64_t end_task)` that calls a host's kernel and returns its result. [`GPU_TIMER`] is the `GpuTimer` of
-//! `support/program.h`, which hears how long a GPU's kernel took.
+//! `support/program.h`, which is told how long a GPU's kernel took.
 
 pub const TIMER: &str = "modelc_timer";
 pub const GPU_TIMER: &str = "modelc_gpu_timer";
@@ -13,8 +13,8 @@ pub(crate) fn pointers() -> String {
     [TIMER, GPU_TIMER].map(|name| format!("@{name} = protected global ptr null\n")).concat()
 }
 
-/// The symbol of a kernel that sends this step's through the timer, and the LLVM text that defines it.
-pub(crate) fn divert(step: usize, kernel: &str) -> (String, String) {
+/// The symbol and the LLVM text of a wrapper that calls this step's kernel through the timer.
+pub(crate) fn timed_wrapper(step: usize, kernel: &str) -> (String, String) {
     let (symbol, parameters) = (format!("timed.{step}"), "ptr %buffers, ptr %sizes, i64 %first, i64 %end");
     let text = format!(
         "define internal i32 @{symbol}({parameters}) nounwind {{

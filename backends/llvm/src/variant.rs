@@ -17,20 +17,20 @@ pub struct Variant<'a> {
     pub world: &'a World,
     /// Its position in the library.
     pub number: usize,
-    /// That of the host.
+    /// The host's platform, even for a GPU's variant.
     pub platform: &'static Platform,
-    /// What the host must have.
+    /// The extensions that the host's processor must have.
     pub features: Vec<&'static Feature>,
     /// The kernels that the program calls on the host and on the GPU, in rising order.
     pub on_host: Vec<(KernelId, Spec)>,
     pub on_gpu: Vec<(KernelId, Spec)>,
 }
 
-/// Counts the kernels that are done, for a function that hears of them and of how many there are.
+/// Counts the compiled kernels, and reports that count and the total after each.
 pub struct Progress<'a> {
     pub done: AtomicUsize,
     pub total: usize,
-    pub hear: &'a (dyn Fn(usize, usize) + Sync),
+    pub report: &'a (dyn Fn(usize, usize) + Sync),
 }
 
 /// The kernels that the program calls, each once, in rising order.
@@ -75,7 +75,7 @@ impl<'a> Variant<'a> {
                 Device::Cuda => emit::gpu::module(&ptx::symbol(*id, kernel), kernel, spec),
             };
             let compiled = Machine::of(spec).and_then(|machine| machine::compile(&machine, text?, form));
-            (progress.hear)(progress.done.fetch_add(1, Ordering::Relaxed) + 1, progress.total);
+            (progress.report)(progress.done.fetch_add(1, Ordering::Relaxed) + 1, progress.total);
             compiled.map_err(|error: Error| error.within(format_args!("kernel {} ({})", id.0, kernel.name)))
         };
         // Gathering every result first makes the error that is reported the same in every compile.

@@ -9,19 +9,19 @@ LLD_HAS_DRIVER(elf)
 
 extern "C" {
 
-struct Verdict {
+struct LldResult {
   bool linked;
   bool can_run_again;
 };
 
-using Listener = void (*)(void *context, const char *text, size_t length);
+using Callback = void (*)(void *context, const char *text, size_t length);
 
-// `listener` hears all that lld printed, once.
-Verdict modelc_lld(const char *const *arguments, size_t count, Listener listener, void *context) {
+// `callback` receives all that lld printed, once.
+LldResult modelc_lld(const char *const *arguments, size_t count, Callback callback, void *context) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   lld::Result result = lld::lldMain({arguments, count}, stream, stream, {{lld::Gnu, &lld::elf::link}});
-  listener(context, text.data(), text.size());
+  callback(context, text.data(), text.size());
   return {result.retCode == 0, result.canRunAgain};
 }
 

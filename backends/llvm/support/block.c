@@ -35,4 +35,4 @@ void block_release(Block *block) {
   *block = (Block){0, 0};
 }
 
-const Heap host_heap = {block_reserve, block_discard, block_release};
+const Allocator host_allocator = {block_reserve, block_discard, block_release};

@@ -1,4 +1,4 @@
-/* Stretches of mapped memory that only grow. */
+/* Page-aligned allocations that only grow. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,14 +19,14 @@ void block_discard(Block *block);
 
 void block_release(Block *block);
 
-/* These three functions for one kind of memory. */
+/* These three functions, for the host's memory or a GPU's. */
 typedef struct {
   bool (*reserve)(Block *block, int64_t bytes);
   void (*discard)(Block *block);
   void (*release)(Block *block);
-} Heap;
+} Allocator;
 
-extern const Heap host_heap __attribute__((visibility("hidden")));
+extern const Allocator host_allocator __attribute__((visibility("hidden")));
 
 static inline int64_t round_up(int64_t number, int64_t multiple) {
   return (number + multiple - 1) / multiple * multiple;

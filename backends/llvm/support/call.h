@@ -8,21 +8,21 @@ typedef struct {
   modelc_session *session;
   const modelc_entry *ports;
   const Entry *entry;
-  Caller *caller;
-  /* The application's, which the call has replaced. */
+  Frame *frame;
+  /* The application's, to restore when the call ends. */
   FloatState float_state;
 } Call;
 
-static inline void set_region(Caller *caller, int32_t memory, int64_t region, const void *start) {
-  if (caller->regions[memory][region] == start) return;
-  caller->regions[memory][region] = (char *)start;
-  caller->is_resolved = false;
+static inline void set_region(Frame *frame, int32_t memory, int64_t region, const void *start) {
+  if (frame->regions[memory][region] == start) return;
+  frame->regions[memory][region] = (char *)start;
+  frame->is_resolved = false;
 }
 
 /* Checks the inputs, notes the open dimensions that they set, and gives them their regions. */
 int32_t bind_inputs(const Call *call, const modelc_tensor *inputs);
 
-/* Ports are numbered through the inputs and then the outputs. The output's sizes are measured. */
+/* Ports are numbered through the inputs and then the outputs. The output's sizes must be known. */
 int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor *tensor);
 
 /* Tells the caller an output's shape, and its storage if that is lent. */

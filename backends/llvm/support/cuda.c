@@ -1,4 +1,4 @@
-/* A session's hold on an NVIDIA GPU: its context, streams and memory. */
+/* Implements `Device` for NVIDIA GPUs: a session's context, streams and memory. */
 #include "cuda.h"
 
 #include "libc.h"
@@ -19,37 +19,37 @@ void cuda_release(Block *block) {
 }
 
 /* The driver cannot take memory back and leave its addresses reserved. */
-static void keep(Block *block) { (void)block; }
+static void discard_nothing(Block *block) { (void)block; }
 
 static int32_t open_gpu(modelc_session *session, const modelc_options *options) {
   Gpu *gpu = session->gpu = calloc(1, sizeof(Gpu));
-  int64_t length = replay_key_length(session);
-  if (!gpu || !(gpu->keys = calloc((size_t)((REPLAYS + 1) * length), sizeof(int64_t))))
+  int64_t length = graph_key_length(session);
+  if (!gpu || !(gpu->keys = calloc((size_t)((CACHED_GRAPHS + 1) * length), sizeof(int64_t))))
     return fail(session, MODELC_NO_MEMORY, "the system refused memory for the session");
   gpu->key_length = length;
-  for (int64_t i = 0; i < REPLAYS; i++) gpu->replays[i].key = gpu->keys + i * length;
-  TRY(resident_join(session, options));
+  for (int64_t i = 0; i < CACHED_GRAPHS; i++) gpu->graphs[i].key = gpu->keys + i * length;
+  TRY(module_acquire(session, options));
   session->is_entered = true;
-  session->weights[MODELC_CUDA] = gpu->resident->weights.data;
+  session->weights[MODELC_CUDA] = gpu->module->weights.data;
   /* A blocking stream waits for what the application has queued on the default one. */
-  if (!options->stream) OPENING(cuStreamCreate(&gpu->own, 0), "creating a stream");
+  if (!options->stream) TRY_DRIVER(cuStreamCreate(&gpu->own, 0), "creating a stream");
   gpu->stream = options->stream ? options->stream : gpu->own;
-  OPENING(cuStreamCreate(&gpu->capturing, STREAM_NON_BLOCKING), "creating a stream");
-  OPENING(cuMemHostAlloc((void **)&gpu->fault, sizeof *gpu->fault, HOST_MEMORY_MAPPED), "pinning memory");
-  OPENING(cuMemHostGetDevicePointer_v2(&gpu->fault_address, (void *)gpu->fault, 0), "mapping memory");
+  TRY_DRIVER(cuStreamCreate(&gpu->capturing, STREAM_NON_BLOCKING), "creating a stream");
+  TRY_DRIVER(cuMemHostAlloc((void **)&gpu->fault, sizeof *gpu->fault, HOST_MEMORY_MAPPED), "pinning memory");
+  TRY_DRIVER(cuMemHostGetDevicePointer_v2(&gpu->fault_address, (void *)gpu->fault, 0), "mapping memory");
   *gpu->fault = 0;
   if (!session->variant->cuda->timer) return MODELC_OK;
   if (!driver.cuEventCreate || !driver.cuEventRecord || !driver.cuEventElapsedTime || !driver.cuEventDestroy_v2)
     return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver lacks the events that time a kernel");
-  for (int i = 0; i < 2; i++) OPENING(cuEventCreate(&gpu->events[i], 0), "creating an event");
+  for (int i = 0; i < 2; i++) TRY_DRIVER(cuEventCreate(&gpu->events[i], 0), "creating an event");
   return MODELC_OK;
 }
 
 static int32_t enter(modelc_session *session) {
-  Resident *resident = session->gpu->resident;
-  if (resident->process != getpid())
+  Module *module = session->gpu->module;
+  if (module->process != getpid())
     return fail(session, MODELC_DEVICE_FAULT, "a session on a GPU does not survive fork; create it in the child");
-  int result = driver.cuCtxPushCurrent_v2(resident->context);
+  int result = driver.cuCtxPushCurrent_v2(module->context);
   TRY(driver_status(session, result, MODELC_DEVICE_FAULT, "entering the GPU's context"));
   session->is_entered = true;
   return MODELC_OK;
@@ -63,7 +63,7 @@ static void leave(modelc_session *session) {
 static bool holds(const modelc_session *session, const void *data, int64_t bytes) {
   int number = -1;
   uintptr_t start = 0, length = 0;
-  return !driver.cuPointerGetAttribute(&number, POINTER_DEVICE, data) && number == session->gpu->resident->number &&
+  return !driver.cuPointerGetAttribute(&number, POINTER_DEVICE, data) && number == session->gpu->module->number &&
          !driver.cuPointerGetAttribute(&start, POINTER_RANGE_START, data) &&
          !driver.cuPointerGetAttribute(&length, POINTER_RANGE_BYTES, data) &&
          (uintptr_t)data - start + (uintptr_t)bytes <= length;
@@ -92,8 +92,8 @@ static void close_gpu(modelc_session *session) {
   Gpu *gpu = session->gpu;
   if (!gpu) return;
   if (session->is_entered) {
-    for (int i = 0; i < REPLAYS; i++)
-      if (gpu->replays[i].graph) driver.cuGraphExecDestroy(gpu->replays[i].graph);
+    for (int i = 0; i < CACHED_GRAPHS; i++)
+      if (gpu->graphs[i].graph) driver.cuGraphExecDestroy(gpu->graphs[i].graph);
     for (int i = 0; i < 2; i++)
       if (gpu->events[i]) driver.cuEventDestroy_v2(gpu->events[i]);
     if (gpu->fault) driver.cuMemFreeHost((void *)gpu->fault);
@@ -101,12 +101,12 @@ static void close_gpu(modelc_session *session) {
     if (gpu->own) driver.cuStreamDestroy_v2(gpu->own);
     leave(session);
   }
-  if (gpu->resident) resident_leave(gpu->resident);
+  if (gpu->module) module_release(gpu->module);
   free(gpu->keys);
   free(gpu);
 }
 
 /* The tables of a variant for a GPU point here. */
 const Device cuda_device __asm__("support.cuda") = {
-    open_gpu, enter, leave, {cuda_reserve, keep, cuda_release}, holds, copy, cuda_queue, wait, close_gpu,
+    open_gpu, enter, leave, {cuda_reserve, discard_nothing, cuda_release}, holds, copy, cuda_queue, wait, close_gpu,
 };

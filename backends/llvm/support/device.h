@@ -2,7 +2,7 @@
 #pragma once
 
 #include "block.h"
-#include "pool.h"
+#include "scheduler.h"
 
 /* A status other than MODELC_OK comes with a message in the session. */
 struct Device {
@@ -11,7 +11,7 @@ struct Device {
   /* Makes the GPU this thread's, until `leave`. All that follows needs that. */
   int32_t (*enter)(modelc_session *session);
   void (*leave)(modelc_session *session);
-  Heap heap;
+  Allocator allocator;
   /* Whether these bytes are memory of the session's GPU. */
   bool (*holds)(const modelc_session *session, const void *data, int64_t bytes);
   /* Copies and steps run in the order in which they are queued. */

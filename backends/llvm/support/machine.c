@@ -29,7 +29,7 @@ bool machine_has(const Feature *feature) { return getauxval((unsigned long)featu
 
 enum { PATH_ROOM = 1024 };
 
-static int64_t lesser(int64_t a, int64_t b) { return a < b ? a : b; }
+static int64_t min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* Leaves `text` empty if the file cannot be read. */
 static char *read_text(const char *folder, const char *name, char *text, size_t room) {
@@ -61,7 +61,7 @@ static int64_t hierarchy_cores(const char *mount, const char *group) {
   int64_t least = INT64_MAX;
   for (char *slash; root < PATH_ROOM && (slash = strrchr(folder + root, '/'));) {
     *slash = 0;
-    least = lesser(least, group_cores(folder));
+    least = min(least, group_cores(folder));
   }
   return least;
 }
@@ -77,7 +77,7 @@ static int64_t line_cores(char *line) {
   /* The kernel, the host and a container's engine each order the controllers in their own way. */
   const char *mounts[] = {controllers, "cpu", "cpu,cpuacct", "cpuacct,cpu"};
   int64_t least = INT64_MAX;
-  for (int i = 0; i < 4; i++) least = lesser(least, hierarchy_cores(mounts[i], group));
+  for (int i = 0; i < 4; i++) least = min(least, hierarchy_cores(mounts[i], group));
   return least;
 }
 
@@ -90,7 +90,7 @@ int64_t machine_cores(void) {
   read_text("/proc/self", "cgroup", groups, sizeof groups);
   for (char *line = groups, *end; (end = strchr(line, '\n')); line = end + 1) {
     *end = 0;
-    cores = lesser(cores, line_cores(line));
+    cores = min(cores, line_cores(line));
   }
   return cores > 1 ? cores : 1;
 }

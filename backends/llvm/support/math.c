@@ -3,7 +3,7 @@
 
 static const uint64_t SIGN = (uint64_t)1 << 63, UNIT = (uint64_t)1 << 52, INFINITE = (uint64_t)0x7ff << 52;
 
-/* What a load reads in place of an element that is out of bounds. */
+/* What a masked load reads where its mask is false. */
 _Alignas(256) const char zeros[256] __asm__("support.zeros") = {0};
 
 typedef union { double value; uint64_t bits; } Double;

@@ -27,7 +27,7 @@ static int32_t bad_port(const Call *call, uint32_t port, const char *format, ...
 
 static int32_t no_memory(const Call *call, uint32_t port, int32_t memory) {
   return fail(call->session, MODELC_NO_MEMORY, "the %s refused %ld bytes for %s \"%.200s\"", memory ? "GPU" : "system",
-              call->caller->bindings[port].bytes, role_of(call, port), port_at(call, port)->name);
+              call->frame->bindings[port].bytes, role_of(call, port), port_at(call, port)->name);
 }
 
 /* Checks an input's type and shape, and notes the open dimensions that it sets. */
@@ -47,7 +47,7 @@ static int32_t read_shape(const Call *call, uint32_t port, const modelc_tensor *
     }
     const char *name = wanted->dim_names[axis] ? wanted->dim_names[axis] : "open";
     Bounds bounds = call->entry->dims[slot];
-    int64_t *known = &call->caller->dims[slot];
+    int64_t *known = &call->frame->dims[slot];
 #define REFUSE(rule, limit) bad_port(call, port, "has %ld in dimension %d (%.100s), " rule, extent, axis, name, limit)
     if (extent < bounds.min) return REFUSE("but the least is %ld", bounds.min);
     if (extent > bounds.max) return REFUSE("but the most is %ld", bounds.max);
@@ -59,20 +59,20 @@ static int32_t read_shape(const Call *call, uint32_t port, const modelc_tensor *
 }
 
 static int32_t attach(const Call *call, uint32_t port, char *data) {
-  Binding *binding = &call->caller->bindings[port];
+  Binding *binding = &call->frame->bindings[port];
   binding->data = data;
   for (int32_t memory = 0; memory < memory_count(call->session); memory++) {
     bool in_place = memory == binding->memory && (memory == MODELC_HOST || (uintptr_t)data % GPU_ALIGNMENT == 0);
-    if (!in_place && !heap_of(call->session, memory)->reserve(&binding->staging[memory], binding->bytes))
+    if (!in_place && !allocator_of(call->session, memory)->reserve(&binding->staging[memory], binding->bytes))
       return no_memory(call, port, memory);
-    set_region(call->caller, memory, FIRST_PORT + port, in_place ? data : binding->staging[memory].data);
+    set_region(call->frame, memory, FIRST_PORT + port, in_place ? data : binding->staging[memory].data);
   }
   return MODELC_OK;
 }
 
 /* Takes the caller's buffer for a port. */
 static int32_t bind_buffer(const Call *call, uint32_t port, const modelc_tensor *tensor) {
-  int64_t bytes = call->caller->bindings[port].bytes, element = call->entry->ports[port].element_bytes;
+  int64_t bytes = call->frame->bindings[port].bytes, element = call->entry->ports[port].element_bytes;
   if (bytes && !tensor->data) return bad_port(call, port, "has null data");
   if (tensor->bytes < (size_t)bytes)
     return bad_port(call, port, "has %zu bytes, but its shape needs %ld", tensor->bytes, bytes);
@@ -86,17 +86,17 @@ static int32_t bind_buffer(const Call *call, uint32_t port, const modelc_tensor 
 static int32_t size_port(const Call *call, uint32_t port, const modelc_tensor *tensor, const int64_t *sizes) {
   if (tensor->memory < 0 || tensor->memory >= memory_count(call->session))
     return bad_port(call, port, "must be in host %smemory", call->session->device ? "or CUDA " : "");
-  call->caller->bindings[port].memory = tensor->memory;
+  call->frame->bindings[port].memory = tensor->memory;
   int64_t bytes = tensor_bytes(&call->entry->ports[port], port_at(call, port)->rank, sizes);
-  call->caller->bindings[port].bytes = bytes;
+  call->frame->bindings[port].bytes = bytes;
   return bytes < 0 ? bad_port(call, port, "has no possible size with these dimensions") : MODELC_OK;
 }
 
 int32_t bind_inputs(const Call *call, const modelc_tensor *inputs) {
-  for (int64_t i = 0; i < call->entry->dim_count; i++) call->caller->dims[i] = -1;
+  for (int64_t i = 0; i < call->entry->dim_count; i++) call->frame->dims[i] = -1;
   for (uint32_t port = 0; port < call->ports->input_count; port++) {
     TRY(read_shape(call, port, &inputs[port]));
-    TRY(size_port(call, port, &inputs[port], call->caller->dims));
+    TRY(size_port(call, port, &inputs[port], call->frame->dims));
     TRY(bind_buffer(call, port, &inputs[port]));
   }
   return MODELC_OK;
@@ -106,7 +106,7 @@ static bool was_lent(const modelc_session *session, const modelc_tensor *tensor)
   for (uint32_t index = 0; index < modelc_program.model->entry_count; index++) {
     const modelc_entry *ports = &modelc_program.model->entries[index];
     for (uint32_t i = 0; i < ports->output_count; i++)
-      if (loan_holds(&session->callers[index].bindings[ports->input_count + i].loans[tensor->memory], tensor->data))
+      if (output_holds(&session->frames[index].bindings[ports->input_count + i].lent[tensor->memory], tensor->data))
         return true;
   }
   return false;
@@ -114,11 +114,11 @@ static bool was_lent(const modelc_session *session, const modelc_tensor *tensor)
 
 /* The first other bound port that shares a byte with `port`, or else `port`. */
 static uint32_t first_overlap(const Call *call, uint32_t port) {
-  const Caller *caller = call->caller;
-  uintptr_t start = (uintptr_t)caller->bindings[port].data, bytes = (uintptr_t)caller->bindings[port].bytes;
+  const Frame *frame = call->frame;
+  uintptr_t start = (uintptr_t)frame->bindings[port].data, bytes = (uintptr_t)frame->bindings[port].bytes;
   for (uint32_t other = 0; bytes && other < call->ports->input_count + call->ports->output_count; other++) {
-    uintptr_t other_start = (uintptr_t)caller->bindings[other].data;
-    uintptr_t other_bytes = (uintptr_t)caller->bindings[other].bytes;
+    uintptr_t other_start = (uintptr_t)frame->bindings[other].data;
+    uintptr_t other_bytes = (uintptr_t)frame->bindings[other].bytes;
     bool meets = start - other_start < other_bytes || other_start - start < bytes;
     if (other != port && other_bytes && meets) return other;
   }
@@ -126,17 +126,17 @@ static uint32_t first_overlap(const Call *call, uint32_t port) {
 }
 
 int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor *tensor) {
-  Caller *caller = call->caller;
-  Binding *binding = &caller->bindings[port];
-  TRY(size_port(call, port, tensor, caller->plan.sizes));
+  Frame *frame = call->frame;
+  Binding *binding = &frame->bindings[port];
+  TRY(size_port(call, port, tensor, frame->plan.sizes));
   binding->is_lent = !tensor->data || was_lent(call->session, tensor);
   if (binding->is_lent) {
-    Loan *loan = &binding->loans[binding->memory];
-    if (!loan_reserve(heap_of(call->session, binding->memory), loan, binding->bytes))
+    OutputBuffer *buffer = &binding->lent[binding->memory];
+    if (!output_reserve(allocator_of(call->session, binding->memory), buffer, binding->bytes))
       return no_memory(call, port, binding->memory);
-    TRY(attach(call, port, loan_side(loan, loan->side)));
+    TRY(attach(call, port, output_half(buffer, buffer->half)));
     if (first_overlap(call, port) == port) return MODELC_OK;
-    TRY(attach(call, port, loan_side(loan, loan->side ^= 1)));
+    TRY(attach(call, port, output_half(buffer, buffer->half ^= 1)));
   } else {
     TRY(bind_buffer(call, port, tensor));
   }
@@ -146,15 +146,15 @@ int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor *tensor
 }
 
 void report_output(const Call *call, uint32_t port, modelc_tensor *tensor) {
-  Binding *binding = &call->caller->bindings[port];
+  Binding *binding = &call->frame->bindings[port];
   tensor->rank = port_at(call, port)->rank;
   tensor->dtype = port_at(call, port)->dtype;
   tensor->dims = binding->dims;
   for (int32_t axis = 0; axis < tensor->rank; axis++)
-    binding->dims[axis] = size_value(call->entry->ports[port].dims[axis], call->caller->plan.sizes);
+    binding->dims[axis] = size_value(call->entry->ports[port].dims[axis], call->frame->plan.sizes);
   if (binding->is_lent) {
     tensor->data = binding->data;
     tensor->bytes = (size_t)binding->bytes;
   }
-  loan_settle(heap_of(call->session, binding->memory), &binding->loans[binding->memory]);
+  output_trim(allocator_of(call->session, binding->memory), &binding->lent[binding->memory]);
 }

@@ -32,7 +32,7 @@ typedef struct { const Size *dims; int64_t element_bytes; const char *type_name;
 typedef struct { int64_t min, max; } Bounds;
 typedef struct { int64_t slot; const char *message; } Check;
 
-typedef struct { int64_t slot, min, max; } Target;
+typedef struct { int64_t slot, min, max; } SlotRange;
 
 enum {
   RUN,      /* the steps from `number` up to `amount` */
@@ -47,9 +47,9 @@ enum {
 typedef struct {
   int64_t kind, number;
   Size amount, offset;
-  const Target *targets;
+  const SlotRange *targets;
   int64_t target_count;
-  int64_t first_measure, end_measure; /* those that read the targets */
+  int64_t first_shape_kernel, end_shape_kernel; /* those that read the targets */
   const char *text;
 } Action;
 
@@ -58,8 +58,8 @@ typedef struct {
   const Bounds *dims;
   int64_t dim_count;
   int64_t slot_count;
-  Kernel *const *measures;
-  int64_t measure_count;
+  Kernel *const *shape_kernels;
+  int64_t shape_kernel_count;
   const Check *checks;
   int64_t check_count;
   Size arena_bytes, scratch_bytes;
@@ -101,7 +101,7 @@ typedef struct {
   int64_t feature_count;
   const char *weights;
   int64_t weight_bytes;
-  const char *first_state;
+  const char *initial_state;
   int64_t state_bytes;
   int64_t seed_offset; /* in the state; negative if nothing reads the seed */
   const Cuda *cuda; /* null for a CPU */

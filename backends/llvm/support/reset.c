@@ -4,30 +4,30 @@
 #include "session.h"
 
 /* A smaller block costs more to fault in again than it is worth. */
-enum { LEAST_GIVEN_BACK = 4 << 20 };
+enum { LEAST_TRIMMED_BYTES = 4 << 20 };
 
 /* The next run that needs the block finds fresh pages in it, or on a GPU reserves it again. */
-static void give_back(const modelc_session *session, int32_t memory, Block *block) {
-  const Heap *heap = heap_of(session, memory);
-  if (block->bytes >= LEAST_GIVEN_BACK) (memory == MODELC_HOST ? heap->discard : heap->release)(block);
+static void trim(const modelc_session *session, int32_t memory, Block *block) {
+  const Allocator *allocator = allocator_of(session, memory);
+  if (block->bytes >= LEAST_TRIMMED_BYTES) (memory == MODELC_HOST ? allocator->discard : allocator->release)(block);
 }
 
 /* An entry without sizes needs all its memory in every run, so it keeps that. */
-static void give_back_entry(modelc_session *session, uint32_t index) {
+static void trim_entry(modelc_session *session, uint32_t index) {
   const modelc_entry *ports = &modelc_program.model->entries[index];
   const Entry *entry = &session->variant->entries[index];
-  Caller *caller = &session->callers[index];
+  Frame *frame = &session->frames[index];
   if (!entry->slot_count) return;
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
-    give_back(session, memory, &session->arena[memory]);
-    for (int64_t i = 0; i < entry->block_count; i++) give_back(session, memory, &caller->blocks[memory][i]);
+    trim(session, memory, &session->arena[memory]);
+    for (int64_t i = 0; i < entry->block_count; i++) trim(session, memory, &frame->blocks[memory][i]);
     for (uint32_t port = 0; port < ports->input_count + ports->output_count; port++)
-      give_back(session, memory, &caller->bindings[port].staging[memory]);
+      trim(session, memory, &frame->bindings[port].staging[memory]);
   }
-  give_back(session, MODELC_HOST, &session->scratch);
+  trim(session, MODELC_HOST, &session->scratch);
   /* Lent storage keeps its addresses, which a GPU's could not. */
   for (uint32_t i = 0; i < ports->output_count; i++)
-    give_back(session, MODELC_HOST, &caller->bindings[ports->input_count + i].loans[MODELC_HOST].block);
+    trim(session, MODELC_HOST, &frame->bindings[ports->input_count + i].lent[MODELC_HOST].block);
 }
 
 /* The model hashes it, so it need only differ between sessions, processes and moments. */
@@ -42,9 +42,9 @@ static int32_t set_state(modelc_session *session, int64_t offset, const void *fr
   return device->wait(session, session->variant->entries);
 }
 
-int32_t start_state(modelc_session *session) {
+int32_t initialise_state(modelc_session *session) {
   const Variant *variant = session->variant;
-  TRY(set_state(session, 0, variant->first_state, variant->state_bytes));
+  TRY(set_state(session, 0, variant->initial_state, variant->state_bytes));
   if (variant->seed_offset < 0) return MODELC_OK;
   uint64_t seed = session->seed ? session->seed : fresh_seed(session);
   return set_state(session, variant->seed_offset, &seed, sizeof seed);
@@ -53,8 +53,8 @@ int32_t start_state(modelc_session *session) {
 int32_t support_reset(modelc_session *session) {
   if (!session) return refuse_null_session();
   if (session->device) TRY(session->device->enter(session));
-  for (uint32_t i = 0; i < modelc_program.model->entry_count; i++) give_back_entry(session, i);
-  int32_t status = start_state(session);
+  for (uint32_t i = 0; i < modelc_program.model->entry_count; i++) trim_entry(session, i);
+  int32_t status = initialise_state(session);
   if (session->device) session->device->leave(session);
   return status;
 }

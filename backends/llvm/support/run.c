@@ -1,24 +1,24 @@
-/* Takes a call through its entry's script: works out sizes and addresses, and hands steps to the pool or the GPU. */
+/* Interprets an entry's script: works out sizes and addresses, and hands steps to the scheduler or the GPU. */
 #include "call.h"
 #include "libc.h"
 
-static void fill_sizes(const Entry *entry, int64_t *sizes, int64_t first, int64_t end) {
-  for (int64_t i = first; i < end; i++) entry->measures[i](&(void *){sizes}, sizes, 0, 1);
+static void run_shape_kernels(const Entry *entry, int64_t *sizes, int64_t first, int64_t end) {
+  for (int64_t i = first; i < end; i++) entry->shape_kernels[i](&(void *){sizes}, sizes, 0, 1);
 }
 
 /* Fills the table of sizes, unless the dimensions are those of the last run. */
-static int32_t measure(const Call *call) {
+static int32_t infer_shapes(const Call *call) {
   const Entry *entry = call->entry;
-  Caller *caller = call->caller;
-  int64_t *sizes = caller->plan.sizes;
-  for (int64_t i = 0; i < entry->dim_count; i++) caller->is_measured &= sizes[i] == caller->dims[i];
-  if (caller->is_measured) return MODELC_OK;
-  caller->is_resolved = false;
-  memcpy(sizes, caller->dims, (size_t)entry->dim_count * sizeof *sizes);
-  fill_sizes(entry, sizes, 0, entry->measure_count);
+  Frame *frame = call->frame;
+  int64_t *sizes = frame->plan.sizes;
+  for (int64_t i = 0; i < entry->dim_count; i++) frame->has_sizes &= sizes[i] == frame->dims[i];
+  if (frame->has_sizes) return MODELC_OK;
+  frame->is_resolved = false;
+  memcpy(sizes, frame->dims, (size_t)entry->dim_count * sizeof *sizes);
+  run_shape_kernels(entry, sizes, 0, entry->shape_kernel_count);
   for (int64_t i = 0; i < entry->check_count; i++)
     if (!sizes[entry->checks[i].slot]) return fail(call->session, MODELC_BAD_ARGUMENT, "%s", entry->checks[i].message);
-  caller->is_measured = true;
+  frame->has_sizes = true;
   return MODELC_OK;
 }
 
@@ -26,58 +26,58 @@ static int32_t measure(const Call *call) {
 static int32_t resolve(const Call *call) {
   modelc_session *session = call->session;
   const Entry *entry = call->entry;
-  Caller *caller = call->caller;
-  const int64_t *sizes = caller->plan.sizes;
+  Frame *frame = call->frame;
+  const int64_t *sizes = frame->plan.sizes;
   int64_t arena_bytes = size_value(entry->arena_bytes, sizes), scratch_bytes = size_value(entry->scratch_bytes, sizes);
   if (!reserve_temporaries(session, arena_bytes, scratch_bytes))
     return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that these dimensions need",
                 session->device ? "GPU or the system" : "system", arena_bytes);
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
-    set_region(caller, memory, ARENA, session->arena[memory].data);
-    set_region(caller, memory, WEIGHTS, session->weights[memory]);
-    set_region(caller, memory, STATE, session->state[memory].data);
+    set_region(frame, memory, ARENA, session->arena[memory].data);
+    set_region(frame, memory, WEIGHTS, session->weights[memory]);
+    set_region(frame, memory, STATE, session->state[memory].data);
   }
-  set_region(caller, MODELC_HOST, SCRATCH, session->scratch.data);
-  if (caller->is_resolved) return MODELC_OK;
+  set_region(frame, MODELC_HOST, SCRATCH, session->scratch.data);
+  if (frame->is_resolved) return MODELC_OK;
   for (int64_t i = 0; i < entry->place_count; i++) {
     const Place *place = &entry->places[i];
-    uintptr_t address = (uintptr_t)caller->regions[place->memory][place->region];
+    uintptr_t address = (uintptr_t)frame->regions[place->memory][place->region];
     address += (uintptr_t)size_value(place->offset, sizes);
     uintptr_t stride = place->region == SCRATCH ? (uintptr_t)scratch_stride(scratch_bytes) : 0;
     /* Writing only what changes leaves the rest of the table in the workers' caches. */
-    if (!stride && caller->plan.buffers[i] == (void *)address) continue;
+    if (!stride && frame->plan.buffers[i] == (void *)address) continue;
     for (int64_t thread = 0; thread < session->threads; thread++, address += stride)
-      caller->plan.buffers[thread * entry->place_count + i] = (void *)address;
+      frame->plan.buffers[thread * entry->place_count + i] = (void *)address;
   }
-  caller->is_resolved = true;
+  frame->is_resolved = true;
   return MODELC_OK;
 }
 
 static char *address_of(const Call *call, const Action *action, int32_t memory) {
-  return call->caller->regions[memory][action->number] + size_value(action->offset, call->caller->plan.sizes);
+  return call->frame->regions[memory][action->number] + size_value(action->offset, call->frame->plan.sizes);
 }
 
 static int32_t define(const Call *call, const Action *action) {
-  int64_t *sizes = call->caller->plan.sizes;
+  int64_t *sizes = call->frame->plan.sizes;
   const int64_t *values = (const int64_t *)address_of(call, action, MODELC_HOST);
   for (int64_t i = 0; i < action->target_count; i++) {
-    Target target = action->targets[i];
+    SlotRange target = action->targets[i];
     if (values[i] < target.min || values[i] > target.max)
       return fail(call->session, MODELC_BAD_VALUE, "the size or count %ld is out of range in %s", values[i],
                   action->text);
     sizes[target.slot] = values[i];
   }
-  fill_sizes(call->entry, sizes, action->first_measure, action->end_measure);
+  run_shape_kernels(call->entry, sizes, action->first_shape_kernel, action->end_shape_kernel);
   return MODELC_OK;
 }
 
 static int32_t wait_for_gpu(const Call *call) {
-  call->caller->is_uploading = false;
+  call->frame->is_uploading = false;
   return call->session->device->wait(call->session, call->entry);
 }
 
 /* The driver may read even pageable memory after the call that queues its copy, so the host's work waits. */
-static int32_t finish_uploads(const Call *call) { return call->caller->is_uploading ? wait_for_gpu(call) : MODELC_OK; }
+static int32_t finish_uploads(const Call *call) { return call->frame->is_uploading ? wait_for_gpu(call) : MODELC_OK; }
 
 static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const modelc_tensor *outputs) {
   int64_t output = region - FIRST_PORT - call->ports->input_count;
@@ -85,33 +85,33 @@ static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const mo
   if (output < call->ports->output_count) return bind_output(call, (uint32_t)(region - FIRST_PORT), &outputs[output]);
   modelc_session *session = call->session;
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
-    Block *block = &call->caller->blocks[memory][output - call->ports->output_count];
+    Block *block = &call->frame->blocks[memory][output - call->ports->output_count];
     bool fits = block->data && bytes <= block->bytes;
     /* Steps that are still queued may use what the block has now. */
     if (!fits && memory == MODELC_CUDA) TRY(wait_for_gpu(call));
     /* Spare room keeps a tensor that grows in a loop from being mapped again in every trip. */
-    if (!fits && !heap_of(session, memory)->reserve(block, bytes + (block->data ? bytes / 2 : 0)))
+    if (!fits && !allocator_of(session, memory)->reserve(block, bytes + (block->data ? bytes / 2 : 0)))
       return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that this data needs",
                   memory ? "GPU" : "system", bytes);
-    set_region(call->caller, memory, region, block->data);
+    set_region(call->frame, memory, region, block->data);
   }
   return MODELC_OK;
 }
 
 static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
   modelc_session *session = call->session;
-  const Caller *caller = call->caller;
+  const Frame *frame = call->frame;
   const Step *steps = call->entry->steps;
-  if (!caller->is_resolved) TRY(resolve(call));
+  if (!frame->is_resolved) TRY(resolve(call));
   for (int64_t next; first < end; first = next) {
     for (next = session->device ? first : end; next < end && !steps[next].kernel == !steps[first].kernel;) next++;
     if (steps[first].kernel) {
       TRY(finish_uploads(call));
-      const Step *clamped = pool_execute(session->pool, &caller->plan, first, next, call->float_state);
+      const Step *clamped = scheduler_execute(session->scheduler, &frame->plan, first, next, call->float_state);
       if (clamped) return fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
     } else {
-      int64_t count = region_count(session, (uint32_t)(caller - session->callers));
-      TRY(session->device->queue(session, &caller->plan, first, next, caller->regions[MODELC_CUDA], count));
+      int64_t count = region_count(session, (uint32_t)(frame - session->frames));
+      TRY(session->device->queue(session, &frame->plan, first, next, frame->regions[MODELC_CUDA], count));
     }
   }
   return MODELC_OK;
@@ -120,15 +120,15 @@ static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
 static int32_t transfer(const Call *call, const Action *action, int32_t to, int64_t bytes) {
   modelc_session *session = call->session;
   int64_t input = action->number - FIRST_PORT;
-  if (input >= 0 && input < call->ports->input_count && call->caller->bindings[input].memory == to) return MODELC_OK;
-  if (!call->caller->is_resolved) TRY(resolve(call));
+  if (input >= 0 && input < call->ports->input_count && call->frame->bindings[input].memory == to) return MODELC_OK;
+  if (!call->frame->is_resolved) TRY(resolve(call));
   TRY(session->device->copy(session, address_of(call, action, to), to, address_of(call, action, !to), !to, bytes));
-  call->caller->is_uploading |= to == MODELC_CUDA;
+  call->frame->is_uploading |= to == MODELC_CUDA;
   return to == MODELC_HOST ? wait_for_gpu(call) : MODELC_OK;
 }
 
-static int32_t follow_script(const Call *call, const modelc_tensor *outputs) {
-  const Plan *plan = &call->caller->plan;
+static int32_t run_script(const Call *call, const modelc_tensor *outputs) {
+  const Plan *plan = &call->frame->plan;
   for (int64_t next = 0; next < call->entry->action_count;) {
     const Action *action = &call->entry->script[next++];
     int64_t amount = size_value(action->amount, plan->sizes);
@@ -147,17 +147,17 @@ static int32_t follow_script(const Call *call, const modelc_tensor *outputs) {
   return MODELC_OK;
 }
 
-/* Follows the script with every port on the GPU, and returns once that has nothing left to do. */
-static int32_t follow_on_gpu(const Call *call, const modelc_tensor *outputs) {
+/* Runs the script with every port on the GPU, and returns once that has nothing left to do. */
+static int32_t run_on_gpu(const Call *call, const modelc_tensor *outputs) {
   modelc_session *session = call->session;
   const Device *device = session->device;
-  char **regions = call->caller->regions[MODELC_CUDA] + FIRST_PORT;
-  const Binding *ports = call->caller->bindings;
+  char **regions = call->frame->regions[MODELC_CUDA] + FIRST_PORT;
+  const Binding *ports = call->frame->bindings;
   uint32_t inputs = call->ports->input_count;
   int32_t status = MODELC_OK;
   for (uint32_t i = 0; !status && i < inputs; i++)
     status = device->copy(session, regions[i], MODELC_CUDA, ports[i].data, ports[i].memory, ports[i].bytes);
-  if (!status) status = follow_script(call, outputs);
+  if (!status) status = run_script(call, outputs);
   for (uint32_t i = inputs; !status && i < inputs + call->ports->output_count; i++)
     status = device->copy(session, ports[i].data, ports[i].memory, regions[i], MODELC_CUDA, ports[i].bytes);
   /* What was queued came first, so its failure is the one to report. */
@@ -168,13 +168,13 @@ static int32_t follow_on_gpu(const Call *call, const modelc_tensor *outputs) {
 static int32_t run(const Call *call, const modelc_tensor *inputs, modelc_tensor *outputs) {
   uint32_t input_count = call->ports->input_count, output_count = call->ports->output_count;
   TRY(bind_inputs(call, inputs));
-  TRY(measure(call));
+  TRY(infer_shapes(call));
   const Shape *shapes = call->entry->ports + input_count;
-  for (uint32_t i = 0; i < output_count; i++) call->caller->bindings[input_count + i].bytes = 0;
+  for (uint32_t i = 0; i < output_count; i++) call->frame->bindings[input_count + i].bytes = 0;
   for (uint32_t i = 0; i < output_count; i++)
     if (!shapes[i].is_late) TRY(bind_output(call, input_count + i, &outputs[i]));
   TRY(resolve(call));
-  int32_t status = call->session->device ? follow_on_gpu(call, outputs) : follow_script(call, outputs);
+  int32_t status = call->session->device ? run_on_gpu(call, outputs) : run_script(call, outputs);
   for (uint32_t i = 0; i < output_count; i++)
     if (!status || !shapes[i].is_late) report_output(call, input_count + i, &outputs[i]);
   return status;
@@ -189,7 +189,7 @@ int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor
   if (ports->input_count && !inputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of inputs is null");
   if (ports->output_count && !outputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of outputs is null");
   if (session->device) TRY(session->device->enter(session));
-  Call call = {session, ports, &session->variant->entries[index], &session->callers[index], enter_float_state()};
+  Call call = {session, ports, &session->variant->entries[index], &session->frames[index], enter_float_state()};
   int32_t status = run(&call, inputs, outputs);
   restore_float_state(call.float_state);
   if (session->device) session->device->leave(session);

@@ -44,7 +44,7 @@ static void *allocate(int64_t count, size_t size) { return calloc((size_t)count 
 
 bool reserve_temporaries(modelc_session *session, int64_t arena_bytes, int64_t scratch_bytes) {
   for (int32_t memory = 0; memory < memory_count(session); memory++)
-    if (!heap_of(session, memory)->reserve(&session->arena[memory], arena_bytes)) return false;
+    if (!allocator_of(session, memory)->reserve(&session->arena[memory], arena_bytes)) return false;
   return scratch_bytes >= 0 && scratch_bytes <= MOST_BYTES &&
          block_reserve(&session->scratch, scratch_stride(scratch_bytes) * session->threads);
 }
@@ -65,36 +65,36 @@ int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes) {
 static bool prepare_entry(modelc_session *session, uint32_t index) {
   const modelc_entry *ports = &modelc_program.model->entries[index];
   const Entry *entry = &session->variant->entries[index];
-  Caller *caller = &session->callers[index];
+  Frame *frame = &session->frames[index];
   uint32_t inputs = ports->input_count, port_count = inputs + ports->output_count;
   int64_t *sizes = allocate(entry->slot_count, sizeof(int64_t));
-  caller->plan = (Plan){entry, sizes, allocate(entry->place_count * session->threads, sizeof(void *))};
-  caller->bindings = allocate(port_count, sizeof(Binding));
-  caller->dims = allocate(entry->dim_count, sizeof(int64_t));
-  if (!sizes || !caller->plan.buffers || !caller->bindings || !caller->dims) return false;
+  frame->plan = (Plan){entry, sizes, allocate(entry->place_count * session->threads, sizeof(void *))};
+  frame->bindings = allocate(port_count, sizeof(Binding));
+  frame->dims = allocate(entry->dim_count, sizeof(int64_t));
+  if (!sizes || !frame->plan.buffers || !frame->bindings || !frame->dims) return false;
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
-    caller->regions[memory] = allocate(region_count(session, index), sizeof(char *));
-    caller->blocks[memory] = allocate(entry->block_count, sizeof(Block));
-    if (!caller->regions[memory] || !caller->blocks[memory]) return false;
+    frame->regions[memory] = allocate(region_count(session, index), sizeof(char *));
+    frame->blocks[memory] = allocate(entry->block_count, sizeof(Block));
+    if (!frame->regions[memory] || !frame->blocks[memory]) return false;
   }
   for (uint32_t port = 0; port < port_count; port++) {
-    Binding *binding = &caller->bindings[port];
+    Binding *binding = &frame->bindings[port];
     int32_t rank = port < inputs ? ports->inputs[port].rank : ports->outputs[port - inputs].rank;
     int64_t bytes = tensor_bytes(&entry->ports[port], rank, sizes);
     if (port >= inputs && (bytes < 0 || !(binding->dims = allocate(rank, sizeof(int64_t))))) return false;
     for (int32_t memory = 0; memory < memory_count(session); memory++) {
-      const Heap *heap = heap_of(session, memory);
-      if (session->device && !heap->reserve(&binding->staging[memory], bytes)) return false;
-      if (port >= inputs && !loan_reserve(heap, &binding->loans[memory], bytes)) return false;
+      const Allocator *allocator = allocator_of(session, memory);
+      if (session->device && !allocator->reserve(&binding->staging[memory], bytes)) return false;
+      if (port >= inputs && !output_reserve(allocator, &binding->lent[memory], bytes)) return false;
     }
   }
   return reserve_temporaries(session, size_value(entry->arena_bytes, sizes), size_value(entry->scratch_bytes, sizes));
 }
 
 static bool prepare_memory(modelc_session *session) {
-  if (!(session->callers = allocate(modelc_program.model->entry_count, sizeof(Caller)))) return false;
+  if (!(session->frames = allocate(modelc_program.model->entry_count, sizeof(Frame)))) return false;
   for (int32_t memory = 0; memory < memory_count(session); memory++)
-    if (!heap_of(session, memory)->reserve(&session->state[memory], session->variant->state_bytes)) return false;
+    if (!allocator_of(session, memory)->reserve(&session->state[memory], session->variant->state_bytes)) return false;
   for (uint32_t i = 0; i < modelc_program.model->entry_count; i++)
     if (!prepare_entry(session, i)) return false;
   return true;
@@ -126,9 +126,9 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
     return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session",
                 variant->cuda ? "GPU or the system" : "system");
   session->seed = options->seed;
-  TRY(start_state(session));
+  TRY(initialise_state(session));
   if (session->device) session->device->leave(session);
-  if (!(session->pool = pool_start(session->threads, options, &session->crew)))
+  if (!(session->scheduler = scheduler_start(session->threads, options, &session->thread_pool)))
     return fail(session, MODELC_NO_MEMORY, "the system refused a worker or its memory; ask for fewer threads");
   return MODELC_OK;
 }
@@ -143,9 +143,9 @@ static int32_t read_options(const modelc_options *given, modelc_options *options
   const modelc_session *other = options->share_with;
   if (other && options->parallel_for)
     return refuse(MODELC_BAD_ARGUMENT, "the options have both share_with and parallel_for; choose one");
-  if (other && other->mark != CREW_MARK)
+  if (other && other->pool_version != THREAD_POOL_VERSION)
     return refuse(MODELC_BAD_ARGUMENT, "the session to share with is of an older library; compile its model again");
-  if (other && !other->crew)
+  if (other && !other->thread_pool)
     return refuse(MODELC_BAD_ARGUMENT, "the session to share with has no workers but a parallel-for; pass that instead");
   return MODELC_OK;
 }
@@ -163,8 +163,8 @@ int32_t support_create(const modelc_options *given, modelc_session **created) {
     if (options.run_on && options.run_on != kind) continue;
     modelc_session *session = calloc(1, sizeof *session);
     if (!session) return refuse(MODELC_NO_MEMORY, "the system refused memory for the session");
-    session->mark = CREW_MARK;
-    session->crew = options.share_with ? options.share_with->crew : 0;
+    session->pool_version = THREAD_POOL_VERSION;
+    session->thread_pool = options.share_with ? options.share_with->thread_pool : 0;
     session->variant = variant;
     if (!(status = set_up(session, &options))) {
       if (options.chosen) *options.chosen = kind;
@@ -190,41 +190,41 @@ const char *support_error(const modelc_session *session) {
 
 static void release_entry(modelc_session *session, uint32_t index) {
   const modelc_entry *ports = &modelc_program.model->entries[index];
-  Caller *caller = &session->callers[index];
-  uint32_t port_count = caller->bindings ? ports->input_count + ports->output_count : 0;
+  Frame *frame = &session->frames[index];
+  uint32_t port_count = frame->bindings ? ports->input_count + ports->output_count : 0;
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
-    const Heap *heap = heap_of(session, memory);
+    const Allocator *allocator = allocator_of(session, memory);
     for (uint32_t port = 0; port < port_count; port++) {
-      loan_release(heap, &caller->bindings[port].loans[memory]);
-      heap->release(&caller->bindings[port].staging[memory]);
+      output_release(allocator, &frame->bindings[port].lent[memory]);
+      allocator->release(&frame->bindings[port].staging[memory]);
     }
-    for (int64_t i = 0; caller->blocks[memory] && i < caller->plan.entry->block_count; i++)
-      heap->release(&caller->blocks[memory][i]);
+    for (int64_t i = 0; frame->blocks[memory] && i < frame->plan.entry->block_count; i++)
+      allocator->release(&frame->blocks[memory][i]);
   }
   for (int32_t memory = 0; memory < MEMORIES; memory++) {
-    free(caller->blocks[memory]);
-    free(caller->regions[memory]);
+    free(frame->blocks[memory]);
+    free(frame->regions[memory]);
   }
-  for (uint32_t port = 0; port < port_count; port++) free(caller->bindings[port].dims);
-  free(caller->plan.sizes);
-  free(caller->plan.buffers);
-  free(caller->bindings);
-  free(caller->dims);
+  for (uint32_t port = 0; port < port_count; port++) free(frame->bindings[port].dims);
+  free(frame->plan.sizes);
+  free(frame->plan.buffers);
+  free(frame->bindings);
+  free(frame->dims);
 }
 
 void support_destroy(modelc_session *session) {
   if (!session) return;
-  if (session->pool) pool_stop(session->pool);
-  /* Until it has callers, a session is either entered or has nothing on the GPU. */
-  if (session->device && session->callers && !session->is_entered) session->device->enter(session);
-  for (uint32_t index = 0; session->callers && index < modelc_program.model->entry_count; index++)
+  if (session->scheduler) scheduler_stop(session->scheduler);
+  /* Until it has frames, a session is either entered or has nothing on the GPU. */
+  if (session->device && session->frames && !session->is_entered) session->device->enter(session);
+  for (uint32_t index = 0; session->frames && index < modelc_program.model->entry_count; index++)
     release_entry(session, index);
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
-    heap_of(session, memory)->release(&session->arena[memory]);
-    heap_of(session, memory)->release(&session->state[memory]);
+    allocator_of(session, memory)->release(&session->arena[memory]);
+    allocator_of(session, memory)->release(&session->state[memory]);
   }
   if (session->device) session->device->close(session);
   block_release(&session->scratch);
-  free(session->callers);
+  free(session->frames);
   free(session);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device.h"
-#include "loan.h"
+#include "output_buffer.h"
 
 #define TRY(attempt)             \
   do {                           \
@@ -15,7 +15,7 @@ enum { MEMORIES = 2 };
 
 /* What a session keeps for one port. */
 typedef struct {
-  /* The tensor in the run at hand. */
+  /* The tensor in the current run. */
   char *data;
   int64_t bytes;
   int32_t memory;
@@ -23,54 +23,55 @@ typedef struct {
   Block staging[MEMORIES];
   /* The rest is for outputs. */
   bool is_lent;
-  Loan loans[MEMORIES];
+  OutputBuffer lent[MEMORIES];
   int64_t *dims;
 } Binding;
 
-/* What a session keeps for one entry. */
+/* An execution frame: what a session keeps for one entry. */
 typedef struct {
   Plan plan;
   Binding *bindings;
-  /* The open dimensions of the run at hand. */
+  /* The open dimensions of the current run. */
   int64_t *dims;
   /* Where each region starts. */
   char **regions[MEMORIES];
   /* For the temporaries whose sizes depend on data. */
   Block *blocks[MEMORIES];
-  /* Whether `plan.sizes` follows from the dimensions at its front. */
-  bool is_measured;
-  /* Whether `plan.buffers` follows from `plan.sizes` and `regions`. */
+  /* Whether `plan.sizes` is up to date with the dimensions in its first slots. */
+  bool has_sizes;
+  /* Whether `plan.buffers` is up to date with `plan.sizes` and `regions`. */
   bool is_resolved;
   /* Whether the GPU may still read what the script has uploaded. */
   bool is_uploading;
-} Caller;
+} Frame;
 
 typedef struct Gpu Gpu;
 
 struct modelc_session {
-  /* Other libraries read these two: CREW_MARK, and null if the session has a parallel-for. */
-  uint64_t mark;
-  Crew *crew;
+  /* Other libraries read these two, so they stay first. The pool is null if the session has a parallel-for. */
+  uint64_t pool_version;
+  ThreadPool *thread_pool;
   const Variant *variant;
   /* Both are null on a CPU. */
   const Device *device;
   Gpu *gpu;
+  /* Whether the GPU's context is current on this thread. */
   bool is_entered;
-  Pool *pool;
+  Scheduler *scheduler;
   int64_t threads;
   /* The caller's, or zero. */
   uint64_t seed;
   const char *weights[MEMORIES];
   Block arena[MEMORIES], state[MEMORIES], scratch;
-  Caller *callers;
+  Frame *frames;
   char error[512];
 };
 
 /* How many kinds of memory the session can use now. */
 static inline int32_t memory_count(const modelc_session *session) { return session->is_entered ? MEMORIES : 1; }
 
-static inline const Heap *heap_of(const modelc_session *session, int32_t memory) {
-  return memory == MODELC_HOST ? &host_heap : &session->device->heap;
+static inline const Allocator *allocator_of(const modelc_session *session, int32_t memory) {
+  return memory == MODELC_HOST ? &host_allocator : &session->device->allocator;
 }
 
 static inline int64_t region_count(const modelc_session *session, uint32_t index) {
@@ -92,7 +93,7 @@ static inline int64_t scratch_stride(int64_t bytes) { return round_up(bytes + 64
 bool reserve_temporaries(modelc_session *session, int64_t arena_bytes, int64_t scratch_bytes);
 
 /* Gives the state its first values and its seed. A GPU's session is entered. */
-int32_t start_state(modelc_session *session);
+int32_t initialise_state(modelc_session *session);
 
 /* The size of a dense tensor, or -1 if an extent is negative or the size is past MOST_BYTES. */
 int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes);

@@ -111,14 +111,14 @@ impl Loaded {
     /// # Safety
     /// As for [`Library::load`].
     unsafe fn open(path: &Path, prefix: &str) -> Result<Self> {
-        let path = std::path::absolute(path).map_err(refusal)?;
+        let path = std::path::absolute(path).map_err(load_error)?;
         check_file(&path)?;
         // SAFETY: the caller trusts the file. One that exports these names gives them the types and meanings of
         // modelc.h, and its description lives as long as `mapping`.
         unsafe {
             let mapping = libloading::Library::new(&path).map_err(|error| match std::error::Error::source(&error) {
-                Some(cause) => refusal(cause),
-                None => refusal(error),
+                Some(cause) => load_error(cause),
+                None => load_error(error),
             })?;
             let functions = abi::Functions {
                 describe: function(&mapping, prefix, "describe")?,
@@ -140,7 +140,9 @@ impl Loaded {
             let model = (functions.describe)();
             let (version, known) = (model.cast::<u32>().read(), abi::VERSION);
             if version != known {
-                return Err(refusal(format!("its ABI has version {version}, not {known}; it needs a newer runtime")));
+                return Err(load_error(format!(
+                    "its ABI has version {version}, not {known}; it needs a newer runtime"
+                )));
             }
             let model = &*model;
             let entries = abi::array(model.entries, model.entry_count as usize);
@@ -158,21 +160,21 @@ unsafe fn function<F: Copy>(mapping: &libloading::Library, prefix: &str, name: &
     let symbol = unsafe { mapping.get::<F>(name.as_str()) };
     symbol
         .map(|symbol| *symbol)
-        .map_err(|_| refusal(format!("it has no {name}, so it has another prefix or is not modelc's")))
+        .map_err(|_| load_error(format!("it has no {name}, so it has another prefix or is not modelc's")))
 }
 
 /// The system's loader crashes on a file that is cut short, and calls one for another architecture missing.
 fn check_file(path: &Path) -> Result<()> {
-    let mut file = File::open(path).map_err(refusal)?;
+    let mut file = File::open(path).map_err(load_error)?;
     let mut header = [0; 64];
     if file.read_exact(&mut header).is_err() || !header.starts_with(b"\x7fELF\x02\x01") || header[16] != 3 {
-        return Err(refusal("it is not a shared library"));
+        return Err(load_error("it is not a shared library"));
     }
     let field = |at: usize, bytes: usize| header[at..][..bytes].iter().rfold(0, |n, &byte| n << 8 | u128::from(byte));
     // The table of sections ends the file.
     let end = field(40, 8) + field(58, 2) * field(60, 2);
-    if end > file.metadata().map_err(refusal)?.len().into() {
-        return Err(refusal("it is cut short"));
+    if end > file.metadata().map_err(load_error)?.len().into() {
+        return Err(load_error("it is cut short"));
     }
     let (here, there) = (
         std::env::consts::ARCH,
@@ -188,7 +190,7 @@ fn check_file(path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn refusal(reason: impl fmt::Display) -> Error {
+fn load_error(reason: impl fmt::Display) -> Error {
     Error::new(ErrorKind::Load, reason.to_string())
 }
 

@@ -1,4 +1,4 @@
-//! The text of a function's instructions as it grows, and the typed values that they give.
+//! A builder of LLVM's textual IR, and the typed values that its instructions give.
 
 use std::fmt::{self, Display, Write};
 

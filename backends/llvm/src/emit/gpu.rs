@@ -1,4 +1,4 @@
-//! What only a GPU's kernel has: its signature, loads that keep their place, and the work of warps.
+//! What only a GPU's kernel has: its signature, loads that LLVM cannot move, and warp-level operations.
 //!
 //! These are inline PTX. LLVM would move an ordinary load down to its first use, where a thread then waits for it, and
 //! would branch around a masked one.
@@ -26,7 +26,7 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     let parameters: String = buffers.chain(kernel.slots().iter().map(|slot| format!("i64 %size{slot}, "))).collect();
     let code = &mut emitter.code;
     code.line(format_args!("@shared = external addrspace({SHARED}) global [0 x i8], align 16"));
-    // One block at least lets the driver's compiler have every register that a block may.
+    // With `minctasm` at 1, the driver's compiler may give a single block all of a multiprocessor's registers.
     code.line(format_args!(
         r#"attributes #0 = {{ convergent nounwind "nvvm.reqntid"="{}" "nvvm.minctasm"="1" }}"#,
         launch.threads
@@ -61,14 +61,19 @@ fn group(first: usize, count: usize) -> String {
 
 impl Emitter<'_> {
     /// Runs PTX that has no results, and that no access to memory may pass.
-    pub(super) fn ordered(&mut self, text: &str, operands: &[(&str, String)]) {
+    pub(super) fn ordered_ptx(&mut self, text: &str, operands: &[(&str, String)]) {
         let constraints: String = operands.iter().map(|operand| format!("{},", operand.0)).collect();
         let operands = operands.iter().map(|operand| &operand.1[..]).collect::<Vec<_>>().join(", ");
         self.code.line(format_args!(r#"call void asm sideeffect "{text}", "{constraints}~{{memory}}"({operands}) #1"#));
     }
 
     /// An operand for an address, and the bytes that the instruction adds to it.
-    fn place(&mut self, buffer: BufferId, offset: Node, element: Type) -> Result<((&'static str, String), i32)> {
+    fn address_operand(
+        &mut self,
+        buffer: BufferId,
+        offset: Node,
+        element: Type,
+    ) -> Result<((&'static str, String), i32)> {
         let (base, term) = self.split_address(buffer, offset, element)?;
         let (base, bytes) = match i32::try_from(term * element.bytes() as i128) {
             Ok(bytes) => (base, bytes),
@@ -79,17 +84,19 @@ impl Emitter<'_> {
     }
 
     /// Runs PTX whose first operands are its results, all of one type. Gives those.
-    fn assembly(
+    fn inline_ptx(
         &mut self,
         text: &str,
         results: (Type, usize),
         operands: &[(&str, String)],
-        touches: bool,
+        clobbers_memory: bool,
     ) -> Vec<Value> {
         let ty = ValueType { element: results.0, lanes: 1 };
         let written = vec![if results.0 == Type::F32 { "=f" } else { "=r" }; results.1];
-        let constraints =
-            written.into_iter().chain(operands.iter().map(|operand| operand.0)).chain(touches.then_some("~{memory}"));
+        let constraints = written
+            .into_iter()
+            .chain(operands.iter().map(|operand| operand.0))
+            .chain(clobbers_memory.then_some("~{memory}"));
         let constraints = constraints.collect::<Vec<_>>().join(",");
         let operands = operands.iter().map(|operand| &operand.1[..]).collect::<Vec<_>>().join(", ");
         let fields = vec![Ty(ty).to_string(); results.1].join(", ");
@@ -107,7 +114,7 @@ impl Emitter<'_> {
     }
 
     /// The value of this type that these words hold, from their low bits on.
-    fn out_of_words(&mut self, words: &[Value], ty: ValueType) -> Value {
+    fn value_from_words(&mut self, words: &[Value], ty: ValueType) -> Value {
         let (bits, wide) =
             (if ty.element == Type::Bool { 1 } else { ty.element.bits() * ty.lanes }, self.code.build(words));
         if bits >= 32 {
@@ -133,7 +140,7 @@ impl Emitter<'_> {
             16 => ("v4.b32", 4),
             _ => return Err(Error::bug(format!("a GPU cannot load {ty}"))),
         };
-        let (address, bytes) = self.place(buffer, offset, ty.element)?;
+        let (address, bytes) = self.address_operand(buffer, offset, ty.element)?;
         let overlaps = self.kernel.launch.is_some_and(|launch| launch.overlaps);
         // Only what nothing writes while the kernel runs may come through the cache for constants.
         let is_written =
@@ -157,42 +164,44 @@ impl Emitter<'_> {
             let zeros: String = (0..count).map(|n| format!("mov.b32 ${n}, 0; ")).collect();
             text = format!("{{ .reg .pred p; setp.ne.b32 p, ${}, 0; {zeros}@p {text} }}", count + 1);
         }
-        let words = self.assembly(&text, (Type::I32, count), &operands, is_written);
-        let loaded = self.out_of_words(&words, ty);
+        let words = self.inline_ptx(&text, (Type::I32, count), &operands, is_written);
+        let loaded = self.value_from_words(&words, ty);
         Ok(self.code.cast(self.spec, loaded, wanted.element))
     }
 
-    pub(super) fn in_block(&mut self, statement: &Stmt) -> Result<()> {
+    pub(super) fn gpu_statement(&mut self, statement: &Stmt) -> Result<()> {
         match *statement {
             Stmt::Barrier(Barrier::Block) => {
                 self.code.line(format_args!("call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)"));
             }
             Stmt::Barrier(Barrier::Warp) => self.code.line(format_args!("call void @llvm.nvvm.bar.warp.sync(i32 -1)")),
-            Stmt::Barrier(Barrier::Copies(pending)) => self.ordered(&format!("cp.async.wait_group {pending};"), &[]),
-            Stmt::Commit => self.ordered("cp.async.commit_group;", &[]),
+            Stmt::Barrier(Barrier::Copies(pending)) => {
+                self.ordered_ptx(&format!("cp.async.wait_group {pending};"), &[])
+            }
+            Stmt::Commit => self.ordered_ptx("cp.async.commit_group;", &[]),
             Stmt::Copy { into, ty, buffer, offset, mask, is_reused } => {
-                let (target, target_bytes) = self.place(BufferId::SHARED, into, ty.element)?;
-                let (source, source_bytes) = self.place(buffer, offset, ty.element)?;
+                let (target, target_bytes) = self.address_operand(BufferId::SHARED, into, ty.element)?;
+                let (source, source_bytes) = self.address_operand(buffer, offset, ty.element)?;
                 let (bytes, mut operands) = (ty.element.bytes() * ty.lanes as usize, vec![target, source]);
-                // Only whole vectors may pass the first cache by.
+                // Only whole vectors may bypass the level 1 cache.
                 let cache = if is_reused || bytes < 16 { "ca" } else { "cg" };
                 let copy = format!("cp.async.{cache}.shared.global [$0+{target_bytes}], [$1+{source_bytes}], {bytes}");
                 let Some(mask) = mask else {
-                    self.ordered(&format!("{copy};"), &operands);
+                    self.ordered_ptx(&format!("{copy};"), &operands);
                     return Ok(());
                 };
                 // LLVM would make a chain of selections of the mask's terms.
                 let mask = self.value(mask)?;
                 operands.push(("r", self.code.convert("zext", mask, Type::I32).to_string()));
                 let read = format!(".reg .pred p; .reg .b32 n; setp.ne.b32 p, $2, 0; selp.b32 n, {bytes}, 0, p;");
-                self.ordered(&format!("{{ {read} {copy}, n; }}"), &operands);
+                self.ordered_ptx(&format!("{{ {read} {copy}, n; }}"), &operands);
             }
             Stmt::Warp { result, operation, ref operands } => {
                 let value = match operation {
                     Warp::Exchange(bits) => self.exchange(operands[0], bits)?,
                     Warp::PowerOfTwo => {
                         let exponent = ("f", self.value(operands[0])?.to_string());
-                        self.assembly("ex2.approx.f32 $0, $1;", (Type::F32, 1), &[exponent], false)[0]
+                        self.inline_ptx("ex2.approx.f32 $0, $1;", (Type::F32, 1), &[exponent], false)[0]
                     }
                     Warp::Fragments => self.fragments(operands[0], self.kernel.nodes.ty(result).lanes as usize)?,
                     Warp::Multiply(types) => self.multiply(types, operands)?,
@@ -218,14 +227,14 @@ impl Emitter<'_> {
             )
         };
         let words: Vec<Value> = words.into_iter().map(exchange).collect();
-        Ok(self.out_of_words(&words, own.ty))
+        Ok(self.value_from_words(&words, own.ty))
     }
 
     fn fragments(&mut self, offset: Node, count: usize) -> Result<Value> {
-        let (operand, bytes) = self.place(BufferId::SHARED, offset, Type::I32)?;
+        let (operand, bytes) = self.address_operand(BufferId::SHARED, offset, Type::I32)?;
         let space = if self.spec.shared_memory_space() == SHARED { ".shared" } else { "" };
         let text = format!("ldmatrix.sync.aligned.m8n8.x{count}{space}.b16 {}, [${count}+{bytes}];", group(0, count));
-        let words = self.assembly(&text, (Type::I32, count), &[operand], true);
+        let words = self.inline_ptx(&text, (Type::I32, count), &[operand], true);
         Ok(self.code.build(&words))
     }
 
@@ -254,7 +263,7 @@ impl Emitter<'_> {
                 .map(|word| ("r", word.to_string()));
             let operands: Vec<_> =
                 factors.chain(sums[own.clone()].iter().map(|sum| (constraint, sum.to_string()))).collect();
-            let new = self.assembly(&text, (sums[0].ty.element, counts[0]), &operands, false);
+            let new = self.inline_ptx(&text, (sums[0].ty.element, counts[0]), &operands, false);
             sums.splice(own, new);
         }
         Ok(self.code.build(&sums))

@@ -1,4 +1,4 @@
-//! Loads that read only some of their lanes. The address of a lane that is off may be on no page at all.
+//! Loads that read only some of their lanes. The address of a lane that is off may be unmapped.
 
 use coco::{Result, Scalar};
 use mim::{BufferId, Def, Node, ValueType};
@@ -6,7 +6,7 @@ use mim::{BufferId, Def, Node, ValueType};
 use super::Emitter;
 use super::code::{Name, Ty, Value, vector_of};
 
-/// The array of `support/math.c`, and its size.
+/// The array of zeros in `support/math.c`, and its size.
 pub const ZEROS: &str = "support.zeros";
 const ZEROS_BYTES: usize = 256;
 

@@ -124,7 +124,7 @@ impl<'a> Emitter<'a> {
                 self.code.line(format_args!("store {value}, ptr %register{}", register.0));
             }
             Stmt::Let(node) => _ = self.value(node)?,
-            Stmt::For { counter, start, end, ref body, .. } => self.repeat(counter, start, end, body)?,
+            Stmt::For { counter, start, end, ref body, .. } => self.for_loop(counter, start, end, body)?,
             Stmt::If { condition, ref then, ref otherwise } => {
                 self.branch(condition, [then, otherwise], Self::block)?
             }
@@ -133,7 +133,7 @@ impl<'a> Emitter<'a> {
                 self.code.line(format_args!("store i32 %step, {pointer} %fault"));
             }
             Stmt::Fault => self.code.line(format_args!("store i32 1, ptr %fault")),
-            Stmt::Copy { .. } | Stmt::Commit | Stmt::Barrier(_) | Stmt::Warp { .. } => self.in_block(statement)?,
+            Stmt::Copy { .. } | Stmt::Commit | Stmt::Barrier(_) | Stmt::Warp { .. } => self.gpu_statement(statement)?,
         }
         Ok(())
     }
@@ -154,7 +154,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// The test is at the bottom, where LLVM's loop passes want it.
-    fn repeat(&mut self, counter: Node, start: Node, end: Node, body: &[Stmt]) -> Result<()> {
+    fn for_loop(&mut self, counter: Node, start: Node, end: Node, body: &[Stmt]) -> Result<()> {
         let (start, end, n) = (self.value(start)?, self.value(end)?, self.code.fresh());
         let enters = self.code.compare("slt", start, end);
         self.code.line(format_args!("br {enters}, label %enter{n}, label %exit{n}"));

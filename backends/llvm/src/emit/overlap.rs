@@ -1,4 +1,5 @@
-//! A GPU's kernel that starts while the one before still runs: all that it can do first, and then the wait.
+//! Programmatic dependent launch: a GPU's kernel starts while the one before still runs. Work that needs no earlier
+//! result goes first, and then the kernel waits.
 
 use coco::Result;
 use mim::{Def, Kernel, Node, Stmt};
@@ -19,20 +20,20 @@ fn needs_earlier_kernels(kernel: &Kernel, stmt: &Stmt) -> bool {
 }
 
 impl Emitter<'_> {
-    /// As [`Emitter::block`]. Every thread waits, so a kernel that has ended vouches for all before it.
+    /// As [`Emitter::block`]. Every thread waits, so once a kernel has ended, all earlier ones have too.
     pub(super) fn overlapping(&mut self, statements: &[Stmt]) -> Result<()> {
         self.scoped(|emitter| {
             let kernel = emitter.kernel;
-            let free = statements.iter().take_while(|stmt| !needs_earlier_kernels(kernel, stmt)).count();
-            let (free, rest) = statements.split_at(free);
-            free.iter().try_for_each(|stmt| emitter.statement(stmt))?;
+            let independent = statements.iter().take_while(|stmt| !needs_earlier_kernels(kernel, stmt)).count();
+            let (independent, rest) = statements.split_at(independent);
+            independent.iter().try_for_each(|stmt| emitter.statement(stmt))?;
             if let [Stmt::If { condition, then, otherwise }] = rest {
                 return emitter.branch(*condition, [then, otherwise], Self::overlapping);
             }
             let done = emitter.load_constants(rest)?;
             // In this order only one kernel at a time waits, and takes room from the one that runs.
-            emitter.ordered("griddepcontrol.wait;", &[]);
-            emitter.ordered("griddepcontrol.launch_dependents;", &[]);
+            emitter.ordered_ptx("griddepcontrol.wait;", &[]);
+            emitter.ordered_ptx("griddepcontrol.launch_dependents;", &[]);
             let mut left = rest.iter().enumerate().filter(|(position, _)| !done.contains(position));
             left.try_for_each(|(_, stmt)| emitter.statement(stmt))
         })

@@ -9,16 +9,17 @@ use coco::{Error, Result};
 use super::Outcome;
 
 #[repr(C)]
-struct Verdict {
+struct LldResult {
     linked: bool,
     can_run_again: bool,
 }
 
-type Listener = unsafe extern "C" fn(context: *mut c_void, text: *const u8, length: usize);
+type Callback = unsafe extern "C" fn(context: *mut c_void, text: *const u8, length: usize);
 
 unsafe extern "C" {
     /// See `static/lld.cpp`.
-    fn modelc_lld(arguments: *const *const c_char, count: usize, listener: Listener, context: *mut c_void) -> Verdict;
+    fn modelc_lld(arguments: *const *const c_char, count: usize, callback: Callback, context: *mut c_void)
+    -> LldResult;
 }
 
 /// Whether lld may run again. It keeps its state in globals, so a link holds this lock.
@@ -44,7 +45,7 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Outcome> {
     }
     let mut message = String::new();
     // SAFETY: the strings are counted and outlive the call, as does `message`, and the lock keeps other links out.
-    let verdict = unsafe { modelc_lld(pointers.as_ptr(), pointers.len(), append, (&raw mut message).cast()) };
-    *usable = verdict.can_run_again;
-    Ok(if verdict.linked { Outcome::Linked } else { Outcome::Failed(message.trim().into()) })
+    let result = unsafe { modelc_lld(pointers.as_ptr(), pointers.len(), append, (&raw mut message).cast()) };
+    *usable = result.can_run_again;
+    Ok(if result.linked { Outcome::Linked } else { Outcome::Failed(message.trim().into()) })
 }

@@ -1,4 +1,4 @@
-//! Makes the object that lld has joined fit to link into any program, beside any other model's.
+//! Finishes a static library or object, so that it links into any program, beside any other model's.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

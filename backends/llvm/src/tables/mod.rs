@@ -1,6 +1,6 @@
 //! Writes the host program as an LLVM module: the tables of `support/program.h` and `modelc.h`, and the exports.
 
-mod data;
+mod constant;
 
 use std::fmt::Write;
 use std::ops::RangeInclusive;
@@ -8,10 +8,10 @@ use std::ops::RangeInclusive;
 use coco::spec::Device;
 use mim::program::{Action, Entry, KernelId, Place, Port, Region, Size};
 
-use self::data::{Datum, Tables, address, datum, int, long, null, record};
+use self::constant::{Constant, Tables, address, datum, int, long, null, record};
 use crate::features::Feature;
-use crate::images::{self, Images, Placed};
 use crate::variant::Variant;
+use crate::weights::{self, Placement, WeightSection};
 use crate::{ptx, timing};
 
 /// The functions of `modelc.h`: name, result and parameters.
@@ -33,7 +33,7 @@ const DETAILS: &str = "modelc.details";
 
 /// The text that `modelc_describe` gives is a module of its own, since it tells the sizes of the others.
 pub fn details(text: &str) -> String {
-    let Datum { ty, value } = data::characters(text);
+    let Constant { ty, value } = constant::characters(text);
     format!("@{DETAILS} = hidden constant {ty} {value}\n")
 }
 
@@ -41,7 +41,7 @@ pub fn details(text: &str) -> String {
 pub fn module(
     variants: &[Variant],
     modules: &[Option<String>],
-    images: &Images,
+    section: &WeightSection,
     is_timed: bool,
     prefix: &str,
 ) -> String {
@@ -53,12 +53,12 @@ pub fn module(
     let rows = variants
         .iter()
         .zip(modules)
-        .map(|(variant, ptx)| tables.variant(variant, ptx.as_deref(), images, is_timed))
+        .map(|(variant, ptx)| tables.variant(variant, ptx.as_deref(), section, is_timed))
         .collect();
     let root = record([tables.array(vec![model]), tables.array(rows), long(variants.len() as i64)]);
     let mut text = tables.text;
     _ = writeln!(text, "@modelc_program = hidden constant {} {}", root.ty, root.value);
-    for symbol in [images::SYMBOL, CUDA, DETAILS] {
+    for symbol in [weights::SYMBOL, CUDA, DETAILS] {
         _ = writeln!(text, "@{symbol} = external hidden constant i8");
     }
     text.extend(is_timed.then(timing::pointers));
@@ -76,7 +76,7 @@ pub fn module(
     text
 }
 
-fn size(size: Size) -> Datum {
+fn size(size: Size) -> Constant {
     match size {
         Size::Fixed(number) => record([long(number), long(-1)]),
         Size::Slot(slot) => record([long(0), long(slot.into())]),
@@ -95,7 +95,7 @@ fn region(entry: &Entry, region: Region) -> i64 {
     }
 }
 
-fn offset(place: &Place, weights: &Placed) -> Datum {
+fn offset(place: &Place, weights: &Placement) -> Constant {
     match (place.region, place.offset) {
         (Region::Weights, Size::Fixed(offset)) => size(Size::Fixed(weights.offset(offset))),
         (_, offset) => size(offset),
@@ -103,17 +103,17 @@ fn offset(place: &Place, weights: &Placed) -> Datum {
 }
 
 impl Tables {
-    fn variant(&mut self, variant: &Variant, ptx: Option<&str>, images: &Images, is_timed: bool) -> Datum {
-        let (program, placed, mut steps) = (&variant.world.program, &images.placed[variant.number], 0);
+    fn variant(&mut self, variant: &Variant, ptx: Option<&str>, section: &WeightSection, is_timed: bool) -> Constant {
+        let (program, placements, mut steps) = (&variant.world.program, &section.placements[variant.number], 0);
         let entry = |entry: &Entry| {
             steps += entry.steps.len();
-            self.entry(variant, entry, &placed[1], is_timed.then_some(steps - entry.steps.len()))
+            self.entry(variant, entry, &placements[1], is_timed.then_some(steps - entry.steps.len()))
         };
         let entries = program.entries.iter().map(entry).collect();
         let probes = variant.features.iter().map(|feature| self.feature(feature)).collect();
-        let [state, weights] = placed
+        let [state, weights] = placements
             .each_ref()
-            .map(|image| datum("ptr", format!("getelementptr (i8, ptr @{}, i64 {})", images::SYMBOL, image.base)));
+            .map(|image| datum("ptr", format!("getelementptr (i8, ptr @{}, i64 {})", weights::SYMBOL, image.base)));
         record([
             self.array(entries),
             self.array(probes),
@@ -127,7 +127,7 @@ impl Tables {
         ])
     }
 
-    fn cuda(&mut self, variant: &Variant, ptx: &str, is_timed: bool) -> Datum {
+    fn cuda(&mut self, variant: &Variant, ptx: &str, is_timed: bool) -> Constant {
         let launch = |(id, _): &(KernelId, _)| {
             let kernel = &variant.world.kernels[id.0 as usize];
             let (launch, slots) = (kernel.launch.expect("the kernel has been compiled for a GPU"), kernel.slots());
@@ -153,14 +153,14 @@ impl Tables {
         self.array(vec![cuda])
     }
 
-    fn feature(&mut self, feature: &Feature) -> Datum {
+    fn feature(&mut self, feature: &Feature) -> Constant {
         let refusal = format!("this machine lacks {}; compile the model for its processor", feature.name);
         let [leaf, subleaf, word, bit, saved_state] =
             [feature.leaf, feature.subleaf, feature.word, feature.bit, feature.saved_state].map(|n| long(n.into()));
         record([leaf, subleaf, word, bit, saved_state, self.string(&refusal)])
     }
 
-    fn describe_entry(&mut self, entry: &Entry) -> Datum {
+    fn describe_entry(&mut self, entry: &Entry) -> Constant {
         let [inputs, outputs] = [&entry.inputs, &entry.outputs].map(|ports| {
             let described = ports.iter().map(|port| self.describe_port(entry, port)).collect();
             self.array(described)
@@ -169,7 +169,7 @@ impl Tables {
         record([name, inputs, outputs, int(entry.inputs.len() as i32), int(entry.outputs.len() as i32)])
     }
 
-    fn describe_port(&mut self, entry: &Entry, port: &Port) -> Datum {
+    fn describe_port(&mut self, entry: &Entry, port: &Port) -> Constant {
         let (mut extents, mut names) = (Vec::new(), Vec::new());
         for &size in &port.shape {
             let (extent, name) = match size {
@@ -191,13 +191,13 @@ impl Tables {
         ])
     }
 
-    fn shape(&mut self, port: &Port, is_data_dependent: bool) -> Datum {
+    fn shape(&mut self, port: &Port, is_late: bool) -> Constant {
         let dims = self.array(port.shape.iter().copied().map(size).collect());
-        record([dims, long(port.ty.bytes() as i64), self.string(port.ty.name()), long(is_data_dependent.into())])
+        record([dims, long(port.ty.bytes() as i64), self.string(port.ty.name()), long(is_late.into())])
     }
 
     /// The kinds are numbered as in `program.h`.
-    fn action(&mut self, entry: &Entry, action: &Action, weights: &Placed) -> Datum {
+    fn action(&mut self, entry: &Entry, action: &Action, weights: &Placement) -> Constant {
         let none = Size::Fixed(0);
         let offset = match action {
             Action::Define { from: place, .. } | Action::Transfer { place, .. } => offset(place, weights),
@@ -236,7 +236,7 @@ impl Tables {
     }
 
     /// In a timed library, `timed_from` is the number of its first step.
-    fn entry(&mut self, variant: &Variant, entry: &Entry, weights: &Placed, timed_from: Option<usize>) -> Datum {
+    fn entry(&mut self, variant: &Variant, entry: &Entry, weights: &Placement, timed_from: Option<usize>) -> Constant {
         let late = |n: u32| {
             entry
                 .script
@@ -261,7 +261,7 @@ impl Tables {
                 (Some(_), _) => null(),
                 (None, None) => address(&variant.symbol(step.kernel)),
                 (None, Some(first)) => {
-                    let (symbol, text) = timing::divert(first + steps.len(), &variant.symbol(step.kernel));
+                    let (symbol, text) = timing::timed_wrapper(first + steps.len(), &variant.symbol(step.kernel));
                     self.text += &text;
                     address(&symbol)
                 }

@@ -68,7 +68,7 @@ fn the_same_world_gives_the_same_bytes() {
 fn two_prefixes_share_a_program() {
     let folder = tempfile::tempdir().unwrap();
     let mut world = sample::world("native");
-    link(&world, "pool", folder.path(), "a");
+    link(&world, "scheduler", folder.path(), "a");
     world.program.entries.truncate(2);
     link(&world, "support", folder.path(), "b");
     let source = r#"
@@ -78,8 +78,8 @@ fn two_prefixes_share_a_program() {
         #include <stdio.h>
         int main(void) {
           modelc_session *a, *b;
-          if (pool_create(0, &a) || support_create(0, &b)) return 1;
-          printf("%u %d ", pool_describe()->entry_count, POOL_ENTRY_COUNT);
+          if (scheduler_create(0, &a) || support_create(0, &b)) return 1;
+          printf("%u %d ", scheduler_describe()->entry_count, SCHEDULER_ENTRY_COUNT);
           printf("%u %d", support_describe()->entry_count, SUPPORT_ENTRY_COUNT);
         }"#;
     Machine::This.build(folder.path(), source, &["a.so", "b.so", "-Wl,-rpath,$ORIGIN"]);

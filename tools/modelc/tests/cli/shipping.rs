@@ -65,7 +65,7 @@ fn two_models_and_two_copies_of_one_link_into_one_program() {
         #include "model.h"
         #include "floor.h"
         /* The support code has functions of these names too. */
-        int fail, pool_start, modelc_program;
+        int fail, scheduler_start, modelc_program;
         #define RUN(P) { \
           modelc_session *session; \
           modelc_tensor y = {0}; \

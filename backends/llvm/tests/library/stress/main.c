@@ -53,7 +53,7 @@ static pthread_t start_relay(const modelc_session *share_with) {
   return thread;
 }
 
-/* Sessions come, run and go on many threads. Half of those share one crew of workers. */
+/* Sessions come, run and go on many threads. Half of those share one pool of workers. */
 static void threads(void) {
   enum { CALLERS = 12 };
   pthread_t callers[CALLERS];
@@ -92,7 +92,7 @@ static bool fork_and_grant(size_t bytes) {
   return false;
 }
 
-/* A session is inherited while another of its crew is at each request of its creation, and then while others run. */
+/* A session is inherited while another of its pool is at each request of its creation, and then while others run. */
 static void forks(void) {
   modelc_session *other;
   modelc_options options = {.size = sizeof options, .threads = 2, .chosen = &processor};

@@ -1,4 +1,4 @@
-//! Streams the weights and the first state into an object file, as raw bytes that LLVM never sees.
+//! Lays out the section of weights and initial state, and streams it into an object file that LLVM never sees.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -16,25 +16,25 @@ use object::{Endianness, elf};
 use crate::platform::Platform;
 
 pub const SECTION: &str = ".modelc.weights";
-pub const SYMBOL: &str = "modelc.images";
+pub const SYMBOL: &str = "modelc.weights";
 
-/// The most that a spec may prefer.
+/// The greatest alignment that a spec may prefer.
 const ALIGNMENT: usize = 256;
 /// How far a kernel may read past the end of a region.
 const SLACK: usize = 64;
 
-/// The weights and first states of a library's variants, where what several have alike lies once.
-pub struct Images<'a> {
+/// The weights and initial states of all a library's variants, with duplicates stored once.
+pub struct WeightSection<'a> {
     /// Each with its distance from [`SYMBOL`], in rising order.
     parts: Vec<(usize, &'a [u8])>,
-    /// For each variant, its first state and its weights.
-    pub placed: Vec<[Placed; 2]>,
+    /// For each variant, its initial state and its weights.
+    pub placements: Vec<[Placement; 2]>,
     bytes: usize,
 }
 
-/// Where one image lies.
+/// Where one variant's weights or state lie in the section.
 #[derive(Clone, Default)]
-pub struct Placed {
+pub struct Placement {
     /// The distance from [`SYMBOL`] that its offsets count from.
     pub base: usize,
     /// Unless it lies in one piece: the offset of each part in the image, and the one that it has now.
@@ -43,43 +43,44 @@ pub struct Placed {
     pub added_bytes: usize,
 }
 
-impl Placed {
-    /// The offset that takes the place of one in the image.
+impl Placement {
+    /// Translates an offset in the image to one from `base`.
     pub fn offset(&self, old: i64) -> i64 {
         let before = &self.moves[..self.moves.partition_point(|(start, _)| *start <= old)];
         before.last().map_or(old, |(start, moved)| moved + old - start)
     }
 }
 
-impl<'a> Images<'a> {
+impl<'a> WeightSection<'a> {
     pub fn of(worlds: &'a [World]) -> Self {
-        let mut images = Images { parts: Vec::new(), placed: Vec::new(), bytes: 0 };
+        let mut section = WeightSection { parts: Vec::new(), placements: Vec::new(), bytes: 0 };
         let mut whole = Vec::new();
         for world in worlds {
             // A GPU's weights are uploaded as one piece, and a state is copied as one.
-            let may_scatter = world.spec.device() == Device::Cpu && !images.placed.is_empty();
+            let may_split = world.spec.device() == Device::Cpu && !section.placements.is_empty();
             let Program { state, weights, .. } = &world.program;
-            let state = images.place_whole(state, &mut whole);
-            let weights = if may_scatter { images.scatter(weights) } else { images.place_whole(weights, &mut whole) };
-            images.placed.push([state, weights]);
+            let state = section.place_whole(state, &mut whole);
+            let weights =
+                if may_split { section.place_parts(weights) } else { section.place_whole(weights, &mut whole) };
+            section.placements.push([state, weights]);
         }
-        images.bytes += SLACK;
-        images
+        section.bytes += SLACK;
+        section
     }
 
-    fn place_whole(&mut self, image: &'a Image, known: &mut Vec<(usize, &'a Image)>) -> Placed {
+    fn place_whole(&mut self, image: &'a Image, known: &mut Vec<(usize, &'a Image)>) -> Placement {
         if let Some(&(base, _)) = known.iter().find(|known| known.1 == image) {
-            return Placed { base, ..Placed::default() };
+            return Placement { base, ..Placement::default() };
         }
         let base = self.bytes.next_multiple_of(ALIGNMENT);
         known.push((base, image));
         self.parts.extend(image.parts.iter().map(|(at, part)| (base + *at as usize, &part[..])));
         self.bytes = base + image.bytes as usize;
-        Placed { base, moves: Vec::new(), added_bytes: image.bytes as usize }
+        Placement { base, moves: Vec::new(), added_bytes: image.bytes as usize }
     }
 
     /// Adds only the parts that no earlier variant has.
-    fn scatter(&mut self, image: &'a Image) -> Placed {
+    fn place_parts(&mut self, image: &'a Image) -> Placement {
         let aligned = self.parts.iter().filter(|(at, _)| at.is_multiple_of(Bag::ALIGNMENT as usize));
         // Comparing stops at the first difference, where hashing would read every weight.
         let (known, before): (BTreeMap<_, _>, _) = (aligned.map(|&(at, part)| (part, at)).collect(), self.bytes);
@@ -93,7 +94,7 @@ impl<'a> Images<'a> {
             });
             moves.push((*start as i64, at as i64));
         }
-        Placed { base: 0, moves, added_bytes: self.bytes - before }
+        Placement { base: 0, moves, added_bytes: self.bytes - before }
     }
 
     pub fn write_object(&self, platform: &Platform, path: &Path) -> io::Result<()> {
@@ -101,14 +102,14 @@ impl<'a> Images<'a> {
         let mut buffer = StreamingBuffer::new(BufWriter::new(File::create(path)?));
         let mut writer = Writer::new(Endianness::Little, true, &mut buffer);
         writer.reserve_file_header();
-        let (section_name, section) = (writer.add_section_name(SECTION.as_bytes()), writer.reserve_section_index());
+        let (section_name, index) = (writer.add_section_name(SECTION.as_bytes()), writer.reserve_section_index());
         let start = writer.reserve(bytes, ALIGNMENT);
         let [property, bits] = platform.protection.property;
         let note = [4, 16, elf::NT_GNU_PROPERTY_TYPE_0, u32::from_le_bytes(*b"GNU\0"), property, 4, bits, 0];
         let (note, note_name) = (note.map(u32::to_le_bytes).concat(), writer.add_section_name(b".note.gnu.property"));
         writer.reserve_section_index();
         let note_start = writer.reserve(note.len(), 8);
-        writer.reserve_symbol_index(Some(section));
+        writer.reserve_symbol_index(Some(index));
         let name = writer.add_string(SYMBOL.as_bytes());
         writer.reserve_symtab_section_index();
         writer.reserve_symtab();
@@ -131,7 +132,7 @@ impl<'a> Images<'a> {
         writer.write_null_symbol();
         writer.write_symbol(&Sym {
             name: Some(name),
-            section: Some(section),
+            section: Some(index),
             st_info: elf::STB_GLOBAL << 4 | elf::STT_OBJECT,
             st_other: elf::STV_HIDDEN,
             st_shndx: 0,

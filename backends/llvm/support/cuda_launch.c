@@ -1,10 +1,10 @@
-/* Queues runs of steps on a GPU. A run that comes again with the same addresses and sizes is replayed as a graph,
- * which costs the host one call and leaves no gaps between kernels. */
+/* Launches ranges of steps on a GPU. A range that comes again with the same addresses and sizes is captured as a CUDA
+ * graph, which costs the host one call and leaves no gaps between kernels. */
 #include "cuda.h"
 #include "libc.h"
 
 /* Fewer launches than this take no longer than a graph's does. */
-enum { LEAST_REPLAYED = 3 };
+enum { LEAST_GRAPH_LAUNCHES = 3 };
 
 /* The compiler keeps every kernel within this. */
 enum { MOST_PARAMETERS = 512 };
@@ -12,7 +12,7 @@ enum { MOST_PARAMETERS = 512 };
 /* A key starts with the entry and the two ends of its steps. */
 enum { KEY_HEAD = 3 };
 
-int64_t replay_key_length(const modelc_session *session) {
+int64_t graph_key_length(const modelc_session *session) {
   int64_t longest = 0;
   for (uint32_t i = 0; i < modelc_program.model->entry_count; i++) {
     int64_t length = session->variant->entries[i].slot_count + region_count(session, i);
@@ -34,7 +34,7 @@ static int32_t launch(modelc_session *session, const Plan *plan, int64_t index, 
   for (int64_t i = 0; i < kernel->slot_count; i++) *next++ = &plan->sizes[kernel->slots[i]];
   next[0] = &session->gpu->fault_address;
   next[1] = &number;
-  void *function = session->gpu->resident->functions[step->launch];
+  void *function = session->gpu->module->functions[step->launch];
   LaunchConfig config = {{(unsigned)blocks, 1, 1}, {(unsigned)kernel->threads, 1, 1}, (unsigned)kernel->shared_bytes,
                          stream, &(LaunchAttribute){MAY_START_EARLY, 0, {1}}, 1};
   int result = kernel->overlaps && driver.cuLaunchKernelEx
@@ -60,18 +60,18 @@ static void *capture(modelc_session *session, const Plan *plan, int64_t first, i
   return runnable;
 }
 
-/* The replay with this key. If there is none, the one that has been idle longest takes the key, and null comes back. */
-static Replay *recall(Gpu *gpu, const int64_t *key, size_t bytes) {
-  Replay *idlest = gpu->replays;
-  for (Replay *replay = gpu->replays; replay < gpu->replays + REPLAYS; replay++) {
-    if (!memcmp(replay->key, key, bytes)) {
-      replay->last_use = ++gpu->uses;
-      return replay;
+/* Looks the key up in the cache. A miss gives null, and the least recently used item takes the key. */
+static CachedGraph *find_graph(Gpu *gpu, const int64_t *key, size_t bytes) {
+  CachedGraph *oldest = gpu->graphs;
+  for (CachedGraph *cached = gpu->graphs; cached < gpu->graphs + CACHED_GRAPHS; cached++) {
+    if (!memcmp(cached->key, key, bytes)) {
+      cached->last_use = ++gpu->uses;
+      return cached;
     }
-    if (replay->last_use < idlest->last_use) idlest = replay;
+    if (cached->last_use < oldest->last_use) oldest = cached;
   }
-  if (idlest->graph) driver.cuGraphExecDestroy(idlest->graph);
-  *idlest = (Replay){memcpy(idlest->key, key, bytes), 0, ++gpu->uses};
+  if (oldest->graph) driver.cuGraphExecDestroy(oldest->graph);
+  *oldest = (CachedGraph){memcpy(oldest->key, key, bytes), 0, ++gpu->uses};
   return 0;
 }
 
@@ -98,14 +98,14 @@ int32_t cuda_queue(modelc_session *session, const Plan *plan, int64_t first, int
                    int64_t count) {
   Gpu *gpu = session->gpu;
   if (session->variant->cuda->timer) return launch_timed(session, plan, first, end);
-  if (end - first < LEAST_REPLAYED) return launch_all(session, plan, first, end, gpu->stream);
-  int64_t *key = gpu->keys + REPLAYS * gpu->key_length, slots = plan->entry->slot_count;
+  if (end - first < LEAST_GRAPH_LAUNCHES) return launch_all(session, plan, first, end, gpu->stream);
+  int64_t *key = gpu->keys + CACHED_GRAPHS * gpu->key_length, slots = plan->entry->slot_count;
   memcpy(key, (int64_t[KEY_HEAD]){(int64_t)plan->entry, first, end}, KEY_HEAD * sizeof *key);
   memcpy(key + KEY_HEAD, plan->sizes, (size_t)slots * sizeof *key);
   memcpy(key + KEY_HEAD + slots, regions, (size_t)count * sizeof *key);
-  Replay *replay = recall(gpu, key, (size_t)(KEY_HEAD + slots + count) * sizeof *key);
-  if (replay && !replay->graph) replay->graph = capture(session, plan, first, end);
-  if (!replay || !replay->graph) return launch_all(session, plan, first, end, gpu->stream);
-  int result = driver.cuGraphLaunch(replay->graph, gpu->stream);
+  CachedGraph *cached = find_graph(gpu, key, (size_t)(KEY_HEAD + slots + count) * sizeof *key);
+  if (cached && !cached->graph) cached->graph = capture(session, plan, first, end);
+  if (!cached || !cached->graph) return launch_all(session, plan, first, end, gpu->stream);
+  int result = driver.cuGraphLaunch(cached->graph, gpu->stream);
   return driver_status(session, result, MODELC_DEVICE_FAULT, "a graph's launch");
 }
