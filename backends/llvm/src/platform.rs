@@ -4,7 +4,7 @@ use coco::spec::{Architecture, Key, Spec};
 use coco::{Error, Result};
 use object::elf;
 
-use crate::features::{self, Feature};
+use crate::features::{self, Group};
 
 pub struct Platform {
     pub architecture: Architecture,
@@ -12,7 +12,7 @@ pub struct Platform {
     pub name: &'static str,
     /// LLVM's name for a processor with no extensions.
     pub baseline: &'static str,
-    pub features: &'static [Feature],
+    pub features: &'static [Group],
     pub elf_machine: u16,
     pub protection: BranchProtection,
     /// The support code, as an object.

@@ -111,8 +111,7 @@ fn lists(features: &str, name: &str) -> bool {
 /// `offered` is a list of LLVM's, of which the spec keeps the features that kernels use.
 fn spec(platform: &Platform, processor: &str, offered: &str, caches: [u64; 3]) -> Result<Spec> {
     let has = |name| lists(offered, name);
-    let features = platform.features.iter().filter(|feature| has(feature.name));
-    let features: Vec<_> = features.map(|feature| format!("+{}", feature.name)).collect();
+    let features = features::list(platform.features, |feature| has(feature.name));
     let (vector_bits, registers) = match platform.architecture {
         Architecture::X86_64 if has("avx512f") => (512, 32),
         Architecture::X86_64 if has("avx2") => (256, 16),
@@ -126,7 +125,7 @@ fn spec(platform: &Platform, processor: &str, offered: &str, caches: [u64; 3]) -
         .with(Key::Triple, platform.architecture.triple())?
         .with(Key::PointerBits, 64)?
         .with(Key::Processor, processor)?
-        .with(Key::Features, features.join(",").as_str())?
+        .with(Key::Features, features.as_str())?
         .with(Key::VectorBits, vector_bits)?
         .with(Key::VectorRegisters, registers)?
         .with(Key::L1CacheBytes, caches[0])?

@@ -13,10 +13,10 @@ pub(crate) fn pointers() -> String {
     [TIMER, GPU_TIMER].map(|name| format!("@{name} = protected global ptr null\n")).concat()
 }
 
-/// The symbol and the LLVM text of a wrapper that calls this step's kernel through the timer.
-pub(crate) fn timed_wrapper(step: usize, kernel: &str) -> (String, String) {
+/// Adds to `module` a function that calls this step's kernel through the timer, and returns its symbol.
+pub(crate) fn define_wrapper(module: &mut String, step: usize, kernel: &str) -> String {
     let (symbol, parameters) = (format!("timed.{step}"), "ptr %buffers, ptr %sizes, i64 %first, i64 %end");
-    let text = format!(
+    *module += &format!(
         "define internal i32 @{symbol}({parameters}) nounwind {{
   %timer = load ptr, ptr @{TIMER}
   %result = call i32 %timer(i64 {step}, ptr @{kernel}, {parameters})
@@ -24,5 +24,5 @@ pub(crate) fn timed_wrapper(step: usize, kernel: &str) -> (String, String) {
 }}
 "
     );
-    (symbol, text)
+    symbol
 }

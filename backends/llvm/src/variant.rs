@@ -20,7 +20,7 @@ pub struct Variant<'a> {
     /// The host's platform, even for a GPU's variant.
     pub platform: &'static Platform,
     /// The extensions that the host's processor must have.
-    pub features: Vec<&'static Feature>,
+    pub features: Vec<Feature>,
     /// The kernels that the program calls on the host and on the GPU, in rising order.
     pub on_host: Vec<(KernelId, Spec)>,
     pub on_gpu: Vec<(KernelId, Spec)>,

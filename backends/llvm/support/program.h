@@ -1,7 +1,11 @@
-/* The tables that describe one model. src/tables.rs writes them, field for field; mim's Program gives their meaning. */
+/* The tables that describe one model. mim's Program gives their meaning, and src/tables fills them through Rust
+ * structures that build/bindings.rs generates from this file. */
 #pragma once
 
 #include "modelc.h"
+
+/* The generator sees enumerators, and no macros. */
+enum { ABI_VERSION = MODELC_ABI };
 
 typedef int32_t Kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task);
 
@@ -49,7 +53,7 @@ typedef struct {
   Size amount, offset;
   const SlotRange *targets;
   int64_t target_count;
-  int64_t first_shape_kernel, end_shape_kernel; /* those that read the targets */
+  int64_t first_shape_kernel, end_shape_kernel; /* those that depend on the targets */
   const char *text;
 } Action;
 
@@ -72,7 +76,7 @@ typedef struct {
 } Entry;
 
 /* One bit of CPUID on x86-64, where the system must also save `saved_state`, or of the auxiliary vector on AArch64. */
-typedef struct { int64_t leaf, subleaf, word, bit, saved_state; const char *refusal; } Feature;
+typedef struct { int64_t leaf, subleaf, word, bit, saved_state; const char *message; } Feature;
 
 /* A GPU's kernel. Its parameters are its buffers, these slots of the sizes, where to report a fault, and what. */
 typedef struct {

@@ -8,45 +8,91 @@ pub struct Constant {
     pub value: String,
 }
 
-pub fn datum(ty: &str, value: impl ToString) -> Constant {
-    Constant { ty: ty.into(), value: value.to_string() }
+/// A constant of type `ptr`.
+pub struct Pointer(String);
+
+impl Pointer {
+    pub fn null() -> Pointer {
+        Pointer("null".into())
+    }
+
+    pub fn to(symbol: &str) -> Pointer {
+        Pointer(format!("@{symbol}"))
+    }
+
+    pub fn plus(self, bytes: usize) -> Pointer {
+        Pointer(format!("getelementptr (i8, ptr {}, i64 {bytes})", self.0))
+    }
 }
 
-pub fn int(value: i32) -> Constant {
-    datum("i32", value)
+macro_rules! scalars {
+    ($($rust:ty, $llvm:literal, $value:expr;)+) => {$(
+        impl From<$rust> for Constant {
+            fn from(scalar: $rust) -> Constant {
+                Constant { ty: $llvm.into(), value: $value(scalar).to_string() }
+            }
+        }
+    )+};
 }
 
-pub fn long(value: i64) -> Constant {
-    datum("i64", value)
+scalars! {
+    i64, "i64", i64::from;
+    i32, "i32", i32::from;
+    u32, "i32", u32::from;
+    f32, "float", |number: f32| format!("bitcast (i32 {} to float)", number.to_bits());
+    Pointer, "ptr", |pointer: Pointer| pointer.0;
 }
 
-pub fn address(symbol: &str) -> Constant {
-    datum("ptr", format!("@{symbol}"))
-}
+/// Defines the Rust side of a C structure, from its fields in C's order.
+macro_rules! structure {
+    ($name:ident { $($field:ident: $ty:ty),+ }) => {
+        pub struct $name {
+            $(pub $field: $ty),+
+        }
 
-pub fn null() -> Constant {
-    datum("ptr", "null")
-}
-
-/// A C string's own bytes.
-pub fn characters(text: &str) -> Constant {
-    let escape = |byte: u8| match byte {
-        b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
-        _ => format!("\\{byte:02X}"),
+        impl From<$name> for Constant {
+            fn from(structure: $name) -> Constant {
+                Constant::structure(&[$(structure.$field.into()),+])
+            }
+        }
     };
-    let escaped: String = text.bytes().map(escape).collect();
-    Constant { ty: format!("[{} x i8]", text.len() + 1), value: format!("c\"{escaped}\\00\"") }
+}
+
+/// The structures and enumerators of `support/program.h` and `modelc.h`, as `build/bindings.rs` translates them.
+#[allow(non_camel_case_types)]
+pub mod c {
+    use super::{Constant, Pointer};
+
+    include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
+}
+
+impl Constant {
+    /// A C string's own bytes.
+    pub fn characters(text: &str) -> Constant {
+        let escape = |byte: u8| match byte {
+            b' '..=b'~' if byte != b'"' && byte != b'\\' => char::from(byte).to_string(),
+            _ => format!("\\{byte:02X}"),
+        };
+        let escaped: String = text.bytes().map(escape).collect();
+        Constant { ty: format!("[{} x i8]", text.len() + 1), value: format!("c\"{escaped}\\00\"") }
+    }
+
+    fn structure(fields: &[Constant]) -> Constant {
+        let types: Vec<_> = fields.iter().map(|field| field.ty.as_str()).collect();
+        Constant { ty: format!("{{{}}}", types.join(", ")), value: format!("{{{}}}", list(fields)) }
+    }
+
+    /// The line that defines a global which other objects of the library refer to.
+    pub fn define(self, symbol: &str) -> String {
+        format!("@{symbol} = hidden constant {} {}\n", self.ty, self.value)
+    }
 }
 
 fn list(items: &[Constant]) -> String {
     items.iter().map(|item| format!("{} {}", item.ty, item.value)).collect::<Vec<_>>().join(", ")
 }
 
-pub fn record<const N: usize>(fields: [Constant; N]) -> Constant {
-    let types: Vec<_> = fields.iter().map(|field| field.ty.as_str()).collect();
-    Constant { ty: format!("{{{}}}", types.join(", ")), value: format!("{{{}}}", list(&fields)) }
-}
-
+/// The text of a module's private globals.
 #[derive(Default)]
 pub struct Tables {
     pub text: String,
@@ -54,23 +100,26 @@ pub struct Tables {
 }
 
 impl Tables {
-    /// Defines a global, and gives its address.
-    fn define(&mut self, ty: String, value: String) -> Constant {
+    pub fn global(&mut self, constant: impl Into<Constant>) -> Pointer {
+        let Constant { ty, value } = constant.into();
         self.count += 1;
         _ = writeln!(self.text, "@table.{} = private unnamed_addr constant {ty} {value}", self.count);
-        address(&format!("table.{}", self.count))
+        Pointer::to(&format!("table.{}", self.count))
     }
 
-    /// An empty array has an address too, since callers may take null for a failure.
-    pub fn array(&mut self, items: Vec<Constant>) -> Constant {
-        match items.first() {
-            Some(first) => self.define(format!("[{} x {}]", items.len(), first.ty), format!("[{}]", list(&items))),
-            None => self.define("i64".into(), "0".into()),
-        }
+    /// An array with what `item` makes of each source. An empty one has an address too, since callers may take null for
+    /// a failure.
+    pub fn array<S, T: Into<Constant>>(
+        &mut self,
+        sources: impl IntoIterator<Item = S>,
+        mut item: impl FnMut(&mut Self, S) -> T,
+    ) -> Pointer {
+        let items: Vec<Constant> = sources.into_iter().map(|source| item(self, source).into()).collect();
+        let Some(first) = items.first() else { return self.global(0_i64) };
+        self.global(Constant { ty: format!("[{} x {}]", items.len(), first.ty), value: format!("[{}]", list(&items)) })
     }
 
-    pub fn string(&mut self, text: &str) -> Constant {
-        let Constant { ty, value } = characters(text);
-        self.define(ty, value)
+    pub fn string(&mut self, text: &str) -> Pointer {
+        self.global(Constant::characters(text))
     }
 }

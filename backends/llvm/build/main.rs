@@ -1,9 +1,10 @@
 //! Prepares, for each architecture, what linking needs besides the model: the support code as one object, a stub of
-//! the C library, and the list of LLVM's processors with their features.
+//! the C library, and the list of LLVM's processors with their features. It also translates the support code's tables
+//! into Rust.
 
 #[cfg(feature = "static")]
-#[path = "static/archives.rs"]
 mod archives;
+mod bindings;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -42,8 +43,10 @@ fn main() {
     if !missing.is_empty() {
         return println!("cargo::error=modelc needs these Debian packages, or their like: {}", missing.join(" "));
     }
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
+    fs::write(out.join("bindings.rs"), bindings::generate()).unwrap();
     for architecture in &ARCHITECTURES {
-        let folder = PathBuf::from(std::env::var_os("OUT_DIR").unwrap()).join(architecture.name);
+        let folder = out.join(architecture.name);
         fs::create_dir_all(&folder).unwrap();
         architecture.compile_support(&folder);
         architecture.stub_libc(&folder);
