@@ -5,8 +5,10 @@ mod built_in;
 mod relocatable;
 
 use std::ffi::OsString;
+use std::fmt::Display;
+use std::fs;
+use std::io::{self, Read};
 use std::path::Path;
-use std::{fs, io};
 
 use coco::{Error, Result};
 use tempfile::TempDir;
@@ -30,9 +32,6 @@ pub enum Kind {
 /// they are written.
 const SHARED_FLAGS: [&str; 5] = ["-shared", "-zdefs", "-znow", "--eh-frame-hdr", "--hash-style=gnu"];
 
-/// What the linker says when the objects are wrong, and not the machine.
-const FAULTS: [&str; 4] = ["error: undefined ", "error: duplicate symbol", "error: relocation ", "out of range"];
-
 /// A temporary folder of the linker's inputs.
 pub struct Inputs(TempDir);
 
@@ -54,67 +53,79 @@ impl Inputs {
     }
 
     pub fn link(self, objects: &[Vec<u8>], kind: Kind, prefix: &str, out: &Path) -> Result<()> {
-        let cannot_write =
-            |cause: &dyn ToString| Error::machine(format!("cannot write {}: {}", out.display(), cause.to_string()));
-        let path = |name: &str| self.0.path().join(name).into_os_string();
+        let path = |name: &str| self.0.path().join(name);
         // A script names the objects, which can be more than a command line holds.
         let names: Vec<_> = (0..objects.len()).map(|index| format!("{index}.o")).collect();
         names.iter().zip(objects).try_for_each(|(name, object)| self.write(name, object))?;
         self.write("inputs.ld", format!("INPUT(weights.o support.o {})", names.join(" ")).as_bytes())?;
-        let mut arguments = vec!["--gc-sections".into(), path("inputs.ld")];
+        let mut arguments = vec!["--gc-sections".into(), path("inputs.ld").into()];
         if kind == Kind::Shared {
             arguments.extend(SHARED_FLAGS.map(OsString::from));
-            let out = std::path::absolute(out).map_err(|error| cannot_write(&error))?;
-            arguments.extend([path("libc.so"), "-T".into(), path("layout.ld"), "-o".into(), out.into()]);
+            arguments.extend([path("libc.so").into(), "-T".into(), path("layout.ld").into()]);
+            return self.link_into(&std::path::absolute(out).map_err(|error| cannot_write(out, error))?, arguments);
+        }
+        arguments.extend(EXPORTS.map(|(name, ..)| format!("--undefined={prefix}_{name}").into()));
+        arguments.push("--relocatable".into());
+        self.link_into(&path("joined.o"), arguments)?;
+        let object = relocatable::localised(&fs::read(path("joined.o")).map_err(no_room)?)?;
+        let written = if kind == Kind::Static {
+            relocatable::write_archive(&object, prefix, out)
         } else {
-            arguments.extend(EXPORTS.map(|(name, ..)| format!("--undefined={prefix}_{name}").into()));
-            arguments.extend(["--relocatable".into(), "-o".into(), path("joined.o")]);
+            fs::write(out, object)
+        };
+        written.map_err(|error| cannot_write(out, error))
+    }
+
+    /// lld's exit status does not say whose fault a failure is, so two trials find that out.
+    fn link_into(&self, out: &Path, mut arguments: Vec<OsString>) -> Result<()> {
+        arguments.extend(["-o".into(), out.into()]);
+        let Some(failure) = run(&arguments)? else { return Ok(()) };
+        self.try_room_for(out).map_err(|error| cannot_write(out, error))?;
+        // This flag forgives what is wrong with objects, such as their symbols and relocations, and nothing else.
+        arguments.push("--noinhibit-exec".into());
+        if !failure.is_crash && matches!(run(&arguments), Ok(None)) {
+            _ = fs::remove_file(out);
+            return Err(Error::bug(failure.message));
         }
-        match run(&arguments)? {
-            Outcome::Failed(message) if FAULTS.iter().any(|words| message.contains(words)) => Err(Error::bug(message)),
-            Outcome::Failed(message) => Err(cannot_write(&message)),
-            Outcome::Linked if kind == Kind::Shared => Ok(()),
-            Outcome::Linked => {
-                let object = relocatable::localised(&fs::read(path("joined.o")).map_err(no_room)?)?;
-                let written = match kind {
-                    Kind::Static => relocatable::write_archive(&object, prefix, out),
-                    _ => fs::write(out, object),
-                };
-                written.map_err(|error| cannot_write(&error))
-            }
-        }
+        Err(cannot_write(out, failure.message))
+    }
+
+    /// Writes a nameless file as large as the inputs beside `out`. lld takes a full disk for a crash of its own.
+    fn try_room_for(&self, out: &Path) -> io::Result<u64> {
+        let sizes = fs::read_dir(&self.0)?.map(|input| Ok(input?.metadata()?.len()));
+        let mut zeros = io::repeat(0).take(sizes.sum::<io::Result<u64>>()?);
+        io::copy(&mut zeros, &mut tempfile::tempfile_in(out.parent().unwrap_or(out))?)
     }
 }
 
-enum Outcome {
-    Linked,
-    /// With what the linker said.
-    Failed(String),
+struct Failure {
+    /// What the linker said.
+    message: String,
+    /// Whether it died, rather than report an error.
+    is_crash: bool,
 }
 
 /// The linker on `PATH` comes before that of the LLVM which this crate was built with.
 #[cfg(not(feature = "static"))]
-fn run(arguments: &[OsString]) -> Result<Outcome> {
+fn run(arguments: &[OsString]) -> Result<Option<Failure>> {
     spawn("ld.lld-22", concat!(env!("LLVM_FOLDER"), "/bin/ld.lld"), arguments)
 }
 
 #[cfg(any(test, not(feature = "static")))]
-fn spawn(linker: &str, second: &str, arguments: &[OsString]) -> Result<Outcome> {
+fn spawn(linker: &str, second: &str, arguments: &[OsString]) -> Result<Option<Failure>> {
     let start = |linker| std::process::Command::new(linker).args(arguments).output();
     let output = start(linker)
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { start(second) } else { Err(error) })
         .map_err(|error| {
             Error::machine(format!("cannot run the linker {linker}: {error}; install it (Debian: lld-22)"))
         })?;
-    let message = String::from_utf8_lossy(&output.stderr);
-    // lld takes a full disk for a crash of its own, and asks for a report.
-    if ["(SIGBUS)", "No space left"].iter().any(|sign| format!("{}{message}", output.status).contains(sign)) {
-        return Err(no_room(io::ErrorKind::StorageFull.into()));
-    }
-    Ok(match output.status.success() {
-        true => Outcome::Linked,
-        false => Outcome::Failed(format!("the linker ended with {}: {}", output.status, message.trim())),
-    })
+    let message =
+        format!("the linker ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+    Ok((!output.status.success()).then_some(Failure { message, is_crash: output.status.code().is_none() }))
+}
+
+fn cannot_write(path: &Path, cause: impl Display) -> Error {
+    Error::machine(format!("cannot write {}: {cause}", path.display()))
 }
 
 fn no_room(error: io::Error) -> Error {
@@ -123,11 +134,41 @@ fn no_room(error: io::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use coco::ErrorKind;
+
     use super::*;
+    use crate::machine::{self, Form};
+    use crate::platform::PLATFORMS;
+
+    fn failure_of(modules: &[&str], out: &str) -> Error {
+        let (platform, folder) = (&PLATFORMS[0], tempfile::tempdir().unwrap());
+        let compile = |text: &&str| machine::compile(&platform.into(), text.to_string(), Form::Object).unwrap();
+        let objects: Vec<_> = modules.iter().map(compile).collect();
+        let inputs = Inputs::prepare(platform, &WeightSection::of(&[])).unwrap();
+        let error = inputs.link(&objects, Kind::Shared, "modelc", &folder.path().join(out)).unwrap_err();
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+        error
+    }
+
+    #[test]
+    fn wrong_objects_are_a_bug_and_a_wrong_place_is_the_machines_fault() {
+        let far = "@far = hidden alias i8, getelementptr (i8, ptr @near, i64 u0x100000000)
+                   @near = hidden global i8 0";
+        let user = "@far = external hidden global i8\ndefine ptr @user() { ret ptr @far }";
+        for (modules, out, kind, cause) in [
+            (&[user][..], "model.so", ErrorKind::Bug, "undefined"),
+            (&[far, far], "model.so", ErrorKind::Bug, "duplicate"),
+            (&[far, user], "model.so", ErrorKind::Bug, "out of range"),
+            (&[far], "absent/model.so", ErrorKind::Machine, "No such file"),
+        ] {
+            let error = failure_of(modules, out);
+            assert!(error.kind == kind && error.message.contains(cause), "{error}");
+        }
+    }
 
     #[test]
     fn a_missing_linker_says_what_to_install() {
         let error = spawn("no-linker", "no-other-linker", &[]).err().unwrap();
-        assert!(error.kind == coco::ErrorKind::Machine && error.message.contains("lld-22"), "{error}");
+        assert!(error.kind == ErrorKind::Machine && error.message.contains("lld-22"), "{error}");
     }
 }
