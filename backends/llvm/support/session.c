@@ -116,7 +116,7 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
   const Variant *variant = session->variant;
   for (int64_t i = 0; i < variant->feature_count; i++)
     if (!machine_has(&variant->features[i]))
-      return fail(session, MODELC_UNSUPPORTED, "%s", variant->features[i].refusal);
+      return fail(session, MODELC_UNSUPPORTED, "%s", variant->features[i].message);
   /* What a GPU leaves to the host is small or sequential. */
   int64_t threads = variant->cuda ? 1 : options->threads ? options->threads : default_threads(variant);
   session->threads = threads < MOST_THREADS ? threads : MOST_THREADS;
@@ -133,18 +133,17 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
   return MODELC_OK;
 }
 
-/* Takes the fields that the caller's release of the header has. */
+/* Copies the fields that the caller's header has. The others stay zero, which is their default. */
 static int32_t read_options(const modelc_options *given, modelc_options *options) {
-  static const size_t SIZES[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with),
-                                 offsetof(modelc_options, seed), sizeof *given};
-  if (given->size < SIZES[0]) return refuse(MODELC_BAD_ARGUMENT, "the options' size must be sizeof(modelc_options)");
-  for (size_t i = 0; i < sizeof SIZES / sizeof *SIZES && SIZES[i] <= given->size; i++) memcpy(options, given, SIZES[i]);
+  if (given->size < offsetof(modelc_options, run_on))
+    return refuse(MODELC_BAD_ARGUMENT, "the options' size must be sizeof(modelc_options)");
+  memcpy(options, given, given->size < sizeof *given ? given->size : sizeof *given);
   if (options->run_on > MODELC_ON_CUDA) return refuse(MODELC_BAD_ARGUMENT, "the options' run_on is no MODELC_ON_ value");
   const modelc_session *other = options->share_with;
   if (other && options->parallel_for)
     return refuse(MODELC_BAD_ARGUMENT, "the options have both share_with and parallel_for; choose one");
   if (other && other->pool_version != THREAD_POOL_VERSION)
-    return refuse(MODELC_BAD_ARGUMENT, "the session to share with is of an older library; compile its model again");
+    return refuse(MODELC_BAD_ARGUMENT, "the session to share with has another version of workers; compile both again");
   if (other && !other->thread_pool)
     return refuse(MODELC_BAD_ARGUMENT, "the session to share with has no workers but a parallel-for; pass that instead");
   return MODELC_OK;

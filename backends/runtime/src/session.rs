@@ -3,7 +3,7 @@
 use std::{fmt, ptr};
 
 use crate::options::ParallelFor;
-use crate::{Argument, Error, ErrorKind, Library, Options, Outputs, Processor, Result, Tensor, abi, typed};
+use crate::{Argument, Error, Library, Options, Outputs, Processor, Result, Tensor, abi, typed};
 
 /// The memory, state and workers for one run at a time. It keeps its library loaded.
 pub struct Session {
@@ -25,8 +25,7 @@ impl Session {
             Some(Processor::Cpu) => abi::ON_CPU,
             Some(Processor::Cuda) => abi::ON_CUDA,
         };
-        // A library of the first release reads only `threads`, and runs on the CPU.
-        let (size, mut chosen) = (size_of::<abi::Options>() as u32, abi::ON_CPU);
+        let (size, mut chosen) = (size_of::<abi::Options>() as u32, abi::ON_ANY);
         let Options { threads, device, seed, .. } = *options;
         let scheduler = options.parallel_for.clone();
         let options = abi::Options {
@@ -45,12 +44,8 @@ impl Session {
         // SAFETY: every pointer is valid for the call, and the session keeps the parallel-for alive.
         let status = unsafe { (session.library.functions().create)(&options, &mut session.raw) };
         session.check(status)?;
-        match chosen {
-            abi::ON_CUDA => session.processor = Processor::Cuda,
-            _ if run_on == abi::ON_CUDA => {
-                return Err(Error::new(ErrorKind::Unsupported, "the library has no code for a GPU".into()));
-            }
-            _ => {}
+        if chosen == abi::ON_CUDA {
+            session.processor = Processor::Cuda;
         }
         Ok(session)
     }
