@@ -162,14 +162,6 @@ impl Spec {
         self.number(Key::StackAlignment, 128) / 8
     }
 
-    pub fn alloca_memory_space(&self) -> u32 {
-        self.number(Key::AllocaMemorySpace, 0) as u32
-    }
-
-    pub fn program_memory_space(&self) -> u32 {
-        self.number(Key::ProgramMemorySpace, 0) as u32
-    }
-
     pub fn global_memory_space(&self) -> u32 {
         self.number(Key::GlobalMemorySpace, 0) as u32
     }
