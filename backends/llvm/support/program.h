@@ -31,8 +31,8 @@ typedef struct {
   const char *label;
 } Step;
 
-/* A late output's shape depends on data, so the script takes its storage. */
-typedef struct { const Size *dims; int64_t element_bytes; const char *type_name; int64_t is_late; } Shape;
+/* Where an output's shape depends on data, the script reserves its storage. */
+typedef struct { const Size *dims; int64_t element_bytes; const char *type_name; int64_t is_data_dependent; } Shape;
 typedef struct { int64_t min, max; } Bounds;
 typedef struct { int64_t slot; const char *message; } Check;
 

@@ -172,11 +172,11 @@ static int32_t run(const Call *call, const modelc_tensor *inputs, modelc_tensor 
   const Shape *shapes = call->entry->ports + input_count;
   for (uint32_t i = 0; i < output_count; i++) call->frame->bindings[input_count + i].bytes = 0;
   for (uint32_t i = 0; i < output_count; i++)
-    if (!shapes[i].is_late) TRY(bind_output(call, input_count + i, &outputs[i]));
+    if (!shapes[i].is_data_dependent) TRY(bind_output(call, input_count + i, &outputs[i]));
   TRY(resolve(call));
   int32_t status = call->session->device ? run_on_gpu(call, outputs) : run_script(call, outputs);
   for (uint32_t i = 0; i < output_count; i++)
-    if (!status || !shapes[i].is_late) report_output(call, input_count + i, &outputs[i]);
+    if (!status || !shapes[i].is_data_dependent) report_output(call, input_count + i, &outputs[i]);
   return status;
 }
 

@@ -78,11 +78,11 @@ impl Tables {
             }
         });
         c::Entry {
-            ports: self.array(ports, |tables, (port, is_late)| c::Shape {
+            ports: self.array(ports, |tables, (port, is_data_dependent)| c::Shape {
                 dims: tables.array(&port.shape, |_, &extent| size(extent)),
                 element_bytes: port.ty.bytes() as i64,
                 type_name: tables.string(port.ty.name()),
-                is_late: is_late.into(),
+                is_data_dependent: is_data_dependent.into(),
             }),
             dims: self.array(&entry.dims, |_, dim| c::Bounds { min: dim.min.max(0), max: dim.max }),
             dim_count: entry.dims.len() as i64,

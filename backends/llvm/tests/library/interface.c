@@ -286,7 +286,7 @@ static void an_application_brings_its_own_threads(int own_threads) {
   modelc_destroy(session);
 }
 
-/* What lies past the end of an earlier release's options is not theirs. */
+/* A caller whose header has fewer options is not read past their end. */
 static void shorter_options_are_read_to_their_end(void) {
   const size_t sizes[] = {offsetof(modelc_options, run_on), offsetof(modelc_options, share_with),
                           offsetof(modelc_options, seed)};

@@ -1,5 +1,6 @@
 //! The rules of a compiled library, as a C program sees them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -41,7 +42,8 @@ fn a_library_exports_its_interface_needs_only_libc_and_ends_with_its_weights() {
         exports.sort();
         let names = ["create", "describe", "destroy", "error", "reset", "run"];
         assert_eq!(exports, names.map(|name| format!("modelc_{name}").into_bytes()));
-        assert!(file.imports().unwrap().iter().all(|import| import.library() == b"libc.so.6"));
+        let needed: BTreeSet<_> = file.imports().unwrap().iter().map(|import| import.library()).collect();
+        assert_eq!(needed, BTreeSet::from([&b"libc.so.6"[..]]));
         let loads =
             file.elf_program_headers().iter().filter(|header| header.p_type(file.endian()) == object::elf::PT_LOAD);
         let last = loads.max_by_key(|header| header.p_vaddr(file.endian())).unwrap();

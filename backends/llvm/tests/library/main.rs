@@ -1,4 +1,5 @@
-//! Links hand-built Worlds, and checks what the libraries do.
+//! Links hand-built Worlds, and checks what the libraries do: through C programs, and in `runtime` through
+//! `modelc-runtime`, whose own tests need no library.
 
 mod builder;
 mod interface;
