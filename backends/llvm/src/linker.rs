@@ -79,15 +79,18 @@ impl Inputs {
     /// lld's exit status does not say whose fault a failure is, so two trials find that out.
     fn link_into(&self, out: &Path, mut arguments: Vec<OsString>) -> Result<()> {
         arguments.extend(["-o".into(), out.into()]);
-        let Some(failure) = run(&arguments)? else { return Ok(()) };
-        self.try_room_for(out).map_err(|error| cannot_write(out, error))?;
-        // This flag forgives what is wrong with objects, such as their symbols and relocations, and nothing else.
-        arguments.push("--noinhibit-exec".into());
-        if !failure.is_crash && matches!(run(&arguments), Ok(None)) {
-            _ = fs::remove_file(out);
-            return Err(Error::bug(failure.message));
+        let first = run(&arguments)?;
+        if first.is_linked {
+            return Ok(());
         }
-        Err(cannot_write(out, failure.message))
+        self.try_room_for(out).map_err(|error| cannot_write(out, error))?;
+        // This flag turns errors in the objects, such as in their symbols and relocations, into warnings.
+        arguments.push("--noinhibit-exec".into());
+        if !first.is_crash && run(&arguments).is_ok_and(|second| second.is_linked && !second.message.is_empty()) {
+            _ = fs::remove_file(out);
+            return Err(Error::bug(first.message));
+        }
+        Err(cannot_write(out, first.message))
     }
 
     /// Writes a nameless file as large as the inputs beside `out`. lld takes a full disk for a crash of its own.
@@ -98,8 +101,9 @@ impl Inputs {
     }
 }
 
-struct Failure {
-    /// What the linker said.
+struct Outcome {
+    is_linked: bool,
+    /// The linker's errors and warnings.
     message: String,
     /// Whether it died, rather than report an error.
     is_crash: bool,
@@ -107,21 +111,21 @@ struct Failure {
 
 /// The linker on `PATH` comes before that of the LLVM which this crate was built with.
 #[cfg(not(feature = "static"))]
-fn run(arguments: &[OsString]) -> Result<Option<Failure>> {
+fn run(arguments: &[OsString]) -> Result<Outcome> {
     spawn("ld.lld-22", concat!(env!("LLVM_FOLDER"), "/bin/ld.lld"), arguments)
 }
 
 #[cfg(any(test, not(feature = "static")))]
-fn spawn(linker: &str, second: &str, arguments: &[OsString]) -> Result<Option<Failure>> {
+fn spawn(linker: &str, second: &str, arguments: &[OsString]) -> Result<Outcome> {
     let start = |linker| std::process::Command::new(linker).args(arguments).output();
     let output = start(linker)
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { start(second) } else { Err(error) })
         .map_err(|error| {
             Error::machine(format!("cannot run the linker {linker}: {error}; install it (Debian: lld-22)"))
         })?;
-    let message =
-        format!("the linker ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
-    Ok((!output.status.success()).then_some(Failure { message, is_crash: output.status.code().is_none() }))
+    let (status, printed) = (output.status, String::from_utf8_lossy(&output.stderr));
+    let ending = if status.success() { String::new() } else { format!("the linker ended with {status}: ") };
+    Ok(Outcome { is_linked: status.success(), message: ending + printed.trim(), is_crash: status.code().is_none() })
 }
 
 fn cannot_write(path: &Path, cause: impl Display) -> Error {

@@ -128,8 +128,8 @@ pub struct Entry {
     pub dims: Vec<OpenDim>,
     /// The length of the table of sizes.
     pub slots: u32,
-    /// The kernels that compute sizes from the dimensions. Each has one task, and the table of sizes as its only buffer.
-    /// All run whenever the open dimensions change.
+    /// The kernels that compute sizes from the dimensions. Each has one task, and the table of sizes as its only
+    /// buffer. All run whenever the open dimensions change.
     pub shape_kernels: Vec<KernelId>,
     pub checks: Vec<Check>,
     pub arena_bytes: Size,

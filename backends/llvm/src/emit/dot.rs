@@ -1,4 +1,4 @@
-//! Integer dot products: one instruction where the processor has it for so many lanes, and shifts and products elsewhere.
+//! Integer dot products: one instruction where the processor has it for the lanes, else shifts and products.
 
 use coco::spec::{Device, Spec};
 use coco::{Op, Type};

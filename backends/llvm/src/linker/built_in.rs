@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use coco::{Error, Result};
 
-use super::Failure;
+use super::Outcome;
 
 #[repr(C)]
 struct LldResult {
@@ -34,7 +34,7 @@ unsafe extern "C" fn append(message: *mut c_void, text: *const u8, length: usize
     message.push_str(&String::from_utf8_lossy(text));
 }
 
-pub(super) fn run(arguments: &[OsString]) -> Result<Option<Failure>> {
+pub(super) fn run(arguments: &[OsString]) -> Result<Outcome> {
     // lld's threads would outlive the link.
     let words = [&b"ld.lld"[..], b"--threads=1"].into_iter().chain(arguments.iter().map(|word| word.as_bytes()));
     let words: Vec<_> = words.map(CString::new).collect::<Result<_, _>>().map_err(|e| Error::usage(e.to_string()))?;
@@ -47,5 +47,5 @@ pub(super) fn run(arguments: &[OsString]) -> Result<Option<Failure>> {
     // SAFETY: the strings are counted and outlive the call, as does `message`, and the lock keeps other links out.
     let result = unsafe { modelc_lld(pointers.as_ptr(), pointers.len(), append, (&raw mut message).cast()) };
     *usable = result.can_run_again;
-    Ok((!result.linked).then(|| Failure { message: message.trim().into(), is_crash: !result.can_run_again }))
+    Ok(Outcome { is_linked: result.linked, message: message.trim().into(), is_crash: !result.can_run_again })
 }
