@@ -16,13 +16,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from . import _compiler, _progress, _scratch, _source
+from . import _compiler, _progress, _source, _temporary
 from ._source import Source
 from .errors import ArgumentError, MachineError
 
 _DEFAULT_BYTES = 8 << 30
 # Another process may be about to load an entry that it used this recently.
-_SPARED_SECONDS = 60
+_GRACE_SECONDS = 60
 
 
 def folder() -> Path:
@@ -31,15 +31,15 @@ def folder() -> Path:
     return Path(os.environ.get("MODELC_CACHE") or default, "libraries").absolute()
 
 
-def compiled(source: Source, words: list[str]) -> Path:
+def compiled(source: Source, arguments: list[str]) -> Path:
     """The library for this model and command line, which is compiled on first use."""
-    key, name = _key(source, words), _source.describe(source)
+    key, name = _key(source, arguments), _source.describe(source)
 
     def write(library: Path) -> None:
         _progress.announce(f"compiling {name}; later starts will find it in the cache")
         start = time.monotonic()
-        _compiler.run(_source.as_file(source, library.parent), *words, "-o", library, bar=True)
-        if _key(source, words) != key:
+        _compiler.run(_source.as_file(source, library.parent), *arguments, "-o", library, bar=True)
+        if _key(source, arguments) != key:
             raise MachineError("the model's files or the compiler changed during the compile; try again")
         _progress.LOG.info("modelc: compiled %s in %.1f s", name, time.monotonic() - start)
 
@@ -51,7 +51,7 @@ def stored(digest: str, content: bytes) -> Path:
     return _entry(digest, lambda library: library.write_bytes(content), lambda: None)
 
 
-_unkept: dict[Path, Path] = {}
+_uncached: dict[Path, Path] = {}
 """Where this process holds each entry that the cache could not take."""
 
 
@@ -65,25 +65,25 @@ def _entry(key: str, write: Callable[[Path], object], before_waiting: Callable[[
             stack.enter_context(_locked(path.with_suffix(".lock"), before_waiting))
         if found := _find(path):
             return found
-        write(library := stack.enter_context(_scratch.scratch()) / "library.so")
+        write(library := stack.enter_context(_temporary.folder()) / "library.so")
         try:
-            _keep(library, path)
+            _store(library, path)
         except OSError as error:
             advice = "so the library will not outlast this process; name another folder with MODELC_CACHE"
             _progress.LOG.warning("modelc: cannot write to %s (%s), %s", path.parent, error.strerror, advice)
-            _unkept[path] = library.replace(_scratch.lasting() / path.name)
-            return _unkept[path]
-    _trim(path, limit)
+            _uncached[path] = library.replace(_temporary.process_folder() / path.name)
+            return _uncached[path]
+    _evict(path, limit)
     return path
 
 
 def _find(path: Path) -> Path | None:
     with suppress(OSError):
         path.with_suffix(".lock").touch()
-    return next((each for each in (path, _unkept.get(path)) if each and os.access(each, os.R_OK)), None)
+    return next((each for each in (path, _uncached.get(path)) if each and os.access(each, os.R_OK)), None)
 
 
-def _keep(library: Path, path: Path) -> None:
+def _store(library: Path, path: Path) -> None:
     partial = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
         with shutil.copyfile(library, partial).open("rb") as written:
@@ -116,7 +116,7 @@ def _limit() -> int:
     return int(text)
 
 
-def _trim(newest: Path, limit: int) -> None:
+def _evict(newest: Path, limit: int) -> None:
     """Removes the entries that were used longest ago until the rest fit. A model that is loaded keeps its file open."""
     entries: dict[str, dict[Path, os.stat_result]] = defaultdict(dict)
     for path in newest.parent.glob("[0-9a-f]" * len(newest.stem) + ".*"):
@@ -128,7 +128,7 @@ def _trim(newest: Path, limit: int) -> None:
 
     excess = sum(status.st_size for files in entries.values() for status in files.values()) - limit
     for files in sorted(entries.values(), key=last_use):
-        if excess <= 0 or last_use(files) > time.time() - _SPARED_SECONDS or newest in files:
+        if excess <= 0 or last_use(files) > time.time() - _GRACE_SECONDS or newest in files:
             return
         for path, status in files.items():
             with suppress(OSError):
@@ -136,13 +136,19 @@ def _trim(newest: Path, limit: int) -> None:
                 excess -= status.st_size
 
 
-def _key(source: Source, words: list[str]) -> str:
+def _key(source: Source, arguments: list[str]) -> str:
     content = _source.read(source)
-    files = [Path(word.partition("@")[2]) for word in words if word.startswith("--data-layout=@")]
+    files = [Path(argument.partition("@")[2]) for argument in arguments if argument.startswith("--data-layout=@")]
     files += _source.external_files(source, content).values()
-    is_native = "--target=native" in words or not any(word.startswith("--target=") for word in words)
+    is_native = "--target=native" in arguments or not any(argument.startswith("--target=") for argument in arguments)
     machine = _compiler.native() if is_native else platform.machine()
-    parts = (_compiler.identity(), machine, words, hashlib.sha256(content).digest(), [_digest(path) for path in files])
+    parts = (
+        _compiler.identity(),
+        machine,
+        arguments,
+        hashlib.sha256(content).digest(),
+        [_digest(path) for path in files],
+    )
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 

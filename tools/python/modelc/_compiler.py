@@ -26,14 +26,14 @@ def run(*arguments: str | os.PathLike[str], bar: bool = False) -> str:
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError as error:
         raise errors.MachineError(f"cannot run the compiler: {error}") from None
-    aside = done.stderr.decode(errors="replace")
+    stderr = done.stderr.decode(errors="replace")
     if done.returncode < 0:
         raise errors.MachineError(f"the compiler was stopped by signal {-done.returncode}")
     if done.returncode:
-        message = aside.strip().removeprefix("error: ") or f"the compiler ended with status {done.returncode}"
+        message = stderr.strip().removeprefix("error: ") or f"the compiler ended with status {done.returncode}"
         raise _FAILURES.get(done.returncode, errors.CompilerError)(message)
-    if aside:
-        sys.stderr.write(aside)
+    if stderr:
+        sys.stderr.write(stderr)
     return done.stdout.decode(errors="replace")
 
 

@@ -31,19 +31,19 @@ def default_targets() -> list[str]:
     return os.environ.get("MODELC_TARGET", "").replace(",", " ").split()
 
 
-def spell(flags: Flags) -> list[str]:
+def command_line(flags: Flags) -> list[str]:
     """Each value is joined to its flag, so that none can pass for a flag itself. The order of keywords is lost."""
-    words, flags = [], flags.copy()
+    arguments, flags = [], flags.copy()
     flags["target"] = flags.get("target") or default_targets()
     for keyword, value in sorted(flags.items()):
         if keyword not in Flags.__annotations__:
             raise TypeError(f"{keyword!r} is no flag; the flags are {', '.join(Flags.__annotations__)}")
         flag = "-X" if keyword == "plugin_arguments" else "--" + keyword.replace("_", "-")
         if keyword in ("stats", "verify"):
-            words += [flag] if value else []
+            arguments += [flag] if value else []
         elif value is not None:
-            words += [f"{flag}={text}" for text in _texts(keyword, value)]
-    return words
+            arguments += [f"{flag}={text}" for text in _texts(keyword, value)]
+    return arguments
 
 
 def _texts(keyword: str, value: Any) -> list[str]:
@@ -60,10 +60,10 @@ def _texts(keyword: str, value: Any) -> list[str]:
 def _extents(shape: Shape) -> str:
     if isinstance(shape, str):
         return shape
-    words = ["?" if extent is None else str(extent) for extent in shape]
-    if any("," in word or "=" in word for word in words):
+    texts = ["?" if extent is None else str(extent) for extent in shape]
+    if any("," in text or "=" in text for text in texts):
         raise ArgumentError(f"shape {list(shape)}: a dimension's name cannot hold `,` or `=`")
-    return ",".join(words)
+    return ",".join(texts)
 
 
 def _bounds(bounds: int | Sequence[int]) -> str:

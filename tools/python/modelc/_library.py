@@ -8,10 +8,9 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from . import _cache, _compiler, _source
-from ._flags import Flags, spell
+from . import _cache, _compiler, _source, _temporary
+from ._flags import Flags, command_line
 from ._model import Model, Processor, Settings
-from ._scratch import scratch
 from ._source import Source
 from .errors import ArgumentError
 
@@ -57,18 +56,18 @@ def compile(
 def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: Unpack[Flags]) -> Path:
     """Writes a library and its header, and gives its path. With no `output`, the library is the cache's."""
     if output is not None:
-        _report(model, flags, Path(output).absolute())
+        _compile_to(model, flags, Path(output).absolute())
         return Path(output)
-    if _is_watched(flags):
+    if _asks_for_diagnostics(flags):
         # The caller asks to see the compiler at work, so it runs whatever the cache holds.
-        with scratch() as folder:
-            _report(model, flags, library := folder / "library.so")
+        with _temporary.folder() as folder:
+            _compile_to(model, flags, library := folder / "library.so")
             content = library.read_bytes()
         return _cache.stored(hashlib.sha256(content).hexdigest(), content)
-    return _cache.compiled(model, spell(flags))
+    return _cache.compiled(model, command_line(flags))
 
 
-def named_library(model: Source) -> Path | None:
+def library_path(model: Source) -> Path | None:
     """The path, if a stand-in is given a library. Its name decides, so that a downloaded "model" never runs as code."""
     return Path(model) if isinstance(model, str | os.PathLike) and Path(model).suffix == ".so" else None
 
@@ -87,16 +86,16 @@ def dump(model: Source, emit: Literal["coco", "mim", "llvm", "asm", "ptx", "pipe
     return _run(model, flags, "--print-pipeline" if emit == "pipeline" else f"--emit={emit}")
 
 
-def _report(model: Source, flags: Flags, output: Path) -> None:
-    summary = _run(model, flags, "-o", output, bar=not _is_watched(flags))
+def _compile_to(model: Source, flags: Flags, output: Path) -> None:
+    summary = _run(model, flags, "-o", output, bar=not _asks_for_diagnostics(flags))
     if flags.get("stats"):
         sys.stderr.write(summary)
 
 
-def _is_watched(flags: Flags) -> bool:
+def _asks_for_diagnostics(flags: Flags) -> bool:
     return bool(flags.get("stats") or flags.get("print_after"))
 
 
-def _run(model: Source, flags: Flags, *words: str | Path, bar: bool = False) -> str:
-    with scratch() as folder:
-        return _compiler.run(_source.as_file(model, folder), *spell(flags), *words, bar=bar)
+def _run(model: Source, flags: Flags, *arguments: str | Path, bar: bool = False) -> str:
+    with _temporary.folder() as folder:
+        return _compiler.run(_source.as_file(model, folder), *command_line(flags), *arguments, bar=bar)

@@ -12,9 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from . import _cache
+from . import _cache, _temporary
 from ._native import Session
-from ._scratch import scratch
 from .errors import ArgumentError, ClosedError, LoadError
 
 if TYPE_CHECKING:
@@ -96,7 +95,7 @@ class Model(Session):
                 raise ArgumentError(f"{name} cannot be {number}")
         file = _File(path)
         # For a name that it has seen, the system's loader gives the library it has, whatever file is there now.
-        with scratch() as folder:
+        with _temporary.folder() as folder:
             (link := folder / "library.so").symlink_to(file.path)
             self = super().__new__(cls, link, str(path), settings, share_with)
         self.path, self._file, self._settings = path, file, settings

@@ -26,16 +26,16 @@ impl<'py> Borrowed<'py> {
     pub fn from_array(array: &Array<'py>, port: &Port) -> PyResult<Self> {
         let py = array.py();
         if !array.dtype().is_equiv_to(port.dtype.bind(py)) {
-            return Err(port.refuse_type(py, array.dtype()));
+            return Err(port.type_error(py, array.dtype()));
         }
         if port.is_output && fields(array).flags & NPY_ARRAY_WRITEABLE == 0 {
-            return Err(port.refuse("is read-only"));
+            return Err(port.error("is read-only"));
         }
         if array.is_c_contiguous() && array.is_aligned() {
             return Ok(Self::from_dense(array.clone()));
         }
         if port.is_output {
-            return Err(port.refuse("must be contiguous, row-major and aligned to be written in place"));
+            return Err(port.error("must be contiguous, row-major and aligned to be written in place"));
         }
         // SAFETY: the argument is an array, and the result is a new reference to one, or null.
         let copy = unsafe { adopt(py, PY_ARRAY_API.PyArray_NewCopy(py, array.as_array_ptr(), NPY_ORDER::NPY_CORDER)) };
@@ -113,12 +113,12 @@ pub fn from_scalar<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Array<'py>
 }
 
 /// A copy of an output that the session lent. It needs no GIL, so it is made before another call can start.
-pub struct Kept {
+pub struct OutputCopy {
     /// Words, so that every type is aligned.
     words: Vec<u64>,
 }
 
-impl Kept {
+impl OutputCopy {
     /// Gives nothing if there is no memory for it.
     ///
     /// # Safety

@@ -8,7 +8,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMapping, PyString, PyTuple};
 
-use crate::array::{self, Borrowed, Kept};
+use crate::array::{self, Borrowed, OutputCopy};
 use crate::error::{self, ArgumentError};
 use crate::port::{Entry, Extent, Port};
 use crate::{dlpack, fork};
@@ -47,7 +47,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
 
     pub fn add_in_order(&mut self, values: impl ExactSizeIterator<Item = Bound<'py, PyAny>>) -> PyResult<()> {
         if values.len() > self.ports.len() {
-            return Err(self.refuse(format!("{} {}s are too many", values.len(), self.role)));
+            return Err(self.error(format!("{} {}s are too many", values.len(), self.role)));
         }
         self.values.iter_mut().zip(values).for_each(|(place, value)| *place = (!value.is_none()).then_some(value));
         Ok(())
@@ -56,16 +56,16 @@ impl<'a, 'py> Arguments<'a, 'py> {
     fn add_named(&mut self, name: &Bound<'py, PyAny>, value: Bound<'py, PyAny>) -> PyResult<()> {
         let text = name.cast::<PyString>()?.to_str()?;
         let Some(index) = self.ports.iter().position(|port| port.declared.name == text) else {
-            return Err(self.refuse(format!("no {} is named \"{text}\"", self.role)));
+            return Err(self.error(format!("no {} is named \"{text}\"", self.role)));
         };
         match std::mem::replace(&mut self.values[index], (!value.is_none()).then_some(value)) {
             None => Ok(()),
-            Some(_) => Err(self.ports[index].refuse("is given twice")),
+            Some(_) => Err(self.ports[index].error("is given twice")),
         }
     }
 
     #[cold]
-    fn refuse(&self, fault: String) -> PyErr {
+    fn error(&self, fault: String) -> PyErr {
         let names: Vec<_> = self.ports.iter().map(|port| &port.declared.name).collect();
         ArgumentError::new_err(format!("{fault}; the {}s are {names:?}", self.role))
     }
@@ -81,16 +81,16 @@ fn borrow<'py>(value: &Bound<'py, PyAny>, port: &Port) -> PyResult<Borrowed<'py>
     {
         Borrowed::from_array(&array, port)
     } else {
-        Err(port.refuse(format!("must be a NumPy array or a DLPack tensor, not a {}", value.get_type().name()?)))
+        Err(port.error(format!("must be a NumPy array or a DLPack tensor, not a {}", value.get_type().name()?)))
     }
 }
 
 /// Nothing if only the run can tell, or if an input lacks an axis, which the run then reports.
-fn foreseen_dims(port: &Port, inputs: &[Borrowed<'_>]) -> Option<Vec<i64>> {
+fn known_dims(port: &Port, inputs: &[Borrowed<'_>]) -> Option<Vec<i64>> {
     let extent = |extent: &Extent| match extent {
         Extent::Fixed(extent) => Some(*extent),
-        Extent::Like(places) => {
-            let mut extents = places.iter().map(|&(input, axis)| inputs[input].dims.get(axis).copied());
+        Extent::Symbolic(axes) => {
+            let mut extents = axes.iter().map(|&(input, axis)| inputs[input].dims.get(axis).copied());
             extents.next()?.filter(|&first| extents.all(|other| other == Some(first)))
         }
     };
@@ -98,7 +98,7 @@ fn foreseen_dims(port: &Port, inputs: &[Borrowed<'_>]) -> Option<Vec<i64>> {
 }
 
 fn check_dims(port: &Port, given: &[i64], wanted: &[i64]) -> PyResult<()> {
-    if given == wanted { Ok(()) } else { Err(port.refuse(format!("has shape {given:?}, but must have {wanted:?}"))) }
+    if given == wanted { Ok(()) } else { Err(port.error(format!("has shape {given:?}, but must have {wanted:?}"))) }
 }
 
 /// Where the library writes an output, or nothing where it lends storage.
@@ -108,7 +108,7 @@ fn destination<'py>(
     given: Option<&Bound<'py, PyAny>>,
     inputs: &[Borrowed<'py>],
 ) -> PyResult<Option<Borrowed<'py>>> {
-    match (given, foreseen_dims(port, inputs)) {
+    match (given, known_dims(port, inputs)) {
         (Some(value), dims) => {
             let tensor = borrow(value, port)?;
             dims.map_or(Ok(()), |dims| check_dims(port, &tensor.dims, &dims))?;
@@ -130,7 +130,7 @@ struct Run {
 unsafe impl Send for Run {}
 
 /// An output's shape, and its elements if they were lent.
-type Outcome = (Vec<i64>, Option<Kept>);
+type Outcome = (Vec<i64>, Option<OutputCopy>);
 
 impl Run {
     fn perform(mut self, session: &Mutex<Option<Session>>) -> PyResult<Vec<Outcome>> {
@@ -141,10 +141,10 @@ impl Run {
             .map_err(error::from_runtime)?;
         // SAFETY: the run has filled the outputs in, and the lock keeps the next call out.
         let outcome = |(output, is_lent): (&abi::Tensor, bool)| unsafe {
-            let kept = (is_lent && output.memory == abi::HOST).then(|| Kept::new(output).ok_or(output.bytes));
-            let kept =
-                kept.transpose().map_err(|bytes| PyMemoryError::new_err(format!("no room for {bytes} bytes")))?;
-            Ok((abi::array(output.dims, output.rank as usize).to_vec(), kept))
+            let copy = (is_lent && output.memory == abi::HOST).then(|| OutputCopy::new(output).ok_or(output.bytes));
+            let copy =
+                copy.transpose().map_err(|bytes| PyMemoryError::new_err(format!("no room for {bytes} bytes")))?;
+            Ok((abi::array(output.dims, output.rank as usize).to_vec(), copy))
         };
         self.outputs.iter().zip(lent).map(outcome).collect()
     }
@@ -160,7 +160,7 @@ pub fn run<'py>(
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let mut sources = Vec::with_capacity(inputs.ports.len());
     for (port, value) in inputs.ports.iter().zip(&inputs.values) {
-        sources.push(borrow(value.as_ref().ok_or_else(|| port.refuse("is missing"))?, port)?);
+        sources.push(borrow(value.as_ref().ok_or_else(|| port.error("is missing"))?, port)?);
     }
     let mut destinations = Vec::with_capacity(outputs.ports.len());
     for (port, value) in outputs.ports.iter().zip(&outputs.values) {
@@ -173,18 +173,18 @@ pub fn run<'py>(
         inputs: sources.iter().zip(inputs.ports).map(|(tensor, port)| tensor.to_abi(port)).collect(),
         outputs: destinations.iter().zip(outputs.ports).map(lent_or_own).collect(),
     };
-    let outcomes = fork::uninterrupted(py, move || run.perform(session))?;
+    let outcomes = fork::detach(py, move || run.perform(session))?;
 
     let mut results = Vec::with_capacity(outcomes.len());
-    let places = outputs.ports.iter().zip(outputs.values).zip(destinations);
-    for (((port, given), destination), (dims, kept)) in places.zip(outcomes) {
-        results.push(match (destination, kept) {
+    let ports = outputs.ports.iter().zip(outputs.values).zip(destinations);
+    for (((port, given), destination), (dims, copy)) in ports.zip(outcomes) {
+        results.push(match (destination, copy) {
             (Some(tensor), _) => {
                 check_dims(port, &tensor.dims, &dims)?;
                 given.unwrap_or(tensor.owner)
             }
             // SAFETY: both come from this port's output.
-            (None, Some(kept)) => unsafe { kept.into_array(py, port, &dims) }?.into_any(),
+            (None, Some(copy)) => unsafe { copy.into_array(py, port, &dims) }?.into_any(),
             (None, None) => unreachable!("an output with no destination is lent"),
         });
     }

@@ -48,15 +48,15 @@ pub fn borrow<'py>(value: &Bound<'py, PyAny>, port: &Port) -> PyResult<Borrowed<
     let memory = match value.call_method0(intern!(py, "__dlpack_device__"))?.extract::<(i32, i32)>()?.0 {
         CPU | PINNED => abi::HOST,
         CUDA => abi::CUDA,
-        other => return Err(port.refuse(format!("is on DLPack device type {other}, not in host or CUDA memory"))),
+        other => return Err(port.error(format!("is on DLPack device type {other}, not in host or CUDA memory"))),
     };
     let capsule = export(value, memory)?;
     let (tensor, flags) = open(&capsule, port)?;
     if !tensor.has_type(port.declared.dtype) {
-        return Err(port.refuse_type(py, tensor.type_name()));
+        return Err(port.type_error(py, tensor.type_name()));
     }
     if port.is_output && flags & (READ_ONLY | IS_COPIED) != 0 {
-        return Err(port.refuse("is read-only"));
+        return Err(port.error("is read-only"));
     }
     let (rank, element) = (tensor.rank.max(0) as usize, port.declared.dtype.bytes());
     // SAFETY: DLPack gives each list `rank` items.
@@ -64,14 +64,14 @@ pub fn borrow<'py>(value: &Bound<'py, PyAny>, port: &Port) -> PyResult<Borrowed<
         (abi::array(tensor.dims, rank), (!tensor.strides.is_null()).then(|| abi::array(tensor.strides, rank)))
     };
     if tensor.data.is_null() && !dims.contains(&0) {
-        return Err(port.refuse("has no memory"));
+        return Err(port.error("has no memory"));
     }
     let data = tensor.data.wrapping_add(tensor.byte_offset as usize);
     if dims.contains(&0) || strides.is_none_or(|strides| is_dense(dims, strides)) && data.addr() % element == 0 {
         return Ok(Borrowed { data, dims: dims.to_vec(), memory, owner: capsule.into_any() });
     }
     if memory == abi::CUDA {
-        return Err(port.refuse("must be contiguous, row-major and aligned in CUDA memory"));
+        return Err(port.error("must be contiguous, row-major and aligned in CUDA memory"));
     }
     let strides = strides.map(|strides| strides.iter().map(|n| n.wrapping_mul(element as i64)).collect::<Vec<_>>());
     // SAFETY: the capsule outlives this view, which is scattered or misaligned, and so is either copied or refused.
@@ -112,7 +112,7 @@ fn open<'a>(capsule: &'a Bound<'_, PyCapsule>, port: &Port) -> PyResult<(&'a Ten
                 let versioned = pointer.cast::<Versioned>().as_ref();
                 Ok((&versioned.tensor, versioned.flags))
             }
-            other => Err(port.refuse(format!("has DLPack version {other}, not {MAJOR_VERSION}"))),
+            other => Err(port.error(format!("has DLPack version {other}, not {MAJOR_VERSION}"))),
         }
     }
 }

@@ -28,7 +28,7 @@ pub struct Port {
 pub enum Extent {
     Fixed(i64),
     /// Each input and axis that has its name. A model may give one name to axes that differ.
-    Like(Vec<(usize, usize)>),
+    Symbolic(Vec<(usize, usize)>),
 }
 
 impl Entry {
@@ -61,10 +61,10 @@ impl Port {
             Dim::Fixed(extent) => Some(Extent::Fixed(*extent as i64)),
             Dim::Open(None) => None,
             Dim::Open(Some(_)) => {
-                let places = entry.inputs.iter().enumerate().flat_map(|(input, port)| {
+                let axes = entry.inputs.iter().enumerate().flat_map(|(input, port)| {
                     (0..port.dims.len()).filter(move |&axis| port.dims[axis] == *dim).map(move |axis| (input, axis))
                 });
-                Some(Extent::Like(places.collect()))
+                Some(Extent::Symbolic(axes.collect()))
             }
         };
         Ok(Self {
@@ -89,14 +89,14 @@ impl Port {
 
     /// An error that names this port.
     #[cold]
-    pub fn refuse(&self, fault: impl fmt::Display) -> PyErr {
+    pub fn error(&self, fault: impl fmt::Display) -> PyErr {
         let role = if self.is_output { "output" } else { "input" };
         ArgumentError::new_err(format!("{role} \"{}\" {fault}", self.declared.name))
     }
 
     #[cold]
-    pub fn refuse_type(&self, py: Python<'_>, found: impl fmt::Display) -> PyErr {
-        self.refuse(format!("has dtype {found}, but must have {}", self.dtype.bind(py)))
+    pub fn type_error(&self, py: Python<'_>, found: impl fmt::Display) -> PyErr {
+        self.error(format!("has dtype {found}, but must have {}", self.dtype.bind(py)))
     }
 }
 

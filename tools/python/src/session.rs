@@ -49,7 +49,7 @@ impl Session {
         let entries = library.entries().iter().map(|entry| Entry::new(py, entry)).collect::<PyResult<_>>()?;
         let session = match share_with {
             Some(other) => other.get().with(py, |other| other.beside(&library, &options))?,
-            None => fork::uninterrupted(py, || library.session(&options)).map_err(error::from_runtime)?,
+            None => fork::detach(py, || library.session(&options)).map_err(error::from_runtime)?,
         };
         let processor = if session.processor() == Processor::Cuda { "cuda" } else { "cpu" };
         Ok(Self { session: Mutex::new(Some(session)), entries, details: library.details().into(), processor })
@@ -109,7 +109,7 @@ impl Session {
 
     /// Waits for a call in progress, then stops the workers and frees the memory.
     fn close(&self, py: Python<'_>) {
-        fork::uninterrupted(py, || *self.session.lock().unwrap_or_else(PoisonError::into_inner) = None);
+        fork::detach(py, || *self.session.lock().unwrap_or_else(PoisonError::into_inner) = None);
     }
 
     #[pyo3(name = "_describe")]
@@ -131,7 +131,7 @@ impl Session {
         py: Python<'_>,
         work: impl FnOnce(&mut modelc_runtime::Session) -> modelc_runtime::Result<T> + Send,
     ) -> PyResult<T> {
-        fork::uninterrupted(py, || {
+        fork::detach(py, || {
             let mut session = self.session.lock().map_err(|_| error::closed())?;
             work(session.as_mut().ok_or_else(error::closed)?).map_err(error::from_runtime)
         })

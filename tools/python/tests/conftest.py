@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from places import BUILT, ROOT
+from paths import BUILT, ROOT
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from places import BUILT, ROOT
+from paths import BUILT, ROOT
 
 # They have an environment of their own, since fastembed and the Ray example need different tokenizers.
 PYTHON = ROOT / "target/applications/bin/python"

@@ -12,7 +12,7 @@ import pytest
 
 import modelc
 import samples
-from places import ROOT
+from paths import ROOT
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 import modelc
 import samples
-from places import BUILT
+from paths import BUILT
 from samples import WEIGHTS, X
 
 

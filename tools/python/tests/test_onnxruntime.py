@@ -17,7 +17,7 @@ from onnx import TensorProto, TensorShapeProto, helper
 import modelc
 import modelc.onnxruntime
 import samples
-from modelc._refusal import _Refused
+from modelc._unsupported import _Unsupported
 from samples import WEIGHTS, X, port
 
 CPU = ["CPUExecutionProvider"]
@@ -74,7 +74,7 @@ def test_every_public_name_is_there():
     assert ort.__version__ == ort.get_version_string() == onnxruntime.__version__
     for name in ort.__all__:
         real, own = getattr(onnxruntime, name), getattr(ort, name)
-        if isinstance(own, _Refused):
+        if isinstance(own, _Unsupported):
             for use in own, lambda own=own: own.member:
                 with pytest.raises(modelc.UnsupportedError, match="modelc does not support"):
                     use()

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from places import ROOT
+from paths import ROOT
 
 EXAMPLE = ROOT / "docs/examples/ray"
 CHECKSUMS = {

@@ -4,7 +4,7 @@ from typing import Any
 
 from .. import _native
 from .._onnx_file import ModelMetadata
-from .._refusal import refused
+from .._unsupported import unsupported
 from ._binding import IOBinding
 from ._memory import OrtAllocatorType, OrtArenaCfg, OrtDevice, OrtDeviceMemoryType, OrtMemoryInfo, OrtMemType
 from ._options import (
@@ -61,19 +61,21 @@ def has_collective_ops() -> bool:
     return False
 
 
-def _needless(*arguments: Any, **keywords: Any) -> None:
+def _no_op(*arguments: Any, **keywords: Any) -> None:
     """A library logs and reports nothing, needs no other, and has its own memory and threads."""
 
 
-disable_telemetry_events = enable_telemetry_events = preload_dlls = set_global_thread_pool_sizes = _needless
-set_default_logger_callback = set_default_logger_severity = set_default_logger_verbosity = _needless
-create_and_register_allocator = create_and_register_allocator_v2 = _needless
+disable_telemetry_events = enable_telemetry_events = preload_dlls = set_global_thread_pool_sizes = _no_op
+set_default_logger_callback = set_default_logger_severity = set_default_logger_verbosity = _no_op
+create_and_register_allocator = create_and_register_allocator_v2 = _no_op
 
-SessionIOBinding = refused("SessionIOBinding", "use InferenceSession.io_binding")
+SessionIOBinding = unsupported("SessionIOBinding", "use InferenceSession.io_binding")
 AdapterFormat = LoraAdapter = ADAPTERS
 SparseTensor = OrtSparseFormat = SPARSE
 ModelCompiler = OrtCompileApiFlags = OrtExternalInitializerInfo = OrtEpContextData = OrtEpContextDataBuffer = CONTEXTS
-ModelPackage = ModelPackageContext = ModelPackageComponentContext = refused("model packages", "name the model's file")
+ModelPackage = ModelPackageContext = ModelPackageComponentContext = unsupported(
+    "model packages", "name the model's file"
+)
 ModelPackageOptions = ModelPackageWriteMode = ModelPackage
 get_ep_devices = register_execution_provider_library = unregister_execution_provider_library = PLUGINS
 OrtEpDevice = OrtEpAssignedNode = OrtEpAssignedSubgraph = OrtExecutionProviderDevicePolicy = OrtSyncStream = PLUGINS

@@ -45,7 +45,7 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         require_host(device_type)
-        self._inputs[name] = _at(buffer_ptr, element_type, shape)
+        self._inputs[name] = _value_at(buffer_ptr, element_type, shape)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._outputs[name] = self._results[name] = ortvalue
@@ -65,7 +65,7 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise ArgumentError(f'output "{name}" has a buffer, so it needs an element_type and a shape')
         else:
-            self.bind_ortvalue_output(name, _at(buffer_ptr, element_type, shape))
+            self.bind_ortvalue_output(name, _value_at(buffer_ptr, element_type, shape))
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order of their binding."""
@@ -103,7 +103,7 @@ class IOBinding:
             self._results[name] = bound or result
 
 
-def _at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> OrtValue:
+def _value_at(address: int, element_type: int | DTypeLike, shape: Sequence[int]) -> OrtValue:
     dtype = numpy_type(element_type)
     memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(address)
     return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))

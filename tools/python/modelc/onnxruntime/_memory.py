@@ -6,7 +6,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .._refusal import refused
+from .._unsupported import unsupported
 from ..errors import UnsupportedError
 
 
@@ -43,7 +43,7 @@ class OrtMemoryInfo:
 
     device_mem_type = OrtDeviceMemoryType.DEFAULT
     device_vendor_id = 0
-    create_v2 = refused("OrtMemoryInfo.create_v2", "use the constructor")
+    create_v2 = unsupported("OrtMemoryInfo.create_v2", "use the constructor")
 
 
 HOST = OrtMemoryInfo("Cpu", OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, OrtMemType.DEFAULT)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._onnx_file import Declared
-from .._refusal import refused
+from .._unsupported import unsupported
 from ..errors import ArgumentError
 
-PLUGINS = refused("plug-in providers and their devices", "name CPUExecutionProvider or CUDAExecutionProvider")
-CONTEXTS = refused("ONNX Runtime's compiled models", "`modelc.build` writes a library that InferenceSession takes")
-ADAPTERS = refused("LoRA adapters", "merge them into the model's weights")
+PLUGINS = unsupported("plug-in providers and their devices", "name CPUExecutionProvider or CUDAExecutionProvider")
+CONTEXTS = unsupported("ONNX Runtime's compiled models", "`modelc.build` writes a library that InferenceSession takes")
+ADAPTERS = unsupported("LoRA adapters", "merge them into the model's weights")
 
 
 class _NoEntryError(ArgumentError, RuntimeError, KeyError):
@@ -95,9 +95,9 @@ class SessionOptions:
         ]
         return shape if shape != fixed else None
 
-    register_custom_ops_library = refused("custom operators")
-    set_load_cancellation_flag = refused("cancelling a compile")
-    add_initializer = add_external_initializers = add_external_initializers_from_files_in_memory = refused(
+    register_custom_ops_library = unsupported("custom operators")
+    set_load_cancellation_flag = unsupported("cancelling a compile")
+    add_initializer = add_external_initializers = add_external_initializers_from_files_in_memory = unsupported(
         "initializers from memory", "save them with the model"
     )
     add_provider_for_devices = set_provider_selection_policy = set_provider_selection_policy_delegate = PLUGINS

@@ -18,15 +18,15 @@ from .. import _library, _onnx_file, _source
 from .._flags import Flags, default_targets
 from .._model import Model, Port
 from .._onnx_file import Declared, ModelMetadata
-from .._refusal import refused
 from .._source import Detached, Source
+from .._unsupported import unsupported
 from ..errors import ArgumentError, DataError, Error, InvalidModelError, UnsupportedError
 from . import _providers
 from ._binding import IOBinding
 from ._memory import HOST, OrtMemoryInfo
 from ._options import PLUGINS, RunOptions, SessionOptions
 from ._providers import CPU, CUDA, Providers
-from ._ranked import Ranked
+from ._specialise import RankSpecialiser
 from ._value import OrtValue, numpy_type, type_name
 
 # The constructor's keywords that tune ONNX Runtime's own engine.
@@ -59,7 +59,7 @@ class InferenceSession:
 
     _model: Model | None
     """Nothing if an input has no declared rank."""
-    _ranked: Ranked | None
+    _specialiser: RankSpecialiser | None
     """Nothing for a library."""
 
     def __init__(
@@ -84,7 +84,7 @@ class InferenceSession:
         self._inputs: list[Declared] = []
         self._outputs: list[Declared] = []
         self._metadata: ModelMetadata | None = None
-        if not _library.named_library(path_or_bytes):
+        if not _library.library_path(path_or_bytes):
             content = _source.read(path_or_bytes)
             _require_onnx("tflite" if content[4:8] == b"TFL3" else "onnx")
             # The compiler says better what a file is that is no model.
@@ -107,13 +107,15 @@ class InferenceSession:
         settings: dict[str, Any] = {"threads": threads, "device": device or 0, "seed": self._seed}
         if providers and device is None and "target" not in self._flags:
             settings["run_on"] = "cpu"
-        if library := _library.named_library(self._source):
+        if library := _library.library_path(self._source):
             model = _library.load(library, prefix=_library.prefix_of_library(self._flags), **settings)
             _require_onnx(model.details["source"]["format"])
-            self._model, self._ranked = model, None
+            self._model, self._specialiser = model, None
         else:
-            self._ranked = Ranked(self._source, self._inputs, settings | self._compile_flags(device is not None))
-            self._model = self._ranked.declared
+            self._specialiser = RankSpecialiser(
+                self._source, self._inputs, settings | self._compile_flags(device is not None)
+            )
+            self._model = self._specialiser.declared
         self._device = device
         self._dtypes = {port.name: port.dtype for port in self._model.inputs} if self._model else {}
         self._dtypes = self._dtypes or {port.name: numpy_type(port.element_type) for port in self._inputs}
@@ -188,7 +190,7 @@ class InferenceSession:
     def _run(self, names: Sequence[str] | None, feed: dict[str, Any], options: RunOptions | None) -> list[Any]:
         if options and options.terminate:
             raise Error("the run's options say to terminate")
-        model = self._ranked.fit(feed) if self._ranked else cast(Model, self._model)
+        model = self._specialiser.model_for(feed) if self._specialiser else cast(Model, self._model)
         for port in model.inputs:
             if not port.shape and isinstance(value := feed[port.name], np.ndarray) and value.size == 1:
                 feed[port.name] = value.reshape(())
@@ -203,10 +205,10 @@ class InferenceSession:
         return [outputs[known.index(name)] for name in names] if names else outputs
 
     def get_inputs(self) -> list[NodeArg]:
-        return _arguments(self._inputs, self._model.inputs if self._model else None)
+        return _node_args(self._inputs, self._model.inputs if self._model else None)
 
     def get_outputs(self) -> list[NodeArg]:
-        return _arguments(self._outputs, self._model.outputs if self._model else None)
+        return _node_args(self._outputs, self._model.outputs if self._model else None)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """There are none, since initializers are compiled in."""
@@ -259,7 +261,7 @@ class InferenceSession:
 
     create_ortvalue_from_shape_and_type = OrtValue.ortvalue_from_shape_and_type
     get_input_epdevices = get_provider_graph_assignment_info = PLUGINS
-    run_with_ortvaluevector = refused("OrtValueVector", "use run_with_ort_values")
+    run_with_ortvaluevector = unsupported("OrtValueVector", "use run_with_ort_values")
 
 
 def _require_onnx(format: str) -> None:
@@ -272,7 +274,7 @@ def _metadata(library: Model) -> ModelMetadata:
     return ModelMetadata("", "", _onnx_file.NO_VERSION, "", "", "", properties)
 
 
-def _arguments(declared: list[Declared], ports: Sequence[Port] | None) -> list[NodeArg]:
+def _node_args(declared: list[Declared], ports: Sequence[Port] | None) -> list[NodeArg]:
     """An extent is the compiler's if that is fixed, and otherwise what the file says of it."""
     if ports is None:
         return [NodeArg(own.name, type_name(numpy_type(own.element_type)), [*(own.shape or ())]) for own in declared]

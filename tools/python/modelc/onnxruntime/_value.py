@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .. import _dtype
-from .._refusal import refused
+from .._unsupported import unsupported
 from ..errors import ArgumentError, UnsupportedError
 from ._memory import OrtMemoryInfo, require_host
 
-SPARSE = refused("sparse tensors as inputs or outputs")
+SPARSE = unsupported("sparse tensors as inputs or outputs")
 
 # NumPy's names for the values of `TensorProto.DataType` that a port may have.
 _TYPES = {1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64", 9: "bool"}

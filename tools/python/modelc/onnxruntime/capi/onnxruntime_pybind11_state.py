@@ -1,7 +1,7 @@
 """The public names again, and the exceptions. Each of those is the one of modelc's that has its cause."""
 
 from ... import errors
-from ..._refusal import refused
+from ..._unsupported import unsupported
 from .. import *  # noqa: F403
 from .._options import SessionOptions
 
@@ -21,8 +21,8 @@ class _NeverRaised(errors.Error):
 ModelLoadCanceled = ModelLoaded = ModelRequiresCompilation = NotFound = _NeverRaised
 
 get_default_session_options = SessionOptions
-OrtValueVector = refused("OrtValueVector", "use run_with_ort_values")
-quantize_matmul_2bits = quantize_matmul_4bits = quantize_matmul_8bits = quantize_matmul_bnb4 = refused(
+OrtValueVector = unsupported("OrtValueVector", "use run_with_ort_values")
+quantize_matmul_2bits = quantize_matmul_4bits = quantize_matmul_8bits = quantize_matmul_bnb4 = unsupported(
     "ONNX Runtime's block quantisers", "run them without modelc.install()"
 )
 quantize_qdq_matmul_2bits = quantize_qdq_matmul_4bits = quantize_matmul_4bits

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 from .errors import UnsupportedError
 
 
-class _Refused(type):
+class _Unsupported(type):
     _message: str
 
     def __call__(cls, *arguments: Any, **keywords: Any) -> NoReturn:
@@ -15,7 +15,7 @@ class _Refused(type):
         raise AttributeError(name) if name.startswith("_") else UnsupportedError(cls._message)
 
 
-def refused(feature: str, remedy: str = "") -> Any:
+def unsupported(feature: str, remedy: str = "") -> Any:
     """It does for a function, a method, a class or an enumeration, and in an annotation."""
     message = f"modelc does not support {feature}"
-    return _Refused("Refused", (), {"_message": f"{message}; {remedy}" if remedy else message})
+    return _Unsupported("Unsupported", (), {"_message": f"{message}; {remedy}" if remedy else message})

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import _library
-from ._flags import Flags
-from ._model import Entry, Model, Port
-from ._tflite_file import Graph, Shape, Tensor
-from .errors import ArgumentError, InvalidModelError
+from .. import _library
+from .._flags import Flags
+from .._model import Entry, Model, Port
+from ..errors import ArgumentError, InvalidModelError
+from ._graph import Graph, Shape, Tensor
 
 
-class Prebuilt:
+class PrebuiltModel:
     def __init__(self, path: Path, threads: int, flags: Flags) -> None:
         self.model = _library.load(path, prefix=_library.prefix_of_library(flags), threads=threads)
         origins = self.model.details["source"].get("entries")
@@ -19,13 +19,15 @@ class Prebuilt:
             raise InvalidModelError(f"{path} does not number its tensors; compile a TFLite model with this modelc")
         self.graphs = [_graph(entry, origin) for entry, origin in zip(self.model.entries, origins, strict=True)]
 
-    def is_open(self) -> bool:
-        return any(-1 in tensor.free_shape for graph in self.graphs for tensor in graph.inputs)
+    def has_dynamic_axes(self) -> bool:
+        return any(-1 in tensor.shape_signature for graph in self.graphs for tensor in graph.inputs)
 
-    def fit(self, shapes: Mapping[Tensor, Shape]) -> Model:
+    def model_for(self, shapes: Mapping[Tensor, Shape]) -> Model:
         for tensor, shape in shapes.items():
-            if not tensor.admits(shape):
-                found = f'input "{tensor.name}" was compiled as {list(tensor.free_shape)}, so cannot be {list(shape)}'
+            if not tensor.accepts(shape):
+                found = (
+                    f'input "{tensor.name}" was compiled as {list(tensor.shape_signature)}, so cannot be {list(shape)}'
+                )
                 raise ArgumentError(f"{found}; leave the axis open with --shape")
         return self.model
 
@@ -42,7 +44,7 @@ def _graph(entry: Entry, origin: dict[str, Any]) -> Graph:
 
 def _tensor(origin: dict[str, Any], port: Port) -> Tensor:
     """An open axis starts with one element."""
-    free_shape = tuple(extent if isinstance(extent, int) else -1 for extent in port.shape)
+    shape_signature = tuple(extent if isinstance(extent, int) else -1 for extent in port.shape)
     scales, zeros = ((port.quantisation.scale,), (port.quantisation.zero_point,)) if port.quantisation else ((), ())
-    shape = tuple(map(abs, free_shape))
-    return Tensor(origin["index"], origin["name"], port.dtype.name, shape, free_shape, scales, zeros, 0)
+    shape = tuple(map(abs, shape_signature))
+    return Tensor(origin["index"], origin["name"], port.dtype.name, shape, shape_signature, scales, zeros, 0)

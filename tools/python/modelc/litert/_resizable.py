@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from . import _library, _tflite_file
-from ._flags import Flags
-from ._model import Model
-from ._tflite_file import Shape, Tensor
-from .errors import ArgumentError, UnsupportedError
+from .. import _library
+from .._flags import Flags
+from .._model import Model
+from ..errors import ArgumentError, UnsupportedError
+from . import _graph
+from ._graph import Shape, Tensor
 
 
-class Resizable:
+class ResizableModel:
     """Fixed shapes give the fastest code, so an axis is opened only once it has had two extents."""
 
     def __init__(self, content: bytes, threads: int, flags: Flags) -> None:
@@ -20,10 +21,10 @@ class Resizable:
         """What `model` takes, with `None` for an open axis."""
         self.may_open = True
 
-    def is_open(self) -> bool:
+    def has_dynamic_axes(self) -> bool:
         return any(None in shape for shape in self.shapes.values())
 
-    def fit(self, shapes: Mapping[Tensor, Shape]) -> Model:
+    def model_for(self, shapes: Mapping[Tensor, Shape]) -> Model:
         """A model that takes inputs of these shapes."""
         # `--shape` goes by name, so it cannot open only one of two signatures' inputs that share theirs.
         names = Counter(tensor.name for tensor in shapes)
@@ -44,9 +45,9 @@ class Resizable:
 
     def _widened(self, tensor: Tensor, shape: Shape) -> tuple[int | None, ...]:
         before = self.shapes.get(tensor, shape)
-        if not self.may_open or not len(before) == len(tensor.free_shape) == len(tensor.shape) == len(shape):
+        if not self.may_open or not len(before) == len(tensor.shape_signature) == len(tensor.shape) == len(shape):
             return shape
-        axes = zip(shape, before, tensor.free_shape, strict=True)
+        axes = zip(shape, before, tensor.shape_signature, strict=True)
         return tuple(None if free == -1 and extent != old else extent for extent, old, free in axes)
 
     def _compile(self, shapes: Mapping[Tensor, tuple[int | None, ...]]) -> Model:
@@ -57,4 +58,4 @@ class Resizable:
                 opened[tensor.name] = [f"d{number}_{axis}" if each is None else each for axis, each in enumerate(shape)]
         flags = self.flags.copy()
         flags["shape"] = opened
-        return _library.compile(_tflite_file.resized(self.content, stored), threads=self.threads, **flags)
+        return _library.compile(_graph.resized(self.content, stored), threads=self.threads, **flags)

@@ -13,22 +13,22 @@ from .errors import MachineError
 
 
 @contextmanager
-def scratch() -> Iterator[Path]:
+def folder() -> Iterator[Path]:
     try:
-        with tempfile.TemporaryDirectory(prefix="modelc-") as folder:
-            yield Path(folder)
+        with tempfile.TemporaryDirectory(prefix="modelc-") as name:
+            yield Path(name)
     except OSError as error:
         raise MachineError(f"cannot use a temporary folder: {error}; name another with TMPDIR") from None
 
 
 @functools.cache
-def lasting() -> Path:
+def process_folder() -> Path:
     """One that stays until this process ends. A forked child uses it too, and leaves it be."""
-    folder, owner = tempfile.mkdtemp(prefix="modelc-"), os.getpid()
+    name, owner = tempfile.mkdtemp(prefix="modelc-"), os.getpid()
 
     @atexit.register
     def remove() -> None:
         if os.getpid() == owner:
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(name, ignore_errors=True)
 
-    return Path(folder).absolute()
+    return Path(name).absolute()

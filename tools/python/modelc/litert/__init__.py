@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dtype, _library, _source, _tflite_file
-from ._flags import Flags
-from ._model import Model
-from ._refusal import refused
-from ._resizable import Resizable
-from ._tflite_file import Shape, Tensor
-from ._tflite_library import Prebuilt
-from .errors import ArgumentError, UnsupportedError
+from .. import _dtype, _library, _source
+from .._flags import Flags
+from .._model import Model
+from .._unsupported import unsupported
+from ..errors import ArgumentError, UnsupportedError
+from . import _graph
+from ._graph import Shape, Tensor
+from ._prebuilt import PrebuiltModel
+from ._resizable import ResizableModel
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -43,7 +44,7 @@ class _MisuseError(ArgumentError, RuntimeError):
     """A wrong call for which LiteRT may raise `RuntimeError`."""
 
 
-Delegate = refused("delegates", "choose a processor with `target`")
+Delegate = unsupported("delegates", "choose a processor with `target`")
 
 
 def load_delegate(library: str, options: Mapping[str, Any] | None = None) -> NoReturn:
@@ -82,9 +83,9 @@ class Interpreter:
             raise ArgumentError("an interpreter takes its shapes from resize_tensor_input")
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points
         is_exact = experimental_op_resolver_type.value == OpResolverType.BUILTIN_REF.value
-        self._compiled: Prebuilt | Resizable
-        if library := _library.named_library(source):
-            self._compiled = Prebuilt(library, num_threads or 1, flags)
+        self._compiled: PrebuiltModel | ResizableModel
+        if library := _library.library_path(source):
+            self._compiled = PrebuiltModel(library, num_threads or 1, flags)
             if experimental_preserve_all_tensors:
                 raise UnsupportedError("a library keeps no inner tensors; give the model's file")
             if is_exact and self._compiled.model.details["numerics"] != "exact":
@@ -95,9 +96,9 @@ class Interpreter:
             if is_exact:
                 flags.setdefault("numerics", "exact")
             content = _source.read(source)
-            self._output_count = len(_tflite_file.graphs(content)[0].outputs)
-            content = _tflite_file.preserving(content) if experimental_preserve_all_tensors else content
-            self._compiled, self._graphs = Resizable(content, num_threads or 1, flags), _tflite_file.graphs(content)
+            self._output_count = len(_graph.graphs(content)[0].outputs)
+            content = _graph.preserving(content) if experimental_preserve_all_tensors else content
+            self._compiled, self._graphs = ResizableModel(content, num_threads or 1, flags), _graph.graphs(content)
         self._model: Model | None = None
         """Nothing while tensors are not allocated."""
         self._has_state = False
@@ -114,7 +115,7 @@ class Interpreter:
     def allocate_tensors(self) -> None:
         if self._model is not None:
             return
-        before, model = self._compiled.model, self._compiled.fit(self._shapes)
+        before, model = self._compiled.model, self._compiled.model_for(self._shapes)
         if model is not before and self._has_state and model.details["memory"]["state_bytes"]:
             warnings.warn("the new shapes need a new library, whose variables have their first values", stacklevel=2)
         self._has_state &= model is before
@@ -125,8 +126,8 @@ class Interpreter:
 
     def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
         tensor, shape = self._input(input_index), tuple(int(extent) for extent in tensor_size)
-        if strict and not tensor.admits(shape):
-            free = tensor.free_shape or tensor.shape
+        if strict and not tensor.accepts(shape):
+            free = tensor.shape_signature or tensor.shape
             raise _MisuseError(f'input "{tensor.name}" has the signature {list(free)}, so not {list(shape)}')
         self._resize(tensor, shape)
 
@@ -135,8 +136,8 @@ class Interpreter:
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
         """Gives a port, a constant or a preserved tensor."""
-        if (subgraph_index, tensor_index) not in self._ports and isinstance(self._compiled, Resizable):
-            if (stored := _tflite_file.constant(self._compiled.content, subgraph_index, tensor_index)) is not None:
+        if (subgraph_index, tensor_index) not in self._ports and isinstance(self._compiled, ResizableModel):
+            if (stored := _graph.constant(self._compiled.content, subgraph_index, tensor_index)) is not None:
                 return stored
         return self._value(*self._port(tensor_index, subgraph_index)).copy()
 
@@ -163,15 +164,15 @@ class Interpreter:
     def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
         """An inner tensor has the shape that the file stores. A library lists only its ports."""
         found = {index: self._details(*port) for (graph, index), port in self._ports.items() if graph == subgraph_index}
-        if isinstance(self._compiled, Resizable):
-            inner = _tflite_file.tensors(self._compiled.content, subgraph_index)
+        if isinstance(self._compiled, ResizableModel):
+            inner = _graph.tensors(self._compiled.content, subgraph_index)
             found = {tensor.index: self._describe(tensor, tensor.shape) for tensor in inner} | found
         return [found[index] for index in sorted(found)]
 
     def num_subgraphs(self) -> int:
-        if isinstance(self._compiled, Prebuilt):
+        if isinstance(self._compiled, PrebuiltModel):
             raise UnsupportedError("a library has only signatures, not subgraphs; give the model's file")
-        return _tflite_file.subgraph_count(self._compiled.content)
+        return _graph.subgraph_count(self._compiled.content)
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         graphs = {each.key: each for each in sorted(self._graphs, key=lambda g: g.position) if each.key is not None}
@@ -243,27 +244,27 @@ class Interpreter:
         extents = ports.outputs[graph.outputs.index(tensor)].shape
         if None not in extents:
             return tuple(extent if isinstance(extent, int) else named[extent] for extent in extents)
-        if not self._compiled.is_open():
+        if not self._compiled.has_dynamic_axes():
             return tensor.shape
         # Only a run works out extents that follow from open ones, and a copy's run leaves the variables alone.
-        with copy.copy(self._model) as scratch:
-            return self._run(scratch, entry)[tensor].shape
+        with copy.copy(self._model) as spare:
+            return self._run(spare, entry)[tensor].shape
 
     def _details(self, entry: int, tensor: Tensor) -> dict[str, Any]:
         return self._describe(tensor, self._shape(entry, tensor))
 
     def _describe(self, tensor: Tensor, shape: Shape) -> dict[str, Any]:
         zeros = tensor.zero_points if tensor.scales else ()
-        is_whole = len(tensor.scales) == len(zeros) == 1
+        is_per_tensor = len(tensor.scales) == len(zeros) == 1
         if self.experimental_compress_quantization_zero_points and len(set(zeros)) == 1:
             zeros = zeros[:1]
         return {
             "name": tensor.name,
             "index": tensor.index,
             "shape": np.array(shape, np.int32),
-            "shape_signature": np.array(tensor.free_shape or shape, np.int32),
+            "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
             "dtype": _dtype.named(tensor.dtype).type,
-            "quantization": (tensor.scales[0], tensor.zero_points[0]) if is_whole else (0.0, 0),
+            "quantization": (tensor.scales[0], tensor.zero_points[0]) if is_per_tensor else (0.0, 0),
             "quantization_parameters": {
                 "scales": np.array(tensor.scales, np.float32),
                 "zero_points": np.array(zeros, np.int32),

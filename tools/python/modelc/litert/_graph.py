@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dtype
-from ._flatbuffer import Table, replace_list
-from .errors import ArgumentError, InvalidModelError, UnsupportedError
+from .. import _dtype
+from .._flatbuffer import Table, replace_list
+from ..errors import ArgumentError, InvalidModelError, UnsupportedError
 
 Shape = tuple[int, ...]
 
@@ -30,7 +30,7 @@ class Tensor:
     name: str
     dtype: str
     shape: Shape
-    free_shape: Shape
+    shape_signature: Shape
     """Has -1 for each extent that may change. It is empty if the file does not say."""
     scales: tuple[float, ...]
     zero_points: tuple[int, ...]
@@ -39,8 +39,8 @@ class Tensor:
     shape_field: int | None = None
     """Where the file refers to the shape."""
 
-    def admits(self, shape: Shape) -> bool:
-        free = self.free_shape or self.shape
+    def accepts(self, shape: Shape) -> bool:
+        free = self.shape_signature or self.shape
         return len(free) == len(shape) and all(old in (-1, new) for old, new in zip(free, shape, strict=True))
 
 
@@ -154,8 +154,10 @@ def _graph(subgraph: Table, number: int, signature: Table | None, position: int)
 def _tensor(index: int, table: Table) -> Tensor:
     name, dtype, steps = table.text(3), (_TYPES | _INNER_TYPES).get(table.number(1, "b"), "object"), table.table(4)
     scales, zeros, axis = (steps.numbers(2, "f"), steps.numbers(3, "q"), steps.number(6, "i")) if steps else ((), (), 0)
-    shape, free_shape = table.numbers(0, "i"), table.numbers(7, "i")
-    return Tensor(index, name, dtype, shape, free_shape, scales, zeros, axis, _sparsity(table.table(6)), table.field(0))
+    shape, shape_signature = table.numbers(0, "i"), table.numbers(7, "i")
+    return Tensor(
+        index, name, dtype, shape, shape_signature, scales, zeros, axis, _sparsity(table.table(6)), table.field(0)
+    )
 
 
 def _sparsity(table: Table | None) -> dict[str, Any]:
