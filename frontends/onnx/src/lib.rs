@@ -22,6 +22,7 @@ use ops::limits::Budget;
 use ops::{Numerics, Shapes};
 use prost::Message;
 
+pub use crate::file::declarations::declarations;
 use crate::file::decode::{self, damaged};
 use crate::file::external::External;
 pub use crate::file::extra_ports::rewire;

@@ -24,9 +24,9 @@ use coco::{Error, ErrorKind, Module, Result};
 use ops::{Numerics, Shapes};
 
 use crate::file::File;
+pub use crate::file::declarations::{declarations, declared_entries};
 use crate::file::entry::Entry;
 pub use crate::file::metadata::metadata;
-pub use crate::file::numbering::{Numbering, numbering};
 pub use crate::file::outline::outline;
 pub use crate::file::recognise;
 pub use crate::graph::catalogue::catalogue;

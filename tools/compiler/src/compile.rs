@@ -78,9 +78,12 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
         Lowered::Module(module) => vec![(&module.spec, None)],
         Lowered::Worlds(worlds) => worlds.iter().map(|world| (&world.spec, Some(&world.program))).collect(),
     };
-    let (details, program) = (report::details(source.format, &sha256, &metadata, &variants, options), variants[0].1);
+    let (mut details, program) =
+        (report::details(source.format, &sha256, &metadata, &variants, options), variants[0].1);
     let prefix = options.prefix.as_deref().unwrap_or("modelc");
-    let details = report::with_numbering(details, source.numbering()?);
+    if let Some(entries) = source.declared_entries()? {
+        details["source"]["entries"] = entries;
+    }
     progress("machine code", PASSES_SHARE);
     let (bytes, details) = stage("code generation", || match (&lowered, options.emit.library()) {
         (Lowered::Worlds(worlds), Some(kind)) => link(worlds, details, prefix, kind, &|done, all| {

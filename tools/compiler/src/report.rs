@@ -62,23 +62,6 @@ fn memory(program: &Program) -> Value {
     })
 }
 
-/// The details, with the numbers and names that the model's file has for each entry's ports.
-pub(crate) fn with_numbering(mut details: Value, entries: Option<Vec<tflite::Numbering>>) -> Value {
-    let entry = |entry: tflite::Numbering| {
-        let tensor = |(name, index)| json!({ "index": index, "name": name });
-        let [inputs, outputs] = entry.ports.map(|ports| ports.into_iter().map(tensor).collect::<Value>());
-        let signature = entry.signature.map(|(index, names)| {
-            let [inputs, outputs] = names.map(Value::from_iter);
-            json!({ "index": index, "inputs": inputs, "outputs": outputs })
-        });
-        json!({ "subgraph": entry.subgraph, "inputs": inputs, "outputs": outputs, "signature": signature })
-    };
-    if let Some(entries) = entries {
-        details["source"]["entries"] = entries.into_iter().map(entry).collect();
-    }
-    details
-}
-
 /// The details, with what each variant adds to the library's file.
 pub(crate) fn with_costs(mut details: Value, costs: &[llvm::Cost]) -> Value {
     for (number, cost) in costs.iter().enumerate() {

@@ -8,6 +8,7 @@ use coco::{Error, ErrorKind, Module, Result};
 use memmap2::Mmap;
 use ops::Shapes;
 use ops::metadata::Metadata;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::Numerics;
@@ -74,9 +75,17 @@ impl Source {
         Sha256::digest(&self.bytes).iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
-    /// Only TFLite's ports have numbers.
-    pub fn numbering(&self) -> Result<Option<Vec<tflite::Numbering>>> {
-        matches!(self.format, Format::Tflite).then(|| tflite::numbering(self.bytes.clone())).transpose()
+    pub fn declarations(&self, path: &Path, all_tensors: bool) -> Result<Value> {
+        let declarations = match self.format {
+            Format::Tflite => tflite::declarations(self.bytes.clone(), all_tensors),
+            Format::Onnx => onnx::declarations(self.bytes.clone()),
+        };
+        declarations.map_err(|error| error.within(path.display()))
+    }
+
+    /// The indices of each entry's tensors, which only TFLite has.
+    pub fn declared_entries(&self) -> Result<Option<Value>> {
+        matches!(self.format, Format::Tflite).then(|| tflite::declared_entries(self.bytes.clone())).transpose()
     }
 }
 

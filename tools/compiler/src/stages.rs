@@ -31,6 +31,11 @@ pub fn metadata(path: &Path) -> Result<metadata::Metadata> {
     Source::open(path)?.metadata(path)
 }
 
+/// The file's ports and tensors in its format's own terms, for the Python package.
+pub fn declarations(path: &Path, all_tensors: bool) -> Result<Value> {
+    Source::open(path)?.declarations(path, all_tensors)
+}
+
 /// The digest of the model's file, as a library's details give it.
 pub fn sha256(path: &Path) -> Result<String> {
     Ok(Source::open(path)?.sha256())

@@ -65,6 +65,9 @@ pub struct Compile {
     /// Prints the result as JSON
     #[arg(long)]
     pub json: bool,
+    /// For the Python package, which captures errors: standard output shows the progress bar, and no summary
+    #[arg(long, hide = true)]
+    pub progress_on_stdout: bool,
     #[command(flatten)]
     pub build: Build,
     /// Prints the passes that would run, and stops

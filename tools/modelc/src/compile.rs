@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
-use indicatif::HumanBytes;
+use indicatif::{HumanBytes, ProgressDrawTarget};
 use modelc_compiler::{Artifact, Emit, Options, stages};
 use serde_json::{Value, json};
 
@@ -26,13 +26,17 @@ pub fn main(arguments: &Compile) -> Result<()> {
         return describe_passes(arguments, &options);
     };
     let output = output(arguments, model, emit)?;
-    let artifact = progress::compile(model, &options)?;
+    let stream = if arguments.progress_on_stdout { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::stderr() };
+    let artifact = progress::compile(model, &options, stream)?;
     let statistics = if arguments.build.stats { format!("\n{}", artifact.statistics()) } else { String::new() };
     let Some(output) = output else {
         print::aside(&statistics);
         return print::result(artifact.bytes());
     };
     let header = artifact.write(&output).map_err(from_compiler)?;
+    if arguments.progress_on_stdout {
+        return Ok(());
+    }
     let mut report = report(&artifact, arguments.build.stats)?;
     report["output"] = output.to_string_lossy().into();
     report["header"] = header.as_ref().map(|path| path.to_string_lossy()).into();

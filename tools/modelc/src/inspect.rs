@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use coco::{Error, Result};
 use indicatif::{HumanBytes, HumanCount};
-use modelc_compiler::stages::metadata;
+use modelc_compiler::stages::{self, metadata};
 use serde_json::Value;
 
 use crate::arguments::Build;
@@ -26,12 +26,21 @@ pub struct Inspect {
     /// Prints the result as JSON
     #[arg(long)]
     json: bool,
+    /// For the Python package: prints what the file declares as JSON, and compiles nothing
+    #[arg(long, hide = true)]
+    declarations: bool,
+    /// Adds the tensors of a TFLite file that are no inputs or outputs
+    #[arg(long, hide = true, requires = "declarations")]
+    all_tensors: bool,
     #[command(flatten)]
     build: Build,
 }
 
 pub fn main(arguments: &Inspect) -> Result<()> {
     let (model, build) = (&arguments.model, &arguments.build);
+    if arguments.declarations {
+        return print::result(stages::declarations(model, arguments.all_tensors)?.to_string());
+    }
     let description = if run::is_library(model) {
         if arguments.dot || (Build { prefix: None, ..build.clone() }) != Build::default() {
             let advice = "give the model itself to --dot and to the flags for compiling";

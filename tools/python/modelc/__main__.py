@@ -1,4 +1,4 @@
-"""The `modelc` command, which becomes the native one that the package carries."""
+"""The `modelc` command, which executes the native compiler inside the package."""
 
 import os
 import sys

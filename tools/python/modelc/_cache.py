@@ -1,11 +1,12 @@
-"""The folder of libraries that outlast a process. Each is named for all that decides its bytes, and appears whole.
+"""The on-disk cache of compiled libraries, and of what the compiler says that a model's file declares.
 
-An entry is a library and an empty lock, whose time is that of its last use: to touch the library itself would copy it
-out of a container's image.
+A file is named by the hash of all that decides its content, and appears by an atomic rename. Each library has an empty
+lock file beside it, whose time records its last use: touching the library would copy it out of a container's image.
 """
 
 import fcntl
 import hashlib
+import json
 import os
 import platform
 import shutil
@@ -14,15 +15,18 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from . import _compiler, _progress, _source, _temporary
-from ._source import Source
+from ._source import ModelFile, Source
 from .errors import ArgumentError, MachineError
 
 _DEFAULT_BYTES = 8 << 30
 # Another process may be about to load an entry that it used this recently.
 _GRACE_SECONDS = 60
+_CHANGED = "the model's files or the compiler changed during the compile; try again"
 
 
 def folder() -> Path:
@@ -31,16 +35,42 @@ def folder() -> Path:
     return Path(os.environ.get("MODELC_CACHE") or default, "libraries").absolute()
 
 
-def compiled(source: Source, arguments: list[str]) -> Path:
+def inspect(source: Source) -> ModelFile:
+    if isinstance(source, ModelFile):
+        return source
+    content = _source.read(source)
+    file = ModelFile(content, hashlib.sha256(content).hexdigest(), {}, _source.path_of(source))
+    return replace(file, declarations=declarations(file))
+
+
+def declarations(file: ModelFile, *options: str) -> dict[str, Any]:
+    """The compiler is asked on first use. It answers quickly, so this takes no lock, and fails to store in silence."""
+    path = folder() / f"{_hash(_compiler.identity(), file.digest, options)}.json"
+    with suppress(OSError):
+        os.utime(path)
+    with suppress(OSError):
+        return dict(json.loads(path.read_bytes()))
+    with _temporary.folder() as temporary:
+        text = _compiler.run("inspect", _source.as_file(file, temporary), "--declarations", *options)
+        if file.has_changed():
+            raise MachineError(_CHANGED)
+        with suppress(OSError):
+            (answer := temporary / path.name).write_bytes(text.encode())
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _store(answer, path)
+    return dict(json.loads(text))
+
+
+def compiled(file: ModelFile, arguments: list[str]) -> Path:
     """The library for this model and command line, which is compiled on first use."""
-    key, name = _key(source, arguments), _source.describe(source)
+    key, name = _key(file, arguments), repr(file.path) if file.path else "a model"
 
     def write(library: Path) -> None:
         _progress.announce(f"compiling {name}; later starts will find it in the cache")
         start = time.monotonic()
-        _compiler.run(_source.as_file(source, library.parent), *arguments, "-o", library, bar=True)
-        if _key(source, arguments) != key:
-            raise MachineError("the model's files or the compiler changed during the compile; try again")
+        _compiler.run(_source.as_file(file, library.parent), *arguments, "-o", library, bar=True)
+        if file.has_changed() or _key(file, arguments) != key:
+            raise MachineError(_CHANGED)
         _progress.LOG.info("modelc: compiled %s in %.1f s", name, time.monotonic() - start)
 
     return _entry(key, write, lambda: _progress.announce(f"waiting for {name}, which is being compiled elsewhere"))
@@ -52,10 +82,11 @@ def stored(digest: str, content: bytes) -> Path:
 
 
 _uncached: dict[Path, Path] = {}
-"""Where this process holds each entry that the cache could not take."""
+"""The libraries that could not be written to the cache: each one's path there, and its temporary path."""
 
 
 def _entry(key: str, write: Callable[[Path], object], before_waiting: Callable[[], None]) -> Path:
+    """The library of this key. If it is missing, one process calls `write` while any others wait."""
     path, limit = folder() / f"{key}.so", _limit()
     if found := _find(path):
         return found
@@ -83,10 +114,10 @@ def _find(path: Path) -> Path | None:
     return next((each for each in (path, _uncached.get(path)) if each and os.access(each, os.R_OK)), None)
 
 
-def _store(library: Path, path: Path) -> None:
+def _store(file: Path, path: Path) -> None:
     partial = path.with_suffix(f".{uuid.uuid4().hex}")
     try:
-        with shutil.copyfile(library, partial).open("rb") as written:
+        with shutil.copyfile(file, partial).open("rb") as written:
             os.fsync(written)
         partial.replace(path)
     finally:
@@ -95,7 +126,6 @@ def _store(library: Path, path: Path) -> None:
 
 @contextmanager
 def _locked(path: Path, before_waiting: Callable[[], None]) -> Iterator[None]:
-    """Lets one of many workers do the work while the others wait."""
     with path.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -136,24 +166,20 @@ def _evict(newest: Path, limit: int) -> None:
                 excess -= status.st_size
 
 
-def _key(source: Source, arguments: list[str]) -> str:
-    content = _source.read(source)
-    files = [Path(argument.partition("@")[2]) for argument in arguments if argument.startswith("--data-layout=@")]
-    files += _source.external_files(source, content).values()
-    is_native = "--target=native" in arguments or not any(argument.startswith("--target=") for argument in arguments)
+def _key(file: ModelFile, arguments: list[str]) -> str:
+    others = [Path(each.partition("@")[2]) for each in arguments if each.startswith("--data-layout=@")]
+    others += file.external_files().values()
+    is_native = "--target=native" in arguments or not any(each.startswith("--target=") for each in arguments)
     machine = _compiler.native() if is_native else platform.machine()
-    parts = (
-        _compiler.identity(),
-        machine,
-        arguments,
-        hashlib.sha256(content).digest(),
-        [_digest(path) for path in files],
-    )
+    return _hash(_compiler.identity(), machine, arguments, file.digest, [_digest(path) for path in others])
+
+
+def _hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _digest(path: Path) -> bytes | None:
-    """Nothing for a file that cannot be read, which the compiler then reports."""
+    """`None` for a file that cannot be read, which the compiler then reports."""
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return None
     digest = hashlib.sha256()

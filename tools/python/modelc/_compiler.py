@@ -14,16 +14,15 @@ _FAILURES = {2: errors.ArgumentError, 3: errors.InvalidModelError, 4: errors.Uns
 
 
 def run(*arguments: str | os.PathLike[str], bar: bool = False) -> str:
-    """Gives its standard output. What it writes to standard error is passed on, or else is the exception's message.
+    """Gives its standard output. Its standard error is passed on, or becomes the exception's message if it fails.
 
-    With `bar`, a terminal shows its progress in place of that output.
+    With `bar`, a terminal shows a progress bar, and there is no output.
     """
-    command = [BINARY, *arguments]
+    command, stdout = [BINARY, *arguments], subprocess.PIPE
+    if bar and _progress.is_terminal():
+        command, stdout = [*command, "--progress-on-stdout"], sys.stderr.fileno()
     try:
-        if bar and _progress.is_terminal():
-            done = _progress.run_with_bar(command)
-        else:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE)
     except OSError as error:
         raise errors.MachineError(f"cannot run the compiler: {error}") from None
     stderr = done.stderr.decode(errors="replace")
@@ -34,13 +33,16 @@ def run(*arguments: str | os.PathLike[str], bar: bool = False) -> str:
         raise _FAILURES.get(done.returncode, errors.CompilerError)(message)
     if stderr:
         sys.stderr.write(stderr)
-    return done.stdout.decode(errors="replace")
+    return (done.stdout or b"").decode(errors="replace")
 
 
 def identity() -> bytes:
-    """Tells builds of one version apart without reading 100 MB: the linker puts the file's hash in its first page."""
-    with BINARY.open("rb") as binary:
-        return f"{os.fstat(binary.fileno()).st_size} ".encode() + binary.read(4096)
+    """Identifies the compiler's build without reading 100 MB: the linker puts a build ID in the file's first page."""
+    try:
+        with BINARY.open("rb") as binary:
+            return f"{os.fstat(binary.fileno()).st_size} ".encode() + binary.read(4096)
+    except OSError as error:
+        raise errors.MachineError(f"cannot run the compiler: {error}") from None
 
 
 @functools.cache

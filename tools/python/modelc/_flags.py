@@ -1,4 +1,4 @@
-"""The compiler's flags as keyword arguments, and their spelling on its command line."""
+"""The compiler's flags as keyword arguments, and their translation to its command line."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -27,12 +27,12 @@ class Flags(TypedDict, total=False):
 
 
 def default_targets() -> list[str]:
-    """Those that `MODELC_TARGET` lists, which count where the flags name none."""
+    """The targets in `MODELC_TARGET`, which apply when the flags name none."""
     return os.environ.get("MODELC_TARGET", "").replace(",", " ").split()
 
 
 def command_line(flags: Flags) -> list[str]:
-    """Each value is joined to its flag, so that none can pass for a flag itself. The order of keywords is lost."""
+    """Values are joined to their flags by `=`, so none is taken for a flag. Sorting gives equal flags one cache key."""
     arguments, flags = [], flags.copy()
     flags["target"] = flags.get("target") or default_targets()
     for keyword, value in sorted(flags.items()):

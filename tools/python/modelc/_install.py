@@ -1,4 +1,4 @@
-"""Puts the stand-ins where other people's code imports ONNX Runtime and LiteRT."""
+"""Registers modelc's stand-ins in `sys.modules` under the names of ONNX Runtime and LiteRT."""
 
 import sys
 import warnings
@@ -30,14 +30,14 @@ def install() -> None:
 
 
 def _claim(package: str, names: dict[str, Any]) -> bool:
-    """Replaces the package, unless that is done already."""
+    """Replaces the package. Gives false if it was replaced already."""
     if loaded := sys.modules.get(package):
         if loaded.__spec__ and loaded.__spec__.origin == _ORIGIN:
             return False
         warnings.warn(f"code that imported {package} before modelc.install() keeps the real one", stacklevel=3)
     real = PathFinder.find_spec(package)
     _add(package, names, list(real and real.submodule_search_locations or []))
-    # `import package.tool` takes a module that is loaded from here, and does not bind it again.
+    # Importing a submodule that is already loaded does not make it an attribute of its package, so that is done here.
     for name, module in list(sys.modules.items()):
         if name.rpartition(".")[0] == package:
             setattr(sys.modules[package], name.rpartition(".")[2], module)

@@ -1,4 +1,4 @@
-"""The package's verbs, which take a model to a library and a library to a `Model`."""
+"""The package's public functions: `build` compiles a model to a library, and `load` opens one as a `Model`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import hashlib
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _cache, _compiler, _source, _temporary
 from ._flags import Flags, command_line
@@ -18,39 +18,35 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def load(
-    path: str | os.PathLike[str],
-    *,
-    prefix: str = "modelc",
-    threads: int = 0,
-    run_on: Processor | None = None,
-    device: int = 0,
-    seed: int = 0,
-    share_with: Model | None = None,
-) -> Model:
-    """Loads a compiled library. That runs native code, so trust the file as you would a module.
-
-    `threads` counts the caller, and 0 means the cores that this process may use. `run_on` insists on a kind of
-    processor, and `device` is the GPU's number. With `share_with`, the model uses that one's workers.
-    `seed` repeats the draws of random operators, and 0 takes a new one.
-    """
-    return Model(Path(path), Settings(prefix, threads, run_on, device, seed), share_with)
+class LoadOptions(TypedDict, total=False):
+    threads: int
+    """Counts the caller. 0, the default, means the cores that this process may use."""
+    run_on: Processor | None
+    """Insists on a kind of processor."""
+    device: int
+    """The GPU's number."""
+    seed: int
+    """Repeats the draws of random operators. 0, the default, takes a new one."""
+    share_with: Model | None
+    """Another model, whose worker threads this one uses too."""
 
 
-def compile(
-    model: Source,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    threads: int = 0,
-    run_on: Processor | None = None,
-    device: int = 0,
-    seed: int = 0,
-    share_with: Model | None = None,
-    **flags: Unpack[Flags],
-) -> Model:
+class CompileOptions(Flags, LoadOptions):
+    pass
+
+
+def load(path: str | os.PathLike[str], *, prefix: str = "modelc", **options: Unpack[LoadOptions]) -> Model:
+    """Loads a compiled library. That runs native code, so trust the file as you would a module."""
+    settings: dict[str, Any] = dict(options)
+    share_with = settings.pop("share_with", None)
+    return Model(Path(path), Settings(prefix, **settings), share_with)
+
+
+def compile(model: Source, output: str | os.PathLike[str] | None = None, **options: Unpack[CompileOptions]) -> Model:
     """Compiles a TFLite or ONNX model, from its path or its bytes, and loads it: `build`, then `load`."""
-    path, prefix = build(model, output, **flags), flags.get("prefix") or "modelc"
-    return load(path, prefix=prefix, threads=threads, run_on=run_on, device=device, seed=seed, share_with=share_with)
+    flags: dict[str, Any] = dict(options)
+    settings = {name: flags.pop(name) for name in options if name in LoadOptions.__annotations__}
+    return load(build(model, output, **flags), prefix=flags.get("prefix") or "modelc", **settings)
 
 
 def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: Unpack[Flags]) -> Path:
@@ -64,16 +60,16 @@ def build(model: Source, output: str | os.PathLike[str] | None = None, **flags: 
             _compile_to(model, flags, library := folder / "library.so")
             content = library.read_bytes()
         return _cache.stored(hashlib.sha256(content).hexdigest(), content)
-    return _cache.compiled(model, command_line(flags))
+    return _cache.compiled(_cache.inspect(model), command_line(flags))
 
 
 def library_path(model: Source) -> Path | None:
-    """The path, if a stand-in is given a library. Its name decides, so that a downloaded "model" never runs as code."""
+    """The path, if it names a `.so`. The content is not consulted, so a downloaded "model" never runs as code."""
     return Path(model) if isinstance(model, str | os.PathLike) and Path(model).suffix == ".so" else None
 
 
 def prefix_of_library(flags: Flags) -> str:
-    """The one flag that still counts after compiling."""
+    """`prefix` is the only flag that applies to a compiled library."""
     if others := sorted(flags.keys() - {"prefix"}):
         raise ArgumentError(f"a library is compiled already, so it takes no {', '.join(others)}")
     return flags.get("prefix") or "modelc"

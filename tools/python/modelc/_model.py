@@ -49,17 +49,17 @@ class Entry:
 
 
 class Settings(NamedTuple):
-    """What a copy of a model needs beside the library."""
+    """The options that a model was loaded with, which its copies and pickles keep."""
 
     prefix: str
-    threads: int
-    run_on: Processor | None
-    device: int
+    threads: int = 0
+    run_on: Processor | None = None
+    device: int = 0
     seed: int = 0
 
 
 class _File:
-    """An open library, whose content stays at hand when its path is deleted or replaced."""
+    """An open library file, which stays readable when its path is deleted or replaced."""
 
     def __init__(self, path: Path) -> None:
         try:
@@ -94,7 +94,7 @@ class Model(Session):
             if not 0 <= (number := getattr(settings, name)) < 2**bits:
                 raise ArgumentError(f"{name} cannot be {number}")
         file = _File(path)
-        # For a name that it has seen, the system's loader gives the library it has, whatever file is there now.
+        # `dlopen` reuses a loaded library of the same path even if the file was replaced, so each gets a new path.
         with _temporary.folder() as folder:
             (link := folder / "library.so").symlink_to(file.path)
             self = super().__new__(cls, link, str(path), settings, share_with)

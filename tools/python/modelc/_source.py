@@ -1,27 +1,49 @@
-"""A model as a caller gives it: a path, or the file's bytes."""
+"""A model as a caller gives it, a path or the file's bytes, and how it is handed to the compiler."""
 
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from . import _onnx_file
 from .errors import InvalidModelError, MachineError
 
 
 @dataclass(frozen=True)
-class Detached:
-    """An ONNX model whose external data is in a folder of its own."""
+class ModelFile:
+    """A model that has been read, hashed and inspected, so that one start does none of those twice."""
 
     content: bytes
-    folder: Path
+    digest: str
+    declarations: dict[str, Any]
+    """The JSON of `modelc inspect --declarations`."""
+    path: str | None
+    """Where the compiler reads it. `None` for a model in memory."""
+    data_folder: Path | None = None
+    """The folder of its external data, for an ONNX model in memory."""
+
+    def external_files(self) -> dict[Path, Path]:
+        """The path of each, by its name in the model. Names that leave the folder are for the compiler to refuse."""
+        if (folder := Path(self.path).parent if self.path else self.data_folder) is None:
+            return {}
+        names = map(Path, self.declarations.get("external_data", ()))
+        return {name: folder / name for name in names if not name.is_absolute() and ".." not in name.parts}
+
+    def has_changed(self) -> bool:
+        return self.path is not None and read(self.path) != self.content
 
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Detached
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelFile
+
+
+def path_of(source: Source) -> str | None:
+    if isinstance(source, ModelFile):
+        return source.path
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
 
 
 def read(source: Source) -> bytes:
-    if isinstance(source, Detached):
+    if isinstance(source, ModelFile):
         return source.content
     if not isinstance(source, str | os.PathLike):
         return bytes(source)
@@ -32,28 +54,15 @@ def read(source: Source) -> bytes:
         raise kind(f"cannot read {os.fspath(source)}: {error.strerror}") from None
 
 
-def describe(source: Source) -> str:
-    return repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "a model"
-
-
-def external_files(source: Source, content: bytes) -> dict[Path, Path]:
-    """Their paths, by their names in the model. The compiler refuses a name that leaves the folder, so none is here."""
-    if not isinstance(source, str | os.PathLike | Detached):
-        return {}
-    folder = source.folder if isinstance(source, Detached) else Path(source).parent
-    names = map(Path, _onnx_file.external_files(content))
-    return {name: folder / name for name in names if not name.is_absolute() and ".." not in name.parts}
-
-
 def as_file(source: Source, folder: Path) -> Path:
-    """Bytes are written under the folder. The path is absolute, so it passes for neither a flag nor a verb."""
-    if isinstance(source, str | os.PathLike):
-        return Path(source).absolute()
+    """An absolute path, which cannot be taken for a flag or a verb. A model in memory is written under `folder`."""
+    if (given := path_of(source)) is not None:
+        return Path(given).absolute()
     (model := folder.absolute() / "source" / "model").parent.mkdir()
-    if isinstance(source, Detached):
-        for name, path in external_files(source, source.content).items():
-            if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(source.folder)) or not path.is_file():
-                raise InvalidModelError(f"the model's data in {str(name)!r} is no file inside {source.folder}")
+    if isinstance(source, ModelFile) and (data := source.data_folder):
+        for name, path in source.external_files().items():
+            if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(data)) or not path.is_file():
+                raise InvalidModelError(f"the model's data in {str(name)!r} is no file inside {data}")
             (model.parent / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, model.parent / name)
         while model.exists():

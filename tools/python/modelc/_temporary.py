@@ -1,4 +1,4 @@
-"""Temporary folders, whose failures are the package's own."""
+"""Temporary folders."""
 
 import atexit
 import functools
@@ -14,6 +14,7 @@ from .errors import MachineError
 
 @contextmanager
 def folder() -> Iterator[Path]:
+    """Any `OSError`, in making the folder or in the block, becomes a `MachineError`."""
     try:
         with tempfile.TemporaryDirectory(prefix="modelc-") as name:
             yield Path(name)
@@ -23,7 +24,7 @@ def folder() -> Iterator[Path]:
 
 @functools.cache
 def process_folder() -> Path:
-    """One that stays until this process ends. A forked child uses it too, and leaves it be."""
+    """A folder that is removed when this process exits. A forked child shares it, and does not remove it."""
     name, owner = tempfile.mkdtemp(prefix="modelc-"), os.getpid()
 
     @atexit.register

@@ -1,4 +1,4 @@
-"""Stands for a name of another package that modelc cannot honour. It can be imported, and says why when it is used."""
+"""Placeholders for the names of ONNX Runtime and LiteRT that modelc lacks. They import, and raise when used."""
 
 from typing import Any, NoReturn
 
@@ -16,6 +16,6 @@ class _Unsupported(type):
 
 
 def unsupported(feature: str, remedy: str = "") -> Any:
-    """It does for a function, a method, a class or an enumeration, and in an annotation."""
+    """The result can replace a function, a method, a class or an enumeration, and is valid in an annotation."""
     message = f"modelc does not support {feature}"
     return _Unsupported("Unsupported", (), {"_message": f"{message}; {remedy}" if remedy else message})

@@ -112,14 +112,15 @@ pub fn from_scalar<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Array<'py>
     }
 }
 
-/// A copy of an output that the session lent. It needs no GIL, so it is made before another call can start.
+/// A copy of an output that lies in the session's own memory. Making it needs no GIL, so it is done under the session's
+/// lock, before another call can overwrite that memory.
 pub struct OutputCopy {
     /// Words, so that every type is aligned.
     words: Vec<u64>,
 }
 
 impl OutputCopy {
-    /// Gives nothing if there is no memory for it.
+    /// Gives `None` if there is no memory for it.
     ///
     /// # Safety
     /// `lent` is in host memory, and its session has had no call since.

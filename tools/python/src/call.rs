@@ -85,7 +85,7 @@ fn borrow<'py>(value: &Bound<'py, PyAny>, port: &Port) -> PyResult<Borrowed<'py>
     }
 }
 
-/// Nothing if only the run can tell, or if an input lacks an axis, which the run then reports.
+/// An output's shape before the run. `None` if only the run can tell, or if an input lacks an axis, which the run then reports.
 fn known_dims(port: &Port, inputs: &[Borrowed<'_>]) -> Option<Vec<i64>> {
     let extent = |extent: &Extent| match extent {
         Extent::Fixed(extent) => Some(*extent),
@@ -101,7 +101,7 @@ fn check_dims(port: &Port, given: &[i64], wanted: &[i64]) -> PyResult<()> {
     if given == wanted { Ok(()) } else { Err(port.error(format!("has shape {given:?}, but must have {wanted:?}"))) }
 }
 
-/// Where the library writes an output, or nothing where it lends storage.
+/// The buffer that the library writes an output to. `None` if its size is unknown, so the session lends its own.
 fn destination<'py>(
     py: Python<'py>,
     port: &Port,

@@ -15,7 +15,7 @@ const PINNED: i32 = 3;
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
 const MAJOR_VERSION: u32 = 1;
-/// The stream that a session's own waits for, so the producer must order its pending work before it.
+/// CUDA's legacy default stream. A session's stream waits for it, so the producer must order its pending work before it.
 const DEFAULT_STREAM: u32 = 1;
 
 /// `DLTensor`, with which a `DLManagedTensor` starts.

@@ -6,7 +6,7 @@ use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 use pyo3::prelude::*;
 
-/// Calls share it, and a fork has it alone.
+/// Calls hold it for reading, and a fork for writing.
 static FORK_LOCK: RwLock<()> = RwLock::new(());
 
 thread_local! {

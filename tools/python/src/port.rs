@@ -27,7 +27,7 @@ pub struct Port {
 
 pub enum Extent {
     Fixed(i64),
-    /// Each input and axis that has its name. A model may give one name to axes that differ.
+    /// A named dimension, as the inputs and axes that have that name. Their extents need not agree.
     Symbolic(Vec<(usize, usize)>),
 }
 

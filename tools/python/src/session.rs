@@ -14,7 +14,7 @@ use crate::port::Entry;
 
 #[pyclass(frozen, subclass, module = "modelc._native")]
 pub struct Session {
-    /// Nothing once it is closed. It is locked only without the GIL, so that neither waits for the other.
+    /// `None` once it is closed. The lock is never taken while the GIL is held, which could deadlock.
     session: Mutex<Option<modelc_runtime::Session>>,
     entries: Vec<Entry>,
     #[pyo3(get, name = "_details")]
@@ -86,7 +86,7 @@ impl Session {
         Ok(named)
     }
 
-    /// As `run`, by positions, which tell apart outputs of one name.
+    /// As `run`, but gives a list, since two outputs may have the same name.
     #[pyo3(name = "_run_in_order", signature = (index, inputs, out = None))]
     fn run_in_order<'py>(
         &self,

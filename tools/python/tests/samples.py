@@ -18,7 +18,7 @@ def typed(value: Any) -> Any:
     """The value, in a form whose comparison also covers its arrays' types and shapes."""
     if isinstance(value, dict):
         return [(key, typed(each)) for key, each in value.items()]
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [typed(each) for each in value]
     return (value.dtype, value.shape, value.copy()) if isinstance(value, np.ndarray) else value
 

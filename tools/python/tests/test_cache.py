@@ -15,6 +15,7 @@ from typing import Any
 import onnx
 import pytest
 from numpy.testing import assert_array_equal
+from onnx import TensorProto, helper
 
 import modelc
 import modelc.litert
@@ -44,14 +45,51 @@ def test_concurrent_first_uses_compile_once(compiles: list[object], tmp_path: Pa
     with ThreadPoolExecutor(4) as pool:
         [library] = set(pool.map(modelc.build, [path, samples.product()] * 2))
     assert len(compiles) == 1
-    assert {each.name for each in library.parent.iterdir()} == {library.name, library.with_suffix(".lock").name}
+    assert sorted(each.suffix for each in library.parent.iterdir()) == [".json", ".lock", ".so"]
+
+
+def test_a_warm_start_runs_no_program(compiles, tmp_path, monkeypatch):
+    onnx_path, tflite_path = tmp_path / "model.onnx", tmp_path / "model.tflite"
+    for path, content in (onnx_path, samples.product()), (tflite_path, samples.dense()):
+        path.write_bytes(content)
+        modelc.build(path)
+    monkeypatch.setattr(subprocess, "Popen", None)
+    assert_array_equal(modelc.compile(onnx_path)(X), X @ WEIGHTS)
+    assert_array_equal(modelc.onnxruntime.InferenceSession(onnx_path).run(None, {"x": X})[0], X @ WEIGHTS)
+    modelc.litert.Interpreter(tflite_path).allocate_tensors()
+
+
+def test_a_library_needs_no_compiler(tmp_path, monkeypatch):
+    product, dense = modelc.build(samples.product()), modelc.build(samples.dense())
+    monkeypatch.setattr(_compiler, "BINARY", tmp_path / "absent")
+    assert_array_equal(pickle.loads(pickle.dumps(modelc.load(product)))(X), X @ WEIGHTS)
+    assert_array_equal(modelc.onnxruntime.InferenceSession(product).run(None, {"x": X})[0], X @ WEIGHTS)
+    assert [*modelc.litert.Interpreter(dense).get_signature_list()] == ["serve"]
+    with pytest.raises(modelc.MachineError, match="cannot run the compiler"):
+        modelc.build(samples.product())
+
+
+@pytest.mark.parametrize("during", ["inspect", "-o"])
+def test_a_model_that_changes_meanwhile_is_not_cached(during, compiles, tmp_path, monkeypatch):
+    (path := tmp_path / "model.onnx").write_bytes(samples.product())
+    run = _compiler.run
+
+    def replace_model(*arguments, **keywords):
+        if during in arguments:
+            path.write_bytes(samples.product(name="other"))
+        return run(*arguments, **keywords)
+
+    monkeypatch.setattr(_compiler, "run", replace_model)
+    with pytest.raises(modelc.MachineError, match="changed during"):
+        modelc.build(path)
+    assert not [*tmp_path.glob("cache/*/*.json" if during == "inspect" else "cache/*/*.so")]
 
 
 def test_the_key_covers_all_that_decides_a_library(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    from modelc._cache import _key
+    from modelc._cache import _key, inspect
 
-    spec, model = tmp_path / "spec", samples.product()
-    keys = [_key(model, []), _key(samples.product(-WEIGHTS), []), _key(model, ["--numerics=exact"])]
+    spec, model = tmp_path / "spec", inspect(samples.product())
+    keys = [_key(model, []), _key(inspect(samples.product(-WEIGHTS)), []), _key(model, ["--numerics=exact"])]
     for bits in 128, 256:
         spec.write_text(f'dl_spec<"modelc.vector_bits" = {bits}>')
         keys.append(_key(model, [f"--data-layout=@{spec}"]))
@@ -78,6 +116,23 @@ def test_changed_external_data_is_compiled_again(compiles: list[object], tmp_pat
         (tmp_path / "w").write_bytes(weights.tobytes())
         assert_array_equal(modelc.compile(path)(X), X @ weights)
     assert len(compiles) == 2
+
+
+def test_external_data_is_found_wherever_a_tensor_lies():
+    from modelc._cache import inspect
+
+    def tensor(name):
+        return TensorProto(name=name, external_data=[{"key": "location", "value": name}], data_location="EXTERNAL")
+
+    def nodes(name):
+        inner = helper.make_graph([], "inner", [], [], [tensor(f"{name}_subgraph")])
+        return [helper.make_node("Custom", [], [], value=tensor(f"{name}_attribute"), body=inner)]
+
+    model = samples.graph(nodes("main"), [], [])
+    model.graph.sparse_initializer.add(values=tensor("values"), indices=tensor("indices"))
+    model.functions.add(node=nodes("function"), attribute_proto=[helper.make_attribute("a", tensor("default"))])
+    expected = "default function_attribute function_subgraph indices main_attribute main_subgraph values".split()
+    assert inspect(model.SerializeToString()).declarations["external_data"] == expected
 
 
 def test_where_the_cache_is(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -139,13 +194,15 @@ def test_the_entries_used_longest_ago_make_room(compiles, monkeypatch):
     monkeypatch.setenv("MODELC_CACHE_BYTES", str(first.stat().st_size * 5 // 2))
     assert modelc.build(samples.product()) == first
     third = modelc.build(samples.product(3 * WEIGHTS))
-    assert {path.stem for path in first.parent.iterdir()} == {first.stem, third.stem, foreign.stem}
+    left = {path.stem for path in first.parent.iterdir() if path.suffix != ".json"}
+    assert left == {first.stem, third.stem, foreign.stem}
     assert_array_equal(loaded(X), 2 * X @ WEIGHTS)
 
     monkeypatch.setenv("MODELC_CACHE_BYTES", "0")
-    for path in first.parent.glob(f"{first.stem}.*"):
+    for path in *first.parent.glob(f"{first.stem}.*"), *first.parent.glob("*.json"):
         os.utime(path, (0, 0))
     assert modelc.build(samples.product(2 * WEIGHTS)).exists() and third.exists() and not first.exists()
+    assert len([*first.parent.glob("*.json")]) == 1
     monkeypatch.setenv("MODELC_CACHE_BYTES", "plenty")
     with pytest.raises(modelc.ArgumentError, match="number of bytes"):
         modelc.build(samples.product())
@@ -167,9 +224,12 @@ def test_a_terminal_shows_a_bar_and_an_error_stays_in_its_exception(compiles, tm
         "modelc.compile('model')\n"
         "try: modelc.compile('model', shape={'z': [1]})\n"
         "except modelc.ArgumentError as error: print('caught', error)\n"
+        "try: modelc.compile('model', numerics='rough')\n"
+        "except modelc.ArgumentError as error: print('caught', error)\n"
     )
     command = ["script", "--quiet", "--return", "--command", shlex.join([sys.executable, "start.py"]), "typescript"]
     environment = {**os.environ, "TERM": "xterm"}
     screen = subprocess.check_output(command, cwd=tmp_path, env=environment, stdin=subprocess.DEVNULL, text=True)
     assert "modelc: compiling 'model'" in screen and "[>   " in screen
     assert "caught --shape z=1: no input" in screen and screen.count("no input") == 1
+    assert "caught invalid value 'rough'" in screen and "wrote" not in screen

@@ -35,6 +35,8 @@ def test_flags_reach_the_compiler_and_names_stay_text(tmp_path: Path, monkeypatc
     assert model.details["numerics"] == "exact" and "mine_run" in Path("-out.h").read_text()
     with pytest.raises(modelc.ArgumentError, match=r"\(n\), but the most is 2"):
         model(np.tile(X, (2, 1)))
+    with pytest.raises(modelc.ArgumentError, match="absent"):
+        modelc.build("run", plugin_arguments=["cpu:absent=1"])
 
 
 def test_a_library_for_another_machine_is_built_but_not_loaded() -> None:

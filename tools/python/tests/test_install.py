@@ -28,7 +28,7 @@ def test_imports_give_the_stand_ins_and_the_real_tools(tmp_path):
 from ai_edge_litert import schema_py_generated
 from onnxruntime.quantization import quantize_dynamic
 quantize_dynamic("model.onnx", "quantised.onnx")
-assert "pybind11_state.cpython" not in open("/proc/self/maps").read()
+assert "onnxruntime_pybind11_state" not in open("/proc/self/maps").read()
 """
     subprocess.run([sys.executable, "-c", SCRIPT + tools], cwd=tmp_path, check=True)
     assert b"MatMulInteger" in (tmp_path / "quantised.onnx").read_bytes()

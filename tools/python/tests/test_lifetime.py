@@ -91,6 +91,8 @@ def test_models_share_workers() -> None:
     threads = set(os.listdir("/proc/self/task"))
     second = modelc.compile(samples.product(-WEIGHTS), threads=3, share_with=first)
     assert set(os.listdir("/proc/self/task")) <= threads
+    with modelc.load(second.path, threads=3):
+        assert len(set(os.listdir("/proc/self/task")) - threads) == 2
     first.close()
     x = np.ones((100_000, 3), np.float32)
     assert_array_equal(second(x), x @ -WEIGHTS)

@@ -83,6 +83,21 @@ def test_a_fixed_axis_is_resized_too() -> None:
     agree(lambda interpreter: batches(interpreter, [3]), model_content=samples.dense(batch=1))
 
 
+def test_a_resize_may_change_the_rank() -> None:
+    g = Tflite()
+    g.graph.outputs = [y := g("NEG", x := g.input(6))]
+
+    def steps(interpreter: Any) -> Iterator[Any]:
+        for value in X, X.T:
+            interpreter.resize_tensor_input(x, value.shape)
+            interpreter.allocate_tensors()
+            interpreter.set_tensor(x, value)
+            interpreter.invoke()
+            yield interpreter.get_tensor(y)
+
+    agree(steps, model_content=g.encode())
+
+
 def test_signatures_resize_their_inputs() -> None:
     def steps(interpreter: Any) -> Iterator[Any]:
         yield interpreter.get_signature_list()
@@ -133,6 +148,11 @@ def test_quantised_ports_and_reference_kernels() -> None:
         yield from (details(interpreter), interpreter.get_signature_list(), interpreter.get_tensor(y))
 
     agree(steps, "BUILTIN_REF", model_content=g.encode())
+    # Both numerics may give these bits.
+    reference = modelc.litert.OpResolverType.BUILTIN_REF
+    own = modelc.litert.Interpreter(model_content=g.encode(), experimental_op_resolver_type=reference)
+    own.allocate_tensors()
+    assert own._allocated().details["numerics"] == "exact"
     assert modelc.compile(g.encode(), numerics="exact").outputs[0].quantisation == modelc.Quantisation(1 / 256, -128)
 
 

@@ -297,11 +297,10 @@ def test_both_warn_of_a_provider_and_refuse_wrong_calls(ort: Any) -> None:
     assert session.get_providers() == CPU
     with pytest.raises(ValueError, match="missing"):
         session.run(None, {})
-    for names, feed, word in (["z"], {"x": X}, "z"), (None, {"x": X, "z": X}, "z"), (None, {"x": X.T}, "dimension"):
-        with pytest.raises(Exception, match=word):
+    wrong = [(["z"], {"x": X}, r"\bz\b"), (None, {"x": X, "z": X}, r"\bz\b"), (None, {"x": X.T}, "dimension")]
+    for names, feed, word in *wrong, (None, {"x": X.astype(float)}, "type"):
+        with pytest.raises(ort.capi.onnxruntime_pybind11_state.InvalidArgument, match=word):
             session.run(names, feed)
-    with pytest.raises(Exception, match="type"):
-        session.run(None, {"x": X.astype(float)})
 
 
 def test_a_session_pickles() -> None:

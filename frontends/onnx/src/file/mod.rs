@@ -1,6 +1,7 @@
 //! Reads a file. Nothing here knows what an operator does.
 
 pub mod constants;
+pub mod declarations;
 pub mod decode;
 pub mod external;
 pub mod extra_ports;

@@ -1,5 +1,7 @@
 //! The part of ONNX's protobuf messages that the importer reads. `Bytes` fields are views of the file.
 //!
+//! Texts that only describe the model are read as bytes, since one that is not UTF-8 does no harm.
+//!
 //! A field that holds a message, or a list of names, also has its place in `decode.rs`.
 
 use std::collections::BTreeSet;
@@ -15,6 +17,14 @@ pub fn is_standard(domain: &str) -> bool {
 pub struct Model {
     #[prost(int64, tag = "1")]
     pub ir_version: i64,
+    #[prost(bytes = "vec", tag = "2")]
+    pub producer_name: Vec<u8>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub domain: Vec<u8>,
+    #[prost(int64, optional, tag = "5")]
+    pub model_version: Option<i64>,
+    #[prost(bytes = "vec", tag = "6")]
+    pub doc_string: Vec<u8>,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
@@ -25,7 +35,6 @@ pub struct Model {
     pub functions: Vec<Function>,
 }
 
-/// Its texts are read as bytes, since one that is not UTF-8 does the model no harm.
 #[derive(Clone, PartialEq, Message)]
 pub struct Property {
     #[prost(bytes = "vec", tag = "1")]
@@ -81,8 +90,12 @@ pub struct Opset {
 pub struct Graph {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<Node>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub name: Vec<u8>,
     #[prost(message, repeated, tag = "5")]
     pub initializer: Vec<Tensor>,
+    #[prost(bytes = "vec", tag = "10")]
+    pub doc_string: Vec<u8>,
     #[prost(message, repeated, tag = "11")]
     pub input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
@@ -276,4 +289,6 @@ pub struct Dimension {
     pub value: Option<i64>,
     #[prost(string, tag = "2")]
     pub param: String,
+    #[prost(bytes = "vec", tag = "3")]
+    pub denotation: Vec<u8>,
 }

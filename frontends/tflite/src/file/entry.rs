@@ -17,6 +17,8 @@ pub struct Entry<'a> {
     /// Its signature's key, or else `main`. No two are alike.
     pub name: String,
     pub subgraph: Subgraph<'a>,
+    /// Its signature's position among those of the file.
+    pub signature_index: Option<usize>,
     /// Empty where there is none.
     signature: Signature<'a>,
 }
@@ -24,13 +26,13 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     /// Subgraph 0, then those of the other signatures.
     pub fn all(file: &'a File<'a>) -> Result<Vec<Self>> {
-        let mut signatures: Vec<Signature> = file.model.signatures().iter().collect();
+        let mut signatures: Vec<_> = (0..).map(Some).zip(file.model.signatures()).collect();
         unsupported_if!(signatures.len() > SIGNATURE_LIMIT, "it has more than {SIGNATURE_LIMIT} signatures");
-        let main = signatures.iter().position(|signature| signature.subgraph_index() == 0);
+        let main = signatures.iter().position(|(_, signature)| signature.subgraph_index() == 0);
         let main = main.map(|main| signatures.remove(main)).unwrap_or_default();
         signatures.insert(0, main);
-        let (keys, mut entries) = (signatures.iter().map(|each| text(each.key())).collect::<Vec<_>>(), Vec::new());
-        for (signature, mut name) in signatures.into_iter().zip(keys.clone()) {
+        let (keys, mut entries) = (signatures.iter().map(|(_, it)| text(it.key())).collect::<Vec<_>>(), Vec::new());
+        for ((signature_index, signature), mut name) in signatures.into_iter().zip(keys.clone()) {
             let taken = |name: &String| entries.iter().any(|other: &Entry| other.name == *name);
             ensure!(!taken(&name), "two signatures are named `{name}`");
             if name.is_empty() {
@@ -39,7 +41,8 @@ impl<'a> Entry<'a> {
                     name.push('_');
                 }
             }
-            entries.push(Entry { name, subgraph: Subgraph::new(file, signature.subgraph_index().into())?, signature });
+            let subgraph = Subgraph::new(file, signature.subgraph_index().into())?;
+            entries.push(Entry { name, subgraph, signature_index, signature });
         }
         Ok(entries)
     }

@@ -1,11 +1,11 @@
 //! Reads a file. Nothing here knows what an operator does.
 
+pub mod declarations;
 pub mod entry;
 pub mod flexbuffer;
 pub mod metadata;
 mod model;
 pub mod names;
-pub mod numbering;
 pub mod outline;
 mod packed;
 mod quantisation;

@@ -153,6 +153,24 @@ tables! {
     Options {}
 }
 
+/// Where in the file the table holds the field with this number.
+fn field_offset(table: Table, field: u16) -> Option<usize> {
+    let offset = table.vtable().get(slot(field));
+    (offset != 0).then(|| table.loc() + usize::from(offset))
+}
+
+impl Tensor<'_> {
+    pub fn shape_offset(self) -> Option<usize> {
+        field_offset(self.0?, 0)
+    }
+}
+
+impl SubGraph<'_> {
+    pub fn outputs_offset(self) -> Option<usize> {
+        field_offset(self.0?, 2)
+    }
+}
+
 impl<'a> Model<'a> {
     pub fn verified(bytes: &'a [u8]) -> Result<Self, InvalidFlatbuffer> {
         // Tables may be shared, so a model can seem larger than its file, but not without limit.

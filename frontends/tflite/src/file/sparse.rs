@@ -12,7 +12,7 @@ use ops::{Graph, ensure};
 use super::numbers;
 use super::schema::{Level, Sparsity};
 
-const DENSE: i8 = 0;
+pub const DENSE: i8 = 0;
 
 /// The row-major elements of a tensor of this shape, of which `stored` holds the leaves of the tree.
 pub fn densify(graph: &mut Graph, sparsity: Sparsity, ty: Type, shape: &[i64], stored: &[u8]) -> Result<Bytes> {
@@ -21,7 +21,7 @@ pub fn densify(graph: &mut Graph, sparsity: Sparsity, ty: Type, shape: &[i64], s
         return Ok(Bytes::new());
     }
     // Each node of the tree leads to an element or to a row of a later level, and the file holds both.
-    let most = sparsity.levels().iter().map(|level| ends(level).len()).fold(stored.len(), usize::max);
+    let most = sparsity.levels().iter().map(|level| segments(level).len()).fold(stored.len(), usize::max);
     let mut offsets = vec![0];
     for (level, (extent, stride)) in sparsity.levels().iter().zip(axes(sparsity, shape)?) {
         let count = if level.format() == DENSE { offsets.len() * extent as usize } else { 0 };
@@ -64,8 +64,7 @@ fn children(level: Level, parents: &[i64], extent: i64, stride: i64) -> Result<V
         ensure!(size == extent, "a level of its sparse storage has {size} positions for an axis of {extent}");
         return Ok(parents.iter().flat_map(|parent| (0..extent).map(move |n| parent + n * stride)).collect());
     }
-    let ends = ends(level);
-    let positions = widened(level.indices_i32().values(), level.indices_u16().values(), level.indices_u8().values());
+    let (ends, positions) = (segments(level), indices(level));
     let sound = ends.len() == parents.len() + 1 && ends[0] == 0 && ends.is_sorted();
     ensure!(sound && ends[parents.len()] == positions.len() as i64, "the rows of its sparse storage do not add up");
     let mut offsets = Vec::new();
@@ -79,8 +78,13 @@ fn children(level: Level, parents: &[i64], extent: i64, stride: i64) -> Result<V
 }
 
 /// Where each row of a compressed level starts, and where the last ends.
-fn ends(level: Level) -> Vec<i64> {
+pub fn segments(level: Level) -> Vec<i64> {
     widened(level.segments_i32().values(), level.segments_u16().values(), level.segments_u8().values())
+}
+
+/// The positions that the rows of a compressed level hold.
+pub fn indices(level: Level) -> Vec<i64> {
+    widened(level.indices_i32().values(), level.indices_u16().values(), level.indices_u8().values())
 }
 
 fn widened(wide: Vector<i32>, middling: Vector<u16>, narrow: Vector<u8>) -> Vec<i64> {

@@ -111,7 +111,7 @@ pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
         }
         return Ok((open(path, build)?, None));
     }
-    let artifact = progress::compile(path, &build.options()?)?;
+    let artifact = progress::compile(path, &build.options()?, indicatif::ProgressDrawTarget::stderr())?;
     let folder = files::temporary_folder()?;
     let file = folder.path().join("model.so");
     artifact.write(&file).map_err(from_compiler)?;

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _dtype, _library, _source
+from .. import _library
 from .._flags import Flags
 from .._model import Model
 from .._unsupported import unsupported
 from ..errors import ArgumentError, UnsupportedError
-from . import _graph
+from ._file import TfliteFile
 from ._graph import Shape, Tensor
 from ._prebuilt import PrebuiltModel
 from ._resizable import ResizableModel
@@ -95,14 +95,15 @@ class Interpreter:
         else:
             if is_exact:
                 flags.setdefault("numerics", "exact")
-            content = _source.read(source)
-            self._output_count = len(_graph.graphs(content)[0].outputs)
-            content = _graph.preserving(content) if experimental_preserve_all_tensors else content
-            self._compiled, self._graphs = ResizableModel(content, num_threads or 1, flags), _graph.graphs(content)
+            file = TfliteFile(source)
+            self._output_count = len(file.graphs[0].outputs)
+            if experimental_preserve_all_tensors:
+                file = TfliteFile(file.with_results_as_outputs())
+            self._compiled, self._graphs = ResizableModel(file, num_threads or 1, flags), file.graphs
         self._model: Model | None = None
-        """Nothing while tensors are not allocated."""
+        """`None` while tensors are not allocated."""
         self._has_state = False
-        self._shapes = {tensor: tensor.shape for graph in self._graphs for tensor in graph.inputs}
+        self._shapes = {tensor: tuple(tensor.shape) for graph in self._graphs for tensor in graph.inputs}
         self._inputs: dict[Tensor, NDArray[Any]] = {}
         self._outputs: dict[Tensor, NDArray[Any]] = {}
         self._ports = {
@@ -110,7 +111,7 @@ class Interpreter:
             for entry, graph in reversed(list(enumerate(self._graphs)))
             for tensor in graph.outputs + graph.inputs
         }
-        """By their subgraph and number, with the first entry that has them."""
+        """Each input and output, with the first entry that has it, by its subgraph and its index."""
 
     def allocate_tensors(self) -> None:
         if self._model is not None:
@@ -121,7 +122,7 @@ class Interpreter:
         self._has_state &= model is before
         for tensor, shape in self._shapes.items():
             if tensor not in self._inputs or self._inputs[tensor].shape != shape:
-                self._inputs[tensor] = np.zeros(shape, _dtype.named(tensor.dtype))
+                self._inputs[tensor] = np.zeros(shape, tensor.dtype)
         self._model, self._outputs = model, {}
 
     def resize_tensor_input(self, input_index: int, tensor_size: Sequence[int], strict: bool = False) -> None:
@@ -137,7 +138,7 @@ class Interpreter:
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> NDArray[Any]:
         """Gives a port, a constant or a preserved tensor."""
         if (subgraph_index, tensor_index) not in self._ports and isinstance(self._compiled, ResizableModel):
-            if (stored := _graph.constant(self._compiled.content, subgraph_index, tensor_index)) is not None:
+            if (stored := self._compiled.file.constant(subgraph_index, tensor_index)) is not None:
                 return stored
         return self._value(*self._port(tensor_index, subgraph_index)).copy()
 
@@ -165,17 +166,18 @@ class Interpreter:
         """An inner tensor has the shape that the file stores. A library lists only its ports."""
         found = {index: self._details(*port) for (graph, index), port in self._ports.items() if graph == subgraph_index}
         if isinstance(self._compiled, ResizableModel):
-            inner = _graph.tensors(self._compiled.content, subgraph_index)
+            inner = self._compiled.file.tensors(subgraph_index)
             found = {tensor.index: self._describe(tensor, tensor.shape) for tensor in inner} | found
         return [found[index] for index in sorted(found)]
 
     def num_subgraphs(self) -> int:
         if isinstance(self._compiled, PrebuiltModel):
             raise UnsupportedError("a library has only signatures, not subgraphs; give the model's file")
-        return _graph.subgraph_count(self._compiled.content)
+        return len(self._compiled.file.subgraphs)
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
-        graphs = {each.key: each for each in sorted(self._graphs, key=lambda g: g.position) if each.key is not None}
+        in_order = sorted(self._graphs, key=lambda graph: graph.signature_index)
+        graphs = {each.signature_key: each for each in in_order if each.signature_key is not None}
         return {key: {"inputs": [*each.named_inputs], "outputs": [*each.named_outputs]} for key, each in graphs.items()}
 
     def get_signature_runner(self, signature_key: str | None = None) -> SignatureRunner:
@@ -227,10 +229,10 @@ class Interpreter:
         if tensor in self._inputs:
             return self._inputs[tensor]
         if tensor not in self._outputs:
-            self._outputs[tensor] = np.zeros(self._shape(entry, tensor), _dtype.named(tensor.dtype))
+            self._outputs[tensor] = np.zeros(self._shape(entry, tensor), tensor.dtype)
         return self._outputs[tensor]
 
-    def _shape(self, entry: int, tensor: Tensor) -> Shape:
+    def _shape(self, entry: int, tensor: Tensor) -> Sequence[int]:
         """As in LiteRT, an output has its stored shape until it is allocated or, if data decides, computed."""
         if tensor in self._shapes:
             return self._shapes[tensor]
@@ -246,15 +248,15 @@ class Interpreter:
             return tuple(extent if isinstance(extent, int) else named[extent] for extent in extents)
         if not self._compiled.has_dynamic_axes():
             return tensor.shape
-        # Only a run works out extents that follow from open ones, and a copy's run leaves the variables alone.
+        # Only a run gives extents that are computed from open ones. A copy runs, so that the variables do not change.
         with copy.copy(self._model) as spare:
             return self._run(spare, entry)[tensor].shape
 
     def _details(self, entry: int, tensor: Tensor) -> dict[str, Any]:
         return self._describe(tensor, self._shape(entry, tensor))
 
-    def _describe(self, tensor: Tensor, shape: Shape) -> dict[str, Any]:
-        zeros = tensor.zero_points if tensor.scales else ()
+    def _describe(self, tensor: Tensor, shape: Sequence[int]) -> dict[str, Any]:
+        zeros = tensor.zero_points if tensor.scales else []
         is_per_tensor = len(tensor.scales) == len(zeros) == 1
         if self.experimental_compress_quantization_zero_points and len(set(zeros)) == 1:
             zeros = zeros[:1]
@@ -263,7 +265,7 @@ class Interpreter:
             "index": tensor.index,
             "shape": np.array(shape, np.int32),
             "shape_signature": np.array(tensor.shape_signature or shape, np.int32),
-            "dtype": _dtype.named(tensor.dtype).type,
+            "dtype": tensor.dtype.type,
             "quantization": (tensor.scales[0], tensor.zero_points[0]) if is_per_tensor else (0.0, 0),
             "quantization_parameters": {
                 "scales": np.array(tensor.scales, np.float32),
@@ -271,8 +273,18 @@ class Interpreter:
                 "quantized_dimension": tensor.quantized_dimension,
                 "block_size": 0,
             },
-            "sparsity_parameters": tensor.sparsity,
+            "sparsity_parameters": _sparsity_parameters(tensor.sparsity) if tensor.sparsity else {},
         }
+
+
+def _sparsity_parameters(sparsity: dict[str, Any]) -> dict[str, Any]:
+    def describe(level: dict[str, Any]) -> dict[str, Any]:
+        if level["is_dense"]:
+            return {"format": 0, "dense_size": level["dense_size"]}
+        return {"format": 1} | {f"array_{key}": np.array(level[key], np.int32) for key in ("segments", "indices")}
+
+    axes = {key: np.array(sparsity[key], np.int32) for key in ("traversal_order", "block_map")}
+    return {**axes, "dim_metadata": [*map(describe, sparsity["levels"])]}
 
 
 class InterpreterWithCustomOps(Interpreter):
@@ -286,7 +298,7 @@ class SignatureRunner:
     """Runs one signature on arrays by name, resizing its inputs to fit them."""
 
     def __init__(self, interpreter: Interpreter, signature_key: str | None = None) -> None:
-        entries = {graph.key: entry for entry, graph in enumerate(interpreter._graphs) if graph.key is not None}
+        entries = {g.signature_key: entry for entry, g in enumerate(interpreter._graphs) if g.signature_key is not None}
         if signature_key is None and len(entries) == 1:
             [signature_key] = entries
         if signature_key not in entries:
@@ -295,7 +307,9 @@ class SignatureRunner:
         graph = interpreter._graphs[self._entry]
         tensors = {tensor.index: tensor for tensor in graph.inputs + graph.outputs}
         if not {*graph.named_inputs.values(), *graph.named_outputs.values()} <= tensors.keys():
-            raise UnsupportedError(f"signature {graph.key!r} names a tensor that is no input or output of its graph")
+            raise UnsupportedError(
+                f"signature {signature_key!r} names a tensor that is no input or output of its graph"
+            )
         self._inputs = {name: tensors[index] for name, index in graph.named_inputs.items()}
         self._outputs = {name: tensors[index] for name, index in graph.named_outputs.items()}
 

@@ -1,4 +1,4 @@
-"""A TFLite model that was compiled ahead. It is resized only along the axes that were left open."""
+"""A library given in place of a TFLite model. Its inputs can be resized only along the axes that were left open."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -25,26 +25,19 @@ class PrebuiltModel:
     def model_for(self, shapes: Mapping[Tensor, Shape]) -> Model:
         for tensor, shape in shapes.items():
             if not tensor.accepts(shape):
-                found = (
-                    f'input "{tensor.name}" was compiled as {list(tensor.shape_signature)}, so cannot be {list(shape)}'
-                )
+                found = f'input "{tensor.name}" was compiled as {tensor.shape_signature}, so cannot be {list(shape)}'
                 raise ArgumentError(f"{found}; leave the axis open with --shape")
         return self.model
 
 
 def _graph(entry: Entry, origin: dict[str, Any]) -> Graph:
-    signature, ports = origin["signature"], {"inputs": entry.inputs, "outputs": entry.outputs}
-    pairs = {side: list(zip(origin[side], ports[side], strict=True)) for side in ports}
-    tensors = {each["index"]: _tensor(each, port) for each, port in pairs["outputs"] + pairs["inputs"]}
-    inputs, outputs = (tuple(tensors[each["index"]] for each, _ in pairs[side]) for side in ports)
-    named_inputs, named_outputs = (dict(sorted(signature[side].items())) if signature else {} for side in ports)
-    key, position = (entry.name, signature["index"]) if signature else (None, -1)
-    return Graph(key, position, origin["subgraph"], inputs, outputs, named_inputs, named_outputs)
+    ports = zip(origin["outputs"] + origin["inputs"], entry.outputs + entry.inputs, strict=True)
+    tensors = {each["index"]: _tensor(each, port) for each, port in ports}
+    return Graph(origin, tensors, entry.name if origin["signature"] else None)
 
 
 def _tensor(origin: dict[str, Any], port: Port) -> Tensor:
     """An open axis starts with one element."""
-    shape_signature = tuple(extent if isinstance(extent, int) else -1 for extent in port.shape)
-    scales, zeros = ((port.quantisation.scale,), (port.quantisation.zero_point,)) if port.quantisation else ((), ())
-    shape = tuple(map(abs, shape_signature))
-    return Tensor(origin["index"], origin["name"], port.dtype.name, shape, shape_signature, scales, zeros, 0)
+    signature = [extent if isinstance(extent, int) else -1 for extent in port.shape]
+    scales, zeros = ([port.quantisation.scale], [port.quantisation.zero_point]) if port.quantisation else ([], [])
+    return Tensor(origin["index"], origin["name"], port.dtype.name, [*map(abs, signature)], signature, scales, zeros)

@@ -1,4 +1,4 @@
-"""A TFLite model whose inputs may be resized. It is compiled again when they are, and as seldom as it can be."""
+"""Compiles a TFLite model again when its inputs are resized, as seldom as possible."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,15 +7,15 @@ from .. import _library
 from .._flags import Flags
 from .._model import Model
 from ..errors import ArgumentError, UnsupportedError
-from . import _graph
+from ._file import TfliteFile
 from ._graph import Shape, Tensor
 
 
 class ResizableModel:
     """Fixed shapes give the fastest code, so an axis is opened only once it has had two extents."""
 
-    def __init__(self, content: bytes, threads: int, flags: Flags) -> None:
-        self.content, self.threads, self.flags = content, threads, flags
+    def __init__(self, file: TfliteFile, threads: int, flags: Flags) -> None:
+        self.file, self.threads, self.flags = file, threads, flags
         self.model: Model | None = None
         self.shapes: dict[Tensor, tuple[int | None, ...]] = {}
         """What `model` takes, with `None` for an open axis."""
@@ -26,7 +26,7 @@ class ResizableModel:
 
     def model_for(self, shapes: Mapping[Tensor, Shape]) -> Model:
         """A model that takes inputs of these shapes."""
-        # `--shape` goes by name, so it cannot open only one of two signatures' inputs that share theirs.
+        # `--shape` goes by name, so it cannot tell apart the inputs of two signatures that have the same one.
         names = Counter(tensor.name for tensor in shapes)
         wanted = {
             each: self._widened(each, shape) if names[each.name] == 1 else shape for each, shape in shapes.items()
@@ -44,6 +44,7 @@ class ResizableModel:
         return self.model
 
     def _widened(self, tensor: Tensor, shape: Shape) -> tuple[int | None, ...]:
+        """The shape, with `None` on each axis that the model leaves free and whose extent has changed."""
         before = self.shapes.get(tensor, shape)
         if not self.may_open or not len(before) == len(tensor.shape_signature) == len(tensor.shape) == len(shape):
             return shape
@@ -58,4 +59,4 @@ class ResizableModel:
                 opened[tensor.name] = [f"d{number}_{axis}" if each is None else each for axis, each in enumerate(shape)]
         flags = self.flags.copy()
         flags["shape"] = opened
-        return _library.compile(_graph.resized(self.content, stored), threads=self.threads, **flags)
+        return _library.compile(self.file.with_shapes(stored), threads=self.threads, **flags)

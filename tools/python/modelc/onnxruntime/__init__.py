@@ -3,9 +3,9 @@
 from typing import Any
 
 from .. import _native
-from .._onnx_file import ModelMetadata
 from .._unsupported import unsupported
 from ._binding import IOBinding
+from ._declarations import ModelMetadata
 from ._memory import OrtAllocatorType, OrtArenaCfg, OrtDevice, OrtDeviceMemoryType, OrtMemoryInfo, OrtMemType
 from ._options import (
     ADAPTERS,
@@ -62,7 +62,7 @@ def has_collective_ops() -> bool:
 
 
 def _no_op(*arguments: Any, **keywords: Any) -> None:
-    """A library logs and reports nothing, needs no other, and has its own memory and threads."""
+    """A compiled library has no log, telemetry or DLLs, and manages its own memory and threads."""
 
 
 disable_telemetry_events = enable_telemetry_events = preload_dlls = set_global_thread_pool_sizes = _no_op
@@ -73,13 +73,11 @@ SessionIOBinding = unsupported("SessionIOBinding", "use InferenceSession.io_bind
 AdapterFormat = LoraAdapter = ADAPTERS
 SparseTensor = OrtSparseFormat = SPARSE
 ModelCompiler = OrtCompileApiFlags = OrtExternalInitializerInfo = OrtEpContextData = OrtEpContextDataBuffer = CONTEXTS
-ModelPackage = ModelPackageContext = ModelPackageComponentContext = unsupported(
-    "model packages", "name the model's file"
-)
-ModelPackageOptions = ModelPackageWriteMode = ModelPackage
+ModelPackage = unsupported("model packages", "name the model's file")
+ModelPackageContext = ModelPackageComponentContext = ModelPackageOptions = ModelPackageWriteMode = ModelPackage
 get_ep_devices = register_execution_provider_library = unregister_execution_provider_library = PLUGINS
 OrtEpDevice = OrtEpAssignedNode = OrtEpAssignedSubgraph = OrtExecutionProviderDevicePolicy = OrtSyncStream = PLUGINS
 OrtHardwareDevice = OrtHardwareDeviceType = OrtMemoryInfoDeviceType = OrtDeviceVendorId = PLUGINS
 
-# It repeats the names above.
+# It is imported last, since it re-exports the names above.
 from . import capi as capi  # noqa: E402

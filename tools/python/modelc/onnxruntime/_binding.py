@@ -26,7 +26,7 @@ class IOBinding:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | None] = {}
-        """Nothing for one that each run allocates."""
+        """`None` for one that each run allocates."""
         self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
@@ -91,7 +91,7 @@ class IOBinding:
     synchronize_outputs = synchronize_inputs
 
     def _run(self, options: RunOptions | None) -> None:
-        """Results are copied to their places, since programs bind one buffer as an input and as an output."""
+        """Results are copied, not written in place, since programs bind one buffer as both an input and an output."""
         if not self._outputs:
             raise ArgumentError("no output is bound")
         results = self._session.run_with_ort_values(list(self._outputs), self._inputs, options)

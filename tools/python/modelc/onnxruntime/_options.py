@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._onnx_file import Declared
 from .._unsupported import unsupported
 from ..errors import ArgumentError
+from ._declarations import ValueInfo
 
 PLUGINS = unsupported("plug-in providers and their devices", "name CPUExecutionProvider or CUDAExecutionProvider")
 CONTEXTS = unsupported("ONNX Runtime's compiled models", "`modelc.build` writes a library that InferenceSession takes")
@@ -45,7 +45,7 @@ class ExecutionOrder(enum.IntEnum):
 
 @dataclass(slots=True)
 class SessionOptions:
-    """The threads, overrides, providers and external data's folder count. The rest tune ONNX Runtime's engine."""
+    """Only the thread count, the dimension overrides, the providers and the external data's folder have an effect."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -86,7 +86,7 @@ class SessionOptions:
     def has_providers(self) -> bool:
         return bool(self._providers)
 
-    def _overridden(self, port: Declared) -> list[int | None] | None:
+    def _overridden(self, port: ValueInfo) -> list[int | None] | None:
         """The input's shape, if an override fixes an axis of it. One that fits no axis changes nothing."""
         fixed = [extent if isinstance(extent, int) else None for extent in port.shape or ()]
         shape = [

@@ -1,28 +1,26 @@
-"""`InferenceSession`."""
+"""`InferenceSession`, which compiles or loads a model and runs it."""
 
 from __future__ import annotations
 
 import copy
-import os
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from .. import _library, _onnx_file, _source
+from .. import _cache, _library, _source
 from .._flags import Flags, default_targets
 from .._model import Model, Port
-from .._onnx_file import Declared, ModelMetadata
-from .._source import Detached, Source
+from .._source import ModelFile, Source
 from .._unsupported import unsupported
 from ..errors import ArgumentError, DataError, Error, InvalidModelError, UnsupportedError
 from . import _providers
 from ._binding import IOBinding
+from ._declarations import ModelMetadata, ValueInfo
 from ._memory import HOST, OrtMemoryInfo
 from ._options import PLUGINS, RunOptions, SessionOptions
 from ._providers import CPU, CUDA, Providers
@@ -58,9 +56,9 @@ class InferenceSession:
     """Compiles a model, finds it in the cache, or loads a `.so`. Keywords beyond ONNX Runtime's are `modelc.Flags`."""
 
     _model: Model | None
-    """Nothing if an input has no declared rank."""
+    """`None` if an input has no declared rank."""
     _specialiser: RankSpecialiser | None
-    """Nothing for a library."""
+    """`None` for a library."""
 
     def __init__(
         self,
@@ -79,22 +77,15 @@ class InferenceSession:
         if unknown := sorted(keywords.keys() - self._flags.keys() - _TUNING):
             warnings.warn(f"InferenceSession ignores {', '.join(unknown)}, as ONNX Runtime's does", stacklevel=2)
         # Wrappers of ONNX Runtime read this.
-        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._model_path = _source.path_of(path_or_bytes)
         self._source, self._seed = path_or_bytes, _seed
-        self._inputs: list[Declared] = []
-        self._outputs: list[Declared] = []
-        self._metadata: ModelMetadata | None = None
-        if not _library.library_path(path_or_bytes):
-            content = _source.read(path_or_bytes)
-            _require_onnx("tflite" if content[4:8] == b"TFL3" else "onnx")
-            # The compiler says better what a file is that is no model.
-            with suppress(InvalidModelError):
-                (self._inputs, self._outputs), self._metadata = _onnx_file.ports(content), _onnx_file.metadata(content)
-            if folder := options._config.get(_DATA_FOLDER):
-                self._source = Detached(content, Path(folder).absolute())
-            elif self._model_path:
-                # A later compile may follow a change of folder.
-                self._source = Path(self._model_path).absolute()
+        self._inputs: list[ValueInfo] = []
+        self._outputs: list[ValueInfo] = []
+        # The paths are absolute, since the working folder may change before a later compile.
+        folder = options._config.get(_DATA_FOLDER)
+        self._data_folder = Path(folder).absolute() if folder else None
+        if self._model_path and not _library.library_path(path_or_bytes):
+            self._source = Path(self._model_path).absolute()
         self.set_providers(providers, provider_options)
 
     def set_providers(
@@ -111,14 +102,22 @@ class InferenceSession:
             model = _library.load(library, prefix=_library.prefix_of_library(self._flags), **settings)
             _require_onnx(model.details["source"]["format"])
             self._model, self._specialiser = model, None
+            self._metadata = ModelMetadata(custom_metadata_map=model.details.get("metadata", {}).get("properties", {}))
         else:
-            self._specialiser = RankSpecialiser(
-                self._source, self._inputs, settings | self._compile_flags(device is not None)
-            )
+            file = self._inspect()
+            self._specialiser = RankSpecialiser(file, self._inputs, settings | self._compile_flags(device is not None))
             self._model = self._specialiser.declared
         self._device = device
         self._dtypes = {port.name: port.dtype for port in self._model.inputs} if self._model else {}
         self._dtypes = self._dtypes or {port.name: numpy_type(port.element_type) for port in self._inputs}
+
+    def _inspect(self) -> ModelFile:
+        """Reads the model, and notes what it declares."""
+        file = _cache.inspect(self._source)
+        _require_onnx(file.declarations["format"])
+        self._inputs, self._outputs = ([ValueInfo(**p) for p in file.declarations[k]] for k in ("inputs", "outputs"))
+        self._metadata = ModelMetadata(**file.declarations["metadata"])
+        return replace(file, path=None, data_folder=self._data_folder) if self._data_folder else file
 
     def _compile_flags(self, wants_gpu: bool) -> dict[str, Any]:
         flags: dict[str, Any] = dict(self._flags)
@@ -215,7 +214,7 @@ class InferenceSession:
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._metadata or _metadata(cast(Model, self._model))
+        return self._metadata
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
         return [HOST for _ in self.get_inputs()]
@@ -239,7 +238,7 @@ class InferenceSession:
     disable_fallback = enable_fallback
 
     def end_profiling(self) -> str:
-        """There is no profile's path, as in any session that does not profile."""
+        """The profile's path, which is empty in any session that does not profile."""
         return ""
 
     def get_profiling_start_time_ns(self) -> int:
@@ -269,13 +268,8 @@ def _require_onnx(format: str) -> None:
         raise InvalidModelError("the model is a TFLite one; use modelc.litert or modelc.compile")
 
 
-def _metadata(library: Model) -> ModelMetadata:
-    properties = library.details.get("metadata", {}).get("properties", {})
-    return ModelMetadata("", "", _onnx_file.NO_VERSION, "", "", "", properties)
-
-
-def _node_args(declared: list[Declared], ports: Sequence[Port] | None) -> list[NodeArg]:
-    """An extent is the compiler's if that is fixed, and otherwise what the file says of it."""
+def _node_args(declared: list[ValueInfo], ports: Sequence[Port] | None) -> list[NodeArg]:
+    """Each extent is the compiler's where that is a number, and otherwise the file's name or number for it."""
     if ports is None:
         return [NodeArg(own.name, type_name(numpy_type(own.element_type)), [*(own.shape or ())]) for own in declared]
     stated = {each.name: each.shape for each in declared}

@@ -75,6 +75,7 @@ fn onnx(file: &[u8]) {
     let bytes = Bytes::copy_from_slice(file);
     if onnx::recognise(file) && accepted(onnx::outline(bytes.clone())).is_some() {
         accepted(onnx::metadata(bytes.clone()));
+        accepted(onnx::declarations(bytes.clone()));
         accepted(onnx::import(bytes, None, &Shapes::default(), numerics(file)).and_then(|(module, _)| module.verify()));
     }
 }
@@ -83,6 +84,7 @@ fn tflite(file: &[u8]) {
     let bytes = Bytes::copy_from_slice(file);
     accepted(tflite::outline(bytes.clone()));
     accepted(tflite::metadata(bytes.clone()));
+    accepted(tflite::declarations(bytes.clone(), true));
     accepted(tflite::import(bytes, &Shapes::default(), numerics(file)).and_then(|module| module.verify()));
 }
 

@@ -1,4 +1,4 @@
-"""The inner modules of ONNX Runtime that programs reach into. One stands for them all."""
+"""ONNX Runtime's internal modules that programs import. All three names are one module here."""
 
 from . import onnxruntime_pybind11_state
 

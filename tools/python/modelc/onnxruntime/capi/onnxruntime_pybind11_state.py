@@ -1,4 +1,4 @@
-"""The public names again, and the exceptions. Each of those is the one of modelc's that has its cause."""
+"""Re-exports the public names, and maps ONNX Runtime's exceptions to modelc's of the same cause."""
 
 from ... import errors
 from ..._unsupported import unsupported
