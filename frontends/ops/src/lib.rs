@@ -8,6 +8,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `operators` | The operators, in a folder for each family |
+//! | `row` | A row of an importer's table of operators |
 //! | `input_shapes` | Applies `--shape` and `--dim` to a model's inputs, and starts its graphs |
 //! | `graph` | Builds a coco function: primitives, constant folding, constraints on dimensions, and tracing |
 //! | `limits` | The limits on a model, and the budget of an import |
@@ -42,6 +43,7 @@ pub mod limits;
 pub mod metadata;
 mod operators;
 pub mod outline;
+mod row;
 
 pub use catalogue::{Catalogue, MissingOperators, is_listed};
 pub use graph::{Granularity, Graph, Numerics, Tensor, Variable, extents, fixed};

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `graph` | Checks the whole model, then walks its subgraphs |
 //! | `operators` | The tables of operators, which turn options into calls of `ops` |
-//! | `row`, `node` | A table's row, and an operator as its translation sees it |
+//! | `node` | An operator as its translation sees it |
 //! | `state` | The variables that last between runs |
 //! | `file` | Verifies the flatbuffer, and reads its subgraphs and tensors |
 
@@ -14,7 +14,6 @@ mod file;
 mod graph;
 mod node;
 mod operators;
-mod row;
 mod state;
 
 use std::collections::BTreeMap;

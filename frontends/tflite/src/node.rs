@@ -13,6 +13,10 @@ use crate::file::subgraph::Subgraph;
 use crate::file::{item, names};
 use crate::state::State;
 
+ops::declare_row!(Node);
+
+type RunSubgraph = fn(Subgraph, &mut Graph, &State, Vec<Tensor>) -> Result<Vec<Tensor>>;
+
 #[derive(Clone)]
 pub struct Node<'a> {
     pub inputs: Vec<Option<Tensor>>,
@@ -31,7 +35,7 @@ pub struct Node<'a> {
     pub number: usize,
     pub state: &'a State<'a>,
     /// Translates a subgraph that it calls.
-    pub run: fn(Subgraph, &mut Graph, &State, Vec<Tensor>) -> Result<Vec<Tensor>>,
+    pub run: RunSubgraph,
 }
 
 impl Node<'_> {

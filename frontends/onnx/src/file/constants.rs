@@ -32,27 +32,20 @@ pub fn nibble_type(code: i64) -> Option<Type> {
     [(21, Type::U8), (22, Type::I8)].into_iter().find(|(own, _)| *own == code).map(|(_, ty)| ty)
 }
 
-fn nibbles(graph: &mut Graph, stored: &proto::Tensor, external: &External, ty: Type) -> Result<Tensor> {
-    let size = Index::product(&extents(&stored.dims)).constant().max(0) as usize;
-    let bytes = match (stored.data_location, stored.raw_data.is_empty()) {
-        (1, _) => external.data(&stored.external_data, size.div_ceil(2))?,
-        (_, false) => stored.raw_data.clone(),
-        (_, true) => stored.int32_data.iter().map(|&pair| pair as u8).collect(),
-    };
-    packed::nibbles(graph, ty, &stored.dims, &bytes)
-}
-
 pub fn constant(graph: &mut Graph, stored: &proto::Tensor, external: &External) -> Result<Tensor> {
-    if let Some(ty) = nibble_type(stored.data_type.into()) {
-        return nibbles(graph, stored, external, ty);
+    let (shape, nibbles) = (&stored.dims[..], nibble_type(stored.data_type.into()));
+    let ty = nibbles.map_or_else(|| element_type(stored.data_type.into()), Ok)?;
+    let size = (Index::product(&extents(shape)) * ty.bytes() as i64).constant().max(0) as usize;
+    let raw = match stored.data_location {
+        1 => Some(external.data(&stored.external_data, if nibbles.is_some() { size.div_ceil(2) } else { size })?),
+        _ => Some(stored.raw_data.clone()).filter(|raw| !raw.is_empty()),
+    };
+    if nibbles.is_some() {
+        let bytes = raw.unwrap_or_else(|| stored.int32_data.iter().map(|&pair| pair as u8).collect());
+        return packed::nibbles(graph, ty, shape, &bytes);
     }
-    let (ty, shape) = (element_type(stored.data_type.into())?, &stored.dims[..]);
-    if stored.data_location == 1 {
-        let size = Index::product(&extents(shape)) * ty.bytes() as i64;
-        return graph.constant(ty, shape, external.data(&stored.external_data, size.constant().max(0) as usize)?);
-    }
-    if !stored.raw_data.is_empty() {
-        return graph.constant(ty, shape, stored.raw_data.clone());
+    if let Some(raw) = raw {
+        return graph.constant(ty, shape, raw);
     }
     let outside = |value: &&i32| ty.is_integer() && !(ty.limits().0..=ty.limits().1).contains(&i128::from(**value));
     if let Some(value) = stored.int32_data.iter().find(outside) {

@@ -6,13 +6,9 @@ use coco::Result;
 use ops::limits::{Budget, check_depth};
 use prost::Message;
 
-use super::proto::{self, Attribute, is_standard};
+use super::proto::{self, Attribute, domain};
 
 pub struct Functions<'a>(BTreeMap<(&'a str, &'a str, &'a str), &'a proto::Function>);
-
-fn domain(name: &str) -> &str {
-    if is_standard(name) { "" } else { name }
-}
 
 impl<'a> Functions<'a> {
     pub fn new(functions: &'a [proto::Function]) -> Self {

@@ -9,6 +9,11 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 use prost::Message;
 
+/// The standard one has no name.
+pub fn domain(name: &str) -> &str {
+    if is_standard(name) { "" } else { name }
+}
+
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }

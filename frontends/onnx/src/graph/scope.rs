@@ -51,7 +51,7 @@ impl<'a> Scope<'a> {
             .spend(size_of::<Value>() + name.len() + value.as_ref().map_or_else(|error| error.message.len(), |_| 0))?;
         // Only the main graph's names stand for one tensor each.
         if let (Ok(Value::Tensor(tensor)), 0) = (&value, self.depth) {
-            graph.name(tensor, name);
+            graph.describe(tensor, name, None);
         }
         ensure!(name.is_empty() || self.values.insert(name, value).is_none(), "`{name}` is defined twice");
         Ok(())

@@ -2,9 +2,9 @@
 
 mod attributes;
 pub mod call;
-mod row;
 pub mod unread;
 pub mod value;
 
 pub use attributes::Node;
-pub use row::Row;
+
+ops::declare_row!(Node);

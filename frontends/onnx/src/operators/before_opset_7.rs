@@ -7,8 +7,7 @@ use ops::{Graph, Tensor, activation, elementwise, ensure, extents, shape, slicin
 use super::standard::{movement, reduction, resize, standard, standard_results, window};
 use crate::file::constants::named_type;
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 /// Each row holds before the opset that comes with it.
 pub const ROWS: &[(i64, Row)] = &[

@@ -8,11 +8,6 @@ use super::{Graph, Tensor};
 
 impl Graph {
     /// Records which tensor of the model this is.
-    pub fn name(&mut self, tensor: &Tensor, name: &str) {
-        self.describe(tensor, name, None);
-    }
-
-    /// As [`Graph::name`], for a tensor that may be quantised.
     pub fn describe(&mut self, tensor: &Tensor, name: &str, quantisation: Option<Quantisation>) {
         self.budget.charge(name.len() + quantisation.as_ref().map_or(0, bytes_of));
         self.function[tensor.object].source.get_or_insert_with(|| Source { name: name.into(), quantisation });
@@ -33,7 +28,7 @@ impl Graph {
 
     pub(crate) fn input(&mut self, name: &str, ty: Type, shape: &[Index]) -> Result<Tensor> {
         let tensor = self.allocate(ty, shape, Role::Input)?;
-        self.name(&tensor, name);
+        self.describe(&tensor, name, None);
         let bag = self.function[tensor.object].bag;
         self.function.inputs.push(Port { name: name.into(), bag, quantisation: None });
         Ok(tensor)

@@ -9,8 +9,8 @@ use ops::{MissingOperators, ensure};
 
 use crate::file::schema::{Operator, SubGraph, Tensor};
 use crate::file::{File, item, numbers};
+use crate::node::Row;
 use crate::operators::{self, quantised};
-use crate::row::Row;
 use crate::state::{Resources, resource};
 
 /// Also gives the resource variables that it finds. The error for operators that cannot be translated lists them all.

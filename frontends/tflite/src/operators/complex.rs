@@ -4,8 +4,7 @@ use coco::{Error, Op, Result, Scalar};
 use ops::elementwise::binary;
 use ops::{Graph, Tensor, is_listed, slicing, spectral};
 
-use crate::node::Node;
-use crate::row::Row;
+use crate::node::{Node, Row};
 
 /// The operators that know of the extra axis.
 const AWARE: &str = "RFFT2D REAL IMAG COMPLEX_ABS IF WHILE STABLEHLO_CASE STABLEHLO_COMPOSITE";

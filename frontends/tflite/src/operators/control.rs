@@ -5,8 +5,7 @@ use ops::control::{self, Step, Trips};
 use ops::{Graph, Tensor, elementwise, ensure};
 
 use crate::file::numbers;
-use crate::node::Node;
-use crate::row::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 use crate::state::resource;
 
 pub const ROWS: &[Row] = &[

@@ -6,8 +6,7 @@ use ops::nms::{self, Suppression, Threshold};
 use ops::{Graph, Tensor, shape};
 
 use crate::file::flexbuffer;
-use crate::node::Node;
-use crate::row::Row::{self, Many};
+use crate::node::{Many, Node, Row};
 
 pub const ROWS: &[Row] = &[
     Many("NON_MAX_SUPPRESSION_V4", |g, n| suppress(g, n, None)),

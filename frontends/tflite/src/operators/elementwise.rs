@@ -4,8 +4,7 @@ use coco::{Error, Index, Op, Result};
 use ops::{Graph, Tensor, activation, bits, elementwise, extents, fake_quant, shape, special, unsupported_if};
 
 use super::fused_activation::fused;
-use crate::node::Node;
-use crate::row::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("ABS", |g, n| unary(g, n, Op::Abs)),

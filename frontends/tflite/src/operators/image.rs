@@ -8,8 +8,7 @@ use ops::window::{Channels, Padding, Window};
 use ops::{Graph, Tensor, elementwise, ensure, fixed, iota, shape, slicing};
 
 use super::fused_activation::fused;
-use crate::node::Node;
-use crate::row::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("CONV_2D", |g, n| conv(g, n).and_then(|x| fused(g, x, n.options.conv().activation()))),

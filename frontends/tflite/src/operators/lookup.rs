@@ -4,8 +4,7 @@ use coco::{Op, Result, Scalar, Type};
 use ops::table_lookup::{self, Divisor};
 use ops::{Graph, Tensor, argmax, bits, elementwise, ensure, indexing, iota, slicing};
 
-use crate::node::Node;
-use crate::row::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("GATHER_ND", |g, n| indexing::gather_nd(g, n.input(0)?, n.input(1)?, 0, false)),

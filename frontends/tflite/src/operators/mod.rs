@@ -18,7 +18,7 @@ mod sequential;
 mod spectral;
 mod stablehlo;
 
-use crate::row::Row;
+use crate::node::Row;
 
 const BUILTIN: &[&[Row]] = &[
     control::ROWS,
@@ -39,8 +39,7 @@ const BUILTIN: &[&[Row]] = &[
 const CUSTOM: &[&[Row]] = &[image::CUSTOM_ROWS, detection::CUSTOM_ROWS];
 
 pub fn find(name: &str, custom: bool) -> Option<&'static Row> {
-    let mut rows = if custom { CUSTOM } else { BUILTIN }.iter().copied().flatten();
-    rows.find(|row| row.name() == name)
+    Row::find(if custom { CUSTOM } else { BUILTIN }, name)
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {

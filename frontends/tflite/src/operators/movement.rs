@@ -9,8 +9,7 @@ use ops::{Graph, Tensor, broadcast, ensure, extents, fixed, shape};
 
 use super::fused_activation::fused;
 use crate::file::numbers;
-use crate::node::Node;
-use crate::row::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("SHAPE", |g, n| shape::list(g, n.index_type(n.options.shape().out_type()), &n.input(0)?.shape)),
@@ -110,11 +109,11 @@ fn slice(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let x = node.input(0)?;
     let (starts, sizes) = (graph.indices(node.input(1)?, "the start")?, graph.indices(node.input(2)?, "the size")?);
     ensure!([starts.len(), sizes.len()] == [x.rank(); 2], "the start and size do not suit shape {:?}", x.shape);
-    let range = |((start, size), extent): ((Index, Index), &Index)| {
+    let along_axis = |((start, size), extent): ((Index, Index), &Index)| {
         let count = if size.is(-1) { extent - &start } else { size };
         slicing::check(graph, Slice { start, count, step: 1 }, extent)
     };
-    let slices: Vec<Slice> = starts.into_iter().zip(sizes).zip(&x.shape).map(range).collect::<Result<_>>()?;
+    let slices: Vec<Slice> = starts.into_iter().zip(sizes).zip(&x.shape).map(along_axis).collect::<Result<_>>()?;
     slicing::slice(graph, x, &slices)
 }
 

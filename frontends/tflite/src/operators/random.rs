@@ -4,8 +4,7 @@ use coco::{Index, Op, Result, Scalar, Type};
 use ops::philox::{self, Generator};
 use ops::{Graph, Tensor, bits, elementwise, ensure, extents, shape};
 
-use crate::node::Node;
-use crate::row::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 use crate::state::Key;
 
 pub const ROWS: &[Row] = &[

@@ -6,8 +6,7 @@ use ops::{Graph, Tensor, activation, elementwise, shape, slicing};
 
 use super::fused_activation::fused;
 use super::hybrid_weights::{Matrix, real_weights};
-use crate::node::Node;
-use crate::row::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("RNN", |g, n| {

@@ -6,8 +6,7 @@ use ops::reduction::{self, Reduction};
 use ops::{Graph, Tensor, ensure, normalisation, shape, unsupported_if};
 
 use super::fused_activation::fused;
-use crate::node::Node;
-use crate::row::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("FULLY_CONNECTED", |g, n| {

@@ -4,8 +4,7 @@ use coco::{Op, Result, Scalar, Type};
 use ops::scatter::{self, Combine, Scatter};
 use ops::{Graph, Tensor};
 
-use crate::node::Node;
-use crate::row::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("SCATTER_ND", |g, n| {

@@ -4,8 +4,7 @@ use coco::{Op, Result, Type};
 use ops::scan::{self, ScanMode};
 use ops::{compaction, elementwise, ensure, shape, sorting};
 
-use crate::node::Node;
-use crate::row::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("CUMSUM", |g, n| {

@@ -4,8 +4,7 @@ use coco::Result;
 use ops::spectral::{self, Fourier};
 use ops::{Graph, Tensor, ensure, shape};
 
-use crate::node::Node;
-use crate::row::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("RFFT2D", transform),

@@ -8,8 +8,7 @@ use ops::scatter::{Combine, Scatter};
 use ops::{Graph, Tensor, dilation, ensure};
 
 use crate::file::subgraph::Subgraph;
-use crate::node::Node;
-use crate::row::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("STABLEHLO_ADD", |g, n| binary(g, n, Op::Add)),

@@ -7,8 +7,7 @@ use ops::key_masks::KeyMask;
 use ops::matmul::{self, Product};
 use ops::{Graph, Tensor, ensure, extents, fixed, iota, shape, slicing, unsupported_if};
 
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 use crate::operators::standard::attention::{cached, linear_attention};
 
 pub const ROWS: &[Row] = &[

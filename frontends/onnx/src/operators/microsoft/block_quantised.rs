@@ -5,8 +5,7 @@ use ops::qdq::packed::{self, Codes};
 use ops::qdq::{self, QParams};
 use ops::{Granularity, Graph, Tensor, elementwise, ensure, extents, shape, slicing};
 
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 use crate::operators::standard::quantised::{in_tensor, operand_at};
 
 pub const ROWS: &[Row] =

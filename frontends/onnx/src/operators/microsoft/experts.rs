@@ -6,8 +6,7 @@ use ops::qdq::packed::Codes;
 use ops::{Graph, Tensor, activation, ensure, shape};
 
 use super::block_quantised::{bits, middle, unpack};
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[One("MoE", floats), One("QMoE", quantised)];
 

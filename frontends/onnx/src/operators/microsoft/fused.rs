@@ -7,8 +7,7 @@ use ops::reduction::{self, Reduction};
 use ops::{Graph, Tensor, activation, elementwise, ensure, qdq, shape, slicing};
 
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 use crate::operators::standard::reduction::gemm;
 use crate::operators::standard::removed::{parametric_softplus, scaled_tanh};
 use crate::operators::standard::sampling::grid_sample;

@@ -7,8 +7,7 @@ use ops::scatter::{Combine, Scatter};
 use ops::{Graph, Tensor, extents, padding, shape, slicing};
 
 use super::attention::{following, heads, rotation, scale};
-use crate::node::Node;
-use crate::node::Row::{self, Many};
+use crate::node::{Many, Node, Row};
 
 pub const ROWS: &[Row] = &[Many("GroupQueryAttention", group_query)];
 

@@ -6,8 +6,7 @@ use ops::qdq::{self, Factors, QParams, QTensor};
 use ops::{Granularity, Graph, Tensor, dynamic_range, elementwise, ensure, shape, slicing};
 
 use super::{attention, fused};
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 use crate::operators::standard::quantised::{self, COLUMNS_OF, ROWS_OF, in_tensor, operand, operand_at, result};
 use crate::operators::standard::{recurrent, standard};
 

@@ -6,8 +6,7 @@ use ops::linear_attention::LinearAttention;
 use ops::{Graph, Tensor, elementwise, ensure, slicing};
 
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     Many("Attention", attention),

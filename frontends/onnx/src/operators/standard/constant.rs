@@ -5,8 +5,7 @@ use ops::slicing::Slice;
 use ops::{Graph, Tensor, broadcast, shape};
 
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("Constant", constant),

@@ -6,8 +6,7 @@ use ops::{Graph, Tensor, activation, broadcast, elementwise, ensure};
 
 use super::normalisation::refuse_training;
 use crate::file::constants::element_type;
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     Many("Dropout", dropout),

@@ -4,8 +4,7 @@ use coco::{Dim, Index, Op, Result, Type};
 use ops::{Graph, Tensor, argmax, elementwise, indexing, iota, shape, slicing};
 
 use crate::file::constants::element_type;
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("GatherElements", |g, n| indexing::gather_elements(g, n.input(0)?, n.axis("axis", 0)?, n.input(1)?, true)),

@@ -49,18 +49,17 @@ pub const ROWS: &[&[Row]] = &[
 
 /// Whether the standard operator of this name draws random numbers.
 pub fn is_random(operator: &str) -> bool {
-    random::ROWS.iter().any(|row| row.name() == operator)
+    Row::find(&[random::ROWS], operator).is_some()
 }
 
 /// Whether the node works on each element, and lines its operands up from their last axes.
 pub fn is_elementwise(node: &proto::Node) -> bool {
-    is_standard(&node.domain) && elementwise::ROWS.iter().any(|row| row.name() == node.op_type)
+    is_standard(&node.domain) && Row::find(&[elementwise::ROWS], &node.op_type).is_some()
 }
 
 /// The standard operator of this name, on the node's attributes and inputs.
 pub fn standard_results(graph: &mut Graph, name: &str, node: &Node) -> Result<Vec<Tensor>> {
-    let row = ROWS.iter().copied().flatten().find(|row| row.name() == name);
-    qdq::translate(graph, row.ok_or_else(|| Error::bug(format!("there is no {name}")))?, node)
+    qdq::translate(graph, Row::find(ROWS, name).ok_or_else(|| Error::bug(format!("there is no {name}")))?, node)
 }
 
 /// The first of those results.

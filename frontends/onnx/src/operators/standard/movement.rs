@@ -8,8 +8,7 @@ use ops::window::Channels;
 use ops::{Graph, Tensor, broadcast, ensure, shape, zero_extents};
 
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("Reshape", reshape),

@@ -3,8 +3,7 @@
 use coco::{Error, Op, Result, Type};
 use ops::{Graph, Tensor, activation, elementwise, ensure, ngrams};
 
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[One("TfIdfVectorizer", vectorizer)];
 

@@ -6,8 +6,7 @@ use ops::normalisation::{self, Norm};
 use ops::{Graph, Tensor, elementwise, ensure, reduction, shape, unsupported_if};
 
 use crate::file::constants::element_type;
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("BatchNormalization", batch),

@@ -25,8 +25,8 @@ const FUNCTIONS: &str = "\
 
 /// Translates a node by its row, or on the integers where its operands are made from those.
 pub fn translate(graph: &mut Graph, row: &Row, node: &Node) -> Result<Vec<Tensor>> {
-    if !node.inputs.iter().flatten().any(|x| qdq::is_scaled(graph, x)) {
-        let results = row.plain(graph, node)?;
+    if !node.inputs.iter().flatten().any(|x| qdq::is_from_integers(graph, x)) {
+        let results = row.translate(graph, node)?;
         if let Some(x) = node.optional(0).filter(|_| is_listed(DATA_MOVEMENT, row.name())) {
             results.iter().filter(|y| y.ty == x.ty).for_each(|y| graph.share_quantisation(x, y));
         }
@@ -35,7 +35,7 @@ pub fn translate(graph: &mut Graph, row: &Row, node: &Node) -> Result<Vec<Tensor
     if let Some(results) = on_integers(graph, row, node)? {
         return Ok(results);
     }
-    let results = row.plain(graph, node)?;
+    let results = row.translate(graph, node)?;
     if let Some(result) = results.first().filter(|result| result.ty.is_float()) {
         remember(graph, row, node, result)?;
     }
@@ -83,9 +83,9 @@ fn remember(graph: &mut Graph, row: &Row, node: &Node, result: &Tensor) -> Resul
         "Concat" => qdq::joined(graph, result, node.all()?.into_iter().cloned().collect(), node.int("axis", 0)?),
         // A table gives the same bits on every target, and arithmetic is faster.
         name if is_listed(FUNCTIONS, name) && graph.numerics == Numerics::Exact => {
-            qdq::tabulate(graph, result, x, |graph, x| Ok(row.plain(graph, &node.with([Some(x)]))?.remove(0)))?;
+            qdq::tabulate(graph, result, x, |graph, x| Ok(row.translate(graph, &node.with([Some(x)]))?.remove(0)))?;
         }
-        _ if qdq::stored(graph, x).is_some() => qdq::approximate(graph, result),
+        _ if qdq::integers_of(graph, x).is_some() => qdq::approximate(graph, result),
         _ => {}
     }
     Ok(())
@@ -107,7 +107,7 @@ fn convolve(graph: &mut Graph, row: &Row, node: &Node, filter: Filter) -> Result
     };
     let factors = Factors { addend: node.optional(2), channel: 1, ..Factors::plain(x.ty) };
     qdq::contract(graph, [(x, None), (weights, Some(scale_axis))], factors, |graph, x, weights, bias| {
-        Ok(row.plain(graph, &node.with([Some(x), Some(weights), bias].map(|each| each.cloned())))?.remove(0))
+        Ok(row.translate(graph, &node.with([Some(x), Some(weights), bias].map(|each| each.cloned())))?.remove(0))
     })
 }
 
@@ -122,7 +122,7 @@ fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Resu
     let whole = qdq::contract(graph, operands, factors, |graph, a, b, addend| {
         matmul::mat_mul(graph, a, b, Product { transposed, addend, ..Product::default() })
     })?;
-    if whole.is_some() || !qdq::stored(graph, b).is_some_and(|b| packed::are_nibbles(graph, &b.integers)) {
+    if whole.is_some() || !qdq::integers_of(graph, b).is_some_and(|b| packed::are_nibbles(graph, &b.integers)) {
         return Ok(whole);
     }
     let a = if transposed[0] { shape::transpose(graph, a, &[1, 0])? } else { a.clone() };
@@ -144,9 +144,9 @@ fn mean(graph: &mut Graph, x: &Tensor, axes: &[usize], keep: bool) -> Result<Opt
 /// The parameters may differ along an axis, as those of weights do.
 fn transpose(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
     let x = node.input(0)?;
-    let Some(QTensor { integers, params }) = qdq::stored(graph, x) else { return Ok(None) };
+    let Some(QTensor { integers, params }) = qdq::integers_of(graph, x) else { return Ok(None) };
     let Some(axis) = params.axis(x) else { return Ok(None) };
-    let integers = row.plain(graph, &node.with([Some(integers)]))?.remove(0);
+    let integers = row.translate(graph, &node.with([Some(integers)]))?.remove(0);
     let order = node.ints("perm")?.map_or_else(|| Ok((0..x.rank()).rev().collect()), |order| x.axes(order))?;
     let granularity = Granularity::Axis(order.iter().position(|&from| Some(from) == axis).unwrap_or(0) as i64);
     QTensor { integers, params: QParams { granularity, ..params } }.dequantise(graph, x.ty).map(Some)
@@ -159,7 +159,7 @@ fn concat(graph: &mut Graph, row: &Row, node: &Node) -> Result<Option<Tensor>> {
     let Some(parts) = parts.filter(|parts| parts.iter().all(|part| kind(part) == kind(&parts[0]))) else {
         return Ok(None);
     };
-    let integers = row.plain(graph, &node.with(parts.iter().map(|part| Some(part.integers.clone()))))?.remove(0);
+    let integers = row.translate(graph, &node.with(parts.iter().map(|part| Some(part.integers.clone()))))?.remove(0);
     QTensor { integers, ..parts[0].clone() }.dequantise(graph, node.input(0)?.ty).map(Some)
 }
 
@@ -177,10 +177,10 @@ fn move_integers(graph: &mut Graph, row: &Row, node: &Node, stored: QTensor) -> 
         "Pad" if node.float("value", 0.0)? == 0.0 && qdq::nonzero_point(graph, node.optional(2)).is_none() => {
             moved.inputs.resize(moved.inputs.len().max(3), None);
             moved.inputs[2] = Some(zero(graph)?);
-            row.plain(graph, &moved)?
+            row.translate(graph, &moved)?
         }
-        "Resize" | "Upsample" if picks_nearest(node)? => row.plain(graph, &moved)?,
-        name if is_listed(DATA_MOVEMENT, name) => row.plain(graph, &moved)?,
+        "Resize" | "Upsample" if picks_nearest(node)? => row.translate(graph, &moved)?,
+        name if is_listed(DATA_MOVEMENT, name) => row.translate(graph, &moved)?,
         _ => return Ok(None),
     };
     // A pooling's second result holds positions.

@@ -9,8 +9,7 @@ use ops::{Granularity, Graph, Tensor, dynamic_range, ensure, extents};
 
 use super::window::conv;
 use crate::file::constants::{element_type, nibble_type};
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("QuantizeLinear", quantize),

@@ -5,8 +5,7 @@ use ops::random::Draw;
 use ops::{Graph, Tensor, extents};
 
 use super::indexing::stated_type;
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("RandomNormal", |g, n| normal(g, n, Type::F32, &stated_shape(n)?)),

@@ -6,8 +6,7 @@ use ops::{Graph, Tensor, activation, elementwise, ensure, shape, slicing};
 
 use super::removed::scaled_tanh;
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, Many};
+use crate::node::{Many, Node, Row};
 
 pub const ROWS: &[Row] = &[
     Many("RNN", |g, n| layer(g, n, Kind::Plain, None)),
@@ -92,7 +91,7 @@ pub fn layer(graph: &mut Graph, node: &Node, kind: Kind, multiply: Option<Weight
             let all = elementwise::cast(graph, all.expect_rank(shape.len() + 1, &format!("input {n}"))?, x.ty)?;
             let own = slicing::split(graph, &all, axis, &vec![Index::ONE; reversed.len()])?.remove(direction);
             let own = shape::squeeze(graph, &own, Some(&[axis as i64]))?;
-            graph.require_extents(&own.shape, &shape, &format!("input {n} has the wrong shape"))?;
+            graph.require_extents(&own.shape, shape, &format!("input {n} has the wrong shape"))?;
             Ok::<_, Error>(Some(own))
         };
         let entering = required(own(1, 0, &[width.clone(), x.shape[2].clone()])?, "W")?;

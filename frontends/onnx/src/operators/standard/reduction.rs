@@ -5,8 +5,7 @@ use ops::matmul::{self, Product};
 use ops::reduction::{self, Reduction};
 use ops::{Graph, Tensor, einsum, pooling, scan};
 
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("MatMul", |g, n| matmul::mat_mul(g, n.input(0)?, n.input(1)?, Product::default())),

@@ -4,8 +4,7 @@ use coco::{Index, Op, Result};
 use ops::slicing::{self, Slice};
 use ops::{Graph, Tensor, activation, elementwise, ensure};
 
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("Affine", |g, n| elementwise::affine(g, n.input(0)?, n.float("alpha", 1.0)?, n.float("beta", 0.0)?)),

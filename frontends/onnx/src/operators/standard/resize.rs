@@ -6,8 +6,7 @@ use ops::resize::{Arithmetic, Method, Resize, Rounding, Scale, Target, Transform
 use ops::{Graph, Tensor, ensure};
 
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] =
     &[One("Upsample", upsample), One("Resize", |g, n| if n.opset < 11 { upsample(g, n) } else { resize(g, n) })];

@@ -5,8 +5,7 @@ use ops::roi::Regions;
 use ops::sampling::{self, Interpolation, Outside};
 use ops::{Graph, Tensor, ensure};
 
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("GridSample", grid_sample),

@@ -4,8 +4,7 @@ use coco::{Index, Op, Result};
 use ops::scatter::{self, Combine, Scatter};
 use ops::{Graph, Tensor, ensure};
 
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("Scatter", elements),

@@ -6,8 +6,7 @@ use ops::scan::{self, ScanMode};
 use ops::{Graph, Tensor, compaction, determinant, sorting};
 
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("CumSum", |g, n| totals(g, n, Op::Add)),

@@ -7,8 +7,7 @@ use ops::{Graph, Tensor};
 use super::sequential::size;
 use crate::file::constants::element_type;
 use crate::file::decode::required;
-use crate::node::Node;
-use crate::node::Row::{self, One};
+use crate::node::{Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("DFT", dft),

@@ -6,8 +6,7 @@ use ops::pooling::{self, Pool, Pooling};
 use ops::window::{Channels, Overhang, Padding, Window};
 use ops::{Graph, Tensor, activation, broadcast, ensure, fixed, sampling, shape, slicing};
 
-use crate::node::Node;
-use crate::node::Row::{self, Many, One};
+use crate::node::{Many, Node, One, Row};
 
 pub const ROWS: &[Row] = &[
     One("Conv", conv),

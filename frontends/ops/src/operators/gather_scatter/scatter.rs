@@ -39,9 +39,10 @@ impl<'a> Scatter<'a> {
         let ty = common_type([data, updates])?;
         let op = match combine {
             Combine::Mean => return self.mean(graph, places),
-            Combine::With(op) => Some(check_type(ty, logical_on_bool(op, ty)).map(|_| logical_on_bool(op, ty))?),
+            Combine::With(op) => Some(logical_on_bool(op, ty)),
             Combine::Replace => None,
         };
+        op.map(|op| check_type(ty, op)).transpose()?;
         if updates.elements().is(0) {
             return Ok(data.clone());
         }

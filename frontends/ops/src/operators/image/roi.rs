@@ -26,7 +26,7 @@ pub struct Regions<'a> {
 }
 
 fn all(conditions: impl IntoIterator<Item = Expr>) -> Expr {
-    conditions.into_iter().reduce(|a, b| both(a, b)).unwrap_or_else(|| Expr::constant(true))
+    conditions.into_iter().reduce(both).unwrap_or_else(|| Expr::constant(true))
 }
 
 impl Regions<'_> {

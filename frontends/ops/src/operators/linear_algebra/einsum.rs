@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use coco::{Error, Expr, Index, Op, Result, Type};
+use coco::{Expr, Index, Op, Result, Type};
 
 use crate::broadcast;
 use crate::elementwise::{check_type, common_type};
@@ -47,9 +47,8 @@ pub fn einsum(graph: &mut Graph, equation: &str, operands: &[&Tensor]) -> Result
         Some(text) => labels(text, |_| uses.keys().filter(|label| dots(label)).count())?,
         None => uses.iter().filter(|(label, uses)| dots(label) || uses.len() == 1).map(|(label, _)| *label).collect(),
     };
-    if (0..result.len()).any(|n| !uses.contains_key(&result[n]) || result[..n].contains(&result[n])) {
-        return Err(Error::invalid(format!("the result of `{equation}` repeats a letter, or has one of its own")));
-    }
+    let sound = (0..result.len()).all(|n| uses.contains_key(&result[n]) && !result[..n].contains(&result[n]));
+    ensure!(sound, "the result of `{equation}` repeats a letter, or has one of its own");
     let extents = uses.iter().map(|(label, uses)| (*label, broadcast::common_shape(graph, uses).remove(0))).collect();
 
     while terms.len() > 2 {

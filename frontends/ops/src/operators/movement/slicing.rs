@@ -101,11 +101,11 @@ pub fn reverse(graph: &mut Graph, x: &Tensor, axes: &[usize]) -> Result<Tensor> 
 }
 
 /// Requires a slice of step 1 to lie within the extent.
-pub fn check(graph: &mut Graph, range: Slice, extent: &Index) -> Result<Slice> {
+pub fn check(graph: &mut Graph, part: Slice, extent: &Index) -> Result<Slice> {
     let fault = "a position lies outside its axis";
-    graph.require_order(&Index::ZERO, &range.start.lesser(&range.count), fault)?;
-    graph.require_order(&(&range.start + &range.count), extent, fault)?;
-    Ok(range)
+    graph.require_order(&Index::ZERO, &part.start.lesser(&part.count), fault)?;
+    graph.require_order(&(&part.start + &part.count), extent, fault)?;
+    Ok(part)
 }
 
 /// Cuts the axis into pieces of these sizes.
@@ -194,8 +194,8 @@ pub fn gather(
     let only = positions.elements().is(1).then(|| graph.element(positions.object, 0)).flatten();
     if let Some(position) = only.as_ref().and_then(Element::index) {
         let start = if wrap { from_back(&position, extent) } else { position };
-        let range = check(graph, Slice { start, count: Index::ONE, step: 1 }, extent)?;
-        return graph.view(x, &shape, from(range.start));
+        let part = check(graph, Slice { start, count: Index::ONE, step: 1 }, extent)?;
+        return graph.view(x, &shape, from(part.start));
     }
     let position = position(graph, positions, [&axes[..shared], &axes[axis..end]].concat())?;
     graph.compute(&shape, fetch(x, replacing(from(Index::ZERO), axis, wrapped(position, extent, wrap))))

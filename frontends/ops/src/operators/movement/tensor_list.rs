@@ -72,8 +72,8 @@ impl List {
 
     /// A position that may count from the back, as one from the front.
     fn position(&self, graph: &mut Graph, given: &Index, places: &Index) -> Result<Index> {
-        let range = slicing::check(graph, Slice::at(self.length(), given), places)?;
-        Ok(graph.canonical(&range.start))
+        let slice = slicing::check(graph, Slice::at(self.length(), given), places)?;
+        Ok(graph.canonical(&slice.start))
     }
 
     pub fn at(&self, graph: &mut Graph, position: &Index) -> Result<Tensor> {

@@ -152,7 +152,7 @@ impl Attention<'_> {
         for (reach, distance) in self.reach.iter().zip([own.clone() - key.clone(), key - own]) {
             seen.extend(reach.map(|reach| at_most(distance, Expr::constant(reach))));
         }
-        if let Some(seen) = seen.into_iter().reduce(|a, b| both(a, b)) {
+        if let Some(seen) = seen.into_iter().reduce(both) {
             score = choose(seen, score, Expr::constant(Scalar::lowest(scores.ty)));
         }
         (score != plain).then(|| graph.compute(shape, score)).transpose()

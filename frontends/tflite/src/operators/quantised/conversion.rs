@@ -8,11 +8,10 @@ use ops::{Granularity, Graph, Tensor, broadcast, elementwise, ensure, shape, sli
 
 use crate::file::numbers;
 use crate::file::schema::Blocks;
-use crate::node::Node;
+use crate::node::{Many, Node, One, Row};
 use crate::operators::fused_activation::refuse_activation;
 use crate::operators::hybrid_weights::signed;
 use crate::operators::{detection, lookup, movement};
-use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     One("QUANTIZE", quantize),

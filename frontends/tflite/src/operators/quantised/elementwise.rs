@@ -7,9 +7,8 @@ use ops::integer::functions::{self, Sigmoid, power_of_two};
 use ops::integer::{Grid, Quantised, arithmetic, convert};
 use ops::{Graph, Numerics, Tensor, activation, elementwise};
 
-use crate::node::Node;
+use crate::node::{Node, One, Row};
 use crate::operators::fused_activation::activated;
-use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("ADD", |g, n| add(g, n, Op::Add, n.options.add().activation(), n.options.add().by_shifts())),

@@ -7,11 +7,10 @@ use ops::integer::hybrid::Rows;
 use ops::{Graph, Tensor, elementwise, ensure, shape};
 
 use super::conversion::real;
-use crate::node::Node;
+use crate::node::{Node, One, Row};
 use crate::operators::fused_activation::{activated, fused};
 use crate::operators::hybrid_weights::signed;
 use crate::operators::{image, reduction};
-use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("CONV_2D", |g, n| {

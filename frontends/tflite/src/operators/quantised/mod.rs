@@ -9,7 +9,7 @@ mod reduction;
 use ops::is_listed;
 
 pub use self::conversion::quantize;
-use crate::row::Row;
+use crate::node::Row;
 
 const ROWS: &[&[Row]] = &[conversion::ROWS, elementwise::ROWS, layers::ROWS, recurrent::ROWS, reduction::ROWS];
 
@@ -31,5 +31,5 @@ pub fn find(ordinary: &'static Row, floats: bool) -> Option<&'static Row> {
     if is_listed(STORED, ordinary.name()) || floats && is_listed(HYBRID, ordinary.name()) {
         return Some(ordinary);
     }
-    ROWS.iter().copied().flatten().find(|row| row.name() == ordinary.name())
+    Row::find(ROWS, ordinary.name())
 }

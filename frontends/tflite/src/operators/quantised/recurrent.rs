@@ -6,9 +6,8 @@ use ops::integer::recurrent::{self, Gate, Lstm, Svdf};
 use ops::{Graph, Tensor, ensure, slicing, unsupported_if};
 
 use crate::file::item;
-use crate::node::Node;
+use crate::node::{Many, Node, One, Row};
 use crate::operators::recurrent::{Pass, given, keep_states};
-use crate::row::Row::{self, Many, One};
 
 pub const ROWS: &[Row] = &[
     Many("LSTM", |g, n| match n.options.lstm() {

@@ -6,10 +6,9 @@ use ops::pooling::{Pool, Pooling};
 use ops::window::Channels;
 use ops::{Graph, Tensor};
 
-use crate::node::Node;
+use crate::node::{Node, One, Row};
 use crate::operators::fused_activation::{activated, refuse_activation};
 use crate::operators::{image, reduction};
-use crate::row::Row::{self, One};
 
 pub const ROWS: &[Row] = &[
     One("MEAN", |g, n| total(g, n, true)),

@@ -92,19 +92,19 @@ impl QTensor {
 }
 
 /// Whether the floats are known to be made from integers.
-pub fn is_scaled(graph: &Graph, x: &Tensor) -> bool {
+pub fn is_from_integers(graph: &Graph, x: &Tensor) -> bool {
     graph.provenance.contains_key(&x.object)
 }
 
 /// The integers that were dequantised to give `x`.
-pub fn stored(graph: &Graph, x: &Tensor) -> Option<QTensor> {
+pub fn integers_of(graph: &Graph, x: &Tensor) -> Option<QTensor> {
     if let Provenance::Dequantised(stored) = graph.provenance.get(&x.object)? { Some(stored.clone()) } else { None }
 }
 
-/// As [`stored`], where there is one known scale and zero point. Moving or comparing such floats needs only the
+/// As [`integers_of`], where there is one known scale and zero point. Moving or comparing such floats needs only the
 /// integers.
 pub fn uniform(graph: &Graph, x: &Tensor) -> Option<QTensor> {
-    stored(graph, x).filter(|stored| stored.params.uniform(graph).is_some_and(|(scale, _)| scale > 0.0))
+    integers_of(graph, x).filter(|stored| stored.params.uniform(graph).is_some_and(|(scale, _)| scale > 0.0))
 }
 
 /// Records that `result` is the concatenation of the parts, each of which is then quantised on its own.

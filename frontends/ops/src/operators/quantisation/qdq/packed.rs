@@ -167,7 +167,7 @@ fn block(params: &QParams, x: &Tensor, axis: usize) -> Option<i64> {
 
 /// `x` times dequantised weights, which are summed over along `axis`, if those are a constant matrix of 4-bit integers.
 pub fn multiply(graph: &mut Graph, x: &Tensor, weights: &Tensor, axis: usize) -> Result<Option<Tensor>> {
-    let stored = super::stored(graph, weights).filter(|_| weights.rank() == 2 && x.ty == weights.ty);
+    let stored = super::integers_of(graph, weights).filter(|_| weights.rank() == 2 && x.ty == weights.ty);
     let Some(QTensor { integers, params }) = stored else { return Ok(None) };
     let (shape, step) = ([0, 1].map(|n| weights.shape[n].constant()), block(&params, weights, axis));
     // The code that fills the last byte up needs a scale too.

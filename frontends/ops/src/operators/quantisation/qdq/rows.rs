@@ -4,7 +4,7 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Type};
 
 use super::packed::Codes;
-use super::{QParams, QTensor, stored};
+use super::{QParams, QTensor, integers_of};
 use crate::graph::{Granularity, Graph, Tensor};
 use crate::indexing::position;
 use crate::{shape, slicing};
@@ -15,7 +15,7 @@ pub fn gather(graph: &mut Graph, x: &Tensor, axis: usize, positions: &Tensor, wr
     let usable = |QTensor { params, .. }: &QTensor| {
         params.axis(x).is_some() || matches!(params.granularity, Granularity::Blocks { .. })
     };
-    let Some(QTensor { integers, params }) = stored(graph, x).filter(usable) else { return pick(graph, x) };
+    let Some(QTensor { integers, params }) = integers_of(graph, x).filter(usable) else { return pick(graph, x) };
     let last = x.rank() - 1;
     let integers = match if axis < last { Codes::of(graph, &integers, last, 2)? } else { None } {
         Some(codes) => {

@@ -2,7 +2,7 @@
 
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
-use super::{QParams, QTensor, nonzero_point, stored};
+use super::{QParams, QTensor, integers_of, nonzero_point};
 use crate::broadcast;
 use crate::elementwise::cast;
 use crate::graph::expr::{max, min};
@@ -167,7 +167,7 @@ pub fn contract(
     sum: impl FnOnce(&mut Graph, &Tensor, &Tensor, Option<&Tensor>) -> Result<Tensor>,
 ) -> Result<Option<Tensor>> {
     let usable = |(x, scale_axis): (&Tensor, Option<ScaleAxis>)| {
-        let stored = stored(graph, x).filter(|stored| stored.integers.ty.bits() <= 16 && x.ty == factors.ty)?;
+        let stored = integers_of(graph, x).filter(|stored| stored.integers.ty.bits() <= 16 && x.ty == factors.ty)?;
         match stored.params.axis(x)? {
             None => Some((stored, None)),
             Some(axis) => Some((stored, Some(scale_axis.filter(|scale_axis| scale_axis.own == axis)?))),
@@ -197,7 +197,7 @@ pub fn contract(
 
 /// The addend's integers, if they can be added to the sums as they are.
 fn integer_bias(graph: &Graph, a: &Tensor, b: &Tensor, factors: Factors) -> Option<Tensor> {
-    let QTensor { integers, params: QParams { scale, zero, .. } } = stored(graph, factors.addend?)?;
+    let QTensor { integers, params: QParams { scale, zero, .. } } = integers_of(graph, factors.addend?)?;
     let [a, b, own] = [a, b, &scale].map(|scale| graph.numbers(scale, "").ok());
     let (&[a], b, own) = (&a?[..], b?, own?) else { return None };
     let at = |list: &[Scalar], n: usize| list.get(if list.len() == 1 { 0 } else { n }).map(|scale| scale.to_f64());
@@ -218,7 +218,7 @@ pub fn average(
     total: impl FnOnce(&mut Graph, &Tensor) -> Result<(Tensor, Index)>,
 ) -> Result<Option<Tensor>> {
     let usable = |stored: &QTensor| stored.params.axis(x) == Some(None) && stored.integers.ty.bits() <= 16;
-    let Some(stored) = stored(graph, x).filter(usable) else { return Ok(None) };
+    let Some(stored) = integers_of(graph, x).filter(usable) else { return Ok(None) };
     let centred = stored.centre(graph)?;
     let centred = cast(graph, &centred, if stored.integers.ty.bits() == 8 { Type::I32 } else { Type::I64 })?;
     let (sums, count) = total(graph, &centred)?;
@@ -230,7 +230,7 @@ pub fn average(
 pub fn combined(graph: &mut Graph, result: &Tensor, op: Op, operands: [&Tensor; 2]) -> Result<()> {
     let [a, b] = operands.map(|x| Term::stretched(graph, x, &result.shape));
     let (a, b) = (a?, b?);
-    let narrow = |x: &Tensor| stored(graph, x).is_some_and(|stored| stored.integers.ty.bits() == 8);
+    let narrow = |x: &Tensor| integers_of(graph, x).is_some_and(|stored| stored.integers.ty.bits() == 8);
     let terms = match op {
         Op::Add => vec![a, b],
         Op::Sub => vec![a, b.times(-1.0)],
