@@ -10,12 +10,12 @@ from onnx import ValueInfoProto, helper
 
 from reference.case import Array, Case
 
-from . import arithmetic, borrowed, control, indexing, integer, layers, movement, quantised, windows  # noqa: F401
+from . import arithmetic, base_case, control, indexing, integer, layers, movement, quantised, windows  # noqa: F401
 from .graph import OPERATORS, Graph, Input, Unfit, Value, need
 from .recipe import Line, Recipe
 
 MOST_LINES = 12
-BORROWING_SHARE = 0.2
+BASE_CASE_SHARE = 0.2
 NEEDED_PASSES = {"emit", "expand-math"}
 PASS = re.compile(r"(?<![\w{-])([a-z][\w-]*)(?:\{[^}]*\})?(?=[,)]|$)(?![^{]*\})")
 """A pass with its options, but not a group."""
@@ -82,7 +82,7 @@ def add(g: Graph, line: Line, outputs: dict[str, str]) -> Line | None:
     starts, inputs = list(g.starts), len(g.inputs)
     g.starts.append(len(g.nodes))
     try:
-        need(not g.is_closed and (line.operator != "borrow" or not g.values))
+        need(not g.is_closed and (line.operator != "base_case" or not g.values))
         results = OPERATORS[line.operator].function(g)
     except Unfit:
         g.starts, g.inputs = starts, g.inputs[:inputs]
@@ -105,7 +105,7 @@ def generate(seed: int, compiler: Compiler) -> Trial:
     settings(g, compiler)
     dimensions(g)
     recipe, length = [g.made], random.randint(4, MOST_LINES)
-    first = "borrow" if random.random() < BORROWING_SHARE else "input"
+    first = "base_case" if random.random() < BASE_CASE_SHARE else "input"
     while len(recipe) < length and not g.is_closed:
         name = random.choices(list(OPERATORS), [each.weight for each in OPERATORS.values()])[0] if g.values else first
         if line := add(g, Line(f"v{len(recipe)}", name), {}):
@@ -141,7 +141,7 @@ def replay(recipe: Recipe, compiler: Compiler, hides: bool = True) -> Trial | No
     # A case's own tolerance for `standard` is not this one.
     chosen["exact"] = g.is_exact or bool(g.base and g.base.kernels)
     fixed = [*(g.base.settings if g.base else ()), *(shape_flag(port, None) for port in g.inputs if port.open_axes)]
-    # Hostile values could make a borrowed loop endless.
+    # Hostile values could make a loop of a base case endless.
     is_safe = not g.base or not (b"Loop" in g.base.model or len(g.tflite.model.subgraphs) > 1)
     # The interpreter starts afresh for other extents, and a session does not.
     other = resized(g, change) if extents and not g.has_state else None

@@ -1,17 +1,17 @@
 //! Times a library, each of its kernels, and the interpreters that it competes with.
 
+mod benchmark;
 mod latency;
 mod peaks;
 mod peers;
 mod profile;
-mod race;
 mod timeline;
 
+pub use benchmark::{Benchmark, Outcome, PeerResult, Rounds, benchmark};
 pub use latency::{Latency, Subject};
 pub use peaks::Peaks;
-pub use peers::{Course, Peer};
+pub use peers::{Peer, Workload};
 pub use profile::{Bound, Kernel, Profile, Profiler};
-pub use race::{Outcome, Race, Rounds, Standing, race};
 
 /// Says who is at fault for a failure to load or run a library.
 pub fn from_runtime(error: modelc_runtime::Error) -> coco::Error {

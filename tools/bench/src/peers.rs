@@ -47,7 +47,7 @@ impl Peer {
 }
 
 /// What the peers run.
-pub struct Course<'a> {
+pub struct Workload<'a> {
     pub python: Python,
     pub model: &'a Path,
     pub outline: &'a Outline,
@@ -71,7 +71,7 @@ enum Answer {
     Timed { version: String, load: f64, times: Vec<f64>, peak: u64, distance: Option<f64> },
 }
 
-impl Course<'_> {
+impl Workload<'_> {
     pub(crate) fn round(&self, peer: Peer, threads: usize, length: Duration) -> Result<Round> {
         let describe = |tensors: &[Tensor]| -> Value {
             tensors.iter().map(|tensor| json!({ "type": tensor.dtype().code(), "shape": tensor.shape() })).collect()

@@ -20,7 +20,7 @@ pub struct Comparison<'a> {
     pub(crate) reference: Reference<'a>,
     python: &'a Python,
     flags: Overrides,
-    /// Those of every entry.
+    /// The outputs of all entries, in order.
     pub(crate) outputs: Vec<Output>,
     pub(crate) samples: Vec<Sample>,
     /// For each entry that has run, the sample to examine: the first that differs, or else the furthest off.
@@ -37,9 +37,9 @@ pub(crate) struct Sample {
     pub entry: usize,
     pub label: String,
     pub agrees: bool,
-    /// Whether an output agrees only by what a quantised model is allowed.
+    /// Whether an output is past the tolerance of a float model, and agrees only by a quantised model's wider one.
     drifts: bool,
-    badness: f64,
+    severity: f64,
     /// The inputs and the library's outputs, while the layers may yet be examined on them.
     kept: Option<(Vec<Tensor>, Vec<Tensor>)>,
 }
@@ -61,7 +61,7 @@ pub(crate) struct Output {
 pub(crate) struct Worst {
     pub sample: usize,
     pub agrees: bool,
-    badness: f64,
+    severity: f64,
     pub got: Tensor,
     pub expected: Tensor,
 }
@@ -129,17 +129,17 @@ impl<'a> Comparison<'a> {
             return Err(Error::machine(format!("the reference {against} gave {theirs} outputs, not {ours}")));
         }
         let number = self.samples.len();
-        let mut sample = Sample { entry, label, agrees: true, drifts: false, badness: 0.0, kept: None };
+        let mut sample = Sample { entry, label, agrees: true, drifts: false, severity: 0.0, kept: None };
         let outputs = self.outputs.iter_mut().filter(|output| output.entry == entry);
         for ((output, got), expected) in outputs.zip(&results).zip(expected) {
             sample.drifts |= output.drifts(got, &expected);
-            let (agrees, badness) = output.add(number, got.clone(), expected);
-            (sample.agrees, sample.badness) = (sample.agrees && agrees, sample.badness.max(badness));
+            let (agrees, severity) = output.add(number, got.clone(), expected);
+            (sample.agrees, sample.severity) = (sample.agrees && agrees, sample.severity.max(severity));
         }
         // Where state is kept, the examined sample needs all those before it.
         let has_state = self.model.has_state();
         let earlier = self.chosen.get(&entry).map(|&earlier| &mut self.samples[earlier]);
-        let is_worse = |earlier: &&mut Sample| earlier.agrees && (!sample.agrees || sample.badness > earlier.badness);
+        let is_worse = |earlier: &&mut Sample| earlier.agrees && (!sample.agrees || sample.severity > earlier.severity);
         let is_chosen = earlier.as_ref().is_none_or(is_worse);
         if is_chosen {
             earlier.into_iter().filter(|_| !has_state).for_each(|earlier| earlier.kept = None);
@@ -233,7 +233,7 @@ impl Output {
         }
     }
 
-    /// Whether the two could agree only by what a quantised model is allowed.
+    /// Whether the two are too far apart for anything but a quantised model's wider tolerance.
     fn drifts(&self, got: &Tensor, expected: &Tensor) -> bool {
         let allows = |strict: Tolerance| strict.allows(&Difference::between(got, expected, self.scale));
         self.without_drift.is_some_and(|strict| !(comparable(got, expected) && allows(strict)))
@@ -241,10 +241,10 @@ impl Output {
 
     /// Gives whether the two agree, and how far apart they are.
     fn add(&mut self, sample: usize, got: Tensor, expected: Tensor) -> (bool, f64) {
-        let mut this = Worst { sample, agrees: false, badness: f64::INFINITY, got, expected };
+        let mut this = Worst { sample, agrees: false, severity: f64::INFINITY, got, expected };
         if this.comparable() {
             let difference = Difference::between(&this.got, &this.expected, self.scale);
-            (this.agrees, this.badness) = (self.tolerance.allows(&difference), difference.badness());
+            (this.agrees, this.severity) = (self.tolerance.allows(&difference), difference.severity());
             self.difference = Some(self.difference.as_ref().map_or(difference.clone(), |d| d.merge(&difference)));
             let scores = this.got.ty.is_float() || self.scale != Scale::NONE;
             if let Some(classes) = classes(&this.got.shape).filter(|_| scores) {
@@ -253,11 +253,11 @@ impl Output {
                 self.ranking.add(&got, &expected, classes);
             }
         }
-        let (agrees, badness) = (this.agrees, this.badness);
-        if self.worst.as_ref().is_none_or(|worst| (!worst.agrees, worst.badness) < (!agrees, badness)) {
+        let (agrees, severity) = (this.agrees, this.severity);
+        if self.worst.as_ref().is_none_or(|worst| (!worst.agrees, worst.severity) < (!agrees, severity)) {
             self.worst = Some(this);
         }
-        (agrees, badness)
+        (agrees, severity)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Finds each kernel's error, and tells its own from what it inherits.
 //!
 //! The evaluator runs each of the library's instructions twice: on the library's tensors, and on the reference's. After
-//! each instruction the results are put right again, so an error shows as a kernel's own only where it arises.
+//! each instruction, its two results are replaced by the library's and the reference's own, so an error shows as a
+//! kernel's own only where it arises.
 
 use std::collections::BTreeMap;
 
@@ -10,11 +11,11 @@ use coco::{BagId, Function, Instr, Object, ObjectId, Result, Scalar, Type};
 use modelc_runtime::Session;
 
 use crate::measure::{Difference, Overrides, Scale, Tolerance, element};
-use crate::nodes::{Nodes, Question};
+use crate::module_stepper::ModuleStepper;
+use crate::nodes::{Evidence, NodeChecker};
 use crate::probe::{self, Probe};
 use crate::python::Python;
-use crate::reference::{Answer, Reference};
-use crate::steppers::Steppers;
+use crate::reference::{Reference, Results};
 use crate::tensors::{self, Named, zero_point};
 use crate::tolerance::Tolerances;
 use crate::{Against, Model};
@@ -47,7 +48,7 @@ pub struct Layer {
 impl Layer {
     /// The relative L2 error that arises here.
     pub fn own(&self) -> f64 {
-        self.translation.iter().map(Difference::badness).fold(self.kernel.badness(), f64::max)
+        self.translation.iter().map(Difference::severity).fold(self.kernel.severity(), f64::max)
     }
 
     /// What is at fault, if the layer's own error is past its tolerance.
@@ -87,22 +88,23 @@ impl<'a> Entry<'a> {
 }
 
 /// The reference's tensors, during one run.
-struct Seen {
-    /// Those that no kernel has completed yet, and those that have replaced a kernel's result.
+struct ReferenceTensors {
+    /// Those that no kernel has completed yet.
     waiting: Named,
+    /// Those that have replaced an instruction's result.
     written: Named,
-    /// What the instructions make of those that they do not give closely enough.
-    doubted: Named,
+    /// The instructions' results that are past the tolerance from the reference's tensor of the same name.
+    suspects: Named,
 }
 
-/// Sessions that run the same samples in the same order.
+/// The probe, the reference and two evaluators, which all run the same samples in the same order.
 pub(crate) struct Examination<'a> {
     probe: &'a Probe,
     session: Session,
     reference: Reference<'a>,
-    on_library: Steppers<'a>,
-    on_reference: Steppers<'a>,
-    nodes: Nodes<'a>,
+    on_library: ModuleStepper<'a>,
+    on_reference: ModuleStepper<'a>,
+    nodes: NodeChecker<'a>,
     entries: Vec<Entry<'a>>,
 }
 
@@ -121,48 +123,48 @@ impl<'a> Examination<'a> {
             Entry::new(function, imported, Tolerances::new(model, number, against, flags))
         };
         let entries = probe.functions.iter().zip(&probe.imported).enumerate().map(entry).collect();
-        let (on_library, on_reference) = (Steppers::new(&probe.functions), Steppers::new(&probe.functions));
+        let (on_library, on_reference) = (ModuleStepper::new(&probe.functions), ModuleStepper::new(&probe.functions));
         Ok(Self {
             probe,
             session: probe.session(threads)?,
             reference,
             on_library,
             on_reference,
-            nodes: Nodes::new(&probe.imported),
+            nodes: NodeChecker::new(&probe.imported),
             entries,
         })
     }
 
-    /// The layers, and the outputs of the build that shows them.
+    /// The layers, and the probe's values for the model's own outputs.
     pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<(Vec<Layer>, Vec<Tensor>)> {
-        let (function, stretches) = (&self.probe.functions[entry], &self.probe.stretches[entry]);
+        let (function, segments) = (&self.probe.functions[entry], &self.probe.segments[entry]);
         let mut outputs = probe::run(&mut self.session, entry, inputs)?;
         let mut copies = outputs.split_off(function.outputs.len()).into_iter();
-        let Answer { outputs: theirs, tensors: mut expected } = self.reference.run(entry, inputs)?;
+        let Results { outputs: theirs, tensors: mut expected } = self.reference.run(entry, inputs)?;
         expected.extend(theirs.into_iter().enumerate().map(|(position, each)| (tensors::output_name(position), each)));
-        let mut seen = Seen { waiting: expected.clone(), written: Named::new(), doubted: Named::new() };
+        let mut seen = ReferenceTensors { waiting: expected.clone(), written: Named::new(), suspects: Named::new() };
         self.on_library.start(entry, inputs)?;
         self.on_reference.start(entry, inputs)?;
         let mut layers = Vec::new();
-        for stretch in stretches {
+        for segment in segments {
             // A kernel answers only for the elements that it writes, or for all where they may be written again.
             let mut earlier = Vec::new();
-            for &bag in &stretch.bags {
-                let fresh = function[bag].role.is_mutable() || stretch.positions.len() > 1;
+            for &bag in &segment.bags {
+                let fresh = function[bag].role.is_mutable() || segment.positions.len() > 1;
                 earlier.push(if fresh { Vec::new() } else { self.on_library.bag(bag)?.1 });
             }
-            let run = |steppers: &mut Steppers| steppers.run(stretch.positions.clone());
+            let run = |stepper: &mut ModuleStepper| stepper.run(segment.positions.clone());
             let (first, second) = rayon::join(|| run(&mut self.on_library), || run(&mut self.on_reference));
             first.and(second)?;
-            let instrs = &function.body[stretch.positions.clone()];
-            for ((&bag, copy), earlier) in stretch.bags.iter().zip(&mut copies).zip(earlier) {
+            let instrs = &function.body[segment.positions.clone()];
+            for ((&bag, copy), earlier) in segment.bags.iter().zip(&mut copies).zip(earlier) {
                 layers.extend(self.layer(entry, bag, &copy, &earlier, &mut seen, instrs)?);
             }
         }
-        let (Seen { written, doubted, .. }, tolerances) = (&seen, &self.entries[entry].tolerances);
+        let (ReferenceTensors { written, suspects, .. }, tolerances) = (&seen, &self.entries[entry].tolerances);
         if tolerances.may_drift() {
             let mut found =
-                self.nodes.judge(&Question { entry, inputs, expected: &expected, written, doubted, tolerances })?;
+                self.nodes.judge(&Evidence { entry, inputs, expected: &expected, written, suspects, tolerances })?;
             for layer in &mut layers {
                 if let Some(finding) = layer.tensor.as_ref().and_then(|name| found.remove(name)) {
                     (layer.translation, layer.translation_tolerance) = (Some(finding.difference), finding.tolerance);
@@ -172,15 +174,15 @@ impl<'a> Examination<'a> {
         Ok((layers, outputs))
     }
 
-    /// Measures a bag that has just been written, and puts both evaluators' copies of it right. A view of it that differs
-    /// from the reference's is a further layer.
+    /// Measures a bag that has just been written, and overwrites the evaluators' copies of it with the library's and the
+    /// reference's. A view of it that differs from the reference's is a further layer.
     fn layer(
         &mut self,
         entry: usize,
         bag: BagId,
         library: &Tensor,
         earlier: &[usize],
-        seen: &mut Seen,
+        seen: &mut ReferenceTensors,
         instrs: &[Instr],
     ) -> Result<Vec<Layer>> {
         let (ty, function, entry) = (library.ty, &self.probe.functions[entry], &self.entries[entry]);
@@ -216,9 +218,9 @@ impl<'a> Examination<'a> {
             translation_tolerance,
             in_steps: entry.tolerances.in_steps(ty),
         };
-        // A kernel that goes on from a result has used its own rounding of it, so later ones must be given the same.
-        let goes_on = instrs.iter().any(|instr| instr.reads(function).contains(&bag));
-        let is_put_right = !(goes_on && entry.tolerances.may_drift());
+        // A kernel that reads its own result has used its own rounding of it, so later ones must be given the same.
+        let reads_own_result = instrs.iter().any(|instr| instr.reads(function).contains(&bag));
+        let is_replaced = !(reads_own_result && entry.tolerances.may_drift());
         // The tensors that this kernel completes. The first is the one that it computes, and the rest are views.
         let mut complete = Vec::new();
         for &(name, object) in entry.named[bag.0].iter().filter(|(name, _)| seen.waiting.contains_key(*name)) {
@@ -226,19 +228,19 @@ impl<'a> Examination<'a> {
         }
         let mut layers = Vec::new();
         for (name, object, (shape, numbers)) in complete {
-            let moved = entry.stated.get(name).zip(zero_point(&function[object]));
-            let (stated, shift) = moved.map_or((ty, 0), |(&(stated, old), new)| (stated, new - old));
+            let stated = entry.stated.get(name).zip(zero_point(&function[object]));
+            let (stated, shift) = stated.map_or((ty, 0), |(&(stated, old), new)| (stated, new - old));
             let is_alike = |tensor: &Tensor| tensors::is_alike(tensor, stated, &shape) && clean.shape == library.shape;
             let Some(tensor) = seen.waiting.remove(name).filter(is_alike) else { continue };
-            let theirs = tensors::moved(&tensor, ty, shift);
+            let theirs = tensors::with_shifted_zero(&tensor, ty, shift);
             let gather = |bag: &[u8]| {
                 tensors::collect(ty, shape.clone(), numbers.iter().map(|&n| Scalar::read(ty, &bag[n * ty.bytes()..])))
             };
             let ours = gather(self.on_reference.bytes_mut(bag)?);
             let translation = Difference::between(&ours, &theirs, scale);
-            let is_doubted = !translation_tolerance.allows(&translation);
-            seen.doubted.extend(is_doubted.then(|| (name.into(), tensors::moved(&ours, stated, -shift))));
-            if layers.is_empty() || is_doubted {
+            let is_suspect = !translation_tolerance.allows(&translation);
+            seen.suspects.extend(is_suspect.then(|| (name.into(), tensors::with_shifted_zero(&ours, stated, -shift))));
+            if layers.is_empty() || is_suspect {
                 let total = Difference::between(&gather(&library.data), &theirs, scale);
                 layers.push(Layer {
                     tensor: Some(name.into()),
@@ -248,7 +250,7 @@ impl<'a> Examination<'a> {
                     ..unnamed.clone()
                 });
             }
-            if is_put_right {
+            if is_replaced {
                 tensors::scatter(&theirs, &numbers, self.on_reference.bytes_mut(bag)?);
                 seen.written.insert(name.into(), tensor);
             }

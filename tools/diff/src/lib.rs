@@ -4,16 +4,16 @@
 //! same, and shows the result. A [`Probe`] lets it look at every layer.
 
 mod comparison;
-mod draws;
 mod layers;
 mod measure;
 mod model;
+mod module_stepper;
 mod nodes;
 mod probe;
 pub mod python;
+mod random_nodes;
 mod reference;
 mod show;
-mod steppers;
 mod tensors;
 mod tolerance;
 mod variants;

@@ -61,7 +61,7 @@ impl Finding {
     }
 
     pub fn worse(self, other: Self) -> Self {
-        let rank = |finding: &Self| (!finding.is_allowed(), finding.difference.badness());
+        let rank = |finding: &Self| (!finding.is_allowed(), finding.difference.severity());
         if rank(&self) < rank(&other) { other } else { self }
     }
 }
@@ -152,7 +152,7 @@ impl Difference {
     }
 
     /// The relative L2 error, or infinity where a NaN or an infinity is out of place.
-    pub fn badness(&self) -> f64 {
+    pub fn severity(&self) -> f64 {
         if self.misplaced > 0 { f64::INFINITY } else { self.relative_l2() }
     }
 

@@ -17,7 +17,7 @@ pub struct Model {
     external_data: Vec<PathBuf>,
     /// Before any pass.
     pub(crate) module: Module,
-    /// Those of the library that it is compared with.
+    /// The variants of the library that the model is compared with.
     pub(crate) variants: Variants,
 }
 
@@ -36,7 +36,7 @@ impl Model {
     }
 
     /// Takes the targets of the session's library in place of the options'.
-    pub fn follow(&mut self, session: &Session) -> Result<()> {
+    pub fn use_targets_of(&mut self, session: &Session) -> Result<()> {
         if let Some(variants) = Variants::of(session)? {
             (self.module.spec, self.variants) = (variants.running().clone(), variants);
         }

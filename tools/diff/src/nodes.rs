@@ -10,68 +10,71 @@ use coco::evaluate::Tensor;
 use coco::{Function, Instr, Result, Role};
 
 use crate::measure::{Difference, Finding, Scale, element};
-use crate::probe::stretches;
-use crate::steppers::Steppers;
+use crate::module_stepper::ModuleStepper;
+use crate::probe::segments;
 use crate::tensors::{self, Named};
 use crate::tolerance::{Tolerances, roundings};
 
-pub(crate) struct Nodes<'a> {
+pub(crate) struct NodeChecker<'a> {
     functions: &'a [Function],
-    apart: Steppers<'a>,
-    together: Steppers<'a>,
+    /// Every node gets the reference's tensors as its inputs.
+    by_node: ModuleStepper<'a>,
+    /// Only the first nodes of each kernel do.
+    by_kernel: ModuleStepper<'a>,
 }
 
-/// One run of an entry.
-pub(crate) struct Question<'a> {
+/// What the comparison of the layers has gathered in one run of an entry.
+pub(crate) struct Evidence<'a> {
     pub entry: usize,
     pub inputs: &'a [Tensor],
-    /// All of the reference's tensors, and those of them that have replaced kernels' results.
+    /// All of the reference's tensors.
     pub expected: &'a Named,
+    /// Those of them that have replaced an instruction's result.
     pub written: &'a Named,
-    /// What the instructions make of the tensors that are in doubt.
-    pub doubted: &'a Named,
+    /// The instructions' results that are past the tolerance from the reference's.
+    pub suspects: &'a Named,
     pub tolerances: &'a Tolerances,
 }
 
-impl<'a> Nodes<'a> {
+impl<'a> NodeChecker<'a> {
     pub fn new(functions: &'a [Function]) -> Self {
-        Self { functions, apart: Steppers::new(functions), together: Steppers::new(functions) }
+        Self { functions, by_node: ModuleStepper::new(functions), by_kernel: ModuleStepper::new(functions) }
     }
 
-    /// For each tensor in doubt, the worst that is found of the nodes and the passes that lead to it.
-    pub fn judge(&mut self, question: &Question) -> Result<BTreeMap<String, Finding>> {
-        let function = &self.functions[question.entry];
-        let (apart, together) = rayon::join(
-            || walk(&mut self.apart, function, question, question.expected),
-            || walk(&mut self.together, function, question, question.written),
+    /// For each suspect tensor, the worst that is found of the nodes and the passes that lead to it.
+    pub fn judge(&mut self, evidence: &Evidence) -> Result<BTreeMap<String, Finding>> {
+        let function = &self.functions[evidence.entry];
+        let (by_node, by_kernel) = rayon::join(
+            || walk(&mut self.by_node, function, evidence, evidence.expected),
+            || walk(&mut self.by_kernel, function, evidence, evidence.written),
         );
-        let (mut apart, mut found) = (apart?, BTreeMap::new());
-        for (name, Reached { tensor, scale, .. }) in together? {
-            let difference = Difference::between(&tensors::cast(&question.doubted[&name], tensor.ty), &tensor, scale);
-            let of_passes = question.tolerances.passes(tensor.ty, difference);
-            found.extend(apart.remove(&name).map(|of_nodes| (name, of_nodes.worst.worse(of_passes))));
+        let (mut by_node, mut found) = (by_node?, BTreeMap::new());
+        for (name, Suspect { tensor, scale, .. }) in by_kernel? {
+            let difference = Difference::between(&tensors::cast(&evidence.suspects[&name], tensor.ty), &tensor, scale);
+            let of_passes = evidence.tolerances.passes(tensor.ty, difference);
+            found.extend(by_node.remove(&name).map(|of_nodes| (name, of_nodes.worst.worse(of_passes))));
         }
         Ok(found)
     }
 }
 
-/// A tensor in doubt, as the imported model computes it.
-struct Reached {
+/// A suspect tensor, as the imported model computes it.
+struct Suspect {
     tensor: Tensor,
     scale: Scale,
     /// Against the reference, of all the tensors since kernels' results were last replaced.
     worst: Finding,
 }
 
-/// What a bag's contents have come through.
+/// The roundings and errors of the nodes that a bag's contents derive from.
 #[derive(Clone, Default)]
-struct Trail {
+struct Lineage {
     /// The most roundings since a tensor that was replaced.
     roundings: usize,
     worst: Option<Finding>,
 }
 
-impl Trail {
+impl Lineage {
     fn join(self, other: Self) -> Self {
         let worst = self.worst.into_iter().chain(other.worst).reduce(Finding::worse);
         Self { roundings: self.roundings.max(other.roundings), worst }
@@ -80,29 +83,29 @@ impl Trail {
 
 /// Measures each of the `replacements` as soon as it is computed, and then goes on with it in place of the result.
 fn walk(
-    stepper: &mut Steppers,
+    stepper: &mut ModuleStepper,
     function: &Function,
-    question: &Question,
+    evidence: &Evidence,
     replacements: &Named,
-) -> Result<BTreeMap<String, Reached>> {
+) -> Result<BTreeMap<String, Suspect>> {
     let (named, mut waiting) = (tensors::by_bag(function), replacements.clone());
-    waiting.extend(question.doubted.keys().map(|name| (name.clone(), question.expected[name].clone())));
-    let (mut trails, mut reached) = (vec![Trail::default(); function.bags.len()], BTreeMap::new());
+    waiting.extend(evidence.suspects.keys().map(|name| (name.clone(), evidence.expected[name].clone())));
+    let (mut lineages, mut reached) = (vec![Lineage::default(); function.bags.len()], BTreeMap::new());
     let has_state = function.bags.iter().any(|bag| matches!(bag.role, Role::State(_)));
-    stepper.start(question.entry, question.inputs)?;
-    for stretch in stretches(function) {
-        if reached.len() == question.doubted.len() && !has_state {
+    stepper.start(evidence.entry, evidence.inputs)?;
+    for segment in segments(function) {
+        if reached.len() == evidence.suspects.len() && !has_state {
             break;
         }
-        stepper.run(stretch.positions.clone())?;
-        let instrs = &function.body[stretch.positions];
+        stepper.run(segment.positions.clone())?;
+        let instrs = &function.body[segment.positions];
         let read = instrs.iter().flat_map(|instr| instr.reads(function));
-        let mut trail = read.map(|bag| trails[bag.0].clone()).fold(Trail::default(), Trail::join);
-        trail.roundings += instrs.iter().flat_map(Instr::evals).map(roundings).sum::<usize>();
+        let mut lineage = read.map(|bag| lineages[bag.0].clone()).fold(Lineage::default(), Lineage::join);
+        lineage.roundings += instrs.iter().flat_map(Instr::evals).map(roundings).sum::<usize>();
         for bag in instrs.iter().flat_map(|instr| instr.writes(function)) {
-            trails[bag.0] = trail.clone().join(std::mem::take(&mut trails[bag.0]));
+            lineages[bag.0] = lineage.clone().join(std::mem::take(&mut lineages[bag.0]));
         }
-        for bag in stretch.bags {
+        for bag in segment.bags {
             for &(name, object) in &named[bag.0] {
                 let Some(theirs) = waiting.get(name) else { continue };
                 let Some((shape, numbers)) = stepper.object(object)? else { continue };
@@ -117,13 +120,13 @@ fn walk(
                 if replacements.contains_key(name) {
                     tensors::scatter(&theirs, &numbers, stepper.bytes_mut(bag)?);
                 }
-                let Trail { roundings, worst } = std::mem::take(&mut trails[bag.0]);
-                let tolerance = question.tolerances.node(ty, roundings);
+                let Lineage { roundings, worst } = std::mem::take(&mut lineages[bag.0]);
+                let tolerance = evidence.tolerances.node(ty, roundings);
                 let own = Finding { difference: Difference::between(&tensor, &theirs, scale), tolerance };
                 let worst = worst.into_iter().fold(own, Finding::worse);
-                trails[bag.0].worst = (!question.written.contains_key(name)).then(|| worst.clone());
+                lineages[bag.0].worst = (!evidence.written.contains_key(name)).then(|| worst.clone());
                 reached.extend(
-                    question.doubted.contains_key(name).then(|| (name.into(), Reached { tensor, scale, worst })),
+                    evidence.suspects.contains_key(name).then(|| (name.into(), Suspect { tensor, scale, worst })),
                 );
             }
         }

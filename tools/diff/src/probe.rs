@@ -20,7 +20,7 @@ use object::{Object, ObjectSection};
 use crate::{Model, tensors, variants};
 
 /// One instruction, or one whole block of control flow.
-pub(crate) struct Stretch {
+pub(crate) struct Segment {
     pub positions: Range<usize>,
     /// The bags that are copied out after it. Their outputs follow the model's own, in order.
     pub bags: Vec<BagId>,
@@ -31,7 +31,7 @@ pub struct Probe {
     pub(crate) imported: Vec<Function>,
     /// The entries after them, and without the Copies.
     pub(crate) functions: Vec<Function>,
-    pub(crate) stretches: Vec<Vec<Stretch>>,
+    pub(crate) segments: Vec<Vec<Segment>>,
     library: Library,
 }
 
@@ -52,8 +52,8 @@ impl Probe {
         stages::optimise(&mut module, &model.options)?;
         alter_function(&mut module.functions[0]);
         let [imported, functions] = [model.functions(), &module.functions].map(tensors::with_named_outputs);
-        let stretches: Vec<_> = functions.iter().map(stretches).collect();
-        module.functions.iter_mut().zip(&stretches).for_each(|(function, own)| add_copies(function, own));
+        let segments: Vec<_> = functions.iter().map(segments).collect();
+        module.functions.iter_mut().zip(&segments).for_each(|(function, own)| add_copies(function, own));
         // The Copies read elements that are not yet written, which the verifier would refuse.
         let mut world = stages::emit(module, &model.options.clone().verify(false))?;
         alter_world(&mut world);
@@ -61,7 +61,7 @@ impl Probe {
             Some(file) => variants::link(&among_variants(world, model)?, |own| take_weights(file, own))?,
             None => variants::link(&[world], |_| Ok(()))?,
         };
-        Ok(Self { imported, functions, stretches, library })
+        Ok(Self { imported, functions, segments, library })
     }
 
     pub(crate) fn session(&self, threads: usize) -> Result<Session> {
@@ -74,8 +74,8 @@ pub(crate) fn session(library: &Library, threads: usize) -> Result<Session> {
     library.session(&options).map_err(|error| Error::machine(error.to_string()))
 }
 
-/// Variants share weights, so these lie as the library's do only if the World has the same neighbours. Those never
-/// run, and have only their weights and the World's ports.
+/// The probe's World among stubs of the library's other variants. Variants share weights, so only then is the probe's
+/// weight section laid out as the library's is. The stubs never run, and have only their weights and the World's ports.
 fn among_variants(world: World, model: &Model) -> Result<Vec<World>> {
     let idle =
         |entry: &Entry| Entry { steps: Vec::new(), script: Vec::new(), shape_kernels: Vec::new(), ..entry.clone() };
@@ -83,9 +83,9 @@ fn among_variants(world: World, model: &Model) -> Result<Vec<World>> {
     for (_, spec) in model.variants.specs.iter().enumerate().filter(|&(number, _)| number != model.variants.running) {
         let mut module = Module { spec: spec.clone(), ..model.module.clone() };
         stages::optimise(&mut module, &model.options)?;
-        let mut neighbour = stages::emit(module, &model.options)?;
-        neighbour.program.entries = entries.clone();
-        worlds.push(neighbour);
+        let mut stub = stages::emit(module, &model.options)?;
+        stub.program.entries = entries.clone();
+        worlds.push(stub);
     }
     worlds.insert(model.variants.running, world);
     Ok(worlds)
@@ -109,7 +109,7 @@ pub(crate) fn run(session: &mut Session, entry: usize, inputs: &[Tensor]) -> Res
     session.run_entry(entry, &given).map_err(fault)?.iter().map(own).collect()
 }
 
-pub(crate) fn stretches(function: &Function) -> Vec<Stretch> {
+pub(crate) fn segments(function: &Function) -> Vec<Segment> {
     // Where each dimension gets its last value. An output's shape cannot follow a later change.
     let mut settled = vec![0; function.dims.len()];
     for (position, instr) in function.body.iter().enumerate() {
@@ -117,7 +117,7 @@ pub(crate) fn stretches(function: &Function) -> Vec<Stretch> {
             dims.iter().for_each(|&dim| settled[dim] = position);
         }
     }
-    let (mut stretches, mut start, mut depth) = (Vec::new(), 0, 0);
+    let (mut segments, mut start, mut depth) = (Vec::new(), 0, 0);
     for (position, instr) in function.body.iter().enumerate() {
         match instr.work {
             Work::Control(Control::If(_) | Control::Loop) => depth += 1,
@@ -134,16 +134,16 @@ pub(crate) fn stretches(function: &Function) -> Vec<Stretch> {
         bags.retain(|&bag| outlives(&function[bag]) && !function[bag].shape.iter().any(|n| n.any_var(&mut changes)));
         bags.sort_unstable();
         bags.dedup();
-        stretches.push(Stretch { positions, bags });
+        segments.push(Segment { positions, bags });
     }
-    stretches
+    segments
 }
 
-fn add_copies(function: &mut Function, stretches: &[Stretch]) {
+fn add_copies(function: &mut Function, segments: &[Segment]) {
     let body = std::mem::take(&mut function.body);
-    for stretch in stretches {
-        function.body.extend_from_slice(&body[stretch.positions.clone()]);
-        for &bag in &stretch.bags {
+    for segment in segments {
+        function.body.extend_from_slice(&body[segment.positions.clone()]);
+        for &bag in &segment.bags {
             let copy = function.add_bag(Bag::new(function[bag].ty, function[bag].shape.clone(), Role::Output));
             let work = Work::Copy { from: function.add_whole(bag), into: function.add_whole(copy) };
             function.body.push(Instr { work, nodes: Vec::new() });

@@ -65,11 +65,11 @@ pub(crate) fn collect(ty: Type, shape: Vec<i64>, elements: impl Iterator<Item = 
 }
 
 pub(crate) fn cast(tensor: &Tensor, ty: Type) -> Tensor {
-    moved(tensor, ty, 0)
+    with_shifted_zero(tensor, ty, 0)
 }
 
 /// The same values in another type, whose zero point is greater by `shift`.
-pub(crate) fn moved(tensor: &Tensor, ty: Type, shift: i128) -> Tensor {
+pub(crate) fn with_shifted_zero(tensor: &Tensor, ty: Type, shift: i128) -> Tensor {
     let convert = |each: Scalar| if shift == 0 { each.cast(ty) } else { Scalar::from_int(ty, each.to_int() + shift) };
     collect(ty, tensor.shape.clone(), tensor.elements().map(convert))
 }

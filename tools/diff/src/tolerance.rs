@@ -121,7 +121,7 @@ impl Tolerances {
         Finding { difference, tolerance: self.layer(ty, drift) }
     }
 
-    /// `drift` is given for a layer that goes on from what it has rounded.
+    /// `drift` is given for a layer that computes further with values that it has rounded.
     fn layer(&self, ty: Type, drift: Option<(f64, f64)>) -> Tolerance {
         let (flags, in_steps) = (self.flags, self.in_steps(ty));
         let stated = flags.relative.is_some() || in_steps && (flags.steps.is_some() || flags.absolute.is_some());

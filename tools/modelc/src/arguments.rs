@@ -27,7 +27,7 @@ pub enum Verb {
     /// Runs a model or a compiled library on pictures, arrays or seeded values
     Run(Box<Run>),
     /// Compares a model's library with a reference, on the same inputs
-    Diff(Box<crate::compare::Diff>),
+    Diff(Box<crate::diff::Diff>),
     /// Describes a model or a compiled library, or draws a model's graph
     Inspect(Box<crate::inspect::Inspect>),
     /// Times a model or a compiled library, beside its interpreters or kernel by kernel

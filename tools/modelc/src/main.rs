@@ -2,8 +2,8 @@
 
 mod arguments;
 mod bench;
-mod compare;
 mod compile;
+mod diff;
 mod failure;
 mod help;
 mod inspect;
@@ -34,7 +34,7 @@ fn perform(line: &CommandLine) -> Result<ExitCode> {
         None => compile::main(&line.compile)?,
         Some(Verb::Compile(arguments)) => compile::main(arguments)?,
         Some(Verb::Run(arguments)) => run::main(arguments)?,
-        Some(Verb::Diff(arguments)) => return compare::main(arguments).map(|agrees| u8::from(!agrees).into()),
+        Some(Verb::Diff(arguments)) => return diff::main(arguments).map(|agrees| u8::from(!agrees).into()),
         Some(Verb::Inspect(arguments)) => inspect::main(arguments)?,
         Some(Verb::Bench(arguments)) => bench::main(arguments)?,
         Some(Verb::Ops(arguments)) => operators::main(arguments)?,

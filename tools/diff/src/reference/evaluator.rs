@@ -5,25 +5,25 @@ use std::collections::BTreeMap;
 use coco::evaluate::Tensor;
 use coco::{Function, Result};
 
-use super::{Answer, Engine};
-use crate::steppers::Steppers;
+use super::{Engine, Results};
+use crate::module_stepper::ModuleStepper;
 
 pub struct Evaluator<'a> {
     functions: &'a [Function],
-    steppers: Steppers<'a>,
+    stepper: ModuleStepper<'a>,
     wanted: Vec<Vec<String>>,
 }
 
 impl<'a> Evaluator<'a> {
     /// Each list of `wanted` is sorted.
     pub fn new(functions: &'a [Function], wanted: &[Vec<String>]) -> Self {
-        Self { functions, steppers: Steppers::new(functions), wanted: wanted.to_vec() }
+        Self { functions, stepper: ModuleStepper::new(functions), wanted: wanted.to_vec() }
     }
 }
 
 impl Engine for Evaluator<'_> {
-    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer> {
-        let (function, stepper) = (&self.functions[entry], &mut self.steppers);
+    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Results> {
+        let (function, stepper) = (&self.functions[entry], &mut self.stepper);
         let is_wanted = |name: &String| self.wanted.get(entry).is_some_and(|names| names.binary_search(name).is_ok());
         let named = function.object_ids().filter_map(|id| Some((&function[id].source.as_ref()?.name, id)));
         stepper.start(entry, inputs)?;
@@ -36,6 +36,6 @@ impl Engine for Evaluator<'_> {
             let data = numbers.into_iter().flat_map(|n| &data[n * ty.bytes()..][..ty.bytes()]).copied().collect();
             tensors.insert(name.clone(), Tensor { ty, shape, data });
         }
-        Ok(Answer { outputs, tensors })
+        Ok(Results { outputs, tensors })
     }
 }

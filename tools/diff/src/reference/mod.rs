@@ -13,7 +13,7 @@ use coco::{Error, ErrorKind, Result};
 use modelc_compiler::stages::Format;
 
 use crate::python::Python;
-use crate::{Model, draws};
+use crate::{Model, random_nodes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Against {
@@ -41,7 +41,7 @@ impl fmt::Display for Against {
 impl Against {
     /// The format's own interpreter where it is installed. Otherwise a built-in reference, and why it is chosen.
     pub fn default_for(model: &Model, python: &Python) -> (Self, Option<String>) {
-        if draws::are_hidden(model) {
+        if random_nodes::are_out_of_reach(model) {
             return (Self::Interpreter, Some("only interpreter can draw this model's random numbers".into()));
         }
         let (own, built_in) = match model.format {
@@ -59,14 +59,14 @@ impl Against {
 }
 
 /// What one run gives.
-pub(crate) struct Answer {
+pub(crate) struct Results {
     pub outputs: Vec<Tensor>,
     /// Those of the wanted inner tensors that the reference has.
     pub tensors: BTreeMap<String, Tensor>,
 }
 
 trait Engine {
-    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer>;
+    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Results>;
 }
 
 /// One session of a reference, which keeps the model's state from run to run.
@@ -94,7 +94,7 @@ impl<'a> Reference<'a> {
                 #[cfg(not(feature = "tract"))]
                 (Against::Tract, _) => Err(Error::machine("this modelc is built without the feature `tract`")),
                 _ => {
-                    let (child, version) = packages::Child::start(against, model, python, wanted)?;
+                    let (child, version) = packages::Subprocess::start(against, model, python, wanted)?;
                     Ok((Box::new(child), Some(version)))
                 }
             }
@@ -104,7 +104,7 @@ impl<'a> Reference<'a> {
         Ok(Self { against, version, engine })
     }
 
-    pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer> {
+    pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Results> {
         phase::catch_panic(|| self.engine.run(entry, inputs)).map_err(|error| failed(self.against, error))
     }
 }

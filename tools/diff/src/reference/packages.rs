@@ -8,21 +8,21 @@ use coco::{Error, Result, Type};
 use modelc_compiler::stages;
 use serde_json::{Value, json};
 
-use super::{Against, Answer, Engine};
+use super::{Against, Engine, Results};
 use crate::Model;
-use crate::draws::Draws;
 use crate::python::{Package, Python, Script};
+use crate::random_nodes::RandomNodes;
 
 pub fn package(against: Against) -> Package {
     if against == Against::OnnxRuntime { Package::ONNX_RUNTIME } else { Package::LITERT }
 }
 
-pub struct Child {
+pub struct Subprocess {
     script: Script,
-    draws: Option<Draws>,
+    draws: Option<RandomNodes>,
 }
 
-impl Child {
+impl Subprocess {
     /// Also gives the package's version.
     pub fn start(against: Against, model: &Model, python: &Python, wanted: &[Vec<String>]) -> Result<(Self, String)> {
         python.require(&[package(against)])?;
@@ -40,7 +40,7 @@ impl Child {
             let (inputs, outputs) = (names(&entry.inputs), names(&entry.outputs));
             json!({ "name": entry.name, "graph": entry.graph, "inputs": inputs, "outputs": outputs, "wanted": wanted })
         });
-        let (entries, draws) = (entries.collect::<Value>(), Draws::build(model, &outline)?);
+        let (entries, draws) = (entries.collect::<Value>(), RandomNodes::build(model, &outline)?);
         let given = draws.as_ref().map_or(&[][..], |draws| &draws.ports);
         let rewired = match against == Against::OnnxRuntime && given.len() + shown.len() > 0 {
             true => stages::rewire(&files::read(&model.path)?, given, &shown)?,
@@ -71,8 +71,8 @@ impl Child {
     }
 }
 
-impl Engine for Child {
-    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Answer> {
+impl Engine for Subprocess {
+    fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Results> {
         let draws = self.draws.as_mut().map(|draws| draws.next(inputs)).transpose()?;
         let inputs = [inputs, &draws.unwrap_or_default()].concat();
         let heads: Value =
@@ -83,7 +83,7 @@ impl Engine for Child {
         let outputs = items(&heads["outputs"]).iter().map(|head| self.tensor(head)).collect::<Result<_>>()?;
         let named = |head: &Value| Ok((head["name"].as_str().unwrap_or_default().into(), self.tensor(head)?));
         let tensors = items(&heads["tensors"]).iter().map(named).collect::<Result<BTreeMap<_, _>>>()?;
-        Ok(Answer { outputs, tensors })
+        Ok(Results { outputs, tensors })
     }
 }
 

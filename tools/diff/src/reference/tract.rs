@@ -6,7 +6,7 @@ use std::sync::Arc;
 use coco::{Error, Result, Type, evaluate};
 use tract_onnx::prelude::*;
 
-use super::{Answer, Engine};
+use super::{Engine, Results};
 
 const TYPES: [(Type, DatumType); 12] = [
     (Type::Bool, DatumType::Bool),
@@ -42,7 +42,7 @@ impl Tract {
         Ok(Self { model, inner, planned: None })
     }
 
-    fn answer(&mut self, inputs: &[evaluate::Tensor]) -> TractResult<Answer> {
+    fn answer(&mut self, inputs: &[evaluate::Tensor]) -> TractResult<Results> {
         let shapes: Vec<Vec<i64>> = inputs.iter().map(|input| input.shape.clone()).collect();
         let inputs = inputs.iter().map(to_tract).collect::<TractResult<Vec<_>>>()?;
         let plan = match self.planned.take().filter(|(planned, _)| *planned == shapes) {
@@ -61,12 +61,12 @@ impl Tract {
         let named =
             self.inner.iter().zip(inner).filter_map(|(name, tensor)| Some((name.clone(), from_tract(tensor).ok()?)));
         let outputs = outputs.iter().map(|tensor| from_tract(tensor)).collect::<TractResult<_>>()?;
-        Ok(Answer { outputs, tensors: named.collect() })
+        Ok(Results { outputs, tensors: named.collect() })
     }
 }
 
 impl Engine for Tract {
-    fn run(&mut self, _: usize, inputs: &[evaluate::Tensor]) -> Result<Answer> {
+    fn run(&mut self, _: usize, inputs: &[evaluate::Tensor]) -> Result<Results> {
         self.answer(inputs).map_err(failure)
     }
 }

@@ -41,7 +41,7 @@ pub fn draw(layers: &[Layer]) -> String {
     if let Some(Tolerance::Norm { relative, .. }) = tolerances.find(|each| matches!(each, Tolerance::Norm { .. })) {
         svg += &rule("limit", height_of(relative));
     }
-    let point = |(n, layer): (usize, &Layer)| format!("{:.1},{:.1} ", middle(n), height_of(layer.total.badness()));
+    let point = |(n, layer): (usize, &Layer)| format!("{:.1},{:.1} ", middle(n), height_of(layer.total.severity()));
     svg + &format!(
         r#"<polyline class="total" points="{}"/></svg>"#,
         layers.iter().enumerate().map(point).collect::<String>()

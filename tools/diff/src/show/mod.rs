@@ -93,7 +93,7 @@ impl Layer {
 
     /// Its own, inherited and total errors.
     fn errors(&self) -> [f64; 3] {
-        [self.own(), self.inherited.badness(), self.total.badness()]
+        [self.own(), self.inherited.severity(), self.total.severity()]
     }
 
     /// The same as the most quantisation steps that an element is off by.

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use bench::{Course, Outcome, Peer, Profiler, Race, Rounds, Subject};
+use bench::{Benchmark, Outcome, Peer, Profiler, Rounds, Subject, Workload};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
 use coco::{Error, Result};
@@ -95,30 +95,38 @@ pub fn main(arguments: &Bench) -> Result<()> {
     let profiler = arguments.profile.then(build_profiler).transpose()?;
     let outline = (!against.is_empty()).then(|| stages::outline(model)).transpose()?;
     let python = Python::new(arguments.python.as_deref());
-    let course = outline.as_ref().map(|outline| Course { python, model, outline, inputs: &inputs, outputs: &outputs });
+    let workload =
+        outline.as_ref().map(|outline| Workload { python, model, outline, inputs: &inputs, outputs: &outputs });
 
     let rounds = Rounds { count: arguments.rounds.into(), length: arguments.seconds };
-    let (mut races, mut profiles) = (Vec::new(), Vec::new());
+    let (mut benchmarks, mut profiles) = (Vec::new(), Vec::new());
     for threads in arguments.threads.iter().map(|&threads| threads.into()) {
-        races.push(bench::race(&subject, course.as_ref().map(|course| (&against[..], course)), threads, rounds)?);
+        benchmarks.push(bench::benchmark(
+            &subject,
+            workload.as_ref().map(|workload| (&against[..], workload)),
+            threads,
+            rounds,
+        )?);
         profiles.extend(profiler.as_ref().map(|profiler| profiler.profile(&subject, threads, rounds)).transpose()?);
     }
 
     let shapes = ports.iter().map(|port| &port.name).zip(fed.iter().map(|array| &array.shape));
     let shown = if arguments.json {
         let inputs: Value = shapes.map(|(name, shape)| json!({ "name": name, "shape": shape })).collect();
-        let mut json = json!({ "inputs": inputs, "results": races });
+        let mut json = json!({ "inputs": inputs, "results": benchmarks });
         profiles.iter().enumerate().for_each(|(place, profile)| json["results"][place]["profile"] = json!(profile));
         Shown::Json(json)
     } else {
         let mut page: String =
             shapes.map(|(name, s)| format!("input {}: {}\n", print::name(name), print::shape(s))).collect();
-        page += &text::races(&races);
-        page.extend(races.iter().zip(&profiles).map(|(race, profile)| text::profile(race.threads, profile)));
+        page += &text::benchmarks(&benchmarks);
+        page.extend(
+            benchmarks.iter().zip(&profiles).map(|(benchmark, profile)| text::profile(benchmark.threads, profile)),
+        );
         Shown::Text(page)
     };
     compile::print_with_statistics(shown, artifact.as_ref(), build)?;
-    check_peers(&races)
+    check_peers(&benchmarks)
 }
 
 /// The inputs and the outputs.
@@ -132,7 +140,14 @@ fn first_run(
     let [sample] = &run::samples::list(&arguments.input, &entry.inputs)?[..] else {
         return Err(Error::usage("bench takes one sample, not a folder of several"));
     };
-    run::feed::feed(session, 0, sample, &extents, &arguments.pictures, Seeds { seed: arguments.seed, tables: &[] })
+    run::search::run_sample(
+        session,
+        0,
+        sample,
+        &extents,
+        &arguments.pictures,
+        Seeds { seed: arguments.seed, tables: &[] },
+    )
 }
 
 fn tensors(arrays: &[Array]) -> Result<Vec<Tensor<'_>>> {
@@ -140,8 +155,8 @@ fn tensors(arrays: &[Array]) -> Result<Vec<Tensor<'_>>> {
 }
 
 /// A comparison that compares nothing is a failure.
-fn check_peers(races: &[Race]) -> Result<()> {
-    let outcomes = || races.iter().flat_map(|race| &race.peers).map(|peer| &peer.outcome);
+fn check_peers(benchmarks: &[Benchmark]) -> Result<()> {
+    let outcomes = || benchmarks.iter().flat_map(|benchmark| &benchmark.peers).map(|peer| &peer.outcome);
     if outcomes().next().is_none() || outcomes().any(|outcome| matches!(outcome, Outcome::Timed { .. })) {
         Ok(())
     } else if outcomes().all(|outcome| matches!(outcome, Outcome::Inapplicable { .. })) {

@@ -1,20 +1,20 @@
-//! Shows races and profiles as tables.
+//! Shows benchmarks and profiles as tables.
 
-use bench::{Bound, Latency, Outcome, Profile, Race};
+use bench::{Benchmark, Bound, Latency, Outcome, Profile};
 use indicatif::HumanBytes;
 
 use crate::print;
 use crate::table::{metric, row, table};
 
-pub fn races(races: &[Race]) -> String {
+pub fn benchmarks(benchmarks: &[Benchmark]) -> String {
     let mut rows = vec![row(&["threads", "engine", "load", "first run", "median", "99th", "memory"])];
     let mut notes = Vec::new();
-    for race in races {
-        rows.push(figures(race.threads, "modelc", &race.modelc));
-        for peer in &race.peers {
+    for benchmark in benchmarks {
+        rows.push(figures(benchmark.threads, "modelc", &benchmark.modelc));
+        for peer in &benchmark.peers {
             let (status, reason) = match &peer.outcome {
                 Outcome::Timed { version, latency, ratio, .. } => {
-                    let figures = figures(race.threads, &format!("{} {version}", peer.name), latency);
+                    let figures = figures(benchmark.threads, &format!("{} {version}", peer.name), latency);
                     rows.push([figures, vec![format!("{ratio:.2}x")]].concat());
                     rows[0].resize(8, "modelc's speed".into());
                     continue;

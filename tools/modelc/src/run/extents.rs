@@ -12,9 +12,9 @@ use crate::print;
 
 /// The extent of an open dimension, other than a batch, that nothing decides. It survives six halvings.
 const USUAL: usize = 64;
-/// Those to try if the model refuses that: the sum of two usual ones, common sizes of pictures and windows, and few.
+/// Those to try if the model refuses that: twice as much, common sizes of pictures and windows, and small ones.
 const OTHERS: [usize; 7] = [128, 224, 256, 1024, 16, 3, 1];
-/// How many dimensions are tried apart from the rest.
+/// The most dimensions that are varied one at a time.
 const VARIED: usize = 8;
 
 /// An open dimension: its name, or else its port's name and its axis.
@@ -79,25 +79,25 @@ impl Extents {
         (0..shape.len()).map(|axis| self.clone().choose(port, |_| shape[axis])[axis]).collect()
     }
 
-    /// Settles a port's shape, with each open dimension as near its wish as flags and earlier choices allow.
-    pub fn choose(&mut self, port: &Port, wish: impl Fn(usize) -> usize) -> Vec<usize> {
+    /// Fixes a port's shape, with each open dimension as near to `preferred(axis)` as flags and earlier choices allow.
+    pub fn choose(&mut self, port: &Port, preferred: impl Fn(usize) -> usize) -> Vec<usize> {
         let choose = |(axis, dim): (usize, &Dim)| {
             if let Dim::Fixed(extent) = dim {
                 return *extent;
             }
             let range = self.0.entry(key(port, axis)).or_insert(0..=usize::MAX);
-            let extent = wish(axis).clamp(*range.start(), *range.end());
+            let extent = preferred(axis).clamp(*range.start(), *range.end());
             *range = extent..=extent;
             extent
         };
         port.dims.iter().enumerate().map(choose).collect()
     }
 
-    /// The ports' shapes for several ways to settle what is still open, the likeliest first: the dimensions all
-    /// together, and then each apart from the rest.
+    /// Candidate shapes for the ports, the likeliest first: one extent for all open dimensions, and then another
+    /// extent for one dimension at a time.
     pub fn guesses(&self, ports: &[Port]) -> Vec<Vec<Vec<usize>>> {
-        let shapes = |mut extents: Self, wish| {
-            ports.iter().map(|port| extents.choose(port, |axis| if axis == 0 { 1 } else { wish })).collect()
+        let shapes = |mut extents: Self, preferred| {
+            ports.iter().map(|port| extents.choose(port, |axis| if axis == 0 { 1 } else { preferred })).collect()
         };
         let mut open: Vec<(Key, RangeInclusive<usize>)> = Vec::new();
         for port in ports {
@@ -109,11 +109,12 @@ impl Extents {
                 }
             }
         }
-        let mut guesses: Vec<_> = [USUAL].into_iter().chain(OTHERS).map(|wish| shapes(self.clone(), wish)).collect();
-        for wish in OTHERS {
-            for (key, _) in open.iter().filter(|(_, range)| range.contains(&wish)) {
+        let mut guesses: Vec<_> =
+            [USUAL].into_iter().chain(OTHERS).map(|preferred| shapes(self.clone(), preferred)).collect();
+        for preferred in OTHERS {
+            for (key, _) in open.iter().filter(|(_, range)| range.contains(&preferred)) {
                 let mut extents = self.clone();
-                extents.0.insert(key.clone(), wish..=wish);
+                extents.0.insert(key.clone(), preferred..=preferred);
                 guesses.push(shapes(extents, USUAL));
             }
         }

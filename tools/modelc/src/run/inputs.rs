@@ -9,7 +9,7 @@ use super::array::{Array, element_type, encode};
 use super::extents::Extents;
 use super::picture::Picture;
 use super::samples::{Origin, has_extension};
-use super::seeded::{self, Seeds, Spread};
+use super::seeded::{self, Distribution, Seeds};
 use super::{npy, raw};
 use crate::arguments::Pictures;
 use crate::print;
@@ -66,8 +66,8 @@ impl<'a> Input<'a> {
     }
 }
 
-/// Lets the arrays decide open dimensions, and then the pictures, at the nearest multiples of `stride` to their size.
-pub fn settle(inputs: &[Input], mut extents: Extents, stride: usize) -> Extents {
+/// Fixes open dimensions from the arrays' shapes, and then from the pictures' sizes, rounded to multiples of `stride`.
+pub fn resolve_extents(inputs: &[Input], mut extents: Extents, stride: usize) -> Extents {
     for input in inputs {
         if let Source::Array(array) = &input.source {
             extents.choose(input.port, |axis| array.shape[axis]);
@@ -81,14 +81,18 @@ pub fn settle(inputs: &[Input], mut extents: Extents, stride: usize) -> Extents 
     extents
 }
 
-pub fn values(inputs: &[Input], shapes: &[Vec<usize>], seeds: Seeds, spread: Spread) -> Result<Vec<Array>> {
+pub fn values(inputs: &[Input], shapes: &[Vec<usize>], seeds: Seeds, distribution: Distribution) -> Result<Vec<Array>> {
     let mut random = Rand64::new(seeds.seed.into());
     let values = |(number, (input, shape)): (usize, (&Input, &Vec<usize>))| match &input.source {
         Source::Array(array) => Ok(array.clone()),
         Source::Picture(picture) => picture.to_array(input.port, shape.clone()),
-        Source::Seed => {
-            seeded::array(input.port, shape.clone(), seeds.tables.get(number).copied().flatten(), spread, &mut random)
-        }
+        Source::Seed => seeded::array(
+            input.port,
+            shape.clone(),
+            seeds.tables.get(number).copied().flatten(),
+            distribution,
+            &mut random,
+        ),
     };
     inputs.iter().zip(shapes).enumerate().map(values).collect()
 }

@@ -8,12 +8,12 @@ pub fn details(library: &Library) -> Value {
     serde_json::from_str(library.details()).unwrap_or_default()
 }
 
-/// That of details or a description. An older library has none.
+/// The `metadata` field of a library's details, or of `inspect`'s description of a model.
 pub fn within(details: &Value) -> Metadata {
     serde_json::from_value(details["metadata"].clone()).unwrap_or_default()
 }
 
-/// A file speaks only of its main entry.
+/// Only the main entry has any.
 pub fn of_entry(library: &Library, entry: usize) -> Metadata {
     if entry == 0 { within(&details(library)) } else { Metadata::default() }
 }

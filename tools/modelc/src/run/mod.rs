@@ -3,16 +3,16 @@
 pub mod array;
 mod classes;
 pub mod extents;
-pub mod feed;
 mod inputs;
-mod levels;
 pub mod metadata;
+mod normalisation;
 mod npy;
 mod outputs;
 mod picture;
 mod ports;
 mod raw;
 pub mod samples;
+pub mod search;
 pub mod seeded;
 
 use std::fs::File;
@@ -52,7 +52,7 @@ pub fn main(arguments: &Run) -> Result<()> {
     let options = Options::default().threads(arguments.threads.unwrap_or(0) as usize).seed(arguments.seed);
     let mut session = library.session(&options).map_err(from_runtime)?;
     let seeds = Seeds { seed: arguments.seed, tables: &[] };
-    let (fed, results) = feed::feed(&mut session, number, sample, &extents, &arguments.pictures, seeds)?;
+    let (fed, results) = search::run_sample(&mut session, number, sample, &extents, &arguments.pictures, seeds)?;
 
     let stated = entry.outputs.iter().map(|port| metadata.outputs.get(&port.name).cloned().unwrap_or_default());
     let stated: Vec<_> = stated.collect();

@@ -9,7 +9,7 @@ use modelc_compiler::stages::metadata;
 use modelc_runtime::{Dim, Port};
 
 use super::array::Array;
-use super::levels::Levels;
+use super::normalisation::Normalisation;
 use crate::arguments::{Layout, Pictures};
 use crate::print;
 
@@ -64,7 +64,7 @@ impl Axes {
 pub struct Picture {
     pixels: ImageBuffer<Rgba<u16>, Vec<u16>>,
     axes: Axes,
-    levels: Levels,
+    normalisation: Normalisation,
     bgr: bool,
 }
 
@@ -99,7 +99,12 @@ impl Picture {
                 *colours = colours.map(|colour| (f64::from(colour) * cover + WHITE * (1.0 - cover)).round() as u16);
             }
         }
-        Ok(Self { pixels, axes, levels: Levels::choose(port, flags, stated)?, bgr: is_bgr(flags, stated) })
+        Ok(Self {
+            pixels,
+            axes,
+            normalisation: Normalisation::choose(port, flags, stated)?,
+            bgr: is_bgr(flags, stated),
+        })
     }
 
     /// The extent that suits an open axis.
@@ -120,14 +125,14 @@ impl Picture {
         if height.max(width) > 1 << 15 || !matches!(channels, 1 | 3 | 4) {
             return Err(Error::usage(format!("a picture cannot fill the shape {}", print::shape(shape))));
         }
-        self.levels.check(port, channels)?;
+        self.normalisation.check(port, channels)?;
         let pixels = imageops::resize(&self.pixels, width as u32, height as u32, FilterType::Triangle);
         let [row, column, channel] = self.axes.strides(&shape);
         Array::build(port, shape, |number| {
             let pixel = pixels.get_pixel((number / column % width) as u32, (number / row % height) as u32);
             let channel = number / channel % channels;
             let level = if channels == 1 { pixel.to_luma()[0] } else { pixel[colour(channel, self.bgr)] };
-            self.levels.element(f64::from(level) / WHITE, channel)
+            self.normalisation.element(f64::from(level) / WHITE, channel)
         })
     }
 }

@@ -9,7 +9,7 @@ use super::extents::Extents;
 /// The size of the file decides an open dimension that the flags leave free.
 pub fn decode(file: Vec<u8>, port: &Port, extents: &Extents) -> Result<Array> {
     let ty = element_type(port)?;
-    let shape = |wish: &dyn Fn(usize) -> usize| extents.clone().choose(port, wish);
+    let shape = |preferred: &dyn Fn(usize) -> usize| extents.clone().choose(port, preferred);
     let bytes = |shape: &[usize]| shape.iter().fold(ty.bytes(), |bytes, &extent| bytes.saturating_mul(extent));
     let (least, most) = (shape(&|_| 1), shape(&|_| usize::MAX));
     let free: Vec<usize> = (0..least.len()).filter(|&axis| least[axis] != most[axis]).collect();

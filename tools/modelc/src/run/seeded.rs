@@ -16,7 +16,7 @@ pub struct Seeds<'a> {
 
 /// Where the values lie. The later ones suit models that take a count, a scale or an index from an input.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Spread {
+pub enum Distribution {
     /// Floats from -1 to 1, and bytes anywhere. Wider integers may be indices, so they are 0 or 1.
     Wide,
     /// Floats from 1 to 2, and integers 1.
@@ -25,20 +25,26 @@ pub enum Spread {
     Small,
 }
 
-impl Spread {
+impl Distribution {
     pub const ALL: [Self; 3] = [Self::Wide, Self::Positive, Self::Small];
 }
 
-/// An index lies within its table, and a quantised value anywhere, whatever the spread.
-pub fn array(port: &Port, shape: Vec<usize>, table: Option<u64>, spread: Spread, random: &mut Rand64) -> Result<Array> {
-    let (ty, least) = (element_type(port)?, f64::from(spread == Spread::Positive));
+/// An index lies within its table, and a quantised value anywhere, whatever the distribution.
+pub fn array(
+    port: &Port,
+    shape: Vec<usize>,
+    table: Option<u64>,
+    distribution: Distribution,
+    random: &mut Rand64,
+) -> Result<Array> {
+    let (ty, least) = (element_type(port)?, f64::from(distribution == Distribution::Positive));
     let table = table.map(|size| size.min((Scalar::highest(ty).to_f64() as u64).saturating_add(1)));
-    Array::build(port, shape, |_| match spread {
+    Array::build(port, shape, |_| match distribution {
         _ if let Some(size) = table => Scalar::from_f64(ty, random.rand_range(0..size) as f64),
         _ if ty.is_integer() && port.quantisation.is_some() => Scalar::from_bits(ty, random.rand_u64()),
-        Spread::Wide if ty.is_float() => Scalar::from_f64(ty, random.rand_float() * 2.0 - 1.0),
-        Spread::Wide if ty.is_integer() && ty.bytes() == 1 => Scalar::from_bits(ty, random.rand_u64()),
-        Spread::Wide => Scalar::from_bits(ty, random.rand_range(0..2)),
+        Distribution::Wide if ty.is_float() => Scalar::from_f64(ty, random.rand_float() * 2.0 - 1.0),
+        Distribution::Wide if ty.is_integer() && ty.bytes() == 1 => Scalar::from_bits(ty, random.rand_u64()),
+        Distribution::Wide => Scalar::from_bits(ty, random.rand_range(0..2)),
         _ => Scalar::from_f64(ty, if ty.is_float() { least + random.rand_float() } else { least }),
     })
 }

@@ -1,9 +1,10 @@
-//! Runs a compiled graph twice over: plainly, and then on several threads and fenced buffers after the risky inputs.
+//! Runs a compiled graph on one thread, and then on several, after the risky inputs and with outputs in place. Every
+//! buffer that it is given lies between guard pages.
 
 use modelc_compiler::Artifact;
 use modelc_runtime::{ErrorKind, Library, Options, Session, abi};
 
-use crate::fenced::Fenced;
+use crate::guarded::GuardedBuffer;
 use crate::{Request, Result, Run, Tensor};
 
 /// The outputs of each run, which both ways must give bit for bit.
@@ -33,8 +34,8 @@ pub fn outputs(artifact: &Artifact, request: &Request) -> Result<Vec<Run>> {
 }
 
 /// The outputs are written to buffers of exactly the sizes of `like`, or else lent.
-fn run(session: &mut Session, inputs: &Run, like: Option<&Run>, ends_at_fence: bool) -> Result<Run> {
-    let raw = |(tensor, buffer): (&Tensor, &mut Fenced)| abi::Tensor {
+fn run(session: &mut Session, inputs: &Run, like: Option<&Run>, ends_at_guard: bool) -> Result<Run> {
+    let raw = |(tensor, buffer): (&Tensor, &mut GuardedBuffer)| abi::Tensor {
         data: buffer.address(),
         bytes: tensor.data.len(),
         dims: tensor.shape.as_ptr(),
@@ -42,10 +43,11 @@ fn run(session: &mut Session, inputs: &Run, like: Option<&Run>, ends_at_fence: b
         dtype: tensor.dtype,
         memory: abi::HOST,
     };
-    let given = inputs.iter().map(|input| Fenced::new(&input.data, ends_at_fence)?.read_only());
-    let spoilt = like.into_iter().flatten().map(|output| Fenced::new(&vec![0xa5; output.data.len()], ends_at_fence));
+    let given = inputs.iter().map(|input| GuardedBuffer::new(&input.data, ends_at_guard)?.read_only());
+    let poisoned =
+        like.into_iter().flatten().map(|output| GuardedBuffer::new(&vec![0xa5; output.data.len()], ends_at_guard));
     let (mut given, mut storage) =
-        (given.collect::<std::io::Result<Vec<_>>>()?, spoilt.collect::<std::io::Result<Vec<_>>>()?);
+        (given.collect::<std::io::Result<Vec<_>>>()?, poisoned.collect::<std::io::Result<Vec<_>>>()?);
     let inputs: Vec<_> = inputs.iter().zip(&mut given).map(raw).collect();
     let mut outputs: Vec<_> = like.into_iter().flatten().zip(&mut storage).map(raw).collect();
     outputs.resize(session.library().entries()[0].outputs.len(), abi::Tensor::LENT);

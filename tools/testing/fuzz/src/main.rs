@@ -2,7 +2,7 @@
 //! the library and of coco's evaluator. Its first line says what the compiler offers on this machine, and with the GPU
 //! emulator that an argument may name.
 
-mod fenced;
+mod guarded;
 mod library;
 
 use std::error::Error;

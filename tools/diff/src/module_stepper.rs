@@ -7,16 +7,16 @@ use bytes::Bytes;
 use coco::evaluate::{Stepper, Tensor};
 use coco::{BagId, Function, Result};
 
-/// It stands for the stepper of the entry that was started last.
-pub(crate) struct Steppers<'a> {
+/// A [`Stepper`] for each entry. It dereferences to that of the entry that was started last.
+pub(crate) struct ModuleStepper<'a> {
     functions: &'a [Function],
     steppers: Vec<Stepper<'a>>,
     current: usize,
-    /// By key, as the entries that ran before the current one left it.
+    /// The contents of the state bags that entries share, by key, as of the last switch between entries.
     shared: BTreeMap<usize, Bytes>,
 }
 
-impl<'a> Steppers<'a> {
+impl<'a> ModuleStepper<'a> {
     pub fn new(functions: &'a [Function]) -> Self {
         Self { functions, steppers: functions.iter().map(Stepper::new).collect(), current: 0, shared: BTreeMap::new() }
     }
@@ -42,7 +42,7 @@ fn keyed(function: &Function) -> impl Iterator<Item = (usize, BagId)> {
     function.bag_ids().filter_map(|bag| Some((function[bag].key?, bag)))
 }
 
-impl<'a> Deref for Steppers<'a> {
+impl<'a> Deref for ModuleStepper<'a> {
     type Target = Stepper<'a>;
 
     fn deref(&self) -> &Stepper<'a> {
@@ -50,7 +50,7 @@ impl<'a> Deref for Steppers<'a> {
     }
 }
 
-impl DerefMut for Steppers<'_> {
+impl DerefMut for ModuleStepper<'_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         &mut self.steppers[self.current]
     }

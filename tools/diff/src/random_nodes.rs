@@ -8,7 +8,7 @@ use modelc_runtime::Session;
 use crate::{Model, probe, variants};
 
 /// A build of the model whose outputs are the results of its main graph's random nodes.
-pub(crate) struct Draws {
+pub(crate) struct RandomNodes {
     pub ports: Vec<(String, Type)>,
     session: Session,
 }
@@ -24,8 +24,9 @@ fn results(model: &Model, outline: &Outline) -> Vec<(String, ObjectId)> {
     nodes.flat_map(|node| &node.outputs).filter_map(|&value| find(&graph.values[value].name)).collect()
 }
 
-/// Whether the format's own interpreter would draw some numbers itself, which are not the library's.
-pub(crate) fn are_hidden(model: &Model) -> bool {
+/// Whether the model has random nodes whose results cannot be fed to the format's own interpreter: those of TFLite
+/// without a seed, and those of ONNX inside a subgraph.
+pub(crate) fn are_out_of_reach(model: &Model) -> bool {
     let states = || model.functions().iter().flat_map(|it| &it.bags).filter(|bag| matches!(bag.role, Role::State(_)));
     match model.format {
         Format::Tflite => states().any(|bag| bag.key == Some(Bag::SEED_KEY)),
@@ -37,9 +38,9 @@ pub(crate) fn are_hidden(model: &Model) -> bool {
     }
 }
 
-impl Draws {
+impl RandomNodes {
     /// `None` if there are no such nodes.
-    pub fn build(model: &Model, outline: &Outline) -> Result<Option<Draws>> {
+    pub fn build(model: &Model, outline: &Outline) -> Result<Option<RandomNodes>> {
         let results = results(model, outline);
         if results.is_empty() {
             return Ok(None);
@@ -58,10 +59,10 @@ impl Draws {
         let mut module = Module { spec: model.module.spec.clone(), functions: vec![function] };
         stages::optimise(&mut module, &model.options)?;
         let library = variants::link(&[stages::emit(module, &model.options)?], |_| Ok(()))?;
-        Ok(Some(Draws { ports, session: probe::session(&library, 1)? }))
+        Ok(Some(RandomNodes { ports, session: probe::session(&library, 1)? }))
     }
 
-    /// Those of the next run.
+    /// The numbers that the library draws in its next run.
     pub fn next(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         probe::run(&mut self.session, 0, inputs)
     }

@@ -1,4 +1,4 @@
-"""Starts a graph from one result of an operator's own test case, which brings every family within reach."""
+"""Starts a graph from one result of a case of `reference`, so that generated graphs reach every operator."""
 
 import functools
 import math
@@ -53,7 +53,7 @@ def results(form: str, name: str) -> Runs:
 
 
 @operator(0, empty=True, coded=True)
-def borrow(g: Graph) -> Value:
+def base_case(g: Graph) -> Value:
     form = "onnx" if g.is_onnx else "tflite"
     case = cases(form)[g.pick("case", list(cases(form)))]
     runs = results(form, case.name)

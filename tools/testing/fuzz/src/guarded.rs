@@ -7,24 +7,24 @@ use memmap2::MmapMut;
 /// No machine's pages are larger.
 const PAGE: usize = 64 << 10;
 
-pub struct Fenced {
+pub struct GuardedBuffer {
     map: MmapMut,
     start: usize,
 }
 
-impl Fenced {
-    /// A copy of the bytes. One that ends at its fence is aligned only as far as its length is.
-    pub fn new(bytes: &[u8], ends_at_fence: bool) -> io::Result<Fenced> {
+impl GuardedBuffer {
+    /// A copy of the bytes. One that ends at its guard page is aligned only as far as its length is.
+    pub fn new(bytes: &[u8], ends_at_guard: bool) -> io::Result<GuardedBuffer> {
         let (length, room) = (bytes.len(), bytes.len().next_multiple_of(PAGE));
         let mut map = MmapMut::map_anon(room + 2 * PAGE)?;
-        let start = PAGE + if ends_at_fence { room - length } else { 0 };
+        let start = PAGE + if ends_at_guard { room - length } else { 0 };
         map[start..][..length].copy_from_slice(bytes);
-        let fenced = Fenced { map, start };
-        [0, PAGE + room].into_iter().try_for_each(|at| fenced.protect(at, PAGE, libc::PROT_NONE))?;
-        Ok(fenced)
+        let guarded = GuardedBuffer { map, start };
+        [0, PAGE + room].into_iter().try_for_each(|at| guarded.protect(at, PAGE, libc::PROT_NONE))?;
+        Ok(guarded)
     }
 
-    pub fn read_only(self) -> io::Result<Fenced> {
+    pub fn read_only(self) -> io::Result<GuardedBuffer> {
         self.protect(PAGE, self.map.len() - 2 * PAGE, libc::PROT_READ).map(|()| self)
     }
 

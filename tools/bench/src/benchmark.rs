@@ -1,4 +1,4 @@
-//! Lets the library and its peers take turns, so that a change in the machine's pace meets them all.
+//! Times the library and its peers in alternating rounds, so that a change in the machine's load affects them all.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use coco::Result;
 use serde::Serialize;
 
 use crate::peers::Round;
-use crate::{Course, Latency, Peer, Subject};
+use crate::{Latency, Peer, Subject, Workload};
 
 /// How long to measure.
 #[derive(Clone, Copy, Debug)]
@@ -16,16 +16,16 @@ pub struct Rounds {
     pub length: Duration,
 }
 
-/// For one thread count.
+/// The timings of all engines at one thread count.
 #[derive(Clone, Debug, Serialize)]
-pub struct Race {
+pub struct Benchmark {
     pub threads: usize,
     pub modelc: Latency,
-    pub peers: Vec<Standing>,
+    pub peers: Vec<PeerResult>,
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Standing {
+pub struct PeerResult {
     pub name: &'static str,
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -57,39 +57,44 @@ pub enum Outcome {
 /// Correct kernels of a quantised model can end this far apart. Past it, two engines are not doing the same work.
 const MOST_DISTANCE: f64 = 0.25;
 
-/// `field` has the peers, and what they run.
-pub fn race(subject: &Subject, field: Option<(&[Peer], &Course)>, threads: usize, rounds: Rounds) -> Result<Race> {
-    let entrants = field.iter().flat_map(|&(peers, course)| peers.iter().map(move |&peer| (peer, course)));
-    let mut entrants: Vec<_> = entrants.map(|(peer, course)| (peer, course, admit(peer, course))).collect();
+/// `against` has the peers to time as well, and what they run.
+pub fn benchmark(
+    subject: &Subject,
+    against: Option<(&[Peer], &Workload)>,
+    threads: usize,
+    rounds: Rounds,
+) -> Result<Benchmark> {
+    let peers = against.iter().flat_map(|&(peers, workload)| peers.iter().map(move |&peer| (peer, workload)));
+    let mut peers: Vec<_> = peers.map(|(peer, workload)| (peer, workload, unavailable(peer, workload))).collect();
     let mut modelc = subject.round(threads, rounds.length)?;
     for round in 1..=rounds.count {
-        for (peer, course, outcome) in &mut entrants {
+        for (peer, workload, outcome) in &mut peers {
             let earlier = match outcome {
                 None => None,
                 Some(Outcome::Timed { latency, .. }) => Some(latency.clone()),
                 Some(_) => continue,
             };
-            *outcome = Some(judge(course.round(*peer, threads, rounds.length), earlier));
+            *outcome = Some(judge(workload.round(*peer, threads, rounds.length), earlier));
         }
         if round < rounds.count {
             modelc = modelc.best(subject.round(threads, rounds.length)?);
         }
     }
-    let standing = |(peer, _, mut outcome): (Peer, _, Option<Outcome>)| {
+    let result = |(peer, _, mut outcome): (Peer, _, Option<Outcome>)| {
         if let Some(Outcome::Timed { latency, ratio, .. }) = &mut outcome {
             *ratio = latency.median_seconds / modelc.median_seconds;
         }
-        Some(Standing { name: peer.name(), outcome: outcome? })
+        Some(PeerResult { name: peer.name(), outcome: outcome? })
     };
-    Ok(Race { threads, peers: entrants.into_iter().filter_map(standing).collect(), modelc })
+    Ok(Benchmark { threads, peers: peers.into_iter().filter_map(result).collect(), modelc })
 }
 
 /// The outcome of a peer that cannot start.
-fn admit(peer: Peer, course: &Course) -> Option<Outcome> {
-    if !peer.reads(course.outline.format) {
-        return Some(Outcome::Inapplicable { reason: format!("it does not read {} files", course.outline.format) });
+fn unavailable(peer: Peer, workload: &Workload) -> Option<Outcome> {
+    if !peer.reads(workload.outline.format) {
+        return Some(Outcome::Inapplicable { reason: format!("it does not read {} files", workload.outline.format) });
     }
-    course.python.require(&[peer.package()]).err().map(|error| Outcome::Missing { reason: error.message })
+    workload.python.require(&[peer.package()]).err().map(|error| Outcome::Missing { reason: error.message })
 }
 
 fn judge(round: Result<Round>, earlier: Option<Latency>) -> Outcome {

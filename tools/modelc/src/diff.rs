@@ -19,7 +19,7 @@ use crate::run::array::Array;
 use crate::run::extents::Extents;
 use crate::run::samples::{self, Sample};
 use crate::run::seeded::Seeds;
-use crate::run::{feed, metadata};
+use crate::run::{metadata, search};
 use crate::{compile, print, run};
 
 /// Enough seeded samples for state to show.
@@ -122,8 +122,8 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     let (python, threads) = (Python::new(arguments.python.as_deref()), arguments.threads.unwrap_or(0) as usize);
     let start = || library.session(&Options::default().threads(threads).seed(Model::SEED)).map_err(from_runtime);
     // The search for inputs that suit must leave alone the state that is compared.
-    let (mut session, mut scout) = (start()?, model.has_state().then(start).transpose()?);
-    model.follow(&session)?;
+    let (mut session, mut search_session) = (start()?, model.has_state().then(start).transpose()?);
+    model.use_targets_of(&session)?;
     let flags =
         Overrides { relative: arguments.tolerance, absolute: arguments.absolute_tolerance, steps: arguments.steps };
     let mut comparison = Comparison::new(&model, library.entries(), arguments.against.map(against), &python, flags)?;
@@ -144,9 +144,11 @@ pub fn main(arguments: &Diff) -> Result<bool> {
             sources.extend((sources.len() < sample.len().max(1)).then(|| format!("seed {}", seeds.seed)));
             let label = sources.join(" + ");
             let mut compare = || {
-                let searching = scout.as_mut().unwrap_or(&mut session);
-                let (fed, results) = feed::feed(searching, number, sample, extents, &arguments.pictures, seeds)?;
-                let results = if scout.is_some() { feed::call(&mut session, number, &fed)? } else { results };
+                let searching = search_session.as_mut().unwrap_or(&mut session);
+                let (fed, results) =
+                    search::run_sample(searching, number, sample, extents, &arguments.pictures, seeds)?;
+                let results =
+                    if search_session.is_some() { search::run_exactly(&mut session, number, &fed)? } else { results };
                 comparison.add(number, label.clone(), tensors(fed), tensors(results)).map_err(|mut error| {
                     if error.kind == ErrorKind::Machine && sample.iter().any(Option::is_none) {
                         error.message += "\nIf it is the seeded values that do not suit it, give others with --input.";

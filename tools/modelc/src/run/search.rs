@@ -7,7 +7,7 @@ use super::array::Array;
 use super::extents::Extents;
 use super::inputs::{self, Input};
 use super::samples::Sample;
-use super::seeded::{Seeds, Spread};
+use super::seeded::{Distribution, Seeds};
 use super::{metadata, ports};
 use crate::arguments::Pictures;
 use crate::failure::from_runtime;
@@ -19,7 +19,7 @@ const STRIDE: usize = 32;
 const GUESSED_ELEMENTS: usize = 1 << 22;
 
 /// Gives the inputs and the outputs. A refused try may have changed the session's state, so a reset follows each.
-pub fn feed(
+pub fn run_sample(
     session: &mut Session,
     entry: usize,
     sample: &Sample,
@@ -34,11 +34,11 @@ pub fn feed(
     };
     let inputs = ports.iter().zip(sample).map(read).collect::<Result<Vec<_>>>()?;
     let seeded: Vec<usize> = (0..ports.len()).filter(|&port| sample[port].is_none()).collect();
-    let spreads = if seeded.is_empty() { &Spread::ALL[..1] } else { &Spread::ALL[..] };
+    let distributions = if seeded.is_empty() { &Distribution::ALL[..1] } else { &Distribution::ALL[..] };
     let mut refusal = None;
     for shapes in guesses(&inputs, ports, &seeded, extents) {
-        for &spread in spreads {
-            let fed = inputs::values(&inputs, &shapes, seeds, spread)?;
+        for &distribution in distributions {
+            let fed = inputs::values(&inputs, &shapes, seeds, distribution)?;
             let error = match attempt(session, entry, &fed)? {
                 Ok(results) => return Ok((fed, results)),
                 Err(error) => error,
@@ -66,7 +66,8 @@ pub fn feed(
 
 /// The different shapes to try, in order.
 fn guesses(inputs: &[Input], ports: &[Port], seeded: &[usize], extents: &Extents) -> Vec<Vec<Vec<usize>>> {
-    let [own, rounded] = [1, STRIDE].map(|stride| inputs::settle(inputs, extents.clone(), stride).guesses(ports));
+    let [own, rounded] =
+        [1, STRIDE].map(|stride| inputs::resolve_extents(inputs, extents.clone(), stride).guesses(ports));
     let elements = |shapes: &[Vec<usize>]| {
         let counts = seeded.iter().map(|&port| shapes[port].iter().copied().fold(1, usize::saturating_mul));
         counts.fold(0, usize::saturating_add)
@@ -78,11 +79,12 @@ fn guesses(inputs: &[Input], ports: &[Port], seeded: &[usize], extents: &Extents
     guesses
 }
 
-pub fn call(session: &mut Session, entry: usize, inputs: &[Array]) -> Result<Vec<Array>> {
+/// Runs on these very inputs, with no search.
+pub fn run_exactly(session: &mut Session, entry: usize, inputs: &[Array]) -> Result<Vec<Array>> {
     attempt(session, entry, inputs)?.map_err(from_runtime)
 }
 
-/// The inner result is the library's.
+/// The inner error is the library's refusal of the inputs, and the outer one is any other.
 fn attempt(session: &mut Session, entry: usize, inputs: &[Array]) -> Result<modelc_runtime::Result<Vec<Array>>> {
     let ports = session.library().entries()[entry].outputs.clone();
     let inputs = inputs.iter().map(Array::to_tensor).collect::<Result<Vec<_>>>()?;

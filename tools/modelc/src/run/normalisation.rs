@@ -1,4 +1,4 @@
-//! Decides which element of a port stands for each level of a picture, from the flags or else the model's metadata.
+//! Maps pixel values to a port's elements by a range, a mean and a deviation, from the flags or the model's metadata.
 
 use coco::{Error, Result, Scalar, Type};
 use modelc_compiler::stages::metadata;
@@ -11,7 +11,7 @@ use crate::arguments::Pictures;
 /// made from, and the port is meant to take the pixels as they are.
 const FEWEST_STEPS: f64 = 16.0;
 
-pub struct Levels {
+pub struct Normalisation {
     ty: Type,
     quantisation: Option<Quantisation>,
     /// Black and white, before the mean and the deviation.
@@ -23,7 +23,7 @@ pub struct Levels {
     sources: [&'static str; 2],
 }
 
-impl Levels {
+impl Normalisation {
     pub fn choose(port: &Port, flags: &Pictures, stated: &metadata::Port) -> Result<Self> {
         let (ty, quantisation) = (element_type(port)?, port.quantisation);
         let white = if ty.is_integer() && quantisation.is_none() { 255.0 } else { 1.0 };
