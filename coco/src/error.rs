@@ -1,7 +1,8 @@
 //! The one error type of the compiler. Its kind says who is at fault, and so decides the exit status.
 
 /// Who is at fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// An option is wrong.
     Usage,

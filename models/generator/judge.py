@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from comparison import Mismatch, Rule, compare
 from reference.case import Array
 
 from .interpreter import Interpreter, Refused, check_shapes
@@ -37,20 +38,11 @@ def decode(tensor: dict[str, Any]) -> Array:
     return np.frombuffer(base64.b64decode(tensor["data"]), dtype).reshape(tensor["shape"])
 
 
-def difference(outputs: list[Array], expected: list[Array]) -> str | None:
-    if len(outputs) != len(expected):
-        return f"there are {len(outputs)} outputs, not {len(expected)}"
-    for place, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
-            return f"output {place} is {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
-        agree = got == wanted
-        if wanted.dtype.kind == "f":
-            tolerance = TOLERANCE * np.abs(wanted).max(initial=1, where=np.isfinite(wanted))
-            agree |= np.isclose(got, wanted, rtol=0, atol=tolerance, equal_nan=True)
-        wrong = np.flatnonzero(~agree)
-        if wrong.size:
-            first = f"element {wrong[0]} is {got.flat[wrong[0]]}, not {wanted.flat[wrong[0]]}"
-            return f"output {place} of shape {list(got.shape)} has {wrong.size} wrong elements; {first}"
+def difference(outputs: list[Array], expected: list[Array], label: str) -> str | None:
+    try:
+        compare(outputs, expected, [Rule(of_largest=TOLERANCE)] * len(expected), label)
+    except Mismatch as mismatch:
+        return str(mismatch)
     return None
 
 
@@ -155,6 +147,6 @@ class Judge:
             pairs = [("exact evaluator", "interpreter"), ("library", "evaluator")]
         for subject, reference in pairs:
             for number, (got, wanted) in enumerate(zip(outputs[subject], outputs[reference], strict=True)):
-                if text := difference(got, wanted):
-                    return f"the {subject} differs from the {reference}: in run {number}, {text}"
+                if text := difference(got, wanted, f"in run {number}"):
+                    return f"the {subject} differs from the {reference}: {text}"
         return None

@@ -50,6 +50,6 @@ class Test(unittest.TestCase):
 
     def test_only_rounding_is_forgiven(self) -> None:
         wanted = np.array([1, 2], np.float32)
-        self.assertIsNone(difference([wanted + 1e-6], [wanted]))
+        self.assertIsNone(difference([wanted + 1e-6], [wanted], "run"))
         for got in (wanted + 1e-3, wanted * np.nan, wanted[None], wanted.astype(np.int32)):
-            self.assertIsNotNone(difference([got], [wanted]))
+            self.assertIsNotNone(difference([got], [wanted], "run"))

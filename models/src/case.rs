@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use half::{bf16, f16};
+use coco::{Type, evaluate};
+use compare::Tolerance;
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -25,7 +26,7 @@ pub struct Run {
     pub outputs: Vec<Tensor>,
     /// How far each element of a quantised output may be from the reference's.
     #[serde(default)]
-    pub steps: u32,
+    pub steps: u64,
 }
 
 impl Case {
@@ -36,34 +37,11 @@ impl Case {
 }
 
 impl Run {
-    /// As [`Tensor::compare`], for the output with this number.
-    pub fn compare(
-        &self,
-        port: usize,
-        dtype: i32,
-        shape: &[usize],
-        bytes: &[u8],
-        tolerance: f64,
-    ) -> Result<(), String> {
+    /// Checks a result against the output with this number. `tolerance` is as for [`Tensor::tolerance`].
+    pub fn compare(&self, port: usize, got: &evaluate::Tensor, tolerance: f64) -> Result<(), String> {
         let expected = &self.outputs[port];
-        let alike = (dtype, shape, bytes.len()) == (expected.dtype, &expected.shape[..], expected.bytes.len());
-        let (true, Some(got), Some(wanted)) = (alike, codes(dtype, bytes), codes(dtype, &expected.bytes)) else {
-            return expected.compare(dtype, shape, bytes, tolerance);
-        };
-        let mut far = (0..got.len()).filter(|&place| got[place].abs_diff(wanted[place]) > self.steps);
-        let Some(first) = far.next() else { return Ok(()) };
-        Err(format!("element {first} is {}, expected {}, and {} more differ", got[first], wanted[first], far.count()))
+        compare::check(got, &expected.to_coco(), expected.tolerance(tolerance, self.steps)).map(drop)
     }
-}
-
-/// The elements of the types that quantised tensors have.
-fn codes(dtype: i32, bytes: &[u8]) -> Option<Vec<i32>> {
-    Some(match dtype {
-        U8 => bytes.iter().map(|&byte| byte.into()).collect(),
-        I8 => bytes.iter().map(|&byte| byte.cast_signed().into()).collect(),
-        I16 => bytes.as_chunks().0.iter().map(|&word| i16::from_le_bytes(word).into()).collect(),
-        _ => return None,
-    })
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -84,66 +62,23 @@ impl Tensor {
     /// The relative L2 error that an `f32` output of a generated case may have.
     pub const TOLERANCE: f64 = 1e-5;
 
-    /// Checks a result against this expected tensor. Integers, infinities and NaNs must be equal, and other floats
-    /// within a relative L2 error of `tolerance`, or of one rounding step for `f16`.
-    pub fn compare(&self, dtype: i32, shape: &[usize], bytes: &[u8], tolerance: f64) -> Result<(), String> {
-        if (dtype, shape, bytes.len()) != (self.dtype, &self.shape[..], self.bytes.len()) {
-            return Err(format!("got type {dtype} {shape:?}, expected type {} {:?}", self.dtype, self.shape));
-        }
-        let (Some(expected), Some(got)) = (floats(dtype, &self.bytes), floats(dtype, bytes)) else {
-            let place = bytes.iter().zip(&self.bytes).position(|(got, expected)| got != expected);
-            return place.map_or(Ok(()), |place| Err(format!("the integers differ at byte {place}")));
-        };
-        let (mut error, mut size) = (0.0, 0.0);
-        for (place, (got, expected)) in got.into_iter().zip(expected).enumerate() {
-            if got.is_finite() && expected.is_finite() {
-                error += (got - expected).powi(2);
-                size += expected.powi(2);
-            } else if got != expected && !(got.is_nan() && expected.is_nan()) {
-                return Err(format!("element {place} is {got}, expected {expected}"));
-            }
-        }
-        let tolerance = if dtype == F16 { tolerance.max(f16::EPSILON.to_f64()) } else { tolerance };
-        if error.sqrt() <= tolerance * size.sqrt() {
-            return Ok(());
-        }
-        Err(format!("the relative error is {:.2e}, past {tolerance:.2e}", (error / size).sqrt()))
-    }
-}
-
-const F32: i32 = 1;
-const U8: i32 = 2;
-const I8: i32 = 3;
-const I16: i32 = 5;
-pub(crate) const F16: i32 = 10;
-const F64: i32 = 11;
-pub(crate) const BF16: i32 = 16;
-
-pub(crate) fn floats(dtype: i32, bytes: &[u8]) -> Option<Vec<f64>> {
-    Some(match dtype {
-        F16 => bytes.as_chunks().0.iter().map(|&word| f16::from_le_bytes(word).to_f64()).collect(),
-        BF16 => bytes.as_chunks().0.iter().map(|&word| bf16::from_le_bytes(word).to_f64()).collect(),
-        F32 => bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word).into()).collect(),
-        F64 => bytes.as_chunks().0.iter().map(|&word| f64::from_le_bytes(word)).collect(),
-        _ => return None,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn agree(expected: [f32; 2], got: [f32; 2]) -> bool {
-        let bytes = |values: [f32; 2]| values.map(f32::to_le_bytes).concat();
-        Tensor { dtype: F32, shape: vec![2], bytes: bytes(expected) }.compare(F32, &[2], &bytes(got), 1e-5).is_ok()
+    pub fn to_coco(&self) -> evaluate::Tensor {
+        let shape = self.shape.iter().map(|&extent| extent as i64).collect();
+        evaluate::Tensor { ty: self.ty(), shape, data: self.bytes.clone().into() }
     }
 
-    #[test]
-    fn only_rounding_is_forgiven() {
-        assert!(agree([1.0, f32::NAN], [1.000001, f32::NAN]));
-        assert!(!agree([1.0, 2.0], [1.0, 2.001]));
-        assert!(!agree([1.0, 2.0], [1.0, f32::NAN]));
-        assert!(!agree([1.0, f32::INFINITY], [1.0, f32::NEG_INFINITY]));
-        assert!(!agree([0.0, 0.0], [0.0, 1e-9]));
+    fn ty(&self) -> Type {
+        Type::from_code(self.dtype).expect("coco has every type that a case has")
+    }
+
+    /// Floats may have this relative L2 error, or one rounding step of `f16`. The types that quantised tensors have may
+    /// be `steps` off, and any other must be equal.
+    pub fn tolerance(&self, relative: f64, steps: u64) -> Tolerance {
+        match self.ty() {
+            Type::F16 => Tolerance::Norm { relative: relative.max(1.0 / 1024.0), absolute: 0.0 },
+            ty if ty.is_float() => Tolerance::Norm { relative, absolute: 0.0 },
+            Type::U8 | Type::I8 | Type::I16 => Tolerance::Steps(steps),
+            _ => Tolerance::Steps(0),
+        }
     }
 }

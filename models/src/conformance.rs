@@ -2,7 +2,10 @@
 
 use std::io;
 
-use crate::case::{BF16, Case, F16, Tensor, floats};
+use coco::Type;
+use coco::evaluate::Tensor;
+
+use crate::case::Case;
 use crate::reference::answer;
 
 const TRAINING: &str = "training mode is not supported";
@@ -42,30 +45,18 @@ fn check(case: &Case, outputs: &[Tensor]) -> Result<(), String> {
     }
     let mut pairs = outputs.iter().zip(expected).enumerate();
     pairs.try_for_each(|(n, (got, expected))| {
-        compare(got, expected, tolerance).map_err(|fault| format!("output {n}: {fault}"))
+        compare(got, &expected.to_coco(), tolerance).map_err(|fault| format!("output {n}: {fault}"))
     })
 }
 
 /// Each element is judged alone, as ONNX's own runner does.
 fn compare(got: &Tensor, expected: &Tensor, [relative, absolute]: [f64; 2]) -> Result<(), String> {
-    let (Some(values), Some(wanted)) = (floats(got.dtype, &got.bytes), floats(expected.dtype, &expected.bytes)) else {
-        return expected.compare(got.dtype, &got.shape, &got.bytes, 0.0);
-    };
-    if (got.dtype, &got.shape) != (expected.dtype, &expected.shape) {
-        return Err(format!(
-            "got type {} {:?}, expected type {} {:?}",
-            got.dtype, got.shape, expected.dtype, expected.shape
-        ));
-    }
     // The expected values come from NumPy, which rounds a 16-bit float at every step, and sums in its own order.
-    let [relative, absolute] = match got.dtype {
-        F16 => [relative.max(2e-3), absolute.max(2e-3)],
-        BF16 => [relative.max(1.0 / 64.0), absolute.max(1.0 / 64.0)],
-        _ => [relative, absolute.max(1e-5)],
+    let [relative, absolute] = match expected.ty {
+        Type::F16 => [relative.max(2e-3), absolute.max(2e-3)],
+        Type::Bf16 => [relative.max(1.0 / 64.0), absolute.max(1.0 / 64.0)],
+        ty if ty.is_float() => [relative, absolute.max(1e-5)],
+        _ => [0.0; 2],
     };
-    let near = |a: f64, b: f64| {
-        a == b || a.is_nan() && b.is_nan() || b.is_finite() && (a - b).abs() <= absolute + relative * b.abs()
-    };
-    let place = values.iter().zip(&wanted).position(|(&a, &b)| !near(a, b));
-    place.map_or(Ok(()), |n| Err(format!("element {n} is {}, expected {}", values[n], wanted[n])))
+    compare::check_elements(got, expected, relative, absolute)
 }

@@ -1,7 +1,4 @@
-"""Times one round of one interpreter.
-
-Standard input has a line of JSON, then the bytes of the inputs and of modelc's outputs. The answer is a line of JSON.
-"""
+"""Times one round of one interpreter, and sends back the times and the outputs of its first run."""
 
 import importlib
 import json
@@ -13,13 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
-
-# By the numbers of modelc.h.
-TYPES = {1: "f4", 2: "u1", 3: "i1", 4: "u2", 5: "i2", 6: "i4", 7: "i8", 9: "?", 10: "f2", 11: "f8", 12: "u4", 13: "u8"}
+from modelc_pipe import Array, describe, feed_litert, read, send, source
 
 
 class Engine(NamedTuple):
@@ -31,13 +22,7 @@ class Engine(NamedTuple):
 
 def litert(module: Any, path: str, threads: int, inputs: list[Array]) -> Engine:
     interpreter = module.Interpreter(model_path=path, num_threads=threads)
-    ports = list(zip(interpreter.get_input_details(), inputs, strict=True))
-    for port, array in ports:
-        if tuple(port["shape"]) != array.shape:
-            interpreter.resize_tensor_input(port["index"], array.shape)
-    interpreter.allocate_tensors()
-    for port, array in ports:
-        interpreter.set_tensor(port["index"], array)
+    feed_litert(interpreter, inputs, allocate=True)
     results = [port["index"] for port in interpreter.get_output_details()]
     return Engine(interpreter.invoke, lambda: [interpreter.get_tensor(index) for index in results])
 
@@ -68,33 +53,15 @@ def openvino(module: Any, path: str, threads: int, inputs: list[Array]) -> Engin
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     for place, array in enumerate(inputs):
         request.set_input_tensor(place, module.Tensor(array))
-    return Engine(lambda: request.infer(share_outputs=True), lambda: [t.data.copy() for t in request.output_tensors])
+    return Engine(lambda: request.infer(share_outputs=True), lambda: [t.data for t in request.output_tensors])
 
 
 def resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def read(tensors: list[dict[str, Any]]) -> list[Array]:
-    arrays = [np.empty(tensor["shape"], TYPES[tensor["type"]]) for tensor in tensors]
-    for array in arrays:
-        array.flat[:] = np.frombuffer(sys.stdin.buffer.read(array.nbytes), array.dtype)
-    return arrays
-
-
-def distance(outputs: list[Array], expected: list[Array]) -> float | None:
-    """The worst relative L2 error over the finite values, or None if the sizes differ."""
-    if [array.size for array in outputs] != [array.size for array in expected]:
-        return None
-    worst = 0.0
-    for pair in zip(outputs, expected, strict=True):
-        got, wanted = (np.nan_to_num(array.astype(np.float64).ravel(), posinf=0, neginf=0) for array in pair)
-        scale = max(np.linalg.norm(got), np.linalg.norm(wanted))
-        worst = max(worst, float(np.linalg.norm(got - wanted) / scale) if scale else 0.0)
-    return worst
-
-
-def measure(task: dict[str, Any], inputs: list[Array], expected: list[Array]) -> dict[str, object]:
+def measure(task: dict[str, Any]) -> None:
+    inputs = [*map(read, task["inputs"])]
     name = {"litert": "ai_edge_litert.interpreter"}.get(task["peer"], task["peer"])
     module, arguments = importlib.import_module(name), (os.fsdecode(bytes(task["model"])), task["threads"], inputs)
     before, start = resident("VmRSS"), time.perf_counter()
@@ -108,29 +75,20 @@ def measure(task: dict[str, Any], inputs: list[Array], expected: list[Array]) ->
     loaded = time.perf_counter()
     engine.run()
     times = [time.perf_counter() - loaded]
-    peak, error = resident("VmHWM") - before, distance(engine.outputs(), expected)
+    peak, outputs = resident("VmHWM") - before, [array.copy() for array in engine.outputs()]
     run, clock = engine.run, time.perf_counter
     while len(times) < task["least_runs"] or clock() < loaded + task["seconds"]:
         began = clock()
         run()
         times.append(clock() - began)
     version = sys.modules[name.partition(".")[0]].__version__.partition("-")[0]
-    return {"version": version, "load": loaded - start, "times": times, "peak": max(peak, 0), "distance": error}
+    timed = {"version": version, "load": loaded - start, "times": times, "peak": max(peak, 0)}
+    send(timed | {"outputs": [*map(describe, outputs)]}, outputs)
 
 
-def main() -> None:
-    # Interpreters print, so the answer gets a descriptor of its own.
-    with os.fdopen(os.dup(1), "w") as answers:
-        os.dup2(2, 1)
-        # OpenVINO reports its use over the network unless this import fails.
-        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-        task = json.loads(sys.stdin.buffer.readline())
-        inputs, expected = read(task["inputs"]), read(task["outputs"])
-        try:
-            answer = measure(task, inputs, expected)
-        except Exception as error:  # noqa: BLE001 - each engine has its own kinds, and all are reported
-            answer = {"failure": " ".join(str(error).split())[:300] or repr(error)}
-        print(json.dumps(answer), file=answers)
-
-
-main()
+# OpenVINO reports its use over the network unless this import fails.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+try:
+    measure(json.loads(source.readline()))
+except Exception as error:  # noqa: BLE001 - each engine has its own kinds, and all are reported
+    send({"error": " ".join(str(error).split())[:300] or repr(error)})

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use coco::{Error, Result};
+use coco::evaluate::Tensor;
+use coco::{Error, Result, Scalar, Type};
+use compare::{Difference, Scale};
 use diff::python::{Package, Python};
 use modelc_compiler::stages::Outline;
-use modelc_runtime::Tensor;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -51,9 +52,9 @@ pub struct Workload<'a> {
     pub python: Python,
     pub model: &'a Path,
     pub outline: &'a Outline,
-    pub inputs: &'a [Tensor<'a>],
+    pub inputs: Vec<Tensor>,
     /// modelc's, from a session's first run.
-    pub outputs: &'a [Tensor<'a>],
+    pub outputs: Vec<Tensor>,
 }
 
 /// A peer's round.
@@ -65,42 +66,50 @@ pub(crate) struct Round {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged)]
-enum Answer {
-    Failed { failure: String },
-    Timed { version: String, load: f64, times: Vec<f64>, peak: u64, distance: Option<f64> },
+struct Answer {
+    version: String,
+    load: f64,
+    times: Vec<f64>,
+    peak: u64,
+    outputs: Value,
+}
+
+/// The worst relative L2 error, of the larger tensor's norm and with zero for what is not finite. Types and shapes may
+/// differ between engines, but there is none if the sizes do.
+fn distance(theirs: &[Tensor], ours: &[Tensor]) -> Option<f64> {
+    let finite = |value: f64| Scalar::from_f64(Type::F64, if value.is_finite() { value } else { 0.0 });
+    let error = |a: &Tensor, b: &Tensor| {
+        let value = |tensor, number| finite(compare::element(tensor, number).to_f64());
+        Difference::of((0..a.elements().len()).map(|n| (value(a, n), value(b, n))), Scale::NONE).relative_l2()
+    };
+    let sizes = |tensors: &[Tensor]| tensors.iter().map(|tensor| tensor.elements().len()).collect::<Vec<_>>();
+    let errors = theirs.iter().zip(ours).map(|(a, b)| error(a, b).min(error(b, a)));
+    (sizes(theirs) == sizes(ours)).then(|| errors.fold(0.0, f64::max))
 }
 
 impl Workload<'_> {
     pub(crate) fn round(&self, peer: Peer, threads: usize, length: Duration) -> Result<Round> {
-        let describe = |tensors: &[Tensor]| -> Value {
-            tensors.iter().map(|tensor| json!({ "type": tensor.dtype().code(), "shape": tensor.shape() })).collect()
-        };
         let mut script = self.python.start(include_str!("peers.py"), &[])?;
-        script.send(&json!({
+        let task = json!({
             "peer": peer.name(),
             "model": self.model.as_os_str().as_encoded_bytes(),
             "threads": threads,
             "seconds": length.as_secs_f64(),
             "least_runs": LEAST_RUNS,
             "dims": self.dims(),
-            "inputs": describe(self.inputs),
-            "outputs": describe(self.outputs),
-        }))?;
-        self.inputs.iter().chain(self.outputs).try_for_each(|tensor| script.send_bytes(tensor.bytes()))?;
-        match serde_json::from_value(script.receive()?).map_err(|error| Error::bug(error.to_string()))? {
-            Answer::Failed { failure } => Err(Error::machine(failure)),
-            Answer::Timed { version, load, times, peak, distance } => {
-                Ok(Round { latency: Latency::of(load, &times, peak)?, version, distance })
-            }
-        }
+        });
+        script.send_with_inputs(task, &self.inputs)?;
+        let Answer { version, load, times, peak, outputs } =
+            serde_json::from_value(script.receive()?).map_err(|error| Error::bug(error.to_string()))?;
+        let distance = distance(&script.receive_tensors(&outputs)?, &self.outputs);
+        Ok(Round { latency: Latency::of(load, &times, peak)?, version, distance })
     }
 
     /// The named dimensions that have one extent in all the inputs. A peer that knows them optimises as modelc can.
-    fn dims(&self) -> BTreeMap<&str, usize> {
-        let mut dims = BTreeMap::<&str, Option<usize>>::new();
-        for (port, input) in self.outline.main_inputs().zip(self.inputs) {
-            for (name, &extent) in port.shape.iter().flatten().zip(input.shape()) {
+    fn dims(&self) -> BTreeMap<&str, i64> {
+        let mut dims = BTreeMap::<&str, Option<i64>>::new();
+        for (port, input) in self.outline.main_inputs().zip(&self.inputs) {
+            for (name, &extent) in port.shape.iter().flatten().zip(&input.shape) {
                 if let Err(name) = name {
                     dims.entry(name).or_insert(Some(extent)).take_if(|earlier| *earlier != extent);
                 }

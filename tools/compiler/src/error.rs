@@ -1,20 +1,6 @@
 //! The public error, which hides the inner crates' own.
 
-/// Who is at fault.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// An option is wrong.
-    Usage,
-    /// The file is missing, is no model, or breaks its format's rules.
-    Invalid,
-    /// The model is valid, but needs something that modelc lacks.
-    Unsupported,
-    /// No room, no permission or a missing tool.
-    Machine,
-    /// A fault in modelc.
-    Bug,
-}
+pub use coco::ErrorKind;
 
 /// A failure, which displays as a message that names its cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,13 +13,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// Who is at fault.
     pub fn kind(&self) -> ErrorKind {
-        match self.0.kind {
-            coco::ErrorKind::Usage => ErrorKind::Usage,
-            coco::ErrorKind::Invalid => ErrorKind::Invalid,
-            coco::ErrorKind::Unsupported => ErrorKind::Unsupported,
-            coco::ErrorKind::Machine => ErrorKind::Machine,
-            coco::ErrorKind::Bug => ErrorKind::Bug,
-        }
+        self.0.kind
+    }
+}
+
+#[doc(hidden)]
+impl From<Error> for coco::Error {
+    fn from(error: Error) -> Self {
+        error.0
     }
 }
 

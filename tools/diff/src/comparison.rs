@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use coco::evaluate::Tensor;
 use coco::{Error, Result, Type};
+use compare::{Difference, Scale, Tolerance};
 use modelc_runtime::{Entry, Port};
 
 use crate::layers::{Examination, Layer};
-use crate::measure::{Difference, Overrides, Ranking, Scale, Tolerance};
 use crate::python::Python;
+use crate::ranking::Ranking;
 use crate::reference::{Against, Reference};
 use crate::show::Picture;
-use crate::tolerance::Tolerances;
+use crate::tolerance::{Overrides, Tolerances};
 use crate::{Model, Probe};
 
 pub struct Comparison<'a> {

@@ -8,16 +8,16 @@ use std::collections::BTreeMap;
 
 use coco::evaluate::Tensor;
 use coco::{BagId, Function, Instr, Object, ObjectId, Result, Scalar, Type};
+use compare::{Difference, Scale, Tolerance, element};
 use modelc_runtime::Session;
 
-use crate::measure::{Difference, Overrides, Scale, Tolerance, element};
 use crate::module_stepper::ModuleStepper;
 use crate::nodes::{Evidence, NodeChecker};
 use crate::probe::{self, Probe};
 use crate::python::Python;
 use crate::reference::{Reference, Results};
 use crate::tensors::{self, Named, zero_point};
-use crate::tolerance::Tolerances;
+use crate::tolerance::{Overrides, Tolerances};
 use crate::{Against, Model};
 
 /// One tensor that a kernel writes.

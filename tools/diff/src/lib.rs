@@ -5,13 +5,13 @@
 
 mod comparison;
 mod layers;
-mod measure;
 mod model;
 mod module_stepper;
 mod nodes;
 mod probe;
 pub mod python;
 mod random_nodes;
+mod ranking;
 mod reference;
 mod show;
 mod tensors;
@@ -20,8 +20,8 @@ mod variants;
 
 pub use comparison::Comparison;
 pub use layers::{Fault, Layer};
-pub use measure::{Difference, Overrides, Tolerance};
 pub use model::Model;
 pub use probe::Probe;
 pub use reference::Against;
+pub use tolerance::Overrides;
 pub use variants::Variants;

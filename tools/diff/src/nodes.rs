@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 
 use coco::evaluate::Tensor;
 use coco::{Function, Instr, Result, Role};
+use compare::{Difference, Scale, element};
 
-use crate::measure::{Difference, Finding, Scale, element};
 use crate::module_stepper::ModuleStepper;
 use crate::probe::segments;
 use crate::tensors::{self, Named};
-use crate::tolerance::{Tolerances, roundings};
+use crate::tolerance::{Finding, Tolerances, roundings};
 
 pub(crate) struct NodeChecker<'a> {
     functions: &'a [Function],

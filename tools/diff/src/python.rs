@@ -5,9 +5,10 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
-use coco::{Error, Result};
+use coco::evaluate::Tensor;
+use coco::{Error, Result, Type};
 use files::Output;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// A Python package: the name that imports it, and the name that installs it.
@@ -56,13 +57,16 @@ impl Python {
     /// Starts the script. It lies in a folder of its own, so no file of the user's can pass for a package.
     pub fn start(&self, source: &str, arguments: &[&str]) -> Result<Script> {
         let folder = files::temporary_folder()?;
-        let path = folder.path().join("modelc_script.py");
-        files::write(&[Output::plain(&path, source.as_bytes())])?;
+        let [path, pipe] = ["modelc_script.py", "modelc_pipe.py"].map(|name| folder.path().join(name));
+        let shared = include_bytes!("reference/modelc_pipe.py");
+        files::write(&[Output::plain(&path, source.as_bytes()), Output::plain(&pipe, shared)])?;
         let spawn = || {
             let log = File::create(folder.path().join("log"))?;
             let mut command = Command::new(&self.0);
             // ONNX Runtime would otherwise report to its makers.
             command.env("ORT_DISABLE_TELEMETRY", "1");
+            // With this, a script could not import the module beside it.
+            command.env_remove("PYTHONSAFEPATH");
             command.arg(&path).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()
         };
         let mut child = spawn().map_err(|error| {
@@ -94,19 +98,36 @@ impl Script {
         self.send_bytes(format!("{message}\n").as_bytes())
     }
 
+    /// Sends a message, with the tensors' types and shapes added as `inputs`, and then their bytes.
+    pub fn send_with_inputs(&mut self, mut message: Value, inputs: &[Tensor]) -> Result<()> {
+        message["inputs"] = inputs.iter().map(|it| json!({ "type": it.ty.name(), "shape": it.shape })).collect();
+        self.send(&message)?;
+        inputs.iter().try_for_each(|input| self.send_bytes(&input.data))
+    }
+
     pub fn send_bytes(&mut self, bytes: &[u8]) -> Result<()> {
         self.input.write_all(bytes).map_err(|_| self.failure())
     }
 
-    /// Waits for a line of JSON on its standard output.
+    /// Waits for a line of JSON on its standard output. One with the field `error` is a failure.
     pub fn receive(&mut self) -> Result<Value> {
         let line = self.line()?;
-        serde_json::from_str(&line).map_err(|_| Error::machine(format!("Python printed {:?}", line.trim_end())))
+        let stray = |_| Error::machine(format!("Python printed {:?}", line.trim_end()));
+        let message: Value = serde_json::from_str(&line).map_err(stray)?;
+        message["error"].as_str().map(Error::machine).map_or(Ok(message), Err)
     }
 
-    pub fn receive_bytes(&mut self, count: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; count];
-        self.output.read_exact(&mut bytes).map(|()| bytes).map_err(|_| self.failure())
+    /// Reads the tensors that a message's list describes.
+    pub fn receive_tensors(&mut self, heads: &Value) -> Result<Vec<Tensor>> {
+        let receive = |head: &Value| {
+            let ty = head["type"].as_str().and_then(Type::from_name);
+            let ty = ty.ok_or_else(|| Error::machine(format!("it gave a tensor of {}", head["type"])))?;
+            let shape: Vec<i64> = serde_json::from_value(head["shape"].clone()).unwrap_or_default();
+            let mut bytes = vec![0; shape.iter().product::<i64>() as usize * ty.bytes()];
+            self.output.read_exact(&mut bytes).map_err(|_| self.failure())?;
+            Ok(Tensor { ty, shape, data: bytes.into() })
+        };
+        heads.as_array().into_iter().flatten().map(receive).collect()
     }
 
     fn line(&mut self) -> Result<String> {

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use coco::evaluate::Tensor;
 use coco::{Function, Object, ObjectId, Role, Scalar, Source, Type};
-
-use crate::measure::Scale;
+use compare::Scale;
 
 /// Tensors under the model's names for them.
 pub(crate) type Named = BTreeMap<String, Tensor>;

@@ -3,10 +3,10 @@
 use coco::expr::Form;
 use coco::spec::Device;
 use coco::{Eval, Function, Instr, Op, Type};
+use compare::{Difference, Tolerance};
 use modelc_compiler::Numerics;
 use modelc_compiler::stages::{self, Format};
 
-use crate::measure::{Difference, Finding, Overrides, Tolerance};
 use crate::{Against, Model};
 
 /// The relative L2 error of a quantised model's outputs. A value that is rounded the other way changes those after it,
@@ -20,6 +20,32 @@ const DRIFT: f64 = 0.15;
 const KERNEL_DRIFT: (f64, f64) = (0.25, 2e-3);
 const TRANSLATION_DRIFT: (f64, f64) = (1.0, 2e-2);
 
+/// What the flags set. Where one is absent, the default for the type holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overrides {
+    pub relative: Option<f64>,
+    pub absolute: Option<f64>,
+    pub steps: Option<u64>,
+}
+
+/// A difference, and what it is judged by.
+#[derive(Clone, Debug)]
+pub(crate) struct Finding {
+    pub difference: Difference,
+    pub tolerance: Tolerance,
+}
+
+impl Finding {
+    pub fn is_allowed(&self) -> bool {
+        self.tolerance.allows(&self.difference)
+    }
+
+    pub fn worse(self, other: Self) -> Self {
+        let rank = |finding: &Self| (!finding.is_allowed(), finding.difference.severity());
+        if rank(&self) < rank(&other) { other } else { self }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Tolerances {
     /// The float types that the model holds its results in.
@@ -30,6 +56,24 @@ pub(crate) struct Tolerances {
     same_integers: bool,
     sums_floats: bool,
     flags: Overrides,
+}
+
+/// For a tensor of type `ty`, in a model that also computes in the float types `others`: the coarsest decides.
+fn by_type(ty: Type, quantised: bool, others: impl Iterator<Item = Type>, flags: Overrides) -> Tolerance {
+    let by_norm = ty.is_float() || quantised && flags.steps.is_none() && flags.relative.or(flags.absolute).is_some();
+    if !by_norm {
+        return Tolerance::Steps(flags.steps.unwrap_or(quantised.into()));
+    }
+    // The absolute part is a rounding step of 1, which is as well as a saturated sigmoid is computed.
+    let default = |ty| match ty {
+        Type::Bf16 => (5e-2, 1e-4),
+        Type::F16 => (1e-2, 1e-4),
+        Type::F32 => (1e-4, 1e-7),
+        Type::F64 => (1e-9, 1e-15),
+        _ => (0.0, 0.0),
+    };
+    let (relative, absolute) = others.map(default).fold(default(ty), |a, b| if a.0 < b.0 { b } else { a });
+    Tolerance::Norm { relative: flags.relative.unwrap_or(relative), absolute: flags.absolute.unwrap_or(absolute) }
 }
 
 fn is_narrow(ty: Type) -> bool {
@@ -75,7 +119,7 @@ impl Tolerances {
     fn usual(&self, ty: Type, quantised: bool, flags: Overrides) -> Tolerance {
         let exact = self.same_integers && flags.relative.or(flags.absolute).is_none();
         let flags = Overrides { steps: flags.steps.or(exact.then_some(0)), ..flags };
-        Tolerance::new(ty, quantised, self.floats.iter().copied(), flags)
+        by_type(ty, quantised, self.floats.iter().copied(), flags)
     }
 
     /// `step` is the real value of one step of a quantised output.
@@ -143,5 +187,37 @@ impl Model {
     pub(crate) fn follows_reference_kernels(&self) -> bool {
         let exact = stages::numerics(&self.options) == Numerics::Exact;
         exact && matches!(self.format, Format::Tflite) && self.is_quantised()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use coco::evaluate::Tensor;
+    use compare::Scale;
+
+    use super::*;
+
+    fn difference(ty: Type, got: &[f64], expected: &[f64], scale: Scale) -> Difference {
+        let tensor = |values: &[f64]| Tensor::from_f64(ty, &[values.len() as i64], values.iter().copied());
+        Difference::between(&tensor(got), &tensor(expected), scale)
+    }
+
+    #[test]
+    fn each_float_type_is_allowed_its_own_rounding() {
+        let tolerance = |ty| by_type(ty, false, [].into_iter(), Overrides::default());
+        let agree = |ty, got: f64| tolerance(ty).allows(&difference(ty, &[got], &[1.0], Scale::NONE));
+        assert!(agree(Type::F16, 1.002) && !agree(Type::F32, 1.002));
+        assert!(agree(Type::F32, 1.00001) && !agree(Type::F64, 1.00001));
+    }
+
+    #[test]
+    fn quantised_values_are_judged_by_steps_unless_a_flag_gives_a_norm() {
+        let found = difference(Type::U8, &[130.0, 200.0], &[128.0, 200.0], Scale { scale: 0.5, zero_point: 128.0 });
+        assert_eq!((found.steps, found.largest_absolute), (Some(2), 1.0));
+        let allows = |flags| by_type(Type::U8, true, [].into_iter(), flags).allows(&found);
+        assert!(!allows(Overrides::default()));
+        assert!(allows(Overrides { steps: Some(2), ..Overrides::default() }));
+        assert!(allows(Overrides { relative: Some(0.03), ..Overrides::default() }));
+        assert!(!allows(Overrides { relative: Some(0.02), ..Overrides::default() }));
     }
 }

@@ -8,7 +8,6 @@ use modelc_compiler::{Artifact, Emit, Options, stages};
 use serde_json::{Value, json};
 
 use crate::arguments::{Build, Compile, Kind};
-use crate::failure::from_compiler;
 use crate::print::items;
 use crate::{print, progress};
 
@@ -33,7 +32,7 @@ pub fn main(arguments: &Compile) -> Result<()> {
         print::aside(&statistics);
         return print::result(artifact.bytes());
     };
-    let header = artifact.write(&output).map_err(from_compiler)?;
+    let header = artifact.write(&output)?;
     if arguments.progress_on_stdout {
         return Ok(());
     }
@@ -73,7 +72,7 @@ fn report(artifact: &Artifact, statistics: bool) -> Result<Value> {
 fn describe_passes(arguments: &Compile, options: &Options) -> Result<()> {
     let (key, text) = match arguments.list_passes {
         true => ("passes", modelc_compiler::passes()),
-        false => ("pipeline", modelc_compiler::pipeline(options).map_err(from_compiler)?),
+        false => ("pipeline", modelc_compiler::pipeline(options)?),
     };
     if arguments.json { print::json(&json!({ key: text })) } else { print::result(format!("{}\n", text.trim_end())) }
 }

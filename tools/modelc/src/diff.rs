@@ -4,7 +4,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
-use coco::evaluate::Tensor;
 use coco::{Error, ErrorKind, Result};
 use diff::python::Python;
 use diff::{Against, Comparison, Model, Overrides, Probe};
@@ -15,7 +14,7 @@ use serde_json::Value;
 use crate::arguments::{Build, Mode, Pictures};
 use crate::compile::Shown;
 use crate::failure::from_runtime;
-use crate::run::array::Array;
+use crate::run::array::to_coco;
 use crate::run::extents::Extents;
 use crate::run::samples::{self, Sample};
 use crate::run::seeded::Seeds;
@@ -31,7 +30,7 @@ pub struct Diff {
     pub model: PathBuf,
     /// What to compare with [default: the format's own interpreter if it is installed, else a built-in one]
     #[arg(long, value_name = "REFERENCE")]
-    pub against: Option<Peer>,
+    pub against: Option<Against>,
     /// Checks a library that is already built
     #[arg(long, value_name = "FILE.so")]
     pub library: Option<PathBuf>,
@@ -80,20 +79,6 @@ pub struct Diff {
     pub build: Build,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Peer {
-    /// Built in, for ONNX
-    Tract,
-    /// modelc's own plain evaluator, built in
-    Interpreter,
-    /// LiteRT's Python package, with its optimised kernels
-    Litert,
-    /// The same, with its reference kernels
-    LitertReference,
-    /// ONNX Runtime's Python package
-    Onnxruntime,
-}
-
 fn tolerance(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number| (0.0..f64::INFINITY).contains(number)).ok_or("it takes a number from zero up")
 }
@@ -126,7 +111,7 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     model.use_targets_of(&session)?;
     let flags =
         Overrides { relative: arguments.tolerance, absolute: arguments.absolute_tolerance, steps: arguments.steps };
-    let mut comparison = Comparison::new(&model, library.entries(), arguments.against.map(against), &python, flags)?;
+    let mut comparison = Comparison::new(&model, library.entries(), arguments.against, &python, flags)?;
     let other_source = arguments.library.as_deref().and_then(|file| other_source(&details, file, path));
     comparison.notes.extend(other_source.clone());
     let mut entries = Vec::new();
@@ -149,7 +134,7 @@ pub fn main(arguments: &Diff) -> Result<bool> {
                     search::run_sample(searching, number, sample, extents, &arguments.pictures, seeds)?;
                 let results =
                     if search_session.is_some() { search::run_exactly(&mut session, number, &fed)? } else { results };
-                comparison.add(number, label.clone(), tensors(fed), tensors(results)).map_err(|mut error| {
+                comparison.add(number, label.clone(), to_coco(&fed), to_coco(&results)).map_err(|mut error| {
                     if error.kind == ErrorKind::Machine && sample.iter().any(Option::is_none) {
                         error.message += "\nIf it is the seeded values that do not suit it, give others with --input.";
                     }
@@ -186,16 +171,6 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     Ok(comparison.agrees())
 }
 
-fn against(reference: Peer) -> Against {
-    match reference {
-        Peer::Tract => Against::Tract,
-        Peer::Interpreter => Against::Interpreter,
-        Peer::Litert => Against::Litert,
-        Peer::LitertReference => Against::LitertReference,
-        Peer::Onnxruntime => Against::OnnxRuntime,
-    }
-}
-
 /// The samples to run. A single one repeats, with a new seed each time.
 fn list(arguments: &Diff, given: Vec<Sample>) -> Result<Vec<Sample>> {
     let count = arguments.samples.or(arguments.input.is_empty().then_some(SEEDED_SAMPLES));
@@ -225,13 +200,4 @@ fn extents(entry: &Entry, is_main: bool, build: &Build) -> Result<Extents> {
 fn other_source(details: &Value, file: &Path, model: &Path) -> Option<String> {
     let differs = details["source"]["sha256"].as_str()? != modelc_compiler::stages::sha256(model).ok()?;
     differs.then(|| format!("{} was compiled from a file other than {}", file.display(), model.display()))
-}
-
-fn tensors(arrays: Vec<Array>) -> Vec<Tensor> {
-    let tensor = |Array { ty, shape, bytes, .. }| Tensor {
-        ty,
-        shape: shape.into_iter().map(|extent| extent as i64).collect(),
-        data: bytes.into(),
-    };
-    arrays.into_iter().map(tensor).collect()
 }

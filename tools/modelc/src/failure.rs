@@ -33,18 +33,6 @@ pub fn report(error: Error) -> ExitCode {
         ErrorKind::Invalid => 3,
         ErrorKind::Unsupported => 4,
         ErrorKind::Machine => 5,
-        ErrorKind::Bug => 70,
+        _ => 70,
     })
-}
-
-pub fn from_compiler(error: modelc_compiler::Error) -> Error {
-    use modelc_compiler::ErrorKind::*;
-    let message = error.to_string();
-    match error.kind() {
-        Usage => Error::usage(message),
-        Invalid => Error::invalid(message),
-        Unsupported => Error::unsupported(message),
-        Machine => Error::machine(message),
-        _ => Error::bug(message),
-    }
 }

@@ -6,7 +6,7 @@ use coco::Result;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use modelc_compiler::{Artifact, Event, Options, compile_watched};
 
-use crate::{failure, print};
+use crate::print;
 
 const STEPS: f64 = 1000.0;
 
@@ -23,5 +23,5 @@ pub fn compile(model: &Path, options: &Options, stream: ProgressDrawTarget) -> R
         _ => {}
     });
     bar.finish_and_clear();
-    artifact.map_err(failure::from_compiler)
+    Ok(artifact?)
 }

@@ -5,11 +5,11 @@ use modelc_compiler::Target;
 use serde_json::{Value, json};
 
 use crate::arguments::Targets;
-use crate::{failure, print};
+use crate::print;
 
 pub fn main(arguments: &Targets) -> Result<()> {
     let Some(target) = &arguments.target else { return list(arguments.json) };
-    let specs = modelc_compiler::target_specs(target).map_err(failure::from_compiler)?;
+    let specs = modelc_compiler::target_specs(target)?;
     if arguments.json { print::json(&json!({ "specs": specs })) } else { print::result(specs.join("\n") + "\n") }
 }
 

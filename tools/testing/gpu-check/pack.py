@@ -17,6 +17,7 @@ import suites
 from cases import Case, save
 
 HERE = Path(__file__).resolve().parent
+COMPARISON = suites.MODELS / "comparison.py"
 MOST_BYTES = 50_000_000
 DATA = [{"id": lzma.FILTER_LZMA2, "preset": 0}]
 CODE = [{"id": lzma.FILTER_X86}, *DATA]
@@ -67,7 +68,7 @@ def main() -> None:
         return Path(subprocess.check_output([*options.fetch, name], text=True).strip())
 
     sources = [*sorted(suites.MODELS.glob("reference/*.py")), suites.MODELS / "requirements.txt"]
-    question = b"".join(map(Path.read_bytes, [*sources, HERE / "suites.py", HERE / "cases.py", HERE / "comparison.py"]))
+    question = b"".join(map(Path.read_bytes, [*sources, HERE / "suites.py", HERE / "cases.py", COMPARISON]))
     generated = suites.operators, suites.quantised_onnx, suites.quantised_tflite, suites.tiles
     parts = [part(cache, f"cases/{make.__name__}", make, question) for make in generated]
     checksums = (suites.MODELS / "src/manifest.rs").read_bytes()
@@ -78,7 +79,8 @@ def main() -> None:
         name = f"models/{model.stem}-{hashlib.sha256(asked).hexdigest()[:6]}"
         parts.append(part(cache, name, partial(suites.listed, options.modelc.resolve(), line), question + asked))
 
-    program = [(path.name, path) for path in sorted(HERE.glob("*.py")) if path.name not in ("pack.py", "suites.py")]
+    scripts = [*sorted(HERE.glob("*.py")), COMPARISON]
+    program = [(path.name, path) for path in scripts if path.name not in ("pack.py", "suites.py")]
     parts += [members([*program, ("modelc", options.modelc)], CODE), lzma.compress(bytes(2 * tarfile.BLOCKSIZE))]
     size = sum(map(len, parts))
     if size > MOST_BYTES:

@@ -1,7 +1,7 @@
 //! The expanded functions against `Op::apply`, which calls libm in `f64`.
 
 use coco::{Op, Scalar, Type};
-use oorandom::Rand64;
+use fastrand::Rng;
 
 use super::after;
 use super::builder::kernel;
@@ -84,12 +84,12 @@ fn special(ty: Type) -> impl Iterator<Item = Scalar> + Clone {
 }
 
 /// Any bits at all, numbers of every moderate size, and the neighbours of multiples of a quarter turn.
-fn samples(ty: Type, count: u32, seed: u128) -> impl Iterator<Item = Scalar> {
-    let mut random = Rand64::new(seed);
+fn samples(ty: Type, count: u32, seed: u64) -> impl Iterator<Item = Scalar> {
+    let mut random = Rng::with_seed(seed);
     (0..count).map(move |n| match n % 8 {
-        0 => Scalar::from_bits(ty, random.rand_u64()),
+        0 => Scalar::from_bits(ty, random.u64(..)),
         1 => Scalar::from_f64(ty, f64::from(n / 8) * std::f64::consts::FRAC_PI_2),
-        _ => Scalar::from_f64(ty, (random.rand_float() - 0.5) * 2_f64.powi(random.rand_range(0..12) as i32)),
+        _ => Scalar::from_f64(ty, (random.f64() - 0.5) * 2_f64.powi(random.i32(0..12))),
     })
 }
 

@@ -44,7 +44,7 @@ impl Backend for Toy {
     }
 }
 
-fn results(function: &Function) -> Vec<Vec<f64>> {
+fn results(function: &Function) -> Vec<Tensor> {
     let input = |(n, port): (usize, &coco::Port)| {
         let bag = &function[port.bag];
         let shape: Vec<i64> = bag.shape.iter().map(|extent| extent.evaluate(&|_| 5)).collect();
@@ -55,7 +55,7 @@ fn results(function: &Function) -> Vec<Vec<f64>> {
     let inputs: Vec<Tensor> = function.inputs.iter().enumerate().map(input).collect();
     let mut session = evaluate::Session::new(function);
     // The second run shows what the first left in the state.
-    (0..2).flat_map(|_| session.run(&inputs).unwrap()).map(|output| output.to_f64()).collect()
+    (0..2).flat_map(|_| session.run(&inputs).unwrap()).collect()
 }
 
 fn check(passes: &str, body: &str, expected: Expect) {
@@ -68,7 +68,7 @@ fn check(passes: &str, body: &str, expected: Expect) {
     after.spec = Spec::default();
     expected.assert_eq(&after.to_string());
     for (old, new) in results(&before).into_iter().zip(results(&after)) {
-        assert_eq!(old.len(), new.len());
-        assert!(old.iter().zip(&new).all(|(old, new)| (old - new).abs() < 1e-5), "{old:?} became {new:?}");
+        assert!(old.elements().all(|value| value.to_f64().is_finite()), "the inputs do not suit this function");
+        compare::check_elements(&new, &old, 0.0, 1e-5).unwrap();
     }
 }

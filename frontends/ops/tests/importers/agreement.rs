@@ -2,28 +2,21 @@
 
 use std::path::Path;
 
-use coco::Type;
-use coco::evaluate::{self, Tensor};
+use coco::evaluate;
 use modelc_ops::Numerics;
-use models::Case;
+use models::{Case, Tensor};
 use rayon::prelude::*;
 
 use crate::{CASES, import_as, read, replace};
-
-pub fn operand(tensor: &models::Tensor) -> Tensor {
-    let shape = tensor.shape.iter().map(|&extent| extent as i64).collect();
-    Tensor { ty: Type::from_code(tensor.dtype).unwrap(), shape, data: tensor.bytes.clone().into() }
-}
 
 fn faults(case: &Case, numerics: Numerics, tolerance: f64) -> coco::Result<Vec<String>> {
     let module = import_as(numerics, read(&case.model), case.model.parent(), &case.shapes)?;
     let (mut session, mut faults) = (evaluate::Session::new(&module.functions[0]), Vec::new());
     for (number, run) in case.runs.iter().enumerate() {
-        let outputs = session.run(&run.inputs.iter().map(operand).collect::<Vec<_>>())?;
+        let outputs = session.run(&run.inputs.iter().map(Tensor::to_coco).collect::<Vec<_>>())?;
         assert_eq!(outputs.len(), run.outputs.len(), "{}", case.name);
         for (port, got) in outputs.iter().enumerate() {
-            let shape: Vec<usize> = got.shape.iter().map(|&extent| extent as usize).collect();
-            let fault = run.compare(port, got.ty.code(), &shape, &got.data, tolerance).err();
+            let fault = run.compare(port, got, tolerance).err();
             faults.extend(fault.map(|fault| format!("run {number}, output {port}: {fault}")));
         }
     }
@@ -45,7 +38,7 @@ pub fn check_as(numerics: Numerics, cases: &[Case], tolerance: f64) {
 
 #[test]
 fn generated_cases() {
-    check(&CASES, models::Tensor::TOLERANCE);
+    check(&CASES, Tensor::TOLERANCE);
 }
 
 fn check_real(name: &str, runs: &[&[&[usize]]]) {

@@ -4,18 +4,11 @@ use coco::evaluate;
 use models::{Case, Tensor, conformance};
 use rayon::prelude::*;
 
-use crate::agreement::operand;
 use crate::{NO_SETTINGS, import, read};
 
-fn outputs(case: &Case) -> coco::Result<Vec<Tensor>> {
+fn outputs(case: &Case) -> coco::Result<Vec<evaluate::Tensor>> {
     let module = import(read(&case.model), None, NO_SETTINGS)?;
-    let outputs = evaluate::run(&module.functions[0], &case.runs[0].inputs.iter().map(operand).collect::<Vec<_>>())?;
-    let keep = |output: evaluate::Tensor| Tensor {
-        dtype: output.ty.code(),
-        shape: output.shape.iter().map(|&extent| extent as usize).collect(),
-        bytes: output.data.to_vec(),
-    };
-    Ok(outputs.into_iter().map(keep).collect())
+    evaluate::run(&module.functions[0], &case.runs[0].inputs.iter().map(Tensor::to_coco).collect::<Vec<_>>())
 }
 
 #[test]

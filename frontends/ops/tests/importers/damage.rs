@@ -41,11 +41,8 @@ pub fn mutate_as(numerics: Numerics, cases: &[Case], rounds: u64) {
         let places: Vec<usize> =
             (0..whole.len()).filter(|&at| whole[at..].iter().take(3).all(|&byte| byte < 0x80)).collect();
         (0..rounds).filter_map(move |round| {
-            let (mut state, mut bytes) = (round, whole.to_vec());
-            let mut random = |count: usize| {
-                state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-                (state >> 33) as usize % count
-            };
+            let (mut generator, mut bytes) = (fastrand::Rng::with_seed(round), whole.to_vec());
+            let mut random = |count: usize| generator.usize(..count);
             for _ in 0..=random(2) {
                 let byte = &mut bytes[places[random(places.len())]];
                 *byte = [0, 1, 2, 0x7f, 0x80, 0xff, byte.wrapping_add(1), byte.wrapping_sub(1)][random(8)];

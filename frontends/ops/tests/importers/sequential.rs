@@ -8,7 +8,7 @@ use crate::{CASES, NO_SETTINGS, import, model};
 /// Runs a case on the inputs of its first run, but with other values in one of them.
 fn run_with(name: &str, port: usize, value: impl Fn(usize) -> f64) -> Result<Vec<Tensor>> {
     let case = CASES.iter().find(|case| case.name == name).unwrap();
-    let mut inputs: Vec<Tensor> = case.runs[0].inputs.iter().map(crate::agreement::operand).collect();
+    let mut inputs: Vec<Tensor> = case.runs[0].inputs.iter().map(models::Tensor::to_coco).collect();
     let Tensor { ty, shape, .. } = &inputs[port];
     inputs[port] = Tensor::from_f64(*ty, shape, (0..shape.iter().product::<i64>() as usize).map(value));
     evaluate::run(&import(model(name), None, NO_SETTINGS)?.functions[0], &inputs)

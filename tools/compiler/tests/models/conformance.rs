@@ -1,12 +1,13 @@
 //! ONNX's own operator tests, through compiled libraries.
 
+use coco::evaluate;
 use modelc_compiler::Options;
 use models::{Case, Tensor, conformance};
 
 use crate::harness::{Outcome, build, each, load, run_on};
 
-fn outputs(case: &Case) -> Outcome<Vec<Tensor>> {
-    Ok(run_on(&load(build(case, &Options::default())?.bytes())?, 1, case)?.remove(0))
+fn outputs(case: &Case) -> Outcome<Vec<evaluate::Tensor>> {
+    Ok(run_on(&load(build(case, &Options::default())?.bytes())?, 1, case)?[0].iter().map(Tensor::to_coco).collect())
 }
 
 #[test]

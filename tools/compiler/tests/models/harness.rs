@@ -111,7 +111,7 @@ pub fn compare(run: &Run, outputs: &[models::Tensor]) -> Outcome {
         return Err(format!("there are {} outputs, not {}", outputs.len(), run.outputs.len()).into());
     }
     for (place, (expected, got)) in run.outputs.iter().zip(outputs).enumerate() {
-        let compared = run.compare(place, got.dtype, &got.shape, &got.bytes, TOLERANCE);
+        let compared = run.compare(place, &got.to_coco(), TOLERANCE);
         compared.map_err(|fault| format!("output {place} of shape {:?}: {fault}", expected.shape))?;
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use coco::{Scalar, Type};
+use compare::{Difference, Tolerance};
 use modelc_compiler::{Numerics, Options, stages};
 use models::{Case, Tensor};
 
@@ -17,16 +17,12 @@ fn outputs(case: &Case, options: &Options) -> Outcome<Vec<Tensor>> {
 
 /// Quantised elements may be one step apart, but few of them: only halves and what is all but one round either way.
 fn compare(got: &Tensor, expected: &Tensor, tolerance: f64) -> Result<(), String> {
-    let ty = Type::from_code(expected.dtype).ok_or("an unknown type")?;
-    if ty.is_float() || ty.bits() > 16 || (got.dtype, &got.shape) != (expected.dtype, &expected.shape) {
-        return expected.compare(got.dtype, &got.shape, &got.bytes, tolerance);
-    }
-    let pairs = got.bytes.chunks(ty.bytes()).zip(expected.bytes.chunks(ty.bytes()));
-    let steps: Vec<u128> =
-        pairs.map(|(a, b)| Scalar::read(ty, a).to_int().abs_diff(Scalar::read(ty, b).to_int())).collect();
-    let (most, differing) = (steps.iter().max().copied().unwrap_or(0), steps.iter().filter(|&&step| step > 0).count());
-    let close = most <= 1 && differing <= 1 + steps.len() / 25;
-    close.then_some(()).ok_or(format!("{differing} of {} elements differ, by at most {most}", steps.len()))
+    let (got, wanted) = (got.to_coco(), expected.to_coco());
+    let is_quantised = wanted.ty.is_integer() && wanted.ty.bits() <= 16;
+    let tolerance = if is_quantised { Tolerance::Steps(1) } else { expected.tolerance(tolerance, 0) };
+    let Difference { differing, elements, .. } = compare::check(&got, &wanted, tolerance)?;
+    let is_rare = !is_quantised || differing <= 1 + elements / 25;
+    is_rare.then_some(()).ok_or(format!("{differing} of {elements} elements are a step off"))
 }
 
 fn agree<'a>(what: &str, got: &[Tensor], expected: impl Iterator<Item = &'a Tensor>, tolerance: f64) -> Outcome {

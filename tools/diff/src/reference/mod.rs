@@ -8,6 +8,7 @@ mod tract;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use clap::ValueEnum;
 use coco::evaluate::Tensor;
 use coco::{Error, ErrorKind, Result};
 use modelc_compiler::stages::Format;
@@ -15,26 +16,25 @@ use modelc_compiler::stages::Format;
 use crate::python::Python;
 use crate::{Model, random_nodes};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// The variants' comments are help text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Against {
+    /// Built in, for ONNX
     Tract,
-    /// coco's evaluator, on the model as it is imported.
+    /// modelc's own plain evaluator, built in
     Interpreter,
-    /// With its optimised kernels.
+    /// LiteRT's Python package, with its optimised kernels
     Litert,
+    /// The same, with its reference kernels
     LitertReference,
+    /// ONNX Runtime's Python package
+    #[value(name = "onnxruntime")]
     OnnxRuntime,
 }
 
 impl fmt::Display for Against {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Tract => "tract",
-            Self::Interpreter => "interpreter",
-            Self::Litert => "litert",
-            Self::LitertReference => "litert-reference",
-            Self::OnnxRuntime => "onnxruntime",
-        })
+        f.pad(self.to_possible_value().expect("none is skipped").get_name())
     }
 }
 

@@ -1,20 +1,15 @@
-"""Runs a model in LiteRT or ONNX Runtime for `modelc diff`, one sample after another on one session.
-
-Each message is a line of JSON, followed by the bytes of the tensors that it describes.
-"""
+"""Runs a model in LiteRT or ONNX Runtime for `modelc diff`, one sample after another on one session."""
 
 import json
-import math
 import os
 import re
 import sys
 from collections.abc import Callable
-from typing import Any, BinaryIO, TypedDict
+from typing import TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
+from modelc_pipe import Array, describe, feed_litert, read, send, source
 
-Array = NDArray[Any]
 Run = Callable[[int, list[Array]], tuple[list[Array], dict[str, Array]]]
 """From an entry's number and its inputs to the outputs and the wanted inner tensors."""
 
@@ -45,16 +40,8 @@ def litert(path: str, entries: list[Entry], plain: bool) -> tuple[str, Run]:
 
     def main_graph(inputs: list[Array]) -> list[Array]:
         nonlocal shapes
-        ports = list(zip(interpreter.get_input_details(), inputs, strict=True))
-        # Allocating resets the state, so it happens only when it must.
-        if shapes != [array.shape for array in inputs]:
-            shapes = [array.shape for array in inputs]
-            for port, array in ports:
-                if tuple(port["shape"]) != array.shape:
-                    interpreter.resize_tensor_input(port["index"], array.shape)
-            interpreter.allocate_tensors()
-        for port, array in ports:
-            interpreter.set_tensor(port["index"], array)
+        earlier, shapes = shapes, [array.shape for array in inputs]
+        feed_litert(interpreter, inputs, allocate=shapes != earlier)
         interpreter.invoke()
         return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
 
@@ -87,18 +74,18 @@ def onnx_runtime(path: str, rewired: bytes, entry: Entry) -> tuple[str, Run]:
     options.add_session_config_entry("session.x64quantprecision", "1")
     # Without this, it quantises the floats that it multiplies by dequantised 4-bit weights.
     options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
-    source, wanted = rewired or path, set(entry["wanted"])
+    model, wanted = rewired or path, set(entry["wanted"])
     if wanted:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     if rewired:
         folder = os.path.dirname(os.path.abspath(path))
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     try:
-        session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
         # Its optimiser fails on some valid graphs, quantised ones among them.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     # NumPy has no type for a sequence, or for the elements of some inner tensors.
     plain = re.compile(r"tensor\((bool|double|float(16)?|u?int(8|16|32|64))\)")
@@ -113,49 +100,23 @@ def onnx_runtime(path: str, rewired: bytes, entry: Entry) -> tuple[str, Run]:
     return onnxruntime.__version__, run
 
 
-def read(head: dict[str, Any], source: BinaryIO) -> Array:
-    name = head["type"]
-    if name == "bf16":
-        raise TypeError("NumPy has no bf16")
-    dtype = np.dtype(name if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
-    return np.frombuffer(source.read(math.prod(head["shape"]) * dtype.itemsize), dtype).reshape(head["shape"])
-
-
-def describe(array: Array, name: str = "") -> dict[str, Any]:
-    kind = "bool" if array.dtype.kind == "b" else f"{array.dtype.kind}{array.dtype.itemsize * 8}"
-    return {"name": name, "type": kind, "shape": array.shape}
-
-
-def serve(source: BinaryIO, send: Callable[[dict[str, Any], list[Array]], None]) -> None:
+def serve() -> None:
     request = json.loads(source.readline())
     path, entries, reference = os.fsdecode(bytes(request["model"])), request["entries"], request["reference"]
     rewired, is_onnx = source.read(request["rewired"]), reference == "onnxruntime"
     version, run = onnx_runtime(path, rewired, entries[0]) if is_onnx else litert(path, entries, reference != "litert")
-    send({"version": version}, [])
+    send({"version": version})
     for line in source:
         sample = json.loads(line)
-        outputs, tensors = run(sample["entry"], [read(head, source) for head in sample["inputs"]])
+        outputs, tensors = run(sample["entry"], [*map(read, sample["inputs"])])
         outputs = [np.asarray(output) for output in outputs]
         tensors = {name: np.asarray(array) for name, array in tensors.items() if np.asarray(array).dtype.kind in "biuf"}
         heads = {"outputs": [*map(describe, outputs)], "tensors": [*map(describe, tensors.values(), tensors)]}
         send(heads, [*outputs, *tensors.values()])
 
 
-def main() -> None:
-    # Whatever the packages print goes to standard error, and so stays out of the messages.
-    sink = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-
-    def send(message: dict[str, Any], arrays: list[Array]) -> None:
-        sink.writelines([json.dumps(message).encode() + b"\n", *(array.tobytes() for array in arrays)])
-        sink.flush()
-
-    try:
-        serve(sys.stdin.buffer, send)
-    except Exception as error:  # noqa: BLE001 - each interpreter has its own kinds, and all are reported
-        send({"error": f"{type(error).__name__}: {error}".strip()}, [])
-        sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()
+try:
+    serve()
+except Exception as error:  # noqa: BLE001 - each interpreter has its own kinds, and all are reported
+    send({"error": f"{type(error).__name__}: {error}".strip()})
+    sys.exit(str(error))

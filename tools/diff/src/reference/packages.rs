@@ -1,10 +1,10 @@
 //! LiteRT and ONNX Runtime as references, through their Python packages. `packages.py` is the other end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 
+use coco::Result;
 use coco::evaluate::Tensor;
-use coco::{Error, Result, Type};
 use modelc_compiler::stages;
 use serde_json::{Value, json};
 
@@ -52,22 +52,8 @@ impl Subprocess {
             .script
             .send(&json!({ "reference": reference, "model": path, "rewired": rewired.len(), "entries": entries }))?;
         child.script.send_bytes(&rewired)?;
-        let version = child.receive()?["version"].as_str().unwrap_or_default().into();
+        let version = child.script.receive()?["version"].as_str().unwrap_or_default().into();
         Ok((child, version))
-    }
-
-    fn receive(&mut self) -> Result<Value> {
-        let message = self.script.receive()?;
-        message["error"].as_str().map(Error::machine).map_or(Ok(()), Err)?;
-        Ok(message)
-    }
-
-    fn tensor(&mut self, head: &Value) -> Result<Tensor> {
-        let ty = head["type"].as_str().and_then(Type::from_name);
-        let ty = ty.ok_or_else(|| Error::machine(format!("it gave a tensor of {}", head["type"])))?;
-        let shape: Vec<i64> = items(&head["shape"]).iter().filter_map(Value::as_i64).collect();
-        let data = self.script.receive_bytes(shape.iter().product::<i64>() as usize * ty.bytes())?.into();
-        Ok(Tensor { ty, shape, data })
     }
 }
 
@@ -75,18 +61,11 @@ impl Engine for Subprocess {
     fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Results> {
         let draws = self.draws.as_mut().map(|draws| draws.next(inputs)).transpose()?;
         let inputs = [inputs, &draws.unwrap_or_default()].concat();
-        let heads: Value =
-            inputs.iter().map(|input| json!({ "type": input.ty.name(), "shape": input.shape })).collect();
-        self.script.send(&json!({ "entry": entry, "inputs": heads }))?;
-        inputs.iter().try_for_each(|input| self.script.send_bytes(&input.data))?;
-        let heads = self.receive()?;
-        let outputs = items(&heads["outputs"]).iter().map(|head| self.tensor(head)).collect::<Result<_>>()?;
-        let named = |head: &Value| Ok((head["name"].as_str().unwrap_or_default().into(), self.tensor(head)?));
-        let tensors = items(&heads["tensors"]).iter().map(named).collect::<Result<BTreeMap<_, _>>>()?;
+        self.script.send_with_inputs(json!({ "entry": entry }), &inputs)?;
+        let heads = self.script.receive()?;
+        let outputs = self.script.receive_tensors(&heads["outputs"])?;
+        let names = heads["tensors"].as_array().into_iter().flatten().filter_map(|head| head["name"].as_str());
+        let tensors = names.map(String::from).zip(self.script.receive_tensors(&heads["tensors"])?).collect();
         Ok(Results { outputs, tensors })
     }
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

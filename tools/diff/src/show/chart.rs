@@ -1,9 +1,10 @@
 //! Draws the error by layer as SVG, on a logarithmic scale.
 
+use compare::Tolerance;
+
 use super::number;
 use super::page::escape;
 use crate::layers::Layer;
-use crate::measure::Tolerance;
 
 const WIDTH: f64 = 960.0;
 const HEIGHT: f64 = 280.0;

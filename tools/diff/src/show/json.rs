@@ -1,11 +1,11 @@
 //! A comparison as JSON. A figure that is not finite is null.
 
+use compare::Tolerance;
 use serde_json::{Value, json};
 
 use crate::Comparison;
 use crate::comparison::{Output, Worst};
 use crate::layers::{Fault, Layer};
-use crate::measure::Tolerance;
 
 impl Comparison<'_> {
     pub fn json(&self) -> Value {

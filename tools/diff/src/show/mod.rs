@@ -7,12 +7,12 @@ mod picture;
 mod text;
 
 use coco::Type;
+use compare::{Difference, Tolerance, distance, element};
 pub(crate) use picture::Picture;
 
 use crate::Comparison;
 use crate::comparison::{Output, Worst};
 use crate::layers::{Fault, Layer};
-use crate::measure::{Difference, Tolerance, distance, element};
 
 /// How many of an output's worst elements are shown.
 const WORST_ELEMENTS: usize = 10;

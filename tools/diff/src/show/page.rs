@@ -3,11 +3,11 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use coco::Result;
+use compare::distance;
 
 use super::{Picture, chart, number, typed};
 use crate::Comparison;
 use crate::comparison::{Layers, Output, Worst};
-use crate::measure::distance;
 
 const POLICY: &str = "default-src 'none'; img-src data:; style-src 'unsafe-inline'";
 

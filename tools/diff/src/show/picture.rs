@@ -4,9 +4,8 @@ use std::io::Cursor;
 
 use coco::evaluate::Tensor;
 use coco::{Error, Result};
+use compare::{Scale, distance};
 use image::{ImageFormat, Rgb, RgbImage};
-
-use crate::measure::{Scale, distance};
 
 /// Where the first picture of a batch lies in a tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,13 +13,13 @@ use coco::{Error, Result};
 use diff::Variants;
 use diff::python::Python;
 use modelc_compiler::{Artifact, stages};
-use modelc_runtime::{Options, Session, Tensor};
+use modelc_runtime::{Options, Session};
 use serde_json::{Value, json};
 
 use crate::arguments::{Build, Pictures};
 use crate::compile::Shown;
-use crate::failure::{from_compiler, from_runtime};
-use crate::run::array::Array;
+use crate::failure::from_runtime;
+use crate::run::array::{Array, to_coco};
 use crate::run::seeded::Seeds;
 use crate::{compile, memory, print, run};
 
@@ -84,19 +84,24 @@ pub fn main(arguments: &Bench) -> Result<()> {
     let variants = arguments.profile.then(|| Variants::of(&session)).transpose()?.flatten();
     // Each round times its loading.
     drop((session, library));
-    let (inputs, outputs) = (tensors(&fed)?, tensors(&results)?);
+    let inputs = fed.iter().map(Array::to_tensor).collect::<Result<Vec<_>>>()?;
 
     let folder = files::temporary_folder()?;
     let path = if artifact.is_some() { folder.path().join("model.so") } else { model.clone() };
-    artifact.as_ref().map(|artifact| artifact.write(&path).map_err(from_compiler)).transpose()?;
+    artifact.as_ref().map(|artifact| artifact.write(&path)).transpose()?;
     let subject = Subject { library: &path, prefix: build.prefix(), inputs: &inputs };
     let spec = variants.as_ref().map(Variants::running);
     let build_profiler = || Profiler::build(model, &build.options()?, spec, folder.path().join("timed.so"));
     let profiler = arguments.profile.then(build_profiler).transpose()?;
     let outline = (!against.is_empty()).then(|| stages::outline(model)).transpose()?;
     let python = Python::new(arguments.python.as_deref());
-    let workload =
-        outline.as_ref().map(|outline| Workload { python, model, outline, inputs: &inputs, outputs: &outputs });
+    let workload = outline.as_ref().map(|outline| Workload {
+        python,
+        model,
+        outline,
+        inputs: to_coco(&fed),
+        outputs: to_coco(&results),
+    });
 
     let rounds = Rounds { count: arguments.rounds.into(), length: arguments.seconds };
     let (mut benchmarks, mut profiles) = (Vec::new(), Vec::new());
@@ -148,10 +153,6 @@ fn first_run(
         &arguments.pictures,
         Seeds { seed: arguments.seed, tables: &[] },
     )
-}
-
-fn tensors(arrays: &[Array]) -> Result<Vec<Tensor<'_>>> {
-    arrays.iter().map(Array::to_tensor).collect()
 }
 
 /// A comparison that compares nothing is a failure.

@@ -1,6 +1,6 @@
 //! A dense row-major tensor whose element type is known only at run time.
 
-use coco::{Error, Result, Scalar, Type};
+use coco::{Error, Result, Scalar, Type, evaluate};
 use modelc_runtime::{DataType, Port, Quantisation, Tensor};
 
 use crate::failure::from_runtime;
@@ -27,6 +27,14 @@ pub fn encode(ty: Type, quantisation: Option<Quantisation>, real: f64) -> Scalar
 
 fn steps(quantisation: Option<Quantisation>) -> (f64, f64) {
     quantisation.map_or((1.0, 0.0), |steps| (steps.scale.into(), steps.zero_point.into()))
+}
+
+pub fn to_coco(arrays: &[Array]) -> Vec<evaluate::Tensor> {
+    let tensor = |array: &Array| {
+        let shape = array.shape.iter().map(|&extent| extent as i64).collect();
+        evaluate::Tensor { ty: array.ty, shape, data: array.bytes.clone().into() }
+    };
+    arrays.iter().map(tensor).collect()
 }
 
 impl Array {

@@ -1,9 +1,9 @@
 //! Gives each input its values: from an array, from raw bytes, from a picture, or from a seed.
 
 use coco::{Error, Result, Scalar};
+use fastrand::Rng;
 use modelc_compiler::stages::metadata;
 use modelc_runtime::{Dim, Port};
-use oorandom::Rand64;
 
 use super::array::{Array, element_type, encode};
 use super::extents::Extents;
@@ -82,7 +82,7 @@ pub fn resolve_extents(inputs: &[Input], mut extents: Extents, stride: usize) ->
 }
 
 pub fn values(inputs: &[Input], shapes: &[Vec<usize>], seeds: Seeds, distribution: Distribution) -> Result<Vec<Array>> {
-    let mut random = Rand64::new(seeds.seed.into());
+    let mut random = Rng::with_seed(seeds.seed);
     let values = |(number, (input, shape)): (usize, (&Input, &Vec<usize>))| match &input.source {
         Source::Array(array) => Ok(array.clone()),
         Source::Picture(picture) => picture.to_array(input.port, shape.clone()),

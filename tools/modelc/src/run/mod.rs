@@ -27,7 +27,7 @@ use self::extents::Extents;
 use self::seeded::Seeds;
 use crate::arguments::{Build, Run};
 use crate::compile::Shown;
-use crate::failure::{from_compiler, from_runtime};
+use crate::failure::from_runtime;
 use crate::{compile, print, progress};
 
 pub fn main(arguments: &Run) -> Result<()> {
@@ -114,7 +114,7 @@ pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
     let artifact = progress::compile(path, &build.options()?, indicatif::ProgressDrawTarget::stderr())?;
     let folder = files::temporary_folder()?;
     let file = folder.path().join("model.so");
-    artifact.write(&file).map_err(from_compiler)?;
+    artifact.write(&file)?;
     // Removing the file leaves its mapping.
     let library = open(&file, build).map_err(|error| Error::machine(error.message))?;
     Ok((library, Some(artifact)))

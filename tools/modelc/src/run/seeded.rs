@@ -1,8 +1,8 @@
 //! Makes values for an input that is not given.
 
 use coco::{Result, Scalar};
+use fastrand::Rng;
 use modelc_runtime::Port;
-use oorandom::Rand64;
 
 use super::array::{Array, element_type};
 
@@ -35,16 +35,16 @@ pub fn array(
     shape: Vec<usize>,
     table: Option<u64>,
     distribution: Distribution,
-    random: &mut Rand64,
+    random: &mut Rng,
 ) -> Result<Array> {
     let (ty, least) = (element_type(port)?, f64::from(distribution == Distribution::Positive));
     let table = table.map(|size| size.min((Scalar::highest(ty).to_f64() as u64).saturating_add(1)));
     Array::build(port, shape, |_| match distribution {
-        _ if let Some(size) = table => Scalar::from_f64(ty, random.rand_range(0..size) as f64),
-        _ if ty.is_integer() && port.quantisation.is_some() => Scalar::from_bits(ty, random.rand_u64()),
-        Distribution::Wide if ty.is_float() => Scalar::from_f64(ty, random.rand_float() * 2.0 - 1.0),
-        Distribution::Wide if ty.is_integer() && ty.bytes() == 1 => Scalar::from_bits(ty, random.rand_u64()),
-        Distribution::Wide => Scalar::from_bits(ty, random.rand_range(0..2)),
-        _ => Scalar::from_f64(ty, if ty.is_float() { least + random.rand_float() } else { least }),
+        _ if let Some(size) = table => Scalar::from_f64(ty, random.u64(0..size) as f64),
+        _ if ty.is_integer() && port.quantisation.is_some() => Scalar::from_bits(ty, random.u64(..)),
+        Distribution::Wide if ty.is_float() => Scalar::from_f64(ty, random.f64() * 2.0 - 1.0),
+        Distribution::Wide if ty.is_integer() && ty.bytes() == 1 => Scalar::from_bits(ty, random.u64(..)),
+        Distribution::Wide => Scalar::from_bits(ty, random.u64(0..2)),
+        _ => Scalar::from_f64(ty, if ty.is_float() { least + random.f64() } else { least }),
     })
 }

@@ -65,9 +65,10 @@ fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>], 
             modelc_runtime::Tensor::from_bytes(DataType::from_code(input.ty.code()).unwrap(), shape, data).unwrap()
         });
         match (session.run(&tensors.collect::<Vec<_>>()), evaluator.run(inputs)) {
-            (Ok(outputs), Ok(expected))
-                if outputs.iter().zip(&expected).all(|(got, wanted)| agree(got, wanted, tolerance)) => {}
-            (Ok(_), Ok(_)) => return Err(Error::bug("the results differ")),
+            (Ok(outputs), Ok(expected)) => {
+                assert_eq!(outputs.len(), expected.len());
+                outputs.iter().zip(&expected).try_for_each(|(got, wanted)| agree(got, wanted, tolerance))?;
+            }
             (Err(_), Err(error)) if error.kind == coco::ErrorKind::Invalid => {}
             (Err(error), Ok(_)) => return Err(Error::bug(error.to_string())),
             (_, Err(error)) => return Err(error),
@@ -76,11 +77,11 @@ fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>], 
     Ok(())
 }
 
-fn agree(got: &modelc_runtime::Tensor, wanted: &Tensor, tolerance: f64) -> bool {
-    let shape: Vec<i64> = got.shape().iter().map(|&n| n as i64).collect();
-    let (got, values) = (Tensor { ty: wanted.ty, shape, data: got.bytes().to_vec().into() }, wanted.to_f64());
-    let scale = values.iter().fold(1.0, |scale, value| value.abs().max(scale));
-    let tolerance = if wanted.ty.is_float() { tolerance * scale } else { 0.0 };
-    let is_near = |(got, value): (&f64, &f64)| (got - value).abs() <= tolerance || got.is_nan() && value.is_nan();
-    got.shape == wanted.shape && got.to_f64().iter().zip(&values).all(is_near)
+fn agree(got: &modelc_runtime::Tensor, wanted: &Tensor, tolerance: f64) -> Result<()> {
+    let shape = got.shape().iter().map(|&n| n as i64).collect();
+    let got = Tensor { ty: wanted.ty, shape, data: got.bytes().to_vec().into() };
+    let scale = wanted.to_f64().iter().fold(1.0, |scale, value| value.abs().max(scale));
+    assert!(scale.is_finite(), "an infinite result would allow any error");
+    let absolute = if wanted.ty.is_float() { tolerance * scale } else { 0.0 };
+    compare::check_elements(&got, wanted, 0.0, absolute).map_err(Error::bug)
 }

@@ -1,7 +1,7 @@
 //! The operator cases and small real models, against their references.
 
 use modelc_compiler::{Numerics, Options};
-use models::{Case, conformance};
+use models::{Case, Tensor, conformance};
 
 use super::{check, hosted, on, outputs};
 use crate::harness::{CASES, build, case, each, real};
@@ -49,8 +49,10 @@ fn quantised_onnx_operators() {
 #[test]
 #[ignore = "compiles over a thousand libraries"]
 fn onnx_node_cases() {
-    let first =
-        |case: &Case| outputs(case, &on(80), &[]).map(|mut runs| runs.remove(0)).map_err(|error| error.to_string());
+    let first = |case: &Case| match outputs(case, &on(80), &[]) {
+        Ok(runs) => Ok(runs[0].iter().map(Tensor::to_coco).collect()),
+        Err(error) => Err(error.to_string()),
+    };
     each(&conformance::cases().unwrap(), |case| Ok(conformance::judge(case, first(case))?));
 }
 

@@ -1,12 +1,14 @@
-"""Judges outputs by the rules that the tests of `modelc-compiler` and `modelc diff` apply."""
+"""Compares outputs with the expected ones, for the graph generator and the GPU check. It needs only NumPy."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from library import Array
+Array = NDArray[Any]
 
 FLOAT = 1e-4
 """The relative L2 error of a model that computes in `f32`."""
@@ -27,6 +29,8 @@ class Rule:
     """How far an integer may be off. Without it, the real values that integers stand for are judged by their norm."""
     rarely: bool = False
     """Whether at most one integer in 25 may be off."""
+    of_largest: float | None = None
+    """If given, each float may be off by this share of the largest expected magnitude, or of 1. No norm is judged."""
     scale: float = 1.0
     zero_point: int = 0
 
@@ -44,7 +48,7 @@ def by_steps(got: Array, expected: Array, steps: int, rarely: bool) -> None:
         raise Mismatch(f"{len(wrong)} of {got.size} elements are a step off")
 
 
-def by_norm(got: Array, expected: Array, rule: Rule) -> float:
+def by_distance(got: Array, expected: Array, rule: Rule) -> float:
     finite = np.isfinite(got) & np.isfinite(expected)
     misplaced = np.flatnonzero(~finite & (got != expected) & ~(np.isnan(got) & np.isnan(expected)))
     if misplaced.size:
@@ -53,11 +57,17 @@ def by_norm(got: Array, expected: Array, rule: Rule) -> float:
     got, expected = np.where(finite, got, 0), np.where(finite, expected, 0)
     error, size = math.sqrt(np.square(got - expected).sum()), math.sqrt(np.square(expected).sum())
     relative = error / size if size else math.inf if error else 0.0
-    if error <= rule.absolute * math.sqrt(got.size) + rule.relative * size:
+    if rule.of_largest is None:
+        is_close = error <= rule.absolute * math.sqrt(got.size) + rule.relative * size
+        fault = f"the relative error is {relative:.2e}, past {rule.relative:.2e}"
+    else:
+        most = rule.of_largest * np.abs(expected).max(initial=1)
+        is_close, fault = np.abs(got - expected).max(initial=0) <= most, f"an error is past {most:.2e}"
+    if is_close:
         return relative if size else 0.0
     place = np.abs(got - expected).argmax()
     worst = f"element {place} is {got[place]:.6g}, expected {expected[place]:.6g}"
-    raise Mismatch(f"the relative error is {relative:.2e}, past {rule.relative:.2e}; {worst}")
+    raise Mismatch(f"{fault}; {worst}")
 
 
 def judge(got: Array, expected: Array, rule: Rule) -> float:
@@ -67,10 +77,10 @@ def judge(got: Array, expected: Array, rule: Rule) -> float:
     if got.dtype == np.float16:
         rule = replace(rule, relative=max(rule.relative, float(np.finfo(np.float16).eps)))
     if got.dtype.kind == "f":
-        return by_norm(got.astype(np.float64), expected.astype(np.float64), rule)
+        return by_distance(got.astype(np.float64), expected.astype(np.float64), rule)
     if rule.steps is None:
         got, expected = ((array.astype(np.float64) - rule.zero_point) * rule.scale for array in (got, expected))
-        return by_norm(got, expected, rule)
+        return by_distance(got, expected, rule)
     if got.dtype == np.bool_:
         got, expected = got.view(np.uint8), expected.view(np.uint8)
     by_steps(got, expected, rule.steps, rule.rarely)
