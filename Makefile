@@ -103,7 +103,7 @@ gpu-emulator:
 	install -D target/debug/libmodelc_gpu_emulator.so target/gpu-emulator/libcuda.so.1
 
 test: packages $(VENV)/installed
-	$(call install,$(TEST_PACKAGES))
+	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES))
 	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace
 	$(VENV)/bin/pytest --quiet -m 'not slow'

@@ -47,6 +47,11 @@ def main() -> None:
             fill(folder, families.cases(*families.QUANTISED_TFLITE))
         case [folder, "quantised-layers", model]:
             fill(folder, [tflite_quantised_layers.exposed(Path(model))])
+        case [folder, "text-encoder", model, shapes]:
+            path, random = Path(model), np.random.default_rng(0)
+            feeds = [interpreters.sentences(batch, length, random) for batch, length in json.loads(shapes)]
+            results = list(interpreters.onnx_runtime(path, [()] * len(feeds), random, feeds))
+            write(Path(folder), [({"name": path.stem, "model": model, "shapes": []}, results)])
         case [folder, "model", model, runs]:
             path = Path(model)
             write(Path(folder), [judge(Path(folder), Case(path.stem, path.read_bytes(), json.loads(runs)), path)])

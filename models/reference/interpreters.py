@@ -35,6 +35,14 @@ def seeded(shape: Sequence[int], dtype: DTypeLike, random: Generator) -> Array:
     return np.asarray(random.uniform(-1, 1, shape) if floating else random.integers(0, 3, shape)).astype(dtype)
 
 
+def sentences(batch: int, length: int, random: Generator) -> list[Array]:
+    """BERT's token ids, attention mask and token types. Each row has three more places of padding than the last."""
+    places = np.tile(np.arange(length), (batch, 1))
+    mask = places < length - 3 * np.arange(batch)[:, None]
+    ids = random.integers(1000, 30000, places.shape) * mask
+    return [array.astype(np.int64) for array in (ids, mask, places > length // 2)]
+
+
 def litert(case: Case, random: Generator) -> Iterator[Run]:
     model = case.stand_in or case.model
     # The built-in kernels define the operators, but only the default delegate has MediaPipe's custom ones.

@@ -1,15 +1,14 @@
 //! Fetches the manifest's files into the user's cache folder. A file is handed out only if its checksum is right.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
 use zip::ZipArchive;
 
-use crate::manifest::{Entry, MANIFEST, Wheel};
+use crate::manifest::{Entry, MANIFEST, Source};
 
 /// The path of a file of the manifest, which is downloaded on first use.
 pub fn fetch(name: &str) -> io::Result<PathBuf> {
@@ -22,7 +21,7 @@ pub fn fetch(name: &str) -> io::Result<PathBuf> {
     let _lock = lock(&folder)?;
     let path = place(&folder, entry);
     if !fs::read(&path).is_ok_and(|bytes| sha256(&bytes) == entry.sha256) {
-        unpack(entry.wheel, &folder)?;
+        download(entry, &folder)?;
     }
     Ok(path)
 }
@@ -53,28 +52,34 @@ fn place(folder: &Path, entry: &Entry) -> PathBuf {
     folder.join(entry.name).with_extension(Path::new(entry.path).extension().unwrap_or_default())
 }
 
-/// Takes every file of the manifest out of a wheel, so that the wheel is downloaded once.
-fn unpack(wheel: Wheel, folder: &Path) -> io::Result<()> {
-    let download = tempfile::tempdir_in(folder)?;
-    // The wheel is never installed, so every machine asks for the same one.
-    run(Command::new("python3")
-        .args(["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11"])
-        .args(["2014", "_2_28", "_2_35"].map(|library| format!("--platform=manylinux{library}_x86_64")))
-        .arg("--dest")
-        .arg(download.path())
-        .arg(format!("{}=={}", wheel.package, wheel.version)))?;
-    let file = fs::read_dir(download.path())?.next().ok_or_else(|| io::Error::other("pip downloaded nothing"))??;
-    let mut archive = ZipArchive::new(File::open(file.path())?)?;
-    for entry in MANIFEST.iter().filter(|entry| entry.wheel == wheel) {
-        let mut bytes = Vec::new();
-        archive.by_name(entry.path)?.read_to_end(&mut bytes)?;
-        let found = sha256(&bytes);
-        if found != entry.sha256 {
-            return Err(io::Error::other(format!("{} has checksum {found}, not {}", entry.path, entry.sha256)));
+fn download(entry: &Entry, folder: &Path) -> io::Result<()> {
+    let scratch = tempfile::tempdir_in(folder)?;
+    let (file, mut python) = (scratch.path().join("file"), Command::new("python3"));
+    let keep = |entry: &Entry| match sha256(&fs::read(&file)?) {
+        found if found == entry.sha256 => fs::rename(&file, place(folder, entry)),
+        found => Err(io::Error::other(format!("{} has checksum {found}, not {}", entry.path, entry.sha256))),
+    };
+    match entry.source {
+        Source::HuggingFace { repository, commit } => {
+            let url = format!("https://huggingface.co/{repository}/resolve/{commit}/{}", entry.path);
+            run(python.args(["-c", "import sys, urllib.request as r; r.urlretrieve(*sys.argv[1:])", &url]).arg(&file))?;
+            keep(entry)
         }
-        let mut file = NamedTempFile::new_in(folder)?;
-        file.write_all(&bytes)?;
-        file.persist(place(folder, entry))?;
+        Source::Wheel { package, version } => {
+            // The wheel is never installed, so every machine asks for the same one.
+            run(python
+                .args(["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "--python-version=3.11"])
+                .args(["2014", "_2_28", "_2_35"].map(|library| format!("--platform=manylinux{library}_x86_64")))
+                .arg("--dest")
+                .arg(scratch.path())
+                .arg(format!("{package}=={version}")))?;
+            let wheel = fs::read_dir(&scratch)?.next().ok_or_else(|| io::Error::other("pip downloaded nothing"))??;
+            let mut archive = ZipArchive::new(File::open(wheel.path())?)?;
+            // All of the manifest's files are taken out at once, so that the wheel is downloaded once.
+            MANIFEST.iter().filter(|other| other.source == entry.source).try_for_each(|entry| {
+                io::copy(&mut archive.by_name(entry.path)?, &mut File::create(&file)?)?;
+                keep(entry)
+            })
+        }
     }
-    Ok(())
 }

@@ -9,6 +9,8 @@ mod reference;
 
 pub use case::{Case, Run, Tensor};
 pub use fetch::fetch;
-pub use manifest::{Entry, MANIFEST, Wheel};
+pub use manifest::{Entry, MANIFEST, Source};
 pub use performance::{measure_list, measure_manifest};
-pub use reference::{cases, faulty, quantise_onnx, quantised_layers, quantised_onnx, quantised_tflite, reference};
+pub use reference::{
+    cases, faulty, quantise_onnx, quantised_layers, quantised_onnx, quantised_tflite, reference, text_encoder,
+};

@@ -11,7 +11,11 @@ use serde_json::Value;
 use crate::{MANIFEST, fetch};
 
 /// For the models whose files leave dimensions open.
-const SHAPES: [(&str, &str); 2] = [("ppocr_cls", "1,3,48,192"), ("ppocr_det", "1,3,640,640")];
+const FLAGS: [(&str, &str); 3] = [
+    ("ppocr_cls", "--shape 1,3,48,192"),
+    ("ppocr_det", "--shape 1,3,640,640"),
+    ("minilm", "--dim batch_size=1 --dim sequence_length=128"),
+];
 const PEERS: [&str; 3] = ["litert", "onnxruntime", "openvino"];
 /// Past this, models of this size gain little.
 const MOST_THREADS: usize = 4;
@@ -26,11 +30,11 @@ struct Measured {
 
 /// Measures the manifest's models of these names, or all of them.
 pub fn measure_manifest(modelc: &Path, page: &Path, names: &[&str]) -> io::Result<()> {
-    let models = MANIFEST.iter().filter(|entry| entry.path.ends_with(".tflite") || entry.path.ends_with(".onnx"));
+    let models = MANIFEST.iter().filter(|entry| entry.is_model());
     let names = if names.is_empty() { models.map(|entry| entry.name).collect() } else { names.to_vec() };
     let command = |name: &&str| {
-        let shape = SHAPES.iter().filter(|row| row.0 == *name).flat_map(|row| ["--shape".into(), row.1.into()]);
-        Ok([fetch(name)?.display().to_string()].into_iter().chain(shape).collect())
+        let flags = FLAGS.iter().filter(|row| row.0 == *name).flat_map(|row| row.1.split(' ').map(String::from));
+        Ok([fetch(name)?.display().to_string()].into_iter().chain(flags).collect())
     };
     write(modelc, page, "the manifest", &names.iter().map(command).collect::<io::Result<Vec<_>>>()?)
 }

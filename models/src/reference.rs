@@ -49,6 +49,13 @@ pub fn reference(model: &Path, runs: &[&[&[usize]]]) -> io::Result<Case> {
     ask(&arguments, &fs::read(&model)?)?.pop().ok_or_else(|| io::Error::other("the reference gave no case"))
 }
 
+/// What ONNX Runtime gives for a model that takes BERT's three inputs, on seeded tokens with padding. There is one run
+/// for each batch size and length.
+pub fn text_encoder(model: &Path, runs: &[[usize; 2]]) -> io::Result<Vec<Case>> {
+    let path = std::path::absolute(model)?.display().to_string();
+    ask(&["text-encoder".into(), path, serde_json::to_string(runs)?], &fs::read(model)?)
+}
+
 fn ask(arguments: &[String], model: &[u8]) -> io::Result<Vec<Case>> {
     answer("reference", arguments, model)
 }

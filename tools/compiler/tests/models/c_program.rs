@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use modelc_compiler::Options;
+use modelc_compiler::{Artifact, Options};
 use models::{Case, Tensor};
 use tempfile::TempDir;
 
@@ -18,10 +18,10 @@ fn output(command: &mut Command) -> Outcome<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// A folder with the case's `model.so` and `model.h`.
-fn install(case: &Case, options: &Options) -> Outcome<TempDir> {
+/// A folder with the artifact's `model.so` and `model.h`.
+fn install(artifact: &Artifact) -> Outcome<TempDir> {
     let folder = tempfile::tempdir()?;
-    build(case, options)?.write(folder.path().join("model.so"))?;
+    artifact.write(folder.path().join("model.so"))?;
     Ok(folder)
 }
 
@@ -73,7 +73,7 @@ fn decode(stream: &mut &[u8]) -> Option<Tensor> {
 #[test]
 fn a_c_program_needs_only_the_header_and_the_library() {
     let case = case("tflite/graph_ssd_heads");
-    let folder = install(case, &Options::default()).unwrap();
+    let folder = install(&build(case, &Options::default()).unwrap()).unwrap();
     drive(&mut Command::new(link_driver(folder.path(), &[])), folder.path(), case).unwrap();
 
     let needs = output(Command::new("ldd").arg(folder.path().join("model.so"))).unwrap();
@@ -83,7 +83,7 @@ fn a_c_program_needs_only_the_header_and_the_library() {
 }
 
 #[test]
-#[ignore = "needs qemu-user and Debian's AArch64 cross packages"]
+#[ignore = "runs hundreds of libraries under qemu"]
 fn every_case_is_right_on_aarch64() {
     let real = real("selfie_seg_f16", &[&[]]);
     emulate("cortex-a53", Options::default(), CASES.iter().chain([&real]));
@@ -101,15 +101,27 @@ pub fn emulate_each<'a>(
     options: &Options,
     cases: impl IntoIterator<Item = &'a Case>,
 ) {
-    let cases: Vec<_> = cases.into_iter().collect();
-    let home = install(cases[0], options).unwrap();
-    let driver = link_driver(home.path(), &[&format!("--target={architecture}-linux-gnu"), "-fuse-ld=lld"]);
+    // Any library serves to link the program, and this one is small.
+    let home = install(&build(case("tflite/shared_variable"), options).unwrap()).unwrap();
+    let driver = cross_link_driver(architecture, home.path());
     each(cases, |case| {
-        let folder = install(case, options)?;
-        processors.iter().try_for_each(|processor| {
-            let mut qemu = Command::new(format!("qemu-{architecture}"));
-            qemu.args(["-cpu", processor, "-L", &format!("/usr/{architecture}-linux-gnu")]).arg(&driver);
-            drive(&mut qemu, folder.path(), case)
-        })
+        let folder = install(&build(case, options)?)?;
+        processors.iter().try_for_each(|cpu| drive(&mut qemu(architecture, cpu, &driver), folder.path(), case))
     });
+}
+
+/// Whether a case's library is right on one of qemu's processors.
+pub fn try_emulating(architecture: &str, processor: &str, artifact: &Artifact, case: &Case) -> Outcome {
+    let folder = install(artifact)?;
+    drive(&mut qemu(architecture, processor, &cross_link_driver(architecture, folder.path())), folder.path(), case)
+}
+
+fn cross_link_driver(architecture: &str, folder: &Path) -> PathBuf {
+    link_driver(folder, &[&format!("--target={architecture}-linux-gnu"), "-fuse-ld=lld"])
+}
+
+fn qemu(architecture: &str, processor: &str, program: &Path) -> Command {
+    let mut qemu = Command::new(format!("qemu-{architecture}"));
+    qemu.args(["-cpu", processor, "-L", &format!("/usr/{architecture}-linux-gnu")]).arg(program);
+    qemu
 }

@@ -8,6 +8,8 @@ use modelc_runtime::{DataType, Library, Session, Tensor};
 use models::{Case, Run};
 use rayon::prelude::*;
 
+use crate::selection::is_selected;
+
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// The relative L2 error that an output may have.
@@ -103,6 +105,7 @@ pub fn keep(tensor: &Tensor) -> models::Tensor {
 }
 
 pub fn compare_all(case: &Case, outputs: &[Vec<models::Tensor>]) -> Outcome {
+    assert!(!case.runs.is_empty() && outputs.len() == case.runs.len());
     case.runs.iter().zip(outputs).try_for_each(|(run, outputs)| compare(run, outputs))
 }
 
@@ -117,13 +120,11 @@ pub fn compare(run: &Run, outputs: &[models::Tensor]) -> Outcome {
     Ok(())
 }
 
-/// Fails with a list of the cases that `test` fails on. `MODELC_CASE` keeps only the cases whose names hold it.
+/// Fails with a list of the cases that `test` fails on. Those that `MODELC_CASE` leaves out do not run.
 pub fn each<'a>(cases: impl IntoIterator<Item = &'a Case>, test: impl Fn(&Case) -> Outcome + Sync) {
     let mut cases: Vec<_> = cases.into_iter().collect();
     assert!(!cases.is_empty());
-    if let Ok(part) = std::env::var("MODELC_CASE") {
-        cases.retain(|case| case.name.contains(&part));
-    }
+    cases.retain(|case| is_selected(case));
     let failure = |case: &&Case| Some(format!("{} ({}): {}", case.name, case.model.display(), test(case).err()?));
     let failures: Vec<_> = cases.par_iter().filter_map(failure).collect();
     assert!(failures.is_empty(), "{} of {} cases fail:\n{}", failures.len(), cases.len(), failures.join("\n"));

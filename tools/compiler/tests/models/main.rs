@@ -1,5 +1,6 @@
 //! Compiles models into libraries, runs them, and compares the results with LiteRT's and ONNX Runtime's.
 
+mod aarch64;
 mod c_program;
 mod conformance;
 mod generated;
@@ -10,5 +11,6 @@ mod passes;
 mod public;
 mod quantised_onnx;
 mod quantised_tflite;
+mod selection;
 mod state;
 mod variants;

@@ -40,7 +40,7 @@ static DETECTOR: LazyLock<Case> = LazyLock::new(|| {
             *word = ((1.0 / (1.0 + f64::from(-f32::from_le_bytes(*word)).exp())) as f32).to_le_bytes();
         }
     }
-    Case { model, ..case }
+    Case { name: "ppocr_det".into(), model, ..case }
 });
 
 /// Fixes the model's only input to the shape of the first run.
@@ -62,6 +62,14 @@ fn ppocr_cls() {
 #[test]
 fn ppocr_det() {
     check_open_and_fixed(&DETECTOR);
+}
+
+#[test]
+fn minilm() {
+    let case = &models::text_encoder(&models::fetch("minilm").unwrap(), &[[2, 21], [1, 70]]).unwrap()[0];
+    check(case, &Options::default()).unwrap();
+    let fixed = Options::default().dim("batch_size=2").dim("sequence_length=21");
+    check(&Case { runs: case.runs[..1].to_vec(), ..case.clone() }, &fixed).unwrap();
 }
 
 fn check_other_widths(cases: &[Case]) {

@@ -9,6 +9,9 @@ use models::{Case, Tensor};
 use crate::harness::{Outcome, build, each, load, registers, run_on};
 
 pub static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::quantised_onnx().unwrap());
+/// A real model in each form that ONNX Runtime's quantiser gives it.
+pub static CLASSIFIERS: LazyLock<Vec<Case>> =
+    LazyLock::new(|| models::quantise_onnx(&models::fetch("ppocr_cls").unwrap(), &[1, 3, 48, 192]).unwrap());
 
 /// The outputs of all runs, one after another.
 fn outputs(case: &Case, options: &Options) -> Outcome<Vec<Tensor>> {
@@ -92,6 +95,7 @@ fn blocked_weights_stay_narrow() {
 /// Rounding steps add up over its fifty layers.
 #[test]
 fn a_real_model() {
-    let cases = models::quantise_onnx(&models::fetch("ppocr_cls").unwrap(), &[1, 3, 48, 192]).unwrap();
-    each(&cases, |case| check(&Case { shapes: vec!["1,3,48,192".into()], ..case.clone() }, &Options::default(), 0.05));
+    each(&*CLASSIFIERS, |case| {
+        check(&Case { shapes: vec!["1,3,48,192".into()], ..case.clone() }, &Options::default(), 0.05)
+    });
 }

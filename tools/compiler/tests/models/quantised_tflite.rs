@@ -57,7 +57,7 @@ fn a_real_model_is_exact_in_every_layer() {
 }
 
 #[test]
-#[ignore = "needs qemu-user and Debian's AArch64 cross packages"]
+#[ignore = "runs hundreds of libraries under qemu"]
 fn aarch64_with_and_without_dot_products() {
     for processor in ["cortex-a53", "neoverse-n1"] {
         emulate(processor, exact(), &*EXACT);

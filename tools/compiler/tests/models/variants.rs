@@ -3,8 +3,8 @@
 use modelc_compiler::{Numerics, Options};
 use models::Case;
 
-use crate::c_program::emulate_each;
-use crate::harness::{CASES, check, check_all, real};
+use crate::c_program::{emulate_each, try_emulating};
+use crate::harness::{CASES, build, check_all, real};
 use crate::quantised_tflite::{EXACT, STANDARD, STREAMING};
 
 /// Each family's target, its name for qemu, and a processor for each level that qemu has.
@@ -20,10 +20,15 @@ fn has_weights(case: &&Case) -> bool {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_later_variant_reads_the_weights_of_an_earlier_one() {
-    // Only the newest of Intel's servers can run the first.
-    let specs = modelc_compiler::target_specs("x86-64").unwrap();
-    let first = specs[0].replace("+avx512vnni", "+avx512vnni,+avx512fp16");
-    check(&real("face_detect_f16", &[&[]]), &Options::default().data_layout(first).data_layout(&specs[3])).unwrap();
+    let (case, specs) = (real("face_detect_f16", &[&[]]), modelc_compiler::target_specs("x86-64").unwrap());
+    let artifact = build(&case, &Options::default().data_layout(&specs[0]).data_layout(&specs[3])).unwrap();
+    let report: serde_json::Value = serde_json::from_str(artifact.report()).unwrap();
+    let [first, later] = [0, 1].map(|place| &report["targets"][place]);
+    assert_eq!([&first["vector_bits"], &later["vector_bits"]], [512, 256]);
+    let [read, added] = ["memory", "cost"].map(|field| later[field]["weight_bytes"].as_u64().unwrap());
+    assert!(added < read / 2, "of the {read} bytes that it reads, {added} are its own");
+    // Haswell lacks AVX-512, so only the later variant can run there.
+    try_emulating("x86_64", "Haswell", &artifact, &case).unwrap();
 }
 
 #[test]
@@ -36,7 +41,7 @@ fn common_panels_are_right_on_this_machine() {
 }
 
 #[test]
-#[ignore = "needs qemu-user and Debian's AArch64 cross packages"]
+#[ignore = "runs hundreds of libraries under qemu"]
 fn one_library_is_right_on_every_level() {
     for (target, architecture, processors) in FAMILIES {
         let (options, real) = (Options::default().target(target), real("face_detect_f16", &[&[]]));

@@ -75,25 +75,6 @@ fn a_library_describes_its_origin_and_needs() {
 }
 
 #[test]
-fn the_bytes_depend_only_on_the_model_and_the_spec() {
-    let folder = with_real_model();
-    folder.succeeds("face.tflite --target cortex-a53 -o first.so");
-    let first = folder.read("first.so");
-
-    fs::copy(folder.path("face.tflite"), folder.path("other.bin")).unwrap();
-    for threads in ["1", "5"] {
-        let mut command = folder.command("other.bin --target cortex-a53 --verify --stats");
-        assert!(command.env("RAYON_NUM_THREADS", threads).output().unwrap().status.success());
-        assert!(folder.read("other.so") == first && folder.read("other.h") == folder.read("first.h"));
-    }
-
-    folder.write("saved.spec", format!("\u{feff}{}", folder.succeeds("targets cortex-a53").replace('\n', "\r\n")));
-    let pipeline = folder.succeeds("--print-pipeline");
-    folder.succeeds(&format!("face.tflite --data-layout @saved.spec --pipeline {pipeline}"));
-    assert!(folder.read("face.so") == first);
-}
-
-#[test]
 fn a_data_layout_applies_inside_the_target() {
     let report = Folder::new().json(r#"model.onnx --target x86-64-v4 --data-layout dl_spec<"modelc.vector_bits"=256>"#);
     assert_eq!(report["targets"][0]["processor"], "x86-64-v4");
@@ -206,5 +187,28 @@ fn names_from_a_model_cannot_steer_the_terminal() {
     let folder = Folder::with(model(&["Relu"], F32, &[("\x1b[2Jx\n", "y")], "2"));
     for line in ["model.onnx", "run model.onnx"] {
         assert!(folder.succeeds(line).starts_with("input   \\u{1b}[2Jx\\n: f32[2]"));
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn the_bytes_depend_only_on_the_model_and_the_spec() {
+        let folder = with_real_model();
+        folder.succeeds("face.tflite --target cortex-a53 -o first.so");
+        let first = folder.read("first.so");
+
+        fs::copy(folder.path("face.tflite"), folder.path("other.bin")).unwrap();
+        for threads in ["1", "5"] {
+            let mut command = folder.command("other.bin --target cortex-a53 --verify --stats");
+            assert!(command.env("RAYON_NUM_THREADS", threads).output().unwrap().status.success());
+            assert!(folder.read("other.so") == first && folder.read("other.h") == folder.read("first.h"));
+        }
+
+        folder.write("saved.spec", format!("\u{feff}{}", folder.succeeds("targets cortex-a53").replace('\n', "\r\n")));
+        let pipeline = folder.succeeds("--print-pipeline");
+        folder.succeeds(&format!("face.tflite --data-layout @saved.spec --pipeline {pipeline}"));
+        assert!(folder.read("face.so") == first);
     }
 }

@@ -190,19 +190,6 @@ fn faults_planted_in_code_and_in_passes_are_found_and_told_apart() {
 }
 
 #[test]
-fn a_photograph_agrees_with_both_kinds_of_litert_kernels() {
-    let folder = with_python(Vec::new());
-    fs::copy(models::fetch("face_detect_f16").unwrap(), folder.path("face.tflite")).unwrap();
-    fs::copy(models::fetch("astronaut").unwrap(), folder.path("photo.png")).unwrap();
-    let line = "diff face.tflite --python ./python -i photo.png --range -1,1";
-    assert_eq!(folder.json(line)["reference"]["name"], "litert");
-    let found = folder.json(&format!("{line} --against litert-reference --layers"));
-    let named = found["layers"]["all"].as_array().unwrap().iter().filter(|layer| layer["tensor"].is_string());
-    assert!(found["notes"] == json!([]) && named.count() > 10, "{found}");
-    folder.fails("diff face.tflite --against tract", 2, "does not run TFLite models");
-}
-
-#[test]
 fn a_reference_that_is_missing_or_fails_is_never_agreement() {
     let folder = with_python(model(&["Relu"], F32, &[("x", "y")], "2,3"));
     let install = "`./bare -m pip install onnxruntime`";
@@ -216,7 +203,7 @@ fn a_reference_that_is_missing_or_fails_is_never_agreement() {
     fs::create_dir(folder.path("site")).unwrap();
     folder.write_program("broken", r#"PYTHONPATH=site exec venv/bin/python -B "$@""#);
     for (source, cause) in
-        [("raise ValueError('no such operator')", "no such operator"), ("import os; os._exit(9)", "9")]
+        [("raise ValueError('no such operator')", "no such operator"), ("import os; os._exit(9)", "exit status: 9")]
     {
         folder.write("site/onnxruntime.py", source);
         folder.fails("diff model.onnx --python ./broken", 5, "the reference onnxruntime failed");
@@ -323,4 +310,21 @@ Path("noisy.tflite").write_bytes(g.case("", g("RANDOM_UNIFORM", [3, 7], using=op
     }
     folder.exits("louder.onnx -o louder.so", 0);
     differs(&folder, "noisy.onnx --library louder.so --python ./python");
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_photograph_agrees_with_both_kinds_of_litert_kernels() {
+        let folder = with_python(Vec::new());
+        fs::copy(models::fetch("face_detect_f16").unwrap(), folder.path("face.tflite")).unwrap();
+        fs::copy(models::fetch("astronaut").unwrap(), folder.path("photo.png")).unwrap();
+        let line = "diff face.tflite --python ./python -i photo.png --range -1,1";
+        assert_eq!(folder.json(line)["reference"]["name"], "litert");
+        let found = folder.json(&format!("{line} --against litert-reference --layers"));
+        let named = found["layers"]["all"].as_array().unwrap().iter().filter(|layer| layer["tensor"].is_string());
+        assert!(found["notes"] == json!([]) && named.count() > 10, "{found}");
+        folder.fails("diff face.tflite --against tract", 2, "does not run TFLite models");
+    }
 }

@@ -21,43 +21,6 @@ fn setting(name: &str, value: impl AsRef<Path>) -> String {
     format!("-D{name}={}", value.as_ref().display())
 }
 
-#[test]
-fn the_c_example_greys_the_background_of_a_portrait() {
-    let folder = Folder::new();
-    let [faces, selfie, photo] =
-        ["face_detect_f16", "selfie_seg_f16", "astronaut"].map(|it| models::fetch(it).unwrap());
-    let settings = [
-        setting("MODELC", env!("CARGO_BIN_EXE_modelc")),
-        setting("FACES_MODEL", faces),
-        setting("SELFIE_MODEL", selfie),
-    ];
-    let (source, build) = (root().join("docs/examples/c"), folder.path("a build"));
-    let strict = "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror";
-    output(Command::new("cmake").arg("-S").arg(source).arg("-B").arg(&build).args(settings).arg(strict));
-    output(Command::new("cmake").arg("--build").arg(&build));
-
-    let portrait = |photo: &RgbImage| {
-        let header = format!("P6\n# A comment\n{} {}\n255\n", photo.width(), photo.height());
-        folder.write("photo.ppm", [header.as_bytes(), photo.as_raw()].concat());
-        Command::new(build.join("portrait")).stdin(File::open(folder.path("photo.ppm")).unwrap()).output().unwrap()
-    };
-    let photo = image::open(photo).unwrap().into_rgb8();
-    let result = portrait(&photo).stdout.strip_prefix(b"P6\n512 512\n255\n").unwrap().to_vec();
-    let result = RgbImage::from_raw(512, 512, result).unwrap();
-    let colour = |picture: &RgbImage, at| picture[at].0.iter().max().unwrap() - picture[at].0.iter().min().unwrap();
-    for (places, kept) in [(PERSON, true), (BACKGROUND, false)] {
-        for at in places {
-            let [before, after] = [&photo, &result].map(|picture| colour(picture, at));
-            assert!(
-                before > 30 && if kept { before.abs_diff(after) < 5 } else { after < 5 },
-                "{at:?}: {before}, {after}"
-            );
-        }
-    }
-    let blank = portrait(&RgbImage::from_pixel(64, 48, [90, 140, 200].into()));
-    assert_eq!((blank.status.code(), &blank.stderr[..]), (Some(1), &b"portrait: the photo shows no face\n"[..]));
-}
-
 /// The package has no lock file of its own, and takes the versions that the workspace has.
 fn cargo(verb: &str, package: &Path) -> Command {
     fs::copy(root().join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
@@ -118,4 +81,45 @@ fn a_wrapper_takes_any_names_and_follows_its_model() {
     assert_eq!(output(&mut cargo("run", &folder.path(""))), "[[-1, 2]] [[1, -2]] 14 true");
     folder.write("model.onnx", model(&["Relu"], F32, &[("type", "self"), ("?", "a:0")], "n,2"));
     assert_eq!(output(&mut cargo("run", &folder.path(""))), "[[1, 0]] [[1, 0]] 14 true");
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn the_c_example_greys_the_background_of_a_portrait() {
+        let folder = Folder::new();
+        let [faces, selfie, photo] =
+            ["face_detect_f16", "selfie_seg_f16", "astronaut"].map(|it| models::fetch(it).unwrap());
+        let settings = [
+            setting("MODELC", env!("CARGO_BIN_EXE_modelc")),
+            setting("FACES_MODEL", faces),
+            setting("SELFIE_MODEL", selfie),
+        ];
+        let (source, build) = (root().join("docs/examples/c"), folder.path("a build"));
+        let strict = "-DCMAKE_C_FLAGS=-Wall -Wextra -Werror";
+        output(Command::new("cmake").arg("-S").arg(source).arg("-B").arg(&build).args(settings).arg(strict));
+        output(Command::new("cmake").arg("--build").arg(&build));
+
+        let portrait = |photo: &RgbImage| {
+            let header = format!("P6\n# A comment\n{} {}\n255\n", photo.width(), photo.height());
+            folder.write("photo.ppm", [header.as_bytes(), photo.as_raw()].concat());
+            Command::new(build.join("portrait")).stdin(File::open(folder.path("photo.ppm")).unwrap()).output().unwrap()
+        };
+        let photo = image::open(photo).unwrap().into_rgb8();
+        let result = portrait(&photo).stdout.strip_prefix(b"P6\n512 512\n255\n").unwrap().to_vec();
+        let result = RgbImage::from_raw(512, 512, result).unwrap();
+        let colour = |picture: &RgbImage, at| picture[at].0.iter().max().unwrap() - picture[at].0.iter().min().unwrap();
+        for (places, kept) in [(PERSON, true), (BACKGROUND, false)] {
+            for at in places {
+                let [before, after] = [&photo, &result].map(|picture| colour(picture, at));
+                assert!(
+                    before > 30 && if kept { before.abs_diff(after) < 5 } else { after < 5 },
+                    "{at:?}: {before}, {after}"
+                );
+            }
+        }
+        let blank = portrait(&RgbImage::from_pixel(64, 48, [90, 140, 200].into()));
+        assert_eq!((blank.status.code(), &blank.stderr[..]), (Some(1), &b"portrait: the photo shows no face\n"[..]));
+    }
 }

@@ -1,4 +1,6 @@
 //! Uses the `modelc` program as a person would, in a temporary folder.
+//!
+//! A test that takes several seconds is in a module named `slow`, so that `--skip slow::` leaves it out.
 
 mod bench;
 mod compile;

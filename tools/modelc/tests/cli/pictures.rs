@@ -137,10 +137,14 @@ fn a_photograph_is_segmented() {
     assert!(face > 200 && suit > 200 && backdrop < 50, "{face} {suit} {backdrop}");
 }
 
-#[test]
-fn a_picture_of_any_size_fits_a_network_that_halves_it() {
-    let folder = Folder::new();
-    fs::copy(models::fetch("ppocr_det").unwrap(), folder.path("text.onnx")).unwrap();
-    RgbImage::new(100, 75).save(folder.path("page.png")).unwrap();
-    assert_eq!(folder.json("run text.onnx -i page.png")["inputs"][0]["shape"], json!([1, 3, 64, 96]));
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_picture_of_any_size_fits_a_network_that_halves_it() {
+        let folder = Folder::new();
+        fs::copy(models::fetch("ppocr_det").unwrap(), folder.path("text.onnx")).unwrap();
+        RgbImage::new(100, 75).save(folder.path("page.png")).unwrap();
+        assert_eq!(folder.json("run text.onnx -i page.png")["inputs"][0]["shape"], json!([1, 3, 64, 96]));
+    }
 }

@@ -113,20 +113,6 @@ for wrong in ('.', 0, 1, 2):
     pathlib.Path(f'{wrong}/block').write_bytes(q.case('block', values[2], values[3]).model)
 ";
 
-#[test]
-fn drift_inside_a_kernel_is_told_from_a_wrong_node_of_it() {
-    let folder = built_by(BLOCK);
-    let line = "block --against litert-reference --samples 1 --python";
-    let right = folder.json(&format!("diff {line} ./python"));
-    let last = right["layers"]["all"].as_array().unwrap().last().unwrap();
-    assert!(last["nodes"].as_array().unwrap().len() == 3 && last["steps"]["total"].as_u64() > Some(3), "{last}");
-    for wrong in 0..3 {
-        folder.write_program("otherwise", &format!(r#"cd {wrong} && exec ../venv/bin/python "$@""#));
-        let found = differs(&folder, &format!("{line} ./otherwise"));
-        assert_eq!(found["layers"]["first_wrong"]["fault"], "translation", "{found}");
-    }
-}
-
 /// Writes a model that crops a quantised signal, in the middle and at the end. In each folder, one crop is a place off.
 const CROPS: &str = "
 import pathlib, numpy
@@ -179,4 +165,22 @@ fn exact_numerics_leave_no_step_to_the_evaluator() {
     let report = folder.json("diff model.onnx --numerics exact --against interpreter --layers");
     assert_eq!(report["outputs"][0]["tolerance"]["relative"], json!(1e-4));
     assert_eq!(report["outputs"][0]["largest_absolute"], json!(0.0));
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    fn drift_inside_a_kernel_is_told_from_a_wrong_node_of_it() {
+        let folder = built_by(BLOCK);
+        let line = "block --against litert-reference --samples 1 --python";
+        let right = folder.json(&format!("diff {line} ./python"));
+        let last = right["layers"]["all"].as_array().unwrap().last().unwrap();
+        assert!(last["nodes"].as_array().unwrap().len() == 3 && last["steps"]["total"].as_u64() > Some(3), "{last}");
+        for wrong in 0..3 {
+            folder.write_program("otherwise", &format!(r#"cd {wrong} && exec ../venv/bin/python "$@""#));
+            let found = differs(&folder, &format!("{line} ./otherwise"));
+            assert_eq!(found["layers"]["first_wrong"]["fault"], "translation", "{found}");
+        }
+    }
 }

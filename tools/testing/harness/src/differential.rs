@@ -38,6 +38,7 @@ pub fn compare_within(
     runs: &[Vec<Tensor>],
 ) -> Result<()> {
     let on_gpu = spec.device() == Device::Cuda;
+    assert!(on_gpu || passes.contains("kernel("), "there is no place for `check-accesses`");
     // The emulator checks a GPU's accesses.
     let passes = if on_gpu { passes.into() } else { passes.replace("kernel(", "kernel(check-accesses,") };
     let options = options.pipeline(passes).verify(true);

@@ -52,7 +52,9 @@ pub fn outputs(case: &Case, options: &Options, capabilities: &[u32]) -> Outcome<
         let hosted = hosted(&artifact)?;
         hosted.iter().any(is_hosts).then_some(()).ok_or(format!("nothing was launched; the host has {hosted:?}"))?;
     }
-    for module in modules(artifact.bytes()) {
+    let modules = modules(artifact.bytes());
+    assert!(launches == 0 || !modules.is_empty(), "kernels ran, but their PTX is not found");
+    for module in modules {
         capabilities.iter().try_for_each(|&capability| assemble(&artifact.bytes()[module.clone()], capability))?;
     }
     Ok(outputs)
