@@ -1,10 +1,9 @@
 //! What the passes achieve on whole graphs, and what happens to a pipeline that lacks one.
 
-use modelc_compiler::{Artifact, Emit, ErrorKind, Numerics, Options, pipeline};
-use models::Case;
+use modelc_compiler::{Artifact, ErrorKind, Numerics, Options, pipeline};
 use serde_json::Value;
 
-use crate::harness::{Outcome, Pairs, build, case, check, each, registers};
+use crate::harness::{Pairs, case, check, each, registers};
 
 const GRAPHS: [&str; 4] =
     ["onnx/graph_shuffle_units", "tflite/graph_shuffle_units", "onnx/graph_ssd_heads", "tflite/graph_ssd_heads"];
@@ -13,37 +12,6 @@ fn counter(artifact: &Artifact, name: &str) -> u64 {
     let report: Value = serde_json::from_str(artifact.report()).unwrap();
     let counters = report["statistics"]["counters"].as_array().unwrap();
     counters.iter().find(|counter| counter["name"] == name).expect(name)["value"].as_u64().unwrap()
-}
-
-/// Checks a case under one set of options after another, but runs each distinct program only once. Most of a check's
-/// time is LLVM's, and many options change nothing for a given graph.
-struct Checker<'a> {
-    case: &'a Case,
-    programs: Vec<Vec<String>>,
-}
-
-impl<'a> Checker<'a> {
-    /// The program of the default options counts as checked, by `generated::native`.
-    fn new(case: &'a Case) -> Outcome<Self> {
-        Ok(Self { case, programs: vec![Self::program(&build(case, &Options::default().emit(Emit::Mim))?)] })
-    }
-
-    /// The lines of the dump, without its spec.
-    fn program(mim: &Artifact) -> Vec<String> {
-        let text = String::from_utf8_lossy(mim.bytes());
-        text.lines().filter_map(|line| line.split("dl_spec").next()).map(String::from).collect()
-    }
-
-    /// The artifact has the passes' counters.
-    fn check(&mut self, options: &Options) -> Outcome<Artifact> {
-        let mim = build(self.case, &options.clone().emit(Emit::Mim))?;
-        let program = Self::program(&mim);
-        if !self.programs.contains(&program) {
-            check(self.case, options)?;
-            self.programs.push(program);
-        }
-        Ok(mim)
-    }
 }
 
 /// The passes of the default pipeline, each once.
@@ -70,10 +38,7 @@ fn without(pass: &str) -> Options {
 
 #[test]
 fn each_required_pass_saves_movement() {
-    let mut checkers = GRAPHS.map(|name| Checker::new(case(name)).unwrap());
-    let mut moved = |options: &Options| {
-        checkers.each_mut().map(|checker| counter(&checker.check(options).expect(&checker.case.name), "moved-bytes"))
-    };
+    let moved = |options: &Options| GRAPHS.map(|name| counter(&check(case(name), options).expect(name), "moved-bytes"));
     let usual = moved(&Options::default());
     for pass in ["lower-copy", "generate-bypass-shuffle", "hoist-object"] {
         let more = moved(&without(pass));
@@ -87,9 +52,8 @@ fn check_pipelines_that_lack_a_pass(pairs: Pairs) {
     let graphs = ["onnx/graph_shuffle_units", "tflite/graph_ssd_heads", "onnx/graph_u_net_open"];
     each(graphs.map(case), |case| {
         let way = graphs.iter().position(|name| *name == case.name).unwrap();
-        let mut checker = Checker::new(case)?;
         for pass in pairs.of(default_passes(), way, graphs.len()) {
-            let Err(error) = checker.check(&without(&pass)) else { continue };
+            let Err(error) = check(case, &without(&pass)) else { continue };
             let is_usage = error.downcast_ref().map(modelc_compiler::Error::kind) == Some(ErrorKind::Usage);
             if !(is_usage && error.to_string().contains(&pass)) {
                 return Err(format!("without {pass}: {error}").into());
@@ -115,12 +79,11 @@ fn winograd_is_right_with_each_number_of_points_in_boxes_and_whole() {
     let names = ["windows_1d", "windows_1d_open", "windows_2d", "windows_2d_open", "missing_1d_open", "missing_2d"];
     let names = names.map(|name| format!("onnx/graph_{name}"));
     each(names.iter().map(|name| case(name)).chain([case("tflite/graph_residual")]), |case| {
-        let mut checker = Checker::new(case)?;
         for (points, cache) in [(4, 1 << 20), (6, 1 << 20), (6, 1 << 16), (8, 1 << 16)] {
             let text = pipeline(&Options::default())?.replace("winograd", &format!("winograd{{points={points}}}"));
             let spec = format!(r#"dl_spec<"modelc.l2_cache_bytes" = {cache}>"#);
             let count =
-                counter(&checker.check(&Options::default().pipeline(text).data_layout(spec))?, "winograd-convolutions");
+                counter(&check(case, &Options::default().pipeline(text).data_layout(spec))?, "winograd-convolutions");
             if count < 2 && (points < 8 || case.name.contains("1d")) {
                 return Err(format!("{points} points serve only {count} convolutions").into());
             }
@@ -147,8 +110,7 @@ fn exact_numerics_leave_winograd_out() {
 
 #[test]
 fn a_face_detector_moves_data_only_at_its_ports_and_packs_its_arena() {
-    let options = Options::default().emit(Emit::Mim);
-    let artifact = modelc_compiler::compile(models::fetch("face_detect_f16").unwrap(), &options).unwrap();
+    let artifact = modelc_compiler::compile(models::fetch("face_detect_f16").unwrap(), &Options::default()).unwrap();
     let (ports, port_bytes) = (3, 4 * (128 * 128 * 3 + 896 * 16 + 896));
     assert!(counter(&artifact, "moving-kernels") <= ports, "{}", artifact.statistics());
     assert!(counter(&artifact, "moved-bytes") <= port_bytes, "{}", artifact.statistics());
