@@ -94,10 +94,6 @@ impl Device {
         self.global.remove(address).map(drop).ok_or_else(unknown)
     }
 
-    pub(crate) fn release(&mut self, address: u64) {
-        self.global.remove(address);
-    }
-
     /// The allocation that holds all these bytes, and where.
     pub(crate) fn span(&mut self, address: u64, bytes: usize) -> Result<(&mut Region, Range<usize>), Fault> {
         let found = self.global.nearest(address).and_then(|region| {
@@ -113,12 +109,6 @@ impl Device {
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Fault> {
         let (region, range) = self.span(address, bytes.len())?;
         region.overwrite(range).copy_from_slice(bytes);
-        Ok(())
-    }
-
-    pub fn fill(&mut self, address: u64, value: u8, bytes: usize) -> Result<(), Fault> {
-        let (region, range) = self.span(address, bytes)?;
-        region.overwrite(range).fill(value);
         Ok(())
     }
 
@@ -141,13 +131,7 @@ impl Device {
     }
 
     /// Runs a kernel. Each argument is the little-endian bytes of one parameter.
-    pub fn launch(
-        &mut self,
-        module: &mut Module,
-        kernel: &str,
-        launch: Launch,
-        arguments: &[&[u8]],
-    ) -> Result<(), Fault> {
+    pub fn launch(&mut self, module: &Module, kernel: &str, launch: Launch, arguments: &[&[u8]]) -> Result<(), Fault> {
         let index = module.find(kernel)?;
         let parameters = &module.kernels[index].program.parameters;
         if !parameters.iter().map(Range::len).eq(arguments.iter().map(|argument| argument.len())) {
@@ -163,7 +147,7 @@ impl Device {
 
     pub(crate) fn launch_packed(
         &mut self,
-        module: &mut Module,
+        module: &Module,
         kernel: usize,
         launch: Launch,
         parameters: &[u8],
@@ -172,7 +156,6 @@ impl Device {
         let surroundings = Surroundings {
             device: self.ordinal,
             global: &mut self.global,
-            constants: &mut module.constants,
             order: &mut self.order,
             instructions: &mut self.instructions,
             patience: self.config.patience,

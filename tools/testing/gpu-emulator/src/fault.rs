@@ -36,13 +36,13 @@ pub struct Place {
     pub kernel: String,
     /// The line of the PTX text, from 1.
     pub line: u32,
-    pub block: [u32; 3],
-    pub thread: [u32; 3],
+    pub block: u32,
+    pub thread: u32,
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "kernel {}, PTX line {}, block {:?}, thread {:?}", self.kernel, self.line, self.block, self.thread)
+        write!(f, "kernel {}, PTX line {}, block {}, thread {}", self.kernel, self.line, self.block, self.thread)
     }
 }
 

@@ -1,26 +1,20 @@
-//! Loads a module: checks it against the device and the driver, places its variables and decodes every kernel.
+//! Loads a module: checks it against the device and the driver, and decodes every kernel.
 
-use crate::decode::{self, Symbols};
+use crate::decode;
 use crate::device::Device;
 use crate::fault::{Fault, FaultKind};
 use crate::launch::{DEFAULT_SHARED_BYTES, most_shared_bytes};
-use crate::memory::{Region, Regions, slot_address};
 use crate::program::Program;
-use crate::ptx::{self, Source, Space};
-
-const MOST_CONSTANT_BYTES: usize = 64 << 10;
+use crate::ptx;
 
 pub(crate) struct Kernel {
     pub program: Program,
     pub dynamic_shared_limit: usize,
 }
 
-/// The kernels and variables of one PTX text.
+/// The kernels of one PTX text.
 pub struct Module {
     pub(crate) kernels: Vec<Kernel>,
-    pub(crate) constants: Regions,
-    /// The allocations that hold its global variables.
-    globals: Vec<u64>,
     capability: u32,
 }
 
@@ -42,7 +36,7 @@ impl Module {
 
     pub(crate) fn set_shared_limit(&mut self, kernel: usize, bytes: usize) -> Result<(), Fault> {
         let Kernel { program, dynamic_shared_limit } = &mut self.kernels[kernel];
-        let most = most_shared_bytes(self.capability) - program.shared_bytes;
+        let most = most_shared_bytes(self.capability);
         if bytes > most {
             let message =
                 format!("kernel {} has room for {most} bytes of dynamic shared memory, not {bytes}", program.name);
@@ -64,7 +58,7 @@ fn newest_version(driver: u32) -> u32 {
 }
 
 impl Device {
-    pub fn load(&mut self, text: &str) -> Result<Module, Fault> {
+    pub fn load(&self, text: &str) -> Result<Module, Fault> {
         let source = ptx::parse(text)?;
         let (level, capability) = (source.level, self.config.capability);
         if level.version > newest_version(self.config.driver) {
@@ -76,51 +70,14 @@ impl Device {
             let message = format!("the target sm_{} is newer than the device's sm_{capability}", level.architecture);
             return Err(Fault::new(FaultKind::InvalidPtx, message));
         }
-        let mut module = Module { kernels: Vec::new(), constants: Regions::default(), globals: Vec::new(), capability };
-        match self.populate(&mut module, &source) {
-            Ok(()) => Ok(module),
-            Err(fault) => {
-                self.unload(module);
-                Err(fault)
-            }
-        }
-    }
-
-    /// Frees a module's global variables.
-    pub fn unload(&mut self, module: Module) {
-        module.globals.into_iter().for_each(|address| self.release(address));
-    }
-
-    fn populate(&mut self, module: &mut Module, source: &Source) -> Result<(), Fault> {
-        let mut symbols = Symbols::default();
-        let mut constant_bytes = 0;
-        for variable in source.variables.iter().filter(|variable| variable.space != Space::Shared) {
-            let bytes = variable.bytes.unwrap_or(0);
-            let region = if variable.space == Space::Global {
-                let address = self.allocate(bytes)?;
-                module.globals.push(address);
-                self.span(address, bytes)?.0
-            } else {
-                constant_bytes += bytes;
-                if constant_bytes > MOST_CONSTANT_BYTES {
-                    return Err(Fault::new(FaultKind::InvalidPtx, "the module has more than 64 kB of constants"));
-                }
-                let address = slot_address(module.constants.0.len());
-                module.constants.0.push_mut(Region::new("", Space::Constant, address, bytes))
-            };
-            region.name = format!("the variable `{}`", variable.name);
-            let (given, rest) = region.overwrite(0..bytes).split_at_mut(variable.initial.len());
-            given.copy_from_slice(&variable.initial);
-            rest.fill(0);
-            symbols.insert(variable.name, (variable.space, region.start));
-        }
+        let mut module = Module { kernels: Vec::new(), capability };
         for entry in &source.entries {
             if module.kernels().any(|name| name == entry.name) {
                 return Err(Fault::ptx(entry.line, format!("the kernel {} is defined twice", entry.name)));
             }
-            let program = decode::kernel(source, entry, &symbols)?;
-            module.kernels.push(Kernel { dynamic_shared_limit: DEFAULT_SHARED_BYTES - program.shared_bytes, program });
+            let program = decode::kernel(&source, entry)?;
+            module.kernels.push(Kernel { dynamic_shared_limit: DEFAULT_SHARED_BYTES, program });
         }
-        Ok(())
+        Ok(module)
     }
 }

@@ -1,4 +1,4 @@
-//! PTX's scalar types, and exact conversion between their bits and numbers in every rounding mode.
+//! PTX's scalar types, and exact conversion between their bits and numbers.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -25,11 +25,9 @@ impl Type {
         let (class, bits) = match name {
             "pred" => (Class::Predicate, 1),
             "f16" => (Class::Float(F16), 16),
-            "bf16" => (Class::Float(BF16), 16),
             "f32" => (Class::Float(F32), 32),
             "f64" => (Class::Float(F64), 64),
             "f16x2" => (Class::Pair(F16), 32),
-            "bf16x2" => (Class::Pair(BF16), 32),
             _ => match name.split_at_checked(1)? {
                 ("b", bits @ ("8" | "16" | "32" | "64")) => (Class::Bits, bits.parse().ok()?),
                 ("u", bits @ ("8" | "16" | "32" | "64")) => (Class::Unsigned, bits.parse().ok()?),
@@ -72,15 +70,6 @@ impl Type {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rounding {
-    NearestEven,
-    NearestAway,
-    Zero,
-    Down,
-    Up,
-}
-
 /// A binary floating-point format, by the bits of its fields.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
@@ -89,8 +78,6 @@ pub struct Format {
 }
 
 pub const F16: Format = Format { exponent: 5, fraction: 10 };
-pub const BF16: Format = Format { exponent: 8, fraction: 7 };
-pub const TF32: Format = Format { exponent: 8, fraction: 10 };
 pub const F32: Format = Format { exponent: 8, fraction: 23 };
 pub const F64: Format = Format { exponent: 11, fraction: 52 };
 
@@ -108,21 +95,16 @@ impl Format {
         2 - (1 << (self.exponent - 1)) - self.fraction as i32
     }
 
-    /// Turns a subnormal into a zero of its sign.
-    pub fn flush(self, bits: u64) -> u64 {
-        if bits & self.infinity() == 0 { bits & self.sign() } else { bits }
-    }
-
     #[inline]
     pub fn decode(self, bits: u64) -> f64 {
         match self {
             F16 => f64::from(widen_half(bits as u16)),
             F64 => f64::from_bits(bits),
-            _ => f64::from(f32::from_bits((bits as u32) << (F32.fraction - self.fraction))),
+            _ => f64::from(f32::from_bits(bits as u32)),
         }
     }
 
-    pub fn encode(self, value: f64, rounding: Rounding) -> u64 {
+    pub fn encode(self, value: f64) -> u64 {
         if value.is_nan() {
             return self.sign() - 1;
         }
@@ -131,31 +113,21 @@ impl Format {
         }
         let field = (value.to_bits() >> 52 & 0x7ff) as i32;
         let magnitude = value.to_bits() & ((1 << 52) - 1) | u64::from(field != 0) << 52;
-        self.round(value.is_sign_negative(), magnitude, field.max(1) - 1075, rounding)
+        self.round(value.is_sign_negative(), magnitude, field.max(1) - 1075)
     }
 
-    /// The bits of `magnitude * 2^power`, rounded once.
-    pub fn round(self, negative: bool, magnitude: u64, power: i32, rounding: Rounding) -> u64 {
+    /// The bits of `magnitude * 2^power`, rounded once, to nearest.
+    pub fn round(self, negative: bool, magnitude: u64, power: i32) -> u64 {
         let sign = if negative { self.sign() } else { 0 };
         let Some(top) = magnitude.checked_ilog2() else { return sign };
         let unit = (power + top as i32 - self.fraction as i32).max(self.least());
         let dropped = (unit - power).clamp(0, 100);
         let exact = u128::from(magnitude) << (power - unit).max(0);
         let (kept, twice_rest, whole) = (exact >> dropped, (exact & ((1 << dropped) - 1)) * 2, 1 << dropped);
-        let outward = match rounding {
-            Rounding::NearestEven | Rounding::NearestAway => true,
-            Rounding::Zero => false,
-            Rounding::Down => negative,
-            Rounding::Up => !negative,
-        };
-        let increment = match rounding {
-            Rounding::NearestEven => twice_rest + (kept & 1) > whole,
-            Rounding::NearestAway => twice_rest >= whole,
-            _ => outward && twice_rest != 0,
-        };
+        let increment = twice_rest + (kept & 1) > whole;
         // The leading bit of `kept` adds one to the exponent field, and so does a carry out of the fraction.
         let bits = (((unit - self.least()) as u64) << self.fraction) + kept as u64 + u64::from(increment);
-        sign | bits.min(self.infinity() - u64::from(!outward))
+        sign | bits.min(self.infinity())
     }
 }
 

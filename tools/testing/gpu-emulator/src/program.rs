@@ -1,7 +1,7 @@
 //! A decoded kernel: one operation for each PTX instruction, with every name resolved.
 
 use crate::memory::Mode;
-use crate::number::{Format, Type};
+use crate::number::Type;
 use crate::ptx::Space;
 use crate::registers::{Compute, Operands};
 
@@ -15,25 +15,15 @@ pub struct Program {
     pub presets: Vec<(u32, Preset)>,
     /// Where each parameter lies in the parameter space.
     pub parameters: Vec<std::ops::Range<usize>>,
-    /// The name and bytes of each static shared array.
-    pub shared: Vec<(String, usize)>,
-    /// The static shared arrays' bytes as a GPU packs them.
-    pub shared_bytes: usize,
     pub local_bytes: usize,
-    pub required_threads: Option<[u32; 3]>,
-    pub most_threads: Option<[u32; 3]>,
+    pub required_threads: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Preset {
     Constant(u32),
-    Thread(usize),
-    BlockSize(usize),
-    Block(usize),
-    GridSize(usize),
-    Lane,
-    Warp,
-    DynamicSharedBytes,
+    Thread,
+    Block,
 }
 
 pub struct Operation {
@@ -49,8 +39,6 @@ pub enum Action {
     Compute(Compute),
     Load(Access),
     Store(Access),
-    /// The function takes the old value and the two operands.
-    Atomic(Access, Box<dyn Fn(u64, u64, u64) -> u64 + Send + Sync>),
     /// The sources are the shared address, the global address and the bytes to read.
     CopyAsync {
         to: Address,
@@ -58,20 +46,13 @@ pub enum Action {
         bytes: usize,
     },
     CommitCopies,
-    /// Waits until at most `pending` groups are in flight, after committing one if asked.
-    WaitCopies {
-        commit: bool,
-        pending: u32,
-    },
-    Fence,
+    /// Waits until at most this many groups are in flight.
+    WaitCopies(u32),
     Nothing,
     Branch(usize),
     BranchTable(Vec<usize>),
-    /// An aligned barrier must be the same instruction in every thread.
-    Barrier {
-        id: u32,
-        aligned: bool,
-    },
+    /// It must be the same instruction in every thread.
+    Barrier,
     Collective(Collective),
     Trap,
     Exit,
@@ -90,33 +71,19 @@ pub struct Access {
     pub element: Type,
     pub count: usize,
     pub mode: Mode,
-    /// Whether the access also publishes the earlier ones, as a fence before it does.
-    pub releases: bool,
 }
 
 /// An operation that lanes do together. Those with a member mask have it as their first source.
 pub enum Collective {
     Synchronise,
-    Shuffle(Shuffle),
-    Vote { vote: Vote, negated: bool },
-    LoadMatrices { address: Address, count: usize, checks_every_lane: bool },
+    /// `shfl.sync.bfly`
+    Shuffle,
+    LoadMatrices {
+        address: Address,
+        count: usize,
+        checks_every_lane: bool,
+    },
     Multiply(Product),
-}
-
-#[derive(Clone, Copy)]
-pub enum Shuffle {
-    Up,
-    Down,
-    Butterfly,
-    Index,
-}
-
-#[derive(Clone, Copy)]
-pub enum Vote {
-    All,
-    Any,
-    Uniform,
-    Ballot,
 }
 
 /// An `mma` of `rows` by `depth` with `depth` by 8. The sources are A's registers, then B's, then C's.
@@ -125,13 +92,12 @@ pub struct Product {
     pub rows: usize,
     pub depth: usize,
     pub factors: [Factor; 2],
-    pub saturates: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Factor {
     Tf32,
-    Half(Format),
+    Half,
     Byte { signed: bool },
 }
 
@@ -139,7 +105,7 @@ impl Factor {
     pub fn per_register(self) -> usize {
         match self {
             Self::Tf32 => 1,
-            Self::Half(_) => 2,
+            Self::Half => 2,
             Self::Byte { .. } => 4,
         }
     }

@@ -6,16 +6,6 @@ use crate::number::Type;
 use crate::registers::{Compute, binary, scalar, ternary, unary};
 
 pub fn logic(d: &mut Decoder) -> Decoded<Compute> {
-    if d.name == "lop3" {
-        let t = d.element_among(&["b32"])?;
-        d.signature(&[t; 3])?;
-        let table = d.immediate()?;
-        return Ok(ternary(move |a: u32, b: u32, c: u32| {
-            let literal = |value: u32, wanted: u32| if wanted == 0 { !value } else { value };
-            let term = |row: u32| literal(a, row & 4) & literal(b, row & 2) & literal(c, row & 1);
-            (0..8).fold(0, |sum, row| sum | if table >> row & 1 == 0 { 0 } else { term(row) })
-        }));
-    }
     let t = d.element_among(&["pred", "b16", "b32", "b64"])?;
     d.signature(&[t; 2][..if d.name == "not" { 1 } else { 2 }])?;
     Ok(match d.name {
@@ -47,21 +37,13 @@ pub fn shift(d: &mut Decoder) -> Decoded<Compute> {
 }
 
 pub fn scan(d: &mut Decoder) -> Decoded<Compute> {
-    let t = d.element_among(if d.name == "bfind" { &["u32", "s32", "u64", "s64"] } else { &["b32", "b64"] })?;
+    let t = d.element_among(&["b32", "b64"])?;
     d.signature(&[t])?;
     let spare = 64 - t.bits;
     Ok(match d.name {
         "clz" => scalar(move |[a]| [u64::from(t.extend(a).leading_zeros() - spare)]),
         "popc" => scalar(move |[a]| [u64::from(t.extend(a).count_ones())]),
-        "brev" => scalar(move |[a]| [a.reverse_bits() >> spare]),
-        _ => {
-            let as_shift = d.has("shiftamt");
-            scalar(move |[a]| {
-                let value = t.integer(a);
-                let top = value.max(!value).checked_ilog2();
-                [u64::from(top.map_or(u32::MAX, |top| if as_shift { t.bits - 1 - top } else { top }))]
-            })
-        }
+        _ => scalar(move |[a]| [a.reverse_bits() >> spare]),
     })
 }
 

@@ -1,8 +1,8 @@
 //! Branches, barriers, and the operations that a warp does together.
 
 use super::{Decoded, Decoder, unknown};
-use crate::number::{BF16, F16, Type};
-use crate::program::{Action, Collective, Factor, Product, Shuffle, Vote};
+use crate::number::Type;
+use crate::program::{Action, Collective, Factor, Product};
 use crate::ptx::Space;
 
 pub fn jump(d: &mut Decoder) -> Decoded<Action> {
@@ -26,17 +26,10 @@ pub fn jump(d: &mut Decoder) -> Decoded<Action> {
 
 pub fn barrier(d: &mut Decoder) -> Decoded<Action> {
     d.require(&["sync"])?;
-    if d.name == "bar" && d.has("warp") {
+    if d.has("warp") {
         return with_members(d, 0, Collective::Synchronise);
     }
-    if d.has("cta") {
-        d.needs(0, 78)?;
-    }
-    let aligned = d.name == "bar" || d.has("aligned");
-    match d.immediate()? {
-        id @ 0..16 => Ok(Action::Barrier { id: id as u32, aligned }),
-        _ => Err("there are 16 barriers".into()),
-    }
+    if d.immediate()? == 0 { Ok(Action::Barrier) } else { unknown() }
 }
 
 /// Takes the member mask, which follows `before` sources in the text, and moves it to the front.
@@ -48,30 +41,11 @@ fn with_members(d: &mut Decoder, before: usize, collective: Collective) -> Decod
 
 pub fn shuffle(d: &mut Decoder) -> Decoded<Action> {
     d.require(&["sync"])?;
-    let shuffle = match d.require(&["up", "down", "bfly", "idx"])? {
-        "up" => Shuffle::Up,
-        "down" => Shuffle::Down,
-        "bfly" => Shuffle::Butterfly,
-        _ => Shuffle::Index,
-    };
+    d.require(&["bfly"])?;
     let t = d.element_among(&["b32"])?;
-    d.results(d.width(0).min(2))?;
-    (0..3).try_for_each(|_| d.sources(1, t))?;
-    with_members(d, 3, Collective::Shuffle(shuffle))
-}
-
-pub fn vote(d: &mut Decoder) -> Decoded<Action> {
-    d.require(&["sync"])?;
-    let (vote, result) = match d.require(&["all", "any", "uni", "ballot"])? {
-        "all" => (Vote::All, "pred"),
-        "any" => (Vote::Any, "pred"),
-        "uni" => (Vote::Uniform, "pred"),
-        _ => (Vote::Ballot, "b32"),
-    };
-    d.require(&[result])?;
     d.results(1)?;
-    let negated = d.predicate()?;
-    with_members(d, 1, Collective::Vote { vote, negated })
+    (0..3).try_for_each(|_| d.sources(1, t))?;
+    with_members(d, 3, Collective::Shuffle)
 }
 
 pub fn load_matrices(d: &mut Decoder) -> Decoded<Action> {
@@ -84,7 +58,7 @@ pub fn load_matrices(d: &mut Decoder) -> Decoded<Action> {
         "x2" => 2,
         _ => 4,
     };
-    let space @ (None | Some(Space::Shared)) = d.space()? else { return unknown() };
+    let space @ (None | Some(Space::Shared)) = d.space() else { return unknown() };
     d.results(count)?;
     let checks_every_lane = d.level.architecture == 75;
     Ok(Action::Collective(Collective::LoadMatrices { address: d.address(space)?, count, checks_every_lane }))
@@ -93,8 +67,7 @@ pub fn load_matrices(d: &mut Decoder) -> Decoded<Action> {
 fn factor(word: &str) -> Option<Factor> {
     Some(match word {
         "tf32" => Factor::Tf32,
-        "f16" => Factor::Half(F16),
-        "bf16" => Factor::Half(BF16),
+        "f16" => Factor::Half,
         "s8" | "u8" => Factor::Byte { signed: word == "s8" },
         _ => return None,
     })
@@ -117,13 +90,13 @@ pub fn multiply(d: &mut Decoder) -> Decoded<Action> {
     let accumulator = d.element_among(&[sum])?;
     let (Some(a), Some(b)) = (d.modifier(factor), d.modifier(factor)) else { return unknown() };
     match (sum, rows, depth, a, b) {
-        ("f32", 16, 8, Factor::Half(F16), Factor::Half(F16)) => d.needs(75, 65)?,
-        ("f32", 16, 8, Factor::Tf32, _) | ("f32", 16, 8 | 16, Factor::Half(_), _) if a == b => d.needs(80, 70)?,
+        ("f32", 16, 8, Factor::Half, Factor::Half) => d.needs(75, 65)?,
+        ("f32", 16, 8, Factor::Tf32, Factor::Tf32) | ("f32", 16, 16, Factor::Half, Factor::Half) => d.needs(80, 70)?,
         ("s32", 8, 16, Factor::Byte { .. }, Factor::Byte { .. }) => d.needs(75, 65)?,
         ("s32", 16, 16 | 32, Factor::Byte { .. }, Factor::Byte { .. }) => d.needs(80, 70)?,
         _ => return unknown(),
     }
-    let product = Product { rows, depth, factors: [a, b], saturates: sum == "s32" && d.has("satfinite") };
+    let product = Product { rows, depth, factors: [a, b] };
     let [a, b, c] = product.registers();
     d.results(c)?;
     d.sources(a, Type::U32)?;

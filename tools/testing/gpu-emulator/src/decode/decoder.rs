@@ -80,21 +80,17 @@ impl<'a, 'n> Decoder<'a, 'n> {
         Type::named(self.require(names)?).ok_or_else(|| "needs a known type".into())
     }
 
-    pub fn space(&mut self) -> Decoded<Option<Space>> {
-        if self.has("shared::cta") {
-            return self.needs(0, 78).map(|()| Some(Space::Shared));
-        }
-        Ok(self.modifier(|word| match word {
+    pub fn space(&mut self) -> Option<Space> {
+        self.modifier(|word| match word {
             "global" => Some(Space::Global),
             "shared" => Some(Space::Shared),
             "local" => Some(Space::Local),
-            "const" => Some(Space::Constant),
             "param" => Some(Space::Parameter),
             _ => None,
-        }))
+        })
     }
 
-    pub fn next(&mut self) -> Decoded<&'a Operand<'a>> {
+    fn next(&mut self) -> Decoded<&'a Operand<'a>> {
         self.rest.split_off_first().ok_or_else(|| "too few operands".into())
     }
 
@@ -168,21 +164,6 @@ impl<'a, 'n> Decoder<'a, 'n> {
     pub fn signature(&mut self, sources: &[Type]) -> Decoded<()> {
         self.results(1)?;
         sources.iter().try_for_each(|&element| self.sources(1, element))
-    }
-
-    pub fn at_predicate(&self) -> bool {
-        let Some(Operand::Name(name)) = self.rest.first() else { return false };
-        matches!(self.names.declaration(self.instruction.scope, name), Some((_, Type::PREDICATE)))
-    }
-
-    /// Takes a predicate as a source, and says whether it is negated.
-    pub fn predicate(&mut self) -> Decoded<bool> {
-        let Some(Operand::Negated(name)) = self.rest.first() else {
-            return self.sources(1, Type::PREDICATE).map(|()| false);
-        };
-        let register = self.register(name)?;
-        self.push_source(register);
-        self.next().map(|_| true)
     }
 
     pub fn immediate(&mut self) -> Decoded<u64> {

@@ -42,11 +42,8 @@ pub fn decode(d: &mut Decoder, t: Type) -> Decoded<Compute> {
         return multiply(d, t);
     }
     d.signature(&[t; 2][..if matches!(d.name, "abs" | "neg") { 1 } else { 2 }])?;
-    let saturates = matches!(d.name, "add" | "sub") && t.signed() && t.bits == 32 && d.has("sat");
     let rectifies = matches!(d.name, "min" | "max") && t.signed() && t.bits == 32 && d.has("relu");
     Ok(match d.name {
-        "add" if saturates => binary(i32::saturating_add),
-        "sub" if saturates => binary(i32::saturating_sub),
         "add" => with_word!(t, T => binary(T::wrapping_add)),
         "sub" => with_word!(t, T => binary(T::wrapping_sub)),
         "neg" if t.signed() => with_word!(t, T => unary(T::wrapping_neg)),

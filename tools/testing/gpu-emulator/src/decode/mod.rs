@@ -15,7 +15,6 @@ mod names;
 
 use decoder::Decoder;
 use names::Names;
-pub use names::Symbols;
 
 use crate::fault::Fault;
 use crate::program::{Action, Operation, Program};
@@ -26,11 +25,10 @@ use crate::registers::Operands;
 type Decoded<T> = Result<T, String>;
 
 const MOST_PARAMETER_BYTES: usize = 4 << 10;
-const MOST_STATIC_SHARED_BYTES: usize = 48 << 10;
 const MOST_LOCAL_BYTES: usize = 512 << 10;
 
-pub fn kernel<'a>(source: &'a Source<'a>, entry: &'a Entry<'a>, symbols: &'a Symbols<'a>) -> Result<Program, Fault> {
-    let mut names = Names::new(source, entry, symbols);
+pub fn kernel<'a>(source: &'a Source<'a>, entry: &'a Entry<'a>) -> Result<Program, Fault> {
+    let mut names = Names::new(source, entry);
     let mut operations = Vec::with_capacity(entry.instructions.len() + 1);
     for instruction in &entry.instructions {
         let mut decoder = Decoder::new(&mut names, instruction, source.level);
@@ -42,7 +40,6 @@ pub fn kernel<'a>(source: &'a Source<'a>, entry: &'a Entry<'a>, symbols: &'a Sym
     let mut program = names.into_program(operations);
     for (what, bytes, most) in [
         ("parameters", program.parameters.last().map_or(0, |last| last.end), MOST_PARAMETER_BYTES),
-        ("static shared memory", program.shared_bytes, MOST_STATIC_SHARED_BYTES),
         ("local memory", program.local_bytes, MOST_LOCAL_BYTES),
     ] {
         if bytes > most {
@@ -55,14 +52,12 @@ pub fn kernel<'a>(source: &'a Source<'a>, entry: &'a Entry<'a>, symbols: &'a Sym
 
 fn action(d: &mut Decoder) -> Decoded<Action> {
     let compute = match d.name {
-        "ld" | "ldu" | "st" => return access::load_or_store(d),
-        "atom" | "red" => return access::atomic(d),
+        "ld" | "st" => return access::load_or_store(d),
         "cp" => return access::copy(d),
-        "membar" | "fence" | "prefetch" | "griddepcontrol" => return access::ordering(d),
+        "griddepcontrol" => return access::grid_dependency(d),
         "bra" | "brx" | "ret" | "exit" | "trap" => return control::jump(d),
-        "bar" | "barrier" => return control::barrier(d),
+        "bar" => return control::barrier(d),
         "shfl" => return control::shuffle(d),
-        "vote" => return control::vote(d),
         "ldmatrix" => return control::load_matrices(d),
         "mma" => return control::multiply(d),
         "mov" => moves::copy(d),
@@ -70,14 +65,13 @@ fn action(d: &mut Decoder) -> Decoded<Action> {
         "cvta" => moves::address(d),
         "cvt" => convert::decode(d),
         "setp" => compare::set_predicate(d),
-        "testp" => compare::classify(d),
-        "and" | "or" | "xor" | "not" | "lop3" => bits::logic(d),
+        "and" | "or" | "xor" | "not" => bits::logic(d),
         "shl" | "shr" | "shf" => bits::shift(d),
-        "clz" | "popc" | "brev" | "bfind" => bits::scan(d),
+        "clz" | "popc" | "brev" => bits::scan(d),
         "bfe" | "bfi" | "szext" | "prmt" => bits::field(d),
         "dp4a" => integer::dot(d),
         "add" | "sub" | "mul" | "mad" | "div" | "min" | "max" | "abs" | "neg" | "addc" | "subc" | "madc" | "rem"
-        | "fma" | "sqrt" | "rcp" | "rsqrt" | "ex2" | "lg2" | "sin" | "cos" | "tanh" | "copysign" => {
+        | "fma" | "sqrt" | "rcp" | "ex2" | "copysign" => {
             let element = d.element()?;
             match element.format() {
                 Some(format) => float::decode(d, element, format),

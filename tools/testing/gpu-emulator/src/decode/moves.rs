@@ -39,7 +39,7 @@ pub fn select(d: &mut Decoder) -> Decoded<Compute> {
 }
 
 pub fn address(d: &mut Decoder) -> Decoded<Compute> {
-    let space = d.space()?.ok_or("needs a state space")?;
+    let space = d.space().ok_or("needs a state space")?;
     if space == Space::Parameter {
         d.needs(70, 77)?;
     }

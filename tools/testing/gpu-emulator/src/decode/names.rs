@@ -3,20 +3,16 @@
 use rustc_hash::FxHashMap;
 
 use super::Decoded;
-use crate::memory::slot_address;
+use crate::memory::SHARED_START;
 use crate::number::Type;
 use crate::program::{Operation, Preset, Program};
 use crate::ptx::{Entry, Scope, Source, Space};
 use crate::registers::{Register, SINK, ZERO};
 
-/// The space and address of each variable.
-pub type Symbols<'a> = FxHashMap<&'a str, (Space, u64)>;
-
 pub struct Names<'a> {
-    source: &'a Source<'a>,
     entry: &'a Entry<'a>,
-    module_symbols: &'a Symbols<'a>,
-    symbols: Symbols<'a>,
+    /// The space and address of each variable.
+    symbols: FxHashMap<&'a str, (Space, u64)>,
     registers: FxHashMap<(usize, &'a str), Register>,
     presets: FxHashMap<Preset, u32>,
     program: Program,
@@ -25,7 +21,7 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(source: &'a Source<'a>, entry: &'a Entry<'a>, module_symbols: &'a Symbols<'a>) -> Self {
+    pub fn new(source: &'a Source<'a>, entry: &'a Entry<'a>) -> Self {
         let carry = Register { low: SINK + 1, high: ZERO };
         let mut program = Program {
             name: entry.name.into(),
@@ -33,29 +29,23 @@ impl<'a> Names<'a> {
             rows: carry.low as usize + 1,
             presets: vec![(ZERO, Preset::Constant(0))],
             parameters: Vec::new(),
-            shared: Vec::new(),
-            shared_bytes: 0,
             local_bytes: 0,
             required_threads: entry.required_threads,
-            most_threads: entry.most_threads,
         };
-        let mut symbols = Symbols::default();
+        let mut symbols: FxHashMap<_, _> =
+            source.shared.iter().map(|&name| (name, (Space::Shared, SHARED_START))).collect();
         let mut parameter_bytes = 0;
         for variable in &entry.variables {
-            let end = match variable.space {
-                Space::Parameter => &mut parameter_bytes,
-                Space::Local => &mut program.local_bytes,
-                _ => continue,
-            };
+            let end = if variable.space == Space::Local { &mut program.local_bytes } else { &mut parameter_bytes };
             let start = end.next_multiple_of(variable.alignment);
-            *end = start + variable.bytes.unwrap_or(0);
+            *end = start + variable.bytes;
             symbols.insert(variable.name, (variable.space, start as u64));
             if variable.space == Space::Parameter {
                 program.parameters.push(start..parameter_bytes);
             }
         }
         let presets = [(Preset::Constant(0), ZERO)].into_iter().collect();
-        Self { source, entry, module_symbols, symbols, registers: FxHashMap::default(), presets, program, carry }
+        Self { entry, symbols, registers: FxHashMap::default(), presets, program, carry }
     }
 
     pub fn into_program(self, operations: Vec<Operation>) -> Program {
@@ -90,7 +80,7 @@ impl<'a> Names<'a> {
     }
 
     /// The scope that declares a register, and its type.
-    pub fn declaration(&self, scope: usize, name: &str) -> Option<(usize, Type)> {
+    fn declaration(&self, scope: usize, name: &str) -> Option<(usize, Type)> {
         let (family, number) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
         self.search(scope, |scope| {
             scope.registers.get(name).copied().or_else(|| {
@@ -112,43 +102,16 @@ impl<'a> Names<'a> {
     }
 
     pub fn special(&mut self, name: &str) -> Option<Register> {
-        let preset = match name.split_once('.') {
-            Some((vector, axis)) => {
-                let axis = ["x", "y", "z"].iter().position(|&known| known == axis)?;
-                match vector {
-                    "%tid" => Preset::Thread(axis),
-                    "%ntid" => Preset::BlockSize(axis),
-                    "%ctaid" => Preset::Block(axis),
-                    "%nctaid" => Preset::GridSize(axis),
-                    _ => return None,
-                }
-            }
-            None => match name {
-                "%laneid" => Preset::Lane,
-                "%warpid" => Preset::Warp,
-                "%dynamic_smem_size" => Preset::DynamicSharedBytes,
-                "WARP_SZ" => Preset::Constant(32),
-                _ => return None,
-            },
+        let preset = match name {
+            "%tid.x" => Preset::Thread,
+            "%ctaid.x" => Preset::Block,
+            _ => return None,
         };
         Some(Register { low: self.preset(preset), high: ZERO })
     }
 
-    /// A shared array gets its address on first use, because only those that a kernel uses count against its limit.
-    pub fn symbol(&mut self, name: &'a str) -> Decoded<(Space, u64)> {
-        if let Some(&symbol) = self.symbols.get(name).or(self.module_symbols.get(name)) {
-            return Ok(symbol);
-        }
-        let mut variables = self.entry.variables.iter().chain(&self.source.variables);
-        let variable = variables.find(|variable| variable.name == name).ok_or(format!("`{name}` is not declared"))?;
-        let program = &mut self.program;
-        let slot = variable.bytes.map_or(0, |bytes| {
-            program.shared_bytes = program.shared_bytes.next_multiple_of(variable.alignment) + bytes;
-            program.shared.push((name.into(), bytes));
-            program.shared.len()
-        });
-        self.symbols.insert(name, (Space::Shared, slot_address(slot)));
-        Ok((Space::Shared, slot_address(slot)))
+    pub fn symbol(&self, name: &str) -> Decoded<(Space, u64)> {
+        self.symbols.get(name).copied().ok_or_else(|| format!("`{name}` is not declared"))
     }
 
     pub fn label(&self, scope: usize, name: &str) -> Decoded<usize> {

@@ -4,26 +4,14 @@ use std::cell::RefCell;
 
 use super::state::Driver;
 use super::status::{Outcome, Status};
-use super::{Handle, Out, enter, initialised, write_text};
-use crate::launch::{DEFAULT_SHARED_BYTES, LARGEST_BLOCK, LARGEST_GRID, MOST_THREADS, most_shared_bytes};
+use super::{Handle, Out, enter, initialised};
 
 /// The handle of the first device's context; the others follow it.
 const FIRST_CONTEXT: Handle = 0x1000;
 
 // The values of `CUdevice_attribute`.
-const MAX_THREADS_PER_BLOCK: u32 = 1;
-const MAX_BLOCK_DIM_X: u32 = 2;
-const MAX_BLOCK_DIM_Z: u32 = 4;
-const MAX_GRID_DIM_X: u32 = 5;
-const MAX_GRID_DIM_Z: u32 = 7;
-const MAX_SHARED_MEMORY_PER_BLOCK: u32 = 8;
-const WARP_SIZE: u32 = 10;
-const MULTIPROCESSOR_COUNT: u32 = 16;
-const CAN_MAP_HOST_MEMORY: u32 = 19;
-const UNIFIED_ADDRESSING: u32 = 41;
 const COMPUTE_CAPABILITY_MAJOR: u32 = 75;
 const COMPUTE_CAPABILITY_MINOR: u32 = 76;
-const MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: u32 = 97;
 
 thread_local! {
     /// The devices of the thread's contexts.
@@ -38,7 +26,7 @@ fn with_stack<T>(action: impl Fn(&mut Vec<usize>) -> T) -> T {
     usual.unwrap_or_else(|_| LATE_STACK.with_borrow_mut(|stack| action(stack)))
 }
 
-pub fn context_of(device: usize) -> Handle {
+fn context_of(device: usize) -> Handle {
     FIRST_CONTEXT + device
 }
 
@@ -84,40 +72,13 @@ extern "C" fn cuDeviceGet(device: Out<i32>, ordinal: i32) -> Status {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuDeviceGetName(name: *mut u8, capacity: i32, device: i32) -> Status {
-    initialised("cuDeviceGetName", |driver| {
-        known(driver, device)?;
-        let text = format!("modelc emulator sm_{}", driver.device.config.capability);
-        // SAFETY: the caller's buffer holds `capacity` bytes.
-        match unsafe { write_text(name, capacity.max(0) as usize, &text) } {
-            0 => Err(Status::INVALID_VALUE.into()),
-            _ => Ok(()),
-        }
-    })
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn cuDeviceGetAttribute(value: Out<u32>, attribute: u32, device: i32) -> Status {
     initialised("cuDeviceGetAttribute", |driver| {
         known(driver, device)?;
         let capability = driver.device.config.capability;
-        // The multiprocessors are those of a T4, an A100 and an H100.
-        let multiprocessors = match capability {
-            ..80 => 40,
-            80..90 => 108,
-            _ => 132,
-        };
         value.set(match attribute {
-            MAX_THREADS_PER_BLOCK => MOST_THREADS,
-            MAX_BLOCK_DIM_X..=MAX_BLOCK_DIM_Z => LARGEST_BLOCK[(attribute - MAX_BLOCK_DIM_X) as usize],
-            MAX_GRID_DIM_X..=MAX_GRID_DIM_Z => LARGEST_GRID[(attribute - MAX_GRID_DIM_X) as usize],
-            MAX_SHARED_MEMORY_PER_BLOCK => DEFAULT_SHARED_BYTES as u32,
-            WARP_SIZE => 32,
-            MULTIPROCESSOR_COUNT => multiprocessors,
-            CAN_MAP_HOST_MEMORY | UNIFIED_ADDRESSING => 1,
             COMPUTE_CAPABILITY_MAJOR => capability / 10,
             COMPUTE_CAPABILITY_MINOR => capability % 10,
-            MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => most_shared_bytes(capability) as u32,
             _ => return Status::INVALID_VALUE.because(format!("attribute {attribute} is not emulated")),
         })
     })

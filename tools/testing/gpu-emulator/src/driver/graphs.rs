@@ -7,10 +7,8 @@ use super::status::{Outcome, Status};
 use super::work::Work;
 use super::{Handle, Out, in_context};
 
-// The values of `CUstreamCaptureMode`.
-const GLOBAL: u32 = 0;
+/// The one `CUstreamCaptureMode` that is emulated.
 const THREAD_LOCAL: u32 = 1;
-const RELAXED: u32 = 2;
 
 /// The null stream, `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD` are the handles up to this.
 const LAST_DEFAULT_STREAM: Handle = 2;
@@ -18,7 +16,6 @@ const LAST_DEFAULT_STREAM: Handle = 2;
 pub struct Capture {
     pub work: Vec<Work>,
     pub spoiled: bool,
-    mode: u32,
     thread: ThreadId,
 }
 
@@ -38,12 +35,10 @@ impl Driver {
         }
     }
 
-    /// Allocating and freeing spoil a capture on the same thread, and a global capture on any.
+    /// Allocating and freeing spoil a capture on the same thread.
     pub fn forbid_during_capture(&mut self) -> Outcome {
         let mut captures = self.objects.streams.0.values_mut().filter_map(|(_, capture)| capture.as_mut());
-        let forbids =
-            |c: &Capture| c.mode == GLOBAL || (c.mode == THREAD_LOCAL && c.thread == std::thread::current().id());
-        captures.find(|capture| forbids(capture)).map_or(Ok(()), Capture::spoil)
+        captures.find(|capture| capture.thread == std::thread::current().id()).map_or(Ok(()), Capture::spoil)
     }
 }
 
@@ -54,10 +49,10 @@ extern "C" fn cuStreamBeginCapture_v2(stream: Handle, mode: u32) -> Status {
             return Status::STREAM_CAPTURE_UNSUPPORTED.because("a default stream cannot be captured");
         }
         match driver.objects.streams.get(stream, driver.device.ordinal)? {
-            _ if mode > RELAXED => Err(Status::INVALID_VALUE.into()),
+            _ if mode != THREAD_LOCAL => Status::NOT_SUPPORTED.because(format!("capture mode {mode} is not emulated")),
             Some(_) => Status::ILLEGAL_STATE.because("the stream is capturing already"),
             idle => {
-                *idle = Some(Capture { work: Vec::new(), spoiled: false, mode, thread: std::thread::current().id() });
+                *idle = Some(Capture { work: Vec::new(), spoiled: false, thread: std::thread::current().id() });
                 Ok(())
             }
         }
@@ -71,7 +66,7 @@ extern "C" fn cuStreamEndCapture(stream: Handle, graph: Out<Handle>) -> Status {
         let Some(capture) = driver.capture(stream)? else {
             return Status::ILLEGAL_STATE.because("the stream is not capturing");
         };
-        if capture.mode != RELAXED && capture.thread != std::thread::current().id() {
+        if capture.thread != std::thread::current().id() {
             return Err(Status::STREAM_CAPTURE_WRONG_THREAD.into());
         }
         match driver.objects.streams.get(stream, driver.device.ordinal)?.take() {

@@ -5,16 +5,14 @@ use std::ffi::{CStr, c_char};
 use super::state::{Driver, Objects};
 use super::status::{Outcome, Status};
 use super::work::Work;
-use super::{Handle, Out, in_context, write_text};
+use super::{Handle, Out, in_context};
 use crate::device::pack;
 use crate::{Launch, Module};
 
 // The values of `CUjit_option`, `CUfunction_attribute` and `CUlaunchAttributeID`.
-const INFO_LOG_BUFFER: u32 = 3;
 const ERROR_LOG_BUFFER: u32 = 5;
+const ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
 const MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
-const PREFERRED_SHARED_MEMORY_CARVEOUT: u32 = 9;
-const IGNORE: u32 = 0;
 const PROGRAMMATIC_STREAM_SERIALIZATION: u32 = 6;
 
 impl Objects {
@@ -24,16 +22,19 @@ impl Objects {
     }
 }
 
-/// Fills the log whose buffer is the option `buffer`. The next option is its size, which becomes the bytes written.
+/// Writes as much of `text` as fits the error log, with a terminator. The log's size becomes the bytes written.
 ///
 /// # Safety
 /// The values are what their options call for.
-unsafe fn write_log(options: &[u32], values: &mut [*mut u8], buffer: u32, text: &str) {
+unsafe fn write_log(options: &[u32], values: &mut [*mut u8], text: &str) {
     let find = |wanted| options.iter().position(|&option| option == wanted);
-    if let (Some(buffer), Some(size)) = (find(buffer), find(buffer + 1)) {
-        // SAFETY: the caller's buffer has the size given, which is an `unsigned` in the place of a pointer.
-        let written = unsafe { write_text(values[buffer], values[size].addr() as u32 as usize, text) };
-        values[size] = std::ptr::without_provenance_mut(written);
+    if let (Some(buffer), Some(size)) = (find(ERROR_LOG_BUFFER), find(ERROR_LOG_BUFFER_SIZE_BYTES)) {
+        // The size is an `unsigned` in the place of a pointer.
+        let capacity = if values[buffer].is_null() { 0 } else { values[size].addr() as u32 as usize };
+        let log: Vec<u8> = text.bytes().take(capacity.saturating_sub(1)).chain([0]).take(capacity).collect();
+        // SAFETY: the caller's buffer has the size given.
+        unsafe { values[buffer].copy_from(log.as_ptr(), log.len()) };
+        values[size] = std::ptr::without_provenance_mut(log.len());
     }
 }
 
@@ -60,8 +61,7 @@ unsafe extern "C" fn cuModuleLoadDataEx(
             unsafe {
                 let options = std::slice::from_raw_parts(options, count as usize);
                 let values = std::slice::from_raw_parts_mut(values, count as usize);
-                write_log(options, values, INFO_LOG_BUFFER, "");
-                write_log(options, values, ERROR_LOG_BUFFER, &errors);
+                write_log(options, values, &errors);
             }
         }
         module.set(driver.create(|objects| &mut objects.modules, loaded?))
@@ -71,7 +71,7 @@ unsafe extern "C" fn cuModuleLoadDataEx(
 #[unsafe(no_mangle)]
 extern "C" fn cuModuleUnload(module: Handle) -> Status {
     in_context("cuModuleUnload", |driver| {
-        driver.device.unload(driver.objects.modules.remove(module)?);
+        driver.objects.modules.remove(module)?;
         driver.objects.functions.0.retain(|_, (_, (owner, _))| *owner != module);
         Ok(())
     })
@@ -96,66 +96,37 @@ extern "C" fn cuFuncSetAttribute(function: Handle, attribute: u32, value: i32) -
         let (module, index) = driver.objects.function(function, driver.device.ordinal)?;
         match (attribute, value) {
             (MAX_DYNAMIC_SHARED_SIZE_BYTES, 0..) => Ok(module.set_shared_limit(index, value as usize)?),
-            (PREFERRED_SHARED_MEMORY_CARVEOUT, -1..=100) => Ok(()),
             _ => Status::INVALID_VALUE.because(format!("attribute {attribute} cannot be {value}")),
         }
     })
 }
 
-/// The two ways in which a launch passes its arguments.
-struct Arguments {
-    pointers: *const *const u8,
-    /// Pairs of a key and a value, up to a key of 0: key 1 has the packed buffer, and key 2 points to its size.
-    extra: *const *const u8,
-}
-
-impl Arguments {
-    /// # Safety
-    /// The arguments match the kernel's parameters.
-    unsafe fn pack(&self, parameters: &[std::ops::Range<usize>]) -> Outcome<Vec<u8>> {
-        let bytes = parameters.last().map_or(0, |last| last.end);
-        match (self.pointers.is_null(), self.extra.is_null()) {
-            (true, true) if bytes == 0 => Ok(Vec::new()),
-            (false, true) => {
-                // SAFETY: there is a pointer for each parameter.
-                let pointers = unsafe { std::slice::from_raw_parts(self.pointers, parameters.len()) };
-                if pointers.iter().any(|pointer| pointer.is_null()) {
-                    return Status::INVALID_VALUE.because("a pointer to an argument is null");
-                }
-                // SAFETY: each points to a value of its parameter's size.
-                let value =
-                    |(&at, place): (_, &std::ops::Range<_>)| unsafe { std::slice::from_raw_parts(at, place.len()) };
-                Ok(pack(parameters, pointers.iter().zip(parameters).map(value)))
-            }
-            // SAFETY: the list ends with a key of 0, each other key has a value, and the buffer has the size given.
-            (true, false) => unsafe {
-                let (mut buffer, mut size, mut entry) = (std::ptr::null(), 0, self.extra);
-                while !(*entry).is_null() {
-                    match ((*entry).addr(), *entry.add(1)) {
-                        (1, value) => buffer = value,
-                        (2, value) if !value.is_null() => size = value.cast::<usize>().read_unaligned(),
-                        _ => return Status::INVALID_VALUE.because("`extra` has an unknown key"),
-                    }
-                    entry = entry.add(2);
-                }
-                if buffer.is_null() || size < bytes {
-                    return Status::INVALID_VALUE.because(format!("the kernel takes {bytes} bytes of arguments"));
-                }
-                Ok(std::slice::from_raw_parts(buffer, bytes).to_vec())
-            },
-            _ => Status::INVALID_VALUE.because("arguments come through one of `kernelParams` and `extra`"),
-        }
-    }
-}
-
 impl Driver {
     /// # Safety
-    /// The arguments match the kernel's parameters.
-    unsafe fn launch(&mut self, function: Handle, launch: Launch, stream: Handle, arguments: Arguments) -> Outcome {
+    /// `pointers` is null, or has a pointer to a value for each of the kernel's parameters.
+    unsafe fn launch(
+        &mut self,
+        function: Handle,
+        config: &LaunchConfig,
+        pointers: *const *const u8,
+        extra: *const *const u8,
+    ) -> Outcome {
+        let &LaunchConfig { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes, stream, .. } = config else {
+            return Status::NOT_SUPPORTED.because("only launches along the x axis are emulated");
+        };
+        if pointers.is_null() || !extra.is_null() {
+            return Status::NOT_SUPPORTED.because("only arguments in `kernelParams` are emulated");
+        }
         let (module, index) = self.objects.function(function, self.device.ordinal)?;
+        let places = &module.kernels[index].program.parameters;
         // SAFETY: the caller's promise; a kernel names no host memory.
         unsafe {
-            let parameters = arguments.pack(&module.kernels[index].program.parameters)?;
+            let pointers = std::slice::from_raw_parts(pointers, places.len());
+            if pointers.iter().any(|pointer| pointer.is_null()) {
+                return Status::INVALID_VALUE.because("a pointer to an argument is null");
+            }
+            let values = pointers.iter().zip(places).map(|(&at, place)| std::slice::from_raw_parts(at, place.len()));
+            let (launch, parameters) = (Launch { blocks, threads, shared_bytes }, pack(places, values));
             self.submit(stream, Work::Kernel { function, launch, parameters })
         }
     }
@@ -175,11 +146,10 @@ unsafe extern "C" fn cuLaunchKernel(
     pointers: *const *const u8,
     extra: *const *const u8,
 ) -> Status {
-    let launch = Launch { grid: [grid_x, grid_y, grid_z], block: [block_x, block_y, block_z], shared_bytes };
+    let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+    let config = LaunchConfig { grid, block, shared_bytes, stream, attributes: std::ptr::null(), attribute_count: 0 };
     // SAFETY: the caller passes the kernel's arguments.
-    in_context("cuLaunchKernel", |driver| unsafe {
-        driver.launch(function, launch, stream, Arguments { pointers, extra })
-    })
+    in_context("cuLaunchKernel", |driver| unsafe { driver.launch(function, &config, pointers, extra) })
 }
 
 /// `CUlaunchConfig`
@@ -213,12 +183,11 @@ unsafe extern "C" fn cuLaunchKernelEx(
         for index in 0..config.attribute_count as usize {
             // SAFETY: the array has that many attributes.
             let id = unsafe { (*config.attributes.add(index)).id };
-            if !matches!(id, IGNORE | PROGRAMMATIC_STREAM_SERIALIZATION) {
+            if id != PROGRAMMATIC_STREAM_SERIALIZATION {
                 return Status::NOT_SUPPORTED.because(format!("launch attribute {id} is not emulated"));
             }
         }
-        let launch = Launch { grid: config.grid, block: config.block, shared_bytes: config.shared_bytes };
         // SAFETY: the caller passes the kernel's arguments.
-        unsafe { driver.launch(function, launch, config.stream, Arguments { pointers, extra }) }
+        unsafe { driver.launch(function, config, pointers, extra) }
     })
 }

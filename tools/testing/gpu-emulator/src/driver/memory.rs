@@ -1,20 +1,14 @@
 //! Allocation, copies, and questions about pointers.
 
-use super::contexts::context_of;
 use super::state::Driver;
 use super::status::{Outcome, Status};
 use super::work::Work;
 use super::{Handle, Out, in_context, initialised};
 
-// The values of `CUpointer_attribute` and `CUmemorytype`.
-const CONTEXT: u32 = 1;
-const MEMORY_TYPE: u32 = 2;
-const DEVICE_POINTER: u32 = 3;
+// The values of `CUpointer_attribute`.
 const DEVICE_ORDINAL: u32 = 9;
 const RANGE_START_ADDR: u32 = 11;
 const RANGE_SIZE: u32 = 12;
-const HOST_MEMORY: u32 = 1;
-const DEVICE_MEMORY: u32 = 2;
 
 impl Driver {
     fn allocate(&mut self, bytes: usize, pinned: bool) -> Outcome<u64> {
@@ -89,7 +83,6 @@ submissions! {
     cuMemcpyHtoDAsync_v2(to: u64, from: usize, bytes: usize, on: Handle) => on, Work::Upload { to, from, bytes };
     cuMemcpyDtoHAsync_v2(to: usize, from: u64, bytes: usize, on: Handle) => on, Work::Download { to, from, bytes };
     cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, on: Handle) => on, Work::Copy { to, from, bytes };
-    cuMemsetD8Async(to: u64, value: u8, bytes: usize, on: Handle) => on, Work::Fill { to, value, bytes };
 }
 
 /// Asking about ordinary host memory fails without a report, since that is how callers tell it apart.
@@ -97,12 +90,8 @@ submissions! {
 extern "C" fn cuPointerGetAttribute(value: Out<u64>, attribute: u32, address: u64) -> Status {
     initialised("cuPointerGetAttribute", |driver| {
         let (region, _) = driver.device.span(address, 1).map_err(|_| Status::INVALID_VALUE)?;
-        let (narrow, device) = (Out(value.0.cast::<u32>()), region.device.unwrap_or(0));
         match attribute {
-            CONTEXT => value.set(context_of(device) as u64),
-            MEMORY_TYPE => narrow.set(if region.device.is_some() { DEVICE_MEMORY } else { HOST_MEMORY }),
-            DEVICE_POINTER => value.set(address),
-            DEVICE_ORDINAL => narrow.set(device as u32),
+            DEVICE_ORDINAL => Out(value.0.cast::<u32>()).set(region.device.unwrap_or(0) as u32),
             RANGE_START_ADDR => value.set(region.start),
             RANGE_SIZE => value.set(region.length as u64),
             _ => Status::INVALID_VALUE.because(format!("attribute {attribute} is not emulated")),

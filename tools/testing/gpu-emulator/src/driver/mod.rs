@@ -75,20 +75,3 @@ impl<T> Out<T> {
         self.set_with(|| Ok(value))
     }
 }
-
-/// Writes as much of `text` as fits, with a terminator, and returns the bytes written.
-///
-/// # Safety
-/// `buffer` is null or valid for writing `capacity` bytes.
-unsafe fn write_text(buffer: *mut u8, capacity: usize, text: &str) -> usize {
-    if buffer.is_null() || capacity == 0 {
-        return 0;
-    }
-    let length = text.len().min(capacity - 1);
-    // SAFETY: `length + 1` is within the capacity, and `text` is not the caller's memory.
-    unsafe {
-        buffer.copy_from_nonoverlapping(text.as_ptr(), length);
-        buffer.add(length).write(0);
-    }
-    length + 1
-}

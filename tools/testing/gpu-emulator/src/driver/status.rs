@@ -10,16 +10,16 @@ use crate::fault::{Fault, FaultKind};
 pub struct Status(u32);
 
 macro_rules! statuses {
-    ($($code:literal $name:ident $text:literal)*) => {
+    ($($code:literal $name:ident)*) => {
         impl Status {
             pub const SUCCESS: Self = Self(0);
             $(pub const $name: Self = Self($code);)*
 
-            /// The name and the description, each with a terminator.
-            fn words(self) -> Option<[&'static str; 2]> {
+            /// The name, with a terminator.
+            fn name(self) -> Option<&'static str> {
                 match self {
-                    Self::SUCCESS => Some(["CUDA_SUCCESS\0", "no error\0"]),
-                    $(Self::$name => Some([concat!("CUDA_ERROR_", stringify!($name), "\0"), concat!($text, "\0")]),)*
+                    Self::SUCCESS => Some("CUDA_SUCCESS\0"),
+                    $(Self::$name => Some(concat!("CUDA_ERROR_", stringify!($name), "\0")),)*
                     _ => None,
                 }
             }
@@ -28,29 +28,29 @@ macro_rules! statuses {
 }
 
 statuses! {
-    1 INVALID_VALUE "invalid argument"
-    2 OUT_OF_MEMORY "out of memory"
-    3 NOT_INITIALIZED "the driver is not initialised"
-    100 NO_DEVICE "no CUDA device"
-    101 INVALID_DEVICE "invalid device ordinal"
-    200 INVALID_IMAGE "the module is not PTX text"
-    201 INVALID_CONTEXT "invalid device context"
-    218 INVALID_PTX "the PTX does not compile"
-    222 UNSUPPORTED_PTX_VERSION "the PTX is too new for the driver"
-    400 INVALID_HANDLE "invalid resource handle"
-    401 ILLEGAL_STATE "the operation is not valid in this state"
-    500 NOT_FOUND "named symbol not found"
-    700 ILLEGAL_ADDRESS "a kernel accessed an illegal address"
-    702 LAUNCH_TIMEOUT "a kernel ran for too long"
-    709 CONTEXT_IS_DESTROYED "the context is destroyed"
-    715 ILLEGAL_INSTRUCTION "a kernel ran an illegal instruction"
-    716 MISALIGNED_ADDRESS "a kernel accessed a misaligned address"
-    719 LAUNCH_FAILED "a kernel failed"
-    801 NOT_SUPPORTED "operation not supported"
-    900 STREAM_CAPTURE_UNSUPPORTED "the operation is not allowed during capture"
-    901 STREAM_CAPTURE_INVALIDATED "an earlier error spoiled the capture"
-    908 STREAM_CAPTURE_WRONG_THREAD "another thread began the capture"
-    999 UNKNOWN "unknown error"
+    1 INVALID_VALUE
+    2 OUT_OF_MEMORY
+    3 NOT_INITIALIZED
+    100 NO_DEVICE
+    101 INVALID_DEVICE
+    200 INVALID_IMAGE
+    201 INVALID_CONTEXT
+    218 INVALID_PTX
+    222 UNSUPPORTED_PTX_VERSION
+    400 INVALID_HANDLE
+    401 ILLEGAL_STATE
+    500 NOT_FOUND
+    700 ILLEGAL_ADDRESS
+    702 LAUNCH_TIMEOUT
+    709 CONTEXT_IS_DESTROYED
+    715 ILLEGAL_INSTRUCTION
+    716 MISALIGNED_ADDRESS
+    719 LAUNCH_FAILED
+    801 NOT_SUPPORTED
+    900 STREAM_CAPTURE_UNSUPPORTED
+    901 STREAM_CAPTURE_INVALIDATED
+    908 STREAM_CAPTURE_WRONG_THREAD
+    999 UNKNOWN
 }
 
 /// A code, and a message where the code alone would leave the caller guessing.
@@ -91,18 +91,9 @@ impl From<Fault> for Failure {
     }
 }
 
-fn describe(status: Status, which: usize, text: Out<*const c_char>) -> Status {
-    let words = status.words();
-    let stored = text.set(words.map_or(std::ptr::null(), |words| words[which].as_ptr().cast()));
-    if stored.is_ok() && words.is_some() { Status::SUCCESS } else { Status::INVALID_VALUE }
-}
-
 #[unsafe(no_mangle)]
-extern "C" fn cuGetErrorName(status: Status, name: Out<*const c_char>) -> Status {
-    describe(status, 0, name)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuGetErrorString(status: Status, text: Out<*const c_char>) -> Status {
-    describe(status, 1, text)
+extern "C" fn cuGetErrorName(status: Status, text: Out<*const c_char>) -> Status {
+    let name = status.name();
+    let stored = text.set(name.map_or(std::ptr::null(), |name| name.as_ptr().cast()));
+    if stored.is_ok() && name.is_some() { Status::SUCCESS } else { Status::INVALID_VALUE }
 }

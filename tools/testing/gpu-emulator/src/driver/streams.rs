@@ -39,11 +39,6 @@ extern "C" fn cuEventRecord(event: Handle, stream: Handle) -> Status {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuEventSynchronize(event: Handle) -> Status {
-    in_context("cuEventSynchronize", |driver| driver.objects.events.get(event, driver.device.ordinal).map(drop))
-}
-
-#[unsafe(no_mangle)]
 extern "C" fn cuEventElapsedTime(milliseconds: Out<f32>, start: Handle, end: Handle) -> Status {
     in_context("cuEventElapsedTime", |driver| {
         let mut time = |event| match *driver.objects.events.get(event, driver.device.ordinal)? {

@@ -13,7 +13,6 @@ pub enum Work {
     Upload { to: u64, from: usize, bytes: usize },
     Download { to: usize, from: u64, bytes: usize },
     Copy { to: u64, from: u64, bytes: usize },
-    Fill { to: u64, value: u8, bytes: usize },
 }
 
 impl Driver {
@@ -28,7 +27,6 @@ impl Driver {
                 (Some(host as u64), [device; 2], bytes)
             }
             Work::Copy { to, from, bytes } => (None, [to, from], bytes),
-            Work::Fill { to, bytes, .. } => (None, [to; 2], bytes),
         };
         if let Some(host) = host {
             if host == 0 || host >= DEVICE_START {
@@ -68,7 +66,6 @@ impl Driver {
                 self.device.copy(to, from, bytes)?;
                 self.counters.copied_bytes += bytes as u64;
             }
-            Work::Fill { to, value, bytes } => self.device.fill(to, value, bytes)?,
         }
         Ok(())
     }
@@ -78,10 +75,7 @@ impl Driver {
     pub unsafe fn submit(&mut self, stream: Handle, work: Work) -> Outcome {
         let empty = matches!(
             work,
-            Work::Upload { bytes: 0, .. }
-                | Work::Download { bytes: 0, .. }
-                | Work::Copy { bytes: 0, .. }
-                | Work::Fill { bytes: 0, .. }
+            Work::Upload { bytes: 0, .. } | Work::Download { bytes: 0, .. } | Work::Copy { bytes: 0, .. }
         );
         let validity = if empty { Ok(()) } else { self.validate(&work) };
         match self.capture(stream)? {

@@ -55,9 +55,9 @@ impl Region {
     }
 
     /// One lane's read.
-    pub fn read_one(&mut self, order: &Order, mode: Mode, lane: usize, offset: usize, into: &mut [u8]) -> Step {
+    pub fn read_one(&mut self, order: &Order, lane: usize, offset: usize, into: &mut [u8]) -> Step {
         if !self.pages.is_empty() {
-            self.check_read(order, mode, lane, offset, into.len())?;
+            self.check_read(order, Mode::Plain, lane, offset, into.len())?;
         }
         into.copy_from_slice(self.bytes(offset..offset + into.len()));
         Ok(())
@@ -65,14 +65,14 @@ impl Region {
 
     /// One lane's write.
     #[inline]
-    pub fn write_one(&mut self, order: &Order, mode: Mode, lane: usize, offset: usize, value: &[u8]) -> Step {
+    pub fn write_one(&mut self, order: &Order, lane: usize, offset: usize, value: &[u8]) -> Step {
         let (bytes, at) = (value.len(), offset..offset + value.len());
         if self.pages.is_empty() {
             if self.space != Space::Local {
                 return self.refuse(FaultKind::OutOfBounds, lane, "writes", at, "which is read-only");
             }
         } else {
-            let (floor, stamp) = (self.floor(order), order.stamp(lane, mode));
+            let (floor, stamp) = (self.floor(order), order.stamp(lane, Mode::Plain));
             self.catch_up(order, offset / PAGE_BYTES);
             let page = &self.pages[offset / PAGE_BYTES];
             let spoils = |read| Mode::NonCoherent.marks(read) || order.races(read, stamp);
@@ -91,8 +91,7 @@ impl Region {
                     }
                 }
             }
-            let merge = |write| if mode == Mode::Strong { order.merge(write, stamp) } else { stamp };
-            self.pages[offset / PAGE_BYTES].writes.record(offset, bytes, floor, stamp, merge);
+            self.pages[offset / PAGE_BYTES].writes.record(offset, bytes, floor, stamp, |_| stamp);
             self.written[offset / 16] |= bits(offset, bytes);
         }
         self.bytes(at).copy_from_slice(value);

@@ -1,5 +1,5 @@
-//! Address spaces. Each allocation and each array is a region with unmapped addresses around it, so that an index
-//! past one never lands in the next.
+//! Address spaces. Each allocation is a region with unmapped addresses around it, so that an index past one never
+//! lands in the next.
 
 mod checks;
 mod deferred;
@@ -17,26 +17,23 @@ use crate::ptx::Space;
 /// Where device allocations start. Neither x86-64 nor AArch64 lets a process use such an address.
 pub const DEVICE_START: u64 = 0x0180_0000_0000_0000;
 
+/// Where shared memory starts in its own space, so that a null address is out of bounds.
+pub const SHARED_START: u64 = 1 << 20;
+
 /// Where a state space lies among generic addresses. Each but the global one spans 32 bits.
 pub const fn window(space: Space) -> u64 {
     match space {
         Space::Global => 0,
         Space::Shared => 0x0280_0001_0000_0000,
         Space::Local => 0x0280_0002_0000_0000,
-        Space::Constant => 0x0280_0003_0000_0000,
         Space::Parameter => 0x0280_0004_0000_0000,
     }
 }
 
 /// The state space that a generic address points into.
 pub fn space_of(address: u64) -> Space {
-    let mut windows = [Space::Shared, Space::Local, Space::Constant, Space::Parameter].into_iter();
+    let mut windows = [Space::Shared, Space::Local, Space::Parameter].into_iter();
     windows.find(|&space| address >> 32 == window(space) >> 32).unwrap_or(Space::Global)
-}
-
-/// The address of a shared or constant array. Dynamic shared memory has slot 0.
-pub fn slot_address(slot: usize) -> u64 {
-    (slot as u64 + 1) << 20
 }
 
 /// Regions in the order of their addresses.

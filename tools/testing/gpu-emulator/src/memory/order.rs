@@ -3,8 +3,6 @@
 //! Blocks run one after another, and a warp runs alone from one barrier to the next. A clock ticks at each event that
 //! gives order, so an access is described in full by its time and its thread: a stamp.
 
-use std::ops::Range;
-
 use crate::registers::{LANES, Mask};
 
 /// The time in the high bits, so that stamps compare by it, then flags, then the thread's index in its block.
@@ -20,8 +18,6 @@ const TICK: Stamp = 1 << 13;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     Plain = 0,
-    /// Atomic or volatile. Two such accesses never race.
-    Strong = 1 << 11,
     /// Through the read-only cache, which does not see the launch's own writes.
     NonCoherent = 1 << 12,
 }
@@ -44,11 +40,6 @@ pub struct Order {
     warp: Stamp,
     whole_warp_sync: Stamp,
     partial_warp_syncs: Vec<(Stamp, Mask)>,
-    fence: Stamp,
-    /// The times whose accesses a block has published, by a fence and then a strong write.
-    published: Vec<Range<Stamp>>,
-    /// Whether the running block has made a strong read, through which it may have learnt of them.
-    acquired: bool,
 }
 
 impl Order {
@@ -59,13 +50,11 @@ impl Order {
 
     pub fn start_launch(&mut self) {
         self.launch = self.tick();
-        self.published.clear();
     }
 
     pub fn start_block(&mut self) {
         self.pass_barrier();
         self.block = self.now;
-        self.acquired = false;
     }
 
     pub fn pass_barrier(&mut self) {
@@ -87,22 +76,6 @@ impl Order {
         }
     }
 
-    pub fn fence(&mut self) {
-        self.fence = self.tick();
-    }
-
-    pub fn publish(&mut self) {
-        match self.published.last_mut() {
-            _ if self.fence < self.block => {}
-            Some(last) if last.start == self.block => last.end = self.fence,
-            _ => self.published.push(self.block..self.fence),
-        }
-    }
-
-    pub fn acquire(&mut self) {
-        self.acquired = true;
-    }
-
     #[inline(always)]
     pub fn stamp(&self, lane: usize, mode: Mode) -> Stamp {
         self.now | mode as Stamp | self.warp | lane as Stamp
@@ -115,9 +88,9 @@ impl Order {
 
     /// Whether an access of this launch happens before `current`.
     #[inline(always)]
-    pub fn precedes(&self, earlier: Stamp, current: Stamp) -> bool {
+    fn precedes(&self, earlier: Stamp, current: Stamp) -> bool {
         if earlier < self.barrier {
-            return earlier >= self.block || (self.acquired && self.is_published(earlier));
+            return earlier >= self.block;
         }
         if !self.in_running_warp(earlier) {
             return false;
@@ -128,24 +101,17 @@ impl Order {
             || self.partial_warp_syncs.iter().any(|&(time, members)| earlier < time && members & both == both)
     }
 
-    fn is_published(&self, stamp: Stamp) -> bool {
-        self.published.get(self.published.partition_point(|times| times.end <= stamp)).is_some_and(|t| t.start <= stamp)
-    }
-
     #[inline(always)]
     pub fn races(&self, earlier: Stamp, current: Stamp) -> bool {
-        !Mode::Strong.marks(earlier & current) && !self.precedes(earlier, current)
+        !self.precedes(earlier, current)
     }
 
     /// Whether [`merge`](Self::merge) leaves a stamp as it is, by a test that is quick and covers the usual case:
-    /// another warp since the barrier, or another block, has made a plain access.
+    /// another warp since the barrier, or another block, has made an access.
     #[inline(always)]
     pub fn stands(&self) -> impl Fn(Stamp) -> bool {
-        let (barrier, warp, foreign) = (self.barrier, self.warp, if self.acquired { 0 } else { self.block });
-        move |earlier| {
-            !Mode::Strong.marks(earlier)
-                && (earlier < foreign || (earlier >= barrier && earlier & THREAD & !LANE != warp))
-        }
+        let (barrier, warp, block) = (self.barrier, self.warp, self.block);
+        move |earlier| earlier < block || (earlier >= barrier && earlier & THREAD & !LANE != warp)
     }
 
     /// One stamp that races with whatever either access would race with from now on.
@@ -158,9 +124,7 @@ impl Order {
             return current;
         }
         // An earlier warp or block cannot run again before the next barrier, so its stamp stands for both.
-        let kept =
-            if self.in_running_warp(earlier) { current & !(TICK - 1) | SEVERAL | earlier & THREAD } else { earlier };
-        kept & !(Mode::Strong as Stamp) | earlier & current & Mode::Strong as Stamp
+        if self.in_running_warp(earlier) { current & !(TICK - 1) | SEVERAL | earlier & THREAD } else { earlier }
     }
 
     /// Who made an access, for a message.

@@ -144,14 +144,8 @@ impl Region {
 
     /// Stamps the writes that are the first access to their bytes, and returns their lanes.
     #[inline(always)]
-    fn stamp_first_writes<const BYTES: usize>(
-        &mut self,
-        order: &Order,
-        mode: Mode,
-        offsets: &Offsets,
-        mask: Mask,
-    ) -> Mask {
-        let (floor, warp_stamp) = (self.floor(order), order.stamp(0, mode));
+    fn stamp_first_writes<const BYTES: usize>(&mut self, order: &Order, offsets: &Offsets, mask: Mask) -> Mask {
+        let (floor, warp_stamp) = (self.floor(order), order.stamp(0, Mode::Plain));
         let (mut rest, mut stamped) = (mask, 0);
         while rest != 0 {
             let (page, taken) = take_page(offsets, &mut rest);
@@ -173,14 +167,7 @@ impl Region {
         stamped
     }
 
-    pub fn write<const BYTES: usize>(
-        &mut self,
-        order: &Order,
-        mode: Mode,
-        offsets: &Offsets,
-        mask: Mask,
-        words: &Words,
-    ) -> Step {
+    pub fn write<const BYTES: usize>(&mut self, order: &Order, offsets: &Offsets, mask: Mask, words: &Words) -> Step {
         vectorised(
             #[inline(always)]
             || {
@@ -192,17 +179,14 @@ impl Region {
                     }
                     element
                 };
-                let easy = if self.pages.is_empty() {
-                    0
-                } else {
-                    self.stamp_first_writes::<BYTES>(order, mode, offsets, mask)
-                };
+                let easy =
+                    if self.pages.is_empty() { 0 } else { self.stamp_first_writes::<BYTES>(order, offsets, mask) };
                 let elements = self.storage[self.padding..].as_chunks_mut::<BYTES>().0;
                 for lane in lanes(easy) {
                     elements[offsets[lane] as usize / BYTES] = element(lane);
                 }
                 for lane in lanes(mask & !easy) {
-                    self.write_one(order, mode, lane, offsets[lane] as usize, &element(lane))?;
+                    self.write_one(order, lane, offsets[lane] as usize, &element(lane))?;
                 }
                 Ok(())
             },

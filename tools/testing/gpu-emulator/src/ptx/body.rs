@@ -19,9 +19,8 @@ pub fn parse<'a>(tokens: &mut Tokens<'a>, entry: &mut Entry<'a>) -> Result<(), F
             tokens.pragma()?;
         } else if tokens.accept(".reg") {
             registers(tokens, &mut entry.scopes[scope])?;
-        } else if matches!(tokens.next, ".local" | ".shared") {
-            let space = if tokens.take() == ".local" { Space::Local } else { Space::Shared };
-            entry.variables.push(variable(tokens, space)?);
+        } else if tokens.accept(".local") {
+            entry.variables.push(variable(tokens, Space::Local)?);
             tokens.expect(";")?;
         } else {
             statement(tokens, entry, scope)?;
@@ -86,9 +85,6 @@ fn operand<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Fault> {
 }
 
 fn simple<'a>(tokens: &mut Tokens<'a>) -> Result<Operand<'a>, Fault> {
-    if tokens.accept("!") {
-        return Ok(Operand::Negated(tokens.name()?));
-    }
     if !tokens.at_name() {
         return Ok(Operand::Literal(tokens.literal()?));
     }

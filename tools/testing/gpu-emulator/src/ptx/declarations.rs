@@ -1,4 +1,4 @@
-//! Parses a module's header, its variables and the signatures of its kernels.
+//! Parses a module's header, its shared array and the signatures of its kernels.
 
 use super::tokens::Tokens;
 use super::{Entry, Level, Source, Space, Variable, body};
@@ -11,20 +11,10 @@ pub fn parse(text: &str) -> Result<Source<'_>, Fault> {
     while !tokens.next.is_empty() {
         let line = tokens.line;
         match tokens.take() {
-            ".visible" | ".weak" => {}
-            ".extern" if tokens.next == ".shared" => {}
-            ".pragma" => tokens.pragma()?,
+            ".visible" => {}
+            ".extern" => source.shared.push(shared_array(tokens)?),
             ".entry" => source.entries.push(entry(tokens)?),
-            word => {
-                let space = match word {
-                    ".global" => Space::Global,
-                    ".const" => Space::Constant,
-                    ".shared" => Space::Shared,
-                    _ => return Err(Fault::ptx(line, format!("unknown directive `{word}`"))),
-                };
-                source.variables.push(variable(tokens, space)?);
-                tokens.expect(";")?;
-            }
+            word => return Err(Fault::ptx(line, format!("unknown directive `{word}`"))),
         }
     }
     Ok(source)
@@ -40,7 +30,6 @@ fn header(tokens: &mut Tokens) -> Result<Level, Fault> {
     let line = tokens.line;
     let architecture = tokens.read("an architecture", |word| word.strip_prefix("sm_")?.parse().ok())?;
     let first_version = match architecture {
-        70 => 60,
         75 => 63,
         80 => 70,
         86 => 71,
@@ -68,6 +57,15 @@ fn alignment(tokens: &mut Tokens) -> Result<Option<usize>, Fault> {
     tokens.accept(".align").then(|| tokens.read("a power of two", power)).transpose()
 }
 
+/// Parses a name for dynamic shared memory, which gets its size from the launch.
+fn shared_array<'a>(tokens: &mut Tokens<'a>) -> Result<&'a str, Fault> {
+    tokens.expect(".shared")?;
+    alignment(tokens)?;
+    element(tokens)?;
+    let name = tokens.name()?;
+    ["[", "]", ";"].into_iter().try_for_each(|mark| tokens.expect(mark)).map(|()| name)
+}
+
 /// Parses what follows the state space in a declaration.
 pub fn variable<'a>(tokens: &mut Tokens<'a>, space: Space) -> Result<Variable<'a>, Fault> {
     let declared = alignment(tokens)?;
@@ -78,26 +76,12 @@ pub fn variable<'a>(tokens: &mut Tokens<'a>, space: Space) -> Result<Variable<'a
         alignment(tokens)?;
     }
     let name = tokens.name()?;
-    let mut bytes = Some(element.bytes());
+    let mut bytes = element.bytes();
     if tokens.accept("[") {
-        bytes = if tokens.next == "]" { None } else { Some(tokens.count()? as usize * element.bytes()) };
+        bytes *= tokens.count()? as usize;
         tokens.expect("]")?;
     }
-    let mut initial = Vec::new();
-    if matches!(space, Space::Global | Space::Constant) && tokens.accept("=") {
-        let braced = tokens.accept("{");
-        for literal in tokens.list(Tokens::literal)? {
-            initial.extend_from_slice(&literal.bits(element).to_le_bytes()[..element.bytes()]);
-        }
-        if braced {
-            tokens.expect("}")?;
-        }
-        bytes = bytes.or(Some(initial.len()));
-    }
-    if bytes.map_or(space != Space::Shared, |bytes| bytes < initial.len()) {
-        return Err(Fault::ptx(tokens.line, format!("the size of `{name}` is missing or too small")));
-    }
-    Ok(Variable { name, space, alignment: declared.unwrap_or(element.bytes()), bytes, initial })
+    Ok(Variable { name, space, alignment: declared.unwrap_or(element.bytes()), bytes })
 }
 
 fn entry<'a>(tokens: &mut Tokens<'a>) -> Result<Entry<'a>, Fault> {
@@ -109,25 +93,14 @@ fn entry<'a>(tokens: &mut Tokens<'a>) -> Result<Entry<'a>, Fault> {
         })?;
         tokens.expect(")")?;
     }
-    let extents = |tokens: &mut Tokens| {
-        let given = tokens.list(Tokens::count)?;
-        Ok::<_, Fault>(Some(std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(1))))
-    };
     while !tokens.accept("{") {
         if tokens.accept(".reqntid") {
-            entry.required_threads = extents(tokens)?;
-        } else if tokens.accept(".maxntid") {
-            entry.most_threads = extents(tokens)?;
-        } else if tokens.accept(".minnctapersm") || tokens.accept(".maxnreg") {
+            entry.required_threads = Some(tokens.count()?);
+        } else if tokens.accept(".minnctapersm") {
             tokens.count()?;
-        } else if tokens.accept(".pragma") {
-            tokens.pragma()?;
         } else {
             return tokens.unexpected("a kernel's body");
         }
-    }
-    if entry.required_threads.is_some() && entry.most_threads.is_some() {
-        return Err(Fault::ptx(entry.line, "`.reqntid` conflicts with `.maxntid`"));
     }
     body::parse(tokens, &mut entry)?;
     Ok(entry)

@@ -15,7 +15,6 @@ pub enum Space {
     Global,
     Shared,
     Local,
-    Constant,
     Parameter,
 }
 
@@ -29,7 +28,8 @@ pub struct Level {
 #[derive(Default)]
 pub struct Source<'a> {
     pub level: Level,
-    pub variables: Vec<Variable<'a>>,
+    /// The names of dynamic shared memory.
+    pub shared: Vec<&'a str>,
     pub entries: Vec<Entry<'a>>,
 }
 
@@ -37,10 +37,7 @@ pub struct Variable<'a> {
     pub name: &'a str,
     pub space: Space,
     pub alignment: usize,
-    /// Dynamic shared memory has no size.
-    pub bytes: Option<usize>,
-    /// The first bytes; in global and constant memory the rest are zero.
-    pub initial: Vec<u8>,
+    pub bytes: usize,
 }
 
 #[derive(Default)]
@@ -49,8 +46,7 @@ pub struct Entry<'a> {
     pub line: u32,
     /// The parameters in order, then the variables of the body.
     pub variables: Vec<Variable<'a>>,
-    pub required_threads: Option<[u32; 3]>,
-    pub most_threads: Option<[u32; 3]>,
+    pub required_threads: Option<u32>,
     pub scopes: Vec<Scope<'a>>,
     pub instructions: Vec<Instruction<'a>>,
 }
@@ -79,7 +75,6 @@ pub struct Instruction<'a> {
 
 pub enum Operand<'a> {
     Name(&'a str),
-    Negated(&'a str),
     Literal(Literal),
     /// `name+4`
     Displaced(&'a str, u64),
@@ -97,7 +92,7 @@ pub enum Literal {
 }
 
 impl Literal {
-    /// The literal's bits where an instruction or a variable wants `wanted`.
+    /// The literal's bits where an instruction wants `wanted`.
     pub fn bits(self, wanted: Type) -> u64 {
         match self {
             Self::Integer(value) if wanted.class == Class::Predicate => u64::from(value != 0),

@@ -33,16 +33,7 @@ impl<'a> Tokens<'a> {
                 [b'/', b'*', ..] => (through("*/", 2), false),
                 [b'"', ..] => (through("\"", 1), true),
                 [byte, ..] if byte.is_ascii_whitespace() => (1, false),
-                bytes @ [byte, ..] if in_word(*byte) => {
-                    let mut end = 0;
-                    loop {
-                        match bytes[end..] {
-                            [b':', b':', ..] => end += 2,
-                            [byte, ..] if in_word(byte) => end += 1,
-                            _ => break (end, true),
-                        }
-                    }
-                }
+                bytes @ [byte, ..] if in_word(*byte) => (bytes.iter().take_while(|&&byte| in_word(byte)).count(), true),
                 _ => (self.rest.ceil_char_boundary(1), true),
             };
             let (piece, rest) = self.rest.split_at(length);
@@ -128,8 +119,6 @@ fn number(word: &str) -> Option<Literal> {
         Some(("0f" | "0F", digits)) => Literal::Single(f32::from_bits(u32::from_str_radix(digits, 16).ok()?)),
         Some(("0d" | "0D", digits)) => Literal::Double(f64::from_bits(integer(digits, 16)?)),
         Some(("0x" | "0X", digits)) => Literal::Integer(integer(digits, 16)?),
-        Some(("0b" | "0B", digits)) => Literal::Integer(integer(digits, 2)?),
-        _ if word.contains('.') => Literal::Double(word.parse().ok()?),
-        _ => Literal::Integer(integer(word, if word.starts_with('0') { 8 } else { 10 })?),
+        _ => Literal::Integer(integer(word, 10)?),
     })
 }

@@ -1,31 +1,13 @@
-//! A warp's loads, stores and atomics, which move elements between registers and memory's words.
+//! A warp's loads and stores, which move elements between registers and memory's words.
 
 use super::Machine;
 use super::locate::{Addresses, Request};
 use super::warp::Warp;
 use crate::fault::Step;
-use crate::memory::{Mode, Region, Words};
+use crate::memory::{Region, Words};
 use crate::program::Access;
 use crate::ptx::Space;
-use crate::registers::{LANES, Mask, Operands, Registers, SINK, ZERO, first, lanes, vectorised};
-
-impl Machine<'_> {
-    /// Notes what an access means for the order between blocks.
-    fn communicate(&mut self, access: &Access, reads: bool, writes: bool) {
-        if access.mode != Mode::Strong || access.address.space == Some(Space::Shared) {
-            return;
-        }
-        if access.releases {
-            self.outer.order.fence();
-        }
-        if writes {
-            self.outer.order.publish();
-        }
-        if reads {
-            self.outer.order.acquire();
-        }
-    }
-}
+use crate::registers::{LANES, Mask, Operands, Registers, SINK, ZERO, first, vectorised};
 
 impl Access {
     fn request<'a>(&self, addresses: Addresses<'a>, mask: Mask) -> Request<'a> {
@@ -35,7 +17,6 @@ impl Access {
 
 impl Warp {
     pub(super) fn load(&mut self, machine: &mut Machine, access: &Access, operands: &Operands, mask: Mask) -> Step {
-        machine.communicate(access, true, false);
         vectorised(
             #[inline(always)]
             || {
@@ -56,7 +37,6 @@ impl Warp {
     }
 
     pub(super) fn store(&mut self, machine: &mut Machine, access: &Access, operands: &Operands, mask: Mask) -> Step {
-        machine.communicate(access, false, true);
         vectorised(
             #[inline(always)]
             || {
@@ -71,37 +51,10 @@ impl Warp {
                     _ => Region::write::<16>,
                 };
                 machine.locate(&mut self.local, request, |region, order, offsets, mask| {
-                    write(region, order, access.mode, offsets, mask, &words)
+                    write(region, order, offsets, mask, &words)
                 })
             },
         )
-    }
-
-    pub(super) fn atomic(
-        &mut self,
-        machine: &mut Machine,
-        access: &Access,
-        update: &dyn Fn(u64, u64, u64) -> u64,
-        operands: &Operands,
-        mask: Mask,
-    ) -> Step {
-        machine.communicate(access, operands.results[0].low != SINK, true);
-        let addresses = Addresses::new(&self.registers, operands.sources[0], access.address);
-        let request = access.request(addresses, mask);
-        let mut olds = [0; LANES];
-        machine.locate(&mut self.local, request, |region, order, offsets, mask| {
-            lanes(mask).try_for_each(|lane| {
-                let mut old = [0; 8];
-                region.read_one(order, Mode::Strong, lane, offsets[lane] as usize, &mut old[..request.bytes])?;
-                let old = u64::from_le_bytes(old);
-                let [b, c] = [1, 2].map(|source| self.registers.get(operands.sources[source], lane));
-                olds[lane] = old;
-                let new = update(old, b, c).to_le_bytes();
-                region.write_one(order, Mode::Strong, lane, offsets[lane] as usize, &new[..request.bytes])
-            })
-        })?;
-        lanes(mask).for_each(|lane| self.registers.set(operands.results[0], lane, olds[lane]));
-        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use super::warp::Warp;
 use super::{Machine, matrix};
 use crate::fault::{FaultKind, Step, fail};
-use crate::program::{Collective, Shuffle, Vote};
+use crate::program::Collective;
 use crate::registers::{LANES, Mask, Operands, Registers, lanes};
 
 /// The lanes that must be there before `arrived` may go on. A member mask may name lanes past the end of the block.
@@ -42,20 +42,7 @@ pub(super) fn execute(
                 rest &= !masks[lane];
             }
         }
-        Collective::Shuffle(kind) => shuffle(&mut warp.registers, kind, operands, mask)?,
-        Collective::Vote { vote, negated } => {
-            let truth = warp.registers.truth(operands.sources[1].low) ^ if negated { Mask::MAX } else { 0 };
-            let results = masks.map(|members| {
-                let (voters, ayes) = (members & mask, members & mask & truth);
-                match vote {
-                    Vote::All => u32::from(ayes == voters),
-                    Vote::Any => u32::from(ayes != 0),
-                    Vote::Uniform => u32::from(ayes == voters || ayes == 0),
-                    Vote::Ballot => ayes,
-                }
-            });
-            warp.registers.set_row(operands.results[0].low, mask, &results);
-        }
+        Collective::Shuffle => shuffle(&mut warp.registers, operands, mask)?,
         Collective::LoadMatrices { address, count, checks_every_lane } => {
             matrix::load(warp, machine, address, count, checks_every_lane, operands)?;
         }
@@ -64,27 +51,19 @@ pub(super) fn execute(
     Ok(())
 }
 
-fn shuffle(registers: &mut Registers, kind: Shuffle, operands: &Operands, mask: Mask) -> Step {
+fn shuffle(registers: &mut Registers, operands: &Operands, mask: Mask) -> Step {
     let [members, values, amounts, limits] = [0, 1, 2, 3].map(|source| registers.row(operands.sources[source].low));
-    let (mut results, mut in_range) = ([0; LANES], [0; LANES]);
+    let mut results = [0; LANES];
     for lane in lanes(mask) {
         let (own, amount) = (lane as i32, amounts[lane] as i32 & 31);
         let (clamp, segment) = (limits[lane] as i32 & 31, limits[lane] as i32 >> 8 & 31);
         let bound = own & segment | clamp & !segment;
-        let wanted = match kind {
-            Shuffle::Up => own - amount,
-            Shuffle::Down => own + amount,
-            Shuffle::Butterfly => own ^ amount,
-            Shuffle::Index => own & segment | amount & !segment,
-        };
-        let valid = if matches!(kind, Shuffle::Up) { wanted >= bound } else { wanted <= bound };
-        let source = if valid { wanted as usize } else { lane };
+        let source = if own ^ amount <= bound { (own ^ amount) as usize } else { lane };
         if members[lane] & mask & 1 << source == 0 {
             return fail(FaultKind::MissingLanes, lane, format!("shuffles from lane {source}, which takes no part"));
         }
-        (results[lane], in_range[lane]) = (values[source], u32::from(valid));
+        results[lane] = values[source];
     }
     registers.set_row(operands.results[0].low, mask, &results);
-    registers.set_row(operands.results[1].low, mask, &in_range);
     Ok(())
 }

@@ -6,14 +6,13 @@ use super::Machine;
 use super::locate::{Addresses, Request};
 use super::warp::Warp;
 use crate::fault::{FaultKind, Step, fail};
-use crate::memory::Mode;
 use crate::program::Address;
-use crate::registers::{LANES, Mask, Operands, first, lanes, mask_of};
+use crate::registers::{LANES, Mask, Operands, lanes, mask_of};
 
 struct Pending {
     group: u32,
-    /// In the shared space.
-    address: u64,
+    /// In shared memory.
+    offset: usize,
     bytes: usize,
 }
 
@@ -38,9 +37,7 @@ impl Copies {
         for lane in lanes(mask) {
             let complete = self.committed[lane].saturating_sub(groups_left);
             while let Some(copy) = self.pending[lane].pop_front_if(|copy| copy.group < complete) {
-                if let Some(region) = machine.shared.nearest(copy.address) {
-                    region.deliver(machine.outer.order, lane, (copy.address - region.start) as usize, copy.bytes);
-                }
+                machine.shared.deliver(machine.outer.order, lane, copy.offset, copy.bytes);
             }
         }
     }
@@ -58,49 +55,25 @@ impl Warp {
         let targets = Addresses::new(&self.registers, operands.sources[0], to);
         let sources = Addresses::new(&self.registers, operands.sources[1], from);
         let sizes = self.registers.row(operands.sources[2].low).map(|size| size as usize);
-        let excessive = mask & mask_of(|lane| sizes[lane] > bytes);
-        if excessive != 0 {
-            return fail(
-                FaultKind::OutOfBounds,
-                first(excessive),
-                format!("reads more than the {bytes} bytes it copies"),
-            );
-        }
-        let misaligned = mask & mask_of(|lane| sizes[lane] != 0 && sources.get(lane) & (bytes as u64 - 1) != 0);
-        if misaligned != 0 {
-            return fail(FaultKind::Misaligned, first(misaligned), format!("copies {bytes} misaligned bytes"));
+        let reading = mask & mask_of(|lane| sizes[lane] != 0);
+        if let Some(lane) = lanes(reading).find(|&lane| sizes[lane] != bytes) {
+            return fail(FaultKind::OutOfBounds, lane, format!("reads neither none nor all of the {bytes} bytes"));
         }
 
         let mut values = [[0; 16]; LANES];
-        let whole = mask & mask_of(|lane| sizes[lane] == bytes);
-        let mut fetch = |addresses: Addresses, skipped: usize, bytes: usize, mask: Mask| {
-            let request = Request { addresses, bytes, mask };
-            machine.locate(&mut self.local, request, |region, order, offsets, mask| {
-                lanes(mask).try_for_each(|lane| {
-                    region.read_one(
-                        order,
-                        Mode::Plain,
-                        lane,
-                        offsets[lane] as usize,
-                        &mut values[lane][skipped..][..bytes],
-                    )
-                })
-            })
-        };
-        fetch(sources, 0, bytes, whole)?;
-        // A short source is read byte by byte, since what follows it may be out of bounds.
-        for byte in 0..lanes(mask & !whole).map(|lane| sizes[lane]).max().unwrap_or(0) {
-            let addresses = sources.plus(byte as u64);
-            fetch(addresses, byte, 1, mask & !whole & mask_of(|lane| byte < sizes[lane]))?;
-        }
+        let request = Request { addresses: sources, bytes, mask: reading };
+        machine.locate(&mut self.local, request, |region, order, offsets, mask| {
+            lanes(mask)
+                .try_for_each(|lane| region.read_one(order, lane, offsets[lane] as usize, &mut values[lane][..bytes]))
+        })?;
 
         let request = Request { addresses: targets, bytes, mask };
         machine.locate(&mut self.local, request, |region, order, offsets, mask| {
             for lane in lanes(mask) {
-                region.write_one(order, Mode::Plain, lane, offsets[lane] as usize, &values[lane][..bytes])?;
+                region.write_one(order, lane, offsets[lane] as usize, &values[lane][..bytes])?;
                 region.hold(offsets[lane] as usize, bytes);
-                let (group, address) = (self.copies.committed[lane], region.start + u64::from(offsets[lane]));
-                self.copies.pending[lane].push_back(Pending { group, address, bytes });
+                let (group, offset) = (self.copies.committed[lane], offsets[lane] as usize);
+                self.copies.pending[lane].push_back(Pending { group, offset, bytes });
             }
             Ok(())
         })

@@ -22,11 +22,6 @@ impl<'a> Addresses<'a> {
         Self { low: registers.row(base.low), high: registers.row(base.high), address }
     }
 
-    pub fn plus(mut self, offset: u64) -> Self {
-        self.address.offset = self.address.offset.wrapping_add(offset);
-        self
-    }
-
     /// The bits of the upper half that count: addresses in the small spaces wrap at 32 bits.
     #[inline(always)]
     fn upper_bits(&self) -> u32 {
@@ -83,8 +78,7 @@ impl Machine<'_> {
             let address = given - base;
             let region = match space {
                 Space::Global => self.outer.global.nearest(address),
-                Space::Shared => self.shared.nearest(address),
-                Space::Constant => self.outer.constants.nearest(address),
+                Space::Shared => Some(&mut self.shared),
                 Space::Local => Some(&mut *local),
                 Space::Parameter => Some(&mut self.parameters),
             };

@@ -5,7 +5,7 @@ use super::locate::{Addresses, Request};
 use super::warp::Warp;
 use crate::fault::Step;
 use crate::memory::Mode;
-use crate::number::{F16, widen_half};
+use crate::number::widen_half;
 use crate::program::{Address, Factor, Product};
 use crate::registers::{LANES, Mask, Operands, Registers, vectorised};
 
@@ -45,8 +45,7 @@ fn elements(factor: Factor, tile: &[u32; LANES], mut put: impl FnMut(usize, usiz
     };
     match factor {
         Factor::Tf32 => spread(1, &|bits| f32::from_bits(bits & !0x1fff)),
-        Factor::Half(F16) => spread(2, &|bits| widen_half(bits as u16)),
-        Factor::Half(_) => spread(2, &|bits| f32::from_bits(bits << 16)),
+        Factor::Half => spread(2, &|bits| widen_half(bits as u16)),
         Factor::Byte { signed: true } => spread(4, &|bits| f32::from(bits as i8)),
         Factor::Byte { signed: false } => spread(4, &|bits| f32::from(bits as u8)),
     }
@@ -81,7 +80,6 @@ pub fn multiply(registers: &mut Registers, product: Product, operands: &Operands
                 for (lane, &c) in tile(a_count + b_count + index).iter().enumerate() {
                     let sum = sums[index / 2 * 8 + lane / 4][lane % 4 * 2 + index % 2];
                     result[lane] = match product.factors[0] {
-                        Factor::Byte { .. } if product.saturates => (c as i32).saturating_add(sum as i32) as u32,
                         Factor::Byte { .. } => c.wrapping_add_signed(sum as i32),
                         _ => ((sum + f64::from(f32::from_bits(c))) as f32).to_bits(),
                     };

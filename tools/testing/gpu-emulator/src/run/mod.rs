@@ -11,16 +11,15 @@ use warp::Warp;
 
 use crate::fault::{Fault, FaultKind, LaneFault, Place, Step, fail};
 use crate::launch::Launch;
-use crate::memory::{Order, Region, Regions, slot_address};
+use crate::memory::{Order, Region, Regions, SHARED_START};
 use crate::program::{Action, Preset, Program};
 use crate::ptx::Space;
 use crate::registers::{LANES, Mask, first};
 
-/// What a launch borrows from its device and its module.
+/// What a launch borrows from its device.
 pub struct Surroundings<'a> {
     pub device: usize,
     pub global: &'a mut Regions,
-    pub constants: &'a mut Regions,
     pub order: &'a mut Order,
     /// How many instructions warps have run.
     pub instructions: &'a mut u64,
@@ -30,23 +29,16 @@ pub struct Surroundings<'a> {
 /// Everything that the warps of a block share.
 struct Machine<'a> {
     outer: Surroundings<'a>,
-    shared: Regions,
+    shared: Region,
     parameters: Region,
-}
-
-fn coordinates(index: u64, extents: [u32; 3]) -> [u32; 3] {
-    let [x, y, _] = extents.map(u64::from);
-    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
 }
 
 struct Run<'a> {
     program: &'a Program,
     launch: &'a Launch,
     machine: Machine<'a>,
-    /// The coordinates of each warp's lanes, as a row for each axis.
-    threads: Vec<[[u32; LANES]; 3]>,
     warps: Vec<Warp>,
-    block: [u32; 3],
+    block: u32,
 }
 
 /// Runs a launch that is within the limits.
@@ -56,25 +48,18 @@ pub fn run<'a>(
     parameters: &[u8],
     outer: Surroundings<'a>,
 ) -> Result<(), Fault> {
-    let dynamic = ("dynamic shared memory".to_string(), launch.shared_bytes as usize);
-    let arrays = program.shared.iter().map(|(name, bytes)| (format!("the shared array `{name}`"), *bytes));
-    let shared = std::iter::once(dynamic).chain(arrays).enumerate();
-    let shared = shared.map(|(slot, (name, bytes))| Region::new(name, Space::Shared, slot_address(slot), bytes));
+    let shared = Region::new("shared memory", Space::Shared, SHARED_START, launch.shared_bytes as usize);
     let mut space = Region::new("the parameters", Space::Parameter, 0, parameters.len());
     space.overwrite(0..parameters.len()).copy_from_slice(parameters);
-    let machine = Machine { outer, shared: Regions(shared.collect()), parameters: space };
+    let machine = Machine { outer, shared, parameters: space };
 
-    let rows = |warp: usize| {
-        [0, 1, 2].map(|axis| std::array::from_fn(|lane| coordinates((warp * LANES + lane) as u64, launch.block)[axis]))
-    };
-    let threads: Vec<_> = (0..launch.threads().div_ceil(LANES)).map(rows).collect();
     // Without barriers each warp runs to its end, so one set of registers serves them all.
-    let waits = program.operations.iter().any(|operation| matches!(operation.action, Action::Barrier { .. }));
-    let warps = (0..if waits { threads.len() } else { 1 }).map(|_| Warp::new(program)).collect();
-    let mut run = Run { program, launch, machine, threads, warps, block: [0; 3] };
+    let waits = program.operations.iter().any(|operation| matches!(operation.action, Action::Barrier));
+    let warps = (0..if waits { launch.warps() } else { 1 }).map(|_| Warp::new(program)).collect();
+    let mut run = Run { program, launch, machine, warps, block: 0 };
     run.machine.outer.order.start_launch();
-    for index in 0..launch.grid.iter().map(|&extent| u64::from(extent)).product() {
-        run.block = coordinates(index, launch.grid);
+    for block in 0..launch.blocks {
+        run.block = block;
         run.run_block()?;
     }
     Ok(())
@@ -83,28 +68,23 @@ pub fn run<'a>(
 impl Run<'_> {
     fn start_warp(&mut self, index: usize, slot: usize) {
         let warp = &mut self.warps[slot];
-        let present = (self.launch.threads() - index * LANES).min(LANES);
+        let present = (self.launch.threads as usize - index * LANES).min(LANES);
         warp.restart(Mask::MAX >> (LANES - present));
         for &(row, preset) in &self.program.presets {
             warp.registers.0[row as usize].0 = match preset {
                 Preset::Constant(_) => continue,
-                Preset::Thread(axis) => self.threads[index][axis],
-                Preset::BlockSize(axis) => [self.launch.block[axis]; LANES],
-                Preset::Block(axis) => [self.block[axis]; LANES],
-                Preset::GridSize(axis) => [self.launch.grid[axis]; LANES],
-                Preset::Lane => std::array::from_fn(|lane| lane as u32),
-                Preset::Warp => [index as u32; LANES],
-                Preset::DynamicSharedBytes => [self.launch.shared_bytes; LANES],
+                Preset::Thread => std::array::from_fn(|lane| (index * LANES + lane) as u32),
+                Preset::Block => [self.block; LANES],
             };
         }
     }
 
     fn run_block(&mut self) -> Result<(), Fault> {
         self.machine.outer.order.start_block();
-        self.machine.shared.0.iter_mut().for_each(Region::forget);
+        self.machine.shared.forget();
         let mut starting = true;
         loop {
-            for index in 0..self.threads.len() {
+            for index in 0..self.launch.warps() {
                 let slot = index % self.warps.len();
                 if starting {
                     self.start_warp(index, slot);
@@ -130,11 +110,7 @@ impl Run<'_> {
         let operations = &self.program.operations;
         let mut absent = warp.present;
         for group in &warp.groups {
-            let same = match (&operations[barrier].action, &operations[group.at].action) {
-                (Action::Barrier { id, aligned: false }, Action::Barrier { id: other, aligned: false }) => id == other,
-                _ => group.at == barrier,
-            };
-            if !same {
+            if group.at != barrier {
                 let message = format!("a divergent barrier: this thread waits at line {}", operations[group.at].line);
                 return fail(FaultKind::DivergentBarrier, first(group.lanes), message);
             }
@@ -151,7 +127,7 @@ impl Run<'_> {
             kernel: self.program.name.clone(),
             line: self.program.operations[at].line,
             block: self.block,
-            thread: self.threads[warp].map(|row| row[fault.lane]),
+            thread: (warp * LANES + fault.lane) as u32,
         };
         Fault { kind: fault.kind, message: fault.message, place: Some(Box::new(place)) }
     }

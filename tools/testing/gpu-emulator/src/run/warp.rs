@@ -150,14 +150,9 @@ impl Warp {
             Action::Compute(compute) => compute(&mut self.registers, operands, mask),
             Action::Load(access) => self.load(machine, access, operands, mask)?,
             Action::Store(access) => self.store(machine, access, operands, mask)?,
-            Action::Atomic(access, update) => self.atomic(machine, access, update, operands, mask)?,
             &Action::CopyAsync { to, from, bytes } => self.start_copies(machine, [to, from], bytes, operands, mask)?,
             Action::CommitCopies => self.copies.commit(mask),
-            &Action::WaitCopies { commit, pending } => {
-                self.copies.commit(if commit { mask } else { 0 });
-                self.copies.wait(machine, pending, mask);
-            }
-            Action::Fence => machine.outer.order.fence(),
+            Action::WaitCopies(pending) => self.copies.wait(machine, *pending, mask),
             Action::Nothing => {}
             Action::Trap => return fail(FaultKind::Trap, first(mask), "trap"),
             Action::Exit => return Ok(0),
@@ -175,7 +170,7 @@ impl Warp {
                 }
                 return Ok(0);
             }
-            Action::Barrier { .. } => {
+            Action::Barrier => {
                 let lanes = mask | self.take_group(at);
                 self.groups.push(Group { at, lanes, waiting: true });
                 return Ok(0);

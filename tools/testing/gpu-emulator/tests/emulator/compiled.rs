@@ -3,18 +3,18 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use half::{bf16, f16};
+use half::f16;
 
 use crate::harness::{INTEGERS, map_triples};
 
 /// Compiles IR that computes the `i64` `%r` from the `i64`s `%a`, `%b` and `%c`.
 fn compile(body: &str, architecture: u32, version: u32) -> String {
+    let threads = INTEGERS.len().pow(2);
     let ir = format!(
         "define ptx_kernel void @k(ptr addrspace(1) noalias readonly %in, ptr %out) {{
         %t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
-        %n = call i32 @llvm.nvvm.read.ptx.sreg.ntid.x()
         %block = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
-        %first = mul i32 %block, %n
+        %first = mul i32 %block, {threads}
         %i = add i32 %first, %t
         %from = getelementptr [3 x i64], ptr addrspace(1) %in, i32 %i
         %all = load [3 x i64], ptr addrspace(1) %from
@@ -69,20 +69,15 @@ fn wide_integers() {
 
 #[test]
 fn narrow_floats() {
-    let body = |half: &str| {
-        format!(
-            "%x = bitcast i64 %a to <4 x {half}>  %y = bitcast i64 %b to <4 x {half}>  %s = fadd <4 x {half}> %x, %y
-            %m = call <4 x {half}> @llvm.maximum(<4 x {half}> %s, <4 x {half}> splat ({half} -2.0))
-            %w = fpext <4 x {half}> %m to <4 x float>  %f = call <4 x float> @llvm.floor(<4 x float> %w)
-            %q = call <4 x i16> @llvm.fptosi.sat(<4 x float> %f)  %r = bitcast <4 x i16> %q to i64"
-        )
-    };
-    let lanes = |a: u64, b: u64, add: fn(u16, u16) -> f32| {
-        let lane = |shift: u32| add((a >> shift) as u16, (b >> shift) as u16).clamp(-2.0, f32::MAX).floor() as i16;
+    let body = "%x = bitcast i64 %a to <4 x half>  %y = bitcast i64 %b to <4 x half>  %s = fadd <4 x half> %x, %y
+        %m = call <4 x half> @llvm.maximum(<4 x half> %s, <4 x half> splat (half -2.0))
+        %w = fpext <4 x half> %m to <4 x float>  %f = call <4 x float> @llvm.floor(<4 x float> %w)
+        %q = call <4 x i16> @llvm.fptosi.sat(<4 x float> %f)  %r = bitcast <4 x i16> %q to i64";
+    check(body, |a, b, _| {
+        let sum = |shift: u32| f32::from(f16::from_bits((a >> shift) as u16) + f16::from_bits((b >> shift) as u16));
+        let lane = |shift: u32| sum(shift).clamp(-2.0, f32::MAX).floor() as i16;
         [0, 16, 32, 48].map(|shift| u64::from(lane(shift) as u16) << shift).iter().sum()
-    };
-    check(&body("half"), |a, b, _| lanes(a, b, |x, y| (f16::from_bits(x) + f16::from_bits(y)).into()));
-    check(&body("bfloat"), |a, b, _| lanes(a, b, |x, y| (bf16::from_bits(x) + bf16::from_bits(y)).into()));
+    });
 }
 
 #[test]

@@ -135,10 +135,10 @@ fn contexts_belong_to_threads_and_memory_to_devices() {
         let other = std::thread::spawn(move || call!(cuMemAlloc_v2(&raw mut result, 4)));
         assert_eq!(other.join().unwrap(), 201);
         let (outer, buffer) = (get!(cuCtxGetCurrent()), get!(cuMemAlloc_v2(64)));
-        let attributes = [2, 9, 11, 12].map(|attribute: usize| get!(cuPointerGetAttribute(attribute, buffer + 5)));
-        assert_eq!(attributes, [2, 1, buffer, 64]);
-        assert_eq!(call!(cuPointerGetAttribute(&raw mut result, 2, &raw const outer)), 1);
-        ok!(cuMemsetD8Async(buffer, 0, 64, 0));
+        let attributes = [9, 11, 12].map(|attribute: usize| get!(cuPointerGetAttribute(attribute, buffer + 5)));
+        assert_eq!(attributes, [1, buffer, 64]);
+        assert_eq!(call!(cuPointerGetAttribute(&raw mut result, 9, &raw const outer)), 1);
+        ok!(cuMemcpyHtoD_v2(buffer, [0u8; 64].as_ptr(), 64));
         assert_eq!(call!(cuMemcpyDtoDAsync_v2(buffer + 40, buffer, 25, 0)), 1);
 
         enter_context(0);
@@ -148,6 +148,7 @@ fn contexts_belong_to_threads_and_memory_to_devices() {
         let pointers = [&raw const buffer; 2];
         assert_eq!(call!(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, 0, pointers.as_ptr(), 0)), 700);
         assert!(text(call!(emulator_report() -> usize)).starts_with("cuLaunchKernel: kernel k, PTX line 10"));
+        assert_eq!(call!(cuLaunchKernel(function, 1, 2, 1, 1, 1, 1, 0, 0, pointers.as_ptr(), 0)), 801);
         assert_ne!(get!(cuCtxPopCurrent_v2()), outer);
         assert_eq!(get!(cuCtxGetCurrent()), outer);
     });
@@ -158,7 +159,7 @@ fn settings_shape_the_device() {
     isolated(&[("CAPABILITY", "75"), ("DRIVER", "11040"), ("MEMORY", "100"), ("FAIL", "cuStreamCreate:2")], || {
         enter_context(0);
         assert_eq!(get!(cuDriverGetVersion()), 11040);
-        assert_eq!([75, 76, 97].map(|attribute: usize| get!(cuDeviceGetAttribute(attribute, 0))), [7, 5, 64 << 10]);
+        assert_eq!([75, 76].map(|attribute: usize| get!(cuDeviceGetAttribute(attribute, 0))), [7, 5]);
         let (mut result, mut log) = (0usize, [1u8; 20]);
         assert_eq!(call!(cuMemAlloc_v2(&raw mut result, 101)), 2);
         assert_eq!([(); 3].map(|()| call!(cuStreamCreate(&raw mut result, 0))), [0, 999, 0]);

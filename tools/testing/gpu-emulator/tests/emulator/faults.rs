@@ -14,7 +14,7 @@ fn check(kind: FaultKind, blocks: u32, threads: u32, body: &str) {
 fn a_fault_names_its_place() {
     let fault = run(3, 64, "mad.lo.s32 %r0, %b, 100, %t;\nsetp.eq.b32 %p0, %r0, 235;\n@%p0 trap;").unwrap_err();
     assert_eq!(fault.kind, Trap);
-    assert_eq!(fault.to_string(), "kernel k, PTX line 12, block [2, 0, 0], thread [35, 0, 0]: trap");
+    assert_eq!(fault.to_string(), "kernel k, PTX line 12, block 2, thread 35: trap");
 }
 
 #[test]
@@ -25,6 +25,7 @@ fn out_of_bounds() {
     check(OutOfBounds, 1, 3, "st.global.v4.b32 [%out], {0, 0, 0, 0};");
     check(OutOfBounds, 1, 256, "st.shared.b32 [%slot+4], 0;");
     check(OutOfBounds, 1, 2, ".local .b32 depot[2]; st.local.b32 [depot+8], 0;");
+    check(OutOfBounds, 1, 1, "cp.async.cg.shared.global [tile], [%in], 16, 20;");
     check(OutOfBounds, 1, 1, "ld.param.b32 %r0, [output+8];");
     check(OutOfBounds, 1, 1, "mov.b64 %d0, 0; ld.b32 %r0, [%d0];");
 }
@@ -33,7 +34,7 @@ fn out_of_bounds() {
 fn misaligned() {
     check(Misaligned, 1, 2, "ld.global.v2.b32 {%r0, %r1}, [%mine];");
     check(Misaligned, 1, 1, "st.shared.b32 [tile+2], 0;");
-    check(Misaligned, 1, 1, "cp.async.cg.shared.global [tile], [%in+4], 16, 4;");
+    check(Misaligned, 1, 1, "cp.async.cg.shared.global [tile], [%in+4], 16;");
 }
 
 #[test]
@@ -66,7 +67,6 @@ fn races_in_global_memory() {
     check(Race, 2, 1, "st.global.b32 [%out], %b;");
     check(Race, 2, 1, "ld.global.b32 %r0, [%in]; bar.sync 0; setp.eq.b32 %p0, %b, 1; @%p0 st.global.b32 [%in], 3;");
     check(Race, 1, 32, "ld.global.b32 %r0, [%mine+4]; st.global.b32 [%mine], %r0;");
-    check(Race, 2, 1, "red.global.add.u32 [%in], 1; ld.global.b32 %r0, [%in];");
 }
 
 #[test]
@@ -80,7 +80,8 @@ fn copies_in_flight() {
     let copy = "cp.async.ca.shared.global [%slot], [%mine], 4;";
     check(Unwritten, 1, 32, &format!("{copy} cp.async.commit_group; bar.sync 0; ld.shared.b32 %r0, [%slot];"));
     check(Unwritten, 1, 32, &format!("{copy} cp.async.wait_group 0; ld.shared.b32 %r0, [%slot];"));
-    check(Race, 1, 32, &format!("{copy} bar.sync 0; cp.async.wait_all; ld.shared.b32 %r0, [tile];"));
+    let late = "cp.async.commit_group; bar.sync 0; cp.async.wait_group 0;";
+    check(Race, 1, 32, &format!("{copy} {late} ld.shared.b32 %r0, [tile];"));
     check(Race, 1, 32, &format!("{copy} st.shared.b32 [%slot], 77;"));
     check(Race, 1, 32, &format!("st.shared.b32 [%slot], 1; bar.sync 0; ld.shared.b32 %r0, [tile]; {copy}"));
 }
@@ -96,7 +97,7 @@ fn divergent_barriers() {
 
 #[test]
 fn missing_lanes() {
-    check(MissingLanes, 1, 32, "setp.eq.b32 %p0, %t, 9; @%p0 exit; shfl.sync.idx.b32 %r0, %t, 0, 31, -1;");
+    check(MissingLanes, 1, 32, "setp.eq.b32 %p0, %t, 9; @%p0 exit; shfl.sync.bfly.b32 %r0, %t, 0, 31, -1;");
     check(MissingLanes, 1, 20, "shfl.sync.bfly.b32 %r0, %t, 16, 31, -1;");
     check(MissingLanes, 1, 32, "bar.warp.sync 0xffff;");
     check(MissingLanes, 1, 16, "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [tile];");

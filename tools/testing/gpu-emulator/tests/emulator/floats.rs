@@ -1,6 +1,6 @@
 //! Floating-point instructions and conversions, against Rust's arithmetic and the `half` crate's.
 
-use half::{bf16, f16};
+use half::f16;
 
 use crate::harness::{INTEGERS, check, evaluate};
 
@@ -36,19 +36,14 @@ fn floats(instructions: &str, expected: impl Fn(f32, f32, f32) -> f32) {
 
 #[test]
 fn single_arithmetic() {
-    let flush = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
     floats("add.rn.f32 %r0, %r1, 0f3FC00000", |a, _, _| a + 1.5);
     floats("mul.f32 %r4, %r1, %r2; sub.f32 %r0, %r4, %r3", |a, b, c| a * b - c);
     floats("fma.rn.f32 %r0, %r1, %r2, %r3", f32::mul_add);
-    floats("fma.rn.ftz.f32 %r0, %r1, %r2, %r3", |a, b, c| flush(flush(a).mul_add(flush(b), flush(c))));
-    floats("add.sat.f32 %r0, %r1, %r2", |a, b, _| if a + b > 0.0 { (a + b).min(1.0) } else { 0.0 });
-    floats("div.full.f32 %r0, %r1, %r2", |a, b, _| a / b);
+    floats("div.rn.f32 %r0, %r1, %r2", |a, b, _| a / b);
     floats("sqrt.rn.f32 %r0, %r1", |a, _, _| a.sqrt());
     floats("copysign.f32 %r0, %r1, %r2", |a, b, _| b.copysign(a));
-    floats("rcp.approx.f32 %r0, %r1", |a, _, _| 1.0 / a);
-    floats("rsqrt.approx.f32 %r0, %r1", |a, _, _| f64::from(a).sqrt().recip() as f32);
-    floats("ex2.approx.ftz.f32 %r0, %r1", |a, _, _| flush(f64::from(a).exp2() as f32));
-    floats("lg2.approx.f32 %r0, %r1", |a, _, _| f64::from(a).log2() as f32);
+    floats("rcp.rn.f32 %r0, %r1", |a, _, _| 1.0 / a);
+    floats("ex2.approx.f32 %r0, %r1", |a, _, _| f64::from(a).exp2() as f32);
 }
 
 #[test]
@@ -75,8 +70,8 @@ fn double_and_half_arithmetic() {
     check("setp.ltu.f16x2 %p1|%p0, %r1, %r2", &pairs, |a, b, _| {
         upper(a).partial_cmp(&upper(b)).is_none_or(|o| o.is_lt()).into()
     });
-    // 2.5 * 198 lies halfway between two values, so the tiny addend decides.
-    check("mov.b16 %h4, 0x4020; mov.b16 %h5, 0x4346; fma.rn.bf16 %h0, %h4, %h5, %h1", &[0x8080], |_, _, _| 0x43f7);
+    // 3 * 1025 lies halfway between two values, so the tiny addend decides.
+    check("mov.b16 %h4, 0x4200; mov.b16 %h5, 0x6401; fma.rn.f16 %h0, %h4, %h5, %h1", &[0x8001], |_, _, _| 0x6a01);
 }
 
 #[test]
@@ -88,39 +83,25 @@ fn comparisons() {
     truths("setp.ne.f32 %p0, %r1, %r2", |a, b| a != b && !a.is_nan() && !b.is_nan());
     truths("setp.neu.f32 %p0, %r1, %r2", |a, b| a != b);
     truths("setp.nan.f32 %p0, %r1, %r2", |a, b| a.is_nan() || b.is_nan());
-    truths("testp.subnormal.f32 %p0, %r1", |a, _| a.is_subnormal());
-    truths("testp.infinite.f32 %p0, %r1", |a, _| a.is_infinite());
 }
 
 #[test]
 fn conversions_between_floats() {
-    let through = |rounding, half| format!("cvt.{rounding}.{half}.f32 %h4, %r1; cvt.f32.{half} %r0, %h4");
-    floats(&through("rn", "f16"), |a, _, _| f16::from_f32(a).into());
-    floats(&through("rn", "bf16"), |a, _, _| bf16::from_f32(a).into());
-    floats(&through("rz", "bf16"), |a, _, _| f32::from_bits(a.to_bits() & !0xffff));
+    floats("cvt.rn.f16.f32 %h4, %r1; cvt.f32.f16 %r0, %h4", |a, _, _| f16::from_f32(a).into());
     floats("cvt.rn.f16x2.f32 %r4, %r1, %r2; mov.b32 {_, %h4}, %r4; cvt.f32.f16 %r0, %h4", |a, _, _| {
         f16::from_f32(a).into()
     });
     floats("cvt.rni.f32.f32 %r0, %r1", |a, _, _| a.round_ties_even());
     floats("cvt.rpi.f32.f32 %r0, %r1", |a, _, _| a.ceil());
-    check("cvt.rna.tf32.f32 %r0, %r1", &[0x3f80_0fff, 0x3f80_1000], |a, _, _| 0x3f80_0000 + (a & 0x1000) * 2);
 
     let doubles = NUMBERS.map(|number| (f64::from(number) * 1.1).to_bits());
-    let below = |x: f64| if f64::from(x as f32) > x { (x as f32).next_down() } else { x as f32 };
-    let narrow = |rounding, expected: &dyn Fn(f64) -> f32| {
-        let instruction = format!("cvt.{rounding}.f32.f64 %r0, %d1");
-        compare(&instruction, &doubles, |r| single(r).into(), |[a, ..]| expected(f64::from_bits(a)).into());
-    };
-    narrow("rn", &|x| x as f32);
-    narrow("rm", &below);
-    narrow("rp", &|x| -below(-x));
-    narrow("rz", &|x| below(x.abs()).copysign(x as f32));
+    compare("cvt.rn.f32.f64 %r0, %d1", &doubles, |r| single(r).into(), |[a, ..]| (f64::from_bits(a) as f32).into());
 }
 
 #[test]
 fn conversions_with_integers() {
     check("cvt.rzi.s32.f32 %r0, %r1", &singles(), |a, _, _| (single(a) as i32 as u32).into());
-    check("cvt.rni.sat.s8.f32 %h0, %r1", &singles(), |a, _, _| (single(a).round_ties_even() as i8 as u16).into());
+    check("cvt.rni.s8.f32 %h0, %r1", &singles(), |a, _, _| (single(a).round_ties_even() as i8 as u16).into());
     check(
         "cvt.rmi.u64.f32 %d0, %r1",
         &singles(),
@@ -129,5 +110,4 @@ fn conversions_with_integers() {
     check("cvt.rn.f32.s64 %r0, %d1", INTEGERS, |a, _, _| (a as i64 as f32).to_bits().into());
     check("cvt.rn.f64.u64 %d0, %d1", INTEGERS, |a, _, _| (a as f64).to_bits());
     check("cvt.rn.f32.u16 %r0, %h1", INTEGERS, |a, _, _| f32::from(a as u16).to_bits().into());
-    check("cvt.rz.f32.u32 %r0, %r1", &[u64::MAX], |_, _, _| 0x4f7f_ffff);
 }

@@ -18,7 +18,6 @@ fn arithmetic() {
     check("add.s16 %h0, %h1, -3", INTEGERS, |a, _, _| (a as u16).wrapping_sub(3).into());
     check("min.s16 %h0, %h1, %h2", INTEGERS, |a, b, _| ((a as i16).min(b as i16) as u16).into());
     check("max.u64 %d0, %d1, %d2", INTEGERS, |a, b, _| a.max(b));
-    signed("add.sat.s32 %r0, %r1, %r2", |a, b, _| a.saturating_add(b));
     signed("abs.s32 %r4, %r1; neg.s32 %r0, %r4", |a, _, _| a.wrapping_abs().wrapping_neg());
 }
 
@@ -60,7 +59,6 @@ fn dot_products() {
 
 #[test]
 fn logic_and_shifts() {
-    words("lop3.b32 %r0, %r1, %r2, %r3, 0xca", |a, b, c| a & b | !a & c);
     check("not.b64 %d4, %d1; xor.b64 %d0, %d4, %d2", INTEGERS, |a, b, _| !a ^ b);
     words("shl.b32 %r0, %r1, %r2", |a, b, _| a.checked_shl(b).unwrap_or(0));
     check("shr.s16 %h0, %h1, %r2", INTEGERS, |a, b, _| ((a as i16 >> (b as u32).min(15)) as u16).into());
@@ -73,7 +71,6 @@ fn logic_and_shifts() {
 fn counts_and_fields() {
     words("clz.b32 %r0, %r1", |a, _, _| a.leading_zeros());
     words("brev.b32 %r0, %r1", |a, _, _| a.reverse_bits());
-    words("bfind.u32 %r0, %r1", |a, _, _| 31u32.wrapping_sub(a.leading_zeros()));
     check("popc.b64 %r0, %d1", INTEGERS, |a, _, _| a.count_ones().into());
     signed("bfe.s32 %r0, %r1, 8, 8", |a, _, _| ((a >> 8) as i8).into());
     signed("bfe.s32 %r0, %r1, 28, 8", |a, _, _| a >> 28);
@@ -87,11 +84,9 @@ fn counts_and_fields() {
 fn comparisons_and_moves() {
     check("setp.lt.s16 %p0, %h1, %h2", INTEGERS, |a, b, _| ((a as i16) < b as i16).into());
     check("setp.hs.u64 %p1, %d1, %d2; selp.b64 %d0, %d1, %d3, %p1", INTEGERS, |a, b, c| if a >= b { a } else { c });
-    words("setp.eq.b32 %p1, %r3, 0; setp.gt.and.u32 %p2|%p0, %r1, %r2, !%p1", |a, b, c| (a <= b && c != 0).into());
     words("{ .reg .b16 tmp; mov.b32 {tmp, %h4}, %r1; mov.b32 %r0, {%h4, tmp}; } mov.b16 %h0, 0", |a, _, _| {
         a.rotate_left(16)
     });
     check("mov.b64 {_, %r4}, %d1; mov.b64 %d0, {%r4, %r2}", INTEGERS, |a, b, _| b << 32 | a >> 32);
     check("cvt.s64.s8 %d0, %d1", INTEGERS, |a, _, _| a as i8 as u64);
-    signed("cvt.sat.u8.s32 %r0, %r1", |a, _, _| a.clamp(0, 255));
 }

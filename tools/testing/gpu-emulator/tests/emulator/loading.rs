@@ -26,7 +26,6 @@ fn what_is_not_understood() {
         ("{ .reg .b32 inner; } mov.b32 %r0, inner;", "`inner` is not declared"),
         ("bra nowhere;", "no label"),
         ("ld.global.b32 %r0, [tile];", "another state space"),
-        (".shared .b8 big[49152]; st.shared.b8 [big], 0;", "static shared memory"),
     ] {
         refuses(&kernel(SM_90, body), why);
     }
@@ -36,16 +35,16 @@ fn what_is_not_understood() {
 #[test]
 fn every_truncation_is_an_error() {
     let text = kernel(SM_90, "/* a */ .pragma \"nounroll\"; @!%p0 st.shared.v2.b32 [tile+8], {%r0, 0f3F800000};");
-    for end in SM_90.len() + ".visible .".len()..text.len() - 2 {
+    for end in text.find(".entry").unwrap() + 1..text.len() - 2 {
         refuses(&text[..end], "PTX line");
     }
 }
 
 #[test]
 fn what_is_too_new() {
-    refuses(&kernel(&header("7.0", 75), "cp.async.wait_all;"), "needs target sm_80");
+    refuses(&kernel(&header("7.0", 75), "cp.async.commit_group;"), "needs target sm_80");
     refuses(&kernel(&header("6.5", 75), "max.NaN.f32 %r0, %r1, %r2;"), "needs target sm_80");
-    refuses(&kernel(&header("7.0", 80), "cvt.f32.bf16 %r0, %h0;"), "needs PTX 7.1");
+    refuses(&kernel(&header("7.0", 80), "szext.clamp.s32 %r0, %r1, 8;"), "needs PTX 7.6");
     refuses(&kernel(&header("7.8", 80), "griddepcontrol.wait;"), "needs target sm_90");
     refuses(&header("6.5", 80), "sm_80 needs PTX 7.0");
     let load = |config| Device::new(config).load(SM_90).err().map(|fault| fault.kind);
@@ -59,27 +58,26 @@ fn launch(capability: u32, directive: &str, allowed: Option<usize>, launch: Laun
     let mut device = Device::new(Config { capability, ..Config::default() });
     let mut module = device.load(&format!(
         "{} .extern .shared .align 16 .b8 rest[]; .entry k() {directive} {{
-        .shared .b8 fixed[1024]; st.shared.b8 [fixed], 0; st.shared.b8 [rest+{}], 0; }}",
+        st.shared.b8 [rest+{}], 0; }}",
         header("6.5", 75),
         launch.shared_bytes - 1
     ))?;
     allowed.map_or(Ok(()), |bytes| module.allow_shared_bytes("k", bytes))?;
-    device.launch(&mut module, "k", launch, &[])
+    device.launch(&module, "k", launch, &[])
 }
 
 #[test]
 fn launches_past_the_limits() {
-    let shaped = |directive, grid, block| launch(80, directive, None, Launch { grid, block, shared_bytes: 1 }).is_ok();
-    let one = [1; 3];
-    assert!(shaped("", one, [32, 32, 1]) && !shaped("", one, [32, 33, 1]) && !shaped("", one, [1, 1, 65]));
-    assert!(!shaped("", [0, 1, 1], one) && !shaped("", [1, 65536, 1], one) && !shaped("", [1 << 31, 1, 1], one));
-    assert!(shaped(".reqntid 8, 4", one, [8, 4, 1]) && !shaped(".reqntid 8, 4", one, [32, 1, 1]));
-    assert!(shaped(".maxntid 64 .minnctapersm 2", one, [8, 8, 1]) && !shaped(".maxntid 64", one, [65, 1, 1]));
+    let fits =
+        |directive, blocks, threads| launch(80, directive, None, Launch { blocks, threads, shared_bytes: 1 }).is_ok();
+    assert!(fits("", 1, 1024) && !fits("", 1, 1025) && !fits("", 1, 0));
+    assert!(!fits("", 0, 1) && !fits("", 1 << 31, 1));
+    assert!(fits(".reqntid 32 .minnctapersm 1", 1, 32) && !fits(".reqntid 32", 1, 16));
 
-    let shared = |bytes: usize| Launch { shared_bytes: bytes as u32, ..Launch::linear(1, 1) };
-    assert!(launch(80, "", None, shared(47 << 10)).is_ok() && launch(80, "", None, shared((47 << 10) + 1)).is_err());
+    let shared = |bytes: usize| Launch { blocks: 1, threads: 1, shared_bytes: bytes as u32 };
+    assert!(launch(80, "", None, shared(48 << 10)).is_ok() && launch(80, "", None, shared((48 << 10) + 1)).is_err());
     for (capability, kilobytes) in [(75, 64), (80, 163), (90, 227)] {
-        let most = (kilobytes - 1) << 10;
+        let most = kilobytes << 10;
         launch(capability, "", Some(most), shared(most)).unwrap();
         assert_eq!(launch(capability, "", Some(most + 1), shared(1)).unwrap_err().kind, FaultKind::InvalidValue);
     }

@@ -1,14 +1,14 @@
-//! Loads, stores, atomics and asynchronous copies that are correct, and so must run without a fault.
+//! Loads, stores and asynchronous copies that are correct, and so must run without a fault.
 
-use modelc_gpu_emulator::{FaultKind, Launch};
+use modelc_gpu_emulator::FaultKind;
 
-use crate::harness::{SM_90, check_threads, device, kernel, run, run_module};
+use crate::harness::{SM_90, check_threads, device, kernel, linear, run};
 
 #[test]
 fn vectors_and_narrow_elements() {
-    let quad = "mad.wide.u32 %d0, %t, 16, %in; ld.global.nc.L1::evict_last.v4.b32 {%r1, _, %r2, %r3}, [%d0];";
+    let quad = "mad.wide.u32 %d0, %t, 16, %in; ld.global.nc.v4.b32 {%r1, _, %r2, %r3}, [%d0];";
     check_threads(40, &format!("{quad} mad.lo.s32 %r0, %r1, %r2, %r3;"), |t| 4 * t * (4 * t + 2) + 4 * t + 3);
-    check_threads(256, "ld.global.ca.s8 %r0, [%mine];", |t| t as i8 as u32);
+    check_threads(256, "ld.global.s8 %r0, [%mine];", |t| t as i8 as u32);
     check_threads(256, "ld.global.s8 %d0, [%mine]; mov.b64 {_, %r0}, %d0;", |t| (t as i8 >> 7) as u32);
     let bytes = "cvt.u16.u32 %h0, %t; st.shared.v4.b8 [%slot], {1, %h0, 2, -1}; ld.shared.b32 %r0, [%slot];";
     check_threads(32, bytes, |t| 0xff02_0001 | t << 8);
@@ -30,17 +30,9 @@ fn generic_addresses_reach_each_space() {
 }
 
 #[test]
-fn variables_start_with_their_values() {
-    let header = format!("{SM_90} .const .align 4 .b8 table[8] = {{1, 2}}; .global .f32 two = 0f40000000;");
-    let body = "mov.b32 %r0, table; mad.lo.s32 %r0, %t, 4, %r0; ld.const.b32 %r1, [%r0]; ld.global.b32 %r2, [two];
-        add.s32 %r0, %r1, %r2; st.global.b32 [%result], %r0;";
-    assert_eq!(run_module(&kernel(&header, body), Launch::linear(1, 2), &[0], 2).unwrap(), [0x4000_0201, 0x4000_0000]);
-}
-
-#[test]
 fn barriers_order_a_block() {
     let mirror = "mad.lo.s32 %r1, %t, -8, %slot; ld.shared.b32 %r0, [%r1+380];";
-    let body = format!("st.shared.b32 [%slot], %t; bar.sync 0; {mirror} barrier.sync 1; st.shared.b32 [%slot], 0;");
+    let body = format!("st.shared.b32 [%slot], %t; bar.sync 0; {mirror} bar.sync 0; st.shared.b32 [%slot], 0;");
     check_threads(96, &body, |t| 95 - t);
     let global = "st.global.b32 [%mine], 7; bar.sync 0; ld.global.b32 %r0, [%in];";
     check_threads(96, global, |_| 7);
@@ -53,56 +45,25 @@ fn equal_stores_do_not_race() {
 }
 
 #[test]
-fn atomics() {
-    check_threads(64, "atom.global.add.u32 %r0, [%in+20], 2;", |t| 5 + 2 * t);
-    check_threads(8, "atom.relaxed.gpu.exch.b32 %r0, [%in+20], %t;", |t| t.checked_sub(1).unwrap_or(5));
-    check_threads(8, "atom.global.cas.b32 %r0, [%in+20], %t, 77;", |t| if t <= 5 { 5 } else { 77 });
-    let reduce = |operation, result| {
-        let start = "sub.s32 %r1, %t, 3; st.shared.b32 [tile], 0; bar.sync 0;";
-        check_threads(40, &format!("{start} red.shared.{operation}; bar.sync 0; ld.shared.b32 %r0, [tile];"), |_| {
-            result
-        });
-    };
-    reduce("min.s32 [tile], %r1", -3i32 as u32);
-    reduce("max.u32 [tile], %r1", u32::MAX);
-    reduce("or.b32 [tile], %t", 63);
-    reduce("add.f32 [tile], 0f3F000000", 20f32.to_bits());
-}
-
-#[test]
-fn the_last_block_may_read_what_others_published() {
-    let body = |fence| {
-        format!(
-            "mad.wide.u32 %d0, %b, 4, %in; add.s32 %r1, %b, 10; st.global.b32 [%d0+4], %r1; {fence}
-            atom.global.add.u32 %r2, [%in], 1; setp.ne.b32 %p0, %r2, 2; @%p0 ret;
-            ld.global.b32 %r0, [%in+8]; st.global.b32 [%out], %r0;"
-        )
-    };
-    assert_eq!(run(3, 1, &body("membar.gl;")).unwrap(), [11]);
-    assert_eq!(run(3, 1, &body("fence.acq_rel.gpu;")).unwrap(), [11]);
-    assert_eq!(run(3, 1, &body("")).unwrap_err().kind, FaultKind::Race);
-}
-
-#[test]
 fn asynchronous_copies_fill_with_zeros() {
     let body = "mov.b32 %r1, tile; mad.lo.s32 %r1, %t, 16, %r1; mad.wide.u32 %d0, %t, 16, %in;
-        cp.async.cg.shared.global [%r1], [%d0], 16, %t; cp.async.commit_group;
+        setp.gt.u32 %p0, %t, 8; selp.b32 %r4, 16, 0, %p0; cp.async.cg.shared.global [%r1], [%d0], 16, %r4;
+        cp.async.commit_group;
         cp.async.ca.shared.global [%slot+512], [%mine], 4; cp.async.commit_group;
-        cp.async.wait_group 1; ld.shared.b32 %r2, [%r1+8]; cp.async.wait_all; ld.shared.b32 %r3, [%slot+512];
-        prefetch.global.L2 [%mine]; griddepcontrol.wait; mad.lo.s32 %r0, %r2, 256, %r3;";
+        cp.async.wait_group 1; ld.shared.b32 %r2, [%r1+8]; cp.async.wait_group 0; ld.shared.b32 %r3, [%slot+512];
+        griddepcontrol.wait; mad.lo.s32 %r0, %r2, 256, %r3;";
     check_threads(17, body, |t| if t > 8 { (4 * t + 2) * 256 + t } else { t });
 }
 
 #[test]
 fn copies_keep_bytes_unwritten() {
     let mut device = device();
-    let mut module = device.load(&kernel(SM_90, "ld.global.b32 %r0, [%mine];")).unwrap();
+    let module = device.load(&kernel(SM_90, "ld.global.b32 %r0, [%mine];")).unwrap();
     let (from, to) = (device.allocate(8).unwrap(), device.upload(&[0; 8]).unwrap());
-    device.fill(from, 1, 7).unwrap();
+    device.write(from, &[1; 7]).unwrap();
     device.copy(to, from, 8).unwrap();
     assert_eq!(device.read(to, 8).unwrap(), [1, 1, 1, 1, 1, 1, 1, 0xff]);
-    let mut launch =
-        |threads| device.launch(&mut module, "k", Launch::linear(1, threads), &[&to.to_le_bytes(), &[0; 8]]);
+    let mut launch = |threads| device.launch(&module, "k", linear(1, threads), &[&to.to_le_bytes(), &[0; 8]]);
     launch(1).unwrap();
     assert_eq!(launch(2).unwrap_err().kind, FaultKind::Unwritten);
 }

@@ -1,9 +1,8 @@
 //! Divergence, and the operations that lanes do together.
 
 use half::f16;
-use modelc_gpu_emulator::Launch;
 
-use crate::harness::{SM_90, check_threads, kernel, run_module};
+use crate::harness::{SM_90, check_threads, kernel, linear, run_module};
 
 #[test]
 fn lanes_loop_and_branch_apart() {
@@ -24,27 +23,8 @@ fn lanes_wait_for_those_that_come_from_later_code() {
 }
 
 #[test]
-fn coordinates() {
-    let body = "mov.u32 %r1, %tid.y; mov.u32 %r2, %tid.z; mov.u32 %r3, %ntid.y; mov.u32 %r4, %ctaid.y;
-        mov.u32 %r5, %nctaid.y; mov.u32 %r6, %laneid; mad.lo.s32 %r2, %r4, 2, %r2; mad.lo.s32 %r1, %r2, %r3, %r1;
-        mad.lo.s32 %r1, %r1, 4, %t; mad.wide.u32 %d0, %r1, 4, %out; mad.lo.s32 %r0, %r5, 100, %r6; st.b32 [%d0], %r0;";
-    let launch = Launch { grid: [1, 3, 1], block: [4, 5, 2], shared_bytes: 0 };
-    let expected = Vec::from_iter((0..120).map(|index| 300 + index % 40 % 32));
-    assert_eq!(run_module(&kernel(SM_90, body), launch, &[0], 120).unwrap(), expected);
-}
-
-#[test]
-fn shuffles_and_votes() {
-    check_threads(64, "shfl.sync.down.b32 %r0, %t, 3, 31, -1;", |t| if t % 32 < 29 { t + 3 } else { t });
-    check_threads(32, "shfl.sync.up.b32 %r1|%p0, %t, 2, 0x1800, -1; selp.b32 %r0, %r1, 99, %p0;", |t| match t % 8 {
-        0 | 1 => 99,
-        _ => t - 2,
-    });
-    check_threads(32, "shfl.sync.idx.b32 %r0, %t, 5, 0x101f, -1;", |t| t / 16 * 16 + 5);
-    let vote = |rest| format!("setp.lt.u32 %p0, %t, 36; {rest}");
-    check_threads(64, &vote("vote.sync.ballot.b32 %r0, !%p0, -1;"), |t| if t < 32 { 0 } else { !15 });
-    check_threads(96, &vote("vote.sync.all.pred %p1, %p0, -1; selp.b32 %r0, 1, 0, %p1;"), |t| (t < 32).into());
-    check_threads(96, &vote("vote.sync.any.pred %p1, %p0, -1; selp.b32 %r0, 1, 0, %p1;"), |t| (t < 64).into());
+fn shuffles() {
+    check_threads(64, "shfl.sync.bfly.b32 %r0, %t, 3, 31, -1;", |t| t ^ 3);
 }
 
 #[test]
@@ -83,7 +63,7 @@ fn check_product(shape: [usize; 2], types: &str, encode: fn(i32) -> Vec<u8>, sum
         sum(1000)
     );
     let expected = (0..m * 8).map(|at| sum(1000 + (0..k).map(|i| a(at / 8, i) * b(at % 8, i)).sum::<i32>()));
-    let results = run_module(&kernel(SM_90, &body), Launch::linear(1, 32), &input, 128).unwrap();
+    let results = run_module(&kernel(SM_90, &body), linear(1, 32), &input, 128).unwrap();
     assert_eq!(results[..m * 8], Vec::from_iter(expected), "{types}");
 }
 
