@@ -31,8 +31,8 @@ fn every_planted_fault_is_caught() {
     let faults = [
         ("a dropped barrier", "bar.sync \t0;", "", true),
         ("a misaligned vector", "+0];", "+2];", true),
-        ("blocks that all take one tile", "%ctaid.x", "%ctaid.y", true),
-        ("threads that all take one item", "%tid.x", "%tid.y", true),
+        ("blocks that all take one tile", "%ctaid.x", "0", true),
+        ("threads that all take one item", "%tid.x", "0", true),
         ("a product that is left out", "fma.rn.f32", "//", false),
     ];
     for (fault, old, new, stops) in faults {
@@ -40,6 +40,7 @@ fn every_planted_fault_is_caught() {
         assert!(mutants.len() >= 3, "too few kernels have {old:?}");
         for (number, mutant) in mutants.iter().take(3).enumerate() {
             let error = check(&case, mutant).expect_err(&format!("{fault} goes unnoticed in kernel {number}"));
+            assert!(!error.to_string().contains("INVALID_PTX"), "{fault} is refused before it runs: {error}");
             assert!(!stops || error.to_string().contains("CUDA_ERROR"), "{fault} only shows in the results: {error}");
         }
     }
