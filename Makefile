@@ -22,6 +22,9 @@ FETCH := cargo run --locked --release --quiet --package modelc-models -- fetch
 # What `cargo test` builds, with the same features, and Python's extension beside it.
 BUILD_FOR_TESTS := cargo build --locked --workspace --all-targets
 
+# The suites that take seconds. The others compile hundreds of models each.
+QUICK_TESTS := passes toy importers lowering cpu library emulator cli
+
 # $(call install,PACKAGES) installs those that are missing.
 missing = $(foreach p,$1,$(if $(filter installed,$(shell dpkg-query -Wf '$${db:Status-Status} ' $p 2>/dev/null)),,$p))
 install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
@@ -32,7 +35,10 @@ generate = PYTHONPATH=models $(VENV)/bin/python -m generator $1/modelc-fuzz --dr
 # $(call completions,SHELL,PATH) stages a shell's completions.
 completions = $(STAGE)/bin/modelc completions $1 | install -Dm644 /dev/stdin $(STAGE)/share/$2
 
-.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz fuzz-coverage fuzz-parsers strain test test-full lint packages
+.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz fuzz-coverage fuzz-parsers strain check test test-full lint
+.PHONY: packages test-build test-packages
+# Cargo finds its own number of jobs.
+unexport MAKEFLAGS MFLAGS
 
 build: packages
 	cargo build --locked --release --package modelc
@@ -102,9 +108,17 @@ gpu-emulator:
 	cargo build --locked --package modelc-gpu-emulator
 	install -D target/debug/libmodelc_gpu_emulator.so target/gpu-emulator/libcuda.so.1
 
-test: packages $(VENV)/installed
-	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES))
+check: lint
+	$(call install,$(TEST_PACKAGES))
+	cargo test --locked --quiet --workspace --lib --bins $(addprefix --test ,$(QUICK_TESTS)) -- --skip slow::
+
+test-build: packages
 	$(BUILD_FOR_TESTS)
+
+test-packages: packages
+	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES))
+
+test: test-build test-packages $(VENV)/installed
 	cargo test --locked --workspace
 	$(VENV)/bin/pytest --quiet -m 'not slow'
 

@@ -2,6 +2,7 @@
 
 mod integer_products;
 mod spills;
+mod winograd;
 
 #[test]
 fn plans_are_those_in_the_files() {

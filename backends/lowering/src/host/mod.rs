@@ -1,9 +1,9 @@
 //! From a module to a World: a kernel for each kind of instruction, and the program that calls them.
 
 mod kernel_key;
-mod measures;
 mod memory;
 mod script;
+mod shape_kernels;
 mod sizes;
 mod transfers;
 
@@ -145,7 +145,7 @@ fn entry(
         world.kernels.push(Kernel { spec: spec.host(), ..kernel });
         KernelId(world.kernels.len() as u32 - 1)
     };
-    let shape_kernels = measures::kernels(function, &table, &mut script).into_iter().map(add).collect();
+    let shape_kernels = shape_kernels::kernels(function, &table, &mut script).into_iter().map(add).collect();
     let dims = function
         .dims
         .iter()

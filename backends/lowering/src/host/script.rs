@@ -12,7 +12,7 @@ use super::sizes::Sizes;
 use super::transfers::Transfers;
 
 /// `steps` has those of each instruction. The script is empty if the steps just run in order. Its `Define`s name no
-/// measures yet.
+/// shape kernels yet.
 pub fn script(
     function: &Function,
     body: &[Instr],

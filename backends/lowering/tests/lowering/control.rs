@@ -113,7 +113,7 @@ fn layers_alike_do_not_lengthen_the_formulas_of_sizes() {
         let body: String = (1..=layers).map(layer).collect();
         let text = format!("dim d0 0..99999  input t0: f32[d0]  output y: f32[d0]\n{bags}{body}eval y = t{layers}[i0]");
         let (world, _) = harness::lower(&Options::default(), &text.parse().unwrap(), harness::spec("native")).unwrap();
-        world.kernels.iter().find(|kernel| kernel.name == "measure").unwrap().nodes.iter().count()
+        world.kernels.iter().find(|kernel| kernel.name == "shapes").unwrap().nodes.iter().count()
     };
     assert_eq!(formulas(100), formulas(10));
 }

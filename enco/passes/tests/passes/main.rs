@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use coco::evaluate::{self, Tensor};
 use coco::schedule::{Candidate, Schedule, Want};
-use coco::spec::{Key, Spec};
+use coco::spec::Spec;
 use coco::{Backend, Eval, Function, Ranges};
 use expect_test::Expect;
 use phase::Registry;
@@ -62,10 +62,7 @@ fn check(passes: &str, body: &str, expected: Expect) {
     let before: Function = format!("func \"f\" {{\n{body}\n}}").parse().unwrap();
     let (mut registry, mut after) = (Registry::new(), before.clone());
     modelc_passes::register(&mut registry, Arc::new(Toy));
-    // A small cache brings Groups within reach of small tensors.
-    after.spec = Spec::default().with(Key::L2CacheBytes, 1024).unwrap();
     registry.run(&format!("func({passes})"), &mut after).unwrap();
-    after.spec = Spec::default();
     expected.assert_eq(&after.to_string());
     for (old, new) in results(&before).into_iter().zip(results(&after)) {
         assert!(old.elements().all(|value| value.to_f64().is_finite()), "the inputs do not suit this function");

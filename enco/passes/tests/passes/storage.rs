@@ -239,23 +239,3 @@ fn a_computed_operand_that_many_rows_read_is_copied_into_panels() {
         "#]],
     );
 }
-
-#[test]
-fn winograd_at_most_doubles_the_weights() {
-    let layer = |n: usize| {
-        format!(
-            "const w{n}: f32[3, 3, 256, 256]
-             output y{n}: f32[24, 24, 256]
-             eval y{n} reduce [3, 3, 256] {{
-               acc0 = 0.0; acc0 <- acc0 + x[i0 + i3, i1 + i4, i5] * w{n}[i3, i4, i5, i2]; yield acc0
-             }}\n"
-        )
-    };
-    let text = format!("func \"f\" {{\ninput x: f32[26, 26, 256]\n{}}}", (0..3).map(layer).collect::<String>());
-    let (mut function, mut registry): (coco::Function, _) = (text.parse().unwrap(), phase::Registry::new());
-    let bytes = |function: &coco::Function| function.bags.iter().flat_map(|bag| bag.constant()).flatten().count();
-    let before = bytes(&function);
-    modelc_passes::register(&mut registry, std::sync::Arc::new(crate::Toy));
-    registry.run("func(winograd)", &mut function).unwrap();
-    assert!((before + 1..=2 * before + (2 << 20)).contains(&bytes(&function)), "{before} became {}", bytes(&function));
-}

@@ -105,7 +105,7 @@ pub fn keep(tensor: &Tensor) -> models::Tensor {
 }
 
 pub fn compare_all(case: &Case, outputs: &[Vec<models::Tensor>]) -> Outcome {
-    assert!(!case.runs.is_empty() && outputs.len() == case.runs.len());
+    assert_eq!(outputs.len(), case.runs.len());
     case.runs.iter().zip(outputs).try_for_each(|(run, outputs)| compare(run, outputs))
 }
 

@@ -55,7 +55,7 @@ fn kernel(table: &Table, formulas: &[(u32, Node)]) -> Kernel {
             open.extend(table.nodes[node].operands());
         }
     }
-    let (mut kernel, mut copies) = (Kernel { name: "measure".into(), ..Kernel::default() }, BTreeMap::new());
+    let (mut kernel, mut copies) = (Kernel { name: "shapes".into(), ..Kernel::default() }, BTreeMap::new());
     for node in used {
         let def = table.nodes[node].map_operands(|operand| copies[&operand]);
         copies.insert(node, kernel.nodes.intern(def, table.nodes.ty(node)));
