@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 
+use coco::expr::Load;
 use coco::schedule::{Candidate, Want};
 use coco::{Backend, Bag, BagId, Function, Instr, Layout, Object, Result, Role, Uses, Work};
 use phase::Context;
@@ -152,8 +153,11 @@ impl AxisCosts<'_> {
 
 /// Whether a Copy is cheaper than the unmet want, and safe: the bag must be immutable and fully written by then.
 fn worth_a_copy(function: &Function, uses: &Uses, position: usize, want: &Want) -> bool {
+    let Work::Eval(eval) = &function.body[position].work else { return false };
+    let looks_up = |load: &Load| !load.lookups.is_empty() && function[load.access.object].bag == want.bag;
+    // Where data says how many elements are looked up, the penalty is a guess, and most of the bag may go unread.
     want.penalty > copy_cycles(function, want.bag)
-        && matches!(function.body[position].work, Work::Eval(_))
+        && !(function.is_data_dependent(&eval.axes()) && eval.loads().into_iter().any(looks_up))
         && !function[want.bag].role.is_mutable()
         && uses.writers(want.bag).last().is_none_or(|&last| last < position)
 }

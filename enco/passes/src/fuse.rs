@@ -114,6 +114,7 @@ impl Fuser<'_> {
             let axes = map::apply(&inverse, &function.coordinates(&load.access));
             let value = producer.value.map_indices(&|index| ranges.simplify(&index.at(&axes)));
             let value = match value.as_load() {
+                Some(inner) if repeats_lookups(inner, consumer) => None,
                 Some(inner) if once || !in_update || pads_window(inner, consumer) => merge_guards(inner, load),
                 _ if !load.is_plain() => merge_guards_with_zero_point(&value, load),
                 _ => (once || function.is_constant(&value) || self.is_cheap_to_recompute(&value, consumer, in_update))
@@ -166,6 +167,13 @@ impl Fuser<'_> {
         eval.replace_loads(|load| reads(load).then(|| producer.value.clone()));
         Some(Eval { accumulators: producer.accumulators.clone(), ..eval })
     }
+}
+
+/// Whether the Eval would gather a row element by element, and again for each of its other rows.
+fn repeats_lookups(load: &Load, eval: &Eval) -> bool {
+    let (Some((_, outer)), value) = (eval.extents.split_last(), Expr::from(load.clone())) else { return false };
+    load.lookups.iter().any(|lookup| lookup.value.uses_axis(outer.len()))
+        && (0..outer.len()).any(|axis| !outer[axis].is(1) && !value.uses_axis(axis))
 }
 
 /// Whether all guards are the padding of a sliding window. Those cost a reduction nothing away from the borders.

@@ -96,3 +96,28 @@ fn a_scale_and_a_shift_leave_the_epilogue() {
         "#]],
     );
 }
+
+#[test]
+fn a_row_that_is_gathered_is_not_gathered_again_for_each_row_of_its_reader() {
+    check(
+        "fuse",
+        "input x: f32[3, 4]
+         input table: f32[5]
+         output y: f32[3, 4]
+         const picks: i64[4] = [4, 0, 2, 2]
+         temp row: f32[4]
+         eval row = table[l0 with picks[i0] in 5]
+         eval y = x * row[i1]",
+        expect![[r#"
+            func "f" {
+              input b0: f32[3, 4] "x"
+              input b1: f32[5] "table"
+              output b2: f32[3, 4] "y"
+              const b3: i64[4] = [4, 0, 2, 2]
+              temp b4: f32[4]
+              eval b4[i0] = b1[l0 with b3[i0] in 5]
+              eval b2[i0, i1] = b0[i0, i1] * b4[i1]
+            }
+        "#]],
+    );
+}

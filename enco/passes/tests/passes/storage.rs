@@ -239,3 +239,30 @@ fn a_computed_operand_that_many_rows_read_is_copied_into_panels() {
         "#]],
     );
 }
+
+#[test]
+fn a_table_that_data_looks_up_some_times_is_not_copied() {
+    check(
+        "assign-layouts",
+        "dim d0 defined 0..100
+         input x: f32[2, 4, 6]
+         output y: f32[2, 4]
+         const count: i64[1] = [3]
+         define [d0] = count
+         eval y reduce [d0] { acc0 = 0.0; acc0 <- acc0 + x[i0, i1, l0 with index(i2) in 6]; yield acc0 }",
+        expect![[r#"
+            func "f" {
+              dim d0 defined 0..100
+              input b0: f32[2, 4, 6] "x"
+              output b1: f32[2, 4] "y"
+              const b2: i64[1] = [3]
+              define [d0] = b2
+              eval b1[i0, i1] reduce [d0] {
+                acc0 = 0.0
+                acc0 <- acc0 + b0[i0, i1, l0 with index(i2) in 6]
+                yield acc0
+              }
+            }
+        "#]],
+    );
+}
