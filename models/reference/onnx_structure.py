@@ -203,6 +203,16 @@ def loop_until_small(g: Nested) -> Sequence[str]:
     return g.loop("", np.array(True), {g.input(4): tensor()}, body)
 
 
+@case([[[n, 3], []] for n in (2, 0, 5, 1, 4)])
+def loop_that_outgrows_its_stacks(g: Nested) -> Sequence[str]:
+    x, last = g.input("n", 3), g("Mul", g.number(), 20)
+
+    def body(step: str, _: str, y: str) -> Sequence[str]:
+        return [g("Less", step, last), g("Cos", g("Add", y, x)), y, g("Slice", y, [0], g.listed(last), [1]), step]
+
+    return g.loop("", np.array(True), {x: tensor()}, body)
+
+
 @case(rows(0, 1, 4))
 def loop_with_growing_cache(g: Nested) -> Sequence[str]:
     x = g.input("n", 3)

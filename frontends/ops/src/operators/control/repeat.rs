@@ -6,7 +6,6 @@ use coco::{Control, Dim, Error, Index, Relation, Result, Work};
 use super::slot::{self, Slot};
 use super::{Block, uses_first};
 use crate::graph::{Graph, Tensor};
-use crate::{shape, slicing};
 
 /// When a loop ends.
 pub struct Trips {
@@ -160,7 +159,7 @@ struct Loop {
 enum Stack {
     /// Its size is known on entry, so each step writes its row in place.
     Sized(crate::Variable),
-    /// Each step stores the earlier rows again, with its own.
+    /// Its room doubles when it is full.
     Growing(Slot),
 }
 
@@ -234,10 +233,7 @@ impl Stack {
                     let difference = (old - new) * count.lesser(1);
                     graph.require_equal(&difference, &Index::ZERO, "a stacked result changes its shape")?;
                 }
-                let earlier = slot.read_as(graph, &[std::slice::from_ref(count), &row.shape].concat())?;
-                let row = shape::unsqueeze(graph, row, &[0])?;
-                let rows = slicing::concat(graph, &[&earlier, &row], 0)?;
-                slot.write(graph, &rows)
+                slot.append(graph, row)
             }
         }
     }

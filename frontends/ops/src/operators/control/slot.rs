@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use coco::index::map;
 use coco::{Index, Result, Type};
 
+use super::branch;
 use crate::graph::{Graph, Tensor, Variable};
 use crate::limits::SIZE_LIMIT;
 
@@ -40,9 +41,37 @@ impl Slot {
     pub fn write(&self, graph: &mut Graph, value: &Tensor) -> Result<Vec<(usize, Index)>> {
         let Some(capacity) = self.capacity else { return graph.assign(&self.variable, value).map(|()| Vec::new()) };
         graph.set(&[(capacity, value.elements())])?;
+        self.put(graph, value, &Index::ZERO);
+        Ok(self.extents(&value.shape))
+    }
+
+    /// Adds a row along the first axis, which changes, and gives the dimensions to set afterwards. The earlier rows
+    /// have the same shape. They move only when the room doubles, so a row costs the same however many there are.
+    pub fn append(&self, graph: &mut Graph, row: &Tensor) -> Result<Vec<(usize, Index)>> {
+        let capacity = self.capacity.expect("an axis changes");
+        let shape = [&[&self.shape[0] + 1], &row.shape[..]].concat();
+        let (used, needed) = (&self.shape[0] * row.elements(), Index::product(&shape));
+        let is_full = (&needed - Index::dim(capacity)).greater(0).lesser(1);
+        branch(graph, &is_full, |graph, is_full| {
+            if is_full {
+                let earlier = self.read_as(graph, &[&self.shape[..1], &row.shape].concat())?;
+                graph.set(&[(capacity, &needed * 2)])?;
+                self.put(graph, &earlier, &Index::ZERO);
+            }
+            Ok(Vec::new())
+        })?;
+        self.put(graph, row, &used);
+        Ok(self.extents(&shape))
+    }
+
+    /// Copies the value into the flat variable, from this element on.
+    fn put(&self, graph: &mut Graph, value: &Tensor, start: &Index) {
         let axes = map::identity(value.rank());
-        graph.copy(&value.shape, (value, &axes), (&self.variable.0, &[map::flatten(&axes, &value.shape)]));
-        Ok(self.changing.iter().map(|&(axis, dim)| (dim, value.shape[axis].clone())).collect())
+        graph.copy(&value.shape, (value, &axes), (&self.variable.0, &[map::flatten(&axes, &value.shape) + start]));
+    }
+
+    fn extents(&self, shape: &[Index]) -> Vec<(usize, Index)> {
+        self.changing.iter().map(|&(axis, dim)| (dim, shape[axis].clone())).collect()
     }
 
     pub fn read(&self, graph: &mut Graph) -> Result<Tensor> {
@@ -50,7 +79,7 @@ impl Slot {
     }
 
     /// The value, under other names for its extents.
-    pub fn read_as(&self, graph: &mut Graph, shape: &[Index]) -> Result<Tensor> {
+    fn read_as(&self, graph: &mut Graph, shape: &[Index]) -> Result<Tensor> {
         let axes = map::identity(shape.len());
         let from = if self.capacity.is_some() { vec![map::flatten(&axes, shape)] } else { axes };
         graph.view(&self.variable.0, shape, from)
