@@ -144,6 +144,37 @@ def sampling() -> Iterator[Case]:
         g("MaxRoiPool", x, numbered, pooled_shape=[2, 3], spatial_scale=0.9),
     )
 
+    # Boxes of many sizes, some of them past the image's edge, over enough channels for vectors.
+    g = Onnx()
+    x, corners, images = g.input(3, 9, 10, 12), g("Abs", g.input("n", 4)), g.input("n", dtype=np.int64)
+    boxes = g("MatMul", corners, np.array([[9, 0, 9, 0], [0, 8, 0, 8], [0, 0, 9, 0], [0, 0, 0, 7]], np.float32))
+    numbered = g("Concat", g("Cast", g("Unsqueeze", images, [1]), to=TensorProto.FLOAT), boxes, axis=1)
+    align = partial(g, "RoiAlign", x, boxes, images, output_height=3, output_width=2)
+    yield g.case(
+        "regions_of_many_sizes",
+        align(),
+        align(mode="max"),
+        g("MaxRoiPool", x, numbered, pooled_shape=[3, 2]),
+        runs=[[(3, 9, 10, 12), (n, 4), (n,)] for n in (13, 1)],
+    )
+
+    g = Onnx()
+    x, offsets, mask = g.input(2, 12, 5, 6), g("Mul", g.input(2, 24, 3, 6), 2.5), g.input(2, 12, 3, 6)
+    settings: dict[str, Any] = {"pads": [1, 0, 1, 1], "strides": [2, 1], "group": 3, "offset_group": 2}
+    deformed = g("DeformConv", x, g.weights(6, 4, 3, 2), offsets, g.weights(6), mask, **settings)
+    yield g.case("sampling_many_channels", deformed, g("GridSample", x, g.input(2, 7, 5, 2)))
+
+    # Strides and dilations with and without a common factor, gaps between blocks, and a block near the image's size.
+    g = Onnx()
+    fold = partial(g, "Col2Im")
+    yield g.case(
+        "overlap_add",
+        fold(g.input(2, 2 * 10, 6), [1, 30], [1, 10], strides=[1, 4]),
+        fold(g.input(1, 12, 4 * 3), [15, 20], [4, 3], strides=[3, 6], dilations=[2, 4], pads=[2, 1, 0, 1]),
+        fold(g.input(1, 2 * 13, 3 * 2), [13, 14], [2, 13], strides=[5, 1]),
+        fold(g.input(1, 11, 2), [1, 33], [1, 11], strides=[1, 2], dilations=[1, 3]),
+    )
+
     g = Onnx()
     x = g.input(1, 2, "h", "w")
     yield g.case(

@@ -46,6 +46,13 @@ def scatters() -> Iterator[Case]:
     places = g.random.permutation(2 * 4 * 6)[:12].reshape(1, 2, 2, 3)
     yield g.case("max_unpool", g("MaxUnpool", g.input(1, 2, 2, 3), places, kernel_shape=[2, 2], strides=[2, 2]))
 
+    g = Onnx()
+    pool = [2, 0, 7, *(2, 1), *(0, 0), *(1, 2), *(0, 2), *(1, 1, 0), *(0, 2, 1)]
+    grams: dict[str, Any] = {"pool_int64s": pool, "ngram_counts": [0, 3, 11], "ngram_indexes": [9, *range(8)]}
+    lengths: dict[str, Any] = {"min_gram_length": 1, "max_gram_length": 3, "max_skip_count": 2}
+    counted = g("TfIdfVectorizer", g.input(2, "n", dtype=np.int64), mode="TF", **grams, **lengths)
+    yield g.case("ngrams", counted, runs=[[(2, 40)], [(2, 2)]])
+
     t = Tflite()
     data, numbers = t.input(6, 4), t.input(6, dtype=np.int32)
     some = t("SUB", numbers, 1, dtype=np.int32)
@@ -82,7 +89,7 @@ def totals() -> Iterator[Case]:
 
 
 def sorting() -> Iterator[Case]:
-    """Rounding makes ties. The sizes reach a single search, several, the merge sort, and each after narrowing."""
+    """Rounding makes ties. The sizes reach ranking by pairs, bisection and the merge sort, narrowed or not."""
     g = Onnx()
     x = g("Round", g("Mul", g.input(2, 45, 3), 9.0))
     variants = [(1, 1, 1), (1, 5, 0), (1, 45, 1), (1, 30, 0), (-1, 2, 1), (0, 0, 1)]
@@ -96,6 +103,12 @@ def sorting() -> Iterator[Case]:
     yield g.case("top_k_long", *g.many("TopK", 2, x, [30]), *(y for z in wide for y in g.many("TopK", 2, z, [7])))
 
     g = Onnx()
+    x = g("Round", g("Mul", g.input(2, 1203), 40.0))
+    counts = [(70, 1), (100, 0), (1100, 1)]
+    many = [y for k, largest in counts for y in g.many("TopK", 2, x, [k], largest=largest)]
+    yield g.case("top_k_many", *many, *g.many("TopK", 2, g("Cast", x, to=TensorProto.INT64), [70]))
+
+    g = Onnx()
     x = g("Round", g("Mul", g.input("rows", "n"), 20.0))
     k = g("Add", g.input(1, dtype=np.int64), 1)
     yield g.case(
@@ -103,7 +116,7 @@ def sorting() -> Iterator[Case]:
         *g.many("TopK", 2, x, [3]),
         *g.many("TopK", 2, x, k, largest=0),
         *g.many("TopK", 2, x, g("Shape", x, start=1)),
-        runs=[[(2, 3), (1,)], [(1, 150), (1,)], [(3, 33), (1,)]],
+        runs=[[(2, 3), (1,)], [(1, 150), (1,)], [(3, 33), (1,)], [(2, 700), (1,)]],
     )
 
     t = Tflite()
@@ -158,6 +171,16 @@ def suppression() -> Iterator[Case]:
         runs=[[(2, 30, 4), (2, 3, 30), (1,)], [(2, 1, 4), (2, 3, 1), (1,)]],
     )
 
+    # Most boxes overlap, so it takes several rounds to keep enough, or to run out.
+    g = Onnx()
+    boxes, scores = g.input(1, "n", 4), g.input(1, 2, "n")
+    yield g.case(
+        "suppression_in_rounds",
+        g("NonMaxSuppression", boxes, scores, [30], [0.1]),
+        g("NonMaxSuppression", boxes, g("Round", g("Mul", scores, 30.0)), [40], [0.0], [-20.0]),
+        runs=[[(1, 500, 4), (1, 2, 500)], [(1, 0, 4), (1, 2, 0)], [(1, 70, 4), (1, 2, 70)]],
+    )
+
     t = Tflite()
     a, b = t.input(30, 4), t.input(30)
     results = [*t.many("NON_MAX_SUPPRESSION_V4", 2, a, b, 20, 0.2, 0.1, dtype=np.int32)]
@@ -208,7 +231,14 @@ def spectra() -> Iterator[Case]:
 
     g = Onnx(opset=17)
     x = g.input(2, "n", 1)
-    yield g.case("dft_open", g("DFT", x, onesided=1), runs=[[(2, 16, 1)], [(2, 6, 1)]])
+    yield g.case("dft_open", g("DFT", x, onesided=1), runs=[[(2, n, 1)] for n in (16, 6, 1, 2, 37)])
+
+    g = Onnx()
+    x = g.input("rows", "n", 2)
+    yield g.case("dft_open_inverse", g("DFT", x, inverse=1), runs=[[(3, 128, 2)], [(1, 21, 2)]])
+
+    g = Onnx()
+    yield g.case("dft_prime", g("DFT", g("Cast", g.input(1, 521, 2), to=TensorProto.DOUBLE)))
 
     g = Onnx()
     x = g.input(2, "n", 1)

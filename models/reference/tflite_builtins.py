@@ -109,6 +109,14 @@ def lookups() -> Iterator[Case]:
         *(g("BUCKETIZE", operand, using=buckets, dtype=INT) for operand in (x, rows)),
     )
     g = Tflite()
+    x = g("MUL", g.input(60), 350.0)
+    wanted, keys = g("CAST", x, dtype=INT), list(range(-300, 300, 2))
+    yield g.case(
+        "long_tables",
+        *g.many("HASHTABLE_LOOKUP", 2, wanted, keys, g.weights(300, 2), dtype=[np.float32, np.uint8]),
+        *(g("BUCKETIZE", operand, using=options("Bucketize", boundaries=keys), dtype=INT) for operand in (x, wanted)),
+    )
+    g = Tflite()
     hashes = []
     for width, kind in ((1, 1), (2, 2), (3, 1), (4, 2), (7, 2)):
         weights = [g.input(5)] if width > 1 else []

@@ -25,6 +25,7 @@ mod image {
 mod linear_algebra {
     pub mod determinant;
     pub mod einsum;
+    pub(crate) mod fft;
     pub mod matmul;
     pub mod spectral;
 }
@@ -64,7 +65,8 @@ mod reductions {
     pub mod normalisation;
     pub mod reduction;
     pub mod scan;
-    pub mod sorting;
+    pub mod selection;
+    pub(crate) mod sorting;
 }
 
 mod rng {

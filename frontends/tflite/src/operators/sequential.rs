@@ -2,7 +2,7 @@
 
 use coco::{Op, Result, Type};
 use ops::scan::{self, ScanMode};
-use ops::{compaction, elementwise, ensure, shape, sorting};
+use ops::{compaction, elementwise, ensure, selection, shape};
 
 use crate::node::{Many, Node, One, Row};
 
@@ -14,7 +14,7 @@ pub const ROWS: &[Row] = &[
     }),
     Many("TOPK_V2", |g, n| {
         let (x, k) = (n.input(0)?, g.index(n.input(1)?, "k")?);
-        let [values, positions] = sorting::top_k(g, x, x.axis(-1)?, &k, true)?;
+        let [values, positions] = selection::top_k(g, x, x.axis(-1)?, &k, true)?;
         Ok(vec![values, elementwise::cast(g, &positions, position_type(n)?)?])
     }),
     One("WHERE", |g, n| compaction::nonzero(g, n.input(0)?).and_then(|found| shape::transpose(g, &found, &[1, 0]))),

@@ -3,7 +3,7 @@
 use coco::{Index, Op, Result, Type};
 use ops::nms::{self, Suppression, Threshold};
 use ops::scan::{self, ScanMode};
-use ops::{Graph, Tensor, compaction, determinant, sorting};
+use ops::{Graph, Tensor, compaction, determinant, selection};
 
 use crate::file::decode::required;
 use crate::node::{Many, Node, One, Row};
@@ -35,7 +35,7 @@ pub fn size(graph: &Graph, node: &Node, n: usize, name: &str) -> Result<Option<I
 
 fn top(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     let (x, k) = (node.input(0)?, size(graph, node, 1, "K")?.or(node.stated_int("k")?.map(Index::from)));
-    Ok(sorting::top_k(graph, x, x.axis(node.int("axis", -1)?)?, &required(k, "K")?, node.int("largest", 1)? != 0)?
+    Ok(selection::top_k(graph, x, x.axis(node.int("axis", -1)?)?, &required(k, "K")?, node.int("largest", 1)? != 0)?
         .into())
 }
 

@@ -100,11 +100,13 @@ fn deform_conv(graph: &mut Graph, node: &Node) -> Result<Tensor> {
     let (conv, windows) = convolution(node, node.input(0)?, node.input(1)?, Filter::OutputsFirst)?;
     let (offsets, groups) = (node.input(2)?, node.int("offset_group", 1)?);
     let x = sampling::deformable_im2col(graph, conv.x, &windows, offsets, node.optional(4), groups)?;
+    // The kernel's elements are one more spatial axis, which a single window covers.
     let mut flat = vec![Index::ONE; x.rank()];
-    (flat[0], flat[1]) = (conv.weights.shape[0].clone(), Index::product(&conv.weights.shape[1..]));
+    flat[..3].clone_from_slice(&[&conv.weights.shape[..2], &x.shape[2..3]].concat());
     let weights = shape::reshape(graph, conv.weights, &flat)?;
-    Convolution { x: &x, weights: &weights, bias: node.optional(3), ..conv }
-        .plain(graph, &vec![Window::unpadded(1, 1, 1); windows.len()])
+    let windows: Vec<_> = conv.filter.kernel(&weights)?.into_iter().map(|size| Window::unpadded(size, 1, 1)).collect();
+    let sums = Convolution { x: &x, weights: &weights, bias: node.optional(3), ..conv }.plain(graph, &windows)?;
+    shape::squeeze(graph, &sums, Some(&[2]))
 }
 
 pub fn causal_conv(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {

@@ -4,30 +4,45 @@ use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
-use crate::graph::expr::{apply, choose, equal, int64, less, max, number};
-use crate::graph::subscript::{Subscript, fetch};
+use crate::graph::expr::{apply, at_most, choose, equal, int64, less, max, number};
+use crate::graph::subscript::{Subscript, at, fetch, replacing};
 use crate::graph::{Graph, Tensor};
 use crate::scatter::{Combine, Scatter};
-use crate::{broadcast, shape, slicing};
+use crate::{broadcast, shape, slicing, sorting};
 
-/// For each element, how many of the boundaries it is not below. Those lie along their last axis, and their other
+/// A longer table is searched by bisection. A shorter one is quicker to go through, in vectors.
+const SHORT: i64 = 256;
+
+/// For each element, how many of the boundaries it is not below. Those ascend along their last axis, and their other
 /// axes are the first of `x`.
 pub fn bucketize(graph: &mut Graph, x: &Tensor, boundaries: &Tensor, ty: Type) -> Result<Tensor> {
     check_type(common_type([x, boundaries])?, Op::Add)?;
     let last = boundaries.axis(-1)?;
     ensure!(x.shape.starts_with(&boundaries.shape[..last]), "the boundaries do not suit shape {:?}", x.shape);
-    let boundary = graph.read(boundaries, [map::identity(last), vec![Index::axis(x.rank())]].concat());
-    let passed = apply(Op::Not, less(graph.read_each(x), boundary)).cast(ty);
-    graph.reduce(&x.shape, vec![boundaries.shape[last].clone()], Op::Add, passed, |count| count)
+    let (n, x_here) = (&boundaries.shape[last], graph.read_each(x));
+    let passed = |boundary: Expr| apply(Op::Not, less(&x_here, boundary.cast(x_here.ty())));
+    if graph.ranges.bounds(n).1 > SHORT {
+        let boundary = |position| fetch(boundaries, replacing(map::identity(last + 1), last, position));
+        let counts = sorting::search(graph, &x.shape, n, |position| passed(boundary(position)))?;
+        return elementwise::cast(graph, &counts, ty);
+    }
+    let boundary = graph.load(boundaries, [map::identity(last), vec![Index::axis(x.rank())]].concat());
+    graph.reduce(&x.shape, vec![n.clone()], Op::Add, passed(boundary).cast(ty), |count| count)
 }
 
-/// The row of `values` for each wanted key, or zeros, and whether there is one.
+/// The row of `values` for each wanted key, or zeros, and whether there is one. The keys ascend.
 pub fn find(graph: &mut Graph, wanted: &Tensor, keys: &Tensor, values: &Tensor) -> Result<[Tensor; 2]> {
     common_type([wanted.expect_rank(1, "the list of lookups")?, keys.expect_rank(1, "the list of keys")?])?;
     graph.require_equal(&values.shape[values.axis(0)?], &keys.shape[0], "there is not one row for each key")?;
-    let same = equal(graph.read(wanted, vec![Index::axis(0)]), graph.read(keys, vec![Index::axis(1)]));
-    let term = choose(same, int64(Index::axis(1)), int64(-1));
-    let rows = graph.reduce(&wanted.shape, keys.shape.clone(), Op::Max, term, |row| row)?;
+    let (own, key) = (graph.read_each(wanted), |row: Expr| at!(keys, row).cast(keys.ty.computed()));
+    let rows = if keys.shape[0].fixed().is_some_and(|n| n > SHORT) {
+        let counts = sorting::search(graph, &wanted.shape, &keys.shape[0], |row| at_most(key(row), &own))?;
+        let row = max(graph.load_each(&counts) - int64(1), int64(0));
+        graph.compute(&wanted.shape, choose(equal(&own, key(row.clone())), row, int64(-1)))?
+    } else {
+        let term = choose(equal(&own, graph.read(keys, vec![Index::axis(1)])), int64(Index::axis(1)), int64(-1));
+        graph.reduce(&wanted.shape, keys.shape.clone(), Op::Max, term, |row| row)?
+    };
     let row = graph.load(&rows, vec![Index::axis(0)]);
     let (hit, rest) = (less(int64(-1), &row), (1..values.rank()).map(|axis| Subscript::from(Index::axis(axis))));
     let value = fetch(values, [max(row, int64(0)).into()].into_iter().chain(rest));

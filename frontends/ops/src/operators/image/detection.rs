@@ -7,7 +7,7 @@ use crate::graph::expr::{apply, at_most, both, choose, int64, less, max, min, nu
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::nms::{self, Suppression, Threshold};
-use crate::sorting;
+use crate::selection;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Selection {
@@ -78,7 +78,7 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
         let ranked = choose(found, at!(kept.scores, zero, own, rank), Expr::number(Type::F32, f64::NEG_INFINITY));
         let ranked = graph.compute(&[Index::ONE, (classes * each).into()], ranked)?;
         let most = detections.min(classes * each);
-        let [_, best] = sorting::top_k(graph, &ranked, 1, &most.max(1).into(), true)?;
+        let [_, best] = selection::top_k(graph, &ranked, 1, &most.max(1).into(), true)?;
         let best = at!(best, zero, place.lesser(most.max(1) - 1));
         (slots, class) = (detections, best.clone() / int64(each));
         item = at!(kept.numbers, zero, class, Expr::apply(Op::Rem, [best, int64(each)]));
@@ -92,7 +92,7 @@ pub fn detect(graph: &mut Graph, [encoded, scores, anchors]: [&Tensor; 3], detec
         let kept = nms::suppress(graph, &boxes, &best, &rules(detections))?;
         let winner = max(at!(kept.numbers, zero, zero, Index::axis(0)), int64(0));
         let own = graph.compute(&[detections.into(), classes.into()], at!(scores, zero, place, winner))?;
-        let [_, ranked] = sorting::top_k(graph, &own, 1, &most.into(), true)?;
+        let [_, ranked] = selection::top_k(graph, &own, 1, &most.into(), true)?;
         let (detection, rank) = (&place / each, &place % each);
         (slots, item) = (detections * each, at!(kept.numbers, zero, zero, detection));
         class = at!(ranked, detection, min(int64(&rank), int64(most - 1)));

@@ -142,14 +142,41 @@ pub fn col2im(graph: &mut Graph, x: &Tensor, windows: &[Window], space: &[Index]
     let leading = [x.shape[0].clone(), &x.shape[1] / Index::product(&kernel)];
     graph.require_equal(&x.shape[2], &Index::product(&counts), "the number of blocks does not suit the image")?;
     let x = crate::shape::reshape(graph, x, &[&leading[..], &kernel, &counts].concat())?;
-    let axes = map::identity(rank + space.len());
-    let (mut at, mut astray) = ([&axes[..2], &axes[rank..]].concat(), Index::ZERO);
-    for (n, (window, sweep)) in windows.iter().zip(&sweeps).enumerate() {
-        let start = &axes[2 + n] - window.source(sweep, &Index::ZERO, &axes[rank + n]);
-        astray = astray + &start % window.stride;
-        at.push(start / window.stride);
+    // A pixel is a step of the window and a phase within the stride. Only evenly spaced taps reach a phase.
+    let (axes, mut astray) = (map::identity(rank + 2 * space.len()), Index::ZERO);
+    let [mut phases, mut steps, mut reduction, mut taps, mut blocks] = std::array::from_fn(|_| Vec::new());
+    for (n, (&Window { size, stride, dilation, .. }, sweep)) in windows.iter().zip(&sweeps).enumerate() {
+        let [phase, step, turn] = [0, 1, 2].map(|which| &axes[2 + which * space.len() + n]);
+        let (common, inverse) = gcd_with_cofactor(dilation, stride);
+        let (spacing, hop) = (stride / common, dilation / common);
+        let phase = phase + &sweep.before;
+        let first = &phase / common % spacing * inverse.rem_euclid(spacing) % spacing;
+        let latest = step + (&phase - &first * dilation) / stride;
+        let (mut turn, mut turns) = (turn.clone(), Index::from(size).div_ceil(spacing));
+        if sweep.count.fixed().is_some_and(|count| 2 * count < turns.constant()) {
+            // Most taps would belong to windows past the last.
+            (turn, turns) = (turn + (&latest + 1 - &sweep.count).greater(0).div_ceil(hop), sweep.count.clone());
+        }
+        astray = astray + phase % common;
+        phases.push(space[n].lesser(stride));
+        steps.push(space[n].div_ceil(stride));
+        reduction.push(turns);
+        taps.push(first + &turn * spacing);
+        blocks.push(latest - turn * hop);
     }
-    let element = x.load_or(at, Scalar::zero(ty), rank..x.rank()).cast(ty.computed());
+    let element = x.load_or([&axes[..2], &taps, &blocks].concat(), Scalar::zero(ty), 2..x.rank()).cast(ty.computed());
     let term = choose(equal(Expr::index(astray), Expr::constant(0)), element.clone(), number(&element, 0));
-    graph.reduce(&[&leading[..], space].concat(), kernel, Op::Add, term, |sum| sum.cast(ty))
+    let sums = graph.reduce(&[&leading[..], &phases, &steps].concat(), reduction, Op::Add, term, |sum| sum.cast(ty))?;
+    let strided = || axes[2..rank].iter().zip(windows).map(|(pixel, window)| (pixel, window.stride));
+    let from = strided().map(|(pixel, stride)| pixel % stride).chain(strided().map(|(pixel, stride)| pixel / stride));
+    graph.view(&sums, &[&leading[..], space].concat(), axes[..2].iter().cloned().chain(from).collect())
+}
+
+/// The greatest common divisor, and a number whose product with `a` leaves that modulo `b`.
+fn gcd_with_cofactor(a: i64, b: i64) -> (i64, i64) {
+    let (mut old, mut new) = ((a, 1), (b, 0));
+    while new.0 != 0 {
+        (old, new) = (new, (old.0 % new.0, old.1 - old.0 / new.0 * new.1));
+    }
+    old
 }

@@ -1,12 +1,13 @@
 //! Reads images between their pixels, at places that other tensors hold. Channels come first.
 
-use coco::expr::Lookup;
-use coco::index::{Var, map};
+use coco::index::map;
 use coco::{Error, Expr, Index, Op, Result, Type};
 
 use crate::elementwise::{check_type, common_type};
 use crate::graph::expr::{apply, both, choose, less, max, min, number};
+use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor};
+use crate::shape;
 use crate::window::{Window, sweeps};
 
 /// The most pixels that one sample may blend.
@@ -63,18 +64,9 @@ impl Interpolation {
         }
     }
 
-    /// The image's value at a place for each of its spatial axes. `at` is the batch and the channel, and may use
-    /// `lookups`.
-    pub(crate) fn sample(
-        self,
-        x: &Tensor,
-        at: Vec<Index>,
-        lookups: Vec<Lookup>,
-        places: &[Expr],
-        outside: Outside,
-    ) -> Expr {
-        let [place, inner @ ..] = places else { return x.look_up(at, lookups).cast(x.ty.computed()) };
-        let extent = &x.shape[at.len()];
+    /// The value of `pixel` at a place along each of the spatial `extents`.
+    fn sample(self, pixel: &dyn Fn(Vec<Expr>) -> Expr, extents: &[Index], places: &[Expr], outside: Outside) -> Expr {
+        let ([place, inner @ ..], [extent, others @ ..]) = (places, extents) else { return pixel(Vec::new()) };
         let term = |(position, weight): (Expr, Expr)| {
             let mirrored = |period: Index, last: Index| {
                 let turn = Expr::apply(Op::FloorMod, [position.clone(), Expr::index(period)]);
@@ -85,9 +77,7 @@ impl Interpolation {
                 Outside::Reflect => mirrored((extent * 2 - 2).greater(1), extent * 2 - 2),
                 Outside::Symmetric => mirrored(extent * 2, extent * 2 - 1),
             };
-            let at = [&at[..], &[Var::Lookup(lookups.len()).into()]].concat();
-            let lookups = [&lookups[..], &[Lookup { value, extent: extent.clone() }]].concat();
-            let mut term = self.sample(x, at, lookups, inner, outside);
+            let mut term = self.sample(&|rest| pixel([vec![value.clone()], rest].concat()), others, inner, outside);
             if self != Interpolation::Nearest {
                 term = weight.cast(term.ty()) * term;
             }
@@ -107,6 +97,35 @@ impl Interpolation {
             return Err(Error::unsupported(format!("a sample would blend more than {BLEND_LIMIT} pixels")));
         }
         x.shape[2..].iter().try_for_each(|extent| graph.require_order(&Index::ONE, extent, "the image is empty"))
+    }
+}
+
+/// Images to take pixels from: a tensor, or a copy of it whose channels come last, so that vectors can take them.
+pub(crate) struct Images {
+    pixels: Tensor,
+    channel_axis: usize,
+}
+
+impl Images {
+    /// About `reads` pixels will be taken, each with its channels.
+    pub fn new(graph: &mut Graph, x: &Tensor, reads: &Index) -> Result<Images> {
+        /// Fewer channels fill too little of a vector.
+        const LEAST_CHANNELS: i64 = 8;
+        let pixels = &x.shape[0] * Index::product(&x.shape[2..]);
+        let [reads, pixels, channels] = [reads, &pixels, &x.shape[1]].map(|count| graph.ranges.typical(count));
+        // Copying a pixel costs about as much as reading it without vectors.
+        if reads < pixels || channels < LEAST_CHANNELS {
+            return Ok(Images { pixels: x.clone(), channel_axis: 1 });
+        }
+        // No pass undoes a copy into a variable.
+        let moved = shape::move_axis(graph, x, 1, x.rank() - 1)?;
+        Ok(Images { pixels: graph.variable_from(&moved)?.0, channel_axis: x.rank() - 1 })
+    }
+
+    pub fn pixel(&self, image: impl Into<Subscript>, channel: &Index, positions: Vec<Expr>) -> Expr {
+        let mut at: Vec<Subscript> = [image.into()].into_iter().chain(positions.into_iter().map(Into::into)).collect();
+        at.insert(self.channel_axis, channel.clone().into());
+        fetch(&self.pixels, at).cast(self.pixels.ty.computed())
     }
 }
 
@@ -135,7 +154,9 @@ pub fn grid_sample(
         }
     };
     let places: Vec<Expr> = (2..rank).map(place).collect();
-    let value = interpolation.sample(x, axes[..2].to_vec(), Vec::new(), &places, outside);
+    let images = Images::new(graph, x, &Index::product(&grid.shape[..rank - 1]))?;
+    let value =
+        interpolation.sample(&|at| images.pixel(axes[0].clone(), &axes[1], at), &x.shape[2..], &places, outside);
     graph.compute(&[&x.shape[..2], &grid.shape[1..rank - 1]].concat(), value.cast(x.ty))
 }
 
@@ -154,7 +175,7 @@ pub fn affine_grid(graph: &mut Graph, maps: &Tensor, image: &[Index], corners: b
     graph.compute(&[&image[..1], &image[2..], &[count]].concat(), value.cast(maps.ty))
 }
 
-/// What each element of a moved window sees: the axes are batch, channel and kernel element as one, then the window's
+/// What each element of a moved window sees: the axes are batch, channel and kernel element, then the window's
 /// position. Each of `groups` runs of channels has its own offsets and its own mask, by which it is multiplied.
 pub fn deformable_im2col(
     graph: &mut Graph,
@@ -178,16 +199,21 @@ pub fn deformable_im2col(
         let fault = "the offsets or the mask do not suit the windows";
         graph.require_shape(tensor, "an operand", &shaped(&size * groups * each), fault)?;
     }
-    let axes = map::identity(x.rank());
-    let (channel, element) = (&axes[1] / &size, &axes[1] % &size);
-    let row = &channel / (&x.shape[1] / groups).greater(1) * &size + &element;
-    let read = |tensor: &Tensor, row: Index| graph.read(tensor, [&axes[..1], &[row], &axes[2..]].concat());
+    let images = Images::new(graph, x, &Index::product(&shaped(&size * (1 << rank))))?;
+    // The channels of a group have an axis of their own, along which the places stay the same.
+    let (axes, each) = (map::identity(x.rank() + 2), &x.shape[1] / groups);
+    let (channel, element, position) = (&axes[1] * &each + &axes[2], &axes[3], &axes[4..]);
+    let row = &axes[1] * &size + element;
+    let read = |tensor: &Tensor, row: Index| graph.read(tensor, [&axes[..1], &[row], position].concat());
     let place = |(n, tap): (usize, &Index)| {
-        Expr::index(windows[n].source(&sweeps[n], &axes[2 + n], tap)).cast(ty.computed())
+        Expr::index(windows[n].source(&sweeps[n], &position[n], tap)).cast(ty.computed())
             + read(offsets, &row * rank + n as i64)
     };
-    let places: Vec<Expr> = map::unflatten(&element, &kernel).iter().enumerate().map(place).collect();
-    let value = Interpolation::Linear.sample(x, vec![axes[0].clone(), channel], Vec::new(), &places, Outside::Zero);
+    let places: Vec<Expr> = map::unflatten(element, &kernel).iter().enumerate().map(place).collect();
+    let pixel = |at| images.pixel(axes[0].clone(), &channel, at);
+    let value = Interpolation::Linear.sample(&pixel, &x.shape[2..], &places, Outside::Zero);
     let value = mask.into_iter().fold(value, |value, mask| value * read(mask, row.clone()));
-    graph.compute(&shaped(&x.shape[1] * size), value.cast(ty))
+    let rest = &shaped(size)[1..];
+    let samples = graph.compute(&[&[x.shape[0].clone(), groups.into(), each], rest].concat(), value.cast(ty))?;
+    shape::reshape(graph, &samples, &[&x.shape[..2], rest].concat())
 }

@@ -6,7 +6,7 @@ use crate::elementwise::{self, check_type};
 use crate::graph::expr::{apply, at_most, choose, equal, int64, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
-use crate::{control, shape, sorting};
+use crate::{control, selection, shape};
 
 /// Of each matrix in the last two axes.
 pub fn determinant(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
@@ -21,7 +21,7 @@ pub fn determinant(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
         let (a, step) = (&carried[0], int64(step));
         let size = apply(Op::Abs, at!(a, item, row, step));
         let sizes = graph.compute(&shape[..2], choose(at_most(&step, int64(&row)), size, Expr::number(ty, -1.0)))?;
-        let [_, pivots] = sorting::top_k(graph, &sizes, 1, &Index::ONE, true)?;
+        let [_, pivots] = selection::top_k(graph, &sizes, 1, &Index::ONE, true)?;
         let chosen = at!(pivots, item, Index::ZERO);
         let pivot = at!(a, item, chosen, step);
         // The pivot's row changes places with this step's, which no later step reads.

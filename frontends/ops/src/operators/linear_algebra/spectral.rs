@@ -1,4 +1,4 @@
-//! Fourier transforms, as matrix products, and the windows and filter banks that go with them.
+//! Fourier transforms, as matrix products where the length allows, and the windows and filter banks that go with them.
 //!
 //! A signal's last axis has 1 element if it is real, or 2 for its real and imaginary parts.
 
@@ -11,17 +11,17 @@ use crate::elementwise::{self, check_type, common_type};
 use crate::graph::expr::{apply, at_most, choose, either, equal, int64, less};
 use crate::graph::subscript::{at, require_scalar};
 use crate::graph::{Graph, Tensor};
-use crate::shape;
+use crate::{fft, shape};
 
 /// A longer transform is split in two. That saves arithmetic, but costs a pass over the data and thinner products.
 const LONGEST_WHOLE: i64 = 128;
-/// A longer transform that does not split reads a table of its roots of unity, and never holds its whole matrix.
+/// A longer transform that does not split is left to [`fft`].
 const LONGEST_MATRIX: i64 = 512;
 /// A tiny angle by which the real roots of unity are turned. The first and the middle bin of a real signal have no
 /// imaginary part, and in training a negative one has the phase π. But exporters write `atan2` so that it gives -π
 /// unless the imaginary part is above 0, which this makes it. ONNX Runtime's rounding errors do the same, unless the
 /// length is a power of two.
-const PHASE_BIAS: f64 = 1.0 / (1_u64 << 40) as f64;
+pub(crate) const PHASE_BIAS: f64 = 1.0 / (1_u64 << 40) as f64;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fourier {
@@ -35,7 +35,7 @@ fn roots(graph: &mut Graph, ty: Type, n: &Index, inverse: bool) -> Result<Tensor
     let real = |index: Index| int64(index).cast(Type::F64);
     let angle = real(Index::axis(0)) * Expr::number(Type::F64, if inverse { TAU } else { -TAU }) / real(n.clone());
     let (cosine, mut sine) = (apply(Op::Cos, angle.clone()), apply(Op::Sin, angle));
-    if !inverse && n.fixed().is_none_or(|n| n.count_ones() != 1) {
+    if !inverse && n.constant().count_ones() != 1 {
         let leaning = cosine.clone() * Expr::number(Type::F64, -PHASE_BIAS);
         sine = choose(equal(int64(Index::axis(0) * 2 % n), int64(0)), leaning, sine);
     }
@@ -47,10 +47,14 @@ fn roots(graph: &mut Graph, ty: Type, n: &Index, inverse: bool) -> Result<Tensor
 /// The first `bins` bins of each row of `[rows, n, parts]`, unscaled, as `[rows, bins, 2]`.
 fn rows(graph: &mut Graph, x: &Tensor, bins: &Index, inverse: bool) -> Result<Tensor> {
     let (count, n, parts) = (&x.shape[0], &x.shape[1], &x.shape[2]);
-    let [row, first, second, third, fourth] = std::array::from_fn(Index::axis);
-    let (table, shape) = (roots(graph, x.ty, n, inverse)?, [count.clone(), bins.clone(), 2.into()]);
+    let [row, first, second, third] = std::array::from_fn(Index::axis);
     let long = n.fixed().filter(|&n| n > LONGEST_WHOLE);
-    if let Some(a) = long.and_then(|n| (2..=n.isqrt()).rfind(|a| n % a == 0)) {
+    let factor = long.and_then(|n| (2..=n.isqrt()).rfind(|a| n % a == 0));
+    if factor.is_none() && n.fixed().is_none_or(|n| n > LONGEST_MATRIX) {
+        return fft::rows(graph, x, bins, inverse);
+    }
+    let (table, shape) = (roots(graph, x.ty, n, inverse)?, [count.clone(), bins.clone(), 2.into()]);
+    if let Some(a) = factor {
         // Sample `i * b + j` reaches bin `k + a * l` by a transform over `i`, a rotation, and a transform over `j`.
         let b = n / a;
         let from = vec![&row / &b, &first * &b + &row % &b, second.clone()];
@@ -64,10 +68,6 @@ fn rows(graph: &mut Graph, x: &Tensor, bins: &Index, inverse: bool) -> Result<Te
         let turned = shape::reshape(graph, &turned, &[count * a, b, 2.into()])?;
         let outer = rows(graph, &turned, &bins.div_ceil(a), inverse)?;
         return graph.view(&outer, &shape, vec![row * a + &first % a, first / a, second]);
-    }
-    if n.fixed().is_none_or(|n| n > LONGEST_MATRIX) {
-        let term = at!(x, row, third, fourth) * at!(table, &first * &third % n, fourth, second);
-        return graph.reduce(&shape, vec![n.clone(), parts.clone()], Op::Add, term, |sum| sum);
     }
     let root = at!(table, (&row / parts) * (&first / 2) % n, &row % parts, &first % 2);
     let matrix = graph.compute(&[n * parts, bins * 2], root)?;

@@ -29,6 +29,21 @@ pub(crate) fn positions(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     graph.view(&kept.0, &[count], map::identity(1))
 }
 
+/// As [`positions`], for a list in which few are true. It looks one by one only at the blocks that hold any.
+pub(crate) fn sparse_positions(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
+    const BLOCK: i64 = 16;
+    let (n, place, member) = (&x.shape[0], Index::axis(0), Index::axis(1));
+    let padded = x.load_or(vec![place.clone()], false.into(), [0]).cast(Type::I32);
+    let padded = graph.compute(&[n.div_ceil(BLOCK) * BLOCK], padded)?;
+    let padded = shape::reshape(graph, &padded, &[n.div_ceil(BLOCK), BLOCK.into()])?;
+    let any = graph.reduce(&padded.shape[..1], vec![BLOCK.into()], Op::Max, at!(padded, place, member), |any| any)?;
+    let blocks = positions(graph, &any)?;
+    let members = take(graph, &padded, 0, &blocks)?;
+    let found = positions(graph, &members)?;
+    let [block, offset] = [Op::Div, Op::Rem].map(|op| Expr::apply(op, [at!(found, place), int64(BLOCK)]));
+    graph.compute(&found.shape, at!(blocks, block) * int64(BLOCK) + offset)
+}
+
 /// The coordinates of the elements that are not zero, as `[rank, count]`.
 pub fn nonzero(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
     let numbers = positions(graph, x)?;

@@ -10,7 +10,7 @@ use crate::graph::{Graph, Tensor};
 use crate::indexing::{gather_elements, position};
 use crate::qdq::packed::Codes;
 use crate::reduction::{self, Reduction};
-use crate::{broadcast, matmul, shape, slicing, sorting};
+use crate::{broadcast, matmul, selection, shape, slicing};
 
 /// The experts of each token, and the share of each in its result. Both have a row for each token.
 pub struct Route {
@@ -31,7 +31,7 @@ impl Route {
         let wide = check_type(logits.expect_rank(2, "the router's result")?.ty, Op::Exp)?.computed();
         let (logits, experts) = (cast(graph, logits, wide)?, &logits.shape[1]);
         let backwards = slicing::reverse(graph, &logits, &[1])?;
-        let [_, found] = sorting::top_k(graph, &backwards, 1, &count.into(), true)?;
+        let [_, found] = selection::top_k(graph, &backwards, 1, &count.into(), true)?;
         let choices = graph.compute(&found.shape, int64(experts - 1) - position(graph, &found, map::identity(2))?)?;
         let weights = match weights {
             Some(weights) => cast(graph, weights, wide).and_then(|own| broadcast::to(graph, &own, &logits.shape))?,
