@@ -4,6 +4,7 @@
 //! such as cancelling a quotient against a remainder, is done by [`Ranges`].
 
 pub mod map;
+mod memo;
 mod ranges;
 mod simplify;
 #[cfg(test)]
@@ -160,7 +161,8 @@ impl Index {
         Atom::Call(func, Arc::new([a, b])).into()
     }
 
-    fn sum(mut terms: Vec<Term>, mut constant: i64) -> Index {
+    /// The terms may come in any order, and may lack atoms.
+    pub fn sum(mut terms: Vec<Term>, mut constant: i64) -> Index {
         terms.sort();
         terms.dedup_by(|next, kept| {
             let same = next.atoms == kept.atoms;
@@ -228,22 +230,44 @@ impl Index {
         (Index::sum(with, 0), Index { terms: without, constant: self.constant })
     }
 
-    /// Rebuilds the polynomial with each atom replaced.
-    fn map_atoms(&self, replace: &mut impl FnMut(&Atom) -> Index) -> Index {
-        let mut terms = Vec::with_capacity(self.terms.len());
-        for term in &self.terms {
-            let product =
-                term.atoms.iter().fold(Index::from(term.coefficient), |product, atom| product * replace(atom));
-            terms.extend(product.all_terms());
+    /// The polynomial with the atoms replaced for which `replace` gives something, if there are any.
+    fn map_atoms(&self, replace: &mut impl FnMut(&Atom) -> Option<Index>) -> Option<Index> {
+        let mut changed: Option<Index> = None;
+        for (n, term) in self.terms.iter().enumerate() {
+            let (mut kept, mut product) = (SmallVec::<[&Atom; 4]>::new(), None::<Index>);
+            for atom in &term.atoms {
+                match replace(atom) {
+                    Some(value) => product = product.into_iter().chain([value]).reduce(multiply),
+                    None => kept.push(atom),
+                }
+            }
+            let Some(product) = product else {
+                changed.iter_mut().for_each(|sum| sum.terms.push(term.clone()));
+                continue;
+            };
+            let sum = changed.get_or_insert_with(|| Index { terms: self.terms[..n].to_vec(), ..*self });
+            let product = kept.into_iter().fold(product * term.coefficient, |product, atom| product * atom.clone());
+            sum.terms.extend(product.terms);
+            sum.constant = sum.constant.saturating_add(product.constant);
         }
-        Index::sum(terms, self.constant)
+        changed.map(|sum| Index::sum(sum.terms, sum.constant))
     }
 
     /// Replaces, all at once, the variables for which `value` gives something.
     pub fn substitute(&self, value: &impl Fn(Var) -> Option<Index>) -> Index {
+        self.substituted(value).unwrap_or_else(|| self.clone())
+    }
+
+    /// `None` if `value` gives nothing for any of its variables.
+    fn substituted(&self, value: &impl Fn(Var) -> Option<Index>) -> Option<Index> {
         self.map_atoms(&mut |atom| match atom {
-            Atom::Var(var) => value(*var).unwrap_or_else(|| (*var).into()),
-            Atom::Call(func, args) => Index::call(*func, args[0].substitute(value), args[1].substitute(value)),
+            Atom::Var(var) => value(*var),
+            Atom::Call(func, args) => match args.each_ref().map(|arg| arg.substituted(value)) {
+                [None, None] => None,
+                [a, b] => {
+                    Some(Index::call(*func, a.unwrap_or_else(|| args[0].clone()), b.unwrap_or_else(|| args[1].clone())))
+                }
+            },
         })
     }
 
@@ -263,15 +287,18 @@ impl Index {
 
     /// The number of atoms, at any depth.
     pub fn size(&self) -> usize {
-        let size = |atom: &Atom| match atom {
-            Atom::Var(_) => 1,
-            Atom::Call(_, args) => 2 + args[0].size() + args[1].size(),
-        };
-        self.terms.iter().flat_map(|term| &term.atoms).map(size).sum()
+        self.terms.iter().flat_map(|term| &term.atoms).map(Atom::size).sum()
     }
 }
 
 impl Atom {
+    fn size(&self) -> usize {
+        match self {
+            Atom::Var(_) => 1,
+            Atom::Call(_, args) => 2 + args[0].size() + args[1].size(),
+        }
+    }
+
     pub fn any_var(&self, test: &mut impl FnMut(Var) -> bool) -> bool {
         match self {
             Atom::Var(var) => test(*var),
@@ -325,6 +352,9 @@ fn add(mut a: Index, b: Index) -> Index {
     if b.terms.is_empty() {
         return a;
     }
+    if a.terms.is_empty() {
+        return Index { constant: a.constant, ..b };
+    }
     a.terms.extend(b.terms);
     Index::sum(a.terms, a.constant)
 }
@@ -332,6 +362,7 @@ fn add(mut a: Index, b: Index) -> Index {
 fn multiply(a: Index, b: Index) -> Index {
     let (mut scaled, factor) = match (a.fixed(), b.fixed()) {
         (Some(0), _) | (_, Some(0)) => return Index::ZERO,
+        (_, Some(1)) => return a,
         (_, Some(factor)) => (a, factor),
         (Some(factor), _) => (b, factor),
         (None, None) => {

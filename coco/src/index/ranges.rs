@@ -1,5 +1,6 @@
 //! The ranges of variables, and what can be proved from them. A `false` only means that no proof was found.
 
+use super::memo::Memo;
 use super::{Atom, Func, Index, Var};
 
 /// How many atoms one proof may eliminate. It trades compile time against proofs about deeply nested extents.
@@ -71,7 +72,7 @@ impl Ranges {
         (narrow(low), narrow(high))
     }
 
-    fn atom_bounds(&self, atom: &Atom) -> (i64, i64) {
+    pub(super) fn atom_bounds(&self, atom: &Atom) -> (i64, i64) {
         match atom {
             Atom::Var(Var::Dim(n)) => self.dims.get(*n).copied().unwrap_or((0, i64::MAX)),
             Atom::Var(var) => (0, self.extent(*var).map_or(i64::MAX, |extent| self.bounds(extent).1.max(1) - 1)),
@@ -111,15 +112,21 @@ impl Ranges {
         a == b || self.simplify(&(a - b)).is(0)
     }
 
-    /// Proves `index >= 0` by replacing one atom at a time with its worst-case bound. Later variables go first, since
-    /// their bounds may contain earlier ones, which can then cancel.
+    /// Proves `index >= 0`, with at most `depth` eliminations.
     fn prove(&self, index: &Index, depth: u32) -> bool {
+        thread_local!(static PROOFS: Memo<u32, bool> = Memo::default());
         let (low, high) = self.bounds(index);
         if low >= 0 || high < 0 || depth == 0 {
             return low >= 0;
         }
+        self.memoised(&PROOFS, depth, index, || self.eliminate(index, depth))
+    }
+
+    /// Replaces one atom with its worst-case bound, and proves the rest. Later variables go first, since their bounds may
+    /// contain earlier ones, which can then cancel.
+    fn eliminate(&self, index: &Index, depth: u32) -> bool {
         let atoms = index.terms.iter().flat_map(|term| &term.atoms);
-        let Some(atom) = atoms.max_by_key(|atom| (atom.last_var(), Index::from((*atom).clone()).size())) else {
+        let Some(atom) = atoms.max_by_key(|atom| (atom.last_var(), atom.size())) else {
             return false;
         };
         let (k, rest) = index.factor_out(atom);
@@ -130,7 +137,9 @@ impl Ranges {
             None => return false,
         };
         // A coefficient that has saturated would make the proof unsound.
-        let exact = |index: &Index| index.all_terms().all(|term| term.coefficient.unsigned_abs() < 1 << 60);
+        let exact = |index: &Index| {
+            index.terms.iter().map(|term| term.coefficient).chain([index.constant]).all(|n| n.unsigned_abs() < 1 << 60)
+        };
         let holds = |index: Index| exact(&index) && self.prove(&index, depth - 1);
         let holds_at = |value: &Index| holds(&k * value + &rest);
         match atom {

@@ -1,5 +1,6 @@
 //! Simplifies `div` and `mod`: first by identities that always hold, then by those that need the variables' ranges.
 
+use super::memo::Memo;
 use super::{Atom, Func, Index, Ranges, Term};
 
 fn gcd(a: i64, b: i64) -> i64 {
@@ -10,6 +11,19 @@ impl Index {
     /// `(q, r)` such that the index is `q * divisor + r`, where `q` takes the terms that the divisor's leading term
     /// divides. A fixed divisor must be positive, and leaves a constant below it.
     fn long_division(&self, divisor: &Index) -> (Index, Index) {
+        if let Some(divisor) = divisor.fixed() {
+            let mut quotient = Index::from(self.constant.div_euclid(divisor));
+            let mut rest = Index::from(self.constant.rem_euclid(divisor));
+            for mut term in self.terms.iter().cloned() {
+                if term.coefficient % divisor == 0 {
+                    term.coefficient /= divisor;
+                    quotient.terms.push(term);
+                } else {
+                    rest.terms.push(term);
+                }
+            }
+            return (quotient, rest);
+        }
         let leading = divisor.all_terms().max_by_key(|term| term.atoms.len()).expect("the divisor is not zero");
         let (mut quotient, mut rest) = (Index::ZERO, self.clone());
         let divide = |term: &Term| {
@@ -24,10 +38,6 @@ impl Index {
             let Some(part) = rest.terms.iter().filter_map(divide).max_by_key(|term| term.atoms.len()) else { break };
             rest = rest - divisor * part.clone();
             quotient = quotient + part;
-        }
-        if let Some(divisor) = divisor.fixed() {
-            quotient = quotient + rest.constant.div_euclid(divisor);
-            rest.constant = rest.constant.rem_euclid(divisor);
         }
         (quotient, rest)
     }
@@ -90,14 +100,18 @@ pub(super) fn divide(func: Func, a: Index, b: Index) -> Index {
 impl Ranges {
     /// An index with the same value throughout the ranges, and as few calls as can be found.
     pub fn simplify(&self, index: &Index) -> Index {
+        thread_local!(static CALLS: Memo<(), Option<Index>> = Memo::default());
         let simple = index.map_atoms(&mut |atom| match atom {
-            Atom::Var(var) => match self.bounds(&(*var).into()) {
-                (low, high) if low == high => low.into(),
-                _ => (*var).into(),
-            },
-            Atom::Call(func, args) => self.call(*func, self.simplify(&args[0]), self.simplify(&args[1])),
+            Atom::Var(_) => {
+                let (low, high) = self.atom_bounds(atom);
+                (low == high).then(|| low.into())
+            }
+            Atom::Call(func, args) => self.memoised(&CALLS, (), &atom.clone().into(), || {
+                let simple = self.call(*func, self.simplify(&args[0]), self.simplify(&args[1]));
+                (simple.as_atom() != Some(atom)).then_some(simple)
+            }),
         });
-        self.recombine(simple)
+        self.recombine(simple.unwrap_or_else(|| index.clone()))
     }
 
     pub fn simplify_all(&self, indices: &[Index]) -> Vec<Index> {

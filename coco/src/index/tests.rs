@@ -126,3 +126,15 @@ fn a_strided_window_stays_inside_an_open_extent() {
     assert!(ranges.within(&position, &Index::dim(0)));
     assert!(!ranges.within(&(position + 1), &Index::dim(0)));
 }
+
+#[test]
+fn an_answer_for_some_bounds_is_not_given_for_others() {
+    let (half, rest) = (Index::dim(0) / 2, Index::dim(0) % 8);
+    for _ in 0..2 {
+        for (least, most) in [(0, 7), (0, 99), (1, 99)] {
+            let ranges = Ranges { dims: Bounds::from_iter([(least, most)]), ..Ranges::default() };
+            assert_eq!(ranges.simplify(&rest) == Index::dim(0), most < 8);
+            assert_eq!(ranges.less(&half, &Index::dim(0)), least > 0);
+        }
+    }
+}
