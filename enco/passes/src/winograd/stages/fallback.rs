@@ -40,7 +40,9 @@ impl Stages<'_> {
         let load = window.as_load().expect("it is a load").clone();
         let stored = Expr::from(Load { guards, fill: f32::INFINITY.into(), ..load });
         let most = Expr::number(Type::F32, MOST_CONTRAST * (steps[0] * steps[1]) as f64);
-        let excess = acc(0) - (acc(1) + Expr::constant(bias_energy)) * most;
+        // In a bag, it lets layers of one shape share their kernel.
+        let bias_energy = self.constant(Vec::new(), [bias_energy]);
+        let excess = acc(0) - (acc(1) + self.function.load(bias_energy, Vec::new())) * most;
         let folds = vec![(Op::Add, window), (Op::Min, stored)];
         let excesses = self.reduce(&[&height, &width], steps.map(Index::from).into(), folds, excess);
 
@@ -57,12 +59,8 @@ impl Stages<'_> {
     pub(super) fn fall_back(&mut self, transformed: ObjectId, is_accurate: Expr) {
         let (first, batch) = (self.evals.len(), std::mem::take(&mut self.batch));
         let [y, x, input, output, down, across] = self.axes();
-        let [rows, columns] = self.transforms.map(|transform| {
-            let bytes: Vec<u8> = transform.recovery().into_iter().flat_map(f32::to_le_bytes).collect();
-            let shape = vec![transform.taps.into(); 2];
-            let bag = self.function.add_bag(Bag::new(Type::F32, shape, Role::Constant(bytes.into())));
-            self.function.add_whole(bag)
-        });
+        let [rows, columns] =
+            self.transforms.map(|transform| self.constant(vec![transform.taps.into(); 2], transform.recovery()));
         let load = |object, indices: &[&Index]| self.load(object, indices);
         let factor = load(rows, &[&y, &down]) * load(columns, &[&x, &across]);
         let term = factor * load(transformed, &[&down, &across, &input, &output]);
@@ -80,5 +78,11 @@ impl Stages<'_> {
         self.evals.push(self.convolution.direct(&self.batch, &self.image, self.results(), weight, &self.outer()));
         let condition = Expr::apply(Op::Not, [is_accurate]);
         self.evals[first..].iter_mut().for_each(|eval| eval.condition = Some(condition.clone()));
+    }
+
+    fn constant(&mut self, shape: Vec<Index>, elements: impl IntoIterator<Item = f32>) -> ObjectId {
+        let bytes: Vec<u8> = elements.into_iter().flat_map(f32::to_le_bytes).collect();
+        let bag = self.function.add_bag(Bag::new(Type::F32, shape, Role::Constant(bytes.into())));
+        self.function.add_whole(bag)
     }
 }
