@@ -1,5 +1,7 @@
 //! Writing a kernel's statements in terms of coco's indices, with the range of every loop counter known.
 
+use std::collections::BTreeMap;
+
 use coco::index::{Atom, Func, Term, Var};
 use coco::spec::Device;
 use coco::{Index, Op, Ranges, Scalar, Type};
@@ -74,15 +76,14 @@ impl Builder {
     }
 
     /// As many of the index's low bits as the type has. It adds the terms of the outer loops first, so that inner loops
-    /// repeat only their own.
+    /// repeat only their own, and multiplies a variable once by an open stride of several terms.
     fn wrapped(&mut self, index: &Index, ty: Type) -> Node {
         let number = |builder: &mut Self, n: i64| builder.kernel.nodes.constant(Scalar::from(n).cast(ty), 1);
-        let mut terms: Vec<&Term> = index.terms().iter().collect();
-        terms.sort_by_key(|term| term.atoms.iter().map(Atom::last_var).max());
         let mut sum = None;
-        for term in terms {
-            let mut factors: Vec<Node> = term.atoms.iter().map(|atom| self.atom(atom, ty)).collect();
-            factors.extend((term.coefficient != 1).then(|| number(self, term.coefficient)));
+        for (atoms, stride) in strides(index) {
+            let mut factors = Vec::from_iter(stride.fixed().is_none().then(|| self.wrapped(&stride, ty)));
+            factors.extend(atoms.iter().map(|atom| self.atom(atom, ty)));
+            factors.extend(stride.fixed().filter(|stride| *stride != 1).map(|stride| number(self, stride)));
             let product = factors.into_iter().reduce(|a, b| self.apply(Op::Mul, &[a, b]));
             sum = sum.into_iter().chain(product).reduce(|a, b| self.apply(Op::Add, &[a, b]));
         }
@@ -178,4 +179,19 @@ impl Builder {
         self.push(Stmt::Get { result, register });
         result
     }
+}
+
+/// The index's terms as products of atoms, each with its stride, by their last variable. The dimensions of a term that
+/// has other variables too go into the stride.
+fn strides(index: &Index) -> impl Iterator<Item = (Vec<&Atom>, Index)> {
+    let mut strides = BTreeMap::<_, Vec<Term>>::new();
+    for term in index.terms() {
+        let last = term.atoms.iter().filter_map(Atom::last_var).max();
+        let is_dim = |var| matches!(var, Some(Var::Dim(_)));
+        let (atoms, dims): (Vec<&Atom>, Vec<&Atom>) =
+            term.atoms.iter().partition(|atom| is_dim(last) || !is_dim(atom.last_var()));
+        let term = Term { atoms: dims.into_iter().cloned().collect(), coefficient: term.coefficient };
+        strides.entry((last, atoms)).or_default().push(term);
+    }
+    strides.into_iter().map(|((_, atoms), terms)| (atoms, Index::sum(terms, 0)))
 }

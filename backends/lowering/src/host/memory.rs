@@ -6,6 +6,7 @@ use coco::{Bag, BagId, Function, Index, Op, Placement, Role};
 use mim::Node;
 use mim::program::{Place, Program, Region, Size};
 
+use super::origins::Origins;
 use super::sizes::Sizes;
 
 /// The maximum of some sizes. Each distinct size enters the formula once, so that equal layers do not lengthen it.
@@ -117,19 +118,29 @@ impl<'a> Memory<'a> {
     }
 
     /// The places of one kernel's bags. Constants go into the weights in the order that a run reads them.
-    pub fn places(&mut self, bags: &[BagId], sizes: &mut Sizes, program: &mut Program) -> Vec<Place> {
+    pub fn places(
+        &mut self,
+        bags: &[BagId],
+        origins: &Origins,
+        sizes: &mut Sizes,
+        program: &mut Program,
+    ) -> Vec<Place> {
         let function = self.function;
         let mut scratch = sizes.builder.index(&Index::ZERO);
         let mut place = |&bag: &BagId| {
             let port = |ports: &[coco::Port]| {
                 ports.iter().position(|port| port.bag == bag).expect("the bag is a port's") as u32
             };
+            let origin = sizes.builder.index(origins.get(&bag).unwrap_or(&Index::ZERO));
             let (region, offset) = match &function[bag].role {
-                Role::Input => (Region::Input(port(&function.inputs)), Size::Fixed(0)),
-                Role::Output => (Region::Output(port(&function.outputs)), Size::Fixed(0)),
+                Role::Input => (Region::Input(port(&function.inputs)), sizes.size(origin)),
+                Role::Output => (Region::Output(port(&function.outputs)), sizes.size(origin)),
                 Role::Temporary | Role::Variable => match self.late_region(bag) {
-                    Some(region) => (region, Size::Fixed(0)),
-                    None => (Region::Arena, sizes.size(self.spans[&bag].0)),
+                    Some(region) => (region, sizes.size(origin)),
+                    None => {
+                        let start = sizes.builder.apply(Op::Add, &[self.spans[&bag].0, origin]);
+                        (Region::Arena, sizes.size(start))
+                    }
                 },
                 Role::Local => {
                     let start = scratch;

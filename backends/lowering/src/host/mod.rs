@@ -2,6 +2,7 @@
 
 mod kernel_key;
 mod memory;
+mod origins;
 mod script;
 mod shape_kernels;
 mod sizes;
@@ -9,7 +10,7 @@ mod transfers;
 
 use std::collections::BTreeMap;
 
-use coco::spec::Spec;
+use coco::spec::{Device, Spec};
 use coco::{BagId, Eval, Function, Index, Instr, Module, Ranges, Result, Work};
 use mim::program::{Entry, KernelId, OpenDim, Port, Step};
 use mim::{Kernel, World};
@@ -18,6 +19,7 @@ use rustc_hash::FxHashMap;
 
 use kernel_key::KernelKey;
 use memory::Memory;
+use origins::Origins;
 use sizes::Sizes;
 
 /// What one kernel computes.
@@ -93,7 +95,11 @@ fn entry(
     on_host.iter().for_each(|&position| body[position].evals_mut().iter_mut().for_each(|eval| eval.schedule = None));
     let host = own.combine_with(&spec.host())?;
     let scope = |job: &Job| if job.on_host { &host } else { &own };
-    let (jobs, ranges) = jobs(&mut function, &body, on_host);
+    let (mut jobs, ranges) = jobs(&mut function, &body, on_host);
+    // A GPU's kernels count on aligned buffers.
+    let extract =
+        |job| if spec.device() == Device::Cpu { origins::extract(&mut function, job) } else { Origins::new() };
+    let origins: Vec<Origins> = jobs.iter_mut().map(extract).collect();
     let function = &function;
     let mut sizes = Sizes::new(function);
     let mut memory = Memory::new(function, shared, &mut sizes);
@@ -113,16 +119,20 @@ fn entry(
         Ok(emitted)
     };
     // Gathering every result first makes the error that is reported the same in every compile.
-    let emitted: Vec<Emitted> = firsts.par_iter().map(write).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
-    let mut steps = Vec::new();
-    for (job, (number, own)) in jobs.iter().zip(kinds) {
+    let mut emitted: Vec<Emitted> =
+        firsts.par_iter().map(write).collect::<Vec<_>>().into_iter().collect::<Result<_>>()?;
+    let (mut steps, mut given) = (Vec::new(), vec![Vec::new(); emitted.len()]);
+    for ((job, origins), (number, own)) in jobs.iter().zip(&origins).zip(kinds) {
         let (Emitted { bags, tasks, cycles, .. }, (_, theirs)) = (&emitted[number], &firsts[number]);
         let counterpart = |bag| own[theirs.iter().position(|their| their == bag).expect("the job uses the bag")];
         let (kernel, tasks) = (KernelId((world.kernels.len() + number) as u32), sizes.of(tasks));
-        let buffers = memory.places(&bags.iter().map(counterpart).collect::<Vec<_>>(), &mut sizes, &mut world.program);
+        let bags: Vec<BagId> = bags.iter().map(counterpart).collect();
+        let buffers = memory.places(&bags, origins, &mut sizes, &mut world.program);
+        given[number].push(bags.iter().map(|bag| origins.get(bag)).collect());
         let cost = coco::CostAnalysis::of(function, &job.evals, &job.outer);
         steps.push(Step { kernel, buffers, tasks, cycles: *cycles as u64, label: job.label.clone(), cost });
     }
+    emitted.iter_mut().zip(&given).for_each(|(emitted, steps)| origins::shorten_buffers(function, emitted, steps));
     world.kernels.extend(emitted.into_iter().map(|emitted| emitted.kernel));
     let mut ports = |ports: &[coco::Port]| -> Vec<Port> {
         let port = |port: &coco::Port| Port {

@@ -8,6 +8,7 @@ use coco::{BagId, Control, Function, Instr, Role, Work};
 use mim::program::{Action, Program};
 
 use super::memory::Memory;
+use super::origins::Origins;
 use super::sizes::Sizes;
 use super::transfers::Transfers;
 
@@ -44,7 +45,7 @@ pub fn script(
         script.extend(instr.writes(function).into_iter().filter_map(|bag| reserve(bag, memory, sizes)));
         let mut transfer = |bags: &[BagId], to: Device, script: &mut Vec<Action>| {
             for &bag in bags {
-                let place = memory.places(&[bag], sizes, program)[0];
+                let place = memory.places(&[bag], &Origins::new(), sizes, program)[0];
                 script.push(Action::Transfer { to, place, bytes: sizes.of(&function[bag].bytes().greater(0)) });
             }
         };
@@ -60,7 +61,7 @@ pub fn script(
         let to = targets[position] as u32;
         script.extend(match control {
             Control::Define { dims, from } => {
-                let place = memory.places(&[*from], sizes, program)[0];
+                let place = memory.places(&[*from], &Origins::new(), sizes, program)[0];
                 let bounded = |&n: &usize| (n as u32, function.dims[n].min..=function.dims[n].max);
                 Some(Action::Define {
                     from: place,
