@@ -22,13 +22,18 @@ use crate::ptx;
 const PASSES: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
 
 /// A command line, which is LLVM's only way to take these. A schedule orders its statements so that a tile fits the
-/// registers, and each of these makes an unrolled tile spill: sinking regroups it by accumulator, and the two
-/// heuristics of the instruction scheduler move loads early. A GPU addresses its shared memory in 32 bits.
-const SETTINGS: [&CStr; 5] = [
+/// registers, and LLVM's defaults make an unrolled tile spill: sinking regroups it by accumulator; the instruction
+/// scheduler moves loads early, by two heuristics and when it works from the top; and the allocator, going forwards,
+/// may evict an accumulator for a constant of another loop. Scheduling x86-64 again after allocation only costs time,
+/// since its processors reorder. A GPU addresses its shared memory in 32 bits.
+const SETTINGS: [&CStr; 8] = [
     c"modelc",
     c"-instcombine-code-sinking=false",
     c"-misched-cyclicpath=false",
     c"-misched-cluster=false",
+    c"-misched-prera-direction=bottomup",
+    c"-greedy-reverse-local-assignment",
+    c"-post-RA-scheduler=false",
     c"-nvptx-short-ptr",
 ];
 

@@ -1,5 +1,7 @@
 //! One World of a library: the spec that holds in each of its kernels, and their code.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use coco::spec::{Device, Spec};
@@ -78,9 +80,12 @@ impl<'a> Variant<'a> {
             (progress.report)(progress.done.fetch_add(1, Ordering::Relaxed) + 1, progress.total);
             compiled.map_err(|error: Error| error.within(format_args!("kernel {} ({})", id.0, kernel.name)))
         };
+        // The largest go first, so that the threads finish together.
+        let mut queue: Vec<_> = kernels.iter().enumerate().collect();
+        queue.sort_by_key(|(_, (id, _))| Reverse(self.world.kernels[id.0 as usize].nodes.iter().len()));
         // Gathering every result first makes the error that is reported the same in every compile.
-        let results: Vec<_> = kernels.par_iter().with_max_len(1).map(compile).collect();
-        results.into_iter().collect()
+        let results: BTreeMap<_, _> = queue.into_iter().par_bridge().map(|(n, kernel)| (n, compile(kernel))).collect();
+        results.into_values().collect()
     }
 
     /// `None` for a CPU.

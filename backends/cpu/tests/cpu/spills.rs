@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 const TARGETS: [&str; 2] = ["x86-64-v3", "x86-64-v4"];
 
-/// On these, LLVM hoists loads above the products that free their registers. The file lists the loops that spill.
+/// The file lists the loops that spill on these: SSE overwrites an operand, and an in-order core gets its loads early.
 const LISTED: [&str; 4] = ["x86-64-v2", "znver4", "cortex-a53", "neoverse-n1"];
 
 /// The lines of each loop that holds no other.

@@ -123,7 +123,11 @@ impl<'a> Emitter<'a> {
                 let value = self.value(value)?;
                 self.code.line(format_args!("store {value}, ptr %register{}", register.0));
             }
-            Stmt::Let(node) => _ = self.value(node)?,
+            Stmt::Let(node) => {
+                let value = self.value(node)?;
+                let hidden = self.opaque(value);
+                self.bind(node, hidden);
+            }
             Stmt::For { counter, start, end, ref body, .. } => self.for_loop(counter, start, end, body)?,
             Stmt::If { condition, ref then, ref otherwise } => {
                 self.branch(condition, [then, otherwise], Self::block)?
@@ -136,6 +140,14 @@ impl<'a> Emitter<'a> {
             Stmt::Copy { .. } | Stmt::Commit | Stmt::Barrier(_) | Stmt::Warp { .. } => self.gpu_statement(statement)?,
         }
         Ok(())
+    }
+
+    /// Hides an index from a CPU's strength reduction behind `llvm.expect`, which becomes no instruction. Given what
+    /// surrounds an innermost loop, it searches the ways to rebuild each address from outer counters and open extents,
+    /// which can take longer than all the rest of code generation.
+    fn opaque(&mut self, value: Value) -> Value {
+        let hides = !self.on_gpu && value.ty == ValueType::INDEX;
+        if hides { self.code.call("expect.i64", Type::I64, &[value, value.int(0)]) } else { value }
     }
 
     fn branch(
@@ -161,7 +173,7 @@ impl<'a> Emitter<'a> {
         self.code.line(format_args!("enter{n}:\nbr label %loop{n}\nloop{n}:"));
         let (ty, first) = (Ty(start.ty), start.name);
         let count = self.code.value(start.ty, format_args!("phi {ty} [{first}, %enter{n}], [%next{n}, %latch{n}]"));
-        self.values[counter.0 as usize] = Some(count);
+        self.values[counter.0 as usize] = Some(if has_loop(body) { self.opaque(count) } else { count });
         self.block(body)?;
         self.values[counter.0 as usize] = None;
         self.code.line(format_args!("br label %latch{n}\nlatch{n}:\n%next{n} = add nsw {count}, 1"));
@@ -268,6 +280,10 @@ impl<'a> Emitter<'a> {
             Def::Permute(_, _, picks) => permute(code, ty, operands, picks),
         })
     }
+}
+
+fn has_loop(block: &[Stmt]) -> bool {
+    block.iter().any(|stmt| matches!(stmt, Stmt::For { .. }) || stmt.blocks().any(|inner| has_loop(inner)))
 }
 
 fn permute(code: &mut Code, ty: ValueType, sources: &[Value], picks: &[Option<u32>]) -> Value {
