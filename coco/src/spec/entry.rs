@@ -27,6 +27,8 @@ pub enum Key {
     Multiprocessors,
     SharedBytes,
     HostTriple,
+    Optimise,
+    TileChoice,
     Type(Type),
 }
 
@@ -56,7 +58,7 @@ enum Domain {
 const SPACE: Domain = Domain::Between(0, (1 << 24) - 1);
 const CACHE: Domain = Domain::Between(1 << 10, 1 << 40);
 
-const NAMED: [(Key, &str, Domain); 20] = [
+const NAMED: [(Key, &str, Domain); 22] = [
     (Key::Endianness, "dlti.endianness", Domain::OneOf("little", "big")),
     (Key::StackAlignment, "dlti.stack_alignment", Domain::PowerOfTwo(8, 1 << 16)),
     (Key::AllocaMemorySpace, "dlti.alloca_memory_space", SPACE),
@@ -78,6 +80,8 @@ const NAMED: [(Key, &str, Domain); 20] = [
     (Key::Multiprocessors, "modelc.multiprocessors", Domain::Between(1, 1 << 10)),
     (Key::SharedBytes, "modelc.shared_bytes", Domain::Between(48 << 10, 1 << 20)),
     (Key::HostTriple, "modelc.host_triple", Domain::Name),
+    (Key::Optimise, "modelc.optimise", Domain::OneOf("speed", "size")),
+    (Key::TileChoice, "modelc.tile_choice", Domain::Between(0, 1 << 10)),
 ];
 
 impl Key {

@@ -118,6 +118,16 @@ impl Spec {
         self.get(Key::PanelElements).map(|_| self.number(Key::PanelElements, 0) as i64)
     }
 
+    /// Whether a small library matters more than a fast one.
+    pub fn optimises_size(&self) -> bool {
+        self.text(Key::Optimise) == Some("size")
+    }
+
+    /// How many register tiles a CPU's planner passes over, from the fastest by its estimate.
+    pub fn tile_choice(&self) -> usize {
+        self.number(Key::TileChoice, 0) as usize
+    }
+
     /// How many of a GPU's multiprocessors the schedules try to keep busy.
     pub fn multiprocessors(&self) -> u32 {
         self.number(Key::Multiprocessors, 128) as u32

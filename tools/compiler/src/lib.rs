@@ -31,6 +31,6 @@ pub use artifact::Artifact;
 pub use compile::{Event, compile, compile_watched};
 pub use embed::embed;
 pub use error::{Error, ErrorKind, Result};
-pub use options::{Emit, Numerics, Options};
+pub use options::{Emit, Numerics, Optimise, Options};
 pub use pipeline::{passes, pipeline};
 pub use target::{Target, target_specs, targets};

@@ -48,6 +48,16 @@ pub enum Numerics {
     Relaxed,
 }
 
+/// What a library should be best at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Optimise {
+    /// The weights may grow, where that saves enough time.
+    Speed,
+    /// The weights never grow, and loops are unrolled little.
+    Size,
+}
+
 /// The settings of a compile. The default is a library for this processor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
@@ -57,6 +67,7 @@ pub struct Options {
     pub(crate) dims: Vec<String>,
     pub(crate) prefix: Option<String>,
     pub(crate) numerics: Numerics,
+    pub(crate) optimise: Option<Optimise>,
     pub(crate) emit: Emit,
     pub(crate) pipeline: Option<String>,
     pub(crate) print_after: Vec<String>,
@@ -103,6 +114,12 @@ impl Options {
     #[must_use]
     pub fn numerics(self, numerics: Numerics) -> Self {
         Self { numerics, ..self }
+    }
+
+    /// Chooses between speed, which is the default, and size.
+    #[must_use]
+    pub fn optimise(self, goal: Optimise) -> Self {
+        Self { optimise: Some(goal), ..self }
     }
 
     /// Chooses what to produce.

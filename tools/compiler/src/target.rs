@@ -3,8 +3,8 @@
 use coco::spec::{Device, Key, Spec};
 use coco::{Error, Result};
 
-use crate::Options;
 use crate::error::guard;
+use crate::{Optimise, Options};
 
 /// A name that [`Options::target`] takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,7 +69,10 @@ pub fn specs(options: &Options) -> Result<Vec<Spec>> {
         if spec.device() == Device::Cuda && spec.get(Key::HostTriple).is_none() {
             spec = spec.with(Key::HostTriple, host.as_str())?;
         }
-        let spec = layouts.iter().try_fold(spec, |outer, inner| outer.combine_with(inner))?;
+        let mut spec = layouts.iter().try_fold(spec, |outer, inner| outer.combine_with(inner))?;
+        if let Some(goal) = options.optimise {
+            spec = spec.with(Key::Optimise, if goal == Optimise::Size { "size" } else { "speed" })?;
+        }
         spec.verify()?;
         specs.extend((!specs.contains(&spec)).then_some(spec));
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use coco::Result;
-use modelc_compiler::{Numerics, Options};
+use modelc_compiler::{Numerics, Optimise, Options};
 
 /// Compiles a TFLite or ONNX model into a native library.
 #[derive(Parser)]
@@ -97,6 +97,12 @@ pub enum Mode {
     Relaxed,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Goal {
+    Speed,
+    Size,
+}
+
 // The flags of every verb that compiles.
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct Build {
@@ -115,6 +121,9 @@ pub struct Build {
     /// How freely arithmetic may be rearranged [default: standard]
     #[arg(long, value_name = "MODE", help_heading = "Compiling")]
     pub numerics: Option<Mode>,
+    /// Whether the weights and the code may grow for speed [default: speed]
+    #[arg(long, alias = "optimize", value_name = "GOAL", help_heading = "Compiling")]
+    pub optimise: Option<Goal>,
     /// Names the symbols P_run and so on, in place of modelc_run
     #[arg(long, value_name = "P", help_heading = "Compiling")]
     pub prefix: Option<String>,
@@ -146,6 +155,8 @@ impl Build {
             let from_file = layout_file(flag).map(files::read_text).transpose()?;
             options = options.data_layout(from_file.unwrap_or_else(|| flag.to_string_lossy().into()));
         }
+        let goal = self.optimise.map(|goal| if goal == Goal::Size { Optimise::Size } else { Optimise::Speed });
+        options = goal.into_iter().fold(options, Options::optimise);
         options = self.target.iter().fold(options, Options::target);
         options = self.shape.iter().fold(options, Options::shape);
         options = self.dim.iter().fold(options, Options::dim);

@@ -18,6 +18,7 @@ class Flags(TypedDict, total=False):
     shape: Shape | Mapping[str, Shape]
     dim: Mapping[str, int | tuple[int, int]]
     numerics: Literal["standard", "exact", "relaxed"]
+    optimise: Literal["speed", "size"]
     prefix: str
     pipeline: str
     print_after: str | Sequence[str]
