@@ -6,6 +6,9 @@ use indicatif::HumanBytes;
 use crate::print;
 use crate::table::{metric, row, table};
 
+/// The columns that a profile's lines fit in. `--json` has the names whole.
+const WIDTH: usize = 120;
+
 pub fn benchmarks(benchmarks: &[Benchmark]) -> String {
     let mut rows = vec![row(&["threads", "engine", "load", "first run", "median", "99th", "memory"])];
     let mut notes = Vec::new();
@@ -46,10 +49,13 @@ fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
+fn clipped(text: &str, width: usize) -> String {
+    if text.chars().count() <= width { text.into() } else { text.chars().take(width - 1).chain(['…']).collect() }
+}
+
 pub fn profile(threads: usize, profile: &Profile) -> String {
     let Profile { on_gpu, peaks, run_seconds, kernel_seconds, kernels } = profile;
-    let headings = ["step", "lost", "time", "peak", "of", "busy", "mul-adds", "bytes", "tasks", "schedule", "loops"];
-    let mut rows = vec![row(&[&headings[..], &["nodes"]].concat())];
+    let mut rows = vec![row(&["step", "lost", "time", "peak", "of", "busy", "mul-adds", "bytes", "tasks", "loops"])];
     for kernel in kernels {
         let join = |extents: &[i64]| extents.iter().map(i64::to_string).collect::<Vec<_>>().join("x");
         let reduction =
@@ -65,12 +71,17 @@ pub fn profile(threads: usize, profile: &Profile) -> String {
             metric(kernel.multiply_adds),
             metric(kernel.bytes) + "B",
             kernel.tasks.to_string(),
-            kernel.schedule.clone(),
             format!("{}{reduction}{calls}", join(&kernel.extents)),
-            kernel.nodes.clone(),
         ]);
     }
+    let figures = table(&rows, &[4, 9]);
+    let mut lines: Vec<String> = figures.lines().take(1).map(String::from).collect();
+    for (line, kernel) in figures.lines().skip(1).zip(kernels) {
+        let (schedule, nodes) = (kernel.schedule.replace("_then_", "+"), print::name(&kernel.nodes));
+        lines.extend([line.into(), format!("      {}: {nodes}", clipped(&schedule, WIDTH / 2))]);
+    }
     let rate = |&(bytes, rate): &(usize, f64)| format!("{}B/s in {}", metric(rate), HumanBytes(bytes as u64));
+    let rates: Vec<String> = peaks.bytes_per_second.iter().map(rate).collect();
     let machine = if *on_gpu {
         "on the GPU, where a peak is the best that a kernel reached".into()
     } else {
@@ -80,12 +91,12 @@ pub fn profile(threads: usize, profile: &Profile) -> String {
         "\n{machine}\narithmetic peak: {} multiply-adds/s\nmemory peaks: {}\n\
          {} kernels take {}, which is {} of an ordinary run's {}, and lose {}\n\n{}",
         metric(peaks.multiply_adds_per_second),
-        peaks.bytes_per_second.iter().map(rate).collect::<Vec<_>>().join(", ").replace(".00 ", " "),
+        rates.chunks(4).map(|rates| rates.join(", ")).collect::<Vec<_>>().join(",\n  ").replace(".00 ", " "),
         kernels.len(),
         seconds(*kernel_seconds),
         percent(kernel_seconds / run_seconds),
         seconds(*run_seconds),
         seconds(kernels.iter().map(|kernel| kernel.lost_seconds).sum()),
-        table(&rows, &[4, 9, 10, 11]),
+        lines.iter().map(|line| clipped(line, WIDTH) + "\n").collect::<String>(),
     )
 }

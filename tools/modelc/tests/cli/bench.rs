@@ -53,6 +53,7 @@ fn a_profile_counts_each_kernels_work_whatever_the_threads() {
         assert!(kernels.is_sorted_by_key(|kernel| -number(&kernel["lost_seconds"])));
     }
     let text = folder.succeeds(&format!("bench model.onnx --profile {BRIEFLY}"));
+    assert!(text.lines().all(|line| line.chars().count() <= 120), "{text}");
     assert!(text.contains("Tanh <script>a\"];\\n*/ \\N&lt;\\u{1b}\n"), "{text}");
 
     folder.succeeds("model.onnx");
