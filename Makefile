@@ -110,7 +110,7 @@ gpu-emulator:
 
 check: lint
 	$(call install,$(TEST_PACKAGES))
-	cargo test --locked --quiet --workspace --lib --bins $(addprefix --test ,$(QUICK_TESTS)) -- --skip slow::
+	cargo test --locked --quiet --workspace --lib --bins $(addprefix --test ,$(QUICK_TESTS)) -- --skip slow:: --skip nests::
 
 test-build: packages
 	$(BUILD_FOR_TESTS)
@@ -136,7 +136,7 @@ lint: packages $(VENV)/installed
 	$(VENV)/bin/ruff format --check models tools docs/examples
 	cd models && ../$(VENV)/bin/mypy .
 	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
-	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/testing/gpu-check
+	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/testing/gpu-check tools/testing/planner
 	$(VENV)/bin/mypy --config-file models/pyproject.toml $(addprefix tools/python/,modelc backend bench)
 
 packages:

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::expr::{Access, Form};
 use crate::index::Var;
-use crate::{BagId, Eval, Expr, Function, Index, Ranges, Role};
+use crate::{BagId, Eval, Expr, Function, Group, Index, Ranges, Role};
 
 /// A product, kept as its factors so that it cannot overflow.
 type Product = Vec<Index>;
@@ -44,13 +44,14 @@ pub struct OpCounts {
 }
 
 impl CostAnalysis {
-    /// `outer` has the tiles of the Group that holds the Evals, if one does. Fallbacks are not counted.
-    pub fn of(function: &Function, evals: &[Eval], outer: &Ranges) -> CostAnalysis {
-        let usual = || evals.iter().filter(|eval| !eval.is_fallback());
+    /// Fallbacks are not counted.
+    pub fn of(function: &Function, group: &Group) -> CostAnalysis {
+        let outer = &Ranges { tiles: group.counters(), ..function.ranges() };
+        let usual = || group.evals.iter().enumerate().filter(|(_, eval)| !eval.is_fallback());
+        let around = |n: usize| group.around(n).into_iter().map(|n| outer.tiles[n].clone()).collect::<Vec<_>>();
         let (mut cost, mut bags) = (CostAnalysis::default(), BTreeMap::<BagId, Vec<Product>>::new());
-        for eval in usual() {
-            let (outputs, points) =
-                ([&outer.tiles[..], &eval.extents].concat(), [&outer.tiles[..], &eval.axes()].concat());
+        for (n, eval) in usual() {
+            let (outputs, points) = ([around(n), eval.extents.clone()].concat(), [around(n), eval.axes()].concat());
             let times = |count: usize, points: &[Index]| [&[Index::from(count as i64)], points].concat();
             if eval.factors().is_some() {
                 cost.multiply_adds.push((points.clone(), eval.schedule.map_or(1, |schedule| schedule.steps)));
@@ -70,9 +71,11 @@ impl CostAnalysis {
                 bags.entry(function[access.object].bag).or_default().push(footprint(access, eval, outer));
             }
         }
-        let points = |eval: &&Eval| eval.axes().iter().map(|extent| outer.typical(extent) as f64).product::<f64>();
-        if let Some(eval) = usual().max_by(|a, b| points(a).total_cmp(&points(b))) {
-            cost.nest = [[&outer.tiles[..], &eval.extents].concat(), eval.reduction.clone()];
+        let points = |(n, eval): &(usize, &Eval)| {
+            around(*n).iter().chain(&eval.axes()).map(|extent| outer.typical(extent) as f64).product::<f64>()
+        };
+        if let Some((n, eval)) = usual().max_by(|a, b| points(a).total_cmp(&points(b))) {
+            cost.nest = [[around(n), eval.extents.clone()].concat(), eval.reduction.clone()];
         }
         for (id, accesses) in bags.into_iter().filter(|&(id, _)| function[id].role != Role::Local) {
             let bag = &function[id];

@@ -1,7 +1,11 @@
 //! What the passes ask of a backend, and the record of its answer.
 
 use crate::spec::Spec;
-use crate::{BagId, Eval, Function, Group, Index, Ranges, Type};
+use crate::{BagId, Eval, Function, Index, Ranges, Type, Uses, Work};
+
+/// The most tensors that one GPU kernel reads: about half of its parameters. The rest are for what it writes and for
+/// open dimensions.
+pub const MOST_READS: usize = 256;
 
 /// How an Eval runs. It never changes what the Eval computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,6 +24,11 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// The axis of the rows, if any, and how many a tile has.
+    pub fn row_tile(&self) -> (Option<usize>, i64) {
+        self.rows.map_or((None, 1), |(axis, count)| (Some(axis), count))
+    }
+
     /// How many steps of the vector axis a packed constant keeps together at each step of the reduction.
     ///
     /// That is the tile's width, unless the spec sets one for sums of products so that variants can share weights.
@@ -47,6 +56,44 @@ pub struct Candidate {
     pub wants: Vec<Want>,
 }
 
+/// The kinds of loop nest that a pass may ask for.
+#[derive(Clone, Copy)]
+pub enum Nesting {
+    /// A product, a softmax of its rows and a product of the result, with a running softmax. Layouts are not yet chosen.
+    Attention,
+    /// At most so many Evals in a row, which run band by band with their intermediates in locals.
+    Chains { longest: usize },
+    /// A scheduled reduction in blocks for the caches or the threads, and in versions for its open dimensions.
+    Reductions,
+}
+
+/// Work that computes what some instructions do. It takes the place of the last.
+pub struct Nest {
+    /// Their positions, in order.
+    pub replaces: Vec<usize>,
+    pub works: Vec<Work>,
+}
+
+/// The shape of a dense convolution of stride 1. Each pair is down and across.
+pub struct Window {
+    pub images: Index,
+    pub space: [Index; 2],
+    pub taps: [i64; 2],
+    /// The inputs and outputs.
+    pub channels: [i64; 2],
+    /// The type of the transformed data and weights.
+    pub factor: Type,
+}
+
+pub struct Winograd {
+    /// The points along each side of a tile that has more than one tap.
+    pub points: i64,
+    /// The tiles down and across that one task takes through every stage. Otherwise each stage takes the whole image.
+    pub boxes: Option<[i64; 2]>,
+    /// The cycles that it saves.
+    pub saving: f64,
+}
+
 /// In every method `outer` has the ranges of the dimensions and tile coordinates.
 pub trait Backend: Send + Sync {
     /// The ways to run the Eval, whatever the present layouts are.
@@ -55,14 +102,15 @@ pub trait Backend: Send + Sync {
     /// The type in which contractions of 8-bit integers multiply their varying factor fastest.
     fn integer_factor(&self, spec: &Spec) -> Type;
 
-    /// An estimate for the Eval's best schedule, for the present layouts. By default each point takes one.
-    fn cycles(&self, _function: &Function, eval: &Eval, outer: &Ranges, _spec: &Spec) -> f64 {
-        outer.typical(&Index::product(&eval.axes())) as f64
+    /// The loop nests of this kind that pay, for which it adds bags to the function. No two replace one instruction.
+    fn nests(&self, _function: &mut Function, _uses: &Uses, _kind: Nesting, _spec: &Spec) -> Vec<Nest> {
+        Vec::new()
     }
 
-    /// Whether one kernel computes the Group's contractions as well as a kernel each would.
-    fn runs_as_one(&self, _function: &Function, _group: &Group, _spec: &Spec) -> bool {
-        false
+    /// How Winograd's method would best compute the convolution, which this Eval computes directly. It is `None` where
+    /// that does not pay, unless `points` asks for so many whatever they cost.
+    fn winograd(&self, _: &Function, _: &Eval, _: &Window, _points: Option<i64>, _: &Spec) -> Option<Winograd> {
+        None
     }
 
     /// The Eval with its axes arranged and its schedule chosen, for the present layouts and for packed constants.

@@ -59,7 +59,11 @@ def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
         spec += [f'"modelc.vector_bits" = {vectors[0]}', f'"modelc.vector_registers" = {vectors[1]}']
     # Brings blocking and Groups within reach of small tensors.
     if "cuda" not in target and g.flag("small_cache"):
-        spec.append('"modelc.l2_cache_bytes" = 8192')
+        spec += [f'"modelc.l{level}_cache_bytes" = {size}' for level, size in enumerate((1024, 4096, 8192), 1)]
+    if g.flag("size", 0.1):
+        spec.append('"modelc.optimise" = "size"')
+    if choice := g.pick("tile", range(4), [6, 1, 1, 1]):
+        spec.append(f'"modelc.tile_choice" = {choice}')
     optional = sorted(set(PASS.findall(compiler.pipeline)) - NEEDED_PASSES)
     weights = [2 * len(optional)] + [1] * len(optional)
     omitted = {g.pick(key, [None, *optional], weights) for key in ("without", "and_without")}

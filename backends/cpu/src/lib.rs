@@ -1,15 +1,15 @@
-//! Schedules that turn coco instructions into CPU kernels.
+//! The planner and the emitter for CPUs.
 //!
-//! There is one schedule, sized for each Eval: a tile of rows by vectors, held in registers through the reduction and
-//! the epilogue. Contractions, depthwise windows, row reductions and movement differ only in how their loads follow the
-//! tile's axes. `plan` chooses the tile from the spec, and `emit` writes it and the loops around it.
+//! Every Eval runs in register tiles of rows by vectors, held through the reduction and the epilogue. Contractions,
+//! depthwise windows, row reductions and movement differ only in how their loads follow the tile's axes. `plan` chooses
+//! the tiles and the loop nests around them from the spec, by one cost model, and `emit` writes what it has chosen.
 
 mod emit;
 mod plan;
 
-use coco::schedule::Candidate;
+use coco::schedule::{Candidate, Nest, Nesting, Window, Winograd};
 use coco::spec::Spec;
-use coco::{Backend, Eval, Function, Module, Ranges, Result, Type};
+use coco::{Backend, Eval, Function, Module, Ranges, Result, Type, Uses};
 use mim::World;
 
 pub use emit::kernel;
@@ -28,14 +28,25 @@ impl Backend for Cpu {
     }
 
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
-        plan::schedule(function, eval, outer, spec).0
+        plan::ranked_schedule(function, eval, outer, spec, spec.tile_choice()).0
     }
 
     fn integer_factor(&self, spec: &Spec) -> Type {
         plan::integer_factor(spec)
     }
 
-    fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {
-        plan::schedule(function, eval, outer, spec).1
+    fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
+        plan::nests(function, uses, kind, spec)
+    }
+
+    fn winograd(
+        &self,
+        function: &Function,
+        eval: &Eval,
+        window: &Window,
+        points: Option<i64>,
+        spec: &Spec,
+    ) -> Option<Winograd> {
+        plan::winograd(function, eval, window, points, spec)
     }
 }

@@ -43,15 +43,15 @@ struct Grid {
 }
 
 pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) -> Result<Emitted> {
-    if job.evals.iter().any(|eval| eval.condition.is_some()) {
-        return Err(Error::unsupported("an Eval with a condition runs only on a CPU"));
+    if job.nest.is_sequential() || job.nest.evals.iter().any(|eval| eval.condition.is_some()) {
+        return Err(Error::unsupported("a Group with loops or conditions runs only on a CPU"));
     }
     let outer = &job.outer;
     let arranged = |eval: &Eval| match eval.schedule {
         None if !job.ordered && eval.is_rectangular() => lowering::arrange(function, eval, outer),
         _ => eval.clone(),
     };
-    let evals: Vec<Eval> = job.evals.iter().map(arranged).collect();
+    let evals: Vec<Eval> = job.nest.evals.iter().map(arranged).collect();
     let mut builder = Builder::new(outer.clone(), Device::Cuda);
     let buffers = Buffers::declare(&mut builder, function, &evals);
     let hardware = Hardware::new(spec, settings);

@@ -9,6 +9,7 @@ mod attention;
 mod block;
 mod contraction;
 mod cost;
+mod groups;
 mod hardware;
 mod kernel;
 mod layouts;
@@ -18,12 +19,11 @@ mod products;
 mod teams;
 mod tiled;
 
-use coco::schedule::{Candidate, Schedule};
+use coco::schedule::{Candidate, Nest, Nesting, Schedule};
 use coco::spec::{Device, Spec};
-use coco::{Backend, Eval, Function, Group, Index, Module, Ranges, Result, Type};
+use coco::{Backend, Eval, Function, Index, Module, Ranges, Result, Type, Uses};
 use mim::World;
 
-use attention::Attention;
 use contraction::Contraction;
 pub use cost::calibration::{Calibration, calibrate};
 use hardware::Hardware;
@@ -71,12 +71,11 @@ impl Backend for Gpu {
         Type::I8
     }
 
-    fn runs_as_one(&self, function: &Function, group: &Group, spec: &Spec) -> bool {
-        let outer = Ranges { tiles: group.tiles.clone(), ..function.ranges() };
-        let evals: Vec<Eval> = group.evals.iter().map(|eval| lowering::arrange(function, eval, &outer)).collect();
-        let hardware = Hardware::new(spec, Settings::default());
-        Attention::of(function, &evals, &outer).is_some_and(|found| found.plan(function, &hardware).is_some())
-            || kernel::side_by_side(function, &evals, &outer, &hardware).is_some()
+    fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
+        match kind {
+            Nesting::Chains { longest } => groups::nests(function, uses, longest, spec),
+            Nesting::Attention | Nesting::Reductions => Vec::new(),
+        }
     }
 
     /// The schedule only says how constants are packed: along the reduction, or along the last output axis.

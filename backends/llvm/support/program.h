@@ -7,7 +7,8 @@
 /* The generator sees enumerators, and no macros. */
 enum { ABI_VERSION = MODELC_ABI };
 
-typedef int32_t Kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task);
+typedef int32_t Kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task,
+                       int64_t run_start);
 
 /* The number `fixed` if `slot` is negative, and otherwise that slot of the entry's sizes. */
 typedef struct { int64_t fixed, slot; } Size;

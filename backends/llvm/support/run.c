@@ -3,7 +3,7 @@
 #include "libc.h"
 
 static void run_shape_kernels(const Entry *entry, int64_t *sizes, int64_t first, int64_t end) {
-  for (int64_t i = first; i < end; i++) entry->shape_kernels[i](&(void *){sizes}, sizes, 0, 1);
+  for (int64_t i = first; i < end; i++) entry->shape_kernels[i](&(void *){sizes}, sizes, 0, 1, 0);
 }
 
 /* Fills the table of sizes, unless the dimensions are those of the last run. */

@@ -72,9 +72,13 @@ int64_t useful_threads(const Entry *entry) {
   return threads < 1 ? 1 : threads < most_tasks ? threads : most_tasks;
 }
 
-static void run_tasks(Scheduler *self, const Plan *plan, const Step *step, int64_t thread, int64_t first, int64_t end) {
+/* Consecutive tasks of one step on one thread: it has run those from `start` up to `first`, and now runs up to `end`. */
+typedef struct { int64_t start, first, end; } Run;
+
+static void run_tasks(Scheduler *self, const Plan *plan, const Step *step, int64_t thread, Run run) {
   void **buffers = plan->buffers + thread * plan->entry->place_count + step->first_place;
-  if (step->kernel(buffers, plan->sizes, first, end)) atomic_store_explicit(&self->clamped, step, memory_order_relaxed);
+  if (step->kernel(buffers, plan->sizes, run.first, run.end, run.start))
+    atomic_store_explicit(&self->clamped, step, memory_order_relaxed);
 }
 
 /* Gives the chunk's number within its partition, or -1 if the round has none left there. */
@@ -100,11 +104,13 @@ static bool drain(Scheduler *self, int64_t round, int64_t owner, int64_t thread)
   int64_t length = end - first, halvings = 0;
   while (halvings < CHUNKS - 1 && length >> halvings > 1 && cycles_of(step) >> halvings >= 2 * CHUNK_CYCLES * threads)
     halvings++;
-  for (; chunk >= 0; chunk = claim(partition, round), done++) {
+  for (Run run = {-1, -1, -1}; chunk >= 0; chunk = claim(partition, round), done++) {
     /* The chunks that a short step leaves empty come first, so that a thief finds only work. */
     int64_t piece = chunk - (CHUNKS - 1 - halvings);
     if (piece < 0 || !length) continue;
-    run_tasks(self, plan, step, thread, end - (length >> piece), piece == halvings ? end : end - (length >> piece) / 2);
+    int64_t next = end - (length >> piece);
+    run = (Run){next == run.end ? run.start : next, next, piece == halvings ? end : end - (length >> piece) / 2};
+    run_tasks(self, plan, step, thread, run);
   }
   int64_t before = atomic_fetch_add_explicit(&self->finished, done, memory_order_acq_rel);
   return before + done == (round + 1) * CHUNKS * threads;
@@ -177,7 +183,7 @@ static void lead(Scheduler *self, const Plan *plan, int64_t index, int64_t end) 
     } else {
       const Step *step = &plan->entry->steps[index++];
       int64_t tasks = size_value(step->tasks, plan->sizes);
-      if (tasks > 0) run_tasks(self, plan, step, 0, 0, tasks);
+      if (tasks > 0) run_tasks(self, plan, step, 0, (Run){0, 0, tasks});
     }
   }
 }

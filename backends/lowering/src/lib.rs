@@ -5,6 +5,7 @@ mod arrange;
 mod buffers;
 mod builder;
 mod host;
+pub mod nest;
 mod pattern;
 mod values;
 

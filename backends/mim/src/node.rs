@@ -30,6 +30,8 @@ pub enum Def {
     /// A call runs the tasks `FirstTask..EndTask`.
     FirstTask,
     EndTask,
+    /// The thread has just run the step's tasks from this one up to `FirstTask`, so its scratch holds what they left.
+    RunStart,
     /// The number of a GPU's thread in its block.
     Thread,
     /// Lane by lane, on operands that all have as many lanes.

@@ -148,7 +148,8 @@ pub struct Image {
 }
 
 /// Every kernel of a CPU has the C signature
-/// `int32_t kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task)`,
+/// `int32_t kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task,
+/// int64_t run_start)`,
 /// and returns a value other than zero if it had to clamp a loaded index.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {

@@ -198,6 +198,7 @@ impl Printer<'_> {
             Def::Size(slot) => format!("size{slot}"),
             Def::FirstTask => "first_task".into(),
             Def::EndTask => "end_task".into(),
+            Def::RunStart => "run_start".into(),
             Def::Thread => "thread".into(),
             Def::Apply(Op::Add, _) => infix(" + "),
             Def::Apply(Op::Sub, _) => infix(" - "),

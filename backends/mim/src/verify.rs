@@ -160,7 +160,7 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
     let fits = match def {
         Def::Const(value) => value.ty() == ty.element,
         Def::Bound(_) => true,
-        Def::Size(_) | Def::FirstTask | Def::EndTask | Def::Thread => ty == ValueType::INDEX,
+        Def::Size(_) | Def::FirstTask | Def::EndTask | Def::RunStart | Def::Thread => ty == ValueType::INDEX,
         Def::Apply(op, operands) => {
             let types: Vec<Type> = operands.iter().map(|&operand| nodes.ty(operand).element).collect();
             op.result(&types) == Some(ty.element) && def.operands().all(|part| nodes.ty(part).lanes == ty.lanes)

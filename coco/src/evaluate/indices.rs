@@ -25,7 +25,7 @@ impl Point {
         }
     }
 
-    fn set(&mut self, var: Var, value: i64) {
+    pub fn set(&mut self, var: Var, value: i64) {
         let (values, n) = match var {
             Var::Tile(n) => (&mut self.tiles, n),
             Var::Axis(n) => (&mut self.axes, n),

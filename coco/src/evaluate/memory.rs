@@ -82,7 +82,7 @@ impl<'a> Memory<'a> {
             data,
             written: vec![false; size],
             missing: size,
-            mutable: self.function[bag].role.is_mutable(),
+            mutable: self.function[bag].role.is_mutable() || self.function[bag].role == Role::Local,
         })
     }
 

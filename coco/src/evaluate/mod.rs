@@ -7,6 +7,7 @@ mod control;
 mod indices;
 mod memory;
 mod movement;
+mod nest;
 mod rows;
 mod stepper;
 #[cfg(test)]
@@ -127,19 +128,13 @@ fn start_run<'a>(function: &'a Function, inputs: &[Tensor]) -> Result<Memory<'a>
 
 fn execute(instr: &Instr, memory: &mut Memory) -> Result<()> {
     let function = memory.function;
-    let tiles = match &instr.work {
-        Work::Copy { from, into } => return movement::copy(&function[*from], &function[*into], memory),
-        Work::Shuffle(shuffle) => return movement::shuffle(shuffle, memory),
-        Work::Eval(_) | Work::Ordered(_) | Work::Control(_) => Vec::new(),
-        Work::Group(group) => memory.bind_all(&group.tiles)?,
-    };
-    let ordered = matches!(instr.work, Work::Ordered(_));
-    let mut plans =
-        instr.evals().iter().map(|eval| Plan::of_eval(eval, &tiles, ordered, memory)).collect::<Result<Vec<_>>>()?;
-    let locals: Vec<BagId> =
-        instr.writes(function).into_iter().filter(|&bag| function[bag].role == Role::Local).collect();
-    Point::default().for_each(&tiles, Var::Tile, 0, &mut |tile| {
-        locals.iter().for_each(|&bag| memory.forget(bag));
-        plans.iter_mut().try_for_each(|plan| plan.run(tile, memory))
-    })
+    match &instr.work {
+        Work::Copy { from, into } => movement::copy(&function[*from], &function[*into], memory),
+        Work::Shuffle(shuffle) => movement::shuffle(shuffle, memory),
+        Work::Eval(eval) | Work::Ordered(eval) => {
+            Plan::of_eval(eval, &[], matches!(instr.work, Work::Ordered(_)), memory)?.run(&Point::default(), memory)
+        }
+        Work::Group(group) => nest::run(group, memory),
+        Work::Control(_) => Ok(()),
+    }
 }

@@ -193,6 +193,22 @@ impl Expr {
         self.parts().into_iter().flat_map(Expr::own_indices).any(|index| index.uses_axis(axis))
     }
 
+    /// What lies under any casts to floats.
+    pub fn without_float_casts(&self) -> &Expr {
+        match self.form() {
+            Form::Apply(Op::Cast(to), from) if to.is_float() => from[0].without_float_casts(),
+            _ => self,
+        }
+    }
+
+    /// A float quotient by a constant as a product, whose last bit may differ. Any other expression is unchanged.
+    pub fn by_reciprocal(&self) -> Expr {
+        let Form::Apply(Op::Div, sides) = self.form() else { return self.clone() };
+        let divisor = sides[1].as_const().map(Scalar::to_f64).filter(|by| (1e-30..1e30).contains(&by.abs()));
+        let divisor = divisor.filter(|_| self.ty() == Type::F32);
+        divisor.map_or_else(|| self.clone(), |by| sides[0].clone() * Expr::number(Type::F32, 1.0 / by))
+    }
+
     pub fn uses_acc(&self) -> bool {
         self.parts().into_iter().any(|part| matches!(part.form(), Form::Acc(..)))
     }

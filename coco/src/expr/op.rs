@@ -19,6 +19,8 @@ pub enum Op {
     Exp,
     Log,
     Tanh,
+    /// `1 / (1 + exp(-x))`.
+    Logistic,
     Erf,
     Sin,
     Cos,
@@ -71,12 +73,12 @@ pub enum Op {
 
 impl Op {
     /// Every operation that carries no type.
-    pub const PLAIN: [Op; 39] = {
+    pub const PLAIN: [Op; 40] = {
         use Op::*;
         [
-            Neg, Abs, Not, Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Tanh, Erf, Sin, Cos, Add, Sub, Mul, MulHigh, Div,
-            Rem, FloorDiv, FloorMod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, Fma, DotU8, DotI8,
-            DotI16,
+            Neg, Abs, Not, Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Tanh, Logistic, Erf, Sin, Cos, Add, Sub, Mul,
+            MulHigh, Div, Rem, FloorDiv, FloorMod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, Fma,
+            DotU8, DotI8, DotI16,
         ]
     };
 
@@ -100,7 +102,7 @@ impl Op {
 
     /// Whether no target has an instruction for it, so that mim expands it into arithmetic.
     pub fn is_transcendental(self) -> bool {
-        matches!(self, Op::Exp | Op::Log | Op::Tanh | Op::Erf | Op::Sin | Op::Cos | Op::Pow)
+        matches!(self, Op::Exp | Op::Log | Op::Tanh | Op::Logistic | Op::Erf | Op::Sin | Op::Cos | Op::Pow)
     }
 
     /// The type of the result, or `None` if the operation does not take such operands.
@@ -122,7 +124,9 @@ impl Op {
             MulHigh => matches!(ty, Type::I16 | Type::I32).then_some(ty),
             Not | And | Or | Xor => (integer || truth).then_some(ty),
             FloorDiv | FloorMod | Shl | Shr => integer.then_some(ty),
-            Sqrt | Floor | Ceil | Round | Trunc | Exp | Log | Tanh | Erf | Sin | Cos | Pow | Fma => float.then_some(ty),
+            Sqrt | Floor | Ceil | Round | Trunc | Exp | Log | Tanh | Logistic | Erf | Sin | Cos | Pow | Fma => {
+                float.then_some(ty)
+            }
         }
     }
 
@@ -162,6 +166,8 @@ impl Op {
             Op::Exp => libm::exp(a),
             Op::Log => libm::log(a),
             Op::Tanh => libm::tanh(a),
+            Op::Logistic if a < 0.0 => libm::exp(a) / (1.0 + libm::exp(a)),
+            Op::Logistic => 1.0 / (1.0 + libm::exp(-a)),
             Op::Erf => libm::erf(a),
             Op::Sin => libm::sin(a),
             Op::Cos => libm::cos(a),

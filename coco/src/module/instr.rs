@@ -3,7 +3,7 @@
 use crate::expr::{Access, Form, Load, Lookup};
 use crate::index::{Var, map};
 use crate::schedule::Schedule;
-use crate::{BagId, Control, Expr, Function, Index, ObjectId, Op, Ranges, Shuffle};
+use crate::{BagId, Control, Expr, Function, Group, Index, ObjectId, Op, Ranges, Shuffle};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instr {
@@ -55,15 +55,6 @@ pub struct Eval {
     pub schedule: Option<Schedule>,
 }
 
-/// Evals that run tile by tile. For each point of `tiles`, which they see as `Var::Tile`, they run in order.
-///
-/// No tile reads what another writes, so tiles may run in any order.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Group {
-    pub tiles: Vec<Index>,
-    pub evals: Vec<Eval>,
-}
-
 impl Eval {
     /// Computes each element of `output`, whose axes are the Eval's, without a reduction.
     pub fn new(function: &Function, output: ObjectId, value: Expr) -> Eval {
@@ -110,6 +101,13 @@ impl Eval {
             .chain([&mut self.value])
             .chain(self.lookups.iter_mut().map(|lookup| &mut lookup.value))
             .chain(&mut self.condition)
+    }
+
+    /// Every index that it depends on, with those of its objects.
+    pub fn indices(&self, function: &Function) -> Vec<Index> {
+        let own = Expr::parts_of(self.exprs()).into_iter().flat_map(Expr::own_indices);
+        let own = own.chain(self.lookups.iter().map(|lookup| &lookup.extent)).cloned();
+        self.accesses().flat_map(|access| function.coordinates(access)).chain(self.axes()).chain(own).collect()
     }
 
     /// The distinct loads.
@@ -212,6 +210,14 @@ impl Instr {
         }
     }
 
+    /// The Group, or one without tiles that holds the Eval, if there is one.
+    pub fn to_group(&self) -> Group {
+        match &self.work {
+            Work::Group(group) => group.clone(),
+            _ => Group::new(Vec::new(), self.evals().to_vec()),
+        }
+    }
+
     pub fn evals_mut(&mut self) -> &mut [Eval] {
         match &mut self.work {
             Work::Eval(eval) | Work::Ordered(eval) => std::slice::from_mut(eval),
@@ -220,9 +226,9 @@ impl Instr {
         }
     }
 
-    /// The ranges of the dimensions and, in a Group, of the tile coordinates.
+    /// The ranges of the dimensions and, in a Group, of its counters.
     pub fn ranges(&self, function: &Function) -> Ranges {
-        let tiles = if let Work::Group(group) = &self.work { group.tiles.clone() } else { Vec::new() };
+        let tiles = if let Work::Group(group) = &self.work { group.counters() } else { Vec::new() };
         Ranges { tiles, ..function.ranges() }
     }
 
@@ -245,16 +251,12 @@ impl Instr {
                         .flatten(),
                 );
             }
-            Work::Group(group) => indices.extend(group.tiles.iter().cloned()),
+            Work::Group(group) => indices.extend(group.counters()),
             Work::Control(Control::If(index) | Control::Break(index)) => indices.push(index.clone()),
             Work::Control(Control::Require(constraint)) => indices.push(constraint.index.clone()),
             _ => {}
         }
-        for eval in self.evals() {
-            indices.extend(eval.accesses().flat_map(|access| function.coordinates(access)).chain(eval.axes()));
-            let own = Expr::parts_of(eval.exprs()).into_iter().flat_map(Expr::own_indices);
-            indices.extend(own.chain(eval.lookups.iter().map(|lookup| &lookup.extent)).cloned());
-        }
+        indices.extend(self.evals().iter().flat_map(|eval| eval.indices(function)));
         indices
     }
 

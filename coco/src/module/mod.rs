@@ -2,13 +2,15 @@
 
 mod control;
 mod dims;
+mod group;
 mod instr;
 mod storage;
 mod uses;
 
 pub use control::{Control, jumps};
 pub use dims::{Dim, Dims};
-pub use instr::{Accumulator, Eval, Group, Instr, Work};
+pub use group::{Group, Loop, Member};
+pub use instr::{Accumulator, Eval, Instr, Work};
 pub use storage::{Bag, BagId, Layout, Object, ObjectId, Placement, Quantisation, Role, Source};
 pub use uses::Uses;
 
@@ -137,6 +139,13 @@ impl Function {
             Form::Load(load) => load.is_plain() && self.bag_of(load.access.object).constant().is_some(),
             Form::Index(_) | Form::Acc(..) => false,
         })
+    }
+
+    /// The size of the constants that the Evals read, unless they are fallbacks.
+    pub fn constant_bytes(&self, evals: &[Eval]) -> usize {
+        let loads = evals.iter().filter(|eval| !eval.is_fallback()).flat_map(Eval::loads);
+        let bags: std::collections::BTreeSet<BagId> = loads.map(|load| self[load.access.object].bag).collect();
+        bags.into_iter().filter_map(|bag| self[bag].constant()).map(|data| data.len()).sum()
     }
 
     /// Whether an ordered Eval has no dependence along this axis: each step reads and writes only its own slice of the

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cursor::Cursor;
+use crate::Loop;
 use crate::index::map;
 use crate::{
     Bag, BagId, Constraint, Control, Dim, Error, Function, Group, Index, Instr, Layout, Module, Object, ObjectId,
@@ -242,11 +243,9 @@ impl<'a> Parser<'a, '_> {
         } else if self.cursor.accept("shuffle") {
             Work::Shuffle(self.shuffle()?)
         } else if self.cursor.accept("group") {
-            let mut group = Group { tiles: self.cursor.indices()?, evals: Vec::new() };
-            self.cursor.require("{")?;
-            while !self.cursor.accept("}") {
-                group.evals.push(self.eval()?);
-            }
+            let mut group = Group::new(self.cursor.indices()?, Vec::new());
+            group.slides = self.cursor.accept("slides");
+            self.members(&mut group)?;
             Work::Group(group)
         } else if self.cursor.accept("ordered") {
             Work::Ordered(self.eval()?)
@@ -263,6 +262,26 @@ impl<'a> Parser<'a, '_> {
         }
         self.function.body.push(Instr { work, nodes });
         Ok(())
+    }
+
+    fn members(&mut self, group: &mut Group) -> Result<()> {
+        let mut open = Vec::new();
+        self.cursor.require("{")?;
+        loop {
+            if self.cursor.accept("for") {
+                self.cursor.require(&format!("t{}", group.counter(group.loops.len())))?;
+                self.cursor.require("in")?;
+                open.push(group.loops.len());
+                group.loops.push(Loop { steps: self.cursor.index()?, evals: group.evals.len()..0 });
+                self.cursor.require("{")?;
+            } else if !self.cursor.accept("}") {
+                group.evals.push(self.eval()?);
+            } else if let Some(number) = open.pop() {
+                group.loops[number].evals.end = group.evals.len();
+            } else {
+                return Ok(());
+            }
+        }
     }
 
     fn shuffle(&mut self) -> Result<Shuffle> {

@@ -8,6 +8,7 @@ use crate::{
     BagId, Constraint, Control, Dim, Eval, Function, Instr, Module, ObjectId, Placement, Port, Quantisation, Relation,
     Role, Scalar, Shuffle, Span, Work,
 };
+use crate::{Group, Member};
 
 /// The most elements of a constant that are printed.
 const MOST_ELEMENTS: usize = 32;
@@ -189,8 +190,8 @@ impl<'a> Printer<'a> {
             Work::Ordered(eval) => writeln!(f, "  ordered").and_then(|()| self.eval(f, eval, "  "))?,
             Work::Control(control) => write!(f, "  {control}")?,
             Work::Group(group) => {
-                writeln!(f, "  group [{}] {{", list(&group.tiles))?;
-                group.evals.iter().try_for_each(|eval| self.eval(f, eval, "    ").and_then(|()| writeln!(f)))?;
+                writeln!(f, "  group [{}]{} {{", list(&group.tiles), if group.slides { " slides" } else { "" })?;
+                self.members(f, group, &group.members(), "    ")?;
                 write!(f, "  }}")?;
             }
         }
@@ -198,6 +199,17 @@ impl<'a> Printer<'a> {
             write!(f, " @ {}", list(instr.nodes.iter().map(|node| format!("{node:?}"))))?;
         }
         writeln!(f)
+    }
+
+    fn members(&self, f: &mut Formatter<'_>, group: &Group, members: &[Member], indent: &str) -> fmt::Result {
+        members.iter().try_for_each(|member| match member {
+            Member::Eval(n) => self.eval(f, &group.evals[*n], indent).and_then(|()| writeln!(f)),
+            Member::Loop { counter, body } => {
+                writeln!(f, "{indent}for t{counter} in {} {{", group.counters()[*counter])?;
+                self.members(f, group, body, &format!("{indent}  "))?;
+                writeln!(f, "{indent}}}")
+            }
+        })
     }
 
     fn eval(&self, f: &mut Formatter<'_>, eval: &Eval, indent: &str) -> fmt::Result {

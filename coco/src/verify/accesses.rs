@@ -73,7 +73,11 @@ impl Checker<'_> {
             Work::Eval(eval) | Work::Ordered(eval) => self.eval(eval, &[]),
             Work::Control(_) => Ok(()),
             Work::Group(group) => {
-                group.evals.iter().try_for_each(|eval| self.eval(eval, &space(&[], Var::Tile, &group.tiles)))
+                let counters = group.counters();
+                group.evals.iter().enumerate().try_for_each(|(n, eval)| {
+                    let around: Space = group.around(n).into_iter().map(|n| (Var::Tile(n), &counters[n])).collect();
+                    self.eval(eval, &around)
+                })
             }
         }
     }
@@ -108,19 +112,16 @@ impl Checker<'_> {
         }
         let outside = space(&outside, Var::Lookup, eval.lookups.iter().map(|lookup| &lookup.extent));
         let (bag, coordinates) = self.locate(&outside, &eval.store, &[])?;
-        // Each tile has its own locals, so the first stands for all.
-        let local = self.function[bag].role == Role::Local;
-        if local || eval.is_fallback() {
+        // Such an Eval may store to an element that another has.
+        if self.function[bag].role == Role::Local || eval.is_fallback() {
             self.bounds(&outside, bag, &coordinates, &self.function[bag].shape, &[])?;
-        }
-        if eval.is_fallback() {
             let written = &mut self.written[bag.0];
             if written.count == Some(0) {
                 (written.count, written.marks) = (None, None);
             }
             return Ok(());
         }
-        self.write(&outside[if local { tiles.len() } else { 0 }..], bag, &coordinates)
+        self.write(&outside, bag, &coordinates)
     }
 
     /// The bag and the coordinates there of an access, which must lie within its object.
@@ -173,8 +174,6 @@ impl Checker<'_> {
         let shape = &self.function[bag].shape;
         self.bounds(space, bag, coordinates, shape, &[])?;
         let (written, points) = (&mut self.written[bag.0], self.origin.count(space, MOST_COUNTED));
-        // A local that the first tile does not write may still be written by the others.
-        let points = points.filter(|&points| points > 0 || self.function[bag].role != Role::Local);
         written.count = written.count.zip(points).map(|(count, points)| count.saturating_add(points));
         ensure!(written.count.is_none_or(|count| count <= written.size), "b{} has elements written twice", bag.0);
         written.marks.take_if(|_| written.count.is_none());

@@ -7,6 +7,7 @@ use crate::{
     Bag, BagId, Control, Eval, Expr, Function, Index, Instr, Object, ObjectId, Placement, Result, Role, Shuffle, Type,
     Work,
 };
+use crate::{Group, Loop};
 
 pub(super) fn check(function: &Function) -> Result<()> {
     let scope = Scope { dims: function.dims.len(), tiles: 0, axes: 0, lookups: 0 };
@@ -209,18 +210,26 @@ impl Checker<'_> {
                 Ok(())
             }
             Work::Control(_) => self.scope.check(&instr.indices(self.function)),
-            Work::Group(group) => {
-                group
-                    .tiles
-                    .iter()
-                    .enumerate()
-                    .try_for_each(|(tiles, extent)| Scope { tiles, ..self.scope }.check([extent]))?;
-                group
-                    .evals
-                    .iter()
-                    .try_for_each(|eval| self.eval(eval, Scope { tiles: group.tiles.len(), ..self.scope }))
-            }
+            Work::Group(group) => self.group(group),
         }
+    }
+
+    fn group(&self, group: &Group) -> Result<()> {
+        let counters = group.counters();
+        counters.iter().enumerate().try_for_each(|(tiles, extent)| Scope { tiles, ..self.scope }.check([extent]))?;
+        for (number, inner) in group.loops.iter().enumerate() {
+            let is_nested = |outer: &Loop| {
+                outer.evals.end <= inner.evals.start
+                    || outer.evals.start <= inner.evals.start && inner.evals.end <= outer.evals.end
+            };
+            let is_inside = !inner.evals.is_empty() && inner.evals.end <= group.evals.len();
+            ensure!(is_inside && group.loops[..number].iter().all(is_nested), "its loops do not nest");
+            let counter = Var::Tile(group.counter(number));
+            let mut outside = (0..group.evals.len()).filter(|n| !inner.evals.contains(n));
+            let is_used = outside.any(|n| group.evals[n].indices(self.function).iter().any(|it| it.uses(counter)));
+            ensure!(!is_used, "{counter} is used outside its loop");
+        }
+        group.evals.iter().try_for_each(|eval| self.eval(eval, Scope { tiles: counters.len(), ..self.scope }))
     }
 
     fn movement(&self, from: BagId, into: BagId) -> Result<()> {

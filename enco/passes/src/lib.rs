@@ -5,13 +5,13 @@ mod assign_layouts;
 mod bypass_shuffle;
 mod eliminate_dead;
 mod fold_constants;
-mod form_groups;
 mod fuse;
 mod hoist_from_loops;
 mod hoist_object;
 mod lower_copy;
 mod merge_duplicates;
 mod narrow_products;
+mod nests;
 mod pack_operands;
 mod pack_weights;
 mod plan_memory;
@@ -25,6 +25,7 @@ mod zero_point;
 
 use std::sync::Arc;
 
+use coco::schedule::Nesting;
 use coco::spec::Device;
 use coco::{Backend, Function, Result, Uses};
 use phase::{Analysis, Context, Registry};
@@ -59,12 +60,21 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     winograd.option("points", 0, "4, 6 or 8 uses so many points a side, whatever they cost");
     let costs = backend.clone();
     let groups = plugin.phase("form-groups", "Runs chains of Evals tile by tile", move |function, cx| {
-        form_groups::run(function, cx, &*costs)
+        let longest = cx.option("length")?;
+        nests::run(function, cx, &*costs, Nesting::Chains { longest })
     });
     groups.option("length", 16, "The most Evals in a Group");
     let costs = backend.clone();
     plugin.phase("assign-layouts", "Chooses each temporary's axis order", move |function, cx| {
         assign_layouts::run(function, cx, &*costs)
+    });
+    let costs = backend.clone();
+    plugin.phase("fuse-attention", "Runs attention in blocks of keys, with a running softmax", move |function, cx| {
+        nests::run(function, cx, &*costs, Nesting::Attention)
+    });
+    let costs = backend.clone();
+    plugin.phase("block-reductions", "Cuts deep sums into blocks, and gives products versions", move |function, cx| {
+        nests::run(function, cx, &*costs, Nesting::Reductions)
     });
     plugin.phase("pack-weights", "Records schedules, and lays constants out for them", move |function, cx| {
         pack_weights::run(function, cx, &*backend)

@@ -20,7 +20,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut packed = 0;
     for mut instr in std::mem::take(&mut function.body) {
         let (outer, written, nodes) = (instr.ranges(function), instr.writes(function), instr.nodes.clone());
-        for eval in instr.evals_mut().iter_mut().filter(|eval| eval.condition.is_none()) {
+        let is_sequential = matches!(&instr.work, Work::Group(group) if group.is_sequential());
+        for eval in instr.evals_mut().iter_mut().filter(|eval| eval.condition.is_none() && !is_sequential) {
             let Some((load, vars)) = scattered(function, eval, &outer, &written) else { continue };
             let copy = pack(function, eval, &outer, &load, &vars);
             function.body.push(Instr { work: Work::Eval(copy), nodes: nodes.clone() });

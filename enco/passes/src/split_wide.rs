@@ -5,13 +5,11 @@ use std::collections::BTreeSet;
 
 use coco::expr::Form;
 use coco::index::map;
+use coco::schedule::MOST_READS;
 use coco::spec::Device;
 use coco::{Bag, BagId, Eval, Expr, Function, Instr, Result, Role, Work};
 use phase::Context;
 use rustc_hash::FxHashMap;
-
-/// About half of a kernel's parameters. The rest are for what it writes and for open dimensions.
-pub const MOST_READS: usize = 256;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     if cx.spec().device() != Device::Cuda {

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-type Kernel = unsafe extern "C" fn(*const *mut c_void, *const i64, i64, i64) -> i32;
-pub type Timer = unsafe extern "C" fn(i64, Kernel, *const *mut c_void, *const i64, i64, i64) -> i32;
+type Kernel = unsafe extern "C" fn(*const *mut c_void, *const i64, i64, i64, i64) -> i32;
+pub type Timer = unsafe extern "C" fn(i64, Kernel, *const *mut c_void, *const i64, i64, i64, i64) -> i32;
 pub type GpuTimer = unsafe extern "C" fn(i64, f64, *const i64, i64);
 
 /// One thread's work on some of a step's tasks.
@@ -52,10 +52,11 @@ pub unsafe extern "C" fn timer(
     sizes: *const i64,
     first_task: i64,
     end_task: i64,
+    run_start: i64,
 ) -> i32 {
     let start = Instant::now();
     // SAFETY: these are the arguments that the library has for this kernel.
-    let result = unsafe { kernel(buffers, sizes, first_task, end_task) };
+    let result = unsafe { kernel(buffers, sizes, first_task, end_task, run_start) };
     let end = Instant::now();
     // SAFETY: the caller's promise.
     let dims = (first_task == 0).then(|| unsafe { dims(sizes) });

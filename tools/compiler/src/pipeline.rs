@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use coco::schedule::Candidate;
+use coco::schedule::{Candidate, Nest, Nesting, Window, Winograd};
 use coco::spec::{Device, Spec};
-use coco::{Backend, Eval, Function, Group, Module, Ranges, Result, Type};
+use coco::{Backend, Eval, Function, Module, Ranges, Result, Type, Uses};
 use mim::World;
 use phase::{Manager, Pipeline, Registry};
 
@@ -20,6 +20,7 @@ fn default_text(numerics: Numerics) -> String {
             fuse,
             absorb-constants,
             narrow-products,
+            fuse-attention,
             fold-constants,
             assign-layouts,
             fixpoint({clean}, sink-object),
@@ -28,6 +29,7 @@ fn default_text(numerics: Numerics) -> String {
             {winograd}
             form-groups,
             pack-weights,
+            block-reductions,
             pack-operands,
             plan-memory
         )),
@@ -98,12 +100,19 @@ impl Backend for ByDevice {
         backend(spec).integer_factor(spec)
     }
 
-    fn cycles(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> f64 {
-        backend(spec).cycles(function, eval, outer, spec)
+    fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
+        backend(spec).nests(function, uses, kind, spec)
     }
 
-    fn runs_as_one(&self, function: &Function, group: &Group, spec: &Spec) -> bool {
-        backend(spec).runs_as_one(function, group, spec)
+    fn winograd(
+        &self,
+        function: &Function,
+        eval: &Eval,
+        window: &Window,
+        points: Option<i64>,
+        spec: &Spec,
+    ) -> Option<Winograd> {
+        backend(spec).winograd(function, eval, window, points, spec)
     }
 
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {

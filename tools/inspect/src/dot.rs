@@ -91,9 +91,7 @@ fn kind(function: &Function, instr: &Instr) -> &'static str {
         Work::Copy { .. } | Work::Shuffle(_) => "move",
         Work::Group(_) => "group",
         Work::Control(_) => "control",
-        _ if CostAnalysis::of(function, instr.evals(), &instr.ranges(function)).multiply_adds(&[]) != Some(0.0) => {
-            "contract"
-        }
+        _ if CostAnalysis::of(function, &instr.to_group()).multiply_adds(&[]) != Some(0.0) => "contract",
         _ if instr.evals().iter().any(|eval| !eval.reduction.is_empty()) => "reduce",
         _ => "map",
     }

@@ -81,6 +81,6 @@ fn entry(outline: &Outline, entry: &Entry) -> Value {
 /// Of the main entry, with each instruction counted once. `None` if open dimensions decide.
 fn multiply_adds(module: &Module) -> Option<u64> {
     let main = module.functions.first()?;
-    let count = |instr: &coco::Instr| CostAnalysis::of(main, instr.evals(), &instr.ranges(main)).multiply_adds(&[]);
+    let count = |instr: &coco::Instr| CostAnalysis::of(main, &instr.to_group()).multiply_adds(&[]);
     main.body.iter().map(count).sum::<Option<f64>>().map(|count| count as u64)
 }

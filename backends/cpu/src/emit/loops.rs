@@ -1,8 +1,4 @@
-//! The loops around an Eval's tiles, and their division into blocks that suit the caches and the threads.
-//!
-//! From the outside in: the axes along which the weights differ; groups of tiles along the vector axis, whose weights
-//! stay in the level 2 cache; the other output axes; chunks of tiles along the rows. Those make a block. Inside it, each
-//! row of tiles runs across the group, so that its inputs stay in the level 1 cache.
+//! The loops around an Eval's register tiles, in the blocks that the planner gives.
 
 use coco::schedule::Schedule;
 use coco::spec::Spec;
@@ -12,16 +8,18 @@ use lowering::{Buffers, Builder, EvalAnalysis, Ramp, Values};
 use super::prefetch::{Panels, Prefetch};
 use super::runs::{Remainder, Run, runs};
 use super::tile::Tiler;
-use crate::plan::{Costs, Workload};
+use crate::plan::{Blocks, Costs, Machine, Workload};
 
-/// The work that a block aims for: enough to hide finding its place, and little enough to share out evenly.
-const BLOCK_CYCLES: f64 = 4000.0;
-
-/// With this many blocks the threads get even shares, and no axis needs cutting for their sake.
-const ENOUGH_BLOCKS: i64 = 16;
-
-/// The share of the level 2 cache for one group's weights. Inputs and results pass through the rest.
-const WEIGHTS_SHARE: f64 = 0.375;
+/// Where an Eval stands in its kernel.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// Whether threads share its blocks.
+    pub are_tasks: bool,
+    pub in_loop: bool,
+    pub prefetches: bool,
+    /// Whether its weights have left the cache since it last read them.
+    pub is_cold: bool,
+}
 
 /// The tiles along one axis, taken `chunk` at a time, or all at once.
 struct Strip<'a> {
@@ -50,70 +48,58 @@ impl<'a> Loops<'a> {
         outer: &Ranges,
         spec: &Spec,
         buffers: &Buffers,
-        prefetch: bool,
+        place: Place,
     ) -> Self {
         let schedule @ Schedule { vector, width, dot, .. } = eval.schedule.expect("the Eval is scheduled");
         let workload = Workload::new(function, eval, outer, spec);
         let costs = Costs::of(&workload, &schedule);
-        let (row_axis, height) = schedule.rows.map_or((None, 1), |(axis, height)| (Some(axis), height));
-        let weights = || {
-            workload.updates().filter(|each| each.follows[vector] && row_axis.is_some_and(|axis| !each.follows[axis]))
-        };
-        let others = (0..workload.outputs).filter(|&axis| axis != vector && Some(axis) != row_axis);
-        let (batches, pixels): (Vec<usize>, Vec<usize>) =
-            others.partition(|&axis| weights().any(|each| each.follows[axis]));
-        let others = [&batches[..], &pixels].concat();
-        let planes = others.iter().fold(1, |planes: i64, &axis| planes.saturating_mul(workload.extents[axis]));
-        let tiles = |axis: usize, size: i64| (workload.extents[axis] + size - 1) / size;
-        let (across, down) = (tiles(vector, width), row_axis.map_or(1, |axis| tiles(axis, height)));
-        let tile_cycles = costs.tile(row_axis, height, width.min(workload.extents[vector]));
-
-        let panel_bytes = weights().map(|each| (each.element_bytes * width) as f64 * workload.depth()).sum::<f64>();
-        let mut group = (spec.cache_bytes(2) as f64 * WEIGHTS_SHARE / panel_bytes.max(1.0)) as i64;
-        if planes.saturating_mul(down) < ENOUGH_BLOCKS || !workload.fixed[vector] {
-            group = group.min((BLOCK_CYCLES / tile_cycles) as i64);
-        }
-        let group = even_chunk(across, group);
-        let chunk = even_chunk(down, (BLOCK_CYCLES / (tile_cycles * group as f64)) as i64);
-        let whole_rows = |axis: usize| {
-            workload.fixed[axis]
-                && (chunk >= down || planes.saturating_mul(across / group) >= ENOUGH_BLOCKS && down <= 64)
-        };
-
+        let (row_axis, height) = schedule.row_tile();
+        let Blocks { others, batches, group, across, down, .. } =
+            Blocks::new(&workload, &schedule, &Machine::new(spec), place.are_tasks);
         let strip = |axis, size, rest, chunk| Strip { axis, runs: runs(eval, axis, size, rest, outer), chunk };
-        let vectors = strip(
-            vector,
-            width,
-            Remainder::Last(workload.lanes),
-            (group < across || !workload.fixed[vector]).then_some(group),
-        );
-        let rows = row_axis.map(|axis| strip(axis, height, Remainder::Shared, (!whole_rows(axis)).then_some(chunk)));
+        let vectors = strip(vector, width, Remainder::Last(workload.lanes), across);
+        let rows = row_axis.map(|axis| strip(axis, height, Remainder::Shared, down));
         let streaming = !dot && costs.streams_vectors(row_axis);
         let kind = match () {
             _ if eval.accumulators.is_empty() => ["map", "move"][usize::from(eval.value.as_load().is_some())],
             _ if dot => "dot",
-            _ if workload.updates().all(|operand| operand.follows[vector]) => "window",
+            _ if workload.is_window(vector) => "window",
             _ => "contract",
         };
         let analysis = EvalAnalysis::new(function, eval, outer, buffers);
-        // In a Group the weights stay in the cache from tile to tile, unless they come in batches.
-        let cold = prefetch && !dot && !streaming && (outer.tiles.is_empty() || !batches.is_empty());
+        let cold = place.prefetches && !dot && !streaming && (place.is_cold || batches > 0);
         let packed = workload.updates().find(|each| {
             cold && each.constant && each.follows[vector] && row_axis.is_none_or(|axis| !each.follows[axis])
         });
         let prefetch = packed.and_then(|operand| {
             let (address, element_bytes) = (&analysis.addresses[operand.access], operand.element_bytes);
-            let pixels = pixels.iter().copied().chain(row_axis).collect();
-            let width = schedule.panel(eval, spec);
-            Prefetch::new(eval, &Panels { address, element_bytes, width, pixels, height, group }, outer)
+            let pixels = others[batches..].iter().copied().chain(row_axis).collect();
+            // The last axes of packed weights are the places in a panel, and then the steps of a word.
+            let shape = &function.bag_of(operand.access.object).shape;
+            let width = shape.iter().rev().nth(usize::from(schedule.steps > 1))?.fixed()?;
+            Prefetch::new(
+                eval,
+                &Panels { address, element_bytes, width, pixels, height, group, in_loop: place.in_loop },
+                outer,
+            )
         });
-        let tiler = Tiler { eval, schedule, analysis, lanes: workload.lanes, streaming, prefetch, leaf: workload.leaf };
+        let tiler = Tiler {
+            eval,
+            schedule,
+            analysis,
+            lanes: workload.lanes,
+            streaming,
+            is_window: workload.is_window(vector),
+            is_compact: spec.optimises_size(),
+            prefetch,
+            product: workload.product.clone(),
+        };
         Loops {
             tiler,
             vectors,
             rows,
             others,
-            batches: batches.len(),
+            batches,
             cycles: if eval.is_fallback() { 0.0 } else { costs.cycles(&schedule) },
             name: format!("{kind}_{height}x{width}"),
         }
@@ -164,12 +150,6 @@ impl<'a> Loops<'a> {
             None => self.block(builder, outer),
         }
     }
-}
-
-/// The least chunk that makes as few chunks of `count` as `most` does.
-fn even_chunk(count: i64, most: i64) -> i64 {
-    let chunks = (count - 1) / most.clamp(1, count) + 1;
-    (count - 1) / chunks + 1
 }
 
 impl<'a> Strip<'a> {

@@ -25,7 +25,17 @@ pub fn write(
     let analysis = EvalAnalysis::new(function, eval, outer, buffers);
     nested(
         builder,
-        &Tiler { eval, schedule, analysis, lanes: width, streaming: false, prefetch: None, leaf: None },
+        &Tiler {
+            eval,
+            schedule,
+            analysis,
+            lanes: width,
+            streaming: false,
+            is_window: false,
+            is_compact: spec.optimises_size(),
+            prefetch: None,
+            product: None,
+        },
         outer,
         &[],
     );

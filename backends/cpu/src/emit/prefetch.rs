@@ -5,7 +5,7 @@ use coco::{Eval, Index, Ranges};
 use lowering::{Address, Values};
 use mim::{BufferId, Stmt};
 
-const LINE_BYTES: i64 = 64;
+use crate::plan::LINE_BYTES;
 
 /// Weights that serve more tiles than this arrive from memory in a small share of their time without help.
 const MOST_SHARING_TILES: i64 = 64;
@@ -32,6 +32,8 @@ pub struct Panels<'a> {
     pub height: i64,
     /// The tiles across whose panels are in use together.
     pub group: i64,
+    /// Whether a loop takes the Eval through its panels a block of steps at a time.
+    pub in_loop: bool,
 }
 
 impl Prefetch {
@@ -46,30 +48,45 @@ impl Prefetch {
         let step = map::flatten(&map::identity(eval.axes().len())[outputs..], &eval.reduction);
         let words = |(n, extent): (usize, &Index)| {
             let steps = if n + 1 == eval.reduction.len() { schedule.steps } else { 1 };
-            Some(extent.div_ceil(steps).fixed()? * steps)
+            Some(outer.bounds(&extent.div_ceil(steps)).1).filter(|&words| words < 1 << 32).map(|words| words * steps)
         };
         let column_bytes =
             eval.reduction.iter().enumerate().map(words).product::<Option<i64>>()? * panels.element_bytes;
         let (step_bytes, tile_bytes) = (schedule.width * panels.element_bytes, schedule.width * column_bytes);
+        let mut origin = [map::identity(outputs), vec![Index::ZERO; eval.reduction.len()]].concat();
+        let across = std::mem::replace(&mut origin[schedule.vector], Index::ZERO);
+        let byte =
+            |at: &[Index]| outer.with_axes(&eval.axes()).simplify(&panels.address.offset.at(at)) * panels.element_bytes;
+        let (start, block_bytes) = (byte(&origin), panels.width * column_bytes);
+        // The Eval may read only a block of each panel.
+        origin[schedule.vector] = panels.width.into();
+        let panel_bytes = (byte(&origin) - &start).fixed().unwrap_or(0).max(block_bytes).max(1);
+        let whole_bytes = panel_bytes * schedule.width / panels.width;
+        let next = match panels.in_loop && panel_bytes > block_bytes {
+            true => {
+                (&start % panel_bytes + block_bytes) / panel_bytes * (whole_bytes * panels.group - panel_bytes)
+                    + block_bytes
+            }
+            false => Index::from(whole_bytes * panels.group),
+        };
+        let count_of_panels = (schedule.width / panels.width).max(1);
         let (aheads, pace) = match sharing {
             ..=1 if tile_bytes * panels.group > STREAM_BYTES / 4 => {
                 // Each panel is a stream, which goes on in the same panel of the next tile.
-                let count = (schedule.width / panels.width).max(1);
+                let count = count_of_panels;
                 let (length, ahead) = ((tile_bytes / count).max(1), (step * step_bytes + STREAM_BYTES) / count);
-                let first = &ahead + &ahead / length * (tile_bytes - length);
-                ((0..count).map(|n| &first + n * length).collect(), Index::from(step_bytes / count))
+                let first = &ahead + &ahead / length * (whole_bytes - length);
+                ((0..count).map(|n| &first + n * panel_bytes).collect(), Index::from(step_bytes / count))
             }
             2..=MOST_SHARING_TILES => {
-                let count = count.greater(1);
-                let pace = Index::from(step_bytes * panels.height).div_ceil(&count);
-                let slice = pixel * Index::from(tile_bytes).div_ceil(count);
-                (vec![slice + step * &pace + tile_bytes * panels.group], pace)
+                let (count, streams) = (count.greater(1), if panel_bytes > block_bytes { count_of_panels } else { 1 });
+                let pace = Index::from(step_bytes / streams * panels.height).div_ceil(&count);
+                let first = pixel * Index::from(tile_bytes / streams).div_ceil(count) + step * &pace + next;
+                ((0..streams).map(|n| &first + n * panel_bytes).collect::<Vec<_>>(), pace)
             }
             _ => return None,
         };
-        let mut origin = [map::identity(outputs), vec![Index::ZERO; eval.reduction.len()]].concat();
-        let across = std::mem::replace(&mut origin[schedule.vector], Index::ZERO);
-        let tile = panels.address.offset.at(&origin) * panels.element_bytes + across * column_bytes;
+        let tile = start + &across * column_bytes + across / panels.width * (panel_bytes - block_bytes);
         let streams = aheads.into_iter().map(|ahead: Index| &tile + ahead).collect();
         Some(Prefetch { buffer: panels.address.buffer, streams, pace: outer.typical(&pace) as f64 })
     }

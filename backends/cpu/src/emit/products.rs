@@ -1,37 +1,86 @@
-//! One step of a sum of integer products, by the instruction that the leaf names.
+//! One step of a sum of products, by the instruction that the leaf names.
 
-use coco::{Op, Scalar, Type};
+use coco::index::Var;
+use coco::{Expr, Index, Op, Scalar, Type};
 use lowering::{Ramp, Values};
 use mim::{Node, ValueType};
 
-use crate::plan::Leaf;
+use super::tile::Tiler;
+use crate::plan::{Leaf, stored};
 
-/// The sum with the products of this many steps from the ramp on. `None` where a plain multiply serves best.
-pub fn products<'a>(values: &mut Values<'a, '_>, leaf: &Leaf<'a>, steps: i64, ramp: &Ramp, sum: Node) -> Option<Node> {
-    if steps > 1 {
-        return Some(products_of_words(values, leaf, steps, ramp, sum).expect("the leaf takes words"));
+impl<'a> Tiler<'a> {
+    /// The sum with the products of the schedule's steps from the ramp on. `None` where a plain multiply serves best.
+    pub fn products(&self, values: &mut Values<'a, '_>, ramp: &Ramp, sum: Node) -> Option<Node> {
+        let (product, steps) = (self.product.as_ref()?, self.schedule.steps);
+        if steps == 1 {
+            let leaf = product.halves.filter(|_| ramp.lanes >= 4)?;
+            let [data, weights] = [product.data, product.weights].map(|factor| values.vector(factor, ramp, &[]));
+            let low_half = word(values, 0xffff);
+            let weights = values.builder.apply(Op::And, &[weights, low_half]);
+            return Some(values.builder.apply(leaf.op, &[data, weights, sum]));
+        }
+        let leaf = product.leaf(steps).expect("the schedule has the steps of a leaf");
+        let (data, weights) = (stored(product.data), packed(values, stored(product.weights), leaf, ramp));
+        let [data, weights] = if let Some(taps) = self.eval.reduction.last()?.fixed().filter(|_| self.is_window) {
+            interleaved(values, data, weights, ramp, [taps, steps])
+        } else {
+            let data =
+                values.vector(data, &Ramp::new(ramp.coordinates.clone(), ramp.coordinates.len() - 1, steps), &[]);
+            let (nodes, steps) = (&mut values.builder.kernel.nodes, steps as u32);
+            match leaf.lanes {
+                1 => [data, weights].map(|factor| nodes.words(factor)),
+                _ => [nodes.permute(data, data, (0..ramp.lanes * steps).map(|n| Some(n % steps)).collect()), weights],
+            }
+        };
+        Some(values.builder.apply(leaf.op, &[data, weights, sum]))
     }
-    (leaf.halves && ramp.lanes >= 4).then_some(())?;
-    let [data, weights] = [leaf.data, leaf.weights].map(|factor| values.vector(factor, ramp, &[]));
-    let low_half = values.builder.kernel.nodes.constant(Scalar::from_int(Type::I32, 0xffff), 1);
-    let weights = values.builder.apply(Op::And, &[weights, low_half]);
-    Some(values.builder.apply(Op::DotI16, &[data, weights, sum]))
 }
 
-fn products_of_words<'a>(
-    values: &mut Values<'a, '_>,
-    leaf: &Leaf<'a>,
-    steps: i64,
-    ramp: &Ramp,
-    sum: Node,
-) -> Option<Node> {
-    let (op, packed) = (leaf.words?, leaf.weights.as_widening()?);
-    let along = Ramp::new(ramp.coordinates.clone(), ramp.coordinates.len() - 1, steps);
-    let data = values.vector(leaf.data.as_widening()?, &along, &[]);
-    let address = &values.analysis.addresses[&packed.as_load()?.access];
-    let ty = ValueType { element: packed.ty(), lanes: ramp.lanes * steps as u32 };
+fn word(values: &mut Values, bits: u32) -> Node {
+    values.builder.kernel.nodes.constant(Scalar::from_int(Type::I32, (bits as i32).into()), 1)
+}
+
+/// The weights of the leaf's steps for each lane, in the leaf's type.
+fn packed<'a>(values: &mut Values<'a, '_>, weights: &'a Expr, leaf: &Leaf, ramp: &Ramp) -> Node {
+    let address = &values.analysis.addresses[&weights.as_load().expect("the weights are packed").access];
+    let ty = ValueType { element: weights.ty(), lanes: ramp.lanes * leaf.steps as u32 };
     let weights = values.read(address.buffer, values.at(&address.offset, &ramp.coordinates), ty, None);
-    let weights = values.builder.apply(Op::Cast(op.factors()?[1]), &[weights]);
-    let [data, weights] = [data, weights].map(|factor| values.builder.kernel.nodes.words(factor));
-    Some(values.builder.apply(op, &[data, weights, sum]))
+    values.builder.apply(Op::Cast(leaf.factors[1]), &[weights])
+}
+
+/// Words of each lane's taps along the last axis, and of their weights. Steps past the taps repeat one, and meet zeros.
+///
+/// A tap in zero padding reads the nearest element instead, and its weight is cleared: a load that is masked off is slow
+/// where its page is not mapped.
+fn interleaved<'a>(
+    values: &mut Values<'a, '_>,
+    data: &'a Expr,
+    weights: Node,
+    ramp: &Ramp,
+    [taps, steps]: [i64; 2],
+) -> [Node; 2] {
+    let (axis, load) = (ramp.coordinates.len() - 1, data.as_load().expect("a leaf's data is loaded"));
+    let mut padding = load.guards.iter().filter(|guard| guard.index.stride(Var::Axis(axis)) == Some(Index::ONE));
+    let (padding, bits) = (padding.find(|_| load.fill.bits() == 0), 32 / steps as u32);
+    let (mut rows, mut weights) = (Vec::new(), values.builder.kernel.nodes.words(weights));
+    let mut kept = word(values, u32::MAX);
+    for tap in 0..taps {
+        let mut ramp = ramp.clone();
+        ramp.coordinates[axis] = tap.into();
+        if let Some(guard) = padding.filter(|guard| values.decide(guard, &ramp) != Some(true)) {
+            let (holds, place) =
+                (values.mask(&[guard], &ramp).expect("there is a guard"), values.at(&guard.index, &ramp.coordinates));
+            let others = word(values, !(((1 << bits) - 1) << (bits * tap as u32)));
+            let cleared = values.builder.apply(Op::And, &[kept, others]);
+            kept = values.builder.apply(Op::Select, &[holds, kept, cleared]);
+            ramp.coordinates[axis] = place.greater(0).lesser(&guard.extent - 1) - place + tap;
+        }
+        rows.push(values.vector(data, &ramp, &[]));
+    }
+    weights = values.builder.apply(Op::And, &[weights, kept]);
+    let (all, [taps, steps]) = (values.builder.join(rows), [taps, steps].map(|n| n as u32));
+    let picks = (0..ramp.lanes * steps).map(|n| Some((n % steps).min(taps - 1) * ramp.lanes + n / steps));
+    let nodes = &mut values.builder.kernel.nodes;
+    let data = nodes.permute(all, all, picks.collect());
+    [nodes.words(data), weights]
 }

@@ -3,19 +3,18 @@
 use coco::expr::Guard;
 use coco::index::Var;
 use coco::schedule::Schedule;
-use coco::{Eval, Expr, Index, rules};
+use coco::{Eval, Expr, Index, Op, Scalar, rules};
 use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Node, RegisterId, Stmt};
 
 use super::prefetch::Prefetch;
-use super::products::products;
-use crate::plan::Leaf;
+use crate::plan::Product;
 
 /// The most updates in one straight run. Longer runs share more loads and spend less on loops, but are more code.
 const MOST_UNROLLED: i64 = 128;
 
 /// The most steps of an axis that a border tile unrolls so that its guards fold away.
-const MOST_UNROLLED_STEPS: i64 = 16;
+const MOST_UNROLLED_STEPS: i64 = 32;
 
 pub struct Tiler<'a> {
     pub eval: &'a Eval,
@@ -24,8 +23,12 @@ pub struct Tiler<'a> {
     pub lanes: i64,
     /// Whether to finish one vector's rows before the next vector, in the order of the addresses that they read.
     pub streaming: bool,
+    /// See [`crate::plan::Workload::is_window`].
+    pub is_window: bool,
+    /// Whether loops stay rolled where they can, for less code.
+    pub is_compact: bool,
     pub prefetch: Option<Prefetch>,
-    pub leaf: Option<Leaf<'a>>,
+    pub product: Option<Product<'a>>,
 }
 
 /// One vector of each accumulator.
@@ -57,8 +60,11 @@ impl<'a> Tiler<'a> {
                 ramps.push(Ramp { coordinates, axis: vector, count: self.lanes.min(width - first), lanes });
             }
         }
+        let leaf = self.product.as_ref().and_then(|product| product.leaf(self.schedule.steps));
         let sums: Vec<Vec<Node>> = if dot {
-            ramps.iter().map(|ramp| vec![self.dot(builder, ramp, holding)]).collect()
+            self.dots(builder, &ramps, holding)
+        } else if let Some(leaf) = leaf.filter(|leaf| leaf.lanes > 1) {
+            self.accumulate_in_parts(builder, &ramps, leaf.lanes, holding)
         } else {
             self.accumulate(builder, &ramps, holding)
         };
@@ -88,23 +94,62 @@ impl<'a> Tiler<'a> {
             cells.push(Accumulators { ramp: ramp.clone(), registers });
         }
         if !self.eval.accumulators.is_empty() {
-            let mut extents: Vec<Index> =
-                self.eval.reduction.iter().map(|extent| extent.at(&ramps[0].coordinates)).collect();
-            extents.last_mut().into_iter().for_each(|last| *last = last.div_ceil(self.schedule.steps));
-            self.walk(builder, &Reduction { cells: &cells, extents, along: None }, &[], holding);
+            self.reduce(builder, &cells, holding);
         }
         cells.iter().map(|cell| cell.registers.iter().map(|&register| builder.get(register)).collect()).collect()
     }
 
-    /// The reduction's results at the ramp, each from a vector of partial results along the last axis.
-    fn dot(&self, builder: &mut Builder, ramp: &Ramp, holding: &[&'a Guard]) -> Node {
+    fn reduce(&self, builder: &mut Builder, cells: &[Accumulators], holding: &[&'a Guard]) {
+        let origin = &cells[0].ramp.coordinates;
+        let mut extents: Vec<Index> = self.eval.reduction.iter().map(|extent| extent.at(origin)).collect();
+        extents.last_mut().into_iter().for_each(|last| *last = last.div_ceil(self.schedule.steps));
+        self.walk(builder, &Reduction { cells, extents, along: None }, &[], holding);
+    }
+
+    /// The sums at each ramp, where each lies in so many neighbouring lanes until the reduction ends.
+    fn accumulate_in_parts(
+        &self,
+        builder: &mut Builder,
+        ramps: &[Ramp],
+        parts: i64,
+        holding: &[&'a Guard],
+    ) -> Vec<Vec<Node>> {
+        let (columns, init) = (self.lanes / parts, &self.eval.accumulators[0].init);
+        let zero = builder.kernel.nodes.constant(Scalar::zero(init.ty()), self.lanes as u32);
+        let mut cells = Vec::new();
+        for (ramp, first) in ramps.iter().flat_map(|it| (0..it.count).step_by(columns as usize).map(move |n| (it, n))) {
+            let ramp = Ramp { count: columns.min(ramp.count - first), lanes: columns as u32, ..ramp.lane(first) };
+            cells.push(Accumulators { ramp, registers: vec![builder.register(zero)] });
+        }
+        self.reduce(builder, &cells, holding);
+        // All the rows' sums are combined as one list, so that every instruction has whole vectors.
+        let combine = |cells: &[Accumulators]| {
+            let mut partials: Vec<Node> = cells.iter().map(|cell| builder.get(cell.registers[0])).collect();
+            partials.resize(parts as usize, zero);
+            combine_lanes(builder, Op::Add, partials, parts)
+        };
+        let (totals, mut first): (Vec<Node>, i64) = (cells.chunks(parts as usize).map(combine).collect(), 0);
+        let sum = |ramp: &Ramp| {
+            let [low, high] = [first, first + ramp.count - 1].map(|lane| totals[(lane / self.lanes) as usize]);
+            let picks = (0..ramp.lanes.into()).map(|n: i64| (n < ramp.count).then(|| (first % self.lanes + n) as u32));
+            let total = builder.kernel.nodes.permute(low, high, picks.collect());
+            first += (ramp.count + columns - 1) / columns * columns;
+            let init = Values::new(builder, &self.analysis, holding).vector(init, ramp, &[]);
+            vec![builder.apply(Op::Add, &[init, total])]
+        };
+        ramps.iter().map(sum).collect()
+    }
+
+    /// The reduction's results at the ramps, each from a vector of partial results along the last axis.
+    fn dots(&self, builder: &mut Builder, ramps: &[Ramp], holding: &[&'a Guard]) -> Vec<Vec<Node>> {
         let (op, term) = self.eval.fold().expect("only a fold is scheduled as a dot product");
         let (length, outer) = self.eval.reduction.split_last().expect("a dot product has an axis");
         let lanes =
             length.fixed().map_or(self.lanes, |length| self.lanes.min((length as u64).next_power_of_two() as i64));
         let identity = builder.kernel.nodes.constant(op.identity(term.ty()).expect("a fold has one"), lanes as u32);
-        let cell = |lane| Accumulators { ramp: ramp.lane(lane), registers: vec![builder.register(identity)] };
-        let cells: Vec<Accumulators> = (0..ramp.count).map(cell).collect();
+        let points = ramps.iter().flat_map(|ramp| (0..ramp.count).map(|lane| ramp.lane(lane)));
+        let cells: Vec<_> =
+            points.map(|ramp| Accumulators { ramp, registers: vec![builder.register(identity)] }).collect();
         let (whole, rest) = (length / lanes, length % lanes);
         let tail = rest.fixed().map_or((rest.clone(), 1), |rest| (Index::from(rest.min(1)), rest));
         for (start, (steps, count)) in [(Index::ZERO, (whole.clone(), lanes)), (whole * lanes, tail)] {
@@ -113,23 +158,16 @@ impl<'a> Tiler<'a> {
                 self.walk(builder, &Reduction { cells: &cells, extents, along: Some((start, count)) }, &[], holding);
             }
         }
-        let mut partials: Vec<Node> = cells.iter().map(|cell| builder.get(cell.registers[0])).collect();
-        partials.resize(ramp.lanes as usize, identity);
-        // Each round combines neighbouring lanes: of two vectors into one while there are several, then within one.
-        for _ in 0..lanes.ilog2() {
-            let combine = |pair: &[Node]| {
-                let nodes = &mut builder.kernel.nodes;
-                let count = nodes.ty(pair[0]).lanes * pair.len() as u32;
-                let halves = [0, 1].map(|odd| {
-                    nodes.permute(pair[0], pair[pair.len() - 1], (odd..count).step_by(2).map(Some).collect())
-                });
-                builder.apply(op, &halves)
-            };
-            partials = partials.chunks(2).map(combine).collect();
-        }
-        let total = builder.join(partials);
-        let init = Values::new(builder, &self.analysis, holding).vector(&self.eval.accumulators[0].init, ramp, &[]);
-        builder.apply(op, &[init, total])
+        let mut cells = cells.iter();
+        let result = |ramp: &Ramp| {
+            let own = cells.by_ref().take(ramp.count as usize);
+            let mut partials: Vec<Node> = own.map(|cell| builder.get(cell.registers[0])).collect();
+            partials.resize(ramp.lanes as usize, identity);
+            let total = combine_lanes(builder, op, partials, lanes);
+            let init = Values::new(builder, &self.analysis, holding).vector(&self.eval.accumulators[0].init, ramp, &[]);
+            vec![builder.apply(op, &[init, total])]
+        };
+        ramps.iter().map(result).collect()
     }
 
     /// The guards whose failing leaves the accumulator as it is, so that the step can be left out.
@@ -144,7 +182,9 @@ impl<'a> Tiler<'a> {
             (rules::simplify(&filled).as_const() == op.identity(term.ty()) && load.lookups.is_empty())
                 .then_some(&load.guards)
         };
-        self.eval.factors().map_or(vec![term], Vec::from).into_iter().filter_map(idle).flatten().collect()
+        let guards = self.eval.factors().map_or(vec![term], Vec::from).into_iter().filter_map(idle).flatten();
+        // A guard may hold for only some of the steps that a leaf takes at once.
+        guards.filter(|guard| self.schedule.steps == 1 || !guard.index.uses_axis(self.eval.axes().len() - 1)).collect()
     }
 
     /// The ramp of a cell's update at these steps of the reduction's axes.
@@ -200,7 +240,11 @@ impl<'a> Tiler<'a> {
         let slides = |axis: usize| !self.streaming && self.slide(outputs + axis).is_some();
         let unrolled = (0..level).any(|earlier| steps[earlier].fixed().is_some() && slides(earlier));
         let overlapping = unrolled || (level..reduction.extents.len()).any(slides);
-        let short = rest.is_some_and(|rest| updates(rest) <= MOST_UNROLLED);
+        // A row of taps runs as one, however long, so that each input is loaded once for it.
+        let is_row = self.streaming && level + 1 == reduction.extents.len() && self.slide(outputs + level).is_some();
+        let short = rest
+            .filter(|_| !self.is_compact)
+            .is_some_and(|rest| updates(rest) <= MOST_UNROLLED || is_row && rest <= MOST_UNROLLED_STEPS);
         if level == reduction.extents.len() || waiting.is_empty() && short && !overlapping {
             return self.straight(builder, reduction, steps, holding, &uneven);
         }
@@ -212,7 +256,7 @@ impl<'a> Tiler<'a> {
                 (0..count).for_each(|step| next(builder, step.into()));
             }
             _ if level + 1 == reduction.extents.len() => {
-                builder.repeat(extent, if updates(1) > 16 || unrolled { 1 } else { 2 }, next)
+                builder.repeat(extent, if updates(1) > 16 || unrolled || self.is_compact { 1 } else { 2 }, next)
             }
             _ => builder.repeat(extent, 1, next),
         }
@@ -245,7 +289,8 @@ impl<'a> Tiler<'a> {
         if self.streaming {
             // By vector, then by the outer taps, then by the place along the rows that they read. Each accumulator
             // still takes its own updates in order.
-            let (outputs, last) = (self.eval.extents.len(), self.eval.axes().len() - 1);
+            let (outputs, last) =
+                (self.eval.extents.len(), self.eval.axes().len() - 1 - usize::from(self.schedule.steps > 1));
             let place = self.slide(last).unwrap_or(Index::axis(last));
             updates.sort_by_cached_key(|(_, ramp)| {
                 let taps: Vec<i64> = ramp.coordinates[outputs.min(last)..last].iter().map(Index::constant).collect();
@@ -273,11 +318,7 @@ impl<'a> Tiler<'a> {
                     let used = nodes.permute(term_value, identity, picks.collect());
                     vec![values.builder.apply(op, &[old[0], used])]
                 }
-                None if let Some(sum) =
-                    self.leaf.and_then(|leaf| products(&mut values, &leaf, self.schedule.steps, &ramp, old[0])) =>
-                {
-                    vec![sum]
-                }
+                None if let Some(sum) = self.products(&mut values, &ramp, old[0]) => vec![sum],
                 None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &ramp, old)).collect(),
             };
             // In this order few values are alive at once.
@@ -297,4 +338,20 @@ impl<'a> Tiler<'a> {
         let indices = self.eval.update_loads().into_iter().flat_map(|load| &load.access.indices);
         indices.into_iter().find(|index| forward(index, rows) && forward(index, tap)).cloned()
     }
+}
+
+/// Folds each run of so many neighbouring lanes into one, through all the vectors in order.
+fn combine_lanes(builder: &mut Builder, op: Op, mut partials: Vec<Node>, lanes: i64) -> Node {
+    // Each round halves the lanes: of two vectors into one while there are several, and then within one.
+    for _ in 0..lanes.ilog2() {
+        let combine = |pair: &[Node]| {
+            let nodes = &mut builder.kernel.nodes;
+            let count = nodes.ty(pair[0]).lanes * pair.len() as u32;
+            let half = |odd| nodes.permute(pair[0], pair[pair.len() - 1], (odd..count).step_by(2).map(Some).collect());
+            let halves = [0, 1].map(half);
+            builder.apply(op, &halves)
+        };
+        partials = partials.chunks(2).map(combine).collect();
+    }
+    builder.join(partials)
 }

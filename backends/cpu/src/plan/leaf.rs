@@ -1,56 +1,100 @@
-//! The instruction at the heart of a sum of integer products, which is all that instruction sets differ in.
+//! The instructions at the heart of a sum of products, which are all that instruction sets differ in.
 
-use coco::spec::{Architecture, Spec};
+use coco::spec::Spec;
 use coco::{Eval, Expr, Function, Op, Type};
 
-/// How one step of a reduction multiplies narrow integers.
-#[derive(Clone, Copy)]
-pub struct Leaf<'a> {
-    /// Both are `I32`. The weights are the constant factor, if there is one.
-    pub data: &'a Expr,
-    pub weights: &'a Expr,
-    /// Whether single steps may use [`Op::DotI16`] with half of each lane idle, which outruns a 32-bit multiply.
-    pub halves: bool,
-    /// The operation that takes a word's worth of steps at once, if the factors are stored in its types.
-    pub words: Option<Op>,
-    /// The instructions that either takes.
-    pub work: f64,
+/// One instruction that adds products to a vector of sums.
+#[derive(Debug, PartialEq)]
+pub struct Leaf {
+    pub op: Op,
+    /// The data's type, and the widest that the weights may have.
+    pub factors: [Type; 2],
+    /// The rows of results that it serves.
+    pub rows: i64,
+    /// The lanes that hold parts of one result, which are added up after the reduction.
+    pub lanes: i64,
+    /// The steps of the reduction that it takes. So many weights of each result are packed together.
+    pub steps: i64,
+    /// The issue slots that it takes.
+    pub slots: f64,
+    /// The feature that it needs, and the widest vectors that it then has.
+    needs: Option<(&'static str, u32)>,
 }
 
-fn has_vnni(spec: &Spec) -> bool {
-    spec.has_feature("avx512vnni") || spec.has_feature("avxvnni") && spec.vector_bits() <= 256
+const fn words(op: Op, factors: [Type; 2], steps: i64, slots: f64, feature: &'static str, bits: u32) -> Leaf {
+    Leaf { op, factors, rows: 1, lanes: 1, steps, slots, needs: Some((feature, bits)) }
+}
+
+/// A multiply-add whose neighbouring lanes take neighbouring steps, so that few results still fill a vector.
+const fn split(steps: i64) -> Leaf {
+    Leaf { op: Op::Fma, factors: [Type::F32; 2], rows: 1, lanes: steps, steps, slots: 1.0, needs: None }
+}
+
+/// Of those with the same types and steps, the first that a processor has is its best.
+static LEAVES: [Leaf; 10] = [
+    words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avx512vnni", 512),
+    words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avxvnni", 256),
+    words(Op::DotI8, [Type::I8; 2], 4, 1.0, "dotprod", 512),
+    words(Op::DotI16, [Type::I16; 2], 2, 1.0, "avx512vnni", 512),
+    words(Op::DotI16, [Type::I16; 2], 2, 1.0, "avxvnni", 256),
+    words(Op::DotI16, [Type::I16; 2], 2, 2.0, "sse2", 512),
+    split(2),
+    split(4),
+    split(8),
+    split(16),
+];
+
+fn available(spec: &Spec) -> impl Iterator<Item = &'static Leaf> {
+    let has = |(feature, bits)| spec.has_feature(feature) && spec.vector_bits() <= bits;
+    LEAVES.iter().filter(move |leaf| leaf.needs.is_none_or(has))
 }
 
 /// See [`coco::Backend::integer_factor`].
 pub fn integer_factor(spec: &Spec) -> Type {
-    match () {
-        _ if has_vnni(spec) => Type::U8,
-        _ if spec.has_feature("dotprod") => Type::I8,
-        _ => Type::I16,
-    }
+    available(spec).map(|leaf| leaf.factors[0]).find(|ty| !ty.is_float()).unwrap_or(Type::I16)
 }
 
-impl<'a> Leaf<'a> {
+/// A sum of products, with the leaves that can compute it.
+#[derive(Clone)]
+pub struct Product<'a> {
+    /// The weights are the constant factor, if there is one.
+    pub data: &'a Expr,
+    pub weights: &'a Expr,
+    /// The leaf that takes single steps of 16-bit integers with half of each lane idle, which outruns a 32-bit multiply.
+    pub halves: Option<&'static Leaf>,
+    /// Those that take several steps at once, each of another number. The factors are stored in their types.
+    pub leaves: Vec<&'static Leaf>,
+}
+
+/// The factor as it is stored.
+pub fn stored(factor: &Expr) -> &Expr {
+    factor.as_widening().unwrap_or(factor)
+}
+
+impl<'a> Product<'a> {
     pub fn of(function: &Function, eval: &'a Eval, spec: &Spec) -> Option<Self> {
-        let [a, b] = eval
-            .factors()
-            .filter(|factors| factors.iter().all(|each| each.ty() == Type::I32 && each.fits(Type::I16)))?;
+        let is_short = |factor: &Expr| factor.ty() == Type::I32 && factor.fits(Type::I16);
+        let [a, b] = eval.factors().filter(|[a, b]| a.ty() == Type::F32 || is_short(a) && is_short(b))?;
         let (data, weights) = if function.is_constant(a) { (b, a) } else { (a, b) };
-        let halves = spec.architecture() == Some(Architecture::X86_64);
-        let load = data.as_widening().filter(|data| data.as_load().is_some_and(|load| load.lookups.is_empty()));
-        let packed = weights.as_widening().filter(|weights| function.is_packable(weights));
-        let words = match (load.map(Expr::ty), packed.map(Expr::ty)) {
-            (Some(Type::U8), Some(Type::I8)) if has_vnni(spec) => Some(Op::DotU8),
-            (Some(Type::I8), Some(Type::I8)) if spec.has_feature("dotprod") => Some(Op::DotI8),
-            (Some(Type::I16), Some(Type::I8 | Type::I16)) if halves => Some(Op::DotI16),
-            _ => None,
+        let halves = available(spec).find(|leaf| leaf.op == Op::DotI16 && is_short(a));
+        let is_loaded = stored(data).as_load().is_some_and(|load| load.lookups.is_empty());
+        let is_packed = function.is_packable(stored(weights)) && !function.is_constant(data);
+        let takes = |leaf: &&Leaf| {
+            let ([own, widest], ty) = (leaf.factors, stored(weights).ty());
+            let fits = ty == widest || (ty, widest) == (Type::I8, Type::I16);
+            is_loaded && is_packed && stored(data).ty() == own && fits
         };
-        let words = words.filter(|_| !function.is_constant(data));
-        Some(Leaf { data, weights, halves, words, work: if halves && !has_vnni(spec) { 2.0 } else { 1.0 } })
+        let mut leaves: Vec<_> = available(spec).filter(takes).collect();
+        leaves.dedup_by_key(|leaf| leaf.steps);
+        Some(Product { data, weights, halves, leaves })
     }
 
-    /// How many steps [`Leaf::words`] takes.
-    pub fn steps(&self) -> i64 {
-        self.words.and_then(Op::factors).map_or(1, |[ty, _]| 4 / ty.bytes() as i64)
+    pub fn leaf(&self, steps: i64) -> Option<&'static Leaf> {
+        self.leaves.iter().copied().find(|leaf| leaf.steps == steps)
+    }
+
+    /// The issue slots of a single step.
+    pub fn slots(&self) -> Option<f64> {
+        (self.data.ty() == Type::I32).then(|| self.halves.map_or(1.0, |leaf| leaf.slots))
     }
 }

@@ -1,18 +1,28 @@
-//! Choosing how an Eval runs: the order of its axes, the axis of its vectors and the size of its tile.
+//! The planner. For one Eval it chooses the order of the axes, the leaf and the register tile; `nests` chooses the
+//! loops around several, and `winograd` the algorithm. `machine` has the cost model that they share.
 
-mod cost;
+mod blocks;
 mod leaf;
+mod machine;
+mod nests;
+mod tile;
+mod winograd;
 mod workload;
 
-use coco::index::Var;
+use coco::expr::Form;
+use coco::index::{Var, map};
 use coco::schedule::{Candidate, Want};
 use coco::spec::Spec;
-use coco::{Eval, Function, Ranges};
+use coco::{Eval, Function, Op, Ranges};
 use lowering::{Pattern, arrange};
 
-pub use cost::Costs;
-use cost::Stepping;
-pub use leaf::{Leaf, integer_factor};
+pub use blocks::Blocks;
+pub use leaf::{Leaf, Product, integer_factor, stored};
+pub use machine::{LINE_BYTES, Machine};
+pub use nests::nests;
+pub use tile::Costs;
+use tile::Stepping;
+pub use winograd::winograd;
 pub use workload::Workload;
 
 /// What a contraction loses if its broadcasts are far apart.
@@ -21,26 +31,57 @@ const SCATTERED_SHARE: f64 = 0.1;
 /// The ways in which the reduction can step, with these of its axes innermost.
 fn steppings(workload: &Workload, vector: usize, axes: std::ops::Range<usize>) -> Vec<Stepping> {
     let dots = axes.clone().filter(|&axis| workload.can_dot(axis)).map(Stepping::Dot);
-    let words = axes.rev().filter(|&axis| workload.can_take_words(vector, axis)).map(Stepping::Words);
+    let leaves = workload.product.iter().flat_map(|product| &product.leaves);
+    let words = axes.rev().flat_map(|axis| leaves.clone().map(move |&leaf| (axis, leaf)));
+    let words = words.filter(|&(axis, leaf)| workload.can_take(leaf, vector, axis));
+    let words = words.map(|(axis, leaf)| Stepping::Words(axis, leaf));
     [Stepping::Single].into_iter().chain(dots).chain(words).collect()
 }
 
-/// See [`coco::Backend::schedule`]. It also gives the cycles.
+/// The Eval with the best schedule, and its cycles.
 pub fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> (Eval, f64) {
+    ranked_schedule(function, eval, outer, spec, 0)
+}
+
+/// See [`coco::Backend::schedule`]. It takes the tile that has `rank` better ones, or else the worst.
+pub fn ranked_schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec, rank: usize) -> (Eval, f64) {
     let mut eval = arrange(function, eval, outer);
-    let workload = Workload::new(function, &eval, outer, spec);
-    let last = workload.extents.len() - 1;
-    let dense = workload.updates().all(|operand| operand.pattern(last) == Pattern::Dense);
-    let mut ways = Vec::new();
-    for vector in (0..workload.outputs).rev() {
-        let possible = |stepping: &Stepping| dense || *stepping != Stepping::Words(last);
-        let steppings = steppings(&workload, vector, last..last + 1).into_iter().filter(possible);
-        ways.extend(steppings.map(|stepping| Costs::new(&workload, vector, stepping).best()));
+    // These functions are flat enough that their argument's last bit does not matter, and a division is slow.
+    eval.rewrite(&mut |part| match part.form() {
+        Form::Apply(Op::Erf | Op::Tanh, operands) => part.with_children(vec![operands[0].by_reciprocal()]),
+        _ => part,
+    });
+    let mut orders = vec![eval];
+    let (mut ways, mut order) = (Vec::new(), 0);
+    while let Some(eval) = orders.get(order) {
+        let workload = Workload::new(function, eval, outer, spec);
+        let last = workload.extents.len() - 1;
+        let dense = workload.updates().all(|operand| operand.pattern(last) == Pattern::Dense);
+        let mut has_taps = false;
+        for vector in (0..workload.outputs).rev() {
+            for stepping in steppings(&workload, vector, last..last + 1) {
+                let is_words = matches!(stepping, Stepping::Words(..));
+                let interleaves = is_words && workload.is_window(vector);
+                has_taps |= interleaves;
+                if interleaves || order == 0 && (dense || !is_words) {
+                    ways.extend(Costs::new(&workload, vector, stepping).tiles().into_iter().map(|way| (order, way)));
+                }
+            }
+        }
+        // A word of a window's taps down the image serves each tap across it.
+        let swapped = (has_taps && order == 0).then(|| with_last_axes_swapped(eval, outer));
+        orders.extend(swapped);
+        order += 1;
     }
-    let best = ways.into_iter().min_by(|a, b| a.1.total_cmp(&b.1));
-    let (schedule, cycles) = best.expect("there is an output axis");
-    eval.schedule = Some(schedule);
-    (eval, cycles)
+    ways.sort_by(|(_, a), (_, b)| a.1.total_cmp(&b.1));
+    let (order, (schedule, cycles)) = ways[rank.min(ways.len() - 1)];
+    (Eval { schedule: Some(schedule), ..orders.swap_remove(order) }, cycles)
+}
+
+fn with_last_axes_swapped(eval: &Eval, outer: &Ranges) -> Eval {
+    let (mut axes, mut reduction) = (map::identity(eval.axes().len()), eval.reduction.clone());
+    axes.last_chunk_mut::<2>().into_iter().chain(reduction.last_chunk_mut()).for_each(|pair| pair.reverse());
+    eval.with_axes(eval.extents.clone(), reduction, &axes, outer)
 }
 
 /// See [`coco::Backend::candidates`].
@@ -68,9 +109,8 @@ pub fn candidates(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec)
         };
         let mut wants: Vec<Want> = wanted.into_iter().map(want).collect();
         // What is broadcast is best read in order too: its lines then serve many steps.
-        for operand in
-            workload.updates().filter(|each| stepping == Stepping::Single && !each.constant && !each.follows[vector])
-        {
+        let broadcasts = workload.updates().filter(|each| !each.constant && !each.follows[vector]);
+        for operand in broadcasts.filter(|_| stepping == Stepping::Single && outer.tiles.is_empty()) {
             let deepest = (workload.outputs..workload.extents.len()).max_by_key(|&axis| workload.extents[axis]);
             let coordinates = ranges.simplify_all(&function.coordinates(operand.access));
             let long = deepest.filter(|&axis| workload.extents[axis] >= workload.lanes);

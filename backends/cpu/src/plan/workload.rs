@@ -2,14 +2,18 @@
 
 use coco::expr::{Access, Form};
 use coco::index::Var;
+use coco::schedule::Schedule;
 use coco::spec::{Architecture, Spec};
 use coco::{Eval, Expr, Function, Index, Op, Ranges, Role};
 use lowering::Pattern;
 
-use super::leaf::Leaf;
+use super::leaf::{Leaf, Product};
 
 /// The most steps of an axis that is unrolled. Their results are all in registers at once.
 const MOST_UNROLLED_STEPS: i64 = 8;
+
+/// With more results than this, a last vector that is partly idle wastes too little to split the lanes for.
+const MOST_SPLIT: i64 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -26,6 +30,8 @@ pub struct Operand<'a> {
     /// Whether it is packed to suit the schedule.
     pub constant: bool,
     pub element_bytes: i64,
+    /// The typical size of its bag.
+    bag_bytes: f64,
     /// Whether a load may reach past its end.
     slack: bool,
     pub offset: Index,
@@ -54,7 +60,7 @@ pub struct Workload<'a> {
     pub outputs: usize,
     pub operands: Vec<Operand<'a>>,
     pub accumulators: i64,
-    pub leaf: Option<Leaf<'a>>,
+    pub product: Option<Product<'a>>,
     /// Vector instructions for one step of the reduction, and for the epilogue.
     pub update_work: f64,
     pub epilogue_work: f64,
@@ -85,6 +91,7 @@ impl<'a> Workload<'a> {
                 stage,
                 constant,
                 element_bytes,
+                bag_bytes: ranges.typical(&bag.bytes()) as f64,
                 slack,
                 offset,
                 follows,
@@ -151,9 +158,10 @@ impl<'a> Workload<'a> {
         };
         let unrolled =
             axes().filter(short).find(|&axis| parts.iter().filter_map(selecting).any(|var| var == Var::Axis(axis)));
-        let leaf = Leaf::of(function, eval, spec);
+        let product = Product::of(function, eval, spec);
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
-        // Without a fused multiply-add, each product needs a register of its own.
+        // Without a fused multiply-add, each product needs a register of its own, and SSE a copy of the factor that it
+        // overwrites.
         let fused = spec.has_feature("fma") || spec.architecture() != Some(Architecture::X86_64);
         Workload {
             extents: ranges.axes.iter().map(|extent| ranges.typical(extent).max(1)).collect(),
@@ -161,13 +169,13 @@ impl<'a> Workload<'a> {
             outputs: eval.extents.len(),
             operands,
             accumulators: eval.accumulators.len() as i64,
-            leaf,
             unrolled,
-            update_work: leaf.map_or(work[0], |leaf| leaf.work),
+            update_work: product.as_ref().and_then(Product::slots).unwrap_or(work[0]),
+            product,
             epilogue_work: work[1],
             index_work: axes().map(index_work).collect(),
             lanes: i64::from(spec.vector_bits() / widest).max(1),
-            registers: i64::from(spec.vector_registers()) - i64::from(!fused),
+            registers: i64::from(spec.vector_registers()) - 2 * i64::from(!fused),
             // Cores with 512-bit vectors broadcast as fast as they multiply, and some others half as fast.
             broadcast_cycles: if spec.vector_bits() >= 512 { 0.625 } else { 1.0 },
             reorderable: eval.fold().is_some(),
@@ -186,15 +194,59 @@ impl<'a> Workload<'a> {
             && self.updates().all(|operand| !operand.guarded[axis])
     }
 
-    /// Whether one instruction may take several steps along this axis of the reduction, with vectors along `vector`.
-    pub fn can_take_words(&self, vector: usize, axis: usize) -> bool {
-        let Some(leaf) = self.leaf.filter(|leaf| leaf.words.is_some() && axis >= self.outputs) else { return false };
+    /// Whether every operand of the reduction differs along the vector axis, as in a depthwise convolution.
+    pub fn is_window(&self, vector: usize) -> bool {
+        self.updates().all(|operand| operand.follows[vector])
+    }
+
+    /// Whether the leaf may take its steps along this axis of the reduction, with vectors along `vector`. A window's
+    /// taps along the axis are interleaved in registers into one word.
+    pub fn can_take(&self, leaf: &Leaf, vector: usize, axis: usize) -> bool {
+        // Past the end, zeros among the weights cancel any integer, but not any float.
         let suits = |operand: &Operand| {
-            let whole = operand.slack || self.extents[axis] % leaf.steps() == 0;
+            let whole = operand.slack && !leaf.factors[0].is_float() || self.extents[axis] % leaf.steps == 0;
             let masked = operand.guarded[axis] || operand.guarded[vector];
             operand.follows[axis] && operand.follows[vector] == operand.constant && !masked && whole
         };
-        self.fixed[axis] && self.extents[axis] > 1 && self.extents[vector] > 2 && self.updates().all(suits)
+        let columns = self.extents[vector];
+        if self.is_window(vector) {
+            let is_dense = |operand: &Operand| operand.pattern(vector) == Pattern::Dense && !operand.guarded[vector];
+            let fills =
+                leaf.lanes == 1 && (leaf.steps / 2 + 1..=leaf.steps).contains(&self.extents[axis]) && columns > 2;
+            let is_last = axis > self.outputs && axis + 1 == self.extents.len() && self.fixed[axis];
+            return fills && is_last && self.updates().all(|operand| is_dense(operand) && operand.follows[axis]);
+        }
+        let fills = match leaf.lanes {
+            1 => columns > 2,
+            parts => parts <= self.lanes && columns < MOST_SPLIT && columns % (2 * self.lanes / parts) != 0,
+        };
+        axis >= self.outputs && self.fixed[axis] && self.extents[axis] > 1 && fills && self.updates().all(suits)
+    }
+
+    /// The operands whose vectors all of a tile's rows share.
+    pub fn weights(&self, schedule: &Schedule) -> impl Iterator<Item = &Operand<'a>> {
+        let (vector, (rows, _)) = (schedule.vector, schedule.row_tile());
+        self.updates().filter(move |each| each.follows[vector] && rows.is_some_and(|axis| !each.follows[axis]))
+    }
+
+    /// The bytes of those for one step of the vector axis.
+    pub fn column_bytes(&self, schedule: &Schedule) -> f64 {
+        self.weights(schedule).map(|each| each.element_bytes as f64 * self.depth()).sum()
+    }
+
+    /// The bytes that an operand reaches.
+    fn bytes(&self, operand: &Operand) -> f64 {
+        let followed = self.extents.iter().zip(&operand.follows).filter(|(_, follows)| **follows);
+        followed.fold(operand.element_bytes as f64, |bytes, (&extent, _)| bytes * extent as f64).min(operand.bag_bytes)
+    }
+
+    /// The bytes of the operands that are broadcast to a tile's vectors.
+    pub fn data_bytes(&self, schedule: &Schedule) -> f64 {
+        self.updates().filter(|each| !each.follows[schedule.vector]).map(|each| self.bytes(each)).sum()
+    }
+
+    pub fn constant_bytes(&self) -> f64 {
+        self.updates().filter(|each| each.constant).map(|each| self.bytes(each)).sum()
     }
 
     /// The steps of the reduction.

@@ -1,8 +1,9 @@
 //! The plans that the CPU's backend chooses, and the machine code that they become.
 
 mod integer_products;
+mod nests;
 mod spills;
-mod winograd;
+mod weights;
 
 #[test]
 fn plans_are_those_in_the_files() {

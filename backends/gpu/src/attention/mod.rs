@@ -40,15 +40,6 @@ pub struct Plan<'a> {
     pub tile: Tile,
 }
 
-fn without_casts(mut expr: &Expr) -> &Expr {
-    while let Form::Apply(Op::Cast(to), from) = expr.form()
-        && to.is_float()
-    {
-        expr = &from[0];
-    }
-    expr
-}
-
 /// The Eval with the tiles as its first axes.
 fn untiled(eval: &Eval, tiles: &[Index]) -> Eval {
     let axis = |var| match var {
@@ -91,7 +82,7 @@ impl Attention {
         };
         let Form::Apply(Op::Exp, exponent) = powers.value.form() else { return None };
         let Form::Apply(Op::Sub, difference) = exponent[0].form() else { return None };
-        let Form::Apply(normalise @ (Op::Mul | Op::Div), share) = without_casts(&shares.value).form() else {
+        let Form::Apply(normalise @ (Op::Mul | Op::Div), share) = shares.value.without_float_casts().form() else {
             return None;
         };
         let normalises =
@@ -106,7 +97,7 @@ impl Attention {
             && (normalises([0, 1]) || *normalise == Op::Mul && normalises([1, 0]));
         (is_softmax && weighted.extents.len() == 1).then_some(())?;
         let factors = weighted.factors()?;
-        let values = 1 - factors.iter().position(|factor| reads(weighted, without_casts(factor), shares))?;
+        let values = 1 - factors.iter().position(|factor| reads(weighted, factor.without_float_casts(), shares))?;
 
         let ends = [max, total, weighted].into_iter().flat_map(|eval| [&eval.accumulators[0].init, &eval.value]);
         let others = Expr::parts_of(ends.chain(scores.exprs()).chain([factors[values]]));

@@ -23,13 +23,15 @@ use crate::machine;
 pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     let mut emitter = Emitter::new(kernel, spec);
     let buffers: String = (0..kernel.buffers.len()).map(|index| format!("ptr noalias %buffer{index}, ")).collect();
-    let parameters = format!("{buffers}ptr noalias readonly %sizes, i64 %first, i64 %end");
+    let parameters = format!("{buffers}ptr noalias readonly %sizes, i64 %first, i64 %end, i64 %run");
     let body = format!("@\"{}.body.{symbol}\"({parameters})", kernel.name.replace(['"', '\\'], "_"));
 
     let code = &mut emitter.code;
     code.line(format_args!("@{ZEROS} = external hidden constant i8"));
     code.line(format_args!("attributes #0 = {{ {} }}", machine::attributes(spec)));
-    code.line(format_args!("define hidden i32 @{symbol}(ptr %buffers, ptr %sizes, i64 %first, i64 %end) #0 {{"));
+    code.line(format_args!(
+        "define hidden i32 @{symbol}(ptr %buffers, ptr %sizes, i64 %first, i64 %end, i64 %run) #0 {{"
+    ));
     for index in 0..kernel.buffers.len() {
         let place = code.name(format_args!("getelementptr ptr, ptr %buffers, i64 {index}"));
         code.line(format_args!("%buffer{index} = load ptr, ptr {place}"));
@@ -268,6 +270,7 @@ impl<'a> Emitter<'a> {
             }
             Def::FirstTask => Value { ty, name: Name::Parameter("first") },
             Def::EndTask => Value { ty, name: Name::Parameter("end") },
+            Def::RunStart => Value { ty, name: Name::Parameter("run") },
             Def::Thread => Value { ty, name: Name::Parameter("thread") },
             Def::Apply(op, _) => code.apply(self.spec, *op, operands)?,
             Def::Words(_) => code.reinterpret(operands[0], Type::I32),

@@ -3,7 +3,7 @@
 use std::mem::{Discriminant, discriminant};
 
 use coco::expr::Form;
-use coco::{BagId, Eval, Expr, Function, Index, ObjectId, Role, Type};
+use coco::{BagId, Expr, Function, Group, Index, ObjectId, Role, Type};
 
 use super::Job;
 use crate::buffers::home;
@@ -11,8 +11,7 @@ use crate::buffers::home;
 /// All that a job's kernel depends on. Objects and bags are numbered in the order that the job first uses them.
 #[derive(PartialEq, Eq, Hash)]
 pub struct KernelKey {
-    evals: Vec<Eval>,
-    tiles: Vec<Index>,
+    nest: Group,
     ordered: bool,
     on_host: bool,
     /// Each with its bag, shape and map.
@@ -32,8 +31,8 @@ struct Storage {
 impl KernelKey {
     /// Also gives the job's own bag for each number.
     pub fn of(function: &Function, job: &Job) -> (KernelKey, Vec<BagId>) {
-        let (mut objects, mut bags, mut evals) = (Vec::new(), Vec::new(), job.evals.clone());
-        for eval in &mut evals {
+        let (mut objects, mut bags, mut nest) = (Vec::new(), Vec::new(), job.nest.clone());
+        for eval in &mut nest.evals {
             eval.store.object = ObjectId(number(&mut objects, eval.store.object));
             eval.replace_loads(|load| {
                 let mut load = load.clone();
@@ -50,8 +49,7 @@ impl KernelKey {
             let (ty, role) = (bag.ty, discriminant(&bag.role));
             storage.push(Storage { ty, role, shape: bag.shape.clone(), order: bag.order(), home });
         }
-        let (tiles, ordered, on_host) = (job.outer.tiles.clone(), job.ordered, job.on_host);
-        (KernelKey { evals, tiles, ordered, on_host, objects, bags: storage }, bags)
+        (KernelKey { nest, ordered: job.ordered, on_host: job.on_host, objects, bags: storage }, bags)
     }
 }
 

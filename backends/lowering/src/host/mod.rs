@@ -11,7 +11,7 @@ mod transfers;
 use std::collections::BTreeMap;
 
 use coco::spec::{Device, Spec};
-use coco::{BagId, Eval, Function, Index, Instr, Module, Ranges, Result, Work};
+use coco::{BagId, Function, Group, Index, Instr, Module, Ranges, Result, Work};
 use mim::program::{Entry, KernelId, OpenDim, Port, Step};
 use mim::{Kernel, World};
 use rayon::prelude::*;
@@ -24,7 +24,8 @@ use sizes::Sizes;
 
 /// What one kernel computes.
 pub struct Job {
-    pub evals: Vec<Eval>,
+    /// An Eval on its own is a Group without tiles.
+    pub nest: Group,
     pub outer: Ranges,
     pub ordered: bool,
     label: String,
@@ -62,18 +63,19 @@ pub fn world(
 fn jobs(function: &mut Function, body: &[Instr], on_host: &[usize]) -> (Vec<Job>, Vec<std::ops::Range<u32>>) {
     let (mut jobs, mut ranges) = (Vec::new(), Vec::new());
     for (position, instr) in body.iter().enumerate() {
-        let (evals, first, ordered) =
-            (function.as_evals(instr), jobs.len() as u32, matches!(instr.work, Work::Ordered(_)));
-        let job = |evals: Vec<Eval>| Job {
-            evals,
-            outer: instr.ranges(function),
+        let (outer, first, ordered) =
+            (instr.ranges(function), jobs.len() as u32, matches!(instr.work, Work::Ordered(_)));
+        let job = |nest: Group| Job {
+            nest,
+            outer: outer.clone(),
             ordered,
             label: instr.nodes.join(", "),
             on_host: on_host.binary_search(&position).is_ok(),
         };
-        match instr.work {
-            Work::Group(_) => jobs.push(job(evals)),
-            _ => jobs.extend(evals.into_iter().map(|eval| job(vec![eval]))),
+        match &instr.work {
+            Work::Group(group) => jobs.push(job(group.clone())),
+            _ => jobs
+                .extend(function.as_evals(instr).into_iter().map(|eval| Group::new(Vec::new(), vec![eval])).map(job)),
         }
         ranges.push(first..jobs.len() as u32);
     }
@@ -129,7 +131,7 @@ fn entry(
         let bags: Vec<BagId> = bags.iter().map(counterpart).collect();
         let buffers = memory.places(&bags, origins, &mut sizes, &mut world.program);
         given[number].push(bags.iter().map(|bag| origins.get(bag)).collect());
-        let cost = coco::CostAnalysis::of(function, &job.evals, &job.outer);
+        let cost = coco::CostAnalysis::of(function, &job.nest);
         steps.push(Step { kernel, buffers, tasks, cycles: *cycles as u64, label: job.label.clone(), cost });
     }
     emitted.iter_mut().zip(&given).for_each(|(emitted, steps)| origins::shorten_buffers(function, emitted, steps));

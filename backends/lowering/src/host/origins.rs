@@ -18,7 +18,7 @@ pub type Origins = BTreeMap<BagId, Index>;
 /// Rewrites the only access to a bag so that it counts from its origin, wherever that is known before the run.
 pub fn extract(function: &mut Function, job: &mut Job) -> Origins {
     let mut origins = Origins::new();
-    let ([eval], false) = (&mut job.evals[..], job.ordered) else { return origins };
+    let ([eval], false) = (&mut job.nest.evals[..], job.ordered) else { return origins };
     let (ranges, accesses) = (eval.ranges(&job.outer), eval.accesses().cloned().collect::<Vec<_>>());
     let homes: Vec<BagId> = accesses.iter().map(|access| home(function, function[access.object].bag)).collect();
     for (access, home) in accesses.iter().zip(&homes) {

@@ -3,6 +3,8 @@
 mod accesses;
 
 use coco::expr::{Access, Form, Guard};
+use coco::index::Var;
+use coco::spec::Device;
 use coco::{Eval, Expr, Function, Index, Op, Ranges};
 use mim::{BufferId, Node, ValueType};
 use rustc_hash::FxHashMap;
@@ -118,6 +120,7 @@ impl<'a, 'b> Values<'a, 'b> {
         let node = match expr.form() {
             Form::Const(value) => self.builder.kernel.nodes.constant(*value, 1),
             Form::Acc(n, _) => accs[*n],
+            Form::Index(index) if let Some(value) = self.progression(index, ramp) => value,
             Form::Index(index) => self.by_lanes(ramp, |values, lane| {
                 let index = values.at(index, &lane.coordinates);
                 values.builder.index(&index)
@@ -145,6 +148,17 @@ impl<'a, 'b> Values<'a, 'b> {
         };
         key.map_or_else(|| here.insert(expr, node), |key| self.known.insert(key, node));
         node
+    }
+
+    /// The index in each lane, if it steps evenly from one to the next on a CPU.
+    fn progression(&mut self, index: &Index, ramp: &Ramp) -> Option<Node> {
+        let stride = index.stride(Var::Axis(ramp.axis))?.fixed()?;
+        (stride != 0 && ramp.count > 1 && self.builder.device == Device::Cpu).then_some(())?;
+        let first = self.builder.index(&self.at(index, &ramp.coordinates));
+        let nodes = &mut self.builder.kernel.nodes;
+        let steps = (0..ramp.lanes.into()).map(|lane: i64| nodes.int(lane.wrapping_mul(stride))).collect();
+        let steps = nodes.build(steps);
+        Some(self.builder.apply(Op::Add, &[first, steps]))
     }
 
     /// A vector of one scalar for each lane in use, or that scalar if they are all the same.

@@ -72,7 +72,7 @@ impl Ranges {
             Def::Const(value) => Some((value.to_int(), value.to_int())),
             Def::Bound(_) | Def::Words(_) => None,
             Def::Size(_) => Some((-HUGE, HUGE)),
-            Def::FirstTask | Def::EndTask => Some((0, HUGE)),
+            Def::FirstTask | Def::EndTask | Def::RunStart => Some((0, HUGE)),
             Def::Thread => Some((0, MOST_THREADS - 1)),
             Def::Apply(_, operands) if nodes.ty(operands[0]).element.is_float() => None,
             Def::Apply(Op::Select, operands) => Some(hull(self.of(nodes, operands[1]), self.of(nodes, operands[2]))),

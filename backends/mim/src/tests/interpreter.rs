@@ -46,7 +46,7 @@ impl Machine<'_> {
             Def::Const(value) => *value,
             Def::Bound(_) => self.bound[&node][lane],
             Def::Size(slot) => self.sizes[*slot as usize].into(),
-            Def::FirstTask => self.tasks[0].into(),
+            Def::FirstTask | Def::RunStart => self.tasks[0].into(),
             Def::EndTask => self.tasks[1].into(),
             Def::Thread => unreachable!("the kernel is a CPU's"),
             Def::Apply(op, _) => op.apply(&parts.iter().map(|part| part[lane]).collect::<Lanes>()),

@@ -102,7 +102,7 @@ fn assert_close(op: Op, expanded: &Expanded, operands: [Scalar; 2], units: f64) 
 }
 
 fn functions_are_close(count: u32) {
-    for op in [Op::Exp, Op::Log, Op::Tanh, Op::Erf, Op::Sin, Op::Cos] {
+    for op in [Op::Exp, Op::Log, Op::Tanh, Op::Logistic, Op::Erf, Op::Sin, Op::Cos] {
         for ty in [Type::F32, Type::F64] {
             let expanded = Expanded::new(op, ty, None);
             for x in special(ty).chain(samples(ty, count, 1)) {
@@ -130,7 +130,7 @@ fn functions_are_within_four_units_at_many_more_points() {
 
 #[test]
 fn limits_are_exact() {
-    for op in [Op::Exp, Op::Log, Op::Tanh, Op::Erf] {
+    for op in [Op::Exp, Op::Log, Op::Tanh, Op::Logistic, Op::Erf] {
         for ty in [Type::F32, Type::F64] {
             let expanded = Expanded::new(op, ty, None);
             for x in [0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY] {
@@ -160,7 +160,7 @@ fn powers_are_close() {
 
 #[test]
 fn epilogues_stay_short() {
-    for (op, most) in [(Op::Exp, 17), (Op::Tanh, 17), (Op::Erf, 25)] {
+    for (op, most) in [(Op::Exp, 17), (Op::Tanh, 17), (Op::Logistic, 15), (Op::Erf, 25)] {
         let Expanded(Kernel { nodes, .. }) = Expanded::new(op, Type::F32, None);
         let costs = |node: &_| matches!(nodes[*node], Def::Apply(op, _) if !matches!(op, Op::Bitcast(_) | Op::Neg));
         let count = nodes.iter().filter(costs).count();

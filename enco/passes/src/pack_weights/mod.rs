@@ -59,9 +59,8 @@ impl Packer {
     fn pack(&mut self, function: &mut Function, eval: &mut Eval, spec: &Spec) {
         // Words of weights exist only once they are packed.
         let packs = |factor: &Expr| {
-            factor
-                .as_widening()
-                .is_some_and(|narrow| packings(function, eval, spec).iter().any(|each| each.0 == *narrow))
+            let stored = factor.as_widening().unwrap_or(factor);
+            packings(function, eval, spec).iter().any(|each| each.0 == *stored)
         };
         if eval.schedule.is_some_and(|schedule| schedule.steps > 1) && !eval.factors().into_iter().flatten().any(packs)
         {
@@ -105,13 +104,17 @@ fn packings(function: &Function, eval: &Eval, spec: &Spec) -> Vec<(Expr, Packing
         if !open.contains(&part) {
             continue;
         }
-        let sources = part.parts().into_iter().filter_map(Expr::as_load);
-        let largest = sources.filter_map(|load| function.bag_of(load.access.object).elements().fixed()).max();
+        let sources =
+            part.parts().into_iter().filter_map(Expr::as_load).map(|load| function.bag_of(load.access.object));
+        let largest = sources.filter_map(|bag| Some((bag.elements().fixed()?, bag.bytes().fixed()?))).max();
         // A GPU multiplies halves as they are, or widens them in less time than twice the bytes would take to load.
         let widens = matches!(part.form(), Form::Apply(Op::Cast(Type::F32), narrow) if narrow[0].ty().bits() == 16);
-        let room = largest
-            .filter(|_| function.is_packable(part) && !(widens && spec.device() == Device::Cuda))
-            .map(|elements| SMALL_ELEMENTS.max(2 * elements));
+        let room = largest.filter(|_| function.is_packable(part) && !(widens && spec.device() == Device::Cuda)).map(
+            |(elements, bytes)| match spec.optimises_size() {
+                true => bytes / part.ty().bytes() as i64,
+                false => SMALL_ELEMENTS.max(2 * elements),
+            },
+        );
         match room.and_then(|room| Packing::new(function, eval, part, room, spec)) {
             Some(packing) => found.push((part.clone(), packing)),
             None => open.extend(part.children()),

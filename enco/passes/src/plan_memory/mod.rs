@@ -119,6 +119,18 @@ fn in_place_candidates(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagI
             && !eval.update_loads().contains(&load)
             && eval.ranges(&outer).equal(&function.offset(&load.access), &function.offset(&eval.store))
     };
+    // A local that outlives a step of a loop keeps its own place.
+    let is_transient = |local: BagId| {
+        let Work::Group(group) = &instr.work else { return true };
+        let reads = |n: &usize| group.evals[*n].loads().iter().any(|load| function[load.access.object].bag == local);
+        let writes = |n: &usize| function[group.evals[*n].store.object].bag == local;
+        let mut users = (0..group.evals.len()).filter(|n| reads(n) || writes(n));
+        let first = users.next().filter(|first| !reads(first));
+        first.is_some_and(|first| users.all(|n| !writes(&n) && group.around(n) == group.around(first)))
+    };
+    if function[bag].role == Role::Local && !is_transient(bag) {
+        return Vec::new();
+    }
     let suits = |&old: &BagId| {
         let local = function[old].role == Role::Local;
         let spared = |(n, eval): (usize, &Eval)| {
@@ -129,7 +141,8 @@ fn in_place_candidates(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagI
         };
         let alike =
             function[old].ty.bytes() == function[bag].ty.bytes() && function[old].bytes() == function[bag].bytes();
-        alike && (local || !written.contains(&old)) && instr.evals().iter().enumerate().all(spared)
+        let is_free = if local { is_transient(old) } else { !written.contains(&old) };
+        alike && is_free && instr.evals().iter().enumerate().all(spared)
     };
     writer.loads().into_iter().map(|load| function[load.access.object].bag).filter(suits).collect()
 }

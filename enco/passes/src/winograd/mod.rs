@@ -12,24 +12,34 @@
 
 mod convolution;
 mod magnitudes;
-mod plan;
 mod stages;
 mod transform;
 
+use coco::schedule::{Window, Winograd};
 use coco::spec::{Key, Spec};
-use coco::{Backend, Eval, Function, Instr, Result, Type, Work};
+use coco::{Backend, Eval, Function, Index, Instr, Result, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
 
 use crate::eliminate_dead;
 use convolution::Convolution;
 use magnitudes::Magnitudes;
-use plan::Plan;
 use stages::Stages;
+use transform::Transform;
 
 /// Transformed weights may add as many bytes as the constants have, plus this. Interpreters hold two copies of the
 /// weights, so a process still stays smaller than theirs.
 const FREE_BYTES: i64 = 2 << 20;
+
+/// Beyond those bytes, each 1% that the weights grow must save this many percent of the whole model's time.
+const TIME_FOR_SIZE: f64 = 0.15;
+
+struct Plan {
+    /// Down and across.
+    transforms: [Transform; 2],
+    /// See [`Winograd::boxes`].
+    boxes: Option<[i64; 2]>,
+}
 
 struct Choice {
     convolution: Convolution,
@@ -44,13 +54,23 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let choose = |instr: &Instr| {
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { return None };
         let convolution = Convolution::of(function, eval)?;
-        let (plan, saving) = Plan::best(function, &convolution, backend, spec, always)?;
+        let (images, space) = (Index::product(&convolution.batch()), convolution.space());
+        let (taps, channels, factor) = (convolution.taps(), convolution.channels(), convolution.factor());
+        let (window, forced) = (Window { images, space, taps, channels, factor }, (always != 0).then_some(always));
+        let Winograd { points, boxes, saving } = backend.winograd(function, eval, &window, forced, spec)?;
+        let plan = Plan { transforms: [Transform::new(taps[0], points)?, Transform::new(taps[1], points)?], boxes };
         Some(Choice { convolution, plan, saving })
     };
     let mut choices: Vec<_> = body.par_iter().map(choose).collect();
     if always == 0 {
         let constants: usize = function.bags.iter().filter_map(|bag| Some(bag.constant()?.len())).sum();
-        keep_within(&mut choices, constants as i64 + FREE_BYTES);
+        let ranges = function.ranges();
+        let points =
+            body.iter().flat_map(Instr::evals).map(|eval| ranges.typical(&Index::product(&eval.axes())) as f64);
+        // Two vectors of multiply-adds issue in a cycle.
+        let cycles = points.sum::<f64>() / f64::from(spec.vector_bits() / 16);
+        let room = if spec.optimises_size() { 0 } else { constants as i64 + FREE_BYTES };
+        keep_within(&mut choices, room, TIME_FOR_SIZE * cycles / constants.max(1) as f64);
     }
     let prepare = |choice: Option<Choice>| {
         let Choice { convolution, plan, .. } = choice?;
@@ -85,8 +105,9 @@ fn planned_for(spec: &Spec) -> Result<Spec> {
     spec.clone().with(Key::VectorBits, u64::from(spec.vector_bits().max(least_bits)))
 }
 
-/// A greedy knapsack: keeps the choices that save most cycles for each added byte, up to `room` bytes.
-fn keep_within(choices: &mut [Option<Choice>], mut room: i64) {
+/// Drops the choices that save least for the bytes that they add, until the rest add no more than `room`, and each saves
+/// `price` cycles for a byte.
+fn keep_within(choices: &mut [Option<Choice>], room: i64, price: f64) {
     let growth = |Choice { convolution, plan, .. }: &Choice| {
         let points: i64 = plan.transforms.iter().map(|each| each.points()).product();
         let taps: i64 = convolution.taps().iter().product();
@@ -96,9 +117,11 @@ fn keep_within(choices: &mut [Option<Choice>], mut room: i64) {
     let worth = |choice: &Option<Choice>| choice.as_ref().map_or(0.0, |it| it.saving / growth(it).max(1) as f64);
     let mut best_first: Vec<_> = choices.iter_mut().collect();
     best_first.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+    let mut added = 0;
     for choice in best_first {
-        choice.take_if(|choice| growth(choice) > room);
-        room -= choice.as_ref().map_or(0, growth);
+        let limit = if worth(choice) < price { room.min(FREE_BYTES) } else { room };
+        choice.take_if(|choice| added + growth(choice) > limit);
+        added += choice.as_ref().map_or(0, growth);
     }
 }
 

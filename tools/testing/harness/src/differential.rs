@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use coco::evaluate::{self, Tensor};
 use coco::spec::{Device, Spec};
-use coco::{Error, Function, Result};
+use coco::{Error, Function, Module, Result};
 use mim::World;
-use modelc_compiler::Options;
+use modelc_compiler::{Numerics, Options, stages};
 use modelc_runtime::{DataType, Library};
 use rayon::prelude::*;
 
@@ -46,6 +46,29 @@ pub fn compare_within(
         .map_err(|error| Error { message: format!("{}\n{function}", error.message), ..error })
 }
 
+/// As [`compare_within`] for the pipeline without Winograd, and the evaluator also runs the function as the passes leave it,
+/// which this gives.
+pub fn compare_planned(
+    tolerance: f64,
+    function: &Function,
+    spec: Spec,
+    threads: usize,
+    runs: &[Vec<Tensor>],
+) -> Result<Function> {
+    let mut module = Module { spec: spec.clone(), functions: vec![function.clone()] };
+    let judge = |module: &mut Module| {
+        stages::optimise(module, &Options::default().numerics(Numerics::Exact).verify(true))?;
+        for inputs in runs {
+            let [wanted, got] = [function, &module.functions[0]].map(|function| evaluate::run(function, inputs));
+            got?.iter().zip(&wanted?).try_for_each(|(got, wanted)| agree(got, wanted, tolerance))?;
+        }
+        let passes = crate::default_pipeline(Numerics::Exact);
+        compare_within(tolerance, Options::default(), function, spec, &passes, threads, runs)
+    };
+    judge(&mut module).map_err(|error| Error { message: format!("{}\n{module}", error.message), ..error })?;
+    Ok(module.functions.remove(0))
+}
+
 fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>], tolerance: f64) -> Result<()> {
     let on_gpu = world.spec.device() == Device::Cuda;
     let folder = files::temporary_folder()?;
@@ -68,7 +91,10 @@ fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>], 
         match (session.run(&tensors.collect::<Vec<_>>()), evaluator.run(inputs)) {
             (Ok(outputs), Ok(expected)) => {
                 assert_eq!(outputs.len(), expected.len());
-                outputs.iter().zip(&expected).try_for_each(|(got, wanted)| agree(got, wanted, tolerance))?;
+                for (got, wanted) in outputs.iter().zip(&expected) {
+                    let shape = got.shape().iter().map(|&n| n as i64).collect();
+                    agree(&Tensor { ty: wanted.ty, shape, data: got.bytes().to_vec().into() }, wanted, tolerance)?;
+                }
             }
             (Err(_), Err(error)) if error.kind == coco::ErrorKind::Invalid => {}
             (Err(error), Ok(_)) => return Err(Error::bug(error.to_string())),
@@ -78,11 +104,9 @@ fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>], 
     Ok(())
 }
 
-fn agree(got: &modelc_runtime::Tensor, wanted: &Tensor, tolerance: f64) -> Result<()> {
-    let shape = got.shape().iter().map(|&n| n as i64).collect();
-    let got = Tensor { ty: wanted.ty, shape, data: got.bytes().to_vec().into() };
+fn agree(got: &Tensor, wanted: &Tensor, tolerance: f64) -> Result<()> {
     let scale = wanted.to_f64().iter().fold(1.0, |scale, value| value.abs().max(scale));
     assert!(scale.is_finite(), "an infinite result would allow any error");
     let absolute = if wanted.ty.is_float() { tolerance * scale } else { 0.0 };
-    compare::check_elements(&got, wanted, 0.0, absolute).map_err(Error::bug)
+    compare::check_elements(got, wanted, 0.0, absolute).map_err(Error::bug)
 }

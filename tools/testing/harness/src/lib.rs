@@ -1,5 +1,6 @@
 //! Takes functions of coco through the whole compiler, for the tests of the backends.
 
+mod attention;
 mod differential;
 pub mod filetests;
 
@@ -9,7 +10,8 @@ use mim::World;
 use modelc_compiler::{Numerics, Options, stages};
 use phase::Statistics;
 
-pub use differential::{TOLERANCE, check_seeds, compare, compare_within};
+pub use attention::Attention;
+pub use differential::{TOLERANCE, check_seeds, compare, compare_planned, compare_within};
 
 /// The first spec of a target.
 pub fn spec(target: &str) -> Spec {

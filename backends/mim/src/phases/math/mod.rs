@@ -43,6 +43,7 @@ impl Rewriter for Expand {
             Op::Exp => exp(x),
             Op::Log => log(x),
             Op::Tanh => tanh(x),
+            Op::Logistic => logistic(x),
             Op::Erf => erf(x),
             Op::Sin | Op::Cos => sine(x, op == Op::Cos),
             _ => pow(x, y),
@@ -105,6 +106,16 @@ fn tanh(x: Value) -> Value {
     let limit = by_type(x, [10.0, 20.0]);
     let e = expm1_of_twice(x.max(-limit).min(limit));
     e / (e + 2.0)
+}
+
+/// The exponential is scaled down, so that one power of two reaches as far as the result has digits.
+fn logistic(x: Value) -> Value {
+    let (limit, scale) = by_type(x, [(105.0, 32.0), (746.0, 64.0)]);
+    let (x, [first, second]) = (x.max(-limit).min(40.0), by_type(x, [LN_2_SINGLE, LN_2_DOUBLE]));
+    let (n, exponent) = nearest(x, -LOG2_E, exponent_bias(x) - scale);
+    let r = n.fma(-second, n.fma(-first, x.unary(Op::Neg)));
+    let one = (-scale).exp2().typed_like(x);
+    one / polynomial(r, EXP).fma(r, 1.0).fma((exponent << fraction_bits(x)).float(), one)
 }
 
 fn erf(x: Value) -> Value {

@@ -5,8 +5,8 @@ mod fallback;
 use coco::index::Var;
 use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, ObjectId, Op, Ranges, Role, Work};
 
+use super::Plan;
 use super::convolution::Convolution;
-use super::plan::Plan;
 use super::transform::{Transform, select_nth};
 
 /// What the last transform reads.
@@ -150,11 +150,11 @@ impl<'a> Stages<'a> {
             self.fall_back(weights, is_accurate);
         }
         let alone = |eval: Eval| match eval.condition {
-            Some(_) => Work::Group(Group { tiles: Vec::new(), evals: vec![eval] }),
+            Some(_) => Work::Group(Group::new(Vec::new(), vec![eval])),
             None => Work::Eval(eval),
         };
         match self.role {
-            Role::Local => vec![Work::Group(Group { tiles: self.tiles, evals: self.evals })],
+            Role::Local => vec![Work::Group(Group::new(self.tiles, self.evals))],
             _ => self.evals.into_iter().map(alone).collect(),
         }
     }

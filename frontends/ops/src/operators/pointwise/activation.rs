@@ -45,7 +45,7 @@ pub fn elu(graph: &mut Graph, x: &Tensor, alpha: f32, scale: f32) -> Result<Tens
 }
 
 pub fn sigmoid(graph: &mut Graph, x: &Tensor) -> Result<Tensor> {
-    real(graph, x, |x| number(&x, 1) / (number(&x, 1) + apply(Op::Exp, -x)))
+    real(graph, x, |x| apply(Op::Logistic, x))
 }
 
 pub fn hard_sigmoid(graph: &mut Graph, x: &Tensor, slope: f32, offset: f32) -> Result<Tensor> {

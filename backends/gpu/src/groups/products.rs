@@ -1,30 +1,29 @@
-//! The Groups with contractions that a GPU's backend is offered.
+//! The Groups with contractions that may run as one kernel.
 
-use coco::{Eval, Function, Instr, Work};
+use std::ops::Range;
 
-use super::Cut;
-use super::chain::Chain;
+use coco::{Eval, Function, Work};
+use lowering::nest::{Chain, Tiling};
 
 /// Each part of a kernel lengthens it, and all take the room of the largest.
 const MOST_SIDE_BY_SIDE: usize = 4;
 
 /// Extends the empty chain from one contraction through work on its rows to the next, as in attention. A tile is a row.
-pub fn chained(mut chain: Chain, instrs: &[Instr]) -> Option<Cut> {
-    let is_contraction = |instr: &Instr| instr.evals().iter().any(Eval::is_contraction);
-    let (first, rest) = instrs.split_first().filter(|(first, _)| is_contraction(first))?;
-    let last = rest.iter().position(is_contraction).filter(|&last| last > 0)?;
+pub fn chained(mut chain: Chain, positions: Range<usize>) -> Option<Tiling> {
+    let is_contraction = |position: &usize| chain.function.body[*position].evals().iter().any(Eval::is_contraction);
+    let first = positions.clone().next().filter(is_contraction)?;
+    let last = positions.skip(1).find(is_contraction).filter(|&last| last > first + 1)?;
     chain.cuts_constants = true;
-    [first].into_iter().chain(&rest[..=last]).try_for_each(|instr| chain.extend(instr))?;
-    let locals = chain.locals();
-    let bands = chain.shared.into_iter().map(|shared| (shared, 1)).collect();
-    chain.evals.iter().all(Eval::is_rectangular).then_some(Cut { locals, bands, evals: chain.evals })
+    (first..=last).try_for_each(|position| chain.extend(position))?;
+    chain.evals.iter().all(|eval| eval.is_rectangular()).then_some(())?;
+    chain.tiling(chain.shared.len(), None, chain.locals())
 }
 
 /// The first few instructions as one tile, if they are contractions of which none reads another's results, such as the
 /// projections of one input.
-pub fn side_by_side(function: &Function, instrs: &[Instr]) -> Option<Cut> {
+pub fn side_by_side(function: &Function, positions: Range<usize>) -> Option<Tiling> {
     let (mut evals, mut written) = (Vec::new(), Vec::new());
-    for instr in instrs.iter().take(MOST_SIDE_BY_SIDE) {
+    for instr in function.body[positions.clone()].iter().take(MOST_SIDE_BY_SIDE) {
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { break };
         let bag = function.bag_of(eval.store.object);
         let is_free = !bag.role.is_mutable() && bag.placement.is_none() && !function.is_data_dependent(&bag.shape);
@@ -35,5 +34,6 @@ pub fn side_by_side(function: &Function, instrs: &[Instr]) -> Option<Cut> {
         written.push(function[eval.store.object].bag);
         evals.push(eval.clone());
     }
-    (evals.len() > 1).then_some(Cut { evals, bands: Vec::new(), locals: Vec::new() })
+    let positions = positions.take(evals.len()).collect();
+    (evals.len() > 1).then_some(Tiling { positions, evals, cuts: Vec::new(), locals: Vec::new() })
 }

@@ -1,9 +1,11 @@
-//! The cost model: the cycles that a tile takes on a core that issues two vector operations and two loads in each.
+//! Choosing a register tile, by the issue slots that each candidate takes.
 
 use coco::index::Var;
 use coco::schedule::Schedule;
 use lowering::Pattern;
 
+use super::leaf::Leaf;
+use super::machine::{ALIASING_BYTES, WAYS};
 use super::workload::{Operand, Stage, Workload};
 
 /// The cycles from one multiply-add to the next on the same accumulator, on the slower of today's cores.
@@ -18,8 +20,14 @@ const MOST_UNREDUCED: i64 = 4;
 /// The most rows in a tile, which bounds the code that borders repeat.
 const MOST_ROWS: i64 = 16;
 
-/// An open axis that is usually short is also costed at this extent, so that its tile suits a batch too.
-const LARGE_BATCH: i64 = 24;
+/// An open axis that is usually short is costed at this extent. A single row gets a version of its own.
+const LARGE_BATCH: i64 = 48;
+
+/// The cycles to add the neighbouring lanes of two vectors: two permutations and an addition.
+const COMBINING_CYCLES: f64 = 1.5;
+
+/// The cycles of a broadcast whose line the other rows have evicted from the level 1 cache.
+const EVICTED_CYCLES: f64 = 1.4;
 
 /// How a reduction takes its steps.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,8 +35,8 @@ pub enum Stepping {
     Single,
     /// The update's vectors lie along this axis.
     Dot(usize),
-    /// Each lane takes a word of narrow integers that lie along this axis.
-    Words(usize),
+    /// The leaf takes several steps along this axis at once.
+    Words(usize, &'static Leaf),
 }
 
 /// An Eval with its vectors along a given axis.
@@ -40,6 +48,7 @@ pub struct Costs<'a> {
     dot: Option<usize>,
     /// The reduction axis that words lie along, if any.
     words: Option<usize>,
+    leaf: Option<&'static Leaf>,
     /// For each operand.
     pub patterns: Vec<Pattern>,
     /// For each operand and output axis: the stride, where the last reduction axis slides over what the rows read.
@@ -49,11 +58,12 @@ pub struct Costs<'a> {
 impl<'a> Costs<'a> {
     pub fn new(workload: &'a Workload<'a>, vector: usize, stepping: Stepping) -> Self {
         let dot = if let Stepping::Dot(axis) = stepping { Some(axis) } else { None };
-        let words = if let Stepping::Words(axis) = stepping { Some(axis) } else { None };
-        let mut costs = Costs { workload, vector, dot, words, patterns: Vec::new(), slides: Vec::new() };
+        let (words, leaf) =
+            if let Stepping::Words(axis, leaf) = stepping { (Some(axis), Some(leaf)) } else { (None, None) };
+        let mut costs = Costs { workload, vector, dot, words, leaf, patterns: Vec::new(), slides: Vec::new() };
         costs.patterns = workload.operands.iter().map(|operand| operand.pattern(costs.lane_axis(operand))).collect();
+        let last = costs.sliding_axis();
         let slide = |operand: &Operand, axis: usize| {
-            let last = workload.extents.len() - 1;
             (operand.stage == Stage::Update && last >= workload.outputs && operand.follows[vector]).then_some(())?;
             let tap = operand.offset.stride(Var::Axis(last))?;
             let stride = operand.offset.stride(Var::Axis(axis))?.divide_exactly(&tap)?.fixed()?;
@@ -68,26 +78,47 @@ impl<'a> Costs<'a> {
     }
 
     pub fn of(workload: &'a Workload<'a>, schedule: &Schedule) -> Self {
-        let stepping = match schedule {
-            Schedule { dot: true, .. } => Stepping::Dot(workload.extents.len() - 1),
-            Schedule { steps: 1, .. } => Stepping::Single,
-            _ => Stepping::Words(workload.extents.len() - 1),
+        let (last, product) = (workload.extents.len() - 1, workload.product.as_ref());
+        let stepping = match product.and_then(|product| product.leaf(schedule.steps)) {
+            _ if schedule.dot => Stepping::Dot(last),
+            Some(leaf) => Stepping::Words(last, leaf),
+            None => Stepping::Single,
         };
         Costs::new(workload, schedule.vector, stepping)
     }
 
     /// The axis along which the operand's vectors lie.
     pub fn lane_axis(&self, operand: &Operand) -> usize {
-        let own = self.dot.or(self.words.filter(|_| !operand.constant));
+        let own = self.dot.or(self.words.filter(|_| !operand.constant && !self.interleaves()));
         own.filter(|_| operand.stage == Stage::Update).unwrap_or(self.vector)
     }
 
+    /// Whether the leaf's words are made of a window's taps.
+    fn interleaves(&self) -> bool {
+        self.words.is_some() && self.workload.is_window(self.vector)
+    }
+
+    /// The innermost axis of the reduction that is not inside such words.
+    fn sliding_axis(&self) -> usize {
+        self.workload.extents.len() - 1 - usize::from(self.interleaves())
+    }
+
     fn steps(&self) -> i64 {
-        self.words.and(self.workload.leaf).map_or(1, |leaf| leaf.steps())
+        self.leaf.map_or(1, |leaf| leaf.steps)
+    }
+
+    /// The results that one accumulator holds.
+    fn columns(&self) -> i64 {
+        self.workload.lanes / self.leaf.map_or(1, |leaf| leaf.lanes)
     }
 
     /// The cheapest tile that fits the registers, and its cycles for the whole Eval.
     pub fn best(&self) -> (Schedule, f64) {
+        self.tiles().into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("a tile of one vector is always tried")
+    }
+
+    /// The best tile of each width along each axis of rows.
+    pub fn tiles(&self) -> Vec<(Schedule, f64)> {
         let workload = self.workload;
         let length = if workload.fixed[self.vector] { workload.extents[self.vector] } else { i64::MAX / 2 };
         let mut row_axes: Vec<Option<usize>> = (0..workload.outputs)
@@ -96,57 +127,67 @@ impl<'a> Costs<'a> {
             .map(Some)
             .collect();
         row_axes.resize(row_axes.len().max(1), None);
-        let mut best: Option<(Schedule, f64)> = None;
+        let mut tiles = Vec::new();
         for (rank, &axis) in row_axes.iter().enumerate() {
-            for vectors in 1..=((length + workload.lanes - 1) / workload.lanes).min(8) {
-                let most_rows = axis.map_or(1, |axis| {
-                    if workload.fixed[axis] { workload.extents[axis].min(MOST_ROWS) } else { MOST_ROWS }
-                });
-                let fitting = (1..=most_rows).take_while(|&rows| rows * vectors == 1 || self.fits(axis, rows, vectors));
-                for rows in
-                    fitting.chain((vectors == 1 && axis.is_some() && axis == workload.unrolled).then_some(most_rows))
-                {
-                    let width = if length < workload.lanes {
-                        (length as u64).next_power_of_two() as i64
-                    } else {
-                        vectors * workload.lanes
-                    };
-                    let schedule = Schedule {
-                        vector: self.vector,
-                        width,
-                        rows: axis.map(|axis| (axis, rows)),
-                        dot: self.dot.is_some(),
-                        steps: self.steps(),
-                    };
-                    // Rows that lie further apart use the caches less well.
-                    let cycles = self.cycles(&schedule) * (1.0 + 0.1 * rank as f64);
-                    best = best.filter(|best| best.1 <= cycles).or(Some((schedule, cycles)));
-                }
+            let most_rows = axis
+                .map_or(1, |axis| if workload.fixed[axis] { workload.extents[axis].min(MOST_ROWS) } else { MOST_ROWS });
+            for (n, width) in self.widths(length).into_iter().enumerate() {
+                let fitting = (1..=most_rows).take_while(|&rows| n == 0 && rows == 1 || self.fits(axis, rows, width));
+                let costed = fitting
+                    .chain((n == 0 && axis.is_some() && axis == workload.unrolled).then_some(most_rows))
+                    .map(|rows| {
+                        let rows = axis.map(|axis| (axis, rows));
+                        let schedule =
+                            Schedule { vector: self.vector, width, rows, dot: self.dot.is_some(), steps: self.steps() };
+                        // Rows that lie further apart use the caches less well.
+                        (schedule, self.cycles(&schedule) * (1.0 + 0.1 * rank as f64))
+                    });
+                tiles.extend(costed.min_by(|a, b| a.1.total_cmp(&b.1)));
             }
         }
-        best.expect("a tile of one vector is always tried")
+        tiles
     }
 
-    fn fits(&self, axis: Option<usize>, rows: i64, vectors: i64) -> bool {
-        let workload = self.workload;
-        if self.dot.is_some() || workload.accumulators == 0 {
+    /// The widths to try along an axis of this length. The first is one vector.
+    fn widths(&self, length: i64) -> Vec<i64> {
+        let columns = self.columns();
+        let mut widths: Vec<i64> = (1..=((length + columns - 1) / columns).min(8)).map(|n| n * columns).collect();
+        if length < columns && columns == self.workload.lanes {
+            widths[0] = (length as u64).next_power_of_two() as i64;
+        }
+        if self.dot.is_some() {
+            // Each result takes a register, so a tile of several rows is narrow.
+            widths.truncate(1);
+            widths.extend([2, 4].into_iter().filter(|&width| width < length.min(columns)));
+        }
+        widths
+    }
+
+    /// Whether the registers hold a tile of these rows and this width.
+    pub fn fits(&self, axis: Option<usize>, rows: i64, width: i64) -> bool {
+        let (workload, vectors) = (self.workload, (width + self.columns() - 1) / self.columns());
+        if self.dot.is_some() {
+            let width = width.min(workload.extents[self.vector]);
+            let is_shared = workload.updates().any(|operand| axis.is_some_and(|axis| !operand.follows[axis]));
+            return (rows == 1 || is_shared) && (rows + 1) * width + 2 <= workload.registers;
+        }
+        if workload.accumulators == 0 {
             let transposing = (0..workload.operands.len()).any(|n| self.transposed(n, axis));
-            return self.dot.is_none()
-                && (rows * vectors <= MOST_UNREDUCED || transposing && vectors == 1 && rows <= workload.lanes);
+            return rows * vectors <= MOST_UNREDUCED || transposing && vectors == 1 && rows <= workload.lanes;
         }
         // An operand that the rows share stays in registers while the others stream past it.
         let shared =
             workload.updates().filter(|operand| rows > 1 && axis.is_some_and(|axis| !operand.follows[axis])).count()
                 as i64;
         let held = if self.sliding(axis) {
-            workload.extents[workload.extents.len() - 1]
+            workload.extents[self.sliding_axis()].min(rows + 1)
         } else if self.streams_vectors(axis) {
             1
         } else {
             vectors
         };
-        let temporaries = if workload.leaf.is_some() {
-            workload.update_work as i64
+        let temporaries = if workload.product.as_ref().is_some_and(|product| product.slots().is_some()) {
+            workload.update_work as i64 + 2 * i64::from(self.interleaves())
         } else if workload.update_work > 1.0 {
             3
         } else {
@@ -169,23 +210,23 @@ impl<'a> Costs<'a> {
 
     /// Whether no load serves several vectors, so that the tile can be computed one vector's rows after another.
     pub fn streams_vectors(&self, axis: Option<usize>) -> bool {
-        axis.is_some() && self.workload.updates().all(|operand| operand.follows[self.vector])
+        axis.is_some() && self.workload.is_window(self.vector)
     }
 
     pub fn cycles(&self, schedule: &Schedule) -> f64 {
         let workload = self.workload;
         let Some((axis, _)) = schedule.rows else { return self.cycles_for(schedule, 1) };
-        let (height, likely) = (workload.extents[axis], self.cycles_for(schedule, workload.extents[axis]));
+        let height = workload.extents[axis];
         if workload.fixed[axis] || height >= LARGE_BATCH {
-            return likely;
+            return self.cycles_for(schedule, height);
         }
-        0.5 * (likely + self.cycles_for(schedule, LARGE_BATCH) * height as f64 / LARGE_BATCH as f64)
+        self.cycles_for(schedule, LARGE_BATCH) * height as f64 / LARGE_BATCH as f64
     }
 
     /// With this extent along the rows.
     fn cycles_for(&self, schedule: &Schedule, height: i64) -> f64 {
         let workload = self.workload;
-        let (axis, rows) = schedule.rows.map_or((None, 1), |(axis, rows)| (Some(axis), rows));
+        let (axis, rows) = schedule.row_tile();
         let length = workload.extents[self.vector];
         // Rows are dealt out evenly; the vector axis has whole tiles and a rest.
         let count = (height + rows - 1) / rows;
@@ -212,7 +253,7 @@ impl<'a> Costs<'a> {
                     None => 1.0,
                     Some(None) => rows as f64,
                     Some(Some(stride)) => {
-                        ((rows - 1) * stride) as f64 / workload.extents[workload.extents.len() - 1] as f64 + 1.0
+                        ((rows - 1) * stride) as f64 / workload.extents[self.sliding_axis()] as f64 + 1.0
                     }
                 };
                 let one = match self.patterns[n] {
@@ -248,26 +289,41 @@ impl<'a> Costs<'a> {
         let taking = |count: i64, along: usize| {
             workload.depth() / workload.extents[along] as f64 * ((workload.extents[along] + count - 1) / count) as f64
         };
+        let sums = (width + self.columns() - 1) / self.columns();
         let (steps, work, loads, combining) = match self.dot {
             None => {
                 let steps = self.words.map_or(workload.depth(), |along| taking(self.steps(), along));
-                (steps, results * workload.update_work, accesses(Stage::Update, vectors as f64, lanes), 0.0)
+                let leaves = |leaf: &Leaf| ((rows + leaf.rows - 1) / leaf.rows * sums) as f64 * leaf.slots;
+                let halvings = (1..=self.leaf.map_or(0, |leaf| leaf.lanes.ilog2())).map(|n| (sums + (1 << n) - 1) >> n);
+                let combining = (rows * halvings.sum::<i64>()) as f64 * COMBINING_CYCLES;
+                let work = self.leaf.map_or(results * workload.update_work, leaves);
+                let loads = accesses(Stage::Update, sums as f64, lanes);
+                // Each tap of a word is a load and a permutation. Without words each load is widened.
+                let taps = self.words.filter(|_| self.interleaves()).map(|along| workload.extents[along] as f64);
+                let is_narrow = workload.is_window(self.vector)
+                    && workload.product.as_ref().is_some_and(|it| !it.leaves.is_empty() && it.halves.is_some());
+                let permutations = if is_narrow { loads * taps.unwrap_or(1.0) } else { 0.0 };
+                (steps, work + permutations, loads * taps.unwrap_or(1.0), combining)
             }
             Some(along) => {
                 let (length, steps) = (workload.extents[along], taking(workload.lanes, along));
                 let loads = accesses(Stage::Update, width as f64, workload.lanes.min(length) as f64);
-                (steps, width as f64 * workload.update_work, loads, 2.0 * width as f64 + 8.0)
+                (steps, (rows * width) as f64 * workload.update_work, loads, rows as f64 * (2.0 * width as f64 + 8.0))
             }
         };
         // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
-        let preference = 0.04 * loads + 0.1 * vectors as f64;
+        let preference = 0.04 * loads + 0.1 * sums as f64;
         // Each row's own vectors come from further out, at one a cycle.
         let own = |&(n, operand): &(usize, &Operand)| {
             operand.stage == Stage::Update
                 && axis.is_some_and(|axis| operand.follows[axis] && self.slides[n][axis].is_none())
         };
         let each = |(_, operand): (usize, &Operand)| {
-            if operand.follows[self.vector] { results } else { rows as f64 * workload.broadcast_cycles }
+            if operand.follows[self.vector] {
+                results
+            } else {
+                rows as f64 * self.broadcast_cycles(operand, axis, rows)
+            }
         };
         let streamed: f64 = workload.operands.iter().enumerate().filter(own).map(each).sum();
         // Lanes that are loaded one by one are also inserted one by one.
@@ -279,6 +335,14 @@ impl<'a> Costs<'a> {
         let work = if gathers { work + loads } else { work };
         let step = (work / 2.0).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
         epilogue + REDUCTION_CYCLES + combining + steps * step * self.slowdown()
+    }
+
+    /// Rows that lie a multiple of the aliasing distance apart compete for the ways of one set.
+    fn broadcast_cycles(&self, operand: &Operand, axis: Option<usize>, rows: i64) -> f64 {
+        let stride = axis.and_then(|axis| operand.offset.stride(Var::Axis(axis))).filter(|_| !operand.constant);
+        let sets =
+            stride.map_or(rows, |stride| ALIASING_BYTES / (stride * operand.element_bytes).alignment(ALIASING_BYTES));
+        if rows >= sets * WAYS { 2.0 * EVICTED_CYCLES } else { self.workload.broadcast_cycles }
     }
 
     /// How much slower a reduction runs than its instructions suggest.

@@ -1,10 +1,10 @@
 //! Choosing a GPU's tile: one row, if a block of threads finishes it in less time than further launches would take.
 
-use coco::spec::Spec;
-use coco::{Index, Instr};
+use std::ops::Range;
 
-use super::Cut;
-use super::chain::{Chain, bag_axis};
+use coco::Index;
+use coco::spec::Spec;
+use lowering::nest::{Chain, Tiling, bag_axis};
 
 /// The most steps of one Eval in a row. Past it, spreading the Eval over the whole GPU wins the launch back.
 const MOST_STEPS: f64 = 8192.0;
@@ -17,12 +17,12 @@ const FEW_ROWS: f64 = 2048.0;
 const MOST_LOCAL_BYTES: i64 = 32 << 10;
 
 /// Extends the empty chain by the first of these instructions. `None` if they run better as they are.
-pub fn cut(mut chain: Chain, instrs: &[Instr], spec: &Spec) -> Option<Cut> {
+pub fn tiling(mut chain: Chain, positions: Range<usize>, spec: &Spec) -> Option<Tiling> {
     let (function, mut best) = (chain.function, None);
     let ranges = function.ranges();
-    for instr in instrs {
-        if chain.extend(instr).is_none()
-            || instr.evals().iter().any(|eval| eval.is_contraction() || !eval.is_rectangular())
+    for position in positions {
+        let evals = function.body[position].evals();
+        if chain.extend(position).is_none() || evals.iter().any(|eval| eval.is_contraction() || !eval.is_rectangular())
         {
             break;
         }
@@ -42,11 +42,11 @@ pub fn cut(mut chain: Chain, instrs: &[Instr], spec: &Spec) -> Option<Cut> {
         chain
             .shared
             .iter()
-            .filter_map(|shared| bag_axis(function, store, shared[n]))
+            .filter_map(|shared| bag_axis(function, store, shared.axes[n]))
             .for_each(|at| row.shape[at] = Index::ONE);
         let bytes = ranges.bounds(&row.bytes()).1;
         (bytes <= room).then(|| room -= bytes).is_some()
     };
     let locals = chain.locals().into_iter().filter(fits).collect();
-    Some(Cut { locals, bands: chain.shared.into_iter().map(|shared| (shared, 1)).collect(), evals: chain.evals })
+    chain.tiling(chain.shared.len(), None, locals)
 }

@@ -1,0 +1,35 @@
+//! How far the planner lets the weights grow.
+
+use coco::Function;
+use coco::spec::Key;
+use modelc_compiler::Options;
+
+/// The bytes of weights in a library for this goal, over those in the model. It has three convolutions of this type.
+fn growth(ty: &str, goal: &str) -> f64 {
+    let layer = |n: usize| {
+        format!(
+            "const w{n}: {ty}[3, 3, 256, 256]
+             output y{n}: f32[24, 24, 256]
+             eval y{n} reduce [3, 3, 256] {{
+               acc0 = 0.0; acc0 <- acc0 + x[i0 + i3, i1 + i4, i5] * cast.f32(w{n}[i3, i4, i5, i2]); yield acc0
+             }}\n"
+        )
+    };
+    let text = format!("input x: f32[26, 26, 256]\n{}", (0..3).map(layer).collect::<String>());
+    let (function, spec): (Function, _) = (text.parse().unwrap(), harness::spec("x86-64-v3").with(Key::Optimise, goal));
+    let before = function.bags.iter().flat_map(|bag| bag.constant()).flatten().count();
+    let (world, _) = harness::lower(&Options::default(), &function, spec.unwrap()).unwrap();
+    world.program.weights.bytes as f64 / before as f64
+}
+
+#[test]
+fn winograd_at_most_doubles_the_weights_and_adds_2_mib() {
+    let growth = growth("f32", "speed");
+    assert!(growth > 1.0 && growth <= 2.3, "{growth}");
+}
+
+#[test]
+fn optimising_for_size_never_grows_the_weights() {
+    assert!(growth("f16", "speed") >= 2.0);
+    assert_eq!([growth("f32", "size"), growth("f16", "size")], [1.0; 2]);
+}
