@@ -15,7 +15,12 @@ pub struct BufferId(pub u32);
 impl BufferId {
     /// The memory that the threads of a GPU's block share. No step passes it.
     pub const SHARED: BufferId = BufferId(u32::MAX);
+    /// [`STACK_BYTES`] on the stack of a CPU's thread. No step passes it.
+    pub const STACK: BufferId = BufferId(u32::MAX - 1);
 }
+
+/// Enough for all of any processor's vector registers.
+pub const STACK_BYTES: u32 = 2048;
 
 /// A variable that lives in a machine register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

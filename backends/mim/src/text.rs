@@ -24,7 +24,11 @@ impl Display for ValueType {
 
 impl Display for BufferId {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if *self == BufferId::SHARED { f.write_str("shared") } else { write!(f, "b{}", self.0) }
+        match *self {
+            BufferId::SHARED => f.write_str("shared"),
+            BufferId::STACK => f.write_str("stack"),
+            BufferId(n) => write!(f, "b{n}"),
+        }
     }
 }
 

@@ -228,7 +228,7 @@ impl KernelChecker<'_> {
     }
 
     fn buffer(&mut self, buffer: BufferId, offset: Node) -> Result<()> {
-        let shared = buffer == BufferId::SHARED && self.kernel.launch.is_some();
+        let shared = buffer == if self.kernel.launch.is_some() { BufferId::SHARED } else { BufferId::STACK };
         ensure!(shared || (buffer.0 as usize) < self.kernel.buffers.len(), "there is no b{}", buffer.0);
         self.typed(offset, ValueType::INDEX, "an offset")
     }

@@ -35,7 +35,7 @@ fn default_text(numerics: Numerics) -> String {
         )),
         emit,
         world(
-            kernel(simplify-indices, unroll, simplify-indices, hoist-invariants, expand-math),
+            kernel(simplify-indices, unroll, simplify-indices, hoist-invariants, expand-math, interleave),
             merge-kernels
         )"
     )

@@ -17,6 +17,8 @@ pub struct Place {
     pub are_tasks: bool,
     pub in_loop: bool,
     pub prefetches: bool,
+    /// See [`lowering::Job::has_runway`].
+    pub has_runway: bool,
     /// Whether its weights have left the cache since it last read them.
     pub is_cold: bool,
 }
@@ -75,11 +77,12 @@ impl<'a> Loops<'a> {
             let (address, element_bytes) = (&analysis.addresses[operand.access], operand.element_bytes);
             let pixels = others[batches..].iter().copied().chain(row_axis).collect();
             // The last axes of packed weights are the places in a panel, and then the steps of a word.
-            let shape = &function.bag_of(operand.access.object).shape;
-            let width = shape.iter().rev().nth(usize::from(schedule.steps > 1))?.fixed()?;
+            let bag = function.bag_of(operand.access.object);
+            let limit = bag.bytes().fixed().filter(|_| !place.has_runway);
+            let width = bag.shape.iter().rev().nth(usize::from(schedule.steps > 1))?.fixed()?;
             Prefetch::new(
                 eval,
-                &Panels { address, element_bytes, width, pixels, height, group, in_loop: place.in_loop },
+                &Panels { address, element_bytes, width, pixels, height, group, in_loop: place.in_loop, limit },
                 outer,
             )
         });

@@ -1,5 +1,6 @@
 //! Writing the kernel of one scheduled Eval, or of a Group of them.
 
+mod epilogue;
 mod loops;
 mod ordered;
 mod prefetch;
@@ -56,6 +57,7 @@ pub fn kernel(function: &Function, job: &Job, spec: &Spec, prefetch: bool) -> Em
         are_tasks: is_alone,
         in_loop: nest.around(n).len() > nest.tiles.len(),
         prefetches: prefetch,
+        has_runway: job.has_runway,
         is_cold: is_alone || nest.tiles.is_empty() || !Machine::new(spec).keeps(weights),
     };
     let loops: Vec<Loops> =

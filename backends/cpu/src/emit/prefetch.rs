@@ -19,6 +19,7 @@ pub struct Prefetch {
     streams: Vec<Index>,
     /// How far each typically moves with each step.
     pace: f64,
+    limit: Option<i64>,
 }
 
 /// How the tiles use the panels of one packed operand.
@@ -34,6 +35,8 @@ pub struct Panels<'a> {
     pub group: i64,
     /// Whether a loop takes the Eval through its panels a block of steps at a time.
     pub in_loop: bool,
+    /// The operand's size, if nothing past its end may be asked for.
+    pub limit: Option<i64>,
 }
 
 impl Prefetch {
@@ -88,14 +91,16 @@ impl Prefetch {
         };
         let tile = start + &across * column_bytes + across / panels.width * (panel_bytes - block_bytes);
         let streams = aheads.into_iter().map(|ahead: Index| &tile + ahead).collect();
-        Some(Prefetch { buffer: panels.address.buffer, streams, pace: outer.typical(&pace) as f64 })
+        Some(Prefetch { buffer: panels.address.buffer, streams, pace: outer.typical(&pace) as f64, limit: panels.limit })
     }
 
     /// Asks for what belongs to so many steps from these coordinates on.
     pub fn write(&self, values: &mut Values, coordinates: &[Index], steps: i64) {
+        let lines = (self.pace * steps as f64 / LINE_BYTES as f64).ceil() as i64;
         for stream in &self.streams {
             let first = values.at(stream, coordinates);
-            for line in 0..(self.pace * steps as f64 / LINE_BYTES as f64).ceil() as i64 {
+            let first = self.limit.map_or(first.clone(), |limit| first.lesser(limit - lines * LINE_BYTES));
+            for line in 0..lines {
                 let bytes = values.builder.index(&(&first + line * LINE_BYTES));
                 values.builder.push(Stmt::Prefetch { buffer: self.buffer, bytes, level: 2 });
             }

@@ -1,4 +1,4 @@
-//! One tile of an Eval: its accumulators start, run through the reduction in registers, and are finished and stored.
+//! One tile of an Eval: its accumulators start, and run through the reduction in registers.
 
 use coco::expr::Guard;
 use coco::index::Var;
@@ -68,19 +68,7 @@ impl<'a> Tiler<'a> {
         } else {
             self.accumulate(builder, &ramps, holding)
         };
-        let mut values = Values::new(builder, &self.analysis, holding);
-        if let Some((axis, _)) = self
-            .schedule
-            .rows
-            .filter(|_| rows > 1 && width > 2 && width <= self.lanes && self.eval.accumulators.is_empty())
-        {
-            let column: Vec<&Ramp> = ramps.iter().collect();
-            self.eval.value.parts().into_iter().for_each(|part| _ = values.transpose(part, &column, axis));
-        }
-        for (ramp, accs) in ramps.iter().zip(sums) {
-            let value = values.vector(&self.eval.value, ramp, &accs);
-            values.store(self.eval, ramp, &accs, value);
-        }
+        self.finish(builder, &ramps, &sums, rows as usize, holding);
     }
 
     /// The accumulators' last values at each ramp.

@@ -13,7 +13,7 @@ mod remainder;
 
 use coco::spec::{Device, Spec};
 use coco::{Op, Result, Type};
-use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType};
+use mim::{BufferId, Def, Kernel, Node, STACK_BYTES, Stmt, ValueType};
 
 use self::code::{Code, Name, Ty, Value};
 use self::masked::ZEROS;
@@ -39,6 +39,7 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     code.line(format_args!("%status = tail call i32 {body}\nret i32 %status\n}}"));
 
     code.line(format_args!("define internal i32 {body} noinline #0 {{\n%fault = alloca i32"));
+    code.line(format_args!("%buffer{} = alloca [{STACK_BYTES} x i8], align 64", BufferId::STACK.0));
     code.line(format_args!("store i32 0, ptr %fault"));
     emitter.registers();
     emitter.block(&kernel.body)?;

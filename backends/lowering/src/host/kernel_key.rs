@@ -13,6 +13,7 @@ use crate::buffers::home;
 pub struct KernelKey {
     nest: Group,
     ordered: bool,
+    has_runway: bool,
     on_host: bool,
     /// Each with its bag, shape and map.
     objects: Vec<(usize, Vec<Index>, Vec<Index>)>,
@@ -49,7 +50,8 @@ impl KernelKey {
             let (ty, role) = (bag.ty, discriminant(&bag.role));
             storage.push(Storage { ty, role, shape: bag.shape.clone(), order: bag.order(), home });
         }
-        (KernelKey { nest, ordered: job.ordered, on_host: job.on_host, objects, bags: storage }, bags)
+        let Job { ordered, has_runway, on_host, .. } = *job;
+        (KernelKey { nest, ordered, has_runway, on_host, objects, bags: storage }, bags)
     }
 }
 

@@ -3,6 +3,7 @@
 mod kernel_key;
 mod memory;
 mod origins;
+mod runway;
 mod script;
 mod shape_kernels;
 mod sizes;
@@ -28,6 +29,8 @@ pub struct Job {
     pub nest: Group,
     pub outer: Ranges,
     pub ordered: bool,
+    /// Whether enough constants that every run reads lie after its own, so that it may prefetch past their end.
+    pub has_runway: bool,
     label: String,
     /// Whether a GPU's function leaves it to the host.
     on_host: bool,
@@ -69,6 +72,7 @@ fn jobs(function: &mut Function, body: &[Instr], on_host: &[usize]) -> (Vec<Job>
             nest,
             outer: outer.clone(),
             ordered,
+            has_runway: true,
             label: instr.nodes.join(", "),
             on_host: on_host.binary_search(&position).is_ok(),
         };
@@ -98,6 +102,9 @@ fn entry(
     let host = own.combine_with(&spec.host())?;
     let scope = |job: &Job| if job.on_host { &host } else { &own };
     let (mut jobs, ranges) = jobs(&mut function, &body, on_host);
+    if spec.device() == Device::Cpu {
+        runway::mark(&function, &mut jobs, &ranges, spec);
+    }
     // A GPU's kernels count on aligned buffers.
     let extract =
         |job| if spec.device() == Device::Cpu { origins::extract(&mut function, job) } else { Origins::new() };

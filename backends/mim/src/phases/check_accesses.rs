@@ -4,16 +4,16 @@ use coco::{Op, Result};
 use phase::Context;
 
 use super::rebuild::{Rewriter, rebuild};
-use crate::{Buffer, BufferId, Kernel, Node, Nodes, Stmt, ValueType};
+use crate::{Buffer, BufferId, Kernel, Node, Nodes, STACK_BYTES, Stmt, ValueType};
 
 pub(super) fn run(kernel: &mut Kernel, _: &mut Context) -> Result<bool> {
     let mut buffers = kernel.buffers.clone();
-    let shared = kernel.launch.map(|launch| kernel.nodes.int(launch.shared_bytes.into()));
-    buffers.extend(shared.map(|bytes| Buffer { bytes, slack: 0, is_constant: false }));
+    let bytes = kernel.nodes.int(kernel.launch.map_or(STACK_BYTES, |launch| launch.shared_bytes).into());
+    buffers.push(Buffer { bytes, slack: 0, is_constant: false });
     Ok(rebuild(kernel, Check(buffers)))
 }
 
-/// The buffers, and then any shared memory.
+/// The buffers, and then the shared memory or the stack.
 struct Check(Vec<Buffer>);
 
 impl Check {
