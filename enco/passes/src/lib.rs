@@ -10,6 +10,7 @@ mod hoist_from_loops;
 mod hoist_object;
 mod lower_copy;
 mod merge_duplicates;
+mod merge_projections;
 mod narrow_products;
 mod nests;
 mod pack_operands;
@@ -45,6 +46,9 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
     fuse.option("depth", 32, "The most instructions that become one");
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
+    plugin.phase("merge-projections", "Makes one product of those that share an input", |function, cx| {
+        on_cpu(cx, |cx| merge_projections::run(function, cx))
+    });
     plugin.phase("split-wide", "Splits what reads more tensors than a GPU's kernel takes", split_wide::run);
     plugin.phase("widen-operands", "Keeps 16-bit floats wide where they are read many times", |function, cx| {
         on_cpu(cx, |cx| widen_operands::run(function, cx))

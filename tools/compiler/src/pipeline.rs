@@ -20,6 +20,7 @@ fn default_text(numerics: Numerics) -> String {
             fuse,
             absorb-constants,
             narrow-products,
+            merge-projections,
             fuse-attention,
             fold-constants,
             assign-layouts,

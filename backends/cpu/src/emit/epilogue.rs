@@ -10,7 +10,14 @@ use super::tile::Tiler;
 
 impl<'a> Tiler<'a> {
     /// Finishes the ramps of so many rows, given the accumulators at each.
-    pub fn finish(&self, builder: &mut Builder, ramps: &[Ramp], sums: &[Vec<Node>], rows: usize, holding: &[&'a Guard]) {
+    pub fn finish(
+        &self,
+        builder: &mut Builder,
+        ramps: &[Ramp],
+        sums: &[Vec<Node>],
+        rows: usize,
+        holding: &[&'a Guard],
+    ) {
         let is_polynomial = |part: &Expr| matches!(part.form(), Form::Apply(op, _) if op.is_transcendental());
         let (is_long, across) = (self.eval.value.parts().into_iter().any(is_polynomial), ramps.len() / rows);
         if is_long && let (Some((axis, _)), [sum]) = (self.schedule.rows, &sums[0][..]) {

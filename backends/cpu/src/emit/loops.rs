@@ -94,6 +94,7 @@ impl<'a> Loops<'a> {
             streaming,
             is_window: workload.is_window(vector),
             is_compact: spec.optimises_size(),
+            has_fma: workload.has_fma,
             prefetch,
             product: workload.product.clone(),
         };

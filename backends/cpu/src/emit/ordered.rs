@@ -33,6 +33,7 @@ pub fn write(
             streaming: false,
             is_window: false,
             is_compact: spec.optimises_size(),
+            has_fma: workload.has_fma,
             prefetch: None,
             product: None,
         },

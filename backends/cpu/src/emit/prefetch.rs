@@ -19,7 +19,6 @@ pub struct Prefetch {
     streams: Vec<Index>,
     /// How far each typically moves with each step.
     pace: f64,
-    limit: Option<i64>,
 }
 
 /// How the tiles use the panels of one packed operand.
@@ -73,34 +72,37 @@ impl Prefetch {
             false => Index::from(whole_bytes * panels.group),
         };
         let count_of_panels = (schedule.width / panels.width).max(1);
-        let (aheads, pace) = match sharing {
+        let tile = start + &across * column_bytes + across / panels.width * (panel_bytes - block_bytes);
+        // The start of so many bytes, moved back to lie within the limit.
+        let within = |ahead: Index, bytes: &Index| {
+            panels.limit.into_iter().fold(&tile + ahead, |first, limit| first.lesser(Index::from(limit) - bytes))
+        };
+        let (streams, pace) = match sharing {
             ..=1 if tile_bytes * panels.group > STREAM_BYTES / 4 => {
                 // Each panel is a stream, which goes on in the same panel of the next tile.
                 let count = count_of_panels;
                 let (length, ahead) = ((tile_bytes / count).max(1), (step * step_bytes + STREAM_BYTES) / count);
                 let first = &ahead + &ahead / length * (whole_bytes - length);
-                ((0..count).map(|n| &first + n * panel_bytes).collect(), Index::from(step_bytes / count))
+                let stream = |n| within(&first + n * panel_bytes, &STREAM_BYTES.into());
+                ((0..count).map(stream).collect(), Index::from(step_bytes / count))
             }
             2..=MOST_SHARING_TILES => {
                 let (count, streams) = (count.greater(1), if panel_bytes > block_bytes { count_of_panels } else { 1 });
                 let pace = Index::from(step_bytes / streams * panels.height).div_ceil(&count);
-                let first = pixel * Index::from(tile_bytes / streams).div_ceil(count) + step * &pace + next;
-                ((0..streams).map(|n| &first + n * panel_bytes).collect::<Vec<_>>(), pace)
+                let first = pixel * Index::from(tile_bytes / streams).div_ceil(count) + next;
+                let length = &pace * (column_bytes / panels.element_bytes);
+                ((0..streams).map(|n| within(&first + n * panel_bytes, &length) + &step * &pace).collect(), pace)
             }
             _ => return None,
         };
-        let tile = start + &across * column_bytes + across / panels.width * (panel_bytes - block_bytes);
-        let streams = aheads.into_iter().map(|ahead: Index| &tile + ahead).collect();
-        Some(Prefetch { buffer: panels.address.buffer, streams, pace: outer.typical(&pace) as f64, limit: panels.limit })
+        Some(Prefetch { buffer: panels.address.buffer, streams, pace: outer.typical(&pace) as f64 })
     }
 
     /// Asks for what belongs to so many steps from these coordinates on.
     pub fn write(&self, values: &mut Values, coordinates: &[Index], steps: i64) {
-        let lines = (self.pace * steps as f64 / LINE_BYTES as f64).ceil() as i64;
         for stream in &self.streams {
             let first = values.at(stream, coordinates);
-            let first = self.limit.map_or(first.clone(), |limit| first.lesser(limit - lines * LINE_BYTES));
-            for line in 0..lines {
+            for line in 0..(self.pace * steps as f64 / LINE_BYTES as f64).ceil() as i64 {
                 let bytes = values.builder.index(&(&first + line * LINE_BYTES));
                 values.builder.push(Stmt::Prefetch { buffer: self.buffer, bytes, level: 2 });
             }

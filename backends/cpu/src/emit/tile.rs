@@ -27,6 +27,7 @@ pub struct Tiler<'a> {
     pub is_window: bool,
     /// Whether loops stay rolled where they can, for less code.
     pub is_compact: bool,
+    pub has_fma: bool,
     pub prefetch: Option<Prefetch>,
     pub product: Option<Product<'a>>,
 }
@@ -244,7 +245,9 @@ impl<'a> Tiler<'a> {
                 (0..count).for_each(|step| next(builder, step.into()));
             }
             _ if level + 1 == reduction.extents.len() => {
-                builder.repeat(extent, if updates(1) > 16 || unrolled || self.is_compact { 1 } else { 2 }, next)
+                // SSE's sums would move from register to register between two copies, and spill.
+                let is_single = updates(1) > 16 || unrolled || self.is_compact || !self.has_fma;
+                builder.repeat(extent, if is_single { 1 } else { 2 }, next)
             }
             _ => builder.repeat(extent, 1, next),
         }

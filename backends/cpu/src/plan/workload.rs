@@ -72,6 +72,7 @@ pub struct Workload<'a> {
     pub lanes: i64,
     /// The vector registers that a tile may fill.
     pub registers: i64,
+    pub has_fma: bool,
     /// The cycles from one broadcast to the next.
     pub broadcast_cycles: f64,
     reorderable: bool,
@@ -162,7 +163,7 @@ impl<'a> Workload<'a> {
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
         // Without a fused multiply-add, each product needs a register of its own, and SSE a copy of the factor that it
         // overwrites.
-        let fused = spec.has_feature("fma") || spec.architecture() != Some(Architecture::X86_64);
+        let has_fma = spec.has_feature("fma") || spec.architecture() != Some(Architecture::X86_64);
         Workload {
             extents: ranges.axes.iter().map(|extent| ranges.typical(extent).max(1)).collect(),
             fixed: ranges.axes.iter().map(|extent| extent.fixed().is_some()).collect(),
@@ -175,7 +176,8 @@ impl<'a> Workload<'a> {
             epilogue_work: work[1],
             index_work: axes().map(index_work).collect(),
             lanes: i64::from(spec.vector_bits() / widest).max(1),
-            registers: i64::from(spec.vector_registers()) - 2 * i64::from(!fused),
+            registers: i64::from(spec.vector_registers()) - 2 * i64::from(!has_fma),
+            has_fma,
             // Cores with 512-bit vectors broadcast as fast as they multiply, and some others half as fast.
             broadcast_cycles: if spec.vector_bits() >= 512 { 0.625 } else { 1.0 },
             reorderable: eval.fold().is_some(),

@@ -113,8 +113,13 @@ fn chain(random: &mut Rng) -> Case {
 
 /// A deep product of floats or bytes with a bias, or a deep maximum.
 fn reduction(random: &mut Rng) -> Case {
-    let (rows, columns) = (pick(random, &[1, 7, 40, 61]), pick(random, &[1, 3, 24, 64, 100, 150]));
-    let (depth, is_open) = (pick(random, &[96, 200, 515, 1024]), random.u8(..3) == 0);
+    // The first two kinds are split and blocked for nearly any processor.
+    let [rows, columns, depths]: [&[i64]; 3] = match random.u8(..4) {
+        0 => [&[2, 5], &[16, 24], &[4099, 6000]],
+        1 => [&[40, 61], &[64, 100], &[1024, 1030]],
+        _ => [&[1, 7, 40, 61], &[1, 3, 24, 64, 100, 150], &[96, 200, 515, 1024]],
+    };
+    let ([rows, columns, depth], is_open) = ([rows, columns, depths].map(|it| pick(random, it)), random.u8(..3) == 0);
     let (ty, sum, weight) =
         pick(random, &[(Type::F32, "f32", "f32"), (Type::F32, "f32", "f32"), (Type::U8, "i32", "i8")]);
     let (dims, height) = if is_open { ("dim d0 0..999", "d0".into()) } else { ("", rows.to_string()) };

@@ -1,4 +1,4 @@
-//! How far the planner lets the weights grow.
+//! How far the planner lets the weights grow, and how far kernels prefetch them.
 
 use coco::Function;
 use coco::spec::Key;
@@ -32,4 +32,24 @@ fn winograd_at_most_doubles_the_weights_and_adds_2_mib() {
 fn optimising_for_size_never_grows_the_weights() {
     assert!(growth("f16", "speed") >= 2.0);
     assert_eq!([growth("f32", "size"), growth("f16", "size")], [1.0; 2]);
+}
+
+#[test]
+fn prefetches_stay_within_the_weights_that_a_run_reads() {
+    let product = |n: usize| {
+        format!(
+            "const w{n}: f32[256, 256]
+             output y{n}: f32[24, 256]
+             eval y{n} reduce [256] {{ acc0 = 0.0; acc0 <- acc0 + x[i0, i2] * w{n}[i2, i1]; yield acc0 }}\n"
+        )
+    };
+    let text = format!("input x: f32[24, 256]\n{}", (0..3).map(product).collect::<String>());
+    let (world, _) = harness::lower(&Options::default(), &text.parse().unwrap(), harness::spec("x86-64-v3")).unwrap();
+    let is_clamped = |step: &mim::program::Step| {
+        let text = world.kernels[step.kernel.0 as usize].to_string();
+        assert!(text.contains("prefetch"), "{text}");
+        // A tile takes a quarter of a panel of 16 columns, and the last such slice starts here.
+        text.contains(&format!(", {})", 4 * 256 * (256 - 16 / 4)))
+    };
+    assert_eq!(world.program.entries[0].steps.iter().map(is_clamped).collect::<Vec<_>>(), [false, false, true]);
 }

@@ -66,5 +66,6 @@ fn winograd_layers_that_differ_in_their_biases_share_their_kernels() {
         assert_eq!(statistics.counter("winograd-convolutions"), Some(layers as u64));
         world.kernels.len()
     };
-    assert_eq!(kernels(1), kernels(2));
+    // The last product has a kernel of its own, which prefetches nothing past the weights.
+    assert_eq!(kernels(2), kernels(3));
 }

@@ -6,7 +6,7 @@ use expect_test::{Expect, expect};
 use super::after;
 use super::builder::{BYTES, Builder, kernel, memory};
 use super::interpreter::interpret;
-use crate::{Def, Node};
+use crate::{Def, Node, Stmt};
 
 fn check(phase: &str, build: impl FnOnce(&mut Builder), expected: Expect) {
     let (before, pipeline) = (kernel(BYTES, build), format!("kernel({phase})"));
@@ -212,4 +212,26 @@ fn hoists_integers_but_not_floats_or_displacements() {
         }
     "#]],
     );
+}
+
+#[test]
+fn interleaves_the_long_chains_of_neighbouring_stores() {
+    let chains = |length: usize| {
+        kernel(BYTES, |b| {
+            let values = [0, 4].map(|offset| b.load(Type::I32, 4, offset, None));
+            for (offset, x) in [0, 4].into_iter().zip(values) {
+                let value = (0..length).fold(x, |value, n| b.op([Op::Mul, Op::Sub][n % 2], value, x));
+                b.store(offset, value);
+            }
+        })
+    };
+    assert_eq!(after("kernel(interleave)", &chains(4)), chains(4));
+    let (before, result) = (chains(16), after("kernel(interleave)", &chains(16)));
+    let [first, second] = [0, 1].map(|n| before.body[n].bound().unwrap());
+    let source = |stmt: &Stmt| {
+        let &Stmt::Let(value) = stmt else { return None };
+        result.nodes[value].operands().find(|operand| [first, second].contains(operand))
+    };
+    assert_eq!(result.body.iter().filter_map(source).collect::<Vec<_>>(), [first, second].repeat(16));
+    assert_eq!(interpret(&before, memory(), &[0], [1, 4]), interpret(&result, memory(), &[0], [1, 4]));
 }

@@ -121,3 +121,46 @@ fn a_row_that_is_gathered_is_not_gathered_again_for_each_row_of_its_reader() {
         "#]],
     );
 }
+
+#[test]
+fn projections_of_a_few_rows_become_one_product() {
+    check(
+        "merge-projections, eliminate-dead",
+        "input x: f32[1, 2]
+         const wq: f32[2, 2]
+         const wk: f32[2, 1]
+         const bias: f32[2]
+         temp q: f32[1, 2]
+         temp k: f32[1, 1]
+         temp other: f32[1, 1]
+         output y: f32[1, 2]
+         eval q reduce [2] { acc0 = bias[i1]; acc0 <- acc0 + x[i0, i2] * (wq[i2, i1] * 0.5); yield max(acc0, -1.0) }
+         eval other reduce [2] { acc0 = 0.0; acc0 <- acc0 + x[i0, i2] * wk[i2, i1]; yield acc0 }
+         eval k reduce [2] { acc0 = 3.0; acc0 <- acc0 + x[i0, i2] * wk[i2, i1]; yield max(acc0, -1.0) }
+         eval y = q * k[0, 0] + other[0, 0]",
+        expect![[r#"
+            func "f" {
+              input b0: f32[1, 2] "x"
+              output b3: f32[1, 2] "y"
+              const b1: f32[2, 1] = [0.125, -0.125]
+              temp b2: f32[1, 1]
+              const b4: f32[3] = [0.125, -0.125, 3.0]
+              const b5: f32[3, 2] = [0.0625, 0.0, -0.0625, 0.375, 0.125, -0.125]
+              temp b6: f32[1, 3]
+              object o0 = b6[0, i1] over [1, 2]
+              object o4 = b6[0, 2] over [1, 1]
+              eval b6[i0, i1] reduce [2] {
+                acc0 = b4[i1]
+                acc0 <- acc0 + b0[i0, i2] * b5[i1, i2]
+                yield max(acc0, -1.0)
+              }
+              eval b2[i0, i1] reduce [2] {
+                acc0 = 0.0
+                acc0 <- acc0 + b0[i0, i2] * b1[i2, i1]
+                yield acc0
+              }
+              eval b3[i0, i1] = o0[i0, i1] * o4[0, 0] + b2[0, 0]
+            }
+        "#]],
+    );
+}

@@ -173,7 +173,8 @@ mod slow {
     #[test]
     fn drift_inside_a_kernel_is_told_from_a_wrong_node_of_it() {
         let folder = built_by(BLOCK);
-        let line = "block --against litert-reference --samples 1 --python";
+        // With a small cache, the three layers are one kernel on any processor.
+        let line = r#"block --data-layout dl_spec<"modelc.l2_cache_bytes"=65536> --against litert-reference --samples 1 --python"#;
         let right = folder.json(&format!("diff {line} ./python"));
         let last = right["layers"]["all"].as_array().unwrap().last().unwrap();
         assert!(last["nodes"].as_array().unwrap().len() == 3 && last["steps"]["total"].as_u64() > Some(3), "{last}");
