@@ -8,7 +8,7 @@ use coco::evaluate::Tensor;
 use coco::{Expr, Function, Op, Type};
 use diff::python::Python;
 use diff::{Against, Comparison, Fault, Model, Overrides, Probe};
-use mim::{Nodes, Stmt, World};
+use mim::{BufferId, Nodes, Stmt, World};
 use modelc_compiler::Options;
 use modelc_runtime::Library;
 use serde_json::{Value, json};
@@ -141,7 +141,9 @@ fn a_changed_weight_is_found_where_the_outputs_hide_it() {
 
 fn negate_stores(nodes: &mut Nodes, body: &mut [Stmt]) {
     for statement in body {
-        if let Stmt::Store { value, .. } = statement {
+        if let Stmt::Store { buffer, value, .. } = statement
+            && *buffer != BufferId::STACK
+        {
             *value = nodes.apply(Op::Neg, &[*value]);
         }
         statement.blocks_mut().for_each(|block| negate_stores(nodes, block));

@@ -109,8 +109,9 @@ for wrong in ('.', 0, 1, 2):
         using = options(kind, padding=SAME, strideW=1, strideH=1)
         using.depthMultiplier, step = 1, result
         values.append(q.apply('CONV_2D' if n else 'DEPTHWISE_CONV_2D', *operands, grid=(step, 0), using=using))
+    total = q.apply('ADD', values[1], values[3], grid=(0.45, 0))
     pathlib.Path(str(wrong)).mkdir(exist_ok=True)
-    pathlib.Path(f'{wrong}/block').write_bytes(q.case('block', values[2], values[3]).model)
+    pathlib.Path(f'{wrong}/block').write_bytes(q.case('block', values[2], total).model)
 ";
 
 /// Writes a model that crops a quantised signal, in the middle and at the end. In each folder, one crop is a place off.
@@ -173,11 +174,12 @@ mod slow {
     #[test]
     fn drift_inside_a_kernel_is_told_from_a_wrong_node_of_it() {
         let folder = built_by(BLOCK);
-        // With a small cache, the three layers are one kernel on any processor.
-        let line = r#"block --data-layout dl_spec<"modelc.l2_cache_bytes"=65536> --against litert-reference --samples 1 --python"#;
+        // With small caches, the residual sum makes one kernel of the block.
+        let caches = r#"dl_spec<"modelc.l2_cache_bytes"=65536,"modelc.l3_cache_bytes"=65536>"#;
+        let line = format!("block --data-layout {caches} --against litert-reference --samples 1 --python");
         let right = folder.json(&format!("diff {line} ./python"));
         let last = right["layers"]["all"].as_array().unwrap().last().unwrap();
-        assert!(last["nodes"].as_array().unwrap().len() == 3 && last["steps"]["total"].as_u64() > Some(3), "{last}");
+        assert!(last["nodes"].as_array().unwrap().len() == 4 && last["steps"]["total"].as_u64() > Some(3), "{last}");
         for wrong in 0..3 {
             folder.write_program("otherwise", &format!(r#"cd {wrong} && exec ../venv/bin/python "$@""#));
             let found = differs(&folder, &format!("{line} ./otherwise"));
