@@ -35,4 +35,8 @@ void block_release(Block *block) {
   *block = (Block){0, 0};
 }
 
+void map_pages(const char *data, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 4096) (void)*(const volatile char *)&data[at];
+}
+
 const Allocator host_allocator = {block_reserve, block_discard, block_release};

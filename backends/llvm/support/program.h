@@ -20,8 +20,8 @@ static inline int64_t size_value(Size size, const int64_t *sizes) {
 /* The inputs, the outputs and then the blocks follow FIRST_PORT. */
 enum { ARENA, WEIGHTS, STATE, SCRATCH, FIRST_PORT };
 
-/* `memory` is MODELC_HOST or MODELC_CUDA. */
-typedef struct { int64_t region; Size offset; int64_t memory; } Place;
+/* `memory` is MODELC_HOST or MODELC_CUDA. The host's step reads `dense_bytes` of weights there, from end to end. */
+typedef struct { int64_t region; Size offset; int64_t memory, dense_bytes; } Place;
 
 typedef struct {
   Kernel *kernel;      /* null on a GPU */

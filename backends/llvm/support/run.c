@@ -98,6 +98,15 @@ static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const mo
   return MODELC_OK;
 }
 
+/* Kernels prefetch their weights. A prefetch maps no page, and some processors walk the page tables for each in vain. */
+static void map_weights(const Call *call, int64_t first, int64_t end) {
+  const Entry *entry = call->entry;
+  int64_t last = end < entry->step_count ? entry->steps[end].first_place : entry->place_count;
+  for (int64_t i = entry->steps[first].first_place; i < last; i++)
+    map_pages(call->frame->plan.buffers[i], entry->places[i].dense_bytes);
+  call->frame->is_mapped[first] = true;
+}
+
 static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
   modelc_session *session = call->session;
   const Frame *frame = call->frame;
@@ -107,6 +116,7 @@ static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
     for (next = session->device ? first : end; next < end && !steps[next].kernel == !steps[first].kernel;) next++;
     if (steps[first].kernel) {
       TRY(finish_uploads(call));
+      if (!frame->is_mapped[first]) map_weights(call, first, next);
       const Step *clamped = scheduler_execute(session->scheduler, &frame->plan, first, next, call->float_state);
       if (clamped) return fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
     } else {

@@ -71,7 +71,8 @@ static bool prepare_entry(modelc_session *session, uint32_t index) {
   frame->plan = (Plan){entry, sizes, allocate(entry->place_count * session->threads, sizeof(void *))};
   frame->bindings = allocate(port_count, sizeof(Binding));
   frame->dims = allocate(entry->dim_count, sizeof(int64_t));
-  if (!sizes || !frame->plan.buffers || !frame->bindings || !frame->dims) return false;
+  frame->is_mapped = allocate(entry->step_count, sizeof(bool));
+  if (!sizes || !frame->plan.buffers || !frame->bindings || !frame->dims || !frame->is_mapped) return false;
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
     frame->regions[memory] = allocate(region_count(session, index), sizeof(char *));
     frame->blocks[memory] = allocate(entry->block_count, sizeof(Block));
@@ -209,6 +210,7 @@ static void release_entry(modelc_session *session, uint32_t index) {
   free(frame->plan.buffers);
   free(frame->bindings);
   free(frame->dims);
+  free(frame->is_mapped);
 }
 
 void support_destroy(modelc_session *session) {

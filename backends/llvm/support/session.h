@@ -37,6 +37,8 @@ typedef struct {
   char **regions[MEMORIES];
   /* For the temporaries whose sizes depend on data. */
   Block *blocks[MEMORIES];
+  /* For the first of each run of steps, whether their weights have been mapped. */
+  bool *is_mapped;
   /* Whether `plan.sizes` is up to date with the dimensions in its first slots. */
   bool has_sizes;
   /* Whether `plan.buffers` is up to date with `plan.sizes` and `regions`. */

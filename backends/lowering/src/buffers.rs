@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use coco::index::Var;
 use coco::spec::Device;
 use coco::{Bag, BagId, Eval, Function, Index, Placement, Role};
 use mim::{Buffer, BufferId};
@@ -44,6 +45,9 @@ impl Buffers {
                 let (bag, home) = (function[access.object].bag, home(function, function[access.object].bag));
                 let known = buffers.starts.get(&home).cloned();
                 let start = known.unwrap_or_else(|| buffers.add(builder, function, home));
+                if let Some(buffer) = builder.kernel.buffers.get_mut(start.buffer.0 as usize) {
+                    buffer.is_looked_up |= access.indices.iter().any(|index| index.uses(Var::Lookup(0)));
+                }
                 buffers.starts.extend([(home, start.clone()), (bag, start)]);
             }
         }
@@ -64,6 +68,7 @@ impl Buffers {
             bytes,
             slack: if slack { Bag::ALIGNMENT as u32 } else { 0 },
             is_constant,
+            is_looked_up: false,
         });
         self.bags.push(id);
         Address { buffer: BufferId(self.bags.len() as u32 - 1), offset: Index::ZERO, slack }

@@ -35,6 +35,8 @@ pub struct Buffer {
     pub slack: u32,
     /// Whether no kernel writes it, so that a GPU may read it while the kernel before is still running.
     pub is_constant: bool,
+    /// Whether data says where it is read, so that most of it may never be.
+    pub is_looked_up: bool,
 }
 
 /// Offsets count elements of the type that is loaded or stored, and a vector's lanes are consecutive elements.

@@ -1,6 +1,7 @@
 //! The tables of one entry: its ports, steps and script.
 
 use coco::spec::Device;
+use mim::Kernel;
 use mim::program::{Action, Entry, Place, Region, Size};
 
 use super::constant::{Pointer, Tables, c};
@@ -57,10 +58,15 @@ impl Tables {
         let steps = self.array(entry.steps.iter().enumerate(), |tables, (number, step)| {
             let launch = variant.on_gpu.binary_search_by_key(&step.kernel, |(id, _)| *id).ok();
             let (first_place, symbol) = (places.len() as i64, variant.symbol(step.kernel));
-            places.extend(step.buffers.iter().map(|place| c::Place {
+            let Kernel { buffers, nodes, .. } = &variant.world.kernels[step.kernel.0 as usize];
+            places.extend(step.buffers.iter().zip(buffers).map(|(place, buffer)| c::Place {
                 region: region(entry, place.region),
                 offset: offset(place, weights),
                 memory: if launch.is_some() { c::MODELC_CUDA } else { c::MODELC_HOST },
+                dense_bytes: match (place.region, launch, nodes.as_const(buffer.bytes)) {
+                    (Region::Weights, None, Some(bytes)) if !buffer.is_looked_up => bytes.to_int() as i64,
+                    _ => 0,
+                },
             }));
             c::Step {
                 kernel: match (launch, timed_from) {

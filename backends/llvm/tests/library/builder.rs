@@ -67,7 +67,8 @@ pub fn kernel(world: &mut World, buffers: usize, fill: impl FnOnce(&mut Builder,
     let mut builder = Builder::default();
     let (first, end) = (builder.index(Def::FirstTask), builder.index(Def::EndTask));
     builder.repeat(first, end, fill);
-    let buffers = vec![Buffer { bytes: builder.int(i64::MAX), slack: 0, is_constant: false }; buffers];
+    let buffers =
+        vec![Buffer { bytes: builder.int(i64::MAX), slack: 0, is_constant: false, is_looked_up: true }; buffers];
     let Builder { nodes, registers, body } = builder;
     let launch =
         (world.spec.device() == Device::Cuda).then_some(Launch { threads: 1, shared_bytes: 0, overlaps: false });

@@ -64,6 +64,11 @@ fn kernel(table: &Table, formulas: &[(u32, Node)]) -> Kernel {
         let offset = kernel.nodes.int((*slot).into());
         kernel.body.push(Stmt::Store { buffer: BufferId(0), offset, value: copies[value] });
     }
-    kernel.buffers.push(Buffer { bytes: kernel.nodes.int(i64::from(table.slots) * 8), slack: 0, is_constant: false });
+    kernel.buffers.push(Buffer {
+        bytes: kernel.nodes.int(i64::from(table.slots) * 8),
+        slack: 0,
+        is_constant: false,
+        is_looked_up: false,
+    });
     kernel
 }

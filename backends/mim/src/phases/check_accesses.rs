@@ -9,7 +9,7 @@ use crate::{Buffer, BufferId, Kernel, Node, Nodes, STACK_BYTES, Stmt, ValueType}
 pub(super) fn run(kernel: &mut Kernel, _: &mut Context) -> Result<bool> {
     let mut buffers = kernel.buffers.clone();
     let bytes = kernel.nodes.int(kernel.launch.map_or(STACK_BYTES, |launch| launch.shared_bytes).into());
-    buffers.push(Buffer { bytes, slack: 0, is_constant: false });
+    buffers.push(Buffer { bytes, slack: 0, is_constant: false, is_looked_up: false });
     Ok(rebuild(kernel, Check(buffers)))
 }
 

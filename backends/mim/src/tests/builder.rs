@@ -32,7 +32,8 @@ pub struct Builder(pub Kernel);
 /// A verified kernel with two buffers of this many bytes.
 pub fn kernel(bytes: i64, build: impl FnOnce(&mut Builder)) -> Kernel {
     let mut builder = Builder(Kernel { name: "test".into(), ..Kernel::default() });
-    builder.0.buffers = vec![Buffer { bytes: builder.node(bytes), slack: 0, is_constant: false }; 2];
+    builder.0.buffers =
+        vec![Buffer { bytes: builder.node(bytes), slack: 0, is_constant: false, is_looked_up: false }; 2];
     build(&mut builder);
     builder.0.verify().unwrap();
     builder.0

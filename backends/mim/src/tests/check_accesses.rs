@@ -12,7 +12,8 @@ fn checked_accesses_are_skipped_and_fault() {
     // The first buffer has 126 elements and slack for two more, and the second has 128.
     let run = |from: i64, into: i64, live: Option<i64>| {
         let unchecked = kernel(BYTES, |b| {
-            b.0.buffers[0] = crate::Buffer { bytes: b.node(BYTES - 8), slack: 8, is_constant: false };
+            b.0.buffers[0] =
+                crate::Buffer { bytes: b.node(BYTES - 8), slack: 8, is_constant: false, is_looked_up: false };
             let lanes = live.map(|_| (0..4).map(|lane| b.op(Op::Lt, lane, Def::Size(2))).collect());
             let mask = lanes.map(|lanes| b.0.nodes.build(lanes));
             let value = b.load(Type::F32, 4, Def::Size(0), mask);
