@@ -29,8 +29,9 @@ pub enum Kind {
 }
 
 /// Without a soname, a program names the library as its own link command did, and the bytes do not depend on where
-/// they are written.
-const SHARED_FLAGS: [&str; 5] = ["-shared", "-zdefs", "-znow", "--eh-frame-hdr", "--hash-style=gnu"];
+/// they are written. With separate segments an address is its offset in the file, as a huge page under weights needs.
+const SHARED_FLAGS: [&str; 6] =
+    ["-shared", "-zdefs", "-znow", "--eh-frame-hdr", "--hash-style=gnu", "-zseparate-loadable-segments"];
 
 /// A temporary folder of the linker's inputs.
 pub struct Inputs(TempDir);

@@ -39,4 +39,9 @@ void map_pages(const char *data, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += 4096) (void)*(const volatile char *)&data[at];
 }
 
+void prefer_huge_pages(const char *data, int64_t bytes) {
+  int64_t start = round_up((int64_t)data, HUGE_PAGE), end = ((int64_t)data + bytes) / HUGE_PAGE * HUGE_PAGE;
+  if (start < end) madvise((void *)start, (size_t)(end - start), MADV_HUGEPAGE);
+}
+
 const Allocator host_allocator = {block_reserve, block_discard, block_release};

@@ -22,6 +22,9 @@ void block_release(Block *block);
 /* Has the system map the pages of a part of the library now. */
 void map_pages(const char *data, int64_t bytes);
 
+/* Asks for huge pages under the whole ones of a part of the library. Only some file systems have them. */
+void prefer_huge_pages(const char *data, int64_t bytes);
+
 /* These three functions, for the host's memory or a GPU's. */
 typedef struct {
   bool (*reserve)(Block *block, int64_t bytes);

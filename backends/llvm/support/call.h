@@ -19,11 +19,26 @@ static inline void set_region(Frame *frame, int32_t memory, int64_t region, cons
   frame->is_resolved = false;
 }
 
-/* Checks the inputs, notes the open dimensions that they set, and gives them their regions. */
+/* Checks the caller's inputs, notes the open dimensions that they set, and gives them their regions. */
 int32_t bind_inputs(const Call *call, const modelc_tensor *inputs);
+
+/* Fills the table of sizes, unless the dimensions are those of the last run. */
+int32_t infer_shapes(const Call *call);
+
+/* Gives an input its region. Its shape is what these sizes say. */
+int32_t bind_input(const Call *call, uint32_t port, const modelc_tensor *tensor, const int64_t *sizes);
 
 /* Ports are numbered through the inputs and then the outputs. The output's sizes must be known. */
 int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor *tensor);
 
 /* Tells the caller an output's shape, and its storage if that is lent. */
 void report_output(const Call *call, uint32_t port, modelc_tensor *tensor);
+
+/* Sets the dimensions that the carried tensors give: their lengths, and room for their next ones. */
+int32_t size_carried(const Call *call);
+
+/* Gives the carried ports their regions. The sizes must be known. */
+int32_t bind_carried(const Call *call);
+
+/* After a run that has ended well, takes its carried outputs as the next run's inputs. */
+void advance_carried(const Call *call);

@@ -96,12 +96,14 @@ int32_t modelc_create(const modelc_options *options, modelc_session **session);
 /* An output whose `data` is null gets storage of the session's, valid until its next call; any other
  * is written in place and `bytes` is its capacity. The call fills in each output's dims (owned by the
  * session), rank and dtype, and `data` and `bytes` where it lent the storage. Passing a lent output
- * back unchanged asks for lent storage again. A lent output may be an input of the very next call;
- * any other overlap with an output is a bad argument. Inputs are never written, or read past `bytes`. */
+ * back unchanged asks for lent storage again. A lent output may be an input of the very next call.
+ * An output may have the buffer of an input of the same shape where `details` lists the pair under
+ * "in_place"; any other overlap with an output is a bad argument. No other input is written, and none
+ * is read past `bytes`. */
 int32_t modelc_run(modelc_session *session, uint32_t entry, const modelc_tensor *inputs, modelc_tensor *outputs);
 
-/* Returns recurrent state, variables and seeded random operators to their first values, and gives back the memory that
- * large dimensions took. */
+/* Returns recurrent state, carried tensors, variables and seeded random operators to their first values, and gives back
+ * the memory that large dimensions took. */
 int32_t modelc_reset(modelc_session *session);
 
 /* The last failure on this session, in words; for null, this thread's last that had no session. */

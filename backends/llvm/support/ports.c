@@ -92,27 +92,43 @@ static int32_t size_port(const Call *call, uint32_t port, const modelc_tensor *t
   return bytes < 0 ? bad_port(call, port, "has no possible size with these dimensions") : MODELC_OK;
 }
 
+int32_t bind_input(const Call *call, uint32_t port, const modelc_tensor *tensor, const int64_t *sizes) {
+  TRY(size_port(call, port, tensor, sizes));
+  return bind_buffer(call, port, tensor);
+}
+
 int32_t bind_inputs(const Call *call, const modelc_tensor *inputs) {
   for (int64_t i = 0; i < call->entry->dim_count; i++) call->frame->dims[i] = -1;
-  for (uint32_t port = 0; port < call->ports->input_count; port++) {
+  for (uint32_t port = 0; port < call->ports->input_count - call->entry->carry_count; port++) {
     TRY(read_shape(call, port, &inputs[port]));
-    TRY(size_port(call, port, &inputs[port], call->frame->dims));
-    TRY(bind_buffer(call, port, &inputs[port]));
+    TRY(bind_input(call, port, &inputs[port], call->frame->dims));
   }
   return MODELC_OK;
 }
 
 static bool was_lent(const modelc_session *session, const modelc_tensor *tensor) {
   for (uint32_t index = 0; index < modelc_program.model->entry_count; index++) {
-    const modelc_entry *ports = &modelc_program.model->entries[index];
-    for (uint32_t i = 0; i < ports->output_count; i++)
+    const modelc_entry *ports = session->variant->entries[index].described;
+    for (uint32_t i = 0; i < modelc_program.model->entries[index].output_count; i++)
       if (output_holds(&session->frames[index].bindings[ports->input_count + i].lent[tensor->memory], tensor->data))
         return true;
   }
   return false;
 }
 
-/* The first other bound port that shares a byte with `port`, or else `port`. */
+/* Whether the caller has given the output the buffer and the shape of the input that it may update. */
+static bool is_update(const Call *call, uint32_t output, uint32_t input) {
+  const Shape *shapes = call->entry->ports;
+  const Binding *bindings = call->frame->bindings;
+  const int64_t *sizes = call->frame->plan.sizes;
+  bool is_same = shapes[output].in_place_of == input && !bindings[output].is_lent &&
+                 bindings[output].data == bindings[input].data && bindings[output].memory == bindings[input].memory;
+  for (int32_t axis = 0; is_same && axis < port_at(call, output)->rank; axis++)
+    is_same = size_value(shapes[output].dims[axis], sizes) == size_value(shapes[input].dims[axis], sizes);
+  return is_same;
+}
+
+/* The first other bound port that shares a byte with `port` and may not, or else `port`. */
 static uint32_t first_overlap(const Call *call, uint32_t port) {
   const Frame *frame = call->frame;
   uintptr_t start = (uintptr_t)frame->bindings[port].data, bytes = (uintptr_t)frame->bindings[port].bytes;
@@ -120,7 +136,7 @@ static uint32_t first_overlap(const Call *call, uint32_t port) {
     uintptr_t other_start = (uintptr_t)frame->bindings[other].data;
     uintptr_t other_bytes = (uintptr_t)frame->bindings[other].bytes;
     bool meets = start - other_start < other_bytes || other_start - start < bytes;
-    if (other != port && other_bytes && meets) return other;
+    if (other != port && other_bytes && meets && !is_update(call, port, other)) return other;
   }
   return port;
 }
@@ -142,7 +158,9 @@ int32_t bind_output(const Call *call, uint32_t port, const modelc_tensor *tensor
   }
   uint32_t other = first_overlap(call, port);
   if (other == port) return MODELC_OK;
-  return bad_port(call, port, "overlaps %s \"%.200s\"", role_of(call, other), port_at(call, other)->name);
+  bool is_pair = call->entry->ports[port].in_place_of == other && binding->data == frame->bindings[other].data;
+  return bad_port(call, port, "overlaps %s \"%.200s\"%s", role_of(call, other), port_at(call, other)->name,
+                  is_pair ? ", which has another shape" : "");
 }
 
 void report_output(const Call *call, uint32_t port, modelc_tensor *tensor) {

@@ -7,6 +7,9 @@
 /* The generator sees enumerators, and no macros. */
 enum { ABI_VERSION = MODELC_ABI };
 
+/* The importers' limit on a tensor's axes. */
+enum { MOST_RANK = 32 };
+
 typedef int32_t Kernel(void *const *buffers, const int64_t *sizes, int64_t first_task, int64_t end_task,
                        int64_t run_start);
 
@@ -32,8 +35,17 @@ typedef struct {
   const char *label;
 } Step;
 
-/* Where an output's shape depends on data, the script reserves its storage. */
-typedef struct { const Size *dims; int64_t element_bytes; const char *type_name; int64_t is_data_dependent; } Shape;
+typedef struct {
+  const Size *dims;
+  int64_t element_bytes;
+  const char *type_name;
+  int64_t is_data_dependent; /* then the script reserves the output's storage */
+  int64_t in_place_of;       /* the input whose buffer the output may have, or -1 */
+} Shape;
+
+/* The tensor `number` of those that a session carries. `axis` is negative unless its length changes. */
+typedef struct { int64_t number, axis, length_slot; Size next_length; } Carry;
+
 typedef struct { int64_t min, max; } Bounds;
 typedef struct { int64_t slot; const char *message; } Check;
 
@@ -41,6 +53,7 @@ typedef struct { int64_t slot, min, max; } SlotRange;
 
 enum {
   RUN,      /* the steps from `number` up to `amount` */
+  COPY,     /* likewise, unless the first one's two places are in one buffer */
   DEFINE,   /* the targets, from `offset` bytes into region `number` */
   REQUIRE,  /* that slot `number` is not zero */
   JUMP,     /* to action `number` if `amount` is zero */
@@ -59,6 +72,9 @@ typedef struct {
 } Action;
 
 typedef struct {
+  const modelc_entry *described; /* as the caller sees it, and then an input and an output for each carry */
+  const Carry *carries;
+  int64_t carry_count;
   const Shape *ports; /* the inputs, then the outputs */
   const Bounds *dims;
   int64_t dim_count;
@@ -108,6 +124,7 @@ typedef struct {
   int64_t weight_bytes;
   const char *initial_state;
   int64_t state_bytes;
+  int64_t carried_count;
   int64_t seed_offset; /* in the state; negative if nothing reads the seed */
   const Cuda *cuda; /* null for a CPU */
 } Variant;

@@ -14,7 +14,7 @@ static void trim(const modelc_session *session, int32_t memory, Block *block) {
 
 /* An entry without sizes needs all its memory in every run, so it keeps that. */
 static void trim_entry(modelc_session *session, uint32_t index) {
-  const modelc_entry *ports = &modelc_program.model->entries[index];
+  const modelc_entry *ports = session->variant->entries[index].described;
   const Entry *entry = &session->variant->entries[index];
   Frame *frame = &session->frames[index];
   if (!entry->slot_count) return;
@@ -25,6 +25,8 @@ static void trim_entry(modelc_session *session, uint32_t index) {
       trim(session, memory, &frame->bindings[port].staging[memory]);
   }
   trim(session, MODELC_HOST, &session->scratch);
+  for (int64_t i = 0; i < 2 * entry->carry_count; i++)
+    trim(session, home_memory(session), &session->carried[entry->carries[i / 2].number].blocks[i % 2]);
   /* Lent storage keeps its addresses, which a GPU's could not. */
   for (uint32_t i = 0; i < ports->output_count; i++)
     trim(session, MODELC_HOST, &frame->bindings[ports->input_count + i].lent[MODELC_HOST].block);
@@ -44,6 +46,7 @@ static int32_t set_state(modelc_session *session, int64_t offset, const void *fr
 
 int32_t initialise_state(modelc_session *session) {
   const Variant *variant = session->variant;
+  for (int64_t i = 0; i < variant->carried_count; i++) session->carried[i].is_set = false;
   TRY(set_state(session, 0, variant->initial_state, variant->state_bytes));
   if (variant->seed_offset < 0) return MODELC_OK;
   uint64_t seed = session->seed ? session->seed : fresh_seed(session);

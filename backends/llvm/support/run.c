@@ -6,8 +6,7 @@ static void run_shape_kernels(const Entry *entry, int64_t *sizes, int64_t first,
   for (int64_t i = first; i < end; i++) entry->shape_kernels[i](&(void *){sizes}, sizes, 0, 1, 0);
 }
 
-/* Fills the table of sizes, unless the dimensions are those of the last run. */
-static int32_t infer_shapes(const Call *call) {
+int32_t infer_shapes(const Call *call) {
   const Entry *entry = call->entry;
   Frame *frame = call->frame;
   int64_t *sizes = frame->plan.sizes;
@@ -127,6 +126,12 @@ static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
   return MODELC_OK;
 }
 
+static bool is_in_place(const Call *call, int64_t step) {
+  const Place *places = call->entry->places + call->entry->steps[step].first_place;
+  char *const *regions = call->frame->regions[places->memory];
+  return regions[places[0].region] == regions[places[1].region];
+}
+
 static int32_t transfer(const Call *call, const Action *action, int32_t to, int64_t bytes) {
   modelc_session *session = call->session;
   int64_t input = action->number - FIRST_PORT;
@@ -144,6 +149,9 @@ static int32_t run_script(const Call *call, const modelc_tensor *outputs) {
     int64_t amount = size_value(action->amount, plan->sizes);
     switch (action->kind) {
       case RUN: TRY(run_steps(call, action->number, amount)); break;
+      case COPY:
+        if (!is_in_place(call, action->number)) TRY(run_steps(call, action->number, amount));
+        break;
       case DEFINE: TRY(define(call, action)); break;
       case REQUIRE:
         if (!plan->sizes[action->number]) return fail(call->session, MODELC_BAD_VALUE, "%s", action->text);
@@ -176,17 +184,22 @@ static int32_t run_on_gpu(const Call *call, const modelc_tensor *outputs) {
 }
 
 static int32_t run(const Call *call, const modelc_tensor *inputs, modelc_tensor *outputs) {
-  uint32_t input_count = call->ports->input_count, output_count = call->ports->output_count;
+  uint32_t input_count = call->ports->input_count;
+  uint32_t output_count = call->ports->output_count - (uint32_t)call->entry->carry_count;
   TRY(bind_inputs(call, inputs));
+  TRY(size_carried(call));
   TRY(infer_shapes(call));
   const Shape *shapes = call->entry->ports + input_count;
-  for (uint32_t i = 0; i < output_count; i++) call->frame->bindings[input_count + i].bytes = 0;
+  for (uint32_t i = 0; i < call->ports->output_count; i++) call->frame->bindings[input_count + i].bytes = 0;
+  TRY(bind_carried(call));
   for (uint32_t i = 0; i < output_count; i++)
     if (!shapes[i].is_data_dependent) TRY(bind_output(call, input_count + i, &outputs[i]));
   TRY(resolve(call));
+
   int32_t status = call->session->device ? run_on_gpu(call, outputs) : run_script(call, outputs);
   for (uint32_t i = 0; i < output_count; i++)
     if (!status || !shapes[i].is_data_dependent) report_output(call, input_count + i, &outputs[i]);
+  if (!status) advance_carried(call);
   return status;
 }
 
@@ -199,7 +212,8 @@ int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor
   if (ports->input_count && !inputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of inputs is null");
   if (ports->output_count && !outputs) return fail(session, MODELC_BAD_ARGUMENT, "the array of outputs is null");
   if (session->device) TRY(session->device->enter(session));
-  Call call = {session, ports, &session->variant->entries[index], &session->frames[index], enter_float_state()};
+  const Entry *entry = &session->variant->entries[index];
+  Call call = {session, entry->described, entry, &session->frames[index], enter_float_state()};
   int32_t status = run(&call, inputs, outputs);
   restore_float_state(call.float_state);
   if (session->device) session->device->leave(session);

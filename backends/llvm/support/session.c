@@ -63,7 +63,7 @@ int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes) {
 
 /* Every size that is open counts as zero here, and gets its room in a run. */
 static bool prepare_entry(modelc_session *session, uint32_t index) {
-  const modelc_entry *ports = &modelc_program.model->entries[index];
+  const modelc_entry *ports = session->variant->entries[index].described;
   const Entry *entry = &session->variant->entries[index];
   Frame *frame = &session->frames[index];
   uint32_t inputs = ports->input_count, port_count = inputs + ports->output_count;
@@ -83,7 +83,15 @@ static bool prepare_entry(modelc_session *session, uint32_t index) {
     int32_t rank = port < inputs ? ports->inputs[port].rank : ports->outputs[port - inputs].rank;
     int64_t bytes = tensor_bytes(&entry->ports[port], rank, sizes);
     if (port >= inputs && (bytes < 0 || !(binding->dims = allocate(rank, sizeof(int64_t))))) return false;
-    for (int32_t memory = 0; memory < memory_count(session); memory++) {
+    int64_t carry = port + entry->carry_count - port_count;
+    if (carry >= 0) {
+      Block *blocks = session->carried[entry->carries[carry].number].blocks;
+      const Allocator *allocator = allocator_of(session, home_memory(session));
+      int64_t other = entry->ports[port].in_place_of < 0 ? bytes : 0;
+      if (!allocator->reserve(&blocks[0], bytes) || !allocator->reserve(&blocks[1], other)) return false;
+    }
+    bool is_callers = port < inputs - entry->carry_count || (port >= inputs && carry < 0);
+    for (int32_t memory = 0; is_callers && memory < memory_count(session); memory++) {
       const Allocator *allocator = allocator_of(session, memory);
       if (session->device && !allocator->reserve(&binding->staging[memory], bytes)) return false;
       if (port >= inputs && !output_reserve(allocator, &binding->lent[memory], bytes)) return false;
@@ -94,6 +102,7 @@ static bool prepare_entry(modelc_session *session, uint32_t index) {
 
 static bool prepare_memory(modelc_session *session) {
   if (!(session->frames = allocate(modelc_program.model->entry_count, sizeof(Frame)))) return false;
+  if (!(session->carried = allocate(session->variant->carried_count, sizeof(Carried)))) return false;
   for (int32_t memory = 0; memory < memory_count(session); memory++)
     if (!allocator_of(session, memory)->reserve(&session->state[memory], session->variant->state_bytes)) return false;
   for (uint32_t i = 0; i < modelc_program.model->entry_count; i++)
@@ -122,6 +131,7 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
   int64_t threads = variant->cuda ? 1 : options->threads ? options->threads : default_threads(variant);
   session->threads = threads < MOST_THREADS ? threads : MOST_THREADS;
   session->weights[MODELC_HOST] = variant->weights;
+  if (!variant->cuda) prefer_huge_pages(variant->weights, variant->weight_bytes);
   if (variant->cuda) TRY((session->device = variant->cuda->device)->open(session, options));
   if (!prepare_memory(session))
     return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session",
@@ -189,7 +199,7 @@ const char *support_error(const modelc_session *session) {
 }
 
 static void release_entry(modelc_session *session, uint32_t index) {
-  const modelc_entry *ports = &modelc_program.model->entries[index];
+  const modelc_entry *ports = session->variant->entries[index].described;
   Frame *frame = &session->frames[index];
   uint32_t port_count = frame->bindings ? ports->input_count + ports->output_count : 0;
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
@@ -224,8 +234,12 @@ void support_destroy(modelc_session *session) {
     allocator_of(session, memory)->release(&session->arena[memory]);
     allocator_of(session, memory)->release(&session->state[memory]);
   }
+  for (int64_t i = 0; session->carried && i < 2 * session->variant->carried_count; i++)
+    if (home_memory(session) < memory_count(session))
+      allocator_of(session, home_memory(session))->release(&session->carried[i / 2].blocks[i % 2]);
   if (session->device) session->device->close(session);
   block_release(&session->scratch);
   free(session->frames);
+  free(session->carried);
   free(session);
 }

@@ -47,6 +47,16 @@ typedef struct {
   bool is_uploading;
 } Frame;
 
+/* A tensor that the session carries from run to run. A run that cannot update it in place writes the other block. */
+typedef struct {
+  Block blocks[2];
+  int32_t current;
+  /* Unless this is set, it starts afresh: with zeros, and with a length of 0. */
+  bool is_set;
+  int32_t rank;
+  int64_t element_bytes, dims[MOST_RANK], length;
+} Carried;
+
 typedef struct Gpu Gpu;
 
 struct modelc_session {
@@ -66,18 +76,22 @@ struct modelc_session {
   const char *weights[MEMORIES];
   Block arena[MEMORIES], state[MEMORIES], scratch;
   Frame *frames;
+  Carried *carried;
   char error[512];
 };
 
 /* How many kinds of memory the session can use now. */
 static inline int32_t memory_count(const modelc_session *session) { return session->is_entered ? MEMORIES : 1; }
 
+/* Where state and carried tensors lie. */
+static inline int32_t home_memory(const modelc_session *session) { return session->device ? MODELC_CUDA : MODELC_HOST; }
+
 static inline const Allocator *allocator_of(const modelc_session *session, int32_t memory) {
   return memory == MODELC_HOST ? &host_allocator : &session->device->allocator;
 }
 
 static inline int64_t region_count(const modelc_session *session, uint32_t index) {
-  const modelc_entry *ports = &modelc_program.model->entries[index];
+  const modelc_entry *ports = session->variant->entries[index].described;
   return FIRST_PORT + (int64_t)ports->input_count + ports->output_count + session->variant->entries[index].block_count;
 }
 

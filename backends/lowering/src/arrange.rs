@@ -65,7 +65,8 @@ impl<'a> Axes<'a> {
         let moving = loads.filter(|load| !load.is_plain() || function.bag_of(load.access.object).constant().is_none());
         let accesses = [&eval.store].into_iter().chain(moving.map(|load| &load.access));
         let offsets = accesses.map(|access: &Access| ranges.simplify(&function.offset(access))).collect();
-        let others = Expr::parts_of(eval.exprs()).into_iter().flat_map(|part| match part.form() {
+        let parts = Expr::parts_of(eval.exprs());
+        let others = parts.iter().filter(|part| !part.is_place_in(&parts)).flat_map(|&part| match part.form() {
             Form::Load(load) => load.guards.iter().map(|guard| &guard.index).collect(),
             _ => part.own_indices(),
         });

@@ -9,19 +9,13 @@ use mim::{Buffer, BufferId};
 
 use crate::{Address, Builder};
 
-/// The bag that owns this one's memory: itself, or the first of a chain of bags that are each computed over the last.
-pub fn home(function: &Function, mut bag: BagId) -> BagId {
-    while let Some(Placement::Over(other)) = function[bag].placement {
-        bag = other;
-    }
-    bag
-}
-
-/// Points each bag that is computed in place straight at its [`home`], so that finding that takes one step.
+/// Points each bag that is computed in place straight at its home, so that finding that takes one step.
 pub fn shorten_chains(function: &mut Function) {
     for mut bag in function.bag_ids() {
-        let home = home(function, bag);
-        while let Some(Placement::Over(other)) = &mut function[bag].placement {
+        let home = function.home(bag);
+        while bag != home
+            && let Some(Placement::Over(other)) = &mut function[bag].placement
+        {
             bag = std::mem::replace(other, home);
         }
     }
@@ -42,7 +36,7 @@ impl Buffers {
         let mut buffers = Buffers::default();
         for eval in evals {
             for access in eval.loads().into_iter().map(|load| &load.access).chain([&eval.store]) {
-                let (bag, home) = (function[access.object].bag, home(function, function[access.object].bag));
+                let (bag, home) = (function[access.object].bag, function.home(function[access.object].bag));
                 let known = buffers.starts.get(&home).cloned();
                 let start = known.unwrap_or_else(|| buffers.add(builder, function, home));
                 if let Some(buffer) = builder.kernel.buffers.get_mut(start.buffer.0 as usize) {

@@ -26,6 +26,7 @@ pub enum Size {
 /// GPU, where ports start on a multiple of 16 bytes. [`Action::Define`] reads the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Region {
+    /// The ports of the entry's carries are numbered after the caller's.
     Input(u32),
     Output(u32),
     /// The session's temporaries.
@@ -55,6 +56,30 @@ pub struct Port {
     pub shape: Vec<Size>,
     /// The scale and zero point of a quantised port.
     pub quantisation: Option<(f32, i32)>,
+}
+
+/// See [`coco::Carry`]. Entries share the tensors whose inputs have one name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Carry {
+    pub input: Port,
+    pub output: Port,
+    pub growth: Option<Growth>,
+}
+
+/// See [`coco::Growth`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Growth {
+    pub axis: usize,
+    /// A slot among the open dimensions.
+    pub length: u32,
+    pub next: Size,
+}
+
+/// An output that may have the buffer of an input of the same shape.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct InPlace {
+    pub input: u32,
+    pub output: u32,
 }
 
 /// An open dimension, with the least and greatest extent that a run accepts.
@@ -93,6 +118,8 @@ pub struct Step {
 pub enum Action {
     /// Runs these steps.
     Run(Range<u32>),
+    /// Runs these steps, which copy an input to an output, unless the two have one buffer.
+    Copy(Range<u32>),
     /// Sets dimensions from data: loads an `i64` into each slot, fails the run if one is out of its range, and runs
     /// this range of [`Entry::shape_kernels`] again.
     Define {
@@ -125,6 +152,8 @@ pub struct Entry {
     pub name: String,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    pub carries: Vec<Carry>,
+    pub in_place: Vec<InPlace>,
     pub dims: Vec<OpenDim>,
     /// The length of the table of sizes.
     pub slots: u32,
@@ -138,6 +167,17 @@ pub struct Entry {
     pub steps: Vec<Step>,
     /// The control flow around the steps. If it is empty, they run once and in order.
     pub script: Vec<Action>,
+}
+
+impl Entry {
+    /// The caller's inputs, and then the carried ones.
+    pub fn all_inputs(&self) -> impl Iterator<Item = &Port> {
+        self.inputs.iter().chain(self.carries.iter().map(|carry| &carry.input))
+    }
+
+    pub fn all_outputs(&self) -> impl Iterator<Item = &Port> {
+        self.outputs.iter().chain(self.carries.iter().map(|carry| &carry.output))
+    }
 }
 
 /// The initial contents of a region, as byte strings at rising offsets. The gaps hold zero.
@@ -159,4 +199,12 @@ pub struct Program {
     pub state: Image,
     /// The offset in the state of the session's seed, a `U64`, if a step reads it.
     pub seed: Option<u64>,
+}
+
+impl Program {
+    /// The names of the carried inputs, each once.
+    pub fn carried(&self) -> Vec<&String> {
+        let names = self.entries.iter().flat_map(|entry| &entry.carries).map(|carry| &carry.input.name);
+        Vec::from_iter(names.collect::<std::collections::BTreeSet<_>>())
+    }
 }

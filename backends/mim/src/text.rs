@@ -8,7 +8,7 @@ use std::fmt::{self, Display, Formatter};
 use coco::Op;
 use coco::text::list;
 
-use crate::program::{Action, Entry, Place, Port, Region, Size};
+use crate::program::{Action, Carry, Entry, Place, Port, Region, Size};
 use crate::walk::NodeMap;
 use crate::{BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
 
@@ -64,6 +64,7 @@ impl Display for Action {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Action::Run(steps) => write!(f, "run {steps:?}"),
+            Action::Copy(steps) => write!(f, "copy {steps:?}"),
             Action::Define { from, slots, shape_kernels, .. } => {
                 let slots = list(slots.iter().map(|(slot, _)| Size::Slot(*slot)));
                 write!(f, "define {slots} from {from} shapes {shape_kernels:?}")
@@ -87,6 +88,11 @@ impl Display for Entry {
         }
         self.inputs.iter().try_for_each(|port| writeln!(f, "  input {port}"))?;
         self.outputs.iter().try_for_each(|port| writeln!(f, "  output {port}"))?;
+        for Carry { input, output, growth } in &self.carries {
+            let growth = growth.map(|it| format!(" axis {} from size{} to {}", it.axis, it.length, it.next));
+            writeln!(f, "  carry {output} to {input}{}", growth.unwrap_or_default())?;
+        }
+        self.in_place.iter().try_for_each(|pair| writeln!(f, "  output{} over input{}", pair.output, pair.input))?;
         if !self.shape_kernels.is_empty() {
             let kernels = list(self.shape_kernels.iter().map(|kernel| format!("k{}", kernel.0)));
             writeln!(f, "  shapes {kernels} slots {}", self.slots)?;

@@ -60,13 +60,13 @@ impl EntryChecker<'_> {
             let open = |extent: &Size| !matches!(extent, Size::Slot(slot) if *slot >= dims);
             ensure!(port.shape.iter().all(open), "input {:?} has a computed extent", port.name);
         }
-        let extents = entry.outputs.iter().flat_map(|port| port.shape.iter().copied());
+        let extents = entry.all_outputs().flat_map(|port| port.shape.iter().copied());
         let checks = entry.checks.iter().map(|check| Size::Slot(check.slot));
         extents.chain(checks).chain([entry.arena_bytes, entry.scratch_bytes]).try_for_each(|size| self.size(size))?;
         entry.shape_kernels.iter().try_for_each(|&kernel| self.kernel(kernel, 1).map(drop))?;
         for action in &entry.script {
             match action {
-                Action::Run(steps) => {
+                Action::Run(steps) | Action::Copy(steps) => {
                     ensure!(steps.end as usize <= entry.steps.len(), "there is no step {}", steps.end - 1);
                 }
                 Action::Jump { to, unless } => {
@@ -116,8 +116,8 @@ impl EntryChecker<'_> {
         for (place, buffer) in step.buffers.iter().zip(&kernel.buffers) {
             self.size(place.offset)?;
             let room = match place.region {
-                Region::Input(n) => entry.inputs.get(n as usize).map(|_| None),
-                Region::Output(n) => entry.outputs.get(n as usize).map(|_| None),
+                Region::Input(n) => entry.all_inputs().nth(n as usize).map(|_| None),
+                Region::Output(n) => entry.all_outputs().nth(n as usize).map(|_| None),
                 Region::Block(_) => Some(None),
                 Region::Arena => Some(Some(entry.arena_bytes)),
                 Region::Scratch => Some(Some(entry.scratch_bytes)),

@@ -1,5 +1,6 @@
 //! Scalar expressions over loads: immutable, shared, and compared by structure.
 
+mod field;
 mod limits;
 mod op;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+pub use field::Field;
 pub use op::Op;
 
 use crate::{Index, ObjectId, Scalar, Type};

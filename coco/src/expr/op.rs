@@ -69,16 +69,18 @@ pub enum Op {
     DotI8,
     /// The same, with pairs of `I16`.
     DotI16,
+    /// As `DotU8` within each 16-bit half. The sum of a half's two products saturates.
+    DotHalves,
 }
 
 impl Op {
     /// Every operation that carries no type.
-    pub const PLAIN: [Op; 40] = {
+    pub const PLAIN: [Op; 41] = {
         use Op::*;
         [
             Neg, Abs, Not, Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Tanh, Logistic, Erf, Sin, Cos, Add, Sub, Mul,
             MulHigh, Div, Rem, FloorDiv, FloorMod, Pow, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, Select, Fma,
-            DotU8, DotI8, DotI16,
+            DotU8, DotI8, DotI16, DotHalves,
         ]
     };
 
@@ -93,7 +95,7 @@ impl Op {
     /// The types that a dot product unpacks its first and second operand to.
     pub fn factors(self) -> Option<[Type; 2]> {
         match self {
-            Op::DotU8 => Some([Type::U8, Type::I8]),
+            Op::DotU8 | Op::DotHalves => Some([Type::U8, Type::I8]),
             Op::DotI8 => Some([Type::I8; 2]),
             Op::DotI16 => Some([Type::I16; 2]),
             _ => None,
@@ -120,7 +122,7 @@ impl Op {
             Select => (operands[0] == Type::Bool).then_some(ty),
             Eq | Ne | Lt | Le => (float || integer || truth).then_some(Type::Bool),
             Neg | Abs | Add | Sub | Mul | Div | Rem | Min | Max => (float || integer).then_some(ty),
-            DotU8 | DotI8 | DotI16 => (ty == Type::I32).then_some(ty),
+            DotU8 | DotI8 | DotI16 | DotHalves => (ty == Type::I32).then_some(ty),
             MulHigh => matches!(ty, Type::I16 | Type::I32).then_some(ty),
             Not | And | Or | Xor => (integer || truth).then_some(ty),
             FloorDiv | FloorMod | Shl | Shr => integer.then_some(ty),
@@ -144,6 +146,13 @@ impl Op {
                     Scalar::from_bits(left, a.bits() >> shift).to_int()
                         * Scalar::from_bits(right, b.bits() >> shift).to_int()
                 };
+                if self == Op::DotHalves {
+                    let half = |shift: u32| {
+                        let pair = (product(shift) + product(shift + 8)).clamp(-1 << 15, (1 << 15) - 1);
+                        ((pair + (operands[2].to_int() >> shift)) & 0xffff) << shift
+                    };
+                    return Scalar::from_int(Type::I32, half(0) | half(16));
+                }
                 let sum: i128 = (0..32).step_by(left.bits() as usize).map(product).sum();
                 Scalar::from_int(Type::I32, sum + operands[2].to_int())
             }

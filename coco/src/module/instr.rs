@@ -3,7 +3,7 @@
 use crate::expr::{Access, Form, Load, Lookup};
 use crate::index::{Var, map};
 use crate::schedule::Schedule;
-use crate::{BagId, Control, Expr, Function, Group, Index, ObjectId, Op, Ranges, Shuffle};
+use crate::{BagId, Control, Expr, Function, Group, Index, ObjectId, Op, Ranges, Shuffle, Type};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instr {
@@ -53,6 +53,17 @@ pub struct Eval {
     /// It runs only if this holds, which no axis may change. Only an Eval of a Group has one.
     pub condition: Option<Expr>,
     pub schedule: Option<Schedule>,
+}
+
+/// A sum whose terms are `(cast.f32(a * b) - offset) * scale`, for integers `a` and `b`, where the offset and the scale
+/// do not change along the last axis. The products of such a *block* can be summed as `I32` first.
+#[derive(Clone)]
+pub struct BlockSum<'a> {
+    pub factors: [&'a Expr; 2],
+    pub offset: Option<&'a Expr>,
+    pub scale: &'a Expr,
+    /// The steps of a block.
+    pub size: i64,
 }
 
 impl Eval {
@@ -142,6 +153,25 @@ impl Eval {
     pub fn factors(&self) -> Option<[&Expr; 2]> {
         let (Op::Add, term) = self.fold()? else { return None };
         if let Form::Apply(Op::Mul, factors) = term.form() { Some([&factors[0], &factors[1]]) } else { None }
+    }
+
+    pub fn block_sum(&self) -> Option<BlockSum<'_>> {
+        let ([scaled, scale], size) = (self.factors()?, self.reduction.last()?.fixed()?);
+        let (wide, offset) = match scaled.form() {
+            Form::Apply(Op::Sub, sides) => (&sides[0], Some(&sides[1])),
+            _ => (scaled, None),
+        };
+        let Form::Apply(Op::Cast(Type::F32), product) = wide.form() else { return None };
+        let (Form::Apply(Op::Mul, factors), Type::I32) = (product[0].form(), product[0].ty()) else { return None };
+        let greatest = factors.iter().map(|it| it.limits(&|_| None)).map(|(least, most)| most.max(-least));
+        let is_exact = greatest.product::<i128>() * i128::from(size) <= i32::MAX.into();
+        let is_steady = offset.iter().chain([&scale]).all(|it| !it.uses_axis(self.axes().len() - 1));
+        (is_exact && is_steady && size > 0).then(|| BlockSum {
+            factors: [&factors[0], &factors[1]],
+            offset,
+            scale,
+            size,
+        })
     }
 
     /// Whether it is like a matrix product: a sum of products in which each factor has an output axis that the other

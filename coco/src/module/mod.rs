@@ -10,14 +10,14 @@ mod uses;
 pub use control::{Control, jumps};
 pub use dims::{Dim, Dims};
 pub use group::{Group, Loop, Member};
-pub use instr::{Accumulator, Eval, Instr, Work};
+pub use instr::{Accumulator, BlockSum, Eval, Instr, Work};
 pub use storage::{Bag, BagId, Layout, Object, ObjectId, Placement, Quantisation, Role, Source};
 pub use uses::Uses;
 
 use crate::expr::{Access, Form};
 use crate::index::{Var, map};
 use crate::spec::Spec;
-use crate::{Expr, Index, Op, Ranges, Type};
+use crate::{Expr, Index, Ranges, Type};
 
 /// Each function is an entry of the library, the main graph first.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,12 +48,29 @@ impl Constraint {
 }
 
 /// An input or output. Its bag has that role, belongs to no other port and keeps the row-major layout. Each extent of
-/// an input is a number or a bare open dimension.
+/// an input that the caller gives is a number or a bare open dimension.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Port {
     pub name: String,
     pub bag: BagId,
     pub quantisation: Option<Quantisation>,
+}
+
+/// An input and an output that the session keeps in the caller's stead: the output is the input of the next run.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Carry {
+    pub growth: Option<Growth>,
+}
+
+/// The axis along which a carried tensor changes its length. The extent of both bags there is an open dimension, the
+/// *room*, which the session chooses. Nothing is read or written past the length.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Growth {
+    pub axis: usize,
+    /// The open dimension that has the input's length.
+    pub length: usize,
+    /// The output's length.
+    pub next: Index,
 }
 
 /// `function[id]` gives a bag or an object.
@@ -65,6 +82,8 @@ pub struct Function {
     pub constraints: Vec<Constraint>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
+    /// One for each of the last inputs, and of as many last outputs.
+    pub carries: Vec<Carry>,
     pub bags: Vec<Bag>,
     pub objects: Vec<Object>,
     pub body: Vec<Instr>,
@@ -101,6 +120,27 @@ impl Function {
         (0..self.objects.len()).map(ObjectId)
     }
 
+    /// The bag that owns this one's memory: itself, or the first of a chain of bags that each lie over the last.
+    pub fn home(&self, mut bag: BagId) -> BagId {
+        while let Some(Placement::Over(other)) = self[bag].placement
+            && self[bag].role != Role::Output
+        {
+            bag = other;
+        }
+        bag
+    }
+
+    /// Whether the instruction is a Shuffle that finds every element in its place already.
+    pub fn is_in_place(&self, instr: &Instr) -> bool {
+        matches!(&instr.work, Work::Shuffle(shuffle) if self.home(shuffle.from) == self.home(shuffle.into))
+    }
+
+    /// Each carry, with its input and its output.
+    pub fn carried(&self) -> impl Iterator<Item = (&Carry, [&Port; 2])> {
+        let [inputs, outputs] = [&self.inputs, &self.outputs].map(|all| &all[all.len() - self.carries.len()..]);
+        self.carries.iter().zip(inputs.iter().zip(outputs).map(<[_; 2]>::from))
+    }
+
     pub fn bag_of(&self, object: ObjectId) -> &Bag {
         &self[self[object].bag]
     }
@@ -132,12 +172,12 @@ impl Function {
     /// Whether the expression depends on nothing but the axes and the constants, which it reads without guards, and
     /// may be computed ahead of time.
     pub fn is_constant(&self, expr: &Expr) -> bool {
-        expr.parts().into_iter().all(|part| match part.form() {
-            // Unpacking sub-byte weights is left to run time, so that they stay packed in the library.
-            Form::Apply(Op::And | Op::Shr, _) if part.ty() == Type::U8 => false,
+        let parts = expr.parts();
+        parts.iter().all(|part| match part.form() {
             Form::Const(_) | Form::Apply(..) => true,
             Form::Load(load) => load.is_plain() && self.bag_of(load.access.object).constant().is_some(),
-            Form::Index(_) | Form::Acc(..) => false,
+            Form::Index(_) => part.is_place_in(&parts),
+            Form::Acc(..) => false,
         })
     }
 
@@ -159,10 +199,19 @@ impl Function {
         own.all(|load| self.coordinates(&load.access)[slice] == Index::axis(axis))
     }
 
-    /// Whether `pack-weights` computes the expression ahead of time. A widened integer stays narrow, and the kernel
-    /// widens it.
+    /// Whether `pack-weights` computes the expression ahead of time. Weights stay narrow, and the kernel widens them,
+    /// unless they are few or become other integers.
     pub fn is_packable(&self, expr: &Expr) -> bool {
-        expr.as_widening().is_none() && self.is_constant(expr)
+        let is_large = |part: &Expr| {
+            let mut bags = part.parts().into_iter().filter_map(Expr::as_load).map(|it| self.bag_of(it.access.object));
+            bags.any(|bag| bag.elements().fixed() > Some(Bag::FEW_ELEMENTS))
+        };
+        let is_widened = |part: &Expr| {
+            let is_stored = part.as_load().is_some() || part.ty() == Type::Bf16;
+            let stays = part.as_field().is_some() || is_stored && expr.ty().is_float();
+            stays && part.stored_bits() < expr.stored_bits() && is_large(part)
+        };
+        expr.as_widening().is_none() && self.is_constant(expr) && !expr.parts().into_iter().any(is_widened)
     }
 
     /// Whether any of the indices uses a dimension that is computed from data.

@@ -50,7 +50,9 @@ pub enum Placement {
     At(u64),
     /// Just past the end of all these bags, whose sizes are known only at run time.
     Above(Vec<BagId>),
-    /// In place of this bag, whose last use is the instruction that overwrites it element by element.
+    /// In place of this bag, whose last use is the instruction that overwrites it element by element, or copies it.
+    /// A variable may also lie over the output or state that it is copied to in the end. An output lies over an input
+    /// only in the runs whose caller gives one buffer for both.
     Over(BagId),
     /// Outside the arena, in this block of memory, which grows when the bag is written. It is for sizes that depend
     /// on data.
@@ -76,6 +78,9 @@ impl Bag {
 
     /// If its bounds allow a bag more bytes than this, it counts as unbounded and is sized at each run.
     pub const MOST_RESERVED: i64 = 1 << 36;
+
+    /// A constant of up to so many elements may be widened or repeated, since it takes little room either way.
+    pub const FEW_ELEMENTS: i64 = 4096;
 
     /// The key of the state that holds a session's seed, one `U64`. A library sets it at each reset.
     pub const SEED_KEY: usize = u32::MAX as usize;

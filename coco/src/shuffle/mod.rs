@@ -109,6 +109,11 @@ impl Shuffle {
         if let ([piece], true) = (&self.pieces[..], self.table.is_empty()) { Some(piece) } else { None }
     }
 
+    /// Whether each element keeps its coordinates.
+    pub fn is_identity(&self) -> bool {
+        self.table.is_empty() && self.pieces.iter().all(|piece| piece.source == piece.destination())
+    }
+
     /// The source's coordinates in terms of the destination's, if one piece defines the whole destination.
     pub fn whole(&self) -> Option<&[Index]> {
         let piece = self.single()?;

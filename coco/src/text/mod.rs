@@ -27,6 +27,7 @@
 //!
 //! - The other roles are `state`, `local` and `var`; the other placements are `above [bags]`, `over bag` and `block n`.
 //! - A state that functions share has a `key n`.
+//! - Each `carry`, or `carry axis 2 from d1 to d1 + d0`, stands for one of the last pairs of ports.
 //! - A port or a source tensor may be `quantised [scales] [zero points] axis n`.
 //! - A number is an `i64`, or with a point an `f32`, unless it has a type, as in `3:u8`.
 //! - An object without indices is taken at `[i0, i1, …]`, and an Eval without `over` runs over its object's shape.

@@ -9,8 +9,8 @@ use super::cursor::Cursor;
 use crate::Loop;
 use crate::index::map;
 use crate::{
-    Bag, BagId, Constraint, Control, Dim, Error, Function, Group, Index, Instr, Layout, Module, Object, ObjectId,
-    Piece, Placement, Port, Quantisation, Relation, Result, Role, Scalar, Shuffle, Source, Span, Type, Work,
+    Bag, BagId, Carry, Constraint, Control, Dim, Error, Function, Group, Growth, Index, Instr, Layout, Module, Object,
+    ObjectId, Piece, Placement, Port, Quantisation, Relation, Result, Role, Scalar, Shuffle, Source, Span, Type, Work,
 };
 
 /// The limit on the number in a name such as `b7`, since the arena is padded up to it.
@@ -112,6 +112,7 @@ impl<'a> Parser<'a, '_> {
             }
             "input" | "output" | "const" | "state" | "temp" | "local" | "var" => self.declare_bag(),
             "object" => self.declare_object(),
+            "carry" => self.carry(),
             _ => self.instr(),
         }
     }
@@ -127,6 +128,17 @@ impl<'a> Parser<'a, '_> {
             dim.max = cursor.integer()?;
         }
         self.function.dims.push(dim);
+        Ok(())
+    }
+
+    fn carry(&mut self) -> Result<()> {
+        self.cursor.require("carry")?;
+        let growth = self.cursor.after("axis", |cursor| {
+            let axis = cursor.integer()?;
+            let length = cursor.require("from").and_then(|()| dimension(cursor))?;
+            Ok(Growth { axis, length, next: cursor.require("to").and_then(|()| cursor.index())? })
+        })?;
+        self.function.carries.push(Carry { growth });
         Ok(())
     }
 
@@ -146,9 +158,7 @@ impl<'a> Parser<'a, '_> {
         let Some(keyword) = keywords.into_iter().find(|keyword| self.cursor.accept(keyword)) else { return Ok(None) };
         Ok(Some(match keyword {
             "define" => {
-                let dims = self
-                    .cursor
-                    .list(|cursor| cursor.word("a dimension", |word| word.strip_prefix('d')?.parse().ok()))?;
+                let dims = self.cursor.list(dimension)?;
                 self.cursor.require("=")?;
                 Control::Define { dims, from: self.bag()? }
             }
@@ -332,4 +342,8 @@ fn elements(cursor: &mut Cursor, bag: &Bag) -> Result<Bytes> {
         }
     }
     Ok(data.into())
+}
+
+fn dimension(cursor: &mut Cursor) -> Result<usize> {
+    cursor.word("a dimension", |word| word.strip_prefix('d')?.parse().ok())
 }

@@ -8,7 +8,7 @@ use crate::{
     BagId, Constraint, Control, Dim, Eval, Function, Instr, Module, ObjectId, Placement, Port, Quantisation, Relation,
     Role, Scalar, Shuffle, Span, Work,
 };
-use crate::{Group, Member};
+use crate::{Group, Growth, Member};
 
 /// The most elements of a constant that are printed.
 const MOST_ELEMENTS: usize = 32;
@@ -105,6 +105,12 @@ impl<'a> Printer<'a> {
         }
         for constraint in &self.function.constraints {
             writeln!(f, "  require {constraint}")?;
+        }
+        for carry in &self.function.carries {
+            match &carry.growth {
+                Some(Growth { axis, length, next }) => writeln!(f, "  carry axis {axis} from d{length} to {next}")?,
+                None => writeln!(f, "  carry")?,
+            }
         }
         Ok(())
     }

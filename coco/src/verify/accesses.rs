@@ -28,7 +28,8 @@ pub(super) fn check(function: &Function, dims: &[i64]) -> Result<()> {
         function,
         |position, instr| if marker.is_none_or(|end| position < end) { checker.instr(instr) } else { Ok(()) },
     )?;
-    for port in function.outputs.iter().filter(|_| marker.is_none()) {
+    let has_room = |bag| function.carried().any(|(carry, [_, output])| output.bag == bag && carry.growth.is_some());
+    for port in function.outputs.iter().filter(|port| marker.is_none() && !has_room(port.bag)) {
         let Written { size, count, .. } = checker.written[port.bag.0];
         ensure!(count.is_none_or(|count| count == size), "not all of output {:?} is written", port.name);
     }

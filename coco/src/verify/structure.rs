@@ -7,7 +7,7 @@ use crate::{
     Bag, BagId, Control, Eval, Expr, Function, Index, Instr, Object, ObjectId, Placement, Result, Role, Shuffle, Type,
     Work,
 };
-use crate::{Group, Loop};
+use crate::{Group, Loop, Port};
 
 pub(super) fn check(function: &Function) -> Result<()> {
     let scope = Scope { dims: function.dims.len(), tiles: 0, axes: 0, lookups: 0 };
@@ -98,6 +98,13 @@ impl Checker<'_> {
             ensure!(self.known_bag(*other)?.role == Role::Local && *other != id, "it lies over no other local");
             return Ok(());
         }
+        if let Placement::Over(other) = placement
+            && let (Role::Output, Role::Input) | (Role::Variable, Role::Output | Role::State(_)) =
+                (&bag.role, &self.known_bag(*other)?.role)
+        {
+            ensure!(bag.ty == self.function[*other].ty, "it lies over a bag of another type");
+            return Ok(());
+        }
         ensure!(matches!(bag.role, Role::Temporary | Role::Variable), "only temporaries and variables may be placed");
         let others = match placement {
             Placement::At(offset) => {
@@ -117,13 +124,16 @@ impl Checker<'_> {
     fn ports(&self) -> Result<()> {
         let function = self.function;
         let mut taken = vec![false; function.bags.len()];
+        ensure!(function.carries.len() <= function.inputs.len().min(function.outputs.len()), "a carry has no ports");
+        let is_carried = |port: &Port| function.carried().any(|(_, [input, _])| input.bag == port.bag);
         for (ports, role) in [(&function.inputs, Role::Input), (&function.outputs, Role::Output)] {
             for port in ports {
                 let (bag, name) = (self.known_bag(port.bag)?, &port.name);
                 ensure!(bag.role == role, "the bag of port {name:?} has another role");
                 ensure!(!std::mem::replace(&mut taken[port.bag.0], true), "port {name:?} shares its bag");
                 let bare = |extent: &Index| extent.fixed().is_some() || extent.as_var().is_some();
-                ensure!(role == Role::Output || bag.shape.iter().all(bare), "input {name:?} has a computed extent");
+                let is_given = role == Role::Input && !is_carried(port);
+                ensure!(!is_given || bag.shape.iter().all(bare), "input {name:?} has a computed extent");
             }
         }
         for id in function.bag_ids().filter(|id| !taken[id.0]) {
@@ -131,7 +141,8 @@ impl Checker<'_> {
         }
         for n in (0..function.dims.len()).filter(|&n| !function.dims[n].defined) {
             let given = function.inputs.iter().any(|port| function[port.bag].shape.contains(&Index::dim(n)));
-            ensure!(given, "no input gives d{n}");
+            let is_length = function.carries.iter().flat_map(|carry| &carry.growth).any(|growth| growth.length == n);
+            ensure!(given || is_length, "no input gives d{n}");
         }
         Ok(())
     }
@@ -142,7 +153,9 @@ impl Checker<'_> {
         let mut placed = Vec::new();
         for id in function.bag_ids().filter(|&id| matches!(function[id].role, Role::Temporary | Role::Variable)) {
             let (Some(live), mut base) = (live_ranges[id.0], id) else { continue };
-            if let Some(Placement::Over(other)) = function[id].placement {
+            if let Some(Placement::Over(other)) = function[id].placement
+                && matches!(function[other].role, Role::Temporary | Role::Variable)
+            {
                 let dead = live_ranges[other.0].is_none_or(|other| other.1 <= live.0);
                 ensure!(dead, "b{} lies over b{}, which is still alive", id.0, other.0);
             }

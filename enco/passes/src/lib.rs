@@ -4,6 +4,7 @@ mod absorb_constants;
 mod assign_layouts;
 mod bypass_shuffle;
 mod eliminate_dead;
+mod fit_weights;
 mod fold_constants;
 mod fuse;
 mod hoist_from_loops;
@@ -45,6 +46,9 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     plugin.phase("eliminate-dead", "Removes what no output needs", eliminate_dead::run);
     let fuse = plugin.phase("fuse", "Inlines producers into loads and consumers into epilogues", fuse::run);
     fuse.option("depth", 32, "The most instructions that become one");
+    plugin.phase("fit-weights", "Stores weights narrower or wider, where no value changes", |function, cx| {
+        on_cpu(cx, |cx| fit_weights::run(function, cx))
+    });
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
     plugin.phase("merge-projections", "Makes one product of those that share an input", |function, cx| {
         on_cpu(cx, |cx| merge_projections::run(function, cx))

@@ -49,8 +49,9 @@ pub fn is_profitable(function: &Function, reader: &Instr, object: ObjectId, new:
 }
 
 /// Counts the `div`, `mod`, `min` and `max` terms that depend on axes, except those that splitting a reduction axis
-/// removes.
+/// removes, and those that only repeat a contraction's matrices, as for heads that share their keys.
 fn irregular_calls(offset: &Index, eval: &Eval, ranges: &Ranges) -> usize {
+    let is_batch = |axis: usize| eval.is_contraction() && eval.factors().iter().flatten().all(|it| it.uses_axis(axis));
     let mut count = 0;
     offset.for_each_call(&mut |func, a, b| {
         let used: Vec<usize> = (0..ranges.axes.len()).filter(|&axis| a.uses_axis(axis) || b.uses_axis(axis)).collect();
@@ -59,6 +60,7 @@ fn irregular_calls(offset: &Index, eval: &Eval, ranges: &Ranges) -> usize {
             [axis] if axis >= eval.extents.len() && matches!(func, Func::Div | Func::Mod) => {
                 ranges.axes[axis].divide_exactly(b).is_none()
             }
+            [axis] if func == Func::Div && is_batch(axis) => ranges.axes[axis].divide_exactly(b).is_none(),
             _ => true,
         });
     });

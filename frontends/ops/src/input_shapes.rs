@@ -217,7 +217,7 @@ impl Input {
     }
 }
 
-fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
+pub(crate) fn listed<'a>(names: impl Iterator<Item = &'a String>) -> String {
     let mut list = Vec::new();
     for name in names.map(|name| format!("`{name}`")) {
         if !list.contains(&name) {

@@ -36,6 +36,7 @@ macro_rules! unsupported_if {
     };
 }
 
+pub mod carry;
 mod catalogue;
 mod graph;
 mod input_shapes;

@@ -69,7 +69,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     threads::start_pool()?;
     let ((lowered, statistics), files, sha256) = thread::scope(|scope| -> Result<_> {
         let sha256 = thread::Builder::new().spawn_scoped(scope, || source.sha256()).map_err(threads::refused)?;
-        let (module, files) = stage("the importer", || source.import(path, &shapes, options.numerics))?;
+        let (module, files) = stage("the importer", || source.import(path, &shapes, options))?;
         Ok((lower(&manager, module, &specs, options.emit)?, files, sha256.join()))
     })?;
     let sha256 = sha256.map_err(|_| Error::bug("hashing the model failed"))?;

@@ -65,6 +65,7 @@ pub struct Options {
     pub(crate) data_layouts: Vec<String>,
     pub(crate) shapes: Vec<String>,
     pub(crate) dims: Vec<String>,
+    pub(crate) carries: Vec<String>,
     pub(crate) prefix: Option<String>,
     pub(crate) numerics: Numerics,
     pub(crate) optimise: Option<Optimise>,
@@ -101,6 +102,14 @@ impl Options {
     #[must_use]
     pub fn dim(mut self, setting: impl Into<String>) -> Self {
         self.dims.push(setting.into());
+        self
+    }
+
+    /// Has the session feed an output to an input of its next run: `OUT=IN`, or `auto` for the pairs that exporters
+    /// name. `all` is `auto`, and also makes a language model's `attention_mask` and `position_ids`.
+    #[must_use]
+    pub fn carry(mut self, setting: impl Into<String>) -> Self {
+        self.carries.push(setting.into());
         self
     }
 

@@ -18,6 +18,7 @@ fn default_text(numerics: Numerics) -> String {
         "module(func(
             fixpoint({clean}, hoist-from-loops),
             fuse,
+            fit-weights,
             absorb-constants,
             narrow-products,
             merge-projections,

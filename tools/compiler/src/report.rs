@@ -1,7 +1,7 @@
 //! Describes a compile as JSON: briefly inside the library, and in full for the caller.
 
 use coco::spec::Spec;
-use mim::program::{Entry, Port, Program, Size};
+use mim::program::{Entry, InPlace, Port, Program, Size};
 use ops::metadata::Metadata;
 use phase::Statistics;
 use serde_json::{Value, json};
@@ -46,6 +46,21 @@ pub(crate) fn details(
     });
     if let Some(program) = variants[0].1 {
         details["memory"] = memory(program);
+        let entry = |(number, entry): (usize, &Entry)| {
+            let is_common = |pair: &&InPlace| {
+                variants.iter().flat_map(|(_, program)| program).all(|it| it.entries[number].in_place.contains(pair))
+            };
+            let named = |input: &Port, output: &Port| json!({ "input": input.name, "output": output.name });
+            let ports = |pair: &InPlace| {
+                Some(named(entry.inputs.get(pair.input as usize)?, entry.outputs.get(pair.output as usize)?))
+            };
+            json!({
+                "name": entry.name,
+                "in_place": entry.in_place.iter().filter(is_common).filter_map(ports).collect::<Value>(),
+                "carried": entry.carries.iter().map(|carry| named(&carry.input, &carry.output)).collect::<Value>(),
+            })
+        };
+        details["entries"] = program.entries.iter().enumerate().map(entry).collect();
     }
     details
 }
@@ -73,10 +88,10 @@ pub(crate) fn with_costs(mut details: Value, costs: &[llvm::Cost]) -> Value {
 
 /// The details, with the entries and the statistics.
 pub(crate) fn report(mut details: Value, program: Option<&Program>, statistics: &Statistics) -> String {
-    if let Some(program) = program {
-        let ports = |entry, ports: &[Port]| ports.iter().map(|each| port(entry, each)).collect::<Value>();
-        let entry = |entry| json!({ "inputs": ports(entry, &entry.inputs), "outputs": ports(entry, &entry.outputs), "name": entry.name });
-        details["entries"] = program.entries.iter().map(entry).collect();
+    for (number, entry) in program.iter().flat_map(|program| &program.entries).enumerate() {
+        for (side, ports) in [("inputs", &entry.inputs), ("outputs", &entry.outputs)] {
+            details["entries"][number][side] = ports.iter().map(|each| port(entry, each)).collect();
+        }
     }
     let counters =
         statistics.counters().map(|(pass, name, value)| json!({ "pass": pass, "name": name, "value": value }));

@@ -11,7 +11,7 @@ use ops::metadata::Metadata;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::Numerics;
+use crate::{Numerics, Options};
 
 pub(crate) struct Source {
     bytes: Bytes,
@@ -42,8 +42,8 @@ impl Source {
     }
 
     /// The module, and the other files that it was read from.
-    pub fn import(&self, path: &Path, shapes: &Shapes, numerics: Numerics) -> Result<(Module, Vec<PathBuf>)> {
-        let numerics = match numerics {
+    pub fn import(&self, path: &Path, shapes: &Shapes, options: &Options) -> Result<(Module, Vec<PathBuf>)> {
+        let numerics = match options.numerics {
             Numerics::Standard | Numerics::Relaxed => ops::Numerics::Standard,
             Numerics::Exact => ops::Numerics::Exact,
         };
@@ -52,7 +52,10 @@ impl Source {
             Format::Tflite => tflite::import(bytes, shapes, numerics).map(|module| (module, Vec::new())),
             Format::Onnx => onnx::import(bytes, path.parent(), shapes, numerics),
         };
-        module.map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })
+        let (mut module, files) = module
+            .map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })?;
+        ops::carry::apply(&mut module, &options.carries)?;
+        Ok((module, files))
     }
 
     pub fn outline(&self, path: &Path) -> Result<ops::outline::Outline> {

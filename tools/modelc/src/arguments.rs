@@ -118,6 +118,10 @@ pub struct Build {
     /// Fixes or bounds a named dimension
     #[arg(long, value_name = "NAME=N[..M]", help_heading = "Compiling")]
     pub dim: Vec<String>,
+    /// Has the session feed that output to that input of its next run. auto pairs caches and state by their names; all
+    /// also makes attention_mask and position_ids
+    #[arg(long, value_name = "OUT=IN|auto|all", help_heading = "Compiling")]
+    pub carry: Vec<String>,
     /// How freely arithmetic may be rearranged [default: standard]
     #[arg(long, value_name = "MODE", help_heading = "Compiling")]
     pub numerics: Option<Mode>,
@@ -160,6 +164,7 @@ impl Build {
         options = self.target.iter().fold(options, Options::target);
         options = self.shape.iter().fold(options, Options::shape);
         options = self.dim.iter().fold(options, Options::dim);
+        options = self.carry.iter().fold(options, Options::carry);
         options = self.prefix.iter().fold(options, Options::prefix);
         options = self.pipeline.iter().fold(options, Options::pipeline);
         options = self.print_after.iter().fold(options, Options::print_after);

@@ -74,7 +74,7 @@ impl<'a> Loops<'a> {
             cold && each.constant && each.follows[vector] && row_axis.is_none_or(|axis| !each.follows[axis])
         });
         let prefetch = packed.and_then(|operand| {
-            let (address, element_bytes) = (&analysis.addresses[operand.access], operand.element_bytes);
+            let (address, element_bits) = (&analysis.addresses[operand.access], operand.element_bits);
             let pixels = others[batches..].iter().copied().chain(row_axis).collect();
             // The last axes of packed weights are the places in a panel, and then the steps of a word.
             let bag = function.bag_of(operand.access.object);
@@ -82,7 +82,7 @@ impl<'a> Loops<'a> {
             let width = bag.shape.iter().rev().nth(usize::from(schedule.steps > 1))?.fixed()?;
             Prefetch::new(
                 eval,
-                &Panels { address, element_bytes, width, pixels, height, group, in_loop: place.in_loop, limit },
+                &Panels { address, element_bits, width, pixels, height, group, in_loop: place.in_loop, limit },
                 outer,
             )
         });
@@ -95,6 +95,9 @@ impl<'a> Loops<'a> {
             is_window: workload.is_window(vector),
             is_compact: spec.optimises_size(),
             has_fma: workload.has_fma,
+            fields: Some(workload.fields)
+                .filter(|&fields| eval.reduction.last().is_some_and(|last| (last % fields).is(0)))
+                .unwrap_or(1),
             prefetch,
             product: workload.product.clone(),
         };

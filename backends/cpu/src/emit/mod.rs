@@ -1,5 +1,6 @@
 //! Writing the kernel of one scheduled Eval, or of a Group of them.
 
+mod blocks;
 mod epilogue;
 mod loops;
 mod ordered;

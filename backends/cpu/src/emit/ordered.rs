@@ -34,6 +34,7 @@ pub fn write(
             is_window: false,
             is_compact: spec.optimises_size(),
             has_fma: workload.has_fma,
+            fields: 1,
             prefetch: None,
             product: None,
         },

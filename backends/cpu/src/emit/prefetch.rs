@@ -24,7 +24,7 @@ pub struct Prefetch {
 /// How the tiles use the panels of one packed operand.
 pub struct Panels<'a> {
     pub address: &'a Address,
-    pub element_bytes: i64,
+    pub element_bits: i64,
     /// The elements across one panel, of which a tile may read several.
     pub width: i64,
     /// The axes along which tiles share a panel, and how many of their points a tile takes.
@@ -52,13 +52,14 @@ impl Prefetch {
             let steps = if n + 1 == eval.reduction.len() { schedule.steps } else { 1 };
             Some(outer.bounds(&extent.div_ceil(steps)).1).filter(|&words| words < 1 << 32).map(|words| words * steps)
         };
-        let column_bytes =
-            eval.reduction.iter().enumerate().map(words).product::<Option<i64>>()? * panels.element_bytes;
-        let (step_bytes, tile_bytes) = (schedule.width * panels.element_bytes, schedule.width * column_bytes);
+        let depth = eval.reduction.iter().enumerate().map(words).product::<Option<i64>>()?;
+        let column_bytes = depth * panels.element_bits / 8;
+        let (step_bytes, tile_bytes) = (schedule.width * panels.element_bits / 8, schedule.width * column_bytes);
         let mut origin = [map::identity(outputs), vec![Index::ZERO; eval.reduction.len()]].concat();
         let across = std::mem::replace(&mut origin[schedule.vector], Index::ZERO);
-        let byte =
-            |at: &[Index]| outer.with_axes(&eval.axes()).simplify(&panels.address.offset.at(at)) * panels.element_bytes;
+        let byte = |at: &[Index]| {
+            outer.with_axes(&eval.axes()).simplify(&panels.address.offset.at(at)) * (panels.element_bits / 8).max(1)
+        };
         let (start, block_bytes) = (byte(&origin), panels.width * column_bytes);
         // The Eval may read only a block of each panel.
         origin[schedule.vector] = panels.width.into();
@@ -90,7 +91,7 @@ impl Prefetch {
                 let (count, streams) = (count.greater(1), if panel_bytes > block_bytes { count_of_panels } else { 1 });
                 let pace = Index::from(step_bytes / streams * panels.height).div_ceil(&count);
                 let first = pixel * Index::from(tile_bytes / streams).div_ceil(count) + next;
-                let length = &pace * (column_bytes / panels.element_bytes);
+                let length = &pace * depth;
                 ((0..streams).map(|n| within(&first + n * panel_bytes, &length) + &step * &pace).collect(), pace)
             }
             _ => return None,

@@ -10,7 +10,8 @@ use crate::plan::{Leaf, stored};
 
 impl<'a> Tiler<'a> {
     /// The sum with the products of the schedule's steps from the ramp on. `None` where a plain multiply serves best.
-    pub fn products(&self, values: &mut Values<'a, '_>, ramp: &Ramp, sum: Node) -> Option<Node> {
+    /// With `half`, it takes only the low or the high 4 bits of each weight.
+    pub fn products(&self, values: &mut Values<'a, '_>, ramp: &Ramp, sum: Node, half: Option<i64>) -> Option<Node> {
         let (product, steps) = (self.product.as_ref()?, self.schedule.steps);
         if steps == 1 {
             let leaf = product.halves.filter(|_| ramp.lanes >= 4)?;
@@ -20,7 +21,7 @@ impl<'a> Tiler<'a> {
             return Some(values.builder.apply(leaf.op, &[data, weights, sum]));
         }
         let leaf = product.leaf(steps).expect("the schedule has the steps of a leaf");
-        let (data, weights) = (stored(product.data), packed(values, stored(product.weights), leaf, ramp));
+        let (data, weights) = (stored(product.data), packed(values, stored(product.weights), leaf, ramp, half));
         let [data, weights] = if let Some(taps) = self.eval.reduction.last()?.fixed().filter(|_| self.is_window) {
             interleaved(values, data, weights, ramp, [taps, steps])
         } else {
@@ -32,7 +33,8 @@ impl<'a> Tiler<'a> {
                 _ => [nodes.permute(data, data, (0..ramp.lanes * steps).map(|n| Some(n % steps)).collect()), weights],
             }
         };
-        Some(values.builder.apply(leaf.op, &[data, weights, sum]))
+        let is_swapped = leaf.op.factors().is_some_and(|[first, _]| first != leaf.factors[0]);
+        Some(values.builder.apply(leaf.op, &if is_swapped { [weights, data, sum] } else { [data, weights, sum] }))
     }
 }
 
@@ -41,10 +43,19 @@ fn word(values: &mut Values, bits: u32) -> Node {
 }
 
 /// The weights of the leaf's steps for each lane, in the leaf's type.
-fn packed<'a>(values: &mut Values<'a, '_>, weights: &'a Expr, leaf: &Leaf, ramp: &Ramp) -> Node {
-    let address = &values.analysis.addresses[&weights.as_load().expect("the weights are packed").access];
+fn packed<'a>(values: &mut Values<'a, '_>, weights: &'a Expr, leaf: &Leaf, ramp: &Ramp, half: Option<i64>) -> Node {
+    let field = weights.as_field();
+    let load = field.as_ref().map_or(weights, |field| field.byte).as_load().expect("the weights are packed");
+    let address = &values.analysis.addresses[&load.access];
     let ty = ValueType { element: weights.ty(), lanes: ramp.lanes * leaf.steps as u32 };
-    let weights = values.read(address.buffer, values.at(&address.offset, &ramp.coordinates), ty, None);
+    let mut weights = values.read(address.buffer, values.at(&address.offset, &ramp.coordinates), ty, None);
+    let part = field.map(|field| (values.at(field.index, &ramp.coordinates), field.bits));
+    if let Some((shift, bits)) = part.or(half.map(|half| (Index::from(4 * half), 4))) {
+        let (shift, mask) = (values.builder.index(&shift), values.builder.kernel.nodes.int((1 << bits) - 1));
+        let [shift, mask] = [shift, mask].map(|number| values.builder.apply(Op::Cast(Type::U8), &[number]));
+        weights = values.builder.apply(Op::Shr, &[weights, shift]);
+        weights = values.builder.apply(Op::And, &[weights, mask]);
+    }
     values.builder.apply(Op::Cast(leaf.factors[1]), &[weights])
 }
 

@@ -28,6 +28,8 @@ pub struct Tiler<'a> {
     /// Whether loops stay rolled where they can, for less code.
     pub is_compact: bool,
     pub has_fma: bool,
+    /// The steps of the last axis that are unrolled together, so that each one's field of a byte is known.
+    pub fields: i64,
     pub prefetch: Option<Prefetch>,
     pub product: Option<Product<'a>>,
 }
@@ -82,16 +84,24 @@ impl<'a> Tiler<'a> {
             let registers = firsts.into_iter().map(|first| values.builder.register(first)).collect();
             cells.push(Accumulators { ramp: ramp.clone(), registers });
         }
-        if !self.eval.accumulators.is_empty() {
+        if let Some(blocks) = self.product.as_ref().and_then(|product| product.blocks.as_ref()) {
+            let totals: Vec<_> = cells.iter().map(|cell| (&cell.ramp, cell.registers[0])).collect();
+            self.add_blocks(builder, blocks, &totals, &[], holding);
+        } else if !self.eval.accumulators.is_empty() {
             self.reduce(builder, &cells, holding);
         }
         cells.iter().map(|cell| cell.registers.iter().map(|&register| builder.get(register)).collect()).collect()
     }
 
+    /// How far one turn of the reduction's innermost loop goes along its axis.
+    fn stride(&self) -> i64 {
+        self.schedule.steps * self.fields
+    }
+
     fn reduce(&self, builder: &mut Builder, cells: &[Accumulators], holding: &[&'a Guard]) {
         let origin = &cells[0].ramp.coordinates;
         let mut extents: Vec<Index> = self.eval.reduction.iter().map(|extent| extent.at(origin)).collect();
-        extents.last_mut().into_iter().for_each(|last| *last = last.div_ceil(self.schedule.steps));
+        extents.last_mut().into_iter().for_each(|last| *last = last.div_ceil(self.stride()));
         self.walk(builder, &Reduction { cells, extents, along: None }, &[], holding);
     }
 
@@ -173,14 +183,14 @@ impl<'a> Tiler<'a> {
         };
         let guards = self.eval.factors().map_or(vec![term], Vec::from).into_iter().filter_map(idle).flatten();
         // A guard may hold for only some of the steps that a leaf takes at once.
-        guards.filter(|guard| self.schedule.steps == 1 || !guard.index.uses_axis(self.eval.axes().len() - 1)).collect()
+        guards.filter(|guard| self.stride() == 1 || !guard.index.uses_axis(self.eval.axes().len() - 1)).collect()
     }
 
     /// The ramp of a cell's update at these steps of the reduction's axes.
     fn ramp(&self, reduction: &Reduction, cell: &Accumulators, steps: &[Index]) -> Ramp {
         let mut ramp = Ramp { coordinates: [&cell.ramp.coordinates[..], steps].concat(), ..cell.ramp };
         let axis = ramp.coordinates.len() - 1;
-        ramp.coordinates[axis] = &ramp.coordinates[axis] * self.schedule.steps;
+        ramp.coordinates[axis] = &ramp.coordinates[axis] * self.stride();
         if let Some((start, count)) = &reduction.along {
             ramp.coordinates[axis] = &ramp.coordinates[axis] * *count + start;
             ramp = Ramp::new(ramp.coordinates, axis, *count);
@@ -223,7 +233,7 @@ impl<'a> Tiler<'a> {
             return;
         }
         let rest = Index::product(&reduction.extents[level..]).fixed();
-        let updates = |steps: i64| steps.saturating_mul(reduction.cells.len() as i64);
+        let updates = |steps: i64| steps.saturating_mul(reduction.cells.len() as i64 * self.fields);
         // Broadcasts that neighbouring rows share would stay in registers that the tile needs.
         // So would those that the unrolled taps of a border share, which LLVM merges unless loops part them.
         let slides = |axis: usize| !self.streaming && self.slide(outputs + axis).is_some();
@@ -267,15 +277,18 @@ impl<'a> Tiler<'a> {
         let mut updates = Vec::new();
         for n in 0..Index::product(rest).fixed().expect("a straight run has fixed extents") {
             let steps = [steps, &coco::index::map::unflatten(&n.into(), rest)].concat();
-            for (at, cell) in reduction.cells.iter().enumerate() {
-                let ramp = self.ramp(reduction, cell, &steps);
+            for (field, (at, cell)) in
+                (0..self.fields).flat_map(|n| std::iter::repeat(n).zip(reduction.cells.iter().enumerate()))
+            {
+                let mut ramp = self.ramp(reduction, cell, &steps);
+                ramp.coordinates.last_mut().into_iter().for_each(|last| *last = &*last + field);
                 if skipping.iter().all(|guard| values.decide(guard, &ramp) != Some(false)) {
                     updates.push((at, ramp));
                 }
             }
         }
         if let (Some(prefetch), Some((_, ramp))) = (&self.prefetch, updates.first()) {
-            prefetch.write(&mut values, &ramp.coordinates, Index::product(rest).constant() * self.schedule.steps);
+            prefetch.write(&mut values, &ramp.coordinates, Index::product(rest).constant() * self.stride());
         }
         if self.streaming {
             // By vector, then by the outer taps, then by the place along the rows that they read. Each accumulator
@@ -309,7 +322,7 @@ impl<'a> Tiler<'a> {
                     let used = nodes.permute(term_value, identity, picks.collect());
                     vec![values.builder.apply(op, &[old[0], used])]
                 }
-                None if let Some(sum) = self.products(&mut values, &ramp, old[0]) => vec![sum],
+                None if let Some(sum) = self.products(&mut values, &ramp, old[0], None) => vec![sum],
                 None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &ramp, old)).collect(),
             };
             // In this order few values are alive at once.

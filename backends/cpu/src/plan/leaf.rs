@@ -1,7 +1,7 @@
 //! The instructions at the heart of a sum of products, which are all that instruction sets differ in.
 
 use coco::spec::Spec;
-use coco::{Eval, Expr, Function, Op, Type};
+use coco::{BlockSum, Eval, Expr, Function, Op, Type};
 
 /// One instruction that adds products to a vector of sums.
 #[derive(Debug, PartialEq)]
@@ -31,13 +31,16 @@ const fn split(steps: i64) -> Leaf {
 }
 
 /// Of those with the same types and steps, the first that a processor has is its best.
-static LEAVES: [Leaf; 10] = [
+static LEAVES: [Leaf; 13] = [
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avx512vnni", 512),
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avxvnni", 256),
     words(Op::DotI8, [Type::I8; 2], 4, 1.0, "dotprod", 512),
     words(Op::DotI16, [Type::I16; 2], 2, 1.0, "avx512vnni", 512),
     words(Op::DotI16, [Type::I16; 2], 2, 1.0, "avxvnni", 256),
     words(Op::DotI16, [Type::I16; 2], 2, 2.0, "sse2", 512),
+    words(Op::DotU8, [Type::I8, Type::U8], 4, 1.0, "avx512vnni", 512),
+    words(Op::DotU8, [Type::I8, Type::U8], 4, 1.0, "avxvnni", 256),
+    words(Op::DotHalves, [Type::I8, Type::U8], 4, 1.5, "ssse3", 512),
     split(2),
     split(4),
     split(8),
@@ -60,6 +63,8 @@ pub struct Product<'a> {
     /// The weights are the constant factor, if there is one.
     pub data: &'a Expr,
     pub weights: &'a Expr,
+    /// Where the sum is of integers in blocks, which are these two factors' products.
+    pub blocks: Option<BlockSum<'a>>,
     /// The leaf that takes single steps of 16-bit integers with half of each lane idle, which outruns a 32-bit multiply.
     pub halves: Option<&'static Leaf>,
     /// Those that take several steps at once, each of another number. The factors are stored in their types.
@@ -71,26 +76,48 @@ pub fn stored(factor: &Expr) -> &Expr {
     factor.as_widening().unwrap_or(factor)
 }
 
+/// How many of the stored value share a byte, or else 1.
+pub fn fields(stored: &Expr) -> i64 {
+    stored.as_field().map_or(1, |field| i64::from(8 / field.bits))
+}
+
 impl<'a> Product<'a> {
     pub fn of(function: &Function, eval: &'a Eval, spec: &Spec) -> Option<Self> {
         let is_short = |factor: &Expr| factor.ty() == Type::I32 && factor.fits(Type::I16);
-        let [a, b] = eval.factors().filter(|[a, b]| a.ty() == Type::F32 || is_short(a) && is_short(b))?;
+        let blocks = eval.block_sum().filter(|blocks| blocks.factors.into_iter().all(is_short));
+        let factors = blocks.as_ref().map(|blocks| blocks.factors).or(eval.factors());
+        let [a, b] = factors.filter(|[a, b]| a.ty() == Type::F32 || is_short(a) && is_short(b))?;
         let (data, weights) = if function.is_constant(a) { (b, a) } else { (a, b) };
         let halves = available(spec).find(|leaf| leaf.op == Op::DotI16 && is_short(a));
         let is_loaded = stored(data).as_load().is_some_and(|load| load.lookups.is_empty());
         let is_packed = function.is_packable(stored(weights)) && !function.is_constant(data);
         let takes = |leaf: &&Leaf| {
-            let ([own, widest], ty) = (leaf.factors, stored(weights).ty());
-            let fits = ty == widest || (ty, widest) == (Type::I8, Type::I16);
-            is_loaded && is_packed && stored(data).ty() == own && fits
+            let ([own, widest], weights) = (leaf.factors, stored(weights));
+            let limits = || weights.as_field().map_or(weights.ty().limits(), |field| (0, (1 << field.bits) - 1));
+            let fits = if widest.is_float() {
+                weights.ty() == widest
+            } else {
+                weights.ty().is_integer() && widest.holds(limits())
+            };
+            // Only a block's short sums stay within 16 bits, and no other sum takes a byte's fields in turn.
+            let suits = match &blocks {
+                Some(blocks) => blocks.size % (leaf.steps * fields(weights)) == 0,
+                None => leaf.op != Op::DotHalves && fields(weights) == 1,
+            };
+            is_loaded && is_packed && stored(data).ty() == own && fits && suits
         };
         let mut leaves: Vec<_> = available(spec).filter(takes).collect();
         leaves.dedup_by_key(|leaf| leaf.steps);
-        Some(Product { data, weights, halves, leaves })
+        Some(Product { data, weights, blocks, halves, leaves })
     }
 
     pub fn leaf(&self, steps: i64) -> Option<&'static Leaf> {
         self.leaves.iter().copied().find(|leaf| leaf.steps == steps)
+    }
+
+    /// How many times the leaf passes over the weights: sums of 16 bits take a byte's weights in two halves.
+    pub fn passes(&self, leaf: &Leaf) -> i64 {
+        1 + i64::from(leaf.op == Op::DotHalves && fields(stored(self.weights)) == 1)
     }
 
     /// The issue slots of a single step.

@@ -26,6 +26,8 @@ const LARGE_BATCH: i64 = 48;
 /// The cycles to add the neighbouring lanes of two vectors: two permutations and an addition.
 const COMBINING_CYCLES: f64 = 1.5;
 
+/// The instructions that add a block's vector of integer sums to its totals.
+const BLOCK_WORK: f64 = 3.0;
 /// The cycles of a broadcast whose line the other rows have evicted from the level 1 cache.
 const EVICTED_CYCLES: f64 = 1.4;
 
@@ -193,7 +195,9 @@ impl<'a> Costs<'a> {
         } else {
             1
         };
-        rows * vectors * workload.accumulators + shared * held + temporaries <= workload.registers
+        // Bytes are held while their fields are taken in turn, with a mask. A block's totals may wait on the stack.
+        let bytes = if workload.fields > 1 { held + 1 } else { 0 };
+        rows * vectors * workload.accumulators + shared * held + bytes + temporaries <= workload.registers
     }
 
     /// Whether the operand is loaded in vectors along the rows, which are then transposed in registers.
@@ -293,10 +297,13 @@ impl<'a> Costs<'a> {
         let (steps, work, loads, combining) = match self.dot {
             None => {
                 let steps = self.words.map_or(workload.depth(), |along| taking(self.steps(), along));
-                let leaves = |leaf: &Leaf| ((rows + leaf.rows - 1) / leaf.rows * sums) as f64 * leaf.slots;
+                let passes = |leaf: &Leaf| workload.product.as_ref().map_or(1, |product| product.passes(leaf));
+                let leaves =
+                    |leaf: &Leaf| ((rows + leaf.rows - 1) / leaf.rows * sums * passes(leaf)) as f64 * leaf.slots;
                 let halvings = (1..=self.leaf.map_or(0, |leaf| leaf.lanes.ilog2())).map(|n| (sums + (1 << n) - 1) >> n);
                 let combining = (rows * halvings.sum::<i64>()) as f64 * COMBINING_CYCLES;
-                let work = self.leaf.map_or(results * workload.update_work, leaves);
+                let work =
+                    self.leaf.map_or(results * workload.update_work, leaves) + sums as f64 * workload.widening_work;
                 let loads = accesses(Stage::Update, sums as f64, lanes);
                 // Each tap of a word is a load and a permutation. Without words each load is widened.
                 let taps = self.words.filter(|_| self.interleaves()).map(|along| workload.extents[along] as f64);
@@ -308,7 +315,12 @@ impl<'a> Costs<'a> {
             Some(along) => {
                 let (length, steps) = (workload.extents[along], taking(workload.lanes, along));
                 let loads = accesses(Stage::Update, width as f64, workload.lanes.min(length) as f64);
-                (steps, (rows * width) as f64 * workload.update_work, loads, rows as f64 * (2.0 * width as f64 + 8.0))
+                (
+                    steps,
+                    (rows as f64 * workload.update_work + workload.widening_work) * width as f64,
+                    loads,
+                    rows as f64 * (2.0 * width as f64 + 8.0),
+                )
             }
         };
         // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
@@ -334,14 +346,18 @@ impl<'a> Costs<'a> {
             .any(|(each, pattern)| each.stage == Stage::Update && *pattern == Pattern::Gather);
         let work = if gathers { work + loads } else { work };
         let step = (work / 2.0).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
-        epilogue + REDUCTION_CYCLES + combining + steps * step * self.slowdown()
+        let blocks = workload.block_size().map_or(0.0, |size| workload.depth() / size as f64);
+        let block =
+            (results * (BLOCK_WORK + workload.block_work) + accesses(Stage::Block, vectors as f64, lanes)) / 2.0;
+        epilogue + REDUCTION_CYCLES + combining + blocks * block + steps * step * self.slowdown()
     }
 
     /// Rows that lie a multiple of the aliasing distance apart compete for the ways of one set.
     fn broadcast_cycles(&self, operand: &Operand, axis: Option<usize>, rows: i64) -> f64 {
         let stride = axis.and_then(|axis| operand.offset.stride(Var::Axis(axis))).filter(|_| !operand.constant);
-        let sets =
-            stride.map_or(rows, |stride| ALIASING_BYTES / (stride * operand.element_bytes).alignment(ALIASING_BYTES));
+        let sets = stride.map_or(rows, |stride| {
+            ALIASING_BYTES / (stride * (operand.element_bits / 8).max(1)).alignment(ALIASING_BYTES)
+        });
         if rows >= sets * WAYS { 2.0 * EVICTED_CYCLES } else { self.workload.broadcast_cycles }
     }
 

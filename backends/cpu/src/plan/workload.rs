@@ -15,10 +15,15 @@ const MOST_UNROLLED_STEPS: i64 = 8;
 /// With more results than this, a last vector that is partly idle wastes too little to split the lanes for.
 const MOST_SPLIT: i64 = 128;
 
+/// The instructions that take a vector of fields out of their bytes: a mask, and mostly a shift.
+const FIELD_WORK: f64 = 1.5;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     /// Loaded at every step of the reduction.
     Update,
+    /// Loaded once for each block of a sum in blocks.
+    Block,
     /// Loaded once for each result.
     Epilogue,
     Store,
@@ -29,7 +34,7 @@ pub struct Operand<'a> {
     pub stage: Stage,
     /// Whether it is packed to suit the schedule.
     pub constant: bool,
-    pub element_bytes: i64,
+    pub element_bits: i64,
     /// The typical size of its bag.
     bag_bytes: f64,
     /// Whether a load may reach past its end.
@@ -64,6 +69,11 @@ pub struct Workload<'a> {
     /// Vector instructions for one step of the reduction, and for the epilogue.
     pub update_work: f64,
     pub epilogue_work: f64,
+    /// Those that widen one vector of weights, for all of a tile's rows, and those for a block's offset and scale.
+    pub widening_work: f64,
+    pub block_work: f64,
+    /// The steps of the last axis whose weights share a byte.
+    pub fields: i64,
     /// For each axis, the scalar instructions for the indices that depend on it and are computed with.
     pub index_work: Vec<f64>,
     /// A short output axis whose every step selects a formula of its own. A tile that spans it computes each once.
@@ -85,13 +95,14 @@ impl<'a> Workload<'a> {
         let operand = |access: &'a Access, stage: Stage| {
             let (bag, offset) = (function.bag_of(access.object), ranges.simplify(&function.offset(access)));
             let (follows, none) = (axes().map(|axis| offset.uses_axis(axis)).collect(), vec![false; axes().len()]);
-            let (constant, element_bytes) = (bag.constant().is_some(), bag.ty.bytes() as i64);
-            let slack = !matches!(bag.role, Role::Input | Role::Output);
+            let (constant, element_bits) = (bag.constant().is_some(), 8 * bag.ty.bytes() as i64);
+            // A variable may come to lie in an output.
+            let slack = !matches!(bag.role, Role::Input | Role::Output | Role::Variable);
             Operand {
                 access,
                 stage,
                 constant,
-                element_bytes,
+                element_bits,
                 bag_bytes: ranges.typical(&bag.bytes()) as f64,
                 slack,
                 offset,
@@ -103,19 +114,24 @@ impl<'a> Workload<'a> {
         let mut operands = vec![operand(&eval.store, Stage::Store)];
         let updates = || eval.accumulators.iter().map(|each| &each.update);
         let once = || eval.accumulators.iter().map(|each| &each.init).chain([&eval.value]);
-        let mut work = [0.0; 2];
-        for (n, (stage, roots)) in [(Stage::Update, updates().collect::<Vec<_>>()), (Stage::Epilogue, once().collect())]
-            .into_iter()
-            .enumerate()
-        {
+        let product = Product::of(function, eval, spec);
+        let (steps, ends) = match product.as_ref().and_then(|product| product.blocks.as_ref()) {
+            Some(blocks) => (blocks.factors.to_vec(), blocks.offset.into_iter().chain([blocks.scale]).collect()),
+            None => (updates().collect(), Vec::new()),
+        };
+        let (mut work, mut widening_work, mut fields) = ([0.0; 3], 0.0, 1);
+        for (stage, roots) in [(Stage::Update, steps), (Stage::Block, ends), (Stage::Epilogue, once().collect())] {
             for part in running_parts(function, roots) {
                 match part.form() {
                     _ if function.is_packable(part) => {
                         // Its loads become one, which follows every axis that they do.
                         let Some(load) = part.parts().into_iter().find_map(Expr::as_load) else { continue };
-                        let (follows, element_bytes) =
-                            (axes().map(|axis| part.uses_axis(axis)).collect(), part.ty().bytes() as i64);
-                        operands.push(Operand { follows, element_bytes, ..operand(&load.access, stage) });
+                        let (follows, element_bits) =
+                            (axes().map(|axis| part.uses_axis(axis)).collect(), part.stored_bits().into());
+                        operands.push(Operand { follows, element_bits, ..operand(&load.access, stage) });
+                        if stage == Stage::Update && part.as_field().is_some() {
+                            (widening_work, fields) = (widening_work + FIELD_WORK, fields.max(super::fields(part)));
+                        }
                     }
                     Form::Load(load) => {
                         let mut operand = Operand { constant: false, ..operand(&load.access, stage) };
@@ -126,7 +142,12 @@ impl<'a> Workload<'a> {
                         }
                         operands.push(operand);
                     }
-                    Form::Apply(op, operands) => work[n] += instructions(*op, operands),
+                    Form::Apply(op, operands)
+                        if stage == Stage::Update && part.ty().is_float() && function.is_constant(part) =>
+                    {
+                        widening_work += instructions(*op, operands);
+                    }
+                    Form::Apply(op, operands) => work[stage as usize] += instructions(*op, operands),
                     _ => {}
                 }
             }
@@ -159,7 +180,6 @@ impl<'a> Workload<'a> {
         };
         let unrolled =
             axes().filter(short).find(|&axis| parts.iter().filter_map(selecting).any(|var| var == Var::Axis(axis)));
-        let product = Product::of(function, eval, spec);
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
         // Without a fused multiply-add, each product needs a register of its own, and SSE a copy of the factor that it
         // overwrites.
@@ -171,9 +191,12 @@ impl<'a> Workload<'a> {
             operands,
             accumulators: eval.accumulators.len() as i64,
             unrolled,
-            update_work: product.as_ref().and_then(Product::slots).unwrap_or(work[0]),
+            update_work: product.as_ref().and_then(Product::slots).unwrap_or(work[Stage::Update as usize]),
             product,
-            epilogue_work: work[1],
+            widening_work,
+            fields,
+            block_work: work[Stage::Block as usize],
+            epilogue_work: work[Stage::Epilogue as usize],
             index_work: axes().map(index_work).collect(),
             lanes: i64::from(spec.vector_bits() / widest).max(1),
             registers: i64::from(spec.vector_registers()) - 2 * i64::from(!has_fma),
@@ -188,9 +211,15 @@ impl<'a> Workload<'a> {
         self.operands.iter().filter(|operand| operand.stage == Stage::Update)
     }
 
+    pub fn block_size(&self) -> Option<i64> {
+        Some(self.product.as_ref()?.blocks.as_ref()?.size)
+    }
+
     /// Whether vectors may lie along this axis of the reduction.
     pub fn can_dot(&self, axis: usize) -> bool {
         axis >= self.outputs
+            && self.fields == 1
+            && self.block_size().is_none()
             && self.reorderable
             && self.extents[axis] >= 4
             && self.updates().all(|operand| !operand.guarded[axis])
@@ -211,6 +240,9 @@ impl<'a> Workload<'a> {
             operand.follows[axis] && operand.follows[vector] == operand.constant && !masked && whole
         };
         let columns = self.extents[vector];
+        if self.block_size().is_some() && (self.is_window(vector) || axis + 1 < self.extents.len()) {
+            return false;
+        }
         if self.is_window(vector) {
             let is_dense = |operand: &Operand| operand.pattern(vector) == Pattern::Dense && !operand.guarded[vector];
             let fills =
@@ -233,13 +265,15 @@ impl<'a> Workload<'a> {
 
     /// The bytes of those for one step of the vector axis.
     pub fn column_bytes(&self, schedule: &Schedule) -> f64 {
-        self.weights(schedule).map(|each| each.element_bytes as f64 * self.depth()).sum()
+        self.weights(schedule).map(|each| each.element_bits as f64 / 8.0 * self.depth()).sum()
     }
 
     /// The bytes that an operand reaches.
     fn bytes(&self, operand: &Operand) -> f64 {
         let followed = self.extents.iter().zip(&operand.follows).filter(|(_, follows)| **follows);
-        followed.fold(operand.element_bytes as f64, |bytes, (&extent, _)| bytes * extent as f64).min(operand.bag_bytes)
+        followed
+            .fold(operand.element_bits as f64 / 8.0, |bytes, (&extent, _)| bytes * extent as f64)
+            .min(operand.bag_bytes)
     }
 
     /// The bytes of the operands that are broadcast to a tile's vectors.

@@ -67,6 +67,7 @@ impl Code {
             Op::Select => self.select(a, b, operands[2]),
             Op::Fma if spec.device() == Device::Cuda => self.call("fma", ty, operands),
             Op::Fma => self.call("fmuladd", ty, operands),
+            Op::DotHalves => self.dot_halves(spec, [a, b], operands[2]),
             Op::DotU8 | Op::DotI8 | Op::DotI16 => self.dot(spec, op, [a, b], operands[2]),
             Op::Exp | Op::Log | Op::Tanh | Op::Logistic | Op::Erf | Op::Sin | Op::Cos | Op::Pow => {
                 return Err(Error::usage(format!("{op} of {ty} has no instruction: the pipeline needs `expand-math`")));

@@ -37,6 +37,30 @@ impl Code {
         self.binary("add", sum, products)
     }
 
+    pub fn dot_halves(&mut self, spec: &Spec, words: [Value; 2], sum: Value) -> Value {
+        let sums = self.reinterpret(sum, Type::I16);
+        let intrinsic = match sum.ty.lanes * 32 {
+            128 if spec.has_feature("ssse3") => Some("x86.ssse3.pmadd.ub.sw.128"),
+            256 if spec.has_feature("avx2") => Some("x86.avx2.pmadd.ub.sw"),
+            512 if spec.has_feature("avx512bw") => Some("x86.avx512.pmaddubs.w.512"),
+            _ => None,
+        };
+        let pairs = if let Some(intrinsic) = intrinsic {
+            let [a, b] = words.map(|word| self.reinterpret(word, Type::I8));
+            self.value(sums.ty, format_args!("call {} @llvm.{intrinsic}({a}, {b})", Ty(sums.ty)))
+        } else {
+            let [a, b] = words.map(|word| self.reinterpret(word, Type::I16));
+            let products = [8, 0].map(|raised| {
+                let [a, b] = [a, b].map(|half| self.by("shl", half, raised));
+                let (a, b) = (self.by("lshr", a, 8), self.by("ashr", b, 8));
+                self.binary("mul", a, b)
+            });
+            self.call("sadd.sat", Type::I16, &products)
+        };
+        let sums = self.binary("add", sums, pairs);
+        self.reinterpret(sums, Type::I32)
+    }
+
     fn dot_by_shifts(&mut self, types: [Type; 2], words: [Value; 2], sum: Value) -> Value {
         let bits = i128::from(types[0].bits());
         (0..32 / bits).fold(sum, |sum, field| {

@@ -17,7 +17,7 @@ fn size(size: Size) -> c::Size {
 }
 
 fn region(entry: &Entry, region: Region) -> i64 {
-    let (inputs, outputs) = (entry.inputs.len() as i64, entry.outputs.len() as i64);
+    let (inputs, outputs) = (entry.all_inputs().count() as i64, entry.all_outputs().count() as i64);
     match region {
         Region::Arena => c::ARENA,
         Region::Weights => c::WEIGHTS,
@@ -51,8 +51,11 @@ impl Tables {
         let reserved: Vec<_> = script.iter().filter_map(reserves).collect();
         let regions = entry.steps.iter().flat_map(|step| &step.buffers).map(|place| &place.region).chain(&reserved);
         let blocks = regions.filter_map(|region| if let Region::Block(n) = region { Some(n + 1) } else { None }).max();
-        let outputs = entry.outputs.iter().zip(0..).map(|(port, n)| (port, reserved.contains(&Region::Output(n))));
-        let ports = entry.inputs.iter().map(|port| (port, false)).chain(outputs);
+        let under = |n: u32| entry.in_place.iter().find(|pair| pair.output == n).map_or(-1, |pair| pair.input.into());
+        let output = |(port, n)| (port, reserved.contains(&Region::Output(n)), under(n));
+        let ports = entry.all_inputs().map(|port| (port, false, -1)).chain(entry.all_outputs().zip(0..).map(output));
+        let described = self.describe_entry(entry, entry.all_inputs(), entry.all_outputs());
+        let carried = variant.world.program.carried();
 
         let mut places = Vec::new();
         let steps = self.array(entry.steps.iter().enumerate(), |tables, (number, step)| {
@@ -84,7 +87,16 @@ impl Tables {
             }
         });
         c::Entry {
-            ports: self.array(ports, |tables, (port, is_data_dependent)| c::Shape {
+            described: self.global(described),
+            carries: self.array(&entry.carries, |_, carry| c::Carry {
+                number: carried.iter().position(|name| **name == carry.input.name).expect("it is listed") as i64,
+                axis: carry.growth.map_or(-1, |growth| growth.axis as i64),
+                length_slot: carry.growth.map_or(-1, |growth| growth.length.into()),
+                next_length: size(carry.growth.map_or(Size::Fixed(0), |growth| growth.next)),
+            }),
+            carry_count: entry.carries.len() as i64,
+            ports: self.array(ports, |tables, (port, is_data_dependent, in_place_of)| c::Shape {
+                in_place_of,
                 dims: tables.array(&port.shape, |_, &extent| size(extent)),
                 element_bytes: port.ty.bytes() as i64,
                 type_name: tables.string(port.ty.name()),
@@ -127,6 +139,7 @@ impl Tables {
         };
         match action {
             Action::Run(steps) => plain(c::RUN, steps.start.into(), Size::Fixed(steps.end.into())),
+            Action::Copy(steps) => plain(c::COPY, steps.start.into(), Size::Fixed(steps.end.into())),
             Action::Define { from, slots, shape_kernels, label } => c::Action {
                 offset: offset(from, weights),
                 targets: self.array(slots, |_, (slot, range)| c::SlotRange {

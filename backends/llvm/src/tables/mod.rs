@@ -44,7 +44,7 @@ pub fn module(
     let model = c::modelc_model {
         abi: c::ABI_VERSION as u32,
         entry_count: entries.len() as u32,
-        entries: tables.array(entries, Tables::describe_entry),
+        entries: tables.array(entries, |tables, entry| tables.describe_entry(entry, &entry.inputs, &entry.outputs)),
         details: Pointer::to(DETAILS),
     };
     let program = c::Program {
@@ -95,6 +95,7 @@ impl Tables {
             weight_bytes: program.weights.bytes as i64,
             initial_state: Pointer::to(weights::SYMBOL).plus(state.base),
             state_bytes: program.state.bytes as i64,
+            carried_count: program.carried().len() as i64,
             seed_offset: program.seed.map_or(-1, |offset| offset as i64),
             cuda: ptx.map_or_else(Pointer::null, |ptx| self.cuda(variant, ptx, is_timed)),
         }
@@ -125,14 +126,20 @@ impl Tables {
         self.global(cuda)
     }
 
-    fn describe_entry(&mut self, entry: &Entry) -> c::modelc_entry {
+    fn describe_entry<'a>(
+        &mut self,
+        entry: &Entry,
+        inputs: impl IntoIterator<Item = &'a Port>,
+        outputs: impl IntoIterator<Item = &'a Port>,
+    ) -> c::modelc_entry {
+        let (inputs, outputs) = (Vec::from_iter(inputs), Vec::from_iter(outputs));
         let describe = |tables: &mut Self, port| tables.describe_port(entry, port);
         c::modelc_entry {
             name: self.string(&entry.name),
-            inputs: self.array(&entry.inputs, describe),
-            outputs: self.array(&entry.outputs, describe),
-            input_count: entry.inputs.len() as u32,
-            output_count: entry.outputs.len() as u32,
+            input_count: inputs.len() as u32,
+            output_count: outputs.len() as u32,
+            inputs: self.array(inputs, describe),
+            outputs: self.array(outputs, describe),
         }
     }
 

@@ -93,6 +93,8 @@ pub fn entry(name: &str, inputs: Vec<Port>, outputs: Vec<Port>, steps: Vec<Step>
         name,
         inputs,
         outputs,
+        carries: Vec::new(),
+        in_place: Vec::new(),
         dims,
         slots: 0,
         shape_kernels: Vec::new(),

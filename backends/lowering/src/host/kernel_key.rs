@@ -6,7 +6,6 @@ use coco::expr::Form;
 use coco::{BagId, Expr, Function, Group, Index, ObjectId, Role, Type};
 
 use super::Job;
-use crate::buffers::home;
 
 /// All that a job's kernel depends on. Objects and bags are numbered in the order that the job first uses them.
 #[derive(PartialEq, Eq, Hash)]
@@ -46,7 +45,7 @@ impl KernelKey {
         let objects = objects.into_iter().map(seen).collect();
         let mut storage = Vec::new();
         while let Some(&id) = bags.get(storage.len()) {
-            let (bag, home) = (&function[id], number(&mut bags, home(function, id)));
+            let (bag, home) = (&function[id], number(&mut bags, function.home(id)));
             let (ty, role) = (bag.ty, discriminant(&bag.role));
             storage.push(Storage { ty, role, shape: bag.shape.clone(), order: bag.order(), home });
         }

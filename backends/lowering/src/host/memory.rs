@@ -53,7 +53,8 @@ impl<'a> Memory<'a> {
         let mut temporaries: Vec<BagId> = function
             .bag_ids()
             .filter(|&bag| {
-                matches!(function[bag].role, Role::Temporary | Role::Variable) && memory.late_region(bag).is_none()
+                matches!(function[function.home(bag)].role, Role::Temporary | Role::Variable)
+                    && memory.late_region(bag).is_none()
             })
             .collect();
         // Those without a placement go above all the rest.
@@ -132,6 +133,7 @@ impl<'a> Memory<'a> {
                 ports.iter().position(|port| port.bag == bag).expect("the bag is a port's") as u32
             };
             let origin = sizes.builder.index(origins.get(&bag).unwrap_or(&Index::ZERO));
+            let bag = function.home(bag);
             let (region, offset) = match &function[bag].role {
                 Role::Input => (Region::Input(port(&function.inputs)), sizes.size(origin)),
                 Role::Output => (Region::Output(port(&function.outputs)), sizes.size(origin)),

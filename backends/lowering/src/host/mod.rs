@@ -12,8 +12,8 @@ mod transfers;
 use std::collections::BTreeMap;
 
 use coco::spec::{Device, Spec};
-use coco::{BagId, Function, Group, Index, Instr, Module, Ranges, Result, Work};
-use mim::program::{Entry, KernelId, OpenDim, Port, Step};
+use coco::{BagId, Function, Group, Index, Instr, Module, Placement, Ranges, Result, Work};
+use mim::program::{Carry, Entry, Growth, InPlace, KernelId, OpenDim, Port, Step};
 use mim::{Kernel, World};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -77,6 +77,7 @@ fn jobs(function: &mut Function, body: &[Instr], on_host: &[usize]) -> (Vec<Job>
             on_host: on_host.binary_search(&position).is_ok(),
         };
         match &instr.work {
+            _ if function.is_in_place(instr) => {}
             Work::Group(group) => jobs.push(job(group.clone())),
             _ => jobs
                 .extend(function.as_evals(instr).into_iter().map(|eval| Group::new(Vec::new(), vec![eval])).map(job)),
@@ -103,7 +104,7 @@ fn entry(
     let scope = |job: &Job| if job.on_host { &host } else { &own };
     let (mut jobs, ranges) = jobs(&mut function, &body, on_host);
     if spec.device() == Device::Cpu {
-        runway::mark(&function, &mut jobs, &ranges, spec);
+        runway::mark(&function, &body, &mut jobs, &ranges, spec);
     }
     // A GPU's kernels count on aligned buffers.
     let extract =
@@ -155,7 +156,24 @@ fn entry(
         };
         ports.iter().map(port).collect()
     };
-    let (inputs, outputs) = (ports(&function.inputs), ports(&function.outputs));
+    let (mut inputs, mut outputs) = (ports(&function.inputs), ports(&function.outputs));
+    let [carried_inputs, carried_outputs] =
+        [&mut inputs, &mut outputs].map(|ports| ports.split_off(ports.len() - function.carries.len()));
+    let carry = |(carry, (input, output)): (&coco::Carry, (Port, Port))| Carry {
+        input,
+        output,
+        growth: carry.growth.as_ref().map(|growth| Growth {
+            axis: growth.axis,
+            length: growth.length as u32,
+            next: sizes.of(&growth.next),
+        }),
+    };
+    let carries = function.carries.iter().zip(carried_inputs.into_iter().zip(carried_outputs)).map(carry).collect();
+    let under = |(output, port): (u32, &coco::Port)| {
+        let is_under = |input: &coco::Port| function[port.bag].placement == Some(Placement::Over(input.bag));
+        Some(InPlace { input: function.inputs.iter().position(is_under)? as u32, output })
+    };
+    let in_place = (0..).zip(&function.outputs).filter_map(under).collect();
     let checks = function.constraints.iter().map(|constraint| sizes.check(function, constraint)).collect();
     let mut script = script::script(function, &body, &ranges, &transfers, &mut memory, &mut sizes, &mut world.program);
     let (arena_bytes, scratch_bytes) = (sizes.size(memory.arena_bytes.value), sizes.size(memory.scratch_bytes.value));
@@ -175,6 +193,8 @@ fn entry(
         name: function.name.clone(),
         inputs,
         outputs,
+        carries,
+        in_place,
         dims,
         slots: table.slots,
         shape_kernels,

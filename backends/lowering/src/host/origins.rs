@@ -10,7 +10,6 @@ use coco::{BagId, Function, Index, Ranges, Role};
 
 use super::{Emitted, Job};
 use crate::Builder;
-use crate::buffers::home;
 
 /// For some of the homes of a job's bags, how many bytes after their start the kernel's buffer begins.
 pub type Origins = BTreeMap<BagId, Index>;
@@ -20,7 +19,7 @@ pub fn extract(function: &mut Function, job: &mut Job) -> Origins {
     let mut origins = Origins::new();
     let ([eval], false) = (&mut job.nest.evals[..], job.ordered) else { return origins };
     let (ranges, accesses) = (eval.ranges(&job.outer), eval.accesses().cloned().collect::<Vec<_>>());
-    let homes: Vec<BagId> = accesses.iter().map(|access| home(function, function[access.object].bag)).collect();
+    let homes: Vec<BagId> = accesses.iter().map(|access| function.home(function[access.object].bag)).collect();
     for (access, home) in accesses.iter().zip(&homes) {
         let bag = function[access.object].bag;
         let is_alone = homes.iter().filter(|other| *other == home).count() == 1;

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use coco::spec::Spec;
-use coco::{BagId, Eval, Function};
+use coco::{BagId, Eval, Function, Instr, Work};
 
 use super::Job;
 
@@ -14,12 +14,12 @@ use super::Job;
 const MAPPED_TOGETHER: usize = 64 << 10;
 
 /// Sets [`Job::has_runway`]. Constants lie in the order of their first use, and `numbers` has each instruction's jobs.
-pub fn mark(function: &Function, jobs: &mut [Job], numbers: &[Range<u32>], spec: &Spec) {
+pub fn mark(function: &Function, body: &[Instr], jobs: &mut [Job], numbers: &[Range<u32>], spec: &Spec) {
     let size = |bag: BagId| function[bag].constant().map_or(0, |data| data.len());
     // A gap starts where a run may not read on: at a table that is looked up, at control flow, and at the end.
     let (mut ends, mut gaps, mut length, mut reaches) = (BTreeMap::new(), Vec::new(), 0, Vec::new());
-    for own in numbers {
-        gaps.extend(own.is_empty().then_some(length));
+    for (instr, own) in body.iter().zip(numbers) {
+        gaps.extend(matches!(instr.work, Work::Control(_)).then_some(length));
         for number in own.clone().map(|number| number as usize) {
             let evals = &jobs[number].nest.evals;
             for load in evals.iter().flat_map(Eval::loads) {

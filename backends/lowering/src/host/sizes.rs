@@ -89,7 +89,7 @@ impl Sizes {
         let value =
             self.compare(if constraint.relation == Relation::Zero { Op::Eq } else { Op::Le }, &constraint.index);
         let source = |n: usize| {
-            function.inputs.iter().find_map(|port| {
+            function.inputs[..function.inputs.len() - function.carries.len()].iter().find_map(|port| {
                 let axis = function[port.bag].shape.iter().position(|extent| *extent == Index::dim(n))?;
                 Some(format!("dimension {axis} of input \"{}\"", port.name))
             })

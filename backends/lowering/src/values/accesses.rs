@@ -75,14 +75,14 @@ impl<'a> Values<'a, '_> {
     }
 
     /// Adds each value that is looked up to the ramp as one more coordinate, and puts those into the indices. Gives
-    /// guards that fail where there is nothing to look up.
+    /// for each a guard that fails where there is nothing to look up, and whether it is out of range.
     fn look_up<'i>(
         &mut self,
         lookups: &'a [Lookup],
         ramp: &mut Ramp,
         accs: &[Node],
         indices: impl Iterator<Item = &'i mut Index>,
-    ) -> Vec<Guard> {
+    ) -> Vec<(Guard, Node)> {
         let first = ramp.coordinates.len();
         let coordinate = |var| if let Var::Lookup(n) = var { Some(Index::axis(first + n)) } else { None };
         let mut guards = Vec::new();
@@ -97,7 +97,7 @@ impl<'a> Values<'a, '_> {
             let faulty = self.builder.apply(Op::Or, &[moved, empty]);
             self.builder.when(faulty, |builder| builder.push(Stmt::Fault));
             ramp.coordinates.push(self.builder.bind(clamped, extent.greater(1)));
-            guards.push(Guard { index: Index::ZERO, extent });
+            guards.push((Guard { index: Index::ZERO, extent }, faulty));
         }
         indices.filter(|_| !lookups.is_empty()).for_each(|index| *index = index.substitute(&coordinate));
         guards
@@ -108,7 +108,7 @@ impl<'a> Values<'a, '_> {
             (self.analysis.addresses[&load.access].clone(), ramp.clone(), load.guards.clone());
         let indices = guards.iter_mut().map(|guard| &mut guard.index).chain([&mut address.offset]);
         let present = self.look_up(&load.lookups, &mut ramp, accs, indices);
-        guards.extend(present);
+        guards.extend(present.into_iter().map(|(guard, _)| guard));
         self.guarded(&address, &guards, load.fill, &ramp)
     }
 
@@ -238,13 +238,13 @@ impl<'a> Values<'a, '_> {
         })
     }
 
-    /// Stores the lanes in use, and touches nothing else.
+    /// Stores the lanes in use, and touches nothing else: nothing at all where a lookup is out of range.
     pub fn store(&mut self, eval: &'a Eval, ramp: &Ramp, accs: &[Node], value: Node) {
         let (Address { buffer, mut offset, .. }, mut ramp) =
             (self.analysis.addresses[&eval.store].clone(), ramp.clone());
-        let mut present = self.look_up(&eval.lookups, &mut ramp, accs, [&mut offset].into_iter());
-        present.retain(|guard| self.decide(guard, &ramp) != Some(true));
-        let condition = self.mask(&present.iter().collect::<Vec<_>>(), &ramp);
+        let faults = self.look_up(&eval.lookups, &mut ramp, accs, [&mut offset].into_iter());
+        let faulty = faults.into_iter().map(|(_, faulty)| faulty).reduce(|a, b| self.builder.apply(Op::Or, &[a, b]));
+        let condition = faulty.map(|faulty| self.builder.apply(Op::Not, &[faulty]));
         let dense = self.across(&offset, &ramp, |_, offset, lane| Pattern::of(&offset, lane)) == Pattern::Dense;
         let most = self.most_lanes(&self.at(&offset, &ramp.coordinates), eval.value.ty());
         let mut first = 0;

@@ -32,6 +32,8 @@ pub fn world() -> World {
         cost: Default::default(),
     };
     let entry = Entry {
+        carries: Vec::new(),
+        in_place: Vec::new(),
         name: "main".into(),
         inputs: vec![Port { name: "x".into(), ty: Type::I64, shape: vec![Size::Fixed(8)], quantisation: None }],
         outputs: Vec::new(),

@@ -5,6 +5,7 @@
 //! `sum((x - a) * (w - b)) = sum(x * w) - a * sum(w) - b * sum(x - a)`; `fold-constants` computes the sums of weights.
 //! A depthwise window keeps its zero points, and multiplies in 16 bits.
 
+mod blocks;
 mod staging;
 mod weights;
 
@@ -35,7 +36,10 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     for mut instr in std::mem::take(&mut function.body) {
         let mut before = Vec::new();
         if let Work::Eval(eval) = &mut instr.work
-            && let Some(new) = narrow(function, eval, wanted, &mut before).filter(|new| new != eval)
+            && let Some(new) = [narrow, blocks::narrow]
+                .iter()
+                .find_map(|it| it(function, eval, wanted, &mut before))
+                .filter(|new| new != eval)
         {
             (*eval, narrowed) = (new, narrowed + 1);
         }
@@ -113,31 +117,35 @@ fn narrow(function: &mut Function, eval: &Eval, wanted: Type, before: &mut Vec<E
         data = staging::staged(function, eval, &data, storage, before).unwrap_or(data);
         factor = data.stored.clone().cast(Type::I32);
         if !is_zero(&data.zero) {
-            init = init - data.zero.clone() * total(function, eval, &narrow, before);
+            init = init - data.zero.clone() * total(function, eval, eval.extents.len(), &narrow, |sum| sum, before);
         }
         if !is_zero(&weights.zero) {
-            init = init - weights.zero * total(function, eval, &data.expr(), before);
+            init = init - weights.zero * total(function, eval, eval.extents.len(), &data.expr(), |sum| sum, before);
         }
     }
     let accumulator = Accumulator { init: rules::simplify(&init), update: Expr::acc(0, Type::I32) + factor * narrow };
     Some(Eval { accumulators: vec![accumulator], ..eval.clone() })
 }
 
-/// Pushes an Eval that sums `term` over `eval`'s reduction, for only the output axes that `term` uses. Returns a load
-/// of that sum.
-fn total(function: &mut Function, eval: &Eval, term: &Expr, before: &mut Vec<Eval>) -> Expr {
-    let used: Vec<usize> = (0..eval.extents.len()).filter(|&axis| term.uses_axis(axis)).collect();
-    let bag = function.add_bag(Bag::new(
-        Type::I32,
-        used.iter().map(|&axis| eval.extents[axis].clone()).collect(),
-        Role::Temporary,
-    ));
-    let mut axes = vec![Index::ZERO; eval.extents.len()];
+/// Pushes an Eval that sums `term` over `eval`'s axes from `first` on, for only those before that `term` uses, and
+/// gives the sum to `finish`. Returns a load of the result.
+fn total(
+    function: &mut Function,
+    eval: &Eval,
+    first: usize,
+    term: &Expr,
+    finish: impl FnOnce(Expr) -> Expr,
+    before: &mut Vec<Eval>,
+) -> Expr {
+    let (extents, sum) = (eval.axes(), Expr::acc(0, Type::I32));
+    let (used, value) = (Vec::from_iter((0..first).filter(|&axis| term.uses_axis(axis))), finish(sum.clone()));
+    let shape = used.iter().map(|&axis| extents[axis].clone()).collect();
+    let bag = function.add_bag(Bag::new(value.ty(), shape, Role::Temporary));
+    let mut axes = vec![Index::ZERO; first];
     used.iter().enumerate().for_each(|(new, &old)| axes[old] = Index::axis(new));
-    axes.extend((0..eval.reduction.len()).map(|n| Index::axis(used.len() + n)));
-    let (object, sum) = (function.add_whole(bag), Expr::acc(0, Type::I32));
-    let update = sum.clone() + term.map_indices(&|index| index.at(&axes));
+    axes.extend((0..extents.len() - first).map(|n| Index::axis(used.len() + n)));
+    let (object, update) = (function.add_whole(bag), sum + term.map_indices(&|index| index.at(&axes)));
     let accumulator = Accumulator { init: Expr::number(Type::I32, 0.0), update };
-    before.push(Eval::new(function, object, sum).reducing(eval.reduction.clone(), vec![accumulator]));
+    before.push(Eval::new(function, object, value).reducing(extents[first..].to_vec(), vec![accumulator]));
     function.load(object, used.into_iter().map(Index::axis).collect())
 }

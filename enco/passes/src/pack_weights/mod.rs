@@ -1,22 +1,21 @@
 //! `pack-weights`: records each Eval's schedule, and replaces its constant expressions by loads from new constants
 //! that hold their values in the order that the schedule reads them.
 
+mod element;
 mod panels;
 
-use coco::expr::Form;
-use coco::index::map;
+use coco::expr::{Form, Load};
+use coco::index::{Var, map};
 use coco::spec::{Device, Spec};
-use coco::{Backend, Bag, BagId, Eval, Expr, Function, Index, ObjectId, Op, Result, Role, Type, Work};
+use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Op, Ranges, Result, Role, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::eliminate_dead;
+use element::Element;
 use panels::Packing;
 pub use panels::row_major;
-
-/// Packing may repeat elements up to this many, or up to twice the source, before the room outweighs the gain.
-const SMALL_ELEMENTS: i64 = 4096;
 
 /// The packed constants so far. They are temporaries until their contents are computed.
 #[derive(Default)]
@@ -29,16 +28,19 @@ struct Packer {
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let (mut body, spec) = (std::mem::take(&mut function.body), cx.spec());
     let (mut packer, mut changed) = (Packer::default(), false);
-    // Fallbacks come last, and read what the others have packed: a copy that suited them would seldom be used.
-    for fallbacks in [false, true] {
+    // Fallbacks and lookups in large tables come last, and read what the others have packed: a copy that suited them
+    // would seldom be used.
+    for sharing in [false, true] {
         let mut waiting = Vec::new();
         for instr in body.iter_mut().filter(|instr| !matches!(instr.work, Work::Ordered(_))) {
             let outer = instr.ranges(function);
-            let is_due = |eval: &&mut Eval| eval.schedule.is_none() && eval.is_fallback() == fallbacks;
+            let is_due = |eval: &&mut Eval| {
+                eval.schedule.is_none() && (eval.is_fallback() || looks_up(function, eval)) == sharing
+            };
             waiting.extend(instr.evals_mut().iter_mut().filter(is_due).map(|eval| (eval, outer.clone())));
         }
-        if fallbacks && !waiting.is_empty() {
-            packer.share(function, waiting.iter_mut().map(|(eval, _)| &mut **eval));
+        if sharing && !waiting.is_empty() {
+            packer.share(function, waiting.iter_mut().map(|(eval, outer)| (&mut **eval, &*outer)));
         }
         waiting.par_iter_mut().for_each(|(eval, outer)| **eval = backend.schedule(function, eval, outer, spec));
         changed |= !waiting.is_empty();
@@ -62,8 +64,8 @@ impl Packer {
             let stored = factor.as_widening().unwrap_or(factor);
             packings(function, eval, spec).iter().any(|each| each.0 == *stored)
         };
-        if eval.schedule.is_some_and(|schedule| schedule.steps > 1) && !eval.factors().into_iter().flatten().any(packs)
-        {
+        let factors = eval.block_sum().map(|blocks| blocks.factors).or(eval.factors());
+        if eval.schedule.is_some_and(|schedule| schedule.steps > 1) && !factors.into_iter().flatten().any(packs) {
             eval.schedule.iter_mut().for_each(|schedule| schedule.steps = 1);
         }
         let mut replacements = FxHashMap::default();
@@ -75,24 +77,50 @@ impl Packer {
                 self.packings.push((object, packing.clone()));
                 object
             });
-            replacements.insert(expr, function.load(object, packing.indices()));
+            replacements.insert(expr, packing.read(|indices| function.load(object, indices)));
         }
         eval.exprs_mut().for_each(|expr| *expr = replace(expr, &mut replacements));
     }
 
     /// Makes the Evals read constants in the packed forms that they already have.
-    fn share<'a>(&self, function: &Function, evals: impl Iterator<Item = &'a mut Eval>) {
-        let form = |(object, packing): &(ObjectId, Packing)| {
-            packing.rearranges(function).map(|(bag, indices)| (bag, (*object, indices)))
+    fn share<'a>(&'a self, function: &Function, evals: impl Iterator<Item = (&'a mut Eval, &'a Ranges)>) {
+        let form = |(object, packing): &'a (ObjectId, Packing)| {
+            packing.rearranges(function).map(|(stored, axes)| (stored, (*object, packing, axes)))
         };
-        let forms: FxHashMap<BagId, (ObjectId, Vec<Index>)> = self.packings.iter().filter_map(form).collect();
-        for eval in evals {
-            eval.replace_loads(|load| {
-                let (object, indices) = forms.get(&function[load.access.object].bag).filter(|_| load.is_plain())?;
-                Some(function.load(*object, map::apply(indices, &function.coordinates(&load.access))))
-            });
+        let forms: FxHashMap<_, _> = self.packings.iter().filter_map(form).collect();
+        for (eval, outer) in evals {
+            let ranges = eval.ranges(outer);
+            let shared = |part: &Expr| {
+                let Element { stored, load, number } = Element::of(function, part)?;
+                let (object, packing, axes) =
+                    forms.get(&stored).filter(|_| eval.is_fallback() || is_table(function, load))?;
+                // The simplifier knows the ranges of axes, so each lookup stands as one for now.
+                let (first, extents) = (ranges.axes.len(), load.lookups.iter().map(|lookup| lookup.extent.clone()));
+                let ranges = outer.with_axes(&Vec::from_iter(ranges.axes.iter().cloned().chain(extents)));
+                let as_axis = |var| if let Var::Lookup(n) = var { Some(Index::axis(first + n)) } else { None };
+                let back =
+                    |var| if let Var::Axis(n) = var { Some(Var::Lookup(n.checked_sub(first)?).into()) } else { None };
+                let axes = ranges.simplify_all(&map::apply(axes, &[ranges.simplify(&number.substitute(&as_axis))]));
+                let read = packing.read(|indices| function.load(*object, indices));
+                let read = read.map_indices(&|index| ranges.simplify(&index.at(&axes)).substitute(&back));
+                let looked_up = |it: &Load| Load { lookups: load.lookups.clone(), ..it.clone() }.into();
+                let is_placed = read.as_field().is_none_or(|field| !field.index.uses(Var::Lookup(0)));
+                is_placed.then(|| (part.clone(), read.rewrite(&mut |it| it.as_load().map_or(it.clone(), looked_up))))
+            };
+            let mut replacements = Expr::parts_of(eval.exprs()).into_iter().filter_map(shared).collect();
+            eval.exprs_mut().for_each(|expr| *expr = replace(expr, &mut replacements));
         }
     }
+}
+
+fn is_table(function: &Function, load: &Load) -> bool {
+    let bag = function.bag_of(load.access.object);
+    !load.lookups.is_empty() && bag.constant().is_some() && bag.elements().fixed() > Some(Bag::FEW_ELEMENTS)
+}
+
+/// Whether it only takes rows from a large table, as an embedding does.
+fn looks_up(function: &Function, eval: &Eval) -> bool {
+    eval.factors().is_none() && eval.loads().into_iter().any(|load| is_table(function, load))
 }
 
 /// The largest constant parts of the Eval that are worth packing.
@@ -112,7 +140,8 @@ fn packings(function: &Function, eval: &Eval, spec: &Spec) -> Vec<(Expr, Packing
         let room = largest.filter(|_| function.is_packable(part) && !(widens && spec.device() == Device::Cuda)).map(
             |(elements, bytes)| match spec.optimises_size() {
                 true => bytes / part.ty().bytes() as i64,
-                false => SMALL_ELEMENTS.max(2 * elements),
+                // Past this, the room outweighs the gain.
+                false => Bag::FEW_ELEMENTS.max(2 * elements),
             },
         );
         match room.and_then(|room| Packing::new(function, eval, part, room, spec)) {

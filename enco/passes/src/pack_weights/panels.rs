@@ -3,13 +3,15 @@
 //! The axes are: the output axes that it uses, the panels along the vector axis, the reduction axes that it uses,
 //! and the places in a panel. A tile then reads its panels from start to end. The last panel is filled up with copies
 //! of its last element. Where one instruction takes several steps of the last axis, those lie innermost, and zeros
-//! fill the last word.
+//! fill the last word. Fields of a byte stay so, and a byte then holds those of consecutive words.
 
-use coco::expr::{Form, Load};
+use coco::expr::{Field, Form, Load};
 use coco::index::{Var, map};
 use coco::spec::Spec;
-use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
+use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
 use rustc_hash::FxHashMap;
+
+use super::element::{Element, Stored};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Packing {
@@ -20,16 +22,18 @@ pub struct Packing {
     panel: Option<(usize, i64)>,
     /// How many steps of the last axis make a word.
     steps: i64,
+    /// How many words share their bytes.
+    fields: i64,
 }
 
 /// The constant expression's values over these axes, each with its extent.
 pub fn row_major(function: &Function, expr: &Expr, axes: Vec<(usize, i64)>) -> Option<Vec<u8>> {
-    let packing = Packing { expr: expr.clone(), axes, panel: None, steps: 1 };
+    let packing = Packing { expr: expr.clone(), axes, panel: None, steps: 1, fields: 1 };
     packing.is_regular(function).then(|| packing.contents(function))
 }
 
 impl Packing {
-    /// `None` if it would have more than `room` elements, or its addresses do not follow each axis on its own.
+    /// `None` if it would have more than `room` elements or bytes of fields, or its addresses do not follow each axis on its own.
     pub fn new(function: &Function, eval: &Eval, expr: &Expr, room: i64, spec: &Spec) -> Option<Packing> {
         let (schedule, extents) = (eval.schedule?, eval.axes());
         let outputs = (0..eval.extents.len()).filter(|&axis| axis != schedule.vector).chain([schedule.vector]);
@@ -38,13 +42,19 @@ impl Packing {
         let panel =
             axes.iter().position(|(axis, _)| *axis == schedule.vector).map(|at| (at, schedule.panel(eval, spec)));
         let steps = if expr.uses_axis(extents.len() - 1) { schedule.steps } else { 1 };
-        let packing = Packing { expr: expr.clone(), axes, panel, steps };
+        let is_reduced = axes.last().is_some_and(|(axis, _)| *axis >= eval.extents.len());
+        let fields = if is_reduced { i64::from(8 / expr.stored_bits()).max(1) } else { 1 };
+        let packing = Packing { expr: expr.clone(), axes, panel, steps, fields };
         let elements = packing.axes.iter().fold(1, |product: i64, (_, extent)| product.saturating_mul(*extent));
-        ((1..=room).contains(&elements) && packing.is_regular(function)).then_some(packing)
+        ((1..=room * fields).contains(&elements) && packing.is_regular(function)).then_some(packing)
     }
 
     fn is_regular(&self, function: &Function) -> bool {
-        self.expr.parts().into_iter().filter_map(Expr::as_load).all(|load| self.offsets(function, load).is_some())
+        self.expr.parts().into_iter().all(|part| match part.form() {
+            Form::Load(load) => self.offsets(function, load).is_some(),
+            Form::Index(index) => self.tables(index).is_some(),
+            _ => true,
+        })
     }
 
     pub fn shape(&self) -> Vec<i64> {
@@ -53,35 +63,32 @@ impl Packing {
             shape[at] = (shape[at] + size - 1) / size;
             shape.push(size);
         }
-        if self.steps > 1 {
-            let last = self.axes.len() - 1;
-            shape[last] = (shape[last] + self.steps - 1) / self.steps;
-            shape.push(self.steps);
+        if let Some(last) = self.axes.len().checked_sub(1) {
+            shape[last] = (shape[last] - 1) / (self.steps * self.fields) + 1;
         }
+        shape.extend((self.steps > 1).then_some(self.steps));
         shape
     }
 
-    /// The packed coordinates in terms of the Eval's axes.
-    pub fn indices(&self) -> Vec<Index> {
+    /// The expression's value in terms of the Eval's axes, as `load` finds it at the packed coordinates.
+    pub fn read(&self, load: impl FnOnce(Vec<Index>) -> Expr) -> Expr {
         let mut indices: Vec<Index> = self.axes.iter().map(|(axis, _)| Index::axis(*axis)).collect();
         if let Some((at, size)) = self.panel {
             indices.push(&indices[at] % size);
             indices[at] = &indices[at] / size;
         }
-        if self.steps > 1 {
-            let last = self.axes.len() - 1;
-            indices.push(&indices[last] % self.steps);
-            indices[last] = &indices[last] / self.steps;
-        }
-        indices
+        let Some(last) = self.axes.len().checked_sub(1) else { return load(indices) };
+        let step = indices[last].clone();
+        indices.extend((self.steps > 1).then(|| &step % self.steps));
+        indices[last] = &step / (self.steps * self.fields);
+        load(indices).field(8 / self.fields as u32, step / self.steps % self.fields)
     }
 
-    /// If it is a whole constant in another order: that, and the packed coordinates in terms of the constant's own.
-    pub fn rearranges(&self, function: &Function) -> Option<(BagId, Vec<Index>)> {
-        let (access, extents) = (&self.expr.as_load()?.access, self.ranges().axes);
-        let axes = map::invert(&function.coordinates(access), &extents, &Ranges::default())?;
-        let bag = function[access.object].bag;
-        (Index::product(&extents) == function[bag].elements()).then(|| (bag, map::apply(&self.indices(), &axes)))
+    /// If it is the elements of a whole constant in another order: that, and the axes in terms of an element's number.
+    pub fn rearranges(&self, function: &Function) -> Option<(Stored, Vec<Index>)> {
+        let (Element { stored, number, .. }, extents) = (Element::of(function, &self.expr)?, self.ranges().axes);
+        let axes = map::invert(&[number], &extents, &Ranges::default())?;
+        Index::product(&extents).is(stored.elements).then_some((stored, axes))
     }
 
     fn ranges(&self) -> Ranges {
@@ -93,73 +100,108 @@ impl Packing {
         ranges
     }
 
-    /// The load's offset as a constant and a table for each of the axes. It may be out of bounds in code that no run
-    /// reaches, which gives `None`.
-    fn offsets(&self, function: &Function, load: &Load) -> Option<(i64, Vec<Vec<i64>>)> {
-        let offset = self.ranges().simplify(&function.offset(&load.access));
+    /// The index as a constant and a table for each of the axes.
+    fn tables(&self, index: &Index) -> Option<(i64, Vec<Vec<i64>>)> {
+        let index = self.ranges().simplify(index);
         let mut parts = vec![Index::ZERO; self.axes.len()];
-        for term in offset.terms() {
+        for term in index.terms() {
             let term = Index::from(term.clone());
             let at = self.axes.iter().position(|&(axis, _)| !term.any_var(&mut |var| var != Var::Axis(axis)))?;
             parts[at] = &parts[at] + term;
         }
         let table =
             |(part, &(_, extent)): (&Index, &(usize, i64))| (0..extent).map(|n| part.evaluate(&|_| n)).collect();
-        let tables: Vec<Vec<i64>> = parts.iter().zip(&self.axes).map(table).collect();
+        Some((index.constant(), parts.iter().zip(&self.axes).map(table).collect()))
+    }
+
+    /// The tables of the load's offset. It may be out of bounds in code that no run reaches, which gives `None`.
+    fn offsets(&self, function: &Function, load: &Load) -> Option<(i64, Vec<Vec<i64>>)> {
+        let (start, tables) = self.tables(&function.offset(&load.access))?;
         let least: i64 = tables.iter().filter_map(|table| table.iter().min()).sum();
         let most: i64 = tables.iter().filter_map(|table| table.iter().max()).sum();
-        let (start, elements) = (offset.constant(), function.bag_of(load.access.object).elements().fixed()?);
+        let elements = function.bag_of(load.access.object).elements().fixed()?;
         (start + least >= 0 && start + most < elements).then_some((start, tables))
     }
 
     pub fn contents(&self, function: &Function) -> Vec<u8> {
-        let count = self.shape().iter().product::<i64>() as usize;
-        let mut values: FxHashMap<&Expr, Vec<u8>> = FxHashMap::default();
-        for part in self.expr.parts() {
+        let count = (self.shape().iter().product::<i64>() * self.fields) as usize;
+        let mut data = self.values(function, &self.expr, count);
+        let row = self.panel.map_or(1, |(_, size)| size as usize) * self.steps as usize * self.expr.ty().bytes();
+        if let (Some((_, length)), Some(_), 2..) = (self.axes.last(), self.panel, self.steps) {
+            let word = self.steps as usize * self.expr.ty().bytes();
+            let (words, used) = ((length - 1) / self.steps + 1, (length - 1) % self.steps + 1);
+            for last in data.chunks_mut(row).skip(words as usize - 1).step_by(words as usize) {
+                last.chunks_mut(word).for_each(|word| word[used as usize * self.expr.ty().bytes()..].fill(0));
+            }
+        }
+        if self.fields == 1 {
+            return data;
+        }
+        let mut bytes = vec![0; count / self.fields as usize];
+        for (into, words) in bytes.chunks_mut(row).zip(data.chunks(row * self.fields as usize)) {
+            for (shift, fields) in (0..8).step_by(8 / self.fields as usize).zip(words.chunks(row)) {
+                into.iter_mut().zip(fields).for_each(|(byte, field)| *byte |= field << shift);
+            }
+        }
+        bytes
+    }
+
+    /// The `count` values of a part of the expression, in the packed order.
+    fn values(&self, function: &Function, expr: &Expr, count: usize) -> Vec<u8> {
+        if let Some(Field { byte, bits, index, .. }) = expr.as_field() {
+            let shifts =
+                self.gather(self.tables(index).expect("checked when the packing was made"), |shift| shift as u8);
+            let mut bytes = self.values(function, byte, count);
+            let take = |byte: u8, shift: u8| byte.unbounded_shr(shift.into()) & ((1 << bits) - 1);
+            bytes.iter_mut().zip(shifts).for_each(|(byte, shift)| *byte = take(*byte, shift));
+            return bytes;
+        }
+        let (mut values, parts) = (FxHashMap::<&Expr, Vec<u8>>::default(), expr.parts());
+        for &part in &parts {
             let data = match part.form() {
                 Form::Const(value) => value.bits().to_le_bytes()[..part.ty().bytes()].repeat(count),
                 Form::Load(load) => match part.ty().bytes() {
-                    1 => self.gather::<1>(function, load),
-                    2 => self.gather::<2>(function, load),
-                    4 => self.gather::<4>(function, load),
-                    _ => self.gather::<8>(function, load),
+                    1 => self.load::<1>(function, load),
+                    2 => self.load::<2>(function, load),
+                    4 => self.load::<4>(function, load),
+                    _ => self.load::<8>(function, load),
                 },
+                Form::Index(index) => {
+                    self.gather(self.tables(index).expect("it is regular"), i64::to_le_bytes).into_flattened()
+                }
                 Form::Apply(op, operands) => {
                     let operands: Vec<_> = operands.iter().map(|each| (each.ty(), &values[each][..])).collect();
                     apply(*op, &operands, part.ty(), count)
                 }
-                Form::Index(_) | Form::Acc(..) => unreachable!("the expression is constant"),
+                Form::Acc(..) => unreachable!("the expression is constant"),
             };
             values.insert(part, data);
         }
-        let mut data = values.remove(&self.expr).expect("an expression is one of its own parts");
-        if let (Some((_, length)), Some((_, panel)), 2..) = (self.axes.last(), self.panel, self.steps) {
-            let word = self.steps as usize * self.expr.ty().bytes();
-            let (words, used) = ((length - 1) / self.steps + 1, (length - 1) % self.steps + 1);
-            for last in data.chunks_mut(panel as usize * word).skip(words as usize - 1).step_by(words as usize) {
-                last.chunks_mut(word).for_each(|word| word[used as usize * self.expr.ty().bytes()..].fill(0));
-            }
-        }
-        data
+        values.remove(expr).expect("an expression is one of its own parts")
     }
 
-    fn gather<const BYTES: usize>(&self, function: &Function, load: &Load) -> Vec<u8> {
+    fn load<const BYTES: usize>(&self, function: &Function, load: &Load) -> Vec<u8> {
         let data = function.bag_of(load.access.object).constant().expect("the expression is constant");
         let (source, _) = data.as_chunks::<BYTES>();
-        let (start, mut tables) = self.offsets(function, load).expect("checked when the packing was made");
+        let offsets = self.offsets(function, load).expect("checked when the packing was made");
+        self.gather(offsets, |offset| source[offset as usize]).into_flattened()
+    }
+
+    /// What `element` gives for each value of the index that has these tables, in the packed order.
+    fn gather<T>(&self, (start, mut tables): (i64, Vec<Vec<i64>>), element: impl Fn(i64) -> T) -> Vec<T> {
         let (at, size) = self.panel.map_or((tables.len(), 1), |(at, size)| (at, size as usize));
         let mut along = if at < tables.len() { tables.remove(at) } else { vec![0] };
         along.resize(along.len().next_multiple_of(size), along[along.len() - 1]);
         let steps = self.steps as usize;
         if let Some(last) = tables.last_mut() {
-            last.resize(last.len().next_multiple_of(steps), last[0]);
+            last.resize(last.len().next_multiple_of(steps * self.fields as usize), last[0]);
         }
         let (outer, inner) = (sums(&tables[..at]), sums(&tables[at..]));
-        let mut packed: Vec<[u8; BYTES]> = Vec::with_capacity(outer.len() * along.len() * inner.len());
+        let mut packed = Vec::with_capacity(outer.len() * along.len() * inner.len());
         for base in outer {
             for panel in along.chunks(size) {
                 for word in inner.chunks(steps) {
-                    let element = |place: &i64, step: &i64| source[(start + base + step + place) as usize];
+                    let element = |place: &i64, step: &i64| element(start + base + step + place);
                     match word {
                         [step] => packed.extend(panel.iter().map(|place| element(place, step))),
                         _ => panel.iter().for_each(|place| packed.extend(word.iter().map(|step| element(place, step)))),
@@ -167,7 +209,7 @@ impl Packing {
                 }
             }
         }
-        packed.into_flattened()
+        packed
     }
 }
 
@@ -177,13 +219,17 @@ fn sums(tables: &[Vec<i64>]) -> Vec<i64> {
 }
 
 fn apply(op: Op, operands: &[(Type, &[u8])], ty: Type, count: usize) -> Vec<u8> {
-    // Nearly all the work: scaling weights.
-    if let (Op::Mul, [(Type::F32, a), (_, b)]) = (op, operands) {
-        let pairs = a.as_chunks().0.iter().zip(b.as_chunks().0);
-        return pairs
-            .map(|(&a, &b)| (f32::from_le_bytes(a) * f32::from_le_bytes(b)).to_le_bytes())
-            .collect::<Vec<_>>()
-            .into_flattened();
+    // Nearly all the work: scaling or narrowing weights, and giving fields a sign.
+    let floats = |n: usize| operands[n].1.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+    match (op, operands) {
+        (Op::Mul, [(Type::F32, _), _]) => {
+            return Vec::from_iter(floats(0).zip(floats(1)).map(|(a, b)| (a * b).to_le_bytes())).into_flattened();
+        }
+        (Op::Cast(Type::Bf16), [(Type::F32, _)]) => {
+            return Vec::from_iter(floats(0).map(|x| half::bf16::from_f32(x).to_le_bytes())).into_flattened();
+        }
+        (Op::Xor, [(_, a), (_, b)]) => return a.iter().zip(*b).map(|(a, b)| a ^ b).collect(),
+        _ => {}
     }
     let mut data = vec![0; count * ty.bytes()];
     let mut scalars = [Scalar::zero(ty); 3];

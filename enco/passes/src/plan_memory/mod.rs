@@ -2,11 +2,12 @@
 //!
 //! The largest go first, each at the lowest free offset. With unbounded dimensions, the plan for typical sizes fixes
 //! which bag lies above which, and the offsets are computed at run time. A bag whose size depends on data gets a block
-//! outside the arena, which is reused once the bag is dead.
+//! outside the arena, which is reused once the bag is dead. A variable that updates a port or state lies there.
 //!
 //! As the last pass, it also counts the work that only moves data.
 
 mod allocator;
+mod updates;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -17,6 +18,7 @@ use phase::Context;
 
 use crate::CachedUses;
 use allocator::{Allocator, Skyline};
+use updates::Updates;
 
 /// One allocation: a bag, and the chain of bags that overwrite it in place.
 struct Slot {
@@ -31,9 +33,14 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let uses = cx.analysis::<CachedUses>(function)?;
     let (ranges, in_place) = (function.ranges(), cx.argument("in-place")?);
     let before: Vec<_> = function.bags.iter_mut().map(|bag| bag.placement.take()).collect();
+    let updates = Updates::new(function, &uses);
+    if in_place {
+        updates.place(function);
+    }
     let mut slots: Vec<Slot> = Vec::new();
     let mut slot_of: Vec<Option<usize>> = vec![None; function.bags.len()];
-    let placed = function.bag_ids().filter(|&bag| matches!(function[bag].role, Role::Temporary | Role::Variable));
+    let needs_room = |bag: &Bag| matches!(bag.role, Role::Temporary | Role::Variable) && bag.placement.is_none();
+    let placed = function.bag_ids().filter(|&bag| needs_room(&function[bag]));
     let mut spans: Vec<(usize, usize, BagId)> =
         placed.filter_map(|bag| uses.live_range(function, bag).map(|(first, last)| (first, last, bag))).collect();
     spans.sort_unstable();
@@ -49,7 +56,9 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         }
         let ends_here =
             |old: &BagId| slot_of[old.0].is_some_and(|slot| slots[slot].last == first && slots[slot].first < first);
-        let old = in_place_candidates(function, &uses, bag).into_iter().find(ends_here).filter(|_| in_place);
+        let copied = updates.source(function, bag).filter(|&(_, at)| at == first && function[bag].role.is_mutable());
+        let mut candidates = in_place_candidates(function, &uses, bag).into_iter().chain(copied.map(|(old, _)| old));
+        let old = candidates.find(ends_here).filter(|_| in_place);
         if let Some((old, slot)) = old.zip(old.and_then(|old| slot_of[old.0].take())) {
             function[bag].placement = Some(Placement::Over(old));
             (slot_of[bag.0], slots[slot].last) = (Some(slot), last);
@@ -150,6 +159,7 @@ fn in_place_candidates(function: &Function, uses: &Uses, bag: BagId) -> Vec<BagI
 /// The bytes that the instruction writes, if it computes nothing.
 fn moved_bytes(function: &Function, instr: &Instr) -> Option<Index> {
     let (elements, ty) = match &instr.work {
+        _ if function.is_in_place(instr) => return None,
         Work::Copy { into, .. } => (Index::product(&function[*into].shape), function.bag_of(*into).ty),
         Work::Shuffle(shuffle) => (shuffle.size(), function[shuffle.into].ty),
         Work::Eval(eval) if eval.value.as_load().is_some() => (Index::product(&eval.extents), eval.value.ty()),

@@ -49,6 +49,8 @@ impl DimClasses {
 pub(crate) struct DryRun {
     by_name: DimClasses,
     needed: DimClasses,
+    /// The capacities of the caches so far.
+    capacities: Vec<Index>,
 }
 
 impl Graph {
@@ -57,7 +59,7 @@ impl Graph {
     pub(crate) fn classes_to_merge(&self, inputs: &[Tensor], build: &mut Build) -> DimClasses {
         let (by_name, none) = (DimClasses::all(&self.function), DimClasses::none(&self.function));
         let mut start = self.clone();
-        start.dry_run = Some(DryRun { by_name: by_name.clone(), needed: none.clone() });
+        start.dry_run = Some(DryRun { by_name: by_name.clone(), needed: none.clone(), capacities: Vec::new() });
         let Ok(mut done) = start.translate(inputs, build) else { return none };
         let evals = done.function.body.iter().flat_map(Instr::evals);
         let deep = evals.filter(|eval| !eval.reduction.is_empty()).count() > SHALLOW;
@@ -86,6 +88,16 @@ impl Graph {
             }
         }
         self.dry_run = Some(dry_run);
+    }
+
+    /// Takes the capacities of attention's caches to be equal where they have one name, so that the layers share their
+    /// kernels.
+    pub fn note_capacity(&mut self, capacity: &Index) {
+        let Some(DryRun { by_name, capacities, .. }) = &mut self.dry_run else { return };
+        match capacities.iter().find(|other| by_name.apply(other) == by_name.apply(capacity)).cloned() {
+            Some(first) => self.note_equal(&first, capacity),
+            None => capacities.push(capacity.clone()),
+        }
     }
 
     /// A copy of this graph, which has only its inputs so far, with one dimension for each class.

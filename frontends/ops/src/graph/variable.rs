@@ -49,6 +49,20 @@ impl Graph {
         Ok(variable)
     }
 
+    /// As [`Graph::variable_from`], with zeros after the tensor's elements along the axis, up to `extent`.
+    pub(crate) fn variable_with_room(&mut self, start: &Tensor, axis: usize, extent: &Index) -> Result<Variable> {
+        let (mut shape, axes) = (start.shape.clone(), map::identity(start.rank()));
+        shape[axis] = extent.clone();
+        let variable = self.variable(start.ty, &shape)?;
+        self.copy(&start.shape, (start, &axes), (&variable.0, &axes));
+        let (mut rest, zero) = (axes, Expr::number(start.ty, 0.0));
+        (shape[axis], rest[axis]) = (self.canonical(&(extent - &start.shape[axis])), &rest[axis] + &start.shape[axis]);
+        if !shape[axis].is(0) {
+            self.emit(Work::Eval(variable.store(&shape, rest, zero)));
+        }
+        Ok(variable)
+    }
+
     /// A variable that lasts between runs. The bytes are what it holds at first, and after a reset.
     pub fn state(&mut self, ty: Type, shape: &[i64], start: Bytes) -> Result<Variable> {
         let shape = self.checked_for_data(ty, shape, &start)?;

@@ -109,7 +109,8 @@ fn best_cut(function: &Function, eval: &Eval, spec: &Spec) -> Cut {
     let (ranges, machine, schedule) = (function.ranges(), Machine::new(spec), eval.schedule.expect("it is scheduled"));
     let workload = Workload::new(function, eval, &ranges, spec);
     let (Some(length), depth) = (eval.reduction[0].fixed(), workload.depth()) else { return Cut::Whole };
-    if depth < 2.0 * LEAST_DEPTH || function.is_data_dependent(&eval.extents) {
+    let is_one_block = eval.reduction.len() == 1 && (workload.fields > 1 || workload.block_size().is_some());
+    if depth < 2.0 * LEAST_DEPTH || is_one_block || function.is_data_dependent(&eval.extents) {
         return Cut::Whole;
     }
     let (arithmetic, blocks) =

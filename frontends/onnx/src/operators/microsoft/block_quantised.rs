@@ -2,14 +2,18 @@
 
 use coco::{Error, Index, Op, Result, Type};
 use ops::qdq::packed::{self, Codes};
+use ops::qdq::packed_products::{Matrix, multiply_by_table};
 use ops::qdq::{self, QParams};
-use ops::{Granularity, Graph, Tensor, elementwise, ensure, extents, shape, slicing};
+use ops::{Granularity, Graph, Numerics, Tensor, elementwise, ensure, extents, shape, slicing};
 
 use crate::node::{Node, One, Row};
 use crate::operators::standard::quantised::{in_tensor, operand_at};
 
 pub const ROWS: &[Row] =
     &[One("MatMulNBits", mat_mul), One("GatherBlockQuantized", gather), One("MatMulBnb4", mat_mul_by_table)];
+
+/// The `accuracy_level` that lets the activations be rounded to 8 bits.
+const EIGHT_BITS: i64 = 4;
 
 /// The positive numbers of bitsandbytes' 4-bit float. The high bit of a code is the sign.
 const FLOATS: [f32; 8] = [0.0, 1.0 / 192.0, 2.0 / 3.0, 1.0, 1.0 / 3.0, 0.5, 1.0 / 6.0, 0.25];
@@ -49,7 +53,7 @@ pub fn bits(node: &Node, name: &str, default: i64) -> Result<i64> {
 
 /// The first `count` codes along the last axis.
 pub fn unpack(graph: &mut Graph, bytes: Tensor, bits: i64, count: &Index) -> Result<Tensor> {
-    Codes { axis: bytes.axis(-1)?, bytes, bits, raised: 0 }.unpack(graph, count, Type::U8)
+    Codes { axis: bytes.axis(-1)?, bytes, bits, is_signed: false }.unpack(graph, count, Type::U8)
 }
 
 /// The zero point of unsigned codes that state none.
@@ -76,7 +80,11 @@ fn mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
             None => middle(graph, bits)?,
         };
         let params = QParams { scale, zero: Some(zero), granularity: Granularity::Blocks { axis: 1, size: block } };
-        Codes { bytes, bits, axis: 1, raised: 0 }.multiply(graph, node.input(0)?, [columns, depth], &params)
+        let matrix = Matrix::new(graph, Codes { bytes, bits, axis: 1, is_signed: false }, [columns, depth], &params)?;
+        match node.int("accuracy_level", 0)? == EIGHT_BITS && graph.numerics == Numerics::Standard {
+            true => matrix.multiply_rounded(graph, node.input(0)?),
+            false => matrix.multiply(graph, node.input(0)?),
+        }
     };
     let y = in_tensor(node.proto.input.get(1), product())?;
     elementwise::fold(graph, Op::Add, &[&y].into_iter().chain(node.optional(5)).collect::<Vec<_>>())
@@ -121,5 +129,5 @@ fn mat_mul_by_table(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         other => return Err(Error::invalid(format!("`quant_type` is {other}"))),
     };
     let scales = (node.input(2)?, size(node, "block_size")?);
-    packed::multiply_by_table(graph, node.input(0)?, (node.input(1)?, &values), shape, scales)
+    multiply_by_table(graph, node.input(0)?, (node.input(1)?, &values), shape, scales)
 }

@@ -63,7 +63,7 @@ fn packed(graph: &mut Graph, node: &Node, [n, zeros]: [usize; 2], bits: i64, sha
         None => middle(graph, bits)?,
     };
     let (codes, scales) =
-        (Codes { bytes, bits, axis: 2, raised: 0 }, shape::reshape(graph, node.input(n + 1)?, &grid)?);
+        (Codes { bytes, bits, axis: 2, is_signed: false }, shape::reshape(graph, node.input(n + 1)?, &grid)?);
     Ok(Layer { weights: Weights::Packed { codes, scales, zeros }, bias: bias(graph, node, n + 2, shape)? })
 }
 

@@ -4,7 +4,7 @@ use coco::{Index, Op, Result, Type};
 use ops::attention::{Attention, join_heads, split_heads};
 use ops::elementwise::{self, binary};
 use ops::scatter::{Combine, Scatter};
-use ops::{Graph, Tensor, extents, padding, shape, slicing};
+use ops::{Graph, Tensor, extents, indexing, padding, shape, slicing};
 
 use super::attention::{following, heads, rotation, scale};
 use crate::node::{Many, Node, Row};
@@ -27,10 +27,20 @@ fn group_query(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
     }
     let mut append = |n: usize, new: &Tensor| {
         let Some(past) = node.optional(n) else { return Ok(new.clone()) };
-        let room = padding::extend(graph, past, 2, (&total - &past.expect_rank(4, "the cache")?.shape[2]).greater(0))?;
-        if shares { Ok(room) } else { Scatter::new(&room, new, Combine::Replace).along(graph, 2, Some(&starts), false) }
+        let capacity = &past.expect_rank(4, "the cache")?.shape[2];
+        graph.note_capacity(capacity);
+        let lacking = (&total - capacity).greater(0);
+        if shares {
+            return padding::extend(graph, past, 2, lacking);
+        }
+        let scatter = Scatter { room: Some((2, &(capacity + lacking))), ..Scatter::new(past, new, Combine::Replace) };
+        scatter.along(graph, 2, Some(&starts), false)
     };
     let (k, v) = (append(3, &k)?, append(4, &v)?);
+    // The rest of a cache is spare room.
+    let used = if node.optional(3).is_some() { total.clone() } else { k.shape[2].clone() };
+    let (keys, values) = (slicing::prefix(graph, &k, 2, &used)?, slicing::prefix(graph, &v, 2, &used)?);
+    let lengths = indexing::at_most(graph, &lengths, &total)?;
     let window = node.stated_int("local_window_size")?.filter(|size| *size >= 0);
     let smooth = (node.int("smooth_softmax", 0)? == 1).then(|| graph.scalar(q.ty, 0.0)).transpose()?;
     let attention = Attention {
@@ -43,7 +53,7 @@ fn group_query(graph: &mut Graph, node: &Node) -> Result<Vec<Tensor>> {
         sinks: node.optional(11).or(smooth.as_ref()),
         ..Attention::default()
     };
-    let (result, _) = attention.apply(graph, &q, &k, &v)?;
+    let (result, _) = attention.apply(graph, &q, &keys, &values)?;
     Ok(vec![join_heads(graph, &result)?, k, v])
 }
 

@@ -126,7 +126,7 @@ fn multiply(graph: &mut Graph, a: &Tensor, b: &Tensor, product: Product) -> Resu
         return Ok(whole);
     }
     let a = if transposed[0] { shape::transpose(graph, a, &[1, 0])? } else { a.clone() };
-    let Some(y) = packed::multiply(graph, &a, b, transposed[1].into())? else { return Ok(None) };
+    let Some(y) = qdq::packed_products::multiply(graph, &a, b, transposed[1].into())? else { return Ok(None) };
     let addend = addend.filter(|_| beta != 0.0).map(|addend| broadcast::to(graph, addend, &y.shape)).transpose()?;
     let mut times = |x: Tensor, by: f32| if by == 1.0 { Ok(x) } else { elementwise::affine(graph, &x, by, 0.0) };
     let terms = [Some(times(y, alpha)?), addend.map(|addend| times(addend, beta)).transpose()?];

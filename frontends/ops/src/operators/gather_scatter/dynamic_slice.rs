@@ -8,7 +8,7 @@ use crate::graph::expr::{both, choose, equal, int64, max, min};
 use crate::graph::subscript::{Subscript, fetch};
 use crate::graph::{Graph, Tensor, axes_of, extents};
 use crate::indexing::position;
-use crate::scatter::Scatter;
+use crate::scatter::{Combine, Scatter};
 use crate::{padding, shape};
 
 /// How the axes of a gather's result, or of a scatter's updates, correspond to the operand and to the start indices.
@@ -84,7 +84,7 @@ impl DimensionNumbers {
 
     /// Elements that would land outside the operand are dropped.
     pub fn scatter(&self, graph: &mut Graph, scatter: Scatter, start_indices: &Tensor) -> Result<Tensor> {
-        let Scatter { data: x, updates, combine } = scatter;
+        let Scatter { data: x, updates, combine, .. } = scatter;
         let Geometry { along, starts, shape } = self.geometry(graph, x, start_indices)?;
         updates.expect_rank(shape.len(), "the tensor of updates")?;
         for axis in (0..shape.len()).filter(|axis| !along.contains(&Some(*axis))) {
@@ -117,18 +117,15 @@ pub fn update(graph: &mut Graph, x: &Tensor, update: &Tensor, start_indices: &Te
     if update.elements().is(0) {
         return Ok(x.clone());
     }
-    let (mut places, mut covered) = (Vec::new(), Expr::constant(true));
+    let mut places = Vec::new();
     for (axis, (size, extent)) in update.shape.iter().zip(&x.shape).enumerate() {
         graph.require_order(size, extent, "the update is larger than the operand")?;
-        if graph.equal(size, extent) {
-            places.push(Subscript::from(Index::axis(axis)));
-            continue;
-        }
-        let start = inside(position(graph, start_indices, vec![(axis as i64).into()])?, extent - size);
-        let offset = int64(Index::axis(axis)) - start;
-        let nearest = inside(offset.clone(), size - 1);
-        covered = both(covered, equal(offset, &nearest));
-        places.push(if size.is(1) { Index::ZERO.into() } else { nearest.into() });
+        places.push(if graph.equal(size, extent) {
+            Subscript::from(Index::axis(axis))
+        } else {
+            let start = position(graph, start_indices, vec![(axis as i64).into()])?;
+            (inside(start, extent - size) + int64(Index::axis(axis))).into()
+        });
     }
-    graph.compute(&x.shape, choose(covered, fetch(update, places), graph.load_each(x)))
+    Scatter::new(x, update, Combine::Replace).at(graph, &places)
 }

@@ -5,7 +5,7 @@ use coco::{Expr, Index, Result, Type};
 
 use crate::elementwise::common_type;
 use crate::graph::expr::{by_sign, choose, either, equal, int64, less};
-use crate::graph::subscript::{Subscript, fetch, replacing};
+use crate::graph::subscript::{Subscript, at, fetch, replacing};
 use crate::graph::{Graph, Tensor};
 
 /// An element of an integer tensor as an `I64`.
@@ -82,4 +82,10 @@ pub fn reverse_sequence(graph: &mut Graph, x: &Tensor, lengths: &Tensor, batch: 
     let inside = either(less(&step, &length), less(&length, Expr::constant(0)));
     let value = choose(inside, length - Expr::constant(1) - step.clone(), step);
     graph.compute(&x.shape, fetch(x, replacing(map::identity(x.rank()), time, value)))
+}
+
+/// The counts as they are. One that is negative or above `most` fails the run.
+pub fn at_most(graph: &mut Graph, counts: &Tensor, most: &Index) -> Result<Tensor> {
+    let all = graph.compute(&[most + 1], int64(Index::axis(0)))?;
+    graph.compute(&counts.shape, at!(all, position(graph, counts, map::identity(counts.rank()))?))
 }

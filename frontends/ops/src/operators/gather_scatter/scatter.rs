@@ -26,16 +26,18 @@ pub struct Scatter<'a> {
     pub data: &'a Tensor,
     pub updates: &'a Tensor,
     pub combine: Combine,
+    /// The result's extent along one axis, which zeros fill up where the data is shorter.
+    pub room: Option<(usize, &'a Index)>,
 }
 
 impl<'a> Scatter<'a> {
     pub fn new(data: &'a Tensor, updates: &'a Tensor, combine: Combine) -> Self {
-        Scatter { data, updates, combine }
+        Scatter { data, updates, combine, room: None }
     }
 
     /// The places are in terms of the updates' axes.
     pub(crate) fn at(self, graph: &mut Graph, places: &[Subscript]) -> Result<Tensor> {
-        let Scatter { data, updates, combine } = self;
+        let Scatter { data, updates, combine, room } = self;
         let ty = common_type([data, updates])?;
         let op = match combine {
             Combine::Mean => return self.mean(graph, places),
@@ -43,10 +45,13 @@ impl<'a> Scatter<'a> {
             Combine::Replace => None,
         };
         op.map(|op| check_type(ty, op)).transpose()?;
-        if updates.elements().is(0) {
+        if updates.elements().is(0) && room.is_none() {
             return Ok(data.clone());
         }
-        let result = graph.variable_from(data)?;
+        let result = match room {
+            Some((axis, extent)) => graph.variable_with_room(data, axis, extent)?,
+            None => graph.variable_from(data)?,
+        };
         let new = graph.load_each(updates);
         let value = op.map_or(new.clone(), |op| {
             Expr::apply(op, [fetch(&result.0, places.to_vec()), new].map(|each| each.cast(ty.computed()))).cast(ty)
@@ -104,7 +109,8 @@ impl<'a> Scatter<'a> {
         let mut shape = data.shape.clone();
         shape[axis] = updates.expect_rank(data.rank(), "the updates")?.shape[axis].clone();
         require_updates(graph, updates, &shape)?;
-        graph.require_order(&shape[axis], &data.shape[axis], "the updates reach past the data")?;
+        let extent = self.room.map_or(&data.shape[axis], |(_, extent)| extent);
+        graph.require_order(&shape[axis], extent, "the updates reach past the data")?;
         let mut places: Vec<Subscript> = map::identity(data.rank()).into_iter().map(Subscript::from).collect();
         if let Some(starts) = starts {
             graph.require_equal(
@@ -113,8 +119,7 @@ impl<'a> Scatter<'a> {
                 "the batch sizes differ",
             )?;
             let found = position(graph, starts, map::identity(1))? + int64(Index::axis(axis));
-            places[axis] =
-                if circular { Expr::apply(Op::FloorMod, [found, int64(&data.shape[axis])]) } else { found }.into();
+            places[axis] = if circular { Expr::apply(Op::FloorMod, [found, int64(extent)]) } else { found }.into();
         }
         self.at(graph, &places)
     }

@@ -3,10 +3,10 @@
 //! Queries, keys and values have the axes batch, head, position and feature.
 
 use coco::index::map;
-use coco::{Expr, Index, Op, Result, Scalar, Type};
+use coco::{Dim, Expr, Index, Op, Result, Scalar, Type};
 
 use crate::elementwise::{self, check_type, common_type};
-use crate::graph::expr::{apply, at_most, both, choose, equal, less, number};
+use crate::graph::expr::{apply, at_most, both, choose, equal, int64, max, min, number};
 use crate::graph::subscript::at;
 use crate::graph::{Graph, Tensor};
 use crate::indexing::position;
@@ -126,7 +126,7 @@ impl Attention<'_> {
 
     /// The scores with minus infinity for the keys that do not count, unless there is no mask of any kind.
     fn masked(&self, graph: &mut Graph, scores: &Tensor) -> Result<Option<Tensor>> {
-        let (shape, key) = (&scores.shape, Expr::index(Index::axis(3)));
+        let (shape, key) = (&scores.shape, Expr::index(Index::axis(3)).cast(Type::I32));
         let (plain, mut seen) = (graph.read(scores, map::identity(4)), Vec::new());
         let mut score = plain.clone();
         if let Some(mask) = self.mask {
@@ -138,7 +138,8 @@ impl Attention<'_> {
             let element = mask.load_or(at, Scalar::lowest(mask.ty), short);
             if mask.ty == Type::Bool { seen.push(element) } else { score = score + element.cast(scores.ty) }
         }
-        let mut own = Expr::index(Index::axis(2) + &self.past);
+        // The first and the last key that a query sees.
+        let (mut own, mut last) = (Expr::index(Index::axis(2) + &self.past), None);
         if let Some(lengths) = self.lengths {
             let fault = "there is not one length for each item of the batch";
             graph.require_equal(&lengths.elements(), &shape[0], fault)?;
@@ -147,11 +148,14 @@ impl Attention<'_> {
                 Some(starts) => Expr::index(Index::axis(2)) + position(graph, starts, vec![Index::axis(0)])?,
                 None => Expr::index(Index::axis(2) - &shape[2]) + length.clone(),
             };
-            seen.push(less(&key, length));
+            last = Some(max(&length, int64(0)) - int64(1));
         }
-        for (reach, distance) in self.reach.iter().zip([own.clone() - key.clone(), key - own]) {
-            seen.extend(reach.map(|reach| at_most(distance, Expr::constant(reach))));
-        }
+        let [before, after] = self.reach.map(|reach| reach.map(|reach| int64(reach.min(2 * Dim::LIMIT))));
+        let last = last.into_iter().chain(after.map(|after| own.clone() + after)).reduce(|a, b| min(a, b));
+        // Vectors of 64-bit integers are slow to compare.
+        let narrow = |key: Expr| max(min(key, int64(Dim::LIMIT)), int64(-1)).cast(Type::I32);
+        seen.extend(before.map(|before| at_most(narrow(own - before), &key)));
+        seen.extend(last.map(|last| at_most(&key, narrow(last))));
         if let Some(seen) = seen.into_iter().reduce(both) {
             score = choose(seen, score, Expr::constant(Scalar::lowest(scores.ty)));
         }

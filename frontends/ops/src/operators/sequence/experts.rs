@@ -107,7 +107,7 @@ impl Layer {
         let [scale, zero] = [scales, &zeros].map(|all| own(all, std::slice::from_ref(&block)).cast(wide));
         let (place, total) = (block * &each + byte, Expr::acc(0, wide));
         let update = (0..codes.per_byte()).fold(total.clone(), |total, n| {
-            let code = codes.field(own(&codes.bytes, std::slice::from_ref(&place)), n).cast(wide);
+            let code = codes.field(own(&codes.bytes, std::slice::from_ref(&place)), n.into()).cast(wide);
             let value = graph.read(x, vec![row.clone(), &place * codes.per_byte() + n]);
             total + value * ((code - zero.clone()) * scale.clone())
         });

@@ -4,6 +4,8 @@ use coco::{Error, Index, Result, Scalar, Type};
 use ops::integer::convert;
 use ops::padding::Border;
 use ops::qdq::QParams;
+use ops::qdq::packed::Codes;
+use ops::qdq::packed_products::Matrix;
 use ops::{Granularity, Graph, Tensor, broadcast, elementwise, ensure, shape, slicing};
 
 use crate::file::numbers;
@@ -91,9 +93,41 @@ pub fn real(graph: &mut Graph, node: &Node, n: usize) -> Result<Tensor> {
     }
 }
 
+/// An operand's integers as the file packs them, if it is a dense constant matrix whose rows are whole bytes.
+fn codes(graph: &mut Graph, node: &Node, n: usize) -> Result<Option<Codes>> {
+    let (x, stated) = (node.input(n)?, node.operand(n)?);
+    let (data, shape) = (node.subgraph.file.data(stated)?, numbers(stated.shape()));
+    let is_dense = !data.is_empty() && stated.sparsity().traversal_order().is_empty() && !stated.is_variable();
+    let (Some(bits @ 2..), &[rows, depth], true) = (stated.packed_bits().map(i64::from), &shape[..], is_dense) else {
+        return Ok(None);
+    };
+    let bytes = (depth * bits % 8 == 0).then(|| graph.constant(Type::U8, &[rows, depth * bits / 8], data));
+    Ok(bytes.transpose()?.map(|bytes| Codes { bytes, bits, axis: 1, is_signed: x.ty.is_signed() }))
+}
+
+/// Such an operand as the weights of a product, if its rows are whole blocks of whole bytes.
+pub fn matrix(graph: &mut Graph, node: &Node, n: usize) -> Result<Option<Matrix>> {
+    let Some(codes) = codes(graph, node, n)?.filter(|codes| codes.is_signed) else { return Ok(None) };
+    let (mut own, shape) = (params(graph, node, n)?, numbers(node.operand(n)?.shape()));
+    match own.granularity {
+        Granularity::Blocks { size, .. } if shape[1] % size != 0 || size * codes.bits % 8 != 0 => return Ok(None),
+        Granularity::Blocks { .. } => {}
+        // Kernels for floats ignore the zero points of such weights.
+        Granularity::Axis(_) => own.zero = node.operand(n)?.scales_along(0).map(|_| None)?,
+    }
+    Matrix::new(graph, codes, [shape[0], shape[1]], &own).map(Some)
+}
+
 /// Only the rows that are looked up become floats.
 fn embedding(graph: &mut Graph, node: &Node) -> Result<Tensor> {
-    let (numbers, rows) = (node.input(0)?, lookup::rows(graph, node.input(1)?, node.input(0)?)?);
+    let (numbers, table) = (node.input(0)?, node.input(1)?);
+    let rows = match codes(graph, node, 1)? {
+        Some(codes) => {
+            let bytes = lookup::rows(graph, &codes.bytes, numbers)?;
+            Codes { bytes, ..codes }.unpack(graph, &table.shape[1], table.ty)?
+        }
+        None => lookup::rows(graph, table, numbers)?,
+    };
     if !node.result_type.is_float() {
         return Ok(rows);
     }

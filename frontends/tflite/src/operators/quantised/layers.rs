@@ -6,7 +6,7 @@ use ops::integer::convert::{self, Scaling};
 use ops::integer::hybrid::Rows;
 use ops::{Graph, Tensor, elementwise, ensure, shape};
 
-use super::conversion::real;
+use super::conversion::{matrix, real};
 use crate::node::{Node, One, Row};
 use crate::operators::fused_activation::{activated, fused};
 use crate::operators::hybrid_weights::signed;
@@ -139,6 +139,11 @@ impl Layer {
         let [input, weights, bias] = self.operands;
         let x = node.input(input)?;
         let mut rows = Rows::quantise(graph, x, &x.axes(&self.row)?, self.asymmetric)?;
+        if let Some(matrix) = matrix(graph, node, weights)?.filter(|_| self.kind == Kind::Dense) {
+            let sums = matrix.multiply_bytes(graph, &rows.codes, rows.zeros.as_ref())?;
+            let real = rows.dequantise(graph, &sums, &[1.0], node.optional(bias))?;
+            return fused(graph, real, self.activation);
+        }
         let (operands, scales) = if node.operand(weights)?.is_blocked() {
             // The scales change along the sum, so they go with the weights.
             ([elementwise::cast(graph, &rows.steps, Type::F32)?, real(graph, node, weights)?], vec![1.0])

@@ -1,7 +1,8 @@
 //! Finding attention among Evals: a product, a softmax along its rows, and a product of the result.
 
 use coco::expr::Form;
-use coco::{Eval, Expr, Function, Index, Op, Type, Uses};
+use coco::index::map;
+use coco::{BagId, Eval, Expr, Function, Index, Op, Type, Uses};
 use lowering::nest::{Chain, Tiling, bag_axis};
 
 /// The places of the six Evals in the chain.
@@ -18,8 +19,8 @@ const MOST_SCALE: f64 = 1e4;
 pub struct Attention {
     /// It has a cut for each axis that the Evals share, with one step in a tile.
     pub tiling: Tiling,
-    /// The cut along which the queries differ and the keys and values do not.
-    pub queries: usize,
+    /// The longest cut, if any, along which the queries differ and the keys and values do not.
+    pub queries: Option<usize>,
     /// The axis of the scores along the keys, and that of the weighted sum along the values' columns.
     pub key_axis: usize,
     pub column_axis: usize,
@@ -60,7 +61,8 @@ impl Attention {
         }
         let (evals, last) = (&chain.evals, chain.positions[WEIGHTED]);
         let is_steady = |&position: &usize| {
-            function.body[position].reads(function).iter().all(|&bag| !function[bag].role.is_mutable())
+            let changes = |&bag: &BagId| function[bag].role.is_mutable() && uses.written_between(bag, position, last);
+            !function.body[position].reads(function).iter().any(changes)
         };
         let is_plain = chain.positions.is_sorted()
             && chain.positions.iter().all(is_steady)
@@ -125,7 +127,7 @@ impl Attention {
         };
         let ranges = function.ranges();
         Some(Attention {
-            queries: (0..chain.shared.len()).filter(is_query).max_by_key(|&n| ranges.typical(chain.extent(n)))?,
+            queries: (0..chain.shared.len()).filter(is_query).max_by_key(|&n| ranges.typical(chain.extent(n))),
             tiling: chain.tiling(chain.shared.len(), None, chain.locals())?,
             key_axis,
             column_axis,
@@ -133,6 +135,29 @@ impl Attention {
             normalise,
             clears_nans: cleared.is_some(),
         })
+    }
+
+    /// The cut along which most steps in a row, up to `most`, share their keys and values, and how many do.
+    pub fn sharing(&self, function: &Function, most: i64) -> Option<(usize, i64)> {
+        let shares = |&(cut, count): &(usize, i64)| {
+            [(SCORES, 1), (WEIGHTED, 2)].into_iter().all(|(member, factor)| {
+                let (axis, mut extents) = (self.tiling.cuts[cut].axes[member], self.tiling.evals[member].axes());
+                let (mut axes, step) = (map::identity(extents.len()), extents.len());
+                (axes[axis], extents[axis]) = (Index::axis(axis) * count + Index::axis(step), &extents[axis] / count);
+                extents.push(count.into());
+                let ranges = function.ranges().with_axes(&extents);
+                let is_shared = |part: &&Expr| {
+                    let indices = part.as_load().map_or(Vec::new(), |load| function.coordinates(&load.access));
+                    let others =
+                        part.own_indices().into_iter().skip(part.as_load().map_or(0, |it| it.access.indices.len()));
+                    indices.iter().chain(others).all(|index| !ranges.simplify(&index.at(&axes)).uses_axis(step))
+                };
+                self.factors[factor].parts().iter().all(is_shared)
+            })
+        };
+        let counts = |(cut, extent): (usize, i64)| (2..=most).filter(move |n| extent % n == 0).map(move |n| (cut, n));
+        let fixed = self.tiling.cuts.iter().enumerate().filter_map(|(n, cut)| Some((n, cut.tiles.fixed()?)));
+        fixed.flat_map(counts).filter(shares).max_by_key(|&(_, count)| count)
     }
 }
 

@@ -12,6 +12,9 @@ use crate::reduction::{Reduction, reduce};
 pub struct Rows {
     /// The 8-bit values less their zero points, as `I32`.
     pub steps: Tensor,
+    /// The values themselves, and each row's zero point if they have any.
+    pub codes: Tensor,
+    pub zeros: Option<Tensor>,
     /// The size of each row's steps. The axes along a row have extent 1.
     pub scales: Tensor,
 }
@@ -36,7 +39,7 @@ impl Rows {
             let scales = graph.compute(&reach.shape, or_one(size.clone() / most.clone()))?;
             let gains = graph.compute(&reach.shape, most / or_one(size))?;
             let codes = combine(graph, &[x, &gains], |own| stored(own[0].clone() * own[1].clone(), -127))?;
-            return Ok(Rows { steps: elementwise::cast(graph, &codes, Type::I32)?, scales });
+            return Ok(Rows { steps: elementwise::cast(graph, &codes, Type::I32)?, codes, zeros: None, scales });
         }
         let [low, high] = [Op::Min, Op::Max].map(|op| reduce(graph, x, Reduction::Fold(op), axes, true));
         let (ends, zero) = ([low?, high?], Expr::number(Type::F64, 0.0));
@@ -51,7 +54,7 @@ impl Rows {
         })?;
         let steps =
             combine(graph, &[&codes, &zeros], |own| own[0].clone().cast(Type::I32) - own[1].clone().cast(Type::I32))?;
-        Ok(Rows { steps, scales })
+        Ok(Rows { steps, codes, zeros: Some(zeros), scales })
     }
 
     /// The real values of sums of products with weights, which have one scale or one for each position along the last

@@ -4,6 +4,7 @@
 //! operator that can use that reads the integers instead, and the passes remove the floats that nothing reads.
 
 pub mod packed;
+pub mod packed_products;
 mod quantise;
 mod rows;
 mod softmax;
