@@ -7,6 +7,7 @@ use std::thread;
 use bytes::Bytes;
 use coco::spec::Spec;
 use coco::{Error, ErrorKind, Module, Result};
+use memmap2::MmapOptions;
 use mim::World;
 use ops::Shapes;
 use phase::{Manager, Statistics};
@@ -144,7 +145,8 @@ fn link(
     let path = folder.path().join("library");
     let describe = |costs: &[llvm::Cost]| costed.get_or_init(|| report::with_costs(details.clone(), costs)).to_string();
     llvm::link(worlds, &llvm::Options { details: &describe, prefix, kind }, &path, progress)?;
-    Ok((source::map(&path)?, costed.into_inner().unwrap_or(details)))
+    // Written from pages that are mapped already, a file stays in the system's cache in huge pages.
+    Ok((source::map(&path, MmapOptions::new().populate())?, costed.into_inner().unwrap_or(details)))
 }
 
 /// Blames a stage that is no pass for its bugs, as the pass manager blames a pass.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use coco::{Error, ErrorKind, Module, Result};
-use memmap2::Mmap;
+use memmap2::MmapOptions;
 use ops::Shapes;
 use ops::metadata::Metadata;
 use serde_json::Value;
@@ -29,7 +29,7 @@ pub enum Format {
 
 impl Source {
     pub fn open(path: &Path) -> Result<Self> {
-        let bytes = map(path)?;
+        let bytes = map(path, &MmapOptions::new())?;
         let refusal = |what: &str| Err(Error::invalid(format!("{} is {what}", path.display())));
         // TFLite has a signature. ONNX has none, so the other files that have one are told apart first.
         let format = match foreign(&bytes) {
@@ -92,13 +92,13 @@ impl Source {
     }
 }
 
-pub(crate) fn map(path: &Path) -> Result<Bytes> {
+pub(crate) fn map(path: &Path, options: &MmapOptions) -> Result<Bytes> {
     // A pipe cannot be mapped, and reading gives the right error for what is no file at all.
     if !path.is_file() {
         return files::read(path).map(Bytes::from);
     }
     // SAFETY: the mapping is only read, and like any compiler this one relies on its source not changing meanwhile.
-    let mapping = File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
+    let mapping = File::open(path).and_then(|file| unsafe { options.map(&file) });
     mapping.map(Bytes::from_owner).map_err(|error| files::read_error(path, &error))
 }
 

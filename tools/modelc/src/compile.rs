@@ -133,6 +133,12 @@ fn summary(report: &Value) -> String {
                 lines.push((label, format!("{}: {}{shape}", text(&port["name"]), text(&port["type"]))));
             }
         }
+        for (key, label, verb) in [("in_place", "updates", "may have the buffer of"), ("carried", "carries", "becomes")] {
+            if let [first, others @ ..] = items(&entry[key]) {
+                let more = if others.is_empty() { String::new() } else { format!(", and so for {} more", others.len()) };
+                lines.push((label, format!("{} {verb} {}{more}", text(&first["output"]), text(&first["input"]))));
+            }
+        }
     }
     lines.extend(items(&report["targets"]).iter().map(|target| ("target", print::target(target))));
     lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));

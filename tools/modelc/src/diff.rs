@@ -89,6 +89,9 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     if run::is_library(path) {
         return Err(Error::usage(format!("{} is a library; give its model, and it after --library", path.display())));
     }
+    if !build.carry.is_empty() {
+        return Err(Error::usage("diff compares one run with the reference's, so it takes no --carry"));
+    }
     let (library, artifact) = match &arguments.library {
         Some(file) => (run::open(file, build)?, None),
         None => run::load(path, build)?,

@@ -9,12 +9,17 @@ use serde_json::Value;
 
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
 pub fn result(text: impl AsRef<[u8]>) -> Result<()> {
+    piece(text).map(drop)
+}
+
+/// As [`result`], and gives whether there is still a reader.
+pub fn piece(text: impl AsRef<[u8]>) -> Result<bool> {
     let mut output = io::stdout().lock();
     match output.write_all(text.as_ref()).and_then(|()| output.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Error::machine(format!("cannot write to standard output: {error}")))
         }
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 
@@ -33,7 +38,7 @@ pub fn name(text: &str) -> String {
 }
 
 /// Escapes every control character but those in `kept`.
-fn plain(text: &str, kept: &str) -> String {
+pub fn plain(text: &str, kept: &str) -> String {
     let mut plain = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control() && !kept.contains(c) { plain.extend(c.escape_default()) } else { plain.push(c) }

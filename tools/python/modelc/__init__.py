@@ -1,6 +1,7 @@
 """Compiles TFLite and ONNX models into native libraries, and runs those on NumPy arrays and DLPack tensors."""
 
 from ._flags import Flags
+from ._generate import Generation, generate
 from ._install import install
 from ._library import build, compile, dump, load
 from ._model import Entry, Model, Port, Quantisation
@@ -25,6 +26,7 @@ __all__ = [
     "Entry",
     "Error",
     "Flags",
+    "Generation",
     "InvalidModelError",
     "LoadError",
     "MachineError",
@@ -36,6 +38,7 @@ __all__ = [
     "build",
     "compile",
     "dump",
+    "generate",
     "install",
     "load",
 ]

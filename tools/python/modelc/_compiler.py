@@ -25,15 +25,20 @@ def run(*arguments: str | os.PathLike[str], bar: bool = False) -> str:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=subprocess.PIPE)
     except OSError as error:
         raise errors.MachineError(f"cannot run the compiler: {error}") from None
-    stderr = done.stderr.decode(errors="replace")
-    if done.returncode < 0:
-        raise errors.MachineError(f"the compiler was stopped by signal {-done.returncode}")
-    if done.returncode:
-        message = stderr.strip().removeprefix("error: ") or f"the compiler ended with status {done.returncode}"
-        raise _FAILURES.get(done.returncode, errors.CompilerError)(message)
-    if stderr:
-        sys.stderr.write(stderr)
+    check(done.returncode, done.stderr)
     return (done.stdout or b"").decode(errors="replace")
+
+
+def check(status: int, stderr: bytes) -> None:
+    """Raises the failure that the status stands for, or else passes the standard error on."""
+    text = stderr.decode(errors="replace")
+    if status < 0:
+        raise errors.MachineError(f"the compiler was stopped by signal {-status}")
+    if status:
+        message = text.strip().removeprefix("error: ") or f"the compiler ended with status {status}"
+        raise _FAILURES.get(status, errors.CompilerError)(message)
+    if text:
+        sys.stderr.write(text)
 
 
 def identity() -> bytes:

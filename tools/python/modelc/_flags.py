@@ -17,6 +17,7 @@ class Flags(TypedDict, total=False):
     data_layout: str | Sequence[str]
     shape: Shape | Mapping[str, Shape]
     dim: Mapping[str, int | tuple[int, int]]
+    carry: str | Sequence[str] | Mapping[str, str]
     numerics: Literal["standard", "exact", "relaxed"]
     optimise: Literal["speed", "size"]
     prefix: str
@@ -55,6 +56,8 @@ def _texts(keyword: str, value: Any) -> list[str]:
         return [f"{name}={_extents(shape)}" for name, shape in value.items()] if named else [_extents(value)]
     if keyword == "dim":
         return [f"{name}={_bounds(bounds)}" for name, bounds in value.items()]
+    if keyword == "carry" and isinstance(value, Mapping):
+        return [f"{output}={name}" for output, name in value.items()]
     return list(value)
 
 
