@@ -87,7 +87,16 @@ def cases() -> Iterator[Case]:
             yield family(Quantised(name), f"{family.__name__}_{name}")
     yield convolutions(Quantised(np.uint16), "convolutions_uint16")
     yield arithmetic(Quantised(np.int16), "arithmetic_int16")
-    yield from (open_dimensions(), dynamic(), transformer(), recurrent(), blocks(), microsoft_blocks(), *large_blocks())
+    yield from (
+        open_dimensions(),
+        dynamic(),
+        transformer(),
+        recurrent(),
+        blocks(),
+        microsoft_blocks(),
+        rounded_blocks(),
+        *large_blocks(),
+    )
     yield pruned()
 
 
@@ -330,6 +339,23 @@ def microsoft_blocks() -> Case:
         gather(g.bytes(7, 32), rows, g.weights(7, 2), g.bytes(7, 2), bits=8),
         *(node("MatMulBnb4", x, g.bytes(665), g.scales(42), K=70, N=19, block_size=32, quant_type=n) for n in (0, 1)),
     )
+
+
+def rounded_blocks() -> Case:
+    """Products that may round their activations to 8 bits, which here lose nothing: each block reaches 127 steps."""
+    g = Quantised()
+    least = np.where(np.arange(200) % 16 == 3, 127, -127).astype(np.float32)
+    x = g("Mul", g("Max", g("Round", g("Mul", g.input(2, "rows", 200), 20.0)), least), 1 / 64)
+    x = g("Min", x, 127 / 64)
+
+    def product(bits: int, size: int, has_zeros: bool) -> str:
+        blocks = -(-200 // size)
+        operands = [g.bytes(43, blocks, size * bits // 8), g.weights(43, blocks, scale=0.01)]
+        operands += [g.bytes(43, -(-blocks * bits // 8))] if has_zeros else []
+        return g.microsoft("MatMulNBits", x, *operands, K=200, N=43, bits=bits, block_size=size, accuracy_level=4)
+
+    kinds = [(4, 32, False), (4, 16, True), (4, 128, True), (8, 32, False), (8, 64, True), (2, 32, True)]
+    return g.case("rounded_blocks", *(product(*kind) for kind in kinds), runs=[[(2, rows, 200)] for rows in (7, 1)])
 
 
 def large_blocks() -> Iterator[Case]:

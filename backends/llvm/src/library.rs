@@ -80,8 +80,8 @@ fn link_variants(
         let details = (options.details)(&(0..variants.len()).map(cost).collect::<Vec<_>>());
         Ok([kernels.concat(), vec![tables?, data(tables::details(&details))?]].concat())
     };
-    let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &section));
-    inputs?.link(&objects?, options.kind, options.prefix, out)
+    let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &section, options.kind));
+    inputs?.link(&objects?, options.prefix, out)
 }
 
 /// The size of the objects' code and constants.

@@ -34,18 +34,19 @@ const SHARED_FLAGS: [&str; 6] =
     ["-shared", "-zdefs", "-znow", "--eh-frame-hdr", "--hash-style=gnu", "-zseparate-loadable-segments"];
 
 /// A temporary folder of the linker's inputs.
-pub struct Inputs(TempDir);
+pub struct Inputs<'a>(TempDir, &'a WeightSection<'a>, Kind);
 
-impl Inputs {
+impl<'a> Inputs<'a> {
     /// Writes all the inputs that need no LLVM.
-    pub fn prepare(platform: &Platform, section: &WeightSection) -> Result<Self> {
-        let inputs = Self(tempfile::Builder::new().prefix("modelc").tempdir().map_err(no_room)?);
+    pub fn prepare(platform: &Platform, section: &'a WeightSection, kind: Kind) -> Result<Self> {
+        let inputs = Self(tempfile::Builder::new().prefix("modelc").tempdir().map_err(no_room)?, section, kind);
         inputs.write("support.o", platform.support)?;
         inputs.write("libc.so", platform.libc)?;
         // With the weights last, no distance between code and data depends on their size.
-        let layout = format!("SECTIONS {{ {0} : {{ *({0}) }} }} INSERT AFTER .bss;", weights::SECTION);
+        let layout =
+            format!("SECTIONS {{ {0} : {{ *({0}) . += {1}; }} }} INSERT AFTER .bss;", weights::SECTION, section.bytes);
         inputs.write("layout.ld", layout.as_bytes())?;
-        section.write_object(platform, &inputs.0.path().join("weights.o")).map_err(no_room)?;
+        section.write_object(platform, &inputs.0.path().join("weights.o"), kind != Kind::Shared).map_err(no_room)?;
         Ok(inputs)
     }
 
@@ -53,8 +54,8 @@ impl Inputs {
         fs::write(self.0.path().join(name), bytes).map_err(no_room)
     }
 
-    pub fn link(self, objects: &[Vec<u8>], kind: Kind, prefix: &str, out: &Path) -> Result<()> {
-        let path = |name: &str| self.0.path().join(name);
+    pub fn link(self, objects: &[Vec<u8>], prefix: &str, out: &Path) -> Result<()> {
+        let (path, kind) = (|name: &str| self.0.path().join(name), self.2);
         // A script names the objects, which can be more than a command line holds.
         let names: Vec<_> = (0..objects.len()).map(|index| format!("{index}.o")).collect();
         names.iter().zip(objects).try_for_each(|(name, object)| self.write(name, object))?;
@@ -63,7 +64,12 @@ impl Inputs {
         if kind == Kind::Shared {
             arguments.extend(SHARED_FLAGS.map(OsString::from));
             arguments.extend([path("libc.so").into(), "-T".into(), path("layout.ld").into()]);
-            return self.link_into(&std::path::absolute(out).map_err(|error| cannot_write(out, error))?, arguments);
+            self.link_into(&std::path::absolute(out).map_err(|error| cannot_write(out, error))?, arguments)?;
+            return self
+                .1
+                .fill(out)
+                .map_err(|error| cannot_write(out, error))
+                .inspect_err(|_| _ = fs::remove_file(out));
         }
         arguments.extend(EXPORTS.map(|(name, ..)| format!("--undefined={prefix}_{name}").into()));
         arguments.push("--relocatable".into());
@@ -149,8 +155,9 @@ mod tests {
         let (platform, folder) = (&PLATFORMS[0], tempfile::tempdir().unwrap());
         let compile = |text: &&str| machine::compile(&platform.into(), text.to_string(), Form::Object).unwrap();
         let objects: Vec<_> = modules.iter().map(compile).collect();
-        let inputs = Inputs::prepare(platform, &WeightSection::of(&[])).unwrap();
-        let error = inputs.link(&objects, Kind::Shared, "modelc", &folder.path().join(out)).unwrap_err();
+        let section = WeightSection::of(&[]);
+        let inputs = Inputs::prepare(platform, &section, Kind::Shared).unwrap();
+        let error = inputs.link(&objects, "modelc", &folder.path().join(out)).unwrap_err();
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
         error
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use coco::Bag;
@@ -11,7 +12,7 @@ use mim::World;
 use mim::program::{Image, Program};
 use object::write::StreamingBuffer;
 use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
-use object::{Endianness, elf};
+use object::{Endianness, Object, ObjectSection, ReadCache, elf};
 
 use crate::platform::Platform;
 
@@ -29,7 +30,7 @@ pub struct WeightSection<'a> {
     parts: Vec<(usize, &'a [u8])>,
     /// For each variant, its initial state and its weights.
     pub placements: Vec<[Placement; 2]>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 /// Where one variant's weights or state lie in the section.
@@ -97,8 +98,18 @@ impl<'a> WeightSection<'a> {
         Placement { base: 0, moves, added_bytes: self.bytes - before }
     }
 
-    pub fn write_object(&self, platform: &Platform, path: &Path) -> io::Result<()> {
-        let bytes = self.bytes;
+    /// Writes the weights into a library that was linked with room for them.
+    pub fn fill(&self, library: &Path) -> io::Result<()> {
+        let file = File::options().read(true).write(true).open(library)?;
+        let cache = ReadCache::new(&file);
+        let place = object::File::parse(&cache).ok().and_then(|it| it.section_by_name(SECTION)?.file_range());
+        let (start, _) = place.ok_or_else(|| io::Error::other("the linker left no room for the weights"))?;
+        self.parts.iter().try_for_each(|(at, part)| file.write_all_at(part, start + *at as u64))
+    }
+
+    /// Unless it `is_filled`, the object only marks their place: a linker holds its input and its output at once.
+    pub fn write_object(&self, platform: &Platform, path: &Path, is_filled: bool) -> io::Result<()> {
+        let bytes = if is_filled { self.bytes } else { 1 };
         let mut buffer = StreamingBuffer::new(BufWriter::new(File::create(path)?));
         let mut writer = Writer::new(Endianness::Little, true, &mut buffer);
         writer.reserve_file_header();
@@ -122,7 +133,7 @@ impl<'a> WeightSection<'a> {
         let e_machine = platform.elf_machine;
         let header = FileHeader { os_abi: 0, abi_version: 0, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags: 0 };
         writer.write_file_header(&header).map_err(io::Error::other)?;
-        for (at, part) in &self.parts {
+        for (at, part) in self.parts.iter().filter(|_| is_filled) {
             writer.pad_until(start + at);
             writer.write(part);
         }

@@ -6,6 +6,11 @@ static const uint64_t SIGN = (uint64_t)1 << 63, UNIT = (uint64_t)1 << 52, INFINI
 /* What a masked load reads where its mask is false. */
 _Alignas(256) const char zeros[256] __asm__("support.zeros") = {0};
 
+/* Moves each of eight 16-bit numbers into the high half of a word. */
+#define HIGH(n) -1, -1, 2 * n, 2 * n + 1
+_Alignas(32) const int8_t high_halves[32] __asm__("support.high_halves") = {HIGH(0), HIGH(1), HIGH(2), HIGH(3),
+                                                                            HIGH(4), HIGH(5), HIGH(6), HIGH(7)};
+
 typedef union { double value; uint64_t bits; } Double;
 
 /* Gives the significand of a finite magnitude, and leaves its biased exponent. */

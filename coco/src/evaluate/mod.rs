@@ -56,6 +56,13 @@ pub fn run(function: &Function, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
 /// The contents of a bag of fixed shape after these instructions, which read only constants and what they write.
 /// Elements that they leave unwritten hold zero.
 pub fn fold(function: &Function, instrs: &[&Instr], bag: BagId) -> Result<Bytes> {
+    // Another shape of a constant keeps its bytes, which may be most of a model's.
+    if let [Instr { work: Work::Shuffle(shuffle), .. }] = instrs
+        && shuffle.is_reshape()
+        && let Some(data) = function[shuffle.from].constant()
+    {
+        return Ok(data.clone());
+    }
     let mut memory = Memory::new(function, Vec::new());
     instrs.iter().try_for_each(|instr| execute(instr, &mut memory))?;
     memory.check_lookups()?;

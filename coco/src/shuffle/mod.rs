@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 pub use piece::{Piece, Span};
 
 use crate::index::{Var, map};
-use crate::{BagId, Function, Index};
+use crate::{BagId, Function, Index, Ranges};
 
 /// Moves elements between two different bags of one type.
 ///
@@ -119,5 +119,13 @@ impl Shuffle {
         let piece = self.single()?;
         let covers = |(span, extent): (&Span, &Index)| span.start.is(0) && span.step == 1 && span.count == *extent;
         piece.spans.iter().zip(&self.into_shape).all(covers).then_some(&piece.source)
+    }
+
+    /// Whether every element keeps its row-major number.
+    pub fn is_reshape(&self) -> bool {
+        let (ranges, own) = (Ranges::default().with_axes(&self.into_shape), map::identity(self.into_shape.len()));
+        let keeps =
+            |source| ranges.equal(&map::flatten(source, &self.from_shape), &map::flatten(&own, &self.into_shape));
+        Index::product(&self.from_shape) == Index::product(&self.into_shape) && self.whole().is_some_and(keeps)
     }
 }

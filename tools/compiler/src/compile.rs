@@ -4,7 +4,6 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::thread;
 
-use bytes::Bytes;
 use coco::spec::Spec;
 use coco::{Error, ErrorKind, Module, Result};
 use memmap2::MmapOptions;
@@ -56,6 +55,14 @@ enum Lowered {
     Worlds(Vec<World>),
 }
 
+enum Product {
+    Dump(String),
+    /// A temporary folder with the file [`LIBRARY`].
+    Library(files::TempDir),
+}
+
+const LIBRARY: &str = "library";
+
 fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Result<Artifact> {
     let progress = |stage: &str, fraction| watch(Event::Progress { stage, fraction });
     let (specs, shapes, registry) = (target::specs(options)?, shapes(options)?, pipeline::registry(options.numerics));
@@ -86,24 +93,27 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
         details["source"]["entries"] = entries;
     }
     progress("machine code", PASSES_SHARE);
-    let (bytes, details) = stage("code generation", || match (&lowered, options.emit.library()) {
+    let (product, details) = stage("code generation", || match (&lowered, options.emit.library()) {
         (Lowered::Worlds(worlds), Some(kind)) => link(worlds, details, prefix, kind, &|done, all| {
             let fraction = PASSES_SHARE + (1.0 - PASSES_SHARE) * done as f64 / all as f64;
             progress(&format!("kernel {done} of {all}"), fraction);
         }),
-        _ => Ok((dump(&lowered, options.emit)?.into(), details)),
+        _ => Ok((Product::Dump(dump(&lowered, options.emit)?), details)),
     })?;
     let library = program.filter(|_| options.emit.library().is_some());
+    let (entries, header) = library.map(|program| (program.entries.clone(), llvm::header(program, prefix))).unzip();
+    let report = report::report(details, program, &statistics);
+    // The packed weights go before the library's pages come.
+    drop(lowered);
+    progress("writing", 1.0);
+    let bytes = match product {
+        Product::Dump(text) => text.into(),
+        // Written from pages that are mapped already, a file stays in the system's cache in huge pages.
+        Product::Library(folder) => source::map(&folder.path().join(LIBRARY), MmapOptions::new().populate())?,
+    };
     let sources = [path.into()].into_iter().chain(files).map(|file| std::path::absolute(&file).unwrap_or(file));
-    Ok(Artifact {
-        sources: sources.collect(),
-        emit: options.emit,
-        entries: library.map_or(Vec::new(), |program| program.entries.clone()),
-        bytes,
-        header: library.map(|program| llvm::header(program, prefix)),
-        report: report::report(details, program, &statistics),
-        statistics,
-    })
+    let (sources, entries) = (sources.collect(), entries.unwrap_or_default());
+    Ok(Artifact { sources, emit: options.emit, entries, bytes, header, report, statistics })
 }
 
 pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
@@ -133,20 +143,19 @@ fn dump(lowered: &Lowered, emit: Emit) -> Result<String> {
     }
 }
 
-/// The library's bytes, mapped from a file that is already removed, and its details with each variant's cost.
+/// The library, and its details with each variant's cost.
 fn link(
     worlds: &[World],
     details: Value,
     prefix: &str,
     kind: llvm::Kind,
     progress: &(dyn Fn(usize, usize) + Sync),
-) -> Result<(Bytes, Value)> {
+) -> Result<(Product, Value)> {
     let (folder, costed) = (files::temporary_folder()?, OnceLock::new());
-    let path = folder.path().join("library");
+    let path = folder.path().join(LIBRARY);
     let describe = |costs: &[llvm::Cost]| costed.get_or_init(|| report::with_costs(details.clone(), costs)).to_string();
     llvm::link(worlds, &llvm::Options { details: &describe, prefix, kind }, &path, progress)?;
-    // Written from pages that are mapped already, a file stays in the system's cache in huge pages.
-    Ok((source::map(&path, MmapOptions::new().populate())?, costed.into_inner().unwrap_or(details)))
+    Ok((Product::Library(folder), costed.into_inner().unwrap_or(details)))
 }
 
 /// Blames a stage that is no pass for its bugs, as the pass manager blames a pass.

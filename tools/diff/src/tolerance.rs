@@ -93,7 +93,8 @@ pub(crate) fn roundings(eval: &Eval) -> usize {
 fn is_quantised(function: &Function) -> bool {
     let stated = |object: &coco::Object| object.source.as_ref().is_some_and(|source| source.quantisation.is_some());
     let evals = || function.body.iter().flat_map(Instr::evals);
-    let multiplies_integers = evals().any(|eval| eval.factors().is_some_and(|[a, _]| a.ty() == Type::I32));
+    let multiplies_integers =
+        evals().any(|eval| eval.block_sum().is_some() || eval.factors().is_some_and(|[a, _]| a.ty() == Type::I32));
     function.objects.iter().any(|object| stated(object) && function[object.bag].constant().is_none())
         || multiplies_integers && evals().any(|eval| roundings(eval) > 0)
 }

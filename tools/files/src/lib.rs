@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use coco::{Error, Result};
 pub use output::{Output, check_output, is_stream, pause_writing, same, write};
-use tempfile::TempDir;
+pub use tempfile::TempDir;
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).map_err(|error| read_error(path, &error))

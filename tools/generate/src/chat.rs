@@ -19,8 +19,12 @@ pub fn render(template: &str, messages: &serde_json::Value, [bos_token, eos_toke
         jiff::fmt::strtime::format(format, &jiff::Zoned::now()).map_err(|error| failure(error.to_string()))
     });
     // These tags only mark the answers for training.
-    let template = template.replace(" endgeneration ", " endif ").replace("% generation ", "% if true ").replace("%- generation ", "%- if true ");
-    let rendered = environment.render_str(&template, context! { messages, bos_token, eos_token, add_generation_prompt => true });
+    let template = template
+        .replace(" endgeneration ", " endif ")
+        .replace("% generation ", "% if true ")
+        .replace("%- generation ", "%- if true ");
+    let rendered =
+        environment.render_str(&template, context! { messages, bos_token, eos_token, add_generation_prompt => true });
     rendered.map_err(|error| Error::invalid(format!("the chat template failed: {error}; --raw leaves it out")))
 }
 

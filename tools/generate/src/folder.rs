@@ -10,7 +10,8 @@ use crate::{Prompt, Sampling, chat};
 
 const TOKENIZER: &str = "tokenizer.json";
 /// The names of a model that takes a cache, the likeliest first.
-const MODELS: [&str; 4] = ["model.onnx", "onnx/model.onnx", "decoder_with_past_model.onnx", "onnx/decoder_with_past_model.onnx"];
+const MODELS: [&str; 4] =
+    ["model.onnx", "onnx/model.onnx", "decoder_with_past_model.onnx", "onnx/decoder_with_past_model.onnx"];
 
 pub struct Folder {
     pub model: PathBuf,
@@ -44,13 +45,16 @@ impl Folder {
         let whole = std::path::absolute(&model).map_err(|error| files::read_error(&model, &error))?;
         // A repository on Hugging Face keeps its models in a folder of their own.
         let folder = whole.ancestors().skip(1).take(2).find(|folder| folder.join(TOKENIZER).is_file());
-        let folder = folder.ok_or_else(|| Error::usage(format!("there is no {TOKENIZER} beside {}", model.display())))?;
-        let unreadable = |error| Error::invalid(format!("{} is no tokenizer: {error}", folder.join(TOKENIZER).display()));
+        let folder =
+            folder.ok_or_else(|| Error::usage(format!("there is no {TOKENIZER} beside {}", model.display())))?;
+        let unreadable =
+            |error| Error::invalid(format!("{} is no tokenizer: {error}", folder.join(TOKENIZER).display()));
         let mut tokenizer: Tokenizer = files::read_text(&folder.join(TOKENIZER))?.parse().map_err(unreadable)?;
         tokenizer.with_padding(None).with_truncation(None).map_err(unreadable)?;
 
         let [genai, generation, model_settings, tokenizer_settings] =
-            ["genai_config", "generation_config", "config", "tokenizer_config"].map(|name| json(&folder.join(name).with_extension("json")));
+            ["genai_config", "generation_config", "config", "tokenizer_config"]
+                .map(|name| json(&folder.join(name).with_extension("json")));
         let (genai, tokenizer_settings, file) = (genai?, tokenizer_settings?, folder.join("chat_template.jinja"));
         let stated = &tokenizer_settings["chat_template"];
         let default = stated.as_array().into_iter().flatten().find(|each| each["name"] == "default");
@@ -70,7 +74,8 @@ impl Folder {
 
     /// The most tokens that the model reads, if that is stated.
     pub(crate) fn context(&self) -> Option<usize> {
-        let mut stated = ["context_length", "max_position_embeddings", "n_positions"].into_iter().flat_map(|key| self.stated(key));
+        let mut stated =
+            ["context_length", "max_position_embeddings", "n_positions"].into_iter().flat_map(|key| self.stated(key));
         stated.find_map(Value::as_u64).map(|count| count as usize)
     }
 
@@ -81,7 +86,8 @@ impl Folder {
     }
 
     pub(crate) fn stop_tokens(&self) -> Vec<u32> {
-        let lists = self.stated("eos_token_id").flat_map(|ids| ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice));
+        let lists =
+            self.stated("eos_token_id").flat_map(|ids| ids.as_array().map_or(std::slice::from_ref(ids), Vec::as_slice));
         let named = self.special("eos_token").and_then(|token| self.tokenizer.token_to_id(token));
         lists.filter_map(|id| id.as_u64()?.try_into().ok()).chain(named).collect()
     }
@@ -101,13 +107,16 @@ impl Folder {
     pub fn encode(&self, prompt: &Prompt) -> Result<Vec<u32>> {
         let encoded = match (prompt, &self.template) {
             (Prompt::Text(text), _) => self.tokenizer.encode(&text[..], true),
-            (Prompt::Messages(_), None) => return Err(Error::usage("the model has no chat template, so it takes only a prompt")),
+            (Prompt::Messages(_), None) => {
+                return Err(Error::usage("the model has no chat template, so it takes only a prompt"));
+            }
             (Prompt::Messages(messages), Some(template)) => {
                 let ends = ["bos_token", "eos_token"].map(|name| self.special(name).unwrap_or_default());
                 self.tokenizer.encode(chat::render(template, messages, ends)?, false)
             }
         };
-        let tokens = encoded.map_err(|error| Error::invalid(format!("the tokenizer failed: {error}")))?.get_ids().to_vec();
+        let tokens =
+            encoded.map_err(|error| Error::invalid(format!("the tokenizer failed: {error}")))?.get_ids().to_vec();
         if tokens.is_empty() { Err(Error::usage("the prompt has no tokens")) } else { Ok(tokens) }
     }
 }

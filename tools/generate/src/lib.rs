@@ -48,7 +48,12 @@ pub struct Outcome {
 }
 
 /// Calls `emit` with each new piece of the text, until that gives false.
-pub fn generate(folder: &Folder, network: &mut Network, request: &Request, mut emit: impl FnMut(&str) -> Result<bool>) -> Result<Outcome> {
+pub fn generate(
+    folder: &Folder,
+    network: &mut Network,
+    request: &Request,
+    mut emit: impl FnMut(&str) -> Result<bool>,
+) -> Result<Outcome> {
     let Request { prompt, sampling, .. } = request;
     // The last token is never read, so it needs no place in the context.
     let room = folder.context().map_or(Some(usize::MAX), |context| Some(context.checked_sub(prompt.len())? + 1));
@@ -74,7 +79,8 @@ pub fn generate(folder: &Folder, network: &mut Network, request: &Request, mut e
         }
         (logits, runs) = (network.read(&[token])?, runs + 1);
     };
-    let rates = (prompt.len() as f64 / prompt_seconds, (runs > 0).then(|| f64::from(runs) / start.elapsed().as_secs_f64()));
+    let rates =
+        (prompt.len() as f64 / prompt_seconds, (runs > 0).then(|| f64::from(runs) / start.elapsed().as_secs_f64()));
     emit(text.rest())?;
     Ok(Outcome { tokens, text: text.whole, ending, rates })
 }

@@ -50,7 +50,11 @@ impl Network {
             let input = Tensor::from_bytes(dtype, &[1, part.len()], &data).map_err(failure)?;
             let logits = self.session.run(&[input]).map_err(failure)?.swap_remove(self.logits);
             let ty = Type::from_code(logits.dtype().code()).ok_or_else(|| Error::bug("the logits have no type"))?;
-            let row = logits.bytes().rchunks(logits.shape()[logits.shape().len() - 1].max(1) * ty.bytes()).next().unwrap_or_default();
+            let row = logits
+                .bytes()
+                .rchunks(logits.shape()[logits.shape().len() - 1].max(1) * ty.bytes())
+                .next()
+                .unwrap_or_default();
             last = match ty {
                 Type::F32 => row.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
                 _ => row.chunks(ty.bytes()).map(|bytes| Scalar::read(ty, bytes).to_f64() as f32).collect(),

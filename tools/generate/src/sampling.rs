@@ -28,7 +28,8 @@ impl Sampling {
             return Err(Error::invalid("the model's logits are not finite"));
         }
         let least = (f64::from(top) - HOPELESS * self.temperature) as f32;
-        let mut tokens: Vec<(u32, f32)> = (0..).zip(logits.iter().copied()).filter(|(_, logit)| *logit >= least).collect();
+        let mut tokens: Vec<(u32, f32)> =
+            (0..).zip(logits.iter().copied()).filter(|(_, logit)| *logit >= least).collect();
         if self.temperature == 0.0 {
             return Ok(tokens[0].0);
         }

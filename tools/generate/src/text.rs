@@ -9,7 +9,8 @@ use tokenizers::{
 const CONTEXT: usize = 8;
 
 pub struct Text<'a> {
-    stream: DecodeStream<'a, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper, PostProcessorWrapper, DecoderWrapper>,
+    stream:
+        DecodeStream<'a, ModelWrapper, NormalizerWrapper, PreTokenizerWrapper, PostProcessorWrapper, DecoderWrapper>,
     stops: &'a [String],
     pub whole: String,
     /// The bytes that have been given out.
@@ -19,7 +20,8 @@ pub struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub fn new(tokenizer: &'a Tokenizer, prompt: &[u32], stops: &'a [String]) -> Result<Self> {
-        let mut text = Text { stream: tokenizer.decode_stream(true), stops, whole: String::new(), given: 0, is_stopped: false };
+        let mut text =
+            Text { stream: tokenizer.decode_stream(true), stops, whole: String::new(), given: 0, is_stopped: false };
         prompt[prompt.len().saturating_sub(CONTEXT)..].iter().try_for_each(|&token| text.decode(token).map(drop))?;
         Ok(text)
     }

@@ -73,7 +73,12 @@ impl<'a> Image<'a> {
         let mut description: serde_json::Map<_, _> = serde_json::from_str(&details).ok()?;
         let entries = [offset_of!(Model, entries), offset_of!(Model, entry_count)];
         description.insert("kind".into(), "library".into());
-        description.insert("entries".into(), self.items::<Entry>(at, entries, Self::entry)?);
+        let mut entries = self.items::<Entry>(at, entries, Self::entry)?;
+        let stated = description.get("entries").and_then(Value::as_array).into_iter().flatten();
+        for (entry, stated) in entries.as_array_mut()?.iter_mut().zip(stated) {
+            entry.as_object_mut()?.extend(stated.as_object()?.clone());
+        }
+        description.insert("entries".into(), entries);
         Some(description.into())
     }
 

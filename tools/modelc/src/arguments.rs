@@ -27,8 +27,8 @@ pub enum Verb {
     /// Runs a model or a compiled library on pictures, arrays or seeded values
     Run(Box<Run>),
     /// Streams a language model's text
-Generate(Box<crate::generate::Generate>),
-/// Compares a model's library with a reference, on the same inputs
+    Generate(Box<crate::generate::Generate>),
+    /// Compares a model's library with a reference, on the same inputs
     Diff(Box<crate::diff::Diff>),
     /// Describes a model or a compiled library, or draws a model's graph
     Inspect(Box<crate::inspect::Inspect>),

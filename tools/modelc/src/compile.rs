@@ -133,9 +133,11 @@ fn summary(report: &Value) -> String {
                 lines.push((label, format!("{}: {}{shape}", text(&port["name"]), text(&port["type"]))));
             }
         }
-        for (key, label, verb) in [("in_place", "updates", "may have the buffer of"), ("carried", "carries", "becomes")] {
+        for (key, label, verb) in [("in_place", "updates", "may have the buffer of"), ("carried", "carries", "becomes")]
+        {
             if let [first, others @ ..] = items(&entry[key]) {
-                let more = if others.is_empty() { String::new() } else { format!(", and so for {} more", others.len()) };
+                let more =
+                    if others.is_empty() { String::new() } else { format!(", and so for {} more", others.len()) };
                 lines.push((label, format!("{} {verb} {}{more}", text(&first["output"]), text(&first["input"]))));
             }
         }

@@ -37,7 +37,7 @@ fn perform(line: &CommandLine) -> Result<ExitCode> {
         Some(Verb::Run(arguments)) => run::main(arguments)?,
         Some(Verb::Diff(arguments)) => return diff::main(arguments).map(|agrees| u8::from(!agrees).into()),
         Some(Verb::Generate(arguments)) => generate::main(arguments)?,
-Some(Verb::Inspect(arguments)) => inspect::main(arguments)?,
+        Some(Verb::Inspect(arguments)) => inspect::main(arguments)?,
         Some(Verb::Bench(arguments)) => bench::main(arguments)?,
         Some(Verb::Ops(arguments)) => operators::main(arguments)?,
         Some(Verb::Targets(arguments)) => targets::main(arguments)?,

@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_long, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use libmimalloc_sys::{mi_option_arena_reserve, mi_option_purge_delay, mi_option_set, mi_register_error};
+use libmimalloc_sys::{mi_collect, mi_option_arena_reserve, mi_option_purge_delay, mi_option_set, mi_register_error};
 
 /// The passes make and drop many small blocks. glibc scatters those over its heap, so that each takes longer as the
 /// graph grows; mimalloc keeps them together.
@@ -23,6 +23,12 @@ static RESERVE_IN_SMALL_STEPS: extern "C" fn() = {
     }
     set
 };
+
+/// Returns freed pages now rather than in a second, by when a large library may have been read in beside them.
+pub fn return_freed_pages() {
+    // SAFETY: it takes a plain flag.
+    unsafe { mi_collect(true) };
+}
 
 /// Stops the delayed return of freed pages, which would hide a growth of resident memory that is being measured.
 pub fn keep_freed_pages() {

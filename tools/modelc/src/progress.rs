@@ -18,6 +18,9 @@ pub fn compile(model: &Path, options: &Options, stream: ProgressDrawTarget) -> R
             // Fixed points go back to earlier passes, and the bar does not.
             bar.set_position(bar.position().max((fraction * STEPS) as u64));
             bar.set_message(stage.to_owned());
+            if fraction >= 1.0 {
+                crate::memory::return_freed_pages();
+            }
         }
         Event::Dump(text) => bar.suspend(|| print::aside(text)),
         _ => {}

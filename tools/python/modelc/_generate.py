@@ -78,7 +78,9 @@ def _lines(model: Path, prompt: Prompt, arguments: list[str]) -> Generator[Any, 
         (folder / "prompt").write_bytes(text.encode())
         command = [str(_compiler.BINARY), "generate", str(model), f"{flag}={folder / 'prompt'}", "--json-lines"]
         try:
-            process = subprocess.Popen([*command, *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors)
+            process = subprocess.Popen(
+                [*command, *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+            )
         except OSError as error:
             raise MachineError(f"cannot run the compiler: {error}") from None
         with process:

@@ -197,6 +197,8 @@ impl<'a> Costs<'a> {
         };
         // Bytes are held while their fields are taken in turn, with a mask. A block's totals may wait on the stack.
         let bytes = if workload.fields > 1 { held + 1 } else { 0 };
+        // A single row's weights come straight from memory, unless they are widened.
+        let shared = shared + i64::from(rows == 1 && workload.fields == 1 && workload.widening_work > 0.0);
         rows * vectors * workload.accumulators + shared * held + bytes + temporaries <= workload.registers
     }
 

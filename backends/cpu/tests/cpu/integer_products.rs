@@ -9,7 +9,7 @@ use harness::{check_seeds, lower};
 use modelc_compiler::Options;
 
 /// Half of the values are the type's least or greatest, where a product that saturates would show.
-fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
+pub fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
     let (least, most) = ty.limits();
     let value = |_| [least, most, random.i128(least..=most), random.i128(least..=most)][random.usize(..4)] as f64;
     Tensor::from_f64(ty, shape, (0..shape.iter().product()).map(value))
@@ -61,7 +61,7 @@ fn convolution(seed: u64) -> (Function, Vec<Tensor>) {
 }
 
 /// This machine's instructions, with and without its dot products of bytes, in each width of vector.
-fn spec(seed: u64) -> Result<Spec> {
+pub fn spec(seed: u64) -> Result<Spec> {
     let spec = harness::spec("native");
     let kept = spec
         .features()

@@ -1,5 +1,6 @@
 //! The plans that the CPU's backend chooses, and the machine code that they become.
 
+mod block_products;
 mod integer_products;
 mod nests;
 mod spills;

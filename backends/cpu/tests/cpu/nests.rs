@@ -138,6 +138,9 @@ fn reduction(random: &mut Rng) -> Case {
 
 fn attention(random: &mut Rng) -> Case {
     let mut attention = Attention::random(random);
+    if random.u8(..3) == 0 {
+        attention.extents[2] = pick(random, &[1, 1, 3]);
+    }
     attention.clears_nans = random.u8(..4) == 0;
     // The model rounds its shares to 11 bits, and the nest does not.
     (attention.function(), attention.runs(random), if attention.ty == Type::F16 { 2e-3 } else { 1e-5 })
@@ -155,7 +158,8 @@ fn check_reductions(seeds: std::ops::Range<u64>) {
 }
 
 fn check_attentions(seeds: std::ops::Range<u64>) {
-    check(seeds, attention, &[|group| group.evals.iter().any(|eval| eval.condition.is_some())]);
+    let skips = |group: &Group| !group.loops.is_empty() && group.evals.iter().any(|eval| eval.condition.is_some());
+    check(seeds, attention, &[skips, |group| group.evals.iter().any(|eval| eval.is_fallback())]);
 }
 
 #[test]
@@ -169,8 +173,8 @@ fn reductions_are_blocked_split_and_versioned() {
 }
 
 #[test]
-fn attention_has_a_running_softmax_and_skips_hidden_blocks() {
-    check_attentions(0..24);
+fn attention_runs_through_its_blocks_or_splits_them_and_skips_hidden_ones() {
+    check_attentions(0..32);
 }
 
 #[test]
@@ -178,5 +182,5 @@ fn attention_has_a_running_softmax_and_skips_hidden_blocks() {
 fn many_more_nests_agree_with_the_evaluator() {
     check_chains(24..200);
     check_reductions(40..300);
-    check_attentions(24..200);
+    check_attentions(32..200);
 }

@@ -1,7 +1,8 @@
 //! How far the planner lets the weights grow, and how far kernels prefetch them.
 
-use coco::Function;
+use coco::evaluate::Tensor;
 use coco::spec::Key;
+use coco::{Function, Role};
 use modelc_compiler::Options;
 
 /// The bytes of weights in a library for this goal, over those in the model. It has three convolutions of this type.
@@ -30,8 +31,24 @@ fn winograd_at_most_doubles_the_weights_and_adds_2_mib() {
 
 #[test]
 fn optimising_for_size_never_grows_the_weights() {
-    assert!(growth("f16", "speed") >= 2.0);
     assert_eq!([growth("f32", "size"), growth("f16", "size")], [1.0; 2]);
+}
+
+#[test]
+fn large_weights_stay_narrow_and_those_that_bf16_holds_become_so() {
+    let bytes = |ty: &str, rows: i64, value: f32| {
+        let text = format!(
+            "input x: f32[{rows}, 512]  const w: {ty}[512, 256]  const scale: f32[256]  output y: f32[{rows}, 256]
+             eval y reduce [512] {{ acc0 = 0.0; acc0 <- acc0 + x[i0, i2] * cast.f32(w[i2, i1]); yield acc0 * scale[i1] }}"
+        );
+        let mut function: Function = text.parse().unwrap();
+        let values = (0..512 * 256).map(|n| f64::from(value) * f64::from(n % 7));
+        function.bags[1].role = Role::Constant(Tensor::from_f64(function.bags[1].ty, &[512, 256], values).data);
+        let (world, _) = harness::lower(&Options::default(), &function, harness::spec("x86-64-v3")).unwrap();
+        world.program.weights.bytes / (512 * 256)
+    };
+    assert_eq!([bytes("f16", 500, 0.1), bytes("bf16", 500, 0.1), bytes("i8", 500, 1.0)], [2, 2, 1]);
+    assert_eq!([bytes("f32", 1, 0.5), bytes("f32", 1, 0.1), bytes("f32", 500, 0.5)], [2, 4, 4]);
 }
 
 #[test]
@@ -44,7 +61,9 @@ fn prefetches_stay_within_the_weights_that_a_run_reads() {
         )
     };
     let text = format!("input x: f32[24, 256]\n{}", (0..3).map(product).collect::<String>());
-    let (world, _) = harness::lower(&Options::default(), &text.parse().unwrap(), harness::spec("x86-64-v3")).unwrap();
+    let options =
+        Options::default().pipeline(harness::default_pipeline(Default::default()).replace("fit-weights,", ""));
+    let (world, _) = harness::lower(&options, &text.parse().unwrap(), harness::spec("x86-64-v3")).unwrap();
     let is_clamped = |step: &mim::program::Step| {
         let text = world.kernels[step.kernel.0 as usize].to_string();
         assert!(text.contains("prefetch"), "{text}");

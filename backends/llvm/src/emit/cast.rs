@@ -5,7 +5,12 @@ use std::cmp::Ordering;
 use coco::Type;
 use coco::spec::{Architecture, Device, Spec};
 
+use mim::ValueType;
+
 use super::code::{Code, Ty, Value};
+
+/// The pattern of `vpshufb` in `support/math.c`. LLVM would turn a constant that it could see into several shuffles.
+pub const HIGH_HALVES: &str = "support.high_halves";
 
 impl Code {
     pub fn cast(&mut self, spec: &Spec, a: Value, to: Type) -> Value {
@@ -24,6 +29,7 @@ impl Code {
             }
             (Type::F16, Type::F32) => self.widen_f16(a),
             (Type::F32, Type::F16) => self.narrow_to_f16(a),
+            (Type::Bf16, Type::F32) if a.ty.lanes == 8 && spec.has_feature("avx2") => self.spread_bf16(a),
             (Type::Bf16, Type::F32) => {
                 let bits = self.convert("zext", a, Type::U32);
                 let bits = self.by("shl", bits, 16);
@@ -78,6 +84,16 @@ impl Code {
             result = self.select(is_nan, whole.int(0), result);
         }
         if to.bits() < 32 { self.convert("trunc", result, to) } else { result }
+    }
+
+    /// A broadcasting load and one shuffle. A widening load and a shift would take twice the slots from a product.
+    fn spread_bf16(&mut self, a: Value) -> Value {
+        let words = self.reinterpret(a, Type::U64);
+        let twice = self.name(format_args!("shufflevector {words}, {words}, <4 x i32> <i32 0, i32 1, i32 0, i32 1>"));
+        let bytes = self.reinterpret(Value { ty: ValueType { lanes: 4, ..words.ty }, name: twice }, Type::U8);
+        let pattern = self.value(bytes.ty, format_args!("load {}, ptr @{HIGH_HALVES}", Ty(bytes.ty)));
+        let spread = self.call("x86.avx2.pshuf.b", Type::U8, &[bytes, pattern]);
+        self.reinterpret(spread, Type::F32)
     }
 
     fn widen_f16(&mut self, a: Value) -> Value {

@@ -28,6 +28,7 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
 
     let code = &mut emitter.code;
     code.line(format_args!("@{ZEROS} = external hidden constant i8"));
+    code.line(format_args!("@{} = external hidden constant <32 x i8>", cast::HIGH_HALVES));
     code.line(format_args!("attributes #0 = {{ {} }}", machine::attributes(spec)));
     code.line(format_args!(
         "define hidden i32 @{symbol}(ptr %buffers, ptr %sizes, i64 %first, i64 %end, i64 %run) #0 {{"

@@ -129,11 +129,11 @@ impl<'a> Memory<'a> {
         let function = self.function;
         let mut scratch = sizes.builder.index(&Index::ZERO);
         let mut place = |&bag: &BagId| {
+            let bag = function.home(bag);
             let port = |ports: &[coco::Port]| {
                 ports.iter().position(|port| port.bag == bag).expect("the bag is a port's") as u32
             };
             let origin = sizes.builder.index(origins.get(&bag).unwrap_or(&Index::ZERO));
-            let bag = function.home(bag);
             let (region, offset) = match &function[bag].role {
                 Role::Input => (Region::Input(port(&function.inputs)), sizes.size(origin)),
                 Role::Output => (Region::Output(port(&function.outputs)), sizes.size(origin)),

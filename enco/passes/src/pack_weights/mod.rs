@@ -7,7 +7,7 @@ mod panels;
 use coco::expr::{Form, Load};
 use coco::index::{Var, map};
 use coco::spec::{Device, Spec};
-use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Op, Ranges, Result, Role, Type, Work};
+use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Op, Ranges, Result, Role, Type, Uses, Work};
 use phase::Context;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -46,13 +46,20 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         changed |= !waiting.is_empty();
         waiting.into_iter().for_each(|(eval, _)| packer.pack(function, eval, spec));
     }
-    let contents: Vec<Vec<u8>> = packer.packings.par_iter().map(|(_, packing)| packing.contents(function)).collect();
-    cx.count("packed-bytes", contents.iter().map(Vec::len).sum::<usize>());
-    for ((object, _), data) in packer.packings.into_iter().zip(contents) {
-        let bag = function[object].bag;
-        function[bag].role = Role::Constant(data.into());
-    }
     function.body = body;
+    // A source is freed as soon as its last packing is done with it.
+    let jobs: Vec<_> =
+        packer.packings.into_iter().map(|(object, it)| (function[object].bag, it.detach(function))).collect();
+    let uses = Uses::of(function);
+    for bag in function.bag_ids().filter(|&bag| uses.readers(bag).is_empty()) {
+        if function[bag].constant().is_some() {
+            function[bag].role = Role::Temporary;
+        }
+    }
+    let contents: Vec<_> =
+        jobs.into_par_iter().map(|(bag, (packing, sources))| (bag, packing.contents(&sources))).collect();
+    cx.count("packed-bytes", contents.iter().map(|(_, data)| data.len()).sum::<usize>());
+    contents.into_iter().for_each(|(bag, data)| function[bag].role = Role::Constant(data.into()));
     Ok(changed | eliminate_dead::compact(function))
 }
 

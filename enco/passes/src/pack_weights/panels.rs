@@ -5,13 +5,19 @@
 //! of its last element. Where one instruction takes several steps of the last axis, those lie innermost, and zeros
 //! fill the last word. Fields of a byte stay so, and a byte then holds those of consecutive words.
 
+use std::ops::Range;
+
 use coco::expr::{Field, Form, Load};
 use coco::index::{Var, map};
 use coco::spec::Spec;
 use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::element::{Element, Stored};
+
+/// A large constant is computed in parts of this size, so that the values on the way take little memory.
+const PART_BYTES: usize = 4 << 20;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Packing {
@@ -123,9 +129,38 @@ impl Packing {
         (start + least >= 0 && start + most < elements).then_some((start, tables))
     }
 
+    /// The same over a function that has only the constants that it reads.
+    pub fn detach(mut self, function: &Function) -> (Packing, Function) {
+        let mut own = Function::default();
+        self.expr = self.expr.rewrite(&mut |part| {
+            let Some(load) = part.as_load() else { return part };
+            let bag = own.add_bag(function.bag_of(load.access.object).clone());
+            let object = own.add_whole(bag);
+            own.load(object, function.coordinates(&load.access))
+        });
+        (self, own)
+    }
+
     pub fn contents(&self, function: &Function) -> Vec<u8> {
-        let count = (self.shape().iter().product::<i64>() * self.fields) as usize;
-        let mut data = self.values(function, &self.expr, count);
+        // Without panels, each step of the first axis stands for one, unless that is the axis of the words.
+        let (shape, outer) = (self.shape(), self.panel.map_or(self.axes.len().clamp(1, 2) - 1, |(at, _)| at + 1));
+        let bytes = shape[outer..].iter().product::<i64>() as usize * self.expr.ty().bytes();
+        let (mut data, count) =
+            (vec![0; shape[..outer].iter().product::<i64>() as usize * bytes], PART_BYTES.div_ceil(bytes.max(1)));
+        data.par_chunks_mut(count * bytes.max(1)).enumerate().for_each(|(n, part)| {
+            let panels = n * count..n * count + part.len() / bytes;
+            part.copy_from_slice(&self.part(
+                function,
+                &panels,
+                part.len() / self.expr.ty().bytes() * self.fields as usize,
+            ));
+        });
+        data
+    }
+
+    /// The bytes of these panels, which hold `count` values.
+    fn part(&self, function: &Function, panels: &Range<usize>, count: usize) -> Vec<u8> {
+        let mut data = self.values(function, &self.expr, panels, count);
         let row = self.panel.map_or(1, |(_, size)| size as usize) * self.steps as usize * self.expr.ty().bytes();
         if let (Some((_, length)), Some(_), 2..) = (self.axes.last(), self.panel, self.steps) {
             let word = self.steps as usize * self.expr.ty().bytes();
@@ -147,11 +182,10 @@ impl Packing {
     }
 
     /// The `count` values of a part of the expression, in the packed order.
-    fn values(&self, function: &Function, expr: &Expr, count: usize) -> Vec<u8> {
+    fn values(&self, function: &Function, expr: &Expr, panels: &Range<usize>, count: usize) -> Vec<u8> {
         if let Some(Field { byte, bits, index, .. }) = expr.as_field() {
-            let shifts =
-                self.gather(self.tables(index).expect("checked when the packing was made"), |shift| shift as u8);
-            let mut bytes = self.values(function, byte, count);
+            let shifts = self.gather(self.tables(index).expect("it is regular"), panels, |shift| shift as u8);
+            let mut bytes = self.values(function, byte, panels, count);
             let take = |byte: u8, shift: u8| byte.unbounded_shr(shift.into()) & ((1 << bits) - 1);
             bytes.iter_mut().zip(shifts).for_each(|(byte, shift)| *byte = take(*byte, shift));
             return bytes;
@@ -161,13 +195,13 @@ impl Packing {
             let data = match part.form() {
                 Form::Const(value) => value.bits().to_le_bytes()[..part.ty().bytes()].repeat(count),
                 Form::Load(load) => match part.ty().bytes() {
-                    1 => self.load::<1>(function, load),
-                    2 => self.load::<2>(function, load),
-                    4 => self.load::<4>(function, load),
-                    _ => self.load::<8>(function, load),
+                    1 => self.load::<1>(function, load, panels),
+                    2 => self.load::<2>(function, load, panels),
+                    4 => self.load::<4>(function, load, panels),
+                    _ => self.load::<8>(function, load, panels),
                 },
                 Form::Index(index) => {
-                    self.gather(self.tables(index).expect("it is regular"), i64::to_le_bytes).into_flattened()
+                    self.gather(self.tables(index).expect("it is regular"), panels, i64::to_le_bytes).into_flattened()
                 }
                 Form::Apply(op, operands) => {
                     let operands: Vec<_> = operands.iter().map(|each| (each.ty(), &values[each][..])).collect();
@@ -180,32 +214,39 @@ impl Packing {
         values.remove(expr).expect("an expression is one of its own parts")
     }
 
-    fn load<const BYTES: usize>(&self, function: &Function, load: &Load) -> Vec<u8> {
+    fn load<const BYTES: usize>(&self, function: &Function, load: &Load, panels: &Range<usize>) -> Vec<u8> {
         let data = function.bag_of(load.access.object).constant().expect("the expression is constant");
         let (source, _) = data.as_chunks::<BYTES>();
         let offsets = self.offsets(function, load).expect("checked when the packing was made");
-        self.gather(offsets, |offset| source[offset as usize]).into_flattened()
+        self.gather(offsets, panels, |offset| source[offset as usize]).into_flattened()
     }
 
     /// What `element` gives for each value of the index that has these tables, in the packed order.
-    fn gather<T>(&self, (start, mut tables): (i64, Vec<Vec<i64>>), element: impl Fn(i64) -> T) -> Vec<T> {
-        let (at, size) = self.panel.map_or((tables.len(), 1), |(at, size)| (at, size as usize));
-        let mut along = if at < tables.len() { tables.remove(at) } else { vec![0] };
+    fn gather<T>(
+        &self,
+        (start, mut tables): (i64, Vec<Vec<i64>>),
+        panels: &Range<usize>,
+        element: impl Fn(i64) -> T,
+    ) -> Vec<T> {
+        let (at, size) = self.panel.map_or((tables.len().clamp(1, 2) - 1, 1), |(at, size)| (at, size as usize));
+        let mut along = if self.panel.is_some() { tables.remove(at) } else { vec![0] };
         along.resize(along.len().next_multiple_of(size), along[along.len() - 1]);
         let steps = self.steps as usize;
         if let Some(last) = tables.last_mut() {
             last.resize(last.len().next_multiple_of(steps * self.fields as usize), last[0]);
         }
-        let (outer, inner) = (sums(&tables[..at]), sums(&tables[at..]));
-        let mut packed = Vec::with_capacity(outer.len() * along.len() * inner.len());
-        for base in outer {
-            for panel in along.chunks(size) {
-                for word in inner.chunks(steps) {
-                    let element = |place: &i64, step: &i64| element(start + base + step + place);
-                    match word {
-                        [step] => packed.extend(panel.iter().map(|place| element(place, step))),
-                        _ => panel.iter().for_each(|place| packed.extend(word.iter().map(|step| element(place, step)))),
-                    }
+        let (inner, across) = (sums(&tables[at..]), along.len() / size);
+        let mut packed = Vec::with_capacity(panels.len() * size * inner.len());
+        for number in panels.clone() {
+            let step =
+                |(base, rest): (i64, usize), table: &Vec<i64>| (base + table[rest % table.len()], rest / table.len());
+            let (base, _) = tables[..at].iter().rfold((start, number / across), step);
+            let panel = &along[number % across * size..][..size];
+            for word in inner.chunks(steps) {
+                let element = |place: &i64, step: &i64| element(base + step + place);
+                match word {
+                    [step] => packed.extend(panel.iter().map(|place| element(place, step))),
+                    _ => panel.iter().for_each(|place| packed.extend(word.iter().map(|step| element(place, step)))),
                 }
             }
         }

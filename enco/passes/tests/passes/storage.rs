@@ -266,3 +266,94 @@ fn a_table_that_data_looks_up_some_times_is_not_copied() {
         "#]],
     );
 }
+
+/// An update of row 1 in `v`, which starts as a copy of the first bag and ends in the second.
+fn update(from: &str, into: &str, between: &str) -> String {
+    format!(
+        "var v: f32[4]
+         copy {from} -> v
+         ordered eval v[1] over [1] = row[0]
+         {between}
+         copy v -> {into}"
+    )
+}
+
+#[test]
+fn a_variable_lies_in_the_ports_or_the_state_that_it_updates() {
+    let ports = "input x: f32[4]  input row: f32[1]  output y: f32[4]";
+    check(
+        "lower-copy, plan-memory",
+        &format!("{ports} {}", update("x", "y", "")),
+        expect![[r#"
+        func "f" {
+          input b0: f32[4] "x"
+          input b1: f32[1] "row"
+          output b2: f32[4] "y" over b0
+          var b3: f32[4] over b2
+          shuffle b0 -> b3 { [4] <- [i0] }
+          ordered
+          eval b3[1] over [1] = b1[0]
+          shuffle b3 -> b2 { [4] <- [i0] }
+        }
+    "#]],
+    );
+    let state = "input row: f32[1]  output y: f32[4]  state s: f32[4]";
+    check(
+        "lower-copy, plan-memory",
+        &format!("{state} {} eval y = s + v", update("s", "s", "")),
+        expect![[r#"
+        func "f" {
+          input b0: f32[1] "row"
+          output b1: f32[4] "y"
+          state b2: f32[4] = [0.125, -0.125, 0.0, 0.75]
+          var b3: f32[4] over b2
+          shuffle b2 -> b3 { [4] <- [i0] }
+          ordered
+          eval b3[1] over [1] = b0[0]
+          shuffle b3 -> b2 { [4] <- [i0] }
+          eval b1[i0] = b2[i0] + b3[i0]
+        }
+    "#]],
+    );
+}
+
+#[test]
+fn what_is_read_after_an_update_keeps_its_place() {
+    let ports = "input x: f32[4]  input row: f32[1]  output y: f32[4]  output z: f32[4]";
+    check(
+        "lower-copy, plan-memory",
+        &format!("{ports} {}", update("x", "y", "eval z = x - v")),
+        expect![[r#"
+        func "f" {
+          input b0: f32[4] "x"
+          input b1: f32[1] "row"
+          output b2: f32[4] "y"
+          output b3: f32[4] "z"
+          var b4: f32[4] over b2
+          shuffle b0 -> b4 { [4] <- [i0] }
+          ordered
+          eval b4[1] over [1] = b1[0]
+          eval b3[i0] = b0[i0] - b4[i0]
+          shuffle b4 -> b2 { [4] <- [i0] }
+        }
+    "#]],
+    );
+    let state = "input row: f32[1]  output z: f32[4]  state s: f32[4]";
+    check(
+        "lower-copy, plan-memory",
+        &format!("{state} {}", update("s", "s", "eval z = s - v")),
+        expect![[r#"
+        func "f" {
+          input b0: f32[1] "row"
+          output b1: f32[4] "z"
+          state b2: f32[4] = [0.125, -0.125, 0.0, 0.75]
+          var b3: f32[4] at 0
+          shuffle b2 -> b3 { [4] <- [i0] }
+          ordered
+          eval b3[1] over [1] = b0[0]
+          eval b1[i0] = b2[i0] - b3[i0]
+          shuffle b3 -> b2 { [4] <- [i0] }
+        }
+    "#]],
+    );
+}

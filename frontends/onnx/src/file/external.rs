@@ -10,34 +10,47 @@ use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 use coco::{Error, Result};
-use memmap2::Mmap;
+use memmap2::MmapOptions;
 use ops::ensure;
 use ops::limits::Budget;
 
 use super::proto::Pair;
+
+/// A tensor of so many bytes gets a mapping of its own, whose pages go once it is packed. The system limits their number.
+const LARGE_BYTES: usize = 256 << 10;
+const MOST_LARGE: usize = 8192;
 
 pub struct External<'a> {
     folder: Option<&'a Path>,
     model: &'a [u8],
     budget: &'a Budget,
     /// By their locations, and by their real paths: a file has many locations, and is mapped once.
-    files: RefCell<BTreeMap<String, Bytes>>,
+    files: RefCell<BTreeMap<String, (PathBuf, Bytes)>>,
     mapped: RefCell<BTreeMap<PathBuf, Bytes>>,
+    /// The large tensors, by their file, offset and length.
+    tensors: RefCell<BTreeMap<(PathBuf, usize, usize), Bytes>>,
 }
 
-fn map(path: &Path) -> io::Result<Bytes> {
+fn map(path: &Path, part: &MmapOptions) -> io::Result<Bytes> {
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a file"));
     }
     // SAFETY: the mapping is only read, and a model's files are not changed while it is compiled.
-    Ok(Bytes::from_owner(unsafe { Mmap::map(&File::open(path)?) }?))
+    Ok(Bytes::from_owner(unsafe { part.map(&File::open(path)?) }?))
 }
 
 impl<'a> External<'a> {
     pub fn new(folder: Option<&'a Path>, model: &'a [u8], budget: &'a Budget) -> Self {
         // The parent of a bare file name is empty.
         let folder = folder.map(|folder| if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
-        External { folder, model, budget, files: RefCell::default(), mapped: RefCell::default() }
+        External {
+            folder,
+            model,
+            budget,
+            files: RefCell::default(),
+            mapped: RefCell::default(),
+            tensors: RefCell::default(),
+        }
     }
 
     /// The bytes that a tensor's `external_data` names. `size` is their number where it gives no length.
@@ -48,10 +61,16 @@ impl<'a> External<'a> {
         };
         let location = entry("location").ok_or_else(|| Error::invalid("its external data has no location"))?;
         let (offset, length) = (number("offset", 0)?, number("length", size)?);
-        let file = self.file(location)?;
+        let (path, file) = self.file(location)?;
         let fits = offset.checked_add(length).is_some_and(|end| end <= file.len());
         ensure!(fits, "`{location}` is truncated: {length} bytes at offset {offset} lie past its end");
-        Ok(file.slice(offset..offset + length))
+        let mut tensors = self.tensors.borrow_mut();
+        let is_own = length >= LARGE_BYTES && tensors.len() < MOST_LARGE;
+        let tensor = tensors.entry((path, offset, length)).or_insert_with_key(|(path, ..)| {
+            let own = is_own.then(|| map(path, MmapOptions::new().offset(offset as u64).len(length)));
+            own.and_then(io::Result::ok).unwrap_or_else(|| file.slice(offset..offset + length))
+        });
+        Ok(tensor.clone())
     }
 
     /// The files that have been read.
@@ -59,7 +78,7 @@ impl<'a> External<'a> {
         self.files.borrow().keys().filter_map(|location| Some(self.folder?.join(location))).collect()
     }
 
-    fn file(&self, location: &str) -> Result<Bytes> {
+    fn file(&self, location: &str) -> Result<(PathBuf, Bytes)> {
         if let Some(file) = self.files.borrow().get(location) {
             return Ok(file.clone());
         }
@@ -78,16 +97,16 @@ impl<'a> External<'a> {
         let path = folder.join(location).canonicalize().map_err(unreadable)?;
         let inside = path.starts_with(folder.canonicalize().map_err(unreadable)?);
         ensure!(inside || self.real_folders(folder).any(|real| is_stored_with(&path, &real)), "{outside}");
-        let file = match self.mapped.borrow_mut().entry(path) {
+        let file = match self.mapped.borrow_mut().entry(path.clone()) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(new) => {
-                let file = map(new.key()).map_err(unreadable)?;
+                let file = map(new.key(), &MmapOptions::new()).map_err(unreadable)?;
                 self.budget.add_file(&file);
                 new.insert(file).clone()
             }
         };
-        self.files.borrow_mut().insert(location.into(), file.clone());
-        Ok(file)
+        self.files.borrow_mut().insert(location.into(), (path.clone(), file.clone()));
+        Ok((path, file))
     }
 
     /// The folders that the model leads through, if it is a link in this one: download caches link both files to one
@@ -99,7 +118,7 @@ impl<'a> External<'a> {
             .flatten()
             .map(|entry| entry.path())
             .filter(|path| path.is_symlink());
-        let models = links.filter(|link| map(link).is_ok_and(|bytes| bytes == self.model));
+        let models = links.filter(|link| map(link, &MmapOptions::new()).is_ok_and(|bytes| bytes == self.model));
         let next = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
         models.flat_map(move |link| successors(next(&link), next)).filter_map(|path| path.parent()?.canonicalize().ok())
     }

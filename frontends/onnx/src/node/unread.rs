@@ -27,7 +27,7 @@ const WITHOUT_EFFECT: &[(&str, &str)] = &[
     // They allow less precision than modelc keeps.
     ("Attention", "softmax_precision"),
     ("GroupNormalization Range", "stash_type"),
-    ("com.microsoft.MatMulNBits com.microsoft.QMoE", "accuracy_level"),
+    ("com.microsoft.QMoE", "accuracy_level"),
     // They are for training, or for floats of 8 bits, which are refused themselves.
     ("BatchNormalization", "momentum"),
     ("Dropout", "ratio seed 1"),

@@ -3,6 +3,7 @@
 mod dims;
 mod names;
 
+use coco::index::Var;
 use coco::{
     BagId, Carry, Constraint, Dim, Error, Eval, Expr, Function, Growth, Index, Instr, Module, Port, Relation, Result,
     Role, Uses, Work,
@@ -150,8 +151,15 @@ fn changing_axis(
     for (axis, (next, extent)) in from.shape.iter().zip(&into.shape).enumerate().filter(|(_, (_, it))| is_free(it)) {
         let (dim, value) = (dims_of(extent)[0], solved.apply(extent));
         let Dim { min, max, .. } = function.dims[dim];
-        match ranges.equal(&value, &solved.apply(next)) {
+        // What stays empty once it is cannot be a length. It broadcasts against an input's dimension.
+        let is_stuck = next.evaluate(&|var| if var == Var::Dim(dim) { 0 } else { 2 }) == 0;
+        let others = Vec::from_iter(dims_of(next).into_iter().filter(|&other| is_given(other)));
+        match ranges.equal(&value, &solved.apply(next)) || is_stuck {
             true if !is_free(&value) => _ = values.0.insert(dim, value),
+            true if let [other] = others[..] => {
+                values.0.insert(dim, Index::dim(other));
+                require_equal(function, next, extent, format!("`{}` changes its shape", name(function, input)));
+            }
             true if max < Dim::LIMIT => _ = values.0.insert(dim, max.into()),
             true => return Err(format!("nothing gives the input's dimension {axis}; set it with --shape or --dim")),
             false if min > 0 => return Err(format!("the input starts empty, but its dimension {axis} cannot be 0")),

@@ -17,10 +17,15 @@ fn has_weights(case: &&Case) -> bool {
         .any(|part| case.name.contains(part))
 }
 
+/// It has no `f16` weights: unlike a processor, qemu flushes the denormal ones as it widens them.
+fn real_model() -> Case {
+    real("ppocr_cls", &[&[&[1, 3, 48, 192]]])
+}
+
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn a_later_variant_reads_the_weights_of_an_earlier_one() {
-    let (case, specs) = (real("face_detect_f16", &[&[]]), modelc_compiler::target_specs("x86-64").unwrap());
+    let (case, specs) = (real_model(), modelc_compiler::target_specs("x86-64").unwrap());
     let artifact = build(&case, &Options::default().data_layout(&specs[0]).data_layout(&specs[3])).unwrap();
     let report: serde_json::Value = serde_json::from_str(artifact.report()).unwrap();
     let [first, later] = [0, 1].map(|place| &report["targets"][place]);
@@ -44,7 +49,7 @@ fn common_panels_are_right_on_this_machine() {
 #[ignore = "runs hundreds of libraries under qemu"]
 fn one_library_is_right_on_every_level() {
     for (target, architecture, processors) in FAMILIES {
-        let (options, real) = (Options::default().target(target), real("face_detect_f16", &[&[]]));
+        let (options, real) = (Options::default().target(target), real_model());
         let standard = CASES.iter().chain(&*STANDARD).filter(has_weights).chain([&real]);
         emulate_each(architecture, &processors, &options, standard);
         // The reference's bits on each are the same bits on all.

@@ -30,7 +30,9 @@ fn store(path: &Path, key: &str, library: &[u8]) -> Result<()> {
     let folder = path.parent().expect("it is in the cache");
     let others = fs::create_dir_all(folder).and_then(|()| fs::read_dir(folder));
     let others = others.map_err(|error| Error::machine(format!("cannot write {}: {error}", folder.display())))?;
-    let stale = others.flatten().filter(|other| other.file_name().as_encoded_bytes().starts_with(key.as_bytes()) && other.path() != path);
+    let stale = others
+        .flatten()
+        .filter(|other| other.file_name().as_encoded_bytes().starts_with(key.as_bytes()) && other.path() != path);
     stale.for_each(|other| _ = fs::remove_file(other.path()));
     files::write(&[Output::plain(path, library)])
 }
@@ -38,9 +40,15 @@ fn store(path: &Path, key: &str, library: &[u8]) -> Result<()> {
 /// Loads the model's library, which is compiled on first use.
 pub fn load(model: &Path, build: &Build) -> Result<Library> {
     let folder = env::var_os("MODELC_CACHE").filter(|it| !it.is_empty()).map(PathBuf::from);
-    let Some(folder) = folder.or_else(|| Some(dirs::cache_dir()?.join("modelc"))) else { return Ok(run::load(model, build)?.0) };
-    let (options, whole) = (build.options()?, fs::canonicalize(model).map_err(|error| files::read_error(model, &error))?);
-    let (key, before) = (hash((whole, Vec::from_iter(stages::specs(&options)?.iter().map(ToString::to_string)), options)), stamp(model)?);
+    let Some(folder) = folder.or_else(|| Some(dirs::cache_dir()?.join("modelc"))) else {
+        return Ok(run::load(model, build)?.0);
+    };
+    let (options, whole) =
+        (build.options()?, fs::canonicalize(model).map_err(|error| files::read_error(model, &error))?);
+    let (key, before) = (
+        hash((whole, Vec::from_iter(stages::specs(&options)?.iter().map(ToString::to_string)), options)),
+        stamp(model)?,
+    );
     let path = folder.join("generate").join(format!("{key}-{before}.so"));
     if let (Ok(library), false) = (run::open(&path, build), build.stats || !build.print_after.is_empty()) {
         return Ok(library);
@@ -50,8 +58,12 @@ pub fn load(model: &Path, build: &Build) -> Result<Library> {
     if build.stats {
         print::aside(&artifact.statistics().to_string());
     }
-    if stamp(model)? == before && let Err(error) = store(&path, &key, artifact.bytes()) {
-        print::aside(&format!("warning: {error}, so the next start compiles again; name another folder with MODELC_CACHE\n"));
+    if stamp(model)? == before
+        && let Err(error) = store(&path, &key, artifact.bytes())
+    {
+        print::aside(&format!(
+            "warning: {error}, so the next start compiles again; name another folder with MODELC_CACHE\n"
+        ));
     }
     Ok(library)
 }

@@ -77,7 +77,13 @@ fn chance(text: &str) -> Result<f64, &'static str> {
 fn messages(path: &Path) -> Result<Value> {
     let is_message = |each: &Value| each["role"].is_string() && each.get("content").is_some();
     let messages = serde_json::from_str::<Value>(&files::read_text(path)?).map_err(|error| error.to_string());
-    let listed = |all: Value| if all.as_array().is_some_and(|all| all.iter().all(is_message)) { Ok(all) } else { Err("it holds something else".into()) };
+    let listed = |all: Value| {
+        if all.as_array().is_some_and(|all| all.iter().all(is_message)) {
+            Ok(all)
+        } else {
+            Err("it holds something else".into())
+        }
+    };
     messages.and_then(listed).map_err(|fault| {
         Error::usage(format!("{} is no JSON list of objects with a role and a content: {fault}", path.display()))
     })
@@ -115,7 +121,9 @@ impl Generate {
             build.carry.push("all".into());
             cache::load(model, &build)?
         };
-        Network::new(library.session(&Options::default().threads(self.threads.unwrap_or(0) as usize)).map_err(from_runtime)?)
+        Network::new(
+            library.session(&Options::default().threads(self.threads.unwrap_or(0) as usize)).map_err(from_runtime)?,
+        )
     }
 }
 

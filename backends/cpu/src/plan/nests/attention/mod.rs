@@ -44,8 +44,8 @@ pub fn nests(function: &mut Function, uses: &Uses, spec: &Spec) -> Vec<Nest> {
             works.extend(running::write(function, &attention, (cut, lanes), is_many.clone(), fitting));
         }
         if fewest < least {
-            let is_few = is_many.map(|is_many| Index::ONE - is_many);
-            works.extend(split::write(function, &attention, is_few, fitting.min(MOST_MASKED)));
+            let few = is_many.map(|is_many| (Index::ONE - is_many, least - 1));
+            works.extend(split::write(function, &attention, few, fitting.min(MOST_MASKED)));
         }
         nests.push(Nest { replaces: tiling.positions.clone(), works });
     }

@@ -13,13 +13,17 @@ use super::writer::{Writer, acc, exp, finite, larger, number};
 /// The most queries in a band. More would not fit one register tile.
 const MOST_SHARING: i64 = 16;
 
-pub fn write(function: &mut Function, attention: &Attention, test: Option<Index>, size: i64) -> Vec<Work> {
+/// A version has its test, and the most queries that pass it. A block has `size` keys.
+pub fn write(function: &mut Function, attention: &Attention, version: Option<(Index, i64)>, size: i64) -> Vec<Work> {
     let (along, band) = attention.sharing(function, MOST_SHARING).unzip();
     let band = band.unwrap_or(1);
     let step = |cut: usize| if Some(cut) == along { band } else { 1 };
     let mut tiles: Vec<Index> = attention.tiling.cuts.iter().enumerate().map(|(n, cut)| &cut.tiles / step(n)).collect();
     let origin = (0..tiles.len()).map(|n| Index::from(Var::Tile(n)) * step(n)).collect();
-    tiles.extend(test);
+    if let Some(((test, most), cut)) = version.zip(attention.queries) {
+        tiles[cut] = tiles[cut].lesser(most);
+        tiles.push(test);
+    }
     let (nester, before) = (Nester::new(function, tiles.clone()), Vec::new());
     let (queries, width) = (band.into(), band.into());
     let mut it = Writer { nester, attention, along, origin, band, queries, width, padded: None, before };

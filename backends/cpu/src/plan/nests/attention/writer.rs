@@ -231,6 +231,9 @@ impl<'a> Writer<'a> {
             // Without a scale, every share is a NaN or 0.
             sum = select(Op::Lt, [&number(0.0), &Expr::apply(Op::Abs, [scale])], sum, number(0.0));
         }
+        if self.nester.ranges().bounds(self.keys()).0 < 1 {
+            sum = select(Op::Lt, [&Expr::constant(0), &Expr::index(self.keys().clone())], sum, number(0.0));
+        }
         let axes = self.axes(WEIGHTED, &Index::axis(0), [(self.attention.column_axis, Index::axis(1))]);
         let [init, value] =
             [&weighted.accumulators[0].init, &weighted.value].map(|it| it.map_indices(&|index| index.at(&axes)));
