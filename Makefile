@@ -5,6 +5,8 @@ PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo pytho
 EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 BROWSER_PACKAGES := chromium
 TEST_PACKAGES := cmake
+SYSTEM_PACKAGES := wine wine64 gcc-mingw-w64-x86-64-win32 musl-tools
+LANGUAGE_PACKAGES := mono-mcs default-jdk-headless libjna-java
 OPENCV_PACKAGES := libgl1 libglib2.0-0
 CLANG_RUNTIMES := libclang-rt-22-dev
 STATIC_PACKAGES := liblld-22-dev
@@ -13,6 +15,7 @@ VENV := target/venv
 COUNT := 2000
 SEED := 0
 MINUTES := 20
+RELEASE_LINKER := -Clinker=$(abspath tools/release/link)
 RELEASE := modelc-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 STAGE := target/dist/$(RELEASE)
 COVERAGE := target/coverage
@@ -51,18 +54,20 @@ static: packages
 	mkdir -p target/static
 	llvm-strip-22 target/release/modelc -o target/static/modelc
 
-dist: packages $(VENV)/installed
+dist: packages target/glibc-2.28/sysroot
 	$(call install,$(STATIC_PACKAGES))
-	cargo build --locked --release --package modelc --features static
+	cargo rustc --locked --release --package modelc --bin modelc --features static -- '$(RELEASE_LINKER)'
 	rm -rf dist target/dist
 	install -Ds --strip-program llvm-strip-22 target/release/modelc $(STAGE)/bin/modelc
 	$(STAGE)/bin/modelc manual $(STAGE)/share/man/man1
 	$(call completions,bash,bash-completion/completions/modelc)
 	$(call completions,zsh,zsh/site-functions/_modelc)
 	$(call completions,fish,fish/vendor_completions.d/modelc.fish)
+	install -Dm644 -t $(STAGE)/share/cmake/modelc tools/cmake/*
 	install -Dm644 -t $(STAGE)/share/doc/modelc LICENSE README.md CHANGELOG.md
 	install -Dm644 -t $(STAGE)/share/doc/modelc/docs docs/*.md
-	MODELC_BINARY=$(abspath $(STAGE))/bin/modelc $(VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+	MODELC_BINARY=$(abspath $(STAGE))/bin/modelc $(VENV)/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist . \
+		--config-settings 'maturin.build-args=--compatibility manylinux_2_28 -- "$(RELEASE_LINKER)"'
 	tar --create --gzip --owner 0 --group 0 --file dist/$(RELEASE).tar.gz --directory target/dist $(RELEASE)
 
 gpu-bundle: static $(VENV)/installed
@@ -109,21 +114,22 @@ gpu-emulator:
 	install -D target/debug/libmodelc_gpu_emulator.so target/gpu-emulator/libcuda.so.1
 
 check: lint
-	$(call install,$(TEST_PACKAGES))
+	$(call install,$(TEST_PACKAGES) $(SYSTEM_PACKAGES))
 	cargo test --locked --quiet --workspace --lib --bins $(addprefix --test ,$(QUICK_TESTS)) -- --skip slow:: --skip nests::
 
 test-build: packages
 	$(BUILD_FOR_TESTS)
 
 test-packages: packages
-	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES))
+	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(SYSTEM_PACKAGES))
 
 test: test-build test-packages $(VENV)/installed
 	cargo test --locked --workspace
 	$(VENV)/bin/pytest --quiet -m 'not slow'
 
-test-full: dist $(VENV)/example-installed target/applications/installed
-	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(BROWSER_PACKAGES) $(CLANG_RUNTIMES) $(OPENCV_PACKAGES))
+test-full: dist test-packages $(VENV)/example-installed $(VENV)/zig-installed target/applications/installed
+test-full: target/glibc-2.17/sysroot
+	$(call install,$(LANGUAGE_PACKAGES) $(BROWSER_PACKAGES) $(CLANG_RUNTIMES) $(OPENCV_PACKAGES))
 	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace -- --include-ignored
 	$(VENV)/bin/pytest --quiet
@@ -137,12 +143,13 @@ lint: packages $(VENV)/installed
 	cd models && ../$(VENV)/bin/mypy .
 	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
 	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/testing/gpu-check tools/testing/planner
+	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/release
 	$(VENV)/bin/mypy --config-file models/pyproject.toml $(addprefix tools/python/,modelc backend bench)
 
 packages:
 	$(call install,$(PACKAGES))
 
-$(VENV)/installed: models/requirements.txt .ci/requirements.txt | packages
+$(VENV)/installed: models/requirements.txt .ci/requirements.txt tools/release/requirements.txt | packages
 	python3 -m venv $(VENV)
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
 	touch $@
@@ -150,6 +157,13 @@ $(VENV)/installed: models/requirements.txt .ci/requirements.txt | packages
 $(VENV)/example-installed: docs/examples/ray/requirements.txt $(VENV)/installed
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
+
+$(VENV)/zig-installed: tools/testing/zig-requirements.txt $(VENV)/installed
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+target/glibc-%/sysroot: | $(VENV)/installed
+	$(VENV)/bin/python tools/release/sysroot.py $* $(@D)
 
 target/applications/installed: tools/python/tests/applications/requirements.txt | packages
 	python3 -m venv $(@D)

@@ -12,7 +12,8 @@ use crate::{llvm_folder, run};
 
 const TARGETS: [&str; 3] = ["AArch64", "NVPTX", "X86"];
 /// What lld and inkwell need besides the targets.
-const COMPONENTS: [&str; 5] = ["dtlto", "executionengine", "lto", "option", "passes"];
+const COMPONENTS: [&str; 8] =
+    ["debuginfopdb", "dtlto", "executionengine", "libdriver", "lto", "option", "passes", "windowsdriver"];
 /// `llvm::cl::ResetAllOptionOccurrences()`, which lld calls in every link.
 const RESET_OPTIONS: &str = "_ZN4llvm2cl25ResetAllOptionOccurrencesEv";
 
@@ -25,19 +26,20 @@ pub fn link() {
         run(Command::new(prefix.join("bin/llvm-config")).args(arguments)).split_whitespace().map(Into::into).collect()
     };
 
-    let (driver, lld) = (folder.join("lld.o"), folder.join("liblldELF.a"));
+    let driver = folder.join("lld.o");
     let unused = config(&["--targets-built"]).into_iter().filter(|target| !TARGETS.contains(&target.as_str()));
     let unused: String = unused.map(|target| format!("LEAVE_OUT({target}) ")).collect();
-    let original = prefix.join("lib/liblldELF.a");
     run(Command::new("clang-22")
         .args(config(&["--cxxflags"]))
         .args(["-O2", "-fPIC", "-c", "static/lld.cpp", &format!("-DUNUSED_TARGETS={unused}"), "-o"])
         .arg(&driver));
-    run(Command::new(prefix.join("bin/llvm-objcopy"))
-        .arg(format!("--redefine-sym={RESET_OPTIONS}=modelc_keep_options"))
-        .args([&original, &lld]));
-
-    let mut files = vec![driver, lld, prefix.join("lib/liblldCommon.a")];
+    let mut files = vec![driver];
+    for name in ["liblldELF.a", "liblldCOFF.a", "liblldMachO.a", "liblldCommon.a"] {
+        run(Command::new(prefix.join("bin/llvm-objcopy"))
+            .arg(format!("--redefine-sym={RESET_OPTIONS}=modelc_keep_options"))
+            .args([prefix.join("lib").join(name), folder.join(name)]));
+        files.push(folder.join(name));
+    }
     let question = [&["--link-static", "--libfiles"][..], &TARGETS, &COMPONENTS].concat();
     files.extend(config(&question).into_iter().map(PathBuf::from));
     let quoted = |file: &Path| format!("\"{}\"\n", file.display());

@@ -1,10 +1,13 @@
-//! Prepares, for each architecture, what linking needs besides the model: the support code as one object, a stub of
-//! the C library, and the list of LLVM's processors with their features. It also translates the support code's tables
-//! into Rust.
+//! Prepares what linking needs besides the model: for each platform the support code as one object and stubs of the
+//! system's libraries, and for each architecture the list of LLVM's processors with their features. It also translates
+//! the support code's tables into Rust.
 
 #[cfg(feature = "static")]
 mod archives;
 mod bindings;
+mod support;
+#[path = "../src/system.rs"]
+mod system;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,26 +16,30 @@ use std::process::Command;
 
 struct Architecture {
     name: &'static str,
-    /// Which of the versions in a row of `libc.txt` is this architecture's.
-    column: usize,
     flags: &'static [&'static str],
+    elf_flags: &'static [&'static str],
     /// How clang's `target` attribute names a processor.
     processor_key: &'static str,
+    /// What `llvm-dlltool` calls it.
+    dll_machine: &'static str,
 }
 
+/// In the order of `INSTRUCTION_SETS`.
 const ARCHITECTURES: [Architecture; 2] = [
-    // This dialect of thread-local storage needs no function of the loader's.
     Architecture {
         name: "x86_64",
-        column: 1,
-        flags: &["-mtls-dialect=gnu2", "-fcf-protection=full"],
+        flags: &[],
+        // This dialect of thread-local storage needs no function of the loader's.
+        elf_flags: &["-mtls-dialect=gnu2", "-fcf-protection=full"],
         processor_key: "arch",
+        dll_machine: "i386:x86-64",
     },
     Architecture {
         name: "aarch64",
-        column: 2,
-        flags: &["-mno-outline-atomics", "-mbranch-protection=standard"],
+        flags: &["-mno-outline-atomics"],
+        elf_flags: &["-mbranch-protection=standard"],
         processor_key: "cpu",
+        dll_machine: "arm64",
     },
 ];
 
@@ -45,13 +52,8 @@ fn main() {
     }
     let out = PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
     fs::write(out.join("bindings.rs"), bindings::generate()).unwrap();
-    for architecture in &ARCHITECTURES {
-        let folder = out.join(architecture.name);
-        fs::create_dir_all(&folder).unwrap();
-        architecture.compile_support(&folder);
-        architecture.stub_libc(&folder);
-        architecture.list_processors(&folder);
-    }
+    fs::write(out.join("platforms.rs"), support::build_platforms(&out)).unwrap();
+    ARCHITECTURES.iter().for_each(|architecture| architecture.list_processors(&out));
     #[cfg(feature = "static")]
     archives::link();
 }
@@ -94,42 +96,6 @@ impl Architecture {
         command
     }
 
-    fn compile_support(&self, folder: &Path) {
-        let mut sources: Vec<_> = fs::read_dir("support").unwrap().map(|entry| entry.unwrap().path()).collect();
-        sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
-        sources.sort();
-        run(self
-            .clang()
-            .args(["-std=c17", "-O2", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-nostdlibinc", "-fPIC"])
-            .args(["-fvisibility=hidden", "-fno-stack-protector", "-ffp-contract=off", "-fno-addrsig"])
-            .arg("-fasynchronous-unwind-tables")
-            // The linker drops what a library does not use, such as the code for GPUs.
-            .args(["-ffunction-sections", "-fdata-sections"])
-            .args(self.flags)
-            .args(sources)
-            .args(["-r", "-nostdlib", "-fuse-ld=lld", "-o"])
-            .arg(folder.join("support.o")));
-    }
-
-    fn stub_libc(&self, folder: &Path) {
-        let (mut source, mut versions) = (String::new(), BTreeMap::<_, String>::new());
-        let table = fs::read_to_string("support/libc.txt").unwrap();
-        for row in table.lines().filter(|line| !line.starts_with('#')) {
-            let row: Vec<_> = row.split(' ').collect();
-            source += &format!("void {}(void) {{}}\n", row[0]);
-            *versions.entry(row[self.column]).or_default() += &format!("{}; ", row[0]);
-        }
-        let script: String =
-            versions.iter().map(|(version, names)| format!("GLIBC_{version} {{ {names}}};\n")).collect();
-        fs::write(folder.join("libc.c"), source).unwrap();
-        fs::write(folder.join("libc.map"), script).unwrap();
-        run(self
-            .clang()
-            .current_dir(folder)
-            .args(["-w", "-ffreestanding", "-fPIC", "-shared", "-nostdlib", "-fuse-ld=lld", "libc.c", "-o", "libc.so"])
-            .arg("-Wl,-soname=libc.so.6,--version-script=libc.map"));
-    }
-
     /// Writes a line for each processor: its name, a space and its features. LLVM's C interface cannot list these,
     /// but clang spells them out for a function that names a processor, and skips the names of 32-bit ones.
     fn list_processors(&self, folder: &Path) {
@@ -145,6 +111,6 @@ impl Architecture {
         };
         let rows: BTreeMap<_, _> = module.lines().filter_map(row).collect();
         let table: String = rows.iter().map(|(name, features)| format!("{name} {features}\n")).collect();
-        fs::write(folder.join("processors.txt"), table).unwrap();
+        fs::write(folder.join(self.name).with_extension("txt"), table).unwrap();
     }
 }

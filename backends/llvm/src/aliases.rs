@@ -2,24 +2,39 @@
 
 use coco::{Error, Result};
 
+use crate::system::{SYSTEMS, System};
+
 /// The target that each name of an architecture stands for.
 const ARCHITECTURES: [(&str, &[&str]); 3] =
     [("x86-64", &["x86_64", "amd64", "x64"]), ("aarch64", &["aarch64", "arm64"]), ("cuda", &["nvptx64"])];
 
-/// modelc's own name for a target. A triple of a system that no library runs on is an error, and any other name passes.
-pub fn canonical(name: &str) -> Result<String> {
+/// modelc's own name for a target, and the system if it is a triple. A triple of a system that no library runs on is an
+/// error, and any other name passes.
+pub fn canonical(name: &str) -> Result<(String, Option<&'static System>)> {
     let lower = name.to_ascii_lowercase().replace("x86-64", "x86_64").replace("x86_64_", "x86_64-");
     // Containers write `linux/arm64`.
-    let words: Vec<&str> = lower.strip_prefix("linux/").unwrap_or(&lower).split('-').collect();
+    let lower = lower.split_once('/').map_or(lower.clone(), |(system, rest)| format!("{rest}-{system}"));
+    let words: Vec<&str> = lower.split('-').collect();
     let Some(&(target, _)) = ARCHITECTURES.iter().find(|(_, names)| names.contains(&words[0])) else {
-        return Ok(name.to_ascii_lowercase());
+        return Ok((name.to_ascii_lowercase(), None));
     };
     match (target, &words[1..]) {
-        (_, []) | ("cuda", [_, "cuda"]) => Ok(target.into()),
-        (_, [level]) if level.starts_with('v') => Ok(format!("{target}-{level}")),
-        ("x86-64" | "aarch64", ["linux"] | ["linux", "gnu"] | [_, "linux"] | [_, "linux", "gnu"]) => Ok(target.into()),
-        _ => Err(Error::usage(format!("modelc writes no code for {name:?}; its libraries run on Linux with glibc"))),
+        (_, []) | ("cuda", [_, "cuda"]) => Ok((target.into(), None)),
+        (_, [level]) if level.starts_with('v') => Ok((format!("{target}-{level}"), None)),
+        (_, rest) => {
+            system_of(rest).filter(|_| target != "cuda").map(|it| (target.into(), Some(it))).ok_or_else(|| {
+                let systems = SYSTEMS.map(|system| system.name).join(", ");
+                Error::usage(format!("modelc writes no code for {name:?}; its libraries run on {systems}"))
+            })
+        }
     }
+}
+
+/// From the words after the architecture. They may start with a vendor, and have a release, as `android24` does.
+fn system_of(words: &[&str]) -> Option<&'static System> {
+    let plain = |text: &str| text.replace(|letter: char| letter.is_ascii_digit() || letter == '.', "");
+    let ends = [words, &words[1..]].map(|words| plain(&words.join("-")));
+    SYSTEMS.into_iter().find(|system| system.aliases.iter().any(|alias| ends.contains(&plain(alias))))
 }
 
 #[cfg(test)]
@@ -38,16 +53,26 @@ mod tests {
             ("cuda", "cuda nvptx64-nvidia-cuda"),
             ("cortex-a53", "Cortex-A53"),
         ] {
-            others.split(' ').for_each(|other| assert_eq!(canonical(other).as_deref(), Ok(own), "{other}"));
+            others.split(' ').for_each(|other| assert_eq!(canonical(other).unwrap().0, own, "{other}"));
         }
     }
 
     #[test]
-    fn another_systems_triple_never_passes_for_linux() {
-        let triples = "arm64-apple-darwin x86_64-pc-windows-gnu aarch64-linux-android x86_64-unknown-linux-musl \
-                       x86_64-unknown-linux-gnux32 aarch64-none-elf";
-        for triple in triples.split(' ') {
-            assert!(canonical(triple).unwrap_err().message.contains("Linux with glibc"), "{triple}");
+    fn a_triple_names_its_system_or_is_refused() {
+        for (system, triples) in [
+            ("linux", "linux/arm64 x86_64-unknown-linux-musl aarch64-alpine-linux-musl"),
+            ("windows", "x86_64-pc-windows-gnu x86_64-w64-mingw32 aarch64-pc-windows-msvc windows/amd64"),
+            ("macos", "arm64-apple-darwin23.1.0 x86_64-apple-macosx12.0"),
+            ("ios", "aarch64-apple-ios"),
+            ("ios-simulator", "aarch64-apple-ios-sim arm64-apple-ios17.0-simulator"),
+            ("android", "aarch64-linux-android x86_64-unknown-linux-android24"),
+        ] {
+            triples.split(' ').for_each(|it| assert_eq!(canonical(it).unwrap().1.unwrap().name, system, "{it}"));
+        }
+        for triple in
+            "x86_64-unknown-linux-gnux32 aarch64-none-elf aarch64-apple-ios-macabi x86_64-unknown-freebsd".split(' ')
+        {
+            assert!(canonical(triple).unwrap_err().message.contains("writes no code"), "{triple}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use coco::spec::{Key, Spec};
 use coco::{Error, Result};
 
-use crate::platform::Platform;
+use crate::instruction_set::InstructionSet;
 
 /// A word of feature bits: a register after CPUID, or an entry of the auxiliary vector.
 #[derive(Clone, Copy)]
@@ -79,10 +79,10 @@ pub fn capabilities(entry: impl Fn(u32) -> u64) -> String {
 }
 
 /// The features that a spec names. One that a library could not detect is an error.
-pub fn features_of(platform: &Platform, spec: &Spec) -> Result<Vec<Feature>> {
+pub fn features_of(instructions: &InstructionSet, spec: &Spec) -> Result<Vec<Feature>> {
     let find = |name| {
-        each(platform.features).find(|feature| feature.name == name).ok_or_else(|| {
-            let known: Vec<_> = each(platform.features).map(|feature| feature.name).collect();
+        each(instructions.features).find(|feature| feature.name == name).ok_or_else(|| {
+            let known: Vec<_> = each(instructions.features).map(|feature| feature.name).collect();
             Error::usage(format!("{} has {name:?}, which is none of {}", Key::Features, known.join(", ")))
         })
     };

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use coco::{Error, Result};
 use mim::World;
-use object::elf::SHF_ALLOC;
-use object::{Object, ObjectSection, SectionFlags};
+use object::{Object, ObjectSection, SectionKind};
 
 use crate::linker::{Inputs, Kind};
 use crate::machine::{self, Form};
@@ -20,11 +19,13 @@ pub struct Options<'a> {
     /// The exported symbols are `PREFIX_run` and so on.
     pub prefix: &'a str,
     pub kind: Kind,
+    /// The name by which programs look for a shared library. A DLL's is that of its file instead.
+    pub soname: Option<&'a str>,
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { details: &|_| "{}".into(), prefix: "modelc", kind: Kind::Shared }
+        Self { details: &|_| "{}".into(), prefix: "modelc", kind: Kind::Shared, soname: None }
     }
 }
 
@@ -58,14 +59,21 @@ fn link_variants(
     let variants =
         worlds.iter().enumerate().map(|(number, world)| Variant::new(number, world)).collect::<Result<Vec<_>>>()?;
     let platform = variants[0].platform;
-    if let Some(other) = variants.iter().find(|variant| variant.platform.architecture != platform.architecture) {
-        return Err(Error::usage(format!(
-            "one library cannot be for both {} and {}",
-            platform.name, other.platform.name
-        )));
+    if let Some(other) = variants.iter().find(|variant| variant.platform.triple() != platform.triple()) {
+        let [first, second] =
+            [platform, other.platform].map(|it| format!("{} on {}", it.instructions.name, it.system.title));
+        return Err(Error::usage(format!("one library cannot be for both {first} and {second}")));
     }
+    options.kind.check(platform.system)?;
     let total = variants.iter().map(|variant| variant.on_host.len() + variant.on_gpu.len()).sum();
     let (progress, section) = (Progress { done: 0.into(), total, report }, WeightSection::of(worlds));
+    // The code and the tables need some room too.
+    if let Some(most) = platform.system.most_gibibytes.filter(|most| section.bytes > (most << 30) - (64 << 20)) {
+        let (title, size) = (platform.system.title, section.bytes as f64 / f64::from(1 << 30));
+        return Err(Error::usage(format!(
+            "a library for {title} holds less than {most} GiB, and these weights take {size:.2}"
+        )));
+    }
     let data = |module| machine::compile(&platform.into(), module, Form::Object);
     let compile = || -> Result<_> {
         let modules = variants.iter().map(|variant| variant.ptx(&progress)).collect::<Result<Vec<_>>>()?;
@@ -80,15 +88,15 @@ fn link_variants(
         let details = (options.details)(&(0..variants.len()).map(cost).collect::<Vec<_>>());
         Ok([kernels.concat(), vec![tables?, data(tables::details(&details))?]].concat())
     };
-    let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &section, options.kind));
-    inputs?.link(&objects?, options.prefix, out)
+    let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &section, options));
+    inputs?.link(&objects?, out)
 }
 
 /// The size of the objects' code and constants.
 fn loaded_bytes(objects: &[Vec<u8>]) -> u64 {
-    let is_loaded = |flags| matches!(flags, SectionFlags::Elf { sh_flags } if sh_flags & u64::from(SHF_ALLOC) != 0);
+    let is_loaded = |kind| !matches!(kind, SectionKind::Metadata | SectionKind::OtherString | SectionKind::Other);
     let files = objects.iter().map(|bytes| object::File::parse(&bytes[..]).expect("LLVM wrote the object"));
-    files.map(|file| file.sections().filter(|it| is_loaded(it.flags())).map(|it| it.size()).sum::<u64>()).sum()
+    files.map(|file| file.sections().filter(|it| is_loaded(it.kind())).map(|it| it.size()).sum::<u64>()).sum()
 }
 
 /// The module of each kernel, after LLVM's passes.

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fmt::Display;
 use std::sync::Once;
 
-use coco::spec::{Architecture, Device, Spec};
+use coco::spec::{Device, Spec};
 use coco::{Error, Result};
 use inkwell::OptimizationLevel;
 use inkwell::attributes::{Attribute, AttributeLoc};
@@ -15,8 +15,9 @@ use inkwell::module::{FlagBehavior, Module};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetTriple};
 
-use crate::platform::{BranchProtection, PLATFORMS, Platform};
+use crate::platform::Platform;
 use crate::ptx;
+use crate::system::Format;
 
 /// Kernels arrive vectorised and unrolled, so LLVM only has to tidy them.
 const PASSES: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm))";
@@ -39,7 +40,8 @@ const SETTINGS: [&CStr; 8] = [
 
 /// What LLVM writes code for, unless a function's attributes say more.
 pub struct Machine {
-    architecture: Architecture,
+    /// `None` for a GPU.
+    platform: Option<&'static Platform>,
     processor: String,
     features: String,
 }
@@ -50,13 +52,13 @@ impl Machine {
             return Platform::of(spec).map(Machine::from);
         }
         let features = format!("+ptx{}", ptx::versions(spec)?.1);
-        Ok(Machine { architecture: Architecture::Nvptx64, processor: spec.processor().into(), features })
+        Ok(Machine { platform: None, processor: spec.processor().into(), features })
     }
 }
 
-impl From<&Platform> for Machine {
-    fn from(platform: &Platform) -> Machine {
-        Machine { architecture: platform.architecture, processor: platform.baseline.into(), features: String::new() }
+impl From<&'static Platform> for Machine {
+    fn from(platform: &'static Platform) -> Machine {
+        Machine { platform: Some(platform), processor: platform.instructions.baseline.into(), features: String::new() }
     }
 }
 
@@ -71,15 +73,15 @@ pub enum Form {
 pub fn attributes(spec: &Spec) -> String {
     let features: Vec<_> = spec.features().iter().map(|name| format!("+{name}")).collect();
     let (features, processor, bits) = (features.join(","), spec.processor(), spec.vector_bits());
-    let target = format!(r#""target-features"="{features}" "tune-cpu"="{processor}" "prefer-vector-width"="{bits}""#);
-    format!(r#"nounwind "probe-stack"="inline-asm" {target}"#)
+    format!(r#"nounwind "target-features"="{features}" "tune-cpu"="{processor}" "prefer-vector-width"="{bits}""#)
 }
 
 /// Each call has a context of its own, so any number may run at once.
 pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>> {
     static SET_UP: Once = Once::new();
     SET_UP.call_once(set_up);
-    let triple = TargetTriple::create(target.architecture.triple());
+    let triples = target.platform.map(|platform| platform.system.triples(platform.instructions.word));
+    let triple = TargetTriple::create(triples.as_ref().map_or(ptx::TRIPLE, |[_, versioned]| versioned));
     let (level, relocation) = (OptimizationLevel::Default, RelocMode::PIC);
     let machine = Target::from_triple(&triple)
         .map_err(llvm_error)?
@@ -95,8 +97,8 @@ pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>
     let source = MemoryBuffer::create_from_memory_range(&text.as_bytes()[..text.len() - 1], "model");
     let module = context.create_module_from_ir(source).map_err(llvm_error)?;
     module.set_triple(&triple);
-    if let Some(platform) = PLATFORMS.iter().find(|platform| platform.architecture == target.architecture) {
-        add_unwinding_and_protection(&context, &module, &platform.protection);
+    if let Some(platform) = target.platform {
+        add_unwinding_and_protection(&context, &module, platform);
     }
     module.verify().map_err(llvm_error)?;
     module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(llvm_error)?;
@@ -109,13 +111,22 @@ pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>
 }
 
 /// Lets profilers and crash reporters unwind from any instruction, and keeps the process's protection on.
-fn add_unwinding_and_protection<'a>(context: &'a Context, module: &Module<'a>, protection: &BranchProtection) {
+fn add_unwinding_and_protection<'a>(context: &'a Context, module: &Module<'a>, platform: &Platform) {
     const ASYNCHRONOUS: u64 = 2;
-    for flag in protection.flags {
+    // Windows has its stack probed by a call, and like Apple's systems follows the frame pointers.
+    const PROBES: (&str, &str) = ("probe-stack", "inline-asm");
+    const FRAMES: (&str, &str) = ("frame-pointer", "non-leaf");
+    let protection = &platform.instructions.protection;
+    let (flags, attributes) = match platform.system.format {
+        Format::Elf => (protection.flags, [protection.attributes, &[PROBES]].concat()),
+        Format::Coff => (&[][..], vec![FRAMES]),
+        Format::MachO(_) => (&[][..], vec![PROBES, FRAMES]),
+    };
+    for flag in flags {
         module.add_basic_value_flag(flag, FlagBehavior::Override, context.i32_type().const_int(1, false));
     }
     let unwinding = context.create_enum_attribute(Attribute::get_named_enum_kind_id("uwtable"), ASYNCHRONOUS);
-    let named = protection.attributes.iter().map(|(key, value)| context.create_string_attribute(key, value));
+    let named = attributes.iter().map(|(key, value)| context.create_string_attribute(key, value));
     for attribute in named.chain([unwinding]) {
         let defined = module.get_functions().filter(|function| function.count_basic_blocks() > 0);
         defined.for_each(|function| function.add_attribute(AttributeLoc::Function, attribute));

@@ -1,100 +1,63 @@
-//! All that differs between the architectures that libraries run on, as one row for each.
+//! A platform is an instruction set and a system, with the support code that the build has compiled for the pair.
 
-use coco::spec::{Architecture, Key, Spec};
+use coco::spec::{Key, Spec};
 use coco::{Error, Result};
-use object::elf;
 
-use crate::features::{self, Group};
+use crate::features;
+use crate::instruction_set::{INSTRUCTION_SETS, InstructionSet};
+use crate::system::{SYSTEMS, System};
 
 pub struct Platform {
-    pub architecture: Architecture,
-    /// As users know it.
-    pub name: &'static str,
-    /// LLVM's name for a processor with no extensions.
-    pub baseline: &'static str,
-    pub features: &'static [Group],
-    pub elf_machine: u16,
-    pub protection: BranchProtection,
+    pub instructions: &'static InstructionSet,
+    pub system: &'static System,
     /// The support code, as an object.
     pub support: &'static [u8],
-    /// A shared library with the C library's name and symbols, and none of its code.
-    pub libc: &'static [u8],
-    processors: &'static str,
+    /// What a linker takes in place of each of the system's libraries: its name and symbols, and none of its code.
+    pub stubs: &'static [&'static [u8]],
 }
 
-/// Control-flow protection: CET on x86-64, and BTI, PAC and GCS on AArch64. A process keeps it on only if every
-/// object that it loads has a note which says that it complies.
-pub struct BranchProtection {
-    /// What makes LLVM comply and write the note: flags of a module, and attributes of each function.
-    pub flags: &'static [&'static str],
-    pub attributes: &'static [(&'static str, &'static str)],
-    /// The type and the bits of the note's property.
-    pub property: [u32; 2],
-}
-
-macro_rules! built {
-    ($path:literal) => {
-        concat!(env!("OUT_DIR"), "/", $path)
-    };
-}
-
-pub static PLATFORMS: [Platform; 2] = [
-    Platform {
-        architecture: Architecture::X86_64,
-        name: "x86-64",
-        baseline: "x86-64",
-        features: features::X86_64,
-        elf_machine: elf::EM_X86_64,
-        protection: BranchProtection {
-            flags: &["cf-protection-branch", "cf-protection-return"],
-            attributes: &[],
-            property: [elf::GNU_PROPERTY_X86_FEATURE_1_AND, 0b11],
-        },
-        support: include_bytes!(built!("x86_64/support.o")),
-        libc: include_bytes!(built!("x86_64/libc.so")),
-        processors: include_str!(built!("x86_64/processors.txt")),
-    },
-    Platform {
-        architecture: Architecture::Aarch64,
-        name: "AArch64",
-        baseline: "generic",
-        features: features::AARCH64,
-        elf_machine: elf::EM_AARCH64,
-        protection: BranchProtection {
-            flags: &["branch-target-enforcement", "sign-return-address", "guarded-control-stack"],
-            attributes: &[
-                ("branch-target-enforcement", ""),
-                ("sign-return-address", "non-leaf"),
-                ("guarded-control-stack", ""),
-            ],
-            property: [elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND, 0b111],
-        },
-        support: include_bytes!(built!("aarch64/support.o")),
-        libc: include_bytes!(built!("aarch64/libc.so")),
-        processors: include_str!(built!("aarch64/processors.txt")),
-    },
-];
+// `PLATFORMS`, which lists every architecture of every system.
+include!(concat!(env!("OUT_DIR"), "/platforms.rs"));
 
 impl Platform {
     /// The platform of a spec that this crate can write code for.
     pub fn of(spec: &Spec) -> Result<&'static Platform> {
         spec.verify()?;
-        let platform = PLATFORMS.iter().find(|platform| spec.architecture() == Some(platform.architecture));
-        let platform =
-            platform.ok_or_else(|| Error::unsupported(format!("no code is written for {}", spec.triple())))?;
-        if !platform.knows(spec.processor()) {
-            let (key, name) = (Key::Processor, spec.processor());
-            return Err(Error::usage(format!("{key} is {name:?}, which is no {} processor of LLVM's", platform.name)));
+        let platform = PLATFORMS.iter().find(|platform| platform.triple() == spec.triple()).ok_or_else(|| {
+            let known = Vec::from_iter(PLATFORMS.iter().map(Platform::triple)).join(", ");
+            Error::usage(format!("{} is {:?}, which is none of {known}", Key::Triple, spec.triple()))
+        })?;
+        if !platform.instructions.knows(spec.processor()) {
+            let (key, name, title) = (Key::Processor, spec.processor(), platform.instructions.name);
+            return Err(Error::usage(format!("{key} is {name:?}, which is no {title} processor of LLVM's")));
         }
-        features::features_of(platform, spec).map(|_| platform)
+        features::features_of(platform.instructions, spec).map(|_| platform)
     }
 
-    pub fn knows(&self, processor: &str) -> bool {
-        processor == "generic" || self.processors().any(|(name, _)| name == processor)
+    /// As a spec has it.
+    pub fn triple(&self) -> String {
+        let [triple, _] = self.system.triples(self.instructions.word);
+        triple
+    }
+}
+
+impl System {
+    pub fn named(name: &str) -> Result<&'static System> {
+        SYSTEMS.into_iter().find(|system| system.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            Error::usage(format!("there is no system {name:?}, only {}", SYSTEMS.map(|system| system.name).join(", ")))
+        })
     }
 
-    /// LLVM's processors, each with a list of features such as `+avx,+avx2`.
-    pub fn processors(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
-        self.processors.lines().filter_map(|line| line.split_once(' '))
+    /// The one that a spec's code runs on, or for a GPU its host's.
+    pub fn of(spec: &Spec) -> Result<&'static System> {
+        Ok(Platform::of(&spec.combine_with(&spec.host())?)?.system)
+    }
+
+    /// The triple of a CPU's spec when its code runs on this system.
+    pub fn triple_for(&self, spec: &Spec) -> Result<String> {
+        let instructions = Platform::of(spec)?.instructions;
+        let own = PLATFORMS.iter().find(|it| it.system == self && it.instructions.word == instructions.word);
+        let refusal = || Error::usage(format!("{} does not run on {}", self.title, instructions.name));
+        own.map(Platform::triple).ok_or_else(refusal)
     }
 }

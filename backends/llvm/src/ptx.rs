@@ -5,6 +5,8 @@ use coco::{Error, Result};
 use mim::Kernel;
 use mim::program::KernelId;
 
+pub const TRIPLE: &str = "nvptx64-nvidia-cuda";
+
 /// Compute capability, version of PTX, and the multiprocessors that schedules are sized for. The version is the lowest
 /// that has the capability and the instructions that kernels use, so that older drivers accept the module.
 pub const GPUS: [(u32, u32, u64); 8] = [

@@ -2,11 +2,12 @@
 
 use std::fs;
 
-use coco::spec::{Architecture, Key, Spec, Value};
+use coco::spec::{Architecture, Device, Key, Spec, Value};
 use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
-use crate::platform::{PLATFORMS, Platform};
+use crate::instruction_set::{INSTRUCTION_SETS, InstructionSet};
+use crate::system::{LINUX, System};
 use crate::{aliases, features, ptx};
 
 /// A schedule for many multiprocessors loses little on a GPU with fewer, while one for few leaves a large GPU idle.
@@ -48,13 +49,29 @@ pub fn targets() -> Vec<(&'static str, &'static str)> {
 
 /// LLVM's names for the processors that can be targets, those of x86-64 first.
 pub fn processors() -> Vec<&'static str> {
-    let names = PLATFORMS.iter().flat_map(Platform::processors).map(|(name, _)| name);
+    let names = INSTRUCTION_SETS.iter().flat_map(InstructionSet::processors).map(|(name, _)| name);
     names.filter(|&name| !matches!(name, "x86-64" | "generic")).collect()
 }
 
-/// One complete spec for each variant of the library, the preferred first.
+/// One complete spec for each variant of the library, the preferred first. They are for Linux, unless the name is
+/// another system's triple.
 pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
-    let name = &*aliases::canonical(name)?;
+    let (name, system) = aliases::canonical(name)?;
+    let on_system = |spec: Spec| match system {
+        Some(system) => spec.clone().with(Key::Triple, system.triple_for(&spec)?.as_str()),
+        None => Ok(spec),
+    };
+    specs_on_linux(&name)?.into_iter().map(on_system).collect()
+}
+
+/// Succeeds unless the spec is a GPU's whose host has no driver.
+pub fn check_device(spec: &Spec) -> Result<()> {
+    let system = System::of(spec)?;
+    let is_possible = spec.device() == Device::Cpu || system.has_cuda;
+    is_possible.then_some(()).ok_or_else(|| Error::usage(format!("NVIDIA has no driver for {}", system.title)))
+}
+
+fn specs_on_linux(name: &str) -> Result<Vec<Spec>> {
     if name == "native" {
         return Ok(vec![native()?]);
     } else if let Some((_, levels)) = FAMILIES.iter().find(|family| family.0 == name) {
@@ -71,9 +88,9 @@ pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
 
 /// `None` unless LLVM knows the processor. `extra` is a list of further features.
 fn processor_spec(name: &str, extra: &str) -> Option<Result<Spec>> {
-    PLATFORMS.iter().find_map(|platform| {
-        let (_, features) = platform.processors().find(|row| row.0 == name)?;
-        Some(spec(platform, name, &format!("{features},{extra}"), typical_caches(platform, name, features)))
+    INSTRUCTION_SETS.iter().find_map(|instructions| {
+        let (_, features) = instructions.processors().find(|row| row.0 == name)?;
+        Some(spec(instructions, name, &format!("{features},{extra}"), typical_caches(instructions, name, features)))
     })
 }
 
@@ -96,7 +113,7 @@ fn gpu_spec(capability: u32, multiprocessors: u64) -> Result<Spec> {
         .with(Key::GlobalMemorySpace, 1)?
         .with(Key::SharedMemorySpace, 3)?
         .with(Key::Device, "cuda")?
-        .with(Key::Triple, Architecture::Nvptx64.triple())?
+        .with(Key::Triple, ptx::TRIPLE)?
         .with(Key::PointerBits, 64)?
         .with(Key::Processor, format!("sm_{capability}").as_str())?
         .with(Key::Multiprocessors, multiprocessors)?
@@ -109,10 +126,10 @@ fn lists(features: &str, name: &str) -> bool {
 }
 
 /// `offered` is a list of LLVM's, of which the spec keeps the features that kernels use.
-fn spec(platform: &Platform, processor: &str, offered: &str, caches: [u64; 3]) -> Result<Spec> {
+fn spec(instructions: &InstructionSet, processor: &str, offered: &str, caches: [u64; 3]) -> Result<Spec> {
     let has = |name| lists(offered, name);
-    let features = features::list(platform.features, |feature| has(feature.name));
-    let (vector_bits, registers) = match platform.architecture {
+    let features = features::list(instructions.features, |feature| has(feature.name));
+    let (vector_bits, registers) = match instructions.architecture {
         Architecture::X86_64 if has("avx512f") => (512, 32),
         Architecture::X86_64 if has("avx2") => (256, 16),
         Architecture::X86_64 => (128, 16),
@@ -122,7 +139,7 @@ fn spec(platform: &Platform, processor: &str, offered: &str, caches: [u64; 3]) -
         .with(Key::Endianness, "little")?
         .with(Key::StackAlignment, 128)?
         .with(Key::Device, "cpu")?
-        .with(Key::Triple, platform.architecture.triple())?
+        .with(Key::Triple, LINUX.triples(instructions.word)[0].as_str())?
         .with(Key::PointerBits, 64)?
         .with(Key::Processor, processor)?
         .with(Key::Features, features.as_str())?
@@ -137,8 +154,8 @@ fn spec(platform: &Platform, processor: &str, offered: &str, caches: [u64; 3]) -
 }
 
 /// In bytes, by level. They lean small, since a block that overflows a cache costs more than one that leaves room.
-fn typical_caches(platform: &Platform, processor: &str, features: &str) -> [u64; 3] {
-    let kibibytes = match platform.architecture {
+fn typical_caches(instructions: &InstructionSet, processor: &str, features: &str) -> [u64; 3] {
+    let kibibytes = match instructions.architecture {
         Architecture::X86_64 if lists(features, "avx512f") => [32, 1024, 16384],
         Architecture::X86_64 if processor.starts_with("znver") => [32, 512, 16384],
         Architecture::X86_64 => [32, 256, 8192],
@@ -151,20 +168,21 @@ fn typical_caches(platform: &Platform, processor: &str, features: &str) -> [u64;
 /// The features come from the processor itself, not from its name: a virtual machine may hide some.
 fn native() -> Result<Spec> {
     let host = std::env::consts::ARCH;
-    let platform = PLATFORMS.iter().find(|platform| platform.architecture.triple().starts_with(host));
-    let platform = platform.ok_or_else(|| Error::unsupported(format!("this machine is {host}; name a --target")))?;
+    let instructions = INSTRUCTION_SETS.iter().find(|instructions| instructions.word == host);
+    let instructions =
+        instructions.ok_or_else(|| Error::unsupported(format!("this machine is {host}; name a --target")))?;
     let name = TargetMachine::get_host_cpu_name().to_string();
-    let features = match platform.architecture {
+    let features = match instructions.architecture {
         // SAFETY: it takes a plain number. LLVM's own list for this architecture lacks most extensions.
         Architecture::Aarch64 => features::capabilities(|kind| unsafe { libc::getauxval(kind.into()) }),
         _ => TargetMachine::get_host_cpu_features().to_string(),
     };
-    let processor = if platform.knows(&name) { &name } else { "generic" };
-    let mut caches = typical_caches(platform, processor, &features);
+    let processor = if instructions.knows(&name) { &name } else { "generic" };
+    let mut caches = typical_caches(instructions, processor, &features);
     for (level, bytes) in (0..8).filter_map(native_cache) {
         caches[level - 1] = bytes;
     }
-    spec(platform, processor, &features, caches)
+    spec(instructions, processor, &features, caches)
 }
 
 /// The level and size of one of the first core's caches, if it holds data.
@@ -181,6 +199,7 @@ mod tests {
 
     use super::*;
     use crate::machine::Machine;
+    use crate::platform::Platform;
 
     fn spec_of(name: &str) -> Spec {
         target_specs(name).unwrap().remove(0)

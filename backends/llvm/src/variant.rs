@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use crate::features::{self, Feature};
 use crate::machine::{self, Form, Machine};
 use crate::platform::Platform;
+use crate::targets::check_device;
 use crate::{emit, ptx};
 
 pub struct Variant<'a> {
@@ -51,13 +52,14 @@ impl<'a> Variant<'a> {
         world.spec.verify()?;
         let host = world.spec.combine_with(&world.spec.host())?;
         let platform = Platform::of(&host)?;
+        check_device(&world.spec)?;
         let with_spec = |id: KernelId| Ok((id, world.spec.combine_with(&world.kernels[id.0 as usize].spec)?));
         let kernels = called_kernels(&world.program).into_iter().map(with_spec).collect::<Result<Vec<_>>>()?;
         let (on_host, on_gpu): (Vec<_>, Vec<_>) =
             kernels.into_iter().partition(|(_, spec)| spec.device() == Device::Cpu);
         let mut features = Vec::new();
         for spec in [&host].into_iter().chain(on_host.iter().map(|(_, spec)| spec)) {
-            features.extend(features::features_of(platform, spec)?);
+            features.extend(features::features_of(platform.instructions, spec)?);
         }
         features.sort_by_key(|feature| feature.name);
         features.dedup_by_key(|feature| feature.name);

@@ -10,13 +10,17 @@ use coco::Bag;
 use coco::spec::Device;
 use mim::World;
 use mim::program::{Image, Program};
-use object::write::StreamingBuffer;
-use object::write::elf::{FileHeader, SectionHeader, Sym, Writer};
-use object::{Endianness, Object, ObjectSection, ReadCache, elf};
+use object::write::{self, MachOBuildVersion, Symbol, SymbolSection};
+use object::{
+    BinaryFormat, Endianness, Object, ObjectSection, ReadCache, SectionKind, SymbolFlags, SymbolKind, SymbolScope,
+};
 
 use crate::platform::Platform;
+use crate::system::Format;
 
+/// Their section's name in ELF. In Mach-O they have a segment of their own.
 pub const SECTION: &str = ".modelc.weights";
+pub const SEGMENT: &str = "__MODELC";
 pub const SYMBOL: &str = "modelc.weights";
 
 /// The greatest alignment that a spec may prefer.
@@ -98,82 +102,57 @@ impl<'a> WeightSection<'a> {
         Placement { base: 0, moves, added_bytes: self.bytes - before }
     }
 
-    /// Writes the weights into a library that was linked with room for them.
-    pub fn fill(&self, library: &Path) -> io::Result<()> {
-        let file = File::options().read(true).write(true).open(library)?;
+    /// Writes the weights into an object or a library that has room for them.
+    pub fn fill(&self, format: Format, path: &Path) -> io::Result<()> {
+        let file = File::options().read(true).write(true).open(path)?;
         let cache = ReadCache::new(&file);
-        let place = object::File::parse(&cache).ok().and_then(|it| it.section_by_name(SECTION)?.file_range());
-        let (start, _) = place.ok_or_else(|| io::Error::other("the linker left no room for the weights"))?;
+        let place =
+            object::File::parse(&cache).ok().and_then(|it| it.section_by_name(section_name(format))?.file_range());
+        let (start, _) = place.ok_or_else(|| io::Error::other("there is no room for the weights"))?;
         self.parts.iter().try_for_each(|(at, part)| file.write_all_at(part, start + *at as u64))
     }
 
-    /// Unless it `is_filled`, the object only marks their place: a linker holds its input and its output at once.
-    pub fn write_object(&self, platform: &Platform, path: &Path, is_filled: bool) -> io::Result<()> {
-        let bytes = if is_filled { self.bytes } else { 1 };
-        let mut buffer = StreamingBuffer::new(BufWriter::new(File::create(path)?));
-        let mut writer = Writer::new(Endianness::Little, true, &mut buffer);
-        writer.reserve_file_header();
-        let (section_name, index) = (writer.add_section_name(SECTION.as_bytes()), writer.reserve_section_index());
-        let start = writer.reserve(bytes, ALIGNMENT);
-        let [property, bits] = platform.protection.property;
-        let note = [4, 16, elf::NT_GNU_PROPERTY_TYPE_0, u32::from_le_bytes(*b"GNU\0"), property, 4, bits, 0];
-        let (note, note_name) = (note.map(u32::to_le_bytes).concat(), writer.add_section_name(b".note.gnu.property"));
-        writer.reserve_section_index();
-        let note_start = writer.reserve(note.len(), 8);
-        writer.reserve_symbol_index(Some(index));
-        let name = writer.add_string(SYMBOL.as_bytes());
-        writer.reserve_symtab_section_index();
-        writer.reserve_symtab();
-        writer.reserve_strtab_section_index();
-        writer.reserve_strtab();
-        writer.reserve_shstrtab_section_index();
-        writer.reserve_shstrtab();
-        writer.reserve_section_headers();
-
-        let e_machine = platform.elf_machine;
-        let header = FileHeader { os_abi: 0, abi_version: 0, e_type: elf::ET_REL, e_machine, e_entry: 0, e_flags: 0 };
-        writer.write_file_header(&header).map_err(io::Error::other)?;
-        for (at, part) in self.parts.iter().filter(|_| is_filled) {
-            writer.pad_until(start + at);
-            writer.write(part);
-        }
-        writer.pad_until(start + bytes);
-        writer.pad_until(note_start);
-        writer.write(&note);
-        writer.write_null_symbol();
-        writer.write_symbol(&Sym {
-            name: Some(name),
-            section: Some(index),
-            st_info: elf::STB_GLOBAL << 4 | elf::STT_OBJECT,
-            st_other: elf::STV_HIDDEN,
-            st_shndx: 0,
-            st_value: 0,
-            st_size: bytes as u64,
+    /// Writes an object whose section has so many zeros. Those take no memory, as one copy of all the parts would.
+    pub fn write_blank(platform: &Platform, path: &Path, bytes: usize) -> io::Result<()> {
+        let (Platform { instructions, system, .. }, zeros) = (platform, vec![0; bytes]);
+        let new = |format| write::Object::new(format, instructions.in_objects, Endianness::Little);
+        let mut object = match system.format {
+            Format::Elf => {
+                let (mut object, [property, bits]) = (new(BinaryFormat::Elf), instructions.protection.property);
+                object.add_elf_gnu_property_u32(property, bits);
+                object
+            }
+            Format::Coff => new(BinaryFormat::Coff),
+            Format::MachO(number) => {
+                let (mut object, mut version) = (new(BinaryFormat::MachO), MachOBuildVersion::default());
+                let major: u32 = system.version.trim_end_matches(".0").parse().expect("it is a major release");
+                (version.platform, version.minos) = (number, major << 16);
+                object.set_macho_build_version(version);
+                object
+            }
+        };
+        let section = object.add_section(SEGMENT.into(), section_name(system.format).into(), SectionKind::ReadOnlyData);
+        object.set_section_data(section, &zeros[..], ALIGNMENT as u64);
+        object.add_symbol(Symbol {
+            name: SYMBOL.into(),
+            value: 0,
+            size: bytes as u64,
+            kind: SymbolKind::Data,
+            scope: SymbolScope::Linkage,
+            weak: false,
+            section: SymbolSection::Section(section),
+            flags: SymbolFlags::None,
         });
-        writer.write_strtab();
-        writer.write_shstrtab();
-        writer.write_null_section_header();
-        for (name, sh_type, start, bytes, alignment) in [
-            (section_name, elf::SHT_PROGBITS, start, bytes, ALIGNMENT),
-            (note_name, elf::SHT_NOTE, note_start, note.len(), 8),
-        ] {
-            writer.write_section_header(&SectionHeader {
-                name: Some(name),
-                sh_type,
-                sh_flags: elf::SHF_ALLOC.into(),
-                sh_addr: 0,
-                sh_offset: start as u64,
-                sh_size: bytes as u64,
-                sh_link: 0,
-                sh_info: 0,
-                sh_addralign: alignment as u64,
-                sh_entsize: 0,
-            });
-        }
-        writer.write_symtab_section_header(1);
-        writer.write_strtab_section_header();
-        writer.write_shstrtab_section_header();
-        buffer.result()?;
-        buffer.into_inner().flush()
+        let mut file = BufWriter::new(File::create(path)?);
+        object.write_stream(&mut file).map_err(|error| io::Error::other(error.to_string()))?;
+        file.flush()
+    }
+}
+
+fn section_name(format: Format) -> &'static str {
+    match format {
+        Format::Elf => SECTION,
+        Format::Coff => ".weights",
+        Format::MachO(_) => "__weights",
     }
 }

@@ -1,11 +1,25 @@
-// Gives lld's ELF driver a C interface, for `src/linker/built_in.rs`.
+// Gives three of lld's drivers a C interface, for `src/linker/built_in.rs`.
 
 #include <string>
 
 #include "lld/Common/Driver.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
+#include "llvm/WindowsManifest/WindowsManifestMerger.h"
 
 LLD_HAS_DRIVER(elf)
+LLD_HAS_DRIVER(coff)
+LLD_HAS_DRIVER(macho)
+
+// No library has a manifest, and LLVM's code for those needs libxml2.
+namespace llvm::windows_manifest {
+class WindowsManifestMerger::WindowsManifestMergerImpl {};
+bool isAvailable() { return false; }
+WindowsManifestMerger::WindowsManifestMerger() = default;
+WindowsManifestMerger::~WindowsManifestMerger() = default;
+Error WindowsManifestMerger::merge(MemoryBufferRef) { return Error::success(); }
+std::unique_ptr<MemoryBuffer> WindowsManifestMerger::getMergedManifest() { return nullptr; }
+}
 
 extern "C" {
 
@@ -20,7 +34,9 @@ using Callback = void (*)(void *context, const char *text, size_t length);
 LldResult modelc_lld(const char *const *arguments, size_t count, Callback callback, void *context) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  lld::Result result = lld::lldMain({arguments, count}, stream, stream, {{lld::Gnu, &lld::elf::link}});
+  const lld::DriverDef drivers[] = {
+      {lld::Gnu, &lld::elf::link}, {lld::WinLink, &lld::coff::link}, {lld::Darwin, &lld::macho::link}};
+  lld::Result result = lld::lldMain({arguments, count}, stream, stream, drivers);
   callback(context, text.data(), text.size());
   return {result.retCode == 0, result.canRunAgain};
 }

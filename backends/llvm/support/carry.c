@@ -1,7 +1,6 @@
 /* Keeps carried tensors between runs, and gives them to each as its last ports. Until a run has ended well, their
  * lengths stay as they were. */
 #include "call.h"
-#include "libc.h"
 
 /* Room doubles from this on, so that a tensor which grows step by step is seldom moved. */
 enum { LEAST_ROOM = 64 };
@@ -33,7 +32,7 @@ int32_t size_carried(const Call *call) {
     if (pair.carry->axis < 0) continue;
     int64_t length = pair.kept->is_set ? pair.kept->length : 0, *known = &dims[pair.carry->length_slot];
     if (*known >= 0 && *known != length)
-      return fail(call->session, MODELC_BAD_ARGUMENT, "carried input \"%.200s\" has length %ld, but must have %ld",
+      return fail(call->session, MODELC_BAD_ARGUMENT, "carried input \"%.200s\" has length %jd, but must have %jd",
                   pair.port->name, length, *known);
     *known = length;
     dims[room_slot(pair)] = bounds[room_slot(pair)].max;
@@ -58,7 +57,7 @@ int32_t size_carried(const Call *call) {
 static int32_t reserve(const Call *call, Pair pair, Block *block) {
   int64_t bytes = tensor_bytes(pair.shape, pair.port->rank, call->frame->plan.sizes);
   if (allocator_of(call->session, home_memory(call->session))->reserve(block, bytes)) return MODELC_OK;
-  return fail(call->session, MODELC_NO_MEMORY, "the %s refused %ld bytes for carried input \"%.200s\"",
+  return fail(call->session, MODELC_NO_MEMORY, "the %s refused %jd bytes for carried input \"%.200s\"",
               call->session->device ? "GPU" : "system", bytes, pair.port->name);
 }
 
@@ -111,7 +110,7 @@ static int32_t prepare(const Call *call, Pair pair) {
     int64_t extent = size_value(pair.shape->dims[axis], sizes);
     if (axis != pair.carry->axis && extent != kept->dims[axis])
       return fail(call->session, MODELC_BAD_ARGUMENT,
-                  "carried input \"%.200s\" has %ld in dimension %d, but these inputs need %ld; reset the session first",
+                  "carried input \"%.200s\" has %jd in dimension %d, but these inputs need %jd; reset the session first",
                   pair.port->name, kept->dims[axis], axis, extent);
   }
   bool stays = pair.carry->axis < 0 || kept->dims[pair.carry->axis] == sizes[room_slot(pair)];

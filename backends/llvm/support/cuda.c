@@ -1,8 +1,6 @@
 /* Implements `Device` for NVIDIA GPUs: a session's context, streams and memory. */
 #include "cuda.h"
 
-#include "libc.h"
-
 bool cuda_reserve(Block *block, int64_t bytes) {
   if (bytes < 0 || bytes > MOST_BYTES) return false;
   if (block->data && bytes <= block->bytes) return true;
@@ -47,7 +45,7 @@ static int32_t open_gpu(modelc_session *session, const modelc_options *options) 
 
 static int32_t enter(modelc_session *session) {
   Module *module = session->gpu->module;
-  if (module->process != getpid())
+  if (module->process != system_process())
     return fail(session, MODELC_DEVICE_FAULT, "a session on a GPU does not survive fork; create it in the child");
   int result = driver.cuCtxPushCurrent_v2(module->context);
   TRY(driver_status(session, result, MODELC_DEVICE_FAULT, "entering the GPU's context"));
@@ -107,6 +105,6 @@ static void close_gpu(modelc_session *session) {
 }
 
 /* The tables of a variant for a GPU point here. */
-const Device cuda_device __asm__("support.cuda") = {
+const Device cuda_device SUPPORT_SYMBOL(cuda) = {
     open_gpu, enter, leave, {cuda_reserve, discard_nothing, cuda_release}, holds, copy, cuda_queue, wait, close_gpu,
 };

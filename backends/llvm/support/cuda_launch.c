@@ -1,7 +1,6 @@
 /* Launches ranges of steps on a GPU. A range that comes again with the same addresses and sizes is captured as a CUDA
  * graph, which costs the host one call and leaves no gaps between kernels. */
 #include "cuda.h"
-#include "libc.h"
 
 /* Fewer launches than this take no longer than a graph's does. */
 enum { LEAST_GRAPH_LAUNCHES = 3 };

@@ -1,22 +1,22 @@
 /* Loads a variant's code and weights onto a GPU for its first session there, and unloads them after its last. */
 #include "cuda.h"
-#include "libc.h"
 
 /* A launch may have this much shared memory without asking. */
 enum { PLAIN_SHARED_BYTES = 48 << 10 };
 
 /* The process in which a thread holds the lock, or zero. The child of a fork lacks that thread, so finds it free. */
-static _Atomic int holder;
+static _Atomic uint32_t holder;
+static Sleepers waiting;
 static Module *modules;
 
 static void lock(void) {
-  for (int process = getpid(); atomic_exchange(&holder, process) == process;)
-    syscall(SYS_FUTEX, &holder, FUTEX_WAIT_PRIVATE, process, (void *)0);
+  for (uint32_t process = (uint32_t)system_process(); atomic_exchange(&holder, process) == process;)
+    system_sleep(&waiting, &holder, process);
 }
 
 static void unlock(void) {
   atomic_store(&holder, 0);
-  syscall(SYS_FUTEX, &holder, FUTEX_WAKE_PRIVATE, INT32_MAX);
+  system_wake(&waiting, &holder);
 }
 
 static int32_t find_device(modelc_session *session, uint32_t number, int *device) {
@@ -40,7 +40,7 @@ static int32_t load(modelc_session *session, Module *module) {
   int options[] = {JIT_ERROR_LOG, JIT_ERROR_LOG_BYTES};
   void *values[] = {log, (void *)(sizeof log - 1)};
   int result = driver.cuModuleLoadDataEx(&module->handle, cuda->ptx, 2, options, values);
-  if (*log) snprintf(attempt, sizeof attempt, "compiling the kernels (%s)", log);
+  if (*log) format_text(attempt, sizeof attempt, "compiling the kernels (%s)", log);
   if (result) module->handle = 0;
   TRY(driver_status(session, result, MODELC_UNSUPPORTED, attempt));
   if (!(module->functions = calloc((size_t)cuda->launch_count + 1, sizeof(void *))))
@@ -53,7 +53,7 @@ static int32_t load(modelc_session *session, Module *module) {
               "asking for shared memory");
   }
   if (!cuda_reserve(&module->weights, variant->weight_bytes))
-    return fail(session, MODELC_NO_MEMORY, "the GPU refused %ld bytes for the weights", variant->weight_bytes);
+    return fail(session, MODELC_NO_MEMORY, "the GPU refused %jd bytes for the weights", variant->weight_bytes);
   if (!variant->weight_bytes) return MODELC_OK;
   TRY_DRIVER(cuMemcpyHtoDAsync_v2(module->weights.data, variant->weights, (size_t)variant->weight_bytes, 0),
           "uploading the weights");
@@ -70,7 +70,7 @@ static void release(Module *module) {
       break;
     }
   /* The child of a fork must not call the driver. */
-  if (module->context && module->process == getpid()) {
+  if (module->context && module->process == system_process()) {
     if (!driver.cuCtxPushCurrent_v2(module->context)) {
       cuda_release(&module->weights);
       if (module->handle) driver.cuModuleUnload(module->handle);
@@ -82,7 +82,7 @@ static void release(Module *module) {
   free(module);
 }
 
-static int32_t enter(modelc_session *session, Module *module) {
+static int32_t enter_module(modelc_session *session, Module *module) {
   void *context = module->context;
   /* The primary context is the one that the application's other CUDA libraries use, so their pointers are valid. */
   if (!context) TRY_DRIVER(cuDevicePrimaryCtxRetain(&context, module->device), "opening the GPU");
@@ -93,7 +93,7 @@ static int32_t enter(modelc_session *session, Module *module) {
 }
 
 static int32_t acquire(modelc_session *session, uint32_t number) {
-  int device = 0, process = getpid();
+  int device = 0, process = system_process();
   TRY(find_device(session, number, &device));
   Module *module = modules;
   while (module &&
@@ -106,7 +106,7 @@ static int32_t acquire(modelc_session *session, uint32_t number) {
     modules = module;
   }
   module->sessions++;
-  int32_t status = enter(session, module);
+  int32_t status = enter_module(session, module);
   if (status) release(module);
   else session->gpu->module = module;
   return status;

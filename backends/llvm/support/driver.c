@@ -1,7 +1,6 @@
 /* Opens NVIDIA's driver, and puts its results into words. */
 #include "driver.h"
 
-#include "libc.h"
 #include "session.h"
 
 /* CUDA 11.4, the first with every function of the table. */
@@ -13,17 +12,19 @@ enum { OVERLAPPING_VERSION = 12030 };
 Driver driver;
 
 static int32_t find_functions(modelc_session *session) {
-  /* The driver has threads of its own, so it is never unloaded. */
-  void *library = dlopen("libcuda.so.1", RTLD_NOW_NODELETE);
-  if (!library) return fail(session, MODELC_UNSUPPORTED, "this machine has no NVIDIA driver: %.300s", dlerror());
+  char cause[MESSAGE_BYTES];
+  void *library = system_open_driver(cause);
+  if (!library) return fail(session, MODELC_UNSUPPORTED, "this machine has no NVIDIA driver: %.300s", cause);
 #define NAME(name, ...) #name "\0"
   static const char names[] = DRIVER_FUNCTIONS(NAME) TIMING_FUNCTIONS(NAME);
   const char *name = names, *optional = names + sizeof(DRIVER_FUNCTIONS(NAME)) - 1;
 #undef NAME
   void *functions[sizeof driver / sizeof(void *)] = {0};
-  for (void **function = functions; *name; name = strchr(name, 0) + 1)
-    if (!(*function++ = dlsym(library, name)) && name < optional)
+  for (void **function = functions; *name;) {
+    if (!(*function++ = system_find_function(library, name)) && name < optional)
       return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it lacks %s; install 470 or later", name);
+    while (*name++) {}
+  }
   Driver found;
   memcpy(&found, functions, sizeof found);
   int version = 0;
@@ -31,7 +32,7 @@ static int32_t find_functions(modelc_session *session) {
   if (version < LEAST_VERSION)
     return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver is too old: it is for CUDA %d.%d; install 470 or later",
                 version / 1000, version % 1000 / 10);
-  if (version >= OVERLAPPING_VERSION) found.cuLaunchKernelEx = dlsym(library, "cuLaunchKernelEx");
+  if (version >= OVERLAPPING_VERSION) found.cuLaunchKernelEx = system_find_function(library, "cuLaunchKernelEx");
   driver = found;
   return MODELC_OK;
 }

@@ -1,4 +1,4 @@
-/* What the processor and the system offer, and the floating-point state that kernels run in. */
+/* What the processor offers, and the floating-point state that kernels run in. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,12 +6,6 @@
 #include "program.h"
 
 bool machine_has(const Feature *feature);
-
-/* The cores that this process may use, by its affinity and its control group's quota. At least 1. */
-int64_t machine_cores(void);
-
-/* On a clock that never goes back. */
-int64_t machine_nanoseconds(void);
 
 typedef struct { uint64_t control, status; } FloatState;
 
@@ -23,7 +17,7 @@ static inline FloatState enter_float_state(void) {
   __builtin_ia32_ldmxcsr(0x9fc0);
 #else
   __asm__ volatile("mrs %0, fpcr\nmrs %1, fpsr" : "=r"(old.control), "=r"(old.status));
-  __asm__ volatile("msr fpcr, %0" : : "r"(1ul << 24) : "memory");
+  __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)1 << 24) : "memory");
 #endif
   return old;
 }

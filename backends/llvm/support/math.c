@@ -1,14 +1,14 @@
 /* What kernels use where a target has no instruction. The functions are exact, and spare the library libm. */
-#include <stdint.h>
+#include "system.h"
 
 static const uint64_t SIGN = (uint64_t)1 << 63, UNIT = (uint64_t)1 << 52, INFINITE = (uint64_t)0x7ff << 52;
 
 /* What a masked load reads where its mask is false. */
-_Alignas(256) const char zeros[256] __asm__("support.zeros") = {0};
+_Alignas(256) const char zeros[256] SUPPORT_SYMBOL(zeros) = {0};
 
 /* Moves each of eight 16-bit numbers into the high half of a word. */
 #define HIGH(n) -1, -1, 2 * n, 2 * n + 1
-_Alignas(32) const int8_t high_halves[32] __asm__("support.high_halves") = {HIGH(0), HIGH(1), HIGH(2), HIGH(3),
+_Alignas(32) const int8_t high_halves[32] SUPPORT_SYMBOL(high_halves) = {HIGH(0), HIGH(1), HIGH(2), HIGH(3),
                                                                             HIGH(4), HIGH(5), HIGH(6), HIGH(7)};
 
 typedef union { double value; uint64_t bits; } Double;

@@ -1,8 +1,6 @@
 /* Grows and frees the output buffers that a session owns. */
 #include "output_buffer.h"
 
-#include "libc.h"
-
 bool output_reserve(const Allocator *allocator, OutputBuffer *buffer, int64_t bytes) {
   if (buffer->block.data && bytes <= buffer->half_bytes) return true;
   /* Doubling keeps the list of outgrown storage short. */

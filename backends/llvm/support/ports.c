@@ -1,6 +1,5 @@
 /* Checks a call's tensors, and finds each its place in every memory. */
 #include "call.h"
-#include "libc.h"
 
 /* What a GPU's kernels take the address of a port to be a multiple of. */
 enum { GPU_ALIGNMENT = 16 };
@@ -19,14 +18,14 @@ static int32_t bad_port(const Call *call, uint32_t port, const char *format, ...
   char fault[300];
   va_list values;
   va_start(values, format);
-  vsnprintf(fault, sizeof fault, format, values);
+  format_values(fault, sizeof fault, format, values);
   va_end(values);
   return fail(call->session, MODELC_BAD_ARGUMENT, "%s \"%.200s\" %s", role_of(call, port), port_at(call, port)->name,
               fault);
 }
 
 static int32_t no_memory(const Call *call, uint32_t port, int32_t memory) {
-  return fail(call->session, MODELC_NO_MEMORY, "the %s refused %ld bytes for %s \"%.200s\"", memory ? "GPU" : "system",
+  return fail(call->session, MODELC_NO_MEMORY, "the %s refused %jd bytes for %s \"%.200s\"", memory ? "GPU" : "system",
               call->frame->bindings[port].bytes, role_of(call, port), port_at(call, port)->name);
 }
 
@@ -43,15 +42,15 @@ static int32_t read_shape(const Call *call, uint32_t port, const modelc_tensor *
     int64_t extent = tensor->dims[axis], slot = shape->dims[axis].slot;
     if (slot < 0) {
       if (extent == wanted->dims[axis]) continue;
-      return bad_port(call, port, "has %ld in dimension %d, but must have %ld", extent, axis, wanted->dims[axis]);
+      return bad_port(call, port, "has %jd in dimension %d, but must have %jd", extent, axis, wanted->dims[axis]);
     }
     const char *name = wanted->dim_names[axis] ? wanted->dim_names[axis] : "open";
     Bounds bounds = call->entry->dims[slot];
     int64_t *known = &call->frame->dims[slot];
-#define REFUSE(rule, limit) bad_port(call, port, "has %ld in dimension %d (%.100s), " rule, extent, axis, name, limit)
-    if (extent < bounds.min) return REFUSE("but the least is %ld", bounds.min);
-    if (extent > bounds.max) return REFUSE("but the most is %ld", bounds.max);
-    if (*known >= 0 && *known != extent) return REFUSE("which is %ld elsewhere", *known);
+#define REFUSE(rule, limit) bad_port(call, port, "has %jd in dimension %d (%.100s), " rule, extent, axis, name, limit)
+    if (extent < bounds.min) return REFUSE("but the least is %jd", bounds.min);
+    if (extent > bounds.max) return REFUSE("but the most is %jd", bounds.max);
+    if (*known >= 0 && *known != extent) return REFUSE("which is %jd elsewhere", *known);
 #undef REFUSE
     *known = extent;
   }
@@ -75,9 +74,9 @@ static int32_t bind_buffer(const Call *call, uint32_t port, const modelc_tensor 
   int64_t bytes = call->frame->bindings[port].bytes, element = call->entry->ports[port].element_bytes;
   if (bytes && !tensor->data) return bad_port(call, port, "has null data");
   if (tensor->bytes < (size_t)bytes)
-    return bad_port(call, port, "has %zu bytes, but its shape needs %ld", tensor->bytes, bytes);
+    return bad_port(call, port, "has %zu bytes, but its shape needs %jd", tensor->bytes, bytes);
   if (bytes && (int64_t)tensor->data & (element - 1))
-    return bad_port(call, port, "is not aligned to %ld bytes", element);
+    return bad_port(call, port, "is not aligned to %jd bytes", element);
   if (bytes && tensor->memory == MODELC_CUDA && !call->session->device->holds(call->session, tensor->data, bytes))
     return bad_port(call, port, "is not all in the memory of the session's GPU");
   return attach(call, port, tensor->data);

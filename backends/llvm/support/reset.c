@@ -1,5 +1,4 @@
 /* Starts a session's state again, and gives back the memory that its runs have grown. */
-#include "libc.h"
 #include "machine.h"
 #include "session.h"
 
@@ -34,7 +33,7 @@ static void trim_entry(modelc_session *session, uint32_t index) {
 
 /* The model hashes it, so it need only differ between sessions, processes and moments. */
 static uint64_t fresh_seed(const modelc_session *session) {
-  return (uint64_t)machine_nanoseconds() * 0x9e3779b97f4a7c15 ^ (uintptr_t)session ^ (uint64_t)getpid() << 42;
+  return (uint64_t)system_nanoseconds() * 0x9e3779b97f4a7c15 ^ (uintptr_t)session ^ (uint64_t)system_process() << 42;
 }
 
 static int32_t set_state(modelc_session *session, int64_t offset, const void *from, int64_t bytes) {

@@ -1,6 +1,5 @@
 /* Interprets an entry's script: works out sizes and addresses, and hands steps to the scheduler or the GPU. */
 #include "call.h"
-#include "libc.h"
 
 static void run_shape_kernels(const Entry *entry, int64_t *sizes, int64_t first, int64_t end) {
   for (int64_t i = first; i < end; i++) entry->shape_kernels[i](&(void *){sizes}, sizes, 0, 1, 0);
@@ -29,7 +28,7 @@ static int32_t resolve(const Call *call) {
   const int64_t *sizes = frame->plan.sizes;
   int64_t arena_bytes = size_value(entry->arena_bytes, sizes), scratch_bytes = size_value(entry->scratch_bytes, sizes);
   if (!reserve_temporaries(session, arena_bytes, scratch_bytes))
-    return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that these dimensions need",
+    return fail(session, MODELC_NO_MEMORY, "the %s refused the %jd bytes that these dimensions need",
                 session->device ? "GPU or the system" : "system", arena_bytes);
   for (int32_t memory = 0; memory < memory_count(session); memory++) {
     set_region(frame, memory, ARENA, session->arena[memory].data);
@@ -62,7 +61,7 @@ static int32_t define(const Call *call, const Action *action) {
   for (int64_t i = 0; i < action->target_count; i++) {
     SlotRange target = action->targets[i];
     if (values[i] < target.min || values[i] > target.max)
-      return fail(call->session, MODELC_BAD_VALUE, "the size or count %ld is out of range in %s", values[i],
+      return fail(call->session, MODELC_BAD_VALUE, "the size or count %jd is out of range in %s", values[i],
                   action->text);
     sizes[target.slot] = values[i];
   }
@@ -78,7 +77,7 @@ static int32_t wait_for_gpu(const Call *call) {
 /* The driver may read even pageable memory after the call that queues its copy, so the host's work waits. */
 static int32_t finish_uploads(const Call *call) { return call->frame->is_uploading ? wait_for_gpu(call) : MODELC_OK; }
 
-static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const modelc_tensor *outputs) {
+static int32_t reserve_region(const Call *call, int64_t region, int64_t bytes, const modelc_tensor *outputs) {
   int64_t output = region - FIRST_PORT - call->ports->input_count;
   TRY(finish_uploads(call));
   if (output < call->ports->output_count) return bind_output(call, (uint32_t)(region - FIRST_PORT), &outputs[output]);
@@ -90,7 +89,7 @@ static int32_t reserve(const Call *call, int64_t region, int64_t bytes, const mo
     if (!fits && memory == MODELC_CUDA) TRY(wait_for_gpu(call));
     /* Spare room keeps a tensor that grows in a loop from being mapped again in every trip. */
     if (!fits && !allocator_of(session, memory)->reserve(block, bytes + (block->data ? bytes / 2 : 0)))
-      return fail(session, MODELC_NO_MEMORY, "the %s refused the %ld bytes that this data needs",
+      return fail(session, MODELC_NO_MEMORY, "the %s refused the %jd bytes that this data needs",
                   memory ? "GPU" : "system", bytes);
     set_region(call->frame, memory, region, block->data);
   }
@@ -157,7 +156,7 @@ static int32_t run_script(const Call *call, const modelc_tensor *outputs) {
         if (!plan->sizes[action->number]) return fail(call->session, MODELC_BAD_VALUE, "%s", action->text);
         break;
       case JUMP: next = amount ? next : action->number; break;
-      case RESERVE: TRY(reserve(call, action->number, amount, outputs)); break;
+      case RESERVE: TRY(reserve_region(call, action->number, amount, outputs)); break;
       case DOWNLOAD: TRY(transfer(call, action, MODELC_HOST, amount)); break;
       case UPLOAD: TRY(transfer(call, action, MODELC_CUDA, amount)); break;
     }

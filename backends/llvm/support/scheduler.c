@@ -11,7 +11,6 @@
 #include "scheduler.h"
 
 #include "block.h"
-#include "libc.h"
 
 enum {
   /* A partition's chunks halve in size: the last ones even out the threads, and the first saves calls. */
@@ -129,7 +128,7 @@ static void join_round(Scheduler *self, int64_t round, int64_t thread) {
         if (drain(self, round, (thread + i) % self->client.threads, thread) || is_over(self, round)) return;
     }
     if (pauses < self->spin_limit) pause_core();
-    else sched_yield();
+    else system_yield();
   }
 }
 
@@ -209,7 +208,7 @@ static void run_job(void *argument, uint32_t number) {
   }
   while (thread < self->client.threads && is_active(self)) {
     help(&self->client, thread);
-    if (is_active(self)) sched_yield();
+    if (is_active(self)) system_yield();
   }
   restore_float_state(saved);
 }
@@ -243,7 +242,7 @@ Scheduler *scheduler_start(int64_t threads, const modelc_options *options, Threa
   Scheduler *self = (Scheduler *)memory.data;
   self->client = (Client){.help = help, .threads = threads};
   self->memory = memory;
-  self->spin_limit = threads > 1 && threads > machine_cores() ? OVERSUBSCRIBED_PAUSES : PAUSES_BEFORE_YIELDING;
+  self->spin_limit = threads > 1 && threads > system_cores() ? OVERSUBSCRIBED_PAUSES : PAUSES_BEFORE_YIELDING;
   self->parallel_for = options->parallel_for;
   self->parallel_context = options->parallel_context;
   self->active = &self->leader;

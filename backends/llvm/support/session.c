@@ -1,29 +1,11 @@
 /* Creates and destroys sessions. */
 #include "session.h"
 
-#include "libc.h"
 #include "machine.h"
 
-enum { MESSAGE_BYTES = sizeof((modelc_session *)0)->error };
-
-/* Out of line, since the loader's first look-up in a thread may overwrite vector registers that are in use. */
-__attribute__((noinline)) static char *thread_message(void) {
-  static _Thread_local char message[MESSAGE_BYTES];
-  return message;
-}
-
-/* That first look-up may also allocate the message, and the loader ends the process if it cannot. So this gives null
- * unless the heap has room. */
-static char *creation_error(void) {
-  void *room = calloc(4, MESSAGE_BYTES);
-  if (!room) return 0;
-  free(room);
-  return thread_message();
-}
-
 static int32_t refuse(int32_t status, const char *message) {
-  char *kept = creation_error();
-  if (kept) snprintf(kept, MESSAGE_BYTES, "%s", message);
+  char *kept = system_thread_message();
+  if (kept) format_text(kept, MESSAGE_BYTES, "%s", message);
   return status;
 }
 
@@ -34,7 +16,7 @@ int32_t refuse_null_session(void) {
 int32_t fail(modelc_session *session, int32_t status, const char *format, ...) {
   va_list values;
   va_start(values, format);
-  vsnprintf(session->error, sizeof session->error, format, values);
+  format_values(session->error, sizeof session->error, format, values);
   va_end(values);
   return status;
 }
@@ -116,7 +98,7 @@ static int64_t default_threads(const Variant *variant) {
     int64_t useful = useful_threads(&variant->entries[i]);
     if (useful > threads) threads = useful;
   }
-  int64_t cores = threads > 1 ? machine_cores() : 1;
+  int64_t cores = threads > 1 ? system_fast_cores() : 1;
   return threads < cores ? threads : cores;
 }
 
@@ -131,7 +113,7 @@ static int32_t set_up(modelc_session *session, const modelc_options *options) {
   int64_t threads = variant->cuda ? 1 : options->threads ? options->threads : default_threads(variant);
   session->threads = threads < MOST_THREADS ? threads : MOST_THREADS;
   session->weights[MODELC_HOST] = variant->weights;
-  if (!variant->cuda) prefer_huge_pages(variant->weights, variant->weight_bytes);
+  if (!variant->cuda) system_advise_weights(variant->weights, variant->weight_bytes);
   if (variant->cuda) TRY((session->device = variant->cuda->device)->open(session, options));
   if (!prepare_memory(session))
     return fail(session, MODELC_NO_MEMORY, "the %s refused memory for the session",
@@ -194,7 +176,7 @@ int32_t support_create(const modelc_options *given, modelc_session **created) {
 }
 
 const char *support_error(const modelc_session *session) {
-  const char *message = session ? session->error : creation_error();
+  const char *message = session ? session->error : system_thread_message();
   return message ? message : "the system refused memory, even for a message";
 }
 

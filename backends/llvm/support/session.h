@@ -3,6 +3,7 @@
 
 #include "device.h"
 #include "output_buffer.h"
+#include "text.h"
 
 #define TRY(attempt)             \
   do {                           \
@@ -77,7 +78,7 @@ struct modelc_session {
   Block arena[MEMORIES], state[MEMORIES], scratch;
   Frame *frames;
   Carried *carried;
-  char error[512];
+  char error[MESSAGE_BYTES];
 };
 
 /* How many kinds of memory the session can use now. */
@@ -114,10 +115,9 @@ int32_t initialise_state(modelc_session *session);
 /* The size of a dense tensor, or -1 if an extent is negative or the size is past MOST_BYTES. */
 int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes);
 
-/* The dot keeps these symbols apart from any name that a prefix can make. */
-__typeof__(modelc_describe) support_describe __asm__("support.describe");
-__typeof__(modelc_create) support_create __asm__("support.create");
-__typeof__(modelc_run) support_run __asm__("support.run");
-__typeof__(modelc_reset) support_reset __asm__("support.reset");
-__typeof__(modelc_error) support_error __asm__("support.error");
-__typeof__(modelc_destroy) support_destroy __asm__("support.destroy");
+__typeof__(modelc_describe) support_describe SUPPORT_SYMBOL(describe);
+__typeof__(modelc_create) support_create SUPPORT_SYMBOL(create);
+__typeof__(modelc_run) support_run SUPPORT_SYMBOL(run);
+__typeof__(modelc_reset) support_reset SUPPORT_SYMBOL(reset);
+__typeof__(modelc_error) support_error SUPPORT_SYMBOL(error);
+__typeof__(modelc_destroy) support_destroy SUPPORT_SYMBOL(destroy);

@@ -7,7 +7,6 @@
 #include "thread_pool.h"
 
 #include "block.h"
-#include "libc.h"
 #include "machine.h"
 
 /* Spares runs that follow each other a wake-up, at the price of a busy core for this long after the last. */
@@ -21,7 +20,7 @@ typedef struct {
   /* The owner sets it, and the worker clears it as it ends. */
   _Atomic bool must_stop;
   ThreadPool *pool;
-  pthread_t thread;
+  Thread thread;
 } Worker;
 
 struct ThreadPool {
@@ -32,30 +31,33 @@ struct ThreadPool {
 
   _Alignas(CACHE_LINE) Client *_Atomic active;
 
-  /* Rises with each notification. It is the futex that workers sleep on. */
+  /* Rises with each notification. Workers sleep until it does. */
   _Alignas(CACHE_LINE) _Atomic uint32_t epoch;
   _Atomic bool has_sleepers;
+  Sleepers sleepers;
 
   /* Indexed by thread number. Number 0 is the calling thread, so that slot stays empty. */
   Worker workers[MOST_THREADS];
 };
 
 static void await_work(ThreadPool *pool, uint32_t seen) {
-  int64_t deadline = machine_nanoseconds() + NANOSECONDS_BEFORE_SLEEPING;
+  int64_t deadline = system_nanoseconds() + NANOSECONDS_BEFORE_SLEEPING;
   while (atomic_load(&pool->epoch) == seen) {
-    if (machine_nanoseconds() < deadline) {
-      sched_yield();
+    if (system_nanoseconds() < deadline) {
+      system_yield();
     } else {
       atomic_store(&pool->has_sleepers, true);
-      syscall(SYS_FUTEX, &pool->epoch, FUTEX_WAIT_PRIVATE, seen, (void *)0);
+      system_sleep(&pool->sleepers, &pool->epoch, seen);
     }
   }
 }
 
 static void wake(ThreadPool *pool) {
   atomic_fetch_add(&pool->epoch, 1);
-  if (atomic_load(&pool->has_sleepers) && atomic_exchange(&pool->has_sleepers, false))
-    syscall(SYS_FUTEX, &pool->epoch, FUTEX_WAKE_PRIVATE, INT32_MAX);
+  /* A child of a fork may have inherited the sleepers' lock from a worker that held it. */
+  if (atomic_load(&pool->has_sleepers) && atomic_exchange(&pool->has_sleepers, false) &&
+      pool->process == system_process())
+    system_wake(&pool->sleepers, &pool->epoch);
 }
 
 static void *worker_main(void *argument) {
@@ -79,18 +81,13 @@ static void *worker_main(void *argument) {
 static bool start_workers(Client *client) {
   ThreadPool *pool = client->pool;
   client->departures = atomic_load(&pool->departures);
-  if (client->threads == 1 || pool->process != getpid()) return true;
-  /* Workers inherit this mask, so the application's signals go to its own threads. */
-  sigset_t all, old_mask;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &old_mask);
+  if (client->threads == 1 || pool->process != system_process()) return true;
   bool is_refused = false;
   for (Worker *worker = pool->workers + 1; !is_refused && worker < pool->workers + client->threads; worker++) {
     if (!atomic_compare_exchange_strong(&worker->owner, &(Client *){0}, client)) continue;
     worker->pool = pool;
-    if ((is_refused = pthread_create(&worker->thread, 0, worker_main, worker))) atomic_store(&worker->owner, 0);
+    if ((is_refused = !system_start_thread(&worker->thread, worker_main, worker))) atomic_store(&worker->owner, 0);
   }
-  pthread_sigmask(SIG_SETMASK, &old_mask, 0);
   return !is_refused;
 }
 
@@ -100,7 +97,8 @@ bool thread_pool_join(Client *client, ThreadPool *pool) {
     if (!block_reserve(&memory, sizeof *pool)) return false;
     pool = (ThreadPool *)memory.data;
     pool->memory = memory;
-    pool->process = getpid();
+    pool->process = system_process();
+    system_prepare_sleepers(&pool->sleepers);
   }
   client->pool = pool;
   atomic_fetch_add(&pool->clients, 1);
@@ -129,11 +127,11 @@ static void stop_workers(Client *client) {
   for (Worker *worker = first; worker < end; worker++) {
     if (atomic_load(&worker->owner) == client) {
       /* A worker stays with another client for as long as that one is active. */
-      for (; atomic_load(&worker->must_stop); sched_yield()) atomic_store(&pool->active, 0);
-      pthread_join(worker->thread, 0);
+      for (; atomic_load(&worker->must_stop); system_yield()) atomic_store(&pool->active, 0);
+      system_join_thread(worker->thread);
       atomic_store(&worker->owner, 0);
     }
-    while (atomic_load(&worker->serving) == client) sched_yield();
+    while (atomic_load(&worker->serving) == client) system_yield();
   }
   atomic_fetch_add(&pool->departures, 1);
 }
@@ -141,7 +139,7 @@ static void stop_workers(Client *client) {
 void thread_pool_leave(Client *client) {
   ThreadPool *pool = client->pool;
   if (!pool) return;
-  if (client->threads > 1 && pool->process == getpid()) stop_workers(client);
+  if (client->threads > 1 && pool->process == system_process()) stop_workers(client);
   Block memory = pool->memory;
   if (atomic_fetch_sub(&pool->clients, 1) == 1) block_release(&memory);
 }

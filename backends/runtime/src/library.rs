@@ -163,11 +163,26 @@ unsafe fn function<F: Copy>(mapping: &libloading::Library, prefix: &str, name: &
         .map_err(|_| load_error(format!("it has no {name}, so it has another prefix or is not modelc's")))
 }
 
-/// The system's loader crashes on a file that is cut short, and calls one for another architecture missing.
+/// How each kind of shared library starts, whose it is, and whether that is this machine.
+const FORMATS: [(&[u8], &str, bool); 3] = [
+    (b"\x7fELF\x02\x01", "Linux or Android", cfg!(not(any(windows, target_vendor = "apple")))),
+    (b"MZ", "Windows", cfg!(windows)),
+    (b"\xcf\xfa\xed\xfe", "macOS or iOS", cfg!(target_vendor = "apple")),
+];
+
+/// Linux's loader crashes on a file that is cut short, and calls one for another architecture missing.
 fn check_file(path: &Path) -> Result<()> {
     let mut file = File::open(path).map_err(load_error)?;
     let mut header = [0; 64];
-    if file.read_exact(&mut header).is_err() || !header.starts_with(b"\x7fELF\x02\x01") || header[16] != 3 {
+    let is_whole = file.read_exact(&mut header).is_ok();
+    if let Some((_, system, false)) = FORMATS.iter().find(|(magic, ..)| is_whole && header.starts_with(magic)) {
+        let here = std::env::consts::OS;
+        return Err(Error::new(ErrorKind::Unsupported, format!("it is for {system}, and this system is {here}")));
+    }
+    let (elf, _, is_elf_system) = FORMATS[0];
+    if !is_elf_system {
+        return Ok(());
+    } else if !is_whole || !header.starts_with(elf) || header[16] != 3 {
         return Err(load_error("it is not a shared library"));
     }
     let field = |at: usize, bytes: usize| header[at..][..bytes].iter().rfold(0, |n, &byte| n << 8 | u128::from(byte));

@@ -73,9 +73,10 @@ impl Spec {
         self.text(Key::Triple).unwrap_or("")
     }
 
-    /// `None` unless the triple is one that modelc writes code for.
+    /// `None` unless the triple starts with one that modelc writes code for.
     pub fn architecture(&self) -> Option<Architecture> {
-        verify::TRIPLES.iter().find(|(triple, _)| *triple == self.triple()).map(|&(_, architecture)| architecture)
+        let (first, _) = self.triple().split_once('-')?;
+        verify::ARCHITECTURES.iter().find(|(name, _)| *name == first).map(|&(_, architecture)| architecture)
     }
 
     /// The processor that code is tuned for. Only [`Spec::features`] decides which instructions it may use.
@@ -149,7 +150,7 @@ impl Spec {
         if self.device() == Device::Cpu {
             return Spec::default();
         }
-        let triple = self.text(Key::HostTriple).unwrap_or(Architecture::X86_64.triple());
+        let triple = self.text(Key::HostTriple).unwrap_or("x86_64-unknown-linux-gnu");
         let texts = [(Key::Device, "cpu"), (Key::Triple, triple), (Key::Processor, "generic"), (Key::Features, "")];
         let spaces = [Key::AllocaMemorySpace, Key::GlobalMemorySpace, Key::SharedMemorySpace].map(|key| (key, 0));
         let numbers = spaces.into_iter().chain([(Key::VectorBits, 128), (Key::VectorRegisters, 16)]);

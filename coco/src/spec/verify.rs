@@ -3,11 +3,9 @@
 use super::{Architecture, Device, Endianness, Key, Spec};
 use crate::{Error, Result, Type};
 
-pub(super) const TRIPLES: [(&str, Architecture); 3] = [
-    ("x86_64-unknown-linux-gnu", Architecture::X86_64),
-    ("aarch64-unknown-linux-gnu", Architecture::Aarch64),
-    ("nvptx64-nvidia-cuda", Architecture::Nvptx64),
-];
+/// Each with the first word of its triples.
+pub(super) const ARCHITECTURES: [(&str, Architecture); 3] =
+    [("x86_64", Architecture::X86_64), ("aarch64", Architecture::Aarch64), ("nvptx64", Architecture::Nvptx64)];
 
 /// The keys without which no code can be generated.
 const NEEDED: [Key; 3] = [Key::Device, Key::Triple, Key::Processor];
@@ -17,10 +15,6 @@ const NEEDED_ON_CPU: [Key; 3] = [Key::Features, Key::VectorBits, Key::VectorRegi
 const GREATEST_ALIGNMENT: u64 = 256;
 
 impl Architecture {
-    pub fn triple(self) -> &'static str {
-        TRIPLES.iter().find(|row| row.1 == self).map_or("", |row| row.0)
-    }
-
     pub fn device(self) -> Device {
         if self == Architecture::Nvptx64 { Device::Cuda } else { Device::Cpu }
     }
@@ -43,8 +37,12 @@ impl Spec {
             return Err(Error::usage(format!("the data-layout spec lacks {}", self.missing_keys().join(", "))));
         }
         let Some(architecture) = self.architecture() else {
-            let known = TRIPLES.map(|row| row.0).join(", ");
-            return Err(Error::usage(format!("{} is {:?}, which is none of {known}", Key::Triple, self.triple())));
+            let known = ARCHITECTURES.map(|row| row.0).join(", ");
+            return Err(Error::usage(format!(
+                "{} is {:?}, which starts with none of {known}",
+                Key::Triple,
+                self.triple()
+            )));
         };
         let require = |key: Key, holds: bool, reason: &str| match self.get(key) {
             Some(value) if !holds => {

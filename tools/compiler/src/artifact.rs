@@ -6,37 +6,26 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use coco::Error;
 use files::Output;
+use llvm::System;
 use mim::program::Entry;
 use phase::Statistics;
 
 use crate::error::guard;
-use crate::{Emit, Result};
-
-/// The extensions that promise a file for another system.
-const FOREIGN: [(&str, &[&str]); 3] =
-    [("Windows", &["dll", "lib", "obj", "exe"]), ("macOS", &["dylib"]), ("WebAssembly", &["wasm"])];
-
-/// Succeeds unless the name would pass a library off as one for another system.
-pub fn check_name(path: &Path, emit: Emit) -> coco::Result<()> {
-    let is_named = |extension: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
-    match FOREIGN.iter().find(|(_, extensions)| emit.library().is_some() && extensions.iter().any(is_named)) {
-        Some((system, _)) => Err(Error::usage(format!(
-            "{} names a file for {system}, and modelc writes libraries only for Linux; end the name in .so, .a or .o",
-            path.display()
-        ))),
-        None => Ok(()),
-    }
-}
+use crate::{Emit, Result, naming};
 
 /// A library with its header, or a dump.
 pub struct Artifact {
     /// The model, and then the files of its external data.
     pub(crate) sources: Vec<PathBuf>,
     pub(crate) emit: Emit,
+    pub(crate) system: &'static System,
+    /// The name that the file must have, since it lies inside and the caller chose no other.
+    pub(crate) file_name: Option<String>,
     /// Those of a library.
     pub(crate) entries: Vec<Entry>,
     pub(crate) bytes: Bytes,
     pub(crate) header: Option<String>,
+    pub(crate) import_library: Option<Vec<u8>>,
     pub(crate) report: String,
     pub(crate) statistics: Statistics,
 }
@@ -52,6 +41,11 @@ impl Artifact {
         self.header.as_deref()
     }
 
+    /// What a program links against to use a DLL.
+    pub fn import_library(&self) -> Option<&[u8]> {
+        self.import_library.as_deref()
+    }
+
     /// JSON that describes the compile: the source, targets, entries with their ports and memory needs, and the
     /// passes' counters and timings. Later versions may add fields.
     pub fn report(&self) -> &str {
@@ -63,36 +57,54 @@ impl Artifact {
         &self.statistics
     }
 
-    /// Writes the artifact at `path`, and returns where the header went: beside it, with the extension `h`.
+    /// Writes the artifact at `path`, and returns where the header went: beside it, with the extension `h`. A DLL's
+    /// import library goes there too, with the extension `lib`.
     ///
-    /// Both appear whole, by rename, or the old files stay. The model, its external data and a header that modelc did
-    /// not write are never replaced. A library's name may not be that of another system's, such as `model.dll`.
+    /// All appear whole, by rename, or the old files stay. The model, its external data and a header or import library
+    /// that modelc did not write are never replaced. A library's name may not be that of another system's.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
         let path = path.as_ref();
         guard(|| {
-            check_name(path, self.emit)?;
+            self.emit.library().map_or(Ok(()), |_| naming::check_extension(path, self.system))?;
             files::check_output(path, &self.sources)?;
             let artifact = Output { path, bytes: &self.bytes, is_executable: self.emit == Emit::Shared };
             let Some(text) = self.header.as_ref().filter(|_| !files::is_stream(path)) else {
                 return files::write(&[artifact]).map(|()| None);
             };
-            let header = path.with_extension("h");
-            self.check_header(&header, path)?;
-            files::write(&[Output::plain(&header, text.as_bytes()), artifact])?;
-            Ok(Some(header))
+            if let Some(name) = self.file_name.as_ref().filter(|name| !path.ends_with(name)) {
+                let remedy = "compile with `Options::file_name`, or choose a soname";
+                return Err(Error::usage(format!("programs would look for {} as {name}; {remedy}", path.display())));
+            }
+            let (header, imports) = (path.with_extension("h"), llvm::import_library(path));
+            self.check_beside("header", &header, path, || Ok(llvm::is_our_header(&files::read_text(&header)?)))?;
+            let mut outputs = vec![Output::plain(&header, text.as_bytes())];
+            if let Some(bytes) = &self.import_library {
+                self.check_beside("import library", &imports, path, || {
+                    Ok(llvm::is_our_archive(&files::read(&imports)?))
+                })?;
+                outputs.push(Output::plain(&imports, bytes));
+            }
+            outputs.push(artifact);
+            files::write(&outputs).map(|()| Some(header.clone()))
         })
     }
 
-    fn check_header(&self, header: &Path, library: &Path) -> coco::Result<()> {
-        files::check_output(header, &self.sources)?;
-        let fault = if files::same(header, library) {
+    fn check_beside(
+        &self,
+        what: &str,
+        path: &Path,
+        library: &Path,
+        is_ours: impl Fn() -> coco::Result<bool>,
+    ) -> coco::Result<()> {
+        files::check_output(path, &self.sources)?;
+        let fault = if files::same(path, library) {
             "the library has that name"
-        } else if files::is_stream(header) || header.exists() && !llvm::is_our_header(&files::read_text(header)?) {
+        } else if files::is_stream(path) || path.exists() && !is_ours()? {
             "modelc did not write the file that is there"
         } else {
             return Ok(());
         };
-        Err(Error::usage(format!("cannot write the header {}: {fault}; choose another output name", header.display())))
+        Err(Error::usage(format!("cannot write the {what} {}: {fault}; choose another output name", path.display())))
     }
 }
 

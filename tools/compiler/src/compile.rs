@@ -1,6 +1,6 @@
 //! Takes a model through every stage: import, the pipeline, and machine code.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::thread;
 
@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::error::guard;
 use crate::source::{self, Source};
-use crate::{Artifact, Emit, Options, pipeline, report, target, threads, variants};
+use crate::{Artifact, Emit, Options, naming, pipeline, report, target, threads, variants};
 
 /// What [`compile_watched`] reports on its way.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,11 +57,9 @@ enum Lowered {
 
 enum Product {
     Dump(String),
-    /// A temporary folder with the file [`LIBRARY`].
-    Library(files::TempDir),
+    /// A file in a temporary folder.
+    Library(files::TempDir, PathBuf),
 }
-
-const LIBRARY: &str = "library";
 
 fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Result<Artifact> {
     let progress = |stage: &str, fraction| watch(Event::Progress { stage, fraction });
@@ -70,6 +68,8 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
         .print_after(&options.print_after, |dump| watch(Event::Dump(dump)))
         .on_progress(|at| progress(at.phase, PASSES_SHARE * at.position as f64 / at.total as f64));
     pipeline::check(&manager, options, &specs)?;
+    let system = llvm::System::of(&specs[0])?;
+    let soname = naming::soname(path, options, system)?;
 
     progress("import", 0.0);
     let source = Source::open(path)?;
@@ -94,10 +94,12 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     }
     progress("machine code", PASSES_SHARE);
     let (product, details) = stage("code generation", || match (&lowered, options.emit.library()) {
-        (Lowered::Worlds(worlds), Some(kind)) => link(worlds, details, prefix, kind, &|done, all| {
-            let fraction = PASSES_SHARE + (1.0 - PASSES_SHARE) * done as f64 / all as f64;
-            progress(&format!("kernel {done} of {all}"), fraction);
-        }),
+        (Lowered::Worlds(worlds), Some(kind)) => {
+            link(worlds, details, (prefix, kind, soname.as_deref()), &|done, all| {
+                let fraction = PASSES_SHARE + (1.0 - PASSES_SHARE) * done as f64 / all as f64;
+                progress(&format!("kernel {done} of {all}"), fraction);
+            })
+        }
         _ => Ok((Product::Dump(dump(&lowered, options.emit)?), details)),
     })?;
     let library = program.filter(|_| options.emit.library().is_some());
@@ -106,14 +108,18 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     // The packed weights go before the library's pages come.
     drop(lowered);
     progress("writing", 1.0);
-    let bytes = match product {
-        Product::Dump(text) => text.into(),
-        // Written from pages that are mapped already, a file stays in the system's cache in huge pages.
-        Product::Library(folder) => source::map(&folder.path().join(LIBRARY), MmapOptions::new().populate())?,
+    let (bytes, import_library) = match product {
+        Product::Dump(text) => (text.into(), None),
+        Product::Library(_folder, file) => {
+            let imports = Some(llvm::import_library(&file)).filter(|path| path.exists());
+            // Written from pages that are mapped already, a file stays in the system's cache in huge pages.
+            (source::map(&file, MmapOptions::new().populate())?, imports.as_deref().map(files::read).transpose()?)
+        }
     };
     let sources = [path.into()].into_iter().chain(files).map(|file| std::path::absolute(&file).unwrap_or(file));
     let (sources, entries) = (sources.collect(), entries.unwrap_or_default());
-    Ok(Artifact { sources, emit: options.emit, entries, bytes, header, report, statistics })
+    let (emit, file_name) = (options.emit, soname.filter(|_| options.soname.is_none()));
+    Ok(Artifact { sources, emit, system, file_name, entries, bytes, header, import_library, report, statistics })
 }
 
 pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
@@ -147,15 +153,15 @@ fn dump(lowered: &Lowered, emit: Emit) -> Result<String> {
 fn link(
     worlds: &[World],
     details: Value,
-    prefix: &str,
-    kind: llvm::Kind,
+    (prefix, kind, soname): (&str, llvm::Kind, Option<&str>),
     progress: &(dyn Fn(usize, usize) + Sync),
 ) -> Result<(Product, Value)> {
     let (folder, costed) = (files::temporary_folder()?, OnceLock::new());
-    let path = folder.path().join(LIBRARY);
+    // A DLL takes its name from its file, and so does a signature.
+    let path = folder.path().join(soname.and_then(|name| Path::new(name).file_name()).unwrap_or("library".as_ref()));
     let describe = |costs: &[llvm::Cost]| costed.get_or_init(|| report::with_costs(details.clone(), costs)).to_string();
-    llvm::link(worlds, &llvm::Options { details: &describe, prefix, kind }, &path, progress)?;
-    Ok((Product::Library(folder), costed.into_inner().unwrap_or(details)))
+    llvm::link(worlds, &llvm::Options { details: &describe, prefix, kind, soname }, &path, progress)?;
+    Ok((Product::Library(folder, path), costed.into_inner().unwrap_or(details)))
 }
 
 /// Blames a stage that is no pass for its bugs, as the pass manager blames a pass.

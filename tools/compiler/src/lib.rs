@@ -17,6 +17,7 @@ mod artifact;
 mod compile;
 mod embed;
 mod error;
+mod naming;
 mod options;
 mod pipeline;
 mod report;

@@ -1,5 +1,7 @@
 //! What to compile for. Each option takes the text of the flag of its name, and is checked when it is used.
 
+use std::path::PathBuf;
+
 /// What a compile produces. All but the libraries and the object are dumps of the preferred variant, whose form may change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -19,7 +21,7 @@ pub enum Emit {
     Ptx,
     /// A static library and its header. Models of different prefixes link into one program.
     Static,
-    /// The one object of a static library, and its header.
+    /// The one object of a static library for Linux or Android, and its header.
     Object,
 }
 
@@ -62,6 +64,9 @@ pub enum Optimise {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     pub(crate) targets: Vec<String>,
+    pub(crate) os: Option<String>,
+    pub(crate) file_name: Option<PathBuf>,
+    pub(crate) soname: Option<String>,
     pub(crate) data_layouts: Vec<String>,
     pub(crate) shapes: Vec<String>,
     pub(crate) dims: Vec<String>,
@@ -82,6 +87,25 @@ impl Options {
     pub fn target(mut self, name: impl Into<String>) -> Self {
         self.targets.push(name.into());
         self
+    }
+
+    /// Chooses the system: `linux`, `windows`, `macos`, `ios`, `ios-simulator` or `android`.
+    #[must_use]
+    pub fn os(self, name: impl Into<String>) -> Self {
+        Self { os: Some(name.into()), ..self }
+    }
+
+    /// Says what the library's file will be called. `.dll`, `.lib` and `.dylib` imply their system, and on every system
+    /// but Linux a shared library has this name inside it.
+    #[must_use]
+    pub fn file_name(self, path: impl Into<PathBuf>) -> Self {
+        Self { file_name: Some(path.into()), ..self }
+    }
+
+    /// Sets the name by which programs look for a shared library: its soname, install name or DLL name.
+    #[must_use]
+    pub fn soname(self, name: impl Into<String>) -> Self {
+        Self { soname: Some(name.into()), ..self }
     }
 
     /// Adds `dl_spec<…>` text, which applies inside the target's spec. With no target, a complete spec is the target.

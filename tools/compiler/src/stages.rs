@@ -10,7 +10,7 @@ pub use ops::metadata;
 pub use ops::outline::Outline;
 use serde_json::{Map, Value};
 
-pub use crate::artifact::check_name;
+pub use crate::naming::default_name;
 pub use crate::source::Format;
 use crate::source::Source;
 pub use crate::target::specs;

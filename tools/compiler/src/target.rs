@@ -2,9 +2,10 @@
 
 use coco::spec::{Device, Key, Spec};
 use coco::{Error, Result};
+use llvm::{LINUX, System};
 
 use crate::error::guard;
-use crate::{Optimise, Options};
+use crate::{Optimise, Options, naming};
 
 /// A name that [`Options::target`] takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,9 +48,27 @@ pub(crate) fn has_complete_spec(options: &Options) -> Result<bool> {
     Ok(layouts(options)?.iter().any(Spec::is_complete))
 }
 
+/// The one that the options state, else the one that the file's name implies, else Linux.
+pub fn system(options: &Options) -> Result<&'static System> {
+    let mut stated = Vec::from_iter(options.os.as_deref().map(System::named).transpose()?);
+    for name in &options.targets {
+        stated.extend(llvm::canonical(name)?.1);
+    }
+    let names_system = |spec: &Spec| spec.get(Key::HostTriple).is_some() || spec.device() == Device::Cpu;
+    for spec in layouts(options)?.iter().filter(|spec| spec.is_complete() && names_system(spec)) {
+        stated.push(System::of(spec)?);
+    }
+    if let Some(other) = stated.iter().find(|other| **other != stated[0]) {
+        return Err(Error::usage(format!("one library cannot be for both {} and {}", stated[0].title, other.title)));
+    }
+    let implied = options.file_name.as_deref().and_then(naming::implied_system);
+    Ok(stated.first().copied().or(implied).unwrap_or(LINUX))
+}
+
 /// One for each variant of the library, the preferred first.
 pub fn specs(options: &Options) -> Result<Vec<Spec>> {
-    let (mut variants, mut layouts) = (Vec::new(), layouts(options)?);
+    let (mut variants, mut layouts, system) = (Vec::new(), layouts(options)?, system(options)?);
+    let default = || llvm::target_specs(if system == LINUX { "native" } else { system.architectures[0] });
     for name in &options.targets {
         variants.extend(llvm::target_specs(name)?);
     }
@@ -57,16 +76,18 @@ pub fn specs(options: &Options) -> Result<Vec<Spec>> {
         (variants, layouts) = layouts.into_iter().partition(Spec::is_complete);
     }
     if variants.is_empty() {
-        variants = llvm::target_specs("native")?;
+        variants = default()?;
     }
-    // A GPU's host is the library's CPU, or else this machine's.
+    // A GPU's host is the library's CPU, or else the default one.
     let host = match variants.iter().find(|spec| spec.device() == Device::Cpu) {
-        Some(cpu) => cpu.triple().to_owned(),
-        None => llvm::target_specs("native")?[0].triple().to_owned(),
+        Some(cpu) => system.triple_for(cpu)?,
+        None => system.triple_for(&default()?[0])?,
     };
     let mut specs = Vec::new();
     for mut spec in variants {
-        if spec.device() == Device::Cuda && spec.get(Key::HostTriple).is_none() {
+        if spec.device() == Device::Cpu {
+            spec = spec.clone().with(Key::Triple, system.triple_for(&spec)?.as_str())?;
+        } else if spec.get(Key::HostTriple).is_none() {
             spec = spec.with(Key::HostTriple, host.as_str())?;
         }
         let mut spec = layouts.iter().try_fold(spec, |outer, inner| outer.combine_with(inner))?;
@@ -74,6 +95,7 @@ pub fn specs(options: &Options) -> Result<Vec<Spec>> {
             spec = spec.with(Key::Optimise, if goal == Optimise::Size { "size" } else { "speed" })?;
         }
         spec.verify()?;
+        llvm::check_device(&spec)?;
         specs.extend((!specs.contains(&spec)).then_some(spec));
     }
     Ok(specs)

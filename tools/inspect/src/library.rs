@@ -6,7 +6,7 @@ use std::path::Path;
 
 use coco::{Error, Result, Type};
 use modelc_runtime::abi::{Entry, Model, Port};
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSection, ObjectSegment, Section};
 use serde_json::{Value, json};
 
 /// How the `details` of every library begin.
@@ -23,7 +23,7 @@ pub fn describe_library(path: &Path) -> Result<Value> {
     description.ok_or_else(|| Error::invalid(format!("{} is damaged, or is no library of modelc's", path.display())))
 }
 
-/// A library as it would lie in memory at address zero.
+/// A library as it would lie in memory at its preferred address.
 struct Image<'a> {
     segments: Vec<(u64, &'a [u8])>,
     /// The address of each pointer, and its value.
@@ -34,8 +34,23 @@ impl<'a> Image<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let file = object::File::parse(bytes).ok()?;
         let segments = file.segments().map(|segment| Some((segment.address(), segment.data().ok()?)));
-        let pointers = file.dynamic_relocations()?.map(|(address, relocation)| (address, relocation.addend() as u64));
-        Some(Image { segments: segments.collect::<Option<_>>()?, pointers: pointers.collect() })
+        let mut image = Image { segments: segments.collect::<Option<_>>()?, pointers: BTreeMap::new() };
+        image.pointers = match file.dynamic_relocations() {
+            Some(relocations) => {
+                relocations.map(|(address, relocation)| (address, relocation.addend() as u64)).collect()
+            }
+            // A DLL and a Mach-O file hold each pointer in its place, among their constant tables.
+            None => {
+                let is_table = |section: &Section| matches!(section.name(), Ok(".rdata" | "__const"));
+                let words = |section: Section<'a, '_>| {
+                    let words = section.data().unwrap_or_default().as_chunks().0.iter();
+                    (section.address()..).step_by(8).zip(words.map(|&word| u64::from_le_bytes(word)))
+                };
+                let all = file.sections().filter(is_table).flat_map(words);
+                all.filter(|&(_, target)| target != 0 && image.bytes_from(target).is_some()).collect()
+            }
+        };
+        Some(image)
     }
 
     /// The rest of the segment that holds the address.

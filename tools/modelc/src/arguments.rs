@@ -58,12 +58,18 @@ pub struct Compile {
     // Without this, clap takes a second word for a misplaced verb.
     #[arg(hide = true)]
     pub surplus: Vec<PathBuf>,
-    /// Where to write [default: the model's stem with .so, .a or .o; standard output for a dump]
+    /// Where to write [default: the model's stem with the system's extension; standard output for a dump]
     #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
-    /// What to write [default: static for a .a name, object for .o, else shared]
+    /// What to write [default: static for a .a or .lib name, object for .o, else shared]
     #[arg(long, value_name = "KIND")]
     pub emit: Option<Kind>,
+    /// The system: linux, windows, macos, ios, ios-simulator or android [default: linux, unless OUT ends in .dll, .lib or .dylib]
+    #[arg(long, value_name = "SYSTEM")]
+    pub os: Option<String>,
+    /// The name by which programs look for a shared library [default: none on Linux, else OUT's]
+    #[arg(long, value_name = "NAME")]
+    pub soname: Option<String>,
     /// Prints the result as JSON
     #[arg(long)]
     pub json: bool,

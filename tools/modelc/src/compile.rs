@@ -19,12 +19,14 @@ pub fn main(arguments: &Compile) -> Result<()> {
             second.display()
         )));
     }
-    let emit = emit(arguments);
-    let options = arguments.build.options()?.emit(emit);
+    let mut options = arguments.build.options()?.emit(emit(arguments));
+    options = arguments.os.iter().fold(options, Options::os);
+    options = arguments.soname.iter().fold(options, Options::soname);
+    options = arguments.output.iter().fold(options, Options::file_name);
     let Some(model) = arguments.model.as_ref().filter(|_| !arguments.print_pipeline && !arguments.list_passes) else {
         return describe_passes(arguments, &options);
     };
-    let output = output(arguments, model, emit)?;
+    let output = output(arguments, model, &options)?;
     let stream = if arguments.progress_on_stdout { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::stderr() };
     let artifact = progress::compile(model, &options, stream)?;
     let statistics = if arguments.build.stats { format!("\n{}", artifact.statistics()) } else { String::new() };
@@ -39,6 +41,8 @@ pub fn main(arguments: &Compile) -> Result<()> {
     let mut report = report(&artifact, arguments.build.stats)?;
     report["output"] = output.to_string_lossy().into();
     report["header"] = header.as_ref().map(|path| path.to_string_lossy()).into();
+    let has_imports = header.is_some() && artifact.import_library().is_some();
+    report["import_library"] = has_imports.then(|| output.with_extension("lib").to_string_lossy().into_owned()).into();
     report["file_bytes"] = artifact.bytes().len().into();
     if arguments.json { print::json(&report) } else { print::result(summary(&report) + &statistics) }
 }
@@ -78,11 +82,12 @@ fn describe_passes(arguments: &Compile, options: &Options) -> Result<()> {
 }
 
 fn emit(arguments: &Compile) -> Emit {
-    let implied = match arguments.output.as_ref().and_then(|path| path.extension()?.to_str()) {
-        Some("a") => Kind::Static,
-        Some("o") => Kind::Object,
-        _ => Kind::Shared,
-    };
+    let implied =
+        match arguments.output.as_ref().and_then(|path| path.extension()?.to_str()).map(str::to_lowercase).as_deref() {
+            Some("a" | "lib") => Kind::Static,
+            Some("o" | "obj") => Kind::Object,
+            _ => Kind::Shared,
+        };
     match arguments.emit.unwrap_or(implied) {
         Kind::Shared => Emit::Shared,
         Kind::Static => Emit::Static,
@@ -96,26 +101,20 @@ fn emit(arguments: &Compile) -> Emit {
 }
 
 /// The file to write, or `None` for standard output.
-fn output(arguments: &Compile, model: &Path, emit: Emit) -> Result<Option<PathBuf>> {
-    let extension = match emit {
-        Emit::Shared => "so",
-        Emit::Static => "a",
-        Emit::Object => "o",
-        _ => "",
-    };
-    let is_dump = extension.is_empty();
+fn output(arguments: &Compile, model: &Path, options: &Options) -> Result<Option<PathBuf>> {
+    let default = stages::default_name(model, options)?;
+    let is_dump = default.is_none();
     // Replacing the file that the shell sends standard output to would lose what `>>` is to keep.
     let is_standard_output =
         |path: &Path| path == "-" || is_dump && !arguments.json && files::same(path, Path::new("/dev/stdout"));
     match &arguments.output {
         Some(path) if !is_standard_output(path) => {
-            stages::check_name(path, emit)?;
             files::check_output(path, arguments.build.files().chain([model])).map(|()| Some(path.clone()))
         }
         _ if is_dump && arguments.json => Err(Error::usage("--json takes standard output, so a dump needs -o FILE")),
         _ if is_dump => Ok(None),
         Some(_) => Err(Error::usage("a library cannot go to standard output; give -o a file's name")),
-        None => Ok(Some(Path::new(model.file_name().unwrap_or_default()).with_extension(extension))),
+        None => Ok(default),
     }
 }
 
@@ -144,7 +143,9 @@ fn summary(report: &Value) -> String {
     }
     lines.extend(items(&report["targets"]).iter().map(|target| ("target", print::target(target))));
     lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
-    let header = report["header"].as_str().map_or(String::new(), |path| format!(" and {}", print::name(path)));
+    let beside = [("import_library", ","), ("header", " and")].into_iter();
+    let header: String =
+        beside.filter_map(|(key, word)| Some(format!("{word} {}", print::name(report[key].as_str()?)))).collect();
     lines.push(("wrote", format!("{} ({}){header}", text(&report["output"]), bytes(&report["file_bytes"]))));
     lines.iter().map(|(label, line)| format!("{label:<7} {line}\n")).collect()
 }

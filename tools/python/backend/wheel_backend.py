@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 import maturin
 
 CARRIED = Path("tools/python/modelc/bin/modelc")
+# maturin installs what lies in this folder's `data` under the environment's prefix, where CMake looks for packages.
+DATA = Path("modelc._native.data")
 BUILD = "cargo build --locked --release --package modelc --features static --message-format json-render-diagnostics"
 
 
@@ -40,9 +42,11 @@ def build_wheel(
             require("llvm-strip-22", "install Debian's package llvm-22-dev")
             subprocess.run(["llvm-strip-22", built(), "-o", CARRIED], check=True)
         CARRIED.chmod(0o755)
+        shutil.copytree("tools/cmake", DATA / "data/share/cmake/modelc", dirs_exist_ok=True)
         return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
     finally:
         shutil.rmtree(CARRIED.parent)
+        shutil.rmtree(DATA, ignore_errors=True)
 
 
 def require(program: str, remedy: str) -> None:

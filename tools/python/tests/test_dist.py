@@ -29,7 +29,9 @@ print(modelc.litert.Interpreter("dense.tflite").get_signature_runner()(x=x, bias
 def test_the_installed_wheel_needs_nothing_else(tmp_path: Path) -> None:
     pip: list[Any] = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     [wheel] = ROOT.glob("dist/*.whl")
-    assert wheel.name.endswith(f"-cp310-abi3-linux_{os.uname().machine}.whl")
+    assert wheel.name.endswith(f"-cp310-abi3-manylinux_2_28_{os.uname().machine}.whl")
+    audit = " ".join(subprocess.check_output([sys.executable, "-m", "auditwheel", "show", wheel], text=True).split())
+    assert int(audit.split('consistent with the following platform tag: "manylinux_2_')[1].split("_")[0]) <= 28
     assert not (ROOT / "tools/python/modelc/bin").exists()
 
     venv.create(tmp_path / "venv")
@@ -47,16 +49,17 @@ def test_the_installed_wheel_needs_nothing_else(tmp_path: Path) -> None:
     assert run(python, "-c", SCRIPT) == [str(sums.tolist()), str((sums + 1).tolist())] * 2
     [package] = tmp_path.glob("venv/lib/*/site-packages/modelc")
     assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
+    assert (tmp_path / "venv/share/cmake/modelc/modelcConfig.cmake").exists()
 
 
-def test_the_unpacked_tarball_needs_nothing_else(tmp_path: Path) -> None:
+def test_the_unpacked_tarball_needs_only_glibc_2_28(tmp_path: Path) -> None:
     [tarball] = ROOT.glob("dist/*.tar.gz")
     subprocess.run(["tar", "xf", tarball, "--strip-components", "1"], cwd=tmp_path, check=True)
     x, bias = np.ones((1, 3), np.float32), np.ones(4, np.float32)
     sums = samples.WEIGHTS.sum(axis=0, keepdims=True)
     for model, inputs, expected in (samples.product(), [x], sums), (samples.dense(), [x, bias], sums + 1):
         (tmp_path / "model").write_bytes(model)
-        for words in ["model", "-o", "model.so"], ["run", "model.so"]:
+        for words in ["model", "-o", "model.so"], ["run", "model.so"], ["model", "-o", "model.dll"], ["model", "-o", "model.dylib"]:
             subprocess.run(["bin/modelc", *words], cwd=tmp_path, env={"PATH": ""}, check=True)
         outputs = modelc.load(tmp_path / "model.so").run(inputs)
         np.testing.assert_array_equal(next(iter(outputs.values())), expected)

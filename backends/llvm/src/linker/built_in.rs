@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use coco::{Error, Result};
 
-use super::Outcome;
+use super::lld::Outcome;
 
 #[repr(C)]
 struct LldResult {
@@ -35,8 +35,7 @@ unsafe extern "C" fn append(message: *mut c_void, text: *const u8, length: usize
 }
 
 pub(super) fn run(arguments: &[OsString]) -> Result<Outcome> {
-    // lld's threads would outlive the link.
-    let words = [&b"ld.lld"[..], b"--threads=1"].into_iter().chain(arguments.iter().map(|word| word.as_bytes()));
+    let words = [&b"lld"[..]].into_iter().chain(arguments.iter().map(|word| word.as_bytes()));
     let words: Vec<_> = words.map(CString::new).collect::<Result<_, _>>().map_err(|e| Error::usage(e.to_string()))?;
     let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
     let mut usable = USABLE.lock().unwrap_or_else(PoisonError::into_inner);

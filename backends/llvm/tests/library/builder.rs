@@ -3,15 +3,21 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use coco::spec::{Device, Spec};
+use coco::spec::{Device, Key, Spec};
 use coco::{Op, Type};
+use harness::Host;
 use mim::program::{Entry, KernelId, Place, Port, Region, Size, Step};
 use mim::{Buffer, BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
-use modelc_llvm::Options;
+use modelc_llvm::{Options, System};
 use modelc_runtime::Library;
 
 pub fn spec(target: &str) -> Spec {
     modelc_llvm::target_specs(target).unwrap().remove(0)
+}
+
+pub fn spec_on(os: &str, target: &str) -> Spec {
+    let triple = System::named(os).unwrap().triple_for(&spec(target)).unwrap();
+    spec(target).with(Key::Triple, triple.as_str()).unwrap()
 }
 
 #[derive(Default)]
@@ -108,10 +114,13 @@ pub fn entry(name: &str, inputs: Vec<Port>, outputs: Vec<Port>, steps: Vec<Step>
 
 /// Writes `STEM.so` and `STEM.h`, and gives the library's path.
 pub fn link(world: &World, prefix: &str, folder: &Path, stem: &str) -> PathBuf {
-    let path = folder.join(stem).with_extension("so");
-    modelc_llvm::link(std::slice::from_ref(world), &Options { prefix, ..Options::default() }, &path, &|_, _| ())
-        .unwrap();
-    std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, prefix)).unwrap();
+    link_as(world, &Options { prefix, ..Options::default() }, folder.join(stem).with_extension("so"))
+}
+
+/// Writes the header beside it.
+pub fn link_as(world: &World, options: &Options, path: PathBuf) -> PathBuf {
+    modelc_llvm::link(std::slice::from_ref(world), options, &path, &|_, _| ()).unwrap();
+    std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, options.prefix)).unwrap();
     path
 }
 
@@ -124,48 +133,32 @@ pub fn load(path: &Path) -> Library {
 #[track_caller]
 pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    let [text, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    let [text, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).replace('\r', ""));
     assert!(output.status.success() && errors.is_empty(), "{command:?}: {}\n{text}{errors}", output.status);
     text
 }
 
 /// A C compiler that works in `folder`, and finds `modelc.h` and the tests' own headers.
-pub fn clang(folder: &Path) -> Command {
-    let mut command = Command::new("clang-22");
-    command.current_dir(folder).args(["-std=c11", "-D_GNU_SOURCE", "-O1", "-Wall", "-Werror"]);
-    command.args(["support", "tests/library"].map(|part| format!("-iquote{}/{part}", env!("CARGO_MANIFEST_DIR"))));
+pub fn compiler(host: Host, folder: &Path) -> Command {
+    let mut command = host.compiler(folder);
+    let parts = ["support", "tests/library", &format!("tests/library/{}", host.os())];
+    command
+        .args(["-std=c11", "-D_GNU_SOURCE", "-O1"])
+        .args(parts.map(|part| format!("-iquote{}/{part}", env!("CARGO_MANIFEST_DIR"))));
     command
 }
 
-/// Where a test's programs run.
-#[derive(Clone, Copy)]
-pub enum Machine {
-    This,
-    Aarch64,
-    /// This one, with the emulator as its GPU's driver.
-    Gpu,
+/// Builds a program in `folder` from C source and libraries there, and gives the command that runs it.
+pub fn program(host: Host, folder: &Path, source: &str, libraries: &[&str]) -> Command {
+    std::fs::write(folder.join("main.c"), source).unwrap();
+    output(compiler(host, folder).args(["main.c", "-o", "main"]).args(libraries));
+    let mut command = host.program(&folder.join("main"));
+    command.current_dir(folder);
+    command
 }
 
-impl Machine {
-    /// Builds `main` in `folder` from C source and libraries there.
-    pub fn build(self, folder: &Path, source: &str, libraries: &[&str]) {
-        std::fs::write(folder.join("main.c"), source).unwrap();
-        let mut command = clang(folder);
-        if let Machine::Aarch64 = self {
-            command.args(["--target=aarch64-linux-gnu", "-fuse-ld=lld"]);
-        }
-        output(command.args(["main.c", "-o", "main"]).args(libraries));
-    }
-
-    /// Runs what [`Machine::build`] built.
-    pub fn run(self, folder: &Path) -> String {
-        let mut command = Command::new(if let Machine::Aarch64 = self { "qemu-aarch64" } else { "./main" });
-        if let Machine::Gpu = self {
-            command.env("LD_PRELOAD", gpu_emulator::shared_build());
-        }
-        if let Machine::Aarch64 = self {
-            command.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a53", "./main"]);
-        }
-        output(command.current_dir(folder))
-    }
+/// What such a program prints.
+#[track_caller]
+pub fn printed(host: Host, folder: &Path, source: &str, libraries: &[&str]) -> String {
+    output(&mut program(host, folder, source, libraries))
 }

@@ -1,5 +1,6 @@
-/* Gives the support code made-up control groups on a machine of 64 cores, and prints the cores that it finds. */
-#include "machine.c"
+/* Gives the support code made-up files on a machine of 64 cores, and prints the cores that it finds. */
+#include "system/linux_cores.h"
+#include "text.c"
 
 int printf(const char *format, ...);
 int strcmp(const char *a, const char *b);
@@ -17,14 +18,16 @@ int open(const char *path, int flags, ...) {
   return -1;
 }
 
-long read(int file, void *to, size_t room) { return snprintf(to, room, "%s", files[file]); }
+long read(int file, void *to, size_t room) { return (long)format_text(to, room, "%s", files[file]); }
 int close(int file) { return 0; }
-int sched_getaffinity(int process, size_t bytes, void *mask) { return !memset(mask, 0xff, 8); }
+static uint64_t affinity = UINT64_MAX;
+int sched_getaffinity(int process, size_t bytes, void *mask) { return !memcpy(mask, &affinity, 8); }
 
 #define GROUPS "/proc/self/cgroup"
 #define QUOTA(folder, quota) \
   "/sys/fs/cgroup/" folder "/cpu.cfs_quota_us", quota, "/sys/fs/cgroup/" folder "/cpu.cfs_period_us", "100000\n"
-#define COUNT(...) files = (const char *const[]){__VA_ARGS__, 0}, printf("%ld ", machine_cores())
+#define COUNT(...) files = (const char *const[]){__VA_ARGS__, 0}, printf("%ld ", system_fast_cores())
+#define CAPACITY(core, capacity) "/sys/devices/system/cpu/cpu" #core "/cpu_capacity", #capacity "\n"
 
 int main(void) {
   COUNT(GROUPS, "0::/a/b\n", "/sys/fs/cgroup/a/b/cpu.max", "max 100000\n", "/sys/fs/cgroup/a/cpu.max", "250000 100000\n");
@@ -35,5 +38,10 @@ int main(void) {
   COUNT(GROUPS, "3:cpuset:/b\n2:cpu:/a\n", QUOTA("cpu/a", "600000\n"), QUOTA("cpu/b", "100000\n"));
   COUNT(GROUPS, "4:cpu,cpuacct:/\n", QUOTA("cpu", "-1\n"));
   COUNT(GROUPS, "4:cpu,cpuacct:/\n", QUOTA("cpu", "50000\n"));
+  COUNT("/sys/devices/cpu_atom/cpus", "16-31,40,62-63\n");
+  affinity = 0xf;
+  COUNT(CAPACITY(0, 260), CAPACITY(1, 825), CAPACITY(2, 825), CAPACITY(3, 1024));
+  COUNT(CAPACITY(0, 765), CAPACITY(1, 765), CAPACITY(2, 765), CAPACITY(3, 1024));
+  COUNT("/sys/devices/cpu_atom/cpus", "0-7\n");
   return 0;
 }

@@ -2,10 +2,6 @@
 #include "model.h"
 
 #include <fenv.h>
-#include <pthread.h>
-#include <sched.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 
 #include "check.h"
 
@@ -136,7 +132,7 @@ static void lent_outputs_feed_the_next_call(void) {
 
 static void inputs_are_only_read_and_only_within_bounds(void) {
   modelc_session *session = start(1);
-  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  size_t page = (size_t)getpagesize();
   char *pages = mmap(0, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(!mprotect(pages, page, PROT_READ));
   modelc_tensor x = rows((float *)(pages + page) - 12, (int64_t[]){3, 4}), in[] = {x, x}, out = {0};
@@ -188,13 +184,10 @@ static void *chain(void *session) {
 /* Runs first, since a thread that has been joined stays listed for a moment. */
 static void workers_start_with_the_session(void) {
   int before = thread_count();
-  cpu_set_t all, one;
-  CHECK(!sched_getaffinity(0, sizeof all, &all));
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  CHECK(!sched_setaffinity(0, sizeof one, &one));
+  pin(1);
   modelc_session *pinned = start(0), *alone = start(1);
-  CHECK(thread_count() == before && !sched_setaffinity(0, sizeof all, &all));
+  CHECK(thread_count() == before);
+  pin(0);
   modelc_session *four = start(4);
   CHECK(thread_count() == before + 3);
   modelc_destroy(pinned);
@@ -318,6 +311,7 @@ static void a_reset_gives_back_what_a_large_input_took(void) {
 }
 
 static void a_forked_child_runs_alone(void) {
+#if HAS_FORK
   modelc_session *session = start(3), *other = start_beside(session, 2);
   chain(session);
   pid_t child = fork();
@@ -328,6 +322,7 @@ static void a_forked_child_runs_alone(void) {
   if (!child) _exit(0);
   int status;
   CHECK(waitpid(child, &status, 0) == child && status == 0);
+#endif
 }
 
 static void floating_point_state_is_the_librarys_own(uint32_t threads) {

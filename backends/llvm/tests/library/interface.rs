@@ -1,35 +1,46 @@
 //! The rules of a compiled library, as a C program sees them.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
 use coco::ErrorKind;
 use coco::spec::Key;
+use harness::Host;
 use modelc_llvm::Options;
 use object::elf::PF_R;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, Object, ObjectSection};
 
-use crate::builder::{Machine, link, output};
+use crate::builder::{link, link_as, output, printed, program, spec_on};
 use crate::sample;
 
-fn check_rules(target: &str, machine: Machine) {
-    let folder = tempfile::tempdir().unwrap();
-    link(&sample::world(target), "modelc", folder.path(), "model");
-    machine.build(folder.path(), include_str!("interface.c"), &["./model.so", "-lm"]);
-    assert_eq!(machine.run(folder.path()), "ok\n");
+fn check_rules(target: &str, host: Host) {
+    let (folder, library) = (tempfile::tempdir().unwrap(), format!("./{}", host.library()));
+    link_as(&sample::world_of(spec_on(host.os(), target)), &Options::default(), folder.path().join(&library));
+    assert_eq!(printed(host, folder.path(), include_str!("interface.c"), &[&library, "-lm"]), "ok\n");
 }
 
 #[test]
 fn a_c_program_finds_every_rule_kept() {
-    check_rules("native", Machine::This);
+    check_rules("native", Host::This);
+}
+
+#[test]
+fn a_c_program_finds_every_rule_kept_on_musl_and_windows() {
+    check_rules("native", Host::Musl);
+    check_rules("native", Host::Wine);
+}
+
+#[test]
+#[ignore = "needs glibc 2.17"]
+fn a_c_program_finds_every_rule_kept_on_an_old_glibc() {
+    check_rules("native", Host::OldGlibc);
 }
 
 #[test]
 #[ignore = "needs qemu-user and a C library for AArch64"]
 fn a_c_program_finds_every_rule_kept_on_aarch64() {
-    check_rules("cortex-a53", Machine::Aarch64);
+    check_rules("cortex-a53", Host::AARCH64);
 }
 
 #[test]
@@ -42,8 +53,8 @@ fn a_library_exports_its_interface_needs_only_libc_and_ends_with_its_weights() {
         exports.sort();
         let names = ["create", "describe", "destroy", "error", "reset", "run"];
         assert_eq!(exports, names.map(|name| format!("modelc_{name}").into_bytes()));
-        let needed: BTreeSet<_> = file.imports().unwrap().iter().map(|import| import.library()).collect();
-        assert_eq!(needed, BTreeSet::from([&b"libc.so.6"[..]]));
+        let versioned = file.imports().unwrap().into_iter().filter(|import| !import.library().is_empty());
+        assert_eq!(versioned.count(), 0);
         let loads =
             file.elf_program_headers().iter().filter(|header| header.p_type(file.endian()) == object::elf::PT_LOAD);
         let last = loads.max_by_key(|header| header.p_vaddr(file.endian())).unwrap();
@@ -52,7 +63,9 @@ fn a_library_exports_its_interface_needs_only_libc_and_ends_with_its_weights() {
     }
     let needs = output(Command::new("ldd").arg(link(&sample::world("native"), "modelc", folder.path(), "native")));
     assert!(
-        needs.lines().all(|line| ["vdso", "libc.so.6", "ld-linux"].iter().any(|name| line.contains(name))),
+        needs
+            .lines()
+            .all(|line| ["vdso", "libc.so.6", "libpthread.so.0", "ld-linux"].iter().any(|name| line.contains(name))),
         "{needs}"
     );
 }
@@ -84,8 +97,7 @@ fn two_prefixes_share_a_program() {
           printf("%u %d ", scheduler_describe()->entry_count, SCHEDULER_ENTRY_COUNT);
           printf("%u %d", support_describe()->entry_count, SUPPORT_ENTRY_COUNT);
         }"#;
-    Machine::This.build(folder.path(), source, &["a.so", "b.so", "-Wl,-rpath,$ORIGIN"]);
-    assert_eq!(Machine::This.run(folder.path()), "3 3 2 2");
+    assert_eq!(printed(Host::This, folder.path(), source, &["a.so", "b.so", "-Wl,-rpath,$ORIGIN"]), "3 3 2 2");
     output(Command::new("clang-22").current_dir(&folder).args(["-xc++", "-fsyntax-only", "-Wall", "-pedantic", "a.h"]));
 }
 
@@ -128,8 +140,10 @@ fn an_older_aarch64_processor_is_refused() {
     let mut world = sample::world("cortex-a53");
     world.kernels[1].spec = coco::spec::Spec::default().with(Key::Features, "+neon,+dotprod").unwrap();
     link(&world, "modelc", folder.path(), "model");
-    Machine::Aarch64.build(folder.path(), REPORT_CREATION, &["./model.so"]);
-    assert!(Machine::Aarch64.run(folder.path()).starts_with("1 this machine lacks dotprod"));
+    assert!(
+        printed(Host::AARCH64, folder.path(), REPORT_CREATION, &["./model.so"])
+            .starts_with("1 this machine lacks dotprod")
+    );
 }
 
 #[test]
@@ -139,7 +153,7 @@ fn an_older_x86_processor_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     for (target, processor, feature) in [("x86-64-v3", "Nehalem", "avx"), ("x86-64-v2", "core2duo", "popcnt")] {
         link(&sample::world(target), "modelc", folder.path(), "model");
-        Machine::This.build(folder.path(), REPORT_CREATION, &["./model.so"]);
+        program(Host::This, folder.path(), REPORT_CREATION, &["./model.so"]);
         let printed = output(Command::new("qemu-x86_64").current_dir(&folder).args(["-cpu", processor, "./main"]));
         assert!(printed.starts_with(&format!("1 this machine lacks {feature};")), "{printed}");
     }
@@ -158,8 +172,10 @@ fn a_library_starts_only_on_a_processor_with_its_features() {
         let mut world = sample::world("x86-64-v2");
         world.spec = world.spec.with(Key::Features, feature).unwrap();
         link(&world, "modelc", folder.path(), "model");
-        Machine::This.build(folder.path(), REPORT_CREATION, &["./model.so"]);
         let expected = if present { "0 \n".into() } else { format!("1 this machine lacks {feature};") };
-        assert!(Machine::This.run(folder.path()).starts_with(&expected), "{feature}");
+        assert!(
+            printed(Host::This, folder.path(), REPORT_CREATION, &["./model.so"]).starts_with(&expected),
+            "{feature}"
+        );
     }
 }

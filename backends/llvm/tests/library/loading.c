@@ -1,7 +1,6 @@
 /* Loads and unloads the library of sample.rs and a copy of it, and then uses them with no memory left. */
 #include "model.h"
 
-#include <dlfcn.h>
 #include <malloc.h>
 #include <sys/resource.h>
 
@@ -46,8 +45,8 @@ static int mapping_count(void) {
 }
 
 static void nothing_grows(void) {
-  /* The C library keeps some freed memory, and the stacks of ended threads. */
-  enum { SETTLING_TURNS = 20, TURNS = 300, SPARE_BYTES = 8 << 10, SPARE_KILOBYTES = 32 };
+  /* The C library keeps the stacks of ended threads, and its cache of the loader's freed memory fills slowly. */
+  enum { SETTLING_TURNS = 600, TURNS = 300, SPARE_BYTES = 8 << 10, SPARE_KILOBYTES = 32 };
   for (int turn = 0; turn < SETTLING_TURNS; turn++) load_run_and_unload(turn);
   int mappings = mapping_count();
   long resident = resident_kilobytes();

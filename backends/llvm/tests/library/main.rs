@@ -4,6 +4,7 @@
 mod builder;
 mod interface;
 mod operations;
+mod platforms;
 mod process;
 mod runtime;
 mod sample;

@@ -4,11 +4,12 @@ use std::fs;
 
 use coco::spec::{Key, Spec};
 use coco::{ErrorKind, Op, Scalar, Type};
+use harness::Host;
 use mim::World;
 use mim::program::Region::{Input, Output};
 use mim::program::Size::Fixed;
 
-use crate::builder::{Builder, Machine, entry, kernel, link, port, spec, step};
+use crate::builder::{Builder, entry, kernel, link, output, port, program, spec, step};
 
 /// An operand: one of a row's values, or a constant.
 #[derive(Clone, Copy, Debug)]
@@ -174,17 +175,18 @@ fn tables(lane_counts: &[u32]) -> Vec<Table> {
     of_edges.chain(tables_of_halves()).collect()
 }
 
-fn check(spec: Spec, machine: Machine, lane_counts: &[u32]) {
+fn check(spec: Spec, host: Host, lane_counts: &[u32]) {
     let (folder, mut tables) = (tempfile::tempdir().unwrap(), tables(lane_counts));
-    if let Machine::Gpu = machine {
+    let is_gpu = spec.device() == coco::spec::Device::Cuda;
+    if is_gpu {
         // Its vectors have at most 16 bytes.
         tables.iter_mut().for_each(|table| table.lanes = table.lanes.min(2));
     }
     let (world, input) = world_of(spec, &tables);
     link(&world, "modelc", folder.path(), "model");
     fs::write(folder.path().join("input"), input).unwrap();
-    machine.build(folder.path(), RUN_ON_FILES, &["./model.so"]);
-    machine.run(folder.path());
+    let mut program = program(host, folder.path(), RUN_ON_FILES, &["./model.so"]);
+    output(program.envs(is_gpu.then(|| ("LD_PRELOAD", gpu_emulator::shared_build()))));
     let output = fs::read(folder.path().join("output")).unwrap();
     let (mut rest, mut faults) = (&output[..], Vec::new());
     for table in &tables {
@@ -205,27 +207,27 @@ fn check(spec: Spec, machine: Machine, lane_counts: &[u32]) {
 
 #[test]
 fn operations_agree_on_this_processor() {
-    check(spec("native"), Machine::This, &[1, 3, 16]);
+    check(spec("native"), Host::This, &[1, 3, 16]);
 }
 
 /// With nothing past SSE2, rounding and 16-bit floats have no instructions.
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn operations_agree_on_the_first_x86_64_processor() {
-    check(spec("k8"), Machine::This, &[1, 4]);
+    check(spec("k8"), Host::This, &[1, 4]);
 }
 
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn operations_agree_on_an_emulated_gpu() {
-    check(spec("cuda:sm_75"), Machine::Gpu, &[1]);
-    check(spec("cuda:sm_80"), Machine::Gpu, &[2]);
+    check(spec("cuda:sm_75"), Host::This, &[1]);
+    check(spec("cuda:sm_80"), Host::This, &[2]);
 }
 
 #[test]
 #[ignore = "needs qemu-user and a C library for AArch64"]
 fn operations_agree_on_aarch64() {
-    check(spec("cortex-a53"), Machine::Aarch64, &[1, 3, 16]);
+    check(spec("cortex-a53"), Host::AARCH64, &[1, 3, 16]);
 }
 
 #[test]

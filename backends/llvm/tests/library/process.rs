@@ -3,16 +3,19 @@
 use std::fs;
 use std::process::Command;
 
+use harness::Host;
 use modelc_llvm::{Kind, Options};
 
-use crate::builder::{Machine, link, output};
+use crate::builder::{link, output, printed};
 use crate::sample;
 
 #[test]
-fn both_versions_of_control_groups_bound_the_cores() {
+fn control_groups_and_slow_cores_bound_the_default_threads() {
     let folder = tempfile::tempdir().unwrap();
-    Machine::This.build(folder.path(), include_str!("cores.c"), &["-ffreestanding"]);
-    assert_eq!(Machine::This.run(folder.path()), "2 3 4 5 6 64 1 ");
+    assert_eq!(
+        printed(Host::This, folder.path(), include_str!("cores.c"), &["-ffreestanding"]),
+        "2 3 4 5 6 64 1 45 3 4 4 "
+    );
 }
 
 #[test]
@@ -51,7 +54,6 @@ fn a_crash_in_a_kernel_unwinds_to_the_caller() {
           signal(SIGSEGV, report);
           return modelc_create(&(modelc_options){sizeof(modelc_options), 1}, &session) + modelc_run(session, 0, inputs, &sum) + 1;
         }"#;
-    Machine::This.build(folder.path(), source, &["./model.so", "-rdynamic"]);
-    let frames = Machine::This.run(folder.path());
+    let frames = printed(Host::This, folder.path(), source, &["./model.so", "-rdynamic"]);
     assert!(frames.contains("model.so") && frames.contains("(main+"), "{frames}");
 }

@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use harness::Host;
 use modelc_runtime::{DataType, Dim, ErrorKind, Library, Options, Session};
 use ndarray::{Array2, arr0, array};
 
-use crate::builder::{Machine, link, load};
+use crate::builder::{link, load, program};
 use crate::sample;
 
 /// Each of 100 rows comes to 18.
@@ -127,7 +128,7 @@ fn a_newer_interface_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let others = ["create", "run", "reset", "error", "destroy"].map(|name| format!("void modelc_{name}(void) {{}}"));
     let source = others.concat() + "const int *modelc_describe(void) { static const int abi = 2; return &abi; }";
-    Machine::This.build(folder.path(), &source, &["-shared", "-fPIC"]);
+    program(Host::This, folder.path(), &source, &["-shared", "-fPIC"]);
     // SAFETY: the library does nothing as it loads.
     let error = unsafe { Library::load(folder.path().join("main")) }.unwrap_err();
     assert!(error.kind() == ErrorKind::Load && error.to_string().contains("ABI has version 2"), "{error}");

@@ -9,7 +9,11 @@ use mim::{Def, Stmt, World};
 use crate::builder::{entry, kernel, port, spec, step};
 
 pub fn world(target: &str) -> World {
-    let mut world = World { spec: spec(target), ..World::default() };
+    world_of(spec(target))
+}
+
+pub fn world_of(spec: coco::spec::Spec) -> World {
+    let mut world = World { spec, ..World::default() };
     world.program.entries = vec![add(&mut world), count(&mut world), chain(&mut world)];
     let floats = |values: &[f32]| values.iter().flat_map(|value| value.to_le_bytes()).collect();
     world.program.weights = Image { parts: vec![(64, floats(&[1.0, 2.0])), (72, floats(&[3.0, 4.0]))], bytes: 128 };

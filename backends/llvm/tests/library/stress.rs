@@ -4,16 +4,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use harness::Host;
 use modelc_compiler::Emit;
 use modelc_llvm::{Kind, Options};
 use models::Case;
 use tempfile::TempDir;
 
-use crate::builder::{Machine, clang, link, output};
+use crate::builder::{compiler, link, link_as, output, printed, program, spec_on};
 use crate::sample;
 
-const WRAPPED: [&str; 6] = ["calloc", "free", "mmap", "munmap", "pthread_create", "pthread_join"];
-const TASKS: [&str; 5] = ["buffers", "threads", "forks", "shortages", "stack"];
+const TASKS: [&str; 5] = ["buffers", "threads", "shortages", "stack", "forks"];
 
 /// Between them these have open dimensions, branches, loops, sizes and indices from data, state and several entries.
 /// None has a loop that hostile values could make endless.
@@ -32,6 +32,7 @@ enum Sanitizer {
 /// A folder with the parts of `stress/main.c` that are the same for every model.
 struct Rig {
     folder: TempDir,
+    host: Host<'static>,
     flags: &'static [&'static str],
 }
 
@@ -41,17 +42,22 @@ fn sources(folder: &str) -> Vec<PathBuf> {
 }
 
 impl Rig {
-    fn new(sanitizer: Sanitizer) -> Rig {
+    fn new(host: Host<'static>, sanitizer: Sanitizer) -> Rig {
         let flags: &[&str] = match sanitizer {
             Sanitizer::None => &[],
             Sanitizer::Address => &["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"],
             Sanitizer::Thread => &["-g", "-fsanitize=thread"],
         };
-        let rig = Rig { folder: tempfile::tempdir().unwrap(), flags };
-        let object = ["-r", "-nostdlib", "-fno-sanitize-link-runtime", "-o"];
-        output(rig.clang().args(sources("tests/library/stress")).args(object).arg("stress.o"));
+        let rig = Rig { folder: tempfile::tempdir().unwrap(), host, flags };
+        let object = ["-r", "-nostdlib", "-o"];
+        let own = [sources("tests/library/stress"), sources(&format!("tests/library/{}", host.os()))].concat();
+        let object = [&["-fno-sanitize-link-runtime"][..flags.len().min(1)], &object].concat();
+        output(rig.compiler().args(own).args(&object).arg("stress.o"));
         if sanitizer != Sanitizer::None {
-            output(rig.clang().arg("-ffreestanding").args(sources("support")).args(object).arg("support.o"));
+            let system = concat!(env!("CARGO_MANIFEST_DIR"), "/support/system/linux.c");
+            output(
+                rig.compiler().args(["-ffreestanding", system]).args(sources("support")).args(&object).arg("support.o"),
+            );
         }
         fs::create_dir(rig.path("driver")).unwrap();
         std::os::unix::fs::symlink(gpu_emulator::shared_build(), rig.path("driver/libcuda.so.1")).unwrap();
@@ -62,39 +68,53 @@ impl Rig {
         self.folder.path().join(name)
     }
 
-    fn clang(&self) -> Command {
-        let mut command = clang(self.folder.path());
+    fn compiler(&self) -> Command {
+        let mut command = compiler(self.host, self.folder.path());
         command.args(self.flags);
         command
     }
 
+    /// Windows has only archives, and no `fork`.
+    fn model(&self) -> (&str, Kind, Emit, &[&'static str]) {
+        match self.host {
+            Host::Wine => ("model.lib", Kind::Static, Emit::Static, &TASKS[..4]),
+            _ => ("model.o", Kind::Object, Emit::Object, &TASKS),
+        }
+    }
+
     /// Links the program from `model.o` and these. Support code under a sanitizer displaces the object's own.
     fn link(&self, arguments: impl IntoIterator<Item = String>) {
-        let mut command = self.clang();
+        let mut command = self.compiler();
         if !self.flags.is_empty() {
             let exposed = ["--globalize-symbol=modelc_program", "--globalize-symbol=support.*"];
             let mut objcopy = Command::new("llvm-objcopy-22");
             output(objcopy.args(["--wildcard", "--weaken-symbol=support.*"]).args(exposed).arg(self.path("model.o")));
-            command.arg("support.o");
+            command.args(["support.o", "-fuse-ld=lld"]);
         }
-        output(command.args(arguments).args(["model.o", "-lm", "-fuse-ld=lld", "-o", "main"]));
+        output(command.args(arguments).args([self.model().0, "-lm", "-o", "main"]));
     }
 
     fn link_stress(&self) {
-        self.link(WRAPPED.map(|name| format!("-Wl,--wrap={name}")).into_iter().chain(["stress.o".into()]));
+        let wrapped = match self.host {
+            Host::Wine => ["HeapAlloc", "HeapFree", "VirtualAlloc", "VirtualFree", "CreateThread", "CloseHandle"],
+            _ => ["calloc", "free", "mmap", "munmap", "pthread_create", "pthread_join"],
+        };
+        self.link(wrapped.map(|name| format!("-Wl,--wrap={name}")).into_iter().chain(["stress.o".into()]));
     }
 
     fn take_sample(&self, entries: usize) {
-        let mut world = sample::world("native");
+        self.take_sample_for(self.host.os(), entries);
+    }
+
+    fn take_sample_for(&self, os: &str, entries: usize) {
+        let (mut world, (name, kind, ..)) = (sample::world_of(spec_on(os, "native")), self.model());
         world.program.entries.truncate(entries);
-        fs::write(self.path("model.h"), modelc_llvm::header(&world.program, "modelc")).unwrap();
-        let options = Options { kind: Kind::Object, ..Options::default() };
-        modelc_llvm::link(&[world], &options, &self.path("model.o"), &|_, _| ()).unwrap();
+        link_as(&world, &Options { kind, ..Options::default() }, self.path(name));
         self.link_stress();
     }
 
     fn program(&self) -> Command {
-        let mut command = Command::new(self.path("main"));
+        let mut command = self.host.program(&self.path("main"));
         command.env("LD_LIBRARY_PATH", self.path("driver")).env("MODELC_EMULATOR_DEVICES", "2");
         command.env("TSAN_OPTIONS", "atexit_sleep_ms=0 halt_on_error=1");
         command
@@ -102,9 +122,10 @@ impl Rig {
 
     fn stress(&self, case: &Case, target: &str, tasks: &[&str]) {
         println!("{} for {target}", case.name);
-        let options = modelc_compiler::Options::default().target(target).emit(Emit::Object);
+        let (name, _, emit, _) = self.model();
+        let options = modelc_compiler::Options::default().os(self.host.os()).target(target).emit(emit);
         let options = case.shapes.iter().fold(options, modelc_compiler::Options::shape);
-        fs::write(self.path("model.o"), modelc_compiler::compile(&case.model, &options).unwrap().bytes()).unwrap();
+        fs::write(self.path(name), modelc_compiler::compile(&case.model, &options).unwrap().bytes()).unwrap();
         self.link_stress();
         let extents = case.runs[0].inputs.iter().flat_map(|input| &input.shape).map(usize::to_string);
         print!("{}", output(self.program().args(tasks).args(extents)));
@@ -127,34 +148,76 @@ fn cases(names: &[&str]) -> impl Iterator<Item = Case> {
     names.iter().map(move |name| all.iter().find(|case| case.name == *name).expect(name).clone())
 }
 
-#[test]
-fn guard_pages_threads_forks_shortages_and_a_small_stack_change_no_result() {
-    let rig = Rig::new(Sanitizer::None);
-    rig.take_sample(3);
-    let statuses = output(rig.program().args(TASKS));
-    assert!([" 0", " 1", " 2"].iter().all(|status| statuses.contains(status)), "{statuses}");
+fn check_sample(host: Host<'static>, os: &str) {
+    let rig = Rig::new(host, Sanitizer::None);
+    rig.take_sample_for(os, 3);
+    let statuses = output(rig.program().args(rig.model().3));
+    assert!([" 0", " 1", " 2"].iter().all(|status| statuses.contains(status)), "{host:?}: {statuses}");
 }
 
 #[test]
-fn a_million_runs_leave_resident_memory_flat() {
-    let rig = Rig::new(Sanitizer::None);
+fn guard_pages_threads_forks_shortages_and_a_small_stack_change_no_result() {
+    [Host::This, Host::Musl, Host::Wine].into_iter().for_each(|host| check_sample(host, host.os()));
+}
+
+/// It asks only for functions that glibc has too, with the same types.
+#[test]
+fn androids_support_code_bears_the_same_on_linux() {
+    check_sample(Host::This, "android");
+}
+
+fn run_a_million_times(host: Host<'static>) {
+    let rig = Rig::new(host, Sanitizer::None);
     // The third entry is slow.
     rig.take_sample(2);
     println!("{}", output(rig.program().arg("million")));
 }
 
 #[test]
+fn a_million_runs_leave_resident_memory_flat() {
+    run_a_million_times(Host::This);
+}
+
+#[test]
+#[ignore = "needs glibc 2.17"]
+fn other_systems_bear_every_stress() {
+    check_sample(Host::OldGlibc, "linux");
+    for host in [Host::Musl, Host::OldGlibc, Host::Wine] {
+        run_a_million_times(host);
+        let rig = Rig::new(host, Sanitizer::None);
+        cases(&[SMALL_CASES, LARGER_CASES].concat()).for_each(|case| rig.stress(&case, "native", rig.model().3));
+    }
+}
+
+#[test]
+fn unloading_gives_back_the_storage_for_messages() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), include_str!("unloading.c"));
+    let link = |os, kind, name| {
+        link_as(
+            &sample::world_of(spec_on(os, "native")),
+            &Options { kind, ..Options::default() },
+            folder.path().join(name),
+        )
+    };
+    link("windows", Kind::Shared, "model.dll");
+    link("android", Kind::Object, "model.o");
+    output(compiler(Host::This, folder.path()).args(["-shared", "model.o", "-o", "model.so"]));
+    for host in [Host::Wine, Host::This] {
+        assert_eq!(output(program(host, folder.path(), source, &[]).arg(format!("./{}", host.library()))), "ok\n");
+    }
+}
+
+#[test]
 fn loading_again_and_again_leaves_nothing_and_a_full_heap_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     fs::copy(link(&sample::world("native"), "modelc", folder.path(), "model"), folder.path().join("copy.so")).unwrap();
-    Machine::This.build(folder.path(), include_str!("loading.c"), &[]);
-    assert_eq!(Machine::This.run(folder.path()), "ok\n");
+    assert_eq!(printed(Host::This, folder.path(), include_str!("loading.c"), &[]), "ok\n");
 }
 
 #[test]
 #[ignore = "runs each of several models a million times"]
 fn compiled_models_bear_every_stress() {
-    let rig = Rig::new(Sanitizer::None);
+    let rig = Rig::new(Host::This, Sanitizer::None);
     cases(&LARGER_CASES).for_each(|case| rig.stress(&case, "native", &TASKS));
     cases(&SMALL_CASES).for_each(|case| rig.stress(&case, "native", &[&TASKS[..], &["million"]].concat()));
 }
@@ -162,7 +225,7 @@ fn compiled_models_bear_every_stress() {
 #[test]
 #[ignore = "needs libclang-rt-22-dev"]
 fn the_support_code_is_clean_under_the_address_sanitizer() {
-    let (rig, tasks) = (Rig::new(Sanitizer::Address), ["buffers", "threads", "forks", "shortages"]);
+    let (rig, tasks) = (Rig::new(Host::This, Sanitizer::Address), ["buffers", "threads", "forks", "shortages"]);
     rig.check_sanitized(&tasks, "overrun", "heap-buffer-overflow");
     cases(&SMALL_CASES).for_each(|case| rig.stress(&case, "cuda:sm_80", &tasks));
 }
@@ -170,5 +233,5 @@ fn the_support_code_is_clean_under_the_address_sanitizer() {
 #[test]
 #[ignore = "needs libclang-rt-22-dev"]
 fn the_support_code_is_clean_under_the_thread_sanitizer() {
-    Rig::new(Sanitizer::Thread).check_sanitized(&["buffers", "threads", "shortages"], "race", "data race");
+    Rig::new(Host::This, Sanitizer::Thread).check_sanitized(&["buffers", "threads", "shortages"], "race", "data race");
 }

@@ -13,7 +13,7 @@ use crate::{Emit, Options, compile};
 /// From a `build.rs`: compiles `model` into the crate, and writes a typed wrapper of it as `NAME.rs` in `OUT_DIR`.
 ///
 /// The program then needs no file at run time. Unless `options` name a target, it runs on any processor of the
-/// architecture that Cargo builds for. Cargo compiles the model again when it or its external data changes.
+/// architecture and system that Cargo builds for. Cargo compiles the model again when it or its external data changes.
 ///
 /// ```no_run
 /// // build.rs
@@ -27,7 +27,8 @@ pub fn embed(name: &str, model: impl AsRef<Path>, options: &Options) -> crate::R
     let (artifact, prefix) = (compile(model, &options)?, options.prefix.unwrap_or_default());
     // The folder joins the linker's search path, where a plain name could hide one of the system's libraries.
     let library = format!("modelc_model_{name}");
-    artifact.write(folder.join(format!("lib{library}.a")))?;
+    let is_msvc = std::env::var("CARGO_CFG_TARGET_ENV").is_ok_and(|environment| environment == "msvc");
+    artifact.write(folder.join(if is_msvc { format!("{library}.lib") } else { format!("lib{library}.a") }))?;
     let text = wrapper::text(&artifact.entries, &prefix, &library);
     guard(|| files::write(&[Output::plain(&folder.join(format!("{name}.rs")), text.as_bytes())]))?;
     // A line break in a name from the model would start an instruction of its own.
@@ -46,9 +47,10 @@ fn settings(name: &str, options: &Options) -> Result<Options> {
         return Err(Error::usage(format!("{name:?} cannot name a module; use small letters, digits and underscores")));
     }
     let triple = variable("TARGET")?;
-    let family = llvm::canonical(&triple).ok().filter(|family| *family != triple);
-    let family = family.ok_or_else(|| Error::unsupported(format!("modelc writes no code for {triple}")))?;
-    let mut options = options.clone().emit(Emit::Static);
+    let Ok((family, Some(system))) = llvm::canonical(&triple) else {
+        return Err(Error::unsupported(format!("modelc writes no code for {triple}")));
+    };
+    let mut options = options.clone().emit(Emit::Static).os(system.name);
     if options.targets.is_empty() && !crate::target::has_complete_spec(&options)? {
         options = options.target(family);
     }

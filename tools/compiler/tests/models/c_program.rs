@@ -1,9 +1,10 @@
-//! A C program that includes only `model.h` and links only `model.so`, on this machine and on emulated ones.
+//! A C program that includes only `model.h` and links only the library, on this machine and on emulated ones.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
+use ::harness::Host;
 use modelc_compiler::{Artifact, Options};
 use models::{Case, Tensor};
 use tempfile::TempDir;
@@ -18,43 +19,52 @@ fn output(command: &mut Command) -> Outcome<Vec<u8>> {
     Ok(output.stdout)
 }
 
-/// A folder with the artifact's `model.so` and `model.h`.
-fn install(artifact: &Artifact) -> Outcome<TempDir> {
+/// Options for the host's system.
+pub fn on(host: Host, options: &Options) -> Options {
+    options.clone().os(host.os()).file_name(host.library())
+}
+
+/// A folder with the artifact's library and header.
+pub fn install(host: Host, artifact: &Artifact) -> Outcome<TempDir> {
     let folder = tempfile::tempdir()?;
-    artifact.write(folder.path().join("model.so"))?;
+    artifact.write(folder.path().join(host.library()))?;
     Ok(folder)
 }
 
-/// The program loads the `model.so` of whichever folder it runs in.
-fn link_driver(folder: &Path, flags: &[&str]) -> PathBuf {
-    fs::write(folder.join("driver.c"), include_str!("driver.c")).unwrap();
-    let mut clang = Command::new("clang-22");
-    clang.current_dir(folder).args([
-        "-std=c99",
-        "-Wall",
-        "-Wextra",
-        "-Werror",
-        "driver.c",
-        "./model.so",
-        "-o",
-        "driver",
-    ]);
-    output(clang.args(flags)).unwrap();
-    folder.join("driver")
-}
+/// A program that loads the library of whichever folder it runs in.
+pub struct Driver(TempDir);
 
-fn drive(driver: &mut Command, folder: &Path, case: &Case) -> Outcome {
-    let inputs = case.runs.iter().flat_map(|run| &run.inputs).flat_map(encode);
-    fs::write(folder.join("inputs"), case.runs.len().to_le_bytes().into_iter().chain(inputs).collect::<Vec<_>>())?;
-    let stream = output(driver.current_dir(folder).stdin(File::open(folder.join("inputs"))?))?;
-    let mut rest = &stream[..];
-    for run in &case.runs {
-        compare(run, &std::iter::from_fn(|| decode(&mut rest)).take(run.outputs.len()).collect::<Vec<_>>())?;
+impl Driver {
+    pub fn link(host: Host, options: &Options) -> Driver {
+        // Any library serves to link the program, and this one is small.
+        let folder = install(host, &build(case("tflite/shared_variable"), &on(host, options)).unwrap()).unwrap();
+        fs::write(folder.path().join("driver.c"), include_str!("driver.c")).unwrap();
+        let library = format!("./{}", host.library());
+        output(host.compiler(folder.path()).args(["-std=c99", "-Wextra", "driver.c", &library, "-o", "driver"]))
+            .unwrap();
+        // Windows looks beside the program first.
+        fs::remove_file(folder.path().join(library)).unwrap();
+        Driver(folder)
     }
-    if !rest.is_empty() {
-        return Err("there are more outputs than the reference has".into());
+
+    /// Checks the case's results, and gives their bytes. No `threads` means the default.
+    pub fn run(&self, host: Host, folder: &Path, case: &Case, threads: usize) -> Outcome<Vec<u8>> {
+        let inputs = case.runs.iter().flat_map(|run| &run.inputs).flat_map(encode);
+        fs::write(
+            folder.join("inputs"),
+            [threads, case.runs.len()].into_iter().flat_map(usize::to_le_bytes).chain(inputs).collect::<Vec<_>>(),
+        )?;
+        output(host.program(&self.0.path().join("driver")).current_dir(folder))?;
+        let stream = fs::read(folder.join("outputs"))?;
+        let mut rest = &stream[..];
+        for run in &case.runs {
+            compare(run, &std::iter::from_fn(|| decode(&mut rest)).take(run.outputs.len()).collect::<Vec<_>>())?;
+        }
+        if !rest.is_empty() {
+            return Err("there are more outputs than the reference has".into());
+        }
+        Ok(stream)
     }
-    Ok(())
 }
 
 fn encode(tensor: &Tensor) -> Vec<u8> {
@@ -73,12 +83,13 @@ fn decode(stream: &mut &[u8]) -> Option<Tensor> {
 #[test]
 fn a_c_program_needs_only_the_header_and_the_library() {
     let case = case("tflite/graph_ssd_heads");
-    let folder = install(&build(case, &Options::default()).unwrap()).unwrap();
-    drive(&mut Command::new(link_driver(folder.path(), &[])), folder.path(), case).unwrap();
+    let folder = install(Host::This, &build(case, &Options::default()).unwrap()).unwrap();
+    Driver::link(Host::This, &Options::default()).run(Host::This, folder.path(), case, 0).unwrap();
 
     let needs = output(Command::new("ldd").arg(folder.path().join("model.so"))).unwrap();
     let needs = String::from_utf8(needs).unwrap();
-    let is_the_c_library = |line: &str| ["libc.so", "ld-linux", "linux-vdso"].iter().any(|name| line.contains(name));
+    let is_the_c_library =
+        |line: &str| ["libc.so", "libpthread.so", "ld-linux", "linux-vdso"].iter().any(|name| line.contains(name));
     assert!(needs.lines().all(is_the_c_library), "{needs}");
 }
 
@@ -101,27 +112,21 @@ pub fn emulate_each<'a>(
     options: &Options,
     cases: impl IntoIterator<Item = &'a Case>,
 ) {
-    // Any library serves to link the program, and this one is small.
-    let home = install(&build(case("tflite/shared_variable"), options).unwrap()).unwrap();
-    let driver = cross_link_driver(architecture, home.path());
+    check_on(&Vec::from_iter(processors.iter().map(|cpu| Host::Qemu(architecture, cpu))), options, cases);
+}
+
+/// Checks one library of each case on each of these hosts, which take the same programs.
+pub fn check_on<'a>(hosts: &[Host], options: &Options, cases: impl IntoIterator<Item = &'a Case>) {
+    let driver = Driver::link(hosts[0], options);
     each(cases, |case| {
-        let folder = install(&build(case, options)?)?;
-        processors.iter().try_for_each(|cpu| drive(&mut qemu(architecture, cpu, &driver), folder.path(), case))
+        let folder = install(hosts[0], &build(case, &on(hosts[0], options))?)?;
+        hosts.iter().try_for_each(|&host| driver.run(host, folder.path(), case, 0).map(drop))
     });
 }
 
 /// Whether a case's library is right on one of qemu's processors.
 pub fn try_emulating(architecture: &str, processor: &str, artifact: &Artifact, case: &Case) -> Outcome {
-    let folder = install(artifact)?;
-    drive(&mut qemu(architecture, processor, &cross_link_driver(architecture, folder.path())), folder.path(), case)
-}
-
-fn cross_link_driver(architecture: &str, folder: &Path) -> PathBuf {
-    link_driver(folder, &[&format!("--target={architecture}-linux-gnu"), "-fuse-ld=lld"])
-}
-
-fn qemu(architecture: &str, processor: &str, program: &Path) -> Command {
-    let mut qemu = Command::new(format!("qemu-{architecture}"));
-    qemu.args(["-cpu", processor, "-L", &format!("/usr/{architecture}-linux-gnu")]).arg(program);
-    qemu
+    let host = Host::Qemu(architecture, processor);
+    let options = Options::default().target(architecture);
+    Driver::link(host, &options).run(host, install(host, artifact)?.path(), case, 0).map(drop)
 }

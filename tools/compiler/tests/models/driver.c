@@ -1,5 +1,6 @@
-/* Runs a model in one session, so that its state lasts. Standard input has the number of runs and then each run's
-   tensors. Tensors come and leave as 64-bit words (type, rank, extents, bytes) and then their data. */
+/* Runs a model in one session, so that its state lasts. The file `inputs` has the number of threads, that of
+   runs, and then each run's tensors. They come, and leave for `outputs`, as 64-bit words (type, rank, extents, bytes)
+   and then their data. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -39,7 +40,9 @@ static int run(modelc_session *session) {
 
 int main(void) {
   modelc_session *session;
-  int failed = modelc_create(NULL, &session);
+  if (!freopen("inputs", "rb", stdin) || !freopen("outputs", "wb", stdout)) return 2;
+  modelc_options options = {.size = sizeof options, .threads = (uint32_t)take_word()};
+  int failed = modelc_create(&options, &session);
   for (int64_t runs = take_word(); runs > 0 && !failed; runs--) failed = run(session);
   if (failed) fprintf(stderr, "%s\n", modelc_error(session));
   modelc_destroy(session);

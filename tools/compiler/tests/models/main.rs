@@ -8,6 +8,7 @@ mod gpu;
 mod harness;
 mod numerics;
 mod passes;
+mod platforms;
 mod public;
 mod quantised_onnx;
 mod quantised_tflite;

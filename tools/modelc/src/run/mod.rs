@@ -91,8 +91,9 @@ pub fn extents(entry: &Entry, build: &Build, artifact: Option<&Artifact>) -> Res
 pub fn is_library(path: &Path) -> bool {
     let mut header = [0; 17];
     let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
-    // The last byte is the kind of ELF file, where 1 is an object.
-    is_read && header.starts_with(b"\x7fELF") && header[16] != 1
+    // The last byte is the kind of ELF file, where 1 is an object. The others are how lld starts a DLL, and Mach-O.
+    let is_elf = header.starts_with(b"\x7fELF") && header[16] != 1;
+    is_read && (is_elf || [&b"MZ\x78\0"[..], b"\xcf\xfa\xed\xfe"].iter().any(|magic| header.starts_with(magic)))
 }
 
 /// Loads a library that is compiled already.
@@ -111,7 +112,7 @@ pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
         }
         return Ok((open(path, build)?, None));
     }
-    let artifact = progress::compile(path, &build.options()?, indicatif::ProgressDrawTarget::stderr())?;
+    let artifact = progress::compile(path, &build.options()?.os("linux"), indicatif::ProgressDrawTarget::stderr())?;
     let folder = files::temporary_folder()?;
     let file = folder.path().join("model.so");
     artifact.write(&file)?;

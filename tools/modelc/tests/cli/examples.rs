@@ -1,4 +1,4 @@
-//! Builds and runs the C and Rust examples of `docs/examples`, on a photo of an astronaut.
+//! Builds and runs the examples of `docs/examples`: those in C and Rust on a photo of an astronaut.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -83,6 +83,52 @@ fn a_wrapper_takes_any_names_and_follows_its_model() {
     assert_eq!(output(&mut cargo("run", &folder.path(""))), "[[1, 0]] [[1, 0]] 14 true");
 }
 
+#[test]
+#[ignore = "needs Mono, Java and JNA"]
+fn the_csharp_and_java_examples_print_the_output() {
+    let (folder, examples) = (Folder::with(model(&["Neg"], F32, &[("x", "y")], "1,3")), root().join("docs/examples"));
+    folder.succeeds("model.onnx -o libmodel.so");
+    let run = |program: &str| {
+        let mut command = Command::new(program);
+        command.current_dir(folder.path("")).env("LD_LIBRARY_PATH", ".");
+        command
+    };
+    output(run("mcs").args(["-unsafe", "-warnaserror", "-out:Scores.exe"]).arg(examples.join("csharp/Scores.cs")));
+    let values = ["1.5", "-2.25", "0.5"];
+    assert_eq!(output(run("mono").arg("Scores.exe").args(values)), "-1.5\n2.25\n-0.5\n");
+    let java = examples.join("java/Scores.java");
+    assert_eq!(
+        output(run("java").args(["-cp", "/usr/share/java/jna.jar"]).arg(java).args(values)),
+        "-1.5\n2.25\n-0.5\n"
+    );
+}
+
+#[test]
+fn the_cmake_package_follows_a_cross_build() {
+    let folder = Folder::with(model(&["Neg"], F32, &[("x", "y")], "2"));
+    let lists = "cmake_minimum_required(VERSION 3.20)\nproject(cross C)\nfind_package(modelc REQUIRED)\n\
+modelc_add_model(neg model.onnx OPTIONS --optimise size)\nadd_executable(main main.c)\ntarget_link_libraries(main neg)\n";
+    folder.write("CMakeLists.txt", lists);
+    let source = r#"#include "neg.h"
+        #include <stdio.h>
+        int main(void) {
+          modelc_tensor x = {(float[]){1, -2}, 8, (int64_t[])NEG_INPUT0_DIMS, 1, MODELC_F32}, y = {0};
+          modelc_session *session;
+          return neg_create(0, &session) || neg_run(session, 0, &x, &y) || !printf("%g", ((float *)y.data)[1]);
+        }"#;
+    folder.write("main.c", source);
+    let settings = [
+        setting("MODELC", env!("CARGO_BIN_EXE_modelc")),
+        setting("modelc_DIR", root().join("tools/cmake")),
+        setting("CMAKE_SYSTEM_NAME", "Windows"),
+        setting("CMAKE_SYSTEM_PROCESSOR", "AMD64"),
+        setting("CMAKE_C_COMPILER", "x86_64-w64-mingw32-gcc"),
+    ];
+    output(Command::new("cmake").current_dir(folder.path("")).args(["-B", "build"]).args(settings));
+    output(Command::new("cmake").arg("--build").arg(folder.path("build")));
+    assert_eq!(output(&mut harness::Host::Wine.program(&folder.path("build/main"))), "2");
+}
+
 mod slow {
     use super::*;
 
@@ -93,6 +139,7 @@ mod slow {
             ["face_detect_f16", "selfie_seg_f16", "astronaut"].map(|it| models::fetch(it).unwrap());
         let settings = [
             setting("MODELC", env!("CARGO_BIN_EXE_modelc")),
+            setting("modelc_DIR", root().join("tools/cmake")),
             setting("FACES_MODEL", faces),
             setting("SELFIE_MODEL", selfie),
         ];

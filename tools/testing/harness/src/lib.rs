@@ -1,8 +1,9 @@
-//! Takes functions of coco through the whole compiler, for the tests of the backends.
+//! Takes functions of coco through the whole compiler, for the tests of the backends, and runs C programs on other systems.
 
 mod attention;
 mod differential;
 pub mod filetests;
+mod host;
 
 use coco::spec::{Key, Spec};
 use coco::{Function, Module, Result};
@@ -12,6 +13,8 @@ use phase::Statistics;
 
 pub use attention::Attention;
 pub use differential::{TOLERANCE, check_seeds, compare, compare_planned, compare_within};
+
+pub use host::{Host, installed};
 
 /// The first spec of a target.
 pub fn spec(target: &str) -> Spec {

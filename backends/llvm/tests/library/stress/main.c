@@ -1,9 +1,5 @@
 /* Puts any library under stress: whatever the conditions, each trial must end as it did at first, and nothing may leak.
  * The arguments are the names of the tasks below, and extents that suit the model's open dimensions. */
-#include <pthread.h>
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "check.h"
 #include "trial.h"
 
@@ -63,6 +59,7 @@ static void threads(void) {
   for (int i = 0; i < CALLERS; i++) pthread_join(callers[i], 0);
 }
 
+#if HAS_FORK
 static modelc_session *inherited;
 static uint32_t processor;
 
@@ -111,6 +108,7 @@ static void forks(void) {
   }
   modelc_destroy(inherited);
 }
+#endif
 
 /* Requests are numbered from zero. */
 static long first_refused;
@@ -142,7 +140,7 @@ static void run_in_want(modelc_session *session) {
   }
 }
 
-static void check_nothing_lives(void) { CHECK(!live_allocations && !live_mapped_bytes && !live_threads); }
+static void check_nothing_lives(void) { CHECK(!live_allocations && !live_mapped && !live_threads); }
 
 /* A shortage starts at the first request, then at the second, and so on. */
 static void fall_short_in_turn(bool (*shortage)(size_t)) {
@@ -169,27 +167,25 @@ static void shortages(void) {
   fall_short_in_turn(refuse_the_rest);
 }
 
-static void *create_and_run(void *unused) {
+enum { STACK_BYTES = 128 << 10, MOST_USED = 32 << 10, PAINT = 0x5a };
+
+/* Gives the lowest address of the stack that it has painted. */
+__attribute__((noinline)) static uintptr_t paint_stack(void) {
+  volatile char room[STACK_BYTES];
+  for (int i = 0; i < STACK_BYTES; i++) room[i] = PAINT;
+  volatile uintptr_t lowest = (uintptr_t)room;
+  return lowest;
+}
+
+/* Of a stack of 128 kB, most stays for the caller. */
+static void stack(void) {
+  const volatile char *lowest = (char *)paint_stack();
   for (uint32_t threads = 0; threads < 3; threads++) {
     modelc_session *session = start(threads, 0);
     run_trials(session);
     modelc_destroy(session);
   }
-  return unused;
-}
-
-/* Of a stack of 128 kB, most stays for the caller. */
-static void stack(void) {
-  enum { BYTES = 128 << 10, MOST_USED = 32 << 10 };
-  Buffer memory = buffer_map(BYTES, 0, AT_START);
-  pthread_attr_t attributes;
-  pthread_t thread;
-  CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstack(&attributes, memory.data, BYTES));
-  CHECK(!pthread_create(&thread, &attributes, create_and_run, 0) && !pthread_join(thread, 0));
-  /* A stack grows down, so all below its top must be untouched. */
-  memory.data += BYTES - MOST_USED;
-  memory.bytes = MOST_USED;
-  buffer_unmap(&memory);
+  for (int i = 0; i < STACK_BYTES - MOST_USED; i++) CHECK(lowest[i] == PAINT);
 }
 
 /* Runs take turns among the trials, and so among shapes and failures. Each takes back the outputs of the last. */
@@ -234,13 +230,19 @@ static void race(void) {
 int main(int count, char **arguments) {
 #define TASK(name) {#name, name}
   static const struct { const char *name; void (*run)(void); } TASKS[] = {
-      TASK(buffers), TASK(threads), TASK(forks), TASK(shortages), TASK(stack), TASK(million), TASK(overrun), TASK(race),
+      TASK(buffers), TASK(threads), TASK(shortages), TASK(stack), TASK(million), TASK(overrun), TASK(race),
+#if HAS_FORK
+      TASK(forks),
+#endif
   };
   /* A deadlock fails the test. */
   alarm(600);
+  /* A thread's message lasts as long as the thread. */
+  modelc_error(0);
+  live_allocations = 0;
   int64_t extents[count];
   int extent_count = 0;
-  for (int i = 1; i < count; i++) extent_count += sscanf(arguments[i], "%ld", &extents[extent_count]) == 1;
+  for (int i = 1; i < count; i++) extent_count += sscanf(arguments[i], "%" SCNd64, &extents[extent_count]) == 1;
   gather_trials(extents, extent_count);
   int done = 0;
   for (int i = 1; i < count; i++) {

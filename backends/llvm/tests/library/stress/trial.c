@@ -47,7 +47,7 @@ static void make_inputs(Trial *trial, bool is_hostile, const int64_t *extents, i
   int64_t drawn[3];
   for (int i = 0; i < 3; i++)
     drawn[i] = count && below(3) ? extents[below((size_t)count)] : ONE_OF(int, 0, 1, 2, 3, 7, 33);
-  if (is_hostile && !below(3)) drawn[0] = ONE_OF(int64_t, -1, INT32_MAX, 1l << 32, 1l << 62, INT64_MAX, INT64_MIN);
+  if (is_hostile && !below(3)) drawn[0] = ONE_OF(int64_t, -1, INT32_MAX, 1ll << 32, 1ll << 62, INT64_MAX, INT64_MIN);
   for (uint32_t i = 0; i < trial->ports->input_count; i++) {
     const modelc_port *port = &trial->ports->inputs[i];
     CHECK(port->rank <= MOST_RANK);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "modelc.h"
-#include "system.h"
+#include "requests.h"
 
 enum { MOST_PORTS = 64, MOST_RANK = 8, MOST_TRIALS = 64 };
 
