@@ -15,7 +15,7 @@ VENV := target/venv
 COUNT := 2000
 SEED := 0
 MINUTES := 20
-RELEASE_LINKER := -Clinker=$(abspath tools/release/link)
+RELEASE_LINKER := -Clinker=$(abspath tools/release/gcc)
 RELEASE := modelc-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-linux
 STAGE := target/dist/$(RELEASE)
 COVERAGE := target/coverage

@@ -1,4 +1,4 @@
-"""Installs conda-forge's build of an old glibc as FOLDER/sysroot: `sysroot.py VERSION FOLDER`."""
+"""`sysroot.py VERSION FOLDER` installs conda-forge's glibc as FOLDER/sysroot, and a libgcc for it in FOLDER/lib."""
 
 import asyncio
 import platform
@@ -10,8 +10,9 @@ import rattler
 
 async def install(version: str, folder: Path) -> None:
     machine = platform.machine()
-    package = f"sysroot_linux-{'64' if machine == 'x86_64' else machine}={version}"
-    records = await rattler.solve(["conda-forge"], [package], platforms=["noarch"])
+    subdir = f"linux-{'64' if machine == 'x86_64' else machine}"
+    specs = [f"sysroot_{subdir}={version}", "libgcc"]
+    records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
     await rattler.install(records, target_prefix=folder, show_progress=False)
     (folder / "sysroot").unlink(missing_ok=True)
     (folder / "sysroot").symlink_to(f"{machine}-conda-linux-gnu/sysroot")

@@ -111,7 +111,8 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     let (bytes, import_library) = match product {
         Product::Dump(text) => (text.into(), None),
         Product::Library(_folder, file) => {
-            let imports = Some(llvm::import_library(&file)).filter(|path| path.exists());
+            let imports =
+                Some(llvm::import_library(&file)).filter(|_| system.format == llvm::Format::Coff && soname.is_some());
             // Written from pages that are mapped already, a file stays in the system's cache in huge pages.
             (source::map(&file, MmapOptions::new().populate())?, imports.as_deref().map(files::read).transpose()?)
         }

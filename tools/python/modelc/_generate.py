@@ -1,4 +1,4 @@
-"""`modelc generate` as an iterator. The command runs in a process of its own, and writes a line of JSON for each piece."""
+"""`modelc generate` as an iterator. The command has a process of its own, and writes each piece as a JSON line."""
 
 from __future__ import annotations
 

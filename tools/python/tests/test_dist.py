@@ -55,12 +55,25 @@ def test_the_installed_wheel_needs_nothing_else(tmp_path: Path) -> None:
 def test_the_unpacked_tarball_needs_only_glibc_2_28(tmp_path: Path) -> None:
     [tarball] = ROOT.glob("dist/*.tar.gz")
     subprocess.run(["tar", "xf", tarball, "--strip-components", "1"], cwd=tmp_path, check=True)
+    old = ROOT / "target/glibc-2.28"
+    command = [
+        old / "sysroot/lib64/ld-2.28.so",
+        "--inhibit-cache",
+        "--library-path",
+        f"{old}/sysroot/lib64:{old}/lib",
+        "bin/modelc",
+    ]
     x, bias = np.ones((1, 3), np.float32), np.ones(4, np.float32)
     sums = samples.WEIGHTS.sum(axis=0, keepdims=True)
     for model, inputs, expected in (samples.product(), [x], sums), (samples.dense(), [x, bias], sums + 1):
         (tmp_path / "model").write_bytes(model)
-        for words in ["model", "-o", "model.so"], ["run", "model.so"], ["model", "-o", "model.dll"], ["model", "-o", "model.dylib"]:
-            subprocess.run(["bin/modelc", *words], cwd=tmp_path, env={"PATH": ""}, check=True)
+        for words in (
+            ["model", "-o", "model.so"],
+            ["run", "model.so"],
+            ["model", "-o", "model.dll"],
+            ["model", "-o", "model.dylib"],
+        ):
+            subprocess.run([*command, *words], cwd=tmp_path, env={"PATH": ""}, check=True)
         outputs = modelc.load(tmp_path / "model.so").run(inputs)
         np.testing.assert_array_equal(next(iter(outputs.values())), expected)
     assert (tmp_path / "share/man/man1/modelc.1").exists()

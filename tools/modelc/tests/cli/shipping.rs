@@ -138,3 +138,32 @@ fn completions_and_manual_pages_follow_the_arguments() {
     }
     folder.fails("manual script", 5, "cannot write in script");
 }
+
+#[test]
+fn a_name_chooses_the_system_and_lies_inside_the_library() {
+    let folder = Folder::with(model(&["Relu"], F32, &[("x", "y")], "n,3"));
+    let has = |file: &str, text: &str| folder.read(file).windows(text.len()).any(|part| part == text.as_bytes());
+    for (flags, file, triple, inside) in [
+        ("-o Net.DLL", "Net.DLL", "x86_64-pc-windows-msvc", "Net.DLL"),
+        ("--target arm64-windows", "model.dll", "aarch64-pc-windows-msvc", "model.dll"),
+        ("-o libnet.dylib", "libnet.dylib", "aarch64-apple-macos", "@rpath/libnet.dylib"),
+        ("--os ios -o Net --soname @rpath/Net.framework/Net", "Net", "aarch64-apple-ios", "@rpath/Net.framework/Net"),
+        ("--os android -o libnet.so", "libnet.so", "aarch64-linux-android", "libnet.so"),
+        ("--target x86-64-v2 --soname libnet.so.1", "model.so", "x86_64-unknown-linux-gnu", "libnet.so.1"),
+    ] {
+        let compiled = folder.json(&format!("model.onnx {flags}"));
+        assert!(
+            compiled["output"] == file && compiled["targets"][0]["triple"] == triple && has(file, inside),
+            "{flags}"
+        );
+        assert_eq!(folder.json(&format!("inspect {file}"))["entries"], compiled["entries"], "{flags}");
+    }
+    assert!(has("Net.lib", "Net.DLL"));
+    folder.fails("run model.dll", 5, "it is for Windows");
+
+    folder.succeeds("model.onnx -o model.lib");
+    folder.succeeds("model.onnx -o model.dll");
+    folder.write("model.lib", "another's");
+    folder.fails("model.onnx -o model.dll", 2, "modelc did not write the file that is there");
+    assert_eq!(folder.read("model.lib"), b"another's");
+}

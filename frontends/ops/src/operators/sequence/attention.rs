@@ -151,7 +151,7 @@ impl Attention<'_> {
             last = Some(max(&length, int64(0)) - int64(1));
         }
         let [before, after] = self.reach.map(|reach| reach.map(|reach| int64(reach.min(2 * Dim::LIMIT))));
-        let last = last.into_iter().chain(after.map(|after| own.clone() + after)).reduce(|a, b| min(a, b));
+        let last = last.into_iter().chain(after.map(|after| own.clone() + after)).reduce(min);
         // Vectors of 64-bit integers are slow to compare.
         let narrow = |key: Expr| max(min(key, int64(Dim::LIMIT)), int64(-1)).cast(Type::I32);
         seen.extend(before.map(|before| at_most(narrow(own - before), &key)));
