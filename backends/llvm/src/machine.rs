@@ -58,7 +58,8 @@ impl Machine {
 
 impl From<&'static Platform> for Machine {
     fn from(platform: &'static Platform) -> Machine {
-        Machine { platform: Some(platform), processor: platform.instructions.baseline.into(), features: String::new() }
+        let features = platform.reservation().map_or(String::new(), |name| format!("+{name}"));
+        Machine { platform: Some(platform), processor: platform.instructions.baseline.into(), features }
     }
 }
 
@@ -71,7 +72,8 @@ pub enum Form {
 
 /// The attributes of a function that is compiled for a spec.
 pub fn attributes(spec: &Spec) -> String {
-    let features: Vec<_> = spec.features().iter().map(|name| format!("+{name}")).collect();
+    let reservation = Platform::of(spec).ok().and_then(Platform::reservation);
+    let features: Vec<_> = spec.features().into_iter().chain(reservation).map(|name| format!("+{name}")).collect();
     let (features, processor, bits) = (features.join(","), spec.processor(), spec.vector_bits());
     format!(r#"nounwind "target-features"="{features}" "tune-cpu"="{processor}" "prefer-vector-width"="{bits}""#)
 }

@@ -1,6 +1,6 @@
 //! A platform is an instruction set and a system, with the support code that the build has compiled for the pair.
 
-use coco::spec::{Key, Spec};
+use coco::spec::{Architecture, Key, Spec};
 use coco::{Error, Result};
 
 use crate::features;
@@ -32,6 +32,11 @@ impl Platform {
             return Err(Error::usage(format!("{key} is {name:?}, which is no {title} processor of LLVM's")));
         }
         features::features_of(platform.instructions, spec).map(|_| platform)
+    }
+
+    /// The feature of LLVM's that keeps code off the system's own register, if it has one.
+    pub fn reservation(&self) -> Option<&'static str> {
+        (self.system.reserves_x18 && self.instructions.architecture == Architecture::Aarch64).then_some("reserve-x18")
     }
 
     /// As a spec has it.

@@ -24,6 +24,8 @@ pub struct System {
     /// How other tools' triples go on after the vendor.
     pub aliases: &'static [&'static str],
     pub format: Format,
+    /// Whether it keeps AArch64's `x18` for itself.
+    pub reserves_x18: bool,
     /// Its file in `support/system`.
     pub source: &'static str,
     /// What a library loads, each with how the names of its functions start. The last has all the others.
@@ -48,6 +50,7 @@ pub const LINUX: &System = &System {
     version: "",
     aliases: &["linux", "linux-gnu", "linux-musl"],
     format: Format::Elf,
+    reserves_x18: false,
     source: "linux.c",
     // Before glibc 2.34 they were apart. musl takes each name for its own.
     libraries: &[("libpthread.so.0", "pthread_"), ("libdl.so.2", "dl"), ("libc.so.6", "")],
@@ -66,6 +69,7 @@ const ANDROID: &System = &System {
     triple: "linux-android#",
     version: "24",
     aliases: &["linux-android"],
+    reserves_x18: true,
     source: "android.c",
     libraries: &[("libc.so", "")],
     symbol_version: Some("LIBC"),
@@ -83,6 +87,7 @@ const WINDOWS: &System = &System {
     version: "",
     aliases: &["windows", "windows-msvc", "windows-gnu", "windows-gnullvm", "mingw32"],
     format: Format::Coff,
+    reserves_x18: true,
     source: "windows.c",
     libraries: &[("KERNEL32.dll", "")],
     symbol_version: None,
@@ -102,6 +107,7 @@ const MACOS: &System = &System {
     version: "12.0",
     aliases: &["darwin", "macos", "macosx"],
     format: Format::MachO(1),
+    reserves_x18: true,
     source: "apple.c",
     libraries: &[("/usr/lib/libSystem.B.dylib", "")],
     symbol_version: None,

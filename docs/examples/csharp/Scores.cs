@@ -22,11 +22,11 @@ static unsafe class Scores {
 
   static int Main(string[] words) {
     float[] values = Array.ConvertAll(words, word => float.Parse(word, CultureInfo.InvariantCulture));
-    long* dims = stackalloc long[] { 1, values.Length };
+    long[] shape = { 1, values.Length };
     Tensor output = default(Tensor);
     IntPtr session;
     int status = modelc_create(IntPtr.Zero, out session);
-    fixed (float* data = values) {
+    fixed (float* data = values) fixed (long* dims = shape) {
       var input = new Tensor { Data = data, Bytes = (UIntPtr)(4 * values.Length), Dims = dims, Rank = 2, Type = F32 };
       if (status == 0) status = modelc_run(session, 0, ref input, ref output);
     }

@@ -60,7 +60,8 @@ fn names<'a>(names: impl Iterator<Item = &'a [u8]>, start: &str) -> BTreeSet<&'a
     names.map(|name| str::from_utf8(name).unwrap()).map(|name| name.strip_prefix(start).unwrap_or(name)).collect()
 }
 
-/// Checks a shared library's exports, its imports, the alignment of its weights, and that its bytes repeat. Gives them.
+/// Checks a shared library's exports, its imports and the alignment of its weights, that it leaves `x18` alone, and that
+/// its bytes repeat. Gives them.
 fn check_shared(os: &str, target: &str, name: &str, allowed: &str) -> (Folder, PathBuf, Vec<u8>) {
     let folder = Folder::new();
     let path = folder.link(os, target, Kind::Shared, name);
@@ -73,6 +74,8 @@ fn check_shared(os: &str, target: &str, name: &str, allowed: &str) -> (Folder, P
     assert!(imports.len() > 10, "{imports:?}");
     let strange = Vec::from_iter(imports.iter().filter(|name| !allowed.split_whitespace().any(|it| it == **name)));
     assert!(strange.is_empty(), "{os}, {target}: {strange:?}");
+    let code = output(Command::new("llvm-objdump-22").args(["--disassemble", "--no-show-raw-insn"]).arg(&path));
+    assert!(!code.split([' ', '\t', '\n', ',', '[', ']']).any(|word| ["x18", "w18"].contains(&word)), "{os}");
     let weights = file.sections().find(|section| section.name().unwrap().ends_with("weights")).unwrap();
     assert!(weights.address() % 256 == 0 && weights.data().unwrap().windows(4).any(|it| it == 3_f32.to_le_bytes()));
     (folder, path, bytes)
