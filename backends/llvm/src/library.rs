@@ -60,8 +60,9 @@ fn link_variants(
         worlds.iter().enumerate().map(|(number, world)| Variant::new(number, world)).collect::<Result<Vec<_>>>()?;
     let platform = variants[0].platform;
     if let Some(other) = variants.iter().find(|variant| variant.platform.triple() != platform.triple()) {
+        let is_one_system = other.platform.system == platform.system;
         let [first, second] =
-            [platform, other.platform].map(|it| format!("{} on {}", it.instructions.name, it.system.title));
+            [platform, other.platform].map(|it| if is_one_system { it.instructions.name } else { it.system.title });
         return Err(Error::usage(format!("one library cannot be for both {first} and {second}")));
     }
     options.kind.check(platform.system)?;
