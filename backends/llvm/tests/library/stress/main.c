@@ -190,8 +190,9 @@ static void stack(void) {
 
 /* Runs take turns among the trials, and so among shapes and failures. Each takes back the outputs of the last. */
 static void million(void) {
-  /* A worker may touch its stack and scratch late. A leak of a byte in each run would be 30 times as much. */
-  enum { RUNS = 1000000, SETTLING_RUNS = 1000, SPARE_KILOBYTES = 32 };
+  /* A worker may touch its stack and scratch late, and under Wine starts late. A leak of a byte in each run would be 30
+   * times as much. */
+  enum { RUNS = 1000000, SETTLING_RUNS = 100000, SPARE_KILOBYTES = 32 };
   modelc_session *session = start(2, 0);
   modelc_tensor outputs[MOST_PORTS] = {0};
   long resident = 0, settled = 0;
