@@ -1,12 +1,14 @@
 //! Writes one job as a kernel: picks its schedule, and sizes its blocks and their number.
 
+use coco::expr::Access;
+use coco::index::Var;
 use coco::spec::{Device, Spec};
-use coco::{Error, Eval, Function, Index, Ranges, Result};
+use coco::{Error, Eval, Expr, Function, Index, Ranges, Result};
 use lowering::{Buffers, Builder, Emitted, EvalAnalysis, Job};
 use mim::{Barrier, Def, Launch, Stmt, ValueType, WARP};
 
 use crate::attention::{self, Attention};
-use crate::block::{Block, delinearise, unrolled};
+use crate::block::{Block, bind_index, delinearise, unrolled};
 use crate::contraction::{Contraction, Tile};
 use crate::ordered::Slices;
 use crate::teams::Teams;
@@ -23,7 +25,7 @@ const RESIDENT_THREADS: i64 = 1024;
 const VECTORS_OF_A_THREAD: i64 = 4;
 const MOST_GROUP_THREADS: i64 = 256;
 
-/// A kernel's parameters may take 4 kB, and each pointer or size takes 8 bytes.
+/// A kernel's parameters may take 4 kB, and each pointer takes 8 bytes.
 const MOST_PARAMETERS: usize = 500;
 
 struct Writer<'a> {
@@ -46,7 +48,15 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     if job.nest.is_sequential() || job.nest.evals.iter().any(|eval| eval.condition.is_some()) {
         return Err(Error::unsupported("a Group with loops or conditions runs only on a CPU"));
     }
-    let outer = &job.outer;
+    let (mut outer, mut test) = (job.outer.clone(), Index::ONE);
+    // A version's test only decides whether there are any blocks.
+    if let Some(last) = outer.tiles.len().checked_sub(1)
+        && outer.bounds(&outer.tiles[last]).1 <= 1
+        && !job.nest.evals.iter().any(|eval| uses_tile(eval, last))
+    {
+        test = outer.tiles.remove(last);
+    }
+    let outer = &outer;
     let arranged = |eval: &Eval| match eval.schedule {
         None if !job.ordered && eval.is_rectangular() => lowering::arrange(function, eval, outer),
         _ => eval.clone(),
@@ -61,8 +71,8 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     let attention = Attention::of(function, &evals, outer);
     let grid = match &evals[..] {
         [eval] if outer.tiles.is_empty() && (job.ordered || !eval.is_rectangular()) => writer.slices(eval),
-        _ if let Some(parts) = side_by_side(function, &evals, outer, &hardware) => writer.contractions(parts),
-        [eval] if outer.tiles.is_empty() => writer.teams(eval),
+        _ if let Some(parts) = contractions(function, &evals, outer, &hardware) => writer.contractions(parts),
+        _ if are_side_by_side(function, &evals, outer) => writer.teams(&evals),
         _ if let Some(plan) = attention.as_ref().and_then(|found| found.plan(function, &hardware)) => {
             writer.attention(&plan)
         }
@@ -73,30 +83,44 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     if shared_bytes > limit {
         return Err(no_room());
     }
-    let parameters = kernel.buffers.len() + kernel.slots().len();
+    let parameters = kernel.buffers.len();
     if parameters > MOST_PARAMETERS {
         return Err(Error::unsupported(format!(
-            "one kernel takes {parameters} tensors and dimensions, past the {MOST_PARAMETERS} that a GPU's may; \
+            "one kernel takes {parameters} tensors, past the {MOST_PARAMETERS} that a GPU's may; \
              the pipeline needs `split-wide`, or a CPU"
         )));
     }
     kernel.name = grid.name;
     let overlaps = settings.overlap && spec.capability() >= Some(90);
     kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32, overlaps });
-    Ok(Emitted { kernel, bags: writer.buffers.bags, tasks: grid.blocks, cycles: 0.0 })
+    Ok(Emitted { kernel, bags: writer.buffers.bags, tasks: grid.blocks * test, cycles: 0.0 })
 }
 
-/// The Evals as contractions that can share a launch (horizontal fusion): none may read another's results.
-pub fn side_by_side<'a>(
+fn uses_tile(eval: &Eval, tile: usize) -> bool {
+    let parts = Expr::parts_of(eval.exprs());
+    let indices = parts.iter().flat_map(|part| part.own_indices()).chain(&eval.store.indices);
+    indices.chain(&eval.axes()).chain(eval.lookups.iter().map(|it| &it.extent)).any(|index| index.uses(Var::Tile(tile)))
+}
+
+/// Whether the Evals can share a launch (horizontal fusion): none reads or rewrites another's results.
+fn are_side_by_side(function: &Function, evals: &[Eval], outer: &Ranges) -> bool {
+    let home = |access: &Access| function.home(function[access.object].bag);
+    let is_apart = |eval: &Eval| {
+        let others = evals.iter().filter(|other| !std::ptr::eq(*other, eval));
+        let mut accesses = others.flat_map(|it| it.loads().into_iter().map(|load| &load.access).chain([&it.store]));
+        eval.is_rectangular() && accesses.all(|access| home(access) != home(&eval.store))
+    };
+    outer.tiles.is_empty() && !evals.is_empty() && evals.iter().all(is_apart)
+}
+
+/// The Evals as contractions that can share a launch.
+pub fn contractions<'a>(
     function: &Function,
     evals: &'a [Eval],
     outer: &Ranges,
     hardware: &Hardware,
 ) -> Option<Vec<Contraction<'a>>> {
-    let loads = || evals.iter().flat_map(Eval::loads);
-    let is_read = |eval: &Eval| loads().any(|load| function[load.access.object].bag == function[eval.store.object].bag);
-    let are_apart = evals.len() == 1 || !evals.iter().any(is_read);
-    (outer.tiles.is_empty() && !evals.is_empty() && are_apart).then_some(())?;
+    are_side_by_side(function, evals, outer).then_some(())?;
     evals.iter().map(|eval| Contraction::of(function, eval, outer, hardware)).collect()
 }
 
@@ -120,22 +144,33 @@ impl Writer<'_> {
         Grid { name: "ordered".into(), blocks, threads: WARP, shared_bytes: 0 }
     }
 
-    /// Each contraction takes a range of the grid's blocks.
+    /// Each part takes a range of the grid's blocks. `write` gets its place, and the block's number in that range.
+    fn side_by_side<'e>(
+        &mut self,
+        threads: i64,
+        parts: &[(&'e Eval, Index)],
+        write: impl Fn(&mut Builder, usize, &EvalAnalysis<'e>, &Block, &Index),
+    ) -> Index {
+        let counts: Vec<Index> = parts.iter().map(|(_, blocks)| blocks.clone()).collect();
+        let blocks = counts.iter().fold(Index::ZERO, |sum, count| sum + count);
+        let (block, number) = self.start(threads, &blocks);
+        let analyses: Vec<EvalAnalysis> = parts.iter().map(|(eval, _)| self.analysis(eval)).collect();
+        branch_to_part(&mut self.builder, &counts, 0, &number, &|builder, n, own| {
+            write(builder, n, &analyses[n], &block, own)
+        });
+        blocks
+    }
+
     fn contractions(&mut self, parts: Vec<Contraction>) -> Grid {
         let tiles = Tile::choose(parts.iter().map(|part| part.shape).collect(), &self.hardware);
         let names: Vec<String> = tiles.iter().map(|(tile, shape)| self.hardware.name(tile, shape)).collect();
-        let part = |(part, (tile, _)): (_, &(Tile, _))| Part {
-            blocks: Index::product(&Contraction::blocks(part, tile)),
-            analysis: self.analysis(part.eval),
-            contraction: part,
-            tile: *tile,
-        };
-        let parts: Vec<Part> = parts.iter().zip(&tiles).map(part).collect();
-        let blocks = parts.iter().fold(Index::ZERO, |sum, part| sum + &part.blocks);
-        let (block, number) = self.start(parts[0].tile.threads(), &blocks);
-        write_parts(&mut self.builder, &parts, &block, &number);
-        let shared_bytes = parts.iter().map(|part| part.tile.shared_bytes()).fold(0, i64::max);
-        Grid { name: names.join("_and_"), blocks, threads: block.threads, shared_bytes }
+        let counts = parts.iter().zip(&tiles).map(|(part, (tile, _))| (part.eval, Index::product(&part.blocks(tile))));
+        let threads = tiles[0].0.threads();
+        let blocks = self.side_by_side(threads, &Vec::from_iter(counts), |builder, n, analysis, block, number| {
+            parts[n].write(builder, analysis, &tiles[n].0, block, number);
+        });
+        let shared_bytes = tiles.iter().map(|(tile, _)| tile.shared_bytes()).fold(0, i64::max);
+        Grid { name: names.join("_and_"), blocks, threads, shared_bytes }
     }
 
     /// The Group's locals are never materialised, so they need not fit in shared memory.
@@ -148,14 +183,17 @@ impl Writer<'_> {
         Grid { name, blocks, threads: block.threads, shared_bytes }
     }
 
-    fn teams(&mut self, eval: &Eval) -> Grid {
-        let resident_threads = self.hardware.multiprocessors * RESIDENT_THREADS;
-        let (teams, analysis) = (Teams::new(self.function, eval, self.outer, resident_threads), self.analysis(eval));
-        let threads = teams.least_threads().max(THREADS);
-        let blocks = teams.rounds(threads);
-        let (block, number) = self.start(threads, &blocks);
-        teams.write(&mut self.builder, &analysis, &block, &number);
-        Grid { name: teams.to_string(), blocks, threads, shared_bytes: teams.shared_bytes(threads) }
+    fn teams(&mut self, evals: &[Eval]) -> Grid {
+        let resident_threads = self.hardware.multiprocessors * RESIDENT_THREADS / evals.len() as i64;
+        let parts =
+            Vec::from_iter(evals.iter().map(|eval| Teams::new(self.function, eval, self.outer, resident_threads)));
+        let threads = parts.iter().map(Teams::least_threads).fold(THREADS, i64::max);
+        let counts = Vec::from_iter(evals.iter().zip(parts.iter().map(|teams| teams.rounds(threads))));
+        let blocks = self.side_by_side(threads, &counts, |builder, n, analysis, block, number| {
+            parts[n].write(builder, analysis, block, number);
+        });
+        let shared_bytes = parts.iter().map(|teams| teams.shared_bytes(threads)).fold(0, i64::max);
+        Grid { name: Vec::from_iter(parts.iter().map(Teams::to_string)).join("_and_"), blocks, threads, shared_bytes }
     }
 
     /// A block runs each of a tile's Evals in turn.
@@ -199,25 +237,22 @@ impl Writer<'_> {
     }
 }
 
-/// One of the contractions that share a kernel.
-struct Part<'a, 'b> {
-    contraction: &'b Contraction<'a>,
-    analysis: EvalAnalysis<'a>,
-    tile: Tile,
-    blocks: Index,
-}
-
-/// Branches to the part that owns block `number`, which counts from the first block of `parts[0]`.
-fn write_parts(builder: &mut Builder, parts: &[Part], block: &Block, number: &Index) {
-    let [part, rest @ ..] = parts else { return };
-    let write = |builder: &mut Builder| {
-        let own = builder.index(number);
-        let own = builder.bind(own, part.blocks.clone());
-        part.contraction.write(builder, &part.analysis, &part.tile, block, &own);
+/// Branches to the part that owns block `number`, which counts from the first block of part `first`.
+fn branch_to_part(
+    builder: &mut Builder,
+    counts: &[Index],
+    first: usize,
+    number: &Index,
+    write: &dyn Fn(&mut Builder, usize, &Index),
+) {
+    let own = |builder: &mut Builder| {
+        let own = bind_index(builder, number, &counts[first]);
+        write(builder, first, &own);
     };
-    if rest.is_empty() {
-        return write(builder);
+    if first + 1 == counts.len() {
+        return own(builder);
     }
-    let is_own = builder.within(number, &part.blocks);
-    builder.branch(is_own, write, |builder| write_parts(builder, rest, block, &(number - &part.blocks)));
+    let is_own = builder.within(number, &counts[first]);
+    builder
+        .branch(is_own, own, |builder| branch_to_part(builder, counts, first + 1, &(number - &counts[first]), write));
 }

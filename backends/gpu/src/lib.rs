@@ -9,10 +9,10 @@ mod attention;
 mod block;
 mod contraction;
 mod cost;
-mod groups;
 mod hardware;
 mod kernel;
 mod layouts;
+mod nests;
 mod ordered;
 mod placement;
 mod products;
@@ -73,8 +73,10 @@ impl Backend for Gpu {
 
     fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
         match kind {
-            Nesting::Chains { longest } => groups::nests(function, uses, longest, spec),
-            Nesting::Attention | Nesting::Reductions => Vec::new(),
+            Nesting::Chains { longest } => nests::chains(function, uses, longest, spec),
+            Nesting::Reductions => nests::versions::nests(function, spec),
+            // The layouts come first, so that the products' operands lie as their tiles need.
+            Nesting::Attention => Vec::new(),
         }
     }
 

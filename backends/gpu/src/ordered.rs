@@ -1,6 +1,8 @@
 //! The schedule of an ordered Eval: one thread for each independent slice, with sequential loops inside.
 
-use coco::{Eval, Function, Index};
+use coco::expr::{Form, Lookup};
+use coco::index::Var;
+use coco::{Eval, Expr, Function, Index, Op};
 use lowering::{Builder, EvalAnalysis, Ramp};
 
 use crate::block::{delinearise, when_in_bounds};
@@ -9,7 +11,24 @@ use crate::teams;
 /// The output axes whose steps may run at the same time.
 pub fn parallel_axes(function: &Function, eval: &Eval) -> Vec<usize> {
     let even = |&axis: &usize| (0..axis).all(|outer| !eval.extents[axis].uses_axis(outer));
-    (0..eval.extents.len()).filter(even).filter(|&axis| function.is_independent(eval, axis)).collect()
+    let (mut axes, others): (Vec<_>, Vec<_>) =
+        (0..eval.extents.len()).filter(even).partition(|&axis| function.is_independent(eval, axis));
+    axes.extend(others.into_iter().find(|&axis| appends(function, eval, axis, &axes)));
+    axes.sort();
+    axes
+}
+
+/// Whether the axis's steps store one after another from a looked-up start, as a cache takes new tokens.
+fn appends(function: &Function, eval: &Eval, axis: usize, parallel: &[usize]) -> bool {
+    let [Lookup { value, .. }] = &eval.lookups[..] else { return false };
+    let Form::Apply(Op::Add, terms) = value.form() else { return false };
+    let is_start = |term: &Expr| {
+        !term.uses_acc() && (0..eval.extents.len()).all(|other| parallel.contains(&other) || !term.uses_axis(other))
+    };
+    let (step, stored) = (Expr::index(Index::axis(axis)), function[eval.store.object].bag);
+    [(0, 1), (1, 0)].into_iter().any(|(a, b)| terms[a] == step && is_start(&terms[b]))
+        && function.coordinates(&eval.store).contains(&Var::Lookup(0).into())
+        && eval.loads().iter().all(|load| function[load.access.object].bag != stored)
 }
 
 pub struct Slices<'a> {

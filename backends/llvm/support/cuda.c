@@ -21,11 +21,7 @@ static void discard_nothing(Block *block) { (void)block; }
 
 static int32_t open_gpu(modelc_session *session, const modelc_options *options) {
   Gpu *gpu = session->gpu = calloc(1, sizeof(Gpu));
-  int64_t length = graph_key_length(session);
-  if (!gpu || !(gpu->keys = calloc((size_t)((CACHED_GRAPHS + 1) * length), sizeof(int64_t))))
-    return fail(session, MODELC_NO_MEMORY, "the system refused memory for the session");
-  gpu->key_length = length;
-  for (int64_t i = 0; i < CACHED_GRAPHS; i++) gpu->graphs[i].key = gpu->keys + i * length;
+  if (!gpu) return fail(session, MODELC_NO_MEMORY, "the system refused memory for the session");
   TRY(module_acquire(session, options));
   session->is_entered = true;
   session->weights[MODELC_CUDA] = gpu->module->weights.data;
@@ -36,6 +32,7 @@ static int32_t open_gpu(modelc_session *session, const modelc_options *options) 
   TRY_DRIVER(cuMemHostAlloc((void **)&gpu->fault, sizeof *gpu->fault, HOST_MEMORY_MAPPED), "pinning memory");
   TRY_DRIVER(cuMemHostGetDevicePointer_v2(&gpu->fault_address, (void *)gpu->fault, 0), "mapping memory");
   *gpu->fault = 0;
+  TRY(prepare_launches(session));
   if (!session->variant->cuda->timer) return MODELC_OK;
   if (!driver.cuEventCreate || !driver.cuEventRecord || !driver.cuEventElapsedTime || !driver.cuEventDestroy_v2)
     return fail(session, MODELC_UNSUPPORTED, "the NVIDIA driver lacks the events that time a kernel");
@@ -94,12 +91,14 @@ static void close_gpu(modelc_session *session) {
       if (gpu->graphs[i].graph) driver.cuGraphExecDestroy(gpu->graphs[i].graph);
     for (int i = 0; i < 2; i++)
       if (gpu->events[i]) driver.cuEventDestroy_v2(gpu->events[i]);
+    cuda_release(&gpu->sizes);
     if (gpu->fault) driver.cuMemFreeHost((void *)gpu->fault);
     if (gpu->capturing) driver.cuStreamDestroy_v2(gpu->capturing);
     if (gpu->own) driver.cuStreamDestroy_v2(gpu->own);
     leave(session);
   }
   if (gpu->module) module_release(gpu->module);
+  free(gpu->known_sizes);
   free(gpu->keys);
   free(gpu);
 }

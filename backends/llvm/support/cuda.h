@@ -21,7 +21,7 @@ typedef struct Module {
 
 /* A range of steps that has been launched. Its CUDA graph is captured when it comes a second time. */
 typedef struct {
-  /* The entry, the range, the sizes and the regions' addresses, which decide every argument. */
+  /* The range, and the blocks and buffers of each of its steps. Sizes lie in memory, so a graph outlasts them. */
   int64_t *key;
   void *graph;
   uint64_t last_use;
@@ -37,6 +37,9 @@ struct Gpu {
   /* A kernel that clamps an index writes its step's number plus 1 here, through `fault_address`. */
   volatile int32_t *fault;
   char *fault_address;
+  /* The sizes that kernels read, and the host's record of what those are. */
+  Block sizes;
+  int64_t *known_sizes;
   /* For a timed library. */
   void *events[2];
   CachedGraph graphs[CACHED_GRAPHS];
@@ -54,7 +57,7 @@ int32_t module_acquire(modelc_session *session, const modelc_options *options);
 /* The context must have been left. */
 void module_release(Module *module);
 
-/* The numbers in the longest key of the session's variant. */
-int64_t graph_key_length(const modelc_session *session);
+/* Makes room for the keys of graphs and for the sizes. The session has its stream. */
+int32_t prepare_launches(modelc_session *session);
 
 __typeof__(*((Device *)0)->queue) cuda_queue;

@@ -17,9 +17,7 @@ struct Device {
   /* Copies and steps run in the order in which they are queued. */
   int32_t (*copy)(modelc_session *session, void *to, int32_t to_memory, const void *from, int32_t from_memory,
                   int64_t bytes);
-  /* `regions` has the `count` addresses that the plan's buffers on the GPU follow from. */
-  int32_t (*queue)(modelc_session *session, const Plan *plan, int64_t first, int64_t end, char *const *regions,
-                   int64_t count);
+  int32_t (*queue)(modelc_session *session, const Plan *plan, int64_t first, int64_t end);
   /* Waits for the queue. It fails if a step of `entry` had to clamp an index. */
   int32_t (*wait)(modelc_session *session, const Entry *entry);
   /* Gives the GPU up, whether or not it could be entered. */

@@ -30,6 +30,7 @@
   F(cuMemcpyHtoDAsync_v2, void *to, const void *from, size_t bytes, void *stream)                             \
   F(cuMemcpyDtoHAsync_v2, void *to, const void *from, size_t bytes, void *stream)                             \
   F(cuMemcpyDtoDAsync_v2, void *to, const void *from, size_t bytes, void *stream)                             \
+  F(cuMemsetD32Async, void *to, unsigned value, size_t count, void *stream)                                   \
   F(cuPointerGetAttribute, void *value, int attribute, const void *address)                                   \
   F(cuStreamCreate, void **stream, unsigned flags)                                                            \
   F(cuStreamDestroy_v2, void *stream)                                                                         \

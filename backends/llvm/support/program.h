@@ -31,6 +31,7 @@ typedef struct {
   int64_t launch;      /* on a GPU, among the variant's */
   int64_t first_place; /* among the entry's */
   Size tasks;
+  int64_t is_optional; /* then it is skipped if its two places lie in one buffer */
   int64_t cycles;
   const char *label;
 } Step;
@@ -53,7 +54,6 @@ typedef struct { int64_t slot, min, max; } SlotRange;
 
 enum {
   RUN,      /* the steps from `number` up to `amount` */
-  COPY,     /* likewise, unless the first one's two places are in one buffer */
   DEFINE,   /* the targets, from `offset` bytes into region `number` */
   REQUIRE,  /* that slot `number` is not zero */
   JUMP,     /* to action `number` if `amount` is zero */
@@ -95,7 +95,7 @@ typedef struct {
 /* One bit of CPUID on x86-64, where the system must also save `saved_state`, or of the auxiliary vector on AArch64. */
 typedef struct { int64_t leaf, subleaf, word, bit, saved_state; const char *message; } Feature;
 
-/* A GPU's kernel. Its parameters are its buffers, these slots of the sizes, where to report a fault, and what. */
+/* A GPU's kernel. Its parameters are its buffers, the sizes, where to report a fault, and what. It reads these slots. */
 typedef struct {
   const char *name;
   int64_t threads, shared_bytes, overlaps, buffer_count;

@@ -111,24 +111,23 @@ static int32_t run_steps(const Call *call, int64_t first, int64_t end) {
   const Step *steps = call->entry->steps;
   if (!frame->is_resolved) TRY(resolve(call));
   for (int64_t next; first < end; first = next) {
-    for (next = session->device ? first : end; next < end && !steps[next].kernel == !steps[first].kernel;) next++;
-    if (steps[first].kernel) {
-      TRY(finish_uploads(call));
-      if (!frame->is_mapped[first]) map_weights(call, first, next);
-      const Step *clamped = scheduler_execute(session->scheduler, &frame->plan, first, next, call->float_state);
-      if (clamped) return fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
-    } else {
-      int64_t count = region_count(session, (uint32_t)(frame - session->frames));
-      TRY(session->device->queue(session, &frame->plan, first, next, frame->regions[MODELC_CUDA], count));
+    next = first;
+    if (!steps[first].kernel) {
+      while (next < end && !steps[next].kernel) next++;
+      TRY(session->device->queue(session, &frame->plan, first, next));
+      continue;
     }
+    while (next < end && steps[next].kernel && !is_skipped(&frame->plan, &steps[next])) next++;
+    if (next == first) {
+      next++;
+      continue;
+    }
+    TRY(finish_uploads(call));
+    if (!frame->is_mapped[first]) map_weights(call, first, next);
+    const Step *clamped = scheduler_execute(session->scheduler, &frame->plan, first, next, call->float_state);
+    if (clamped) return fail(session, MODELC_BAD_VALUE, "an index is out of range in %s", clamped->label);
   }
   return MODELC_OK;
-}
-
-static bool is_in_place(const Call *call, int64_t step) {
-  const Place *places = call->entry->places + call->entry->steps[step].first_place;
-  char *const *regions = call->frame->regions[places->memory];
-  return regions[places[0].region] == regions[places[1].region];
 }
 
 static int32_t transfer(const Call *call, const Action *action, int32_t to, int64_t bytes) {
@@ -148,9 +147,6 @@ static int32_t run_script(const Call *call, const modelc_tensor *outputs) {
     int64_t amount = size_value(action->amount, plan->sizes);
     switch (action->kind) {
       case RUN: TRY(run_steps(call, action->number, amount)); break;
-      case COPY:
-        if (!is_in_place(call, action->number)) TRY(run_steps(call, action->number, amount));
-        break;
       case DEFINE: TRY(define(call, action)); break;
       case REQUIRE:
         if (!plan->sizes[action->number]) return fail(call->session, MODELC_BAD_VALUE, "%s", action->text);

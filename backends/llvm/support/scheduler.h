@@ -15,6 +15,13 @@ typedef struct {
   void **buffers;
 } Plan;
 
+static inline bool is_skipped(const Plan *plan, const Step *step) {
+  if (!step->is_optional) return false;
+  const Place *places = plan->entry->places + step->first_place;
+  char *const *buffers = (char *const *)plan->buffers + step->first_place;
+  return buffers[0] - size_value(places[0].offset, plan->sizes) == buffers[1] - size_value(places[1].offset, plan->sizes);
+}
+
 typedef struct Scheduler Scheduler;
 
 /* The threads that the entry has enough work for, at least 1. */

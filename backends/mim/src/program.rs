@@ -105,6 +105,8 @@ pub struct Step {
     pub buffers: Vec<Place>,
     /// May be zero. Work too small to share is one task.
     pub tasks: Size,
+    /// Whether it only copies an input to an output, and is skipped where the two have one buffer.
+    pub is_optional: bool,
     /// An estimate of the cycles that one core needs for all the tasks.
     pub cycles: u64,
     /// The source nodes, for dumps and messages.
@@ -118,8 +120,6 @@ pub struct Step {
 pub enum Action {
     /// Runs these steps.
     Run(Range<u32>),
-    /// Runs these steps, which copy an input to an output, unless the two have one buffer.
-    Copy(Range<u32>),
     /// Sets dimensions from data: loads an `i64` into each slot, fails the run if one is out of its range, and runs
     /// this range of [`Entry::shape_kernels`] again.
     Define {

@@ -8,7 +8,7 @@ use std::fmt::{self, Display, Formatter};
 use coco::Op;
 use coco::text::list;
 
-use crate::program::{Action, Carry, Entry, Place, Port, Region, Size};
+use crate::program::{Action, Carry, Entry, Place, Port, Region, Size, Step};
 use crate::walk::NodeMap;
 use crate::{BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
 
@@ -64,7 +64,6 @@ impl Display for Action {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Action::Run(steps) => write!(f, "run {steps:?}"),
-            Action::Copy(steps) => write!(f, "copy {steps:?}"),
             Action::Define { from, slots, shape_kernels, .. } => {
                 let slots = list(slots.iter().map(|(slot, _)| Size::Slot(*slot)));
                 write!(f, "define {slots} from {from} shapes {shape_kernels:?}")
@@ -100,7 +99,8 @@ impl Display for Entry {
         self.checks.iter().try_for_each(|check| writeln!(f, "  require size{} {:?}", check.slot, check.message))?;
         for step in &self.steps {
             let (kernel, buffers) = (step.kernel.0, list(&step.buffers));
-            writeln!(f, "  k{kernel}({buffers}) tasks {} cycles {} {:?}", step.tasks, step.cycles, step.label)?;
+            let (Step { tasks, cycles, label, .. }, optional) = (step, if step.is_optional { " optional" } else { "" });
+            writeln!(f, "  k{kernel}({buffers}){optional} tasks {tasks} cycles {cycles} {label:?}")?;
         }
         self.script.iter().enumerate().try_for_each(|(n, action)| writeln!(f, "  {n}: {action}"))?;
         writeln!(f, "}}")

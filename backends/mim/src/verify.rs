@@ -66,7 +66,7 @@ impl EntryChecker<'_> {
         entry.shape_kernels.iter().try_for_each(|&kernel| self.kernel(kernel, 1).map(drop))?;
         for action in &entry.script {
             match action {
-                Action::Run(steps) | Action::Copy(steps) => {
+                Action::Run(steps) => {
                     ensure!(steps.end as usize <= entry.steps.len(), "there is no step {}", steps.end - 1);
                 }
                 Action::Jump { to, unless } => {

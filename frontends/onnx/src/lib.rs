@@ -43,12 +43,13 @@ pub fn recognise(bytes: &[u8]) -> bool {
 }
 
 /// Constants are views of `bytes`, or of the external files in `folder`, which is where the model lies. The paths
-/// of those files come with the module.
+/// of those files come with the module. `rounds_activations` takes up what `accuracy_level` allows.
 pub fn import(
     bytes: Bytes,
     folder: Option<&Path>,
     shapes: &Shapes,
     numerics: Numerics,
+    rounds_activations: bool,
 ) -> Result<(Module, Vec<PathBuf>)> {
     let budget = Budget::for_file(&bytes);
     let model = decode::model(bytes.clone(), &budget)?;
@@ -64,7 +65,8 @@ pub fn import(
     let opset = imports.filter_map(|imports| proto::standard_opset(imports)).next();
     let opset = opset.ok_or_else(|| damaged("it does not import ONNX's operators"))?;
     ops::ensure!(opset > 0, "there is no opset {opset}");
-    let shared = Model { external: External::new(folder, &bytes, &budget), functions, opset, budget: &budget };
+    let external = External::new(folder, &bytes, &budget);
+    let shared = Model { external, functions, opset, rounds_activations, budget: &budget };
     let function = graph::translate(main, &shared, shapes, numerics)?;
     Ok((Module { functions: vec![function], ..Module::default() }, shared.external.paths()))
 }

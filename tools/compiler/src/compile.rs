@@ -77,8 +77,13 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     threads::start_pool()?;
     let ((lowered, statistics), files, sha256) = thread::scope(|scope| -> Result<_> {
         let sha256 = thread::Builder::new().spawn_scoped(scope, || source.sha256()).map_err(threads::refused)?;
-        let (module, files) = stage("the importer", || source.import(path, &shapes, options))?;
-        Ok((lower(&manager, module, &specs, options.emit)?, files, sha256.join()))
+        let mut files = Vec::new();
+        let import = |spec: &Spec| {
+            let module;
+            (module, files) = stage("the importer", || source.import(path, &shapes, options, spec.device()))?;
+            Ok(Module { spec: spec.clone(), ..module })
+        };
+        Ok((lower(&manager, import, &specs, options.emit)?, files, sha256.join()))
     })?;
     let sha256 = sha256.map_err(|_| Error::bug("hashing the model failed"))?;
 
@@ -130,14 +135,23 @@ pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
     Ok(shapes)
 }
 
-fn lower(manager: &Manager, module: Module, specs: &[Spec], emit: Emit) -> Result<(Lowered, Statistics)> {
+fn lower(
+    manager: &Manager,
+    mut import: impl FnMut(&Spec) -> Result<Module>,
+    specs: &[Spec],
+    emit: Emit,
+) -> Result<(Lowered, Statistics)> {
     if emit == Emit::Coco {
-        let (module, statistics) = manager.convert(Module { spec: specs[0].clone(), ..module })?;
+        let (module, statistics) = manager.convert(import(&specs[0])?)?;
         return Ok((Lowered::Module(module), statistics));
     }
-    let (worlds, statistics) =
-        variants::lower(manager, module, if emit.library().is_some() { specs } else { &specs[..1] })?;
-    Ok((Lowered::Worlds(worlds), statistics))
+    let (mut worlds, mut statistics) = (Vec::new(), None);
+    for specs in if emit.library().is_some() { specs } else { &specs[..1] }.chunk_by(|a, b| a.device() == b.device()) {
+        let (own, counted) = variants::lower(manager, import(&specs[0])?, specs)?;
+        worlds.extend(own);
+        statistics.get_or_insert(counted);
+    }
+    Ok((Lowered::Worlds(worlds), statistics.unwrap_or_default()))
 }
 
 fn dump(lowered: &Lowered, emit: Emit) -> Result<String> {

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
+use coco::spec::Device;
 use coco::{Error, ErrorKind, Module, Result};
 use memmap2::MmapOptions;
 use ops::Shapes;
@@ -42,15 +43,22 @@ impl Source {
     }
 
     /// The module, and the other files that it was read from.
-    pub fn import(&self, path: &Path, shapes: &Shapes, options: &Options) -> Result<(Module, Vec<PathBuf>)> {
+    pub fn import(
+        &self,
+        path: &Path,
+        shapes: &Shapes,
+        options: &Options,
+        device: Device,
+    ) -> Result<(Module, Vec<PathBuf>)> {
         let numerics = match options.numerics {
             Numerics::Standard | Numerics::Relaxed => ops::Numerics::Standard,
             Numerics::Exact => ops::Numerics::Exact,
         };
-        let bytes = self.bytes.clone();
+        // A GPU would spend more on the launches that round than its products gain.
+        let (bytes, rounds) = (self.bytes.clone(), numerics == ops::Numerics::Standard && device == Device::Cpu);
         let module = match self.format {
             Format::Tflite => tflite::import(bytes, shapes, numerics).map(|module| (module, Vec::new())),
-            Format::Onnx => onnx::import(bytes, path.parent(), shapes, numerics),
+            Format::Onnx => onnx::import(bytes, path.parent(), shapes, numerics, rounds),
         };
         let (mut module, files) = module
             .map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })?;

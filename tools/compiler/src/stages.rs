@@ -45,7 +45,7 @@ pub fn sha256(path: &Path) -> Result<String> {
 pub fn import(path: &Path, options: &Options) -> Result<(Module, Origin)> {
     let (spec, shapes, source) = (specs(options)?.remove(0), compile::shapes(options)?, Source::open(path)?);
     threads::start_pool()?;
-    let (module, external_data) = source.import(path, &shapes, options)?;
+    let (module, external_data) = source.import(path, &shapes, options, spec.device())?;
     Ok((Module { spec, ..module }, Origin { format: source.format, external_data }))
 }
 

@@ -14,6 +14,7 @@ import accuracy
 import sanitizer
 import speed
 import sweep
+import tokens
 from compiler import Compiler
 from report import Report
 from workers import Job, Limits, Worker, describe, end_group, run_all
@@ -36,7 +37,7 @@ UNTIMED: dict[str, Callable[[str, Compiler], Iterator[Job]]] = {
     "cases": accuracy.jobs,
 }
 """They share the cores, and those with the longest jobs come first."""
-TIMED = {"speed": speed.run, "sweep": sweep.run}
+TIMED = {"speed": speed.run, "tokens": tokens.run, "sweep": sweep.run}
 STAGES = [*UNTIMED, *TIMED]
 
 

@@ -21,6 +21,8 @@ class Report:
         self.rows: list[dict[str, Any]] = []
         self.table: list[str] = []
         """The lines of the speed stage's table."""
+        self.notes: list[str] = []
+        """The lines that follow it."""
         self.save()
 
     def record(self, job: Job, outcome: Outcome) -> None:
@@ -53,7 +55,7 @@ class Report:
             rows = [row for row in self.rows if row["stage"] == stage]
             passed = sum(row["failure"] is None for row in rows)
             lines.append(f"{stage}: {passed} of {len(rows)} pass, done at {rows[-1]['at']:.0f} s")
-        return lines + self.table
+        return lines + self.table + self.notes
 
     def summary(self) -> str:
         """Failures that differ only in their numbers share a line, and messages shrink until all fits."""

@@ -3,11 +3,11 @@
 
 use coco::{Index, Op, Scalar, Type};
 use lowering::{Builder, EvalAnalysis, Ramp, Values};
-use mim::{Barrier, Node, RegisterId, Stmt, ValueType, WARP, Warp};
+use mim::{Barrier, Node, Stmt, ValueType, WARP, Warp};
 
 use super::{STEPS_AT_ONCE, Teams};
 use crate::block::{
-    Block, clamped, delinearise, fold, in_runs, load_shared, store_shared, unrolled, warp_op, when_in_bounds,
+    Block, clamped, delinearise, fold, in_bounds, in_runs, load_shared, store_shared, unrolled, warp_op, when_in_bounds,
 };
 use crate::products::{self, Factor};
 
@@ -89,18 +89,33 @@ impl<'a> Teams<'a> {
         let lanes = if self.bytes().is_some() { self.width / 4 } else { self.width } as u32;
         let identity = builder.kernel.nodes.constant(identity, lanes);
         let register = builder.register(identity);
+        let whole = &steps / self.size;
         let take = |builder: &mut Builder, turns: &[Index]| {
             let mut values = Values::new(builder, analysis, &[]);
             for turn in turns {
-                let step = delinearise(values.builder, &(turn * self.size + member), &self.eval.reduction, run);
+                let (mut number, mut is_wanted) = (turn * self.size + member, None);
+                if steps.fixed().is_some() && *turn == whole {
+                    is_wanted = in_bounds(values.builder, &[(&number, &steps)]);
+                    number = clamped(values.builder, &number, &steps);
+                }
+                let step = delinearise(values.builder, &number, &self.eval.reduction, run);
                 let coordinates = [&results.coordinates[..], &step].concat();
                 let axis = if self.along_reduction { coordinates.len() - 1 } else { results.axis };
-                self.step(&mut values, &Ramp::new(coordinates, axis, self.width), register);
+                let old = values.builder.get(register);
+                let new = self.step(&mut values, &Ramp::new(coordinates, axis, self.width), old);
+                let value = is_wanted.map_or(new, |is_wanted| values.builder.apply(Op::Select, &[is_wanted, new, old]));
+                values.builder.push(Stmt::Set { register, value });
             }
         };
-        let whole = &steps / self.size;
         unrolled(builder, &whole, STEPS_AT_ONCE, take);
-        when_in_bounds(builder, &[(member, &(&steps % self.size))], |builder| take(builder, &[whole]));
+        // Without a branch, the last step's loads travel with the others.
+        match (&steps % self.size).fixed() {
+            Some(0) => {}
+            Some(_) if steps.fixed().is_some() => take(builder, std::slice::from_ref(&whole)),
+            _ => when_in_bounds(builder, &[(member, &(&steps % self.size))], |builder| {
+                take(builder, std::slice::from_ref(&whole))
+            }),
+        }
         let partial = builder.get(register);
         if !self.along_reduction {
             return partial;
@@ -109,9 +124,8 @@ impl<'a> Teams<'a> {
         fold(builder, op, lanes)
     }
 
-    fn step(&self, values: &mut Values<'a, '_>, ramp: &Ramp, register: RegisterId) {
-        let old = values.builder.get(register);
-        let value = match self.bytes() {
+    fn step(&self, values: &mut Values<'a, '_>, ramp: &Ramp, old: Node) -> Node {
+        match self.bytes() {
             Some(factors) => {
                 let words = factors.map(|Factor { expr, ty }| {
                     let bytes = values.vector(expr, ramp, &[]);
@@ -122,7 +136,6 @@ impl<'a> Teams<'a> {
                 products::add_product(values.builder, types, words, old)
             }
             None => values.vector(&self.eval.accumulators[0].update, ramp, &[old]),
-        };
-        values.builder.push(Stmt::Set { register, value });
+        }
     }
 }

@@ -19,6 +19,9 @@ pub use serial::serial;
 /// The most results in a vector. Longer vectors of narrow types would leave too few threads.
 const MOST_RESULTS: i64 = 4;
 
+/// The most lanes where the widest operand then takes several loads, as activations do beside narrow weights.
+const MIXED_LANES: i64 = 8;
+
 /// How many steps' loads a thread has in flight. With no more steps than this for each thread, a larger team gains
 /// nothing.
 const STEPS_AT_ONCE: i64 = 8;
@@ -63,9 +66,11 @@ impl<'a> Teams<'a> {
     /// The Eval must have been through [`lowering::arrange`].
     pub fn new(function: &Function, eval: &'a Eval, outer: &Ranges, resident_threads: i64) -> Self {
         let along_reduction = reads_along_reduction(function, eval, outer);
-        let loaded = eval.update_loads().into_iter().map(|load| load.fill.ty().bytes() as i64);
+        let fitting = || eval.update_loads().into_iter().map(|load| VECTOR_BYTES / load.fill.ty().bytes() as i64);
         let width = match (eval.extents.last(), eval.reduction.last()) {
-            (_, Some(length)) if along_reduction => length.alignment(VECTOR_BYTES / loaded.max().unwrap_or(1)),
+            (_, Some(length)) if along_reduction => {
+                length.alignment(fitting().min().unwrap_or(1).max(fitting().max().unwrap_or(1).min(MIXED_LANES)))
+            }
             (Some(length), _) => {
                 let widest = eval.accumulators.iter().map(|each| each.init.ty().bytes() as i64).max().unwrap_or(1);
                 length.alignment(MOST_RESULTS.min(VECTOR_BYTES / widest))

@@ -96,7 +96,7 @@ fn any_call_of_the_driver_may_fail() {
     let spared = ["cuStreamBeginCapture", "cuGraphInstantiateWithFlags"];
     let fatal = "cuInit cuDeviceGet cuDevicePrimaryCtxRetain cuCtxPushCurrent cuModuleLoadDataEx cuModuleGetFunction \
         cuMemAlloc cuMemHostAlloc cuStreamCreate cuMemcpyHtoDAsync cuMemcpyDtoHAsync cuStreamSynchronize \
-        cuLaunchKernel cuGraphLaunch";
+        cuMemsetD32Async cuLaunchKernel cuGraphLaunch";
     for function in fatal.split(' ').chain(spared) {
         let told = [1, 2, 3, 5, 9].map(|call| run(&folder, "any", Some(&[("FAIL", &format!("{function}:{call}"))])));
         assert_eq!(told[0].starts_with("status"), !spared.contains(&function), "{function}: {}", told[0]);

@@ -22,8 +22,7 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
         kernel.launch.ok_or_else(|| Error::usage("a CPU's kernel cannot run on a GPU: the pipeline needs `emit`"))?;
     let mut emitter = Emitter::new(kernel, spec);
     let pointer = emitter.pointer(BufferId(0));
-    let buffers = (0..kernel.buffers.len()).map(|index| format!("{pointer} %buffer{index}, "));
-    let parameters: String = buffers.chain(kernel.slots().iter().map(|slot| format!("i64 %size{slot}, "))).collect();
+    let buffers: String = (0..kernel.buffers.len()).map(|index| format!("{pointer} %buffer{index}, ")).collect();
     let code = &mut emitter.code;
     code.line(format_args!("@shared = external addrspace({SHARED}) global [0 x i8], align 16"));
     // With `minctasm` at 1, the driver's compiler may give a single block all of a multiprocessor's registers.
@@ -32,7 +31,9 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
         launch.threads
     ));
     code.line(format_args!("attributes #1 = {{ convergent nounwind }}"));
-    code.line(format_args!("define ptx_kernel void @{symbol}({parameters}{pointer} %fault, i32 %step) #0 {{"));
+    code.line(format_args!(
+        "define ptx_kernel void @{symbol}({buffers}{pointer} %sizes, {pointer} %fault, i32 %step) #0 {{"
+    ));
     let cast = if spec.shared_memory_space() == SHARED { "bitcast" } else { "addrspacecast" };
     let space = spec.shared_memory_space();
     code.line(format_args!(
@@ -44,6 +45,10 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
         code.line(format_args!("%{name} = zext i32 {number} to i64"));
     }
     code.line(format_args!("%end = add i64 %first, 1"));
+    for slot in kernel.slots() {
+        let address = code.name(format_args!("getelementptr i64, {pointer} %sizes, i64 {slot}"));
+        code.line(format_args!("%size{slot} = load i64, {pointer} {address}, !invariant.load !{{}}"));
+    }
     emitter.registers();
     if launch.overlaps { emitter.overlapping(&kernel.body) } else { emitter.block(&kernel.body) }?;
     emitter.code.line(format_args!("ret void\n}}"));

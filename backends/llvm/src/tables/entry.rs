@@ -82,6 +82,7 @@ impl Tables {
                 launch: launch.unwrap_or(0) as i64,
                 first_place,
                 tasks: size(step.tasks),
+                is_optional: step.is_optional.into(),
                 cycles: step.cycles.min(1 << 48) as i64,
                 label: tables.string(&step.label),
             }
@@ -139,7 +140,6 @@ impl Tables {
         };
         match action {
             Action::Run(steps) => plain(c::RUN, steps.start.into(), Size::Fixed(steps.end.into())),
-            Action::Copy(steps) => plain(c::COPY, steps.start.into(), Size::Fixed(steps.end.into())),
             Action::Define { from, slots, shape_kernels, label } => c::Action {
                 offset: offset(from, weights),
                 targets: self.array(slots, |_, (slot, range)| c::SlotRange {

@@ -89,7 +89,15 @@ pub fn port(name: &str, ty: Type, shape: &[Size]) -> Port {
 /// A step that is long enough to be shared.
 pub fn step(kernel: KernelId, buffers: &[(Region, i64)], tasks: Size) -> Step {
     let buffers = buffers.iter().map(|&(region, offset)| Place { region, offset: Size::Fixed(offset) }).collect();
-    Step { kernel, buffers, tasks, cycles: 1 << 20, label: "Gather".into(), cost: Default::default() }
+    Step {
+        kernel,
+        buffers,
+        tasks,
+        is_optional: false,
+        cycles: 1 << 20,
+        label: "Gather".into(),
+        cost: Default::default(),
+    }
 }
 
 pub fn entry(name: &str, inputs: Vec<Port>, outputs: Vec<Port>, steps: Vec<Step>) -> Entry {

@@ -12,7 +12,7 @@ mod transfers;
 use std::collections::BTreeMap;
 
 use coco::spec::{Device, Spec};
-use coco::{BagId, Function, Group, Index, Instr, Module, Placement, Ranges, Result, Work};
+use coco::{BagId, Function, Group, Index, Instr, Module, Placement, Ranges, Result, Role, Work};
 use mim::program::{Carry, Entry, Growth, InPlace, KernelId, OpenDim, Port, Step};
 use mim::{Kernel, World};
 use rayon::prelude::*;
@@ -34,6 +34,8 @@ pub struct Job {
     label: String,
     /// Whether a GPU's function leaves it to the host.
     on_host: bool,
+    /// See [`Step::is_optional`].
+    is_optional: bool,
 }
 
 pub struct Emitted {
@@ -68,6 +70,10 @@ fn jobs(function: &mut Function, body: &[Instr], on_host: &[usize]) -> (Vec<Job>
     for (position, instr) in body.iter().enumerate() {
         let (outer, first, ordered) =
             (instr.ranges(function), jobs.len() as u32, matches!(instr.work, Work::Ordered(_)));
+        let is_optional = matches!(&instr.work, Work::Shuffle(copy) if {
+            let home = &function[function.home(copy.into)];
+            home.role == Role::Output && home.placement == Some(Placement::Over(copy.from))
+        });
         let job = |nest: Group| Job {
             nest,
             outer: outer.clone(),
@@ -75,6 +81,7 @@ fn jobs(function: &mut Function, body: &[Instr], on_host: &[usize]) -> (Vec<Job>
             has_runway: true,
             label: instr.nodes.join(", "),
             on_host: on_host.binary_search(&position).is_ok(),
+            is_optional,
         };
         match &instr.work {
             _ if function.is_in_place(instr) => {}
@@ -140,7 +147,8 @@ fn entry(
         let buffers = memory.places(&bags, origins, &mut sizes, &mut world.program);
         given[number].push(bags.iter().map(|bag| origins.get(bag)).collect());
         let cost = coco::CostAnalysis::of(function, &job.nest);
-        steps.push(Step { kernel, buffers, tasks, cycles: *cycles as u64, label: job.label.clone(), cost });
+        let (is_optional, label) = (job.is_optional, job.label.clone());
+        steps.push(Step { kernel, buffers, tasks, is_optional, cycles: *cycles as u64, label, cost });
     }
     emitted.iter_mut().zip(&given).for_each(|(emitted, steps)| origins::shorten_buffers(function, emitted, steps));
     world.kernels.extend(emitted.into_iter().map(|emitted| emitted.kernel));

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use coco::spec::Device;
-use coco::{BagId, Control, Function, Instr, Placement, Role, Work};
+use coco::{BagId, Control, Function, Instr, Role, Work};
 use mim::program::{Action, Program};
 
 use super::memory::Memory;
@@ -24,14 +24,7 @@ pub fn script(
     program: &mut Program,
 ) -> Vec<Action> {
     let has_transfers = transfers.iter().any(|each| *each != Transfers::default());
-    let is_optional = |instr: &Instr| match &instr.work {
-        Work::Shuffle(copy) => {
-            let home = &function[function.home(copy.into)];
-            home.role == Role::Output && home.placement == Some(Placement::Over(copy.from))
-        }
-        _ => false,
-    };
-    if !has_transfers && !body.iter().any(|instr| matches!(instr.work, Work::Control(_)) || is_optional(instr)) {
+    if !has_transfers && !body.iter().any(|instr| matches!(instr.work, Work::Control(_))) {
         return Vec::new();
     }
     let targets = coco::jumps(body).expect("the function is verified");
@@ -59,7 +52,6 @@ pub fn script(
         transfer(&transfers[position].before, Device::Cpu, &mut script);
         let Work::Control(control) = &instr.work else {
             match script[open..].last_mut() {
-                _ if is_optional(instr) => script.push(Action::Copy(steps[position].clone())),
                 Some(Action::Run(run)) => run.end = steps[position].end,
                 _ => script.push(Action::Run(steps[position].clone())),
             }

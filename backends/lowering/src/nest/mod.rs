@@ -1,5 +1,6 @@
 //! Building loop nests: what the planners of every device share once they have chosen one.
 
+pub mod attention;
 mod chain;
 mod tiling;
 

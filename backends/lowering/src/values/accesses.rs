@@ -167,6 +167,13 @@ impl<'a> Values<'a, '_> {
                 let pieces = (0..ramp.count).step_by(step as usize).map(piece).collect();
                 self.builder.join(pieces)
             }
+            _ if self.builder.device == Device::Cuda
+                && !uneven
+                && let Some((count, picks)) = self.within_vector(&address.offset, ramp, most) =>
+            {
+                let value = self.evenly_guarded(address.buffer, offset, ty(count), &open, fill, ramp);
+                self.builder.kernel.nodes.permute(value, value, picks)
+            }
             _ if self.builder.device == Device::Cuda => {
                 self.by_lanes(ramp, |values, lane| values.guarded(address, guards, fill, &lane))
             }
@@ -194,6 +201,16 @@ impl<'a> Values<'a, '_> {
             }
             _ => self.by_lanes(ramp, |values, lane| values.guarded(address, guards, fill, &lane)),
         }
+    }
+
+    /// The length of one vector from the first lane's element on that holds those of all lanes, as the bytes of narrow
+    /// weights do, and each lane's place in it.
+    fn within_vector(&self, offset: &Index, ramp: &Ramp, most: i64) -> Option<(i64, Vec<Option<u32>>)> {
+        let at = |lane: u32| self.at(offset, &ramp.lane(i64::from(lane).min(ramp.count - 1)).coordinates);
+        let place = |lane| (at(lane) - at(0)).fixed().filter(|place| (0..most).contains(place)).map(|it| it as u32);
+        let picks: Vec<u32> = (0..ramp.lanes).map(place).collect::<Option<_>>()?;
+        let count = picks.iter().max()? + 1;
+        (count > 1 && count.is_power_of_two()).then(|| (count.into(), picks.into_iter().map(Some).collect()))
     }
 
     /// A load whose guards hold in all its lanes or in none.

@@ -27,6 +27,7 @@ pub fn world() -> World {
         kernel: KernelId(n),
         buffers: buffers.to_vec(),
         tasks: Size::Fixed(1),
+        is_optional: false,
         cycles: 8,
         label: format!("node {n}"),
         cost: Default::default(),

@@ -22,6 +22,7 @@ pub struct Model<'a> {
     pub external: External<'a>,
     pub functions: Functions<'a>,
     pub opset: i64,
+    pub rounds_activations: bool,
     pub budget: &'a Budget,
 }
 
@@ -113,8 +114,9 @@ impl<'a> Scope<'a> {
         if let Some(function) = self.model.functions.called_by(proto) {
             return self.call(graph, function, proto, values);
         }
-        let (reads, external) = (Reads::default(), &self.model.external);
-        let mut node = Node { proto, opset: self.opset, external, inputs: Vec::new(), reads: &reads, batched };
+        let (reads, &Model { ref external, rounds_activations, .. }) = (Reads::default(), self.model);
+        let mut node =
+            Node { proto, opset: self.opset, external, inputs: Vec::new(), reads: &reads, batched, rounds_activations };
         let results = if let Some(translate) = structure::find(proto) {
             translate(graph, &Call { node, scope: self, values })?
         } else {

@@ -17,6 +17,8 @@ pub struct Node<'a> {
     pub reads: &'a Reads,
     /// For a `Squeeze` without axes: whether an open first axis may stay even where it is 1.
     pub batched: bool,
+    /// Whether activations take 8 bits where a product's `accuracy_level` allows.
+    pub rounds_activations: bool,
 }
 
 impl Node<'_> {

@@ -41,7 +41,7 @@ fn import_as(numerics: Numerics, bytes: Bytes, folder: Option<&Path>, settings: 
     let module = if tflite::recognise(&bytes) {
         tflite::import(bytes, &shapes, numerics)
     } else {
-        onnx::import(bytes, folder, &shapes, numerics).map(|(module, _)| module)
+        onnx::import(bytes, folder, &shapes, numerics, numerics == Numerics::Standard).map(|(module, _)| module)
     }?;
     module.verify().map(|()| module)
 }

@@ -76,7 +76,9 @@ fn onnx(file: &[u8]) {
     if onnx::recognise(file) && accepted(onnx::outline(bytes.clone())).is_some() {
         accepted(onnx::metadata(bytes.clone()));
         accepted(onnx::declarations(bytes.clone()));
-        accepted(onnx::import(bytes, None, &Shapes::default(), numerics(file)).and_then(|(module, _)| module.verify()));
+        accepted(
+            onnx::import(bytes, None, &Shapes::default(), numerics(file), true).and_then(|(module, _)| module.verify()),
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use coco::{Error, Index, Op, Result, Type};
 use ops::qdq::packed::{self, Codes};
 use ops::qdq::packed_products::{Matrix, multiply_by_table};
 use ops::qdq::{self, QParams};
-use ops::{Granularity, Graph, Numerics, Tensor, elementwise, ensure, extents, shape, slicing};
+use ops::{Granularity, Graph, Tensor, elementwise, ensure, extents, shape, slicing};
 
 use crate::node::{Node, One, Row};
 use crate::operators::standard::quantised::{in_tensor, operand_at};
@@ -81,7 +81,7 @@ fn mat_mul(graph: &mut Graph, node: &Node) -> Result<Tensor> {
         };
         let params = QParams { scale, zero: Some(zero), granularity: Granularity::Blocks { axis: 1, size: block } };
         let matrix = Matrix::new(graph, Codes { bytes, bits, axis: 1, is_signed: false }, [columns, depth], &params)?;
-        match node.int("accuracy_level", 0)? == EIGHT_BITS && graph.numerics == Numerics::Standard {
+        match node.int("accuracy_level", 0)? == EIGHT_BITS && node.rounds_activations {
             true => matrix.multiply_rounded(graph, node.input(0)?),
             false => matrix.multiply(graph, node.input(0)?),
         }

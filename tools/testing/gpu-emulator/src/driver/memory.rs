@@ -83,6 +83,7 @@ submissions! {
     cuMemcpyHtoDAsync_v2(to: u64, from: usize, bytes: usize, on: Handle) => on, Work::Upload { to, from, bytes };
     cuMemcpyDtoHAsync_v2(to: usize, from: u64, bytes: usize, on: Handle) => on, Work::Download { to, from, bytes };
     cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, on: Handle) => on, Work::Copy { to, from, bytes };
+    cuMemsetD32Async(to: u64, word: u32, count: usize, on: Handle) => on, Work::Fill { to, word, bytes: 4 * count };
 }
 
 /// Asking about ordinary host memory fails without a report, since that is how callers tell it apart.

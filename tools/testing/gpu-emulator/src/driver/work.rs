@@ -13,6 +13,7 @@ pub enum Work {
     Upload { to: u64, from: usize, bytes: usize },
     Download { to: usize, from: u64, bytes: usize },
     Copy { to: u64, from: u64, bytes: usize },
+    Fill { to: u64, word: u32, bytes: usize },
 }
 
 impl Driver {
@@ -27,6 +28,7 @@ impl Driver {
                 (Some(host as u64), [device; 2], bytes)
             }
             Work::Copy { to, from, bytes } => (None, [to, from], bytes),
+            Work::Fill { to, bytes, .. } => (None, [to; 2], bytes),
         };
         if let Some(host) = host {
             if host == 0 || host >= DEVICE_START {
@@ -61,6 +63,10 @@ impl Driver {
                 // SAFETY: the caller vouches for the target, and the source holds `bytes`.
                 unsafe { region.bytes(range).as_ptr().copy_to(std::ptr::with_exposed_provenance_mut(to), bytes) };
                 self.counters.copied_bytes += bytes as u64;
+            }
+            Work::Fill { to, word, bytes } => {
+                let (region, range) = self.device.span(to, bytes)?;
+                region.overwrite(range).as_chunks_mut().0.fill(word.to_le_bytes());
             }
             Work::Copy { to, from, bytes } => {
                 self.device.copy(to, from, bytes)?;

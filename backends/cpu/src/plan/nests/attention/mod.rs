@@ -2,18 +2,16 @@
 //!
 //! Many queries run through the blocks with a `running` softmax. A few have the blocks `split` among the threads.
 
-mod pattern;
 mod running;
-mod split;
-mod writer;
 
 use coco::schedule::Nest;
 use coco::spec::Spec;
 use coco::{Function, Index, Uses};
 use lowering::nest::at_least;
+use lowering::nest::attention::pattern::{Attention, SCORES};
+use lowering::nest::attention::split::Split;
 
 use crate::plan::machine::Machine;
-use pattern::{Attention, SCORES};
 
 /// The queries in a band. Each key is read from a distant cache once for so many products.
 const BAND: i64 = 64;
@@ -21,6 +19,8 @@ const BAND: i64 = 64;
 const SCORES_SHARE: f64 = 1.0 / 16.0;
 /// The most keys in a block where a mask may hide it. Smaller blocks follow a causal mask's diagonal more closely.
 const MOST_MASKED: i64 = 128;
+/// The most heads that share a block of keys. More would not fit one register tile.
+const MOST_SHARING: i64 = 16;
 
 pub fn nests(function: &mut Function, uses: &Uses, spec: &Spec) -> Vec<Nest> {
     let found: Vec<_> = (0..function.body.len()).filter_map(|at| Attention::at(function, uses, at)).collect();
@@ -29,8 +29,7 @@ pub fn nests(function: &mut Function, uses: &Uses, spec: &Spec) -> Vec<Nest> {
     // Fewer queries would leave most lanes idle.
     let least = lanes / 2;
     for attention in found {
-        let Attention { tiling, queries, .. } = &attention;
-        let count = queries.map_or(Index::ONE, |cut| tiling.cuts[cut].tiles.clone());
+        let (Attention { tiling, queries, .. }, count) = (&attention, attention.query_count());
         let (fewest, most) = function.ranges().bounds(&count);
         let is_taken = |nest: &Nest| nest.replaces.iter().any(|position| tiling.positions.contains(position));
         // Where one block holds all the keys, a chain keeps the scores as near, and needs no transposing.
@@ -45,7 +44,8 @@ pub fn nests(function: &mut Function, uses: &Uses, spec: &Spec) -> Vec<Nest> {
         }
         if fewest < least {
             let few = is_many.map(|is_many| (Index::ONE - is_many, least - 1));
-            works.extend(split::write(function, &attention, few, fitting.min(MOST_MASKED)));
+            let split = Split { keys: fitting.min(MOST_MASKED), most_sharing: MOST_SHARING, prepares: true };
+            works.extend(split.write(function, &attention, few));
         }
         nests.push(Nest { replaces: tiling.positions.clone(), works });
     }

@@ -7,9 +7,9 @@
 use coco::index::Var;
 use coco::{Function, Index, Work};
 use lowering::nest::Nester;
+use lowering::nest::attention::pattern::{Attention, GREATEST};
+use lowering::nest::attention::writer::{Writer, acc, exp, finite, larger, number};
 
-use super::pattern::{Attention, GREATEST};
-use super::writer::{Writer, acc, exp, finite, larger, number};
 use super::{BAND, MOST_MASKED};
 use crate::plan::blocks::even_chunk;
 
@@ -38,6 +38,7 @@ fn writer<'a>(
         width: (&vectors - own * (band / lanes)).lesser(band / lanes) * lanes,
         padded: Some(vectors * lanes),
         before: Vec::new(),
+        prepares: true,
     }
 }
 

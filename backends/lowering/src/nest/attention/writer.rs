@@ -4,9 +4,9 @@
 use coco::expr::{Access, Form};
 use coco::index::map;
 use coco::{Accumulator, Eval, Expr, Index, Layout, ObjectId, Op, Role, Type, Work};
-use lowering::nest::Nester;
 
 use super::pattern::{Attention, SCORES, TOTAL, WEIGHTED, adds_mask};
+use crate::nest::Nester;
 
 /// A mask hides a key if it lowers the score by this much, which no product makes up for.
 const HIDDEN: f64 = 1e30;
@@ -27,6 +27,8 @@ pub struct Writer<'a> {
     pub padded: Option<Index>,
     /// What must run before the Group.
     pub before: Vec<Work>,
+    /// Whether further kernels may stage what is slow to load, and find the blocks that a mask hides.
+    pub prepares: bool,
 }
 
 /// The first value and the epilogue of the scores, in their own axes.
@@ -122,6 +124,9 @@ impl<'a> Writer<'a> {
     /// by query where vectors lie along the band, such as a mask, whose copy has the queries innermost and fills whole
     /// vectors; and those that are computed from loads but are the same for every key.
     fn staged(&mut self, expr: &Expr, member: usize) -> Expr {
+        if !self.prepares {
+            return expr.clone();
+        }
         let (eval, parts) = (self.eval(member), expr.parts());
         let lanes = self.along.map(|along| self.attention.tiling.cuts[along].axes[member]).zip(self.padded.clone());
         let loads = |axis: usize| parts.iter().any(|part| part.as_load().is_some() && part.uses_axis(axis));
@@ -160,7 +165,7 @@ impl<'a> Writer<'a> {
         let [init, epilogue] = [&scores.accumulators[0].init, &scores.value].map(|it| self.staged(it, SCORES));
         let epilogue = epilogue.rewrite(&mut |part| part.by_reciprocal());
         let mask = Some(given(&epilogue, &init).cast(Type::F32))
-            .filter(|mask| mask.uses_axis(self.attention.key_axis) && adds_mask(&epilogue));
+            .filter(|mask| self.prepares && mask.uses_axis(self.attention.key_axis) && adds_mask(&epilogue));
         Scoring { ends: [init, epilogue], mask }
     }
 

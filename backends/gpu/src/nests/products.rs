@@ -1,23 +1,12 @@
-//! The Groups with contractions that may run as one kernel.
+//! Contractions that share a launch.
 
 use std::ops::Range;
 
 use coco::{Eval, Function, Work};
-use lowering::nest::{Chain, Tiling};
+use lowering::nest::Tiling;
 
 /// Each part of a kernel lengthens it, and all take the room of the largest.
 const MOST_SIDE_BY_SIDE: usize = 4;
-
-/// Extends the empty chain from one contraction through work on its rows to the next, as in attention. A tile is a row.
-pub fn chained(mut chain: Chain, positions: Range<usize>) -> Option<Tiling> {
-    let is_contraction = |position: &usize| chain.function.body[*position].evals().iter().any(Eval::is_contraction);
-    let first = positions.clone().next().filter(is_contraction)?;
-    let last = positions.skip(1).find(is_contraction).filter(|&last| last > first + 1)?;
-    chain.cuts_constants = true;
-    (first..=last).try_for_each(|position| chain.extend(position))?;
-    chain.evals.iter().all(|eval| eval.is_rectangular()).then_some(())?;
-    chain.tiling(chain.shared.len(), None, chain.locals())
-}
 
 /// The first few instructions as one tile, if they are contractions of which none reads another's results, such as the
 /// projections of one input.

@@ -3,7 +3,8 @@
 use coco::expr::Form;
 use coco::index::map;
 use coco::{BagId, Eval, Expr, Function, Index, Op, Type, Uses};
-use lowering::nest::{Chain, Tiling, bag_axis};
+
+use crate::nest::{Chain, Tiling, bag_axis};
 
 /// The places of the six Evals in the chain.
 pub const SCORES: usize = 0;
@@ -135,6 +136,10 @@ impl Attention {
             normalise,
             clears_nans: cleared.is_some(),
         })
+    }
+
+    pub fn query_count(&self) -> Index {
+        self.queries.map_or(Index::ONE, |cut| self.tiling.cuts[cut].tiles.clone())
     }
 
     /// The cut along which most steps in a row, up to `most`, share their keys and values, and how many do.
