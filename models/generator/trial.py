@@ -53,7 +53,7 @@ def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
     target = g.pick("target", compiler.targets, shares)
     spec, arguments = [], ["enco:in-place=false"] if g.flag("apart", 0.1) else []
     if "cuda" in target:
-        arguments += [f"gpu:{name}" for name in ("tensor-cores", "overlap") if g.flag(name)]
+        arguments += [f"gpu:{name}=false" for name in ("tensor-cores", "overlap") if g.flag(name)]
         arguments.append(f"gpu:choice={g.pick('choice', range(6))}")
     elif vectors := g.pick("vectors", [None, (128, 16), (128, 32), (256, 16), (512, 32)], [3, 1, 1, 1, 2]):
         spec += [f'"modelc.vector_bits" = {vectors[0]}', f'"modelc.vector_registers" = {vectors[1]}']

@@ -12,6 +12,9 @@ use crate::{Settings, products};
 /// The registers that a tile may need by our estimate. The rest of a thread's 255 are a margin for `ptxas`.
 const MOST_REGISTERS: i64 = 184;
 
+/// What every GPU from `sm_80` on gives a block.
+const AMPERE_SHARED_BYTES: i64 = 99 << 10;
+
 /// NVPTX's numbers for the global and the shared address space.
 const SPACES: [u32; 2] = [1, 3];
 
@@ -24,7 +27,8 @@ pub struct Hardware {
     pub async_copies: bool,
     pub tensor_cores: bool,
     /// Whether tensor cores may round `f32` factors to `tf32`.
-    allows_tf32: bool,
+    relaxed: bool,
+    has_tf32: bool,
     pub choice: usize,
     describe: bool,
 }
@@ -37,15 +41,28 @@ impl Hardware {
             shared_bytes: spec.shared_bytes().into(),
             async_copies: is_ampere && [spec.global_memory_space(), spec.shared_memory_space()] == SPACES,
             tensor_cores,
-            allows_tf32: relaxed && is_ampere,
+            relaxed,
+            has_tf32: is_ampere,
             choice,
             describe,
         }
     }
 
+    /// With the instructions of the GPU that the estimate is fitted on. A plan that all of a library's variants share is
+    /// judged so.
+    pub fn as_measured(self) -> Self {
+        Hardware {
+            async_copies: true,
+            has_tf32: true,
+            shared_bytes: self.shared_bytes.max(AMPERE_SHARED_BYTES),
+            ..self
+        }
+    }
+
     /// The multiply instructions that take factors of these types.
     pub fn leaves(&self, types: [Type; 2]) -> impl Iterator<Item = Leaf> {
-        let tensor = self.tensor_cores && types[0] != Type::I32 && (types[0] != Type::F32 || self.allows_tf32);
+        let tensor =
+            self.tensor_cores && types[0] != Type::I32 && (types[0] != Type::F32 || self.relaxed && self.has_tf32);
         let scalar = products::multiplies_words(types);
         [tensor.then_some(Leaf::Tensor), scalar.then_some(Leaf::Scalar)].into_iter().flatten()
     }

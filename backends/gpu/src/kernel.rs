@@ -8,7 +8,7 @@ use lowering::{Buffers, Builder, Emitted, EvalAnalysis, Job};
 use mim::{Barrier, Def, Launch, Stmt, ValueType, WARP};
 
 use crate::attention::{self, Attention};
-use crate::block::{Block, bind_index, delinearise, unrolled};
+use crate::block::{Block, bind_index, delinearise};
 use crate::contraction::{Contraction, Tile};
 use crate::ordered::Slices;
 use crate::teams::Teams;
@@ -18,7 +18,7 @@ use crate::{Hardware, Settings};
 const THREADS: i64 = 128;
 
 /// How many threads a multiprocessor needs to hide memory latency.
-const RESIDENT_THREADS: i64 = 1024;
+pub const RESIDENT_THREADS: i64 = 1024;
 
 /// How many vectors of a row each thread of a Group takes. Their loads overlap, and a block with fewer warps reduces
 /// faster.
@@ -48,15 +48,7 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     if job.nest.is_sequential() || job.nest.evals.iter().any(|eval| eval.condition.is_some()) {
         return Err(Error::unsupported("a Group with loops or conditions runs only on a CPU"));
     }
-    let (mut outer, mut test) = (job.outer.clone(), Index::ONE);
-    // A version's test only decides whether there are any blocks.
-    if let Some(last) = outer.tiles.len().checked_sub(1)
-        && outer.bounds(&outer.tiles[last]).1 <= 1
-        && !job.nest.evals.iter().any(|eval| uses_tile(eval, last))
-    {
-        test = outer.tiles.remove(last);
-    }
-    let outer = &outer;
+    let (outer, test) = &without_test(job);
     let arranged = |eval: &Eval| match eval.schedule {
         None if !job.ordered && eval.is_rectangular() => lowering::arrange(function, eval, outer),
         _ => eval.clone(),
@@ -92,8 +84,29 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
     }
     kernel.name = grid.name;
     let overlaps = settings.overlap && spec.capability() >= Some(90);
-    kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32, overlaps });
+    let class = if kernel.name.contains("_ring") {
+        0
+    } else if kernel.name.starts_with("group") {
+        1
+    } else {
+        2
+    };
+    let mode = std::env::var("BAL").unwrap_or("100".into()).as_bytes()[class] - b'0';
+    kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32, overlaps, mode });
     Ok(Emitted { kernel, bags: writer.buffers.bags, tasks: grid.blocks * test, cycles: 0.0 })
+}
+
+/// The job's ranges, and apart from them the test that makes it a version. That only decides whether there are blocks.
+fn without_test(job: &Job) -> (Ranges, Index) {
+    let mut outer = job.outer.clone();
+    let last = outer.tiles.len().wrapping_sub(1);
+    let is_used = job.nest.evals.iter().any(|eval| uses_tile(eval, last));
+    let Some(test) = outer.tiles.pop_if(|test| !is_used && job.outer.bounds(test).1 <= 1) else {
+        return (outer, Index::ONE);
+    };
+    // A version for large batches is planned for one.
+    let large = Ranges { small: Vec::new(), ..outer.clone() };
+    (if large.typical(&test) > outer.typical(&test) { large } else { outer }, test)
 }
 
 fn uses_tile(eval: &Eval, tile: usize) -> bool {
@@ -103,7 +116,7 @@ fn uses_tile(eval: &Eval, tile: usize) -> bool {
 }
 
 /// Whether the Evals can share a launch (horizontal fusion): none reads or rewrites another's results.
-fn are_side_by_side(function: &Function, evals: &[Eval], outer: &Ranges) -> bool {
+pub fn are_side_by_side(function: &Function, evals: &[Eval], outer: &Ranges) -> bool {
     let home = |access: &Access| function.home(function[access.object].bag);
     let is_apart = |eval: &Eval| {
         let others = evals.iter().filter(|other| !std::ptr::eq(*other, eval));
@@ -190,7 +203,7 @@ impl Writer<'_> {
         let threads = parts.iter().map(Teams::least_threads).fold(THREADS, i64::max);
         let counts = Vec::from_iter(evals.iter().zip(parts.iter().map(|teams| teams.rounds(threads))));
         let blocks = self.side_by_side(threads, &counts, |builder, n, analysis, block, number| {
-            parts[n].write(builder, analysis, block, number);
+            parts[n].write(builder, analysis, block, std::slice::from_ref(number));
         });
         let shared_bytes = parts.iter().map(|teams| teams.shared_bytes(threads)).fold(0, i64::max);
         Grid { name: Vec::from_iter(parts.iter().map(Teams::to_string)).join("_and_"), blocks, threads, shared_bytes }
@@ -220,13 +233,11 @@ impl Writer<'_> {
             }
             let teams = Teams::new(function, eval, outer, threads);
             let (rounds, exchanges) = (teams.rounds(threads), teams.shared_bytes(threads));
-            let copies = if eval.accumulators.is_empty() { VECTORS_OF_A_THREAD } else { 1 };
-            unrolled(&mut self.builder, &rounds, copies, |builder, steps| {
-                for round in steps {
-                    teams.write(builder, &analysis, &block, round);
-                    if exchanges > 0 && !rounds.is(1) {
-                        builder.push(Stmt::Barrier(Barrier::Block));
-                    }
+            let copies = teams.rounds_at_once(threads).min(outer.bounds(&rounds).1).max(1);
+            self.builder.repeat(&rounds.div_ceil(copies), 1, |builder, trip| {
+                teams.write(builder, &analysis, &block, &Vec::from_iter((0..copies).map(|copy| &trip * copies + copy)));
+                if exchanges > 0 && !rounds.is(1) {
+                    builder.push(Stmt::Barrier(Barrier::Block));
                 }
             });
             names.push(teams.to_string());

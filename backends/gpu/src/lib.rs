@@ -60,7 +60,16 @@ pub fn emit(module: &Module, settings: Settings) -> Result<(World, Vec<String>)>
 }
 
 /// The [`Backend`] for any GPU that a spec describes.
-pub struct Gpu;
+pub struct Gpu {
+    /// See [`Settings::relaxed`].
+    pub relaxed: bool,
+}
+
+impl Gpu {
+    fn hardware(&self, spec: &Spec) -> Hardware {
+        Hardware::new(spec, Settings { tensor_cores: true, relaxed: self.relaxed, ..Settings::default() })
+    }
+}
 
 impl Backend for Gpu {
     fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, _: &Spec) -> Vec<Candidate> {
@@ -73,8 +82,8 @@ impl Backend for Gpu {
 
     fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
         match kind {
-            Nesting::Chains { longest } => nests::chains(function, uses, longest, spec),
-            Nesting::Reductions => nests::versions::nests(function, spec),
+            Nesting::Chains { longest } => nests::chains(function, uses, longest, spec, &self.hardware(spec)),
+            Nesting::Reductions => nests::versions::nests(function, &self.hardware(spec)),
             // The layouts come first, so that the products' operands lie as their tiles need.
             Nesting::Attention => Vec::new(),
         }
@@ -83,8 +92,7 @@ impl Backend for Gpu {
     /// The schedule only says how constants are packed: along the reduction, or along the last output axis.
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
         let eval = if eval.is_rectangular() { lowering::arrange(function, eval, outer) } else { eval.clone() };
-        let hardware = Hardware::new(spec, Settings::default());
-        let dot = Contraction::of(function, &eval, outer, &hardware).is_some()
+        let dot = Contraction::of(function, &eval, outer, &self.hardware(spec)).is_some()
             || teams::reads_along_reduction(function, &eval, outer);
         let width = eval.extents.last().and_then(Index::fixed).unwrap_or(1).max(1);
         let vector = eval.extents.len().saturating_sub(1);

@@ -45,7 +45,7 @@ fn default_text(numerics: Numerics) -> String {
 
 pub(crate) fn registry(numerics: Numerics) -> Registry {
     let mut registry = Registry::new();
-    passes::register(&mut registry, Arc::new(ByDevice));
+    passes::register(&mut registry, Arc::new(ByDevice(gpu::Gpu { relaxed: numerics == Numerics::Relaxed })));
     mim::phases::register(&mut registry);
     let mut plugin = registry.plugin("cpu");
     plugin.conversion("emit-cpu", "Turns scheduled instructions into kernels", |module: &Module, cx| {
@@ -75,35 +75,36 @@ pub(crate) fn registry(numerics: Numerics) -> Registry {
             Ok(world)
         },
     );
-    // An emulator checks only its author's reading of these instructions, so they are off until a GPU has checked them.
-    plugin.argument("tensor-cores", false, "Multiplies f16 and 8-bit integers on tensor cores, as relaxed numerics do");
-    plugin.argument("overlap", false, "From sm_90 on, starts each kernel while the one before still runs");
+    plugin.argument("tensor-cores", true, "Multiplies f16 and 8-bit integers on tensor cores");
+    plugin.argument("overlap", true, "From sm_90 on, starts each kernel while the one before still runs");
     plugin.argument("choice", 0, "Gives each product the tile that has this many estimated to be faster");
     plugin.argument("describe", false, "Adds to each product's kernel name all that its tile is chosen by");
     registry
 }
 
 /// Hands each question to the backend of the spec's device.
-struct ByDevice;
+struct ByDevice(gpu::Gpu);
 
-fn backend(spec: &Spec) -> &'static dyn Backend {
-    match spec.device() {
-        Device::Cpu => &cpu::Cpu,
-        Device::Cuda => &gpu::Gpu,
+impl ByDevice {
+    fn backend(&self, spec: &Spec) -> &dyn Backend {
+        match spec.device() {
+            Device::Cpu => &cpu::Cpu,
+            Device::Cuda => &self.0,
+        }
     }
 }
 
 impl Backend for ByDevice {
     fn candidates(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Vec<Candidate> {
-        backend(spec).candidates(function, eval, outer, spec)
+        self.backend(spec).candidates(function, eval, outer, spec)
     }
 
     fn integer_factor(&self, spec: &Spec) -> Type {
-        backend(spec).integer_factor(spec)
+        self.backend(spec).integer_factor(spec)
     }
 
     fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
-        backend(spec).nests(function, uses, kind, spec)
+        self.backend(spec).nests(function, uses, kind, spec)
     }
 
     fn winograd(
@@ -114,11 +115,11 @@ impl Backend for ByDevice {
         points: Option<i64>,
         spec: &Spec,
     ) -> Option<Winograd> {
-        backend(spec).winograd(function, eval, window, points, spec)
+        self.backend(spec).winograd(function, eval, window, points, spec)
     }
 
     fn schedule(&self, function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec) -> Eval {
-        backend(spec).schedule(function, eval, outer, spec)
+        self.backend(spec).schedule(function, eval, outer, spec)
     }
 }
 

@@ -174,11 +174,20 @@ def test_signatures_update_a_slice_in_place_or_share_a_carried_cache():
 
 
 def on_the_emulator():
-    ctypes.CDLL(str(BUILT / "libmodelc_gpu_emulator.so"))
+    driver = ctypes.CDLL(str(BUILT / "libmodelc_gpu_emulator.so"))
     tokens, cuts = TOKENS[:1, :68].copy(), [0, 62, 63, 68]
     for is_fused in True, False:
         model = modelc.compile(decoder(is_fused), carry="all", target="cuda:sm_80")
         close(read(model, tokens, cuts), expected(decoder(is_fused), tokens))
+    # After its first two, each token is a replay of one graph, whatever the length.
+    model = modelc.compile(decoder(True), carry="all", target="cuda:sm_90")
+    replays, objects = [], []
+    for token in range(20):
+        last = model(tokens[:, token : token + 1])
+        replays.append(driver.emulator_graph_launches())
+        objects.append(driver.emulator_live_objects())
+    assert set(np.diff(replays[2:])) == {1} and len(set(objects[2:])) == 1
+    close(last, expected(decoder(True), tokens[:, :20])[:, -1:])
     model = modelc.compile(decoder(True), target="cuda:sm_80")
     close(read(model, tokens, [0, 5, 6], spare_caches(1, 8)), expected(decoder(True), tokens[:, :6]))
     check_recurrent(modelc.compile(recurrent(), carry="auto", target="cuda:sm_80"), 300)

@@ -8,7 +8,7 @@ from pathlib import Path
 import driver
 from cases import Case, bundled
 from comparison import Rule, compare
-from compiler import OPTIONAL, Compiler
+from compiler import Compiler
 from library import Session, run
 from workers import Job
 
@@ -28,7 +28,7 @@ def rules(case: Case, numerics: str) -> list[Rule]:
 
 def jobs(stage: str, compiler: Compiler) -> Iterator[Job]:
     def job(case: Case, numerics: str, architecture: str | None = None) -> Job:
-        flags = f"--numerics {numerics}" + (f" --target cuda:{architecture} {OPTIONAL}" if architecture else "")
+        flags = f"--numerics {numerics}" + (f" --target cuda:{architecture}" if architecture else "")
         name = " ".join(word for word in (case.name, numerics, architecture) if word and word != "standard")
         return Job(stage, name, "accuracy.check", (compiler.with_flags(flags), case, rules(case, numerics)))
 

@@ -11,8 +11,6 @@ from pathlib import Path
 
 from cases import Case
 
-OPTIONAL = "-X gpu:tensor-cores -X gpu:overlap"
-"""What the backend can do but leaves off by default."""
 
 
 class CompileFailed(Exception):

@@ -13,7 +13,7 @@ from pathlib import Path
 import accuracy
 from cases import named
 from comparison import Mismatch
-from compiler import OPTIONAL, Compiler
+from compiler import Compiler
 from workers import Job
 
 TOOLS = ("racecheck", "memcheck", "initcheck", "synccheck")
@@ -41,8 +41,7 @@ def watch(compiler: Compiler, tool: str, name: str, numerics: str) -> None:
     program = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
     if not program:
         raise Mismatch("compute-sanitizer is not installed")
-    optional = OPTIONAL if compiler.device == "cuda" else ""
-    library = compiler.with_flags(f"--numerics {numerics} {optional}").build(named(name))
+    library = compiler.with_flags(f"--numerics {numerics}").build(named(name))
     command = [program, "--tool", tool, "--error-exitcode", "99", "--print-limit", "4", "--show-backtrace", "no"]
     command += [sys.executable, __file__, str(library), name, numerics]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 import entrants
-from compiler import OPTIONAL, Compiler, locked
+from compiler import Compiler, locked
 from entrants import Entrant
 from report import Report
 from workers import Job, Limits, Outcome, run_all
@@ -24,7 +24,7 @@ def measure(entrant: Entrant, choice: int) -> Any:
     from placed import PlacedRun
 
     case, rules = entrant.exported()
-    library = entrant.compiler.with_flags(f"{OPTIONAL} -X gpu:describe -X gpu:choice={choice}").build(case)
+    library = entrant.compiler.with_flags(f"-X gpu:describe -X gpu:choice={choice}").build(case)
     with Session(library) as session:
         library.unlink()
         placed = PlacedRun(session, case.runs[0], ("cuda", "cuda"))

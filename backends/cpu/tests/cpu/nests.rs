@@ -141,7 +141,6 @@ fn attention(random: &mut Rng) -> Case {
     if random.u8(..3) == 0 {
         attention.extents[2] = pick(random, &[1, 1, 3]);
     }
-    attention.clears_nans = random.u8(..4) == 0;
     // The model rounds its shares to 11 bits, and the nest does not.
     (attention.function(), attention.runs(random), if attention.ty == Type::F16 { 2e-3 } else { 1e-5 })
 }

@@ -9,6 +9,7 @@ mod tile;
 use coco::expr::{Access, Form};
 use coco::index::Var;
 use coco::{BagId, Eval, Expr, Function, Index, Op, Ranges, Role, Type};
+use lowering::nest::attention::pattern::without_nans;
 
 use crate::contraction::LEAST_EXTENT;
 use crate::cost::Shape;
@@ -27,6 +28,8 @@ pub struct Attention {
     values: usize,
     /// `Mul` or `Div`: how the result of `evals[2]` is applied to each exponential.
     normalise: Op,
+    /// Whether a row of NaNs becomes zeros.
+    clears_nans: bool,
 }
 
 /// An attention with its factors and its tile.
@@ -82,7 +85,10 @@ impl Attention {
         };
         let Form::Apply(Op::Exp, exponent) = powers.value.form() else { return None };
         let Form::Apply(Op::Sub, difference) = exponent[0].form() else { return None };
-        let Form::Apply(normalise @ (Op::Mul | Op::Div), share) = shares.value.without_float_casts().form() else {
+        let cleared = without_nans(&shares.value);
+        let Form::Apply(normalise @ (Op::Mul | Op::Div), share) =
+            cleared.unwrap_or(&shares.value).without_float_casts().form()
+        else {
             return None;
         };
         let normalises =
@@ -110,6 +116,7 @@ impl Attention {
             evals: [scores, max, total, weighted].map(|eval| untiled(eval, &outer.tiles)),
             values,
             normalise: *normalise,
+            clears_nans: cleared.is_some(),
         })
     }
 

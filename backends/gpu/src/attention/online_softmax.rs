@@ -257,6 +257,13 @@ impl<'a> Plan<'a> {
         let total = finished(builder, 2, total);
         let (sums, zero) = (builder.apply(self.attention.normalise, &[sums, total]), number(builder, 0.0));
         let has_keys = in_bounds(builder, &[(&Index::ZERO, &self.operands[1].rows())]);
-        has_keys.map_or(sums, |has_keys| builder.apply(Op::Select, &[has_keys, sums, zero]))
+        // Without a scale, every share is a NaN or 0.
+        let has_scale = self.attention.clears_nans.then(|| {
+            let one = number(builder, 1.0);
+            let scale = builder.apply(self.attention.normalise, &[one, total]);
+            let size = builder.apply(Op::Abs, &[scale]);
+            builder.apply(Op::Lt, &[zero, size])
+        });
+        has_keys.into_iter().chain(has_scale).fold(sums, |sums, holds| builder.apply(Op::Select, &[holds, sums, zero]))
     }
 }

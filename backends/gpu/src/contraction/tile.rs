@@ -8,7 +8,7 @@ use std::fmt;
 use mim::WARP;
 
 use crate::Hardware;
-use crate::cost::{InstructionMix, Shape, TileUsage};
+use crate::cost::{InstructionMix, RATES, Shape, TileUsage};
 use crate::tiled::{Leaf, Panel, ceil, round_up};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,11 +71,19 @@ impl Tile {
         rankings.iter().map(pick).zip(shapes).collect()
     }
 
+    /// The estimate for the best tile.
+    pub fn least_cycles(shape: &Shape, hardware: &Hardware) -> f64 {
+        let (tile, shape) = Tile::choose(vec![*shape], hardware)[0];
+        RATES.cycles(&shape, &tile.usage(&shape), hardware.multiprocessors)
+    }
+
     /// The candidate tiles for the shape.
     fn all(shape: &Shape, leaf: Leaf) -> Vec<Tile> {
         let mut tiles = Vec::new();
         let sides = |side: usize| {
-            let sizes = [4, 8, 16, 24, 32, 48, 64].into_iter().filter(move |rows| rows % leaf.rows()[side] == 0);
+            let sizes = [4, 8, 16, 20, 24, 28, 32, 40, 48, 56, 64, 80]
+                .into_iter()
+                .filter(move |rows| rows % leaf.rows()[side] == 0);
             let most = 2 * round_up(shape.rows[side], leaf.rows()[side]);
             sizes
                 .flat_map(|warp_tile| [1, 2, 4, 8].map(|warps| (warp_tile, warps)))

@@ -1,4 +1,4 @@
-//! Contractions that share a launch.
+//! Products that share a launch.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use lowering::nest::Tiling;
 /// Each part of a kernel lengthens it, and all take the room of the largest.
 const MOST_SIDE_BY_SIDE: usize = 4;
 
-/// The first few instructions as one tile, if they are contractions of which none reads another's results, such as the
+/// The first few instructions as one tile, if they are products of which none reads another's results, such as the
 /// projections of one input.
 pub fn side_by_side(function: &Function, positions: Range<usize>) -> Option<Tiling> {
     let (mut evals, mut written) = (Vec::new(), Vec::new());
@@ -17,7 +17,8 @@ pub fn side_by_side(function: &Function, positions: Range<usize>) -> Option<Tili
         let bag = function.bag_of(eval.store.object);
         let is_free = !bag.role.is_mutable() && bag.placement.is_none() && !function.is_data_dependent(&bag.shape);
         let is_ready = instr.reads(function).iter().all(|read| !written.contains(read));
-        if !(is_free && is_ready && eval.is_contraction() && eval.is_rectangular()) {
+        let has_weights = eval.factors().into_iter().flatten().any(|factor| function.is_constant(factor));
+        if !(is_free && is_ready && (has_weights || eval.is_contraction()) && eval.is_rectangular()) {
             break;
         }
         written.push(function[eval.store.object].bag);

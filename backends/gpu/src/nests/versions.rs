@@ -2,15 +2,14 @@
 
 use coco::index::{Var, map};
 use coco::schedule::Nest;
-use coco::spec::Spec;
-use coco::{Eval, Function, Group, Index, Work};
+use coco::{Eval, Function, Group, Index, Ranges, Work};
 use lowering::nest::at_least;
 
 use crate::contraction::LEAST_EXTENT;
-use crate::{Hardware, Settings, kernel};
+use crate::{Hardware, kernel};
 
-pub fn nests(function: &Function, spec: &Spec) -> Vec<Nest> {
-    let hardware = Hardware::new(spec, Settings::default());
+pub fn nests(function: &Function, hardware: &Hardware) -> Vec<Nest> {
+    let large = Ranges { small: Vec::new(), ..function.ranges() };
     let nest = |position: usize| {
         let instr = &function.body[position];
         let is_whole = match &instr.work {
@@ -19,7 +18,7 @@ pub fn nests(function: &Function, spec: &Spec) -> Vec<Nest> {
         };
         let is_fresh = instr.writes(function).iter().all(|&bag| !function[bag].role.is_mutable());
         (is_whole && is_fresh).then_some(())?;
-        kernel::contractions(function, instr.evals(), &function.ranges(), &hardware)?;
+        kernel::contractions(function, instr.evals(), &large, hardware)?;
         let (rows, few): (Vec<Index>, Vec<Eval>) =
             instr.evals().iter().map(|eval| few_rows(function, eval)).collect::<Option<_>>()?;
         let is_many = rows.iter().all(|own| *own == rows[0]).then(|| at_least(&rows[0], LEAST_EXTENT))?;

@@ -7,7 +7,7 @@ use mim::{Barrier, Node, Stmt, ValueType, WARP, Warp};
 
 use super::{STEPS_AT_ONCE, Teams};
 use crate::block::{
-    Block, clamped, delinearise, fold, in_bounds, in_runs, load_shared, store_shared, unrolled, warp_op, when_in_bounds,
+    Block, clamped, delinearise, fold, in_bounds, in_runs, load_shared, store_shared, warp_op, when_in_bounds,
 };
 use crate::products::{self, Factor};
 
@@ -31,18 +31,41 @@ impl<'a> Teams<'a> {
         }
     }
 
-    pub(super) fn cooperative(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, round: &Index) {
-        let (op, term) = self.eval.fold().expect("only a fold is split");
-        let (teams, thread, ty) = (block.threads / self.size, &block.thread, term.ty());
+    /// The teams of several rounds load before any combines, so that their loads overlap.
+    pub(super) fn cooperative(
+        &self,
+        builder: &mut Builder,
+        analysis: &EvalAnalysis<'a>,
+        block: &Block,
+        rounds: &[Index],
+    ) {
+        let (teams, thread) = (block.threads / self.size, &block.thread);
         let (team, member) = if self.along_reduction {
             (thread / self.size, thread % self.size)
         } else {
             (thread % teams, thread / teams)
         };
-        let (number, count) = (round * teams + &team, self.count());
-        // Teams past the end still take part in shuffles and barriers, but store nothing.
-        let ramp = self.ramps(builder, &clamped(builder, &number, &count)).remove(0);
-        let mut partial = self.partial(builder, analysis, &ramp, &member);
+        let start = |round: &Index| {
+            // Teams past the end still take part in shuffles and barriers, but store nothing.
+            let number = round * teams + &team;
+            let ramp = self.ramps(builder, &clamped(builder, &number, &self.count())).remove(0);
+            (self.partial(builder, analysis, &ramp, &member), ramp, number)
+        };
+        for (partial, ramp, number) in rounds.iter().map(start).collect::<Vec<_>>() {
+            self.combine(builder, analysis, block, (partial, ramp), [&team, &member, &number]);
+        }
+    }
+
+    fn combine(
+        &self,
+        builder: &mut Builder,
+        analysis: &EvalAnalysis<'a>,
+        block: &Block,
+        (mut partial, ramp): (Node, Ramp),
+        [team, member, number]: [&Index; 3],
+    ) {
+        let (op, term) = self.eval.fold().expect("only a fold is split");
+        let (teams, count, ty) = (block.threads / self.size, self.count(), term.ty());
         let (spacing, neighbours) = (self.spacing(block.threads), self.in_one_warp(block.threads));
         for distance in (0..neighbours.ilog2()).map(|bit| (spacing as u32) << bit) {
             let exchange = |lane| {
@@ -54,14 +77,14 @@ impl<'a> Teams<'a> {
             partial = builder.apply(op, &[partial, others]);
         }
         let warps = self.size / neighbours;
-        let slot = |warp: Index| (warp * teams + &team) * ramp.count + block.free / ty.bytes() as i64;
+        let slot = |warp: Index| (warp * teams + team) * ramp.count + block.free / ty.bytes() as i64;
         if warps > 1 {
-            when_in_bounds(builder, &[(&(&member % neighbours), &Index::ONE)], |builder| {
-                store_shared(builder, &slot(&member / neighbours), partial);
+            when_in_bounds(builder, &[(&(member % neighbours), &Index::ONE)], |builder| {
+                store_shared(builder, &slot(member / neighbours), partial);
             });
             builder.push(Stmt::Barrier(Barrier::Block));
         }
-        when_in_bounds(builder, &[(&member, &Index::ONE), (&number, &count)], |builder| {
+        when_in_bounds(builder, &[(member, &Index::ONE), (number, &count)], |builder| {
             for warp in 1..warps {
                 let other = load_shared(builder, &slot(warp.into()), ty, ramp.count);
                 partial = builder.apply(op, &[partial, other]);
@@ -89,12 +112,11 @@ impl<'a> Teams<'a> {
         let lanes = if self.bytes().is_some() { self.width / 4 } else { self.width } as u32;
         let identity = builder.kernel.nodes.constant(identity, lanes);
         let register = builder.register(identity);
-        let whole = &steps / self.size;
-        let take = |builder: &mut Builder, turns: &[Index]| {
+        let take = |builder: &mut Builder, first: Index, count: i64, are_whole: bool| {
             let mut values = Values::new(builder, analysis, &[]);
-            for turn in turns {
-                let (mut number, mut is_wanted) = (turn * self.size + member, None);
-                if steps.fixed().is_some() && *turn == whole {
+            for turn in 0..count {
+                let (mut number, mut is_wanted) = ((&first + turn) * self.size + member, None);
+                if !are_whole {
                     is_wanted = in_bounds(values.builder, &[(&number, &steps)]);
                     number = clamped(values.builder, &number, &steps);
                 }
@@ -107,15 +129,11 @@ impl<'a> Teams<'a> {
                 values.builder.push(Stmt::Set { register, value });
             }
         };
-        unrolled(builder, &whole, STEPS_AT_ONCE, take);
-        // Without a branch, the last step's loads travel with the others.
-        match (&steps % self.size).fixed() {
-            Some(0) => {}
-            Some(_) if steps.fixed().is_some() => take(builder, std::slice::from_ref(&whole)),
-            _ => when_in_bounds(builder, &[(member, &(&steps % self.size))], |builder| {
-                take(builder, std::slice::from_ref(&whole))
-            }),
-        }
+        let (trips, rest) = (&steps / (self.size * STEPS_AT_ONCE), &steps % (self.size * STEPS_AT_ONCE));
+        builder.repeat(&trips, 1, |builder, trip| take(builder, trip * STEPS_AT_ONCE, STEPS_AT_ONCE, true));
+        // Steps past the end repeat the last and are dropped. Without branches, all their loads travel together.
+        let turns = builder.ranges.bounds(&rest.lesser(&steps).div_ceil(self.size)).1.min(STEPS_AT_ONCE);
+        when_in_bounds(builder, &[(&Index::ZERO, &rest)], |builder| take(builder, trips * STEPS_AT_ONCE, turns, false));
         let partial = builder.get(register);
         if !self.along_reduction {
             return partial;

@@ -43,7 +43,9 @@ pub struct Teams<'a> {
     /// How many steps of the second-last output axis a thread computes. Their windows overlap, so they share loads.
     rows: i64,
     /// The threads of a team, a power of two.
-    size: i64,
+    pub size: i64,
+    /// The steps of the reduction, for typical dimensions.
+    pub steps: i64,
     /// The number of vectors in the whole iteration space, for typical dimensions.
     pub vectors: i64,
 }
@@ -101,7 +103,7 @@ impl<'a> Teams<'a> {
             }
             _ => 1,
         };
-        Teams { eval, along_reduction, width, rows, size, vectors: points.saturating_mul(steps) }
+        Teams { eval, along_reduction, width, rows, size, steps, vectors: points.saturating_mul(steps) }
     }
 
     /// The least block size. Column reductions put several teams in a block, so that their loads cover whole memory
@@ -141,15 +143,40 @@ impl<'a> Teams<'a> {
         (0..self.rows).map(ramp).collect()
     }
 
-    pub fn write(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, round: &Index) {
-        if self.size > 1 || self.along_reduction {
-            return self.cooperative(builder, analysis, block, round);
+    /// How many of a block's rounds to write together. More would not have their loads in flight at once.
+    pub fn rounds_at_once(&self, threads: i64) -> i64 {
+        if self.shared_bytes(threads) > 0 {
+            1
+        } else {
+            (STEPS_AT_ONCE * self.size / self.steps.max(self.size)).clamp(1, self.most_rounds())
         }
-        let number = round * block.threads + &block.thread;
-        when_in_bounds(builder, &[(&number, &self.count())], |builder| {
-            let ramps = self.ramps(builder, &number);
-            serial(builder, self.eval, analysis, &ramps);
-        });
+    }
+
+    fn most_rounds(&self) -> i64 {
+        if self.is_cooperative() {
+            STEPS_AT_ONCE
+        } else if self.eval.accumulators.is_empty() {
+            MOST_RESULTS
+        } else {
+            1
+        }
+    }
+
+    fn is_cooperative(&self) -> bool {
+        self.size > 1 || self.along_reduction
+    }
+
+    /// A round may lie past the end, unless there are no results at all.
+    pub fn write(&self, builder: &mut Builder, analysis: &EvalAnalysis<'a>, block: &Block, rounds: &[Index]) {
+        if self.is_cooperative() {
+            return self.cooperative(builder, analysis, block, rounds);
+        }
+        for number in rounds.iter().map(|round| round * block.threads + &block.thread) {
+            when_in_bounds(builder, &[(&number, &self.count())], |builder| {
+                let ramps = self.ramps(builder, &number);
+                serial(builder, self.eval, analysis, &ramps);
+            });
+        }
     }
 }
 

@@ -11,7 +11,10 @@ const ROUNDED: f64 = 2e-3;
 
 fn check(seed: u64) -> Result<()> {
     let random = &mut Rng::with_seed(seed);
-    let attention = Attention::random(random);
+    let (mut attention, is_few) = (Attention::random(random), seed % 4 == 3);
+    if is_few {
+        attention.extents[2..4].copy_from_slice(&[random.i64(1..4), random.i64(129..700)]);
+    }
     let (function, runs) = (attention.function(), attention.runs(random));
     let numerics = if random.u8(..3) == 0 { Numerics::Relaxed } else { Numerics::Standard };
     let options = Options::default()
@@ -23,7 +26,10 @@ fn check(seed: u64) -> Result<()> {
     let (world, _) = lower(&options, &function, spec.clone())?;
     let names: Vec<&str> =
         world.kernels.iter().filter(|each| each.launch.is_some()).map(|each| &each.name[..]).collect();
-    if !matches!(names[..], [name] if name.contains("attention")) {
+    // One kernel for many queries; for a few, one over blocks of keys and one that merges them.
+    let (tiled, split) = (!is_few || attention.is_open, is_few || attention.is_open);
+    let kinds = Vec::from_iter(names.iter().map(|name| name.contains("attention")));
+    if kinds != [&[true][..tiled.into()], &[false; 2][..2 * usize::from(split)]].concat() {
         return Err(Error::bug(format!("the kernels are {names:?}\n{function}")));
     }
     let tolerance = if attention.ty == Type::F16 || numerics == Numerics::Relaxed { ROUNDED } else { 1e-5 };
@@ -31,7 +37,7 @@ fn check(seed: u64) -> Result<()> {
 }
 
 #[test]
-fn attention_is_one_kernel_that_agrees_with_the_evaluator() {
+fn attention_is_fused_and_agrees_with_the_evaluator() {
     check_seeds(0..40, check);
 }
 

@@ -26,7 +26,6 @@ fn install(targets: &[&str]) -> TempDir {
         .iter()
         .copied()
         .fold(Options::default(), Options::target)
-        .plugin_argument("gpu:overlap")
         .pipeline("emit, world(kernel(simplify-indices), merge-kernels)");
     let (function, specs): (Function, _) = (FUNCTION.parse().unwrap(), stages::specs(&options).unwrap());
     let worlds: Vec<World> = specs.into_iter().map(|spec| lower(&options, &function, spec).unwrap().0).collect();

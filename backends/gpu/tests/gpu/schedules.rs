@@ -56,6 +56,32 @@ fn product(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
     (text, runs)
 }
 
+/// A deep product with narrow weights and few results, which blocks may share, and then perhaps a maximum along its rows.
+fn projection(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
+    let mut pick = |items: &[i64]| items[random.usize(..items.len())];
+    let [rows, columns, blocks] = [pick(&[1, 3, 20, 49]), pick(&[5, 32, 70]), pick(&[3, 18, 96, 256])];
+    let (ty, weight) = [
+        (Type::F32, "cast.f32(w[i1, i2, i3])"),
+        (Type::F16, "cast.f32(w[i1, i2, i3])"),
+        (Type::U8, "cast.f32(and(shr(w[i1, i2, div(i3, 2)], cast.u8(index(4*mod(i3, 2)))), 15:u8))"),
+    ][pick(&[0, 1, 2]) as usize];
+    let (is_open, bytes) = (pick(&[0, 0, 1]) == 1, if ty == Type::U8 { 16 } else { 32 });
+    let (dims, down) = if is_open { ("dim d0 0..9999", "d0".into()) } else { ("", rows.to_string()) };
+    let text = format!(
+        "{dims}
+         input x: f32[{down}, {blocks}, 32]  const w: {ty}[{columns}, {blocks}, {bytes}]  const bias: f32[{columns}]
+         output y: f32[{down}, {columns}]  temp t: f32[{down}, {columns}]  temp top: f32[{down}]
+         eval t reduce [{blocks}, 32] {{ acc0 = bias[i1]  acc0 <- acc0 + x[i0, i2, i3] * {weight}  yield max(acc0, 0.0) }}
+         eval top reduce [{columns}] {{ acc0 = 0.0  acc0 <- max(acc0, t[i0, i1])  yield acc0 }}
+         eval y = t - {}",
+        ["1.0", "top[i0]"][pick(&[0, 1]) as usize]
+    );
+    (
+        text,
+        extents(rows, is_open).into_iter().map(|rows| vec![values(random, Type::F32, &[rows, blocks, 32])]).collect(),
+    )
+}
+
 /// Two padded convolutions of one image, which run side by side. The second has its own window and layout.
 fn convolutions(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
     let mut pick = |items: &[i64]| items[random.usize(..items.len())];
@@ -90,9 +116,10 @@ fn convolutions(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
 fn reduction(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
     let mut pick = |items: &[i64]| items[random.usize(..items.len())];
     let [outer, length, inner] = [pick(&[1, 3, 40]), pick(&[2, 33, 128, 700, 3001]), pick(&[1, 1, 3, 16])];
+    let length = if outer * inner < 9 { pick(&[length, 65536, 70001]) } else { length };
     let ty = [Type::F32, Type::F32, Type::F64, Type::I32, Type::I64, Type::I8][pick(&[0, 1, 2, 3, 4, 5]) as usize];
     let (op, is_open) = (["add", "max"][pick(&[0, 1]) as usize], pick(&[0, 0, 1]) == 1);
-    let (dims, long) = if is_open { ("dim d0 0..9999", "d0".into()) } else { ("", length.to_string()) };
+    let (dims, long) = if is_open { ("dim d0 0..99999", "d0".into()) } else { ("", length.to_string()) };
     let text = format!(
         "{dims}
          input x: {ty}[{outer}, {long}, {inner}]  output y: {ty}[{outer}, {long}, {inner}]
@@ -112,7 +139,7 @@ fn reduction(random: &mut Rng) -> (String, Vec<Vec<Tensor>>) {
 
 fn check(seed: u64) -> Result<()> {
     let random = &mut Rng::with_seed(seed);
-    let (text, runs) = [reduction, product, convolutions, product][seed as usize % 4](random);
+    let (text, runs) = [reduction, product, convolutions, product, projection][seed as usize % 5](random);
     let mut function: Function = text.parse().unwrap();
     for bag in function.bags.iter_mut().filter(|bag| bag.constant().is_some()) {
         bag.role = Role::Constant(values(random, bag.ty, &[bag.elements().fixed().unwrap()]).data);
@@ -128,13 +155,13 @@ fn check(seed: u64) -> Result<()> {
 
 #[test]
 fn every_tile_and_team_agrees_with_the_evaluator() {
-    check_seeds(0..120, check);
+    check_seeds(0..150, check);
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn many_more_tiles_and_teams_agree_with_the_evaluator() {
-    check_seeds(120..900, check);
+    check_seeds(150..1000, check);
 }
 
 #[test]

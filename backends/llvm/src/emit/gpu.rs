@@ -129,6 +129,24 @@ impl Emitter<'_> {
         self.code.value(ty, format_args!("bitcast i{bits} {low} to {}", Ty(ty)))
     }
 
+    /// The value's bytes, moved into registers of their own size. LLVM would store the low bits of a wider register, and
+    /// where that holds a float, NVIDIA's assembler (12.9 and 13.0 at least) converts its value to an integer instead.
+    pub(super) fn in_own_registers(&mut self, value: Value) -> Value {
+        let (bits, code) = (value.ty.element.bits() * value.ty.lanes, &mut self.code);
+        let (parts, constraint) = match bits {
+            8 => (code.convert("zext", value, Type::I16), "h"),
+            16 => (code.reinterpret(value, Type::I16), "h"),
+            _ => (code.reinterpret(value, Type::I32), "r"),
+        };
+        let (size, parts) = (parts.ty.element.bits(), code.lanes(parts));
+        let moved = |part: Value| {
+            let text = format!(r#"asm "mov.b{size} $0, $1;", "={constraint},{constraint}""#);
+            code.value(part.ty, format_args!("call i{size} {text}({part})"))
+        };
+        let parts: Vec<Value> = parts.into_iter().map(moved).collect();
+        if bits == 8 { code.convert("trunc", parts[0], Type::I8) } else { code.build(&parts) }
+    }
+
     pub(super) fn load_global(
         &mut self,
         wanted: ValueType,

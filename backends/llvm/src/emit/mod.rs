@@ -227,6 +227,8 @@ impl<'a> Emitter<'a> {
         let value = self.value(value)?;
         let element = stored(value.ty.element);
         let (value, address) = (self.code.cast(self.spec, value, element), self.address(buffer, offset, element)?);
+        let (alignment, pointer) = (self.alignment(value.ty), self.pointer(buffer));
+        let value = if self.on_gpu { self.in_own_registers(value) } else { value };
         // On AArch64, LLVM 22 stores the wrong bytes of three that were narrowed from 64 bits.
         if (value.ty.lanes, element.bytes()) == (3, 1) {
             for lane in 0..3 {
@@ -235,7 +237,6 @@ impl<'a> Emitter<'a> {
                 self.code.line(format_args!("store i8 {byte}, ptr {address}"));
             }
         } else {
-            let (alignment, pointer) = (self.alignment(value.ty), self.pointer(buffer));
             self.code.line(format_args!("store {value}, {pointer} {address}, align {alignment}"));
         }
         Ok(())

@@ -118,7 +118,7 @@ fn entry(
         |job| if spec.device() == Device::Cpu { origins::extract(&mut function, job) } else { Origins::new() };
     let origins: Vec<Origins> = jobs.iter_mut().map(extract).collect();
     let function = &function;
-    let mut sizes = Sizes::new(function);
+    let mut sizes = Sizes::new(function, spec.device());
     let mut memory = Memory::new(function, shared, &mut sizes);
     let (mut numbers, mut firsts) = (FxHashMap::default(), Vec::new());
     let classify = |job| {

@@ -12,8 +12,13 @@ use crate::Builder;
 /// What a size that might overflow becomes. No system grants it, and thousands of them still add up.
 const TOO_MANY_BYTES: i64 = 1 << 49;
 
+/// On a GPU, room grows in these steps, so that a cache's next token finds the same addresses and replays the same graph.
+const GPU_ROOM: i64 = 4 << 10;
+
 pub struct Sizes {
     pub builder: Builder,
+    /// What the room for a bag is a multiple of.
+    alignment: i64,
     dims: u32,
     slots: FxHashMap<Node, u32>,
 }
@@ -27,9 +32,10 @@ pub struct Table {
 }
 
 impl Sizes {
-    pub fn new(function: &Function) -> Sizes {
+    pub fn new(function: &Function, device: Device) -> Sizes {
         Sizes {
             builder: Builder::new(function.ranges(), Device::Cpu),
+            alignment: if device == Device::Cuda { GPU_ROOM } else { Bag::ALIGNMENT },
             dims: function.dims.len() as u32,
             slots: FxHashMap::default(),
         }
@@ -60,7 +66,7 @@ impl Sizes {
             (bytes, roughly) = (builder.apply(Op::Mul, &[bytes, extent]), builder.apply(Op::Mul, &[roughly, float]));
         }
         let [limit, spare, mask] =
-            [TOO_MANY_BYTES, Bag::ALIGNMENT - 1, -Bag::ALIGNMENT].map(|n| builder.kernel.nodes.int(n));
+            [TOO_MANY_BYTES, self.alignment - 1, -self.alignment].map(|n| builder.kernel.nodes.int(n));
         let float_limit = builder.kernel.nodes.constant(Scalar::from_int(Type::F64, TOO_MANY_BYTES.into()), 1);
         let (fits, padded) = (builder.apply(Op::Lt, &[roughly, float_limit]), builder.apply(Op::Add, &[bytes, spare]));
         let aligned = builder.apply(Op::And, &[padded, mask]);

@@ -34,7 +34,8 @@ fn processors(report: &Value) -> Vec<&str> {
 #[test]
 fn a_library_has_the_variants_that_differ() {
     let folder = softmax();
-    assert_eq!(processors(&folder.json("model.onnx --target cuda")), ["sm_75"]);
+    assert_eq!(processors(&folder.json("model.onnx --target cuda")), ["sm_90", "sm_75"]);
+    assert_eq!(processors(&folder.json("model.onnx --target cuda -X gpu:overlap=false -o plain.so")), ["sm_75"]);
     let both = folder.json("model.onnx --target cuda:sm_90 --target x86-64-v2 -o both.so");
     assert_eq!(processors(&both), ["sm_90", "x86-64-v2"]);
     folder.write("specs", folder.succeeds("targets cuda"));
@@ -51,7 +52,7 @@ fn tensor_cores_bring_a_second_variant_and_round_within_their_tolerance() {
     let cases = models::cases().unwrap();
     let product = cases.iter().find(|case| case.name == "onnx/conv_wide").unwrap();
     folder.write("model.onnx", std::fs::read(&product.model).unwrap());
-    assert_eq!(processors(&folder.json("model.onnx --target cuda --numerics relaxed")), ["sm_80", "sm_75"]);
+    assert_eq!(processors(&folder.json("model.onnx --target cuda --numerics relaxed")), ["sm_90", "sm_80", "sm_75"]);
     emulated(&folder, "diff model.onnx --against interpreter --target cuda --numerics relaxed");
     assert!(!folder.succeeds("model.onnx --target cuda:sm_90 --emit ptx").contains("mma"));
 }

@@ -8,12 +8,12 @@ pub struct Attention {
     pub ty: Type,
     /// Heads of keys, heads of queries for each, rows, keys, the depth of a query, and the columns of a value.
     pub extents: [i64; 6],
-    is_open: bool,
+    pub is_open: bool,
     /// Whether a row that is masked whole gives zeros, and not NaNs.
     is_safe: bool,
     divides: bool,
     /// Whether NaNs among the shares become zeros.
-    pub clears_nans: bool,
+    clears_nans: bool,
 }
 
 impl Attention {
@@ -26,7 +26,7 @@ impl Attention {
             is_open: random.u8(..4) == 0,
             is_safe: random.bool(),
             divides: random.bool(),
-            clears_nans: false,
+            clears_nans: random.u8(..4) == 0,
         }
     }
 

@@ -42,7 +42,7 @@ fn operands(expr: &Expr, op: Op) -> Option<&[Expr]> {
 }
 
 /// The `x` of `x != x ? 0 : x`.
-fn without_nans(expr: &Expr) -> Option<&Expr> {
+pub fn without_nans(expr: &Expr) -> Option<&Expr> {
     let [test, zero, x] = operands(expr, Op::Select)? else { return None };
     let is_nan = operands(test, Op::Ne)?.iter().all(|side| side.without_float_casts() == x.without_float_casts());
     (is_nan && zero.as_const()?.to_f64() == 0.0).then_some(x)

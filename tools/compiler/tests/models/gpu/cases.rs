@@ -19,13 +19,15 @@ fn operators() {
 
 #[test]
 fn quantised_operators() {
-    each(&*quantised_tflite::EXACT, |case| check(case, &on(80).numerics(Numerics::Exact), &[80]));
+    each(&*quantised_tflite::EXACT, |case| {
+        check(case, &on(80).numerics(Numerics::Exact).plugin_argument("gpu:tensor-cores=false"), &[80])
+    });
 }
 
 #[test]
 fn tensor_cores_of_both_generations() {
     for capability in [75, 80] {
-        let options = on(capability).plugin_argument("gpu:tensor-cores");
+        let options = on(capability);
         each(quantised_tflite::STANDARD.iter().filter(multiplies_bytes), |case| check(case, &options, &[capability]));
         let convolution = quantised_tflite::STANDARD.iter().find(|case| case.name == "tflite/conv_int8").unwrap();
         let library = build(convolution, &options).unwrap();
@@ -58,7 +60,7 @@ fn onnx_node_cases() {
 
 #[test]
 fn real_models_in_a_library_for_any_gpu() {
-    let options = Options::default().target("cuda").plugin_argument("gpu:tensor-cores");
+    let options = Options::default().target("cuda");
     check(&real("face_detect_f16", &[&[]]), &options, &[90]).unwrap();
     each(&*quantised_tflite::STREAMING, |case| check(case, &options.clone().numerics(Numerics::Exact), &[90]));
 }

@@ -20,6 +20,9 @@ pub fn load_or_store(d: &mut Decoder) -> Decoded<Action> {
         d.results(count)?;
     }
     let access = Access { address: d.address(space)?, element, count, mode };
+    if stores && d.widest_register() > element.bits.max(16) {
+        return Err("stores part of a wider register, which `ptxas` converts if that holds a float".into());
+    }
     if stores { d.sources(count, element).map(|()| Action::Store(access)) } else { Ok(Action::Load(access)) }
 }
 

@@ -108,6 +108,16 @@ impl<'a, 'n> Decoder<'a, 'n> {
         if let Some(Operand::List(items)) = self.rest.get(skipped) { items.len() } else { 1 }
     }
 
+    /// The bits of the widest register in the next operand.
+    pub fn widest_register(&self) -> u32 {
+        let bits = |item: &Operand| match item {
+            Operand::Name(name) => self.names.declaration(self.instruction.scope, name).map(|(_, ty)| ty.bits),
+            _ => None,
+        };
+        let items = if let Some(Operand::List(items)) = self.rest.first() { items } else { self.rest };
+        items.iter().filter_map(bits).max().unwrap_or(0)
+    }
+
     fn register(&mut self, name: &'a str) -> Decoded<Register> {
         self.names.register(self.instruction.scope, name).ok_or_else(|| format!("`{name}` is not a register"))
     }

@@ -80,7 +80,7 @@ impl<'a> Names<'a> {
     }
 
     /// The scope that declares a register, and its type.
-    fn declaration(&self, scope: usize, name: &str) -> Option<(usize, Type)> {
+    pub fn declaration(&self, scope: usize, name: &str) -> Option<(usize, Type)> {
         let (family, number) = name.split_at(name.trim_end_matches(|c: char| c.is_ascii_digit()).len());
         self.search(scope, |scope| {
             scope.registers.get(name).copied().or_else(|| {

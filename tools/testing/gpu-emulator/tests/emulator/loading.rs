@@ -20,6 +20,7 @@ fn what_is_not_understood() {
     for (body, why) in [
         ("sad.u32 %r0, %r1, %r2, %r3;", "PTX line 10: `sad.u32` in k: unknown instruction"),
         ("add.rz.f32 %r0, %r1, %r2;", "unknown modifier `.rz`"),
+        ("st.global.b16 [%d0], %r0;", "stores part of a wider register"),
         ("add.s32 %r0, %r1;", "too few operands"),
         ("add.s32 %r0, %r1, %r2, %r3;", "too many operands"),
         ("add.s32 %r16, %r1, %r2;", "`%r16` is not a register"),

@@ -16,7 +16,7 @@ fn vectors_and_narrow_elements() {
 
 #[test]
 fn neighbouring_bytes_do_not_race() {
-    let body = "mad.wide.u32 %d0, %t, 1, %out; st.global.b8 [%d0], %t; ld.global.b8 %r0, [%d0];";
+    let body = "mad.wide.u32 %d0, %t, 1, %out; cvt.u16.u32 %h0, %t; st.global.b8 [%d0], %h0; ld.global.b8 %r0, [%d0];";
     assert_eq!(run(1, 64, body).unwrap()[..2], [0x0302_0100, 0x0706_0504]);
 }
 
