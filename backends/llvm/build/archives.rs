@@ -10,7 +10,7 @@ use std::process::Command;
 
 use crate::{llvm_folder, run};
 
-const TARGETS: [&str; 3] = ["AArch64", "NVPTX", "X86"];
+const TARGETS: [&str; 4] = ["AArch64", "NVPTX", "WebAssembly", "X86"];
 /// What lld and inkwell need besides the targets.
 const COMPONENTS: [&str; 8] =
     ["debuginfopdb", "dtlto", "executionengine", "libdriver", "lto", "option", "passes", "windowsdriver"];
@@ -34,7 +34,7 @@ pub fn link() {
         .args(["-O2", "-fPIC", "-c", "static/lld.cpp", &format!("-DUNUSED_TARGETS={unused}"), "-o"])
         .arg(&driver));
     let mut files = vec![driver];
-    for name in ["liblldELF.a", "liblldCOFF.a", "liblldMachO.a", "liblldCommon.a"] {
+    for name in ["liblldELF.a", "liblldCOFF.a", "liblldMachO.a", "liblldWasm.a", "liblldCommon.a"] {
         run(Command::new(prefix.join("bin/llvm-objcopy"))
             .arg(format!("--redefine-sym={RESET_OPTIONS}=modelc_keep_options"))
             .args([prefix.join("lib").join(name), folder.join(name)]));

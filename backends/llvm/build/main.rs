@@ -19,28 +19,29 @@ struct Architecture {
     flags: &'static [&'static str],
     elf_flags: &'static [&'static str],
     /// How clang's `target` attribute names a processor.
-    processor_key: &'static str,
+    processor_key: Option<&'static str>,
     /// What `llvm-dlltool` calls it.
     dll_machine: &'static str,
 }
 
 /// In the order of `INSTRUCTION_SETS`.
-const ARCHITECTURES: [Architecture; 2] = [
+const ARCHITECTURES: [Architecture; 3] = [
     Architecture {
         name: "x86_64",
         flags: &[],
         // This dialect of thread-local storage needs no function of the loader's.
         elf_flags: &["-mtls-dialect=gnu2", "-fcf-protection=full"],
-        processor_key: "arch",
+        processor_key: Some("arch"),
         dll_machine: "i386:x86-64",
     },
     Architecture {
         name: "aarch64",
         flags: &["-mno-outline-atomics"],
         elf_flags: &["-mbranch-protection=standard"],
-        processor_key: "cpu",
+        processor_key: Some("cpu"),
         dll_machine: "arm64",
     },
+    Architecture { name: "wasm32", flags: &["-matomics", "-Os"], elf_flags: &[], processor_key: None, dll_machine: "" },
 ];
 
 fn main() {
@@ -99,10 +100,10 @@ impl Architecture {
     /// Writes a line for each processor: its name, a space and its features. LLVM's C interface cannot list these,
     /// but clang spells them out for a function that names a processor, and skips the names of 32-bit ones.
     fn list_processors(&self, folder: &Path) {
+        let Some(key) = self.processor_key else { return };
         let listing = run(self.clang().arg("--print-supported-cpus"));
         let names = listing.lines().filter_map(|line| line.strip_prefix('\t'));
-        let function =
-            |(i, name)| format!("__attribute__((target(\"{}={name}\"))) void f{i}(void) {{}}\n", self.processor_key);
+        let function = |(i, name)| format!("__attribute__((target(\"{key}={name}\"))) void f{i}(void) {{}}\n");
         fs::write(folder.join("processors.c"), names.enumerate().map(function).collect::<String>()).unwrap();
         let module = run(self.clang().current_dir(folder).args(["-w", "-S", "-emit-llvm", "processors.c", "-o", "-"]));
         let row = |line: &str| {

@@ -62,6 +62,7 @@ impl Platform {
             Format::Elf => &[&["-fPIC"], self.architecture.elf_flags],
             Format::Coff => &[&["-mno-incremental-linker-compatible"]],
             Format::MachO(_) => &[&["-Wno-format"]],
+            Format::Wasm => &[],
         };
         let object = self.folder.join("support.o");
         run(self
@@ -119,6 +120,7 @@ impl Platform {
                 let symbols = format!("symbols: [ dyld_stub_binder, {} ]", names.join(", "));
                 write("", format!("{head}\nexports:\n  - {targets}\n    {symbols}\n...\n"));
             }
+            Format::Wasm => unreachable!("the loader gives a module its imports"),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use coco::{Error, Result};
 
-use crate::system::{SYSTEMS, System};
+use crate::system::{SYSTEMS, System, WEB};
 
 /// The target that each name of an architecture stands for.
 const ARCHITECTURES: [(&str, &[&str]); 3] =
@@ -15,6 +15,11 @@ pub fn canonical(name: &str) -> Result<(String, Option<&'static System>)> {
     // Containers write `linux/arm64`.
     let lower = lower.split_once('/').map_or(lower.clone(), |(system, rest)| format!("{rest}-{system}"));
     let words: Vec<&str> = lower.split('-').collect();
+    match &words[..] {
+        ["wasm" | "wasm32"] | ["wasm32", "unknown", "unknown"] => return Ok(("wasm".into(), Some(WEB))),
+        ["wasm", ..] => return Ok((lower, Some(WEB))),
+        _ => {}
+    }
     let Some(&(target, _)) = ARCHITECTURES.iter().find(|(_, names)| names.contains(&words[0])) else {
         return Ok((name.to_ascii_lowercase(), None));
     };
@@ -51,6 +56,7 @@ mod tests {
             ("x86-64-v3", "x86-64-v3 x86_64-v3 x86_64_v3"),
             ("aarch64", "AArch64 arm64 linux/arm64 aarch64-linux aarch64-none-linux-gnu"),
             ("cuda", "cuda nvptx64-nvidia-cuda"),
+            ("wasm", "wasm WASM32 wasm32-unknown-unknown"),
             ("cortex-a53", "Cortex-A53"),
         ] {
             others.split(' ').for_each(|other| assert_eq!(canonical(other).unwrap().0, own, "{other}"));

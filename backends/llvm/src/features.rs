@@ -62,6 +62,10 @@ pub const AARCH64: &[Group] = &[
     (AT_HWCAP2, 0, &[("i8mm", 13), ("bf16", 14)]),
 ];
 
+/// An engine refuses a module whose instructions it lacks, so no library tests for these.
+pub const WASM32: &[Group] = &[(register(0, 0, 0), 0, &[("simd128", 0), (RELAXED_SIMD, 0)])];
+pub const RELAXED_SIMD: &str = "relaxed-simd";
+
 pub fn each(groups: &[Group]) -> impl Iterator<Item = Feature> {
     groups.iter().flat_map(|&(register, saved_state, bits)| {
         bits.iter().map(move |&(name, bit)| Feature { name, register, bit, saved_state })

@@ -31,7 +31,7 @@ pub struct BranchProtection {
     pub property: [u32; 2],
 }
 
-pub static INSTRUCTION_SETS: [InstructionSet; 2] = [
+pub static INSTRUCTION_SETS: [InstructionSet; 3] = [
     InstructionSet {
         architecture: Architecture::X86_64,
         word: "x86_64",
@@ -65,6 +65,17 @@ pub static INSTRUCTION_SETS: [InstructionSet; 2] = [
             property: [elf::GNU_PROPERTY_AARCH64_FEATURE_1_AND, 0b111],
         },
         processors: include_str!(concat!(env!("OUT_DIR"), "/aarch64.txt")),
+    },
+    InstructionSet {
+        architecture: Architecture::Wasm32,
+        word: "wasm32",
+        name: "WebAssembly",
+        baseline: "generic",
+        features: features::WASM32,
+        in_objects: object::Architecture::Wasm32,
+        coff_flags: &[],
+        protection: BranchProtection { flags: &[], attributes: &[], property: [0; 2] },
+        processors: "",
     },
 ];
 

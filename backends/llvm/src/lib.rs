@@ -19,13 +19,14 @@ mod tables;
 mod targets;
 mod timing;
 mod variant;
+pub mod web;
 mod weights;
 
 pub use aliases::canonical;
 pub use header::{header, is_our_header};
 pub use library::{Cost, Options, assembly, link, link_timed, llvm_text, ptx_text};
 pub use linker::{Kind, import_library, is_our_archive};
-pub use system::{Format, LINUX, SYSTEMS, System};
+pub use system::{Format, LINUX, SYSTEMS, System, WEB};
 pub use targets::{check_device, processors, target_specs, targets};
 pub use timing::{GPU_TIMER, TIMER};
 pub use weights::SECTION as WEIGHTS_SECTION;

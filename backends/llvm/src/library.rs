@@ -8,9 +8,10 @@ use object::{Object, ObjectSection, SectionKind};
 
 use crate::linker::{Inputs, Kind};
 use crate::machine::{self, Form};
-use crate::tables;
+use crate::system::Format;
 use crate::variant::{Progress, Variant};
 use crate::weights::WeightSection;
+use crate::{tables, web};
 
 /// What a library holds besides its Worlds.
 pub struct Options<'a> {
@@ -66,6 +67,12 @@ fn link_variants(
         return Err(Error::usage(format!("one library cannot be for both {first} and {second}")));
     }
     options.kind.check(platform.system)?;
+    if platform.system.format == Format::Wasm {
+        return match is_timed {
+            true => Err(Error::usage("a module's steps cannot be timed here; a browser's profiler names its kernels")),
+            false => web::module::link(worlds, options, out, report),
+        };
+    }
     let total = variants.iter().map(|variant| variant.on_host.len() + variant.on_gpu.len()).sum();
     let (progress, section) = (Progress { done: 0.into(), total, report }, WeightSection::of(worlds));
     // The code and the tables need some room too.

@@ -84,7 +84,8 @@ pub fn compile(target: &Machine, mut text: String, form: Form) -> Result<Vec<u8>
     SET_UP.call_once(set_up);
     let triples = target.platform.map(|platform| platform.system.triples(platform.instructions.word));
     let triple = TargetTriple::create(triples.as_ref().map_or(ptx::TRIPLE, |[_, versioned]| versioned));
-    let (level, relocation) = (OptimizationLevel::Default, RelocMode::PIC);
+    let is_wasm = target.platform.is_some_and(|platform| platform.system.format == Format::Wasm);
+    let (level, relocation) = (OptimizationLevel::Default, if is_wasm { RelocMode::Static } else { RelocMode::PIC });
     let machine = Target::from_triple(&triple)
         .map_err(llvm_error)?
         .create_target_machine(&triple, &target.processor, &target.features, level, relocation, CodeModel::Small)
@@ -123,6 +124,7 @@ fn add_unwinding_and_protection<'a>(context: &'a Context, module: &Module<'a>, p
         Format::Elf => (protection.flags, [protection.attributes, &[PROBES]].concat()),
         Format::Coff => (&[][..], vec![FRAMES]),
         Format::MachO(_) => (&[][..], vec![PROBES, FRAMES]),
+        Format::Wasm => return,
     };
     for flag in flags {
         module.add_basic_value_flag(flag, FlagBehavior::Override, context.i32_type().const_int(1, false));
@@ -139,6 +141,7 @@ fn set_up() {
     Target::initialize_x86(&InitializationConfig::default());
     Target::initialize_aarch64(&InitializationConfig::default());
     Target::initialize_nvptx(&InitializationConfig::default());
+    Target::initialize_webassembly(&InitializationConfig::default());
     let arguments = SETTINGS.map(CStr::as_ptr);
     // SAFETY: the strings are static and counted, and no thread compiles before this returns.
     unsafe { LLVMParseCommandLineOptions(arguments.len() as i32, arguments.as_ptr(), c"".as_ptr()) };

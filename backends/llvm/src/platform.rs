@@ -62,7 +62,7 @@ impl System {
     pub fn triple_for(&self, spec: &Spec) -> Result<String> {
         let instructions = Platform::of(spec)?.instructions;
         let own = PLATFORMS.iter().find(|it| it.system == self && it.instructions.word == instructions.word);
-        let refusal = || Error::usage(format!("{} does not run on {}", self.title, instructions.name));
+        let refusal = || Error::usage(format!("{} code does not run on {}", instructions.name, self.title));
         own.map(Platform::triple).ok_or_else(refusal)
     }
 }

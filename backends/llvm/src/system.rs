@@ -7,6 +7,7 @@ pub enum Format {
     Coff,
     /// With the system's number in a load command.
     MachO(u32),
+    Wasm,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -138,8 +139,23 @@ const IOS_SIMULATOR: &System = &System {
     ..*IOS
 };
 
+/// Browsers and Node.
+pub const WEB: &System = &System {
+    name: "web",
+    title: "the web",
+    architectures: &["wasm32"],
+    triple: "unknown-unknown",
+    aliases: &[],
+    format: Format::Wasm,
+    source: "web.c",
+    libraries: &[],
+    extensions: ["wasm", "wasm"],
+    has_cuda: false,
+    ..*LINUX
+};
+
 /// Of those that share an extension, the first is the one that it implies.
-pub const SYSTEMS: [&System; 6] = [LINUX, WINDOWS, MACOS, IOS, IOS_SIMULATOR, ANDROID];
+pub const SYSTEMS: [&System; 7] = [LINUX, WINDOWS, MACOS, IOS, IOS_SIMULATOR, ANDROID, WEB];
 
 impl System {
     /// The triple that specs have, and the one that LLVM gets.

@@ -7,7 +7,7 @@ use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
 use crate::instruction_set::{INSTRUCTION_SETS, InstructionSet};
-use crate::system::{LINUX, System};
+use crate::system::{SYSTEMS, System};
 use crate::{aliases, features, ptx};
 
 /// A schedule for many multiprocessors loses little on a GPU with fewer, while one for few leaves a large GPU idle.
@@ -31,6 +31,13 @@ const FAMILIES: [(&str, &[Level]); 2] = [
     ("aarch64", &[("generic", "+dotprod"), ("generic", "")]),
 ];
 
+/// The targets for the web, each with the features of its variants.
+const WASM: [(&str, &[&str]); 3] = [
+    ("wasm", &["+simd128,+relaxed-simd", "+simd128"]),
+    ("wasm-simd", &["+simd128"]),
+    ("wasm-relaxed-simd", &["+simd128,+relaxed-simd"]),
+];
+
 /// The named targets, each with a line that describes it. [`processors`] are targets too.
 pub fn targets() -> Vec<(&'static str, &'static str)> {
     vec![
@@ -44,6 +51,8 @@ pub fn targets() -> Vec<(&'static str, &'static str)> {
         ("cortex-a53", "any AArch64 processor; any other of LLVM's names for one, such as neoverse-n1, works too"),
         ("cuda", "any NVIDIA GPU from sm_75 (Turing) on"),
         ("cuda:sm_90", "NVIDIA GPUs from sm_90 on; sm_75, sm_80, sm_86, sm_87, sm_89, sm_100 and sm_120 work too"),
+        ("wasm", "browsers and Node, with a variant for those that have relaxed SIMD"),
+        ("wasm-simd", "any browser with SIMD; wasm-relaxed-simd is the other variant alone"),
     ]
 }
 
@@ -53,15 +62,15 @@ pub fn processors() -> Vec<&'static str> {
     names.filter(|&name| !matches!(name, "x86-64" | "generic")).collect()
 }
 
-/// One complete spec for each variant of the library, the preferred first. They are for Linux, unless the name is
-/// another system's triple.
+/// One complete spec for each variant of the library, the preferred first. They are for the architecture's first
+/// system, unless the name is another's triple.
 pub fn target_specs(name: &str) -> Result<Vec<Spec>> {
     let (name, system) = aliases::canonical(name)?;
     let on_system = |spec: Spec| match system {
         Some(system) => spec.clone().with(Key::Triple, system.triple_for(&spec)?.as_str()),
         None => Ok(spec),
     };
-    specs_on_linux(&name)?.into_iter().map(on_system).collect()
+    specs_on_first_system(&name)?.into_iter().map(on_system).collect()
 }
 
 /// Succeeds unless the spec is a GPU's whose host has no driver.
@@ -71,11 +80,19 @@ pub fn check_device(spec: &Spec) -> Result<()> {
     is_possible.then_some(()).ok_or_else(|| Error::usage(format!("NVIDIA has no driver for {}", system.title)))
 }
 
-fn specs_on_linux(name: &str) -> Result<Vec<Spec>> {
+fn specs_on_first_system(name: &str) -> Result<Vec<Spec>> {
     if name == "native" {
         return Ok(vec![native()?]);
     } else if let Some((_, levels)) = FAMILIES.iter().find(|family| family.0 == name) {
         return family(levels);
+    } else if let Some((_, variants)) = WASM.iter().find(|row| row.0 == name) {
+        let instructions =
+            INSTRUCTION_SETS.iter().find(|it| it.architecture == Architecture::Wasm32).expect("it is listed");
+        let caches = typical_caches(instructions, "", "");
+        return variants
+            .iter()
+            .map(|it| spec(instructions, "generic", it, caches)?.with(Key::Optimise, "size"))
+            .collect();
     } else if name == "cuda" {
         // sm_80 brings copies into shared memory and newer tensor cores, and sm_90 kernels that overlap.
         return [90, 80, 75].map(|capability| gpu_spec(capability, ANY_MULTIPROCESSORS)).into_iter().collect();
@@ -133,14 +150,18 @@ fn spec(instructions: &InstructionSet, processor: &str, offered: &str, caches: [
         Architecture::X86_64 if has("avx512f") => (512, 32),
         Architecture::X86_64 if has("avx2") => (256, 16),
         Architecture::X86_64 => (128, 16),
+        // An engine keeps two of x86-64's for itself.
+        Architecture::Wasm32 => (128, 14),
         _ => (128, 32),
     };
+    let system =
+        SYSTEMS.into_iter().find(|system| system.architectures.contains(&instructions.word)).expect("it has one");
     let spec = Spec::default()
         .with(Key::Endianness, "little")?
         .with(Key::StackAlignment, 128)?
         .with(Key::Device, "cpu")?
-        .with(Key::Triple, LINUX.triples(instructions.word)[0].as_str())?
-        .with(Key::PointerBits, 64)?
+        .with(Key::Triple, system.triples(instructions.word)[0].as_str())?
+        .with(Key::PointerBits, u64::from(instructions.architecture.pointer_bits()))?
         .with(Key::Processor, processor)?
         .with(Key::Features, features.as_str())?
         .with(Key::VectorBits, vector_bits)?

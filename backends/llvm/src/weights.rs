@@ -31,7 +31,7 @@ const SLACK: usize = 64;
 /// The weights and initial states of all a library's variants, with duplicates stored once.
 pub struct WeightSection<'a> {
     /// Each with its distance from [`SYMBOL`], in rising order.
-    parts: Vec<(usize, &'a [u8])>,
+    pub parts: Vec<(usize, &'a [u8])>,
     /// For each variant, its initial state and its weights.
     pub placements: Vec<[Placement; 2]>,
     pub bytes: usize,
@@ -123,6 +123,7 @@ impl<'a> WeightSection<'a> {
                 object
             }
             Format::Coff => new(BinaryFormat::Coff),
+            Format::Wasm => unreachable!("a module's weights follow it"),
             Format::MachO(number) => {
                 let (mut object, mut version) = (new(BinaryFormat::MachO), MachOBuildVersion::default());
                 let major: u32 = system.version.trim_end_matches(".0").parse().expect("it is a major release");
@@ -151,7 +152,7 @@ impl<'a> WeightSection<'a> {
 
 fn section_name(format: Format) -> &'static str {
     match format {
-        Format::Elf => SECTION,
+        Format::Elf | Format::Wasm => SECTION,
         Format::Coff => ".weights",
         Format::MachO(_) => "__weights",
     }

@@ -1,4 +1,4 @@
-// Gives three of lld's drivers a C interface, for `src/linker/built_in.rs`.
+// Gives lld's drivers a C interface, for `src/linker/built_in.rs`.
 
 #include <string>
 
@@ -10,6 +10,7 @@
 LLD_HAS_DRIVER(elf)
 LLD_HAS_DRIVER(coff)
 LLD_HAS_DRIVER(macho)
+LLD_HAS_DRIVER(wasm)
 
 // No library has a manifest, and LLVM's code for those needs libxml2.
 namespace llvm::windows_manifest {
@@ -35,7 +36,8 @@ LldResult modelc_lld(const char *const *arguments, size_t count, Callback callba
   std::string text;
   llvm::raw_string_ostream stream(text);
   const lld::DriverDef drivers[] = {
-      {lld::Gnu, &lld::elf::link}, {lld::WinLink, &lld::coff::link}, {lld::Darwin, &lld::macho::link}};
+      {lld::Gnu, &lld::elf::link}, {lld::WinLink, &lld::coff::link}, {lld::Darwin, &lld::macho::link},
+      {lld::Wasm, &lld::wasm::link}};
   lld::Result result = lld::lldMain({arguments, count}, stream, stream, drivers);
   callback(context, text.data(), text.size());
   return {result.retCode == 0, result.canRunAgain};

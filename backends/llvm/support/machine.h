@@ -9,13 +9,14 @@ bool machine_has(const Feature *feature);
 
 typedef struct { uint64_t control, status; } FloatState;
 
-/* Rounds to the nearest, masks traps and flushes denormals, which cost some processors 100 cycles each. */
+/* Rounds to the nearest, masks traps and flushes denormals, which cost some processors 100 cycles each. WebAssembly
+ * has no such state. */
 static inline FloatState enter_float_state(void) {
   FloatState old = {0, 0};
 #ifdef __x86_64__
   old.control = __builtin_ia32_stmxcsr();
   __builtin_ia32_ldmxcsr(0x9fc0);
-#else
+#elif defined __aarch64__
   __asm__ volatile("mrs %0, fpcr\nmrs %1, fpsr" : "=r"(old.control), "=r"(old.status));
   __asm__ volatile("msr fpcr, %0" : : "r"((uint64_t)1 << 24) : "memory");
 #endif
@@ -25,7 +26,7 @@ static inline FloatState enter_float_state(void) {
 static inline void restore_float_state(FloatState old) {
 #ifdef __x86_64__
   __builtin_ia32_ldmxcsr((uint32_t)old.control);
-#else
+#elif defined __aarch64__
   __asm__ volatile("msr fpcr, %0\nmsr fpsr, %1" : : "r"(old.control), "r"(old.status) : "memory");
 #endif
 }
@@ -34,7 +35,7 @@ static inline void restore_float_state(FloatState old) {
 static inline void pause_core(void) {
 #ifdef __x86_64__
   __builtin_ia32_pause();
-#else
+#elif defined __aarch64__
   __asm__ volatile("isb");
 #endif
 }

@@ -73,9 +73,9 @@ static int32_t attach(const Call *call, uint32_t port, char *data) {
 static int32_t bind_buffer(const Call *call, uint32_t port, const modelc_tensor *tensor) {
   int64_t bytes = call->frame->bindings[port].bytes, element = call->entry->ports[port].element_bytes;
   if (bytes && !tensor->data) return bad_port(call, port, "has null data");
-  if (tensor->bytes < (size_t)bytes)
+  if (tensor->bytes < (uint64_t)bytes)
     return bad_port(call, port, "has %zu bytes, but its shape needs %jd", tensor->bytes, bytes);
-  if (bytes && (int64_t)tensor->data & (element - 1))
+  if (bytes && (int64_t)(uintptr_t)tensor->data & (element - 1))
     return bad_port(call, port, "is not aligned to %jd bytes", element);
   if (bytes && tensor->memory == MODELC_CUDA && !call->session->device->holds(call->session, tensor->data, bytes))
     return bad_port(call, port, "is not all in the memory of the session's GPU");

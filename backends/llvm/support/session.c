@@ -32,15 +32,14 @@ bool reserve_temporaries(modelc_session *session, int64_t arena_bytes, int64_t s
 }
 
 int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes) {
-  int64_t bytes = shape->element_bytes;
-  bool is_empty = false, is_huge = false;
+  /* A double is exact up to the limit, and stops growing past it. */
+  double bytes = (double)shape->element_bytes;
   for (int32_t axis = 0; axis < rank; axis++) {
     int64_t extent = size_value(shape->dims[axis], sizes);
     if (extent < 0) return -1;
-    is_empty |= !extent;
-    is_huge |= __builtin_mul_overflow(bytes, extent, &bytes);
+    bytes = bytes > (double)MOST_BYTES && extent ? bytes : bytes * (double)extent;
   }
-  return is_empty ? 0 : is_huge || bytes > MOST_BYTES ? -1 : bytes;
+  return bytes > (double)MOST_BYTES ? -1 : (int64_t)bytes;
 }
 
 /* Every size that is open counts as zero here, and gets its room in a run. */

@@ -4,6 +4,7 @@
 #![allow(missing_docs)]
 
 use std::ffi::{CStr, c_char, c_void};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr;
 
 pub const VERSION: u32 = 1;
@@ -78,6 +79,47 @@ pub struct Functions {
     pub reset: unsafe extern "C" fn(Session) -> i32,
     pub error: unsafe extern "C" fn(Session) -> *const c_char,
     pub destroy: unsafe extern "C" fn(Session),
+}
+
+/// What runs a library's sessions: its own functions, or another process that has them.
+///
+/// # Safety
+/// The methods give what their namesakes in `modelc.h` give, and their callers keep its rules.
+#[allow(clippy::missing_safety_doc)]
+pub unsafe trait Code: Send + Sync + UnwindSafe + RefUnwindSafe {
+    unsafe fn create(&self, options: &Options, session: &mut Session) -> i32;
+    unsafe fn run(&self, session: Session, entry: u32, inputs: &[Tensor], outputs: &mut [Tensor]) -> i32;
+    unsafe fn reset(&self, session: Session) -> i32;
+    unsafe fn error(&self, session: Session) -> String;
+    unsafe fn destroy(&self, session: Session);
+}
+
+// SAFETY: each method is its namesake, under the caller's promise.
+unsafe impl Code for Functions {
+    unsafe fn create(&self, options: &Options, session: &mut Session) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe { (self.create)(options, session) }
+    }
+
+    unsafe fn run(&self, session: Session, entry: u32, inputs: &[Tensor], outputs: &mut [Tensor]) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe { (self.run)(session, entry, inputs.as_ptr(), outputs.as_mut_ptr()) }
+    }
+
+    unsafe fn reset(&self, session: Session) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe { (self.reset)(session) }
+    }
+
+    unsafe fn error(&self, session: Session) -> String {
+        // SAFETY: the caller's promise, and a message has an end.
+        unsafe { string((self.error)(session)) }.unwrap_or_default()
+    }
+
+    unsafe fn destroy(&self, session: Session) {
+        // SAFETY: the caller's promise.
+        unsafe { (self.destroy)(session) }
+    }
 }
 
 impl Tensor {

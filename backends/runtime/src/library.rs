@@ -13,7 +13,7 @@ use crate::{Element, Entry, Error, ErrorKind, Input, Options, Output, Result, Se
 pub struct Library(Arc<Loaded>);
 
 struct Loaded {
-    functions: abi::Functions,
+    code: Box<dyn abi::Code>,
     entries: Vec<Entry>,
     details: String,
     /// `None` for a model that is part of the program.
@@ -53,6 +53,12 @@ impl Library {
     pub unsafe fn linked(functions: abi::Functions) -> Result<Self> {
         // SAFETY: the caller's promise.
         unsafe { Loaded::describe(functions, None) }.map(|loaded| Self(Arc::new(loaded)))
+    }
+
+    /// A library whose sessions run elsewhere.
+    #[doc(hidden)]
+    pub fn remote(code: Box<dyn abi::Code>, entries: Vec<Entry>, details: String) -> Self {
+        Self(Arc::new(Loaded { code, entries, details, _mapping: None }))
     }
 
     /// The callable graphs. The first is the main one.
@@ -96,8 +102,8 @@ impl Library {
         names().position(|each| each == name).ok_or_else(|| Error::bad_argument(absent()))
     }
 
-    pub(crate) fn functions(&self) -> &abi::Functions {
-        &self.0.functions
+    pub(crate) fn code(&self) -> &dyn abi::Code {
+        &*self.0.code
     }
 }
 
@@ -147,7 +153,12 @@ impl Loaded {
             let model = &*model;
             let entries = abi::array(model.entries, model.entry_count as usize);
             let entries = entries.iter().map(|entry| Entry::read(entry)).collect::<Result<_>>()?;
-            Ok(Self { functions, entries, details: abi::string(model.details).unwrap_or_default(), _mapping: mapping })
+            Ok(Self {
+                code: Box::new(functions),
+                entries,
+                details: abi::string(model.details).unwrap_or_default(),
+                _mapping: mapping,
+            })
         }
     }
 }
@@ -164,10 +175,11 @@ unsafe fn function<F: Copy>(mapping: &libloading::Library, prefix: &str, name: &
 }
 
 /// How each kind of shared library starts, whose it is, and whether that is this machine.
-const FORMATS: [(&[u8], &str, bool); 3] = [
+const FORMATS: [(&[u8], &str, bool); 4] = [
     (b"\x7fELF\x02\x01", "Linux or Android", cfg!(not(any(windows, target_vendor = "apple")))),
     (b"MZ", "Windows", cfg!(windows)),
     (b"\xcf\xfa\xed\xfe", "macOS or iOS", cfg!(target_vendor = "apple")),
+    (b"\0asm", "the web", false),
 ];
 
 /// Linux's loader crashes on a file that is cut short, and calls one for another architecture missing.

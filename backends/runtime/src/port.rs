@@ -50,6 +50,11 @@ pub struct Quantisation {
 }
 
 impl Entry {
+    #[doc(hidden)]
+    pub fn new(name: String, [inputs, outputs]: [Vec<Port>; 2]) -> Self {
+        Self { name, inputs, outputs }
+    }
+
     /// # Safety
     /// `raw` is part of a loaded library's description.
     pub(crate) unsafe fn read(raw: &abi::Entry) -> Result<Self> {
@@ -68,6 +73,12 @@ impl Entry {
 }
 
 impl Port {
+    /// A scale of 0 means that it is not quantised.
+    #[doc(hidden)]
+    pub fn new(name: String, dtype: DataType, dims: Vec<Dim>, scale: f32, zero_point: i32) -> Self {
+        Self { name, dtype, dims, quantisation: (scale != 0.0).then_some(Quantisation { scale, zero_point }) }
+    }
+
     /// The shape, unless a dimension is open.
     pub fn fixed_shape(&self) -> Option<Vec<usize>> {
         self.dims.iter().map(|dim| if let Dim::Fixed(extent) = dim { Some(*extent) } else { None }).collect()
@@ -89,8 +100,7 @@ impl Port {
             let message = format!("port {name:?} has element type {}, which needs a newer modelc-runtime", raw.dtype);
             Error::new(ErrorKind::Load, message)
         })?;
-        let quantisation = (raw.scale != 0.0).then_some(Quantisation { scale: raw.scale, zero_point: raw.zero_point });
-        Ok(Self { name, dtype, dims, quantisation })
+        Ok(Self::new(name, dtype, dims, raw.scale, raw.zero_point))
     }
 }
 

@@ -42,7 +42,7 @@ impl Session {
         };
         let mut session = Self { raw: ptr::null_mut(), library, processor: Processor::Cpu, _parallel_for: scheduler };
         // SAFETY: every pointer is valid for the call, and the session keeps the parallel-for alive.
-        let status = unsafe { (session.library.functions().create)(&options, &mut session.raw) };
+        let status = unsafe { session.library.code().create(&options, &mut session.raw) };
         session.check(status)?;
         if chosen == abi::ON_CUDA {
             session.processor = Processor::Cuda;
@@ -123,15 +123,13 @@ impl Session {
             )));
         }
         // SAFETY: the arrays have the entry's lengths, and the caller promises the rest.
-        self.check(unsafe {
-            (self.library.functions().run)(self.raw, index as u32, inputs.as_ptr(), outputs.as_mut_ptr())
-        })
+        self.check(unsafe { self.library.code().run(self.raw, index as u32, inputs, outputs) })
     }
 
     /// Returns recurrent state and variables to their first values.
     pub fn reset(&mut self) -> Result<()> {
         // SAFETY: the session is alive.
-        self.check(unsafe { (self.library.functions().reset)(self.raw) })
+        self.check(unsafe { self.library.code().reset(self.raw) })
     }
 
     fn check(&self, status: i32) -> Result<()> {
@@ -139,15 +137,14 @@ impl Session {
             return Ok(());
         }
         // SAFETY: the session is alive or, after a failed creation, null. Either has a message.
-        let message = unsafe { abi::string((self.library.functions().error)(self.raw)) };
-        Err(Error::from_status(status, message.unwrap_or_default()))
+        Err(Error::from_status(status, unsafe { self.library.code().error(self.raw) }))
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         // SAFETY: the session is alive or null, and the library is dropped only afterwards.
-        unsafe { (self.library.functions().destroy)(self.raw) }
+        unsafe { self.library.code().destroy(self.raw) }
     }
 }
 

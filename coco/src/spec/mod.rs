@@ -35,6 +35,7 @@ pub enum Architecture {
     X86_64,
     Aarch64,
     Nvptx64,
+    Wasm32,
 }
 
 /// Facts about a target, by key. A getter whose key is absent gives what holds on the plainest CPU.
@@ -122,6 +123,11 @@ impl Spec {
     /// Whether a small library matters more than a fast one.
     pub fn optimises_size(&self) -> bool {
         self.text(Key::Optimise) == Some("size")
+    }
+
+    /// Whether floats that `f16` holds take only its room in the library's file, and are widened as that loads.
+    pub fn unpacks_halves(&self) -> bool {
+        self.architecture() == Some(Architecture::Wasm32)
     }
 
     /// How many register tiles a CPU's planner passes over, from the fastest by its estimate.

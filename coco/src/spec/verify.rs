@@ -4,8 +4,12 @@ use super::{Architecture, Device, Endianness, Key, Spec};
 use crate::{Error, Result, Type};
 
 /// Each with the first word of its triples.
-pub(super) const ARCHITECTURES: [(&str, Architecture); 3] =
-    [("x86_64", Architecture::X86_64), ("aarch64", Architecture::Aarch64), ("nvptx64", Architecture::Nvptx64)];
+pub(super) const ARCHITECTURES: [(&str, Architecture); 4] = [
+    ("x86_64", Architecture::X86_64),
+    ("aarch64", Architecture::Aarch64),
+    ("nvptx64", Architecture::Nvptx64),
+    ("wasm32", Architecture::Wasm32),
+];
 
 /// The keys without which no code can be generated.
 const NEEDED: [Key; 3] = [Key::Device, Key::Triple, Key::Processor];
@@ -17,6 +21,10 @@ const GREATEST_ALIGNMENT: u64 = 256;
 impl Architecture {
     pub fn device(self) -> Device {
         if self == Architecture::Nvptx64 { Device::Cuda } else { Device::Cpu }
+    }
+
+    pub fn pointer_bits(self) -> u32 {
+        if self == Architecture::Wasm32 { 32 } else { 64 }
     }
 }
 
@@ -54,7 +62,8 @@ impl Spec {
         let host = self.host().architecture().map(Architecture::device);
         require(Key::HostTriple, self.device() == Device::Cpu || host == Some(Device::Cpu), "that is no CPU's triple")?;
         require(Key::Endianness, self.endianness() == Endianness::Little, "it is little-endian")?;
-        require(Key::PointerBits, self.pointer_bits() == 64, "its pointers have 64 bits")?;
+        let bits = architecture.pointer_bits();
+        require(Key::PointerBits, self.pointer_bits() == bits, &format!("its pointers have {bits} bits"))?;
         require(Key::StackAlignment, self.stack_alignment() <= 16, "its stack is aligned to 128 bits")?;
         for (key, on_gpu) in [
             (Key::AllocaMemorySpace, 5),

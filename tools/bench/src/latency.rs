@@ -77,11 +77,15 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     pub(crate) fn load(&self) -> Result<Library> {
         // SAFETY: running this library is what the user asks for.
-        unsafe { Library::load_with_prefix(self.library, self.prefix) }.map_err(from_runtime)
+        unsafe { remote::load(self.library, self.prefix, from_runtime) }
     }
 
     /// Loads the library afresh, and runs it for about this long.
     pub fn round(&self, threads: usize, length: Duration) -> Result<Latency> {
+        if remote::is_remote(self.library) {
+            let round = remote::time(self.library, self.inputs, threads, (length, LEAST_RUNS))?;
+            return Latency::of(round.load_seconds, &round.seconds, round.peak_bytes);
+        }
         let (before, start) = (resident_bytes()?, Instant::now());
         let mut session = self.load()?.session(&Options::default().threads(threads)).map_err(from_runtime)?;
         let load_seconds = start.elapsed().as_secs_f64();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use coco::Error;
 use files::Output;
-use llvm::System;
+use llvm::{System, web};
 use mim::program::Entry;
 use phase::Statistics;
 
@@ -25,7 +25,8 @@ pub struct Artifact {
     pub(crate) entries: Vec<Entry>,
     pub(crate) bytes: Bytes,
     pub(crate) header: Option<String>,
-    pub(crate) import_library: Option<Vec<u8>>,
+    pub(crate) import_library: Option<Bytes>,
+    pub(crate) relaxed_module: Option<Bytes>,
     pub(crate) report: String,
     pub(crate) statistics: Statistics,
 }
@@ -36,7 +37,7 @@ impl Artifact {
         &self.bytes
     }
 
-    /// The library's C header. A dump has none.
+    /// The library's C header. A dump has none, nor has a module for the web.
     pub fn header(&self) -> Option<&str> {
         self.header.as_deref()
     }
@@ -58,54 +59,79 @@ impl Artifact {
     }
 
     /// Writes the artifact at `path`, and returns where the header went: beside it, with the extension `h`. A DLL's
-    /// import library goes there too, with the extension `lib`.
+    /// import library goes there too, with the extension `lib`, and so do a module's scripts and its other variant.
     ///
-    /// All appear whole, by rename, or the old files stay. The model, its external data and a header or import library
+    /// All appear whole, by rename, or the old files stay. The model, its external data and a file beside the library
     /// that modelc did not write are never replaced. A library's name may not be that of another system's.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<Option<PathBuf>> {
         let path = path.as_ref();
         guard(|| {
             self.emit.library().map_or(Ok(()), |_| naming::check_extension(path, self.system))?;
             files::check_output(path, &self.sources)?;
-            let artifact = Output { path, bytes: &self.bytes, is_executable: self.emit == Emit::Shared };
-            let Some(text) = self.header.as_ref().filter(|_| !files::is_stream(path)) else {
-                return files::write(&[artifact]).map(|()| None);
-            };
-            if let Some(name) = self.file_name.as_ref().filter(|name| !path.ends_with(name)) {
+            let companions = self.companions(path);
+            if let Some(name) = self.file_name.as_ref().filter(|name| !path.ends_with(name) && !files::is_stream(path))
+            {
                 let remedy = "compile with `Options::file_name`, or choose a soname";
                 return Err(Error::usage(format!("programs would look for {} as {name}; {remedy}", path.display())));
             }
-            let (header, imports) = (path.with_extension("h"), llvm::import_library(path));
-            self.check_beside("header", &header, path, || Ok(llvm::is_our_header(&files::read_text(&header)?)))?;
-            let mut outputs = vec![Output::plain(&header, text.as_bytes())];
-            if let Some(bytes) = &self.import_library {
-                self.check_beside("import library", &imports, path, || {
-                    Ok(llvm::is_our_archive(&files::read(&imports)?))
-                })?;
-                outputs.push(Output::plain(&imports, bytes));
-            }
-            outputs.push(artifact);
-            files::write(&outputs).map(|()| Some(header.clone()))
+            companions.iter().try_for_each(|companion| self.check_beside(companion, path))?;
+            let mut outputs = Vec::from_iter(companions.iter().map(|it| Output::plain(&it.path, &it.bytes)));
+            let is_executable = self.emit == Emit::Shared && self.system != llvm::WEB;
+            outputs.push(Output { path, bytes: &self.bytes, is_executable });
+            files::write(&outputs)?;
+            Ok(companions.iter().find(|it| it.what == HEADER).map(|it| it.path.clone()))
         })
     }
 
-    fn check_beside(
-        &self,
-        what: &str,
-        path: &Path,
-        library: &Path,
-        is_ours: impl Fn() -> coco::Result<bool>,
-    ) -> coco::Result<()> {
+    /// The files that [`Artifact::write`] puts beside this path.
+    pub fn files_beside(&self, path: impl AsRef<Path>) -> Vec<PathBuf> {
+        self.companions(path.as_ref()).into_iter().map(|companion| companion.path).collect()
+    }
+
+    fn companions(&self, path: &Path) -> Vec<Companion> {
+        let (mut all, header) = (Vec::new(), self.header.clone().map(Bytes::from));
+        let mut add = |what, path, bytes: Option<Bytes>, is_ours| {
+            all.extend(bytes.map(|bytes| Companion { what, path, bytes, is_ours }));
+        };
+        if self.emit.library().is_some() && !files::is_stream(path) {
+            add(
+                "import library",
+                llvm::import_library(path),
+                self.import_library.clone(),
+                llvm::is_our_archive as fn(&[u8]) -> bool,
+            );
+            add(HEADER, path.with_extension("h"), header, |bytes| llvm::is_our_header(&String::from_utf8_lossy(bytes)));
+            add("module", web::relaxed_module(path), self.relaxed_module.clone(), web::is_our_module);
+            let scripts =
+                (self.system == llvm::WEB).then(|| web::scripts(path, self.relaxed_module.is_some(), &self.entries));
+            for web::Script { what, path, text } in scripts.into_iter().flatten() {
+                add(what, path, Some(text.into()), web::is_our_script);
+            }
+        }
+        all
+    }
+
+    fn check_beside(&self, Companion { what, path, is_ours, .. }: &Companion, library: &Path) -> coco::Result<()> {
         files::check_output(path, &self.sources)?;
         let fault = if files::same(path, library) {
             "the library has that name"
-        } else if files::is_stream(path) || path.exists() && !is_ours()? {
+        } else if files::is_stream(path) || path.exists() && !is_ours(&files::read(path)?) {
             "modelc did not write the file that is there"
         } else {
             return Ok(());
         };
         Err(Error::usage(format!("cannot write the {what} {}: {fault}; choose another output name", path.display())))
     }
+}
+
+const HEADER: &str = "header";
+
+/// A file beside a library.
+struct Companion {
+    what: &'static str,
+    path: PathBuf,
+    bytes: Bytes,
+    is_ours: fn(&[u8]) -> bool,
 }
 
 impl fmt::Debug for Artifact {

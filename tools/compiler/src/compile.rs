@@ -108,24 +108,38 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
         _ => Ok((Product::Dump(dump(&lowered, options.emit)?), details)),
     })?;
     let library = program.filter(|_| options.emit.library().is_some());
-    let (entries, header) = library.map(|program| (program.entries.clone(), llvm::header(program, prefix))).unzip();
-    let report = report::report(details, program, &statistics);
+    let entries = library.map(|program| program.entries.clone());
+    let header = library.filter(|_| system != llvm::WEB).map(|program| llvm::header(program, prefix));
+    let report = report::report(details, &statistics);
     // The packed weights go before the library's pages come.
     drop(lowered);
     progress("writing", 1.0);
-    let (bytes, import_library) = match product {
-        Product::Dump(text) => (text.into(), None),
+    let (bytes, import_library, relaxed_module) = match product {
+        Product::Dump(text) => (text.into(), None, None),
         Product::Library(_folder, file) => {
-            let imports =
-                Some(llvm::import_library(&file)).filter(|_| system.format == llvm::Format::Coff && soname.is_some());
             // Written from pages that are mapped already, a file stays in the system's cache in huge pages.
-            (source::map(&file, MmapOptions::new().populate())?, imports.as_deref().map(files::read).transpose()?)
+            let map = |path: &Path| source::map(path, MmapOptions::new().populate());
+            let beside = |path: PathBuf| path.exists().then(|| map(&path)).transpose();
+            let imports = if system.format == llvm::Format::Coff { beside(llvm::import_library(&file))? } else { None };
+            (map(&file)?, imports, beside(llvm::web::relaxed_module(&file))?)
         }
     };
     let sources = [path.into()].into_iter().chain(files).map(|file| std::path::absolute(&file).unwrap_or(file));
     let (sources, entries) = (sources.collect(), entries.unwrap_or_default());
     let (emit, file_name) = (options.emit, soname.filter(|_| options.soname.is_none()));
-    Ok(Artifact { sources, emit, system, file_name, entries, bytes, header, import_library, report, statistics })
+    Ok(Artifact {
+        sources,
+        emit,
+        system,
+        file_name,
+        entries,
+        bytes,
+        header,
+        import_library,
+        relaxed_module,
+        report,
+        statistics,
+    })
 }
 
 pub(crate) fn shapes(options: &Options) -> Result<Shapes> {

@@ -14,7 +14,7 @@ const PROMISES: [(&str, &str); 6] = [
     ("obj", "Windows"),
     ("dylib", "macOS"),
     ("exe", "a program"),
-    ("wasm", "WebAssembly"),
+    ("wasm", "the web"),
 ];
 
 fn promise(path: &Path) -> Option<&'static str> {
@@ -31,9 +31,10 @@ pub(crate) fn check_extension(path: &Path, system: &System) -> Result<()> {
     let [shared, archive] = system.extensions;
     match promise(path).filter(|_| implied_system(path).is_none_or(|implied| implied.extensions != system.extensions)) {
         Some(promise) => Err(Error::usage(format!(
-            "{} names a file for {promise}, and this is a library for {}; end the name in .{shared} or .{archive}",
+            "{} names a file for {promise}, and this is a library for {}; end the name in .{}",
             path.display(),
-            system.title
+            system.title,
+            if shared == archive { shared.into() } else { format!("{shared} or .{archive}") }
         ))),
         None => Ok(()),
     }
@@ -57,7 +58,7 @@ pub(crate) fn soname(model: &Path, options: &Options, system: &System) -> Result
     kind.check(system)?;
     options.file_name.iter().try_for_each(|path| check_extension(path, system))?;
     let name = match (&options.soname, kind) {
-        (Some(name), Kind::Shared) => name.clone(),
+        (Some(name), Kind::Shared) if system != llvm::WEB => name.clone(),
         (Some(_), _) => return Err(Error::usage("only a shared library has a soname")),
         (None, Kind::Shared) if system.needs_soname => {
             let path = options.file_name.clone().or(default_name(model, options)?).unwrap_or_default();

@@ -56,6 +56,8 @@ pub(crate) fn details(
             };
             json!({
                 "name": entry.name,
+                "inputs": entry.inputs.iter().map(|each| port(entry, each)).collect::<Value>(),
+                "outputs": entry.outputs.iter().map(|each| port(entry, each)).collect::<Value>(),
                 "in_place": entry.in_place.iter().filter(is_common).filter_map(ports).collect::<Value>(),
                 "carried": entry.carries.iter().map(|carry| named(&carry.input, &carry.output)).collect::<Value>(),
             })
@@ -86,13 +88,8 @@ pub(crate) fn with_costs(mut details: Value, costs: &[llvm::Cost]) -> Value {
     details
 }
 
-/// The details, with the entries and the statistics.
-pub(crate) fn report(mut details: Value, program: Option<&Program>, statistics: &Statistics) -> String {
-    for (number, entry) in program.iter().flat_map(|program| &program.entries).enumerate() {
-        for (side, ports) in [("inputs", &entry.inputs), ("outputs", &entry.outputs)] {
-            details["entries"][number][side] = ports.iter().map(|each| port(entry, each)).collect();
-        }
-    }
+/// The details, with the statistics.
+pub(crate) fn report(mut details: Value, statistics: &Statistics) -> String {
     let counters =
         statistics.counters().map(|(pass, name, value)| json!({ "pass": pass, "name": name, "value": value }));
     let timings = statistics

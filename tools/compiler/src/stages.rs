@@ -60,6 +60,11 @@ pub fn sources(artifact: &Artifact) -> &[PathBuf] {
     &artifact.sources
 }
 
+/// A path in the folder that suits the artifact's system.
+pub fn library_in(folder: &Path, artifact: &Artifact) -> PathBuf {
+    folder.join(artifact.file_name.clone().unwrap_or_else(|| format!("model.{}", artifact.system.extensions[0])))
+}
+
 /// Runs the whole pipeline.
 pub fn lower(module: Module, options: &Options) -> Result<(World, phase::Statistics)> {
     pipeline::manager(&pipeline::registry(options.numerics), options)?.convert(module)
@@ -80,7 +85,7 @@ pub fn report(path: &Path, options: &Options, world: &World) -> Result<Map<Strin
     let (source, program) = (Source::open(path)?, Some(&world.program));
     let details =
         report::details(source.format, &source.sha256(), &source.metadata(path)?, &[(&world.spec, program)], options);
-    let text = report::report(details, program, &phase::Statistics::default());
+    let text = report::report(details, &phase::Statistics::default());
     let mut fields: Map<_, _> = serde_json::from_str(&text).map_err(|error| Error::bug(error.to_string()))?;
     fields.remove("statistics");
     Ok(fields)

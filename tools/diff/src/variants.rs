@@ -54,5 +54,5 @@ pub(crate) fn link(worlds: &[World], alter: impl FnOnce(&Path) -> Result<()>) ->
     llvm::link(worlds, &llvm::Options::default(), &path, &|_, _| ())?;
     alter(&path)?;
     // SAFETY: modelc has just written the file, in a folder of its own, and removing a file leaves its mapping.
-    unsafe { Library::load(&path) }.map_err(|error| Error::machine(error.to_string()))
+    unsafe { remote::load(&path, "modelc", |error| Error::machine(error.to_string())) }
 }

@@ -1,4 +1,6 @@
-//! Reads a library's `modelc_model` from its file. Nothing is loaded or run, so any architecture and prefix will do.
+//! Reads what a library says of itself from its file. Nothing is loaded or run, so any system and prefix will do.
+//!
+//! The first libraries, which are all for Linux, have their ports only in `modelc_model` and not in their details.
 
 use std::collections::BTreeMap;
 use std::mem::offset_of;
@@ -6,7 +8,7 @@ use std::path::Path;
 
 use coco::{Error, Result, Type};
 use modelc_runtime::abi::{Entry, Model, Port};
-use object::{Object, ObjectSection, ObjectSegment, Section};
+use object::{Object, ObjectSegment};
 use serde_json::{Value, json};
 
 /// How the `details` of every library begin.
@@ -14,6 +16,10 @@ const DETAILS: &[u8] = b"{\"compiler\":\"modelc ";
 
 pub fn describe_library(path: &Path) -> Result<Value> {
     let bytes = files::read(path)?;
+    if let Some(mut details) = remote::details(&bytes).filter(|details| details["entries"][0]["inputs"].is_array()) {
+        details["kind"] = "library".into();
+        return Ok(details);
+    }
     let description = Image::parse(&bytes).and_then(|image| {
         // The symbols' names depend on the prefix, so the model is found as the structure that points at the details.
         let points_at_details = |target: u64| image.bytes_from(target).is_some_and(|text| text.starts_with(DETAILS));
@@ -34,23 +40,8 @@ impl<'a> Image<'a> {
     fn parse(bytes: &'a [u8]) -> Option<Self> {
         let file = object::File::parse(bytes).ok()?;
         let segments = file.segments().map(|segment| Some((segment.address(), segment.data().ok()?)));
-        let mut image = Image { segments: segments.collect::<Option<_>>()?, pointers: BTreeMap::new() };
-        image.pointers = match file.dynamic_relocations() {
-            Some(relocations) => {
-                relocations.map(|(address, relocation)| (address, relocation.addend() as u64)).collect()
-            }
-            // A DLL and a Mach-O file hold each pointer in its place, among their constant tables.
-            None => {
-                let is_table = |section: &Section| matches!(section.name(), Ok(".rdata" | "__const"));
-                let words = |section: Section<'a, '_>| {
-                    let words = section.data().unwrap_or_default().as_chunks().0.iter();
-                    (section.address()..).step_by(8).zip(words.map(|&word| u64::from_le_bytes(word)))
-                };
-                let all = file.sections().filter(is_table).flat_map(words);
-                all.filter(|&(_, target)| target != 0 && image.bytes_from(target).is_some()).collect()
-            }
-        };
-        Some(image)
+        let pointers = file.dynamic_relocations()?.map(|(address, relocation)| (address, relocation.addend() as u64));
+        Some(Image { segments: segments.collect::<Option<_>>()?, pointers: pointers.collect() })
     }
 
     /// The rest of the segment that holds the address.
@@ -88,12 +79,7 @@ impl<'a> Image<'a> {
         let mut description: serde_json::Map<_, _> = serde_json::from_str(&details).ok()?;
         let entries = [offset_of!(Model, entries), offset_of!(Model, entry_count)];
         description.insert("kind".into(), "library".into());
-        let mut entries = self.items::<Entry>(at, entries, Self::entry)?;
-        let stated = description.get("entries").and_then(Value::as_array).into_iter().flatten();
-        for (entry, stated) in entries.as_array_mut()?.iter_mut().zip(stated) {
-            entry.as_object_mut()?.extend(stated.as_object()?.clone());
-        }
-        description.insert("entries".into(), entries);
+        description.insert("entries".into(), self.items::<Entry>(at, entries, Self::entry)?);
         Some(description.into())
     }
 

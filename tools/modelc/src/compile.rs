@@ -41,8 +41,7 @@ pub fn main(arguments: &Compile) -> Result<()> {
     let mut report = report(&artifact, arguments.build.stats)?;
     report["output"] = output.to_string_lossy().into();
     report["header"] = header.as_ref().map(|path| path.to_string_lossy()).into();
-    let has_imports = header.is_some() && artifact.import_library().is_some();
-    report["import_library"] = has_imports.then(|| output.with_extension("lib").to_string_lossy().into_owned()).into();
+    report["beside"] = artifact.files_beside(&output).iter().map(|path| path.to_string_lossy()).collect();
     report["file_bytes"] = artifact.bytes().len().into();
     if arguments.json { print::json(&report) } else { print::result(summary(&report) + &statistics) }
 }
@@ -143,9 +142,15 @@ fn summary(report: &Value) -> String {
     }
     lines.extend(items(&report["targets"]).iter().map(|target| ("target", print::target(target))));
     lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
-    let beside = [("import_library", ","), ("header", " and")].into_iter();
-    let header: String =
-        beside.filter_map(|(key, word)| Some(format!("{word} {}", print::name(report[key].as_str()?)))).collect();
-    lines.push(("wrote", format!("{} ({}){header}", text(&report["output"]), bytes(&report["file_bytes"]))));
+    let beside = items(&report["beside"]);
+    let joined = |(n, path): (usize, &Value)| {
+        format!(
+            "{} {}",
+            if n + 1 == beside.len() { " and" } else { "," },
+            print::name(path.as_str().unwrap_or_default())
+        )
+    };
+    let beside: String = beside.iter().enumerate().map(joined).collect();
+    lines.push(("wrote", format!("{} ({}){beside}", text(&report["output"]), bytes(&report["file_bytes"]))));
     lines.iter().map(|(label, line)| format!("{label:<7} {line}\n")).collect()
 }

@@ -31,16 +31,18 @@ const fn split(steps: i64) -> Leaf {
 }
 
 /// Of those with the same types and steps, the first that a processor has is its best.
-static LEAVES: [Leaf; 13] = [
+static LEAVES: [Leaf; 15] = [
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avx512vnni", 512),
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avxvnni", 256),
     words(Op::DotI8, [Type::I8; 2], 4, 1.0, "dotprod", 512),
     words(Op::DotI16, [Type::I16; 2], 2, 1.0, "avx512vnni", 512),
     words(Op::DotI16, [Type::I16; 2], 2, 1.0, "avxvnni", 256),
     words(Op::DotI16, [Type::I16; 2], 2, 2.0, "sse2", 512),
+    words(Op::DotI16, [Type::I16; 2], 2, 2.0, "simd128", 512),
     words(Op::DotU8, [Type::I8, Type::U8], 4, 1.0, "avx512vnni", 512),
     words(Op::DotU8, [Type::I8, Type::U8], 4, 1.0, "avxvnni", 256),
     words(Op::DotHalves, [Type::I8, Type::U8], 4, 1.5, "ssse3", 512),
+    words(Op::DotHalves, [Type::I8, Type::U8], 4, 1.5, "relaxed-simd", 512),
     split(2),
     split(4),
     split(8),

@@ -183,7 +183,9 @@ impl<'a> Workload<'a> {
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
         // Without a fused multiply-add, each product needs a register of its own, and SSE a copy of the factor that it
         // overwrites.
-        let has_fma = spec.has_feature("fma") || spec.architecture() != Some(Architecture::X86_64);
+        let has_fma = spec.has_feature("fma")
+            || spec.has_feature("relaxed-simd")
+            || spec.architecture() == Some(Architecture::Aarch64);
         Workload {
             extents: ranges.axes.iter().map(|extent| ranges.typical(extent).max(1)).collect(),
             fixed: ranges.axes.iter().map(|extent| extent.fixed().is_some()).collect(),

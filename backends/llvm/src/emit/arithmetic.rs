@@ -41,7 +41,10 @@ impl Code {
                 let quotient = if op == Op::Rem { self.divide(a, b) } else { self.floor_divide(a, b) };
                 self.remainder(a, b, quotient)
             }
-            Op::Min | Op::Max if ty.is_float() && spec.architecture() == Some(Architecture::X86_64) => {
+            Op::Min | Op::Max
+                if ty.is_float()
+                    && matches!(spec.architecture(), Some(Architecture::X86_64 | Architecture::Wasm32)) =>
+            {
                 self.extreme_by_comparison(if op == Op::Min { "olt" } else { "ogt" }, a, b)
             }
             Op::Min => self.call(pick("minimum", "smin", "umin"), ty, operands),
@@ -75,7 +78,7 @@ impl Code {
         })
     }
 
-    /// x86's minimum and maximum are a comparison and a selection, and so give `b` if either operand is NaN.
+    /// x86's minimum and maximum, which WebAssembly's `pmin` and `pmax` stand for, are a comparison and a selection, and so give `b` if either operand is NaN.
     fn extreme_by_comparison(&mut self, predicate: &str, a: Value, b: Value) -> Value {
         let is_number = |value: Value| value.as_const().is_some_and(|constant| !constant.to_f64().is_nan());
         // An accumulator comes first, and its chain is shorter if the other operand is the one that is tested.

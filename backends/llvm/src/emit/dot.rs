@@ -4,6 +4,7 @@ use coco::spec::{Device, Spec};
 use coco::{Op, Type};
 
 use super::code::{Code, Ty, Value};
+use crate::features::RELAXED_SIMD;
 
 impl Code {
     pub fn dot(&mut self, spec: &Spec, op: Op, words: [Value; 2], sum: Value) -> Value {
@@ -26,6 +27,7 @@ impl Code {
             (Op::DotI16, 128) if has("sse2") => ("x86.sse2.pmadd.wd".into(), false),
             (Op::DotI16, 256) if has("avx2") => ("x86.avx2.pmadd.wd".into(), false),
             (Op::DotI16, 512) if has("avx512bw") => ("x86.avx512.pmaddw.d.512".into(), false),
+            (Op::DotI16, 128) if has("simd128") => ("wasm.dot".into(), false),
             (Op::DotI8, 64 | 128) if has("dotprod") => ("aarch64.neon.sdot".into(), true),
             _ => return self.dot_by_shifts(types, words, sum),
         };
@@ -48,6 +50,13 @@ impl Code {
         let pairs = if let Some(intrinsic) = intrinsic {
             let [a, b] = words.map(|word| self.reinterpret(word, Type::I8));
             self.value(sums.ty, format_args!("call {} @llvm.{intrinsic}({a}, {b})", Ty(sums.ty)))
+        } else if sum.ty.lanes == 4 && spec.has_feature(RELAXED_SIMD) {
+            // Engines agree only where the unsigned bytes have 7 bits. Schedules give it fields of 4 at most.
+            let [a, b] = words.map(|word| self.reinterpret(word, Type::I8));
+            self.value(
+                sums.ty,
+                format_args!("call {} @llvm.wasm.relaxed.dot.i8x16.i7x16.signed({b}, {a})", Ty(sums.ty)),
+            )
         } else {
             let [a, b] = words.map(|word| self.reinterpret(word, Type::I16));
             let products = [8, 0].map(|raised| {

@@ -10,8 +10,9 @@ pub mod gpu;
 mod masked;
 mod overlap;
 mod remainder;
+mod wasm;
 
-use coco::spec::{Device, Spec};
+use coco::spec::{Architecture, Device, Spec};
 use coco::{Op, Result, Type};
 use mim::{BufferId, Def, Kernel, Node, STACK_BYTES, Stmt, ValueType};
 
@@ -43,7 +44,7 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     code.line(format_args!("%buffer{} = alloca [{STACK_BYTES} x i8], align 64", BufferId::STACK.0));
     code.line(format_args!("store i32 0, ptr %fault"));
     emitter.registers();
-    emitter.block(&kernel.body)?;
+    if emitter.is_wasm { emitter.unless_idle(&kernel.body) } else { emitter.block(&kernel.body) }?;
     emitter.code.line(format_args!("%status = load i32, ptr %fault\nret i32 %status\n}}"));
     Ok(emitter.code.text)
 }
@@ -57,6 +58,7 @@ struct Emitter<'a> {
     /// The nodes that have a value, the latest last.
     in_scope: Vec<Node>,
     on_gpu: bool,
+    is_wasm: bool,
     /// The buffers that a GPU's kernel stores to.
     written: Vec<BufferId>,
 }
@@ -68,7 +70,8 @@ impl<'a> Emitter<'a> {
             on_gpu && kernel.any_stmt(|stmt| matches!(stmt, Stmt::Store { buffer, .. } if buffer == id))
         };
         let written = (0..kernel.buffers.len() as u32).map(BufferId).filter(stores).collect();
-        Emitter { kernel, spec, code: Code::default(), values, in_scope: Vec::new(), on_gpu, written }
+        let is_wasm = spec.architecture() == Some(Architecture::Wasm32);
+        Emitter { kernel, spec, code: Code::default(), values, in_scope: Vec::new(), on_gpu, is_wasm, written }
     }
 
     fn registers(&mut self) {
@@ -114,6 +117,7 @@ impl<'a> Emitter<'a> {
                 self.bind(result, value);
             }
             Stmt::Store { buffer, offset, value } => self.store(buffer, offset, value)?,
+            Stmt::Prefetch { .. } if self.is_wasm => {}
             Stmt::Prefetch { buffer, bytes, level } => {
                 let (address, locality) = (self.address(buffer, bytes, Type::U8)?, 4 - level.clamp(1, 3));
                 self.code.line(format_args!("call void @llvm.prefetch(ptr {address}, i32 0, i32 {locality}, i32 1)"));
@@ -202,6 +206,9 @@ impl<'a> Emitter<'a> {
     /// A constant term is added last, so that accesses which differ only in it share one register.
     fn address(&mut self, buffer: BufferId, offset: Node, element: Type) -> Result<Name> {
         let (address, term) = self.split_address(buffer, offset, element)?;
+        if self.is_wasm {
+            return Ok(self.with_offset(address, term * element.bytes() as i128));
+        }
         let (ty, pointer) = (Ty(ValueType { element, lanes: 1 }), self.pointer(buffer));
         Ok(if term == 0 {
             address

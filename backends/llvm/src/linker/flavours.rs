@@ -1,4 +1,4 @@
-//! The command lines of lld's three flavours.
+//! The command lines of lld's flavours.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -17,6 +17,7 @@ pub fn start(format: Format, out: &Path) -> Vec<OsString> {
     let (words, threads, output) = match format {
         Format::Elf => (&["gnu"][..], "--threads=1", vec!["-o".into(), out.into()]),
         Format::Coff => (&["link", "--rsp-quoting=posix"][..], "/threads:1", vec![joined("/out:", out)]),
+        Format::Wasm => (&["wasm"][..], "--threads=1", vec!["-o".into(), out.into()]),
         Format::MachO(_) => (&["darwin"][..], "--threads=1", vec!["-o".into(), out.into()]),
     };
     let threads = cfg!(feature = "static").then_some(&threads);
@@ -26,7 +27,7 @@ pub fn start(format: Format, out: &Path) -> Vec<OsString> {
 /// What turns errors in the objects, such as in their symbols and relocations, into warnings.
 pub fn lenient(format: Format) -> &'static [&'static str] {
     match format {
-        Format::Elf => &["--noinhibit-exec"],
+        Format::Elf | Format::Wasm => &["--noinhibit-exec"],
         Format::Coff => &["/force"],
         Format::MachO(_) => &["-flat_namespace", "-undefined", "warning"],
     }
@@ -52,7 +53,13 @@ pub fn shared(platform: &Platform, soname: Option<&str>, exports: &[String], out
                 .chain([joined("/implib:", import_library(out))])
                 .collect(),
         ),
-        // Without chained fixups a pointer lies in the file as it is, where `inspect` reads it.
+        Format::Wasm => (
+            &[
+                "--no-entry --import-memory --shared-memory --max-memory=4294967296 --no-stack-first --export=__stack_pointer",
+            ],
+            exports.iter().map(|name| joined("--export=", name)).collect(),
+        ),
+        // Without chained fixups a pointer lies in the file as it is.
         Format::MachO(_) => {
             let name = soname.unwrap_or("model.dylib");
             let name = joined(if name.contains('/') { "" } else { "@rpath/" }, name);

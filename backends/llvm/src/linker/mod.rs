@@ -18,11 +18,11 @@ use coco::{Error, Result};
 use object::read::archive::ArchiveFile;
 use tempfile::TempDir;
 
-use crate::Options;
 use crate::platform::Platform;
 use crate::system::{Format, System};
 use crate::tables::EXPORTS;
 use crate::weights::{self, WeightSection};
+use crate::{Options, web};
 
 /// The form of a library's file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +36,9 @@ pub enum Kind {
 impl Kind {
     /// Succeeds if the system can have it.
     pub fn check(self, system: &System) -> Result<()> {
+        if self != Kind::Shared && system.format == Format::Wasm {
+            return Err(Error::usage("for the web, modelc writes only a whole module; end the name in .wasm"));
+        }
         let [_, extension] = system.extensions;
         let reason =
             format!("lld joins no objects into one for {}; write a static library, .{extension}", system.title);
@@ -68,6 +71,9 @@ impl<'a> Inputs<'a> {
     pub fn prepare(platform: &'a Platform, section: &'a WeightSection, options: &'a Options) -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("modelc").tempdir().map_err(no_room)?;
         let inputs = Self { folder, platform, section, options };
+        if platform.system.format == Format::Wasm {
+            return Ok(inputs);
+        }
         let (path, is_later) = (inputs.path("weights.o"), inputs.gets_weights_later());
         WeightSection::write_blank(platform, &path, if is_later { 1 } else { section.bytes }).map_err(no_room)?;
         if !is_later {
@@ -91,7 +97,9 @@ impl<'a> Inputs<'a> {
 
     /// The argument that names all the objects, which can be more than a command line holds.
     fn list(&self, objects: &[Vec<u8>]) -> Result<OsString> {
-        let mut paths = vec![self.path("weights.o").into(), self.write("support.o", self.platform.support)?];
+        let mut paths =
+            Vec::from_iter((self.platform.system.format != Format::Wasm).then(|| self.path("weights.o").into()));
+        paths.push(self.write("support.o", self.platform.support)?);
         for (number, object) in objects.iter().enumerate() {
             paths.push(self.write(&format!("{number}.o"), object)?);
         }
@@ -126,6 +134,9 @@ impl<'a> Inputs<'a> {
         for (number, stub) in self.platform.stubs.iter().enumerate() {
             arguments.push(self.write(&format!("stub{number}"), stub)?);
         }
+        if self.platform.system.format == Format::Wasm {
+            arguments.push(format!("--global-base={}", web::module::data_address(self.section)).into());
+        }
         if !self.gets_weights_later() {
             return self.link_into(out, arguments);
         }
@@ -141,7 +152,7 @@ impl<'a> Inputs<'a> {
     /// The members are named for the prefix, so that archives can be merged.
     fn write_archive(&self, objects: &[Vec<u8>], out: &Path) -> io::Result<()> {
         let kind = match self.platform.system.format {
-            Format::Elf => ArchiveKind::Gnu,
+            Format::Elf | Format::Wasm => ArchiveKind::Gnu,
             Format::Coff => ArchiveKind::Coff,
             Format::MachO(_) => ArchiveKind::Darwin,
         };
@@ -179,7 +190,7 @@ impl<'a> Inputs<'a> {
     }
 }
 
-fn cannot_write(path: &Path, cause: impl Display) -> Error {
+pub fn cannot_write(path: &Path, cause: impl Display) -> Error {
     Error::machine(format!("cannot write {}: {cause}", path.display()))
 }
 

@@ -20,6 +20,10 @@ impl Pointer {
         Pointer(format!("@{symbol}"))
     }
 
+    pub fn at(address: usize) -> Pointer {
+        Pointer(format!("inttoptr (i64 {address} to ptr)"))
+    }
+
     pub fn plus(self, bytes: usize) -> Pointer {
         Pointer(format!("getelementptr (i8, ptr {}, i64 {bytes})", self.0))
     }

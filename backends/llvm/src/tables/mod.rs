@@ -8,9 +8,10 @@ use std::fmt::Write;
 use mim::program::{Entry, Port, Size};
 
 use self::constant::{Constant, Pointer, Tables, c};
+use crate::system::Format;
 use crate::variant::Variant;
 use crate::weights::{self, WeightSection};
-use crate::{ptx, timing};
+use crate::{ptx, timing, web};
 
 /// The functions of `modelc.h`: name, result and parameters.
 pub const EXPORTS: [(&str, &str, &str); 6] = [
@@ -30,6 +31,12 @@ const DETAILS: &str = "modelc.details";
 /// The text that `modelc_describe` gives is a module of its own, since it tells the sizes of the others.
 pub fn details(text: &str) -> String {
     Constant::characters(text).define(DETAILS)
+}
+
+/// An array of 32-bit numbers.
+pub fn numbers(symbol: &str, numbers: &[usize]) -> String {
+    let items = Vec::from_iter(numbers.iter().map(|number| format!("i32 {number}"))).join(", ");
+    Constant { ty: format!("[{} x i32]", numbers.len()), value: format!("[{items}]") }.define(symbol)
 }
 
 /// `modules` has the PTX of each variant for a GPU.
@@ -61,7 +68,7 @@ pub fn module(
     text.extend(is_timed.then(timing::pointers));
     for variant in variants {
         for (id, _) in &variant.on_host {
-            _ = writeln!(text, "declare hidden i32 @{}(ptr, ptr, i64, i64)", variant.symbol(*id));
+            _ = writeln!(text, "declare hidden i32 @{}(ptr, ptr, i64, i64, i64)", variant.symbol(*id));
         }
     }
     for (name, result, parameters) in EXPORTS {
@@ -76,6 +83,10 @@ pub fn module(
 impl Tables {
     fn variant(&mut self, variant: &Variant, ptx: Option<&str>, section: &WeightSection, is_timed: bool) -> c::Variant {
         let (program, [state, weights], mut steps) = (&variant.world.program, &section.placements[variant.number], 0);
+        let start = || match variant.platform.system.format {
+            Format::Wasm => Pointer::at(web::module::WEIGHTS_ADDRESS),
+            _ => Pointer::to(weights::SYMBOL),
+        };
         c::Variant {
             entries: self.array(&program.entries, |tables, entry| {
                 steps += entry.steps.len();
@@ -91,9 +102,9 @@ impl Tables {
                     .string(&format!("this machine lacks {}; compile the model for its processor", feature.name)),
             }),
             feature_count: variant.features.len() as i64,
-            weights: Pointer::to(weights::SYMBOL).plus(weights.base),
+            weights: start().plus(weights.base),
             weight_bytes: program.weights.bytes as i64,
-            initial_state: Pointer::to(weights::SYMBOL).plus(state.base),
+            initial_state: start().plus(state.base),
             state_bytes: program.state.bytes as i64,
             carried_count: program.carried().len() as i64,
             seed_offset: program.seed.map_or(-1, |offset| offset as i64),

@@ -64,7 +64,7 @@ pub fn load(library: &[u8]) -> Outcome<Library> {
     let path = folder.path().join("model.so");
     std::fs::write(&path, library)?;
     // SAFETY: modelc has just made these bytes, and nothing else knows the folder.
-    Ok(unsafe { Library::load(&path) }?)
+    Ok(unsafe { remote::load(&path, "modelc", |error| coco::Error::machine(error.to_string())) }?)
 }
 
 /// The outputs of each of the case's runs.

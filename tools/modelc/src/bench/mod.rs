@@ -87,7 +87,7 @@ pub fn main(arguments: &Bench) -> Result<()> {
     let inputs = fed.iter().map(Array::to_tensor).collect::<Result<Vec<_>>>()?;
 
     let folder = files::temporary_folder()?;
-    let path = if artifact.is_some() { folder.path().join("model.so") } else { model.clone() };
+    let path = artifact.as_ref().map_or(model.clone(), |artifact| stages::library_in(folder.path(), artifact));
     artifact.as_ref().map(|artifact| artifact.write(&path)).transpose()?;
     let subject = Subject { library: &path, prefix: build.prefix(), inputs: &inputs };
     let spec = variants.as_ref().map(Variants::running);

@@ -93,13 +93,14 @@ pub fn is_library(path: &Path) -> bool {
     let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
     // The last byte is the kind of ELF file, where 1 is an object. The others are how lld starts a DLL, and Mach-O.
     let is_elf = header.starts_with(b"\x7fELF") && header[16] != 1;
-    is_read && (is_elf || [&b"MZ\x78\0"[..], b"\xcf\xfa\xed\xfe"].iter().any(|magic| header.starts_with(magic)))
+    remote::is_remote(path)
+        || is_read && (is_elf || [&b"MZ\x78\0"[..], b"\xcf\xfa\xed\xfe"].iter().any(|magic| header.starts_with(magic)))
 }
 
 /// Loads a library that is compiled already.
 pub fn open(path: &Path, build: &Build) -> Result<Library> {
     // SAFETY: running this library is what the user asks for.
-    unsafe { Library::load_with_prefix(path, build.prefix()) }.map_err(from_runtime)
+    unsafe { remote::load(path, build.prefix(), from_runtime) }
 }
 
 /// Loads a library, or compiles a model into one.
@@ -112,9 +113,9 @@ pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
         }
         return Ok((open(path, build)?, None));
     }
-    let artifact = progress::compile(path, &build.options()?.os("linux"), indicatif::ProgressDrawTarget::stderr())?;
+    let artifact = progress::compile(path, &build.options()?, indicatif::ProgressDrawTarget::stderr())?;
     let folder = files::temporary_folder()?;
-    let file = folder.path().join("model.so");
+    let file = stages::library_in(folder.path(), &artifact);
     artifact.write(&file)?;
     // Removing the file leaves its mapping.
     let library = open(&file, build).map_err(|error| Error::machine(error.message))?;

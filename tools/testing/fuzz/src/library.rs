@@ -1,8 +1,8 @@
 //! Runs a compiled graph on one thread, and then on several, after the risky inputs and with outputs in place. Every
 //! buffer that it is given lies between guard pages.
 
-use modelc_compiler::Artifact;
-use modelc_runtime::{ErrorKind, Library, Options, Session, abi};
+use modelc_compiler::{Artifact, stages};
+use modelc_runtime::{ErrorKind, Options, Session, abi};
 
 use crate::guarded::GuardedBuffer;
 use crate::{Request, Result, Run, Tensor};
@@ -10,10 +10,10 @@ use crate::{Request, Result, Run, Tensor};
 /// The outputs of each run, which both ways must give bit for bit.
 pub fn outputs(artifact: &Artifact, request: &Request) -> Result<Vec<Run>> {
     let folder = files::temporary_folder()?;
-    let path = folder.path().join("model.so");
+    let path = stages::library_in(folder.path(), artifact);
     artifact.write(&path)?;
     // SAFETY: modelc has just written the file, in a folder that nothing else knows.
-    let library = unsafe { Library::load(&path) }?;
+    let library = unsafe { remote::load(&path, "modelc", |error| coco::Error::machine(error.to_string())) }?;
     let session = |threads| library.session(&Options::default().threads(threads));
     let (mut alone, mut shared) = (session(1)?, session(request.threads)?);
     let plain = request.runs.iter().map(|inputs| run(&mut alone, inputs, None, true)).collect::<Result<Vec<_>>>()?;

@@ -1,0 +1,83 @@
+// Serves one session of the module beside it, over standard input and output. `process.rs` is the other side.
+import { readSync, writeSync } from "node:fs";
+
+import { load } from "./model.js";
+
+/** @type {Record<number, [string, any]>} By their numbers in `modelc.h`. */
+const TYPES = {
+  1: ["float32", Float32Array],
+  2: ["uint8", Uint8Array],
+  3: ["int8", Int8Array],
+  4: ["uint16", Uint16Array],
+  5: ["int16", Int16Array],
+  6: ["int32", Int32Array],
+  7: ["int64", BigInt64Array],
+  9: ["bool", Uint8Array],
+  10: ["float16", Uint16Array],
+  11: ["float64", Float64Array],
+  12: ["uint32", Uint32Array],
+  13: ["uint64", BigUint64Array],
+  16: ["bfloat16", Uint16Array],
+};
+const UNSUPPORTED = 4;
+
+/** The session ends with its input. */
+function read(/** @type {number} */ length) {
+  const bytes = new Uint8Array(length);
+  for (let at = 0, count; at < length; at += count) {
+    if (!(count = readSync(0, bytes, at, length - at, null))) process.exit();
+  }
+  return bytes.buffer;
+}
+
+function send(/** @type {object} */ head, /** @type {ArrayBufferView[]} */ arrays = []) {
+  for (const array of [Buffer.from(`${JSON.stringify(head)}\n`), ...arrays]) {
+    const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
+    for (let at = 0; at < bytes.length; ) at += writeSync(1, bytes, at);
+  }
+}
+
+/** @returns {[any, number]} What the work gives, and its seconds. */
+function timed(/** @type {() => unknown} */ work) {
+  const start = performance.now();
+  return [work(), (performance.now() - start) / 1e3];
+}
+
+function refuse(/** @type {any} */ error) {
+  send({ status: error.status ?? UNSUPPORTED, message: error.message });
+}
+
+const [before, start] = [process.memoryUsage.rss(), performance.now()];
+const model = await load({ threads: Number(process.argv[2]), seed: BigInt(process.argv[3]) }).catch((error) => {
+  refuse(error);
+  process.exit();
+});
+send({ seconds: (performance.now() - start) / 1e3 });
+
+for (;;) {
+  const request = JSON.parse(new TextDecoder().decode(read(new Uint32Array(read(4))[0])));
+  try {
+    if (request.entry === undefined) {
+      model.reset();
+      send({});
+      continue;
+    }
+    const entry = model.entries[request.entry];
+    const tensor = (/** @type {any} */ { dtype, dims, bytes }, /** @type {number} */ n) => {
+      const [type, array] = TYPES[dtype];
+      return [entry.inputs[n].name, { type, dims, data: new array(read(bytes)) }];
+    };
+    const inputs = Object.fromEntries(request.inputs.map(tensor));
+    const run = () => model.run(inputs, entry.name);
+    const [named, first] = timed(run);
+    const [seconds, peak] = [[first], process.memoryUsage.rss() - before];
+    for (let sum = first; seconds.length < request.runs || sum < request.seconds; sum += seconds[seconds.length - 1]) {
+      seconds.push(timed(run)[1]);
+    }
+    const outputs = entry.outputs.map((port) => named[port.name]);
+    const heads = outputs.map(({ dims, data }) => ({ dims, bytes: data.byteLength }));
+    send({ outputs: heads, seconds, peak }, outputs.map(({ data }) => data));
+  } catch (error) {
+    refuse(error);
+  }
+}
