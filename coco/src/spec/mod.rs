@@ -125,8 +125,9 @@ impl Spec {
         self.text(Key::Optimise) == Some("size")
     }
 
-    /// Whether floats that `f16` holds take only its room in the library's file, and are widened as that loads.
-    pub fn unpacks_halves(&self) -> bool {
+    /// Whether weights that half their bits would hold take only that room in the library's file, and are widened as it
+    /// loads: `f32` as `f16`, and 16-bit integers that span under 256.
+    pub fn unpacks_weights(&self) -> bool {
         self.architecture() == Some(Architecture::Wasm32)
     }
 

@@ -6,10 +6,11 @@
 
 use std::collections::BTreeSet;
 
+use coco::spec::Spec;
 use coco::{Bag, BagId, Eval, Expr, Function, Index, Ranges, Result, Role, Type, Work};
 use phase::Context;
 
-use crate::pack_weights::row_major;
+use crate::pack_weights::{has_spare_half, row_major};
 
 /// With more rows than this, a product is bound by arithmetic.
 const FEW_ROWS: i64 = 32;
@@ -27,9 +28,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut exact: BTreeSet<BagId> = evals.iter().flat_map(|eval| streamed(function, eval, &ranges)).collect();
     exact.retain(|&bag| function[bag].constant().is_some_and(|data| data.chunks(4).all(|it| it[..2] == [0, 0])));
     for eval in &mut evals {
-        if !cx.spec().optimises_size() {
-            widened += widen(function, eval, &ranges).map_or(0, |()| 1);
-        }
+        widened += widen(function, eval, &ranges, cx.spec()).map_or(0, |()| 1);
         if !exact.is_empty() {
             let is_streamed = !streamed(function, eval, &ranges).is_empty();
             eval.replace_loads(|load| {
@@ -59,15 +58,18 @@ fn streamed(function: &Function, eval: &Eval, ranges: &Ranges) -> Vec<BagId> {
     bags.filter(|&bag| function[bag].elements().fixed() > Some(Bag::FEW_ELEMENTS)).collect()
 }
 
-fn widen(function: &mut Function, eval: &mut Eval, ranges: &Ranges) -> Option<()> {
+fn widen(function: &mut Function, eval: &mut Eval, ranges: &Ranges, spec: &Spec) -> Option<()> {
     let is_narrow = |factor: &&Expr| function.is_constant(factor) && !function.is_packable(factor);
     let weights = eval.factors()?.into_iter().find(is_narrow).filter(|it| it.ty() == Type::F32)?.clone();
     let used = eval.axes().into_iter().enumerate().filter(|(axis, _)| weights.uses_axis(*axis));
     let axes: Vec<(usize, i64)> = used.map(|(axis, extent)| Some((axis, extent.fixed()?))).collect::<Option<_>>()?;
     let shape: Vec<Index> = axes.iter().map(|(_, extent)| Index::from(*extent)).collect();
-    let is_small = (1..=MOST_WIDENED).contains(&Index::product(&shape).fixed()?);
+    let is_small = (1..=MOST_WIDENED).contains(&Index::product(&shape).fixed()?) && !spec.optimises_size();
+    let pays = is_small && ranges.typical(&rows(eval, &weights)) > 2 * FEW_ROWS;
+    // WebAssembly has no instruction that widens halves.
+    let is_free = spec.unpacks_weights() && has_spare_half(&weights);
     let has_fields = weights.parts().into_iter().any(|part| part.as_field().is_some());
-    (is_small && !has_fields && ranges.typical(&rows(eval, &weights)) > 2 * FEW_ROWS).then_some(())?;
+    ((pays || is_free) && !has_fields).then_some(())?;
     let (indices, data) =
         (axes.iter().map(|(axis, _)| Index::axis(*axis)).collect(), row_major(function, &weights, axes)?);
     let bag = function.add_bag(Bag::new(Type::F32, shape, Role::Constant(data.into())));

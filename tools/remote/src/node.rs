@@ -32,7 +32,8 @@ impl Node {
     }
 
     pub fn command(&self, threads: u32, seed: u64) -> Command {
-        let mut command = Command::new(std::env::var_os("MODELC_NODE").filter(|it| !it.is_empty()).unwrap_or("node".into()));
+        let mut command =
+            Command::new(std::env::var_os("MODELC_NODE").filter(|it| !it.is_empty()).unwrap_or("node".into()));
         command.arg(self.0.path().join("serve.js")).args([threads.to_string(), seed.to_string()]);
         command
     }

@@ -1,6 +1,7 @@
 //! A library for the web: a module for each variant, and the scripts that load them.
 
 pub(crate) mod module;
+mod packing;
 mod scripts;
 
 use std::path::{Path, PathBuf};

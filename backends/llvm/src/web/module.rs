@@ -9,10 +9,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use coco::{Error, Result};
-use half::f16;
 use mim::World;
 use mim::program::{Entry, Port, Size};
 
+use super::packing::Packing;
 use crate::features::RELAXED_SIMD;
 use crate::linker::{Inputs, cannot_write};
 use crate::machine::{self, Form};
@@ -32,9 +32,6 @@ const PAGE: usize = 64 << 10;
 const STACK_BYTES: usize = 64 << 10;
 /// What a memory holds, less room for the tables, the stacks and the session.
 const MOST_BYTES: u64 = (4 << 30) - (16 << 20);
-
-/// Shorter stretches of halves are not worth their place in the table.
-const LEAST_HALVES: usize = 16;
 
 pub fn is_our_module(bytes: &[u8]) -> bool {
     bytes.starts_with(START)
@@ -73,7 +70,7 @@ pub fn link(worlds: &[World], options: &Options, out: &Path, report: &(dyn Fn(us
             objects.push(machine::compile(&platform.into(), module, Form::Object)?);
         }
         Inputs::prepare(platform, section, &options)?.link(&objects, &path)?;
-        packing.wrap(&path).map_err(|error| cannot_write(&path, error))?;
+        wrap(&path, packing).map_err(|error| cannot_write(&path, error))?;
     }
     Ok(())
 }
@@ -97,67 +94,19 @@ fn check_size(world: &World) -> Result<()> {
     (bytes <= MOST_BYTES).then_some(()).ok_or_else(|| Error::unsupported(refusal))
 }
 
-/// The weights as the file has them: floats that are all finite halves take the room of those.
-struct Packing<'a> {
-    section: &'a WeightSection<'a>,
-    /// For each of its parts.
-    are_halves: Vec<bool>,
-}
-
-fn floats(part: &[u8]) -> impl Iterator<Item = f32> {
-    part.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes))
-}
-
-impl<'a> Packing<'a> {
-    fn of(section: &'a WeightSection) -> Self {
-        let is_half = |value: f32| value.is_finite() && f16::from_f32(value).to_f32().to_bits() == value.to_bits();
-        let are_halves =
-            |part: &[u8]| part.len().is_multiple_of(4) && part.len() >= 4 * LEAST_HALVES && floats(part).all(is_half);
-        Packing { section, are_halves: section.parts.iter().map(|(_, part)| are_halves(part)).collect() }
-    }
-
-    /// The start and the length of each part that is narrowed.
-    fn narrowed(&self) -> impl DoubleEndedIterator<Item = [usize; 2]> {
-        self.section
-            .parts
-            .iter()
-            .zip(&self.are_halves)
-            .filter(|(_, is_half)| **is_half)
-            .map(|((at, part), _)| [*at, part.len()])
-    }
-
-    fn bytes(&self) -> usize {
-        self.section.bytes - self.narrowed().map(|[_, length]| length / 2).sum::<usize>()
-    }
-
-    /// See `support/system/web.c`.
-    fn table(&self) -> String {
-        let head = [WEIGHTS_ADDRESS, self.bytes(), self.section.bytes, self.narrowed().count()];
-        tables::numbers("modelc_packing", &Vec::from_iter(head.into_iter().chain(self.narrowed().rev().flatten())))
-    }
-
-    /// Adds the first and the last section to the linker's module.
-    fn wrap(&self, path: &Path) -> io::Result<()> {
-        let (linked, name) = (fs::read(path)?, weights::SECTION.as_bytes());
-        let (code, size) = (&linked[MAGIC_BYTES..], 1 + name.len() + self.bytes());
-        // A number in five bytes of seven bits.
-        let length = (0..5).map(|byte| (size >> (7 * byte)) as u8 & 0x7f | if byte < 4 { 0x80 } else { 0 });
-        let last = Vec::from_iter([0].into_iter().chain(length).chain([name.len() as u8]).chain(name.iter().copied()));
-        let code_end = START.len() + 16 + code.len();
-        // The static data is no longer than the module, apart from a few zeros.
-        let pages = (data_address(self.section) + code.len() + STACK_BYTES) / PAGE + 2;
-        let numbers = [VERSION, pages, code_end, code_end + last.len()].map(|number| (number as u32).to_le_bytes());
-        let (mut file, mut end) = (BufWriter::new(File::create(path)?), 0);
-        [START, numbers.as_flattened(), code, &last].iter().try_for_each(|bytes| file.write_all(bytes))?;
-        for (&(at, part), &is_half) in self.section.parts.iter().zip(&self.are_halves) {
-            file.write_all(&vec![0; at - end])?;
-            match is_half {
-                true => floats(part).try_for_each(|value| file.write_all(&f16::from_f32(value).to_le_bytes()))?,
-                false => file.write_all(part)?,
-            }
-            end = at + part.len();
-        }
-        file.write_all(&vec![0; self.section.bytes - end])?;
-        file.flush()
-    }
+/// Adds the first and the last section to the linker's module.
+fn wrap(path: &Path, packing: &Packing) -> io::Result<()> {
+    let (linked, name) = (fs::read(path)?, weights::SECTION.as_bytes());
+    let (code, size) = (&linked[MAGIC_BYTES..], 1 + name.len() + packing.bytes());
+    // A number in five bytes of seven bits.
+    let length = (0..5).map(|byte| (size >> (7 * byte)) as u8 & 0x7f | if byte < 4 { 0x80 } else { 0 });
+    let last = Vec::from_iter([0].into_iter().chain(length).chain([name.len() as u8]).chain(name.iter().copied()));
+    let code_end = START.len() + 16 + code.len();
+    // The static data is no longer than the module, apart from a few zeros.
+    let pages = (data_address(packing.section) + code.len() + STACK_BYTES) / PAGE + 2;
+    let numbers = [VERSION, pages, code_end, code_end + last.len()].map(|number| (number as u32).to_le_bytes());
+    let mut file = BufWriter::new(File::create(path)?);
+    [START, numbers.as_flattened(), code, &last].iter().try_for_each(|bytes| file.write_all(bytes))?;
+    packing.write(&mut file)?;
+    file.flush()
 }

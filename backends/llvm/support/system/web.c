@@ -118,20 +118,30 @@ char *system_thread_message(void) {
   return message;
 }
 
-/* The weights' address, their bytes in the file and in memory, and a count of pairs. Each pair is the start and the
- * length in memory of floats that the file has as halves, from the last to the first. None is an infinity or a NaN. */
-extern const uint32_t modelc_packing[] __attribute__((visibility("hidden")));
+/* A part of the weights that the file has in half its bytes: floats as finite halves, or 16-bit integers as bytes that
+ * count from `least`. */
+typedef struct { size_t start, bytes, is_float, least; } Narrowed;
+
+/* The parts go from the last to the first. */
+extern const struct {
+  char *weights;
+  size_t file_bytes, bytes, count;
+  Narrowed parts[];
+} modelc_packing __attribute__((visibility("hidden")));
+
+typedef __attribute__((aligned(1), may_alias)) int16_t AnyShort;
 
 /* Spreads the weights out where the loader has put them. */
 EXPORT(unpack) void unpack_weights(void) {
-  char *weights = (char *)modelc_packing[0], *from = weights + modelc_packing[1], *to = weights + modelc_packing[2];
-  for (const uint32_t *pair = modelc_packing + 4; pair < modelc_packing + 4 + 2 * modelc_packing[3]; pair += 2) {
-    size_t plain = (size_t)(to - (weights + pair[0] + pair[1]));
+  char *weights = modelc_packing.weights, *from = weights + modelc_packing.file_bytes, *to = weights + modelc_packing.bytes;
+  for (const Narrowed *part = modelc_packing.parts; part < modelc_packing.parts + modelc_packing.count; part++) {
+    char *start = weights + part->start;
+    size_t plain = (size_t)(to - start) - part->bytes;
     __builtin_memmove(to -= plain, from -= plain, plain);
-    while (to > weights + pair[0]) {
-      int16_t half;
-      __builtin_memcpy(&half, from -= sizeof half, sizeof half);
-      float value = (union { uint32_t bits; float value; }){(uint32_t)half << 13 & 0x8fffe000}.value * 0x1p112f;
+    while (to > start && !part->is_float) *(AnyShort *)(to -= 2) = (int16_t)(part->least + (uint8_t) * --from);
+    while (to > start) {
+      uint32_t bits = (uint32_t) * (AnyShort *)(from -= 2) << 13 & 0x8fffe000;
+      float value = (union { uint32_t bits; float value; }){bits}.value * 0x1p112f;
       __builtin_memcpy(to -= sizeof value, &value, sizeof value);
     }
   }

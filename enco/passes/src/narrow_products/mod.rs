@@ -32,13 +32,12 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         retyped +=
             (0..function.body.len()).filter_map(|at| retype_data(function, &uses, at, contractions, wanted)).count();
     }
-    let mut narrowed = 0;
+    let (mut narrowed, keeps_bytes) = (0, cx.spec().optimises_size() && !cx.spec().unpacks_weights());
     for mut instr in std::mem::take(&mut function.body) {
         let mut before = Vec::new();
         if let Work::Eval(eval) = &mut instr.work
-            && let Some(new) = [narrow, blocks::narrow]
-                .iter()
-                .find_map(|it| it(function, eval, wanted, &mut before))
+            && let Some(new) = narrow(function, eval, (wanted, keeps_bytes), &mut before)
+                .or_else(|| blocks::narrow(function, eval, wanted, &mut before))
                 .filter(|new| new != eval)
         {
             (*eval, narrowed) = (new, narrowed + 1);
@@ -102,11 +101,17 @@ fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractio
     product.storage(limits, wanted).filter(|new| new.to != old && old.bits() <= 32)?.apply(function, uses, &bags)
 }
 
-/// The Eval in its narrow form. Evals that must run before it are pushed to `before`.
-fn narrow(function: &mut Function, eval: &Eval, wanted: Type, before: &mut Vec<Eval>) -> Option<Eval> {
+/// The Eval in its narrow form. Evals that must run before it are pushed to `before`. With `keeps_bytes`, weights of 8 bits
+/// are not widened to take up their zero point.
+fn narrow(
+    function: &mut Function,
+    eval: &Eval,
+    (wanted, keeps_bytes): (Type, bool),
+    before: &mut Vec<Eval>,
+) -> Option<Eval> {
     let product = Product::of(function, eval)?;
     let storage = product.storage(product.data.stored.ty().limits(), wanted).filter(|_| product.is_contraction);
-    let bytes = storage.is_some_and(|storage| storage.to.bits() == 8);
+    let bytes = storage.is_some_and(|storage| storage.to.bits() == 8 || keeps_bytes);
     let weights = weights::narrowest(function, eval, &product.weights, bytes)?;
     let (mut init, mut data) = (eval.accumulators[0].init.clone(), product.data);
     let is_zero = |value: &Expr| value.as_const().is_some_and(|value| value.bits() == 0);

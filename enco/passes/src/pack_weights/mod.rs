@@ -146,6 +146,7 @@ fn packings(function: &Function, eval: &Eval, spec: &Spec) -> Vec<(Expr, Packing
         let widens = matches!(part.form(), Form::Apply(Op::Cast(Type::F32), narrow) if narrow[0].ty().bits() == 16);
         let room = largest.filter(|_| function.is_packable(part) && !(widens && spec.device() == Device::Cuda)).map(
             |(elements, bytes)| match spec.optimises_size() {
+                true if spec.unpacks_weights() && has_spare_half(part) => 2 * bytes / part.ty().bytes() as i64,
                 true => bytes / part.ty().bytes() as i64,
                 // Past this, the room outweighs the gain.
                 false => Bag::FEW_ELEMENTS.max(2 * elements),
@@ -157,6 +158,14 @@ fn packings(function: &Function, eval: &Eval, spec: &Spec) -> Vec<(Expr, Packing
         }
     }
     found
+}
+
+/// See [`Spec::unpacks_weights`].
+pub fn has_spare_half(weights: &Expr) -> bool {
+    match weights.form() {
+        Form::Apply(Op::Cast(Type::F32), narrow) => narrow[0].ty() == Type::F16,
+        _ => weights.ty() == Type::I16 && matches!(weights.limits(&|_| None), (least, most) if most - least < 256),
+    }
 }
 
 /// Replaces from the top down, remembering what it has rebuilt.
