@@ -3,7 +3,7 @@
 PACKAGES := llvm-22-dev clang-22 lld-22 libpolly-22-dev libzstd-dev zlib1g-dev
 PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo python3-pip python3-venv)
 EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
-BROWSER_PACKAGES := chromium
+BROWSER_PACKAGES := chromium firefox-esr
 TEST_PACKAGES := cmake
 SYSTEM_PACKAGES := wine wine64 gcc-mingw-w64-x86-64-win32 musl-tools
 LANGUAGE_PACKAGES := mono-mcs default-jdk-headless libjna-java
@@ -12,6 +12,11 @@ CLANG_RUNTIMES := libclang-rt-22-dev
 STATIC_PACKAGES := liblld-22-dev
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 VENV := target/venv
+# Debian's Node has no relaxed SIMD.
+NODE := target/node/bin/node
+export PATH := $(abspath $(dir $(NODE))):$(PATH)
+WEB_TOOLS := tools/web/node_modules/.package-lock.json
+PORT := 8000
 COUNT := 2000
 SEED := 0
 MINUTES := 20
@@ -34,12 +39,12 @@ install = $(if $(strip $(call missing,$1)),$(SUDO) apt-get update && \
 	$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends $(call missing,$1),@true)
 # $(call generate,FOLDER) checks generated graphs with the programs there.
 generate = PYTHONPATH=models $(VENV)/bin/python -m generator $1/modelc-fuzz --driver $1/libmodelc_gpu_emulator.so \
-	--count $(COUNT) --seed $(SEED) --models target/fuzz
+	--count $(COUNT) --seed $(SEED) --targets '$(TARGETS)' --models target/fuzz
 # $(call completions,SHELL,PATH) stages a shell's completions.
 completions = $(STAGE)/bin/modelc completions $1 | install -Dm644 /dev/stdin $(STAGE)/share/$2
 
-.PHONY: build static dist gpu-bundle gpu-emulator demo bench fuzz fuzz-coverage fuzz-parsers strain check test test-full lint
-.PHONY: packages test-build test-packages
+.PHONY: build static dist gpu-bundle gpu-emulator demo demo-web bench fuzz fuzz-coverage fuzz-parsers strain check
+.PHONY: test test-full lint packages test-build test-packages
 # Cargo finds its own number of jobs.
 unexport MAKEFLAGS MFLAGS
 
@@ -81,15 +86,21 @@ demo: build
 	target/release/modelc target/demo/selfie.tflite -o target/demo/selfie.so
 	target/release/modelc run target/demo/selfie.so --input target/demo/photo.png --output target/demo/mask.png
 
+demo-web: build
+	install -Dm644 -t target/demo-web docs/examples/web/index.html docs/examples/web/demo.js
+	cp "$$($(FETCH) astronaut)" target/demo-web/photo.png
+	target/release/modelc "$$($(FETCH) selfie_seg_f16)" -o target/demo-web/model.wasm
+	python3 docs/examples/web/serve.py target/demo-web $(PORT)
+
 bench: build $(VENV)/peers-installed
 	MODELC_PYTHON=$(VENV)/bin/python cargo run --locked --release --quiet --package modelc-models -- \
 		bench target/release/modelc docs/performance.md $(if $(LIST),--list $(LIST),$(MODELS))
 
-fuzz: packages $(VENV)/installed
+fuzz: packages $(NODE)
 	cargo build --locked --release --package modelc-fuzz --package modelc-gpu-emulator
 	$(call generate,target/release)
 
-fuzz-coverage: packages $(VENV)/installed
+fuzz-coverage: packages $(NODE)
 	RUSTFLAGS=-Cinstrument-coverage LLVM_PROFILE_FILE=/dev/null \
 		cargo build --locked --target-dir $(COVERAGE) --package modelc-fuzz
 	cargo build --locked --package modelc-gpu-emulator
@@ -123,18 +134,18 @@ test-build: packages
 test-packages: packages
 	$(call install,$(TEST_PACKAGES) $(EMULATION_PACKAGES) $(SYSTEM_PACKAGES))
 
-test: test-build test-packages $(VENV)/installed
+test: test-build test-packages $(WEB_TOOLS)
 	cargo test --locked --workspace
 	$(VENV)/bin/pytest --quiet -m 'not slow'
 
 test-full: dist test-packages $(VENV)/example-installed $(VENV)/zig-installed target/applications/installed
-test-full: target/glibc-2.17/sysroot
+test-full: target/glibc-2.17/sysroot $(WEB_TOOLS)
 	$(call install,$(LANGUAGE_PACKAGES) $(BROWSER_PACKAGES) $(CLANG_RUNTIMES) $(OPENCV_PACKAGES))
 	$(BUILD_FOR_TESTS)
 	cargo test --locked --workspace -- --include-ignored
 	$(VENV)/bin/pytest --quiet
 
-lint: packages $(VENV)/installed
+lint: packages $(WEB_TOOLS)
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 docs/examples/rust/build.rs docs/examples/rust/src/main.rs
 	cargo clippy --locked --workspace --all-targets -- -D warnings
@@ -143,8 +154,10 @@ lint: packages $(VENV)/installed
 	cd models && ../$(VENV)/bin/mypy .
 	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/diff/src/reference/packages.py tools/bench/src/peers.py
 	MYPYPATH=models $(VENV)/bin/mypy --config-file models/pyproject.toml tools/testing/gpu-check tools/testing/planner
-	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/release
+	$(VENV)/bin/mypy --config-file models/pyproject.toml tools/release docs/examples/web
 	$(VENV)/bin/mypy --config-file models/pyproject.toml $(addprefix tools/python/,modelc backend bench)
+	tools/web/node_modules/.bin/eslint --config tools/web/eslint.config.js
+	tools/web/node_modules/.bin/tsc --project tools/web
 
 packages:
 	$(call install,$(PACKAGES))
@@ -163,7 +176,14 @@ $(VENV)/zig-installed: tools/testing/zig-requirements.txt $(VENV)/installed
 	touch $@
 
 target/glibc-%/sysroot: | $(VENV)/installed
-	$(VENV)/bin/python tools/release/sysroot.py $* $(@D)
+	$(VENV)/bin/python tools/release/conda.py $(@D) 'sysroot_{subdir}=$*' libgcc
+	ln -sfn $$(uname -m)-conda-linux-gnu/sysroot $@
+
+$(NODE): | $(VENV)/installed
+	$(VENV)/bin/python tools/release/conda.py target/node nodejs=26
+
+$(WEB_TOOLS): tools/web/package-lock.json | $(NODE)
+	npm ci --prefix tools/web --ignore-scripts --no-audit --no-fund
 
 target/applications/installed: tools/python/tests/applications/requirements.txt | packages
 	python3 -m venv $(@D)

@@ -19,6 +19,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="generator", description=__doc__)
     parser.add_argument("judge", type=Path, help="the modelc-fuzz program")
     parser.add_argument("--driver", type=Path, help="the GPU emulator's shared build, which adds targets for GPUs")
+    parser.add_argument("--targets", default="", help="takes only the targets whose names start with this")
     parser.add_argument("--count", type=int, default=0, help="how many graphs to generate")
     parser.add_argument("--seed", type=int, default=0, help="the first graph's seed")
     # One fault fails many graphs, and shrinking each is slow.

@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+from dataclasses import replace
 from multiprocessing.util import Finalize
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def judge_of(program: Path, driver: Path | None) -> Judge:
 
 def check_seed(arguments: argparse.Namespace, seed: int) -> Verdict:
     judge = judge_of(arguments.judge, arguments.driver)
-    trial = generate(seed, judge.compiler)
+    targets = [name for name in judge.compiler.targets if name.startswith(arguments.targets)]
+    trial = generate(seed, replace(judge.compiler, targets=targets))
     if not (fault := judge.fault(trial)):
         return None, judge.remark
     return f"seed {seed}: {save(*shrink(trial, fault, judge), arguments.recipes, arguments.models)}", None

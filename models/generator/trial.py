@@ -49,7 +49,7 @@ class Trial:
 def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
     g.is_onnx = g.pick("format", ["onnx", "tflite"]) == "onnx"
     # A family compiles each graph several times, and the GPUs are nearly one target.
-    shares = [0.3 if "cuda" in name or name in ("x86-64", "aarch64") else 1 for name in compiler.targets]
+    shares = [0.3 if "cuda" in name or name in ("x86-64", "aarch64", "wasm") else 1 for name in compiler.targets]
     target = g.pick("target", compiler.targets, shares)
     spec, arguments = [], ["enco:in-place=false"] if g.flag("apart", 0.1) else []
     if "cuda" in target:

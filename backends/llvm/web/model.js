@@ -151,8 +151,9 @@ export async function load({ threads = 0, source, onProgress, seed = 0 } = {}) {
   };
   const relaxed = new URL("./model.relaxed.wasm", import.meta.url);
   const plain = new URL("./model.wasm", import.meta.url);
-  source ??= relaxed && WebAssembly.validate(new Uint8Array(RELAXED_PROBE)) ? relaxed : plain;
-  const { module, exports, memory } = await instantiate(source, imports, onProgress);
+  const hasRelaxed = WebAssembly.validate(new Uint8Array(RELAXED_PROBE));
+  const { module, exports, memory } = await instantiate(source ?? (relaxed && hasRelaxed ? relaxed : plain), imports, onProgress);
+  if (exports.relaxed() && !hasRelaxed) throw failure("this engine lacks relaxed SIMD", 4);
   const session = new Session(exports, memory, cores ? Math.min(threads, 2 ** 16) : 1, seed);
   const started = await Promise.all(wanted.map((thread) => startWorker({ module, memory, ...thread })));
   return modelOf(session, started.filter((worker) => worker !== undefined));

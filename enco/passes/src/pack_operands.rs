@@ -93,7 +93,7 @@ fn pack(function: &mut Function, eval: &mut Eval, outer: &Ranges, load: &Load, v
     let source = function.load(load.access.object, load.access.indices.iter().map(|at| at.substitute(&own)).collect());
     let mut copy = Eval { extents, ..Eval::new(function, object, source) };
     copy.store.indices = place(&map::identity(vars.len()));
-    copy.schedule = Some(Schedule { vector, rows: Some((vector - 1, COPIED_ROWS)), ..schedule });
+    copy.schedule = Some(Schedule { vector, rows: vector.checked_sub(1).map(|axis| (axis, COPIED_ROWS)), ..schedule });
 
     let packed = function.load(object, place(&vars.iter().map(|&var| var.into()).collect::<Vec<_>>()));
     eval.replace_loads(|each| (each == load).then(|| packed.clone()));

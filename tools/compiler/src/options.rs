@@ -89,7 +89,7 @@ impl Options {
         self
     }
 
-    /// Chooses the system: `linux`, `windows`, `macos`, `ios`, `ios-simulator` or `android`.
+    /// Chooses the system: `linux`, `windows`, `macos`, `ios`, `ios-simulator`, `android` or `web`.
     #[must_use]
     pub fn os(self, name: impl Into<String>) -> Self {
         Self { os: Some(name.into()), ..self }

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use crate::source::Format;
 use crate::{Numerics, Options};
 
+const COMPILER: &str = concat!("modelc ", env!("CARGO_PKG_VERSION"));
+
 /// What a library says of itself. It holds nothing that differs between two compiles of one file for the same specs.
 /// Each variant has a program unless the compile stops at coco.
 pub(crate) fn details(
@@ -38,7 +40,7 @@ pub(crate) fn details(
         })
     };
     let mut details = json!({
-        "compiler": concat!("modelc ", env!("CARGO_PKG_VERSION")),
+        "compiler": COMPILER,
         "source": { "format": format, "sha256": sha256 },
         "metadata": metadata,
         "numerics": numerics,
@@ -46,25 +48,32 @@ pub(crate) fn details(
     });
     if let Some(program) = variants[0].1 {
         details["memory"] = memory(program);
-        let entry = |(number, entry): (usize, &Entry)| {
-            let is_common = |pair: &&InPlace| {
-                variants.iter().flat_map(|(_, program)| program).all(|it| it.entries[number].in_place.contains(pair))
-            };
-            let named = |input: &Port, output: &Port| json!({ "input": input.name, "output": output.name });
-            let ports = |pair: &InPlace| {
-                Some(named(entry.inputs.get(pair.input as usize)?, entry.outputs.get(pair.output as usize)?))
-            };
-            json!({
-                "name": entry.name,
-                "inputs": entry.inputs.iter().map(|each| port(entry, each)).collect::<Value>(),
-                "outputs": entry.outputs.iter().map(|each| port(entry, each)).collect::<Value>(),
-                "in_place": entry.in_place.iter().filter(is_common).filter_map(ports).collect::<Value>(),
-                "carried": entry.carries.iter().map(|carry| named(&carry.input, &carry.output)).collect::<Value>(),
-            })
-        };
-        details["entries"] = program.entries.iter().enumerate().map(entry).collect();
+        details["entries"] = entries(&Vec::from_iter(variants.iter().flat_map(|(_, program)| *program)));
     }
     details
+}
+
+/// The least details with which the tools can run a library in another process.
+pub(crate) fn outline(program: &Program) -> Value {
+    json!({ "compiler": COMPILER, "entries": entries(&[program]) })
+}
+
+fn entries(programs: &[&Program]) -> Value {
+    let entry = |(number, entry): (usize, &Entry)| {
+        let is_common = |pair: &&InPlace| programs.iter().all(|it| it.entries[number].in_place.contains(pair));
+        let named = |input: &Port, output: &Port| json!({ "input": input.name, "output": output.name });
+        let ports = |pair: &InPlace| {
+            Some(named(entry.inputs.get(pair.input as usize)?, entry.outputs.get(pair.output as usize)?))
+        };
+        json!({
+            "name": entry.name,
+            "inputs": entry.inputs.iter().map(|each| port(entry, each)).collect::<Value>(),
+            "outputs": entry.outputs.iter().map(|each| port(entry, each)).collect::<Value>(),
+            "in_place": entry.in_place.iter().filter(is_common).filter_map(ports).collect::<Value>(),
+            "carried": entry.carries.iter().map(|carry| named(&carry.input, &carry.output)).collect::<Value>(),
+        })
+    };
+    programs[0].entries.iter().enumerate().map(entry).collect()
 }
 
 fn memory(program: &Program) -> Value {

@@ -80,6 +80,12 @@ pub fn emit(module: Module, options: &Options) -> Result<World> {
     pipeline::manager(&pipeline::registry(options.numerics), options)?.resume(module).map(|(world, _)| world)
 }
 
+/// Links a library whose details have only its ports.
+pub fn link(worlds: &[World], out: &Path) -> Result<()> {
+    let details = |_: &[llvm::Cost]| report::outline(&worlds[0].program).to_string();
+    llvm::link(worlds, &llvm::Options { details: &details, ..Default::default() }, out, &|_, _| ())
+}
+
 /// The fields of [`Artifact::report`](crate::Artifact::report), but for the statistics.
 pub fn report(path: &Path, options: &Options, world: &World) -> Result<Map<String, Value>> {
     let (source, program) = (Source::open(path)?, Some(&world.program));

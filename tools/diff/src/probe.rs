@@ -11,6 +11,7 @@ use std::path::Path;
 use coco::evaluate::Tensor;
 use coco::index::Var;
 use coco::{Bag, BagId, Control, Error, Function, Instr, Module, Port, Result, Role, Type, Work};
+use llvm::web;
 use mim::World;
 use mim::program::Entry;
 use modelc_compiler::stages;
@@ -153,7 +154,12 @@ fn add_copies(function: &mut Function, segments: &[Segment]) {
 }
 
 fn take_weights(from: &Path, into: &Path) -> Result<()> {
-    let span = |file: &[u8]| object::File::parse(file).ok()?.section_by_name(llvm::WEIGHTS_SECTION)?.file_range();
+    let [relaxed, own] = [from, into].map(web::relaxed_module);
+    if relaxed.is_file() && own.is_file() {
+        take_weights(&relaxed, &own)?;
+    }
+    let section = |file: &[u8]| object::File::parse(file).ok()?.section_by_name(llvm::WEIGHTS_SECTION)?.file_range();
+    let span = |file: &[u8]| web::weights_range(file).or_else(|| section(file));
     let theirs = files::read(from)?;
     let Some(((start, size), (place, room))) = span(&theirs).zip(span(&files::read(into)?)) else { return Ok(()) };
     let Some(weights) = theirs.get(start as usize..start.saturating_add(size) as usize).filter(|_| size == room) else {

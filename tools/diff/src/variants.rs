@@ -51,7 +51,7 @@ fn runs_here(spec: &Spec) -> Result<bool> {
 pub(crate) fn link(worlds: &[World], alter: impl FnOnce(&Path) -> Result<()>) -> Result<Library> {
     let folder = files::temporary_folder()?;
     let path = folder.path().join("library.so");
-    llvm::link(worlds, &llvm::Options::default(), &path, &|_, _| ())?;
+    stages::link(worlds, &path)?;
     alter(&path)?;
     // SAFETY: modelc has just written the file, in a folder of its own, and removing a file leaves its mapping.
     unsafe { remote::load(&path, "modelc", |error| Error::machine(error.to_string())) }

@@ -64,7 +64,7 @@ pub struct Compile {
     /// What to write [default: static for a .a or .lib name, object for .o, else shared]
     #[arg(long, value_name = "KIND")]
     pub emit: Option<Kind>,
-    /// The system: linux, windows, macos, ios, ios-simulator or android [default: linux, unless OUT ends in .dll, .lib or .dylib]
+    /// The system: linux, windows, macos, ios, ios-simulator, android or web [default: linux, unless OUT ends in .dll, .lib, .dylib or .wasm]
     #[arg(long, value_name = "SYSTEM")]
     pub os: Option<String>,
     /// The name by which programs look for a shared library [default: none on Linux, else OUT's]

@@ -63,8 +63,10 @@ pub fn items(value: &Value) -> &[Value] {
 pub fn target(target: &Value) -> String {
     let text = |key: &str| name(target[key].as_str().unwrap_or_default());
     let features = items(&target["features"]).iter().filter_map(Value::as_str);
-    let dot: String =
-        features.filter(|it| it.ends_with("vnni") || *it == "dotprod").map(|it| format!(", {it}")).collect();
+    let dot: String = features
+        .filter(|it| it.ends_with("vnni") || *it == "dotprod" || it.ends_with("relaxed-simd"))
+        .map(|it| format!(", {it}"))
+        .collect();
     let bytes = |key: &str| target["cost"][key].as_u64().map(HumanBytes);
     let cost = bytes("code_bytes").zip(bytes("weight_bytes"));
     let cost =

@@ -14,7 +14,7 @@ class Flags(TypedDict, total=False):
     """Each is the command's flag of the same name; `plugin_arguments` is `-X`."""
 
     target: str | Sequence[str]
-    os: Literal["linux", "windows", "macos", "ios", "ios-simulator", "android"]
+    os: Literal["linux", "windows", "macos", "ios", "ios-simulator", "android", "web"]
     soname: str
     data_layout: str | Sequence[str]
     shape: Shape | Mapping[str, Shape]

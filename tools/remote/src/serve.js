@@ -1,5 +1,5 @@
 // Serves one session of the module beside it, over standard input and output. `process.rs` is the other side.
-import { readSync, writeSync } from "node:fs";
+import { readSync } from "node:fs";
 
 import { load } from "./model.js";
 
@@ -30,10 +30,11 @@ function read(/** @type {number} */ length) {
   return bytes.buffer;
 }
 
-function send(/** @type {object} */ head, /** @type {ArrayBufferView[]} */ arrays = []) {
+/** The loader's workers make standard output non-blocking, so only its stream can write it all. */
+async function send(/** @type {object} */ head, /** @type {ArrayBufferView[]} */ arrays = []) {
   for (const array of [Buffer.from(`${JSON.stringify(head)}\n`), ...arrays]) {
     const bytes = new Uint8Array(array.buffer, array.byteOffset, array.byteLength);
-    for (let at = 0; at < bytes.length; ) at += writeSync(1, bytes, at);
+    await new Promise((resolve) => process.stdout.write(bytes, resolve));
   }
 }
 
@@ -44,22 +45,19 @@ function timed(/** @type {() => unknown} */ work) {
 }
 
 function refuse(/** @type {any} */ error) {
-  send({ status: error.status ?? UNSUPPORTED, message: error.message });
+  return send({ status: error.status ?? UNSUPPORTED, message: error.message });
 }
 
 const [before, start] = [process.memoryUsage.rss(), performance.now()];
-const model = await load({ threads: Number(process.argv[2]), seed: BigInt(process.argv[3]) }).catch((error) => {
-  refuse(error);
-  process.exit();
-});
-send({ seconds: (performance.now() - start) / 1e3 });
+const model = await load({ threads: Number(process.argv[2]), seed: BigInt(process.argv[3]) }).catch((error) => refuse(error).then(() => process.exit()));
+await send({ seconds: (performance.now() - start) / 1e3 });
 
 for (;;) {
   const request = JSON.parse(new TextDecoder().decode(read(new Uint32Array(read(4))[0])));
   try {
     if (request.entry === undefined) {
       model.reset();
-      send({});
+      await send({});
       continue;
     }
     const entry = model.entries[request.entry];
@@ -76,8 +74,8 @@ for (;;) {
     }
     const outputs = entry.outputs.map((port) => named[port.name]);
     const heads = outputs.map(({ dims, data }) => ({ dims, bytes: data.byteLength }));
-    send({ outputs: heads, seconds, peak }, outputs.map(({ data }) => data));
+    await send({ outputs: heads, seconds, peak }, outputs.map(({ data }) => data));
   } catch (error) {
-    refuse(error);
+    await refuse(error);
   }
 }

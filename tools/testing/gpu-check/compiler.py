@@ -12,7 +12,6 @@ from pathlib import Path
 from cases import Case
 
 
-
 class CompileFailed(Exception):
     pass
 

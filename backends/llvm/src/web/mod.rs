@@ -6,7 +6,7 @@ mod scripts;
 
 use std::path::{Path, PathBuf};
 
-pub use module::is_our_module;
+pub use module::{is_our_module, weights_range};
 pub use scripts::{Script, is_our_script, scripts};
 
 /// Where the variant with relaxed SIMD lies, beside the module that every engine runs.

@@ -37,6 +37,12 @@ pub fn is_our_module(bytes: &[u8]) -> bool {
     bytes.starts_with(START)
 }
 
+/// The offset and the size of the weights in a module's file.
+pub fn weights_range(bytes: &[u8]) -> Option<(u64, u64)> {
+    let start = u64::from(u32::from_le_bytes(*bytes.strip_prefix(START)?.get(12..)?.first_chunk()?));
+    Some((start, (bytes.len() as u64).checked_sub(start)?))
+}
+
 pub fn data_address(section: &WeightSection) -> usize {
     (WEIGHTS_ADDRESS + section.bytes).next_multiple_of(PAGE)
 }

@@ -15,3 +15,4 @@ mod quantised_tflite;
 mod selection;
 mod state;
 mod variants;
+mod web;

@@ -36,7 +36,7 @@ fn agree<'a>(what: &str, got: &[Tensor], expected: impl Iterator<Item = &'a Tens
     if faults.is_empty() { Ok(()) } else { Err(faults.join("; ").into()) }
 }
 
-fn check(case: &Case, options: &Options, tolerance: f64) -> Outcome {
+pub fn check(case: &Case, options: &Options, tolerance: f64) -> Outcome {
     check_with(outputs, case, options, tolerance)
 }
 

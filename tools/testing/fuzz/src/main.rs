@@ -9,7 +9,7 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use coco::spec::Spec;
+use coco::spec::{Architecture, Spec};
 use coco::{Type, evaluate};
 use modelc_compiler::{ErrorKind, Numerics, Options, compile, stages};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -77,12 +77,13 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The named targets that this machine can run, `native` first.
+/// The named targets that this machine or its Node can run, `native` first.
 fn targets() -> Result<Vec<String>> {
     let specs = |name: &str| -> Result<_> { Ok(Spec::parse_list(&modelc_compiler::target_specs(name)?.join("\n"))?) };
     let native = specs("native")?.remove(0);
     let runs_here = |spec: &Spec| {
-        spec.triple() == native.triple() && spec.features().iter().all(|feature| native.features().contains(feature))
+        let has_features = spec.features().iter().all(|feature| native.features().contains(feature));
+        spec.architecture() == Some(Architecture::Wasm32) || spec.triple() == native.triple() && has_features
     };
     let named = modelc_compiler::targets().into_iter().filter(|target| target.description.is_some());
     Ok(named.map(|target| target.name).filter(|name| specs(name).is_ok_and(|all| all.iter().any(runs_here))).collect())
