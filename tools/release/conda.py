@@ -1,4 +1,4 @@
-"""`conda.py FOLDER SPEC...` installs packages of conda-forge. `{subdir}` in a spec is conda's name for this platform."""
+"""`conda.py FOLDER SPEC...` installs packages of conda-forge. `{subdir}` in a spec is this platform's name there."""
 
 import asyncio
 import sys

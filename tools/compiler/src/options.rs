@@ -46,7 +46,7 @@ pub enum Numerics {
     Standard,
     /// As `Standard`, without Winograd's convolution.
     Exact,
-    /// As `Standard`, and a GPU uses its tensor cores, which round the factors of `f32` products to `tf32`.
+    /// As `Standard`, and a GPU's tensor cores take `f32` products too, whose factors they round to `tf32`.
     Relaxed,
 }
 

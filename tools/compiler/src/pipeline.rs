@@ -70,6 +70,8 @@ pub(crate) fn registry(numerics: Numerics) -> Registry {
                 describe: cx.argument("describe")?,
             };
             let (world, hosted) = gpu::emit(module, settings)?;
+            let steps = world.program.entries.iter().flat_map(|entry| &entry.steps);
+            cx.count("launches", steps.filter(|step| world.kernels[step.kernel.0 as usize].launch.is_some()).count());
             cx.count("on-host", hosted.len());
             hosted.iter().for_each(|work| cx.count(&format!("on-host {work}"), 1));
             Ok(world)

@@ -40,7 +40,7 @@ def write_page(folder: Path, body: str) -> None:
 
 
 def visit(folder: Path, browser: str = "chromium", isolated: bool = True) -> tuple[Any, list[str]]:
-    """Gives what `test.html` posts, and the paths that were fetched. The server forbids `eval`, and knows no `.wasm`."""
+    """Gives what `test.html` posts, and the paths fetched. The server forbids `eval`, and knows no `.wasm`."""
     results, fetched = queue.Queue(), []
 
     class Handler(Isolating if isolated else SimpleHTTPRequestHandler):

@@ -22,7 +22,7 @@ RUN = """const { load } = await import("./model.js"), model = await load({ threa
         return [name, new (type === "int8" ? Int8Array : Float32Array)(bytes)];
     };
     const outputs = model.run(Object.fromEntries(await Promise.all(model.inputs.map(feed))));
-    const text = ({ data }) => btoa(Array.from(new Uint8Array(data.buffer), (byte) => String.fromCharCode(byte)).join(""));
+    const text = ({ data }) => btoa(new Uint8Array(data.buffer).reduce((s, b) => s + String.fromCharCode(b), ""));
     return { threads: model.threads, outputs: model.outputs.map(({ name }) => text(outputs[name])) };"""
 
 
@@ -63,7 +63,8 @@ def test_a_worker_runs_a_model_on_threads(tmp_path):
     assert check(visit(tmp_path)[0]) == 2
 
 
-VITE = 'import { build } from "%s/vite/dist/node/index.js"; await build({ build: { rollupOptions: { input: "test.html" } } });'
+VITE = """import { build } from "%s/vite/dist/node/index.js";
+    await build({ build: { rollupOptions: { input: "test.html" } } });"""
 WEBPACK = """import webpack from "%s/webpack/lib/index.js";
     webpack({ mode: "production", entry: "./test.js", output: { filename: "test.js", publicPath: "/" } },
         (error, stats) => console.log(error ?? stats.toString()));"""
@@ -114,7 +115,8 @@ def test_the_demo_cuts_out_a_person_and_follows_the_camera(tmp_path):
         }};
         await until(() => $("#camera")?.disabled === false);
         Object.assign($("#background"), {{ value: "none" }}).onchange();
-        const opaque = {json.dumps(places)}.map((at) => $("#view").getContext("2d").getImageData(...at, 1, 1).data[3] > 127);
+        const view = $("#view").getContext("2d");
+        const opaque = {json.dumps(places)}.map((at) => view.getImageData(...at, 1, 1).data[3] > 127);
         $("#camera").click();
         await until(() => $("#view").width === 640);
         const live = $("#view").toDataURL();

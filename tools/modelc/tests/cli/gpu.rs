@@ -43,7 +43,8 @@ fn a_library_has_the_variants_that_differ() {
     assert!(folder.read("model.so") == folder.read("same.so"));
     folder.fails("model.onnx --target x86-64-v2 --target cortex-a53", 2, "both x86-64 and AArch64");
     folder.fails("model.onnx --target cuda:sm_61", 2, "no target");
-    assert!(folder.succeeds("model.onnx --target cuda --stats").contains("on-host"));
+    let statistics = folder.succeeds("model.onnx --target cuda --stats");
+    assert!(statistics.contains("on-host") && statistics.contains("launches"));
 }
 
 #[test]

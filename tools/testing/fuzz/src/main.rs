@@ -19,6 +19,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What a hostile size may allocate before it fails.
 const MOST_BYTES: u64 = 1 << 30;
+/// Node inherits the limit, and each of its threads sets half a gigabyte aside.
+const MOST_NODE_BYTES: u64 = 4 << 30;
 
 #[derive(Deserialize)]
 struct Request {
@@ -60,8 +62,6 @@ fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> std::result::Resul
 fn main() -> Result<()> {
     // SAFETY: the emulator has no initialisers. Its soname makes it the driver of every library that is loaded later.
     let driver = std::env::args_os().nth(1).map(|path| unsafe { libloading::Library::new(path) }).transpose()?;
-    // SAFETY: the pointer is valid for the call.
-    unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur: MOST_BYTES, rlim_max: MOST_BYTES }) };
     let mut targets = targets()?;
     targets.extend(driver.iter().flat_map(|_| ["cuda:sm_75", "cuda:sm_80", "cuda:sm_90"]).map(String::from));
     println!("{}", json!({ "targets": targets, "pipeline": modelc_compiler::pipeline(&Options::default())? }));
@@ -90,6 +90,9 @@ fn targets() -> Result<Vec<String>> {
 }
 
 fn answer(request: &Request) -> Result<Value> {
+    let rlim_cur = if request.target.starts_with("wasm") { MOST_NODE_BYTES } else { MOST_BYTES };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur, rlim_max: MOST_NODE_BYTES }) };
     let options = Options::default().target(&request.target).data_layout(&request.data_layout).verify(true);
     let options = options.numerics(if request.exact { Numerics::Exact } else { Numerics::Standard });
     let options = request.shapes.iter().fold(options.pipeline(&request.pipeline), Options::shape);
