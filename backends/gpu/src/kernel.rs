@@ -10,6 +10,7 @@ use mim::{Barrier, Def, Launch, Stmt, ValueType, WARP};
 use crate::attention::{self, Attention};
 use crate::block::{Block, bind_index, delinearise};
 use crate::contraction::{Contraction, Tile};
+use crate::cost::{RATES, Shape, TileUsage};
 use crate::ordered::Slices;
 use crate::teams::Teams;
 use crate::{Hardware, Settings};
@@ -24,6 +25,9 @@ pub const RESIDENT_THREADS: i64 = 1024;
 /// faster.
 const VECTORS_OF_A_THREAD: i64 = 4;
 const MOST_GROUP_THREADS: i64 = 256;
+
+/// About 7 µs. Up to here, an early start saves an H100 more than crowding costs it.
+const MOST_CROWDED_CYCLES: f64 = 14_000.0;
 
 /// A kernel's parameters may take 4 kB, and each pointer takes 8 bytes.
 const MOST_PARAMETERS: usize = 500;
@@ -42,6 +46,8 @@ struct Grid {
     blocks: Index,
     threads: i64,
     shared_bytes: i64,
+    /// See [`crowds`].
+    crowds: bool,
 }
 
 pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) -> Result<Emitted> {
@@ -83,17 +89,16 @@ pub fn write(function: &Function, job: &Job, spec: &Spec, settings: Settings) ->
         )));
     }
     kernel.name = grid.name;
-    let overlaps = settings.overlap && spec.capability() >= Some(90);
-    let class = if kernel.name.contains("_ring") {
-        0
-    } else if kernel.name.starts_with("group") {
-        1
-    } else {
-        2
-    };
-    let mode = std::env::var("BAL").unwrap_or("100".into()).as_bytes()[class] - b'0';
-    kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32, overlaps, mode });
+    let overlaps = settings.overlap && spec.capability() >= Some(90) && !grid.crowds;
+    kernel.launch = Some(Launch { threads: grid.threads as u32, shared_bytes: shared_bytes as u32, overlaps });
     Ok(Emitted { kernel, bags: writer.buffers.bags, tasks: grid.blocks * test, cycles: 0.0 })
+}
+
+/// Whether a kernel of these tiles would lose by starting early. Its blocks would double up on the multiprocessors that
+/// are idle then, and leave others without one.
+fn crowds(parts: &[(&Shape, TileUsage)], &Hardware { multiprocessors, .. }: &Hardware) -> bool {
+    parts.iter().map(|(_, usage)| usage.blocks).sum::<f64>() <= multiprocessors as f64
+        && parts.iter().any(|(shape, usage)| RATES.cycles(shape, usage, multiprocessors) > MOST_CROWDED_CYCLES)
 }
 
 /// The job's ranges, and apart from them the test that makes it a version. That only decides whether there are blocks.
@@ -154,7 +159,7 @@ impl Writer<'_> {
         let blocks = slices.count().div_ceil(WARP);
         let (block, number) = self.start(WARP, &blocks);
         slices.write(&mut self.builder, &analysis, &(number * WARP + block.thread));
-        Grid { name: "ordered".into(), blocks, threads: WARP, shared_bytes: 0 }
+        Grid { name: "ordered".into(), blocks, threads: WARP, shared_bytes: 0, crowds: false }
     }
 
     /// Each part takes a range of the grid's blocks. `write` gets its place, and the block's number in that range.
@@ -183,7 +188,8 @@ impl Writer<'_> {
             parts[n].write(builder, analysis, &tiles[n].0, block, number);
         });
         let shared_bytes = tiles.iter().map(|(tile, _)| tile.shared_bytes()).fold(0, i64::max);
-        Grid { name: names.join("_and_"), blocks, threads, shared_bytes }
+        let usages = Vec::from_iter(tiles.iter().map(|(tile, shape)| (shape, tile.usage(shape))));
+        Grid { name: names.join("_and_"), blocks, threads, shared_bytes, crowds: crowds(&usages, &self.hardware) }
     }
 
     /// The Group's locals are never materialised, so they need not fit in shared memory.
@@ -193,7 +199,8 @@ impl Writer<'_> {
         let analysis = |eval| EvalAnalysis::new(self.function, eval, &self.function.ranges(), &self.buffers);
         plan.write(&mut self.builder, &plan.attention.evals.each_ref().map(analysis), &block, &number);
         let (name, shared_bytes) = (self.hardware.name(&plan.tile, &plan.shape), plan.tile.shared_bytes());
-        Grid { name, blocks, threads: block.threads, shared_bytes }
+        let crowds = crowds(&[(&plan.shape, plan.tile.usage(&plan.shape))], &self.hardware);
+        Grid { name, blocks, threads: block.threads, shared_bytes, crowds }
     }
 
     fn teams(&mut self, evals: &[Eval]) -> Grid {
@@ -206,7 +213,13 @@ impl Writer<'_> {
             parts[n].write(builder, analysis, block, std::slice::from_ref(number));
         });
         let shared_bytes = parts.iter().map(|teams| teams.shared_bytes(threads)).fold(0, i64::max);
-        Grid { name: Vec::from_iter(parts.iter().map(Teams::to_string)).join("_and_"), blocks, threads, shared_bytes }
+        Grid {
+            name: Vec::from_iter(parts.iter().map(Teams::to_string)).join("_and_"),
+            blocks,
+            threads,
+            shared_bytes,
+            crowds: false,
+        }
     }
 
     /// A block runs each of a tile's Evals in turn.
@@ -244,7 +257,7 @@ impl Writer<'_> {
             shared_bytes = shared_bytes.max(exchanges);
         }
         let shared_bytes = self.buffers.shared_bytes + shared_bytes;
-        Grid { name: format!("group_{}", names.join("_then_")), blocks, threads, shared_bytes }
+        Grid { name: format!("group_{}", names.join("_then_")), blocks, threads, shared_bytes, crowds: false }
     }
 }
 

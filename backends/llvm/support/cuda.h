@@ -17,8 +17,6 @@ typedef struct Module {
   /* One for each of the variant's launches. */
   void **functions;
   Block weights;
-  /* The GPU's multiprocessors, and the shared memory of each. */
-  int multiprocessors, shared_bytes;
 } Module;
 
 /* A range of steps that has been launched. Its CUDA graph is captured when it comes a second time. */
@@ -49,14 +47,6 @@ struct Gpu {
   int64_t *keys, key_length;
   uint64_t uses;
 };
-
-/* The shared memory to launch with. A kernel that starts early would crowd its blocks onto the multiprocessors that are
- * idle then, so it asks for so much that none can take more than its share. The driver adds 1 KiB for each block. */
-static inline int64_t shared_bytes_for(const Module *module, const Launch *launch, int64_t blocks) {
-  int64_t share = (blocks + module->multiprocessors - 1) / module->multiprocessors;
-  int64_t bytes = launch->overlaps > 1 ? module->shared_bytes / (share + 1) - 768 : 0;
-  return bytes > launch->shared_bytes ? bytes : launch->shared_bytes;
-}
 
 bool cuda_reserve(Block *block, int64_t bytes);
 void cuda_release(Block *block);

@@ -65,8 +65,7 @@ static int32_t launch(modelc_session *session, const Plan *plan, int64_t index, 
   next[1] = &session->gpu->fault_address;
   next[2] = &number;
   void *function = session->gpu->module->functions[step->launch];
-  int64_t shared_bytes = shared_bytes_for(session->gpu->module, kernel, blocks);
-  LaunchConfig config = {{(unsigned)blocks, 1, 1}, {(unsigned)kernel->threads, 1, 1}, (unsigned)shared_bytes,
+  LaunchConfig config = {{(unsigned)blocks, 1, 1}, {(unsigned)kernel->threads, 1, 1}, (unsigned)kernel->shared_bytes,
                          stream, &(LaunchAttribute){MAY_START_EARLY, 0, {1}}, 1};
   int result = follows && kernel->overlaps && driver.cuLaunchKernelEx
                    ? driver.cuLaunchKernelEx(&config, function, parameters, 0)

@@ -45,14 +45,12 @@ static int32_t load(modelc_session *session, Module *module) {
   TRY(driver_status(session, result, MODELC_UNSUPPORTED, attempt));
   if (!(module->functions = calloc((size_t)cuda->launch_count + 1, sizeof(void *))))
     return fail(session, MODELC_NO_MEMORY, "the system refused memory for the session");
-  TRY_DRIVER(cuDeviceGetAttribute(&module->multiprocessors, MULTIPROCESSORS, module->device), "asking the GPU's size");
-  TRY_DRIVER(cuDeviceGetAttribute(&module->shared_bytes, MULTIPROCESSOR_SHARED, module->device), "asking the GPU's size");
   for (int64_t i = 0; i < cuda->launch_count; i++) {
     const Launch *launch = &cuda->launches[i];
     TRY_DRIVER(cuModuleGetFunction(&module->functions[i], module->handle, launch->name), "loading a kernel");
-    int bytes = (int)shared_bytes_for(module, launch, 1);
-    if (bytes > PLAIN_SHARED_BYTES)
-      TRY_DRIVER(cuFuncSetAttribute(module->functions[i], MOST_DYNAMIC_SHARED, bytes), "asking for shared memory");
+    if (launch->shared_bytes > PLAIN_SHARED_BYTES)
+      TRY_DRIVER(cuFuncSetAttribute(module->functions[i], MOST_DYNAMIC_SHARED, (int)launch->shared_bytes),
+              "asking for shared memory");
   }
   if (!cuda_reserve(&module->weights, variant->weight_bytes))
     return fail(session, MODELC_NO_MEMORY, "the GPU refused %jd bytes for the weights", variant->weight_bytes);

@@ -70,7 +70,7 @@ typedef struct {
   int (*cuLaunchKernelEx)(const LaunchConfig *config, void *function, void **parameters, void **extra);
 } Driver;
 
-enum { MULTIPROCESSORS = 16, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76, MULTIPROCESSOR_SHARED = 81 };
+enum { CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 enum { POINTER_DEVICE = 9, POINTER_RANGE_START = 11, POINTER_RANGE_BYTES = 12 };
 enum { JIT_ERROR_LOG = 5, JIT_ERROR_LOG_BYTES = 6, MOST_DYNAMIC_SHARED = 8 };
 enum { MAY_START_EARLY = 6 };

@@ -154,7 +154,6 @@ pub struct Launch {
     pub shared_bytes: u32,
     /// Whether it may start, and load constants, before the kernel before it has ended.
     pub overlaps: bool,
-    pub mode: u8,
 }
 
 /// A function of buffers, sizes and a range of tasks, with the signature that [`crate::program::Program`] gives.

@@ -123,7 +123,7 @@ impl Display for World {
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         write!(f, "kernel {}", self.name)?;
-        if let Some(Launch { threads, shared_bytes, overlaps, .. }) = self.launch {
+        if let Some(Launch { threads, shared_bytes, overlaps }) = self.launch {
             write!(f, " threads {threads} shared {shared_bytes}{}", if overlaps { " overlaps" } else { "" })?;
         }
         if self.spec.is_empty() {

@@ -1,6 +1,6 @@
 //! The constants of the estimate, in a multiprocessor's cycles unless they are ratios.
 //!
-//! They are reckoned from an H100's specifications, and none is measured. `examples/calibrate.rs` fits them to a sweep.
+//! `examples/calibrate.rs` fits them to `sweep.csv`, which is from an H100.
 
 macro_rules! rates {
     ($($(#[$doc:meta])* $name:ident = $value:expr,)*) => {

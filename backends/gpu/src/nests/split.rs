@@ -91,12 +91,7 @@ impl Splitter {
                 + 2.0 * bytes * (RATES.byte + RATES.crowded_byte)
                 + RATES.wave
                 + if joins_next { 0.0 } else { RATES.launch };
-            if cycles
-                < best.map_or_else(
-                    || std::env::var("WORTH").map_or(WORTHWHILE, |it| it.parse().unwrap()) * self.cycles(shape),
-                    |(least, _)| least,
-                )
-            {
+            if cycles < best.map_or_else(|| WORTHWHILE * self.cycles(shape), |(least, _)| least) {
                 best = Some((cycles, Split { axis, steps: extents[axis] / parts }));
             }
         }

@@ -33,18 +33,9 @@ impl Emitter<'_> {
             let done = emitter.load_constants(rest)?;
             // In this order only one kernel at a time waits, and takes room from the one that runs.
             emitter.ordered_ptx("griddepcontrol.wait;", &[]);
-            let when = kernel.launch.unwrap().mode >> 1;
-            if when == 0 {
-                emitter.ordered_ptx("griddepcontrol.launch_dependents;", &[]);
-            }
-            let last = rest.iter().rposition(|stmt| matches!(stmt, Stmt::Barrier(mim::Barrier::Block)));
+            emitter.ordered_ptx("griddepcontrol.launch_dependents;", &[]);
             let mut left = rest.iter().enumerate().filter(|(position, _)| !done.contains(position));
-            left.try_for_each(|(at, stmt)| {
-                if when == 2 && Some(at) == last {
-                    emitter.ordered_ptx("griddepcontrol.launch_dependents;", &[]);
-                }
-                emitter.statement(stmt)
-            })
+            left.try_for_each(|(_, stmt)| emitter.statement(stmt))
         })
     }
 

@@ -120,7 +120,7 @@ impl Tables {
                 name: tables.string(&ptx::symbol(*id, kernel)),
                 threads: launch.threads.into(),
                 shared_bytes: launch.shared_bytes.into(),
-                overlaps: i64::from(launch.overlaps) * (1 + i64::from(launch.mode & 1)),
+                overlaps: launch.overlaps.into(),
                 buffer_count: kernel.buffers.len() as i64,
                 slots: tables.array(&slots, |_, &slot| i64::from(slot)),
                 slot_count: slots.len() as i64,

@@ -76,12 +76,8 @@ pub fn kernel(world: &mut World, buffers: usize, fill: impl FnOnce(&mut Builder,
     let buffers =
         vec![Buffer { bytes: builder.int(i64::MAX), slack: 0, is_constant: false, is_looked_up: true }; buffers];
     let Builder { nodes, registers, body } = builder;
-    let launch = (world.spec.device() == Device::Cuda).then_some(Launch {
-        threads: 1,
-        shared_bytes: 0,
-        overlaps: false,
-        mode: 0,
-    });
+    let launch =
+        (world.spec.device() == Device::Cuda).then_some(Launch { threads: 1, shared_bytes: 0, overlaps: false });
     world.kernels.push(Kernel { name: "test".into(), launch, buffers, registers, nodes, body, ..Kernel::default() });
     KernelId(world.kernels.len() as u32 - 1)
 }

@@ -79,8 +79,6 @@ extern "C" fn cuDeviceGetAttribute(value: Out<u32>, attribute: u32, device: i32)
         value.set(match attribute {
             COMPUTE_CAPABILITY_MAJOR => capability / 10,
             COMPUTE_CAPABILITY_MINOR => capability % 10,
-            16 => 132,
-            81 => 100 << 10,
             _ => return Status::INVALID_VALUE.because(format!("attribute {attribute} is not emulated")),
         })
     })
