@@ -69,7 +69,7 @@ fn link_variants(
     options.kind.check(platform.system)?;
     if platform.system.format == Format::Wasm {
         return match is_timed {
-            true => Err(Error::usage("a module's steps cannot be timed here; a browser's profiler names its kernels")),
+            true => Err(Error::usage("a module for the web cannot be profiled; choose another target")),
             false => web::module::link(worlds, options, out, report),
         };
     }

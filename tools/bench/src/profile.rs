@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use coco::spec::{Architecture, Device, Spec};
+use coco::spec::{Device, Spec};
 use coco::{CostAnalysis, Error, OpCounts, Result};
 use mim::World;
 use modelc_compiler::stages;
@@ -77,9 +77,6 @@ impl Profiler {
     ) -> Result<Profiler> {
         let (mut module, _) = stages::import(model, options)?;
         module.spec = spec.cloned().unwrap_or(module.spec);
-        if module.spec.architecture() == Some(Architecture::Wasm32) {
-            return Err(Error::usage("--profile times kernels in this process, so it takes no target for the web"));
-        }
         stages::optimise(&mut module, options)?;
         let dim_count = module.functions[0].dims.len();
         let world = stages::emit(module, options)?;

@@ -78,7 +78,8 @@ impl Code {
         })
     }
 
-    /// x86's minimum and maximum, which WebAssembly's `pmin` and `pmax` stand for, are a comparison and a selection, and so give `b` if either operand is NaN.
+    /// x86's minimum and maximum, which WebAssembly's `pmin` and `pmax` stand for, are a comparison and a selection,
+    /// and so give `b` if either operand is NaN.
     fn extreme_by_comparison(&mut self, predicate: &str, a: Value, b: Value) -> Value {
         let is_number = |value: Value| value.as_const().is_some_and(|constant| !constant.to_f64().is_nan());
         // An accumulator comes first, and its chain is shorter if the other operand is the one that is tested.
