@@ -7,6 +7,11 @@ use crate::{BagId, Eval, Function, Index, Ranges, Type, Uses, Work};
 /// open dimensions.
 pub const MOST_READS: usize = 256;
 
+/// Of each run of 8 steps, those whose products share a sum of 16 bits where [`Backend::has_short_sums`].
+pub const SHORT_SUMS: [[usize; 4]; 2] = [[0, 1, 4, 5], [2, 3, 6, 7]];
+/// The most that the weights of one sign may add up to in such a sum, whatever unsigned bytes they multiply.
+pub const SHORT_SUM_LIMIT: i32 = i16::MAX as i32 / 255;
+
 /// How an Eval runs. It never changes what the Eval computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Schedule {
@@ -101,6 +106,12 @@ pub trait Backend: Send + Sync {
 
     /// The type in which contractions of 8-bit integers multiply their varying factor fastest.
     fn integer_factor(&self, spec: &Spec) -> Type;
+
+    /// Whether `U8` times `I8` is faster still, but only in [`SHORT_SUMS`]. A schedule of 4 such steps then holds only for
+    /// weights within [`SHORT_SUM_LIMIT`].
+    fn has_short_sums(&self, _: &Spec) -> bool {
+        false
+    }
 
     /// The loop nests of this kind that pay, for which it adds bags to the function. No two replace one instruction.
     fn nests(&self, _function: &mut Function, _uses: &Uses, _kind: Nesting, _spec: &Spec) -> Vec<Nest> {

@@ -35,6 +35,10 @@ impl Backend for Cpu {
         plan::integer_factor(spec)
     }
 
+    fn has_short_sums(&self, spec: &Spec) -> bool {
+        plan::has_short_sums(spec)
+    }
+
     fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
         plan::nests(function, uses, kind, spec)
     }

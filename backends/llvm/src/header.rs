@@ -25,8 +25,17 @@ pub fn is_our_header(text: &str) -> bool {
     text.trim_start_matches('\u{feff}').lines().next() == Some(FIRST_LINE)
 }
 
+/// The names of an output's classes.
+#[derive(Default)]
+pub struct Labels<'a> {
+    pub names: Vec<&'a str>,
+    /// Whether the output starts with one score for each.
+    pub are_scored: bool,
+}
+
 /// The header of a library whose symbols start with `prefix`. Headers of different prefixes can share a C file.
-pub fn header(program: &Program, prefix: &str) -> String {
+/// `labels` are those of the main entry's outputs.
+pub fn header(program: &Program, prefix: &str, labels: &[Labels]) -> String {
     // The types are the same for every model, and have their own guard.
     let (types, functions) = INTERFACE.split_at(INTERFACE.find("const modelc_model *modelc_describe").unwrap_or(0));
     let functions = EXPORTS.iter().fold(functions.to_owned(), |text, (name, ..)| {
@@ -53,7 +62,37 @@ pub fn header(program: &Program, prefix: &str) -> String {
             }
         }
     }
+    for (index, (port, labels)) in program.entries.iter().take(1).flat_map(|main| &main.outputs).zip(labels).enumerate()
+    {
+        text += &labelling(&format!("{prefix}_output{index}"), port.ty, labels);
+    }
     text + "\n#endif\n"
+}
+
+/// The labels as an initialiser and, where C can compare the scores, a function that finds the best.
+fn labelling(name: &str, ty: Type, Labels { names, are_scored }: &Labels) -> String {
+    if names.is_empty() {
+        return String::new();
+    }
+    let (stem, count) = (name.to_ascii_uppercase(), names.len());
+    let list: String = names.iter().map(|name| format!("  {}, \\\n", literal(name))).collect();
+    let macros = format!("\n#define {stem}_LABEL_COUNT {count}\n#define {stem}_LABELS {{ \\\n{list}}}\n");
+    if !are_scored || matches!(ty, Type::F16 | Type::Bf16) {
+        return macros;
+    }
+    format!(
+        "{macros}
+/* The label of the highest score of the first item, in the host's memory. */
+static inline const char *{name}_label(const modelc_tensor *scores) {{
+  static const char *const labels[] = {stem}_LABELS;
+  const {stem}_TYPE *score = (const {stem}_TYPE *)scores->data;
+  int best = 0;
+  for (int i = 1; i < {stem}_LABEL_COUNT; i++)
+    if (score[i] > score[best]) best = i;
+  return labels[best];
+}}
+"
+    )
 }
 
 fn constants(port: &Port) -> Vec<(&'static str, String)> {

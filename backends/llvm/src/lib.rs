@@ -23,7 +23,7 @@ pub mod web;
 mod weights;
 
 pub use aliases::canonical;
-pub use header::{header, is_our_header};
+pub use header::{Labels, header, is_our_header};
 pub use library::{Cost, Options, assembly, link, link_timed, llvm_text, ptx_text};
 pub use linker::{Kind, import_library, is_our_archive};
 pub use system::{Format, LINUX, SYSTEMS, System, WEB};

@@ -15,6 +15,9 @@ pub use op::Op;
 
 use crate::{Index, ObjectId, Scalar, Type};
 
+/// Adding this to a small `f32` rounds it to a whole number, and leaves that number in the low bits of the sum.
+pub const ROUNDING_MAGIC: f64 = (3 << 22) as f64;
+
 /// An element of an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -209,6 +212,15 @@ impl Expr {
         let divisor = sides[1].as_const().map(Scalar::to_f64).filter(|by| (1e-30..1e30).contains(&by.abs()));
         let divisor = divisor.filter(|_| self.ty() == Type::F32);
         divisor.map_or_else(|| self.clone(), |by| sides[0].clone() * Expr::number(Type::F32, 1.0 / by))
+    }
+
+    /// Rounds an `F32` to the nearest whole number, halves to the even one, adds the zero point, and clamps to
+    /// `low..=high`, which lies within `ty`, a type of 8 or 16 bits.
+    pub fn nearest(self, zero: i64, (low, high): (i64, i64), ty: Type) -> Expr {
+        let [low, high] = [low, high].map(|limit| Expr::number(Type::F32, (limit - zero) as f64));
+        let clamped = Expr::apply(Op::Min, [Expr::apply(Op::Max, [self, low]), high]);
+        let rounded = clamped + Expr::number(Type::F32, ROUNDING_MAGIC);
+        (Expr::apply(Op::Bitcast(Type::I32), [rounded]) + Expr::number(Type::I32, zero as f64)).cast(ty)
     }
 
     pub fn uses_acc(&self) -> bool {

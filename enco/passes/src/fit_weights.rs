@@ -19,6 +19,7 @@ const MOST_WIDENED: i64 = 64 << 10;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let (ranges, mut body, mut widened) = (function.ranges(), std::mem::take(&mut function.body), 0);
+    let [_, mut room] = crate::room(function, cx)?;
     let mut evals: Vec<&mut Eval> = body
         .iter_mut()
         .filter_map(|instr| {
@@ -28,7 +29,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     let mut exact: BTreeSet<BagId> = evals.iter().flat_map(|eval| streamed(function, eval, &ranges)).collect();
     exact.retain(|&bag| function[bag].constant().is_some_and(|data| data.chunks(4).all(|it| it[..2] == [0, 0])));
     for eval in &mut evals {
-        widened += widen(function, eval, &ranges, cx.spec()).map_or(0, |()| 1);
+        widened += widen(function, eval, &ranges, cx.spec(), &mut room).map_or(0, |()| 1);
         if !exact.is_empty() {
             let is_streamed = !streamed(function, eval, &ranges).is_empty();
             eval.replace_loads(|load| {
@@ -58,13 +59,15 @@ fn streamed(function: &Function, eval: &Eval, ranges: &Ranges) -> Vec<BagId> {
     bags.filter(|&bag| function[bag].elements().fixed() > Some(Bag::FEW_ELEMENTS)).collect()
 }
 
-fn widen(function: &mut Function, eval: &mut Eval, ranges: &Ranges, spec: &Spec) -> Option<()> {
+fn widen(function: &mut Function, eval: &mut Eval, ranges: &Ranges, spec: &Spec, room: &mut i64) -> Option<()> {
     let is_narrow = |factor: &&Expr| function.is_constant(factor) && !function.is_packable(factor);
     let weights = eval.factors()?.into_iter().find(is_narrow).filter(|it| it.ty() == Type::F32)?.clone();
     let used = eval.axes().into_iter().enumerate().filter(|(axis, _)| weights.uses_axis(*axis));
     let axes: Vec<(usize, i64)> = used.map(|(axis, extent)| Some((axis, extent.fixed()?))).collect::<Option<_>>()?;
     let shape: Vec<Index> = axes.iter().map(|(_, extent)| Index::from(*extent)).collect();
-    let is_small = (1..=MOST_WIDENED).contains(&Index::product(&shape).fixed()?) && !spec.optimises_size();
+    let count = Index::product(&shape).fixed()?;
+    let (wide, narrow) = (count.saturating_mul(4), function.constant_bytes(std::slice::from_ref(eval)) as i64);
+    let is_small = (1..=MOST_WIDENED).contains(&count) && (wide - narrow).max(1) <= *room;
     let pays = is_small && ranges.typical(&rows(eval, &weights)) > 2 * FEW_ROWS;
     // WebAssembly has no instruction that widens halves.
     let is_free = spec.unpacks_weights() && has_spare_half(&weights);
@@ -72,6 +75,7 @@ fn widen(function: &mut Function, eval: &mut Eval, ranges: &Ranges, spec: &Spec)
     ((pays || is_free) && !has_fields).then_some(())?;
     let (indices, data) =
         (axes.iter().map(|(axis, _)| Index::axis(*axis)).collect(), row_major(function, &weights, axes)?);
+    *room -= (wide - narrow).max(0);
     let bag = function.add_bag(Bag::new(Type::F32, shape, Role::Constant(data.into())));
     let object = function.add_whole(bag);
     eval.rewrite(&mut |part| if part == weights { function.load(object, Vec::clone(&indices)) } else { part });

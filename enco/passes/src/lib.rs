@@ -30,12 +30,15 @@ use std::sync::Arc;
 use coco::schedule::Nesting;
 use coco::spec::Device;
 use coco::{Backend, Function, Result, Uses};
+pub use eliminate_dead::compact;
+pub use pack_weights::row_major;
 use phase::{Analysis, Context, Registry};
 
 /// Registers the passes under the plugin `enco`.
 pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let mut plugin = registry.plugin("enco");
     plugin.argument("in-place", true, "Lets a result overwrite an operand that dies");
+    plugin.argument("growth", 100, "The percentage of the weights' size that a pass may add to them, for speed");
     plugin.phase("lower-copy", "Turns each Copy into a Shuffle", lower_copy::run);
     plugin.phase("generate-bypass-shuffle", "Makes Shuffles read past other Shuffles", bypass_shuffle::run);
     plugin.phase("hoist-object", "Reads a Shuffle's source in place of its destination", hoist_object::run);
@@ -98,6 +101,17 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
 fn on_cpu(cx: &mut Context, pass: impl FnOnce(&mut Context) -> Result<bool>) -> Result<bool> {
     if cx.spec().device() == Device::Cpu { pass(cx) } else { Ok(false) }
 }
+
+/// The size of the constants, and the bytes that a pass may add to them. Interpreters hold two copies of the weights, so by
+/// default a process still stays smaller than theirs.
+fn room(function: &Function, cx: &mut Context) -> Result<[i64; 2]> {
+    let constants = function.bags.iter().filter_map(|bag| Some(bag.constant()?.len() as i64)).sum::<i64>();
+    let percent: i64 = if cx.spec().optimises_size() { 0 } else { cx.argument("growth")? };
+    Ok([constants, (constants + FREE_BYTES).saturating_mul(percent) / 100])
+}
+
+/// So few bytes are worth any time that they save.
+const FREE_BYTES: i64 = 2 << 20;
 
 struct CachedUses(Uses);
 

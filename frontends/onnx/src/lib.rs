@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use coco::{Module, Result};
 use ops::limits::Budget;
-use ops::{Numerics, Shapes};
+use ops::{Numerics, PortFlags};
 use prost::Message;
 
 pub use crate::file::declarations::declarations;
@@ -47,19 +47,24 @@ pub fn recognise(bytes: &[u8]) -> bool {
 pub fn import(
     bytes: Bytes,
     folder: Option<&Path>,
-    shapes: &Shapes,
+    flags: &PortFlags,
     numerics: Numerics,
     rounds_activations: bool,
 ) -> Result<(Module, Vec<PathBuf>)> {
     let budget = Budget::for_file(&bytes);
-    let model = decode::model(bytes.clone(), &budget)?;
-    let main = model.graph.as_ref().ok_or_else(|| damaged("it has no graph"))?;
+    let mut model = decode::model(bytes.clone(), &budget)?;
+    let no_graph = || damaged("it has no graph");
+    model.graph.as_ref().ok_or_else(no_graph)?;
     if model.opset_import.is_empty() {
         return Err(damaged("it imports no operator set"));
     }
     decode::check_fields(&model, &bytes)?;
+    let mut main = model.graph.take().ok_or_else(no_graph)?;
+    if !flags.kept.is_empty() {
+        graph::keep::cut(&mut main, &flags.kept, &budget)?;
+    }
     let functions = Functions::new(&model.functions);
-    precheck::check(main, &functions)?;
+    precheck::check(&main, &functions, &budget)?;
     // A graph that only calls functions need not import ONNX's operators itself.
     let imports = [&model.opset_import].into_iter().chain(model.functions.iter().map(|each| &each.opset_import));
     let opset = imports.filter_map(|imports| proto::standard_opset(imports)).next();
@@ -67,6 +72,6 @@ pub fn import(
     ops::ensure!(opset > 0, "there is no opset {opset}");
     let external = External::new(folder, &bytes, &budget);
     let shared = Model { external, functions, opset, rounds_activations, budget: &budget };
-    let function = graph::translate(main, &shared, shapes, numerics)?;
+    let function = graph::translate(&main, &shared, flags, numerics)?;
     Ok((Module { functions: vec![function], ..Module::default() }, shared.external.paths()))
 }

@@ -43,13 +43,17 @@ impl MissingOperators {
         *self.0.entry(operator).or_default() += 1;
     }
 
-    pub fn check(self) -> Result<()> {
+    /// `before` gives the last tensors that need none of them.
+    pub fn check(self, before: impl FnOnce() -> Result<Vec<String>>) -> Result<()> {
         if self.0.is_empty() {
             return Ok(());
         }
         let list: Vec<String> = self.0.iter().map(|(operator, count)| format!("{operator} ({count})")).collect();
         let advice = "export the model without them, or see docs/operators.md for how to add one";
-        Err(Error::unsupported(format!("unsupported operators: {}; {advice}", list.join(", "))))
+        let flag = |name: &String| Some(format!(" --keep {}", shlex::try_quote(name).ok()?));
+        let flags: String = before().unwrap_or_default().iter().filter_map(flag).collect();
+        let cut = if flags.is_empty() { flags } else { format!(". To compile what comes before them, give{flags}") };
+        Err(Error::unsupported(format!("unsupported operators: {}; {advice}{cut}", list.join(", "))))
     }
 }
 

@@ -1,9 +1,11 @@
-//! The `--shape` and `--dim` settings, and the inputs that they make of those a model declares.
+//! The flags that change a model's ports, and the inputs that they make of those it declares.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use coco::{Dim, Error, Function, Index, Result, Type};
 
+use crate::fix::{Fix, Value};
+use crate::graph::fixed_inputs::FixedInput;
 use crate::graph::{Graph, Numerics, Tensor};
 use crate::limits::Budget;
 
@@ -44,13 +46,17 @@ pub struct Entry {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Setting {
+    /// With its flag.
     text: String,
     input: Option<String>,
     extents: Vec<Extent>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Shapes {
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PortFlags {
+    /// The tensors that are to be the outputs, unless there are none. The importer cuts its graph by them.
+    pub kept: Vec<String>,
+    fixes: Vec<Fix>,
     settings: Vec<Setting>,
     /// The least and greatest extent of named dimensions.
     bounds: BTreeMap<String, (i64, i64)>,
@@ -60,7 +66,7 @@ fn number(text: &str) -> Option<i64> {
     text.trim().parse().ok().filter(|number| (0..=Dim::LIMIT).contains(number))
 }
 
-impl Shapes {
+impl PortFlags {
     /// Takes `NAME=1,3,224,224`, where an extent may be `?` or a name, and `NAME=` may be left out.
     pub fn add_shape(&mut self, text: &str) -> Result<()> {
         let (input, list) = text.rsplit_once('=').map_or((None, text), |(name, list)| (Some(name.into()), list));
@@ -75,8 +81,26 @@ impl Shapes {
             }),
         };
         let extents = if list.is_empty() { Vec::new() } else { list.split(',').map(extent).collect::<Result<_>>()? };
-        self.settings.push(Setting { text: text.into(), input, extents });
+        self.settings.push(Setting { text: format!("--shape {text}"), input, extents });
         Ok(())
+    }
+
+    /// An array also sets its input's shape.
+    pub fn add_fix(&mut self, fix: Fix) {
+        if let Value::Array(array) = &fix.value {
+            let extents = array.shape.iter().copied().map(Extent::Fixed).collect();
+            self.settings.push(Setting { text: fix.flag.clone(), input: Some(fix.input.clone()), extents });
+        }
+        self.fixes.push(fix);
+    }
+
+    /// Removes the least and the greatest extent of a dimension that is not the model's own.
+    pub fn take_bounds(&mut self, name: &str) -> (i64, i64) {
+        self.bounds.remove(name).unwrap_or((0, Dim::LIMIT))
+    }
+
+    pub fn fixes_inputs(&self) -> bool {
+        !self.fixes.is_empty()
     }
 
     /// Takes `NAME=128` or `NAME=1..512`.
@@ -97,15 +121,16 @@ impl Shapes {
     /// Starts each entry's function, and gives its inputs. Every setting must apply to something.
     pub fn start(&self, entries: &[Entry], numerics: Numerics, budget: &Budget) -> Result<Vec<(Graph, Vec<Tensor>)>> {
         let inputs = || entries.iter().flat_map(|entry| &entry.inputs);
-        for setting in &self.settings {
-            let fault = match &setting.input {
+        let settings = self.settings.iter().map(|setting| (&setting.text, setting.input.as_ref()));
+        for (text, input) in settings.chain(self.fixes.iter().map(|fix| (&fix.flag, Some(&fix.input)))) {
+            let fault = match input {
                 None if entries.first().is_some_and(|entry| entry.inputs.len() == 1) => continue,
                 None => "name the input, as in NAME=1,3,224,224".into(),
                 Some(name) if inputs().any(|input| input.is_named(name)) => continue,
                 Some(name) => format!("no input is named `{name}`"),
             };
             let names = listed(inputs().map(|input| &input.name));
-            return Err(Error::usage(format!("--shape {}: {fault}; the inputs are: {names}", setting.text)));
+            return Err(Error::usage(format!("{text}: {fault}; the inputs are: {names}")));
         }
         let shapes = entries.iter().enumerate().map(|(n, entry)| self.shapes(entry, n == 0));
         let shapes: Vec<Vec<Vec<Extent>>> = shapes.collect::<Result<_>>()?;
@@ -130,20 +155,26 @@ impl Shapes {
             axis.extent.name().and_then(|name| renamed.get(name)).map_or(axis.extent.clone(), |&extent| extent.clone())
         };
         let shape = |(input, set): (&Input, &Option<Vec<Extent>>)| {
-            set.clone().or_else(|| Some(input.axes.as_ref()?.iter().map(follow).collect())).ok_or_else(|| {
+            let declared = input.axes.as_ref().map(|axes| axes.iter().map(follow).collect());
+            set.clone().or(declared).or(self.fix(input).map(|_| Vec::new())).ok_or_else(|| {
                 Error::unsupported(format!("input `{}` has no stated rank; give its shape with --shape", input.name))
             })
         };
         entry.inputs.iter().zip(&set).map(shape).collect()
     }
 
+    /// The last that names the input.
+    fn fix(&self, input: &Input) -> Option<&Fix> {
+        self.fixes.iter().rfind(|fix| input.is_named(&fix.input))
+    }
+
     fn set(&self, input: &Input, main: bool) -> Result<Option<Vec<Extent>>> {
         let applies = |setting: &&Setting| setting.input.as_ref().map_or(main, |name| input.is_named(name));
         let mut settings = self.settings.iter().filter(applies);
         let Some(setting) = settings.next() else { return Ok(None) };
-        let wrong = |fault: String| Error::usage(format!("--shape {}: input `{}` {fault}", setting.text, input.name));
+        let wrong = |fault: String| Error::usage(format!("{}: input `{}` {fault}", setting.text, input.name));
         if let Some(other) = settings.find(|other| other.extents != setting.extents) {
-            return Err(wrong(format!("is also set by --shape {}", other.text)));
+            return Err(wrong(format!("is also set by {}", other.text)));
         }
         // Interpreters feed any shape to an input that has no axes, and files rely on it.
         let Some(axes) = input.axes.as_ref().filter(|axes| !axes.is_empty()) else {
@@ -170,16 +201,26 @@ impl Shapes {
         budget: &Budget,
     ) -> Result<(Graph, Vec<Tensor>)> {
         let (mut dims, mut named) = (Vec::new(), BTreeMap::new());
+        let bounds =
+            |extent: &Extent| extent.name().and_then(|it| self.bounds.get(it)).copied().unwrap_or((0, Dim::LIMIT));
+        let settle = |extent: &Extent| match bounds(extent) {
+            (min, max) if min == max => Extent::Fixed(min),
+            _ => extent.clone(),
+        };
+        let shapes: Vec<Vec<Extent>> = shapes.iter().map(|shape| shape.iter().map(settle).collect()).collect();
+        let (ports, port_shapes): (Vec<_>, Vec<_>) =
+            entry.inputs.iter().zip(&shapes).filter(|(input, _)| self.fix(input).is_none()).unzip();
+        let mut fixed = Vec::new();
+        for (position, (input, shape)) in entry.inputs.iter().zip(&shapes).enumerate() {
+            let contents = self.fix(input).map(|fix| fix.contents(input, shape, &port_shapes)).transpose()?;
+            fixed.extend(contents.map(|contents| FixedInput { name: input.name.clone(), position, contents }));
+        }
         let given: BTreeSet<_> = self.settings.iter().flat_map(|each| &each.extents).filter_map(Extent::name).collect();
         let mut index = |extent: &Extent| {
             if let Extent::Fixed(number) = extent {
                 return Index::from(*number);
             }
-            let name = extent.name();
-            let (min, max) = name.and_then(|name| self.bounds.get(name)).copied().unwrap_or((0, Dim::LIMIT));
-            if min == max {
-                return min.into();
-            }
+            let (name, (min, max)) = (extent.name(), bounds(extent));
             let shared = name.filter(|name| given.contains(name));
             let number = shared.map_or(dims.len(), |name| *named.entry(name.clone()).or_insert(dims.len()));
             if number == dims.len() {
@@ -187,7 +228,7 @@ impl Shapes {
             }
             Index::dim(number)
         };
-        let shapes: Vec<Vec<Index>> = shapes.iter().map(|shape| shape.iter().map(&mut index).collect()).collect();
+        let shapes: Vec<Vec<Index>> = port_shapes.iter().map(|shape| shape.iter().map(&mut index).collect()).collect();
         if dims.len() > OPEN_LIMIT {
             let count = dims.len();
             return Err(Error::unsupported(format!(
@@ -196,10 +237,11 @@ impl Shapes {
         }
         let function = Function { name: entry.name.clone(), dims: dims.into(), ..Function::default() };
         let mut graph = Graph::new(function, numerics, budget.clone());
-        let inputs =
-            entry.inputs.iter().zip(&shapes).map(|(input, shape)| {
-                graph.node("input", &input.name, |graph| graph.input(&input.name, input.ty, shape))
-            });
+        graph.fixed = fixed;
+        let inputs = ports
+            .iter()
+            .zip(&shapes)
+            .map(|(input, shape)| graph.node("input", &input.name, |graph| graph.input(&input.name, input.ty, shape)));
         let inputs = inputs.collect::<Result<_>>()?;
         Ok((graph, inputs))
     }

@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use coco::{Error, ErrorKind, Module, Result};
-use ops::{Numerics, Shapes};
+use ops::{Numerics, PortFlags};
 
 use crate::file::File;
 pub use crate::file::declarations::{declarations, declared_entries};
@@ -29,26 +29,31 @@ pub use crate::file::metadata::metadata;
 pub use crate::file::outline::outline;
 pub use crate::file::recognise;
 pub use crate::graph::catalogue::catalogue;
-use crate::graph::{call_once, precheck};
+use crate::graph::{call_once, keep, precheck};
 
 /// Subgraph 0 is the first function, and each further signature another. Constants are views of `bytes`.
-pub fn import(bytes: Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
-    translate(&bytes, shapes, numerics).map_err(|error| {
-        let stored = Shapes::default();
-        if error.kind == ErrorKind::Invalid && *shapes != stored && translate(&bytes, &stored, numerics).is_ok() {
-            return Error::usage(format!("--shape does not suit the model: {}", error.message));
+pub fn import(bytes: Bytes, flags: &PortFlags, numerics: Numerics) -> Result<Module> {
+    translate(&bytes, flags, numerics).map_err(|error| {
+        let mut stored = PortFlags::default();
+        stored.kept.clone_from(&flags.kept);
+        if error.kind == ErrorKind::Invalid && *flags != stored && translate(&bytes, &stored, numerics).is_ok() {
+            let flag = if flags.fixes_inputs() { "--fix or --shape" } else { "--shape" };
+            return Error::usage(format!("{flag} does not suit the model: {}", error.message));
         }
         error
     })
 }
 
-fn translate(bytes: &Bytes, shapes: &Shapes, numerics: Numerics) -> Result<Module> {
+fn translate(bytes: &Bytes, flags: &PortFlags, numerics: Numerics) -> Result<Module> {
     let file = File::open(bytes)?;
-    let entries = Entry::all(&file)?;
-    let resources = precheck::check(&file, entries.iter().map(|entry| entry.subgraph.number))?;
+    let mut entries = Entry::all(&file)?;
+    if !flags.kept.is_empty() {
+        entries = keep::cut(entries, &flags.kept)?;
+    }
+    let resources = precheck::check(&file, &entries)?;
     let declarations: Vec<_> = entries.iter().map(Entry::declaration).collect::<Result<_>>()?;
     let (started, initial) =
-        (shapes.start(&declarations, numerics, &file.budget)?, call_once::initialise(&file, &resources, numerics)?);
+        (flags.start(&declarations, numerics, &file.budget)?, call_once::initialise(&file, &resources, numerics)?);
     let (mut module, mut owners) = (Module::default(), BTreeMap::new());
     for (entry, start) in entries.iter().zip(started) {
         let (mut function, keys) = entry.translate(start, &resources, &initial)?;

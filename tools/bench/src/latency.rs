@@ -7,7 +7,7 @@ use coco::{Error, Result};
 use modelc_runtime::{Library, Options, Tensor};
 use serde::Serialize;
 
-use crate::from_runtime;
+use remote::from_runtime;
 
 /// The fewest runs of a round, however slow the model is.
 pub(crate) const LEAST_RUNS: usize = 6;

@@ -12,7 +12,8 @@ use serde::Serialize;
 
 use crate::latency::{LEAST_RUNS, median, sorted, steady};
 use crate::timeline::{self, Call, GpuTimer, Part, Recorder, Timer};
-use crate::{Peaks, Rounds, Subject, from_runtime};
+use crate::{Peaks, Rounds, Subject};
+use remote::from_runtime;
 
 /// Bounds the memory that the records of a small model's runs take.
 const MOST_RUNS: usize = 3000;
@@ -72,10 +73,11 @@ impl Profiler {
     pub fn build(
         model: &Path,
         options: &modelc_compiler::Options,
+        artifact: Option<&modelc_compiler::Artifact>,
         spec: Option<&Spec>,
         library: PathBuf,
     ) -> Result<Profiler> {
-        let (mut module, _) = stages::import(model, options)?;
+        let mut module = stages::narrow(&stages::import(model, options)?, options, artifact)?;
         module.spec = spec.cloned().unwrap_or(module.spec);
         stages::optimise(&mut module, options)?;
         let dim_count = module.functions[0].dims.len();

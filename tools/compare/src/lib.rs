@@ -4,12 +4,14 @@
 //! what is wrong. Throughout, a NaN or an infinity agrees only with its like.
 
 mod difference;
+mod ranking;
 #[cfg(test)]
 mod tests;
 
 use coco::Type;
 use coco::evaluate::Tensor;
 pub use difference::{Difference, Scale, Tolerance, element};
+pub use ranking::Ranking;
 
 /// The absolute difference, but that a NaN equals a NaN and is infinitely far from all else.
 pub fn distance(got: f64, expected: f64) -> f64 {

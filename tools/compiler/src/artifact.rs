@@ -15,7 +15,7 @@ use crate::{Emit, Result, naming};
 
 /// A library with its header, or a dump.
 pub struct Artifact {
-    /// The model, and then the files of its external data.
+    /// The model, the files of its external data, and those that the options read.
     pub(crate) sources: Vec<PathBuf>,
     pub(crate) emit: Emit,
     pub(crate) system: &'static System,
@@ -29,6 +29,8 @@ pub struct Artifact {
     pub(crate) relaxed_module: Option<Bytes>,
     pub(crate) report: String,
     pub(crate) statistics: Statistics,
+    /// The model as the pipeline got it, if the options narrow it.
+    pub(crate) narrowed: Option<coco::Module>,
 }
 
 impl Artifact {

@@ -8,13 +8,15 @@ use coco::spec::Spec;
 use coco::{Error, ErrorKind, Module, Result};
 use memmap2::MmapOptions;
 use mim::World;
-use ops::Shapes;
+use mim::program::{Port, Program, Size};
+use ops::metadata::{self, Metadata};
 use phase::{Manager, Statistics};
 use serde_json::Value;
 
 use crate::error::guard;
+use crate::import::{self, Imported};
 use crate::source::{self, Source};
-use crate::{Artifact, Emit, Options, naming, pipeline, report, target, threads, variants};
+use crate::{Artifact, Emit, Options, naming, narrowing, pipeline, report, target, threads, variants};
 
 /// What [`compile_watched`] reports on its way.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +36,8 @@ pub enum Event<'a> {
 
 /// The share of a typical compile that comes before LLVM.
 const PASSES_SHARE: f64 = 0.3;
+
+const SAMPLES_SHARE: f64 = 0.8;
 
 /// Compiles the TFLite or ONNX file at `model`. The same file and options give the same bytes.
 pub fn compile(model: impl AsRef<Path>, options: &Options) -> crate::Result<Artifact> {
@@ -62,8 +66,11 @@ enum Product {
 }
 
 fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Result<Artifact> {
-    let progress = |stage: &str, fraction| watch(Event::Progress { stage, fraction });
-    let (specs, shapes, registry) = (target::specs(options)?, shapes(options)?, pipeline::registry(options.numerics));
+    // Running the samples takes most of a compile that has any.
+    let start = if options.calibration.is_empty() { 0.0 } else { SAMPLES_SHARE };
+    let progress = |stage: &str, done: f64| watch(Event::Progress { stage, fraction: start + (1.0 - start) * done });
+    let (specs, registry) = (target::specs(options)?, pipeline::registry(options.numerics));
+    check(options)?;
     let manager = pipeline::manager(&registry, options)?
         .print_after(&options.print_after, |dump| watch(Event::Dump(dump)))
         .on_progress(|at| progress(at.phase, PASSES_SHARE * at.position as f64 / at.total as f64));
@@ -71,19 +78,26 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     let system = llvm::System::of(&specs[0])?;
     let soname = naming::soname(path, options, system)?;
 
-    progress("import", 0.0);
+    watch(Event::Progress { stage: "import", fraction: 0.0 });
     let source = Source::open(path)?;
-    let metadata = stage("the importer", || source.metadata(path))?;
     threads::start_pool()?;
-    let ((lowered, statistics), files, sha256) = thread::scope(|scope| -> Result<_> {
+    let (mut files, mut metadata, mut precision, mut narrowed) = Default::default();
+    let ((lowered, statistics), sha256) = thread::scope(|scope| -> Result<_> {
         let sha256 = thread::Builder::new().spawn_scoped(scope, || source.sha256()).map_err(threads::refused)?;
-        let mut files = Vec::new();
         let import = |spec: &Spec| {
-            let module;
-            (module, files) = stage("the importer", || source.import(path, &shapes, options, spec.device()))?;
-            Ok(Module { spec: spec.clone(), ..module })
+            // Every device gets the same narrow model.
+            if let Some(module) = Option::clone(&narrowed) {
+                return Ok(Module { spec: spec.clone(), ..module });
+            }
+            let mut module;
+            Imported { module, external_data: files, metadata, .. } =
+                stage("the importer", || import::import(&source, path, options, spec))?;
+            let progress = |stage: &str, done: f64| watch(Event::Progress { stage, fraction: start * done });
+            precision = stage("narrowing", || narrowing::narrow(&mut module, &metadata, options, &progress))?;
+            narrowed = options.narrows().then(|| module.clone());
+            Ok(module)
         };
-        Ok((lower(&manager, import, &specs, options.emit)?, files, sha256.join()))
+        Ok((lower(&manager, import, &specs, options.emit)?, sha256.join()))
     })?;
     let sha256 = sha256.map_err(|_| Error::bug("hashing the model failed"))?;
 
@@ -94,7 +108,13 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     let (mut details, program) =
         (report::details(source.format, &sha256, &metadata, &variants, options), variants[0].1);
     let prefix = options.prefix.as_deref().unwrap_or("modelc");
-    if let Some(entries) = source.declared_entries()? {
+    if options.narrows() {
+        let external = files.iter().filter_map(|file| Some(file.metadata().ok()?.len()));
+        details["precision"] = precision;
+        details["precision"]["model_bytes"] = external.fold(source.size() as u64, |sum, size| sum + size).into();
+    }
+    let has_own_ports = !crate::stages::cuts(options) && options.pictures.is_empty();
+    if let Some(entries) = source.declared_entries()?.filter(|_| has_own_ports) {
         details["source"]["entries"] = entries;
     }
     progress("machine code", PASSES_SHARE);
@@ -109,7 +129,9 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     })?;
     let library = program.filter(|_| options.emit.library().is_some());
     let entries = library.map(|program| program.entries.clone());
-    let header = library.filter(|_| system != llvm::WEB).map(|program| llvm::header(program, prefix));
+    let header = library
+        .filter(|_| system != llvm::WEB)
+        .map(|program| llvm::header(program, prefix, &labels(program, &metadata)));
     let report = report::report(details, &statistics);
     // The packed weights go before the library's pages come.
     drop(lowered);
@@ -124,7 +146,11 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
             (map(&file)?, imports, beside(llvm::web::relaxed_module(&file))?)
         }
     };
-    let sources = [path.into()].into_iter().chain(files).map(|file| std::path::absolute(&file).unwrap_or(file));
+    let sources = [path.into()]
+        .into_iter()
+        .chain(files)
+        .chain(import::files(options))
+        .map(|file| std::path::absolute(&file).unwrap_or(file));
     let (sources, entries) = (sources.collect(), entries.unwrap_or_default());
     let (emit, file_name) = (options.emit, soname.filter(|_| options.soname.is_none()));
     Ok(Artifact {
@@ -139,14 +165,35 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
         relaxed_module,
         report,
         statistics,
+        narrowed,
     })
 }
 
-pub(crate) fn shapes(options: &Options) -> Result<Shapes> {
-    let mut shapes = Shapes::default();
-    options.shapes.iter().try_for_each(|setting| shapes.add_shape(setting))?;
-    options.dims.iter().try_for_each(|setting| shapes.add_dim(setting))?;
-    Ok(shapes)
+/// Succeeds if the flags for ports and samples make sense, whatever the model is.
+fn check(options: &Options) -> Result<()> {
+    import::port_flags(options)?;
+    narrowing::check(options)?;
+    let is_used = options.pictures.len() + options.calibration.len() > 0 || options.reading == Default::default();
+    let flags = "--range, --mean, --std, --bgr, --rgb, --layout and --sample-rate";
+    is_used
+        .then_some(())
+        .ok_or_else(|| Error::usage(format!("{flags} change a library only with --picture or --calibrate")))
+}
+
+/// Those of each output of the main entry.
+fn labels<'a>(program: &Program, metadata: &'a Metadata) -> Vec<llvm::Labels<'a>> {
+    let labels = |port: &Port| {
+        let Some(stated) = metadata.outputs.get(&port.name) else { return llvm::Labels::default() };
+        let shape = port.shape.iter().map(|&size| if let Size::Fixed(extent) = size { extent as usize } else { 1 });
+        match metadata::classes(&Vec::from_iter(shape)).and_then(|classes| metadata::fitted(&stated.labels, classes)) {
+            Some(names) => llvm::Labels { names, are_scored: true },
+            None => {
+                let names = if stated.labels.is_empty() { &stated.value_labels } else { &stated.labels };
+                llvm::Labels { names: names.iter().map(String::as_str).collect(), are_scored: false }
+            }
+        }
+    };
+    program.entries[0].outputs.iter().map(labels).collect()
 }
 
 fn lower(

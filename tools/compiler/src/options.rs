@@ -1,6 +1,10 @@
 //! What to compile for. Each option takes the text of the flag of its name, and is checked when it is used.
 
+use std::ffi::OsString;
+use std::fmt;
 use std::path::PathBuf;
+
+use crate::Layout;
 
 /// What a compile produces. All but the libraries and the object are dumps of the preferred variant, whose form may change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -60,8 +64,28 @@ pub enum Optimise {
     Size,
 }
 
+/// What float weights, or whole layers, are narrowed to. It displays as the flags name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// IEEE 754's half.
+    F16,
+    /// The upper half of an `f32`.
+    Bf16,
+    /// 8-bit integers, with a scale for each channel.
+    Int8,
+    /// 4-bit integers, with a scale for each block of 32.
+    Int4,
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// The settings of a compile. The default is a library for this processor.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
     pub(crate) targets: Vec<String>,
     pub(crate) os: Option<String>,
@@ -71,6 +95,15 @@ pub struct Options {
     pub(crate) shapes: Vec<String>,
     pub(crate) dims: Vec<String>,
     pub(crate) carries: Vec<String>,
+    pub(crate) kept: Vec<String>,
+    pub(crate) fixes: Vec<OsString>,
+    pub(crate) pictures: Vec<String>,
+    pub(crate) reading: samples::Reading,
+    pub(crate) labels: Option<PathBuf>,
+    pub(crate) weights: Option<Precision>,
+    pub(crate) quantise: Option<Precision>,
+    pub(crate) calibration: Vec<OsString>,
+    pub(crate) max_error: Option<f64>,
     pub(crate) prefix: Option<String>,
     pub(crate) numerics: Numerics,
     pub(crate) optimise: Option<Optimise>,
@@ -81,7 +114,14 @@ pub struct Options {
     pub(crate) verify: bool,
 }
 
+// Options with a NaN are refused.
+impl Eq for Options {}
+
 impl Options {
+    pub(crate) fn narrows(&self) -> bool {
+        self.weights.or(self.quantise).is_some()
+    }
+
     /// Adds a target, by one of the names of [`targets`](crate::targets).
     #[must_use]
     pub fn target(mut self, name: impl Into<String>) -> Self {
@@ -134,6 +174,105 @@ impl Options {
     #[must_use]
     pub fn carry(mut self, setting: impl Into<String>) -> Self {
         self.carries.push(setting.into());
+        self
+    }
+
+    /// Makes a tensor an output, in place of the model's own. What the kept tensors do not need is dropped.
+    #[must_use]
+    pub fn keep(mut self, tensor: impl Into<String>) -> Self {
+        self.kept.push(tensor.into());
+        self
+    }
+
+    /// Turns an input into a constant, as in `rate=16000` or `mask=mask.npy`.
+    #[must_use]
+    pub fn fix(mut self, setting: impl Into<OsString>) -> Self {
+        self.fixes.push(setting.into());
+        self
+    }
+
+    /// Has an input take 8-bit frames of any size: `rgb`, `bgr`, `rgba`, `bgra` or `grey`, after an optional `NAME=`.
+    /// The library prepares them as the model's metadata says, or as the next five options do.
+    #[must_use]
+    pub fn picture(mut self, setting: impl Into<String>) -> Self {
+        self.pictures.push(setting.into());
+        self
+    }
+
+    /// Sets the model's values for black and white.
+    #[must_use]
+    pub fn range(mut self, black: f64, white: f64) -> Self {
+        self.reading.pictures.range = Some([black, white]);
+        self
+    }
+
+    /// Sets what is subtracted after [`Options::range`]: one number, or one for each channel.
+    #[must_use]
+    pub fn mean(mut self, numbers: impl Into<Vec<f64>>) -> Self {
+        self.reading.pictures.mean = numbers.into();
+        self
+    }
+
+    /// Sets what is divided by after [`Options::mean`].
+    #[must_use]
+    pub fn std(mut self, numbers: impl Into<Vec<f64>>) -> Self {
+        self.reading.pictures.std = numbers.into();
+        self
+    }
+
+    /// Says whether the model's channels are blue, green, red.
+    #[must_use]
+    pub fn bgr(mut self, bgr: bool) -> Self {
+        self.reading.pictures.bgr = Some(bgr);
+        self
+    }
+
+    /// Says where the model's channels are, if its input's shape does not show it.
+    #[must_use]
+    pub fn layout(mut self, layout: Layout) -> Self {
+        self.reading.pictures.layout = Some(layout);
+        self
+    }
+
+    /// Sets the rate to which the WAV files of [`Options::calibrate`] are resampled.
+    #[must_use]
+    pub fn sample_rate(mut self, hertz: u32) -> Self {
+        self.reading.sample_rate = Some(hertz);
+        self
+    }
+
+    /// Names the classes by a file that has one on each line. The header and the library's details then have them.
+    #[must_use]
+    pub fn labels(mut self, file: impl Into<PathBuf>) -> Self {
+        self.labels = Some(file.into());
+        self
+    }
+
+    /// Stores float weights narrower.
+    #[must_use]
+    pub fn weights(mut self, precision: Precision) -> Self {
+        self.weights = Some(precision);
+        self
+    }
+
+    /// Computes in [`Precision::Int8`], with ranges from the samples of [`Options::calibrate`].
+    #[must_use]
+    pub fn quantise(mut self, precision: Precision) -> Self {
+        self.quantise = Some(precision);
+        self
+    }
+
+    /// Adds samples: a folder, an `.npz` file or an array, after an optional `NAME=`. The compile runs the model on them.
+    #[must_use]
+    pub fn calibrate(mut self, path: impl Into<OsString>) -> Self {
+        self.calibration.push(path.into());
+        self
+    }
+
+    /// Leaves layers as they are until each output's relative L2 error is at most this, on every sample.
+    #[must_use]
+    pub fn max_error(mut self, bound: f64) -> Self {
+        self.max_error = Some(bound);
         self
     }
 

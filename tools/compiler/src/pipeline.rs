@@ -11,12 +11,19 @@ use phase::{Manager, Pipeline, Registry};
 use crate::error::guard;
 use crate::{Numerics, Options, target};
 
+const CLEAN: &str =
+    "lower-copy, generate-bypass-shuffle, hoist-object, fold-constants, merge-duplicates, eliminate-dead";
+
+/// The passes that make one Eval of each layer, with its bias and its activation.
+pub(crate) fn whole_layers() -> Result<Pipeline> {
+    format!("module(func(fixpoint({CLEAN}), fuse, absorb-constants))").parse()
+}
+
 fn default_text(numerics: Numerics) -> String {
     let winograd = if numerics == Numerics::Exact { "" } else { "winograd," };
-    let clean = "lower-copy, generate-bypass-shuffle, hoist-object, fold-constants, merge-duplicates, eliminate-dead";
     format!(
         "module(func(
-            fixpoint({clean}, hoist-from-loops),
+            fixpoint({CLEAN}, hoist-from-loops),
             fuse,
             fit-weights,
             absorb-constants,
@@ -25,7 +32,7 @@ fn default_text(numerics: Numerics) -> String {
             fuse-attention,
             fold-constants,
             assign-layouts,
-            fixpoint({clean}, sink-object),
+            fixpoint({CLEAN}, sink-object),
             split-wide,
             widen-operands,
             {winograd}
@@ -105,6 +112,10 @@ impl Backend for ByDevice {
         self.backend(spec).integer_factor(spec)
     }
 
+    fn has_short_sums(&self, spec: &Spec) -> bool {
+        self.backend(spec).has_short_sums(spec)
+    }
+
     fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
         self.backend(spec).nests(function, uses, kind, spec)
     }
@@ -125,13 +136,21 @@ impl Backend for ByDevice {
     }
 }
 
+/// Whether products of bytes are faster on any target where their weights suit short sums.
+pub(crate) fn has_short_sums(options: &Options) -> Result<bool> {
+    Ok(target::specs(options)?.iter().any(|spec| ByDevice(gpu::Gpu { relaxed: false }).has_short_sums(spec)))
+}
+
 fn parse(options: &Options) -> Result<Pipeline> {
     options.pipeline.clone().unwrap_or_else(|| default_text(options.numerics)).parse()
 }
 
 pub(crate) fn manager<'a>(registry: &'a Registry, options: &Options) -> Result<Manager<'a>> {
     let manager = Manager::new(registry, parse(options)?).verify(options.verify);
-    options.arguments.iter().try_fold(manager, |manager, argument| manager.argument(argument))
+    // Whoever narrows the weights wants them small.
+    let mut arguments =
+        options.narrows().then_some("enco:growth=10").into_iter().chain(options.arguments.iter().map(String::as_str));
+    arguments.try_fold(manager, Manager::argument)
 }
 
 /// Succeeds if the pipeline can produce what the options ask for.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use coco::spec::Device;
 use coco::{Error, ErrorKind, Module, Result};
 use memmap2::MmapOptions;
-use ops::Shapes;
+use ops::PortFlags;
 use ops::metadata::Metadata;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -46,7 +46,7 @@ impl Source {
     pub fn import(
         &self,
         path: &Path,
-        shapes: &Shapes,
+        flags: &PortFlags,
         options: &Options,
         device: Device,
     ) -> Result<(Module, Vec<PathBuf>)> {
@@ -57,13 +57,10 @@ impl Source {
         // A GPU would spend more on the launches that round than its products gain.
         let (bytes, rounds) = (self.bytes.clone(), numerics == ops::Numerics::Standard && device == Device::Cpu);
         let module = match self.format {
-            Format::Tflite => tflite::import(bytes, shapes, numerics).map(|module| (module, Vec::new())),
-            Format::Onnx => onnx::import(bytes, path.parent(), shapes, numerics, rounds),
+            Format::Tflite => tflite::import(bytes, flags, numerics).map(|module| (module, Vec::new())),
+            Format::Onnx => onnx::import(bytes, path.parent(), flags, numerics, rounds),
         };
-        let (mut module, files) = module
-            .map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })?;
-        ops::carry::apply(&mut module, &options.carries)?;
-        Ok((module, files))
+        module.map_err(|error| if error.kind == ErrorKind::Usage { error } else { error.within(path.display()) })
     }
 
     pub fn outline(&self, path: &Path) -> Result<ops::outline::Outline> {
@@ -80,6 +77,10 @@ impl Source {
             Format::Onnx => onnx::metadata(self.bytes.clone()),
         };
         metadata.map_err(|error| error.within(path.display()))
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
     }
 
     pub fn sha256(&self) -> String {

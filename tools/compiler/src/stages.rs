@@ -6,15 +6,17 @@ use coco::{Error, Module, Result};
 use mim::World;
 pub use onnx::{is_random, rewire};
 pub use ops::Catalogue;
-pub use ops::metadata;
 pub use ops::outline::Outline;
+pub use ops::{metadata, picture};
 use serde_json::{Map, Value};
 
+pub use crate::host::reader;
+pub use crate::import::{Imported, files};
 pub use crate::naming::default_name;
 pub use crate::source::Format;
 use crate::source::Source;
 pub use crate::target::specs;
-use crate::{Artifact, Options, compile, pipeline, report, threads};
+use crate::{Artifact, Options, narrowing, pipeline, report, threads};
 
 /// The operators of each format.
 pub fn catalogues() -> [Catalogue; 2] {
@@ -42,20 +44,23 @@ pub fn sha256(path: &Path) -> Result<String> {
 }
 
 /// The model as its importer gives it, for the preferred target.
-pub fn import(path: &Path, options: &Options) -> Result<(Module, Origin)> {
-    let (spec, shapes, source) = (specs(options)?.remove(0), compile::shapes(options)?, Source::open(path)?);
+pub fn import(path: &Path, options: &Options) -> Result<Imported> {
+    let (spec, source) = (specs(options)?.remove(0), Source::open(path)?);
     threads::start_pool()?;
-    let (module, external_data) = source.import(path, &shapes, options, spec.device())?;
-    Ok((Module { spec, ..module }, Origin { format: source.format, external_data }))
+    crate::import::import(&source, path, options, &spec)
 }
 
-/// What a module was read from.
-pub struct Origin {
-    pub format: Format,
-    pub external_data: Vec<PathBuf>,
+/// The model as the pipeline gets it. An artifact of the same options has that already.
+pub fn narrow(imported: &Imported, options: &Options, artifact: Option<&Artifact>) -> Result<Module> {
+    if let Some(module) = artifact.and_then(|artifact| artifact.narrowed.clone()) {
+        return Ok(module);
+    }
+    let mut module = imported.module.clone();
+    narrowing::check(options)?;
+    narrowing::narrow(&mut module, &imported.metadata, options, &|_, _| ()).map(|_| module)
 }
 
-/// The model, and then the files of its external data.
+/// The model, the files of its external data, and those that the options read.
 pub fn sources(artifact: &Artifact) -> &[PathBuf] {
     &artifact.sources
 }
@@ -87,14 +92,32 @@ pub fn link(worlds: &[World], out: &Path) -> Result<()> {
 }
 
 /// The fields of [`Artifact::report`](crate::Artifact::report), but for the statistics.
-pub fn report(path: &Path, options: &Options, world: &World) -> Result<Map<String, Value>> {
+pub fn report(
+    path: &Path,
+    metadata: &metadata::Metadata,
+    options: &Options,
+    world: &World,
+) -> Result<Map<String, Value>> {
     let (source, program) = (Source::open(path)?, Some(&world.program));
-    let details =
-        report::details(source.format, &source.sha256(), &source.metadata(path)?, &[(&world.spec, program)], options);
+    let details = report::details(source.format, &source.sha256(), metadata, &[(&world.spec, program)], options);
     let text = report::report(details, &phase::Statistics::default());
     let mut fields: Map<_, _> = serde_json::from_str(&text).map_err(|error| Error::bug(error.to_string()))?;
     fields.remove("statistics");
     Ok(fields)
+}
+
+/// What the options narrow the model to, and the error that they allow.
+pub fn precision(options: &Options) -> Option<(crate::Precision, Option<f64>)> {
+    Some((options.quantise.or(options.weights)?, options.max_error))
+}
+
+pub fn reading(options: Options, reading: samples::Reading) -> Options {
+    Options { reading, ..options }
+}
+
+/// Whether the options drop or add ports.
+pub fn cuts(options: &Options) -> bool {
+    options.kept.len() + options.fixes.len() > 0
 }
 
 pub fn numerics(options: &Options) -> crate::Numerics {

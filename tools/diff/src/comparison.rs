@@ -9,11 +9,11 @@ use modelc_runtime::{Entry, Port};
 
 use crate::layers::{Examination, Layer};
 use crate::python::Python;
-use crate::ranking::Ranking;
 use crate::reference::{Against, Reference};
 use crate::show::Picture;
 use crate::tolerance::{Overrides, Tolerances};
 use crate::{Model, Probe};
+use compare::Ranking;
 
 pub struct Comparison<'a> {
     pub(crate) model: &'a Model,

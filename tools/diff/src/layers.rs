@@ -162,7 +162,7 @@ impl<'a> Examination<'a> {
             }
         }
         let (ReferenceTensors { written, suspects, .. }, tolerances) = (&seen, &self.entries[entry].tolerances);
-        if tolerances.may_drift() {
+        if tolerances.may_drift() && tolerances.judges_translation() {
             let mut found =
                 self.nodes.judge(&Evidence { entry, inputs, expected: &expected, written, suspects, tolerances })?;
             for layer in &mut layers {

@@ -11,7 +11,6 @@ mod nodes;
 mod probe;
 pub mod python;
 mod random_nodes;
-mod ranking;
 mod reference;
 mod show;
 mod tensors;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use coco::expr::{Form, Lookup};
 use coco::{Bag, BagId, Error, Expr, Function, Module, Op, Result, Role, Work};
-use modelc_compiler::Options;
-use modelc_compiler::stages::{self, Format, Origin};
+use modelc_compiler::stages::picture::Frame;
+use modelc_compiler::stages::{self, Format, Imported};
+use modelc_compiler::{Artifact, Options};
 use modelc_runtime::{Entry, Session};
 
 use crate::Variants;
@@ -17,6 +18,9 @@ pub struct Model {
     external_data: Vec<PathBuf>,
     /// Before any pass.
     pub(crate) module: Module,
+    /// As the pipeline gets it, which differs where the options narrow it.
+    pub(crate) narrowed: Module,
+    pub(crate) frames: Vec<Frame>,
     /// The variants of the library that the model is compared with.
     pub(crate) variants: Variants,
 }
@@ -25,19 +29,32 @@ impl Model {
     /// The seed that a session must have, for its random operators to draw what the references are given.
     pub const SEED: u64 = 1;
 
-    pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let (mut module, Origin { format, external_data }) = stages::import(path, options)?;
-        for bag in module.functions.iter_mut().flat_map(|it| &mut it.bags).filter(|bag| bag.key == Some(Bag::SEED_KEY))
-        {
+    /// `artifact` is what the options have made of it, if it is at hand.
+    pub fn open(path: &Path, options: &Options, artifact: Option<&Artifact>) -> Result<Self> {
+        let imported = stages::import(path, options)?;
+        let mut narrowed = stages::narrow(&imported, options, artifact)?;
+        let Imported { mut module, format, external_data, frames, .. } = imported;
+        let functions = module.functions.iter_mut().chain(&mut narrowed.functions);
+        for bag in functions.flat_map(|it| &mut it.bags).filter(|bag| bag.key == Some(Bag::SEED_KEY)) {
             bag.role = Role::State(Self::SEED.to_le_bytes().to_vec().into());
         }
         let variants = Variants { specs: vec![module.spec.clone()], running: 0 };
-        Ok(Self { path: path.into(), options: options.clone(), format, external_data, module, variants })
+        Ok(Self {
+            path: path.into(),
+            options: options.clone(),
+            format,
+            external_data,
+            module,
+            narrowed,
+            frames,
+            variants,
+        })
     }
 
     /// Takes the targets of the session's library in place of the options'.
     pub fn use_targets_of(&mut self, session: &Session) -> Result<()> {
         if let Some(variants) = Variants::of(session)? {
+            self.narrowed.spec = variants.running().clone();
             (self.module.spec, self.variants) = (variants.running().clone(), variants);
         }
         Ok(())

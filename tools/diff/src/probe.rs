@@ -49,7 +49,7 @@ impl Probe {
         alter_function: impl FnOnce(&mut Function),
         alter_world: impl FnOnce(&mut World),
     ) -> Result<Self> {
-        let mut module = model.module.clone();
+        let mut module = model.narrowed.clone();
         stages::optimise(&mut module, &model.options)?;
         alter_function(&mut module.functions[0]);
         let [imported, functions] = [model.functions(), &module.functions].map(tensors::with_named_outputs);
@@ -82,7 +82,7 @@ fn among_variants(world: World, model: &Model) -> Result<Vec<World>> {
         |entry: &Entry| Entry { steps: Vec::new(), script: Vec::new(), shape_kernels: Vec::new(), ..entry.clone() };
     let (entries, mut worlds): (Vec<_>, _) = (world.program.entries.iter().map(idle).collect(), Vec::new());
     for (_, spec) in model.variants.specs.iter().enumerate().filter(|&(number, _)| number != model.variants.running) {
-        let mut module = Module { spec: spec.clone(), ..model.module.clone() };
+        let mut module = Module { spec: spec.clone(), ..model.narrowed.clone() };
         stages::optimise(&mut module, &model.options)?;
         let mut stub = stages::emit(module, &model.options)?;
         stub.program.entries = entries.clone();

@@ -4,8 +4,8 @@ use coco::expr::Form;
 use coco::spec::Device;
 use coco::{Eval, Function, Instr, Op, Type};
 use compare::{Difference, Tolerance};
-use modelc_compiler::Numerics;
 use modelc_compiler::stages::{self, Format};
+use modelc_compiler::{Numerics, Precision};
 
 use crate::{Against, Model};
 
@@ -55,7 +55,21 @@ pub(crate) struct Tolerances {
     /// Whether the reference is to round each of those as the library does.
     same_integers: bool,
     sums_floats: bool,
+    /// Where the flags narrow the model, what that may cost an output.
+    narrowing: Option<f64>,
     flags: Overrides,
+}
+
+/// The relative and the absolute part. The latter is a rounding step of 1, which is as well as a saturated sigmoid is
+/// computed.
+fn default(ty: Type) -> (f64, f64) {
+    match ty {
+        Type::Bf16 => (5e-2, 1e-4),
+        Type::F16 => (1e-2, 1e-4),
+        Type::F32 => (1e-4, 1e-7),
+        Type::F64 => (1e-9, 1e-15),
+        _ => (0.0, 0.0),
+    }
 }
 
 /// For a tensor of type `ty`, in a model that also computes in the float types `others`: the coarsest decides.
@@ -64,14 +78,6 @@ fn by_type(ty: Type, quantised: bool, others: impl Iterator<Item = Type>, flags:
     if !by_norm {
         return Tolerance::Steps(flags.steps.unwrap_or(quantised.into()));
     }
-    // The absolute part is a rounding step of 1, which is as well as a saturated sigmoid is computed.
-    let default = |ty| match ty {
-        Type::Bf16 => (5e-2, 1e-4),
-        Type::F16 => (1e-2, 1e-4),
-        Type::F32 => (1e-4, 1e-7),
-        Type::F64 => (1e-9, 1e-15),
-        _ => (0.0, 0.0),
-    };
     let (relative, absolute) = others.map(default).fold(default(ty), |a, b| if a.0 < b.0 { b } else { a });
     Tolerance::Norm { relative: flags.relative.unwrap_or(relative), absolute: flags.absolute.unwrap_or(absolute) }
 }
@@ -101,7 +107,7 @@ fn is_quantised(function: &Function) -> bool {
 
 impl Tolerances {
     pub fn new(model: &Model, entry: usize, against: Against, flags: Overrides) -> Self {
-        let function = &model.functions()[entry];
+        let function = &model.narrowed.functions[entry];
         let computed = function.bags.iter().filter(|bag| bag.constant().is_none()).map(|bag| bag.ty);
         let mut floats: Vec<Type> = computed.filter(|ty| ty.is_float()).collect();
         // A `tf32` has the digits of an `f16`.
@@ -114,7 +120,13 @@ impl Tolerances {
         let sums_floats = sums.any(|sum| sum.init.ty().is_float());
         let defines = against == Against::LitertReference || against == Against::Interpreter && !sums_floats;
         let same_integers = defines && stages::numerics(&model.options) == Numerics::Exact;
-        Self { floats, quantised: is_quantised(function), same_integers, sums_floats, flags }
+        let narrowing = stages::precision(&model.options).map(|(precision, bound)| match precision {
+            Precision::F16 => bound.unwrap_or(default(Type::F16).0),
+            Precision::Bf16 => bound.unwrap_or(default(Type::Bf16).0),
+            _ => bound.unwrap_or(DRIFT),
+        });
+        let same_integers = same_integers && narrowing.is_none();
+        Self { floats, quantised: is_quantised(function), same_integers, sums_floats, narrowing, flags }
     }
 
     fn usual(&self, ty: Type, quantised: bool, flags: Overrides) -> Tolerance {
@@ -126,8 +138,10 @@ impl Tolerances {
     /// `step` is the real value of one step of a quantised output.
     pub fn output(&self, ty: Type, step: Option<f64>) -> Tolerance {
         let (mut flags, settled) = (self.flags, self.same_integers && (step.is_some() || !self.sums_floats));
-        if self.quantised && !settled && flags.relative.is_none() {
-            (flags.relative, flags.absolute) = (Some(DRIFT), flags.absolute.or(step));
+        if let Some(relative) =
+            self.narrowing.or(Some(DRIFT).filter(|_| self.quantised && !settled)).filter(|_| flags.relative.is_none())
+        {
+            (flags.relative, flags.absolute) = (Some(relative), flags.absolute.or(step));
         }
         self.usual(ty, step.is_some(), flags)
     }
@@ -135,12 +149,18 @@ impl Tolerances {
     /// What the output would be judged by if the model did not drift, where its own tolerance allows for that by default.
     pub fn without_drift(&self, ty: Type, step: Option<f64>) -> Option<Tolerance> {
         let drifts = matches!(self.output(ty, step), Tolerance::Norm { relative: DRIFT, .. });
-        (drifts && self.flags.relative.is_none()).then(|| self.usual(ty, false, Overrides::default()))
+        (drifts && self.flags.relative.or(self.narrowing).is_none())
+            .then(|| self.usual(ty, false, Overrides::default()))
     }
 
     /// Whether a layer of this type is counted in quantisation steps.
     pub fn in_steps(&self, ty: Type) -> bool {
         self.quantised && is_narrow(ty)
+    }
+
+    /// Whether the library's instructions are to compute what the reference does. A narrowed model's are not.
+    pub fn judges_translation(&self) -> bool {
+        self.narrowing.is_none()
     }
 
     /// Whether a right layer may be further from the reference's than one rounding puts it.
@@ -157,6 +177,9 @@ impl Tolerances {
 
     /// For a node, which rounds this many times in turn, against the reference.
     pub fn node(&self, ty: Type, roundings: usize) -> Tolerance {
+        if !self.judges_translation() {
+            return Tolerance::Norm { relative: f64::MAX, absolute: f64::MAX };
+        }
         self.layer(ty, (roundings > usize::from(self.in_steps(ty))).then_some(TRANSLATION_DRIFT))
     }
 
@@ -181,7 +204,7 @@ impl Tolerances {
 impl Model {
     /// Whether any entry rounds values that it computes to quantised ones.
     pub fn is_quantised(&self) -> bool {
-        self.functions().iter().any(is_quantised)
+        self.narrowed.functions.iter().any(is_quantised)
     }
 
     /// Whether the library is to give the very bits of LiteRT's reference kernels.

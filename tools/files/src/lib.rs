@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use coco::{Error, Result};
-pub use output::{Output, check_output, is_stream, pause_writing, same, write};
+pub use output::{Output, check_output, identity, is_stream, pause_writing, same, write};
 pub use tempfile::TempDir;
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {

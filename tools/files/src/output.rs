@@ -29,13 +29,14 @@ impl<'a> Output<'a> {
     }
 }
 
-/// Whether both paths lead to one file, or would once it is written, under any names or links.
+/// What is equal for paths that lead to one file, or would once it is written, under any names or links.
+pub fn identity(path: &Path) -> impl Ord + use<> {
+    let node = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
+    node(path).ok_or_else(|| (node(folder(path)), path.file_name().map(ToOwned::to_owned)))
+}
+
 pub fn same(first: &Path, second: &Path) -> bool {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|found| (found.dev(), found.ino()));
-    match (identity(first), identity(second)) {
-        (None, None) => first.file_name() == second.file_name() && identity(folder(first)) == identity(folder(second)),
-        (first, second) => first == second,
-    }
+    identity(first) == identity(second)
 }
 
 /// Whether the path is a device or a pipe, such as `/dev/null`, which is written into and never replaced.

@@ -20,7 +20,7 @@ pub fn source(model: &Path) -> Result<String> {
 
 /// The instructions that are left after coco's passes, each with the nodes that it comes from.
 pub fn fused(model: &Path, options: &Options) -> Result<String> {
-    let (mut drawing, (mut module, _)) = (Drawing::new(), stages::import(model, options)?);
+    let (mut drawing, mut module) = (Drawing::new(), stages::narrow(&stages::import(model, options)?, options, None)?);
     stages::optimise(&mut module, options)?;
     for function in &module.functions {
         drawing.cluster(&function.name, |drawing| fused_function(drawing, function));

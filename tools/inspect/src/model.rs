@@ -13,12 +13,13 @@ pub fn describe_model(model: &Path, options: &Options) -> Result<Value> {
     let outline = stages::outline(model)?;
     let mut description = from_outline(&outline);
     description["metadata"] = json!(stages::metadata(model)?);
-    let compiled = stages::import(model, options).and_then(|(mut module, _)| {
-        description["multiply_adds"] = multiply_adds(&module).into();
+    let compiled = stages::import(model, options).and_then(|imported| {
+        description["multiply_adds"] = multiply_adds(&imported.module).into();
+        let mut module = stages::narrow(&imported, options, None)?;
         stages::optimise(&mut module, options)?;
         let world = stages::emit(module, options)?;
         description["kernels"] = world.program.entries.iter().map(|entry| entry.steps.len()).sum::<usize>().into();
-        stages::report(model, options, &world)
+        stages::report(model, &imported.metadata, options, &world)
     });
     match compiled {
         // The compiler's entries have the shapes that the options and inference give.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use coco::Result;
-use modelc_compiler::{Numerics, Optimise, Options};
+use modelc_compiler::{Numerics, Optimise, Options, Precision, stages};
+use samples::Reading;
 
 /// Compiles a TFLite or ONNX model into a native library.
 #[derive(Parser)]
@@ -24,7 +25,7 @@ pub struct CommandLine {
 pub enum Verb {
     /// Compiles a model, as modelc does without a verb
     Compile(Box<Compile>),
-    /// Runs a model or a compiled library on pictures, arrays or seeded values
+    /// Runs a model or a compiled library on pictures, sounds, arrays or seeded values
     Run(Box<Run>),
     /// Streams a language model's text
     Generate(Box<crate::generate::Generate>),
@@ -70,6 +71,9 @@ pub struct Compile {
     /// The name by which programs look for a shared library [default: none on Linux, else OUT's]
     #[arg(long, value_name = "NAME")]
     pub soname: Option<String>,
+    /// The classes' names, one a line, for the header and the details [default: those in the model's metadata]
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
     /// Prints the result as JSON
     #[arg(long)]
     pub json: bool,
@@ -111,6 +115,20 @@ pub enum Goal {
     Size,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Width {
+    F16,
+    Bf16,
+    Int8,
+    Int4,
+}
+
+impl From<Width> for Precision {
+    fn from(width: Width) -> Self {
+        [Precision::F16, Precision::Bf16, Precision::Int8, Precision::Int4][width as usize]
+    }
+}
+
 // The flags of every verb that compiles.
 #[derive(Args, Clone, Default, PartialEq)]
 pub struct Build {
@@ -139,6 +157,33 @@ pub struct Build {
     /// Names the symbols P_run and so on, in place of modelc_run
     #[arg(long, value_name = "P", help_heading = "Compiling")]
     pub prefix: Option<String>,
+    /// Makes this tensor an output in place of the model's own, and drops what no kept tensor needs
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true, help_heading = "Ports")]
+    pub keep: Vec<String>,
+    /// Turns an input into a constant
+    #[arg(long, value_name = "NAME=NUMBER|FILE.npy", help_heading = "Ports")]
+    pub fix: Vec<OsString>,
+    /// Has the input take 8-bit frames of any size, which the library resizes and normalises
+    #[arg(long, value_name = "[NAME=]rgb|bgr|rgba|bgra|grey", help_heading = "Ports")]
+    pub picture: Vec<String>,
+    /// Stores float weights narrower
+    #[arg(long, value_name = "TYPE", help_heading = "Narrowing")]
+    pub weights: Option<Width>,
+    /// Computes in 8 bits, with ranges from --calibrate
+    #[arg(
+        long,
+        visible_alias = "quantize",
+        value_name = "int8",
+        hide_possible_values = true,
+        help_heading = "Narrowing"
+    )]
+    pub quantise: Option<Width>,
+    /// Samples of the inputs: a folder, an .npz file or an array
+    #[arg(long, value_name = "[NAME=]PATH", help_heading = "Narrowing")]
+    pub calibrate: Vec<OsString>,
+    /// Leaves layers as they are until each output's relative L2 error is at most E on every sample
+    #[arg(long, value_name = "E", value_parser = number, help_heading = "Narrowing")]
+    pub max_error: Option<f64>,
     /// Replaces the passes
     #[arg(long, value_name = "TEXT", help_heading = "Passes")]
     pub pipeline: Option<String>,
@@ -154,6 +199,8 @@ pub struct Build {
     /// Gives a plugin an argument
     #[arg(short = 'X', value_name = "PLUGIN:ARG", help_heading = "Passes")]
     pub plugin_arguments: Vec<String>,
+    #[command(flatten)]
+    pub media: Media,
 }
 
 impl Build {
@@ -173,15 +220,36 @@ impl Build {
         options = self.shape.iter().fold(options, Options::shape);
         options = self.dim.iter().fold(options, Options::dim);
         options = self.carry.iter().fold(options, Options::carry);
+        options = self.keep.iter().fold(options, Options::keep);
+        options = self.fix.iter().fold(options, Options::fix);
+        options = self.picture.iter().fold(options, Options::picture);
+        options = self.weights.into_iter().map(Into::into).fold(options, Options::weights);
+        options = self.quantise.into_iter().map(Into::into).fold(options, Options::quantise);
+        options = self.calibrate.iter().fold(options, Options::calibrate);
+        options = self.max_error.into_iter().fold(options, Options::max_error);
+        if self.picture.len() + self.calibrate.len() > 0 {
+            options = stages::reading(options, self.reading());
+        }
         options = self.prefix.iter().fold(options, Options::prefix);
         options = self.pipeline.iter().fold(options, Options::pipeline);
         options = self.print_after.iter().fold(options, Options::print_after);
         Ok(self.plugin_arguments.iter().fold(options, Options::plugin_argument))
     }
 
+    pub fn reading(&self) -> Reading {
+        let Media { range, mean, std, bgr, rgb, layout, sample_rate } = self.media.clone();
+        let layout = layout
+            .map(|it| if it == Layout::Nchw { modelc_compiler::Layout::Nchw } else { modelc_compiler::Layout::Nhwc });
+        Reading {
+            pictures: stages::picture::Style { range, mean, std, bgr: (bgr || rgb).then_some(bgr), layout },
+            sample_rate,
+        }
+    }
+
     /// The files that these flags read.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.data_layout.iter().filter_map(|flag| layout_file(flag))
+    pub fn files(&self) -> Result<Vec<PathBuf>> {
+        let layouts = self.data_layout.iter().filter_map(|flag| layout_file(flag)).map(PathBuf::from);
+        Ok(layouts.chain(stages::files(&self.options()?)).collect())
     }
 
     pub fn prefix(&self) -> &str {
@@ -209,12 +277,16 @@ pub struct Run {
     /// The TFLite signature to run [default: the main graph]
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
-    /// A .npy or .npz file, raw bytes or a picture. An input that is not given gets seeded values
+    /// A .npy or .npz file, raw bytes, a picture, a WAV file, or a folder of such. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub input: Vec<OsString>,
-    /// Saves an output as .npy, .png, .jpg, .bmp or .webp
+    /// Saves an output as .npy, .png, .jpg, .bmp or .webp, or all as .npz. For a folder of inputs it is a folder, or has
+    /// a * for each input's name
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub output: Vec<OsString>,
+    /// The output values that are drawn black and white [default: 0,1 if all lie there, else the least and greatest]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
+    pub output_range: Option<[f64; 2]>,
     /// Saves quantised outputs as the f32 values that they stand for
     #[arg(long, visible_alias = "dequantize")]
     pub dequantise: bool,
@@ -234,14 +306,12 @@ pub struct Run {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub pictures: Pictures,
-    #[command(flatten)]
     pub build: Build,
 }
 
-#[derive(Args, Default)]
-#[command(next_help_heading = "Pictures")]
-pub struct Pictures {
+#[derive(Args, Clone, Default, PartialEq)]
+#[command(next_help_heading = "Pictures and sounds")]
+pub struct Media {
     /// The values of black and white [default: as the metadata says, else 0,1 or an 8-bit type's whole range]
     #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
     pub range: Option<[f64; 2]>,
@@ -260,9 +330,9 @@ pub struct Pictures {
     /// Where the channels are [default: found from the shape]
     #[arg(long)]
     pub layout: Option<Layout>,
-    /// The output values that are drawn black and white [default: 0,1 if all lie there, else the least and greatest]
-    #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
-    pub output_range: Option<[f64; 2]>,
+    /// The samples a second that the model takes [default: as the metadata says, else the WAV file's own]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub sample_rate: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

@@ -21,11 +21,16 @@ pub fn main(arguments: &Compile) -> Result<()> {
     }
     let mut options = arguments.build.options()?.emit(emit(arguments));
     options = arguments.os.iter().fold(options, Options::os);
+    options = arguments.labels.iter().fold(options, Options::labels);
     options = arguments.soname.iter().fold(options, Options::soname);
     options = arguments.output.iter().fold(options, Options::file_name);
     let Some(model) = arguments.model.as_ref().filter(|_| !arguments.print_pipeline && !arguments.list_passes) else {
         return describe_passes(arguments, &options);
     };
+    if arguments.build.picture.len() + arguments.build.calibrate.len() == 0 {
+        // The compiler refuses these, which would change nothing.
+        options = stages::reading(options, arguments.build.reading());
+    }
     let output = output(arguments, model, &options)?;
     let stream = if arguments.progress_on_stdout { ProgressDrawTarget::stdout() } else { ProgressDrawTarget::stderr() };
     let artifact = progress::compile(model, &options, stream)?;
@@ -108,7 +113,8 @@ fn output(arguments: &Compile, model: &Path, options: &Options) -> Result<Option
         |path: &Path| path == "-" || is_dump && !arguments.json && files::same(path, Path::new("/dev/stdout"));
     match &arguments.output {
         Some(path) if !is_standard_output(path) => {
-            files::check_output(path, arguments.build.files().chain([model])).map(|()| Some(path.clone()))
+            files::check_output(path, arguments.build.files()?.iter().map(PathBuf::as_path).chain([model]))
+                .map(|()| Some(path.clone()))
         }
         _ if is_dump && arguments.json => Err(Error::usage("--json takes standard output, so a dump needs -o FILE")),
         _ if is_dump => Ok(None),
@@ -142,6 +148,7 @@ fn summary(report: &Value) -> String {
     }
     lines.extend(items(&report["targets"]).iter().map(|target| ("target", print::target(target))));
     lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
+    lines.extend(report.get("precision").into_iter().flat_map(|precision| narrowing(precision, &report["file_bytes"])));
     let beside = items(&report["beside"]);
     let joined = |(n, path): (usize, &Value)| {
         format!(
@@ -153,4 +160,38 @@ fn summary(report: &Value) -> String {
     let beside: String = beside.iter().enumerate().map(joined).collect();
     lines.push(("wrote", format!("{} ({}){beside}", text(&report["output"]), bytes(&report["file_bytes"]))));
     lines.iter().map(|(label, line)| format!("{label:<7} {line}\n")).collect()
+}
+
+/// What the flags have narrowed, and what that cost.
+fn narrowing(precision: &Value, file_bytes: &Value) -> Vec<(&'static str, String)> {
+    /// The layers that are named, of those that are left wider.
+    const NAMED: usize = 3;
+    let number = |value: &Value| value.as_f64().unwrap_or(f64::INFINITY);
+    let (left, layers) = (items(&precision["left_wider"]), number(&precision["layers"]));
+    let (what, to) = precision.get("weights").map_or(("sums", &precision["quantise"]), |to| ("weights", to));
+    let (all, share) = (layers + left.len() as f64, number(file_bytes) / number(&precision["model_bytes"]));
+    let size = format!("the library is {share:.2} of the model's size");
+    let mut lines = vec![match all {
+        0.0 => ("narrow", format!("no layer has float weights that would shrink; {size}")),
+        _ => ("narrow", format!("{} {what} in {layers} of {all} layers; {size}", print::text(to))),
+    }];
+    let named: Vec<_> = left.iter().take(NAMED).map(|name| print::name(&print::text(name))).collect();
+    let more = left.len().checked_sub(NAMED + 1).map_or(String::new(), |more| format!(" and {} more", more + 1));
+    lines.extend((!left.is_empty()).then(|| ("wider", named.join(", ") + &more)));
+    let samples = match [&precision["calibration_samples"], &precision["held_out_samples"]].map(number) {
+        [0.0, all] => format!("{all} samples"),
+        [_, 0.0] => "the one sample, which also calibrated it".into(),
+        [_, held_out] => format!("{held_out} samples kept out of calibration"),
+    };
+    for output in items(&precision["outputs"]) {
+        let (name, [most, mean]) =
+            (print::text(&output["name"]), [&output["error"], &output["mean_error"]].map(number));
+        let top_1 =
+            output["top_1"].as_f64().map_or(String::new(), |share| format!("; top-1 agrees in {:.0}%", share * 100.0));
+        lines.push((
+            "error",
+            format!("{}: {mean:.4} on average and {most:.4} at most, on {samples}{top_1}", print::name(&name)),
+        ));
+    }
+    lines
 }

@@ -11,15 +11,15 @@ use files::Output;
 use modelc_runtime::{Dim, Entry, Options, Port};
 use serde_json::Value;
 
-use crate::arguments::{Build, Mode, Pictures};
+use crate::arguments::{Build, Mode};
 use crate::compile::Shown;
-use crate::failure::from_runtime;
-use crate::run::array::to_coco;
-use crate::run::extents::Extents;
-use crate::run::samples::{self, Sample};
-use crate::run::seeded::Seeds;
-use crate::run::{metadata, search};
 use crate::{compile, print, run};
+use remote::from_runtime;
+use samples::array::to_coco;
+use samples::extents::Extents;
+use samples::listing::{self, Sample};
+use samples::seeded::Seeds;
+use samples::{metadata, search};
 
 /// Enough seeded samples for state to show.
 const SEEDED_SAMPLES: u32 = 3;
@@ -37,7 +37,7 @@ pub struct Diff {
     /// Compares only this TFLite signature, and gives it the inputs [default: all, and the inputs go to the main graph]
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
-    /// A .npy or .npz file, raw bytes, a picture or a folder of samples. An input that is not given gets seeded values
+    /// A .npy or .npz file, raw bytes, a picture, a WAV file or a folder of samples. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub input: Vec<OsString>,
     /// How many samples to run [default: all of a folder, 1 for files, 3 of seeded values]
@@ -74,8 +74,6 @@ pub struct Diff {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub pictures: Pictures,
-    #[command(flatten)]
     pub build: Build,
 }
 
@@ -98,13 +96,20 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     };
     let details = metadata::details(&library);
     let numerics = build.numerics.or_else(|| Mode::from_str(details["numerics"].as_str()?, false).ok());
-    let mut model = Model::open(path, &Build { numerics, ..build.clone() }.options()?)?;
+    let mut model = Model::open(path, &Build { numerics, ..build.clone() }.options()?, artifact.as_ref())?;
+    if details["precision"].is_object() && build.weights.or(build.quantise).is_none() {
+        return Err(Error::usage("the library is narrowed; give the flags for that, which it was compiled with"));
+    }
     model.check_ports(library.entries())?;
     let given = run::entry_number(&library, arguments.entry.as_deref())?;
-    let samples = list(arguments, samples::list(&arguments.input, &library.entries()[given].inputs)?)?;
+    let samples = list(arguments, listing::samples(&arguments.input, &library.entries()[given].inputs)?)?;
     if let Some(report) = &arguments.report {
-        let read = samples.iter().flatten().flatten().map(|origin| origin.path.as_path()).chain(build.files());
-        files::check_output(report, read.chain(model.files()).chain(arguments.library.as_deref()))?;
+        let read = samples.iter().flatten().flatten().map(|origin| origin.path.as_path());
+        let flagged = build.files()?;
+        files::check_output(
+            report,
+            read.chain(flagged.iter().map(PathBuf::as_path)).chain(model.files()).chain(arguments.library.as_deref()),
+        )?;
     }
 
     let (python, threads) = (Python::new(arguments.python.as_deref()), arguments.threads.unwrap_or(0) as usize);
@@ -117,7 +122,7 @@ pub fn main(arguments: &Diff) -> Result<bool> {
     let mut comparison = Comparison::new(&model, library.entries(), arguments.against, &python, flags)?;
     let other_source = arguments.library.as_deref().and_then(|file| other_source(&details, file, path));
     comparison.notes.extend(other_source.clone());
-    let mut entries = Vec::new();
+    let (mut entries, reader) = (Vec::new(), modelc_compiler::stages::reader(build.reading()));
     for (number, entry) in library.entries().iter().enumerate() {
         if number == given || arguments.entry.is_none() {
             entries.push((number, entry, extents(entry, number == 0, build)?, model.table_sizes(number)));
@@ -133,8 +138,7 @@ pub fn main(arguments: &Diff) -> Result<bool> {
             let label = sources.join(" + ");
             let mut compare = || {
                 let searching = search_session.as_mut().unwrap_or(&mut session);
-                let (fed, results) =
-                    search::run_sample(searching, number, sample, extents, &arguments.pictures, seeds)?;
+                let (fed, results) = search::run_sample(searching, number, sample, extents, &reader, seeds)?;
                 let results =
                     if search_session.is_some() { search::run_exactly(&mut session, number, &fed)? } else { results };
                 comparison.add(number, label.clone(), to_coco(&fed), to_coco(&results)).map_err(|mut error| {

@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
-pub use bench::from_runtime;
 use coco::{Error, ErrorKind, Result};
 
 use crate::print;

@@ -66,7 +66,7 @@ fn summary(description: &Value) -> String {
     for (label, value) in [("sha256", &source["sha256"]), ("compiler", &description["compiler"])] {
         value.as_str().into_iter().for_each(|value| add(label, value.into()));
     }
-    let stated = run::metadata::within(description);
+    let stated = samples::metadata::within(description);
     stated.properties.iter().for_each(|(key, value)| add("metadata", shortened(&format!("{key}: {value}"))));
     stated.faults.iter().for_each(|fault| add("metadata", format!("left out, since {fault}")));
     for (number, entry) in items(&description["entries"]).iter().enumerate() {

@@ -47,7 +47,7 @@ pub fn plain(text: &str, kept: &str) -> String {
 }
 
 pub fn shape(extents: impl IntoIterator<Item = impl Display>) -> String {
-    format!("[{}]", extents.into_iter().map(|extent| name(&extent.to_string())).collect::<Vec<_>>().join(", "))
+    name(&samples::list(extents))
 }
 
 /// A string of a report as it is, and any other value as JSON.

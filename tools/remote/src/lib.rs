@@ -38,6 +38,15 @@ pub unsafe fn load(path: &Path, prefix: &str, refusal: impl Fn(modelc_runtime::E
     Ok(Library::remote(Box::new(Remote::new(node, entries.clone())), entries, details.to_string()))
 }
 
+/// Says who is at fault for a failure to load or run a library.
+pub fn from_runtime(error: modelc_runtime::Error) -> Error {
+    match error.kind() {
+        modelc_runtime::ErrorKind::BadArgument | modelc_runtime::ErrorKind::BadValue => Error::usage(error.to_string()),
+        modelc_runtime::ErrorKind::Load => Error::invalid(error.to_string()),
+        _ => Error::machine(error.to_string()),
+    }
+}
+
 /// What a remote library's own process measured.
 pub struct Round {
     pub load_seconds: f64,

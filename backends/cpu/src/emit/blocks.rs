@@ -11,7 +11,7 @@ use super::tile::Tiler;
 const MOST_NARROW_STEPS: i64 = 32;
 
 /// The ramp so many steps further along the last axis.
-fn ahead(ramp: &Ramp, steps: impl Into<Index>) -> Ramp {
+pub fn ahead(ramp: &Ramp, steps: impl Into<Index>) -> Ramp {
     let mut ramp = ramp.clone();
     let last = ramp.coordinates.len() - 1;
     ramp.coordinates[last] = &ramp.coordinates[last] + steps.into();

@@ -5,6 +5,7 @@ use coco::{Expr, Index, Op, Scalar, Type};
 use lowering::{Ramp, Values};
 use mim::{Node, ValueType};
 
+use super::blocks::ahead;
 use super::tile::Tiler;
 use crate::plan::{Leaf, stored};
 
@@ -21,8 +22,22 @@ impl<'a> Tiler<'a> {
             return Some(values.builder.apply(leaf.op, &[data, weights, sum]));
         }
         let leaf = product.leaf(steps).expect("the schedule has the steps of a leaf");
+        if leaf.run == 1 {
+            return Some(self.leaf(values, leaf, ramp, sum, half));
+        }
+        let zero = values.builder.kernel.nodes.constant(Scalar::zero(Type::I32), ramp.lanes);
+        let halves =
+            (0..leaf.run).fold(zero, |halves, n| self.leaf(values, leaf, &ahead(ramp, n * steps), halves, half));
+        let ones = word(values, 0x1_0001);
+        Some(values.builder.apply(Op::DotI16, &[halves, ones, sum]))
+    }
+
+    fn leaf(&self, values: &mut Values<'a, '_>, leaf: &Leaf, ramp: &Ramp, sum: Node, half: Option<i64>) -> Node {
+        let (product, steps) = (self.product.as_ref().expect("it has a leaf"), leaf.steps);
         let (data, weights) = (stored(product.data), packed(values, stored(product.weights), leaf, ramp, half));
-        let [data, weights] = if let Some(taps) = self.eval.reduction.last()?.fixed().filter(|_| self.is_window) {
+        let [data, weights] = if let Some(taps) =
+            self.eval.reduction.last().and_then(Index::fixed).filter(|_| self.is_window)
+        {
             interleaved(values, data, weights, ramp, [taps, steps])
         } else {
             let data =
@@ -34,7 +49,7 @@ impl<'a> Tiler<'a> {
             }
         };
         let is_swapped = leaf.op.factors().is_some_and(|[first, _]| first != leaf.factors[0]);
-        Some(values.builder.apply(leaf.op, &if is_swapped { [weights, data, sum] } else { [data, weights, sum] }))
+        values.builder.apply(leaf.op, &if is_swapped { [weights, data, sum] } else { [data, weights, sum] })
     }
 }
 

@@ -95,7 +95,8 @@ impl<'a> Tiler<'a> {
 
     /// How far one turn of the reduction's innermost loop goes along its axis.
     fn stride(&self) -> i64 {
-        self.schedule.steps * self.fields
+        let leaf = self.product.as_ref().and_then(|product| product.leaf(self.schedule.steps));
+        self.schedule.steps * self.fields * leaf.map_or(1, |leaf| leaf.run)
     }
 
     fn reduce(&self, builder: &mut Builder, cells: &[Accumulators], holding: &[&'a Guard]) {

@@ -15,6 +15,8 @@ pub struct Leaf {
     pub lanes: i64,
     /// The steps of the reduction that it takes. So many weights of each result are packed together.
     pub steps: i64,
+    /// How many of it in a row add into sums of 16 bits, which are then widened.
+    pub run: i64,
     /// The issue slots that it takes.
     pub slots: f64,
     /// The feature that it needs, and the widest vectors that it then has.
@@ -22,16 +24,16 @@ pub struct Leaf {
 }
 
 const fn words(op: Op, factors: [Type; 2], steps: i64, slots: f64, feature: &'static str, bits: u32) -> Leaf {
-    Leaf { op, factors, rows: 1, lanes: 1, steps, slots, needs: Some((feature, bits)) }
+    Leaf { op, factors, rows: 1, lanes: 1, steps, run: 1, slots, needs: Some((feature, bits)) }
 }
 
 /// A multiply-add whose neighbouring lanes take neighbouring steps, so that few results still fill a vector.
 const fn split(steps: i64) -> Leaf {
-    Leaf { op: Op::Fma, factors: [Type::F32; 2], rows: 1, lanes: steps, steps, slots: 1.0, needs: None }
+    Leaf { op: Op::Fma, factors: [Type::F32; 2], rows: 1, lanes: steps, steps, run: 1, slots: 1.0, needs: None }
 }
 
 /// Of those with the same types and steps, the first that a processor has is its best.
-static LEAVES: [Leaf; 15] = [
+static LEAVES: [Leaf; 16] = [
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avx512vnni", 512),
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avxvnni", 256),
     words(Op::DotI8, [Type::I8; 2], 4, 1.0, "dotprod", 512),
@@ -43,6 +45,7 @@ static LEAVES: [Leaf; 15] = [
     words(Op::DotU8, [Type::I8, Type::U8], 4, 1.0, "avxvnni", 256),
     words(Op::DotHalves, [Type::I8, Type::U8], 4, 1.5, "ssse3", 512),
     words(Op::DotHalves, [Type::I8, Type::U8], 4, 1.5, "relaxed-simd", 512),
+    Leaf { run: 2, ..words(Op::DotHalves, [Type::U8, Type::I8], 4, 2.5, "ssse3", 512) },
     split(2),
     split(4),
     split(8),
@@ -57,6 +60,11 @@ fn available(spec: &Spec) -> impl Iterator<Item = &'static Leaf> {
 /// See [`coco::Backend::integer_factor`].
 pub fn integer_factor(spec: &Spec) -> Type {
     available(spec).map(|leaf| leaf.factors[0]).find(|ty| !ty.is_float()).unwrap_or(Type::I16)
+}
+
+/// See [`coco::Backend::has_short_sums`].
+pub fn has_short_sums(spec: &Spec) -> bool {
+    available(spec).find(|leaf| leaf.factors == [Type::U8, Type::I8]).is_some_and(|leaf| leaf.run > 1)
 }
 
 /// A sum of products, with the leaves that can compute it.
@@ -103,7 +111,11 @@ impl<'a> Product<'a> {
             };
             // Only a block's short sums stay within 16 bits, and no other sum takes a byte's fields in turn.
             let suits = match &blocks {
-                Some(blocks) => blocks.size % (leaf.steps * fields(weights)) == 0,
+                Some(blocks) => leaf.run == 1 && blocks.size % (leaf.steps * fields(weights)) == 0,
+                None if leaf.run > 1 => {
+                    let has_runs = eval.reduction.last().is_some_and(|last| (last % (leaf.run * leaf.steps)).is(0));
+                    has_short_sums(spec) && fields(weights) == 1 && (has_runs || eval.schedule.is_some())
+                }
                 None => leaf.op != Op::DotHalves && fields(weights) == 1,
             };
             is_loaded && is_packed && stored(data).ty() == own && fits && suits
@@ -119,7 +131,7 @@ impl<'a> Product<'a> {
 
     /// How many times the leaf passes over the weights: sums of 16 bits take a byte's weights in two halves.
     pub fn passes(&self, leaf: &Leaf) -> i64 {
-        1 + i64::from(leaf.op == Op::DotHalves && fields(stored(self.weights)) == 1)
+        1 + i64::from(leaf.op == Op::DotHalves && leaf.run == 1 && fields(stored(self.weights)) == 1)
     }
 
     /// The issue slots of a single step.

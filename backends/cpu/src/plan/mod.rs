@@ -17,7 +17,7 @@ use coco::{Eval, Function, Op, Ranges};
 use lowering::{Pattern, arrange};
 
 pub use blocks::Blocks;
-pub use leaf::{Leaf, Product, fields, integer_factor, stored};
+pub use leaf::{Leaf, Product, fields, has_short_sums, integer_factor, stored};
 pub use machine::{LINE_BYTES, Machine};
 pub use nests::nests;
 pub use tile::Costs;

@@ -181,15 +181,16 @@ impl<'a> Costs<'a> {
         let shared =
             workload.updates().filter(|operand| rows > 1 && axis.is_some_and(|axis| !operand.follows[axis])).count()
                 as i64;
+        let run = self.leaf.map_or(1, |leaf| leaf.run);
         let held = if self.sliding(axis) {
             workload.extents[self.sliding_axis()].min(rows + 1)
         } else if self.streams_vectors(axis) {
             1
         } else {
-            vectors
+            vectors * run
         };
         let temporaries = if workload.product.as_ref().is_some_and(|product| product.slots().is_some()) {
-            workload.update_work as i64 + 2 * i64::from(self.interleaves())
+            workload.update_work as i64 * run + 2 * i64::from(self.interleaves())
         } else if workload.update_work > 1.0 {
             3
         } else {

@@ -237,7 +237,8 @@ impl<'a> Workload<'a> {
     pub fn can_take(&self, leaf: &Leaf, vector: usize, axis: usize) -> bool {
         // Past the end, zeros among the weights cancel any integer, but not any float.
         let suits = |operand: &Operand| {
-            let whole = operand.slack && !leaf.factors[0].is_float() || self.extents[axis] % leaf.steps == 0;
+            let may_overrun = operand.slack && !leaf.factors[0].is_float() && leaf.run == 1;
+            let whole = may_overrun || self.extents[axis] % (leaf.run * leaf.steps) == 0;
             let masked = operand.guarded[axis] || operand.guarded[vector];
             operand.follows[axis] && operand.follows[vector] == operand.constant && !masked && whole
         };
@@ -250,7 +251,10 @@ impl<'a> Workload<'a> {
             let fills =
                 leaf.lanes == 1 && (leaf.steps / 2 + 1..=leaf.steps).contains(&self.extents[axis]) && columns > 2;
             let is_last = axis > self.outputs && axis + 1 == self.extents.len() && self.fixed[axis];
-            return fills && is_last && self.updates().all(|operand| is_dense(operand) && operand.follows[axis]);
+            return fills
+                && is_last
+                && leaf.run == 1
+                && self.updates().all(|operand| is_dense(operand) && operand.follows[axis]);
         }
         let fills = match leaf.lanes {
             1 => columns > 2,

@@ -128,7 +128,7 @@ pub fn link(world: &World, prefix: &str, folder: &Path, stem: &str) -> PathBuf {
 /// Writes the header beside it.
 pub fn link_as(world: &World, options: &Options, path: PathBuf) -> PathBuf {
     modelc_llvm::link(std::slice::from_ref(world), options, &path, &|_, _| ()).unwrap();
-    std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, options.prefix)).unwrap();
+    std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, options.prefix, &[])).unwrap();
     path
 }
 

@@ -6,11 +6,13 @@
 //! A depthwise window keeps its zero points, and multiplies in 16 bits.
 
 mod blocks;
+pub(crate) mod short_sums;
 mod staging;
 mod weights;
 
 use coco::{Accumulator, Backend, Bag, Eval, Expr, Function, Index, Instr, Result, Role, Type, Uses, Work, rules};
 use phase::Context;
+use rayon::prelude::*;
 
 use crate::CachedUses;
 use crate::retype::{Retyping, shuffle_component};
@@ -26,17 +28,26 @@ struct Product {
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let (uses, wanted) = (cx.analysis::<CachedUses>(function)?, backend.integer_factor(cx.spec()));
+    let factor = |instr: &Instr| {
+        let Work::Eval(eval) = &instr.work else { return None };
+        let product = Product::of(function, eval).filter(|it| it.is_contraction && it.data.stored.ty().bits() == 8)?;
+        let weights = weights::narrowest(function, eval, &product.weights, false)?;
+        short_sums::allowed(function, eval, &weights.stored).then_some(Type::U8)
+    };
+    let has_short_sums = backend.has_short_sums(cx.spec());
+    let factors: Vec<Type> =
+        function.body.par_iter().map(|it| has_short_sums.then(|| factor(it)).flatten().unwrap_or(wanted)).collect();
     // Contractions go last, so that their choice of type stands: they gain most.
     let mut retyped = 0;
     for contractions in [false, true] {
-        retyped +=
-            (0..function.body.len()).filter_map(|at| retype_data(function, &uses, at, contractions, wanted)).count();
+        let positions = factors.iter().enumerate();
+        retyped += positions.filter_map(|(at, &factor)| retype_data(function, &uses, at, contractions, factor)).count();
     }
     let (mut narrowed, keeps_bytes) = (0, cx.spec().optimises_size() && !cx.spec().unpacks_weights());
-    for mut instr in std::mem::take(&mut function.body) {
+    for (mut instr, factor) in std::mem::take(&mut function.body).into_iter().zip(factors) {
         let mut before = Vec::new();
         if let Work::Eval(eval) = &mut instr.work
-            && let Some(new) = narrow(function, eval, (wanted, keeps_bytes), &mut before)
+            && let Some(new) = narrow(function, eval, (factor, keeps_bytes), &mut before)
                 .or_else(|| blocks::narrow(function, eval, wanted, &mut before))
                 .filter(|new| new != eval)
         {

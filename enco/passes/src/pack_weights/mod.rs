@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::eliminate_dead;
+use crate::narrow_products::short_sums;
 use element::Element;
 use panels::Packing;
 pub use panels::row_major;
@@ -42,7 +43,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
         if sharing && !waiting.is_empty() {
             packer.share(function, waiting.iter_mut().map(|(eval, outer)| (&mut **eval, &*outer)));
         }
-        waiting.par_iter_mut().for_each(|(eval, outer)| **eval = backend.schedule(function, eval, outer, spec));
+        waiting.par_iter_mut().for_each(|(eval, outer)| **eval = schedule(function, eval, outer, spec, backend));
         changed |= !waiting.is_empty();
         waiting.into_iter().for_each(|(eval, _)| packer.pack(function, eval, spec));
     }
@@ -61,6 +62,18 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     cx.count("packed-bytes", contents.iter().map(|(_, data)| data.len()).sum::<usize>());
     contents.into_iter().for_each(|(bag, data)| function[bag].role = Role::Constant(data.into()));
     Ok(changed | eliminate_dead::compact(function))
+}
+
+/// The backend's schedule, with single steps if it would overflow short sums.
+fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec, backend: &dyn Backend) -> Eval {
+    let mut eval = backend.schedule(function, eval, outer, spec);
+    let takes_bytes = eval.schedule.is_some_and(|schedule| schedule.steps == 4) && eval.block_sum().is_none();
+    let weights = eval.factors().into_iter().flatten().find(|it| it.ty() == Type::I32 && function.is_constant(it));
+    let overflows = |weights: &Expr| !short_sums::allowed(function, &eval, weights.as_widening().unwrap_or(weights));
+    if takes_bytes && backend.has_short_sums(spec) && weights.is_some_and(overflows) {
+        eval.schedule.iter_mut().for_each(|schedule| schedule.steps = 1);
+    }
+    eval
 }
 
 impl Packer {

@@ -21,17 +21,13 @@ use coco::{Backend, Eval, Function, Index, Instr, Result, Type, Work};
 use phase::Context;
 use rayon::prelude::*;
 
-use crate::eliminate_dead;
+use crate::{FREE_BYTES, eliminate_dead};
 use convolution::Convolution;
 use magnitudes::Magnitudes;
 use stages::Stages;
 use transform::Transform;
 
-/// Transformed weights may add as many bytes as the constants have, plus this. Interpreters hold two copies of the
-/// weights, so a process still stays smaller than theirs.
-const FREE_BYTES: i64 = 2 << 20;
-
-/// Beyond those bytes, each 1% that the weights grow must save this many percent of the whole model's time.
+/// Beyond [`FREE_BYTES`], each 1% that the weights grow must save this many percent of the whole model's time.
 const TIME_FOR_SIZE: f64 = 0.15;
 
 struct Plan {
@@ -63,13 +59,12 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     };
     let mut choices: Vec<_> = body.par_iter().map(choose).collect();
     if always == 0 {
-        let constants: usize = function.bags.iter().filter_map(|bag| Some(bag.constant()?.len())).sum();
+        let [constants, room] = crate::room(function, cx)?;
         let ranges = function.ranges();
         let points =
             body.iter().flat_map(Instr::evals).map(|eval| ranges.typical(&Index::product(&eval.axes())) as f64);
         // Two vectors of multiply-adds issue in a cycle.
         let cycles = points.sum::<f64>() / f64::from(spec.vector_bits() / 16);
-        let room = if spec.optimises_size() { 0 } else { constants as i64 + FREE_BYTES };
         keep_within(&mut choices, room, TIME_FOR_SIZE * cycles / constants.max(1) as f64);
     }
     let prepare = |choice: Option<Choice>| {

@@ -36,7 +36,7 @@ pub fn sorted<'a>(nodes: &'a [proto::Node], budget: &Budget) -> Result<Vec<&'a p
 }
 
 /// Its inputs, and the names that its subgraphs take from outside.
-fn reads<'a>(node: &'a proto::Node, budget: &Budget) -> Result<Vec<&'a String>> {
+pub fn reads<'a>(node: &'a proto::Node, budget: &Budget) -> Result<Vec<&'a String>> {
     let mut names: Vec<&String> = node.input.iter().collect();
     let mut visited = 1 + node.input.len() + node.output.len() + node.attribute.len();
     for graph in node.graphs() {

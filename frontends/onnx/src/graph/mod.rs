@@ -2,23 +2,24 @@
 
 pub mod catalogue;
 mod declared_ranks;
+pub mod keep;
 pub mod precheck;
 pub mod scope;
 
 use coco::{Error, Function, Result};
 
 use ops::qdq::packed;
-use ops::{Entry, Extent, Input, InputAxis, Numerics, Shapes, ensure};
+use ops::{Entry, Extent, Input, InputAxis, Numerics, PortFlags, ensure};
 
 use self::scope::{Model, Scope};
 use crate::file::{constants, proto};
 use crate::node::value::Value;
 
-pub fn translate(main: &proto::Graph, model: &Model, shapes: &Shapes, numerics: Numerics) -> Result<Function> {
+pub fn translate(main: &proto::Graph, model: &Model, flags: &PortFlags, numerics: Numerics) -> Result<Function> {
     ensure!(!main.output.is_empty(), "the graph has no outputs");
     let ports = main.ports();
     let inputs = ports.iter().map(|port| input(port).map_err(|error| error.within(format!("input {}", port.name))));
-    let (graph, inputs) = shapes
+    let (graph, inputs) = flags
         .start(&[Entry { name: "main".into(), inputs: inputs.collect::<Result<_>>()? }], numerics, model.budget)?
         .remove(0);
     graph.trace(&inputs, |graph, inputs| {

@@ -5,25 +5,33 @@ use std::collections::BTreeMap;
 
 use coco::{Error, Result};
 use ops::MissingOperators;
-use ops::limits::{check_depth, check_nodes};
+use ops::limits::{Budget, check_depth, check_nodes};
 
-use super::catalogue;
+use super::{catalogue, keep};
 use crate::file::functions::Functions;
 use crate::file::proto;
 use crate::operators::{self, structure};
 
 /// The error for operators that cannot be translated lists them all.
-pub fn check(main: &proto::Graph, functions: &Functions) -> Result<()> {
-    let mut walk = Walk { functions, missing: MissingOperators::default(), sizes: BTreeMap::new() };
-    walk.nodes(&main.node, 0)?;
-    walk.missing.check()
+pub fn check(main: &proto::Graph, functions: &Functions, budget: &Budget) -> Result<()> {
+    let mut walk = Walk { functions, missing: MissingOperators::default(), met: 0, sizes: BTreeMap::new() };
+    let (mut count, mut lacking) = (0, Vec::new());
+    for (number, node) in main.node.iter().enumerate() {
+        let met = walk.met;
+        count += walk.nodes(std::slice::from_ref(node), 0)?;
+        check_nodes(count)?;
+        lacking.extend((walk.met > met).then_some(number));
+    }
+    walk.missing.check(|| keep::before(main, &lacking, budget))
 }
 
 struct Walk<'a> {
     functions: &'a Functions<'a>,
     missing: MissingOperators,
-    /// How many nodes each function expands to. `None` while it is being visited.
-    sizes: BTreeMap<*const proto::Function, Option<usize>>,
+    /// Rises at each missing operator, and at each call of a function that has one.
+    met: usize,
+    /// How many nodes each function expands to, and whether any is missing. `None` while it is being visited.
+    sizes: BTreeMap<*const proto::Function, Option<(usize, bool)>>,
 }
 
 impl Walk<'_> {
@@ -36,7 +44,10 @@ impl Walk<'_> {
             match self.functions.called_by(node) {
                 Some(function) => count += self.function(function, depth + 1)?,
                 None if structure::find(node).is_some() || operators::find(node).is_some() => {}
-                None => self.missing.add(catalogue::describe_missing(node)),
+                None => {
+                    self.missing.add(catalogue::describe_missing(node));
+                    self.met += 1;
+                }
             }
             check_nodes(count)?;
         }
@@ -50,11 +61,15 @@ impl Walk<'_> {
     fn function(&mut self, function: &proto::Function, depth: usize) -> Result<usize> {
         let key = std::ptr::from_ref(function);
         if let Some(size) = self.sizes.get(&key) {
-            return size.ok_or_else(|| Error::invalid(format!("the function `{}` calls itself", function.name)));
+            let (size, lacks) =
+                size.ok_or_else(|| Error::invalid(format!("the function `{}` calls itself", function.name)))?;
+            self.met += usize::from(lacks);
+            return Ok(size);
         }
+        let met = self.met;
         self.sizes.insert(key, None);
         let size = self.nodes(&function.node, depth)? + self.graphs(&function.defaults, depth)?;
-        self.sizes.insert(key, Some(size));
+        self.sizes.insert(key, Some((size, self.met > met)));
         Ok(size)
     }
 }

@@ -1,6 +1,6 @@
 //! `--carry`: hands pairs of an imported function's ports to the session, which feeds each output to the next run.
 
-mod dims;
+pub(crate) mod dims;
 mod names;
 
 use coco::index::Var;

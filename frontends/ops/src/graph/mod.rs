@@ -5,6 +5,7 @@ mod compute;
 pub(crate) mod constraints;
 mod dimensions;
 pub(crate) mod expr;
+pub(crate) mod fixed_inputs;
 mod folding;
 mod named_dims;
 mod ports;
@@ -56,6 +57,8 @@ pub struct Graph {
     pub(crate) guesses: RankGuesses,
     pub(crate) preferences: Preferences,
     pub(crate) dry_run: Option<DryRun>,
+    /// In the order of their positions.
+    pub(crate) fixed: Vec<fixed_inputs::FixedInput>,
     /// The node that is being translated, as `Operator name`.
     pub(crate) node: String,
     /// Those elements of small tensors that follow from the dimensions alone.

@@ -106,7 +106,7 @@ impl Graph {
         let numbers = DimClasses(classes.0.iter().map(|first| kept.partition_point(|n| n < first)).collect());
         let dims: Vec<_> = kept.iter().map(|&n| self.function.dims[n].clone()).collect();
         let function = Function { name: self.function.name.clone(), dims: dims.into(), ..Function::default() };
-        let mut graph = Graph::new(function, self.numerics, self.budget.clone());
+        let mut graph = Graph { fixed: self.fixed.clone(), ..Graph::new(function, self.numerics, self.budget.clone()) };
         let input = |(port, input): (&coco::Port, &Tensor)| {
             let shape: Vec<Index> = input.shape.iter().map(|extent| numbers.apply(extent)).collect();
             graph.input(&port.name, input.ty, &shape)

@@ -137,6 +137,7 @@ impl Graph {
                 let before = std::mem::replace(graph, self.clone());
                 (graph.guesses, graph.preferences) = (before.guesses, before.preferences);
                 let inputs = inputs.iter().map(|input| graph.restated(input)).collect::<Result<_>>()?;
+                let inputs = graph.with_fixed(inputs)?;
                 build(graph, inputs)
             });
             match result {

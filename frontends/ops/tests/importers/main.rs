@@ -20,7 +20,7 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use coco::{ErrorKind, Module, Result};
-use modelc_ops::{Numerics, Shapes};
+use modelc_ops::{Numerics, PortFlags};
 use models::Case;
 
 static CASES: LazyLock<Vec<Case>> = LazyLock::new(|| models::cases().unwrap());
@@ -31,7 +31,7 @@ fn import(bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> 
 }
 
 fn import_as(numerics: Numerics, bytes: Bytes, folder: Option<&Path>, settings: &[impl AsRef<str>]) -> Result<Module> {
-    let mut shapes = Shapes::default();
+    let mut shapes = PortFlags::default();
     for setting in settings.iter().map(AsRef::as_ref) {
         match setting.strip_prefix("dim ") {
             Some(dim) => shapes.add_dim(dim)?,

@@ -7,7 +7,7 @@ use flatbuffers::{ForwardsUOffset, Vector};
 use ops::{Input, ensure, unsupported_if};
 
 use super::schema::{Signature, TensorMap};
-use super::subgraph::Subgraph;
+use super::subgraph::{Part, Subgraph};
 use super::{File, text};
 
 /// Names of entries are compared in pairs.
@@ -17,6 +17,9 @@ pub struct Entry<'a> {
     /// Its signature's key, or else `main`. No two are alike.
     pub name: String,
     pub subgraph: Subgraph<'a>,
+    pub part: Part,
+    /// The names that `--keep` gives the outputs, unless there are none.
+    pub kept: Vec<String>,
     /// Its signature's position among those of the file.
     pub signature_index: Option<usize>,
     /// Empty where there is none.
@@ -42,24 +45,35 @@ impl<'a> Entry<'a> {
                 }
             }
             let subgraph = Subgraph::new(file, signature.subgraph_index().into())?;
-            entries.push(Entry { name, subgraph, signature_index, signature });
+            file.budget.spend(size_of::<usize>() * subgraph.table.operators().len())?;
+            entries.push(Entry {
+                name,
+                subgraph,
+                part: subgraph.whole(),
+                kept: Vec::new(),
+                signature_index,
+                signature,
+            });
         }
         Ok(entries)
     }
 
     pub fn inputs(&self) -> Result<Vec<(String, i32)>> {
-        self.ports(self.subgraph.table.inputs(), self.signature.inputs(), "input")
+        self.ports(&self.part.inputs, self.signature.inputs(), "input")
     }
 
     pub fn outputs(&self) -> Result<Vec<(String, i32)>> {
-        self.ports(self.subgraph.table.outputs(), self.signature.outputs(), "output")
+        if !self.kept.is_empty() {
+            return Ok(self.kept.iter().cloned().zip(self.part.outputs.iter().copied()).collect());
+        }
+        self.ports(&self.part.outputs, self.signature.outputs(), "output")
     }
 
     /// Each port's name and tensor. The name is that in the signature, or else its tensor's, or else one made of
     /// `kind` and its position.
     fn ports(
         &self,
-        ports: Vector<i32>,
+        ports: &[i32],
         map: Vector<'a, ForwardsUOffset<TensorMap<'a>>>,
         kind: &str,
     ) -> Result<Vec<(String, i32)>> {
@@ -75,6 +89,6 @@ impl<'a> Entry<'a> {
             self.subgraph.file.budget.spend(size_of::<Input>() + name.len() + tensor.name().len() + lists)?;
             Ok((name, number))
         };
-        ports.iter().enumerate().map(port).collect()
+        ports.iter().copied().enumerate().map(port).collect()
     }
 }

@@ -82,7 +82,16 @@ impl Reader<'_> {
             let labels = file.map_or(Ok(Vec::new()), |file| self.labels(&text(file.name())));
             self.or_note(labels)
         });
-        Port { description: text(tensor.description()), mean, std, bgr: false, labels, value_labels }
+        let sample_rate = Some(tensor.content().audio().sample_rate()).filter(|&rate| rate > 0);
+        Port {
+            description: text(tensor.description()),
+            mean,
+            std,
+            sample_rate,
+            labels,
+            value_labels,
+            ..Port::default()
+        }
     }
 
     fn labels(&mut self, name: &str) -> Result<Vec<String>> {

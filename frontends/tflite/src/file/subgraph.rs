@@ -13,6 +13,13 @@ pub struct Subgraph<'a> {
     pub table: SubGraph<'a>,
 }
 
+/// What runs of a subgraph: its ports' tensors and its operators, by their numbers.
+pub struct Part {
+    pub inputs: Vec<i32>,
+    pub operators: Vec<usize>,
+    pub outputs: Vec<i32>,
+}
+
 impl<'a> Subgraph<'a> {
     pub fn new(file: &'a File<'a>, number: i64) -> Result<Self> {
         Ok(Subgraph { file, number, table: item(file.model.subgraphs(), number, "subgraph")? })
@@ -20,6 +27,17 @@ impl<'a> Subgraph<'a> {
 
     pub fn tensor(self, number: i32) -> Result<schema::Tensor<'a>> {
         item(self.table.tensors(), number, "tensor")
+    }
+
+    pub fn whole(self) -> Part {
+        let [inputs, outputs] = [self.table.inputs(), self.table.outputs()].map(|ports| ports.iter().collect());
+        Part { inputs, operators: (0..self.table.operators().len()).collect(), outputs }
+    }
+
+    /// A result's name. Files are often stripped of names, and `diff` and `--keep` need one for each.
+    pub fn name(self, number: i32) -> Result<String> {
+        let name = Some(self.file.text(self.tensor(number)?.name())?).filter(|name| !name.is_empty());
+        Ok(name.unwrap_or_else(|| format!("#{}.{number}", self.number)))
     }
 
     pub fn constant(self, graph: &mut Graph, tensor: schema::Tensor) -> Result<Tensor> {

@@ -8,7 +8,7 @@ use ops::{Graph, Tensor, Variable, ensure};
 
 use super::precheck;
 use crate::file::schema::{self, Operator};
-use crate::file::subgraph::Subgraph;
+use crate::file::subgraph::{Part, Subgraph};
 use crate::file::{text, unknown_fields};
 use crate::node::Node;
 use crate::operators::complex;
@@ -19,20 +19,30 @@ const ABSENT: i32 = -1;
 
 /// A subgraph's outputs for these inputs.
 pub fn run(subgraph: Subgraph, graph: &mut Graph, state: &State, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
-    let (ports, given) = (subgraph.table.inputs(), inputs.len());
+    run_part(subgraph, &subgraph.whole(), graph, state, inputs)
+}
+
+pub fn run_part(
+    subgraph: Subgraph,
+    part: &Part,
+    graph: &mut Graph,
+    state: &State,
+    inputs: Vec<Tensor>,
+) -> Result<Vec<Tensor>> {
+    let (ports, given) = (&part.inputs, inputs.len());
     ensure!(ports.len() == given, "subgraph {} takes {} inputs, but is given {given}", subgraph.number, ports.len());
     graph.budget.spend(size_of::<Tensor>() * (1 + given))?;
     let mut call = Call { subgraph, state, values: BTreeMap::new() };
-    for (number, input) in ports.iter().zip(inputs) {
+    for (&number, input) in ports.iter().zip(inputs) {
         ensure!(call.values.insert(number, input).is_none(), "tensor {number} is listed as an input twice");
     }
-    for (number, operator) in subgraph.table.operators().iter().enumerate() {
-        call.operator(graph, number, operator)?;
+    for &number in &part.operators {
+        call.operator(graph, number, subgraph.table.operators().get(number))?;
     }
     let output = |(position, number): (usize, i32)| {
         graph.node("output", &format!("#{position}"), |graph| call.value(graph, number))
     };
-    subgraph.table.outputs().iter().enumerate().map(output).collect()
+    part.outputs.iter().copied().enumerate().map(output).collect()
 }
 
 /// One translation of a subgraph.
@@ -76,11 +86,7 @@ impl<'a> Call<'a> {
                 graph.assign(&variable, &value)?;
             }
             for (number, result) in operator.outputs().iter().zip(results) {
-                let stated = subgraph.tensor(number)?;
-                // Files are often stripped of names, and a layer is compared with a reference's by its result's.
-                let name = Some(text(stated.name())).filter(|name| !name.is_empty());
-                let name = name.unwrap_or_else(|| format!("#{}.{number}", subgraph.number));
-                graph.describe(&result, &name, stated.description()?);
+                graph.describe(&result, &subgraph.name(number)?, subgraph.tensor(number)?.description()?);
                 ensure!(
                     self.values.insert(number, result).is_none(),
                     "its output, tensor {number}, already has a value"

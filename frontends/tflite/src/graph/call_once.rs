@@ -2,7 +2,7 @@
 
 use coco::{Control, Error, Function, Index, Instr, Result, Work, evaluate};
 use ops::limits::Budget;
-use ops::{Entry, Numerics, Shapes};
+use ops::{Entry, Numerics, PortFlags};
 
 use super::call;
 use crate::file::File;
@@ -14,7 +14,7 @@ pub fn initialise(file: &File, resources: &Resources, numerics: Numerics) -> Res
     if resources.initialisers.is_empty() {
         return Ok(Initial::new());
     }
-    let (graph, _) = Shapes::default()
+    let (graph, _) = PortFlags::default()
         .start(&[Entry { name: "CALL_ONCE".into(), inputs: Vec::new() }], numerics, &file.budget)?
         .remove(0);
     let mut handles = Vec::new();

@@ -44,19 +44,20 @@ impl<'a> Entry<'a> {
     ) -> Result<(Function, Vec<(Key, ObjectId)>)> {
         let ports = self.outputs()?;
         ports.iter().try_for_each(|port| self.port("output", port).map(drop))?;
-        let mut keys = Vec::new();
+        let (mut keys, fixed) = (Vec::new(), graph.fixed_positions());
         let mut function = graph.trace(&inputs, |graph, inputs| {
             let state = State::new(resources, Some(initial));
-            let outputs = call::run(self.subgraph, graph, &state, inputs)?;
+            let outputs = call::run_part(self.subgraph, &self.part, graph, &state, inputs)?;
             keys = state.keys();
             ports.iter().zip(&outputs).try_for_each(|((name, _), value)| graph.output(name, value))
         })?;
-        self.describe_ports(&mut function)?;
+        self.describe_ports(&mut function, &fixed)?;
         Ok((function, keys))
     }
 
-    fn describe_ports(&self, function: &mut Function) -> Result<()> {
-        let numbers = self.subgraph.table.inputs().iter().chain(self.subgraph.table.outputs());
+    fn describe_ports(&self, function: &mut Function, fixed: &[usize]) -> Result<()> {
+        let inputs = self.part.inputs.iter().enumerate().filter(|(position, _)| !fixed.contains(position));
+        let numbers = inputs.map(|(_, number)| number).chain(&self.part.outputs).copied();
         for (port, number) in function.inputs.iter_mut().chain(&mut function.outputs).zip(numbers) {
             port.quantisation = self.subgraph.tensor(number)?.description()?;
         }

@@ -4,4 +4,5 @@ mod call;
 pub mod call_once;
 pub mod catalogue;
 mod function;
+pub mod keep;
 pub mod precheck;

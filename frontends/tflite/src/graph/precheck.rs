@@ -7,17 +7,26 @@ use coco::Result;
 use ops::limits::{check_depth, check_nodes};
 use ops::{MissingOperators, ensure};
 
+use super::keep;
+use crate::file::entry::Entry;
 use crate::file::schema::{Operator, SubGraph, Tensor};
+use crate::file::subgraph::Subgraph;
 use crate::file::{File, item, numbers};
 use crate::node::Row;
 use crate::operators::{self, quantised};
 use crate::state::{Resources, resource};
 
 /// Also gives the resource variables that it finds. The error for operators that cannot be translated lists them all.
-pub fn check(file: &File, entries: impl IntoIterator<Item = i64>) -> Result<Resources> {
-    let mut walk = Walk::default();
-    entries.into_iter().try_for_each(|entry| walk.visit(file, &[entry], false))?;
-    walk.missing.check().map(|()| walk.found)
+pub fn check(file: &File, entries: &[Entry]) -> Result<Resources> {
+    let (mut walk, mut lacking) = (Walk::default(), Vec::new());
+    for entry in entries {
+        lacking.push(walk.visit(file, &[entry.subgraph.number], &entry.part.operators, false)?);
+    }
+    let before = || {
+        let each = entries.iter().zip(&lacking).map(|(entry, lacking)| keep::before(entry, lacking));
+        Ok(each.collect::<Result<Vec<_>>>()?.concat())
+    };
+    walk.missing.check(before).map(|()| walk.found)
 }
 
 #[derive(Default)]
@@ -29,7 +38,7 @@ struct Walk {
 }
 
 /// The subgraphs that an operator runs.
-fn callees(name: &str, operator: Operator) -> Vec<i64> {
+pub fn callees(name: &str, operator: Operator) -> Vec<i64> {
     match name {
         "IF" => vec![operator.branches().then_subgraph().into(), operator.branches().else_subgraph().into()],
         "WHILE" => vec![operator.repeat().condition().into(), operator.repeat().body().into()],
@@ -41,20 +50,22 @@ fn callees(name: &str, operator: Operator) -> Vec<i64> {
 }
 
 impl Walk {
-    /// Visits the last of a chain of calls.
-    fn visit(&mut self, file: &File, chain: &[i64], initialising: bool) -> Result<()> {
+    /// Visits these operators of the last of a chain of calls. Gives those that cannot be translated.
+    fn visit(&mut self, file: &File, chain: &[i64], numbers: &[usize], initialising: bool) -> Result<Vec<usize>> {
         let table = item(file.model.subgraphs(), chain[chain.len() - 1], "subgraph")?;
-        self.operators += table.operators().len().max(1);
+        self.operators += numbers.len().max(1);
         check_nodes(self.operators)?;
         check_depth(chain.len() - 1)?;
         // The handles that this subgraph makes, by their tensors.
-        let mut made = BTreeMap::new();
-        for (number, operator) in table.operators().iter().enumerate() {
+        let (mut made, mut lacking) = (BTreeMap::new(), Vec::new());
+        for &number in numbers {
+            let operator = table.operators().get(number);
             let (name, custom) =
                 file.operator_name(operator).map_err(|error| error.within(format!("operator {number}")))?;
             file.budget.spend(size_of::<String>() * (operator.inputs().len() + operator.outputs().len()))?;
             if let Some(describe_missing) = describe_missing(table, operator, &name, custom) {
                 self.missing.add(describe_missing);
+                lacking.push(number);
                 continue;
             }
             match &name[..] {
@@ -75,13 +86,15 @@ impl Walk {
             for callee in callees(&name, operator) {
                 ensure!(!chain.contains(&callee), "{name} makes subgraph {callee} call itself");
                 let once = name == "CALL_ONCE";
-                self.visit(file, &[chain, &[callee]].concat(), initialising || once)?;
+                let all = Subgraph::new(file, callee)?.whole().operators;
+                let inner = self.visit(file, &[chain, &[callee]].concat(), &all, initialising || once)?;
+                lacking.extend(inner.first().map(|_| number));
                 if once && self.initialised.insert(callee) {
                     self.found.initialisers.push(callee);
                 }
             }
         }
-        Ok(())
+        Ok(lacking)
     }
 }
 

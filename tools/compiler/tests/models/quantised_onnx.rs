@@ -68,7 +68,7 @@ fn operators_in_narrow_vectors() {
 fn sandwiches_are_summed_in_integers() {
     let named = |case: &&Case| ["products_", "convolutions_"].iter().any(|name| case.name.contains(name));
     each(CASES.iter().filter(named).filter(|case| case.name.ends_with("int8")), |case| {
-        let (module, _) = stages::import(&case.model, &Options::default())?;
+        let module = stages::import(&case.model, &Options::default())?.module;
         let sums = module.functions[0].body.iter().flat_map(|instr| instr.evals()).flat_map(|eval| &eval.accumulators);
         // One convolution has a scale for each input channel, which no integer sum can take.
         let (floats, allowed) =

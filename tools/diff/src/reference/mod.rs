@@ -11,10 +11,14 @@ use std::fmt;
 use clap::ValueEnum;
 use coco::evaluate::Tensor;
 use coco::{Error, ErrorKind, Result};
-use modelc_compiler::stages::Format;
+use modelc_compiler::stages::{self, Format};
+use samples::array::Array;
+use samples::{Reader, Reading};
 
 use crate::python::Python;
 use crate::{Model, random_nodes};
+
+const CUT: &str = "only interpreter runs a model whose ports --keep or --fix has changed";
 
 // The variants' comments are help text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -43,6 +47,9 @@ impl Against {
     pub fn default_for(model: &Model, python: &Python) -> (Self, Option<String>) {
         if random_nodes::are_out_of_reach(model) {
             return (Self::Interpreter, Some("only interpreter can draw this model's random numbers".into()));
+        }
+        if stages::cuts(&model.options) {
+            return (Self::Interpreter, Some(CUT.into()));
         }
         let (own, built_in) = match model.format {
             Format::Tflite if model.follows_reference_kernels() => (Self::LitertReference, Self::Interpreter),
@@ -74,6 +81,8 @@ pub(crate) struct Reference<'a> {
     pub against: Against,
     pub version: Option<String>,
     engine: Box<dyn Engine + 'a>,
+    model: &'a Model,
+    reader: Reader,
 }
 
 impl<'a> Reference<'a> {
@@ -83,6 +92,7 @@ impl<'a> Reference<'a> {
         let start = || -> Result<(Box<dyn Engine>, _)> {
             match (against, model.format) {
                 (Against::Interpreter, _) => Ok((Box::new(evaluator::Evaluator::new(model.functions(), wanted)), None)),
+                _ if stages::cuts(&model.options) => Err(Error::usage(CUT)),
                 (Against::Tract | Against::OnnxRuntime, Format::Tflite) => {
                     Err(unsuited("TFLite", "litert, litert-reference or interpreter"))
                 }
@@ -101,11 +111,19 @@ impl<'a> Reference<'a> {
         };
         let (engine, version) = phase::catch_panic(start)
             .map_err(|error| if error.kind == ErrorKind::Usage { error } else { failed(against, error) })?;
-        Ok(Self { against, version, engine })
+        Ok(Self { against, version, engine, model, reader: stages::reader(Reading::default()) })
     }
 
     pub fn run(&mut self, entry: usize, inputs: &[Tensor]) -> Result<Results> {
-        phase::catch_panic(|| self.engine.run(entry, inputs)).map_err(|error| failed(self.against, error))
+        let mut inputs = inputs.to_vec();
+        // The others know only the model's own ports.
+        for frame in self.model.frames.iter().filter(|_| entry == 0 && self.against != Against::Interpreter) {
+            let Tensor { ty, shape, data } = &inputs[frame.position];
+            let given = Array::new(*ty, shape.iter().map(|&extent| extent as usize).collect(), data.to_vec());
+            let function = frame.function([given.shape[0], given.shape[1]])?;
+            inputs[frame.position] = self.reader.prepare(function, &given)?.into_coco();
+        }
+        phase::catch_panic(|| self.engine.run(entry, &inputs)).map_err(|error| failed(self.against, error))
     }
 }
 

@@ -16,12 +16,12 @@ use modelc_compiler::{Artifact, stages};
 use modelc_runtime::{Options, Session};
 use serde_json::{Value, json};
 
-use crate::arguments::{Build, Pictures};
+use crate::arguments::Build;
 use crate::compile::Shown;
-use crate::failure::from_runtime;
-use crate::run::array::{Array, to_coco};
-use crate::run::seeded::Seeds;
 use crate::{compile, memory, print, run};
+use remote::from_runtime;
+use samples::array::{Array, to_coco};
+use samples::seeded::Seeds;
 
 #[derive(Args)]
 pub struct Bench {
@@ -43,7 +43,7 @@ pub struct Bench {
     /// The length of a turn, which has at least six runs
     #[arg(long, value_name = "S", default_value = "0.5", value_parser = seconds)]
     seconds: Duration,
-    /// A .npy or .npz file, raw bytes or a picture. An input that is not given gets seeded values
+    /// A .npy or .npz file, raw bytes, a picture or a WAV file. An input that is not given gets seeded values
     #[arg(short, long, value_name = "[NAME=]FILE")]
     input: Vec<OsString>,
     /// The seed of the values of inputs that are not given
@@ -55,8 +55,6 @@ pub struct Bench {
     /// Prints the result as JSON
     #[arg(long)]
     json: bool,
-    #[command(flatten)]
-    pictures: Pictures,
     #[command(flatten)]
     build: Build,
 }
@@ -76,6 +74,11 @@ pub fn main(arguments: &Bench) -> Result<()> {
     if run::is_library(model) && (arguments.profile || !against.is_empty()) {
         return Err(Error::usage(format!("{} is a library; --against and --profile need its model", model.display())));
     }
+    if !against.is_empty() && build.keep.len() + build.fix.len() + build.picture.len() > 0 {
+        return Err(Error::usage(
+            "the peers run the model with its own ports, so --against takes no --keep, --fix or --picture",
+        ));
+    }
     memory::keep_freed_pages();
     let (library, artifact) = run::load(model, build)?;
     let ports = library.entries()[run::entry_number(&library, None)?].inputs.clone();
@@ -91,7 +94,8 @@ pub fn main(arguments: &Bench) -> Result<()> {
     artifact.as_ref().map(|artifact| artifact.write(&path)).transpose()?;
     let subject = Subject { library: &path, prefix: build.prefix(), inputs: &inputs };
     let spec = variants.as_ref().map(Variants::running);
-    let build_profiler = || Profiler::build(model, &build.options()?, spec, folder.path().join("timed.so"));
+    let build_profiler =
+        || Profiler::build(model, &build.options()?, artifact.as_ref(), spec, folder.path().join("timed.so"));
     let profiler = arguments.profile.then(build_profiler).transpose()?;
     let outline = (!against.is_empty()).then(|| stages::outline(model)).transpose()?;
     let python = Python::new(arguments.python.as_deref());
@@ -142,15 +146,15 @@ fn first_run(
 ) -> Result<(Vec<Array>, Vec<Array>)> {
     let entry = &session.library().entries()[0];
     let extents = run::extents(entry, &arguments.build, artifact)?;
-    let [sample] = &run::samples::list(&arguments.input, &entry.inputs)?[..] else {
+    let [sample] = &samples::listing::samples(&arguments.input, &entry.inputs)?[..] else {
         return Err(Error::usage("bench takes one sample, not a folder of several"));
     };
-    run::search::run_sample(
+    samples::search::run_sample(
         session,
         0,
         sample,
         &extents,
-        &arguments.pictures,
+        &stages::reader(arguments.build.reading()),
         Seeds { seed: arguments.seed, tables: &[] },
     )
 }

@@ -19,11 +19,11 @@ fn hash(what: impl Debug) -> String {
 }
 
 /// What changes with the content of the compiler or of the model's files. Hashing those would take seconds each time.
-fn stamp(model: &Path) -> Result<String> {
+fn stamp(model: &Path, build: &Build) -> Result<String> {
     let declarations = stages::declarations(model, false)?;
     let data = print::items(&declarations["external_data"]).iter().map(|name| model.with_file_name(print::text(name)));
     let stamp = |path: PathBuf| fs::metadata(path).ok().map(|it| (it.len(), it.ino(), it.ctime(), it.ctime_nsec()));
-    Ok(hash(Vec::from_iter(data.chain([model.into(), "/proc/self/exe".into()]).map(stamp))))
+    Ok(hash(Vec::from_iter(data.chain(build.files()?).chain([model.into(), "/proc/self/exe".into()]).map(stamp))))
 }
 
 fn store(path: &Path, key: &str, library: &[u8]) -> Result<()> {
@@ -47,7 +47,7 @@ pub fn load(model: &Path, build: &Build) -> Result<Library> {
         (build.options()?, fs::canonicalize(model).map_err(|error| files::read_error(model, &error))?);
     let (key, before) = (
         hash((whole, Vec::from_iter(stages::specs(&options)?.iter().map(ToString::to_string)), options)),
-        stamp(model)?,
+        stamp(model, build)?,
     );
     let path = folder.join("generate").join(format!("{key}-{before}.so"));
     if let (Ok(library), false) = (run::open(&path, build), build.stats || !build.print_after.is_empty()) {
@@ -58,7 +58,7 @@ pub fn load(model: &Path, build: &Build) -> Result<Library> {
     if build.stats {
         print::aside(&artifact.statistics().to_string());
     }
-    if stamp(model)? == before
+    if stamp(model, build)? == before
         && let Err(error) = store(&path, &key, artifact.bytes())
     {
         print::aside(&format!(

@@ -12,8 +12,8 @@ use modelc_runtime::Options;
 use serde_json::{Value, json};
 
 use crate::arguments::Build;
-use crate::failure::from_runtime;
 use crate::{print, run};
+use remote::from_runtime;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("text").required(true).args(["prompt", "prompt_file", "messages"])))]

@@ -5,8 +5,8 @@ use std::path::Path;
 use coco::{Error, Result};
 use modelc_compiler::stages::metadata;
 
-use super::array::Array;
 use crate::print;
+use samples::array::Array;
 
 pub struct Class {
     pub index: usize,
@@ -53,18 +53,8 @@ pub fn named<'a>(output: &Array, stated: &'a metadata::Port) -> Option<Vec<Optio
 }
 
 fn rank(output: &Array, count: usize, labels: Option<&[String]>) -> Option<Ranking> {
-    // After the batch, only the classes' axis is longer than one.
-    let item = if output.shape.len() > 1 { &output.shape[1..] } else { &output.shape[..] };
-    let classes = item.iter().copied().max().filter(|&most| most > 0 && most == item.iter().product::<usize>())?;
-    // Models and label files differ on whether a background class comes first.
-    let labels: Vec<&str> = match labels {
-        None => Vec::new(),
-        Some(labels) if labels.len().abs_diff(classes) > 1 => return None,
-        Some(labels) => {
-            let all = ["background"].into_iter().chain(labels.iter().map(String::as_str));
-            all.skip(labels.len() + 1 - classes).collect()
-        }
-    };
+    let classes = metadata::classes(&output.shape)?;
+    let labels = labels.map_or(Some(Vec::new()), |labels| metadata::fitted(labels, classes))?;
     let best = |scores: &[f64]| {
         let mut order: Vec<_> = (0..classes).collect();
         order.sort_by(|&a, &b| scores[a].is_nan().cmp(&scores[b].is_nan()).then(scores[b].total_cmp(&scores[a])));

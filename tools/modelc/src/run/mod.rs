@@ -1,19 +1,8 @@
-//! `modelc run`: compiles or loads a model, feeds it once, and shows or saves what it gives.
+//! `modelc run`: compiles or loads a model, feeds it, and shows or saves what it gives.
 
-pub mod array;
 mod classes;
-pub mod extents;
-mod inputs;
-pub mod metadata;
-mod normalisation;
-mod npy;
+mod folder;
 mod outputs;
-mod picture;
-mod ports;
-mod raw;
-pub mod samples;
-pub mod search;
-pub mod seeded;
 
 use std::fs::File;
 use std::io::Read;
@@ -21,14 +10,32 @@ use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
 use modelc_compiler::{Artifact, stages};
-use modelc_runtime::{Entry, Library, Options};
+use modelc_runtime::{Entry, Library, Options, Session};
+use remote::from_runtime;
+use samples::extents::Extents;
+use samples::listing::{self, Sample};
+use samples::seeded::Seeds;
+use samples::{Reader, metadata, search};
 
-use self::extents::Extents;
-use self::seeded::Seeds;
-use crate::arguments::{Build, Run};
+use self::outputs::Destination;
+use crate::arguments::{Build, Media, Run};
 use crate::compile::Shown;
-use crate::failure::from_runtime;
 use crate::{compile, print, progress};
+
+/// What all the samples of one command share.
+struct Runner<'a> {
+    arguments: &'a Run,
+    session: Session,
+    entry: usize,
+    extents: Extents,
+    reader: Reader,
+    labels: Option<Vec<String>>,
+    /// What the metadata says of each output.
+    stated: Vec<stages::metadata::Port>,
+    /// The files that are read, other than the samples.
+    read: Vec<PathBuf>,
+    has_run: bool,
+}
 
 pub fn main(arguments: &Run) -> Result<()> {
     let labels = arguments.labels.as_deref().map(classes::read_labels).transpose()?;
@@ -38,37 +45,56 @@ pub fn main(arguments: &Run) -> Result<()> {
     for fault in &metadata.faults {
         print::aside(&format!("warning: the model's metadata is left out in part or whole, since {fault}\n"));
     }
-
-    let [sample] = &samples::list(&arguments.input, &entry.inputs)?[..] else {
-        return Err(Error::usage("the folder holds several samples, and `run` takes one; `diff` takes them all"));
-    };
-    let destinations = ports::assign_all(&arguments.output, &entry.outputs, "output")?;
-    let read = sample.iter().flatten().map(|origin| origin.path.as_path());
-    let read = read.chain(arguments.labels.as_deref()).chain(arguments.build.files());
-    let read = read.chain(artifact.iter().flat_map(stages::sources).map(PathBuf::as_path));
-    outputs::check(&destinations, &read.chain([arguments.model.as_path()]).collect::<Vec<_>>())?;
-    let extents = extents(entry, &arguments.build, artifact.as_ref())?;
-
+    let mut members = listing::members(&arguments.input, &entry.inputs)?;
+    let destinations = outputs::destinations(&arguments.output, &entry.outputs)?;
+    let mut read = arguments.build.files()?;
+    read.extend(artifact.iter().flat_map(stages::sources).chain(&arguments.labels).chain([&arguments.model]).cloned());
     let options = Options::default().threads(arguments.threads.unwrap_or(0) as usize).seed(arguments.seed);
-    let mut session = library.session(&options).map_err(from_runtime)?;
-    let seeds = Seeds { seed: arguments.seed, tables: &[] };
-    let (fed, results) = search::run_sample(&mut session, number, sample, &extents, &arguments.pictures, seeds)?;
-
     let stated = entry.outputs.iter().map(|port| metadata.outputs.get(&port.name).cloned().unwrap_or_default());
-    let stated: Vec<_> = stated.collect();
-    let classes = classes::top(&results, &stated, arguments.top, labels.as_deref())?;
-    outputs::save(&destinations, &results, &stated, &arguments.pictures, arguments.dequantise)?;
-    let outcome = outputs::Outcome {
-        entry,
-        sources: sample,
-        inputs: &fed,
-        destinations: &destinations,
-        outputs: &results,
-        stated: &stated,
-        classes: &classes,
+    let mut runner = Runner {
+        arguments,
+        extents: extents(entry, &arguments.build, artifact.as_ref())?,
+        session: library.session(&options).map_err(from_runtime)?,
+        entry: number,
+        reader: stages::reader(arguments.build.reading()),
+        labels,
+        stated: stated.collect(),
+        read,
+        has_run: false,
     };
-    let shown = if arguments.json { Shown::Json(outcome.json()) } else { Shown::Text(outcome.text()) };
-    compile::print_with_statistics(shown, artifact.as_ref(), &arguments.build)
+    let has_pattern = destinations.iter().any(|destination| folder::is_pattern(&destination.path));
+    let (shown, outcome) = if members.len() > 1 || has_pattern && members[0].entry.is_some() {
+        folder::run(&mut runner, members, &destinations)?
+    } else {
+        let sample = members.remove(0).sample?;
+        outputs::check(&destinations, sample.iter().flatten().map(|origin| &origin.path).chain(&runner.read), false)?;
+        (runner.run(&sample, &destinations)?, Ok(()))
+    };
+    compile::print_with_statistics(shown, artifact.as_ref(), &arguments.build).and(outcome)
+}
+
+impl Runner<'_> {
+    /// Each sample meets the model's initial state.
+    fn run(&mut self, sample: &Sample, destinations: &[Destination]) -> Result<Shown> {
+        let (arguments, stated) = (self.arguments, &self.stated[..]);
+        if std::mem::replace(&mut self.has_run, true) {
+            self.session.reset().map_err(from_runtime)?;
+        }
+        let seeds = Seeds { seed: arguments.seed, tables: &[] };
+        let (fed, results) =
+            search::run_sample(&mut self.session, self.entry, sample, &self.extents, &self.reader, seeds)?;
+        let outcome = outputs::Outcome {
+            entry: &self.session.library().entries()[self.entry],
+            sources: sample,
+            inputs: &fed,
+            destinations,
+            outputs: &results,
+            stated,
+            classes: &classes::top(&results, stated, arguments.top, self.labels.as_deref())?,
+        };
+        outcome.save(arguments)?;
+        Ok(if arguments.json { Shown::Json(outcome.json()) } else { Shown::Text(outcome.text()) })
+    }
 }
 
 /// The position of the entry of this name, or else of the main one.
@@ -106,12 +132,20 @@ pub fn open(path: &Path, build: &Build) -> Result<Library> {
 /// Loads a library, or compiles a model into one.
 pub fn load(path: &Path, build: &Build) -> Result<(Library, Option<Artifact>)> {
     if is_library(path) {
-        if (Build { shape: Vec::new(), dim: Vec::new(), prefix: None, ..build.clone() }) != Build::default() {
+        let Build { shape, dim, prefix, media, .. } = build.clone();
+        if *build != (Build { shape, dim, prefix, media, ..Build::default() }) {
             let message =
                 "is compiled already, so of the flags for compiling it takes only --shape, --dim and --prefix";
             return Err(Error::usage(format!("{} {message}", path.display())));
         }
-        return Ok((open(path, build)?, None));
+        let library = open(path, build)?;
+        let stated = metadata::of_entry(&library, 0).inputs;
+        let Media { range, mean, std, .. } = &build.media;
+        if stated.values().any(|port| port.frame.is_some()) && (range.is_some() || mean.len() + std.len() > 0) {
+            let message = "prepares its pictures itself, so it takes no --range, --mean or --std";
+            return Err(Error::usage(format!("{} {message}", path.display())));
+        }
+        return Ok((library, None));
     }
     let artifact = progress::compile(path, &build.options()?, indicatif::ProgressDrawTarget::stderr())?;
     let folder = files::temporary_folder()?;

@@ -1,6 +1,8 @@
 //! Saves a run's outputs, and describes the run as text or JSON.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use coco::{Error, Result};
 use files::Output;
@@ -9,55 +11,62 @@ use modelc_compiler::stages::metadata;
 use modelc_runtime::{Entry, Port};
 use serde_json::{Value, json};
 
-use super::array::Array;
 use super::classes::{self, Ranking};
-use super::samples::Origin;
-use super::{npy, picture};
-use crate::arguments::Pictures;
+use crate::arguments::Run;
 use crate::print;
+use samples::array::Array;
+use samples::listing::{Origin, has_extension};
+use samples::{npy, picture, ports};
 
-/// An output's position among the ports, and the file that it is saved in.
-pub type Destination<'a> = (usize, &'a Path);
+/// A file, and the position of the output that it gets. Without one, it gets them all as an `.npz` file.
+#[derive(Clone)]
+pub struct Destination {
+    pub port: Option<usize>,
+    pub path: PathBuf,
+}
 
 /// An output this short is shown in full.
 const FEW: usize = 8;
 
-/// The picture format that a name asks for, or `None` for `.npy`.
+pub fn destinations(flags: &[OsString], ports: &[Port]) -> Result<Vec<Destination>> {
+    let (assigned, is_alone) = (ports::assign_all(flags, ports, "output")?, flags.len() == 1 && ports.len() > 1);
+    let destination = |((port, path), flag): ((usize, &Path), &OsString)| {
+        let is_folder = path.is_dir() || path.extension().is_none();
+        let takes_all = path == flag && (has_extension(path, &["npz"]) || is_folder && is_alone);
+        Destination { port: Some(port).filter(|_| !takes_all), path: path.into() }
+    };
+    Ok(assigned.into_iter().zip(flags).map(destination).collect())
+}
+
+/// The picture format that a name asks for, or `None` for arrays.
 fn format(path: &Path) -> Result<Option<ImageFormat>> {
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
+    if has_extension(path, &["npy", "npz"]) {
         return Ok(None);
     }
-    let unknown = || Error::usage(format!("{} must end in .npy, .png, .jpg, .bmp or .webp", path.display()));
+    let unknown = || Error::usage(format!("{} must end in .npy, .npz, .png, .jpg, .bmp or .webp", path.display()));
     ImageFormat::from_path(path).ok().filter(ImageFormat::writing_enabled).map(Some).ok_or_else(unknown)
 }
 
 /// Succeeds if every destination can be written without losing an input or another output.
-pub fn check(destinations: &[Destination], inputs: &[&Path]) -> Result<()> {
-    for (place, &(_, path)) in destinations.iter().enumerate() {
-        files::check_output(path, inputs)?;
+pub fn check<'a>(
+    destinations: &[Destination],
+    inputs: impl Iterator<Item = &'a PathBuf>,
+    makes_folders: bool,
+) -> Result<()> {
+    let inputs: BTreeMap<_, _> = inputs.map(|path| (files::identity(path), path)).collect();
+    let mut taken = BTreeSet::new();
+    for Destination { path, .. } in destinations {
+        if let Some(folder) = path.parent().filter(|_| makes_folders && format(path).is_ok()) {
+            let refusal = |error| Error::machine(format!("cannot make {}: {error}", folder.display()));
+            std::fs::create_dir_all(folder).map_err(refusal)?;
+        }
+        files::check_output(path, inputs.get(&files::identity(path)))?;
         format(path)?;
-        if destinations[..place].iter().any(|&(_, earlier)| files::same(earlier, path)) {
+        if !taken.insert(files::identity(path)) {
             return Err(Error::usage(format!("two outputs would go to {}", path.display())));
         }
     }
     Ok(())
-}
-
-pub fn save(
-    destinations: &[Destination],
-    outputs: &[Array],
-    stated: &[metadata::Port],
-    flags: &Pictures,
-    dequantise: bool,
-) -> Result<()> {
-    let encode = |&(port, path): &Destination| match format(path)? {
-        Some(format) => picture::draw(&outputs[port], format, flags, &stated[port]),
-        None if dequantise && outputs[port].quantisation.is_some() => npy::encode(&outputs[port].dequantised()),
-        None => npy::encode(&outputs[port]),
-    };
-    let encoded = destinations.iter().map(encode).collect::<Result<Vec<_>>>()?;
-    let files = destinations.iter().zip(&encoded).map(|((_, path), bytes)| Output::plain(path, bytes));
-    files::write(&files.collect::<Vec<_>>())
 }
 
 pub struct Outcome<'a> {
@@ -65,7 +74,7 @@ pub struct Outcome<'a> {
     pub sources: &'a [Option<Origin>],
     pub inputs: &'a [Array],
     pub outputs: &'a [Array],
-    pub destinations: &'a [Destination<'a>],
+    pub destinations: &'a [Destination],
     /// What the metadata says of each output.
     pub stated: &'a [metadata::Port],
     pub classes: &'a [Ranking],
@@ -92,7 +101,34 @@ impl Spread {
     }
 }
 
+impl Destination {
+    fn has(&self, port: usize) -> bool {
+        self.port.is_none_or(|own| own == port)
+    }
+}
+
 impl Outcome<'_> {
+    pub fn save(&self, arguments: &Run) -> Result<()> {
+        let array = |port: usize| match &self.outputs[port] {
+            array if arguments.dequantise && array.quantisation.is_some() => npy::encode(&array.dequantised()),
+            array => npy::encode(array),
+        };
+        let style = arguments.build.reading().pictures;
+        let encode = |to: &Destination| match (format(&to.path)?, to.port) {
+            (Some(format), Some(port)) => {
+                picture::draw(&self.outputs[port], format, (&style, arguments.output_range), &self.stated[port])
+            }
+            (_, Some(port)) if !has_extension(&to.path, &["npz"]) => array(port),
+            _ => {
+                let ports = self.entry.outputs.iter().enumerate().filter(|(place, _)| to.has(*place));
+                npy::bundle(ports.map(|(place, port)| Ok((&port.name[..], array(place)?))).collect::<Result<_>>()?)
+            }
+        };
+        let encoded = self.destinations.iter().map(encode).collect::<Result<Vec<_>>>()?;
+        let files = self.destinations.iter().zip(&encoded).map(|(to, bytes)| Output::plain(&to.path, bytes));
+        files::write(&files.collect::<Vec<_>>())
+    }
+
     pub fn text(&self) -> String {
         let head = |port: &Port, array: &Array| {
             format!("{}: {}{}", print::name(&port.name), array.ty, print::shape(&array.shape))
@@ -100,7 +136,7 @@ impl Outcome<'_> {
         let mut lines = Vec::new();
         for ((port, array), source) in self.entry.inputs.iter().zip(self.inputs).zip(self.sources) {
             let source = source.as_ref().map_or("seeded values".into(), |origin| print::name(&origin.to_string()));
-            lines.push(format!("input   {}  from {source}", head(port, array)));
+            lines.push(format!("input   {}  from {source} {}", head(port, array), array.note).trim_end().into());
         }
         for (place, (port, array)) in self.entry.outputs.iter().zip(self.outputs).enumerate() {
             lines.push(format!("output  {}  {}", head(port, array), values(&array.reals())));
@@ -117,9 +153,7 @@ impl Outcome<'_> {
                 }
             }
         }
-        lines.extend(
-            self.destinations.iter().map(|(_, path)| format!("wrote   {}", print::name(&path.to_string_lossy()))),
-        );
+        lines.extend(self.destinations.iter().map(|to| format!("wrote   {}", print::name(&to.path.to_string_lossy()))));
         lines.join("\n") + "\n"
     }
 
@@ -129,6 +163,9 @@ impl Outcome<'_> {
         let input = |((port, array), source): ((&Port, &Array), &Option<Origin>)| {
             let mut input = head(port, array);
             input["file"] = source.as_ref().map(Origin::to_string).into();
+            if !array.note.is_empty() {
+                input["note"] = array.note.clone().into();
+            }
             input
         };
         let output = |(place, (port, array)): (usize, (&Port, &Array))| {
@@ -137,7 +174,7 @@ impl Outcome<'_> {
             (output["min"], output["max"], output["mean"], output["nans"]) =
                 (least.into(), most.into(), mean.into(), nans.into());
             output["files"] =
-                self.destinations.iter().filter(|to| to.0 == place).map(|to| to.1.to_string_lossy()).collect();
+                self.destinations.iter().filter(|to| to.has(place)).map(|to| to.path.to_string_lossy()).collect();
             if reals.len() <= FEW {
                 output["values"] = reals.into();
             }

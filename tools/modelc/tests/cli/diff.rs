@@ -156,10 +156,11 @@ fn faults_planted_in_code_and_in_passes_are_found_and_told_apart() {
     folder.succeeds("model.onnx");
     // SAFETY: modelc has just written the file.
     let library = unsafe { Library::load(folder.path("model.so")) }.unwrap();
-    let (model, python) = (Model::open(&folder.path("model.onnx"), &Options::default()).unwrap(), Python::new(None));
+    let (model, python) =
+        (Model::open(&folder.path("model.onnx"), &Options::default(), None).unwrap(), Python::new(None));
     let input = Tensor::from_f64(Type::F32, &[1, 3, 22, 26], (0..3 * 22 * 26).map(|n| f64::from(n).sin()));
     let output = coco::evaluate::run(
-        &modelc_compiler::stages::import(&folder.path("model.onnx"), &Options::default()).unwrap().0.functions[0],
+        &modelc_compiler::stages::import(&folder.path("model.onnx"), &Options::default()).unwrap().module.functions[0],
         std::slice::from_ref(&input),
     );
     let output = output.unwrap();

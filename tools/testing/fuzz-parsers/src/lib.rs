@@ -11,7 +11,7 @@ use bytes::Bytes;
 use coco::spec::Spec;
 use coco::{ErrorKind, Result};
 use fastrand::Rng;
-use ops::{Numerics, Shapes};
+use ops::{Numerics, PortFlags};
 use phase::Pipeline;
 
 static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("MODELC_PARSER").as_deref() {
@@ -77,7 +77,8 @@ fn onnx(file: &[u8]) {
         accepted(onnx::metadata(bytes.clone()));
         accepted(onnx::declarations(bytes.clone()));
         accepted(
-            onnx::import(bytes, None, &Shapes::default(), numerics(file), true).and_then(|(module, _)| module.verify()),
+            onnx::import(bytes, None, &PortFlags::default(), numerics(file), true)
+                .and_then(|(module, _)| module.verify()),
         );
     }
 }
@@ -87,7 +88,7 @@ fn tflite(file: &[u8]) {
     accepted(tflite::outline(bytes.clone()));
     accepted(tflite::metadata(bytes.clone()));
     accepted(tflite::declarations(bytes.clone(), true));
-    accepted(tflite::import(bytes, &Shapes::default(), numerics(file)).and_then(|module| module.verify()));
+    accepted(tflite::import(bytes, &PortFlags::default(), numerics(file)).and_then(|module| module.verify()));
 }
 
 fn spec(text: &[u8]) {

@@ -107,7 +107,7 @@ fn answer(request: &Request) -> Result<Value> {
 }
 
 fn evaluator(request: &Request, options: &Options) -> Result<Vec<Run>> {
-    let module = stages::import(&request.model, options)?.0;
+    let module = stages::import(&request.model, options)?.module;
     let mut session = evaluate::Session::new(&module.functions[0]);
     let given = |input: &Tensor| -> Result<_> {
         let ty = Type::from_code(input.dtype).ok_or("no such type")?;

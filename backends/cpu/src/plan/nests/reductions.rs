@@ -138,7 +138,8 @@ fn best_cut(function: &Function, eval: &Eval, spec: &Spec) -> Cut {
     let mut offer = |cycles: f64, cut: Cut| best = if cycles < best.0 { (cycles, cut) } else { best };
 
     // A block of the last axis holds whole vectors and words.
-    let unit = if schedule.dot { workload.lanes } else { schedule.steps.max(4) };
+    let run = workload.product.as_ref().and_then(|product| product.leaf(schedule.steps)).map_or(1, |leaf| leaf.run);
+    let unit = if schedule.dot { workload.lanes } else { (run * schedule.steps).max(4) };
     let multiple = if eval.reduction.len() == 1 { unit } else { 1 };
     let counts = (1..).flat_map(|power| [1 << power, 3 << (power - 1)]);
     for count in counts.take_while(|&count| count <= length && depth / count as f64 >= LEAST_DEPTH) {

@@ -1,5 +1,6 @@
 //! Quantises floats over the range that they turn out to have.
 
+use coco::expr::ROUNDING_MAGIC;
 use coco::index::map;
 use coco::{Expr, Index, Op, Result, Scalar, Type};
 
@@ -7,7 +8,7 @@ use crate::elementwise::cast;
 use crate::graph::expr::{apply, choose, equal, max, min, number};
 use crate::graph::{Granularity, Graph, Numerics, Tensor};
 use crate::qdq::QParams;
-use crate::quantised::{ROUNDING_MAGIC, saturate};
+use crate::quantised::saturate;
 use crate::reduction::{Reduction, reduce};
 
 /// Rows of at least this many elements are first reduced to one row, in vectors along it, which threads can share.

@@ -9,9 +9,6 @@ use crate::graph::{Granularity, Graph, Tensor};
 use crate::limits::SIZE_LIMIT;
 use crate::qdq::{QParams, nonzero_point};
 
-/// Adding this to a small `f32` rounds it to a whole number, and leaves that number in the low bits of the sum.
-pub(crate) const ROUNDING_MAGIC: f64 = (3 << 22) as f64;
-
 impl Granularity {
     /// The parameter's element for the element of `x` at the axes of an Eval.
     pub(crate) fn load(self, graph: &mut Graph, parameter: &Tensor, x: &Tensor) -> Result<Expr> {
@@ -79,7 +76,7 @@ impl QParams {
 pub(crate) fn saturate(value: Expr, zero: Option<Expr>, ty: Type) -> Result<Expr> {
     ensure!(ty.is_integer(), "quantised elements cannot be {ty}");
     if let (Type::F32, 8 | 16, Some(zero)) = (value.ty(), ty.bits(), zero.as_ref().map_or(Some(0), whole_number)) {
-        return Ok(nearest(value, zero, (ty.limits().0 as i64, ty.limits().1 as i64), ty));
+        return Ok(value.nearest(zero, (ty.limits().0 as i64, ty.limits().1 as i64), ty));
     }
     let whole = zero.into_iter().fold(apply(Op::Round, value), |whole, zero| zero.cast(whole.ty()) + whole);
     let (low, high) = (number(&whole, ty.limits().0 as f64), number(&whole, ty.limits().1 as f64));
@@ -88,12 +85,4 @@ pub(crate) fn saturate(value: Expr, zero: Option<Expr>, ty: Type) -> Result<Expr
 
 fn whole_number(value: &Expr) -> Option<i64> {
     value.as_const().map(|value| value.to_int() as i64)
-}
-
-/// Rounds an `F32` to the nearest whole number, halves to the even one, adds the zero point, and clamps to
-/// `low..=high`, which lies within `ty`, a type of 8 or 16 bits.
-pub fn nearest(value: Expr, zero: i64, (low, high): (i64, i64), ty: Type) -> Expr {
-    let [low, high] = [low, high].map(|limit| Expr::number(Type::F32, (limit - zero) as f64));
-    let rounded = min(max(value, low), high) + Expr::number(Type::F32, ROUNDING_MAGIC);
-    (apply(Op::Bitcast(Type::I32), rounded) + Expr::number(Type::I32, zero as f64)).cast(ty)
 }

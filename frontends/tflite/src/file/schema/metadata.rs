@@ -16,8 +16,12 @@ tables! {
     }
     SubGraphMetadata { 2 inputs: Tables<'a, TensorMetadata<'a>>, 3 outputs: Tables<'a, TensorMetadata<'a>> }
     TensorMetadata {
-        1 description: Text<'a>, 4 process_units: Tables<'a, ProcessUnit<'a>>, 6 files: Tables<'a, AssociatedFile<'a>>,
+        1 description: Text<'a>,
+        3 content: Content<'a>,
+        4 process_units: Tables<'a, ProcessUnit<'a>>,
+        6 files: Tables<'a, AssociatedFile<'a>>,
     }
+    Content and verify_content at 0 {}
     ProcessUnit and verify_unit at 0 {}
     AssociatedFile { 0 name: Text<'a>, 2 kind: i8 }
 }
@@ -25,4 +29,9 @@ tables! {
 members! {
     ProcessUnit, verify_unit and unknown_unit at 0;
     1 normalisation: Normalisation { 0 mean: List<'a, f32>, 1 std: List<'a, f32> }
+}
+
+members! {
+    Content, verify_content and unknown_content at 0;
+    4 audio: Audio { 0 sample_rate: u32 }
 }

@@ -20,7 +20,6 @@ use coco::{Expr, Op, Type};
 use self::fixed_point::{Multiplier, clamp, plus};
 use crate::graph::expr::{by_sign, max, min, number};
 use crate::graph::{Graph, Numerics, Tensor};
-use crate::quantised::nearest;
 
 /// The values that stored integers stand for: `scale * (stored - zero)`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,7 +74,7 @@ impl Grid {
     /// Stores an `F32` number of steps, with halves going to the even one.
     fn nearest(self, steps: Expr) -> Expr {
         match self.ty.bits() {
-            8 | 16 => nearest(steps, self.zero, self.limits, self.ty),
+            8 | 16 => steps.nearest(self.zero, self.limits, self.ty),
             _ => self.store(Expr::apply(Op::Round, [steps]).cast(Type::I32).cast(Type::I64)),
         }
     }

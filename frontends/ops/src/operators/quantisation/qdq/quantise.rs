@@ -8,7 +8,7 @@ use crate::graph::expr::{choose, equal, number};
 use crate::graph::quantisation::{Provenance, Sum, Term};
 use crate::graph::subscript::at;
 use crate::graph::{Granularity, Graph, Numerics, Tensor};
-use crate::quantised::{nearest, saturate};
+use crate::quantised::saturate;
 use crate::slicing;
 
 /// The nearest integers of this type, halves to the even one. Floats that are not made from integers are divided by the
@@ -64,7 +64,7 @@ fn from_sum(graph: &mut Graph, x: &Tensor, sum: &Sum, params: &QParams, ty: Type
             let level = |bound: f64| ((bound / scale).round_ties_even() + zero as f64) as i128;
             let [low, high] =
                 [sum.bounds.0, sum.bounds.1].map(|bound| level(bound).clamp(ty.limits().0, ty.limits().1));
-            nearest(steps, zero, (low as i64, high as i64), ty)
+            steps.nearest(zero, (low as i64, high as i64), ty)
         }
         None => saturate(bounded(steps, sum.bounds, Some(&unit)), zero, ty)?,
     };

@@ -1,7 +1,7 @@
 //! Finds what a model's file said of its ports, in its library's details.
 
-use modelc_compiler::stages::metadata::Metadata;
 use modelc_runtime::Library;
+use ops::metadata::Metadata;
 use serde_json::Value;
 
 pub fn details(library: &Library) -> Value {

@@ -3,8 +3,8 @@
 use coco::{Error, Result};
 use modelc_runtime::Port;
 
-use super::array::{Array, element_type};
-use super::extents::Extents;
+use crate::array::{Array, element_type};
+use crate::extents::Extents;
 
 /// The size of the file decides an open dimension that the flags leave free.
 pub fn decode(file: Vec<u8>, port: &Port, extents: &Extents) -> Result<Array> {
@@ -21,7 +21,7 @@ pub fn decode(file: Vec<u8>, port: &Port, extents: &Extents) -> Result<Array> {
     };
     if bytes(&shape) != size {
         let needed = if free.is_empty() { format!("are not the {}", bytes(&shape)) } else { "fill no shape".into() };
-        return Err(Error::usage(format!("its {size} bytes {needed} of {}", super::inputs::describe(port))));
+        return Err(Error::usage(format!("its {size} bytes {needed} of {}", crate::inputs::describe(port))));
     }
-    Ok(Array { ty, quantisation: port.quantisation, shape, bytes: file })
+    Ok(Array { quantisation: port.quantisation, ..Array::new(ty, shape, file) })
 }

@@ -1,10 +1,15 @@
 //! NumPy's `.npy` files, in either byte order and either axis order.
 
+use std::collections::BTreeMap;
+use std::io::{Cursor, Write};
+
 use coco::{Error, Result, Type};
 use ndarray::{ArrayViewD, Axis, ShapeBuilder};
 use ndarray_npy::npy::header::{Header, Layout};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
-use super::array::Array;
+use crate::array::Array;
 
 pub const MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -39,7 +44,7 @@ pub fn decode(mut file: &[u8]) -> Result<Array> {
     if descriptor.starts_with('>') {
         view.invert_axis(Axis(shape.len()));
     }
-    Ok(Array { ty, quantisation: None, bytes: view.iter().copied().collect(), shape })
+    Ok(Array::new(ty, shape, view.iter().copied().collect()))
 }
 
 /// A `bf16` array, which NumPy lacks, is widened to `f32`.
@@ -55,4 +60,17 @@ pub fn encode(array: &Array) -> Result<Vec<u8>> {
         file.extend(array.elements().flat_map(|element| (element.to_f64() as f32).to_le_bytes()));
     }
     Ok(file)
+}
+
+/// An `.npz` file of these `.npy` files. Ports that share a name hold the same.
+pub fn bundle(files: BTreeMap<&str, Vec<u8>>) -> Result<Vec<u8>> {
+    let (mut archive, failed) = (ZipWriter::new(Cursor::new(Vec::new())), |error| Error::bug(format!("{error}")));
+    let options = SimpleFileOptions::DEFAULT.compression_method(CompressionMethod::Stored).large_file(true);
+    for (name, file) in files {
+        archive
+            .start_file(format!("{name}.npy"), options)
+            .and_then(|()| Ok(archive.write_all(&file)?))
+            .map_err(failed)?;
+    }
+    Ok(archive.finish().map_err(failed)?.into_inner())
 }

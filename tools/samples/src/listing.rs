@@ -1,4 +1,4 @@
-//! Turns the `--input` flags into samples, each of which has a file, or none, for every port.
+//! Turns the `--input` and `--calibrate` flags into samples, each of which has a file, or none, for every port.
 //!
 //! A folder is one sample for each of its entries. An `.npz` file or an inner folder holds the ports of one sample.
 
@@ -6,27 +6,64 @@ use std::ffi::OsString;
 use std::fmt;
 use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use coco::{Error, Result};
-use modelc_runtime::Port;
+use modelc_runtime::{Dim, Port};
 use zip::ZipArchive;
 
-use super::ports;
+use crate::array::Array;
+use crate::{npy, ports};
 
 /// What counts as data in a folder, which may also hold notes and labels.
-const EXTENSIONS: [&str; 9] = ["npy", "npz", "bin", "raw", "png", "jpg", "jpeg", "bmp", "webp"];
+const EXTENSIONS: [&str; 10] = ["npy", "npz", "bin", "raw", "wav", "png", "jpg", "jpeg", "bmp", "webp"];
 
 /// A file, or an array in an `.npz` file.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub path: PathBuf,
     member: Option<String>,
+    /// For one sample of an array that holds several: its number, and a `.npy` file of it alone.
+    row: Option<(usize, Arc<[u8]>)>,
 }
 
 pub type Sample = Vec<Option<Origin>>;
 
 impl Origin {
+    fn new(path: &Path, member: Option<String>) -> Self {
+        Self { path: path.into(), member, row: None }
+    }
+
+    /// The samples along the first axis of an array, unless it is one sample. `splits` says whether an open first axis
+    /// of the port is taken for a batch.
+    fn rows(self, port: &Port, splits: bool) -> Result<Vec<Self>> {
+        if self.member.is_none() && !has_extension(&self.path, &["npy"]) {
+            return Ok(vec![self]);
+        }
+        let array = npy::decode(&self.read()?).map_err(|error| error.within(&self))?;
+        let is_batch = |dim: &Dim| *dim == Dim::Fixed(1) || splits && matches!(dim, Dim::Open(_));
+        let (count, shape) = match (&array.shape[..], &port.dims[..]) {
+            (&[count @ (1..), ref rest @ ..], dims) if rest.len() == dims.len() => (count, rest.to_vec()),
+            (&[count @ (2..), ref rest @ ..], [first, dims @ ..])
+                if rest.len() == dims.len() && !rest.is_empty() && is_batch(first) =>
+            {
+                (count, [&[1], rest].concat())
+            }
+            _ => return Ok(vec![self]),
+        };
+        let size = array.bytes.len() / count;
+        let row = |number: usize| {
+            let bytes = array.bytes[number * size..][..size].to_vec();
+            let row = Array::new(array.ty, shape.clone(), bytes);
+            Ok(Self { row: Some((number, npy::encode(&row)?.into())), ..self.clone() })
+        };
+        (0..count).map(row).collect()
+    }
+
     pub fn read(&self) -> Result<Vec<u8>> {
+        if let Some((_, file)) = &self.row {
+            return Ok(file.to_vec());
+        }
         let Some(member) = &self.member else { return files::read(&self.path) };
         let (mut archive, mut bytes) = (archive(&self.path)?, Vec::new());
         let read = archive.by_name(member).map_err(Into::into).and_then(|mut file| file.read_to_end(&mut bytes));
@@ -45,7 +82,8 @@ impl Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.path.display())?;
-        self.member.as_ref().map_or(Ok(()), |_| write!(f, "[{}]", self.name()))
+        self.member.as_ref().map_or(Ok(()), |_| write!(f, "[{}]", self.name()))?;
+        self.row.as_ref().map_or(Ok(()), |(number, _)| write!(f, "[{number}]"))
     }
 }
 
@@ -58,7 +96,46 @@ fn is_bundle(path: &Path) -> bool {
 }
 
 /// There is always at least one. A file that is given beside a folder serves in every sample.
-pub fn list(flags: &[OsString], ports: &[Port]) -> Result<Vec<Sample>> {
+pub fn samples(flags: &[OsString], ports: &[Port]) -> Result<Vec<Sample>> {
+    members(flags, ports)?.into_iter().map(|member| member.sample).collect()
+}
+
+/// As [`samples`], where an array may also hold many along its first axis, and an `.npz` file one in each array.
+pub fn unstacked(flags: &[OsString], ports: &[Port], is_frame: impl Fn(&Port) -> bool) -> Result<Vec<Sample>> {
+    let mut listed = Vec::new();
+    if let ([flag], [port]) = (flags, ports)
+        && has_extension(flag.as_ref(), &["npz"])
+        && let Ok(held) = contents(flag.as_ref())
+        && held.iter().all(|origin| origin.name() != port.name)
+    {
+        listed.extend(held.into_iter().map(|origin| vec![Some(origin)]));
+    }
+    let listed = if listed.is_empty() { samples(flags, ports)? } else { listed };
+    let (is_alone, mut all) = (listed.len() == 1, Vec::new());
+    for sample in listed {
+        let rows = |(origin, port): (Option<Origin>, &Port)| {
+            origin.map_or(Ok(Vec::new()), |origin| origin.rows(port, is_alone && !is_frame(port)))
+        };
+        let rows: Vec<Vec<Origin>> = sample.into_iter().zip(ports).map(rows).collect::<Result<_>>()?;
+        let count = rows.iter().map(Vec::len).max().unwrap_or(1).max(1);
+        if let Some(other) = rows.iter().find(|rows| rows.len() > 1 && rows.len() < count) {
+            let (path, own) = (other[0].path.display(), other.len());
+            return Err(Error::usage(format!("{path} has {own} samples of one input, but another has {count}")));
+        }
+        all.extend((0..count).map(|n| rows.iter().map(|rows| rows.get(n).or(rows.first()).cloned()).collect()));
+    }
+    Ok(all)
+}
+
+/// A sample, or why its files do not match the ports.
+pub struct Member {
+    /// Its entry in the first folder, if any is given.
+    pub entry: Option<PathBuf>,
+    pub sample: Result<Sample>,
+}
+
+/// As [`samples`], and goes on past a bad one.
+pub fn members(flags: &[OsString], ports: &[Port]) -> Result<Vec<Member>> {
     let series = |path: &Path| if path.is_dir() { entries(path) } else { Ok(vec![path.to_owned()]) };
     // Each flag's port, unless it has several, and its file in each sample. Later ones replace earlier ones.
     let (mut given, mut single) = (Vec::new(), Vec::new());
@@ -88,17 +165,20 @@ pub fn list(flags: &[OsString], ports: &[Port]) -> Result<Vec<Sample>> {
             let (path, range) = (&paths[number % paths.len()], port.map_or(0..ports.len(), |port| port..port + 1));
             let origins = match is_bundle(path) {
                 true => unpack(path, &ports[range.clone()])?,
-                false => vec![Some(Origin { path: path.clone(), member: None })],
+                false => vec![Some(Origin::new(path, None))],
             };
             sample[range].iter_mut().zip(origins).for_each(|(place, origin)| *place = origin.or(place.take()));
         }
         Ok(sample)
     };
-    (0..first.map_or(1, |(_, count)| count)).map(sample).collect()
+    let entry =
+        |number: usize| given.iter().find(|(_, path, _)| path.is_dir()).map(|(.., paths)| paths[number].clone());
+    let member = |number| Member { entry: entry(number), sample: sample(number) };
+    Ok((0..first.map_or(1, |(_, count)| count)).map(member).collect())
 }
 
 /// In the order of their names, in which `2` comes before `10`.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let listing = std::fs::read_dir(folder).and_then(|listing| listing.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = listing.map_err(|error| files::read_error(folder, &error))?;
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -123,20 +203,23 @@ fn archive(path: &Path) -> Result<ZipArchive<Cursor<Vec<u8>>>> {
     ZipArchive::new(Cursor::new(files::read(path)?)).map_err(broken)
 }
 
+fn contents(bundle: &Path) -> Result<Vec<Origin>> {
+    if bundle.is_dir() {
+        return Ok(entries(bundle)?.iter().map(|path| Origin::new(path, None)).collect());
+    }
+    let mut archive = archive(bundle)?;
+    let count = archive.len();
+    let origin = |number: usize| {
+        let member = archive.by_index_raw(number).and_then(|file| file.name().map(|name| name.to_string()));
+        let member = member.map_err(|error| Error::invalid(format!("{} is broken: {error}", bundle.display())))?;
+        Ok(Origin::new(bundle, Some(member)))
+    };
+    (0..count).map(origin).collect()
+}
+
 /// Matches what a bundle holds with the ports by name. The rest go in order, where their names say nothing else.
 fn unpack(bundle: &Path, ports: &[Port]) -> Result<Sample> {
-    let mut held: Vec<Origin> = Vec::new();
-    if bundle.is_dir() {
-        held.extend(entries(bundle)?.into_iter().map(|path| Origin { path, member: None }));
-    } else {
-        let mut archive = archive(bundle)?;
-        for number in 0..archive.len() {
-            let file = archive.by_index_raw(number);
-            let member = file.and_then(|file| file.name().map(|name| name.to_string()));
-            let member = member.map_err(|error| Error::invalid(format!("{} is broken: {error}", bundle.display())))?;
-            held.push(Origin { path: bundle.into(), member: Some(member) });
-        }
-    }
+    let mut held = contents(bundle)?;
     let names: Vec<String> = held.iter().map(|origin| format!("`{}`", origin.name())).collect();
     let take = |port: &Port| held.iter().position(|origin| origin.name() == port.name).map(|place| held.remove(place));
     let mut sample: Sample = ports.iter().map(take).collect();

@@ -3,15 +3,15 @@
 use coco::{Error, Result};
 use modelc_runtime::{ErrorKind, Port, Session};
 
-use super::array::Array;
-use super::extents::Extents;
-use super::inputs::{self, Input};
-use super::samples::Sample;
-use super::seeded::{Distribution, Seeds};
-use super::{metadata, ports};
-use crate::arguments::Pictures;
-use crate::failure::from_runtime;
-use crate::print;
+use crate::Reader;
+use crate::array::Array;
+use crate::extents::Extents;
+use crate::inputs::{self, Input};
+use crate::list;
+use crate::listing::Sample;
+use crate::seeded::{Distribution, Seeds};
+use crate::{metadata, ports};
+use remote::from_runtime;
 
 /// Networks that halve a picture five times, as most do, take only sizes that are multiples of this.
 const STRIDE: usize = 32;
@@ -24,13 +24,13 @@ pub fn run_sample(
     entry: usize,
     sample: &Sample,
     extents: &Extents,
-    pictures: &Pictures,
+    reader: &Reader,
     seeds: Seeds,
 ) -> Result<(Vec<Array>, Vec<Array>)> {
     let library = session.library().clone();
     let (ports, mut stated) = (&library.entries()[entry].inputs, metadata::of_entry(&library, entry).inputs);
     let read = |(port, origin): (_, &Option<_>)| {
-        Input::read(port, origin.as_ref(), extents, pictures, &stated.remove(&port.name).unwrap_or_default())
+        Input::read(port, origin.as_ref(), extents, &reader.flags, &stated.remove(&port.name).unwrap_or_default())
     };
     let inputs = ports.iter().zip(sample).map(read).collect::<Result<Vec<_>>>()?;
     let seeded: Vec<usize> = (0..ports.len()).filter(|&port| sample[port].is_none()).collect();
@@ -38,12 +38,12 @@ pub fn run_sample(
     let mut refusal = None;
     for shapes in guesses(&inputs, ports, &seeded, extents) {
         for &distribution in distributions {
-            let fed = inputs::values(&inputs, &shapes, seeds, distribution)?;
+            let fed = inputs::values(&inputs, &shapes, seeds, distribution, reader)?;
             let error = match attempt(session, entry, &fed)? {
                 Ok(results) => return Ok((fed, results)),
                 Err(error) => error,
             };
-            let (kind, shapes) = (error.kind(), shapes.iter().map(print::shape).collect::<Vec<_>>().join(", "));
+            let (kind, shapes) = (error.kind(), shapes.iter().map(list).collect::<Vec<_>>().join(", "));
             let error = from_runtime(error).within(format_args!("on inputs of shape {shapes}"));
             if !matches!(kind, ErrorKind::BadArgument | ErrorKind::BadValue) && refusal.is_none() {
                 return Err(error);

@@ -4,7 +4,7 @@ use coco::{Result, Scalar};
 use fastrand::Rng;
 use modelc_runtime::Port;
 
-use super::array::{Array, element_type};
+use crate::array::{Array, element_type};
 
 /// What decides the values of the inputs that are not given.
 #[derive(Clone, Copy, Default)]

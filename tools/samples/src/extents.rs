@@ -7,8 +7,8 @@ use std::ops::RangeInclusive;
 use coco::{Error, Result};
 use modelc_runtime::{Dim, Port};
 
-use super::ports;
-use crate::print;
+use crate::list;
+use crate::ports;
 
 /// The extent of an open dimension, other than a batch, that nothing decides. It survives six halvings.
 const USUAL: usize = 64;
@@ -48,23 +48,23 @@ impl Extents {
         let mut extents = Self::bounded(dims)?;
         let is_open = |name: &str| inputs.iter().any(|port| port.dims.contains(&Dim::Open(Some(name.into()))));
         if let Some((name, _)) = extents.0.keys().find(|(name, _)| !is_open(name)) {
-            let shapes: Vec<_> = inputs.iter().map(|port| print::shape(&port.dims)).collect();
+            let shapes: Vec<_> = inputs.iter().map(|port| list(&port.dims)).collect();
             return Err(Error::usage(format!("no input has a dimension `{name}`; they are {}", shapes.join(", "))));
         }
         for flag in shapes {
-            let (port, list) = match (flag.rsplit_once('='), inputs) {
+            let (port, text) = match (flag.rsplit_once('='), inputs) {
                 (None, [only]) => (only, flag.as_str()),
                 (None, _) => return Err(Error::usage(format!("--shape {flag} needs an input's NAME= before it"))),
-                (Some((name, list)), _) => {
+                (Some((name, text)), _) => {
                     let port = inputs.iter().find(|port| port.name == name);
-                    (port.ok_or_else(|| ports::unknown(name, inputs, "input"))?, list)
+                    (port.ok_or_else(|| ports::unknown(name, inputs, "input"))?, text)
                 }
             };
-            let shape = list.split(',').map(|extent| parse_extent(extent.trim())).collect::<Result<Vec<_>>>()?;
+            let shape = text.split(',').map(|extent| parse_extent(extent.trim())).collect::<Result<Vec<_>>>()?;
             let fits =
                 |(dim, extent): (&Dim, &Option<usize>)| !matches!((dim, extent), (Dim::Fixed(a), Some(b)) if a != b);
             if shape.len() != port.dims.len() || !port.dims.iter().zip(&shape).all(fits) {
-                let compiled = print::shape(&port.dims);
+                let compiled = list(&port.dims);
                 return Err(Error::usage(format!("--shape {flag} does not fit `{}`, which is {compiled}", port.name)));
             }
             for (axis, extent) in shape.into_iter().enumerate() {
