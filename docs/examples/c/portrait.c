@@ -29,21 +29,10 @@ static Photo read_photo(void) {
   return photo;
 }
 
-/* The photo as a tensor of these dimensions, [1, height, width, 3], in which white is 1. */
-static modelc_tensor stretch(Photo photo, float black, float *data, const int64_t *dims) {
-  size_t height = (size_t)dims[1], width = (size_t)dims[2];
-  for (size_t i = 0; i < height * width * 3; i++) {
-    size_t y = i / 3 / width * photo.height / height, x = i / 3 % width * photo.width / width;
-    data[i] = black + (1 - black) * photo.rgb[(y * photo.width + x) * 3 + i % 3] / 255;
-  }
-  return (modelc_tensor){data, height * width * 3 * sizeof *data, dims, 4, MODELC_F32, MODELC_HOST};
-}
-
 int main(void) {
-  static FACES_INPUT0_TYPE small[FACES_INPUT0_ELEMENTS];
-  static SELFIE_INPUT0_TYPE large[SELFIE_INPUT0_ELEMENTS];
-  static const int64_t small_dims[] = FACES_INPUT0_DIMS, large_dims[] = SELFIE_INPUT0_DIMS;
   Photo photo = read_photo();
+  const int64_t dims[] = {(int64_t)photo.height, (int64_t)photo.width, 3};
+  modelc_tensor input = {photo.rgb, 3 * photo.width * photo.height, dims, 3, MODELC_U8, MODELC_HOST};
 
   modelc_session *faces, *selfie;
   if (faces_create(NULL, &faces)) fail(faces_error(NULL));
@@ -51,13 +40,12 @@ int main(void) {
   if (selfie_create(&on_the_same_workers, &selfie)) fail(selfie_error(NULL));
 
   /* The second output has a logit for each place where a face could be. */
-  modelc_tensor input = stretch(photo, -1, small, small_dims), found[FACES_OUTPUT_COUNT] = {0}, mask = {0};
+  modelc_tensor found[FACES_OUTPUT_COUNT] = {0}, mask = {0};
   if (faces_run(faces, 0, &input, found)) fail(faces_error(faces));
   int has_face = 0;
   for (int i = 0; i < FACES_OUTPUT1_ELEMENTS; i++) has_face |= ((FACES_OUTPUT1_TYPE *)found[1].data)[i] > 0;
   if (!has_face) fail("the photo shows no face");
 
-  input = stretch(photo, 0, large, large_dims);
   if (selfie_run(selfie, 0, &input, &mask)) fail(selfie_error(selfie));
   size_t height = (size_t)mask.dims[1], width = (size_t)mask.dims[2];
   printf("P6\n%zu %zu\n255\n", photo.width, photo.height);

@@ -107,10 +107,10 @@ fn on_cpu(cx: &mut Context, pass: impl FnOnce(&mut Context) -> Result<bool>) -> 
 fn room(function: &Function, cx: &mut Context) -> Result<[i64; 2]> {
     let constants = function.bags.iter().filter_map(|bag| Some(bag.constant()?.len() as i64)).sum::<i64>();
     let percent: i64 = if cx.spec().optimises_size() { 0 } else { cx.argument("growth")? };
-    Ok([constants, (constants + FREE_BYTES).saturating_mul(percent) / 100])
+    Ok([constants, constants.saturating_mul(percent) / 100 + if percent < 100 { 0 } else { FREE_BYTES }])
 }
 
-/// So few bytes are worth any time that they save.
+/// So few bytes are worth any time that they save, unless less growth is asked for.
 const FREE_BYTES: i64 = 2 << 20;
 
 struct CachedUses(Uses);

@@ -55,10 +55,33 @@ impl Layer {
         self.bits > format.bits() && self.elements() > Bag::FEW_ELEMENTS
     }
 
-    /// The Eval's axes that a product's weights use, with their extents.
-    pub(crate) fn axes(&self) -> Vec<(usize, i64)> {
-        let axis = |index: &Index| if let Some(Var::Axis(axis)) = index.as_var() { Some(axis) } else { None };
-        self.at.iter().filter_map(axis).zip(self.shape.iter().copied()).collect()
+    /// The value's elements over the weights' axes, row-major. A product's are the Eval's, and a table's are its own.
+    pub(crate) fn spread(&self, function: &Function, value: &Expr) -> Option<Vec<f32>> {
+        let axes = self
+            .shape
+            .iter()
+            .enumerate()
+            .map(|(n, &extent)| (if self.is_product() { self.axis(n) } else { n }, extent));
+        let bytes = passes::row_major(function, value, axes.collect())?;
+        Some(bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+    }
+
+    /// The Eval's axis for one of a product's weights.
+    pub(crate) fn axis(&self, own: usize) -> usize {
+        let Some(Var::Axis(axis)) = self.at[own].as_var() else { unreachable!("a product reads by its axes") };
+        axis
+    }
+
+    pub(crate) fn values(&self, function: &Function) -> Option<Vec<f32>> {
+        let Some(load) = self.weights.as_load().filter(|_| !self.is_product()) else {
+            return self.spread(function, &self.weights);
+        };
+        let (mut table, order) = (Function::default(), table_order(function, load));
+        let bag = table.add_bag(function.bag_of(load.access.object).clone());
+        let own =
+            (0..order.len()).map(|axis| Index::axis(order.iter().position(|&it| it == axis).expect("it is an order")));
+        let object = table.add_whole(bag);
+        self.spread(&table, &table.load(object, own.collect()).cast(Type::F32))
     }
 
     /// The load of a product's other factor.
@@ -146,8 +169,23 @@ fn table<'a>(function: &Function, part: &'a Expr) -> Option<Found<'a>> {
     let load = part.as_load().filter(|load| !load.lookups.is_empty() && load.guards.is_empty())?;
     let bag = function.bag_of(load.access.object);
     let shape: Vec<i64> = bag.shape.iter().map(Index::fixed).collect::<Option<_>>()?;
-    let is_table = bag.constant().is_some() && bag.ty.computed() == Type::F32 && shape.len() >= 2;
-    is_table.then(|| (part, shape, function.coordinates(&load.access), bag.shape.len() - 1))
+    let (at, order) = (function.coordinates(&load.access), table_order(function, load));
+    let rows = order.iter().filter(|&&axis| is_looked_up(&at[axis])).count();
+    let is_table = bag.constant().is_some() && bag.ty.computed() == Type::F32 && (1..shape.len()).contains(&rows);
+    let (shape, at) = order.into_iter().map(|axis| (shape[axis], at[axis].clone())).unzip();
+    is_table.then_some((part, shape, at, bag.shape.len().max(1) - 1))
+}
+
+fn is_looked_up(index: &Index) -> bool {
+    index.any_var(&mut |var| matches!(var, Var::Lookup(_)))
+}
+
+/// A table's axes, with those that are looked up first.
+fn table_order(function: &Function, load: &Load) -> Vec<usize> {
+    let at = function.coordinates(&load.access);
+    let mut order = Vec::from_iter(0..at.len());
+    order.sort_by_key(|&axis| !is_looked_up(&at[axis]));
+    order
 }
 
 /// Whether each element is written once, and the shape follows from the inputs'.

@@ -1,7 +1,7 @@
 //! Rounds a layer's weights, and has its Eval read the result.
 
 use coco::expr::{Access, Load};
-use coco::index::{Var, map};
+use coco::index::map;
 use coco::{Accumulator, Bag, Eval, Expr, Function, Index, Role, Scalar, Type};
 
 use crate::constants::{Constants, encode};
@@ -43,25 +43,14 @@ pub enum Rounded {
     },
 }
 
-fn floats(bytes: &[u8]) -> Vec<f32> {
-    bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
-}
-
 /// `None` if the format cannot hold them. Where the layer has steps, they are the weights of its operand's integers.
 pub fn round(function: &Function, layer: &Layer, goal: Goal) -> Option<Rounded> {
     let (format, steps) = (goal.format(), goal.steps(layer));
-    let mut weights: Vec<f32> = match layer.weights.as_load().filter(|_| !layer.is_product()) {
-        Some(load) => {
-            let bag = function.bag_of(load.access.object);
-            bag.constant()?.chunks(bag.ty.bytes()).map(|bytes| Scalar::read(bag.ty, bytes).to_f64() as f32).collect()
-        }
-        None => floats(&passes::row_major(function, &layer.weights, layer.axes())?),
-    };
+    let mut weights = layer.values(function)?;
     let most = if format == Format::F16 { 65504.0 } else { 1e38 };
     weights.iter().all(|weight| weight.abs() <= most).then_some(())?;
     let depth = layer.shape[layer.channel_axes..].iter().product::<i64>() as usize;
-    let is_placed = !layer.at.last()?.any_var(&mut |var| matches!(var, Var::Lookup(_)));
-    let block = BLOCKS.into_iter().find(|block| layer.shape[layer.shape.len() - 1] % block == 0 && is_placed);
+    let block = BLOCKS.into_iter().find(|block| layer.shape[layer.shape.len() - 1] % block == 0);
     let (mut bytes, mut scales, mut shifts) = (Vec::new(), Vec::new(), Vec::new());
     Some(match (format, block) {
         (Format::F16, _) => Rounded::Floats(Type::F16, encode(Type::F16, weights)),
@@ -102,7 +91,7 @@ fn per_step(function: &Function, layer: &Layer, steps: &Steps, weights: &mut [f3
         let (mut table, data) = (Function::default(), encode(Type::F32, values.iter().copied()));
         let bag = table.add_bag(Bag::new(Type::F32, vec![(values.len() as i64).into()], Role::Constant(data.into())));
         let object = table.add_whole(bag);
-        Some(floats(&passes::row_major(&table, &table.load(object, vec![channel.clone()]), layer.axes())?))
+        layer.spread(&table, &table.load(object, vec![channel.clone()]))
     };
     let means: Vec<f32> = steps.means.iter().zip(&steps.scales).map(|(mean, scale)| mean / scale).collect();
     weights.iter_mut().zip(spread(&steps.scales)?).for_each(|(weight, scale)| *weight *= scale);
@@ -153,7 +142,7 @@ pub fn replace(
     eval.rewrite(&mut |part| if part == layer.weights { weights.clone() } else { part });
     // A block is an axis of its own, so that its scale is loaded once.
     if let Some(block) = split {
-        let (axis, outputs) = (layer.axes()[last].0, eval.extents.len());
+        let (axis, outputs) = (layer.axis(last), eval.extents.len());
         let (mut old, mut reduction) = (map::identity(eval.axes().len() + 1), eval.reduction.clone());
         old[axis] = Index::axis(axis) * block + old.remove(axis + 1);
         reduction.splice(axis - outputs..=axis - outputs, [shape[last] / block, block].map(Index::from));

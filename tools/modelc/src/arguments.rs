@@ -237,7 +237,7 @@ impl Build {
     }
 
     pub fn reading(&self) -> Reading {
-        let Media { range, mean, std, bgr, rgb, layout, sample_rate } = self.media.clone();
+        let Media { range, mean, std, bgr, rgb, layout, sample_rate, .. } = self.media.clone();
         let layout = layout
             .map(|it| if it == Layout::Nchw { modelc_compiler::Layout::Nchw } else { modelc_compiler::Layout::Nhwc });
         Reading {
@@ -284,9 +284,6 @@ pub struct Run {
     /// a * for each input's name
     #[arg(short, long, value_name = "[NAME=]FILE")]
     pub output: Vec<OsString>,
-    /// The output values that are drawn black and white [default: 0,1 if all lie there, else the least and greatest]
-    #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
-    pub output_range: Option<[f64; 2]>,
     /// Saves quantised outputs as the f32 values that they stand for
     #[arg(long, visible_alias = "dequantize")]
     pub dequantise: bool,
@@ -330,6 +327,9 @@ pub struct Media {
     /// Where the channels are [default: found from the shape]
     #[arg(long)]
     pub layout: Option<Layout>,
+    /// The output values that `run` draws black and white [default: 0,1 if all lie there, else the least and greatest]
+    #[arg(long, value_name = "LOW,HIGH", value_parser = pair, allow_hyphen_values = true)]
+    pub output_range: Option<[f64; 2]>,
     /// The samples a second that the model takes [default: as the metadata says, else the WAV file's own]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub sample_rate: Option<u32>,

@@ -19,7 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import _compiler, _progress, _source, _temporary
+from . import _compiler, _flags, _progress, _source, _temporary
 from ._source import ModelFile, Source
 from .errors import ArgumentError, MachineError
 
@@ -167,11 +167,13 @@ def _evict(newest: Path, limit: int) -> None:
 
 
 def _key(file: ModelFile, arguments: list[str]) -> str:
-    others = [Path(each.partition("@")[2]) for each in arguments if each.startswith("--data-layout=@")]
+    others = [Path(each) for each in _flags.named_paths(arguments) if each]
+    # A folder of samples may hold a folder for each.
+    others += [each for path in others if os.path.isdir(path) for each in sorted([*path.glob("*"), *path.glob("*/*")])]
     others += file.external_files().values()
     is_native = "--target=native" in arguments or not any(each.startswith("--target=") for each in arguments)
     machine = _compiler.native() if is_native else platform.machine()
-    return _hash(_compiler.identity(), machine, arguments, file.digest, [_digest(path) for path in others])
+    return _hash(_compiler.identity(), machine, arguments, file.digest, [(path.name, _digest(path)) for path in others])
 
 
 def _hash(*parts: object) -> str:

@@ -8,6 +8,7 @@ from .errors import ArgumentError
 
 Shape = Sequence[int | str | None]
 """An input's extents. A name or `None` leaves one open."""
+Path = str | os.PathLike[str]
 
 
 class Flags(TypedDict, total=False):
@@ -20,6 +21,20 @@ class Flags(TypedDict, total=False):
     shape: Shape | Mapping[str, Shape]
     dim: Mapping[str, int | tuple[int, int]]
     carry: str | Sequence[str] | Mapping[str, str]
+    keep: str | Sequence[str]
+    fix: Mapping[str, float | Path]
+    picture: str | Mapping[str, str]
+    range: tuple[float, float]
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    bgr: bool
+    layout: Literal["nchw", "nhwc"]
+    sample_rate: int
+    labels: Path
+    weights: Literal["f16", "bf16", "int8", "int4"]
+    quantise: Literal["int8"]
+    calibrate: Path | Sequence[Path] | Mapping[str, Path]
+    max_error: float
     numerics: Literal["standard", "exact", "relaxed"]
     optimise: Literal["speed", "size"]
     prefix: str
@@ -45,22 +60,41 @@ def command_line(flags: Flags) -> list[str]:
         flag = "-X" if keyword == "plugin_arguments" else "--" + keyword.replace("_", "-")
         if keyword in ("stats", "verify"):
             arguments += [flag] if value else []
+        elif keyword == "bgr" and value is not None:
+            arguments += [flag if value else "--rgb"]
         elif value is not None:
             arguments += [f"{flag}={text}" for text in _texts(keyword, value)]
     return arguments
 
 
+def named_paths(arguments: list[str]) -> list[str]:
+    """Each path that the arguments may name. A port's name and a path may both hold `=`."""
+    layouts = [each.partition("@")[2] for each in arguments if each.startswith("--data-layout=@")]
+    others = [each for each in arguments if each.startswith(("--fix=", "--labels=", "--calibrate="))]
+    return layouts + [each[at + 1 :] for each in others for at, mark in enumerate(each) if mark == "="]
+
+
+def keep_own_ports(flags: Flags) -> None:
+    """Refuses the flags that would make a stand-in's ports differ from those of its model."""
+    if given := sorted(flags.keys() & {"keep", "fix", "picture"}):
+        raise ArgumentError(f"a stand-in has the model's own ports; give {', '.join(given)} to `modelc.compile`")
+
+
 def _texts(keyword: str, value: Any) -> list[str]:
-    if isinstance(value, str):
-        return [value]
+    if isinstance(value, os.PathLike):
+        return [os.fsdecode(value)]
+    if isinstance(value, str) or not hasattr(value, "__iter__"):
+        return [str(value)]
+    if keyword in ("range", "mean", "std"):
+        return [",".join(map(str, value))]
     if keyword == "shape":
         named = isinstance(value, Mapping)
         return [f"{name}={_extents(shape)}" for name, shape in value.items()] if named else [_extents(value)]
     if keyword == "dim":
         return [f"{name}={_bounds(bounds)}" for name, bounds in value.items()]
-    if keyword == "carry" and isinstance(value, Mapping):
-        return [f"{output}={name}" for output, name in value.items()]
-    return list(value)
+    if isinstance(value, Mapping):
+        return [f"{name}={each}" for name, each in value.items()]
+    return [str(each) for each in value]
 
 
 def _extents(shape: Shape) -> str:

@@ -56,7 +56,10 @@ fn convolution(seed: u64) -> (Function, Vec<Tensor>) {
     );
     let mut function: Function = text.parse().unwrap();
     let constant = function.bags.iter_mut().find(|bag| bag.constant().is_some()).unwrap();
-    constant.role = Role::Constant(values(random, weights, &[results, size, size, inputs]).data);
+    let stored = values(random, weights, &[results, size, size, inputs]).data;
+    // Small weights may be summed in 16 bits.
+    let shift = if seed % 5 < 2 { 2 } else { 0 };
+    constant.role = Role::Constant(stored.iter().map(|&byte| (byte as i8 >> shift) as u8).collect());
     (function, vec![values(random, ty, &[height, width, channels]), values(random, ty, &[1])])
 }
 
@@ -94,6 +97,27 @@ fn sums_are_exact() {
 #[ignore = "takes a minute"]
 fn many_more_sums_are_exact() {
     check_seeds(100..600, check);
+}
+
+#[test]
+fn short_sums_are_exact_at_their_limit_and_declined_past_it() {
+    let text = r#"func "f" {
+        input x: u8[9, 32]
+        const w: i8[20, 32]
+        output y: i32[9, 20]
+        eval y reduce [32] { acc0 = 0:i32  acc0 <- acc0 + cast.i32(x[i0, i2]) * cast.i32(w[i1, i2])  yield acc0 }
+    }"#;
+    let (sse, runs) = (harness::spec("x86-64-v2"), [vec![Tensor::from_f64(Type::U8, &[9, 32], [255.0; 9 * 32])]]);
+    for (last, narrows) in [(32.0, true), (33.0, true), (33.0, false)] {
+        let weights = (0..20 * 32).map(|n| if n == 639 { last } else { [-32.0, 32.0][n / 8 % 2] });
+        let mut function: Function = text.parse().unwrap();
+        function.bags[1].role = Role::Constant(Tensor::from_f64(Type::I8, &[20, 32], weights).data);
+        let passes = harness::default_pipeline(Default::default());
+        let passes = if narrows { passes } else { passes.replace("narrow-products,", "") };
+        let (world, _) = lower(&Options::default().pipeline(&passes), &function, sse.clone()).unwrap();
+        assert_eq!(world.to_string().contains("dothalves"), last == 32.0);
+        harness::compare(&function, spec(1).unwrap(), &passes, 1, &runs).unwrap();
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod accesses;
 use coco::expr::{Access, Form, Guard};
 use coco::index::Var;
 use coco::spec::Device;
-use coco::{Eval, Expr, Function, Index, Op, Ranges};
+use coco::{Eval, Expr, Function, Index, Op, Ranges, Scalar, Type};
 use mim::{BufferId, Node, ValueType};
 use rustc_hash::FxHashMap;
 
@@ -140,6 +140,20 @@ impl<'a, 'b> Values<'a, 'b> {
                 })
             }
             Form::Load(load) => self.load(load, ramp, &[]),
+            // Bytes are widened first, since a CPU shifts words faster, and the fields then share that.
+            Form::Apply(Op::Cast(Type::F32), from)
+                if let Some(field) = from[0].as_field()
+                    && self.builder.device == Device::Cpu =>
+            {
+                let [byte, shift] = [field.byte, field.shift].map(|part| {
+                    let narrow = self.value(part, ramp, accs, here);
+                    self.builder.apply(Op::Cast(Type::I32), &[narrow])
+                });
+                let mask = self.builder.kernel.nodes.constant(Scalar::from_int(Type::I32, (1 << field.bits) - 1), 1);
+                let shifted = self.builder.apply(Op::Shr, &[byte, shift]);
+                let code = self.builder.apply(Op::And, &[shifted, mask]);
+                self.builder.apply(Op::Cast(Type::F32), &[code])
+            }
             Form::Apply(op, operands) => {
                 let (op, operands) = fused(*op, operands);
                 let operands: Vec<Node> = operands.into_iter().map(|each| self.value(each, ramp, accs, here)).collect();

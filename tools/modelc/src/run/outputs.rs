@@ -115,9 +115,12 @@ impl Outcome<'_> {
         };
         let style = arguments.build.reading().pictures;
         let encode = |to: &Destination| match (format(&to.path)?, to.port) {
-            (Some(format), Some(port)) => {
-                picture::draw(&self.outputs[port], format, (&style, arguments.output_range), &self.stated[port])
-            }
+            (Some(format), Some(port)) => picture::draw(
+                &self.outputs[port],
+                format,
+                (&style, arguments.build.media.output_range),
+                &self.stated[port],
+            ),
             (_, Some(port)) if !has_extension(&to.path, &["npz"]) => array(port),
             _ => {
                 let ports = self.entry.outputs.iter().enumerate().filter(|(place, _)| to.has(*place));

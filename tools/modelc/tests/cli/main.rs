@@ -10,6 +10,7 @@ mod errors;
 mod examples;
 mod faults;
 mod folder;
+mod folders;
 mod gpu;
 mod inspect;
 mod metadata;

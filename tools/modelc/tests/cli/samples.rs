@@ -103,7 +103,7 @@ fn a_folders_samples_run_in_the_order_of_their_numbers() {
     assert_eq!(differs(&folder, line)["samples"], samples);
     folder.succeeds(&format!("diff {line} --samples 1"));
     folder.fails(&format!("diff {line} --samples 3"), 2, "the folder holds 2");
-    folder.fails("run abs.so -i set", 2, "several samples");
+    folder.fails("run abs.so -i set -o y.npy", 2, "several samples");
 }
 
 #[test]

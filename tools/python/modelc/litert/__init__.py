@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _library
-from .._flags import Flags
+from .._flags import Flags, keep_own_ports
 from .._model import Model
 from .._unsupported import unsupported
 from ..errors import ArgumentError, UnsupportedError
@@ -79,6 +79,7 @@ class Interpreter:
             raise ArgumentError(f"num_threads cannot be {num_threads}")
         if experimental_delegates:
             raise UnsupportedError("modelc takes no delegates; choose a processor with `target`")
+        keep_own_ports(flags)
         if "shape" in flags:
             raise ArgumentError("an interpreter takes its shapes from resize_tensor_input")
         self.experimental_compress_quantization_zero_points = experimental_compress_quantization_zero_points

@@ -13,7 +13,7 @@ from typing import Any, cast
 import numpy as np
 
 from .. import _cache, _library, _source
-from .._flags import Flags, default_targets
+from .._flags import Flags, default_targets, keep_own_ports
 from .._model import Model, Port
 from .._source import ModelFile, Source
 from .._unsupported import unsupported
@@ -74,6 +74,7 @@ class InferenceSession:
         if options.optimized_model_filepath:
             raise UnsupportedError("optimized_model_filepath is not supported; `modelc.build` writes the library")
         self._flags = cast(Flags, {name: value for name, value in keywords.items() if name in Flags.__annotations__})
+        keep_own_ports(self._flags)
         if unknown := sorted(keywords.keys() - self._flags.keys() - _TUNING):
             warnings.warn(f"InferenceSession ignores {', '.join(unknown)}, as ONNX Runtime's does", stacklevel=2)
         # Wrappers of ONNX Runtime read this.

@@ -17,7 +17,7 @@ tables! {
     SubGraphMetadata { 2 inputs: Tables<'a, TensorMetadata<'a>>, 3 outputs: Tables<'a, TensorMetadata<'a>> }
     TensorMetadata {
         1 description: Text<'a>,
-        3 content: Content<'a>,
+        3 content: Offset<Content<'a>>,
         4 process_units: Tables<'a, ProcessUnit<'a>>,
         6 files: Tables<'a, AssociatedFile<'a>>,
     }
