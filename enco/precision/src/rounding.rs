@@ -9,9 +9,25 @@ pub const RUN: usize = SHORT_SUMS.as_flattened().len();
 /// The 4-bit code of zero.
 pub const MIDDLE: f32 = 8.0;
 
+/// The weight of greatest magnitude.
+pub fn peak(weights: &[f32]) -> f32 {
+    weights.iter().fold(0.0_f32, |peak, &it| if it.abs() > peak.abs() { it } else { peak })
+}
+
+fn in_bf16(scale: f32) -> f32 {
+    Scalar::from(scale).cast(Type::Bf16).to_f64() as f32
+}
+
+/// Appends the integers, and gives their scale, which `bf16` holds.
+pub fn to_block(weights: &[f32], bytes: &mut Vec<u8>) -> f32 {
+    let scale = in_bf16(peak(weights).abs() / 127.0).max(f32::MIN_POSITIVE);
+    bytes.extend(weights.iter().map(|weight| (weight / scale).round_ties_even() as i8 as u8));
+    scale
+}
+
 /// The scale, and the integers from -127 to 127.
 pub fn to_bytes(weights: &[f32]) -> (f32, Vec<i8>) {
-    let scale = (weights.iter().fold(0.0_f32, |most, weight| most.max(weight.abs())) / 127.0).max(f32::MIN_POSITIVE);
+    let scale = (peak(weights).abs() / 127.0).max(f32::MIN_POSITIVE);
     (scale, weights.iter().map(move |weight| (weight / scale).round_ties_even() as i8).collect())
 }
 
@@ -43,20 +59,21 @@ pub fn to_short_sums(weights: &[f32]) -> (f32, Vec<i8>) {
     SHARES.map(candidate).into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there are shares").1
 }
 
-/// The scale, which `bf16` holds, and the codes two to a byte. Of the scales that put the weight of greatest magnitude
-/// near the least code, it takes the one with the least squared error.
-pub fn to_nibbles(weights: &[f32]) -> (f32, impl Iterator<Item = u8>) {
+/// As [`to_block`], for codes that lie two to a byte. Of the scales that put the peak near the least code, it takes the one
+/// with the least squared error.
+pub fn to_nibbles(weights: &[f32], bytes: &mut Vec<u8>) -> f32 {
     const PLACES: [f32; 7] = [8.0, 7.0, 7.33, 7.67, 8.33, 8.67, 9.0];
-    let peak = weights.iter().copied().fold(0.0_f32, |peak, it| if it.abs() > peak.abs() { it } else { peak });
+    let peak = peak(weights);
     let level = |weight: f32, scale: f32| match scale {
         0.0 => 0.0,
         _ => (weight / scale).round_ties_even().clamp(-MIDDLE, MIDDLE - 1.0),
     };
     let candidate = |place: f32| {
-        let scale = Scalar::from(-peak / place).cast(Type::Bf16).to_f64() as f32;
+        let scale = in_bf16(-peak / place);
         (scale, weights.iter().map(|&weight| (weight - level(weight, scale) * scale).powi(2)).sum::<f32>())
     };
     let (scale, _) = PLACES.map(candidate).into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are places");
-    let code = move |weight: f32| (level(weight, scale) + MIDDLE) as u8;
-    (scale, weights.chunks(2).map(move |pair| code(pair[0]) | code(pair[1]) << 4))
+    let code = |weight: f32| (level(weight, scale) + MIDDLE) as u8;
+    bytes.extend(weights.chunks(2).map(|pair| code(pair[0]) | code(pair[1]) << 4));
+    scale
 }

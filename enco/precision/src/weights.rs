@@ -8,7 +8,7 @@ use crate::constants::{Constants, encode};
 use crate::rounding::{self, MIDDLE};
 use crate::{Goal, Layer, Steps};
 
-/// The 4-bit weights that share a scale: the first of these that divides the last axis.
+/// The weights that share a scale: the first of these that divides the last axis.
 const BLOCKS: [i64; 2] = [32, 16];
 
 /// How weights are stored.
@@ -16,7 +16,7 @@ const BLOCKS: [i64; 2] = [32, 16];
 pub enum Format {
     F16,
     Bf16,
-    /// With a scale for each channel.
+    /// With a scale for each channel, or for each block where a few weights dwarf the rest.
     Int8,
     /// With a scale for each block, or else as `Int8`.
     Int4,
@@ -36,7 +36,9 @@ pub enum Rounded {
         scales: Vec<f32>,
         shifts: Vec<f32>,
     },
-    Nibbles {
+    /// Bytes or 4-bit codes, with a scale for each block.
+    Blocks {
+        format: Format,
         codes: Vec<u8>,
         scales: Vec<f32>,
         block: i64,
@@ -55,12 +57,12 @@ pub fn round(function: &Function, layer: &Layer, goal: Goal) -> Option<Rounded> 
     Some(match (format, block) {
         (Format::F16, _) => Rounded::Floats(Type::F16, encode(Type::F16, weights)),
         (Format::Bf16, _) => Rounded::Floats(Type::Bf16, encode(Type::Bf16, weights)),
-        (Format::Int4, Some(block)) => {
-            for (scale, codes) in weights.chunks(block as usize).map(rounding::to_nibbles) {
-                scales.push(scale);
-                bytes.extend(codes);
-            }
-            Rounded::Nibbles { codes: bytes, scales, block }
+        (_, Some(block))
+            if format == Format::Int4 || steps.is_none() && has_outliers(&weights, depth, block as usize) =>
+        {
+            let round = if format == Format::Int4 { rounding::to_nibbles } else { rounding::to_block };
+            scales.extend(weights.chunks(block as usize).map(|block| round(block, &mut bytes)));
+            Rounded::Blocks { format, codes: bytes, scales, block }
         }
         _ => {
             let means = match steps {
@@ -81,6 +83,13 @@ pub fn round(function: &Function, layer: &Layer, goal: Goal) -> Option<Rounded> 
             Rounded::Bytes { integers: bytes, scales, shifts }
         }
     })
+}
+
+/// Whether scales for blocks would halve the error of bytes, which is worth a multiplication for each weight.
+fn has_outliers(weights: &[f32], depth: usize, block: usize) -> bool {
+    let error =
+        |run: usize| weights.chunks(run).map(|run| f64::from(rounding::peak(run)).powi(2)).sum::<f64>() * run as f64;
+    4.0 * error(block) < error(depth)
 }
 
 /// Multiplies each weight by the step of the operand that it meets, and gives that operand's mean in steps.
@@ -117,15 +126,20 @@ pub fn replace(
     let (last, mut split) = (shape.len() - 1, None);
     let weights = match rounded {
         Rounded::Floats(ty, data) => load(ty, shape, data, at).cast(Type::F32),
-        Rounded::Nibbles { codes, scales, block } => {
+        Rounded::Blocks { format, codes, scales, block } => {
             let mut coarser = |ty: Type, data: Vec<u8>, by: i64| {
                 let (mut shape, mut at) = (shape.clone(), at.clone());
                 (shape[last], at[last]) = (shape[last] / by, &at[last] / by);
                 load(ty, &shape, data, &at)
             };
-            let code = coarser(Type::U8, codes, 2).field(4, &at[last] % 2).cast(Type::F32);
+            let level = match format {
+                Format::Int4 => {
+                    coarser(Type::U8, codes, 2).field(4, &at[last] % 2).cast(Type::F32) - Expr::constant(MIDDLE)
+                }
+                _ => coarser(Type::I8, codes, 1).cast(Type::F32),
+            };
             split = Some(block).filter(|_| layer.is_product());
-            (code - Expr::constant(MIDDLE)) * coarser(Type::Bf16, encode(Type::Bf16, scales), block).cast(Type::F32)
+            level * coarser(Type::Bf16, encode(Type::Bf16, scales), block).cast(Type::F32)
         }
         Rounded::Bytes { integers, scales, shifts } => {
             let integer = load(Type::I8, shape, integers, at);

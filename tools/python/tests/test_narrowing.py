@@ -81,6 +81,12 @@ def test_each_format_rounds_as_it_says() -> None:
     assert error(blocks / step, own / step) < error(np.round(own / step), own / step)
 
 
+def test_a_large_weight_coarsens_only_its_own_block() -> None:
+    w = normal(0, 256, 80)
+    w[0] = 100
+    assert abs(stored(w, "int8") - w)[32:].max() < abs(w[32:]).max() / 250
+
+
 def test_weights_that_a_format_cannot_hold_stay() -> None:
     w = normal(0, 96, 80) * np.float32(1e5)
     assert_allclose(stored(w, "f16"), w, rtol=0)
