@@ -2,7 +2,7 @@
 
 PACKAGES := llvm-22-dev clang-22 lld-22 libpolly-22-dev libzstd-dev zlib1g-dev
 PACKAGES += $(shell python3 -c 'import ensurepip, pip' 2>/dev/null || echo python3-pip python3-venv)
-EMULATION_PACKAGES := qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
+EMULATION_PACKAGES := qemu-system-arm gcc-arm-none-eabi qemu-user libc6-dev-arm64-cross libgcc-12-dev-arm64-cross
 BROWSER_PACKAGES := chromium firefox-esr
 TEST_PACKAGES := cmake
 SYSTEM_PACKAGES := wine wine64 gcc-mingw-w64-x86-64-win32 musl-tools

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import families, faulty, graphs, interpreters, onnx_quantised, tflite_quantised_layers
+from . import families, faulty, graphs, interpreters, onnx_quantised, tflite_quantised_layers, tflite_tiny
 from .case import Case, Run
 from .folder import write
 
@@ -45,6 +45,8 @@ def main() -> None:
             fill(folder, faulty.cases())
         case [folder, "quantised-tflite"]:
             fill(folder, families.cases(*families.QUANTISED_TFLITE))
+        case [folder, "tiny"]:
+            fill(folder, tflite_tiny.cases())
         case [folder, "quantised-layers", model]:
             fill(folder, [tflite_quantised_layers.exposed(Path(model))])
         case [folder, "text-encoder", model, shapes]:

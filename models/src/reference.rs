@@ -35,6 +35,11 @@ pub fn quantised_tflite() -> io::Result<Vec<Case>> {
     ask(&["quantised-tflite".into()], &[])
 }
 
+/// Networks of 8 bits with the layers of MLPerf Tiny's `kws`, `vww` and `resnet8`, and seeded weights.
+pub fn tiny_networks() -> io::Result<Vec<Case>> {
+    ask(&["tiny".into()], &[])
+}
+
 /// A quantised TFLite model with each layer's result as a further output, and what LiteRT's reference kernels give for
 /// it over many runs.
 pub fn quantised_layers(model: &Path) -> io::Result<Vec<Case>> {

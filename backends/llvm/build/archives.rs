@@ -10,7 +10,7 @@ use std::process::Command;
 
 use crate::{llvm_folder, run};
 
-const TARGETS: [&str; 4] = ["AArch64", "NVPTX", "WebAssembly", "X86"];
+const TARGETS: [&str; 5] = ["AArch64", "ARM", "NVPTX", "WebAssembly", "X86"];
 /// What lld and inkwell need besides the targets.
 const COMPONENTS: [&str; 8] =
     ["debuginfopdb", "dtlto", "executionengine", "libdriver", "lto", "option", "passes", "windowsdriver"];

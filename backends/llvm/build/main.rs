@@ -25,7 +25,7 @@ struct Architecture {
 }
 
 /// In the order of `INSTRUCTION_SETS`.
-const ARCHITECTURES: [Architecture; 3] = [
+const ARCHITECTURES: [Architecture; 4] = [
     Architecture {
         name: "x86_64",
         flags: &[],
@@ -42,6 +42,8 @@ const ARCHITECTURES: [Architecture; 3] = [
         dll_machine: "arm64",
     },
     Architecture { name: "wasm32", flags: &["-matomics", "-Os"], elf_flags: &[], processor_key: None, dll_machine: "" },
+    // Every later core runs the first one's instructions.
+    Architecture { name: "thumb", flags: &["-mcpu=cortex-m0", "-Oz"], elf_flags: &[], processor_key: None, dll_machine: "" },
 ];
 
 fn main() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 
-use crate::system::{Format, SYSTEMS, System, apple_name};
+use crate::system::{Format, NONE, SYSTEMS, System, apple_name};
 use crate::{ARCHITECTURES, Architecture, llvm_folder, run};
 
 /// What the support code gets from the generated tables and from the linker.
@@ -53,12 +53,16 @@ impl Platform {
     fn compile(&self) -> PathBuf {
         let mut sources: Vec<_> = fs::read_dir("support").unwrap().map(|entry| entry.unwrap().file_name()).collect();
         let is_for_gpus = |name: &str| name.starts_with("cuda") || name.starts_with("driver");
-        sources.retain(|name| {
-            name.to_str().is_some_and(|it| it.ends_with(".c") && (self.system.has_cuda || !is_for_gpus(it)))
-        });
+        // With no system, its own file implements the interface.
+        let is_used = |name: &str| match self.system == NONE {
+            true => name == "math.c",
+            false => name.ends_with(".c") && (self.system.has_cuda || !is_for_gpus(name)),
+        };
+        sources.retain(|name| name.to_str().is_some_and(is_used));
         sources.sort();
         // `%jd` prints an `int64_t`, which Apple's `intmax_t` equals only in size.
         let own: &[&[&str]] = match self.system.format {
+            _ if self.system == NONE => &[&["-DMODELC_NO_SYSTEM", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]],
             Format::Elf => &[&["-fPIC"], self.architecture.elf_flags],
             Format::Coff => &[&["-mno-incremental-linker-compatible"]],
             Format::MachO(_) => &[&["-Wno-format"]],

@@ -2,11 +2,20 @@
 
 use coco::{Error, Result};
 
-use crate::system::{SYSTEMS, System, WEB};
+use crate::system::{NONE, SYSTEMS, System, WEB};
 
 /// The target that each name of an architecture stands for.
 const ARCHITECTURES: [(&str, &[&str]); 3] =
     [("x86-64", &["x86_64", "amd64", "x64"]), ("aarch64", &["aarch64", "arm64"]), ("cuda", &["nvptx64"])];
+
+/// The core that each architecture of Arm's M profile stands for, with soft floats and with hard.
+const CORES: [(&str, [&str; 2]); 5] = [
+    ("thumbv6m", ["cortex-m0"; 2]),
+    ("thumbv7m", ["cortex-m3"; 2]),
+    ("thumbv7em", ["cortex-m4+nofp", "cortex-m4"]),
+    ("thumbv8m.base", ["cortex-m23"; 2]),
+    ("thumbv8m.main", ["cortex-m33+nodsp+nofp", "cortex-m33+nodsp"]),
+];
 
 /// modelc's own name for a target, and the system if it is a triple. A triple of a system that no library runs on is an
 /// error, and any other name passes.
@@ -18,6 +27,10 @@ pub fn canonical(name: &str) -> Result<(String, Option<&'static System>)> {
     match &words[..] {
         ["wasm" | "wasm32"] | ["wasm32", "unknown", "unknown"] => return Ok(("wasm".into(), Some(WEB))),
         ["wasm", ..] => return Ok((lower, Some(WEB))),
+        ["cortex", core] if core.starts_with('m') => return Ok((lower.replace("m0+", "m0plus+").trim_end_matches('+').into(), Some(NONE))),
+        [first, .., "none", floats @ ("eabi" | "eabihf")] if let Some((_, cores)) = CORES.iter().find(|row| row.0 == *first) => {
+            return Ok((cores[usize::from(*floats == "eabihf")].into(), Some(NONE)));
+        }
         _ => {}
     }
     let Some(&(target, _)) = ARCHITECTURES.iter().find(|(_, names)| names.contains(&words[0])) else {
@@ -58,6 +71,9 @@ mod tests {
             ("cuda", "cuda nvptx64-nvidia-cuda"),
             ("wasm", "wasm WASM32 wasm32-unknown-unknown"),
             ("cortex-a53", "Cortex-A53"),
+            ("cortex-m0plus", "Cortex-M0+ cortex-m0plus"),
+            ("cortex-m4", "thumbv7em-none-eabihf thumbv7em-unknown-none-eabihf"),
+            ("cortex-m4+nofp", "thumbv7em-none-eabi"),
         ] {
             others.split(' ').for_each(|other| assert_eq!(canonical(other).unwrap().0, own, "{other}"));
         }

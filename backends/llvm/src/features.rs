@@ -66,6 +66,16 @@ pub const AARCH64: &[Group] = &[
 pub const WASM32: &[Group] = &[(register(0, 0, 0), 0, &[("simd128", 0), (RELAXED_SIMD, 0)])];
 pub const RELAXED_SIMD: &str = "relaxed-simd";
 
+/// Firmware is built for one chip, so no library tests for these either.
+pub const THUMB: &[Group] = &[(
+    register(0, 0, 0),
+    0,
+    &[("dsp", 0), ("vfp4d16sp", 0), ("fp-armv8d16sp", 0), ("fp64", 0), ("mve", 0), ("mve.fp", 0)],
+)];
+
+/// What may follow a Cortex-M core's name, as in GCC's `-mcpu`, each with a part of the features' names that it drops.
+pub const OPTIONS: [(&str, &[&str]); 3] = [("nofp", &["fp"]), ("nomve", &["mve"]), ("nodsp", &["dsp", "mve"])];
+
 pub fn each(groups: &[Group]) -> impl Iterator<Item = Feature> {
     groups.iter().flat_map(|&(register, saved_state, bits)| {
         bits.iter().map(move |&(name, bit)| Feature { name, register, bit, saved_state })

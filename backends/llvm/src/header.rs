@@ -5,9 +5,11 @@ use std::fmt::Write;
 use coco::Type;
 use mim::program::{Port, Program, Size};
 
+use crate::block::Block;
 use crate::tables::EXPORTS;
 
-const INTERFACE: &str = include_str!("../support/modelc.h");
+/// `modelc.h`.
+pub const INTERFACE: &str = include_str!("../support/modelc.h");
 const FIRST_LINE: &str = "/* Written by modelc, which replaces this file when it compiles the model again. */";
 
 /// C has no portable 16-bit floats. As structures, they take no number by mistake. They have a guard of their own,
@@ -35,7 +37,7 @@ pub struct Labels<'a> {
 
 /// The header of a library whose symbols start with `prefix`. Headers of different prefixes can share a C file.
 /// `labels` are those of the main entry's outputs.
-pub fn header(program: &Program, prefix: &str, labels: &[Labels]) -> String {
+pub fn header(program: &Program, block: Option<&Block>, prefix: &str, labels: &[Labels]) -> String {
     // The types are the same for every model, and have their own guard.
     let (types, functions) = INTERFACE.split_at(INTERFACE.find("const modelc_model *modelc_describe").unwrap_or(0));
     let functions = EXPORTS.iter().fold(functions.to_owned(), |text, (name, ..)| {
@@ -43,9 +45,15 @@ pub fn header(program: &Program, prefix: &str, labels: &[Labels]) -> String {
     });
     let (functions, end) = functions.split_at(functions.find("#ifdef __cplusplus").unwrap_or(0));
     let stem = prefix.to_ascii_uppercase();
+    let system = if block.is_some() { "#define MODELC_NO_SYSTEM 1\n" } else { "" };
     let mut text =
-        format!("{FIRST_LINE}\n{types}{end}\n{HALF_TYPES}\n#ifndef {stem}_MODEL_H\n#define {stem}_MODEL_H\n\n");
+        format!("{FIRST_LINE}\n{system}{types}{end}\n{HALF_TYPES}\n#ifndef {stem}_MODEL_H\n#define {stem}_MODEL_H\n\n");
     _ = write!(text, "#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{functions}#ifdef __cplusplus\n}}\n#endif\n\n");
+    if let Some(block) = block {
+        text += "/* The options' memory_bytes. The least serves a session that lends no output. */\n";
+        _ = writeln!(text, "#define {stem}_MEMORY_BYTES {}", block.bytes);
+        _ = writeln!(text, "#define {stem}_LEAST_MEMORY_BYTES {}\n", block.least_bytes);
+    }
     _ = writeln!(
         text,
         "/* The ports, by position. An extent of -1 is open, and such a port has no ELEMENTS or BYTES. */"

@@ -31,7 +31,19 @@ pub struct BranchProtection {
     pub property: [u32; 2],
 }
 
-pub static INSTRUCTION_SETS: [InstructionSet; 3] = [
+/// Double precision is left out where chips differ in it.
+const CORTEX_M: &str = "cortex-m0 \ncortex-m0plus \ncortex-m1 \ncortex-m23 \ncortex-m3 \n\
+    cortex-m4 +dsp,+vfp4d16sp\n\
+    cortex-m7 +dsp,+fp-armv8d16sp\n\
+    cortex-m33 +dsp,+fp-armv8d16sp\n\
+    cortex-m35p +dsp,+fp-armv8d16sp\n\
+    cortex-m52 +dsp,+fp-armv8d16sp,+mve,+mve.fp\n\
+    cortex-m55 +dsp,+fp-armv8d16sp,+fp64,+mve,+mve.fp\n\
+    cortex-m85 +dsp,+fp-armv8d16sp,+fp64,+mve,+mve.fp";
+
+const UNPROTECTED: BranchProtection = BranchProtection { flags: &[], attributes: &[], property: [0; 2] };
+
+pub static INSTRUCTION_SETS: [InstructionSet; 4] = [
     InstructionSet {
         architecture: Architecture::X86_64,
         word: "x86_64",
@@ -74,8 +86,19 @@ pub static INSTRUCTION_SETS: [InstructionSet; 3] = [
         features: features::WASM32,
         in_objects: object::Architecture::Wasm32,
         coff_flags: &[],
-        protection: BranchProtection { flags: &[], attributes: &[], property: [0; 2] },
+        protection: UNPROTECTED,
         processors: "",
+    },
+    InstructionSet {
+        architecture: Architecture::Thumb,
+        word: "thumb",
+        name: "Cortex-M",
+        baseline: "cortex-m0",
+        features: features::THUMB,
+        in_objects: object::Architecture::Arm,
+        coff_flags: &[],
+        protection: UNPROTECTED,
+        processors: CORTEX_M,
     },
 ];
 

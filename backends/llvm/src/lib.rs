@@ -5,6 +5,7 @@
 //! PTX text in the tables.
 
 mod aliases;
+mod block;
 mod emit;
 mod features;
 mod header;
@@ -23,10 +24,11 @@ pub mod web;
 mod weights;
 
 pub use aliases::canonical;
-pub use header::{Labels, header, is_our_header};
+pub use block::Block;
+pub use header::{INTERFACE, Labels, header, is_our_header};
 pub use library::{Cost, Options, assembly, link, link_timed, llvm_text, ptx_text};
-pub use linker::{Kind, import_library, is_our_archive};
-pub use system::{Format, LINUX, SYSTEMS, System, WEB};
+pub use linker::{Kind, flash_bytes, import_library, is_our_archive};
+pub use system::{Format, LINUX, NONE, SYSTEMS, System, WEB};
 pub use targets::{check_device, processors, target_specs, targets};
 pub use timing::{GPU_TIMER, TIMER};
 pub use weights::SECTION as WEIGHTS_SECTION;

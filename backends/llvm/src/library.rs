@@ -7,8 +7,8 @@ use mim::World;
 use object::{Object, ObjectSection, SectionKind};
 
 use crate::linker::{Inputs, Kind};
-use crate::machine::{self, Form};
-use crate::system::Format;
+use crate::machine::{self, Compiled, Form};
+use crate::system::{Format, NONE};
 use crate::variant::{Progress, Variant};
 use crate::weights::WeightSection;
 use crate::{tables, web};
@@ -36,7 +36,13 @@ pub struct Cost {
     pub code_bytes: u64,
     /// Those that no earlier variant has.
     pub weight_bytes: u64,
+    /// The most that a call takes on a microcontroller.
+    pub stack_bytes: Option<u64>,
 }
+
+/// The frames of `support/system/none.c` above a kernel's, and those of a function of the support code or of the
+/// compiler's runtime below it. Every run in the emulator checks the sum.
+const SUPPORT_STACK_BYTES: u64 = 320;
 
 /// Writes a library with these variants, the preferred first, to `out`. `progress` is called with the number of
 /// kernels that are done, and their total.
@@ -67,6 +73,10 @@ fn link_variants(
         return Err(Error::usage(format!("one library cannot be for both {first} and {second}")));
     }
     options.kind.check(platform.system)?;
+    if platform.system == NONE && (is_timed || worlds.len() > 1) {
+        let fault = if is_timed { "cannot be profiled" } else { "has code for one core" };
+        return Err(Error::usage(format!("a library for a microcontroller {fault}")));
+    }
     if platform.system.format == Format::Wasm {
         return match is_timed {
             true => Err(Error::usage("a module for the web cannot be profiled; choose another target")),
@@ -92,18 +102,21 @@ fn link_variants(
         let cost = |number: usize| Cost {
             code_bytes: loaded_bytes(&kernels[number]) + modules[number].as_ref().map_or(0, |ptx| ptx.len() as u64),
             weight_bytes: section.placements[number][1].added_bytes as u64,
+            stack_bytes: (platform.system == NONE)
+                .then(|| SUPPORT_STACK_BYTES + kernels[number].iter().map(|it| it.stack_bytes).max().unwrap_or(0)),
         };
         let details = (options.details)(&(0..variants.len()).map(cost).collect::<Vec<_>>());
-        Ok([kernels.concat(), vec![tables?, data(tables::details(&details))?]].concat())
+        let objects = kernels.into_iter().flatten().chain([tables?, data(tables::details(&details))?]);
+        Ok(Vec::from_iter(objects.map(|object| object.bytes)))
     };
     let (objects, inputs) = rayon::join(compile, || Inputs::prepare(platform, &section, options));
     inputs?.link(&objects?, out)
 }
 
 /// The size of the objects' code and constants.
-fn loaded_bytes(objects: &[Vec<u8>]) -> u64 {
+fn loaded_bytes(objects: &[Compiled]) -> u64 {
     let is_loaded = |kind| !matches!(kind, SectionKind::Metadata | SectionKind::OtherString | SectionKind::Other);
-    let files = objects.iter().map(|bytes| object::File::parse(&bytes[..]).expect("LLVM wrote the object"));
+    let files = objects.iter().map(|it| object::File::parse(&it.bytes[..]).expect("LLVM wrote the object"));
     files.map(|file| file.sections().filter(|it| is_loaded(it.kind())).map(|it| it.size()).sum::<u64>()).sum()
 }
 
@@ -131,7 +144,7 @@ fn no_progress() -> Progress<'static> {
 fn dump(world: &World, form: Form) -> Result<String> {
     let variant = Variant::new(0, world)?;
     let texts = variant.compile(&[&variant.on_host[..], &variant.on_gpu].concat(), form, &no_progress())?;
-    Ok(String::from_utf8_lossy(&texts.join(&b'\n')).into_owned())
+    Ok(String::from_utf8_lossy(&Vec::from_iter(texts.into_iter().map(|text| text.bytes)).join(&b'\n')).into_owned())
 }
 
 fn check_prefix(prefix: &str) -> Result<()> {

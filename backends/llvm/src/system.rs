@@ -154,8 +154,23 @@ pub const WEB: &System = &System {
     ..*LINUX
 };
 
+/// Firmware, with no system under it.
+pub const NONE: &System = &System {
+    name: "none",
+    title: "a microcontroller",
+    architectures: &["thumb"],
+    triple: "unknown-none-eabi",
+    aliases: &[],
+    source: "none.c",
+    libraries: &[],
+    extensions: ["a", "a"],
+    has_cuda: false,
+    most_gibibytes: Some(1),
+    ..*LINUX
+};
+
 /// Of those that share an extension, the first is the one that it implies.
-pub const SYSTEMS: [&System; 7] = [LINUX, WINDOWS, MACOS, IOS, IOS_SIMULATOR, ANDROID, WEB];
+pub const SYSTEMS: [&System; 8] = [LINUX, WINDOWS, MACOS, IOS, IOS_SIMULATOR, ANDROID, WEB, NONE];
 
 impl System {
     /// The triple that specs have, and the one that LLVM gets.

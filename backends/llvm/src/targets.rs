@@ -7,6 +7,7 @@ use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
 use crate::instruction_set::{INSTRUCTION_SETS, InstructionSet};
+use crate::platform::Platform;
 use crate::system::{SYSTEMS, System};
 use crate::{aliases, features, ptx};
 
@@ -49,6 +50,7 @@ pub fn targets() -> Vec<(&'static str, &'static str)> {
         ("x86-64-v4", "any x86-64 processor with AVX-512"),
         ("znver4", "AMD Zen 4; any other of LLVM's names for an x86-64 processor works too"),
         ("cortex-a53", "any AArch64 processor; any other of LLVM's names for one, such as neoverse-n1, works too"),
+        ("cortex-m4", "a microcontroller; LLVM's other names for Cortex-M work too, and +nofp, +nodsp or +nomve may follow"),
         ("cuda", "any NVIDIA GPU from sm_75 (Turing) on"),
         ("cuda:sm_90", "NVIDIA GPUs from sm_90 on; sm_75, sm_80, sm_86, sm_87, sm_89, sm_100 and sm_120 work too"),
         ("wasm", "browsers and Node, with a variant for those that have relaxed SIMD"),
@@ -93,6 +95,10 @@ fn specs_on_first_system(name: &str) -> Result<Vec<Spec>> {
             .iter()
             .map(|it| spec(instructions, "generic", it, caches)?.with(Key::Optimise, "size"))
             .collect();
+    } else if name == "thumb" {
+        return Err(Error::usage("a library for a microcontroller needs its core, such as --target cortex-m4"));
+    } else if let Some((core, options)) = name.split_once('+').filter(|_| name.starts_with("cortex-m")) {
+        return specs_on_first_system(core)?.into_iter().map(|spec| options.split('+').try_fold(spec, without)).collect();
     } else if name == "cuda" {
         // sm_80 brings copies into shared memory and newer tensor cores, and sm_90 kernels that overlap.
         return [90, 80, 75].map(|capability| gpu_spec(capability, ANY_MULTIPROCESSORS)).into_iter().collect();
@@ -101,6 +107,16 @@ fn specs_on_first_system(name: &str) -> Result<Vec<Spec>> {
     }
     let spec = Some(name).filter(|&name| name != "generic").and_then(|name| processor_spec(name, ""));
     Ok(vec![spec.ok_or_else(|| Error::usage(format!("there is no target {name:?}; `modelc targets` lists them")))??])
+}
+
+/// A Cortex-M core's spec without one of its optional parts.
+fn without(full: Spec, option: &str) -> Result<Spec> {
+    let (_, dropped) = features::OPTIONS.iter().find(|row| row.0 == option).ok_or_else(|| {
+        Error::usage(format!("a core has no option +{option}, only +{}", features::OPTIONS.map(|row| row.0).join(", +")))
+    })?;
+    let kept = full.features().into_iter().filter(|name| !dropped.iter().any(|part| name.contains(part)));
+    let (instructions, kept) = (Platform::of(&full)?.instructions, String::from_iter(kept.map(|it| format!("+{it},"))));
+    spec(instructions, full.processor(), &kept, typical_caches(instructions, "", ""))
 }
 
 /// `None` unless LLVM knows the processor. `extra` is a list of further features.
@@ -152,13 +168,19 @@ fn spec(instructions: &InstructionSet, processor: &str, offered: &str, caches: [
         Architecture::X86_64 => (128, 16),
         // An engine keeps two of x86-64's for itself.
         Architecture::Wasm32 => (128, 14),
+        Architecture::Thumb if has("mve") => (128, 8),
+        // A tile lies in the general registers that addresses and counters leave, of 14 or of the smallest cores' 8.
+        Architecture::Thumb if ["cortex-m0", "cortex-m0plus", "cortex-m1", "cortex-m23"].contains(&processor) => (32, 5),
+        Architecture::Thumb => (32, 10),
         _ => (128, 32),
     };
     let system =
         SYSTEMS.into_iter().find(|system| system.architectures.contains(&instructions.word)).expect("it has one");
-    let spec = Spec::default()
+    let is_small = instructions.architecture == Architecture::Thumb;
+    let goals = if is_small { Spec::default().with(Key::Optimise, "size")?.with(Key::ArenaBytes, 0)? } else { Spec::default() };
+    let spec = goals
         .with(Key::Endianness, "little")?
-        .with(Key::StackAlignment, 128)?
+        .with(Key::StackAlignment, if is_small { 64 } else { 128 })?
         .with(Key::Device, "cpu")?
         .with(Key::Triple, system.triples(instructions.word)[0].as_str())?
         .with(Key::PointerBits, u64::from(instructions.architecture.pointer_bits()))?
@@ -180,6 +202,8 @@ fn typical_caches(instructions: &InstructionSet, processor: &str, features: &str
         Architecture::X86_64 if lists(features, "avx512f") => [32, 1024, 16384],
         Architecture::X86_64 if processor.starts_with("znver") => [32, 512, 16384],
         Architecture::X86_64 => [32, 256, 8192],
+        // All its memory is about as near.
+        Architecture::Thumb => [1 << 20; 3],
         _ if processor.starts_with("neoverse") => [64, 1024, 16384],
         _ => [32, 256, 2048],
     };
@@ -220,7 +244,6 @@ mod tests {
 
     use super::*;
     use crate::machine::Machine;
-    use crate::platform::Platform;
 
     fn spec_of(name: &str) -> Spec {
         target_specs(name).unwrap().remove(0)
@@ -232,7 +255,7 @@ mod tests {
         for name in targets().into_iter().map(|row| row.0).chain(processors()) {
             let spec = spec_of(name);
             assert!(spec.verify().is_ok() && Machine::of(&spec).is_ok(), "{name}: {spec}");
-            assert_eq!(spec.features().is_empty(), name.starts_with("cuda"), "{name}: {spec}");
+            assert!(spec.features().is_empty() == name.starts_with("cuda") || spec.is_microcontroller(), "{spec}");
             assert_eq!(spec.to_string().parse(), Ok(spec));
         }
     }
@@ -246,9 +269,13 @@ mod tests {
             ("znver4", 512, 32, "avx512vnni", "avx512fp16"),
             ("cortex-a53", 128, 32, "neon", "dotprod"),
             ("neoverse-n1", 128, 32, "dotprod", "i8mm"),
+            ("cortex-m4+nofp", 32, 10, "dsp", "vfp4d16sp"),
+            ("cortex-m55+nofp", 128, 8, "mve", "mve.fp"),
+            ("cortex-m55+nodsp", 32, 10, "fp64", "mve"),
         ] {
             let spec = spec_of(name);
-            assert_eq!((spec.processor(), spec.vector_bits(), spec.vector_registers()), (name, bits, registers));
+            assert_eq!(name.split('+').next(), Some(spec.processor()));
+            assert_eq!((spec.vector_bits(), spec.vector_registers()), (bits, registers));
             assert!(spec.has_feature(has) && !spec.has_feature(lacks), "{spec}");
         }
     }
@@ -293,7 +320,7 @@ mod tests {
 
     #[test]
     fn other_names_are_refused() {
-        for name in ["", "generic", "i386", "pentium9", "cuda:sm_70", "cuda:"] {
+        for name in ["", "generic", "i386", "pentium9", "cuda:sm_70", "cuda:", "cortex-m4+fast", "thumb"] {
             assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Usage, "{name}");
         }
         for (key, value) in [(Key::Features, "+avx2,+neon"), (Key::Processor, "cortex-a53")] {

@@ -10,8 +10,9 @@ use mim::World;
 use mim::program::{Entry, KernelId, Program};
 use rayon::prelude::*;
 
+use crate::block::Block;
 use crate::features::{self, Feature};
-use crate::machine::{self, Form, Machine};
+use crate::machine::{self, Compiled, Form, Machine};
 use crate::platform::Platform;
 use crate::targets::check_device;
 use crate::{emit, ptx};
@@ -24,6 +25,8 @@ pub struct Variant<'a> {
     pub platform: &'static Platform,
     /// The extensions that the host's processor must have.
     pub features: Vec<Feature>,
+    /// Only a microcontroller's has one.
+    pub block: Option<Block>,
     /// The kernels that the program calls on the host and on the GPU, in rising order.
     pub on_host: Vec<(KernelId, Spec)>,
     pub on_gpu: Vec<(KernelId, Spec)>,
@@ -61,9 +64,11 @@ impl<'a> Variant<'a> {
         for spec in [&host].into_iter().chain(on_host.iter().map(|(_, spec)| spec)) {
             features.extend(features::features_of(platform.instructions, spec)?);
         }
+        features.retain(|_| !host.is_microcontroller());
         features.sort_by_key(|feature| feature.name);
         features.dedup_by_key(|feature| feature.name);
-        Ok(Variant { world, number, platform, features, on_host, on_gpu })
+        let block = Block::of(world)?;
+        Ok(Variant { world, number, platform, features, block, on_host, on_gpu })
     }
 
     /// The symbol of a kernel on the host. The dots keep it apart from any name that a prefix can make.
@@ -71,7 +76,7 @@ impl<'a> Variant<'a> {
         format!("kernel.{}.{}", self.number, id.0)
     }
 
-    pub fn compile(&self, kernels: &[(KernelId, Spec)], form: Form, progress: &Progress) -> Result<Vec<Vec<u8>>> {
+    pub fn compile(&self, kernels: &[(KernelId, Spec)], form: Form, progress: &Progress) -> Result<Vec<Compiled>> {
         let compile = |(id, spec): &(KernelId, Spec)| {
             let kernel = &self.world.kernels[id.0 as usize];
             let text = match spec.device() {
@@ -93,7 +98,8 @@ impl<'a> Variant<'a> {
     /// `None` for a CPU.
     pub fn ptx(&self, progress: &Progress) -> Result<Option<String>> {
         let spec = &self.world.spec;
-        let join = || ptx::join(spec, &self.compile(&self.on_gpu, Form::Assembly, progress)?);
+        let texts = || Ok::<_, Error>(Vec::from_iter(self.compile(&self.on_gpu, Form::Assembly, progress)?.into_iter().map(|it| it.bytes)));
+        let join = || ptx::join(spec, &texts()?);
         (spec.device() == Device::Cuda).then(join).transpose()
     }
 }

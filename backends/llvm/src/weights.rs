@@ -119,7 +119,9 @@ impl<'a> WeightSection<'a> {
         let mut object = match system.format {
             Format::Elf => {
                 let (mut object, [property, bits]) = (new(BinaryFormat::Elf), instructions.protection.property);
-                object.add_elf_gnu_property_u32(property, bits);
+                if bits != 0 {
+                    object.add_elf_gnu_property_u32(property, bits);
+                }
                 object
             }
             Format::Coff => new(BinaryFormat::Coff),

@@ -49,3 +49,20 @@ float roundevenf(float x) { return (float)roundeven(x); }
 float floorf(float x) { return (float)floor(x); }
 float ceilf(float x) { return (float)ceil(x); }
 float truncf(float x) { return (float)trunc(x); }
+
+#ifdef MODELC_NO_SYSTEM
+/* Bit by bit, to one past the last, which rounds it: no root lies halfway between two doubles. */
+double sqrt(double x) {
+  uint64_t bits = (Double){x}.bits, root = 0;
+  if (!(bits & ~SIGN) || bits >= INFINITE) return bits > SIGN ? __builtin_nan("") : x;
+  int64_t exponent;
+  uint64_t rest = unpack(bits, &exponent);
+  for (; rest < UNIT; exponent--) rest <<= 1;
+  rest <<= exponent & 1 ? 1 : 2;
+  for (uint64_t bit = 2 * UNIT; bit; bit >>= 1, rest <<= 1)
+    if (root + bit <= rest) rest -= root + bit, root += 2 * bit;
+  return (Double){.bits = (root + 2) / 4 + ((uint64_t)((exponent + 1021) >> 1) << 52)}.value;
+}
+
+float sqrtf(float x) { return (float)sqrt(x); }
+#endif

@@ -86,6 +86,10 @@ typedef struct {
   modelc_parallel_for *parallel_for; /* takes the place of workers: a run hands it `threads` tasks */
   void *parallel_context;            /* the first argument of `parallel_for` */
   uint64_t seed;                /* for random operators that have none of their own; default: a new one at each reset */
+#ifdef MODELC_NO_SYSTEM
+  void *memory;                 /* the session lives wholly in this block, which may have any alignment */
+  size_t memory_bytes;          /* the header's MEMORY_BYTES */
+#endif
 } modelc_options;
 
 const modelc_model *modelc_describe(void);

@@ -24,16 +24,16 @@ static inline int64_t size_value(Size size, const int64_t *sizes) {
 enum { ARENA, WEIGHTS, STATE, SCRATCH, FIRST_PORT };
 
 /* `memory` is MODELC_HOST or MODELC_CUDA. The host's step reads `dense_bytes` of weights there, from end to end. */
-typedef struct { int64_t region; Size offset; int64_t memory, dense_bytes; } Place;
+typedef struct { int32_t region, memory; Size offset; int64_t dense_bytes; } Place;
 
 typedef struct {
   Kernel *kernel;      /* null on a GPU */
-  int64_t launch;      /* on a GPU, among the variant's */
-  int64_t first_place; /* among the entry's */
+  const char *label;
+  int32_t launch;      /* on a GPU, among the variant's */
+  int32_t first_place; /* among the entry's */
   Size tasks;
   int64_t is_optional; /* then it is skipped if its two places lie in one buffer */
   int64_t cycles;
-  const char *label;
 } Step;
 
 typedef struct {
@@ -115,6 +115,14 @@ typedef struct {
   GpuTimer *const *timer; /* null unless the library is timed */
 } Cuda;
 
+/* With no system: where a session's parts lie in the caller's block, whose start is rounded up to BLOCK_ALIGNMENT. The
+ * arena comes first, and what follows `end` is for lent outputs. Each carried tensor has two places. */
+enum { BLOCK_ALIGNMENT = 8, SESSION_BYTES = 48, BINDING_BYTES = 8, CARRIED_BYTES = 8 };
+typedef struct {
+  int32_t scratch, state, sizes, dims, bindings, buffers, carried, session, end;
+  const int32_t *carried_places;
+} Layout;
+
 /* The model as compiled for one target. */
 typedef struct {
   const Entry *entries;
@@ -127,6 +135,7 @@ typedef struct {
   int64_t carried_count;
   int64_t seed_offset; /* in the state; negative if nothing reads the seed */
   const Cuda *cuda; /* null for a CPU */
+  const Layout *layout; /* null on a system */
 } Variant;
 
 typedef struct {

@@ -11,6 +11,8 @@ use mim::{Def, Kernel, Node, RegisterId, Stmt, ValueType};
 pub struct Builder {
     pub kernel: Kernel,
     pub device: Device,
+    /// Whether indices are best computed in 32 bits.
+    pub is_narrow: bool,
     pub ranges: Ranges,
     /// The values of the tile coordinates.
     pub tiles: Vec<Node>,
@@ -19,7 +21,7 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(ranges: Ranges, device: Device) -> Builder {
-        Builder { kernel: Kernel::default(), device, ranges, tiles: Vec::new(), axes: Vec::new() }
+        Builder { kernel: Kernel::default(), device, is_narrow: device == Device::Cuda, ranges, tiles: Vec::new(), axes: Vec::new() }
     }
 
     pub fn push(&mut self, stmt: Stmt) {
@@ -55,13 +57,13 @@ impl Builder {
         Index::axis(self.axes.len() - 1)
     }
 
-    /// The type that these indices are best computed in. A GPU's integers have 32 bits.
+    /// The type that these indices are best computed in.
     fn index_type<'a>(&self, indices: impl IntoIterator<Item = &'a Index>) -> Type {
         let fits = |index: &Index| {
             let (least, most) = self.ranges.bounds(index);
             Type::I32.holds((least.into(), most.into()))
         };
-        if self.device == Device::Cuda && indices.into_iter().all(fits) { Type::I32 } else { Type::I64 }
+        if self.is_narrow && indices.into_iter().all(fits) { Type::I32 } else { Type::I64 }
     }
 
     pub fn index(&mut self, index: &Index) -> Node {

@@ -22,6 +22,11 @@ impl BufferId {
 /// Enough for all of any processor's vector registers.
 pub const STACK_BYTES: u32 = 2048;
 
+/// The part of it that a kernel may use.
+pub fn stack_bytes(spec: &Spec) -> u32 {
+    if spec.is_microcontroller() { spec.vector_registers() * spec.vector_bits() / 8 } else { STACK_BYTES }
+}
+
 /// A variable that lives in a machine register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct RegisterId(pub u32);

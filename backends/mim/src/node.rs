@@ -40,6 +40,8 @@ pub enum Def {
     Splat(Node),
     /// A bit cast from a vector of narrower integers to one of `I32`.
     Words(Node),
+    /// An `I32` scalar, the third, plus the products of the lanes of two vectors of `I8`.
+    Across([Node; 3]),
     /// A vector of these scalars.
     Build(Vec<Node>),
     /// A shuffle of two vectors of one type, whose lanes are numbered through both. Picking one lane gives a scalar;

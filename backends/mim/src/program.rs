@@ -56,6 +56,8 @@ pub struct Port {
     pub shape: Vec<Size>,
     /// The scale and zero point of a quantised port.
     pub quantisation: Option<(f32, i32)>,
+    /// The most that the dimensions' bounds allow, unless that is more than a plan reserves.
+    pub most_bytes: Option<i64>,
 }
 
 /// See [`coco::Carry`]. Entries share the tensors whose inputs have one name.

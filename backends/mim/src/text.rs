@@ -215,6 +215,7 @@ impl Printer<'_> {
             Def::Apply(Op::Mul, _) => infix(" * "),
             Def::Apply(op, _) => format!("{op}({})", list(operands)),
             Def::Splat(_) => format!("splat{}({})", ty.lanes, operands[0]),
+            Def::Across(_) => format!("across({})", list(operands)),
             Def::Words(_) => format!("words({})", operands[0]),
             Def::Build(_) => format!("[{}]", list(operands)),
             Def::Permute(.., picks) => {

@@ -166,6 +166,10 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
             op.result(&types) == Some(ty.element) && def.operands().all(|part| nodes.ty(part).lanes == ty.lanes)
         }
         Def::Splat(value) => nodes.ty(*value) == scalar,
+        Def::Across(operands) => {
+            let [a, b, sum] = operands.map(|operand| nodes.ty(operand));
+            a == b && a.element == Type::I8 && sum == ty && ty == ValueType { element: Type::I32, lanes: 1 }
+        }
         Def::Words(value) => {
             let ValueType { element, lanes } = nodes.ty(*value);
             element.is_integer() && ty.element == Type::I32 && element.bits() * lanes == 32 * ty.lanes

@@ -96,6 +96,7 @@ impl Def {
     pub fn operands(&self) -> impl Iterator<Item = Node> {
         let (first, rest): (&[Node], _) = match self {
             Def::Apply(_, operands) | Def::Build(operands) => (operands, None),
+            Def::Across(operands) => (operands, None),
             Def::Splat(value) | Def::Words(value) => (&[], Some(*value)),
             Def::Permute(a, b, _) => (std::slice::from_ref(a), Some(*b)),
             _ => (&[], None),
@@ -109,6 +110,7 @@ impl Def {
             Def::Apply(op, operands) => Def::Apply(*op, operands.iter().copied().map(replace).collect()),
             Def::Build(scalars) => Def::Build(scalars.iter().copied().map(replace).collect()),
             Def::Splat(value) => Def::Splat(replace(*value)),
+            Def::Across(operands) => Def::Across(operands.map(replace)),
             Def::Words(value) => Def::Words(replace(*value)),
             Def::Permute(a, b, picks) => Def::Permute(replace(*a), replace(*b), picks.clone()),
             leaf => leaf.clone(),

@@ -219,16 +219,20 @@ impl Function {
         indices.into_iter().any(|index| index.any_var(&mut |var| matches!(var, Var::Dim(n) if self.dims[n].defined)))
     }
 
-    /// The most bytes that the bag can need, if its shape is fixed or every open dimension has a bound of its own.
-    pub fn most_bytes(&self, bag: BagId) -> Option<i64> {
+    /// The most bytes that the bounds of the dimensions allow the bag, unless it counts as unbounded.
+    pub fn bound_on_bytes(&self, bag: BagId) -> Option<i64> {
         let (bag, ranges) = (&self[bag], self.ranges());
+        let times = |bytes: i64, extent| bytes.saturating_mul(ranges.bounds(extent).1.max(0));
+        let most = bag.shape.iter().fold(bag.ty.bytes() as i64, times);
+        (bag.bytes().fixed().is_some() || most < Bag::MOST_RESERVED).then_some(most)
+    }
+
+    /// The bytes that a plan reserves for the bag, if its shape is fixed or every open dimension has a bound of its own.
+    /// Only a microcontroller reserves room for a size that depends on data.
+    pub fn most_bytes(&self, bag: BagId, spec: &Spec) -> Option<i64> {
         let bounded = self.dims.iter().take_while(|dim| !dim.defined).all(|dim| dim.max < Dim::LIMIT)
-            && !self.is_data_dependent(&bag.shape);
-        let most = bag
-            .shape
-            .iter()
-            .fold(bag.ty.bytes() as i64, |bytes, extent| bytes.saturating_mul(ranges.bounds(extent).1.max(0)));
-        (bag.bytes().fixed().is_some() || bounded && most < Bag::MOST_RESERVED).then_some(most)
+            && !self.is_data_dependent(&self[bag].shape);
+        self.bound_on_bytes(bag).filter(|_| self[bag].bytes().fixed().is_some() || bounded || spec.is_microcontroller())
     }
 
     /// The ranges of the dimensions. The first axis of an input of rank 2 or more is taken for a batch.

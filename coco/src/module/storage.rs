@@ -30,6 +30,11 @@ pub enum Role {
 }
 
 impl Role {
+    /// Whether a plan finds it a place for part of a run.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Role::Temporary | Role::Local | Role::Variable)
+    }
+
     /// Whether an element may change after it has been read.
     pub fn is_mutable(&self) -> bool {
         matches!(self, Role::State(_) | Role::Variable)

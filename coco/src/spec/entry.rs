@@ -29,6 +29,7 @@ pub enum Key {
     HostTriple,
     Optimise,
     TileChoice,
+    ArenaBytes,
     Type(Type),
 }
 
@@ -58,7 +59,7 @@ enum Domain {
 const SPACE: Domain = Domain::Between(0, (1 << 24) - 1);
 const CACHE: Domain = Domain::Between(1 << 10, 1 << 40);
 
-const NAMED: [(Key, &str, Domain); 22] = [
+const NAMED: [(Key, &str, Domain); 23] = [
     (Key::Endianness, "dlti.endianness", Domain::OneOf("little", "big")),
     (Key::StackAlignment, "dlti.stack_alignment", Domain::PowerOfTwo(8, 1 << 16)),
     (Key::AllocaMemorySpace, "dlti.alloca_memory_space", SPACE),
@@ -70,8 +71,8 @@ const NAMED: [(Key, &str, Domain); 22] = [
     (Key::PointerBits, "modelc.pointer_bits", Domain::PowerOfTwo(16, 128)),
     (Key::Processor, "modelc.processor", Domain::Name),
     (Key::Features, "modelc.features", Domain::Features),
-    (Key::VectorBits, "modelc.vector_bits", Domain::PowerOfTwo(128, 512)),
-    (Key::VectorRegisters, "modelc.vector_registers", Domain::Between(8, 256)),
+    (Key::VectorBits, "modelc.vector_bits", Domain::PowerOfTwo(32, 512)),
+    (Key::VectorRegisters, "modelc.vector_registers", Domain::Between(4, 256)),
     (Key::L1CacheBytes, "modelc.l1_cache_bytes", CACHE),
     (Key::L2CacheBytes, "modelc.l2_cache_bytes", CACHE),
     (Key::L3CacheBytes, "modelc.l3_cache_bytes", CACHE),
@@ -82,6 +83,7 @@ const NAMED: [(Key, &str, Domain); 22] = [
     (Key::HostTriple, "modelc.host_triple", Domain::Name),
     (Key::Optimise, "modelc.optimise", Domain::OneOf("speed", "size")),
     (Key::TileChoice, "modelc.tile_choice", Domain::Between(0, 1 << 10)),
+    (Key::ArenaBytes, "modelc.arena_bytes", Domain::Between(0, 1 << 48)),
 ];
 
 impl Key {

@@ -36,6 +36,8 @@ pub enum Architecture {
     Aarch64,
     Nvptx64,
     Wasm32,
+    /// Arm's M profile.
+    Thumb,
 }
 
 /// Facts about a target, by key. A getter whose key is absent gives what holds on the plainest CPU.
@@ -129,6 +131,22 @@ impl Spec {
     /// loads: `f32` as `f16`, and 16-bit integers that span under 256.
     pub fn unpacks_weights(&self) -> bool {
         self.architecture() == Some(Architecture::Wasm32)
+    }
+
+    /// Whether it has one core that issues an instruction at a time, no caches to plan for, and only memory whose size is
+    /// known ahead.
+    pub fn is_microcontroller(&self) -> bool {
+        self.architecture() == Some(Architecture::Thumb)
+    }
+
+    /// Whether it has instructions for `f32`.
+    pub fn has_floats(&self) -> bool {
+        !self.is_microcontroller() || self.features().iter().any(|name| name.contains("fp"))
+    }
+
+    /// The bytes that the temporaries should fit in, if memory comes before speed. 0 asks for the least.
+    pub fn arena_bytes(&self) -> Option<i64> {
+        self.get(Key::ArenaBytes).map(|_| self.number(Key::ArenaBytes, 0) as i64)
     }
 
     /// How many register tiles a CPU's planner passes over, from the fastest by its estimate.

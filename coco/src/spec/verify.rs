@@ -4,11 +4,12 @@ use super::{Architecture, Device, Endianness, Key, Spec};
 use crate::{Error, Result, Type};
 
 /// Each with the first word of its triples.
-pub(super) const ARCHITECTURES: [(&str, Architecture); 4] = [
+pub(super) const ARCHITECTURES: [(&str, Architecture); 5] = [
     ("x86_64", Architecture::X86_64),
     ("aarch64", Architecture::Aarch64),
     ("nvptx64", Architecture::Nvptx64),
     ("wasm32", Architecture::Wasm32),
+    ("thumb", Architecture::Thumb),
 ];
 
 /// The keys without which no code can be generated.
@@ -24,7 +25,7 @@ impl Architecture {
     }
 
     pub fn pointer_bits(self) -> u32 {
-        if self == Architecture::Wasm32 { 32 } else { 64 }
+        if matches!(self, Architecture::Wasm32 | Architecture::Thumb) { 32 } else { 64 }
     }
 }
 
@@ -64,6 +65,9 @@ impl Spec {
         require(Key::Endianness, self.endianness() == Endianness::Little, "it is little-endian")?;
         let bits = architecture.pointer_bits();
         require(Key::PointerBits, self.pointer_bits() == bits, &format!("its pointers have {bits} bits"))?;
+        let is_small = self.is_microcontroller();
+        require(Key::VectorBits, is_small || self.vector_bits() >= 128, "its vectors have at least 128 bits")?;
+        require(Key::VectorRegisters, is_small || self.vector_registers() >= 8, "it has at least 8")?;
         require(Key::StackAlignment, self.stack_alignment() <= 16, "its stack is aligned to 128 bits")?;
         for (key, on_gpu) in [
             (Key::AllocaMemorySpace, 5),

@@ -105,7 +105,7 @@ impl Checker<'_> {
             ensure!(bag.ty == self.function[*other].ty, "it lies over a bag of another type");
             return Ok(());
         }
-        ensure!(matches!(bag.role, Role::Temporary | Role::Variable), "only temporaries and variables may be placed");
+        ensure!(bag.role.is_transient(), "only temporaries, locals and variables may be placed");
         let others = match placement {
             Placement::At(offset) => {
                 ensure!(offset % Bag::ALIGNMENT as u64 == 0, "its offset {offset} is not aligned");
@@ -151,8 +151,11 @@ impl Checker<'_> {
     fn arena(&self, live_ranges: &[Option<(usize, usize)>]) -> Result<()> {
         let function = self.function;
         let mut placed = Vec::new();
-        for id in function.bag_ids().filter(|&id| matches!(function[id].role, Role::Temporary | Role::Variable)) {
+        for id in function.bag_ids().filter(|&id| function[id].role.is_transient()) {
             let (Some(live), mut base) = (live_ranges[id.0], id) else { continue };
+            if let (Role::Local, Some(Placement::Over(_))) = (&function[id].role, &function[id].placement) {
+                continue;
+            }
             if let Some(Placement::Over(other)) = function[id].placement
                 && matches!(function[other].role, Role::Temporary | Role::Variable)
             {

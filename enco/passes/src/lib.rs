@@ -14,11 +14,13 @@ mod merge_duplicates;
 mod merge_projections;
 mod narrow_products;
 mod nests;
+mod order_layers;
 mod pack_operands;
 mod pack_weights;
 mod plan_memory;
 mod rebind;
 mod retype;
+mod scale_in_integers;
 mod sink_object;
 mod split_wide;
 mod widen_operands;
@@ -52,13 +54,15 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     plugin.phase("fit-weights", "Stores weights narrower or wider, where no value changes", |function, cx| {
         on_cpu(cx, |cx| fit_weights::run(function, cx))
     });
+    plugin.phase("scale-in-integers", "Rounds without the floats that a core lacks", scale_in_integers::run);
     plugin.phase("absorb-constants", "Moves scales into weights and biases into sums", absorb_constants::run);
     plugin.phase("merge-projections", "Makes one product of those that share an input", |function, cx| {
-        on_cpu(cx, |cx| merge_projections::run(function, cx))
+        with_memory_to_spare(cx, |cx| merge_projections::run(function, cx))
     });
+    plugin.phase("order-layers", "Orders instructions for less memory, where that is the goal", order_layers::run);
     plugin.phase("split-wide", "Splits what reads more tensors than a GPU's kernel takes", split_wide::run);
     plugin.phase("widen-operands", "Keeps 16-bit floats wide where they are read many times", |function, cx| {
-        on_cpu(cx, |cx| widen_operands::run(function, cx))
+        with_memory_to_spare(cx, |cx| widen_operands::run(function, cx))
     });
     let costs = backend.clone();
     plugin.phase("narrow-products", "Fits sums of integer products to the dot product", move |function, cx| {
@@ -66,7 +70,7 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     });
     let costs = backend.clone();
     let winograd = plugin.phase("winograd", "Computes convolutions with fewer products", move |function, cx| {
-        on_cpu(cx, |cx| winograd::run(function, cx, &*costs))
+        with_memory_to_spare(cx, |cx| winograd::run(function, cx, &*costs))
     });
     winograd.option("points", 0, "4, 6 or 8 uses so many points a side, whatever they cost");
     let costs = backend.clone();
@@ -91,7 +95,7 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
         pack_weights::run(function, cx, &*backend)
     });
     plugin.phase("pack-operands", "Copies computed operands of contractions into panels", |function, cx| {
-        on_cpu(cx, |cx| pack_operands::run(function, cx))
+        with_memory_to_spare(cx, |cx| pack_operands::run(function, cx))
     });
     plugin.phase("plan-memory", "Places the temporaries in one arena", plan_memory::run);
 }
@@ -100,6 +104,11 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
 /// GPU.
 fn on_cpu(cx: &mut Context, pass: impl FnOnce(&mut Context) -> Result<bool>) -> Result<bool> {
     if cx.spec().device() == Device::Cpu { pass(cx) } else { Ok(false) }
+}
+
+/// As [`on_cpu`], for a pass that takes memory to save time.
+fn with_memory_to_spare(cx: &mut Context, pass: impl FnOnce(&mut Context) -> Result<bool>) -> Result<bool> {
+    if cx.spec().arena_bytes().is_none() { on_cpu(cx, pass) } else { Ok(false) }
 }
 
 /// The size of the constants, and the bytes that a pass may add to them. Interpreters hold two copies of the weights, so by

@@ -78,7 +78,7 @@ impl Artifact {
             }
             companions.iter().try_for_each(|companion| self.check_beside(companion, path))?;
             let mut outputs = Vec::from_iter(companions.iter().map(|it| Output::plain(&it.path, &it.bytes)));
-            let is_executable = self.emit == Emit::Shared && self.system != llvm::WEB;
+            let is_executable = self.emit == Emit::Shared && ![llvm::WEB, llvm::NONE].contains(&self.system);
             outputs.push(Output { path, bytes: &self.bytes, is_executable });
             files::write(&outputs)?;
             Ok(companions.iter().find(|it| it.what == HEADER).map(|it| it.path.clone()))

@@ -11,12 +11,12 @@ use mim::World;
 use mim::program::{Port, Program, Size};
 use ops::metadata::{self, Metadata};
 use phase::{Manager, Statistics};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::error::guard;
 use crate::import::{self, Imported};
 use crate::source::{self, Source};
-use crate::{Artifact, Emit, Options, naming, narrowing, pipeline, report, target, threads, variants};
+use crate::{Artifact, Emit, Options, budget, naming, narrowing, pipeline, report, target, threads, variants};
 
 /// What [`compile_watched`] reports on its way.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,7 +97,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
             narrowed = options.narrows().then(|| module.clone());
             Ok(module)
         };
-        Ok((lower(&manager, import, &specs, options.emit)?, sha256.join()))
+        Ok((lower(&manager, import, &specs, options)?, sha256.join()))
     })?;
     let sha256 = sha256.map_err(|_| Error::bug("hashing the model failed"))?;
 
@@ -107,6 +107,8 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     };
     let (mut details, program) =
         (report::details(source.format, &sha256, &metadata, &variants, options), variants[0].1);
+    let block = if let Lowered::Worlds(worlds) = &lowered { llvm::Block::of(&worlds[0])? } else { None };
+    block.iter().for_each(|block| report::add_block(&mut details, block));
     let prefix = options.prefix.as_deref().unwrap_or("modelc");
     if options.narrows() {
         let external = files.iter().filter_map(|file| Some(file.metadata().ok()?.len()));
@@ -118,7 +120,7 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
         details["source"]["entries"] = entries;
     }
     progress("machine code", PASSES_SHARE);
-    let (product, details) = stage("code generation", || match (&lowered, options.emit.library()) {
+    let (product, mut details) = stage("code generation", || match (&lowered, options.emit.library()) {
         (Lowered::Worlds(worlds), Some(kind)) => {
             link(worlds, details, (prefix, kind, soname.as_deref()), &|done, all| {
                 let fraction = PASSES_SHARE + (1.0 - PASSES_SHARE) * done as f64 / all as f64;
@@ -131,7 +133,11 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     let entries = library.map(|program| program.entries.clone());
     let header = library
         .filter(|_| system != llvm::WEB)
-        .map(|program| llvm::header(program, prefix, &labels(program, &metadata)));
+        .map(|program| llvm::header(program, block.as_ref(), prefix, &labels(program, &metadata)));
+    if let (Product::Library(_, file), Some(_)) = (&product, &block) {
+        let [code, tables, weights] = llvm::flash_bytes(&files::read(file)?)?;
+        details["flash"] = json!({ "code_bytes": code, "table_bytes": tables, "weight_bytes": weights });
+    }
     let report = report::report(details, &statistics);
     // The packed weights go before the library's pages come.
     drop(lowered);
@@ -200,7 +206,7 @@ fn lower(
     manager: &Manager,
     mut import: impl FnMut(&Spec) -> Result<Module>,
     specs: &[Spec],
-    emit: Emit,
+    &Options { emit, max_memory, .. }: &Options,
 ) -> Result<(Lowered, Statistics)> {
     if emit == Emit::Coco {
         let (module, statistics) = manager.convert(import(&specs[0])?)?;
@@ -208,7 +214,11 @@ fn lower(
     }
     let (mut worlds, mut statistics) = (Vec::new(), None);
     for specs in if emit.library().is_some() { specs } else { &specs[..1] }.chunk_by(|a, b| a.device() == b.device()) {
-        let (own, counted) = variants::lower(manager, import(&specs[0])?, specs)?;
+        let module = import(&specs[0])?;
+        let (own, counted) = match max_memory {
+            Some(limit) => budget::fit(limit, specs, |specs| variants::lower(manager, module.clone(), specs))?,
+            None => variants::lower(manager, module, specs)?,
+        };
         worlds.extend(own);
         statistics.get_or_insert(counted);
     }

@@ -20,7 +20,7 @@ pub(crate) fn load(function: &Function, metadata: &Metadata, options: &Options) 
     threads::start_pool()?;
     let module = Module { spec: spec()?, functions: vec![function.clone()] };
     let (worlds, folder) = ([stages::lower(module, options)?.0], files::temporary_folder()?);
-    let (path, mut details) = (folder.path().join("host.so"), report::outline(&worlds[0].program));
+    let (path, mut details) = (folder.path().join("host.so"), report::outline(&worlds)?);
     details["metadata"] = serde_json::json!(metadata);
     llvm::link(&worlds, &llvm::Options { details: &|_| details.to_string(), ..Default::default() }, &path, &|_, _| ())?;
     // SAFETY: it is the library that has just been written.

@@ -31,7 +31,7 @@ pub struct Imported {
 pub(crate) fn import(source: &Source, path: &Path, options: &Options, spec: &Spec) -> Result<Imported> {
     let (mut flags, mut metadata) = (port_flags(options)?, source.metadata(path)?);
     let bounds = (!options.pictures.is_empty()).then(|| picture::SIDES.map(|side| flags.take_bounds(side)));
-    let (mut module, external_data) = source.import(path, &flags, options, spec.device())?;
+    let (mut module, external_data) = source.import(path, &flags, options, spec)?;
     let (main, mut frames) = (&mut module.functions[0], Vec::<Frame>::new());
     for (setting, bounds) in options.pictures.iter().zip(bounds.into_iter().cycle()) {
         let frame = picture::frame(main, setting, &options.reading.pictures, &metadata)?;

@@ -14,6 +14,7 @@
 #![warn(missing_docs)]
 
 mod artifact;
+mod budget;
 mod compile;
 mod embed;
 mod error;

@@ -29,7 +29,9 @@ pub(crate) fn implied_system(path: &Path) -> Option<&'static System> {
 /// Succeeds unless the name would pass a library off as one for another system.
 pub(crate) fn check_extension(path: &Path, system: &System) -> Result<()> {
     let [shared, archive] = system.extensions;
-    match promise(path).filter(|_| implied_system(path).is_none_or(|implied| implied.extensions != system.extensions)) {
+    let is_other = implied_system(path).is_none_or(|implied| implied.extensions != system.extensions);
+    let is_loaded = system == llvm::NONE && path.extension().is_some_and(|it| it == "so");
+    match promise(path).filter(|_| is_other).or(is_loaded.then_some("a system that loads libraries")) {
         Some(promise) => Err(Error::usage(format!(
             "{} names a file for {promise}, and this is a library for {}; end the name in .{}",
             path.display(),
@@ -58,7 +60,7 @@ pub(crate) fn soname(model: &Path, options: &Options, system: &System) -> Result
     kind.check(system)?;
     options.file_name.iter().try_for_each(|path| check_extension(path, system))?;
     let name = match (&options.soname, kind) {
-        (Some(name), Kind::Shared) if system != llvm::WEB => name.clone(),
+        (Some(name), Kind::Shared) if ![llvm::WEB, llvm::NONE].contains(&system) => name.clone(),
         (Some(_), _) => return Err(Error::usage("only a shared library has a soname")),
         (None, Kind::Shared) if system.needs_soname => {
             let path = options.file_name.clone().or(default_name(model, options)?).unwrap_or_default();

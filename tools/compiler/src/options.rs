@@ -10,7 +10,7 @@ use crate::Layout;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Emit {
-    /// A shared library and its header.
+    /// A shared library and its header. A microcontroller gets a static one.
     #[default]
     Shared,
     /// The tensor representation, after its passes.
@@ -25,7 +25,7 @@ pub enum Emit {
     Ptx,
     /// A static library and its header. Models of different prefixes link into one program.
     Static,
-    /// The one object of a static library for Linux or Android, and its header.
+    /// The one object of a static library for Linux, Android or a microcontroller, and its header.
     Object,
 }
 
@@ -104,6 +104,7 @@ pub struct Options {
     pub(crate) quantise: Option<Precision>,
     pub(crate) calibration: Vec<OsString>,
     pub(crate) max_error: Option<f64>,
+    pub(crate) max_memory: Option<u64>,
     pub(crate) prefix: Option<String>,
     pub(crate) numerics: Numerics,
     pub(crate) optimise: Option<Optimise>,
@@ -129,7 +130,7 @@ impl Options {
         self
     }
 
-    /// Chooses the system: `linux`, `windows`, `macos`, `ios`, `ios-simulator`, `android` or `web`.
+    /// Chooses the system: `linux`, `windows`, `macos`, `ios`, `ios-simulator`, `android`, `web` or `none`.
     #[must_use]
     pub fn os(self, name: impl Into<String>) -> Self {
         Self { os: Some(name.into()), ..self }
@@ -274,6 +275,12 @@ impl Options {
     pub fn max_error(mut self, bound: f64) -> Self {
         self.max_error = Some(bound);
         self
+    }
+
+    /// Asks for the fastest plan whose session needs at most so many bytes. If none does, the error has the least.
+    #[must_use]
+    pub fn max_memory(self, bytes: u64) -> Self {
+        Self { max_memory: Some(bytes), ..self }
     }
 
     /// Names the library's symbols `PREFIX_run` and so on, in place of `modelc_run`.

@@ -25,6 +25,7 @@ fn default_text(numerics: Numerics) -> String {
         "module(func(
             fixpoint({CLEAN}, hoist-from-loops),
             fuse,
+            scale-in-integers,
             fit-weights,
             absorb-constants,
             narrow-products,
@@ -36,6 +37,7 @@ fn default_text(numerics: Numerics) -> String {
             split-wide,
             widen-operands,
             {winograd}
+            order-layers,
             form-groups,
             pack-weights,
             block-reductions,

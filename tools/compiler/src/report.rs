@@ -1,6 +1,7 @@
 //! Describes a compile as JSON: briefly inside the library, and in full for the caller.
 
 use coco::spec::Spec;
+use mim::World;
 use mim::program::{Entry, InPlace, Port, Program, Size};
 use ops::metadata::Metadata;
 use phase::Statistics;
@@ -54,8 +55,11 @@ pub(crate) fn details(
 }
 
 /// The least details with which the tools can run a library in another process.
-pub(crate) fn outline(program: &Program) -> Value {
-    json!({ "compiler": COMPILER, "entries": entries(&[program]) })
+pub(crate) fn outline(worlds: &[World]) -> coco::Result<Value> {
+    let targets: Value = worlds.iter().map(|world| json!({ "spec": world.spec.to_string() })).collect();
+    let mut details = json!({ "compiler": COMPILER, "targets": targets, "entries": entries(&[&worlds[0].program]) });
+    llvm::Block::of(&worlds[0])?.iter().for_each(|block| add_block(&mut details, block));
+    Ok(details)
 }
 
 fn entries(programs: &[&Program]) -> Value {
@@ -88,11 +92,19 @@ fn memory(program: &Program) -> Value {
     })
 }
 
+/// Adds what a microcontroller's session and ports take.
+pub(crate) fn add_block(details: &mut Value, block: &llvm::Block) {
+    details["memory"]["session_bytes"] = block.bytes.into();
+    details["memory"]["least_session_bytes"] = block.least_bytes.into();
+    details["memory"]["port_bytes"] = block.port_bytes.into();
+}
+
 /// The details, with what each variant adds to the library's file.
 pub(crate) fn with_costs(mut details: Value, costs: &[llvm::Cost]) -> Value {
     for (number, cost) in costs.iter().enumerate() {
         details["targets"][number]["cost"] =
             json!({ "code_bytes": cost.code_bytes, "weight_bytes": cost.weight_bytes });
+        cost.stack_bytes.into_iter().for_each(|bytes| details["memory"]["stack_bytes"] = bytes.into());
     }
     details
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use coco::spec::Device;
+use coco::spec::{Device, Spec};
 use coco::{Error, ErrorKind, Module, Result};
 use memmap2::MmapOptions;
 use ops::PortFlags;
@@ -48,14 +48,16 @@ impl Source {
         path: &Path,
         flags: &PortFlags,
         options: &Options,
-        device: Device,
+        spec: &Spec,
     ) -> Result<(Module, Vec<PathBuf>)> {
         let numerics = match options.numerics {
+            // LiteRT's own arithmetic is in integers, which suit a microcontroller best.
+            _ if !spec.has_floats() || spec.is_microcontroller() && matches!(self.format, Format::Tflite) => ops::Numerics::Exact,
             Numerics::Standard | Numerics::Relaxed => ops::Numerics::Standard,
             Numerics::Exact => ops::Numerics::Exact,
         };
         // A GPU would spend more on the launches that round than its products gain.
-        let (bytes, rounds) = (self.bytes.clone(), numerics == ops::Numerics::Standard && device == Device::Cpu);
+        let (bytes, rounds) = (self.bytes.clone(), numerics == ops::Numerics::Standard && spec.device() == Device::Cpu);
         let module = match self.format {
             Format::Tflite => tflite::import(bytes, flags, numerics).map(|module| (module, Vec::new())),
             Format::Onnx => onnx::import(bytes, path.parent(), flags, numerics, rounds),

@@ -87,7 +87,8 @@ pub fn emit(module: Module, options: &Options) -> Result<World> {
 
 /// Links a library whose details have only its ports.
 pub fn link(worlds: &[World], out: &Path) -> Result<()> {
-    let details = |_: &[llvm::Cost]| report::outline(&worlds[0].program).to_string();
+    let outline = report::outline(worlds)?;
+    let details = |costs: &[llvm::Cost]| report::with_costs(outline.clone(), costs).to_string();
     llvm::link(worlds, &llvm::Options { details: &details, ..Default::default() }, out, &|_, _| ())
 }
 

@@ -65,7 +65,7 @@ pub struct Compile {
     /// What to write [default: static for a .a or .lib name, object for .o, else shared]
     #[arg(long, value_name = "KIND")]
     pub emit: Option<Kind>,
-    /// The system: linux, windows, macos, ios, ios-simulator, android or web [default: linux, unless OUT ends in .dll, .lib, .dylib or .wasm]
+    /// The system: linux, windows, macos, ios, ios-simulator, android, web or none [default: linux, unless OUT ends in .dll, .lib, .dylib or .wasm]
     #[arg(long, value_name = "SYSTEM")]
     pub os: Option<String>,
     /// The name by which programs look for a shared library [default: none on Linux, else OUT's]
@@ -154,6 +154,9 @@ pub struct Build {
     /// Whether the weights and the code may grow for speed [default: speed]
     #[arg(long, alias = "optimize", value_name = "GOAL", help_heading = "Compiling")]
     pub optimise: Option<Goal>,
+    /// Takes the fastest plan whose session fits in so many bytes [default: the least on a microcontroller]
+    #[arg(long, value_name = "BYTES", help_heading = "Compiling")]
+    pub max_memory: Option<u64>,
     /// Names the symbols P_run and so on, in place of modelc_run
     #[arg(long, value_name = "P", help_heading = "Compiling")]
     pub prefix: Option<String>,
@@ -230,6 +233,7 @@ impl Build {
         if self.picture.len() + self.calibrate.len() > 0 {
             options = stages::reading(options, self.reading());
         }
+        options = self.max_memory.into_iter().fold(options, Options::max_memory);
         options = self.prefix.iter().fold(options, Options::prefix);
         options = self.pipeline.iter().fold(options, Options::pipeline);
         options = self.print_after.iter().fold(options, Options::print_after);

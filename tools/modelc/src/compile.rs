@@ -147,7 +147,10 @@ fn summary(report: &Value) -> String {
         }
     }
     lines.extend(items(&report["targets"]).iter().map(|target| ("target", print::target(target))));
-    lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"]))));
+    match report.get("flash") {
+        Some(flash) => lines.extend(firmware(flash, &report["memory"])),
+        None => lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"])))),
+    }
     lines.extend(report.get("precision").into_iter().flat_map(|precision| narrowing(precision, &report["file_bytes"])));
     let beside = items(&report["beside"]);
     let joined = |(n, path): (usize, &Value)| {
@@ -160,6 +163,18 @@ fn summary(report: &Value) -> String {
     let beside: String = beside.iter().enumerate().map(joined).collect();
     lines.push(("wrote", format!("{} ({}){beside}", text(&report["output"]), bytes(&report["file_bytes"]))));
     lines.iter().map(|(label, line)| format!("{label:<7} {line}\n")).collect()
+}
+
+/// What a microcontroller must have. Chips are chosen by these figures, so they are not rounded.
+fn firmware(flash: &Value, memory: &Value) -> [(&'static str, String); 3] {
+    let number = |value: &Value| value.as_u64().unwrap_or_default();
+    let [code, tables, weights] = ["code_bytes", "table_bytes", "weight_bytes"].map(|key| number(&flash[key]));
+    let [session, ports, stack] = ["session_bytes", "port_bytes", "stack_bytes"].map(|key| number(&memory[key]));
+    [
+        ("flash", format!("{} bytes: {code} of code, {tables} of tables and {weights} of weights", code + tables + weights)),
+        ("RAM", format!("{} bytes: {session} for the session and {ports} for the ports", session + ports)),
+        ("stack", format!("{stack} bytes at most")),
+    ]
 }
 
 /// What the flags have narrowed, and what that cost.

@@ -15,7 +15,7 @@ class Flags(TypedDict, total=False):
     """Each is the command's flag of the same name; `plugin_arguments` is `-X`."""
 
     target: str | Sequence[str]
-    os: Literal["linux", "windows", "macos", "ios", "ios-simulator", "android", "web"]
+    os: Literal["linux", "windows", "macos", "ios", "ios-simulator", "android", "web", "none"]
     soname: str
     data_layout: str | Sequence[str]
     shape: Shape | Mapping[str, Shape]
@@ -37,6 +37,7 @@ class Flags(TypedDict, total=False):
     max_error: float
     numerics: Literal["standard", "exact", "relaxed"]
     optimise: Literal["speed", "size"]
+    max_memory: int
     prefix: str
     pipeline: str
     print_after: str | Sequence[str]

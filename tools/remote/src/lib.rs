@@ -1,28 +1,26 @@
-//! Loads any library that the tools can run: this machine's own as it is, and a module for the web through Node.
+//! Loads any library that the tools can run: this machine's own as it is, a module for the web through Node, and a
+//! microcontroller's through qemu.
 //!
-//! Each session of such a library is a child process. A message is JSON, and then its tensors' bytes.
+//! Each session of such a library is a child process. A request is 32-bit words and an answer a line of JSON, and the
+//! tensors' bytes follow each.
 
 mod details;
+mod emulator;
 mod node;
 mod process;
+mod server;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
 use coco::{Error, Result};
 use modelc_runtime::{Library, Tensor};
+use serde_json::Value;
 
 pub use details::details;
-use node::Node;
 use process::{Process, Remote};
-
-/// Whether the library runs in another process.
-pub fn is_remote(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\0asm"
-}
+use server::Server;
+pub use server::{is_emulated, is_remote};
 
 /// The file may be removed afterwards. `refusal` words a failure of the system's loader.
 ///
@@ -33,9 +31,9 @@ pub unsafe fn load(path: &Path, prefix: &str, refusal: impl Fn(modelc_runtime::E
         // SAFETY: the caller's promise.
         return unsafe { Library::load_with_prefix(path, prefix) }.map_err(refusal);
     }
-    let (node, details) = Node::prepare(path)?;
+    let (server, details) = Server::prepare(path, prefix)?;
     let entries = details::entries(&details).ok_or_else(|| details::damaged(path))?;
-    Ok(Library::remote(Box::new(Remote::new(node, entries.clone())), entries, details.to_string()))
+    Ok(Library::remote(Box::new(Remote::new(server, entries.clone())), entries, details.to_string()))
 }
 
 /// Says who is at fault for a failure to load or run a library.
@@ -56,10 +54,26 @@ pub struct Round {
     pub peak_bytes: u64,
 }
 
-/// Loads a remote library, and runs its main entry for about this long and at least so often.
-pub fn time(path: &Path, inputs: &[Tensor], threads: usize, (length, runs): (Duration, usize)) -> Result<Round> {
-    let node = Node::prepare(path)?.0;
-    let round =
-        Process::start(node.command(threads as u32, 0)).and_then(|mut process| process.time(inputs, length, runs));
-    round.map_err(|failure| Error::machine(failure.message))
+fn measure(server: &Server, inputs: &[Tensor], threads: usize, (length, runs): (Duration, usize)) -> Result<(Value, Value)> {
+    let measured = Process::start(server, threads as u32, 0)
+        .and_then(|(mut process, loading)| Ok((loading, process.measure(inputs, length, runs)?)));
+    measured.map_err(|failure| Error::machine(failure.message))
+}
+
+/// Loads a module for the web, and runs its main entry for about this long and at least so often.
+pub fn time(path: &Path, inputs: &[Tensor], threads: usize, length: (Duration, usize)) -> Result<Round> {
+    let (loading, answer) = measure(&Server::prepare(path, "")?.0, inputs, threads, length)?;
+    Ok(Round {
+        load_seconds: loading["seconds"].as_f64().unwrap_or_default(),
+        seconds: answer["seconds"].as_array().into_iter().flatten().filter_map(Value::as_f64).collect(),
+        peak_bytes: answer["peak"].as_u64().unwrap_or_default(),
+    })
+}
+
+/// The instructions of one run of a microcontroller's main entry.
+pub fn count(path: &Path, prefix: &str, inputs: &[Tensor]) -> Result<u64> {
+    let server = Server::prepare(path, prefix)?.0;
+    let Server::Emulator(emulator) = &server else { return Err(Error::bug("only an emulator counts instructions")) };
+    let (_, answer) = measure(&server, inputs, 1, (Duration::ZERO, 1))?;
+    Ok(emulator.instructions(answer["ticks"].as_f64().unwrap_or_default()))
 }

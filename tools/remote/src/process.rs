@@ -2,17 +2,19 @@
 
 use std::cell::RefCell;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Stdio};
 use std::time::Duration;
 
 use modelc_runtime::{Entry, Tensor, abi};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::Round;
-use crate::node::Node;
+use crate::server::Server;
 
 const BAD_ARGUMENT: i32 = 1;
 const UNSUPPORTED: i32 = 4;
+
+/// Stands for an entry's number in a request to reset.
+const RESET: u32 = u32::MAX;
 
 pub struct Failure {
     status: i32,
@@ -21,7 +23,7 @@ pub struct Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Failure { status: UNSUPPORTED, message: format!("Node stopped answering: {error}") }
+        Failure { status: UNSUPPORTED, message: format!("the process that runs the library stopped answering: {error}") }
     }
 }
 
@@ -33,22 +35,30 @@ type Input<'a> = (i32, Vec<i64>, &'a [u8]);
 pub struct Process {
     child: Child,
     answers: BufReader<ChildStdout>,
-    load_seconds: f64,
     /// The last run's extents and elements, which are lent to the caller. Words align every type.
     outputs: Vec<(Vec<i64>, Vec<u64>, usize)>,
     error: String,
 }
 
 impl Process {
-    pub fn start(mut command: Command) -> Result<Process> {
+    /// Also gives its first answer.
+    pub fn start(server: &Server, threads: u32, seed: u64) -> Result<(Process, Value)> {
+        let (mut command, remedy) = server.command();
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| {
-            let (program, remedy) = (command.get_program().display(), "install Node 20 or later, or set MODELC_NODE");
-            Failure { status: UNSUPPORTED, message: format!("cannot start {program} for a module: {error}; {remedy}") }
+            let program = command.get_program().display();
+            Failure { status: UNSUPPORTED, message: format!("cannot start {program} for a library: {error}; {remedy}") }
         })?;
         let answers = BufReader::new(child.stdout.take().expect("it is piped"));
-        let mut process = Process { child, answers, load_seconds: 0.0, outputs: Vec::new(), error: String::new() };
-        process.load_seconds = process.answer()?["seconds"].as_f64().unwrap_or_default();
-        Ok(process)
+        let mut process = Process { child, answers, outputs: Vec::new(), error: String::new() };
+        process.send(&[threads, seed as u32, (seed >> 32) as u32], &[])?;
+        let answer = process.answer()?;
+        Ok((process, answer))
+    }
+
+    fn send(&mut self, words: &[u32], bytes: &[u8]) -> io::Result<()> {
+        let stream = self.child.stdin.as_mut().expect("it is piped");
+        stream.write_all(&Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())))?;
+        stream.write_all(bytes)
     }
 
     fn answer(&mut self) -> Result<Value> {
@@ -61,13 +71,13 @@ impl Process {
         }
     }
 
-    /// The request's length goes before it.
-    fn ask(&mut self, mut request: Value, inputs: &[Input]) -> Result<Value> {
-        let head = |(dtype, dims, bytes): &Input| json!({ "dtype": dtype, "dims": dims, "bytes": bytes.len() });
-        request["inputs"] = inputs.iter().map(head).collect();
-        let (text, stream) = (request.to_string(), self.child.stdin.as_mut().expect("it is piped"));
-        stream.write_all(&[&(text.len() as u32).to_le_bytes(), text.as_bytes()].concat())?;
-        inputs.iter().try_for_each(|(.., bytes)| stream.write_all(bytes))?;
+    /// The request has the entry, and the least runs and milliseconds to measure.
+    fn ask(&mut self, request: [u32; 3], inputs: &[Input]) -> Result<Value> {
+        self.send(&[&request[..], &[inputs.len() as u32]].concat(), &[])?;
+        for (dtype, dims, bytes) in inputs {
+            let extents = dims.iter().flat_map(|&extent| [extent as u32, (extent >> 32) as u32]);
+            self.send(&Vec::from_iter([*dtype as u32, dims.len() as u32, bytes.len() as u32].into_iter().chain(extents)), bytes)?;
+        }
         let answer = self.answer()?;
         self.outputs.clear();
         for output in answer["outputs"].as_array().into_iter().flatten() {
@@ -80,15 +90,10 @@ impl Process {
         Ok(answer)
     }
 
-    pub fn time(&mut self, inputs: &[Tensor], length: Duration, runs: usize) -> Result<Round> {
+    pub fn measure(&mut self, inputs: &[Tensor], length: Duration, runs: usize) -> Result<Value> {
         let extents = |tensor: &Tensor| tensor.shape().iter().map(|&extent| extent as i64).collect();
         let inputs = Vec::from_iter(inputs.iter().map(|it| (it.dtype().code(), extents(it), it.bytes())));
-        let answer = self.ask(json!({ "entry": 0, "runs": runs, "seconds": length.as_secs_f64() }), &inputs)?;
-        Ok(Round {
-            load_seconds: self.load_seconds,
-            seconds: answer["seconds"].as_array().into_iter().flatten().filter_map(Value::as_f64).collect(),
-            peak_bytes: answer["peak"].as_u64().unwrap_or_default(),
-        })
+        self.ask([0, runs as u32, length.as_millis() as u32], &inputs)
     }
 
     fn status<T>(&mut self, result: Result<T>) -> i32 {
@@ -112,21 +117,21 @@ thread_local! {
 
 /// Each of its sessions is a boxed [`Process`].
 pub struct Remote {
-    node: Node,
+    server: Server,
     entries: Vec<Entry>,
 }
 
 impl Remote {
-    pub fn new(node: Node, entries: Vec<Entry>) -> Self {
-        Remote { node, entries }
+    pub fn new(server: Server, entries: Vec<Entry>) -> Self {
+        Remote { server, entries }
     }
 }
 
 // SAFETY: lent outputs last until the session's next call, and the caller's are written within their capacity.
 unsafe impl abi::Code for Remote {
     unsafe fn create(&self, options: &abi::Options, session: &mut abi::Session) -> i32 {
-        match Process::start(self.node.command(options.threads, options.seed)) {
-            Ok(process) => {
+        match Process::start(&self.server, options.threads, options.seed) {
+            Ok((process, _)) => {
                 *session = Box::into_raw(Box::new(process)).cast();
                 0
             }
@@ -151,7 +156,7 @@ unsafe impl abi::Code for Remote {
             };
             (&mut *session.cast::<Process>(), Vec::from_iter(inputs.iter().map(input)))
         };
-        let result = process.ask(json!({ "entry": entry }), &inputs).and_then(|_| {
+        let result = process.ask([entry, 0, 0], &inputs).and_then(|_| {
             let ports = &self.entries[entry as usize].outputs;
             for ((output, (dims, words, bytes)), port) in outputs.iter_mut().zip(&process.outputs).zip(ports) {
                 (output.dims, output.rank, output.dtype) = (dims.as_ptr(), dims.len() as i32, port.dtype.code());
@@ -175,7 +180,7 @@ unsafe impl abi::Code for Remote {
     unsafe fn reset(&self, session: abi::Session) -> i32 {
         // SAFETY: the session is one of `create`'s.
         let process = unsafe { &mut *session.cast::<Process>() };
-        let result = process.ask(json!({}), &[]);
+        let result = process.ask([RESET, 0, 0], &[]);
         process.status(result)
     }
 

@@ -20,6 +20,7 @@ const TYPES = {
   16: ["bfloat16", Uint16Array],
 };
 const UNSUPPORTED = 4;
+const RESET = 0xffffffff;
 
 /** The session ends with its input. */
 function read(/** @type {number} */ length) {
@@ -48,28 +49,30 @@ function refuse(/** @type {any} */ error) {
   return send({ status: error.status ?? UNSUPPORTED, message: error.message });
 }
 
+const [[threads], [seed]] = [new Uint32Array(read(4)), new BigUint64Array(read(8))];
 const [before, start] = [process.memoryUsage.rss(), performance.now()];
-const model = await load({ threads: Number(process.argv[2]), seed: BigInt(process.argv[3]) }).catch((error) => refuse(error).then(() => process.exit()));
+const model = await load({ threads, seed }).catch((error) => refuse(error).then(() => process.exit()));
 await send({ seconds: (performance.now() - start) / 1e3 });
 
 for (;;) {
-  const request = JSON.parse(new TextDecoder().decode(read(new Uint32Array(read(4))[0])));
+  const [number, runs, milliseconds, count] = new Uint32Array(read(16));
   try {
-    if (request.entry === undefined) {
+    if (number === RESET) {
       model.reset();
       await send({});
       continue;
     }
-    const entry = model.entries[request.entry];
-    const tensor = (/** @type {any} */ { dtype, dims, bytes }, /** @type {number} */ n) => {
-      const [type, array] = TYPES[dtype];
+    const entry = model.entries[number];
+    const tensor = (/** @type {unknown} */ _, /** @type {number} */ n) => {
+      const [dtype, rank, bytes] = new Uint32Array(read(12));
+      const [[type, array], dims] = [TYPES[dtype], Array.from(new BigInt64Array(read(8 * rank)), Number)];
       return [entry.inputs[n].name, { type, dims, data: new array(read(bytes)) }];
     };
-    const inputs = Object.fromEntries(request.inputs.map(tensor));
+    const inputs = Object.fromEntries(Array.from({ length: count }, tensor));
     const run = () => model.run(inputs, entry.name);
     const [named, first] = timed(run);
     const [seconds, peak] = [[first], process.memoryUsage.rss() - before];
-    for (let sum = first; seconds.length < request.runs || sum < request.seconds; sum += seconds[seconds.length - 1]) {
+    for (let sum = first; seconds.length < runs || sum < milliseconds / 1e3; sum += seconds[seconds.length - 1]) {
       seconds.push(timed(run)[1]);
     }
     const outputs = entry.outputs.map((port) => named[port.name]);

@@ -4,7 +4,7 @@ use coco::expr::{Form, Guard};
 use coco::{Expr, Index};
 use lowering::{Builder, Ramp, Values};
 use mim::phases::CHAINS;
-use mim::{BufferId, Node, STACK_BYTES, Stmt};
+use mim::{BufferId, Node, Stmt};
 
 use super::tile::Tiler;
 
@@ -22,7 +22,7 @@ impl<'a> Tiler<'a> {
         let (is_long, across) = (self.eval.value.parts().into_iter().any(is_polynomial), ramps.len() / rows);
         if is_long && let (Some((axis, _)), [sum]) = (self.schedule.rows, &sums[0][..]) {
             let (ty, height) = (builder.kernel.nodes.ty(*sum), (CHAINS / across).max(1));
-            let fits = ramps.len() * ty.lanes as usize * ty.element.bytes() <= STACK_BYTES as usize;
+            let fits = ramps.len() * ty.lanes as usize * ty.element.bytes() <= self.stack_bytes;
             if fits && rows / height > 1 {
                 return self.finish_from_stack(builder, ramps, sums, (axis, height), height * across, holding);
             }

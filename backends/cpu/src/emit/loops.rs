@@ -94,6 +94,8 @@ impl<'a> Loops<'a> {
             streaming,
             is_window: workload.is_window(vector),
             is_compact: spec.optimises_size(),
+            most_unrolled: workload.most_unrolled,
+            stack_bytes: mim::stack_bytes(spec) as usize,
             has_fma: workload.has_fma,
             fields: Some(workload.fields)
                 .filter(|&fields| eval.reduction.last().is_some_and(|last| (last % fields).is(0)))

@@ -44,6 +44,7 @@ fn scheduled(function: &Function, job: &Job, eval: &Eval, spec: &Spec) -> Eval {
 /// Each tile of a Group is a task. Where there is only one Eval, each of its blocks is.
 pub fn kernel(function: &Function, job: &Job, spec: &Spec, prefetch: bool) -> Emitted {
     let (Job { nest, outer, .. }, mut builder) = (job, Builder::new(job.outer.clone(), spec.device()));
+    builder.is_narrow = spec.is_microcontroller();
     let evals: Vec<Eval> = nest.evals.iter().map(|eval| scheduled(function, job, eval, spec)).collect();
     let buffers = Buffers::declare(&mut builder, function, &evals);
     if job.ordered {
@@ -52,12 +53,12 @@ pub fn kernel(function: &Function, job: &Job, spec: &Spec, prefetch: bool) -> Em
         return Emitted { kernel: builder.kernel, bags: buffers.bags, tasks: Index::ONE, cycles };
     }
     let is_even = |extent: &Index| !extent.any_var(&mut |var| matches!(var, Var::Tile(_)));
-    let is_alone = matches!(&evals[..], [eval] if eval.extents.iter().all(is_even)) && !nest.is_sequential();
+    let is_alone = matches!(&evals[..], [eval] if eval.extents.iter().all(is_even)) && !nest.is_sequential() && !spec.is_microcontroller();
     let weights = function.constant_bytes(&evals) as f64;
     let place = |n: usize| Place {
         are_tasks: is_alone,
         in_loop: nest.around(n).len() > nest.tiles.len(),
-        prefetches: prefetch,
+        prefetches: prefetch && !spec.is_microcontroller(),
         has_runway: job.has_runway,
         is_cold: is_alone || nest.tiles.is_empty() || !Machine::new(spec).keeps(weights),
     };
@@ -65,7 +66,11 @@ pub fn kernel(function: &Function, job: &Job, spec: &Spec, prefetch: bool) -> Em
         evals.iter().enumerate().map(|(n, eval)| Loops::new(function, eval, outer, spec, &buffers, place(n))).collect();
     let extents = if is_alone { [nest.tiles.clone(), loops[0].blocks()].concat() } else { nest.tiles.clone() };
     let tasks = Index::product(&extents);
-    let bounds = [Def::FirstTask, Def::EndTask].map(|def| builder.kernel.nodes.intern(def, ValueType::INDEX));
+    // One core takes every task in one call.
+    let bounds = match spec.is_microcontroller() {
+        true => [&Index::ZERO, &tasks].map(|bound| builder.index(bound)),
+        false => [Def::FirstTask, Def::EndTask].map(|def| builder.kernel.nodes.intern(def, ValueType::INDEX)),
+    };
     // Within a task no extent is 0, so a version's test is 1.
     let extents: Vec<Index> =
         extents.iter().map(|it| if outer.bounds(it).1 == 1 { Index::ONE } else { it.clone() }).collect();

@@ -33,6 +33,8 @@ pub fn write(
             streaming: false,
             is_window: false,
             is_compact: spec.optimises_size(),
+            most_unrolled: workload.most_unrolled,
+            stack_bytes: 0,
             has_fma: workload.has_fma,
             fields: 1,
             prefetch: None,

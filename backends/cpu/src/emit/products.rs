@@ -3,7 +3,7 @@
 use coco::index::Var;
 use coco::{Expr, Index, Op, Scalar, Type};
 use lowering::{Ramp, Values};
-use mim::{Node, ValueType};
+use mim::{Def, Node, ValueType};
 
 use super::blocks::ahead;
 use super::tile::Tiler;
@@ -42,6 +42,10 @@ impl<'a> Tiler<'a> {
         } else {
             let data =
                 values.vector(data, &Ramp::new(ramp.coordinates.clone(), ramp.coordinates.len() - 1, steps), &[]);
+            if leaf.is_across {
+                let nodes = &mut values.builder.kernel.nodes;
+                return nodes.intern(Def::Across([data, weights, sum]), nodes.ty(sum));
+            }
             let (nodes, steps) = (&mut values.builder.kernel.nodes, steps as u32);
             match leaf.lanes {
                 1 => [data, weights].map(|factor| nodes.words(factor)),

@@ -10,9 +10,6 @@ use mim::{Node, RegisterId, Stmt};
 use super::prefetch::Prefetch;
 use crate::plan::Product;
 
-/// The most updates in one straight run. Longer runs share more loads and spend less on loops, but are more code.
-const MOST_UNROLLED: i64 = 128;
-
 /// The most steps of an axis that a border tile unrolls so that its guards fold away.
 const MOST_UNROLLED_STEPS: i64 = 32;
 
@@ -27,6 +24,9 @@ pub struct Tiler<'a> {
     pub is_window: bool,
     /// Whether loops stay rolled where they can, for less code.
     pub is_compact: bool,
+    /// See [`crate::plan::Workload::most_unrolled`].
+    pub most_unrolled: i64,
+    pub stack_bytes: usize,
     pub has_fma: bool,
     /// The steps of the last axis that are unrolled together, so that each one's field of a byte is known.
     pub fields: i64,
@@ -66,6 +66,8 @@ impl<'a> Tiler<'a> {
         let leaf = self.product.as_ref().and_then(|product| product.leaf(self.schedule.steps));
         let sums: Vec<Vec<Node>> = if dot {
             self.dots(builder, &ramps, holding)
+        } else if leaf.is_some_and(|leaf| leaf.is_across) {
+            self.accumulate_in_scalars(builder, &ramps, holding)
         } else if let Some(leaf) = leaf.filter(|leaf| leaf.lanes > 1) {
             self.accumulate_in_parts(builder, &ramps, leaf.lanes, holding)
         } else {
@@ -104,6 +106,18 @@ impl<'a> Tiler<'a> {
         let mut extents: Vec<Index> = self.eval.reduction.iter().map(|extent| extent.at(origin)).collect();
         extents.last_mut().into_iter().for_each(|last| *last = last.div_ceil(self.stride()));
         self.walk(builder, &Reduction { cells, extents, along: None }, &[], holding);
+    }
+
+    /// The sums at each ramp, where each lies in a scalar until the reduction ends.
+    fn accumulate_in_scalars(&self, builder: &mut Builder, ramps: &[Ramp], holding: &[&'a Guard]) -> Vec<Vec<Node>> {
+        let points = Vec::from_iter(ramps.iter().flat_map(|ramp| (0..ramp.count).map(|lane| ramp.lane(lane))));
+        let mut sums = self.accumulate(builder, &points, holding).into_iter().flatten();
+        let vector = |ramp: &Ramp| {
+            let mut lanes: Vec<Node> = sums.by_ref().take(ramp.count as usize).collect();
+            lanes.resize(ramp.lanes as usize, lanes[0]);
+            vec![builder.kernel.nodes.build(lanes)]
+        };
+        ramps.iter().map(vector).collect()
     }
 
     /// The sums at each ramp, where each lies in so many neighbouring lanes until the reduction ends.
@@ -242,9 +256,8 @@ impl<'a> Tiler<'a> {
         let overlapping = unrolled || (level..reduction.extents.len()).any(slides);
         // A row of taps runs as one, however long, so that each input is loaded once for it.
         let is_row = self.streaming && level + 1 == reduction.extents.len() && self.slide(outputs + level).is_some();
-        let short = rest
-            .filter(|_| !self.is_compact)
-            .is_some_and(|rest| updates(rest) <= MOST_UNROLLED || is_row && rest <= MOST_UNROLLED_STEPS);
+        let is_long_row = |rest: i64| is_row && !self.is_compact && rest <= MOST_UNROLLED_STEPS;
+        let short = rest.is_some_and(|rest| updates(rest) <= self.most_unrolled || is_long_row(rest));
         if level == reduction.extents.len() || waiting.is_empty() && short && !overlapping {
             return self.straight(builder, reduction, steps, holding, &uneven);
         }

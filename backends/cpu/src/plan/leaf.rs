@@ -17,23 +17,31 @@ pub struct Leaf {
     pub steps: i64,
     /// How many of it in a row add into sums of 16 bits, which are then widened.
     pub run: i64,
-    /// The issue slots that it takes.
+    /// Whether it adds across a vector's lanes, into a scalar.
+    pub is_across: bool,
+    /// The issue slots that it takes, and that each of its loaded factors takes to be unpacked.
     pub slots: f64,
+    pub unpacking: f64,
     /// The feature that it needs, and the widest vectors that it then has.
     needs: Option<(&'static str, u32)>,
 }
 
 const fn words(op: Op, factors: [Type; 2], steps: i64, slots: f64, feature: &'static str, bits: u32) -> Leaf {
-    Leaf { op, factors, rows: 1, lanes: 1, steps, run: 1, slots, needs: Some((feature, bits)) }
+    Leaf { op, factors, rows: 1, lanes: 1, steps, run: 1, is_across: false, slots, unpacking: 0.0, needs: Some((feature, bits)) }
 }
 
 /// A multiply-add whose neighbouring lanes take neighbouring steps, so that few results still fill a vector.
 const fn split(steps: i64) -> Leaf {
-    Leaf { op: Op::Fma, factors: [Type::F32; 2], rows: 1, lanes: steps, steps, run: 1, slots: 1.0, needs: None }
+    Leaf { lanes: steps, needs: None, ..words(Op::Fma, [Type::F32; 2], steps, 1.0, "", 0) }
+}
+
+/// Helium's `vmladava`, whose loads widen fewer bytes to fill a vector.
+const fn across(steps: i64) -> Leaf {
+    Leaf { is_across: true, ..words(Op::Mul, [Type::I8; 2], steps, 1.0, "mve", 128) }
 }
 
 /// Of those with the same types and steps, the first that a processor has is its best.
-static LEAVES: [Leaf; 16] = [
+static LEAVES: [Leaf; 20] = [
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avx512vnni", 512),
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avxvnni", 256),
     words(Op::DotI8, [Type::I8; 2], 4, 1.0, "dotprod", 512),
@@ -46,6 +54,10 @@ static LEAVES: [Leaf; 16] = [
     words(Op::DotHalves, [Type::I8, Type::U8], 4, 1.5, "ssse3", 512),
     words(Op::DotHalves, [Type::I8, Type::U8], 4, 1.5, "relaxed-simd", 512),
     Leaf { run: 2, ..words(Op::DotHalves, [Type::U8, Type::I8], 4, 2.5, "ssse3", 512) },
+    Leaf { unpacking: 2.0, ..words(Op::DotI8, [Type::I8; 2], 4, 2.0, "dsp", 32) },
+    across(4),
+    across(8),
+    across(16),
     split(2),
     split(4),
     split(8),
@@ -59,7 +71,9 @@ fn available(spec: &Spec) -> impl Iterator<Item = &'static Leaf> {
 
 /// See [`coco::Backend::integer_factor`].
 pub fn integer_factor(spec: &Spec) -> Type {
-    available(spec).map(|leaf| leaf.factors[0]).find(|ty| !ty.is_float()).unwrap_or(Type::I16)
+    // Without vectors, a load widens a byte for nothing.
+    let plain = if spec.is_microcontroller() { Type::I8 } else { Type::I16 };
+    available(spec).map(|leaf| leaf.factors[0]).find(|ty| !ty.is_float()).unwrap_or(plain)
 }
 
 /// See [`coco::Backend::has_short_sums`].
@@ -111,7 +125,7 @@ impl<'a> Product<'a> {
             };
             // Only a block's short sums stay within 16 bits, and no other sum takes a byte's fields in turn.
             let suits = match &blocks {
-                Some(blocks) => leaf.run == 1 && blocks.size % (leaf.steps * fields(weights)) == 0,
+                Some(blocks) => leaf.run == 1 && !leaf.is_across && blocks.size % (leaf.steps * fields(weights)) == 0,
                 None if leaf.run > 1 => {
                     let has_runs = eval.reduction.last().is_some_and(|last| (last % (leaf.run * leaf.steps)).is(0));
                     has_short_sums(spec) && fields(weights) == 1 && (has_runs || eval.schedule.is_some())

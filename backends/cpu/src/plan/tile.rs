@@ -31,6 +31,12 @@ const BLOCK_WORK: f64 = 3.0;
 /// The cycles of a broadcast whose line the other rows have evicted from the level 1 cache.
 const EVICTED_CYCLES: f64 = 1.4;
 
+/// The instructions that close a turn of a loop, where each counts.
+const LOOP_INSTRUCTIONS: f64 = 3.0;
+
+/// The share of time that a microcontroller gives to be spared the code of one more size of tile.
+const VARIANT_SHARE: f64 = 0.2;
+
 /// How a reduction takes its steps.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stepping {
@@ -168,6 +174,10 @@ impl<'a> Costs<'a> {
     /// Whether the registers hold a tile of these rows and this width.
     pub fn fits(&self, axis: Option<usize>, rows: i64, width: i64) -> bool {
         let (workload, vectors) = (self.workload, (width + self.columns() - 1) / self.columns());
+        if self.leaf.is_some_and(|leaf| leaf.is_across) {
+            // Only every other general register can take its sums.
+            return rows * vectors == 1;
+        }
         if self.dot.is_some() {
             let width = width.min(workload.extents[self.vector]);
             let is_shared = workload.updates().any(|operand| axis.is_some_and(|axis| !operand.follows[axis]));
@@ -175,13 +185,14 @@ impl<'a> Costs<'a> {
         }
         if workload.accumulators == 0 {
             let transposing = (0..workload.operands.len()).any(|n| self.transposed(n, axis));
-            return rows * vectors <= MOST_UNREDUCED || transposing && vectors == 1 && rows <= workload.lanes;
+            return rows * vectors <= self.most_unreduced() || transposing && vectors == 1 && rows <= workload.lanes;
         }
         // An operand that the rows share stays in registers while the others stream past it.
         let shared =
             workload.updates().filter(|operand| rows > 1 && axis.is_some_and(|axis| !operand.follows[axis])).count()
                 as i64;
-        let run = self.leaf.map_or(1, |leaf| leaf.run);
+        // What is unpacked takes two registers.
+        let run = self.leaf.map_or(1, |leaf| leaf.run + i64::from(leaf.unpacking > 0.0));
         let held = if self.sliding(axis) {
             workload.extents[self.sliding_axis()].min(rows + 1)
         } else if self.streams_vectors(axis) {
@@ -200,7 +211,13 @@ impl<'a> Costs<'a> {
         let bytes = if workload.fields > 1 { held + 1 } else { 0 };
         // A single row's weights come straight from memory, unless they are widened.
         let shared = shared + i64::from(rows == 1 && workload.fields == 1 && workload.widening_work > 0.0);
+        // Without vectors, one factor of a single row stays in registers.
+        let bytes = bytes + if rows == 1 && workload.lanes == 1 { 2 * run } else { 0 };
         rows * vectors * workload.accumulators + shared * held + bytes + temporaries <= workload.registers
+    }
+
+    fn most_unreduced(&self) -> i64 {
+        if self.workload.is_serial && self.workload.epilogue_work > 0.0 { 1 } else { MOST_UNREDUCED }
     }
 
     /// Whether the operand is loaded in vectors along the rows, which are then transposed in registers.
@@ -241,11 +258,12 @@ impl<'a> Costs<'a> {
         let widths = [(length / schedule.width, schedule.width), (1, length % schedule.width)];
         let tiles = heights.into_iter().flat_map(|height| widths.map(|width| (height, width)));
         let tiles = tiles.filter(|((down, _), (across, width))| *down > 0 && *across > 0 && *width > 0);
+        let variants = if workload.is_serial { 1.0 + VARIANT_SHARE * (tiles.clone().count() as f64 - 1.0) } else { 1.0 };
         let plane: f64 = tiles
             .map(|((down, rows), (across, width))| down as f64 * across as f64 * self.tile(axis, rows, width))
             .sum();
         let others = (0..workload.outputs).filter(|&other| other != self.vector && Some(other) != axis);
-        others.fold(plane, |cycles, other| cycles * workload.extents[other] as f64)
+        others.fold(plane * variants, |cycles, other| cycles * workload.extents[other] as f64)
     }
 
     /// The cycles of one tile.
@@ -264,6 +282,7 @@ impl<'a> Costs<'a> {
                     }
                 };
                 let one = match self.patterns[n] {
+                    _ if workload.lanes == 1 => 1.0,
                     Pattern::Dense if stage == Stage::Store => {
                         ((width % workload.lanes).count_ones().max(1) as i64 + vectors - 1) as f64 / across
                     }
@@ -289,14 +308,16 @@ impl<'a> Costs<'a> {
         let spans = axis.is_some_and(|axis| workload.unrolled == Some(axis) && rows == workload.extents[axis]);
         let arithmetic = (vectors as f64 * workload.epilogue_work + indices) * if spans { 1.0 } else { rows as f64 };
         let work = arithmetic + accesses(Stage::Epilogue, vectors as f64, lanes);
-        let epilogue = 2.0 + work / 2.0 + accesses(Stage::Store, vectors as f64, lanes);
+        let issued = if workload.is_serial { 1.0 } else { 2.0 };
+        let epilogue = 2.0 + work / issued + accesses(Stage::Store, vectors as f64, lanes);
         if workload.accumulators == 0 {
             return epilogue;
         }
         let taking = |count: i64, along: usize| {
             workload.depth() / workload.extents[along] as f64 * ((workload.extents[along] + count - 1) / count) as f64
         };
-        let sums = (width + self.columns() - 1) / self.columns();
+        let is_across = self.leaf.is_some_and(|leaf| leaf.is_across);
+        let sums = if is_across { width } else { (width + self.columns() - 1) / self.columns() };
         let (steps, work, loads, combining) = match self.dot {
             None => {
                 let steps = self.words.map_or(workload.depth(), |along| taking(self.steps(), along));
@@ -326,6 +347,11 @@ impl<'a> Costs<'a> {
                 )
             }
         };
+        if workload.is_serial {
+            let unpacking = loads * self.leaf.map_or(0.0, |leaf| leaf.unpacking);
+            let step = (work + loads + unpacking + LOOP_INSTRUCTIONS) * if self.is_masked() { 2.0 } else { 1.0 };
+            return epilogue + LOOP_INSTRUCTIONS + combining + steps * step;
+        }
         // Fewer loads are better even where they hide behind the arithmetic, wide ones most: they miss the cache.
         let preference = 0.04 * loads + 0.1 * sums as f64;
         // Each row's own vectors come from further out, at one a cycle.
@@ -364,12 +390,15 @@ impl<'a> Costs<'a> {
         if rows >= sets * WAYS { 2.0 * EVICTED_CYCLES } else { self.workload.broadcast_cycles }
     }
 
+    fn is_masked(&self) -> bool {
+        self.workload.updates().any(|operand| operand.guarded[self.dot.unwrap_or(self.vector)])
+    }
+
     /// How much slower a reduction runs than its instructions suggest.
     fn slowdown(&self) -> f64 {
         let along = self.dot.unwrap_or(self.vector);
         // Weights that are broadcast leave the vectors to come from data that nothing packs.
         let unpacked = self.workload.updates().any(|operand| operand.constant && !operand.follows[along]);
-        let masked = self.workload.updates().any(|operand| operand.guarded[along]);
         // Weights for a dot product are many streams, none of them prefetched.
         let scattered =
             self.dot.is_some() && self.workload.updates().any(|operand| operand.constant && operand.follows[along]);
@@ -379,6 +408,6 @@ impl<'a> Costs<'a> {
             1.25
         } else {
             1.0
-        }) * if masked { 1.4 } else { 1.0 }
+        }) * if self.is_masked() { 1.4 } else { 1.0 }
     }
 }

@@ -12,6 +12,10 @@ use super::leaf::{Leaf, Product};
 /// The most steps of an axis that is unrolled. Their results are all in registers at once.
 const MOST_UNROLLED_STEPS: i64 = 8;
 
+/// The most updates in one straight run, by default and on a microcontroller. Longer runs share more loads and spend
+/// less on loops, but are more code.
+const MOST_UNROLLED: [i64; 2] = [128, 16];
+
 /// With more results than this, a last vector that is partly idle wastes too little to split the lanes for.
 const MOST_SPLIT: i64 = 128;
 
@@ -83,6 +87,10 @@ pub struct Workload<'a> {
     /// The vector registers that a tile may fill.
     pub registers: i64,
     pub has_fma: bool,
+    /// Whether the core issues one instruction at a time, so that a time is their count.
+    pub is_serial: bool,
+    /// The most updates in one straight run.
+    pub most_unrolled: i64,
     /// The cycles from one broadcast to the next.
     pub broadcast_cycles: f64,
     reorderable: bool,
@@ -181,9 +189,17 @@ impl<'a> Workload<'a> {
         let unrolled =
             axes().filter(short).find(|&axis| parts.iter().filter_map(selecting).any(|var| var == Var::Axis(axis)));
         let widest = data.map(|part| part.ty().computed().bits()).max().unwrap_or(32);
+        let is_serial = spec.is_microcontroller();
+        let lanes = match i64::from(spec.vector_bits()) {
+            bits if !is_serial || eval.value.as_load().is_some() => bits / i64::from(widest),
+            // Only a copy can take a general register for a vector, and there are too few vectors to split one.
+            32 => 1,
+            bits => bits / parts.iter().map(|part| i64::from(part.ty().computed().bits()).min(32)).fold(widest.into(), i64::max),
+        };
         // Without a fused multiply-add, each product needs a register of its own, and SSE a copy of the factor that it
         // overwrites.
         let has_fma = spec.has_feature("fma")
+            || is_serial
             || spec.has_feature("relaxed-simd")
             || spec.architecture() == Some(Architecture::Aarch64);
         Workload {
@@ -200,9 +216,11 @@ impl<'a> Workload<'a> {
             block_work: work[Stage::Block as usize],
             epilogue_work: work[Stage::Epilogue as usize],
             index_work: axes().map(index_work).collect(),
-            lanes: i64::from(spec.vector_bits() / widest).max(1),
+            lanes: lanes.max(1),
             registers: i64::from(spec.vector_registers()) - 2 * i64::from(!has_fma),
             has_fma,
+            is_serial,
+            most_unrolled: if is_serial || !spec.optimises_size() { MOST_UNROLLED[usize::from(is_serial)] } else { 0 },
             // Cores with 512-bit vectors broadcast as fast as they multiply, and some others half as fast.
             broadcast_cycles: if spec.vector_bits() >= 512 { 0.625 } else { 1.0 },
             reorderable: eval.fold().is_some(),
@@ -220,6 +238,7 @@ impl<'a> Workload<'a> {
     /// Whether vectors may lie along this axis of the reduction.
     pub fn can_dot(&self, axis: usize) -> bool {
         axis >= self.outputs
+            && self.lanes > 1
             && self.fields == 1
             && self.block_size().is_none()
             && self.reorderable
@@ -252,12 +271,13 @@ impl<'a> Workload<'a> {
                 leaf.lanes == 1 && (leaf.steps / 2 + 1..=leaf.steps).contains(&self.extents[axis]) && columns > 2;
             let is_last = axis > self.outputs && axis + 1 == self.extents.len() && self.fixed[axis];
             return fills
+                && !self.is_serial
                 && is_last
                 && leaf.run == 1
                 && self.updates().all(|operand| is_dense(operand) && operand.follows[axis]);
         }
         let fills = match leaf.lanes {
-            1 => columns > 2,
+            1 => columns > 2 || self.is_serial,
             parts => parts <= self.lanes && columns < MOST_SPLIT && columns % (2 * self.lanes / parts) != 0,
         };
         axis >= self.outputs && self.fixed[axis] && self.extents[axis] > 1 && fills && self.updates().all(suits)

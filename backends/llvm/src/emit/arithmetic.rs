@@ -31,6 +31,8 @@ impl Code {
             Op::Add => self.binary(pick("fadd", "add", "add"), a, b),
             Op::Sub => self.binary(pick("fsub", "sub", "sub"), a, b),
             Op::Mul => self.binary(pick("fmul", "mul", "mul"), a, b),
+            Op::MulHigh if spec.has_feature("mve") && a.ty.lanes * ty.bits() == 128 => self.call("arm.mve.vqrdmulh", ty, operands),
+            Op::MulHigh if spec.has_feature("dsp") && ty == Type::I32 => self.multiply_high_by_halves(a, b),
             Op::MulHigh => self.multiply_high(a, b),
             Op::Div if ty.is_float() => self.binary("fdiv", a, b),
             Op::Rem if ty.is_float() && spec.device() == Device::Cuda => self.float_remainder(a, b),
@@ -43,7 +45,7 @@ impl Code {
             }
             Op::Min | Op::Max
                 if ty.is_float()
-                    && matches!(spec.architecture(), Some(Architecture::X86_64 | Architecture::Wasm32)) =>
+                    && matches!(spec.architecture(), Some(Architecture::X86_64 | Architecture::Wasm32 | Architecture::Thumb)) =>
             {
                 self.extreme_by_comparison(if op == Op::Min { "olt" } else { "ogt" }, a, b)
             }
@@ -108,6 +110,17 @@ impl Code {
         // Only the square of -1 comes out as -1.
         let wrapped = self.compare("eq", high, a.int(ty.limits().0));
         self.select(wrapped, a.int(ty.limits().1), high)
+    }
+
+    /// Doubling the product's high word saturates, in one instruction.
+    fn multiply_high_by_halves(&mut self, a: Value, b: Value) -> Value {
+        let [wide_a, wide_b] = [a, b].map(|x| self.convert("sext", x, Type::I64));
+        let product = self.binary("mul", wide_a, wide_b);
+        let rounded = self.by("add", product, 1 << 30);
+        let high = self.by("lshr", rounded, 32);
+        let [high, low] = [high, rounded].map(|word| self.convert("trunc", word, Type::I32));
+        let (doubled, last) = (self.call("sadd.sat", Type::I32, &[high, high]), self.by("lshr", low, 31));
+        self.binary("or", doubled, last)
     }
 
     /// The divisors that could trap, 0 and -1, multiply instead.

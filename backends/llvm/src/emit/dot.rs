@@ -16,6 +16,9 @@ impl Code {
                 (0..sums.len()).map(|n| self.call(intrinsic, Type::I32, &[a[n], b[n], sums[n]])).collect();
             return self.build(&sums);
         }
+        if (op, sum.ty.lanes) == (Op::DotI8, 1) && spec.has_feature("dsp") {
+            return self.dot_by_halves(words, sum);
+        }
         let (bits, has) = (sum.ty.lanes * 32, |feature| spec.has_feature(feature));
         let vnni = match bits {
             128 | 256 => has("avxvnni") || has("avx512vnni") && has("avx512vl"),
@@ -68,6 +71,24 @@ impl Code {
         };
         let sums = self.binary("add", sums, pairs);
         self.reinterpret(sums, Type::I32)
+    }
+
+    /// Helium's, which takes the lanes widened to a whole vector.
+    pub fn dot_across(&mut self, spec: &Spec, factors: [Value; 2], sum: Value) -> Value {
+        let fills = [Type::I8, Type::I16].into_iter().find(|ty| ty.bits() * factors[0].ty.lanes == 128);
+        let [a, b] = factors.map(|factor| self.cast(spec, factor, fills.unwrap_or(Type::I32)));
+        self.call("arm.mve.vmldava", Type::I32, &[sum.int(0), sum.int(0), sum.int(0), sum, a, b])
+    }
+
+    /// Arm's `smlad` takes the even bytes as 16-bit numbers, and then the odd ones.
+    fn dot_by_halves(&mut self, words: [Value; 2], sum: Value) -> Value {
+        [0, 8].into_iter().fold(sum, |sum, turn| {
+            let [a, b] = words.map(|word| {
+                let turned = self.call("fshr", Type::I32, &[word, word, word.int(turn)]);
+                self.call("arm.sxtb16", Type::I32, &[turned])
+            });
+            self.call("arm.smlad", Type::I32, &[a, b, sum])
+        })
     }
 
     fn dot_by_shifts(&mut self, types: [Type; 2], words: [Value; 2], sum: Value) -> Value {

@@ -14,7 +14,7 @@ mod wasm;
 
 use coco::spec::{Architecture, Device, Spec};
 use coco::{Op, Result, Type};
-use mim::{BufferId, Def, Kernel, Node, STACK_BYTES, Stmt, ValueType};
+use mim::{BufferId, Def, Kernel, Node, Stmt, ValueType};
 
 use self::code::{Code, Name, Ty, Value};
 use self::masked::ZEROS;
@@ -41,7 +41,8 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     code.line(format_args!("%status = tail call i32 {body}\nret i32 %status\n}}"));
 
     code.line(format_args!("define internal i32 {body} noinline #0 {{\n%fault = alloca i32"));
-    code.line(format_args!("%buffer{} = alloca [{STACK_BYTES} x i8], align 64", BufferId::STACK.0));
+    let (bytes, alignment) = (mim::stack_bytes(spec), spec.vector_bits() / 8);
+    code.line(format_args!("%buffer{} = alloca [{bytes} x i8], align {alignment}", BufferId::STACK.0));
     code.line(format_args!("store i32 0, ptr %fault"));
     emitter.registers();
     if emitter.is_wasm { emitter.unless_idle(&kernel.body) } else { emitter.block(&kernel.body) }?;
@@ -154,7 +155,7 @@ impl<'a> Emitter<'a> {
     /// surrounds an innermost loop, it searches the ways to rebuild each address from outer counters and open extents,
     /// which can take longer than all the rest of code generation.
     fn opaque(&mut self, value: Value) -> Value {
-        let hides = !self.on_gpu && value.ty == ValueType::INDEX;
+        let hides = !self.on_gpu && !self.spec.is_microcontroller() && value.ty == ValueType::INDEX;
         if hides { self.code.call("expect.i64", Type::I64, &[value, value.int(0)]) } else { value }
     }
 
@@ -175,19 +176,32 @@ impl<'a> Emitter<'a> {
 
     /// The test is at the bottom, where LLVM's loop passes want it.
     fn for_loop(&mut self, counter: Node, start: Node, end: Node, body: &[Stmt]) -> Result<()> {
-        let (start, end, n) = (self.value(start)?, self.value(end)?, self.code.fresh());
+        let is_narrow = self.spec.is_microcontroller() && [start, end].iter().all(|&bound| self.fits_a_word(bound));
+        let (bounds, n) = ([self.value(start)?, self.value(end)?], self.code.fresh());
+        let [start, end] = bounds.map(|it| if is_narrow { self.code.cast(self.spec, it, Type::I32) } else { it });
         let enters = self.code.compare("slt", start, end);
         self.code.line(format_args!("br {enters}, label %enter{n}, label %exit{n}"));
         self.code.line(format_args!("enter{n}:\nbr label %loop{n}\nloop{n}:"));
         let (ty, first) = (Ty(start.ty), start.name);
         let count = self.code.value(start.ty, format_args!("phi {ty} [{first}, %enter{n}], [%next{n}, %latch{n}]"));
-        self.values[counter.0 as usize] = Some(if has_loop(body) { self.opaque(count) } else { count });
+        let wide = self.code.cast(self.spec, count, self.kernel.nodes.ty(counter).element);
+        self.values[counter.0 as usize] = Some(if has_loop(body) { self.opaque(wide) } else { wide });
         self.block(body)?;
         self.values[counter.0 as usize] = None;
         self.code.line(format_args!("br label %latch{n}\nlatch{n}:\n%next{n} = add nsw {count}, 1"));
         let again = self.code.name(format_args!("icmp ne {ty} %next{n}, {}", end.name));
         self.code.line(format_args!("br i1 {again}, label %loop{n}, label %exit{n}\nexit{n}:"));
         Ok(())
+    }
+
+    /// Whether a loop's bound is plainly of 32 bits.
+    fn fits_a_word(&self, bound: Node) -> bool {
+        match &self.kernel.nodes[bound] {
+            Def::Const(value) => value.to_int().abs() < 1 << 30,
+            Def::Apply(Op::Cast(_), narrow) => self.kernel.nodes.ty(narrow[0]).element == Type::I32,
+            Def::Apply(Op::Add, terms) => self.kernel.nodes.as_const(terms[1]).is_some() && terms.iter().all(|&it| self.fits_a_word(it)),
+            _ => false,
+        }
     }
 
     /// The address without the offset's constant term, and that term.
@@ -284,12 +298,17 @@ impl<'a> Emitter<'a> {
             Def::Thread => Value { ty, name: Name::Parameter("thread") },
             Def::Apply(op, _) => code.apply(self.spec, *op, operands)?,
             Def::Words(_) => code.reinterpret(operands[0], Type::I32),
+            Def::Across(_) => code.dot_across(self.spec, [operands[0], operands[1]], operands[2]),
             Def::Splat(_) | Def::Build(_) if ty.lanes == 1 => operands[0],
             Def::Splat(_) => {
                 let first = code.value(ty, format_args!("insertelement {} poison, {}, i32 0", Ty(ty), operands[0]));
                 code.value(ty, format_args!("shufflevector {first}, {first}, <{} x i32> zeroinitializer", ty.lanes))
             }
             Def::Build(_) => code.build(operands),
+            // For Helium, LLVM 22 crashes on a register that is partly undefined.
+            Def::Permute(_, _, picks) if self.spec.is_microcontroller() => {
+                permute(code, ty, operands, &Vec::from_iter(picks.iter().map(|pick| pick.or(Some(0)))))
+            }
             Def::Permute(_, _, picks) => permute(code, ty, operands, picks),
         })
     }

@@ -16,13 +16,23 @@ use std::path::{Path, PathBuf};
 use ar_archive_writer::{ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream};
 use coco::{Error, Result};
 use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSection};
 use tempfile::TempDir;
 
 use crate::platform::Platform;
-use crate::system::{Format, System};
+use crate::system::{Format, NONE, System};
 use crate::tables::EXPORTS;
 use crate::weights::{self, WeightSection};
 use crate::{Options, web};
+
+/// Gives firmware three sections, which any linker script takes and one may place apart. Without Arm's attributes the
+/// library links with hard floats and with soft, since its interface passes none.
+const FIRMWARE_SECTIONS: &str = "SECTIONS {
+  .text.modelc 0 : { *(.text .text.*) }
+  .rodata.modelc 0 : { *(.rodata .rodata.*) }
+  .rodata.modelc.weights 0 : { *(.modelc.weights) }
+  /DISCARD/ : { *(.ARM.attributes .ARM.exidx* .comment) }
+}";
 
 /// The form of a library's file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +68,14 @@ pub fn is_our_archive(bytes: &[u8]) -> bool {
     EXPORTS.iter().all(|(name, ..)| names.iter().any(|own| own.ends_with(format!("_{name}").as_bytes())))
 }
 
+/// The code, the tables and the weights of a microcontroller's archive or object.
+pub fn flash_bytes(library: &[u8]) -> Result<[u64; 3]> {
+    let member = ArchiveFile::parse(library).ok().and_then(|archive| archive.members().next()?.ok()?.data(library).ok());
+    let file = object::File::parse(member.unwrap_or(library)).map_err(|error| Error::bug(error.to_string()))?;
+    let size = |name| file.section_by_name(name).map_or(0, |section| section.size());
+    Ok([".text.modelc", ".rodata.modelc", ".rodata.modelc.weights"].map(size))
+}
+
 /// A temporary folder of the linker's inputs.
 pub struct Inputs<'a> {
     folder: TempDir,
@@ -84,7 +102,12 @@ impl<'a> Inputs<'a> {
 
     /// A linker holds its input and its output at once, so where it can it only leaves room for the weights.
     fn gets_weights_later(&self) -> bool {
-        self.options.kind == Kind::Shared && self.platform.system.format == Format::Elf
+        self.kind() == Kind::Shared && self.platform.system.format == Format::Elf
+    }
+
+    /// Nothing loads a library into firmware.
+    fn kind(&self) -> Kind {
+        if (self.options.kind, self.platform.system) == (Kind::Shared, NONE) { Kind::Static } else { self.options.kind }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -109,11 +132,14 @@ impl<'a> Inputs<'a> {
 
     pub fn link(self, objects: &[Vec<u8>], out: &Path) -> Result<()> {
         let exports = EXPORTS.map(|(name, ..)| format!("{}_{name}", self.options.prefix));
-        let members = match (self.options.kind, self.platform.system.format) {
+        let members = match (self.kind(), self.platform.system.format) {
             (Kind::Shared, _) => return self.link_shared(objects, &exports, out),
             (_, Format::Elf) => {
                 let mut arguments = vec![self.list(objects)?, "--relocatable".into(), "--gc-sections".into()];
                 arguments.extend(exports.map(|name| format!("--undefined={name}").into()));
+                if self.platform.system == NONE {
+                    arguments.extend(["-T".into(), self.write("layout.ld", FIRMWARE_SECTIONS.as_bytes())?]);
+                }
                 self.link_into(&self.path("joined.o"), arguments)?;
                 vec![private::localised(&fs::read(self.path("joined.o")).map_err(no_room)?)?]
             }
@@ -122,7 +148,7 @@ impl<'a> Inputs<'a> {
                 private::renamed(own.into_iter().chain(objects.to_vec()).collect(), &exports, self.options.prefix)?
             }
         };
-        let is_archive = self.options.kind == Kind::Static;
+        let is_archive = self.kind() == Kind::Static;
         let written = if is_archive { self.write_archive(&members, out) } else { fs::write(out, &members[0]) };
         written.map_err(|error| cannot_write(out, error))
     }
@@ -208,7 +234,7 @@ mod tests {
 
     fn failure_of(modules: &[&str], out: &str) -> Error {
         let (platform, folder) = (&PLATFORMS[0], tempfile::tempdir().unwrap());
-        let compile = |text: &&str| machine::compile(&platform.into(), text.to_string(), Form::Object).unwrap();
+        let compile = |text: &&str| machine::compile(&platform.into(), text.to_string(), Form::Object).unwrap().bytes;
         let objects: Vec<_> = modules.iter().map(compile).collect();
         let (section, options) = (WeightSection::of(&[]), Options::default());
         let inputs = Inputs::prepare(platform, &section, &options).unwrap();

@@ -1,8 +1,8 @@
 //! The tables of one entry: its ports, steps and script.
 
 use coco::spec::Device;
-use mim::Kernel;
 use mim::program::{Action, Entry, Place, Region, Size};
+use mim::{Kernel, Stmt};
 
 use super::constant::{Pointer, Tables, c};
 use crate::timing;
@@ -60,12 +60,12 @@ impl Tables {
         let mut places = Vec::new();
         let steps = self.array(entry.steps.iter().enumerate(), |tables, (number, step)| {
             let launch = variant.on_gpu.binary_search_by_key(&step.kernel, |(id, _)| *id).ok();
-            let (first_place, symbol) = (places.len() as i64, variant.symbol(step.kernel));
-            let Kernel { buffers, nodes, .. } = &variant.world.kernels[step.kernel.0 as usize];
+            let (first_place, symbol) = (places.len() as i32, variant.symbol(step.kernel));
+            let kernel @ Kernel { buffers, nodes, .. } = &variant.world.kernels[step.kernel.0 as usize];
             places.extend(step.buffers.iter().zip(buffers).map(|(place, buffer)| c::Place {
-                region: region(entry, place.region),
+                region: region(entry, place.region) as i32,
                 offset: offset(place, weights),
-                memory: if launch.is_some() { c::MODELC_CUDA } else { c::MODELC_HOST },
+                memory: if launch.is_some() { c::MODELC_CUDA } else { c::MODELC_HOST } as i32,
                 dense_bytes: match (place.region, launch, nodes.as_const(buffer.bytes)) {
                     (Region::Weights, None, Some(bytes)) if !buffer.is_looked_up => bytes.to_int() as i64,
                     _ => 0,
@@ -79,12 +79,17 @@ impl Tables {
                         Pointer::to(&timing::define_wrapper(&mut tables.text, first + number, &symbol))
                     }
                 },
-                launch: launch.unwrap_or(0) as i64,
+                launch: launch.unwrap_or(0) as i32,
                 first_place,
                 tasks: size(step.tasks),
                 is_optional: step.is_optional.into(),
                 cycles: step.cycles.min(1 << 48) as i64,
-                label: tables.string(&step.label),
+                // Firmware has no flash to spare for the name of a step that cannot fail.
+                label: match variant.block {
+                    None => tables.string(&step.label),
+                    Some(_) if !kernel.any_stmt(|stmt| matches!(stmt, Stmt::Fault)) => Pointer::null(),
+                    Some(_) => tables.string(&format!("an index is out of range in {}", step.label)),
+                },
             }
         });
         c::Entry {

@@ -7,7 +7,9 @@ use std::fmt::Write;
 
 use mim::program::{Entry, Port, Size};
 
-use self::constant::{Constant, Pointer, Tables, c};
+pub use self::constant::c;
+use self::constant::{Constant, Pointer, Tables};
+use crate::block::Block;
 use crate::system::Format;
 use crate::variant::Variant;
 use crate::weights::{self, WeightSection};
@@ -109,7 +111,14 @@ impl Tables {
             carried_count: program.carried().len() as i64,
             seed_offset: program.seed.map_or(-1, |offset| offset as i64),
             cuda: ptx.map_or_else(Pointer::null, |ptx| self.cuda(variant, ptx, is_timed)),
+            layout: variant.block.as_ref().map_or_else(Pointer::null, |block| self.layout(block)),
         }
+    }
+
+    fn layout(&mut self, block: &Block) -> Pointer {
+        let [scratch, state, sizes, dims, bindings, buffers, carried, session, end] = block.starts;
+        let carried_places = self.array(&block.carried, |_, &place| place);
+        self.global(c::Layout { scratch, state, sizes, dims, bindings, buffers, carried, session, end, carried_places })
     }
 
     fn cuda(&mut self, variant: &Variant, ptx: &str, is_timed: bool) -> Pointer {

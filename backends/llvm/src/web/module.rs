@@ -57,13 +57,16 @@ pub fn link(worlds: &[World], options: &Options, out: &Path, report: &(dyn Fn(us
     worlds.iter().try_for_each(check_size)?;
     let variants = worlds.iter().map(|world| Variant::new(0, world)).collect::<Result<Vec<_>>>()?;
     let progress = Progress { done: 0.into(), total: variants.iter().map(|it| it.on_host.len()).sum(), report };
-    let compile = |variant: &Variant| variant.compile(&variant.on_host, Form::Object, &progress);
-    let kernels = variants.iter().map(compile).collect::<Result<Vec<_>>>()?;
+    let compile = |variant: &Variant| {
+        Ok(variant.compile(&variant.on_host, Form::Object, &progress)?.into_iter().map(|it| it.bytes).collect())
+    };
+    let kernels = variants.iter().map(compile).collect::<Result<Vec<Vec<_>>>>()?;
     let sections = Vec::from_iter(worlds.chunks(1).map(WeightSection::of));
     let packings = Vec::from_iter(sections.iter().map(Packing::of));
     let cost = |(objects, packing): (&Vec<Vec<u8>>, &Packing)| Cost {
         code_bytes: objects.iter().map(|object| object.len() as u64).sum(),
         weight_bytes: packing.bytes() as u64,
+        stack_bytes: None,
     };
     let details = (options.details)(&Vec::from_iter(kernels.iter().zip(&packings).map(cost)));
     // Every module has its own instance, so none needs a prefix.
@@ -73,7 +76,7 @@ pub fn link(worlds: &[World], options: &Options, out: &Path, report: &(dyn Fn(us
         let program = tables::module(variant, &[None], section, false, options.prefix);
         let text = [program, packing.table(), tables::details(&details)];
         for module in text {
-            objects.push(machine::compile(&platform.into(), module, Form::Object)?);
+            objects.push(machine::compile(&platform.into(), module, Form::Object)?.bytes);
         }
         Inputs::prepare(platform, section, &options)?.link(&objects, &path)?;
         wrap(&path, packing).map_err(|error| cannot_write(&path, error))?;

@@ -83,7 +83,7 @@ pub fn kernel(world: &mut World, buffers: usize, fill: impl FnOnce(&mut Builder,
 }
 
 pub fn port(name: &str, ty: Type, shape: &[Size]) -> Port {
-    Port { name: name.into(), ty, shape: shape.to_vec(), quantisation: None }
+    Port { name: name.into(), ty, shape: shape.to_vec(), quantisation: None, most_bytes: None }
 }
 
 /// A step that is long enough to be shared.
@@ -128,7 +128,7 @@ pub fn link(world: &World, prefix: &str, folder: &Path, stem: &str) -> PathBuf {
 /// Writes the header beside it.
 pub fn link_as(world: &World, options: &Options, path: PathBuf) -> PathBuf {
     modelc_llvm::link(std::slice::from_ref(world), options, &path, &|_, _| ()).unwrap();
-    std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, options.prefix, &[])).unwrap();
+    std::fs::write(path.with_extension("h"), modelc_llvm::header(&world.program, None, options.prefix, &[])).unwrap();
     path
 }
 

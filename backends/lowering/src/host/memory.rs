@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use coco::spec::Spec;
 use coco::{Bag, BagId, Function, Index, Op, Placement, Role};
 use mim::Node;
 use mim::program::{Place, Program, Region, Size};
@@ -30,6 +31,7 @@ impl Maximum {
 /// Its nodes belong to the kernel of the [`Sizes`].
 pub struct Memory<'a> {
     function: &'a Function,
+    spec: &'a Spec,
     /// The start and end of each temporary.
     spans: BTreeMap<BagId, (Node, Node)>,
     /// The offset of each constant and state that a kernel has used.
@@ -41,9 +43,10 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(function: &'a Function, shared: &'a mut BTreeMap<usize, u64>, sizes: &mut Sizes) -> Self {
+    pub fn new(function: &'a Function, spec: &'a Spec, shared: &'a mut BTreeMap<usize, u64>, sizes: &mut Sizes) -> Self {
         let mut memory = Memory {
             function,
+            spec,
             spans: BTreeMap::new(),
             stored: BTreeMap::new(),
             shared,
@@ -53,7 +56,8 @@ impl<'a> Memory<'a> {
         let mut temporaries: Vec<BagId> = function
             .bag_ids()
             .filter(|&bag| {
-                matches!(function[function.home(bag)].role, Role::Temporary | Role::Variable)
+                let home = &function[function.home(bag)];
+                (matches!(home.role, Role::Temporary | Role::Variable) || home.role == Role::Local && home.placement.is_some())
                     && memory.late_region(bag).is_none()
             })
             .collect();
@@ -74,6 +78,7 @@ impl<'a> Memory<'a> {
             (Role::Output, _) => {
                 function.outputs.iter().position(|port| port.bag == bag).map(|n| Region::Output(n as u32))
             }
+            _ if function.most_bytes(bag, self.spec).is_some() => None,
             (_, Some(Placement::Block(block))) => Some(Region::Block(*block as u32)),
             // No plan has more blocks than there are bags.
             _ => Some(Region::Block((function.bags.len() + bag.0) as u32)),
@@ -81,7 +86,7 @@ impl<'a> Memory<'a> {
     }
 
     fn end(&self, bag: BagId, start: Node, sizes: &mut Sizes) -> Node {
-        let bytes = match self.function.most_bytes(bag) {
+        let bytes = match self.function.most_bytes(bag, self.spec) {
             Some(most) => sizes.builder.index(&(Index::from(most).div_ceil(Bag::ALIGNMENT) * Bag::ALIGNMENT)),
             None => sizes.room(&self.function[bag]),
         };
@@ -137,18 +142,18 @@ impl<'a> Memory<'a> {
             let (region, offset) = match &function[bag].role {
                 Role::Input => (Region::Input(port(&function.inputs)), sizes.size(origin)),
                 Role::Output => (Region::Output(port(&function.outputs)), sizes.size(origin)),
-                Role::Temporary | Role::Variable => match self.late_region(bag) {
+                Role::Local if function[bag].placement.is_none() => {
+                    let start = scratch;
+                    scratch = self.end(bag, start, sizes);
+                    (Region::Scratch, sizes.size(start))
+                }
+                Role::Temporary | Role::Variable | Role::Local => match self.late_region(bag) {
                     Some(region) => (region, sizes.size(origin)),
                     None => {
                         let start = sizes.builder.apply(Op::Add, &[self.spans[&bag].0, origin]);
                         (Region::Arena, sizes.size(start))
                     }
                 },
-                Role::Local => {
-                    let start = scratch;
-                    scratch = self.end(bag, start, sizes);
-                    (Region::Scratch, sizes.size(start))
-                }
                 role @ (Role::Constant(data) | Role::State(data)) => {
                     let constant = matches!(role, Role::Constant(_));
                     let (region, image) = if constant {

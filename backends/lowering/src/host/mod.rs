@@ -119,7 +119,7 @@ fn entry(
     let origins: Vec<Origins> = jobs.iter_mut().map(extract).collect();
     let function = &function;
     let mut sizes = Sizes::new(function, spec.device());
-    let mut memory = Memory::new(function, shared, &mut sizes);
+    let mut memory = Memory::new(function, spec, shared, &mut sizes);
     let (mut numbers, mut firsts) = (FxHashMap::default(), Vec::new());
     let classify = |job| {
         let (key, bags) = KernelKey::of(function, job);
@@ -161,6 +161,7 @@ fn entry(
                 .quantisation
                 .as_ref()
                 .and_then(|each| Some((*each.scales.first()?, *each.zero_points.first()? as i32))),
+            most_bytes: function.bound_on_bytes(port.bag),
         };
         ports.iter().map(port).collect()
     };

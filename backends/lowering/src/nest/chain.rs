@@ -2,18 +2,18 @@
 
 use coco::expr::{Access, Load};
 use coco::index::Var;
-use coco::{BagId, Eval, Function, Index, Role, Uses, Work};
+use coco::{BagId, Eval, Expr, Function, Index, Role, Uses, Work};
 
 use super::{Cut, Span, Tiling};
 
 /// Step `i` of the reader's axis reads the writer's steps from `stride * i + low` to `stride * i + high`.
 #[derive(Clone, Copy)]
-struct Link {
-    writer: usize,
-    reader: usize,
-    stride: i64,
-    low: i64,
-    high: i64,
+pub(super) struct Link {
+    pub writer: usize,
+    pub reader: usize,
+    pub stride: i64,
+    pub low: i64,
+    pub high: i64,
 }
 
 /// An axis that all the Evals of a chain have.
@@ -23,7 +23,7 @@ pub struct Shared {
     pub axes: Vec<usize>,
     /// Whether it has one extent, and each step reads only the same step of the earlier Evals.
     pub is_pointwise: bool,
-    links: Vec<Link>,
+    pub(super) links: Vec<Link>,
 }
 
 #[derive(Clone)]
@@ -75,14 +75,37 @@ impl<'a> Chain<'a> {
             let shared = |axis| Shared { axes: vec![axis], is_pointwise: true, links: Vec::new() };
             bag.order().into_iter().filter_map(axis).filter(tileable).map(shared).collect()
         } else {
-            let pairs = (0..self.evals.len()).flat_map(|n| loads.iter().map(move |&load| (n, load)));
-            let reads: Vec<_> =
-                pairs.filter(|(n, load)| function[load.access.object].bag == self.written(*n)).collect();
+            let reads = self.reads(eval);
             (!reads.is_empty()).then_some(())?;
             let axes: Vec<usize> = (0..eval.extents.len()).filter(tileable).collect();
             let follow = |shared| axes.iter().find_map(|&axis| self.follow(shared, eval, axis, &reads));
             self.shared.iter().filter_map(follow).collect()
         };
+        self.positions.push(position);
+        self.evals.push(eval);
+        Some(())
+    }
+
+    /// The Eval's loads of what the chain writes, each with its writer.
+    fn reads(&self, eval: &'a Eval) -> Vec<(usize, &'a Load)> {
+        let pairs = (0..self.evals.len()).flat_map(|n| eval.loads().into_iter().map(move |load| (n, load)));
+        pairs.filter(|(n, load)| self.function[load.access.object].bag == self.written(*n)).collect()
+    }
+
+    /// Adds an instruction that folds the first shared axis away, as a global pooling does. Nothing can follow it.
+    pub fn close(&mut self, position: usize) -> Option<()> {
+        let Work::Eval(eval @ Eval { schedule: None, .. }) = &self.function.body.get(position)?.work else { return None };
+        let (reads, updates) = (self.reads(eval), eval.update_loads());
+        let is_folded = eval.fold().is_some() && eval.is_rectangular() && !self.function.bag_of(eval.store.object).role.is_mutable();
+        let ends = Expr::parts_of([&eval.accumulators.first()?.init, &eval.value]);
+        let is_early = |load: &Load| ends.iter().any(|part| part.as_load() == Some(load));
+        (is_folded && !reads.is_empty() && reads.iter().all(|(_, load)| !is_early(load))).then_some(())?;
+        let is_packed = |axis: usize| {
+            let mut constants = updates.iter().filter(|load| self.function.bag_of(load.access.object).constant().is_some());
+            constants.any(|load| load.access.indices.iter().any(|index| index.uses_axis(axis)))
+        };
+        let mut axes = (eval.extents.len()..eval.axes().len()).filter(|&axis| !is_packed(axis));
+        self.shared = vec![axes.find_map(|axis| self.follow(self.shared.first()?, eval, axis, &reads))?];
         self.positions.push(position);
         self.evals.push(eval);
         Some(())
@@ -101,7 +124,7 @@ impl<'a> Chain<'a> {
                 |var| matches!(var, Var::Axis(n) if n >= eval.extents.len() && ranges.axes[n].fixed().is_some());
             (!window.any_var(&mut |var| !is_tap(var))).then_some(())?;
             let (low, high) = ranges.bounds(&window);
-            shared.is_pointwise &= (stride, low, high) == (1, 0, 0) && earlier.extents[own] == eval.extents[axis];
+            shared.is_pointwise &= (stride, low, high) == (1, 0, 0) && earlier.extents[own] == ranges.axes[axis];
             shared.links.push(Link { writer, reader: self.evals.len(), stride, low, high });
         }
         shared.axes.push(axis);

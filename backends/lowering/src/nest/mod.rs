@@ -2,6 +2,7 @@
 
 pub mod attention;
 mod chain;
+mod stream;
 mod tiling;
 
 use coco::expr::Access;
@@ -9,6 +10,7 @@ use coco::index::{Var, map};
 use coco::{Bag, Eval, Expr, Function, Group, Index, Layout, Loop, ObjectId, Ranges, Role, Type};
 
 pub use chain::{Chain, Shared, bag_axis};
+pub use stream::Stream;
 pub use tiling::{Cut, Span, Tiling};
 
 /// Adds Evals and loops to a Group, in order.

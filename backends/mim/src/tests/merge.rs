@@ -36,7 +36,7 @@ pub fn world() -> World {
         carries: Vec::new(),
         in_place: Vec::new(),
         name: "main".into(),
-        inputs: vec![Port { name: "x".into(), ty: Type::I64, shape: vec![Size::Fixed(8)], quantisation: None }],
+        inputs: vec![Port { name: "x".into(), ty: Type::I64, shape: vec![Size::Fixed(8)], quantisation: None, most_bytes: None }],
         outputs: Vec::new(),
         dims: Vec::new(),
         slots: 0,

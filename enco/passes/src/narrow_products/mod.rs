@@ -3,13 +3,15 @@
 //!
 //! The data's bag is retyped if possible, and otherwise copied. Zero points are hoisted out of the reduction, by
 //! `sum((x - a) * (w - b)) = sum(x * w) - a * sum(w) - b * sum(x - a)`; `fold-constants` computes the sums of weights.
-//! A depthwise window keeps its zero points, and multiplies in 16 bits.
+//! A depthwise window keeps its zero points, and multiplies in 16 bits. A microcontroller has no room for the code of
+//! borders, so there all padding is explicit, and a window's data is treated as a contraction's.
 
 mod blocks;
 pub(crate) mod short_sums;
 mod staging;
 mod weights;
 
+use coco::spec::Spec;
 use coco::{Accumulator, Backend, Bag, Eval, Expr, Function, Index, Instr, Result, Role, Type, Uses, Work, rules};
 use phase::Context;
 use rayon::prelude::*;
@@ -24,13 +26,16 @@ struct Product {
     weights: Expr,
     /// Whether each element of the data is reused for several output channels, unlike in a depthwise window.
     is_contraction: bool,
+    /// Whether its padding must be explicit.
+    is_padded: bool,
 }
 
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let (uses, wanted) = (cx.analysis::<CachedUses>(function)?, backend.integer_factor(cx.spec()));
+    let spec = cx.spec().clone();
     let factor = |instr: &Instr| {
         let Work::Eval(eval) = &instr.work else { return None };
-        let product = Product::of(function, eval).filter(|it| it.is_contraction && it.data.stored.ty().bits() == 8)?;
+        let product = Product::of(function, eval, &spec).filter(|it| it.is_contraction && it.data.stored.ty().bits() == 8)?;
         let weights = weights::narrowest(function, eval, &product.weights, false)?;
         short_sums::allowed(function, eval, &weights.stored).then_some(Type::U8)
     };
@@ -41,13 +46,13 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let mut retyped = 0;
     for contractions in [false, true] {
         let positions = factors.iter().enumerate();
-        retyped += positions.filter_map(|(at, &factor)| retype_data(function, &uses, at, contractions, factor)).count();
+        retyped += positions.filter_map(|(at, &factor)| retype_data(function, &uses, at, contractions, (factor, &spec))).count();
     }
-    let (mut narrowed, keeps_bytes) = (0, cx.spec().optimises_size() && !cx.spec().unpacks_weights());
+    let mut narrowed = 0;
     for (mut instr, factor) in std::mem::take(&mut function.body).into_iter().zip(factors) {
         let mut before = Vec::new();
         if let Work::Eval(eval) = &mut instr.work
-            && let Some(new) = narrow(function, eval, (factor, keeps_bytes), &mut before)
+            && let Some(new) = narrow(function, eval, (factor, &spec), &mut before)
                 .or_else(|| blocks::narrow(function, eval, wanted, &mut before))
                 .filter(|new| new != eval)
         {
@@ -62,7 +67,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
 }
 
 impl Product {
-    fn of(function: &Function, eval: &Eval) -> Option<Product> {
+    fn of(function: &Function, eval: &Eval, spec: &Spec) -> Option<Product> {
         let [a, b] = eval.factors().filter(|[a, _]| a.ty() == Type::I32 && eval.schedule.is_none())?;
         let (data, weights) =
             if function.is_constant(a) { (WithZeroPoint::split(b), a) } else { (WithZeroPoint::split(a), b) };
@@ -78,7 +83,7 @@ impl Product {
             |axis: usize| !eval.axes()[axis].is(1) && load.guards.iter().all(|guard| !guard.index.uses_axis(axis));
         let own = (0..outputs).any(|axis| weights.uses_axis(axis) && data.stored.uses_axis(axis));
         let is_contraction = (0..outputs).any(shared) && (!own || (outputs..eval.axes().len()).any(deep));
-        Some(Product { is_contraction, weights: weights.clone(), data })
+        Some(Product { is_contraction, is_padded: spec.is_microcontroller(), weights: weights.clone(), data })
     }
 
     /// The best type and offset for storing data within these limits. `None` if it needs over 16 bits, or gains
@@ -92,7 +97,7 @@ impl Product {
                 .filter(|_| zero.is_some_and(|zero| to.holds((limits.0 - zero, limits.1 - zero))))
         };
         match () {
-            _ if !self.is_contraction => without_zero_point(Type::U8).filter(|_| bytes),
+            _ if !self.is_contraction && !self.is_padded => without_zero_point(Type::U8).filter(|_| bytes),
             _ if bytes && wanted.bits() == 8 => Some(byte(wanted)),
             _ => without_zero_point(Type::I16)
                 .or(Type::I16.holds(limits).then_some(Retyping { to: Type::I16, offset: 0 })),
@@ -101,9 +106,9 @@ impl Product {
 }
 
 /// Retypes the bag that the instruction's product reads, if another type is better and all of the bag's users allow it.
-fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractions: bool, wanted: Type) -> Option<()> {
+fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractions: bool, (wanted, spec): (Type, &Spec)) -> Option<()> {
     let Work::Eval(eval) = &function.body[position].work else { return None };
-    let product = Product::of(function, eval).filter(|product| product.is_contraction == contractions)?;
+    let product = Product::of(function, eval, spec).filter(|product| product.is_contraction == contractions)?;
     let (old, object) = (product.data.stored.ty(), product.data.stored.as_load()?.access.object);
     let bags = shuffle_component(function, uses, function[object].bag)?;
     let writers = bags.iter().flat_map(|&bag| uses.writers(bag)).flat_map(|&writer| function.body[writer].evals());
@@ -112,25 +117,27 @@ fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractio
     product.storage(limits, wanted).filter(|new| new.to != old && old.bits() <= 32)?.apply(function, uses, &bags)
 }
 
-/// The Eval in its narrow form. Evals that must run before it are pushed to `before`. With `keeps_bytes`, weights of 8 bits
-/// are not widened to take up their zero point.
+/// The Eval in its narrow form. Evals that must run before it are pushed to `before`.
 fn narrow(
     function: &mut Function,
     eval: &Eval,
-    (wanted, keeps_bytes): (Type, bool),
+    (wanted, spec): (Type, &Spec),
     before: &mut Vec<Eval>,
 ) -> Option<Eval> {
-    let product = Product::of(function, eval)?;
-    let storage = product.storage(product.data.stored.ty().limits(), wanted).filter(|_| product.is_contraction);
-    let bytes = storage.is_some_and(|storage| storage.to.bits() == 8 || keeps_bytes);
+    let product = Product::of(function, eval, spec)?;
+    let (is_contraction, is_padded) = (product.is_contraction, product.is_padded);
+    let storage = product.storage(product.data.stored.ty().limits(), wanted).filter(|_| is_contraction || is_padded);
+    // Otherwise weights of 8 bits are widened to take up their zero point.
+    let keeps_bytes = spec.optimises_size() && !spec.unpacks_weights();
+    let bytes = is_contraction && storage.is_some_and(|storage| storage.to.bits() == 8 || keeps_bytes);
     let weights = weights::narrowest(function, eval, &product.weights, bytes)?;
     let (mut init, mut data) = (eval.accumulators[0].init.clone(), product.data);
     let is_zero = |value: &Expr| value.as_const().is_some_and(|value| value.bits() == 0);
     let narrow = weights.stored.clone().cast(Type::I32);
     let mut factor = data.expr();
     if let Some(storage) = storage {
-        let storage = if weights.stored.ty() == Type::I8 { storage } else { Retyping { to: Type::I16, offset: 0 } };
-        data = staging::staged(function, eval, &data, storage, before).unwrap_or(data);
+        let storage = if weights.stored.ty() == Type::I8 || is_padded { storage } else { Retyping { to: Type::I16, offset: 0 } };
+        data = staging::staged(function, eval, &data, (storage, is_padded), before).unwrap_or(data);
         factor = data.stored.clone().cast(Type::I32);
         if !is_zero(&data.zero) {
             init = init - data.zero.clone() * total(function, eval, eval.extents.len(), &narrow, |sum| sum, before);

@@ -16,7 +16,7 @@ pub fn staged(
     function: &mut Function,
     eval: &Eval,
     data: &WithZeroPoint,
-    storage: Retyping,
+    (storage, is_padded): (Retyping, bool),
     before: &mut Vec<Eval>,
 ) -> Option<WithZeroPoint> {
     let load = data.stored.as_load()?;
@@ -25,7 +25,7 @@ pub fn staged(
     let has_words =
         (eval.extents.len()..ranges.axes.len()).any(|axis| !guarded(axis) && (&ranges.axes[axis] % word).is(0));
     // Padding that is zero stays as guards: the kernel skips those steps, which is faster than reading zeros.
-    let pads = !load.guards.is_empty() && (load.fill.to_int() + storage.offset != 0 || !has_words);
+    let pads = !load.guards.is_empty() && (is_padded || load.fill.to_int() + storage.offset != 0 || !has_words);
     let is_port = matches!(function.bag_of(load.access.object).role, Role::Input | Role::Output);
     (pads || load.fill.ty() != storage.to || is_port && !has_words).then_some(())?;
 

@@ -33,26 +33,36 @@ impl Allocator {
         Allocator { throughout: nodes.clone(), starting: nodes }
     }
 
-    /// Allocates the lowest bytes that are free throughout the live range, and returns their offset.
-    pub fn allocate(&mut self, live_range: Range<usize>, bytes: i64) -> i64 {
+    /// The nodes from the range's start up to the root, and those that make up the range.
+    fn nodes(&self, live_range: Range<usize>) -> [Vec<usize>; 2] {
         let leaves = self.starting.len() / 2;
-        let above_start =
-            std::iter::successors(Some(leaves + live_range.start), |node| (*node > 1).then_some(node / 2));
         let (mut low, mut high, mut parts) = (leaves + live_range.start, leaves + live_range.end, Vec::new());
+        let above_start = std::iter::successors(Some(low), |node| (*node > 1).then_some(node / 2)).collect();
         while low < high {
             parts.extend([(low % 2 == 1).then_some(low), (high % 2 == 1).then_some(high - 1)].into_iter().flatten());
             (low, high) = (low.div_ceil(2), high / 2);
         }
+        [above_start, parts]
+    }
+
+    /// The offset of the lowest bytes that are free throughout the live range.
+    pub fn lowest(&self, live_range: Range<usize>, bytes: i64) -> i64 {
+        let [above_start, parts] = self.nodes(live_range);
         // Another live range overlaps this one if it contains this one's start, or starts within it.
-        let holding = above_start.clone().map(|node| &self.throughout[node]);
+        let holding = above_start.iter().map(|&node| &self.throughout[node]);
         let others = holding.chain(parts.iter().map(|&node| &self.starting[node]));
         let mut taken: Vec<(&i64, &i64)> = others.flat_map(|taken| &taken.0).collect();
         taken.sort_unstable();
         let past = |offset: i64, (&start, &end)| if bytes <= start - offset { offset } else { offset.max(end) };
-        let offset = taken.into_iter().fold(0, past);
+        taken.into_iter().fold(0, past)
+    }
+
+    /// Takes those bytes, and returns their offset.
+    pub fn allocate(&mut self, live_range: Range<usize>, bytes: i64) -> i64 {
+        let (offset, [above_start, parts]) = (self.lowest(live_range.clone(), bytes), self.nodes(live_range));
         let range = offset..offset.saturating_add(bytes);
         parts.into_iter().for_each(|node| self.throughout[node].add(range.clone()));
-        above_start.for_each(|node| self.starting[node].add(range.clone()));
+        above_start.into_iter().for_each(|node| self.starting[node].add(range.clone()));
         offset
     }
 }

@@ -13,6 +13,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use coco::expr::Load;
+use coco::spec::Device;
 use coco::{Bag, BagId, Eval, Function, Index, Instr, Placement, Result, Role, Uses, Work};
 use phase::Context;
 
@@ -37,38 +38,6 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     if in_place {
         updates.place(function);
     }
-    let mut slots: Vec<Slot> = Vec::new();
-    let mut slot_of: Vec<Option<usize>> = vec![None; function.bags.len()];
-    let needs_room = |bag: &Bag| matches!(bag.role, Role::Temporary | Role::Variable) && bag.placement.is_none();
-    let placed = function.bag_ids().filter(|&bag| needs_room(&function[bag]));
-    let mut spans: Vec<(usize, usize, BagId)> =
-        placed.filter_map(|bag| uses.live_range(function, bag).map(|(first, last)| (first, last, bag))).collect();
-    spans.sort_unstable();
-    // The blocks outside the arena, by the last position at which each is in use.
-    let mut outside: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
-    for (first, last, bag) in spans {
-        if function.is_data_dependent(&function[bag].shape) {
-            let is_any_free = outside.peek().is_some_and(|Reverse((end, _))| *end < first);
-            let free = is_any_free.then(|| outside.pop()).flatten().map_or(outside.len(), |Reverse((_, block))| block);
-            outside.push(Reverse((last, free)));
-            function[bag].placement = Some(Placement::Block(free));
-            continue;
-        }
-        let ends_here =
-            |old: &BagId| slot_of[old.0].is_some_and(|slot| slots[slot].last == first && slots[slot].first < first);
-        let copied = updates.source(function, bag).filter(|&(_, at)| at == first && function[bag].role.is_mutable());
-        let mut candidates = in_place_candidates(function, &uses, bag).into_iter().chain(copied.map(|(old, _)| old));
-        let old = candidates.find(ends_here).filter(|_| in_place);
-        if let Some((old, slot)) = old.zip(old.and_then(|old| slot_of[old.0].take())) {
-            function[bag].placement = Some(Placement::Over(old));
-            (slot_of[bag.0], slots[slot].last) = (Some(slot), last);
-        } else {
-            let bytes = function.most_bytes(bag).unwrap_or_else(|| ranges.typical(&function[bag].bytes()));
-            let bytes = bytes.saturating_add(Bag::ALIGNMENT - 1) / Bag::ALIGNMENT * Bag::ALIGNMENT;
-            slot_of[bag.0] = Some(slots.len());
-            slots.push(Slot { bag, bytes, first, last, offset: 0 });
-        }
-    }
     for position in (0..function.body.len()).filter(|_| in_place) {
         let mut taken = Vec::new();
         for bag in function.body[position]
@@ -83,6 +52,48 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             taken.extend(old);
         }
     }
+    let mut slots: Vec<Slot> = Vec::new();
+    let mut slot_of: Vec<Option<usize>> = vec![None; function.bags.len()];
+    let spec = cx.spec().clone();
+    // Each thread has locals of its own, unless only one can run the Group.
+    let is_alone = |&position: &usize| {
+        let has_tiles = matches!(&function.body[position].work, Work::Group(group) if !group.tiles.is_empty());
+        spec.is_microcontroller() || spec.device() == Device::Cpu && !has_tiles
+    };
+    let needs_room = |&bag: &BagId| {
+        let Bag { role, placement, .. } = &function[bag];
+        role.is_transient() && placement.is_none() && (*role != Role::Local || uses.writers(bag).iter().all(is_alone))
+    };
+    let placed = function.bag_ids().filter(needs_room);
+    let mut spans: Vec<(usize, usize, BagId)> =
+        placed.filter_map(|bag| uses.live_range(function, bag).map(|(first, last)| (first, last, bag))).collect();
+    spans.sort_unstable();
+    // The blocks outside the arena, by the last position at which each is in use.
+    let mut outside: BinaryHeap<Reverse<(usize, usize)>> = BinaryHeap::new();
+    for (first, last, bag) in spans {
+        let most = function.most_bytes(bag, &spec);
+        if most.is_none() && function.is_data_dependent(&function[bag].shape) {
+            let is_any_free = outside.peek().is_some_and(|Reverse((end, _))| *end < first);
+            let free = is_any_free.then(|| outside.pop()).flatten().map_or(outside.len(), |Reverse((_, block))| block);
+            outside.push(Reverse((last, free)));
+            function[bag].placement = Some(Placement::Block(free));
+            continue;
+        }
+        let ends_here =
+            |old: &BagId| slot_of[old.0].is_some_and(|slot| slots[slot].last == first && slots[slot].first < first);
+        let copied = updates.source(function, bag).filter(|&(_, at)| at == first && function[bag].role.is_mutable());
+        let mut candidates = in_place_candidates(function, &uses, bag).into_iter().chain(copied.map(|(old, _)| old));
+        let old = candidates.find(ends_here).filter(|_| in_place && function[bag].role != Role::Local);
+        if let Some((old, slot)) = old.zip(old.and_then(|old| slot_of[old.0].take())) {
+            function[bag].placement = Some(Placement::Over(old));
+            (slot_of[bag.0], slots[slot].last) = (Some(slot), last);
+        } else {
+            let bytes = most.unwrap_or_else(|| ranges.typical(&function[bag].bytes()));
+            let bytes = bytes.saturating_add(Bag::ALIGNMENT - 1) / Bag::ALIGNMENT * Bag::ALIGNMENT;
+            slot_of[bag.0] = Some(slots.len());
+            slots.push(Slot { bag, bytes, first, last, offset: 0 });
+        }
+    }
     slots.sort_by_key(|slot| (-slot.bytes, slot.first));
     let (mut allocator, mut changes) = (Allocator::new(function.body.len()), vec![0; function.body.len() + 1]);
     for slot in &mut slots {
@@ -90,7 +101,10 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         changes[slot.first] += i128::from(slot.bytes);
         changes[slot.last + 1] -= i128::from(slot.bytes);
     }
-    let fixed = slots.iter().all(|slot| function.most_bytes(slot.bag).is_some());
+    if spec.arena_bytes().is_some() {
+        pack_from_both_ends(&mut slots, function.body.len());
+    }
+    let fixed = slots.iter().all(|slot| function.most_bytes(slot.bag, &spec).is_some());
     slots.sort_by_key(|slot| (slot.offset, slot.bytes, slot.bag));
     let mut skyline = Skyline::default();
     for slot in &slots {
@@ -103,13 +117,39 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         *bytes += change;
         Some(i64::try_from(*bytes).unwrap_or(i64::MAX))
     });
-    cx.count("arena-bytes", slots.iter().map(|slot| slot.offset.saturating_add(slot.bytes)).max().unwrap_or(0));
+    cx.count("arena-bytes", arena_bytes(&slots));
     cx.count("live-bytes", alive.max().unwrap_or(0));
     let moved: Vec<i64> =
         function.body.iter().filter_map(|instr| Some(ranges.typical(&moved_bytes(function, instr)?))).collect();
     cx.count("moving-kernels", moved.len());
     cx.count("moved-bytes", moved.iter().sum::<i64>());
     Ok(function.bags.iter().zip(before).any(|(bag, placement)| bag.placement != placement))
+}
+
+fn arena_bytes(slots: &[Slot]) -> i64 {
+    slots.iter().map(|slot| slot.offset.saturating_add(slot.bytes)).max().unwrap_or(0)
+}
+
+/// Places the slots again if that takes less room: in the order of time, each as near to an end of the arena as it can
+/// lie. That leaves no gap in a chain of layers.
+fn pack_from_both_ends(slots: &mut [Slot], positions: usize) {
+    slots.sort_by_key(|slot| (slot.first, Reverse(slot.last), -slot.bytes));
+    let (mut ends, mut depths) = ([(); 2].map(|()| Allocator::new(positions)), vec![[0_i64; 2]; positions]);
+    let mut places = Vec::new();
+    for slot in &*slots {
+        let life = slot.first..slot.last + 1;
+        let [low, high] = ends.each_ref().map(|end| end.lowest(life.clone(), slot.bytes));
+        let end = usize::from(high < low);
+        let depth = ends[end].allocate(life.clone(), slot.bytes).saturating_add(slot.bytes);
+        depths[life].iter_mut().for_each(|depths| depths[end] = depths[end].max(depth));
+        places.push((end, depth));
+    }
+    let bytes = depths.iter().map(|[low, high]| low.saturating_add(*high)).max().unwrap_or(0);
+    if bytes < arena_bytes(slots) {
+        for (slot, (end, depth)) in slots.iter_mut().zip(places) {
+            slot.offset = if end == 0 { depth - slot.bytes } else { bytes - depth };
+        }
+    }
 }
 
 /// The bags that `bag` may overwrite in place, if this is their last use. They have its size, and its one writing

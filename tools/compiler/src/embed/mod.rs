@@ -47,7 +47,8 @@ fn settings(name: &str, options: &Options) -> Result<Options> {
         return Err(Error::usage(format!("{name:?} cannot name a module; use small letters, digits and underscores")));
     }
     let triple = variable("TARGET")?;
-    let Ok((family, Some(system))) = llvm::canonical(&triple) else {
+    // The wrapper needs Rust's standard library, which firmware lacks.
+    let Some((family, Some(system))) = llvm::canonical(&triple).ok().filter(|(_, system)| *system != Some(llvm::NONE)) else {
         return Err(Error::unsupported(format!("modelc writes no code for {triple}")));
     };
     let mut options = options.clone().emit(Emit::Static).os(system.name);

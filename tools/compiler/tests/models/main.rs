@@ -6,6 +6,7 @@ mod conformance;
 mod generated;
 mod gpu;
 mod harness;
+mod microcontroller;
 mod numerics;
 mod passes;
 mod platforms;

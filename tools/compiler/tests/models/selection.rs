@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use models::{Case, MANIFEST, conformance};
 
-use crate::{harness, quantised_onnx, quantised_tflite};
+use crate::{harness, microcontroller, quantised_onnx, quantised_tflite};
 
 /// Whether the case is to run. It panics if the text selects no case of any suite, since every test would then pass.
 pub fn is_selected(case: &Case) -> bool {
@@ -23,6 +23,7 @@ fn selects_any(text: &str) -> bool {
         || selects(&harness::CASES)
         || selects(&quantised_tflite::EXACT)
         || selects(&quantised_tflite::STREAMING)
+        || selects(&microcontroller::TINY)
         || selects(&quantised_onnx::CASES)
         || selects(&quantised_onnx::CLASSIFIERS)
         || selects(&conformance::cases().unwrap())

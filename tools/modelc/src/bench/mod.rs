@@ -93,6 +93,20 @@ pub fn main(arguments: &Bench) -> Result<()> {
     let path = artifact.as_ref().map_or(model.clone(), |artifact| stages::library_in(folder.path(), artifact));
     artifact.as_ref().map(|artifact| artifact.write(&path)).transpose()?;
     let subject = Subject { library: &path, prefix: build.prefix(), inputs: &inputs };
+    let shapes = ports.iter().map(|port| &port.name).zip(fed.iter().map(|array| &array.shape));
+    let described: Value = shapes.clone().map(|(name, shape)| json!({ "name": name, "shape": shape })).collect();
+    let mut page: String = shapes.map(|(name, s)| format!("input {}: {}\n", print::name(name), print::shape(s))).collect();
+    if remote::is_emulated(&path) {
+        if arguments.profile || !against.is_empty() {
+            return Err(Error::usage("a microcontroller's library is counted, not timed, so it takes no --against or --profile"));
+        }
+        let count = remote::count(&path, build.prefix(), &inputs)?;
+        let shown = match arguments.json {
+            true => Shown::Json(json!({ "inputs": described, "instructions": count })),
+            false => Shown::Text(format!("{page}{count} instructions in a run, by the emulator's count; this is no time on a board\n")),
+        };
+        return compile::print_with_statistics(shown, artifact.as_ref(), build);
+    }
     let spec = variants.as_ref().map(Variants::running);
     let build_profiler =
         || Profiler::build(model, &build.options()?, artifact.as_ref(), spec, folder.path().join("timed.so"));
@@ -119,15 +133,11 @@ pub fn main(arguments: &Bench) -> Result<()> {
         profiles.extend(profiler.as_ref().map(|profiler| profiler.profile(&subject, threads, rounds)).transpose()?);
     }
 
-    let shapes = ports.iter().map(|port| &port.name).zip(fed.iter().map(|array| &array.shape));
     let shown = if arguments.json {
-        let inputs: Value = shapes.map(|(name, shape)| json!({ "name": name, "shape": shape })).collect();
-        let mut json = json!({ "inputs": inputs, "results": benchmarks });
+        let mut json = json!({ "inputs": described, "results": benchmarks });
         profiles.iter().enumerate().for_each(|(place, profile)| json["results"][place]["profile"] = json!(profile));
         Shown::Json(json)
     } else {
-        let mut page: String =
-            shapes.map(|(name, s)| format!("input {}: {}\n", print::name(name), print::shape(s))).collect();
         page += &text::benchmarks(&benchmarks);
         page.extend(
             benchmarks.iter().zip(&profiles).map(|(benchmark, profile)| text::profile(benchmark.threads, profile)),

@@ -70,11 +70,14 @@ pub fn saturating_shl(x: Expr, bits: i32) -> Expr {
     choose(less(literal(&x, bound), &x), literal(&x, most), below)
 }
 
-/// The zeros before the first set bit of an `I32`, read from the exponent of its exact float.
+/// The zeros before the first set bit of an `I32`.
 pub fn leading_zeros(x: Expr) -> Expr {
-    let bits = Expr::apply(Op::Bitcast(Type::I64), [x.cast(Type::U32).cast(Type::F64)]);
-    let exponent = shr(bits, 52).cast(Type::I32);
-    min(literal(&exponent, 1023 + 31) - exponent.clone(), literal(&exponent, 32))
+    let (mut count, mut rest) = (literal(&x, 0), x.cast(Type::U32));
+    for bits in [16, 8, 4, 2, 1, 1] {
+        let step = choose(less(&rest, literal(&rest, 1_i64 << (32 - bits))), literal(&rest, bits), literal(&rest, 0));
+        (count, rest) = (count + step.clone().cast(Type::I32), Expr::apply(Op::Shl, [rest, step]));
+    }
+    count
 }
 
 /// The factor `fraction * 2^(exponent - 31)`.
