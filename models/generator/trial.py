@@ -55,13 +55,17 @@ def settings(g: Graph, compiler: Compiler) -> dict[str, Any]:
     if "cuda" in target:
         arguments += [f"gpu:{name}=false" for name in ("tensor-cores", "overlap") if g.flag(name)]
         arguments.append(f"gpu:choice={g.pick('choice', range(6))}")
-    elif vectors := g.pick("vectors", [None, (128, 16), (128, 32), (256, 16), (512, 32)], [3, 1, 1, 1, 2]):
+    elif "cortex-m" not in target and (
+        vectors := g.pick("vectors", [None, (128, 16), (128, 32), (256, 16), (512, 32)], [3, 1, 1, 1, 2])
+    ):
         spec += [f'"modelc.vector_bits" = {vectors[0]}', f'"modelc.vector_registers" = {vectors[1]}']
     # Brings blocking and Groups within reach of small tensors.
     if "cuda" not in target and g.flag("small_cache"):
         spec += [f'"modelc.l{level}_cache_bytes" = {size}' for level, size in enumerate((1024, 4096, 8192), 1)]
     if g.flag("size", 0.1):
         spec.append('"modelc.optimise" = "size"')
+    if g.flag("least_memory", 0.15):
+        spec.append('"modelc.arena_bytes" = 0')
     if choice := g.pick("tile", range(4), [6, 1, 1, 1]):
         spec.append(f'"modelc.tile_choice" = {choice}')
     optional = sorted(set(PASS.findall(compiler.pipeline)) - NEEDED_PASSES)

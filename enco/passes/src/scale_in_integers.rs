@@ -208,8 +208,8 @@ impl Scaling {
         let zero = low - first;
 
         let (mut limits, mut points) = (limits.to_vec(), vec![Vec::new()]);
-        if let ([(least, most)], &[factor @ (1e-12..)]) = (&mut limits[..], &factors[..]) {
-            let inverse = |result: i128| (((result - zero) as f64 - 0.5 - constant) / factor) as i128;
+        if let ([(least, most)], &[factor @ (0.0..)]) = (&mut limits[..], &factors[..]) {
+            let inverse = |result: i128| (((result - zero) as f64 - 0.5 - constant) / factor) as i64 as i128;
             ((high - low) * 3 < budget).then_some(())?;
             let near = (low..=high + 1).flat_map(|result| [-1, 0, 1].map(|step| inverse(result) + step));
             points = near.chain([*least, *most]).map(|x| vec![x.clamp(*least, *most)]).collect();

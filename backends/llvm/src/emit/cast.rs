@@ -47,7 +47,11 @@ impl Code {
                 self.call(if to.is_signed() { "fptosi.sat" } else { "fptoui.sat" }, to, &[a])
             }
             _ if from.is_float() => self.saturate(a, to),
-            _ if to.is_float() => self.convert(if from.is_signed() { "sitofp" } else { "uitofp" }, a, to),
+            _ if to.is_float() => {
+                let float = self.convert(if from.is_signed() { "sitofp" } else { "uitofp" }, a, to);
+                // For Helium, LLVM 22 merges a product by a power of two into it, and may then encode the wrong power.
+                if spec.has_feature("mve.fp") && a.ty.lanes > 1 { self.call("arithmetic.fence", to, &[float]) } else { float }
+            }
             (Type::Bool, _) => self.convert("zext", a, to),
             (Type::I8 | Type::I16, Type::I64 | Type::U64) if a.ty.lanes > 4 && spec.has_feature("avx512f") => {
                 self.extend_by_sign(a, to)

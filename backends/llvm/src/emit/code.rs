@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
+use coco::spec::Spec;
 use coco::{Scalar, Type};
 use mim::ValueType;
 
@@ -94,13 +95,18 @@ impl Display for Value {
     }
 }
 
-#[derive(Default)]
 pub struct Code {
     pub text: String,
     numbers: u32,
+    /// Whether vectors of floats are Helium's.
+    is_helium: bool,
 }
 
 impl Code {
+    pub fn new(spec: &Spec) -> Code {
+        Code { text: String::new(), numbers: 0, is_helium: spec.has_feature("mve.fp") }
+    }
+
     /// A number that no other value or label has.
     pub fn fresh(&mut self) -> u32 {
         self.numbers += 1;
@@ -132,8 +138,27 @@ impl Code {
     }
 
     pub fn compare(&mut self, predicate: &str, a: Value, b: Value) -> Value {
+        if self.is_helium && a.ty.element == Type::F32 && a.ty.lanes > 1 {
+            return self.compare_on_helium(predicate, a, b);
+        }
         let opcode = if matches!(a.ty.element, Type::F32 | Type::F64) { "fcmp" } else { "icmp" };
         self.value(a.with(Type::Bool), format_args!("{opcode} {predicate} {a}, {}", b.name))
+    }
+
+    /// LLVM 22 swaps the sides of Helium's comparisons as if no NaN could come, unless it cannot see into them.
+    fn compare_on_helium(&mut self, predicate: &str, a: Value, b: Value) -> Value {
+        let (name, sides) = match predicate {
+            _ if a.ty.lanes != 4 => {
+                let pairs = self.lanes(a).into_iter().zip(self.lanes(b));
+                let truths = Vec::from_iter(pairs.map(|(a, b)| self.compare(predicate, a, b)));
+                return self.build(&truths);
+            }
+            "olt" => ("gt", [b, a]),
+            "ole" => ("ge", [b, a]),
+            "uno" => ("ne", [a, a]),
+            _ => (&predicate[1..], [a, b]),
+        };
+        self.call(&format!("arm.mve.cmp.{name}"), Type::Bool, &sides)
     }
 
     pub fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {

@@ -60,6 +60,7 @@ struct Emitter<'a> {
     in_scope: Vec<Node>,
     on_gpu: bool,
     is_wasm: bool,
+    may_call: bool,
     /// The buffers that a GPU's kernel stores to.
     written: Vec<BufferId>,
 }
@@ -72,7 +73,8 @@ impl<'a> Emitter<'a> {
         };
         let written = (0..kernel.buffers.len() as u32).map(BufferId).filter(stores).collect();
         let is_wasm = spec.architecture() == Some(Architecture::Wasm32);
-        Emitter { kernel, spec, code: Code::default(), values, in_scope: Vec::new(), on_gpu, is_wasm, written }
+        let may_call = may_call(kernel, spec);
+        Emitter { kernel, spec, may_call, code: Code::new(spec), values, in_scope: Vec::new(), on_gpu, is_wasm, written }
     }
 
     fn registers(&mut self) {
@@ -188,6 +190,11 @@ impl<'a> Emitter<'a> {
         self.values[counter.0 as usize] = Some(if has_loop(body) { self.opaque(wide) } else { wide });
         self.block(body)?;
         self.values[counter.0 as usize] = None;
+        if self.may_call {
+            // This rules a hardware loop out. Where LLVM 22 gives one up for a call that it did not foresee, the call
+            // overwrites the loop's test.
+            self.code.line(format_args!(r#"call void asm sideeffect "", ""()"#));
+        }
         self.code.line(format_args!("br label %latch{n}\nlatch{n}:\n%next{n} = add nsw {count}, 1"));
         let again = self.code.name(format_args!("icmp ne {ty} %next{n}, {}", end.name));
         self.code.line(format_args!("br i1 {again}, label %loop{n}, label %exit{n}\nexit{n}:"));
@@ -312,6 +319,18 @@ impl<'a> Emitter<'a> {
             Def::Permute(_, _, picks) => permute(code, ty, operands, picks),
         })
     }
+}
+
+/// Whether a core with Helium may need a function of the compiler's runtime for something in the kernel.
+fn may_call(Kernel { nodes, .. }: &Kernel, spec: &Spec) -> bool {
+    let needs = |node: Node| {
+        let Def::Apply(op, operands) = &nodes[node] else { return false };
+        let types = [node, operands[0]].map(|node| nodes.ty(node).element);
+        let (is_wide, is_float) = (types.iter().any(|ty| ty.bits() == 64), types.iter().any(|ty| ty.is_float()));
+        let divides = matches!(op, Op::Div | Op::Rem | Op::FloorDiv | Op::FloorMod);
+        if is_float { is_wide || *op == Op::Rem || !spec.has_floats() } else { is_wide && divides }
+    };
+    spec.has_feature("mve") && nodes.iter().any(needs)
 }
 
 fn has_loop(block: &[Stmt]) -> bool {

@@ -19,8 +19,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What a hostile size may allocate before it fails.
 const MOST_BYTES: u64 = 1 << 30;
-/// Node inherits the limit, and each of its threads sets half a gigabyte aside.
-const MOST_NODE_BYTES: u64 = 4 << 30;
+/// Node and qemu inherit the limit. Each of Node's threads sets half a gigabyte aside, and qemu its board's memory.
+const MOST_REMOTE_BYTES: u64 = 4 << 30;
 
 #[derive(Deserialize)]
 struct Request {
@@ -63,6 +63,7 @@ fn main() -> Result<()> {
     // SAFETY: the emulator has no initialisers. Its soname makes it the driver of every library that is loaded later.
     let driver = std::env::args_os().nth(1).map(|path| unsafe { libloading::Library::new(path) }).transpose()?;
     let mut targets = targets()?;
+    targets.extend(["cortex-m0plus", "cortex-m4", "cortex-m55"].map(String::from));
     targets.extend(driver.iter().flat_map(|_| ["cuda:sm_75", "cuda:sm_80", "cuda:sm_90"]).map(String::from));
     println!("{}", json!({ "targets": targets, "pipeline": modelc_compiler::pipeline(&Options::default())? }));
     for line in std::io::stdin().lines() {
@@ -90,15 +91,24 @@ fn targets() -> Result<Vec<String>> {
 }
 
 fn answer(request: &Request) -> Result<Value> {
-    let rlim_cur = if request.target.starts_with("wasm") { MOST_NODE_BYTES } else { MOST_BYTES };
+    let rlim_cur = if request.target.starts_with("wasm") || request.target.starts_with("cortex-m") { MOST_REMOTE_BYTES } else { MOST_BYTES };
     // SAFETY: the pointer is valid for the call.
-    unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur, rlim_max: MOST_NODE_BYTES }) };
-    let options = Options::default().target(&request.target).data_layout(&request.data_layout).verify(true);
+    unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur, rlim_max: MOST_REMOTE_BYTES }) };
+    let options = Options::default().data_layout(&request.data_layout).verify(true);
     let options = options.numerics(if request.exact { Numerics::Exact } else { Numerics::Standard });
     let options = request.shapes.iter().fold(options.pipeline(&request.pipeline), Options::shape);
     let options =
         request.arguments.iter().fold(request.dims.iter().fold(options, Options::dim), Options::plugin_argument);
-    let library = library::outputs(&compile(&request.model, &options)?, request)?;
+    let mut targeted = options.clone().target(&request.target);
+    let artifact = match compile(&request.model, &targeted) {
+        // A microcontroller takes no size without a bound.
+        Err(error) if error.to_string().contains("planned ahead") => {
+            targeted = options;
+            compile(&request.model, &targeted)
+        }
+        compiled => compiled,
+    };
+    let (library, options) = (library::outputs(&artifact?, request)?, targeted);
     let mut answer = json!({ "library": library, "evaluator": evaluator(request, &options)? });
     if request.defined_by_exact && !request.exact {
         answer["exact evaluator"] = json!(evaluator(request, &options.numerics(Numerics::Exact))?);
