@@ -12,5 +12,6 @@ pub use fetch::fetch;
 pub use manifest::{Entry, MANIFEST, Source};
 pub use performance::{measure_list, measure_manifest};
 pub use reference::{
-    cases, faulty, quantise_onnx, quantised_layers, quantised_onnx, quantised_tflite, reference, text_encoder, tiny_networks,
+    cases, faulty, quantise_onnx, quantised_layers, quantised_onnx, quantised_tflite, reference, text_encoder,
+    tiny_networks,
 };

@@ -43,7 +43,13 @@ const ARCHITECTURES: [Architecture; 4] = [
     },
     Architecture { name: "wasm32", flags: &["-matomics", "-Os"], elf_flags: &[], processor_key: None, dll_machine: "" },
     // Every later core runs the first one's instructions.
-    Architecture { name: "thumb", flags: &["-mcpu=cortex-m0", "-Oz"], elf_flags: &[], processor_key: None, dll_machine: "" },
+    Architecture {
+        name: "thumb",
+        flags: &["-mcpu=cortex-m0", "-Oz"],
+        elf_flags: &[],
+        processor_key: None,
+        dll_machine: "",
+    },
 ];
 
 fn main() {

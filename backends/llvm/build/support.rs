@@ -62,7 +62,9 @@ impl Platform {
         sources.sort();
         // `%jd` prints an `int64_t`, which Apple's `intmax_t` equals only in size.
         let own: &[&[&str]] = match self.system.format {
-            _ if self.system == NONE => &[&["-DMODELC_NO_SYSTEM", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]],
+            _ if self.system == NONE => {
+                &[&["-DMODELC_NO_SYSTEM", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]]
+            }
             Format::Elf => &[&["-fPIC"], self.architecture.elf_flags],
             Format::Coff => &[&["-mno-incremental-linker-compatible"]],
             Format::MachO(_) => &[&["-Wno-format"]],

@@ -27,8 +27,12 @@ pub fn canonical(name: &str) -> Result<(String, Option<&'static System>)> {
     match &words[..] {
         ["wasm" | "wasm32"] | ["wasm32", "unknown", "unknown"] => return Ok(("wasm".into(), Some(WEB))),
         ["wasm", ..] => return Ok((lower, Some(WEB))),
-        ["cortex", core] if core.starts_with('m') => return Ok((lower.replace("m0+", "m0plus+").trim_end_matches('+').into(), Some(NONE))),
-        [first, .., "none", floats @ ("eabi" | "eabihf")] if let Some((_, cores)) = CORES.iter().find(|row| row.0 == *first) => {
+        ["cortex", core] if core.starts_with('m') => {
+            return Ok((lower.replace("m0+", "m0plus+").trim_end_matches('+').into(), Some(NONE)));
+        }
+        [first, .., "none", floats @ ("eabi" | "eabihf")]
+            if let Some((_, cores)) = CORES.iter().find(|row| row.0 == *first) =>
+        {
             return Ok((cores[usize::from(*floats == "eabihf")].into(), Some(NONE)));
         }
         _ => {}

@@ -35,7 +35,10 @@ fn aligned(bytes: i64) -> i64 {
 }
 
 fn room(port: &Port) -> Result<i64> {
-    port.most_bytes.filter(|&bytes| bytes <= MOST_BYTES).map(aligned).ok_or_else(|| unbounded(&format!("{:?}", port.name)))
+    port.most_bytes
+        .filter(|&bytes| bytes <= MOST_BYTES)
+        .map(aligned)
+        .ok_or_else(|| unbounded(&format!("{:?}", port.name)))
 }
 
 fn rooms(ports: &[Port]) -> Result<i64> {
@@ -51,9 +54,11 @@ fn temporaries(size: Size) -> Result<i64> {
 
 /// A session does not keep a carried tensor's shape, but only its length.
 fn carried_room(Carry { input, growth, .. }: &Carry) -> Result<i64> {
-    let is_known = |(axis, size): (usize, &Size)| matches!(size, Size::Fixed(_)) || growth.is_some_and(|it| it.axis == axis);
+    let is_known =
+        |(axis, size): (usize, &Size)| matches!(size, Size::Fixed(_)) || growth.is_some_and(|it| it.axis == axis);
     let remedy = "fix them with --shape or --dim";
-    let fault = || Error::usage(format!("carried input {:?} has open dimensions besides its length; {remedy}", input.name));
+    let fault =
+        || Error::usage(format!("carried input {:?} has open dimensions besides its length; {remedy}", input.name));
     input.shape.iter().enumerate().all(is_known).then(|| room(input)).ok_or_else(fault)?
 }
 
@@ -78,12 +83,15 @@ impl Block {
             end = start + bytes;
             start
         };
-        let (scratch, state) = (take(most(&|entry| temporaries(entry.scratch_bytes))?), take(program.state.bytes as i64));
+        let (scratch, state) =
+            (take(most(&|entry| temporaries(entry.scratch_bytes))?), take(program.state.bytes as i64));
         let mut carried = Vec::new();
         for name in program.carried() {
             let uses = program.entries.iter().flat_map(|entry| {
                 let own = (0..).zip(&entry.carries).filter(|(_, carry)| carry.input.name == *name);
-                own.map(move |(n, carry)| (carry, entry.in_place.iter().any(|it| it.output == entry.outputs.len() as u32 + n)))
+                own.map(move |(n, carry)| {
+                    (carry, entry.in_place.iter().any(|it| it.output == entry.outputs.len() as u32 + n))
+                })
             });
             let bytes = uses.clone().try_fold(0, |most, (carry, _)| carried_room(carry).map(|own| own.max(most)))?;
             let first = take(bytes);
@@ -93,17 +101,28 @@ impl Block {
         let dims = take(8 * most(&|entry| Ok(entry.outputs.iter().map(|port| port.shape.len() as i64).sum()))?);
         let regions = most(&|entry| Ok(c::FIRST_PORT + entry.all_inputs().chain(entry.all_outputs()).count() as i64))?;
         let places = most(&|entry| Ok(entry.steps.iter().map(|step| step.buffers.len() as i64).max().unwrap_or(0)))?;
-        let [bindings, buffers, lengths, session] =
-            [c::BINDING_BYTES * regions, POINTER_BYTES * places, c::CARRIED_BYTES * carried.len() as i64 / 2, c::SESSION_BYTES]
-                .map(&mut take);
+        let [bindings, buffers, lengths, session] = [
+            c::BINDING_BYTES * regions,
+            POINTER_BYTES * places,
+            c::CARRIED_BYTES * carried.len() as i64 / 2,
+            c::SESSION_BYTES,
+        ]
+        .map(&mut take);
         // A kernel may read past a bag's end.
         let end = take(0).max(sizes + Bag::ALIGNMENT);
-        let least_bytes = end + c::BLOCK_ALIGNMENT - 1;
+        // One byte is spare even after aligning, so that the address of an empty lent output is in no buffer of the caller's.
+        let least_bytes = end + c::BLOCK_ALIGNMENT;
         let bytes = least_bytes + 2 * most(&|entry| rooms(&entry.outputs))?;
         if bytes > MOST_BYTES {
             return Err(unbounded("a session"));
         }
         let starts = [scratch, state, sizes, dims, bindings, buffers, lengths, session, end].map(|start| start as i32);
-        Ok(Some(Block { starts, carried: carried.iter().map(|&it| it as i32).collect(), least_bytes, bytes, port_bytes }))
+        Ok(Some(Block {
+            starts,
+            carried: carried.iter().map(|&it| it as i32).collect(),
+            least_bytes,
+            bytes,
+            port_bytes,
+        }))
     }
 }

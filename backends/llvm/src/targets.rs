@@ -50,7 +50,10 @@ pub fn targets() -> Vec<(&'static str, &'static str)> {
         ("x86-64-v4", "any x86-64 processor with AVX-512"),
         ("znver4", "AMD Zen 4; any other of LLVM's names for an x86-64 processor works too"),
         ("cortex-a53", "any AArch64 processor; any other of LLVM's names for one, such as neoverse-n1, works too"),
-        ("cortex-m4", "a microcontroller; LLVM's other names for Cortex-M work too, and +nofp, +nodsp or +nomve may follow"),
+        (
+            "cortex-m4",
+            "a microcontroller; LLVM's other names for Cortex-M work too, and +nofp, +nodsp or +nomve may follow",
+        ),
         ("cuda", "any NVIDIA GPU from sm_75 (Turing) on"),
         ("cuda:sm_90", "NVIDIA GPUs from sm_90 on; sm_75, sm_80, sm_86, sm_87, sm_89, sm_100 and sm_120 work too"),
         ("wasm", "browsers and Node, with a variant for those that have relaxed SIMD"),
@@ -98,7 +101,10 @@ fn specs_on_first_system(name: &str) -> Result<Vec<Spec>> {
     } else if name == "thumb" {
         return Err(Error::usage("a library for a microcontroller needs its core, such as --target cortex-m4"));
     } else if let Some((core, options)) = name.split_once('+').filter(|_| name.starts_with("cortex-m")) {
-        return specs_on_first_system(core)?.into_iter().map(|spec| options.split('+').try_fold(spec, without)).collect();
+        return specs_on_first_system(core)?
+            .into_iter()
+            .map(|spec| options.split('+').try_fold(spec, without))
+            .collect();
     } else if name == "cuda" {
         // sm_80 brings copies into shared memory and newer tensor cores, and sm_90 kernels that overlap.
         return [90, 80, 75].map(|capability| gpu_spec(capability, ANY_MULTIPROCESSORS)).into_iter().collect();
@@ -112,7 +118,10 @@ fn specs_on_first_system(name: &str) -> Result<Vec<Spec>> {
 /// A Cortex-M core's spec without one of its optional parts.
 fn without(full: Spec, option: &str) -> Result<Spec> {
     let (_, dropped) = features::OPTIONS.iter().find(|row| row.0 == option).ok_or_else(|| {
-        Error::usage(format!("a core has no option +{option}, only +{}", features::OPTIONS.map(|row| row.0).join(", +")))
+        Error::usage(format!(
+            "a core has no option +{option}, only +{}",
+            features::OPTIONS.map(|row| row.0).join(", +")
+        ))
     })?;
     let kept = full.features().into_iter().filter(|name| !dropped.iter().any(|part| name.contains(part)));
     let (instructions, kept) = (Platform::of(&full)?.instructions, String::from_iter(kept.map(|it| format!("+{it},"))));
@@ -170,14 +179,17 @@ fn spec(instructions: &InstructionSet, processor: &str, offered: &str, caches: [
         Architecture::Wasm32 => (128, 14),
         Architecture::Thumb if has("mve") => (128, 8),
         // A tile lies in the general registers that addresses and counters leave, of 14 or of the smallest cores' 8.
-        Architecture::Thumb if ["cortex-m0", "cortex-m0plus", "cortex-m1", "cortex-m23"].contains(&processor) => (32, 5),
+        Architecture::Thumb if ["cortex-m0", "cortex-m0plus", "cortex-m1", "cortex-m23"].contains(&processor) => {
+            (32, 5)
+        }
         Architecture::Thumb => (32, 10),
         _ => (128, 32),
     };
     let system =
         SYSTEMS.into_iter().find(|system| system.architectures.contains(&instructions.word)).expect("it has one");
     let is_small = instructions.architecture == Architecture::Thumb;
-    let goals = if is_small { Spec::default().with(Key::Optimise, "size")?.with(Key::ArenaBytes, 0)? } else { Spec::default() };
+    let goals =
+        if is_small { Spec::default().with(Key::Optimise, "size")?.with(Key::ArenaBytes, 0)? } else { Spec::default() };
     let spec = goals
         .with(Key::Endianness, "little")?
         .with(Key::StackAlignment, if is_small { 64 } else { 128 })?

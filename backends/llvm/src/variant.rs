@@ -98,7 +98,11 @@ impl<'a> Variant<'a> {
     /// `None` for a CPU.
     pub fn ptx(&self, progress: &Progress) -> Result<Option<String>> {
         let spec = &self.world.spec;
-        let texts = || Ok::<_, Error>(Vec::from_iter(self.compile(&self.on_gpu, Form::Assembly, progress)?.into_iter().map(|it| it.bytes)));
+        let texts = || {
+            Ok::<_, Error>(Vec::from_iter(
+                self.compile(&self.on_gpu, Form::Assembly, progress)?.into_iter().map(|it| it.bytes),
+            ))
+        };
         let join = || ptx::join(spec, &texts()?);
         (spec.device() == Device::Cuda).then(join).transpose()
     }

@@ -21,7 +21,14 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(ranges: Ranges, device: Device) -> Builder {
-        Builder { kernel: Kernel::default(), device, is_narrow: device == Device::Cuda, ranges, tiles: Vec::new(), axes: Vec::new() }
+        Builder {
+            kernel: Kernel::default(),
+            device,
+            is_narrow: device == Device::Cuda,
+            ranges,
+            tiles: Vec::new(),
+            axes: Vec::new(),
+        }
     }
 
     pub fn push(&mut self, stmt: Stmt) {

@@ -11,7 +11,7 @@ mod text;
 mod verify;
 mod walk;
 
-pub use kernel::{Barrier, Buffer, BufferId, Kernel, Launch, RegisterId, STACK_BYTES, stack_bytes, Stmt, WARP, Warp};
+pub use kernel::{Barrier, Buffer, BufferId, Kernel, Launch, RegisterId, STACK_BYTES, Stmt, WARP, Warp, stack_bytes};
 pub use node::{Def, Node, Nodes, ValueType};
 
 /// Everything that goes into a library: the kernels, and the host program that calls them.

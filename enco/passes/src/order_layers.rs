@@ -17,7 +17,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     // Nothing moves past control flow, or past a change to what may be read again.
     let is_fixed = |&position: &usize| {
         let instr = &old[position];
-        matches!(instr.work, Work::Control(_)) || instr.writes(function).into_iter().any(|bag| function[bag].role.is_mutable())
+        matches!(instr.work, Work::Control(_))
+            || instr.writes(function).into_iter().any(|bag| function[bag].role.is_mutable())
     };
     for end in (0..old.len()).filter(is_fixed).chain([old.len()]) {
         order.extend(depth_first(function, &uses, start, end).into_iter().chain((end < old.len()).then_some(end)));
@@ -51,12 +52,14 @@ fn depth_first(function: &Function, uses: &Uses, start: usize, end: usize) -> Ve
     let (mut nodes, mut is_read): (Vec<(i64, i64, Vec<usize>)>, _) = (Vec::new(), vec![false; end - start]);
     for (position, instr) in function.body.iter().enumerate().take(end).skip(start) {
         let writers = instr.reads(function).into_iter().flat_map(|bag| uses.writers(bag));
-        let mut operands: Vec<usize> = writers.filter(|writer| (start..position).contains(writer)).map(|it| it - start).collect();
+        let mut operands: Vec<usize> =
+            writers.filter(|writer| (start..position).contains(writer)).map(|it| it - start).collect();
         operands.sort_by_key(|&n| (Reverse(nodes[n].1 - nodes[n].0), n));
         operands.dedup();
         operands.iter().for_each(|&n| is_read[n] = true);
         let own: i64 = instr.writes(function).into_iter().map(|bag| bytes(function, bag)).sum();
-        let (most, held) = operands.iter().fold((0, 0), |(most, held), &n| (most.max(held + nodes[n].1), held + nodes[n].0));
+        let (most, held) =
+            operands.iter().fold((0, 0), |(most, held), &n| (most.max(held + nodes[n].1), held + nodes[n].0));
         nodes.push((own, most.max(held + own), operands));
     }
     let (mut order, mut is_done) = (Vec::new(), vec![false; nodes.len()]);

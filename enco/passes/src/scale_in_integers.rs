@@ -25,7 +25,8 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     for eval in body.iter_mut().flat_map(|instr| instr.evals_mut()).filter(|eval| eval.schedule.is_none()) {
         let old = eval.clone();
         eval.rewrite(&mut |part| {
-            let is_rounded = matches!(part.form(), Form::Apply(Op::Cast(to), from) if to.is_integer() && is_lacking(from[0].ty()));
+            let is_rounded =
+                matches!(part.form(), Form::Apply(Op::Cast(to), from) if to.is_integer() && is_lacking(from[0].ty()));
             let new = is_rounded.then(|| without_floats(function, &old, &part)).flatten();
             count += usize::from(new.is_some());
             new.unwrap_or(part)
@@ -55,9 +56,9 @@ impl Leaves {
             Form::Const(_) => Some(value.clone()),
             _ if function.is_constant(value) => stand_in(&mut self.constants, 1),
             _ if value.ty().is_integer() && !is_root => stand_in(&mut self.integers, 0),
-            Form::Apply(_, operands) => {
-                Some(value.with_children(operands.iter().map(|it| self.take(function, it, false)).collect::<Option<_>>()?))
-            }
+            Form::Apply(_, operands) => Some(
+                value.with_children(operands.iter().map(|it| self.take(function, it, false)).collect::<Option<_>>()?),
+            ),
             _ => None,
         }
     }
@@ -73,7 +74,8 @@ fn without_floats(function: &mut Function, eval: &Eval, rounded: &Expr) -> Optio
     let axes: Vec<(usize, i64)> = used.map(|axis| Some((axis, extents[axis].fixed()?))).collect::<Option<_>>()?;
     let channels = axes.iter().map(|(_, extent)| i128::from(*extent)).product::<i128>();
     (axes.len() <= 1 && (1..=i128::from(Bag::FEW_ELEMENTS)).contains(&channels)).then_some(())?;
-    let data: Vec<Vec<u8>> = leaves.constants.iter().map(|it| row_major(function, it, axes.clone())).collect::<Option<_>>()?;
+    let data: Vec<Vec<u8>> =
+        leaves.constants.iter().map(|it| row_major(function, it, axes.clone())).collect::<Option<_>>()?;
     let in_channel = |channel: usize| {
         formula.rewrite(&mut |part| match *part.form() {
             Form::Acc(n, ty) if n % 2 == 1 => Expr::constant(Scalar::read(ty, &data[n / 2][channel * ty.bytes()..])),
@@ -92,7 +94,11 @@ fn without_floats(function: &mut Function, eval: &Eval, rounded: &Expr) -> Optio
     let number = |n: usize| match plans.iter().all(|plan| plan.numbers[n] == plans[0].numbers[n]) {
         true => whole(plans[0].numbers[n]),
         false => {
-            let access = list(function, plans.iter().map(|plan| Scalar::from_int(Type::I64, plan.numbers[n])), Index::axis(axes[0].0));
+            let access = list(
+                function,
+                plans.iter().map(|plan| Scalar::from_int(Type::I64, plan.numbers[n])),
+                Index::axis(axes[0].0),
+            );
             function.load(access.object, access.indices)
         }
     };
@@ -110,8 +116,10 @@ fn list(function: &mut Function, values: impl Iterator<Item = Scalar>, index: In
 }
 
 fn table(function: &mut Function, formula: &Expr, x: &Expr, least: i128) -> Expr {
-    let (value, key) = (evaluator(formula), (x.clone() - Expr::constant(Scalar::from_int(x.ty(), least))).cast(Type::U8));
-    let access = list(function, (least..least + 256).map(|x| value(&|ty, _| Scalar::from_int(ty, x))), Var::Lookup(0).into());
+    let (value, key) =
+        (evaluator(formula), (x.clone() - Expr::constant(Scalar::from_int(x.ty(), least))).cast(Type::U8));
+    let access =
+        list(function, (least..least + 256).map(|x| value(&|ty, _| Scalar::from_int(ty, x))), Var::Lookup(0).into());
     let lookups = vec![Lookup { value: key.cast(Type::I64), extent: 256.into() }];
     Load { access, guards: Vec::new(), fill: Scalar::zero(formula.ty()), lookups }.into()
 }
@@ -223,7 +231,8 @@ impl Scaling {
         let reach = |(factor, (least, most)): (&f64, &(i128, i128))| factor.abs() * (*most).max(-least).max(1) as f64;
         let reach = factors.iter().zip(&limits).map(reach).sum::<f64>() + constant.abs() + 1.0;
         let bits = 61 - reach.log2().ceil() as i32;
-        (bits > 2 * NOISE_BITS as i32 && limits.iter().all(|&(least, most)| Type::I32.holds((least, most)))).then_some(())?;
+        (bits > 2 * NOISE_BITS as i32 && limits.iter().all(|&(least, most)| Type::I32.holds((least, most))))
+            .then_some(())?;
         let term = |(factor, &(least, most)): (&f64, &(i128, i128))| {
             let fixed = (factor * 2_f64.powi(bits + 31)) as i128;
             [least, most, fixed >> 31, fixed & ((1 << 31) - 1)]
@@ -244,7 +253,8 @@ impl Scaling {
             use Op::*;
             !matches!(part.form(), Form::Apply(op, _) if !matches!(op, Cast(_) | Add | Min | Max | Round | Lt | Select))
         };
-        (with_stand_in(formula, sum).parts().into_iter().all(is_plain) && points.iter().all(agree)).then_some(Scaling { numbers, is_to_even })
+        (with_stand_in(formula, sum).parts().into_iter().all(is_plain) && points.iter().all(agree))
+            .then_some(Scaling { numbers, is_to_even })
     }
 }
 

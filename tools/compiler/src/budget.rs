@@ -33,7 +33,9 @@ pub(crate) fn fit(limit: u64, specs: &[Spec], lower: impl Fn(&[Spec]) -> Result<
     let ((least, arena), smallest) = within(0)?;
     if least > limit {
         let least = least.min(most);
-        return Err(Error::unsupported(format!("no plan fits --max-memory {limit}; the least that one needs is {least} bytes")));
+        return Err(Error::unsupported(format!(
+            "no plan fits --max-memory {limit}; the least that one needs is {least} bytes"
+        )));
     }
     let mut room = limit - (least - arena);
     for _ in 0..TRIES {
@@ -48,7 +50,8 @@ pub(crate) fn fit(limit: u64, specs: &[Spec], lower: impl Fn(&[Spec]) -> Result<
 
 /// What a session on one thread needs, and the arena's part of it.
 fn session_bytes(world: &World) -> Result<(i64, i64)> {
-    let unbounded = || Error::usage("--max-memory needs a bound on every size; fix or bound the dimensions with --shape or --dim");
+    let unbounded =
+        || Error::usage("--max-memory needs a bound on every size; fix or bound the dimensions with --shape or --dim");
     let most = |bytes: &dyn Fn(&Entry) -> Option<i64>| {
         world.program.entries.iter().try_fold(0, |most, entry| Some(bytes(entry)?.max(most))).ok_or_else(unbounded)
     };

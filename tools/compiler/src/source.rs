@@ -52,7 +52,9 @@ impl Source {
     ) -> Result<(Module, Vec<PathBuf>)> {
         let numerics = match options.numerics {
             // LiteRT's own arithmetic is in integers, which suit a microcontroller best.
-            _ if !spec.has_floats() || spec.is_microcontroller() && matches!(self.format, Format::Tflite) => ops::Numerics::Exact,
+            _ if !spec.has_floats() || spec.is_microcontroller() && matches!(self.format, Format::Tflite) => {
+                ops::Numerics::Exact
+            }
             Numerics::Standard | Numerics::Relaxed => ops::Numerics::Standard,
             Numerics::Exact => ops::Numerics::Exact,
         };

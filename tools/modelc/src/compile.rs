@@ -171,7 +171,10 @@ fn firmware(flash: &Value, memory: &Value) -> [(&'static str, String); 3] {
     let [code, tables, weights] = ["code_bytes", "table_bytes", "weight_bytes"].map(|key| number(&flash[key]));
     let [session, ports, stack] = ["session_bytes", "port_bytes", "stack_bytes"].map(|key| number(&memory[key]));
     [
-        ("flash", format!("{} bytes: {code} of code, {tables} of tables and {weights} of weights", code + tables + weights)),
+        (
+            "flash",
+            format!("{} bytes: {code} of code, {tables} of tables and {weights} of weights", code + tables + weights),
+        ),
         ("RAM", format!("{} bytes: {session} for the session and {ports} for the ports", session + ports)),
         ("stack", format!("{stack} bytes at most")),
     ]

@@ -145,3 +145,17 @@ def test_faults_are_named(folder, tmp_path):
     ]:
         done = command(*arguments)
         assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+
+
+def test_a_microcontroller_carries_the_caches_too(folder):
+    flags = [
+        "--target=cortex-m4",
+        "--dim=batch=1",
+        "--dim=past=0..12",
+        "--dim=new=1..4",
+        "--max-tokens=5",
+        "--temperature=0",
+        "--json",
+    ]
+    done = command(with_settings(folder), "-p", "Hi", *flags)
+    assert json.loads(done.stdout)["text"] == greedy(decoder(False), "Hi", 5), done.stderr

@@ -51,7 +51,14 @@ const BOARDS: [Board; 6] = [
         memory: 0x6000_0000,
         hertz: 32e6,
     },
-    Board { cores: &["m52", "m55", "m85"], machine: "mps3-an547", processor: "m33", memory: 0x6000_0000, hertz: 32e6, ..AN386 },
+    Board {
+        cores: &["m52", "m55", "m85"],
+        machine: "mps3-an547",
+        processor: "m33",
+        memory: 0x6000_0000,
+        hertz: 32e6,
+        ..AN386
+    },
 ];
 
 pub struct Emulator {
@@ -63,7 +70,9 @@ impl Emulator {
     pub fn prepare(path: &Path, library: &[u8], details: &Value, prefix: &str) -> Result<Emulator> {
         let spec: Option<Spec> = details["targets"][0]["spec"].as_str().and_then(|text| text.parse().ok());
         let runs = |board: &&Board| {
-            spec.as_ref().and_then(|spec| spec.processor().strip_prefix("cortex-")).is_some_and(|core| board.cores.contains(&core))
+            spec.as_ref()
+                .and_then(|spec| spec.processor().strip_prefix("cortex-"))
+                .is_some_and(|core| board.cores.contains(&core))
         };
         let board = BOARDS.iter().find(runs).ok_or_else(|| damaged(path))?;
         let (folder, Board { vectors, memory, processor, .. }) = (files::temporary_folder()?, board);
@@ -76,7 +85,12 @@ impl Emulator {
 }}"
         );
         let archive = if library.starts_with(b"!<arch>") { "model.a" } else { "model.o" };
-        let sources = [(archive, library), ("modelc.h", llvm::INTERFACE.as_bytes()), ("serve.c", include_bytes!("serve.c")), ("serve.ld", script.as_bytes())];
+        let sources = [
+            (archive, library),
+            ("modelc.h", llvm::INTERFACE.as_bytes()),
+            ("serve.c", include_bytes!("serve.c")),
+            ("serve.ld", script.as_bytes()),
+        ];
         let sources = sources.map(|(name, bytes)| (folder.path().join(name), bytes));
         files::write(&Vec::from_iter(sources.iter().map(|(path, bytes)| Output::plain(path, bytes))))?;
         let stated = |key: &str| details["memory"][key].as_u64().ok_or_else(|| damaged(path));

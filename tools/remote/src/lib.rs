@@ -54,7 +54,12 @@ pub struct Round {
     pub peak_bytes: u64,
 }
 
-fn measure(server: &Server, inputs: &[Tensor], threads: usize, (length, runs): (Duration, usize)) -> Result<(Value, Value)> {
+fn measure(
+    server: &Server,
+    inputs: &[Tensor],
+    threads: usize,
+    (length, runs): (Duration, usize),
+) -> Result<(Value, Value)> {
     let measured = Process::start(server, threads as u32, 0)
         .and_then(|(mut process, loading)| Ok((loading, process.measure(inputs, length, runs)?)));
     measured.map_err(|failure| Error::machine(failure.message))

@@ -23,7 +23,10 @@ pub struct Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Failure { status: UNSUPPORTED, message: format!("the process that runs the library stopped answering: {error}") }
+        Failure {
+            status: UNSUPPORTED,
+            message: format!("the process that runs the library stopped answering: {error}"),
+        }
     }
 }
 
@@ -76,7 +79,10 @@ impl Process {
         self.send(&[&request[..], &[inputs.len() as u32]].concat(), &[])?;
         for (dtype, dims, bytes) in inputs {
             let extents = dims.iter().flat_map(|&extent| [extent as u32, (extent >> 32) as u32]);
-            self.send(&Vec::from_iter([*dtype as u32, dims.len() as u32, bytes.len() as u32].into_iter().chain(extents)), bytes)?;
+            self.send(
+                &Vec::from_iter([*dtype as u32, dims.len() as u32, bytes.len() as u32].into_iter().chain(extents)),
+                bytes,
+            )?;
         }
         let answer = self.answer()?;
         self.outputs.clear();

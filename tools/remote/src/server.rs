@@ -30,7 +30,8 @@ pub fn is_remote(path: &Path) -> bool {
 /// Whether it is a microcontroller's library: no other archive or object of modelc's has 32-bit ELF.
 pub fn is_emulated(path: &Path) -> bool {
     const ELF: &[u8] = b"\x7fELF\x01";
-    let has_object = |bytes: &[u8]| bytes.windows(ELF.len()).take(4096).any(|part| part == ELF) && details(bytes).is_some();
+    let has_object =
+        |bytes: &[u8]| bytes.windows(ELF.len()).take(4096).any(|part| part == ELF) && details(bytes).is_some();
     (starts_with(path, b"!<arch>") || starts_with(path, ELF)) && files::read(path).is_ok_and(|bytes| has_object(&bytes))
 }
 

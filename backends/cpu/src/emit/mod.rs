@@ -53,7 +53,9 @@ pub fn kernel(function: &Function, job: &Job, spec: &Spec, prefetch: bool) -> Em
         return Emitted { kernel: builder.kernel, bags: buffers.bags, tasks: Index::ONE, cycles };
     }
     let is_even = |extent: &Index| !extent.any_var(&mut |var| matches!(var, Var::Tile(_)));
-    let is_alone = matches!(&evals[..], [eval] if eval.extents.iter().all(is_even)) && !nest.is_sequential() && !spec.is_microcontroller();
+    let is_alone = matches!(&evals[..], [eval] if eval.extents.iter().all(is_even))
+        && !nest.is_sequential()
+        && !spec.is_microcontroller();
     let weights = function.constant_bytes(&evals) as f64;
     let place = |n: usize| Place {
         are_tasks: is_alone,

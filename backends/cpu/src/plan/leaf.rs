@@ -27,7 +27,18 @@ pub struct Leaf {
 }
 
 const fn words(op: Op, factors: [Type; 2], steps: i64, slots: f64, feature: &'static str, bits: u32) -> Leaf {
-    Leaf { op, factors, rows: 1, lanes: 1, steps, run: 1, is_across: false, slots, unpacking: 0.0, needs: Some((feature, bits)) }
+    Leaf {
+        op,
+        factors,
+        rows: 1,
+        lanes: 1,
+        steps,
+        run: 1,
+        is_across: false,
+        slots,
+        unpacking: 0.0,
+        needs: Some((feature, bits)),
+    }
 }
 
 /// A multiply-add whose neighbouring lanes take neighbouring steps, so that few results still fill a vector.

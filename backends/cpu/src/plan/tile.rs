@@ -258,7 +258,8 @@ impl<'a> Costs<'a> {
         let widths = [(length / schedule.width, schedule.width), (1, length % schedule.width)];
         let tiles = heights.into_iter().flat_map(|height| widths.map(|width| (height, width)));
         let tiles = tiles.filter(|((down, _), (across, width))| *down > 0 && *across > 0 && *width > 0);
-        let variants = if workload.is_serial { 1.0 + VARIANT_SHARE * (tiles.clone().count() as f64 - 1.0) } else { 1.0 };
+        let variants =
+            if workload.is_serial { 1.0 + VARIANT_SHARE * (tiles.clone().count() as f64 - 1.0) } else { 1.0 };
         let plane: f64 = tiles
             .map(|((down, rows), (across, width))| down as f64 * across as f64 * self.tile(axis, rows, width))
             .sum();

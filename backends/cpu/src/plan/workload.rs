@@ -194,7 +194,12 @@ impl<'a> Workload<'a> {
             bits if !is_serial || eval.value.as_load().is_some() => bits / i64::from(widest),
             // Only a copy can take a general register for a vector, and there are too few vectors to split one.
             32 => 1,
-            bits => bits / parts.iter().map(|part| i64::from(part.ty().computed().bits()).min(32)).fold(widest.into(), i64::max),
+            bits => {
+                bits / parts
+                    .iter()
+                    .map(|part| i64::from(part.ty().computed().bits()).min(32))
+                    .fold(widest.into(), i64::max)
+            }
         };
         // Without a fused multiply-add, each product needs a register of its own, and SSE a copy of the factor that it
         // overwrites.

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use coco::evaluate::Tensor;
 use coco::spec::{Key, Spec};
-use coco::{Function, Group, Result, Role, Type, Work};
+use coco::{Accumulator, Bag, Eval, Expr, Function, Group, Index, Instr, Result, Role, Type, Work};
 use fastrand::Rng;
 use harness::{Attention, TOLERANCE, check_seeds, compare_planned};
 
@@ -111,6 +111,24 @@ fn chain(random: &mut Rng) -> Case {
     (parse(random, &format!("{bags}\n{body}")), runs, TOLERANCE)
 }
 
+/// A chain that is planned for the least memory. Some end in a sum over their pixels.
+fn stream(random: &mut Rng) -> Case {
+    let (function, runs, tolerance) = chain(random);
+    let mut function = Function { spec: Spec::default().with(Key::ArenaBytes, 0).unwrap(), ..function };
+    if random.bool() {
+        let last = function.outputs.last().unwrap().bag;
+        let [batch, height, width, channels] = function[last].shape.clone().try_into().unwrap();
+        let sums = function.add_bag(Bag::new(Type::F32, vec![batch, channels], Role::Output));
+        (function[last].role, function.outputs.last_mut().unwrap().bag) = (Role::Temporary, sums);
+        let ([from, into], sum) = ([last, sums].map(|bag| function.add_whole(bag)), Expr::acc(0, Type::F32));
+        let update = sum.clone() + function.load(from, [0, 2, 3, 1].map(Index::axis).into());
+        let accumulators = vec![Accumulator { init: Expr::number(Type::F32, 1.0), update }];
+        let eval = Eval::new(&function, into, -sum).reducing(vec![height, width], accumulators);
+        function.body.push(Instr { work: Work::Eval(eval), nodes: Vec::new() });
+    }
+    (function, runs, tolerance)
+}
+
 /// A deep product of floats or bytes with a bias, or a deep maximum.
 fn reduction(random: &mut Rng) -> Case {
     // The first two kinds are split and blocked for nearly any processor.
@@ -182,4 +200,13 @@ fn many_more_nests_agree_with_the_evaluator() {
     check_chains(24..200);
     check_reductions(40..300);
     check_attentions(32..200);
+}
+
+#[test]
+fn line_buffers() {
+    check(
+        0..48,
+        stream,
+        &[|group| group.tiles.is_empty(), |group| group.loops.first().is_some_and(|it| it.evals.start > 0)],
+    );
 }

@@ -31,7 +31,9 @@ impl Code {
             Op::Add => self.binary(pick("fadd", "add", "add"), a, b),
             Op::Sub => self.binary(pick("fsub", "sub", "sub"), a, b),
             Op::Mul => self.binary(pick("fmul", "mul", "mul"), a, b),
-            Op::MulHigh if spec.has_feature("mve") && a.ty.lanes * ty.bits() == 128 => self.call("arm.mve.vqrdmulh", ty, operands),
+            Op::MulHigh if spec.has_feature("mve") && a.ty.lanes * ty.bits() == 128 => {
+                self.call("arm.mve.vqrdmulh", ty, operands)
+            }
             Op::MulHigh if spec.has_feature("dsp") && ty == Type::I32 => self.multiply_high_by_halves(a, b),
             Op::MulHigh => self.multiply_high(a, b),
             Op::Div if ty.is_float() => self.binary("fdiv", a, b),
@@ -45,7 +47,10 @@ impl Code {
             }
             Op::Min | Op::Max
                 if ty.is_float()
-                    && matches!(spec.architecture(), Some(Architecture::X86_64 | Architecture::Wasm32 | Architecture::Thumb)) =>
+                    && matches!(
+                        spec.architecture(),
+                        Some(Architecture::X86_64 | Architecture::Wasm32 | Architecture::Thumb)
+                    ) =>
             {
                 self.extreme_by_comparison(if op == Op::Min { "olt" } else { "ogt" }, a, b)
             }

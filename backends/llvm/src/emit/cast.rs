@@ -50,7 +50,11 @@ impl Code {
             _ if to.is_float() => {
                 let float = self.convert(if from.is_signed() { "sitofp" } else { "uitofp" }, a, to);
                 // For Helium, LLVM 22 merges a product by a power of two into it, and may then encode the wrong power.
-                if spec.has_feature("mve.fp") && a.ty.lanes > 1 { self.call("arithmetic.fence", to, &[float]) } else { float }
+                if spec.has_feature("mve.fp") && a.ty.lanes > 1 {
+                    self.call("arithmetic.fence", to, &[float])
+                } else {
+                    float
+                }
             }
             (Type::Bool, _) => self.convert("zext", a, to),
             (Type::I8 | Type::I16, Type::I64 | Type::U64) if a.ty.lanes > 4 && spec.has_feature("avx512f") => {

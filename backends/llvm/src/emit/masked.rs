@@ -26,7 +26,11 @@ impl Emitter<'_> {
         // Helium masks only whole vectors.
         let is_helium = self.spec.has_feature("mve") && [4, 8, 16].contains(&ty.lanes);
         if self.spec.is_microcontroller() && !is_helium {
-            return Ok(if ty.lanes == 1 { self.load_or_zeros(ty, address, mask) } else { self.load_lanes(ty, address, mask) });
+            return Ok(if ty.lanes == 1 {
+                self.load_or_zeros(ty, address, mask)
+            } else {
+                self.load_lanes(ty, address, mask)
+            });
         } else if chooses && self.spec.has_feature("avx") && ty.lanes > 1 && ty.element.bytes() >= 4 {
             return Ok(self.load_lanes(ty, address, mask));
         }

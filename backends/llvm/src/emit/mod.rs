@@ -74,7 +74,17 @@ impl<'a> Emitter<'a> {
         let written = (0..kernel.buffers.len() as u32).map(BufferId).filter(stores).collect();
         let is_wasm = spec.architecture() == Some(Architecture::Wasm32);
         let may_call = may_call(kernel, spec);
-        Emitter { kernel, spec, may_call, code: Code::new(spec), values, in_scope: Vec::new(), on_gpu, is_wasm, written }
+        Emitter {
+            kernel,
+            spec,
+            may_call,
+            code: Code::new(spec),
+            values,
+            in_scope: Vec::new(),
+            on_gpu,
+            is_wasm,
+            written,
+        }
     }
 
     fn registers(&mut self) {
@@ -206,7 +216,9 @@ impl<'a> Emitter<'a> {
         match &self.kernel.nodes[bound] {
             Def::Const(value) => value.to_int().abs() < 1 << 30,
             Def::Apply(Op::Cast(_), narrow) => self.kernel.nodes.ty(narrow[0]).element == Type::I32,
-            Def::Apply(Op::Add, terms) => self.kernel.nodes.as_const(terms[1]).is_some() && terms.iter().all(|&it| self.fits_a_word(it)),
+            Def::Apply(Op::Add, terms) => {
+                self.kernel.nodes.as_const(terms[1]).is_some() && terms.iter().all(|&it| self.fits_a_word(it))
+            }
             _ => false,
         }
     }
@@ -321,7 +333,7 @@ impl<'a> Emitter<'a> {
     }
 }
 
-/// Whether a core with Helium may need a function of the compiler's runtime for something in the kernel.
+/// Whether a microcontroller may need a function of the compiler's runtime for something in the kernel.
 fn may_call(Kernel { nodes, .. }: &Kernel, spec: &Spec) -> bool {
     let needs = |node: Node| {
         let Def::Apply(op, operands) = &nodes[node] else { return false };
@@ -330,7 +342,7 @@ fn may_call(Kernel { nodes, .. }: &Kernel, spec: &Spec) -> bool {
         let divides = matches!(op, Op::Div | Op::Rem | Op::FloorDiv | Op::FloorMod);
         if is_float { is_wide || *op == Op::Rem || !spec.has_floats() } else { is_wide && divides }
     };
-    spec.has_feature("mve") && nodes.iter().any(needs)
+    spec.is_microcontroller() && nodes.iter().any(needs)
 }
 
 fn has_loop(block: &[Stmt]) -> bool {

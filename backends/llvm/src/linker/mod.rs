@@ -70,7 +70,8 @@ pub fn is_our_archive(bytes: &[u8]) -> bool {
 
 /// The code, the tables and the weights of a microcontroller's archive or object.
 pub fn flash_bytes(library: &[u8]) -> Result<[u64; 3]> {
-    let member = ArchiveFile::parse(library).ok().and_then(|archive| archive.members().next()?.ok()?.data(library).ok());
+    let member =
+        ArchiveFile::parse(library).ok().and_then(|archive| archive.members().next()?.ok()?.data(library).ok());
     let file = object::File::parse(member.unwrap_or(library)).map_err(|error| Error::bug(error.to_string()))?;
     let size = |name| file.section_by_name(name).map_or(0, |section| section.size());
     Ok([".text.modelc", ".rodata.modelc", ".rodata.modelc.weights"].map(size))

@@ -272,7 +272,7 @@ int32_t support_create(const modelc_options *options, modelc_session **created) 
   *created = 0;
   if (!options || options->size < sizeof *options || !options->memory) return MODELC_BAD_ARGUMENT;
   if (options->run_on > MODELC_ON_CPU) return MODELC_UNSUPPORTED;
-  size_t least = (size_t)VARIANT->layout->end + BLOCK_ALIGNMENT - 1;
+  size_t least = (size_t)VARIANT->layout->end + BLOCK_ALIGNMENT;
   if (options->memory_bytes < least) return MODELC_NO_MEMORY;
   char *block = (char *)aligned((uintptr_t)options->memory);
   modelc_session *session = *created = (modelc_session *)(block + VARIANT->layout->session);

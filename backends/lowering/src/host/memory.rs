@@ -43,7 +43,12 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(function: &'a Function, spec: &'a Spec, shared: &'a mut BTreeMap<usize, u64>, sizes: &mut Sizes) -> Self {
+    pub fn new(
+        function: &'a Function,
+        spec: &'a Spec,
+        shared: &'a mut BTreeMap<usize, u64>,
+        sizes: &mut Sizes,
+    ) -> Self {
         let mut memory = Memory {
             function,
             spec,
@@ -57,7 +62,8 @@ impl<'a> Memory<'a> {
             .bag_ids()
             .filter(|&bag| {
                 let home = &function[function.home(bag)];
-                (matches!(home.role, Role::Temporary | Role::Variable) || home.role == Role::Local && home.placement.is_some())
+                (matches!(home.role, Role::Temporary | Role::Variable)
+                    || home.role == Role::Local && home.placement.is_some())
                     && memory.late_region(bag).is_none()
             })
             .collect();

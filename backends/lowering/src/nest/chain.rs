@@ -94,14 +94,19 @@ impl<'a> Chain<'a> {
 
     /// Adds an instruction that folds the first shared axis away, as a global pooling does. Nothing can follow it.
     pub fn close(&mut self, position: usize) -> Option<()> {
-        let Work::Eval(eval @ Eval { schedule: None, .. }) = &self.function.body.get(position)?.work else { return None };
+        let Work::Eval(eval @ Eval { schedule: None, .. }) = &self.function.body.get(position)?.work else {
+            return None;
+        };
         let (reads, updates) = (self.reads(eval), eval.update_loads());
-        let is_folded = eval.fold().is_some() && eval.is_rectangular() && !self.function.bag_of(eval.store.object).role.is_mutable();
+        let is_folded = eval.fold().is_some()
+            && eval.is_rectangular()
+            && !self.function.bag_of(eval.store.object).role.is_mutable();
         let ends = Expr::parts_of([&eval.accumulators.first()?.init, &eval.value]);
         let is_early = |load: &Load| ends.iter().any(|part| part.as_load() == Some(load));
         (is_folded && !reads.is_empty() && reads.iter().all(|(_, load)| !is_early(load))).then_some(())?;
         let is_packed = |axis: usize| {
-            let mut constants = updates.iter().filter(|load| self.function.bag_of(load.access.object).constant().is_some());
+            let mut constants =
+                updates.iter().filter(|load| self.function.bag_of(load.access.object).constant().is_some());
             constants.any(|load| load.access.indices.iter().any(|index| index.uses_axis(axis)))
         };
         let mut axes = (eval.extents.len()..eval.axes().len()).filter(|&axis| !is_packed(axis));

@@ -117,7 +117,8 @@ impl Stream {
         let end = carry_sums(&mut nester, evals.last_mut().expect("it has Evals"), self.axes[self.axes.len() - 1]);
         let first = self.paces.iter().map(|pace| pace.lag).min().expect("it has Evals");
         let heights: Vec<Index> = evals.iter().zip(&self.axes).map(|(eval, &axis)| eval.axes()[axis].clone()).collect();
-        let ends = self.paces.iter().zip(&heights).map(|(pace, height)| (height - 1) * pace.period + (pace.lag - first + 1));
+        let ends =
+            self.paces.iter().zip(&heights).map(|(pace, height)| (height - 1) * pace.period + (pace.lag - first + 1));
         let step = nester.open(&ends.fold(Index::ZERO, |a, b| a.greater(b))) + first;
         for (n, eval) in evals.iter().enumerate() {
             let (row, is_due) = self.paces[n].at(&step);
@@ -125,7 +126,9 @@ impl Stream {
             // A row of padding has code of its own, so that no load tests for it.
             let (axis, loads) = (self.axes[n], eval.loads());
             let is_border = |guard: &&Guard| {
-                eval.reduction.is_empty() && guard.index.uses_axis(axis) && !guard.index.any_var(&mut |var| var != Var::Axis(axis))
+                eval.reduction.is_empty()
+                    && guard.index.uses_axis(axis)
+                    && !guard.index.any_var(&mut |var| var != Var::Axis(axis))
             };
             let Some(guard) = loads.iter().flat_map(|load| &load.guards).find(is_border) else {
                 push_row(&mut nester, eval, axis, &row, &is_due);
@@ -136,8 +139,9 @@ impl Stream {
                 push_row(&mut nester, &decided(eval, guard, is_inside), axis, &row, &is_due.lesser(test));
             }
         }
-        for (pace, kept) in self.paces.iter().zip(kept) {
-            kept.into_iter().for_each(|(object, at)| move_up(&mut nester, object, at, pace.at(&(&step + 1))));
+        for ((pace, height), kept) in self.paces.iter().zip(&heights).zip(kept) {
+            let (row, is_due) = pace.at(&(&step + 1));
+            kept.into_iter().for_each(|(object, at)| move_up(&mut nester, object, at, &row, is_due.lesser(height)));
         }
         nester.close();
         end.into_iter().for_each(|eval| nester.push(eval));
@@ -145,10 +149,19 @@ impl Stream {
     }
 
     /// Has the Evals use a local for this one's result. If that keeps several rows, gives it and their axis.
-    fn make_local(&self, function: &mut Function, evals: &mut [Eval], writer: usize, shared: &[ObjectId]) -> Option<(ObjectId, usize)> {
+    fn make_local(
+        &self,
+        function: &mut Function,
+        evals: &mut [Eval],
+        writer: usize,
+        shared: &[ObjectId],
+    ) -> Option<(ObjectId, usize)> {
         let (lines, store) = (self.lines[writer]?, evals[writer].store.clone());
         let (old, at) = (function[store.object].bag, bag_axis(function, &store, self.axes[writer])?);
-        let (mut bag, height) = (Bag { role: Role::Local, ..function[old].clone() }, if let Lines::Kept(height) = lines { height } else { 1 });
+        let (mut bag, height) = (
+            Bag { role: Role::Local, ..function[old].clone() },
+            if let Lines::Kept(height) = lines { height } else { 1 },
+        );
         bag.shape[at] = height.into();
         let object = match lines {
             Lines::Passing(number) => shared[number],
@@ -159,7 +172,8 @@ impl Stream {
         };
         for (n, eval) in evals.iter_mut().enumerate().skip(writer) {
             let (own, theirs) = (self.paces[writer], self.paces[n]);
-            let newest = Index::axis(self.axes[n]) * (theirs.period / own.period) + (theirs.lag - own.lag).div_euclid(own.period);
+            let newest = Index::axis(self.axes[n]) * (theirs.period / own.period)
+                + (theirs.lag - own.lag).div_euclid(own.period);
             eval.edit_accesses(|access| {
                 if function[access.object].bag == old {
                     let mut indices = function.coordinates(access);
@@ -195,17 +209,19 @@ fn push_row(nester: &mut Nester, eval: &Eval, axis: usize, row: &Index, test: &I
     (extents[axis], axes[axis]) = (Index::ONE, row.clone());
     let mut extents: Vec<Index> = extents.iter().map(|extent| extent.at(&axes)).collect();
     let reduction = extents.split_off(eval.extents.len());
-    nester.repeat(&at_least(test, 1), |nester, _| nester.push(eval.with_axes(extents, reduction, &axes, &nester.ranges())));
+    nester.repeat(&at_least(test, 1), |nester, _| {
+        nester.push(eval.with_axes(extents, reduction, &axes, &nester.ranges()))
+    });
 }
 
 /// Makes room at the end of a local for this row. Rows before the first are not there to be moved.
-fn move_up(nester: &mut Nester, object: ObjectId, at: usize, (row, is_due): (Index, Index)) {
+fn move_up(nester: &mut Nester, object: ObjectId, at: usize, row: &Index, is_due: Index) {
     let mut extents = nester.function[object].shape.clone();
     let last = std::mem::replace(&mut extents[at], Index::ONE) - 1;
     nester.repeat(&row.lesser(is_due * &last).greater(0), |nester, step| {
         let place = |ahead: i64| {
             let mut indices = map::identity(extents.len());
-            indices[at] = (&last - &row).greater(0) + &step + ahead;
+            indices[at] = (&last - row).greater(0) + &step + ahead;
             indices
         };
         let copy = nester.fill(object, extents.clone(), nester.function.load(object, place(1)));
@@ -221,6 +237,8 @@ fn carry_sums(nester: &mut Nester, eval: &mut Eval, axis: usize) -> Option<Eval>
     nester.push(nester.fill(sums, eval.extents.clone(), init));
     let value = eval.value.rewrite(&mut |part| if part == own { sum.clone() } else { part });
     let end = Eval { value, ..eval.clone().reducing(Vec::new(), Vec::new()) };
-    *eval = nester.fill(sums, eval.extents.clone(), own).reducing(eval.reduction.clone(), vec![Accumulator { init: sum, update }]);
+    *eval = nester
+        .fill(sums, eval.extents.clone(), own)
+        .reducing(eval.reduction.clone(), vec![Accumulator { init: sum, update }]);
     Some(end)
 }

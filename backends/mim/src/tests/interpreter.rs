@@ -52,8 +52,9 @@ impl Machine<'_> {
             Def::Apply(op, _) => op.apply(&parts.iter().map(|part| part[lane]).collect::<Lanes>()),
             Def::Splat(_) => parts[0][0],
             Def::Across(_) => {
- let products = parts[0].iter().zip(&parts[1]).map(|(a, b)| a.to_int() * b.to_int());
- Scalar::from_int(ty.element, parts[2][0].to_int() + products.sum::<i128>()) }
+                let products = parts[0].iter().zip(&parts[1]).map(|(a, b)| a.to_int() * b.to_int());
+                Scalar::from_int(ty.element, parts[2][0].to_int() + products.sum::<i128>())
+            }
             Def::Words(_) => {
                 let word = parts[0].chunks(parts[0].len() / ty.lanes as usize).nth(lane).unwrap();
                 Scalar::from_bits(ty.element, word.iter().rfold(0, |bits, each| bits << each.ty().bits() | each.bits()))

@@ -35,7 +35,8 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let spec = cx.spec().clone();
     let factor = |instr: &Instr| {
         let Work::Eval(eval) = &instr.work else { return None };
-        let product = Product::of(function, eval, &spec).filter(|it| it.is_contraction && it.data.stored.ty().bits() == 8)?;
+        let product =
+            Product::of(function, eval, &spec).filter(|it| it.is_contraction && it.data.stored.ty().bits() == 8)?;
         let weights = weights::narrowest(function, eval, &product.weights, false)?;
         short_sums::allowed(function, eval, &weights.stored).then_some(Type::U8)
     };
@@ -46,7 +47,9 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let mut retyped = 0;
     for contractions in [false, true] {
         let positions = factors.iter().enumerate();
-        retyped += positions.filter_map(|(at, &factor)| retype_data(function, &uses, at, contractions, (factor, &spec))).count();
+        retyped += positions
+            .filter_map(|(at, &factor)| retype_data(function, &uses, at, contractions, (factor, &spec)))
+            .count();
     }
     let mut narrowed = 0;
     for (mut instr, factor) in std::mem::take(&mut function.body).into_iter().zip(factors) {
@@ -106,7 +109,13 @@ impl Product {
 }
 
 /// Retypes the bag that the instruction's product reads, if another type is better and all of the bag's users allow it.
-fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractions: bool, (wanted, spec): (Type, &Spec)) -> Option<()> {
+fn retype_data(
+    function: &mut Function,
+    uses: &Uses,
+    position: usize,
+    contractions: bool,
+    (wanted, spec): (Type, &Spec),
+) -> Option<()> {
     let Work::Eval(eval) = &function.body[position].work else { return None };
     let product = Product::of(function, eval, spec).filter(|product| product.is_contraction == contractions)?;
     let (old, object) = (product.data.stored.ty(), product.data.stored.as_load()?.access.object);
@@ -118,12 +127,7 @@ fn retype_data(function: &mut Function, uses: &Uses, position: usize, contractio
 }
 
 /// The Eval in its narrow form. Evals that must run before it are pushed to `before`.
-fn narrow(
-    function: &mut Function,
-    eval: &Eval,
-    (wanted, spec): (Type, &Spec),
-    before: &mut Vec<Eval>,
-) -> Option<Eval> {
+fn narrow(function: &mut Function, eval: &Eval, (wanted, spec): (Type, &Spec), before: &mut Vec<Eval>) -> Option<Eval> {
     let product = Product::of(function, eval, spec)?;
     let (is_contraction, is_padded) = (product.is_contraction, product.is_padded);
     let storage = product.storage(product.data.stored.ty().limits(), wanted).filter(|_| is_contraction || is_padded);
@@ -136,7 +140,8 @@ fn narrow(
     let narrow = weights.stored.clone().cast(Type::I32);
     let mut factor = data.expr();
     if let Some(storage) = storage {
-        let storage = if weights.stored.ty() == Type::I8 || is_padded { storage } else { Retyping { to: Type::I16, offset: 0 } };
+        let storage =
+            if weights.stored.ty() == Type::I8 || is_padded { storage } else { Retyping { to: Type::I16, offset: 0 } };
         data = staging::staged(function, eval, &data, (storage, is_padded), before).unwrap_or(data);
         factor = data.stored.clone().cast(Type::I32);
         if !is_zero(&data.zero) {

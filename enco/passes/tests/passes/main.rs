@@ -3,6 +3,7 @@
 mod clean_up;
 mod fusion;
 mod integers;
+mod microcontrollers;
 mod movement;
 mod storage;
 
@@ -59,7 +60,13 @@ fn results(function: &Function) -> Vec<Tensor> {
 }
 
 fn check(passes: &str, body: &str, expected: Expect) {
-    let before: Function = format!("func \"f\" {{\n{body}\n}}").parse().unwrap();
+    check_for("", passes, body, expected);
+}
+
+/// With a spec of these entries.
+fn check_for(entries: &str, passes: &str, body: &str, expected: Expect) {
+    let mut before: Function = format!("func \"f\" {{\n{body}\n}}").parse().unwrap();
+    before.spec = format!("dl_spec<{entries}>").parse().unwrap();
     let (mut registry, mut after) = (Registry::new(), before.clone());
     modelc_passes::register(&mut registry, Arc::new(Toy));
     registry.run(&format!("func({passes})"), &mut after).unwrap();

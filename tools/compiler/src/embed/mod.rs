@@ -48,7 +48,8 @@ fn settings(name: &str, options: &Options) -> Result<Options> {
     }
     let triple = variable("TARGET")?;
     // The wrapper needs Rust's standard library, which firmware lacks.
-    let Some((family, Some(system))) = llvm::canonical(&triple).ok().filter(|(_, system)| *system != Some(llvm::NONE)) else {
+    let Some((family, Some(system))) = llvm::canonical(&triple).ok().filter(|(_, system)| *system != Some(llvm::NONE))
+    else {
         return Err(Error::unsupported(format!("modelc writes no code for {triple}")));
     };
     let mut options = options.clone().emit(Emit::Static).os(system.name);

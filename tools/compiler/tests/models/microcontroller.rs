@@ -30,7 +30,8 @@ fn check(case: &Case, options: &Options) -> Outcome<Artifact> {
 /// Whether the model has dimensions for which a microcontroller is refused. One whose shapes are fixed must not be.
 fn is_unbounded(case: &Case, options: &Options) -> Outcome<bool> {
     let options = case.shapes.iter().fold(options.clone(), Options::shape);
-    let is_open = stages::import(&case.model, &options)?.module.functions.iter().any(|function| !function.dims.is_empty());
+    let is_open =
+        stages::import(&case.model, &options)?.module.functions.iter().any(|function| !function.dims.is_empty());
     let refusal = is_open.then(|| modelc_compiler::compile(&case.model, &options).err()).flatten();
     Ok(refusal.is_some_and(|error| error.kind() == ErrorKind::Usage && error.to_string().contains("planned ahead")))
 }
@@ -38,7 +39,10 @@ fn is_unbounded(case: &Case, options: &Options) -> Outcome<bool> {
 fn check_cases(core: &str, has_floats: bool, first: usize, step: usize) {
     let options = on(core);
     let bounded = |cases: &'static [Case], test: &(dyn Fn(&Case) -> Outcome + Sync)| {
-        each(cases.iter().skip(first).step_by(step), |case| if is_unbounded(case, &options)? { Ok(()) } else { test(case) });
+        each(
+            cases.iter().skip(first).step_by(step),
+            |case| if is_unbounded(case, &options)? { Ok(()) } else { test(case) },
+        );
     };
     bounded(&EXACT, &|case| check(case, &options).map(drop));
     bounded(&quantised_onnx::CASES, &|case| quantised_onnx::check(case, &options, 1e-4));
@@ -76,7 +80,9 @@ fn every_quantised_case_is_right_on_the_m0() {
 fn every_core_runs_floats_and_a_streaming_network() {
     let cores = "m0 m3 m4+nofp m7 m23 m33 m33+nodsp+nofp m52 m55+nofp m55+nomve m85";
     for core in cores.split(' ').map(|core| format!("cortex-{core}")) {
-        each([case("onnx/unary"), &STREAMING[0]], |case| check(case, &on(&core)).map(drop).map_err(|it| format!("{core}: {it}").into()));
+        each([case("onnx/unary"), &STREAMING[0]], |case| {
+            check(case, &on(&core)).map(drop).map_err(|it| format!("{core}: {it}").into())
+        });
     }
 }
 
@@ -91,23 +97,34 @@ fn needs(artifact: &Artifact) -> Outcome<Vec<String>> {
 
 #[test]
 fn tiny_models_are_exact_within_their_memory_code_and_instructions() {
-    for (case, (ram, multiply_adds)) in TINY.iter().zip([(12_000, 2_656_768.0), (45_000, 7_489_664.0), (30_000, 12_501_632.0)]) {
+    for (case, (ram, multiply_adds)) in
+        TINY.iter().zip([(12_000, 2_656_768.0), (45_000, 7_489_664.0), (30_000, 12_501_632.0)])
+    {
         let name = &case.name;
         for (core, most) in [("cortex-m4", 2.5), ("cortex-m55", 0.6), ("cortex-m0plus", f64::INFINITY)] {
             let artifact = check(case, &on(core)).unwrap();
             let report: Value = serde_json::from_str(artifact.report()).unwrap();
             let figure = |kind: &str, key: &str| report[kind][key].as_u64().unwrap();
-            let [session, ports, stack] = ["session_bytes", "port_bytes", "stack_bytes"].map(|key| figure("memory", key));
+            let [session, ports, stack] =
+                ["session_bytes", "port_bytes", "stack_bytes"].map(|key| figure("memory", key));
             let code = figure("flash", "code_bytes");
-            assert!(session + ports <= ram && stack <= 2048 && code <= 30_000, "{name} {core}: {session} {stack} {code}");
-            let is_integer = |name: &String| ["lmul", "div", "lsl", "lsr", "asr"].iter().any(|part| name.contains(part));
+            assert!(
+                session + ports <= ram && stack <= 2048 && code <= 30_000,
+                "{name} {core}: {session} {stack} {code}"
+            );
+            let is_integer =
+                |name: &String| ["lmul", "div", "lsl", "lsr", "asr"].iter().any(|part| name.contains(part));
             let needs = needs(&artifact).unwrap();
-            assert!(needs.iter().all(|it| it.starts_with("__aeabi_") && is_integer(it) && !it.contains(['f'])), "{needs:?}");
+            assert!(
+                needs.iter().all(|it| it.starts_with("__aeabi_") && is_integer(it) && !it.contains(['f'])),
+                "{needs:?}"
+            );
 
             // A count is the same on every machine.
             let folder = tempfile::tempdir().unwrap();
             artifact.write(folder.path().join("model.a")).unwrap();
-            let count = remote::count(&folder.path().join("model.a"), "modelc", &[lend(&case.runs[0].inputs[0]).unwrap()]);
+            let count =
+                remote::count(&folder.path().join("model.a"), "modelc", &[lend(&case.runs[0].inputs[0]).unwrap()]);
             let share = count.unwrap() as f64 / multiply_adds;
             assert!((0.1..=most).contains(&share), "{name} {core}: {share}");
         }

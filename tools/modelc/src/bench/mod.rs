@@ -95,15 +95,20 @@ pub fn main(arguments: &Bench) -> Result<()> {
     let subject = Subject { library: &path, prefix: build.prefix(), inputs: &inputs };
     let shapes = ports.iter().map(|port| &port.name).zip(fed.iter().map(|array| &array.shape));
     let described: Value = shapes.clone().map(|(name, shape)| json!({ "name": name, "shape": shape })).collect();
-    let mut page: String = shapes.map(|(name, s)| format!("input {}: {}\n", print::name(name), print::shape(s))).collect();
+    let mut page: String =
+        shapes.map(|(name, s)| format!("input {}: {}\n", print::name(name), print::shape(s))).collect();
     if remote::is_emulated(&path) {
         if arguments.profile || !against.is_empty() {
-            return Err(Error::usage("a microcontroller's library is counted, not timed, so it takes no --against or --profile"));
+            return Err(Error::usage(
+                "a microcontroller's library is counted, not timed, so it takes no --against or --profile",
+            ));
         }
         let count = remote::count(&path, build.prefix(), &inputs)?;
         let shown = match arguments.json {
             true => Shown::Json(json!({ "inputs": described, "instructions": count })),
-            false => Shown::Text(format!("{page}{count} instructions in a run, by the emulator's count; this is no time on a board\n")),
+            false => Shown::Text(format!(
+                "{page}{count} instructions in a run, by the emulator's count; this is no time on a board\n"
+            )),
         };
         return compile::print_with_statistics(shown, artifact.as_ref(), build);
     }

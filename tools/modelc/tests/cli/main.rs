@@ -9,6 +9,7 @@ mod entries;
 mod errors;
 mod examples;
 mod faults;
+mod firmware;
 mod folder;
 mod folders;
 mod gpu;

@@ -91,7 +91,11 @@ fn targets() -> Result<Vec<String>> {
 }
 
 fn answer(request: &Request) -> Result<Value> {
-    let rlim_cur = if request.target.starts_with("wasm") || request.target.starts_with("cortex-m") { MOST_REMOTE_BYTES } else { MOST_BYTES };
+    let rlim_cur = if request.target.starts_with("wasm") || request.target.starts_with("cortex-m") {
+        MOST_REMOTE_BYTES
+    } else {
+        MOST_BYTES
+    };
     // SAFETY: the pointer is valid for the call.
     unsafe { libc::setrlimit(libc::RLIMIT_DATA, &libc::rlimit { rlim_cur, rlim_max: MOST_REMOTE_BYTES }) };
     let options = Options::default().data_layout(&request.data_layout).verify(true);

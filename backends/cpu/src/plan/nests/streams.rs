@@ -44,7 +44,10 @@ pub fn nests(function: &mut Function, uses: &Uses, longest: usize, limit: i64) -
     }
     let (mut nests, mut start) = (Vec::new(), 0);
     while let Some(way) = ways.get(start).map(|ways| &ways[best[start].1]) {
-        let nest = |stream: &Stream| Nest { works: vec![Work::Group(stream.group(function))], replaces: stream.positions.clone() };
+        let nest = |stream: &Stream| Nest {
+            works: vec![Work::Group(stream.group(function))],
+            replaces: stream.positions.clone(),
+        };
         nests.extend(way.stream.as_ref().map(nest));
         start += way.length;
     }
@@ -54,7 +57,8 @@ pub fn nests(function: &mut Function, uses: &Uses, longest: usize, limit: i64) -
 /// The instruction as it is, and each stream that starts with it.
 fn ways(function: &Function, uses: &Uses, lives: &[Life], start: usize, longest: usize) -> Vec<Way> {
     let alive = |last: usize, locals: &[BagId]| -> i64 {
-        let meeting = lives.iter().filter(|life| life.first <= last && life.last >= start && !locals.contains(&life.bag));
+        let meeting =
+            lives.iter().filter(|life| life.first <= last && life.last >= start && !locals.contains(&life.bag));
         meeting.fold(0, |bytes, life| bytes.saturating_add(life.bytes))
     };
     let way = |chain: &Chain| {
@@ -64,7 +68,8 @@ fn ways(function: &Function, uses: &Uses, lives: &[Life], start: usize, longest:
         let peak = alive(start + length - 1, &locals).saturating_add(stream.bytes);
         (!locals.is_empty()).then_some(Way { length, peak, streamed, stream: Some(stream) })
     };
-    let (mut ways, mut chain) = (vec![Way { length: 1, peak: alive(start, &[]), streamed: 0.0, stream: None }], Chain::new(function, uses));
+    let (mut ways, mut chain) =
+        (vec![Way { length: 1, peak: alive(start, &[]), streamed: 0.0, stream: None }], Chain::new(function, uses));
     chain.has_windows = true;
     // A layer and the copy that pads it count as one.
     for position in (start..).take(2 * longest) {
