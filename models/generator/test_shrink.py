@@ -22,7 +22,7 @@ class Faulty(Judge):
         answer = super().ask(request)
         if b"Transpose" in Path(str(request["model"])).read_bytes().replace(b"ConvTranspose", b""):
             output = decode(answer["library"][0][0]).copy()
-            output.flat[-1] += 1
+            output.reshape(-1)[-1:] += 1
             answer["library"][0][0] = encode(output)
         return answer
 
@@ -34,7 +34,9 @@ class Test(unittest.TestCase):
 
     def test_a_failure_shrinks_to_its_cause_and_replays(self) -> None:
         trials = (generate(seed, self.judge.compiler) for seed in range(1000))
-        trial = next(t for t in trials if t.form == "onnx" and "transpose" in [line.operator for line in t.recipe[4:]])
+        long = (t for t in trials if t.form == "onnx" and "transpose" in [line.operator for line in t.recipe[4:]])
+        # An empty output hides the fault.
+        trial = next(filter(self.judge.fault, long))
         small, fault = shrink(trial, self.judge.fault(trial) or "", self.judge)
         self.assertIn("the library differs from the evaluator", fault)
         self.assertEqual([line.operator for line in small.recipe], ["settings", "input", "transpose"])

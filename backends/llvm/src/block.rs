@@ -110,7 +110,7 @@ impl Block {
         .map(&mut take);
         // A kernel may read past a bag's end.
         let end = take(0).max(sizes + Bag::ALIGNMENT);
-        // One byte is spare even after aligning, so that the address of an empty lent output is in no buffer of the caller's.
+        // A byte is spare even after aligning, so that an empty lent output lies in no buffer of the caller's.
         let least_bytes = end + c::BLOCK_ALIGNMENT;
         let bytes = least_bytes + 2 * most(&|entry| rooms(&entry.outputs))?;
         if bytes > MOST_BYTES {

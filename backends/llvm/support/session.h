@@ -1,15 +1,10 @@
-/* What a session holds. The library exports each `support_` function as its namesake in modelc.h. */
+/* What a session holds. */
 #pragma once
 
 #include "device.h"
+#include "exports.h"
 #include "output_buffer.h"
 #include "text.h"
-
-#define TRY(attempt)             \
-  do {                           \
-    int32_t status = (attempt);  \
-    if (status) return status;   \
-  } while (0)
 
 /* An array of this length has an item for MODELC_HOST and one for MODELC_CUDA, which only a GPU's session uses. */
 enum { MEMORIES = 2 };
@@ -114,10 +109,3 @@ int32_t initialise_state(modelc_session *session);
 
 /* The size of a dense tensor, or -1 if an extent is negative or the size is past MOST_BYTES. */
 int64_t tensor_bytes(const Shape *shape, int32_t rank, const int64_t *sizes);
-
-__typeof__(modelc_describe) support_describe SUPPORT_SYMBOL(describe);
-__typeof__(modelc_create) support_create SUPPORT_SYMBOL(create);
-__typeof__(modelc_run) support_run SUPPORT_SYMBOL(run);
-__typeof__(modelc_reset) support_reset SUPPORT_SYMBOL(reset);
-__typeof__(modelc_error) support_error SUPPORT_SYMBOL(error);
-__typeof__(modelc_destroy) support_destroy SUPPORT_SYMBOL(destroy);

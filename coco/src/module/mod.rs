@@ -227,6 +227,12 @@ impl Function {
         (bag.bytes().fixed().is_some() || most < Bag::MOST_RESERVED).then_some(most)
     }
 
+    /// The most room that the bag takes while it is alive, as far as a plan can tell.
+    pub fn transient_room(&self, bag: BagId) -> i64 {
+        let bytes = self[bag].role.is_transient().then(|| self.bound_on_bytes(bag).unwrap_or(i64::MAX));
+        Bag::room(bytes.unwrap_or(0).min(Bag::MOST_RESERVED))
+    }
+
     /// The bytes that a plan reserves for the bag, if its shape is fixed or every open dimension has a bound of its own.
     /// Only a microcontroller reserves room for a size that depends on data.
     pub fn most_bytes(&self, bag: BagId, spec: &Spec) -> Option<i64> {

@@ -94,6 +94,11 @@ impl Bag {
         Bag { ty, shape, role, layout: None, placement: None, key: None }
     }
 
+    /// The room that so many bytes take in an arena.
+    pub fn room(bytes: i64) -> i64 {
+        bytes.saturating_add(Bag::ALIGNMENT - 1) / Bag::ALIGNMENT * Bag::ALIGNMENT
+    }
+
     pub fn elements(&self) -> Index {
         Index::product(&self.shape)
     }

@@ -55,7 +55,7 @@ fn refuses_malformed_entries() {
         ("f32 = [32], f32 = [32]", "duplicate key f32"),
         (r#""modelc.device" = "cpu", "modelc.device" = "cpu""#, r#"duplicate key "modelc.device""#),
         (r#""modelc.vector" = 256"#, r#"no key "modelc.vector""#),
-        (r#""modelc.vector_bits" = 200"#, "a power of two from 128 to 512"),
+        (r#""modelc.vector_bits" = 200"#, "a power of two from 32 to 512"),
         (r#""modelc.vector_bits" = 99999999999999999999"#, "needs a value"),
         (r#""dlti.endianness" = 1"#, r#""little" or "big""#),
         (r#""modelc.features" = "-avx""#, "the features to use"),

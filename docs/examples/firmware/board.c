@@ -28,7 +28,8 @@ void reset(void) {
   /* A library for a core with an FPU uses it for floats, whatever the firmware's own ABI is. */
   CPACR |= 0xf << 20;
   __asm__ volatile("dsb\nisb");
-  for (volatile uint32_t *word = data_start; word < bss_end; word++) *word = word < data_end ? data_image[word - data_start] : 0;
+  for (volatile uint32_t *word = data_start; word < bss_end; word++)
+    *word = word < data_end ? data_image[word - data_start] : 0;
   UART->divider = 16;
   UART->control = SENDING | RECEIVED;
   /* Drops whatever came before, and says that it listens. */

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use coco::{Bag, BagId, Function, Result, Uses, Work};
+use coco::{Function, Result, Uses, Work};
 use phase::Context;
 
 pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
@@ -32,16 +32,12 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(is_better)
 }
 
-fn bytes(function: &Function, bag: BagId) -> i64 {
-    if function[bag].role.is_transient() { function.bound_on_bytes(bag).unwrap_or(Bag::MOST_RESERVED) } else { 0 }
-}
-
 fn peak(function: &Function, uses: &Uses) -> i64 {
     let mut changes = vec![0; function.body.len() + 1];
     for bag in function.bag_ids() {
         let Some((first, last)) = uses.live_range(function, bag) else { continue };
-        changes[first] += bytes(function, bag);
-        changes[last + 1] -= bytes(function, bag);
+        changes[first] += function.transient_room(bag);
+        changes[last + 1] -= function.transient_room(bag);
     }
     changes.into_iter().fold((0, 0), |(most, alive), change| (most.max(alive + change), alive + change)).0
 }
@@ -57,7 +53,7 @@ fn depth_first(function: &Function, uses: &Uses, start: usize, end: usize) -> Ve
         operands.sort_by_key(|&n| (Reverse(nodes[n].1 - nodes[n].0), n));
         operands.dedup();
         operands.iter().for_each(|&n| is_read[n] = true);
-        let own: i64 = instr.writes(function).into_iter().map(|bag| bytes(function, bag)).sum();
+        let own: i64 = instr.writes(function).into_iter().map(|bag| function.transient_room(bag)).sum();
         let (most, held) =
             operands.iter().fold((0, 0), |(most, held), &n| (most.max(held + nodes[n].1), held + nodes[n].0));
         nodes.push((own, most.max(held + own), operands));

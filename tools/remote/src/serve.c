@@ -1,6 +1,6 @@
-/* Firmware that serves one session of a library, over the emulator's standard input and output. `process.rs` is the other
- * side. It gives the session and its calls exactly the memory and the stack that the library states, and fails a run
- * that takes more. */
+/* Firmware that serves one session of a library, over the emulator's standard input and output. `process.rs` is the
+ * other side. It gives the session and its calls exactly the memory and the stack that the library states, and fails a
+ * run that takes more. */
 #include "modelc.h"
 
 /* The stack and then the heap follow the program. */

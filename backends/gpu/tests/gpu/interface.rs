@@ -31,7 +31,7 @@ fn install(targets: &[&str]) -> TempDir {
     let worlds: Vec<World> = specs.into_iter().map(|spec| lower(&options, &function, spec).unwrap().0).collect();
     let path = |name: &str| folder.path().join(name);
     llvm::link(&worlds, &llvm::Options::default(), &path("model.so"), &|_, _| {}).unwrap();
-    std::fs::write(path("model.h"), llvm::header(&worlds[0].program, "modelc", &[])).unwrap();
+    std::fs::write(path("model.h"), llvm::header(&worlds[0].program, None, "modelc", &[])).unwrap();
     std::fs::write(path("interface.c"), include_str!("interface.c")).unwrap();
     std::fs::create_dir(path("driver")).unwrap();
     std::os::unix::fs::symlink(gpu_emulator::shared_build(), path("driver/libcuda.so.1")).unwrap();

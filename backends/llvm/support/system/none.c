@@ -1,13 +1,7 @@
-/* The whole interface for firmware. A session lives in the caller's block, as `Layout` says, and runs its steps one after
- * another. Its messages are constants. Sizes fit 32 bits, since every dimension has a bound. */
+/* The whole interface for firmware. A session lives in the caller's block, as `Layout` says, and runs its steps one
+ * after another. Its messages are constants. Sizes fit 32 bits, since every dimension has a bound. */
+#include "../exports.h"
 #include "../program.h"
-#include "../system.h"
-
-#define TRY(attempt)               \
-  do {                             \
-    int32_t status = (attempt);    \
-    if (status) return status;     \
-  } while (0)
 
 typedef struct { char *data; size_t bytes; } Binding;
 typedef struct { uint32_t current, length; } Carried;
@@ -32,13 +26,6 @@ _Static_assert(sizeof(Carried) == CARRIED_BYTES, "see Layout");
 #define VARIANT modelc_program.variants
 #define PART(session, type, name) ((type *)((session)->block + VARIANT->layout->name))
 
-__typeof__(modelc_describe) support_describe SUPPORT_SYMBOL(describe);
-__typeof__(modelc_create) support_create SUPPORT_SYMBOL(create);
-__typeof__(modelc_run) support_run SUPPORT_SYMBOL(run);
-__typeof__(modelc_reset) support_reset SUPPORT_SYMBOL(reset);
-__typeof__(modelc_error) support_error SUPPORT_SYMBOL(error);
-__typeof__(modelc_destroy) support_destroy SUPPORT_SYMBOL(destroy);
-
 /* LLVM calls these for copies of its own. */
 void __aeabi_memcpy(char *to, const char *from, size_t bytes) {
   while (bytes--) *to++ = *from++;
@@ -56,7 +43,9 @@ static int32_t fail(modelc_session *session, int32_t status, const char *message
   return status;
 }
 
-static int32_t refuse(modelc_session *session, const char *message) { return fail(session, MODELC_BAD_ARGUMENT, message); }
+static int32_t refuse(modelc_session *session, const char *message) {
+  return fail(session, MODELC_BAD_ARGUMENT, message);
+}
 
 static size_t aligned(size_t bytes) { return (bytes + BLOCK_ALIGNMENT - 1) & -(size_t)BLOCK_ALIGNMENT; }
 
@@ -81,23 +70,27 @@ static const modelc_port *port_at(const Entry *entry, uint32_t port) {
 static size_t port_bytes(const modelc_session *session, uint32_t port) {
   const Shape *shape = &session->entry->ports[port];
   size_t bytes = (size_t)shape->element_bytes;
-  for (int32_t axis = 0; axis < port_at(session->entry, port)->rank; axis++) bytes *= (size_t)value(session, &shape->dims[axis]);
+  for (int32_t axis = 0; axis < port_at(session->entry, port)->rank; axis++)
+    bytes *= (size_t)value(session, &shape->dims[axis]);
   return bytes;
 }
 
-static bool holds(const char *start, size_t bytes, const void *data) { return (uintptr_t)data - (uintptr_t)start < bytes; }
+static bool holds(const char *start, size_t bytes, const void *data) {
+  return (uintptr_t)data - (uintptr_t)start < bytes;
+}
 
 /* Checks an input's type and shape, and notes the open dimensions that it sets. */
 static int32_t read_shape(modelc_session *session, uint32_t port, const modelc_tensor *tensor) {
   const Entry *entry = session->entry;
   const modelc_port *wanted = port_at(entry, port);
   if (tensor->dtype != wanted->dtype) return refuse(session, "an input has the wrong dtype");
-  if (tensor->rank != wanted->rank || (tensor->rank && !tensor->dims)) return refuse(session, "an input has the wrong rank, or null dims");
+  if (tensor->rank != wanted->rank || (tensor->rank && !tensor->dims))
+    return refuse(session, "an input has the wrong rank, or null dims");
   for (int32_t axis = 0; axis < tensor->rank; axis++) {
     int32_t slot = (int32_t)entry->ports[port].dims[axis].slot;
     int64_t extent = tensor->dims[axis], *known = &PART(session, int64_t, sizes)[slot < 0 ? 0 : slot];
-    bool fits = slot < 0 ? extent == wanted->dims[axis]
-                         : extent >= entry->dims[slot].min && extent <= entry->dims[slot].max && (*known < 0 || *known == extent);
+    Bounds bounds = slot < 0 ? (Bounds){wanted->dims[axis], wanted->dims[axis]} : entry->dims[slot];
+    bool fits = extent >= bounds.min && extent <= bounds.max && (slot < 0 || *known < 0 || *known == extent);
     if (!fits) return refuse(session, "an input has a dimension that the model does not take");
     if (slot >= 0) *known = extent;
   }
@@ -107,7 +100,8 @@ static int32_t read_shape(modelc_session *session, uint32_t port, const modelc_t
 /* Whether the output has the buffer and the shape of the input that it may update. */
 static bool is_update(const modelc_session *session, uint32_t output, uint32_t input) {
   const Shape *shapes = session->entry->ports;
-  bool is_same = (uint32_t)shapes[output].in_place_of == input && binding(session, output)->data == binding(session, input)->data;
+  bool is_same = (uint32_t)shapes[output].in_place_of == input;
+  is_same &= binding(session, output)->data == binding(session, input)->data;
   for (int32_t axis = 0; is_same && axis < port_at(session->entry, output)->rank; axis++)
     is_same = value(session, &shapes[output].dims[axis]) == value(session, &shapes[input].dims[axis]);
   return is_same;
@@ -115,7 +109,7 @@ static bool is_update(const modelc_session *session, uint32_t output, uint32_t i
 
 static int32_t bind(modelc_session *session, uint32_t port, const modelc_tensor *tensor) {
   const modelc_entry *ports = session->entry->described;
-  size_t bytes = port_bytes(session, port);
+  size_t bytes = port_bytes(session, port), element = (size_t)session->entry->ports[port].element_bytes;
   char *data = tensor->data, *room = PART(session, char, end);
   bool is_output = port >= ports->input_count, was_lent = holds(room, 2 * session->half_bytes + 1, data);
   if (tensor->memory != MODELC_HOST) return refuse(session, "a tensor is not in host memory");
@@ -124,7 +118,7 @@ static int32_t bind(modelc_session *session, uint32_t port, const modelc_tensor 
       return fail(session, MODELC_NO_MEMORY, "the session's memory has no room to lend an output");
     data = session->lent;
     session->lent += aligned(bytes);
-  } else if (bytes && (!data || tensor->bytes < bytes || (uintptr_t)data & ((size_t)session->entry->ports[port].element_bytes - 1))) {
+  } else if (bytes && (!data || tensor->bytes < bytes || (uintptr_t)data & (element - 1))) {
     return refuse(session, "a tensor's buffer is null, too short or misaligned");
   } else if (bytes && holds(room, session->half_bytes, data)) {
     session->lent_end = (session->lent = room + session->half_bytes) + session->half_bytes;
@@ -149,7 +143,8 @@ static void carry(modelc_session *session, uint32_t i, bool has_run) {
   const Carry *own = &entry->carries[i];
   Carried *kept = &PART(session, Carried, carried)[own->number];
   const int32_t *places = &VARIANT->layout->carried_places[2 * (int32_t)own->number];
-  uint32_t input = entry->described->input_count - (uint32_t)entry->carry_count + i, output = input + entry->described->output_count;
+  uint32_t input = entry->described->input_count - (uint32_t)entry->carry_count + i;
+  uint32_t output = input + entry->described->output_count;
   uint32_t next = kept->current ^ ((uint32_t)entry->ports[output].in_place_of != input);
   binding(session, input)->data = session->block + places[kept->current];
   binding(session, output)->data = session->block + places[next];
@@ -158,7 +153,8 @@ static void carry(modelc_session *session, uint32_t i, bool has_run) {
 
 static int32_t bind_ports(modelc_session *session, const modelc_tensor *inputs) {
   const Entry *entry = session->entry;
-  uint32_t carries = (uint32_t)entry->carry_count, all_inputs = entry->described->input_count, given = all_inputs - carries;
+  uint32_t carries = (uint32_t)entry->carry_count, all_inputs = entry->described->input_count;
+  uint32_t given = all_inputs - carries;
   int64_t *sizes = PART(session, int64_t, sizes);
   for (int32_t i = 0; i < (int32_t)entry->dim_count; i++) sizes[i] = -1;
   for (uint32_t i = 0; i < carries; i++) {
@@ -189,16 +185,20 @@ static int32_t run_step(modelc_session *session, int32_t number) {
   void **buffers = PART(session, void *, buffers);
   int32_t end = (int32_t)(number + 1 < (int32_t)entry->step_count ? step[1].first_place : entry->place_count);
   int32_t tasks = value(session, &step->tasks);
-  if (tasks <= 0 || (step->is_optional && regions[places[0].region].data == regions[places[1].region].data)) return MODELC_OK;
-  for (int32_t i = 0; i < end - step->first_place; i++) buffers[i] = address(session, places[i].region, &places[i].offset);
-  return step->kernel(buffers, PART(session, int64_t, sizes), 0, tasks, 0) ? fail(session, MODELC_BAD_VALUE, step->label) : MODELC_OK;
+  if (tasks <= 0 || (step->is_optional && regions[places[0].region].data == regions[places[1].region].data))
+    return MODELC_OK;
+  for (int32_t i = 0; i < end - step->first_place; i++)
+    buffers[i] = address(session, places[i].region, &places[i].offset);
+  int32_t has_clamped = step->kernel(buffers, PART(session, int64_t, sizes), 0, tasks, 0);
+  return has_clamped ? fail(session, MODELC_BAD_VALUE, step->label) : MODELC_OK;
 }
 
 static int32_t define(modelc_session *session, const Action *action) {
   const int64_t *values = (const int64_t *)address(session, (int32_t)action->number, &action->offset);
   for (int32_t i = 0; i < (int32_t)action->target_count; i++) {
     const SlotRange *target = &action->targets[i];
-    if (values[i] < target->min || values[i] > target->max) return fail(session, MODELC_BAD_VALUE, "a size or count is out of range");
+    if (values[i] < target->min || values[i] > target->max)
+      return fail(session, MODELC_BAD_VALUE, "a size or count is out of range");
     PART(session, int64_t, sizes)[target->slot] = values[i];
   }
   run_shape_kernels(session, (int32_t)action->first_shape_kernel, (int32_t)action->end_shape_kernel);
@@ -233,7 +233,8 @@ static void report_outputs(modelc_session *session, bool has_failed) {
     tensor->rank = port_at(entry, port)->rank;
     tensor->dtype = port_at(entry, port)->dtype;
     tensor->dims = dims;
-    for (int32_t axis = 0; axis < tensor->rank; axis++) *dims++ = size_value(entry->ports[port].dims[axis], PART(session, int64_t, sizes));
+    for (int32_t axis = 0; axis < tensor->rank; axis++)
+      *dims++ = size_value(entry->ports[port].dims[axis], PART(session, int64_t, sizes));
     if (!holds(PART(session, char, end), 2 * session->half_bytes + 1, binding(session, port)->data)) continue;
     tensor->data = binding(session, port)->data;
     tensor->bytes = binding(session, port)->bytes;
@@ -244,7 +245,8 @@ int32_t support_run(modelc_session *session, uint32_t index, const modelc_tensor
   if (!session) return MODELC_BAD_ARGUMENT;
   if (index >= modelc_program.model->entry_count) return refuse(session, "there is no such entry");
   const modelc_entry *ports = &modelc_program.model->entries[index];
-  if ((ports->input_count && !inputs) || (ports->output_count && !outputs)) return refuse(session, "an array of tensors is null");
+  if ((ports->input_count && !inputs) || (ports->output_count && !outputs))
+    return refuse(session, "an array of tensors is null");
   session->entry = &VARIANT->entries[index];
   session->outputs = outputs;
   TRY(bind_ports(session, inputs));
@@ -263,7 +265,8 @@ int32_t support_reset(modelc_session *session) {
   __aeabi_memclr(PART(session, char, carried), (size_t)(layout->session - layout->carried));
   __aeabi_memcpy(state, VARIANT->initial_state, (size_t)VARIANT->state_bytes);
   /* There is no clock to take a new seed from. */
-  if (VARIANT->seed_offset >= 0) *(uint64_t *)(state + VARIANT->seed_offset) = session->seed ? session->seed : ++session->resets;
+  if (VARIANT->seed_offset >= 0)
+    *(uint64_t *)(state + VARIANT->seed_offset) = session->seed ? session->seed : ++session->resets;
   return MODELC_OK;
 }
 

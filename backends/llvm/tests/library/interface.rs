@@ -103,7 +103,7 @@ fn two_prefixes_share_a_program() {
 
 #[test]
 fn only_a_written_header_is_ours() {
-    let header = modelc_llvm::header(&sample::world("native").program, "modelc", &[]);
+    let header = modelc_llvm::header(&sample::world("native").program, None, "modelc", &[]);
     assert!(modelc_llvm::is_our_header(&header) && modelc_llvm::is_our_header(&header.replace('\n', "\r\n")));
     assert!(!modelc_llvm::is_our_header("") && !modelc_llvm::is_our_header(include_str!("../../support/modelc.h")));
 }

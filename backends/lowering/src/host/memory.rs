@@ -93,7 +93,7 @@ impl<'a> Memory<'a> {
 
     fn end(&self, bag: BagId, start: Node, sizes: &mut Sizes) -> Node {
         let bytes = match self.function.most_bytes(bag, self.spec) {
-            Some(most) => sizes.builder.index(&(Index::from(most).div_ceil(Bag::ALIGNMENT) * Bag::ALIGNMENT)),
+            Some(most) => sizes.builder.index(&Bag::room(most).into()),
             None => sizes.room(&self.function[bag]),
         };
         sizes.builder.apply(Op::Add, &[start, bytes])

@@ -47,7 +47,7 @@ pub struct Stream {
 }
 
 fn room(ty: Type, elements: i64) -> i64 {
-    elements.saturating_mul(ty.bytes() as i64).saturating_add(Bag::ALIGNMENT - 1) / Bag::ALIGNMENT * Bag::ALIGNMENT
+    Bag::room(elements.saturating_mul(ty.bytes() as i64))
 }
 
 /// How many rows past its window's first the writer has come, when the reader runs.

@@ -88,8 +88,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
             function[bag].placement = Some(Placement::Over(old));
             (slot_of[bag.0], slots[slot].last) = (Some(slot), last);
         } else {
-            let bytes = most.unwrap_or_else(|| ranges.typical(&function[bag].bytes()));
-            let bytes = bytes.saturating_add(Bag::ALIGNMENT - 1) / Bag::ALIGNMENT * Bag::ALIGNMENT;
+            let bytes = Bag::room(most.unwrap_or_else(|| ranges.typical(&function[bag].bytes())));
             slot_of[bag.0] = Some(slots.len());
             slots.push(Slot { bag, bytes, first, last, offset: 0 });
         }

@@ -10,7 +10,8 @@ static uint8_t memory[MODELC_MEMORY_BYTES];
 static float x[4][2] = {{1, 2}, {3, 4}, {5, 6}}, y[3][2];
 static int64_t dims[] = {3, 2};
 static modelc_options options = {.size = sizeof options};
-static modelc_tensor input = {x, sizeof x, dims, 2, MODELC_F32, MODELC_HOST}, own = {.data = y, .bytes = sizeof y}, lent, next;
+static modelc_tensor input = {x, sizeof x, dims, 2, MODELC_F32, MODELC_HOST};
+static modelc_tensor own = {.data = y, .bytes = sizeof y}, lent, next;
 
 static int32_t first_fault(void) {
   modelc_session *session;
@@ -31,7 +32,8 @@ static int32_t first_fault(void) {
   CHECK(!modelc_run(session, 0, &lent, &next) && ((float *)next.data)[5] == 6 && ((float *)lent.data)[5] == -6);
   CHECK(!modelc_run(session, 0, &next, &lent) && ((float *)lent.data)[5] == -6);
 
-  CHECK(modelc_run(session, 1, &input, &own) == MODELC_BAD_ARGUMENT && modelc_run(session, 0, 0, &own) == MODELC_BAD_ARGUMENT);
+  CHECK(modelc_run(session, 1, &input, &own) == MODELC_BAD_ARGUMENT);
+  CHECK(modelc_run(session, 0, 0, &own) == MODELC_BAD_ARGUMENT);
   dims[0] = 4;
   CHECK(modelc_run(session, 0, &input, &lent) == MODELC_BAD_ARGUMENT && *modelc_error(session));
   dims[0] = 1, own.bytes = 7;

@@ -1,7 +1,8 @@
-//! Chains as line buffers, where memory comes first: the fewest that bring the temporaries within a limit, or to their least.
+//! Chains as line buffers, where memory comes first: the fewest that bring the temporaries within a limit, or to
+//! their least.
 
 use coco::schedule::Nest;
-use coco::{Bag, BagId, Function, Index, Uses, Work};
+use coco::{BagId, Function, Index, Uses, Work};
 use lowering::nest::{Chain, Stream};
 use rayon::prelude::*;
 
@@ -25,9 +26,8 @@ struct Life {
 
 pub fn nests(function: &mut Function, uses: &Uses, longest: usize, limit: i64) -> Vec<Nest> {
     let life = |bag: BagId| {
-        let (first, last) = uses.live_range(function, bag).filter(|_| function[bag].role.is_transient())?;
-        let bytes = function.bound_on_bytes(bag).unwrap_or(Bag::MOST_RESERVED);
-        Some(Life { bag, bytes: (bytes + Bag::ALIGNMENT - 1) / Bag::ALIGNMENT * Bag::ALIGNMENT, first, last })
+        let (first, last) = uses.live_range(function, bag)?;
+        Some(Life { bag, bytes: function.transient_room(bag), first, last }).filter(|life| life.bytes > 0)
     };
     let (lives, length): (Vec<Life>, _) = (function.bag_ids().filter_map(life).collect(), function.body.len());
     let ways: Vec<_> = (0..length).into_par_iter().map(|start| ways(function, uses, &lives, start, longest)).collect();
