@@ -35,8 +35,8 @@ class Test(unittest.TestCase):
     def test_a_failure_shrinks_to_its_cause_and_replays(self) -> None:
         trials = (generate(seed, self.judge.compiler) for seed in range(1000))
         long = (t for t in trials if t.form == "onnx" and "transpose" in [line.operator for line in t.recipe[4:]])
-        # An empty output hides the fault.
-        trial = next(filter(self.judge.fault, long))
+        # An empty output hides the fault, and an input of one axis needs a further line before its transposition.
+        trial = next(t for t in long if all(array.ndim > 1 for array in t.case.feeds[0]) and self.judge.fault(t))
         small, fault = shrink(trial, self.judge.fault(trial) or "", self.judge)
         self.assertIn("the library differs from the evaluator", fault)
         self.assertEqual([line.operator for line in small.recipe], ["settings", "input", "transpose"])
