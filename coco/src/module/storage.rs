@@ -48,7 +48,7 @@ pub struct Layout {
     pub order: Vec<usize>,
 }
 
-/// Where a temporary lies in the arena.
+/// Where a bag lies: in the arena, unless its case says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Placement {
     /// At this byte offset.

@@ -1,8 +1,12 @@
 //! `plan-memory`: places the temporaries in one arena, so that those with overlapping live ranges share no bytes.
 //!
-//! The largest go first, each at the lowest free offset. With unbounded dimensions, the plan for typical sizes fixes
-//! which bag lies above which, and the offsets are computed at run time. A bag whose size depends on data gets a block
-//! outside the arena, which is reused once the bag is dead. A variable that updates a port or state lies there.
+//! The largest go first, each at the lowest free offset. Where memory is the goal, a packing from both ends replaces
+//! that if it is smaller. With unbounded dimensions, the plan for typical sizes fixes which bag lies above which, and
+//! the offsets are computed at run time.
+//!
+//! A bag whose size depends on data gets a block outside the arena, which is reused once the bag is dead; a
+//! microcontroller reserves its bound in the arena instead. A Group's locals lie in the arena if only one thread can
+//! run it. A variable that updates a port or state lies there.
 //!
 //! As the last pass, it also counts the work that only moves data.
 
