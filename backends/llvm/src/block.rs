@@ -2,7 +2,7 @@
 
 use coco::{Bag, Error, Result};
 use mim::World;
-use mim::program::{Action, Carry, Entry, Port, Region, Size};
+use mim::program::{Carry, Entry, Port, Size};
 
 use crate::tables::c;
 
@@ -46,10 +46,7 @@ fn rooms(ports: &[Port]) -> Result<i64> {
 }
 
 fn temporaries(size: Size) -> Result<i64> {
-    match size {
-        Size::Fixed(bytes @ ..=MOST_BYTES) => Ok(bytes),
-        _ => Err(unbounded("what the model computes")),
-    }
+    size.fixed().filter(|&bytes| bytes <= MOST_BYTES).ok_or_else(|| unbounded("what the model computes"))
 }
 
 /// A session does not keep a carried tensor's shape, but only its length.
@@ -73,8 +70,7 @@ impl Block {
             program.entries.iter().try_fold(0, |most, entry| Ok::<_, Error>(bytes(entry)?.max(most)))
         };
         let port_bytes = most(&|entry| Ok(rooms(&entry.inputs)? + rooms(&entry.outputs)?))?;
-        let grows = |action: &Action| matches!(action, Action::Reserve { region: Region::Block(_), .. });
-        if program.entries.iter().flat_map(|entry| &entry.script).any(grows) {
+        if program.entries.iter().any(Entry::reserves_blocks) {
             return Err(unbounded("a tensor whose size depends on data"));
         }
         let mut end = most(&|entry| temporaries(entry.arena_bytes))?;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use coco::Type;
-use mim::program::{Port, Program, Size};
+use mim::program::{Port, Program};
 
 use crate::block::Block;
 use crate::tables::EXPORTS;
@@ -104,7 +104,7 @@ static inline const char *{name}_label(const modelc_tensor *scores) {{
 }
 
 fn constants(port: &Port) -> Vec<(&'static str, String)> {
-    let extents: Vec<_> = port.shape.iter().map(|&size| if let Size::Fixed(n) = size { n } else { -1 }).collect();
+    let extents: Vec<_> = port.shape.iter().map(|size| size.fixed().unwrap_or(-1)).collect();
     // C has no empty initialiser.
     let dims =
         if extents.is_empty() { "0".into() } else { extents.iter().map(i64::to_string).collect::<Vec<_>>().join(", ") };

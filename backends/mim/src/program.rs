@@ -20,6 +20,12 @@ pub enum Size {
     Slot(u32),
 }
 
+impl Size {
+    pub fn fixed(self) -> Option<i64> {
+        if let Size::Fixed(number) = self { Some(number) } else { None }
+    }
+}
+
 /// A stretch of memory. All but the ports start on a multiple of 64 bytes.
 ///
 /// With a GPU each region exists twice, and a kernel sees that of its own device. Ports and state are at home on the
@@ -179,6 +185,11 @@ impl Entry {
 
     pub fn all_outputs(&self) -> impl Iterator<Item = &Port> {
         self.outputs.iter().chain(self.carries.iter().map(|carry| &carry.output))
+    }
+
+    /// Whether it allocates a [`Region::Block`], whose size no plan foresees.
+    pub fn reserves_blocks(&self) -> bool {
+        self.script.iter().any(|action| matches!(action, Action::Reserve { region: Region::Block(_), .. }))
     }
 }
 

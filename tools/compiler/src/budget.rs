@@ -3,7 +3,7 @@
 use coco::spec::{Key, Spec};
 use coco::{Error, Result};
 use mim::World;
-use mim::program::{Action, Entry, Region, Size};
+use mim::program::Entry;
 use phase::Statistics;
 
 /// How often the planner gets less room than before. It does not foresee the gaps between tensors.
@@ -55,12 +55,10 @@ fn session_bytes(world: &World) -> Result<(i64, i64)> {
     let most = |bytes: &dyn Fn(&Entry) -> Option<i64>| {
         world.program.entries.iter().try_fold(0, |most, entry| Some(bytes(entry)?.max(most))).ok_or_else(unbounded)
     };
-    let fixed = |size: Size| if let Size::Fixed(bytes) = size { Some(bytes) } else { None };
-    let grows = |action: &Action| matches!(action, Action::Reserve { region: Region::Block(_), .. });
-    let arena = most(&|entry| fixed(entry.arena_bytes).filter(|_| !entry.script.iter().any(grows)))?;
+    let arena = most(&|entry| entry.arena_bytes.fixed().filter(|_| !entry.reserves_blocks()))?;
     if let Some(block) = llvm::Block::of(world)? {
         return Ok((block.bytes, arena));
     }
     let carried = most(&|entry| entry.carries.iter().map(|carry| Some(2 * carry.input.most_bytes?)).sum())?;
-    Ok((arena + most(&|entry| fixed(entry.scratch_bytes))? + world.program.state.bytes as i64 + carried, arena))
+    Ok((arena + most(&|entry| entry.scratch_bytes.fixed())? + world.program.state.bytes as i64 + carried, arena))
 }

@@ -8,7 +8,7 @@ use coco::spec::Spec;
 use coco::{Error, ErrorKind, Module, Result};
 use memmap2::MmapOptions;
 use mim::World;
-use mim::program::{Port, Program, Size};
+use mim::program::{Port, Program};
 use ops::metadata::{self, Metadata};
 use phase::{Manager, Statistics};
 use serde_json::{Value, json};
@@ -190,7 +190,7 @@ fn check(options: &Options) -> Result<()> {
 fn labels<'a>(program: &Program, metadata: &'a Metadata) -> Vec<llvm::Labels<'a>> {
     let labels = |port: &Port| {
         let Some(stated) = metadata.outputs.get(&port.name) else { return llvm::Labels::default() };
-        let shape = port.shape.iter().map(|&size| if let Size::Fixed(extent) = size { extent as usize } else { 1 });
+        let shape = port.shape.iter().map(|size| size.fixed().unwrap_or(1) as usize);
         match metadata::classes(&Vec::from_iter(shape)).and_then(|classes| metadata::fitted(&stated.labels, classes)) {
             Some(names) => llvm::Labels { names, are_scored: true },
             None => {

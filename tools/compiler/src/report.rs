@@ -82,7 +82,7 @@ fn entries(programs: &[&Program]) -> Value {
 
 fn memory(program: &Program) -> Value {
     let most = |size: fn(&Entry) -> Size| {
-        program.entries.iter().try_fold(0, |most, entry| Some(fixed(size(entry))?.max(most)))
+        program.entries.iter().try_fold(0, |most, entry| Some(size(entry).fixed()?.max(most)))
     };
     json!({
         "weight_bytes": program.weights.bytes,
@@ -131,8 +131,4 @@ fn port(entry: &Entry, port: &Port) -> Value {
         (json["scale"], json["zero_point"]) = (scale.into(), zero_point.into());
     }
     json
-}
-
-fn fixed(size: Size) -> Option<i64> {
-    if let Size::Fixed(bytes) = size { Some(bytes) } else { None }
 }

@@ -212,8 +212,8 @@ impl<'a> Costs<'a> {
         // A single row's weights come straight from memory, unless they are widened.
         let shared = shared + i64::from(rows == 1 && workload.fields == 1 && workload.widening_work > 0.0);
         // Without vectors, one factor of a single row stays in registers.
-        let bytes = bytes + if rows == 1 && workload.lanes == 1 { 2 * run } else { 0 };
-        rows * vectors * workload.accumulators + shared * held + bytes + temporaries <= workload.registers
+        let factor = if rows == 1 && workload.lanes == 1 { 2 * run } else { 0 };
+        rows * vectors * workload.accumulators + shared * held + bytes + factor + temporaries <= workload.registers
     }
 
     fn most_unreduced(&self) -> i64 {

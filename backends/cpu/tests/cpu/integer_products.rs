@@ -99,19 +99,31 @@ fn many_more_sums_are_exact() {
     check_seeds(100..600, check);
 }
 
+/// Rows of bytes times constant weights, whose shape is the columns and the depth.
+fn product(rows: i64, [columns, depth]: [i64; 2], weights: Tensor) -> Function {
+    let text = format!(
+        r#"func "f" {{
+            input x: u8[{rows}, {depth}]
+            const w: i8[{columns}, {depth}]
+            output y: i32[{rows}, {columns}]
+            eval y reduce [{depth}] {{
+                acc0 = 0:i32
+                acc0 <- acc0 + cast.i32(x[i0, i2]) * cast.i32(w[i1, i2])
+                yield acc0
+            }}
+        }}"#
+    );
+    let mut function: Function = text.parse().unwrap();
+    function.bags[1].role = Role::Constant(weights.data);
+    function
+}
+
 #[test]
 fn short_sums_are_exact_at_their_limit_and_declined_past_it() {
-    let text = r#"func "f" {
-        input x: u8[9, 32]
-        const w: i8[20, 32]
-        output y: i32[9, 20]
-        eval y reduce [32] { acc0 = 0:i32  acc0 <- acc0 + cast.i32(x[i0, i2]) * cast.i32(w[i1, i2])  yield acc0 }
-    }"#;
     let (sse, runs) = (harness::spec("x86-64-v2"), [vec![Tensor::from_f64(Type::U8, &[9, 32], [255.0; 9 * 32])]]);
     for (last, narrows) in [(32.0, true), (33.0, true), (33.0, false)] {
         let weights = (0..20 * 32).map(|n| if n == 639 { last } else { [-32.0, 32.0][n / 8 % 2] });
-        let mut function: Function = text.parse().unwrap();
-        function.bags[1].role = Role::Constant(Tensor::from_f64(Type::I8, &[20, 32], weights).data);
+        let function = product(9, [20, 32], Tensor::from_f64(Type::I8, &[20, 32], weights));
         let passes = harness::default_pipeline(Default::default());
         let passes = if narrows { passes } else { passes.replace("narrow-products,", "") };
         let (world, _) = lower(&Options::default().pipeline(&passes), &function, sse.clone()).unwrap();
@@ -152,12 +164,7 @@ fn winograd_is_exact_at_the_extremes_and_declines_what_could_overflow() {
 
 #[test]
 fn each_processor_gets_its_own_instruction() {
-    let text = r#"func "f" {
-        input x: u8[30, 64]
-        const w: i8[48, 64]
-        output y: i32[30, 48]
-        eval y reduce [64] { acc0 = 0:i32; acc0 <- acc0 + cast.i32(x[i0, i2]) * cast.i32(w[i1, i2]); yield acc0 }
-    }"#;
+    let function = product(30, [48, 64], values(&mut Rng::with_seed(0), Type::I8, &[48, 64]));
     for (name, instruction, register) in [
         ("znver4", "vpdpbusd", "zmm"),
         ("alderlake", "{vex}\tvpdpbusd", "ymm"),
@@ -167,9 +174,7 @@ fn each_processor_gets_its_own_instruction() {
         ("neoverse-n1", "sdot", ".4s"),
         ("cortex-a53", "smlal", ".4s"),
     ] {
-        let (options, mut function): (_, Function) = (Options::default(), text.parse().unwrap());
-        function.bags[1].role = Role::Constant(values(&mut Rng::with_seed(0), Type::I8, &[48, 64]).data);
-        let (world, _) = lower(&options, &function, harness::spec(name)).unwrap();
+        let (world, _) = lower(&Options::default(), &function, harness::spec(name)).unwrap();
         let assembly = llvm::assembly(&world).unwrap();
         let count = assembly.lines().filter(|line| line.contains(instruction) && line.contains(register)).count();
         assert!(count >= 8, "{name} has {count} of {instruction}:\n{assembly}");

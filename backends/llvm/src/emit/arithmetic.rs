@@ -104,12 +104,17 @@ impl Code {
         self.convert("bitcast", merged, a.ty.element)
     }
 
-    fn multiply_high(&mut self, a: Value, b: Value) -> Value {
+    /// The product in twice the width, plus half a unit of its doubled high word.
+    fn rounded_product(&mut self, a: Value, b: Value) -> Value {
         let ty = a.ty.element;
         let [wide_a, wide_b] =
             [a, b].map(|x| self.convert("sext", x, if ty == Type::I16 { Type::I32 } else { Type::I64 }));
         let product = self.binary("mul", wide_a, wide_b);
-        let rounded = self.by("add", product, 1 << (ty.bits() - 2));
+        self.by("add", product, 1 << (ty.bits() - 2))
+    }
+
+    fn multiply_high(&mut self, a: Value, b: Value) -> Value {
+        let (ty, rounded) = (a.ty.element, self.rounded_product(a, b));
         let high = self.by("lshr", rounded, i128::from(ty.bits()) - 1);
         let high = self.convert("trunc", high, ty);
         // Only the square of -1 comes out as -1.
@@ -119,9 +124,7 @@ impl Code {
 
     /// Doubling the product's high word saturates, in one instruction.
     fn multiply_high_by_halves(&mut self, a: Value, b: Value) -> Value {
-        let [wide_a, wide_b] = [a, b].map(|x| self.convert("sext", x, Type::I64));
-        let product = self.binary("mul", wide_a, wide_b);
-        let rounded = self.by("add", product, 1 << 30);
+        let rounded = self.rounded_product(a, b);
         let high = self.by("lshr", rounded, 32);
         let [high, low] = [high, rounded].map(|word| self.convert("trunc", word, Type::I32));
         let (doubled, last) = (self.call("sadd.sat", Type::I32, &[high, high]), self.by("lshr", low, 31));

@@ -168,7 +168,7 @@ impl Tables {
         let (scale, zero_point) = port.quantisation.unwrap_or_default();
         c::modelc_port {
             name: self.string(&port.name),
-            dims: self.array(&port.shape, |_, &size| if let Size::Fixed(extent) = size { extent } else { -1 }),
+            dims: self.array(&port.shape, |_, size| size.fixed().unwrap_or(-1)),
             dim_names: self
                 .array(&port.shape, |tables, &size| name(size).map_or_else(Pointer::null, |name| tables.string(name))),
             rank: port.shape.len() as i32,

@@ -86,7 +86,7 @@ pub fn link(worlds: &[World], options: &Options, out: &Path, report: &(dyn Fn(us
 
 /// What the fixed sizes alone need must fit one memory.
 fn check_size(world: &World) -> Result<()> {
-    let fixed = |size: Size| if let Size::Fixed(number) = size { number as u64 } else { 0 };
+    let fixed = |size: Size| size.fixed().unwrap_or(0) as u64;
     let port = |port: &Port| port.shape.iter().map(|&it| fixed(it)).fold(port.ty.bytes() as u64, u64::saturating_mul);
     // A session has room for each output twice.
     let ports = |entry: &Entry| {
