@@ -1,7 +1,7 @@
 //! What the passes ask of a backend, and the record of its answer.
 
 use crate::spec::Spec;
-use crate::{BagId, Eval, Function, Index, Ranges, Type, Uses, Work};
+use crate::{BagId, Eval, Function, Index, Instr, Ranges, Type, Uses, Work};
 
 /// The most tensors that one GPU kernel reads: about half of its parameters. The rest are for what it writes and for
 /// open dimensions.
@@ -26,9 +26,21 @@ pub struct Schedule {
     /// How many steps of the last reduction axis one instruction takes. Past 1, the constant factor is packed with so
     /// many steps together, and with zeros after the last.
     pub steps: i64,
+    /// How many such words of steps a matrix unit takes at once. It is 1 where vector registers hold the sums.
+    pub words: i64,
 }
 
 impl Schedule {
+    /// Tiles of one row, which take the reduction step by step.
+    pub fn along(vector: usize, width: i64) -> Schedule {
+        Schedule { vector, width, rows: None, dot: false, steps: 1, words: 1 }
+    }
+
+    /// The same tiles for constants that are not packed in words.
+    pub fn in_single_steps(self) -> Schedule {
+        Schedule { steps: 1, words: 1, ..self }
+    }
+
     /// The axis of the rows, if any, and how many a tile has.
     pub fn row_tile(&self) -> (Option<usize>, i64) {
         self.rows.map_or((None, 1), |(axis, count)| (Some(axis), count))
@@ -122,6 +134,16 @@ pub trait Backend: Send + Sync {
     /// that does not pay, unless `points` asks for so many whatever they cost.
     fn winograd(&self, _: &Function, _: &Eval, _: &Window, _points: Option<i64>, _: &Spec) -> Option<Winograd> {
         None
+    }
+
+    /// Whether some instruction multiplies `bf16` faster than `f32`.
+    fn multiplies_bf16(&self, _: &Spec) -> bool {
+        false
+    }
+
+    /// An estimate for the instruction's Evals in their best schedules, with their constants read from memory.
+    fn cycles(&self, _: &Function, _: &Instr, _: &Spec) -> f64 {
+        0.0
     }
 
     /// The Eval with its axes arranged and its schedule chosen, for the present layouts and for packed constants.

@@ -9,7 +9,7 @@ mod plan;
 
 use coco::schedule::{Candidate, Nest, Nesting, Window, Winograd};
 use coco::spec::Spec;
-use coco::{Backend, Eval, Function, Module, Ranges, Result, Type, Uses};
+use coco::{Backend, Eval, Function, Instr, Module, Ranges, Result, Type, Uses};
 use mim::World;
 
 pub use emit::kernel;
@@ -37,6 +37,14 @@ impl Backend for Cpu {
 
     fn has_short_sums(&self, spec: &Spec) -> bool {
         plan::has_short_sums(spec)
+    }
+
+    fn multiplies_bf16(&self, spec: &Spec) -> bool {
+        plan::multiplies_bf16(spec)
+    }
+
+    fn cycles(&self, function: &Function, instr: &Instr, spec: &Spec) -> f64 {
+        plan::cycles(function, instr, spec)
     }
 
     fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {

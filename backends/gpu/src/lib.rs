@@ -96,6 +96,6 @@ impl Backend for Gpu {
             || teams::reads_along_reduction(function, &eval, outer);
         let width = eval.extents.last().and_then(Index::fixed).unwrap_or(1).max(1);
         let vector = eval.extents.len().saturating_sub(1);
-        Eval { schedule: Some(Schedule { vector, width, rows: None, dot, steps: 1 }), ..eval }
+        Eval { schedule: Some(Schedule { dot, ..Schedule::along(vector, width) }), ..eval }
     }
 }

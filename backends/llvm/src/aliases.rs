@@ -17,9 +17,15 @@ const CORES: [(&str, [&str; 2]); 5] = [
     ("thumbv8m.main", ["cortex-m33+nodsp+nofp", "cortex-m33+nodsp"]),
 ];
 
+/// What may follow any name for x86-64.
+pub const AMX: &str = "+amx";
+
 /// modelc's own name for a target, and the system if it is a triple. A triple of a system that no library runs on is an
 /// error, and any other name passes.
 pub fn canonical(name: &str) -> Result<(String, Option<&'static System>)> {
+    if let Some(plain) = name.to_ascii_lowercase().strip_suffix(AMX) {
+        return canonical(plain).map(|(name, system)| (name + AMX, system));
+    }
     let lower = name.to_ascii_lowercase().replace("x86-64", "x86_64").replace("x86_64_", "x86_64-");
     // Containers write `linux/arm64`.
     let lower = lower.split_once('/').map_or(lower.clone(), |(system, rest)| format!("{rest}-{system}"));

@@ -37,6 +37,7 @@ const LEAF7_EBX: Register = register(7, 0, 1);
 const LEAF7_1_EAX: Register = register(7, 1, 0);
 const YMM: u32 = 0x06;
 const ZMM: u32 = 0xe6;
+const TMM: u32 = 0x6_0000;
 
 /// In the order in which specs list them. Each one that is added makes libraries refuse the machines that lack it.
 pub const X86_64: &[Group] = &[
@@ -52,7 +53,15 @@ pub const X86_64: &[Group] = &[
     (register(7, 0, 2), ZMM, &[("avx512vbmi", 1), ("avx512vnni", 11)]),
     (LEAF7_1_EAX, ZMM, &[("avx512bf16", 5)]),
     (register(7, 0, 3), ZMM, &[("avx512fp16", 23)]),
+    (register(0x8000_0001, 0, 2), 0, &[("sse4a", 6)]),
+    (register(7, 0, 3), TMM, &[("amx-tile", 24), ("amx-int8", 25), ("amx-bf16", 22)]),
 ];
+
+/// A spec has these only if it asks for them, whatever its processor offers. AMX's code has not been timed or run on a
+/// processor, and SSE4a only marks a variant as AMD's.
+pub fn is_optional(name: &str) -> bool {
+    name.starts_with("amx-") || name == "sse4a"
+}
 
 const AT_HWCAP: Register = register(16, 0, 0);
 const AT_HWCAP2: Register = register(26, 0, 0);

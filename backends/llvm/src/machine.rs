@@ -87,6 +87,8 @@ pub fn attributes(spec: &Spec) -> String {
         // The core's name brings every optional part.
         features.insert(0, "-fpregs,-fp64,-fp16,-dsp".into());
     }
+    // Where the matrix instructions leave few slots free, a pair of loads takes one more than two single ones.
+    features.extend(spec.has_feature("i8mm").then(|| "+disable-ldp".into()));
     let (features, processor, bits) = (features.join(","), spec.processor(), spec.vector_bits());
     format!(r#"nounwind "target-features"="{features}" "tune-cpu"="{processor}" "prefer-vector-width"="{bits}""#)
 }

@@ -6,6 +6,7 @@ use coco::spec::{Architecture, Device, Key, Spec, Value};
 use coco::{Error, Result, Type};
 use inkwell::targets::TargetMachine;
 
+use crate::aliases::AMX;
 use crate::instruction_set::{INSTRUCTION_SETS, InstructionSet};
 use crate::platform::Platform;
 use crate::system::{SYSTEMS, System};
@@ -22,6 +23,7 @@ const FAMILIES: [(&str, &[Level]); 2] = [
     (
         "x86-64",
         &[
+            ("x86-64-v4", "+avx512vnni,+avx512bf16,+sse4a"),
             ("x86-64-v4", "+avx512vnni"),
             ("x86-64-v4", ""),
             ("x86-64-v3", "+avxvnni"),
@@ -29,7 +31,7 @@ const FAMILIES: [(&str, &[Level]); 2] = [
             ("x86-64-v2", ""),
         ],
     ),
-    ("aarch64", &[("generic", "+dotprod"), ("generic", "")]),
+    ("aarch64", &[("generic", "+dotprod,+i8mm,+bf16"), ("generic", "+dotprod"), ("generic", "")]),
 ];
 
 /// The targets for the web, each with the features of its variants.
@@ -43,12 +45,16 @@ const WASM: [(&str, &[&str]); 3] = [
 pub fn targets() -> Vec<(&'static str, &'static str)> {
     vec![
         ("native", "this machine's processor and caches (the default)"),
-        ("x86-64", "any x86-64 processor with SSE4.2, with a variant for each level up to AVX-512 with VNNI"),
-        ("aarch64", "any AArch64 processor, with a variant for those that have the dot product"),
+        ("x86-64", "any x86-64 processor with SSE4.2, with a variant for each level up to AVX-512 with VNNI and bf16"),
+        ("aarch64", "any AArch64 processor, with variants for the dot product and the matrix instructions"),
         ("x86-64-v2", "any x86-64 processor with SSE4.2"),
         ("x86-64-v3", "any x86-64 processor with AVX2 and FMA"),
         ("x86-64-v4", "any x86-64 processor with AVX-512"),
         ("znver4", "AMD Zen 4; any other of LLVM's names for an x86-64 processor works too"),
+        (
+            "sapphirerapids+amx",
+            "Xeons with AMX, and without where it is refused; +amx may follow native and x86-64 too",
+        ),
         ("cortex-a53", "any AArch64 processor; any other of LLVM's names for one, such as neoverse-n1, works too"),
         (
             "cortex-m4",
@@ -86,7 +92,9 @@ pub fn check_device(spec: &Spec) -> Result<()> {
 }
 
 fn specs_on_first_system(name: &str) -> Result<Vec<Spec>> {
-    if name == "native" {
+    if let Some(plain) = name.strip_suffix(AMX) {
+        return with_amx(specs_on_first_system(plain)?);
+    } else if name == "native" {
         return Ok(vec![native()?]);
     } else if let Some((_, levels)) = FAMILIES.iter().find(|family| family.0 == name) {
         return family(levels);
@@ -115,6 +123,15 @@ fn specs_on_first_system(name: &str) -> Result<Vec<Spec>> {
     Ok(vec![spec.ok_or_else(|| Error::usage(format!("there is no target {name:?}; `modelc targets` lists them")))??])
 }
 
+/// The specs, with AMX added to a copy of the first that may have it.
+fn with_amx(mut specs: Vec<Spec>) -> Result<Vec<Spec>> {
+    let place = specs.iter().position(|spec| spec.has_feature("avx512vnni") && !spec.has_feature("sse4a"));
+    let place = place.ok_or_else(|| Error::usage(format!("only a target with AVX-512 VNNI can take {AMX}")))?;
+    let features = format!("+{},+amx-tile,+amx-int8,+amx-bf16", specs[place].features().join(",+"));
+    specs.insert(place, specs[place].clone().with(Key::Features, features.as_str())?);
+    Ok(specs)
+}
+
 /// A Cortex-M core's spec without one of its optional parts.
 fn without(full: Spec, option: &str) -> Result<Spec> {
     let (_, dropped) = features::OPTIONS.iter().find(|row| row.0 == option).ok_or_else(|| {
@@ -132,7 +149,12 @@ fn without(full: Spec, option: &str) -> Result<Spec> {
 fn processor_spec(name: &str, extra: &str) -> Option<Result<Spec>> {
     INSTRUCTION_SETS.iter().find_map(|instructions| {
         let (_, features) = instructions.processors().find(|row| row.0 == name)?;
-        Some(spec(instructions, name, &format!("{features},{extra}"), typical_caches(instructions, name, features)))
+        Some(spec(
+            instructions,
+            name,
+            &format!("{},{extra}", usual(features)),
+            typical_caches(instructions, name, features),
+        ))
     })
 }
 
@@ -161,6 +183,11 @@ fn gpu_spec(capability: u32, multiprocessors: u64) -> Result<Spec> {
         .with(Key::Multiprocessors, multiprocessors)?
         // The most that this GPU and every later one allows.
         .with(Key::SharedBytes, if capability < 80 { 64 << 10 } else { 99 << 10 })
+}
+
+/// A list of LLVM's without the features that must be asked for.
+fn usual(features: &str) -> String {
+    Vec::from_iter(features.split(',').filter(|item| !features::is_optional(item.trim_start_matches('+')))).join(",")
 }
 
 fn lists(features: &str, name: &str) -> bool {
@@ -239,7 +266,7 @@ fn native() -> Result<Spec> {
     for (level, bytes) in (0..8).filter_map(native_cache) {
         caches[level - 1] = bytes;
     }
-    spec(instructions, processor, &features, caches)
+    spec(instructions, processor, &usual(&features), caches)
 }
 
 /// The level and size of one of the first core's caches, if it holds data.
@@ -278,7 +305,9 @@ mod tests {
             ("x86-64-v2", 128, 16, "sse4.2", "avx"),
             ("x86-64-v3", 256, 16, "fma", "avx512f"),
             ("x86-64-v4", 512, 32, "avx512bw", "avx512vnni"),
-            ("znver4", 512, 32, "avx512vnni", "avx512fp16"),
+            ("znver4", 512, 32, "avx512bf16", "sse4a"),
+            ("sapphirerapids", 512, 32, "avx512fp16", "amx-tile"),
+            ("sapphirerapids+amx", 512, 32, "amx-tile", "sse4a"),
             ("cortex-a53", 128, 32, "neon", "dotprod"),
             ("neoverse-n1", 128, 32, "dotprod", "i8mm"),
             ("cortex-m4+nofp", 32, 10, "dsp", "vfp4d16sp"),
@@ -320,7 +349,9 @@ mod tests {
 
     #[test]
     fn a_family_goes_down_to_its_baseline() {
-        for (name, count, last) in [("x86-64", 5, "x86-64-v2"), ("aarch64", 2, "cortex-a53")] {
+        for (name, count, last) in
+            [("x86-64", 6, "x86-64-v2"), ("x86-64+amx", 7, "x86-64-v2"), ("aarch64", 3, "cortex-a53")]
+        {
             let specs = target_specs(name).unwrap();
             assert_eq!((specs.len(), specs[count - 1].features()), (count, spec_of(last).features()));
             for (at, spec) in specs.iter().enumerate() {
@@ -332,7 +363,8 @@ mod tests {
 
     #[test]
     fn other_names_are_refused() {
-        for name in ["", "generic", "i386", "pentium9", "cuda:sm_70", "cuda:", "cortex-m4+fast", "thumb"] {
+        for name in ["", "generic", "i386", "pentium9", "cuda:sm_70", "cuda:", "cortex-m4+fast", "thumb", "haswell+amx"]
+        {
             assert_eq!(target_specs(name).unwrap_err().kind, ErrorKind::Usage, "{name}");
         }
         for (key, value) in [(Key::Features, "+avx2,+neon"), (Key::Processor, "cortex-a53")] {

@@ -21,7 +21,9 @@ bool machine_has(const Feature *feature) {
   /* A leaf past the last gives another leaf's answer. */
   if (cpuid(feature->leaf & 0x80000000, 0, 0) < feature->leaf) return false;
   if (feature->saved_state && (saved_state() & feature->saved_state) != feature->saved_state) return false;
-  return cpuid(feature->leaf, feature->subleaf, feature->word) >> feature->bit & 1;
+  enum { TILE_DATA = 1 << 18 };
+  bool is_present = cpuid(feature->leaf, feature->subleaf, feature->word) >> feature->bit & 1;
+  return is_present && (!(feature->saved_state & TILE_DATA) || system_permit_tiles());
 }
 #else
 bool machine_has(const Feature *feature) { return system_has(feature->leaf, feature->bit); }

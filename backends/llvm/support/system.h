@@ -47,6 +47,9 @@ bool system_has(int64_t entry, int64_t bit);
 enum { NEON = 16 << 8 | 1, FULLFP16 = 16 << 8 | 10, RDM = 16 << 8 | 12, DOTPROD = 16 << 8 | 20 };
 enum { I8MM = 26 << 8 | 13, BF16 = 26 << 8 | 14 };
 
+/* Asks that every thread of an x86-64 process may use AMX's tiles, and gives false if the system refuses. */
+bool system_permit_tiles(void);
+
 /* A thread that takes none of the application's signals. Starting gives false if the system refuses. */
 typedef void *Thread;
 bool system_start_thread(Thread *thread, void *(*start)(void *), void *argument);

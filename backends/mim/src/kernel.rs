@@ -19,8 +19,8 @@ impl BufferId {
     pub const STACK: BufferId = BufferId(u32::MAX - 1);
 }
 
-/// Enough for all of any processor's vector registers.
-pub const STACK_BYTES: u32 = 2048;
+/// Enough for all of any processor's vector registers, or for a matrix unit's sums.
+pub const STACK_BYTES: u32 = 4096;
 
 /// The part of it that a kernel may use.
 pub fn stack_bytes(spec: &Spec) -> u32 {
@@ -109,6 +109,12 @@ pub enum Stmt {
     },
     /// Records an index out of range. The kernel goes on, and returns a value other than zero.
     Fault,
+    /// A step of a CPU's matrix unit, which holds sums of this shape from `Clear` to `Store`.
+    Matrix {
+        shape: MatrixShape,
+        operation: Matrix,
+        operands: Vec<Node>,
+    },
     Barrier(Barrier),
     /// Binds `result`. All the threads of a warp run it together.
     Warp {
@@ -116,6 +122,42 @@ pub enum Stmt {
         operation: Warp,
         operands: Vec<Node>,
     },
+}
+
+/// The most rows in one of a matrix unit's registers, and the words of 32 bits in each.
+pub const MATRIX_SIDE: u32 = 16;
+
+/// Sums in up to two by two of those registers, and the words of factors that one step adds to each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixShape {
+    pub rows: u32,
+    pub columns: u32,
+    pub words: u32,
+}
+
+impl MatrixShape {
+    /// The registers down and across. Each has all its columns, in use or not.
+    pub fn blocks(self) -> [u32; 2] {
+        [self.rows, self.columns].map(|count| count.div_ceil(MATRIX_SIDE))
+    }
+
+    /// How many sums apart their rows lie on the stack.
+    pub fn pitch(self) -> u32 {
+        self.columns.next_multiple_of(MATRIX_SIDE)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Matrix {
+    Clear,
+    /// Adds the products of data, which has this type, and weights: `U8` by `I8`, or `Bf16` by `Bf16`.
+    ///
+    /// The operands count elements. They are the data's offset and the distance between its rows, each of which has
+    /// its words together; then the distance between the weights' words; then an offset for each block of columns,
+    /// whose words lie side by side.
+    Multiply(Type, [BufferId; 2]),
+    /// Leaves the sums at the start of [`BufferId::STACK`].
+    Store,
 }
 
 /// What a GPU's thread waits for.

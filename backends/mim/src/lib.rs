@@ -11,7 +11,10 @@ mod text;
 mod verify;
 mod walk;
 
-pub use kernel::{Barrier, Buffer, BufferId, Kernel, Launch, RegisterId, STACK_BYTES, Stmt, WARP, Warp, stack_bytes};
+pub use kernel::{
+    Barrier, Buffer, BufferId, Kernel, Launch, MATRIX_SIDE, Matrix, MatrixShape, RegisterId, STACK_BYTES, Stmt, WARP,
+    Warp, stack_bytes,
+};
 pub use node::{Def, Node, Nodes, ValueType};
 
 /// Everything that goes into a library: the kernels, and the host program that calls them.

@@ -38,10 +38,11 @@ pub enum Def {
     Apply(Op, Vec<Node>),
     /// A scalar in every lane.
     Splat(Node),
-    /// A bit cast from a vector of narrower integers to one of `I32`.
+    /// A bit cast from a vector of narrower elements to one of `I32`.
     Words(Node),
-    /// An `I32` scalar, the third, plus the products of the lanes of two vectors of `I8`.
-    Across([Node; 3]),
+    /// The third operand plus dot products of the other two, which are vectors of `I8` or `Bf16` and are cut into
+    /// equal runs. Each square of so many sums a side, row-major, pairs that many runs of one with as many of the other.
+    Products(u32, [Node; 3]),
     /// A vector of these scalars.
     Build(Vec<Node>),
     /// A shuffle of two vectors of one type, whose lanes are numbered through both. Picking one lane gives a scalar;
@@ -119,6 +120,10 @@ impl Nodes {
     pub fn words(&mut self, value: Node) -> Node {
         let ValueType { element, lanes } = self.ty(value);
         self.intern(Def::Words(value), ValueType { element: Type::I32, lanes: lanes * element.bits() / 32 })
+    }
+
+    pub fn products(&mut self, side: u32, operands: [Node; 3]) -> Node {
+        self.intern(Def::Products(side, operands), self.ty(operands[2]))
     }
 
     pub fn build(&mut self, scalars: Vec<Node>) -> Node {

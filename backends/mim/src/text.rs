@@ -10,7 +10,7 @@ use coco::text::list;
 
 use crate::program::{Action, Carry, Entry, Place, Port, Region, Size, Step};
 use crate::walk::NodeMap;
-use crate::{BufferId, Def, Kernel, Launch, Node, Nodes, Stmt, ValueType, World};
+use crate::{BufferId, Def, Kernel, Launch, Matrix, MatrixShape, Node, Nodes, Stmt, ValueType, World};
 
 /// How deeply values are written in place. It trades the length of lines against their number.
 const MOST_NESTED: u32 = 4;
@@ -215,7 +215,7 @@ impl Printer<'_> {
             Def::Apply(Op::Mul, _) => infix(" * "),
             Def::Apply(op, _) => format!("{op}({})", list(operands)),
             Def::Splat(_) => format!("splat{}({})", ty.lanes, operands[0]),
-            Def::Across(_) => format!("across({})", list(operands)),
+            Def::Products(side, _) => format!("products{side}x{side}({})", list(operands)),
             Def::Words(_) => format!("words({})", operands[0]),
             Def::Build(_) => format!("[{}]", list(operands)),
             Def::Permute(.., picks) => {
@@ -263,6 +263,16 @@ impl Printer<'_> {
             }
             Stmt::Commit => "commit".into(),
             Stmt::Barrier(barrier) => format!("barrier {barrier:?}"),
+            Stmt::Matrix { shape: MatrixShape { rows, columns, words }, operation, .. } => {
+                let operation = match operation {
+                    Matrix::Clear => "clear".into(),
+                    Matrix::Multiply(ty, [data, weights]) => {
+                        format!("multiply {ty} {data}, {weights} at {}", list(values))
+                    }
+                    Matrix::Store => "store".into(),
+                };
+                format!("matrix {rows}x{columns}x{words} {operation}")
+            }
             Stmt::Warp { operation, .. } => format!("{bound} = warp {operation:?} {}", list(values)),
         });
         for (n, block) in stmt.blocks().enumerate().filter(|(n, block)| *n == 0 || !block.is_empty()) {

@@ -4,7 +4,7 @@ use coco::{Error, Result, Type};
 
 use crate::program::{Action, Entry, Image, KernelId, Region, Size, Step};
 use crate::walk::NodeMap;
-use crate::{BufferId, Def, Kernel, Node, Nodes, RegisterId, Stmt, ValueType, Warp, World};
+use crate::{BufferId, Def, Kernel, MATRIX_SIDE, Matrix, Node, Nodes, RegisterId, Stmt, ValueType, Warp, World};
 
 /// Returns a `Bug` with the message unless the condition holds.
 macro_rules! ensure {
@@ -166,13 +166,15 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
             op.result(&types) == Some(ty.element) && def.operands().all(|part| nodes.ty(part).lanes == ty.lanes)
         }
         Def::Splat(value) => nodes.ty(*value) == scalar,
-        Def::Across(operands) => {
+        Def::Products(side, operands) => {
             let [a, b, sum] = operands.map(|operand| nodes.ty(operand));
-            a == b && a.element == Type::I8 && sum == ty && ty == ValueType { element: Type::I32, lanes: 1 }
+            let are_types = matches!((a.element, ty.element), (Type::I8, Type::I32) | (Type::Bf16, Type::F32));
+            let are_whole = ty.lanes.is_multiple_of(side * side) && (a.lanes * side).is_multiple_of(ty.lanes);
+            a == b && sum == ty && are_types && are_whole
         }
         Def::Words(value) => {
             let ValueType { element, lanes } = nodes.ty(*value);
-            element.is_integer() && ty.element == Type::I32 && element.bits() * lanes == 32 * ty.lanes
+            ty.element == Type::I32 && element.bits() * lanes == 32 * ty.lanes
         }
         Def::Build(scalars) => {
             scalars.len() == ty.lanes as usize && def.operands().all(|part| nodes.ty(part) == scalar)
@@ -277,6 +279,16 @@ impl KernelChecker<'_> {
                 stmt.blocks().try_for_each(|block| self.block(block, None))
             }
             Stmt::Fault => Ok(()),
+            Stmt::Matrix { shape, operation, ref operands } => {
+                let fits = shape.rows.max(shape.columns) <= 2 * MATRIX_SIDE && shape.words <= MATRIX_SIDE;
+                ensure!(fits && self.kernel.launch.is_none(), "there is no matrix unit of {shape:?}");
+                let Matrix::Multiply(_, [data, weights]) = operation else { return Ok(()) };
+                ensure!(operands.len() == 3 + shape.blocks()[1] as usize, "{shape:?} takes other operands");
+                operands
+                    .iter()
+                    .zip([data, data].into_iter().chain([weights; 3]))
+                    .try_for_each(|(&at, it)| self.buffer(it, at))
+            }
             _ if self.kernel.launch.is_none() => Err(Error::bug("a CPU has no blocks")),
             Stmt::Commit | Stmt::Barrier(_) => Ok(()),
             Stmt::Copy { into, ty, buffer, offset, mask, .. } => {

@@ -15,7 +15,7 @@ macro_rules! values {
             | Stmt::Set { value, .. }
             | Stmt::Let(value)
             | Stmt::If { condition: value, .. } => ([Some(value), None, None], None),
-            Stmt::Warp { operands, .. } => ([None, None, None], Some(operands)),
+            Stmt::Warp { operands, .. } | Stmt::Matrix { operands, .. } => ([None, None, None], Some(operands)),
             Stmt::Get { .. } | Stmt::Fault | Stmt::Commit | Stmt::Barrier(_) => ([None, None, None], None),
         };
         few.into_iter().flatten().chain(many.into_iter().flatten())
@@ -83,6 +83,10 @@ impl Kernel {
         any(&self.body, &test)
     }
 
+    pub fn uses_matrix_unit(&self) -> bool {
+        self.any_stmt(|stmt| matches!(stmt, Stmt::Matrix { .. }))
+    }
+
     /// The slots of the entry's table of sizes that the kernel refers to, in rising order.
     pub fn slots(&self) -> Vec<u32> {
         let slot = |node| if let Def::Size(slot) = self.nodes[node] { Some(slot) } else { None };
@@ -96,7 +100,7 @@ impl Def {
     pub fn operands(&self) -> impl Iterator<Item = Node> {
         let (first, rest): (&[Node], _) = match self {
             Def::Apply(_, operands) | Def::Build(operands) => (operands, None),
-            Def::Across(operands) => (operands, None),
+            Def::Products(_, operands) => (operands, None),
             Def::Splat(value) | Def::Words(value) => (&[], Some(*value)),
             Def::Permute(a, b, _) => (std::slice::from_ref(a), Some(*b)),
             _ => (&[], None),
@@ -110,7 +114,7 @@ impl Def {
             Def::Apply(op, operands) => Def::Apply(*op, operands.iter().copied().map(replace).collect()),
             Def::Build(scalars) => Def::Build(scalars.iter().copied().map(replace).collect()),
             Def::Splat(value) => Def::Splat(replace(*value)),
-            Def::Across(operands) => Def::Across(operands.map(replace)),
+            Def::Products(side, operands) => Def::Products(*side, operands.map(replace)),
             Def::Words(value) => Def::Words(replace(*value)),
             Def::Permute(a, b, picks) => Def::Permute(replace(*a), replace(*b), picks.clone()),
             leaf => leaf.clone(),

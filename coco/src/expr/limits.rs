@@ -37,6 +37,14 @@ impl Expr {
         let Form::Apply(Op::Cast(to), operands) = self.form() else { return None };
         Some(&operands[0]).filter(|from| to.is_integer() && from.ty().is_integer() && from.ty().bits() < to.bits())
     }
+
+    /// A factor as an instruction may take it: before an integer or a `bf16` is widened.
+    pub fn stored(&self) -> &Expr {
+        match self.form() {
+            Form::Apply(Op::Cast(Type::F32), from) if from[0].ty() == Type::Bf16 => &from[0],
+            _ => self.as_widening().unwrap_or(self),
+        }
+    }
 }
 
 fn of_result(op: Op, operands: &[Limits]) -> Option<Limits> {

@@ -102,7 +102,12 @@ impl Index {
 
     /// The greatest power of two, up to `most`, that is known to divide it.
     pub fn alignment(&self, most: i64) -> i64 {
-        1 << self.terms().iter().fold(self.constant() | most, |bits, term| bits | term.coefficient).trailing_zeros()
+        let of_atom = |atom: &Atom| match atom {
+            Atom::Call(Func::Min | Func::Max, sides) => sides[0].alignment(sides[1].alignment(most)),
+            _ => 1,
+        };
+        let of_term = |term: &Term| term.atoms.iter().map(of_atom).fold(term.coefficient, i64::wrapping_mul);
+        1 << self.terms().iter().fold(self.constant() | most, |bits, term| bits | of_term(term)).trailing_zeros()
     }
 
     pub fn constant(&self) -> i64 {

@@ -139,6 +139,20 @@ impl Spec {
         self.architecture() == Some(Architecture::Thumb)
     }
 
+    /// Whether it has a matrix unit, whose loads take whole rectangles from memory, so that padding must be explicit.
+    pub fn has_matrix_unit(&self) -> bool {
+        self.has_feature("amx-tile")
+    }
+
+    /// The same with only the features that pass the test.
+    pub fn retaining(&self, test: impl Fn(&str) -> bool) -> Spec {
+        let kept: Vec<_> =
+            self.features().into_iter().filter(|name| test(name)).map(|name| format!("+{name}")).collect();
+        let mut spec = self.clone();
+        spec.entries.insert(Key::Features, Value::Text(kept.join(",")));
+        spec
+    }
+
     /// Whether it has instructions for `f32`.
     pub fn has_floats(&self) -> bool {
         !self.is_microcontroller() || self.features().iter().any(|name| name.contains("fp"))

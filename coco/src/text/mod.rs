@@ -36,7 +36,7 @@
 //! - The markers are `define [d1] = bag` for a `dim d1 defined`, `check d1 >= 0 "message"`, `when d1`, `otherwise`,
 //!   `loop`, `break d1` and `end`.
 //! - A span is `count from start step n`, and an irregular pair is `destination <- source`.
-//! - `schedule vector 1 width 16 rows 0 by 6 steps 4 dot` goes before an Eval's body.
+//! - `schedule vector 1 width 16 rows 0 by 6 steps 4 words 16 dot` goes before an Eval's body.
 //! - `group [tiles] { eval … }` is a Group, which may say `slides` before its brace and hold loops, as in
 //!   `for t1 in 4 { eval … }`. In the body of one of its Evals, `when flag[]` is a condition.
 //! - `module dl_spec<…>` before the functions gives a module its spec.

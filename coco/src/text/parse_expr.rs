@@ -74,7 +74,8 @@ impl Cursor<'_> {
             Ok((axis, cursor.integer()?))
         })?;
         let steps = self.after("steps", |cursor| cursor.integer())?.unwrap_or(1);
-        Ok(Schedule { vector, width, rows, steps, dot: self.accept("dot") })
+        let words = self.after("words", |cursor| cursor.integer())?.unwrap_or(1);
+        Ok(Schedule { vector, width, rows, steps, words, dot: self.accept("dot") })
     }
 }
 

@@ -28,8 +28,8 @@ pub(super) fn write_eval(
         if let Some((axis, count)) = schedule.rows {
             write!(f, " rows {axis} by {count}")?;
         }
-        if schedule.steps != 1 {
-            write!(f, " steps {}", schedule.steps)?;
+        for (word, count) in [("steps", schedule.steps), ("words", schedule.words)].into_iter().filter(|it| it.1 != 1) {
+            write!(f, " {word} {count}")?;
         }
         f.write_str(if schedule.dot { " dot" } else { "" })?;
     }

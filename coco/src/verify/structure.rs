@@ -295,7 +295,9 @@ impl Checker<'_> {
         if let Some(schedule) = eval.schedule {
             let fits = |(axis, count): (usize, i64)| axis < eval.extents.len().max(1) && count > 0;
             ensure!(
-                fits((schedule.vector, schedule.width)) && schedule.rows.is_none_or(fits) && schedule.steps > 0,
+                fits((schedule.vector, schedule.width))
+                    && schedule.rows.is_none_or(fits)
+                    && schedule.steps.min(schedule.words) > 0,
                 "{schedule:?} does not fit"
             );
         }

@@ -32,11 +32,7 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
         widened += widen(function, eval, &ranges, cx.spec(), &mut room).map_or(0, |()| 1);
         if !exact.is_empty() {
             let is_streamed = !streamed(function, eval, &ranges).is_empty();
-            eval.replace_loads(|load| {
-                let is_narrowed = exact.contains(&function[load.access.object].bag) && load.guards.is_empty();
-                (is_narrowed && (is_streamed || !load.lookups.is_empty()))
-                    .then(|| Expr::from(load.clone()).cast(Type::Bf16).cast(Type::F32))
-            });
+            narrow_loads(function, eval, &exact, is_streamed);
         }
     }
     function.body = body;
@@ -45,13 +41,23 @@ pub fn run(function: &mut Function, cx: &mut Context) -> Result<bool> {
     Ok(widened + exact.len() > 0)
 }
 
+/// Makes the Eval look these `f32` constants up in `bf16`, so that a table shares the panels of a product with it. With
+/// `is_streamed` its other loads of them are narrowed too.
+pub fn narrow_loads(function: &Function, eval: &mut Eval, bags: &BTreeSet<BagId>, is_streamed: bool) {
+    eval.replace_loads(|load| {
+        let is_narrowed = bags.contains(&function[load.access.object].bag) && load.guards.is_empty();
+        (is_narrowed && (is_streamed || !load.lookups.is_empty()))
+            .then(|| Expr::from(load.clone()).cast(Type::Bf16).cast(Type::F32))
+    });
+}
+
 /// The extent of the output axes that share the value.
 fn rows(eval: &Eval, value: &Expr) -> Index {
     Index::product((0..eval.extents.len()).filter(|&axis| !value.uses_axis(axis)).map(|axis| &eval.extents[axis]))
 }
 
 /// The large `f32` constants of a sum of products that a run may read for only a few rows.
-fn streamed(function: &Function, eval: &Eval, ranges: &Ranges) -> Vec<BagId> {
+pub fn streamed(function: &Function, eval: &Eval, ranges: &Ranges) -> Vec<BagId> {
     let parts = Expr::parts_of(eval.factors().into_iter().flatten());
     let loads = parts.into_iter().filter(|part| part.ty() == Type::F32 && function.is_packable(part));
     let few = loads.filter(|part| ranges.bounds(&rows(eval, part)).0 <= FEW_ROWS).filter_map(Expr::as_load);

@@ -1,4 +1,5 @@
-//! Passes over coco. Each keeps what a function computes, and may run on any function that verifies.
+//! Passes over coco. Each keeps what a function computes, unless `relaxed` lets it round, and may run on any
+//! function that verifies.
 
 mod absorb_constants;
 mod assign_layouts;
@@ -19,10 +20,12 @@ mod pack_operands;
 mod pack_weights;
 mod plan_memory;
 mod rebind;
+mod relax_products;
 mod retype;
 mod scale_in_integers;
 mod sink_object;
 mod split_wide;
+mod staging;
 mod widen_operands;
 mod winograd;
 mod zero_point;
@@ -35,12 +38,14 @@ use coco::{Backend, Function, Result, Uses};
 pub use eliminate_dead::compact;
 pub use pack_weights::row_major;
 use phase::{Analysis, Context, Registry};
+pub use relax_products::relaxed_gain;
 
 /// Registers the passes under the plugin `enco`.
 pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let mut plugin = registry.plugin("enco");
     plugin.argument("in-place", true, "Lets a result overwrite an operand that dies");
     plugin.argument("growth", 100, "The percentage of the weights' size that a pass may add to them, for speed");
+    plugin.argument("relaxed", false, "Lets products round their factors to bf16, as --numerics relaxed does");
     plugin.phase("lower-copy", "Turns each Copy into a Shuffle", lower_copy::run);
     plugin.phase("generate-bypass-shuffle", "Makes Shuffles read past other Shuffles", bypass_shuffle::run);
     plugin.phase("hoist-object", "Reads a Shuffle's source in place of its destination", hoist_object::run);
@@ -67,6 +72,10 @@ pub fn register(registry: &mut Registry, backend: Arc<dyn Backend>) {
     let costs = backend.clone();
     plugin.phase("narrow-products", "Fits sums of integer products to the dot product", move |function, cx| {
         narrow_products::run(function, cx, &*costs)
+    });
+    let costs = backend.clone();
+    plugin.phase("relax-products", "Rounds factors to bf16, where that is allowed and faster", move |function, cx| {
+        with_memory_to_spare(cx, |cx| relax_products::run(function, cx, &*costs))
     });
     let costs = backend.clone();
     let winograd = plugin.phase("winograd", "Computes convolutions with fewer products", move |function, cx| {

@@ -1,11 +1,11 @@
-//! Changes the type that a temporary is stored in, perhaps with a constant offset, without changing any result.
+//! Changes the type that a temporary is stored in, perhaps with a constant offset.
 
 use std::collections::BTreeSet;
 
 use coco::expr::{Form, Load};
 use coco::{BagId, Eval, Expr, Function, Op, Scalar, Type, Uses, Work, rules};
 
-/// Each element becomes `element + offset` in the type `to`, which must hold that. Floats have no offset.
+/// Each element becomes `element + offset` in the type `to`, which must hold that. Floats have no offset, and are rounded.
 #[derive(Clone, Copy)]
 pub struct Retyping {
     pub to: Type,
@@ -43,6 +43,7 @@ impl Retyping {
     pub fn stored(self, value: &Expr) -> Expr {
         let offset = Expr::number(self.wide(), self.offset as f64);
         let wide = match value.form() {
+            _ if self.to.is_float() => value.clone(),
             // Both types truncate to the same width, so the cast to the old one can go.
             Form::Apply(Op::Cast(old), from)
                 if from[0].ty() == Type::I32 && old.bits() == self.to.bits() && old.is_integer() =>

@@ -16,7 +16,9 @@ use serde_json::{Value, json};
 use crate::error::guard;
 use crate::import::{self, Imported};
 use crate::source::{self, Source};
-use crate::{Artifact, Emit, Options, budget, naming, narrowing, pipeline, report, target, threads, variants};
+use crate::{
+    Artifact, Emit, Numerics, Options, budget, naming, narrowing, pipeline, report, target, threads, variants,
+};
 
 /// What [`compile_watched`] reports on its way.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,6 +139,9 @@ fn build(path: &Path, options: &Options, watch: &(dyn Fn(Event) + Sync)) -> Resu
     if let (Product::Library(_, file), Some(_)) = (&product, &block) {
         let [code, tables, weights] = llvm::flash_bytes(&files::read(file)?)?;
         details["flash"] = json!({ "code_bytes": code, "table_bytes": tables, "weight_bytes": weights });
+    }
+    if let (Numerics::Standard, Some(gain)) = (options.numerics, passes::relaxed_gain(&statistics)) {
+        details["relaxed_gain"] = gain.into();
     }
     let report = report::report(details, &statistics);
     // The packed weights go before the library's pages come.

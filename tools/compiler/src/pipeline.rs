@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use coco::schedule::{Candidate, Nest, Nesting, Window, Winograd};
 use coco::spec::{Device, Spec};
-use coco::{Backend, Eval, Function, Module, Ranges, Result, Type, Uses};
+use coco::{Backend, Eval, Function, Instr, Module, Ranges, Result, Type, Uses};
 use mim::World;
 use phase::{Manager, Pipeline, Registry};
 
@@ -36,6 +36,7 @@ fn default_text(numerics: Numerics) -> String {
             fixpoint({CLEAN}, sink-object),
             split-wide,
             widen-operands,
+            relax-products,
             {winograd}
             order-layers,
             form-groups,
@@ -118,6 +119,14 @@ impl Backend for ByDevice {
         self.backend(spec).has_short_sums(spec)
     }
 
+    fn multiplies_bf16(&self, spec: &Spec) -> bool {
+        self.backend(spec).multiplies_bf16(spec)
+    }
+
+    fn cycles(&self, function: &Function, instr: &Instr, spec: &Spec) -> f64 {
+        self.backend(spec).cycles(function, instr, spec)
+    }
+
     fn nests(&self, function: &mut Function, uses: &Uses, kind: Nesting, spec: &Spec) -> Vec<Nest> {
         self.backend(spec).nests(function, uses, kind, spec)
     }
@@ -150,8 +159,9 @@ fn parse(options: &Options) -> Result<Pipeline> {
 pub(crate) fn manager<'a>(registry: &'a Registry, options: &Options) -> Result<Manager<'a>> {
     let manager = Manager::new(registry, parse(options)?).verify(options.verify);
     // Whoever narrows the weights wants them small.
-    let mut arguments =
-        options.narrows().then_some("enco:growth=10").into_iter().chain(options.arguments.iter().map(String::as_str));
+    let growth = options.narrows().then_some("enco:growth=10");
+    let relaxed = (options.numerics == Numerics::Relaxed).then_some("enco:relaxed=true");
+    let mut arguments = growth.into_iter().chain(relaxed).chain(options.arguments.iter().map(String::as_str));
     arguments.try_fold(manager, Manager::argument)
 }
 

@@ -96,7 +96,11 @@ pub fn specs(options: &Options) -> Result<Vec<Spec>> {
         }
         spec.verify()?;
         llvm::check_device(&spec)?;
-        specs.extend((!specs.contains(&spec)).then_some(spec));
+        // The system may refuse a process the matrix unit.
+        let fallback = spec.has_matrix_unit().then(|| spec.retaining(|name| !name.starts_with("amx-")));
+        for spec in [spec].into_iter().chain(fallback) {
+            specs.extend((!specs.contains(&spec)).then_some(spec));
+        }
     }
     Ok(specs)
 }

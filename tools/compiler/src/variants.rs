@@ -1,12 +1,9 @@
 //! Runs the pipeline for each of a library's specs, and leaves out the variants that the model gains nothing from.
 
 use coco::spec::{Device, Key, Spec};
-use coco::{Module, Result};
+use coco::{Module, Result, Type};
 use mim::{Def, Kernel, Stmt, Warp, World};
 use phase::{Manager, Statistics};
-
-/// The features that only speed up sums of integer products.
-const DOT_PRODUCTS: [&str; 3] = ["avx512vnni", "avxvnni", "dotprod"];
 
 /// The statistics are those of the first spec.
 pub(crate) fn lower(manager: &Manager, module: Module, specs: &[Spec]) -> Result<(Vec<World>, Statistics)> {
@@ -15,8 +12,8 @@ pub(crate) fn lower(manager: &Manager, module: Module, specs: &[Spec]) -> Result
     for (family, module) in families.iter().zip(std::iter::repeat_n(module, families.len())) {
         // What suits the oldest GPU suits the newer ones, so they share the passes over coco.
         let oldest = family.iter().min_by_key(|spec| (spec.shared_bytes(), spec.capability())).expect("not empty");
-        if let Some(newer) = worlds.last_mut().filter(|newer| serves_without_dot_products(newer, oldest)) {
-            newer.spec = oldest.clone();
+        if let Some(newer) = worlds.extract_if(.., |newer| serves(newer, oldest)).last() {
+            worlds.push(World { spec: oldest.clone(), ..newer });
             continue;
         }
         let mut module = Module { spec: oldest.clone(), ..module };
@@ -38,15 +35,28 @@ fn are_generations(newer: &Spec, older: &Spec) -> bool {
     newer.device() == Device::Cuda && rest(newer) == rest(older)
 }
 
-/// Whether `older` lacks only the dot products of the World's spec, and the World has none.
-fn serves_without_dot_products(world: &World, older: &Spec) -> bool {
-    let mut features = world.spec.features();
-    features.retain(|feature| !DOT_PRODUCTS.contains(feature));
-    let rest = |spec: &Spec| spec.clone().with(Key::Features, "");
-    let has_dot = |Kernel { nodes, .. }: &Kernel| {
-        nodes.iter().any(|node| matches!(nodes[node], Def::Apply(op, _) if op.factors().is_some()))
-    };
-    features == older.features() && rest(&world.spec) == rest(older) && !world.kernels.iter().any(has_dot)
+/// Whether `older` differs from the World's spec only in lacking instructions for products that the World has no use for.
+fn serves(world: &World, older: &Spec) -> bool {
+    let rest = |spec: &Spec| spec.retaining(|_| false);
+    let (own, kept) = (world.spec.features(), older.features());
+    let is_idle = |feature: &&str| !world.kernels.iter().any(|kernel| may_use(kernel, feature));
+    rest(&world.spec) == rest(older)
+        && kept.iter().all(|feature| own.contains(feature))
+        && own.into_iter().filter(|feature| !kept.contains(feature)).all(|feature| is_idle(&feature))
+}
+
+fn may_use(kernel: &Kernel, feature: &str) -> bool {
+    let nodes = &kernel.nodes;
+    let multiplies = |ty| nodes.iter().any(|it| matches!(nodes[it], Def::Products(..)) && nodes.ty(it).element == ty);
+    match feature {
+        "avx512vnni" | "avxvnni" | "dotprod" => {
+            nodes.iter().any(|node| matches!(nodes[node], Def::Apply(op, _) if op.factors().is_some()))
+        }
+        "i8mm" => multiplies(Type::I32),
+        "bf16" | "avx512bf16" | "sse4a" => multiplies(Type::F32),
+        "amx-tile" | "amx-int8" | "amx-bf16" => kernel.uses_matrix_unit(),
+        _ => true,
+    }
 }
 
 /// Before `sm_80`, tensor cores take other instructions even for equal kernels.

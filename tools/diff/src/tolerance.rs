@@ -110,10 +110,10 @@ impl Tolerances {
         let function = &model.narrowed.functions[entry];
         let computed = function.bags.iter().filter(|bag| bag.constant().is_none()).map(|bag| bag.ty);
         let mut floats: Vec<Type> = computed.filter(|ty| ty.is_float()).collect();
-        // A `tf32` has the digits of an `f16`.
-        let is_relaxed =
-            stages::numerics(&model.options) == Numerics::Relaxed && model.module.spec.device() == Device::Cuda;
-        floats.extend((is_relaxed && floats.contains(&Type::F32)).then_some(Type::F16));
+        // A GPU's `tf32` has the digits of an `f16`.
+        let factors = if model.module.spec.device() == Device::Cuda { Type::F16 } else { Type::Bf16 };
+        let is_relaxed = stages::numerics(&model.options) == Numerics::Relaxed;
+        floats.extend((is_relaxed && floats.contains(&Type::F32)).then_some(factors));
         floats.sort_unstable();
         floats.dedup();
         let mut sums = function.body.iter().flat_map(Instr::evals).flat_map(|eval| &eval.accumulators);

@@ -11,6 +11,9 @@ use crate::arguments::{Build, Compile, Kind};
 use crate::print::items;
 use crate::{print, progress};
 
+/// How many times as fast `--numerics relaxed` must be estimated, for the summary to say so.
+const WORTH_A_HINT: f64 = 1.4;
+
 pub fn main(arguments: &Compile) -> Result<()> {
     if let (Some(model), [second, ..]) = (&arguments.model, &arguments.surplus[..]) {
         return Err(Error::usage(format!(
@@ -152,6 +155,8 @@ fn summary(report: &Value) -> String {
         None => lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"])))),
     }
     lines.extend(report.get("precision").into_iter().flat_map(|precision| narrowing(precision, &report["file_bytes"])));
+    let hint = |gain| format!("--numerics relaxed would be about {gain:.1} times as fast, with products in bf16");
+    lines.extend(report["relaxed_gain"].as_f64().filter(|gain| *gain >= WORTH_A_HINT).map(|gain| ("hint", hint(gain))));
     let beside = items(&report["beside"]);
     let joined = |(n, path): (usize, &Value)| {
         format!(

@@ -69,7 +69,7 @@ impl<'a> Tiler<'a> {
     /// Adds the products of `size` steps from the ramps on to the sums.
     fn add_block(&self, builder: &mut Builder, ramps: &[Ramp], sums: &[RegisterId], size: i64, holding: &[&'a Guard]) {
         let product = self.product.as_ref().expect("a sum in blocks is a product");
-        let Some(leaf) = product.leaf(self.schedule.steps).filter(|leaf| leaf.op == Op::DotHalves) else {
+        let Some(leaf) = self.leaf().filter(|leaf| leaf.is(Op::DotHalves)) else {
             return self.add_steps(builder, ramps, sums, (size, None), holding);
         };
         let (steps, passes) = (Index::from(size).alignment(MOST_NARROW_STEPS), product.passes(leaf));

@@ -4,9 +4,18 @@ use coco::expr::{Form, Guard};
 use coco::{Expr, Index};
 use lowering::{Builder, Ramp, Values};
 use mim::phases::CHAINS;
-use mim::{BufferId, Node, Stmt};
+use mim::{BufferId, Node, Stmt, ValueType};
 
 use super::tile::Tiler;
+
+/// A tile's sums on the stack.
+pub struct Stacked {
+    pub rows: usize,
+    /// The sums from one row to the next.
+    pub pitch: i64,
+    /// Whether they were summed from zero.
+    pub lacks_first_value: bool,
+}
 
 impl<'a> Tiler<'a> {
     /// Finishes the ramps of so many rows, given the accumulators at each.
@@ -20,11 +29,17 @@ impl<'a> Tiler<'a> {
     ) {
         let is_polynomial = |part: &Expr| matches!(part.form(), Form::Apply(op, _) if op.is_transcendental());
         let (is_long, across) = (self.eval.value.parts().into_iter().any(is_polynomial), ramps.len() / rows);
-        if is_long && let (Some((axis, _)), [sum]) = (self.schedule.rows, &sums[0][..]) {
-            let (ty, height) = (builder.kernel.nodes.ty(*sum), (CHAINS / across).max(1));
+        // A polynomial needs the registers that the sums are in.
+        if is_long && let [sum] = sums[0][..] {
+            let ty = builder.kernel.nodes.ty(sum);
             let fits = ramps.len() * ty.lanes as usize * ty.element.bytes() <= self.stack_bytes;
-            if fits && rows / height > 1 {
-                return self.finish_from_stack(builder, ramps, sums, (axis, height), height * across, holding);
+            if fits && rows / rows_together(across) > 1 {
+                for (n, sum) in (0..).zip(sums) {
+                    let offset = builder.kernel.nodes.int(n * i64::from(ty.lanes));
+                    builder.push(Stmt::Store { buffer: BufferId::STACK, offset, value: sum[0] });
+                }
+                let stacked = Stacked { rows, pitch: across as i64 * i64::from(ty.lanes), lacks_first_value: false };
+                return self.finish_from_stack(builder, ramps, stacked, holding);
             }
         }
         let mut values = Values::new(builder, &self.analysis, holding);
@@ -40,31 +55,30 @@ impl<'a> Tiler<'a> {
         self.store(&mut values, ramps, sums, if is_long { CHAINS } else { 1 });
     }
 
-    /// A polynomial needs the registers that the sums are in. So they wait on the stack, and a loop finishes `height`
-    /// rows along the axis in each trip.
-    fn finish_from_stack(
-        &self,
-        builder: &mut Builder,
-        ramps: &[Ramp],
-        sums: &[Vec<Node>],
-        (axis, height): (usize, usize),
-        count: usize,
-        holding: &[&'a Guard],
-    ) {
-        let ty = builder.kernel.nodes.ty(sums[0][0]);
-        let place = |n: Index| n * i64::from(ty.lanes);
-        for (n, sum) in (0..).zip(sums) {
-            let offset = builder.index(&place(n.into()));
-            builder.push(Stmt::Store { buffer: BufferId::STACK, offset, value: sum[0] });
-        }
+    /// A loop finishes a few rows in each trip.
+    pub fn finish_from_stack(&self, builder: &mut Builder, ramps: &[Ramp], stacked: Stacked, holding: &[&'a Guard]) {
+        let ty = ValueType { element: self.eval.accumulators[0].init.ty(), lanes: ramps[0].lanes };
+        let across = ramps.len() / stacked.rows;
+        let height = rows_together(across).min(stacked.rows);
         let trip = |builder: &mut Builder, trip: Index, ramps: &[Ramp]| {
             let (mut values, mut ramps) = (Values::new(builder, &self.analysis, holding), ramps.to_vec());
-            ramps.iter_mut().for_each(|it| it.coordinates[axis] = &it.coordinates[axis] + &trip * height as i64);
-            let read = |n| vec![values.read(BufferId::STACK, place(&trip * count as i64 + n), ty, None)];
-            let sums: Vec<_> = (0..ramps.len() as i64).map(read).collect();
+            let (first, mut sums) = (trip * height as i64, Vec::new());
+            for (n, ramp) in ramps.iter_mut().enumerate() {
+                self.schedule
+                    .rows
+                    .iter()
+                    .for_each(|&(axis, _)| ramp.coordinates[axis] = &ramp.coordinates[axis] + &first);
+                let place = (&first + (n / across) as i64) * stacked.pitch + (n % across) as i64 * i64::from(ty.lanes);
+                let sum = values.read(BufferId::STACK, place, ty, None);
+                sums.push(if stacked.lacks_first_value {
+                    self.with_first_value(&mut values, ramp, sum)
+                } else {
+                    vec![sum]
+                });
+            }
             self.store(&mut values, &ramps, &sums, CHAINS);
         };
-        let trips = Index::from((ramps.len() / count) as i64);
+        let (trips, count) = (Index::from((stacked.rows / height) as i64), height * across);
         builder.repeat(&trips, 1, |builder, n| trip(builder, n, &ramps[..count]));
         trip(builder, trips, &ramps[..ramps.len() % count]);
     }
@@ -77,4 +91,9 @@ impl<'a> Tiler<'a> {
             cells().zip(results).for_each(|((ramp, accs), value)| values.store(self.eval, ramp, accs, value));
         }
     }
+}
+
+/// The rows of so many vectors each that make enough chains to interleave.
+fn rows_together(across: usize) -> usize {
+    (CHAINS / across).max(1)
 }

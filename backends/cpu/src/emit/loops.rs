@@ -60,11 +60,12 @@ impl<'a> Loops<'a> {
             Blocks::new(&workload, &schedule, &Machine::new(spec), place.are_tasks);
         let strip = |axis, size, rest, chunk| Strip { axis, runs: runs(eval, axis, size, rest, outer), chunk };
         let vectors = strip(vector, width, Remainder::Last(workload.lanes), across);
-        let rows = row_axis.map(|axis| strip(axis, height, Remainder::Shared, down));
+        let rows = row_axis.map(|axis| strip(axis, height, Remainder::Shared(costs.row_unit(height)), down));
         let streaming = !dot && costs.streams_vectors(row_axis);
         let kind = match () {
             _ if eval.accumulators.is_empty() => ["map", "move"][usize::from(eval.value.as_load().is_some())],
             _ if dot => "dot",
+            _ if schedule.words > 1 => "matrix",
             _ if workload.is_window(vector) => "window",
             _ => "contract",
         };
@@ -100,6 +101,7 @@ impl<'a> Loops<'a> {
             fields: Some(workload.fields)
                 .filter(|&fields| eval.reduction.last().is_some_and(|last| (last % fields).is(0)))
                 .unwrap_or(1),
+            indexed: costs.indexed(),
             prefetch,
             product: workload.product.clone(),
         };

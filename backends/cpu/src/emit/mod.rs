@@ -3,6 +3,7 @@
 mod blocks;
 mod epilogue;
 mod loops;
+mod matrix;
 mod ordered;
 mod prefetch;
 mod products;
@@ -36,7 +37,7 @@ fn scheduled(function: &Function, job: &Job, eval: &Eval, spec: &Spec) -> Eval {
         None => {
             let eval = plan::schedule(function, eval, &job.outer, spec).0;
             // Nothing has packed its constants into words.
-            Eval { schedule: eval.schedule.map(|schedule| Schedule { steps: 1, ..schedule }), ..eval }
+            Eval { schedule: eval.schedule.map(Schedule::in_single_steps), ..eval }
         }
     }
 }

@@ -21,7 +21,7 @@ pub fn write(
 ) -> f64 {
     let (last, workload) = (eval.extents.len() - 1, Workload::new(function, eval, outer, spec));
     let width = if takes_vectors(function, eval, last) { workload.lanes } else { 1 };
-    let schedule = Schedule { vector: last, width, rows: None, dot: false, steps: 1 };
+    let schedule = Schedule::along(last, width);
     let analysis = EvalAnalysis::new(function, eval, outer, buffers);
     nested(
         builder,
@@ -37,6 +37,7 @@ pub fn write(
             stack_bytes: 0,
             has_fma: workload.has_fma,
             fields: 1,
+            indexed: 1,
             prefetch: None,
             product: None,
         },

@@ -3,11 +3,11 @@
 use coco::index::Var;
 use coco::{Expr, Index, Op, Scalar, Type};
 use lowering::{Ramp, Values};
-use mim::{Def, Node, ValueType};
+use mim::{Node, Stmt, ValueType};
 
 use super::blocks::ahead;
 use super::tile::Tiler;
-use crate::plan::{Leaf, stored};
+use crate::plan::{Instruction, Leaf};
 
 impl<'a> Tiler<'a> {
     /// The sum with the products of the schedule's steps from the ramp on. `None` where a plain multiply serves best.
@@ -15,46 +15,94 @@ impl<'a> Tiler<'a> {
     pub fn products(&self, values: &mut Values<'a, '_>, ramp: &Ramp, sum: Node, half: Option<i64>) -> Option<Node> {
         let (product, steps) = (self.product.as_ref()?, self.schedule.steps);
         if steps == 1 {
-            let leaf = product.halves.filter(|_| ramp.lanes >= 4)?;
+            if self.indexed > 1 {
+                let data = self.steps_of_data(values, ramp);
+                values.assume(self.broadcast(), ramp, data);
+            }
+            product.halves.filter(|_| ramp.lanes >= 4)?;
             let [data, weights] = [product.data, product.weights].map(|factor| values.vector(factor, ramp, &[]));
             let low_half = word(values, 0xffff);
             let weights = values.builder.apply(Op::And, &[weights, low_half]);
-            return Some(values.builder.apply(leaf.op, &[data, weights, sum]));
+            return Some(values.builder.apply(Op::DotI16, &[data, weights, sum]));
         }
-        let leaf = product.leaf(steps).expect("the schedule has the steps of a leaf");
+        let leaf = self.leaf().expect("the schedule has the steps of a leaf");
         if leaf.run == 1 {
-            return Some(self.leaf(values, leaf, ramp, sum, half));
+            return Some(self.instruction(values, leaf, ramp, sum, half));
         }
         let zero = values.builder.kernel.nodes.constant(Scalar::zero(Type::I32), ramp.lanes);
         let halves =
-            (0..leaf.run).fold(zero, |halves, n| self.leaf(values, leaf, &ahead(ramp, n * steps), halves, half));
+            (0..leaf.run).fold(zero, |halves, n| self.instruction(values, leaf, &ahead(ramp, n * steps), halves, half));
         let ones = word(values, 0x1_0001);
         Some(values.builder.apply(Op::DotI16, &[halves, ones, sum]))
     }
 
-    fn leaf(&self, values: &mut Values<'a, '_>, leaf: &Leaf, ramp: &Ramp, sum: Node, half: Option<i64>) -> Node {
+    fn instruction(&self, values: &mut Values<'a, '_>, leaf: &Leaf, ramp: &Ramp, sum: Node, half: Option<i64>) -> Node {
         let (product, steps) = (self.product.as_ref().expect("it has a leaf"), leaf.steps);
-        let (data, weights) = (stored(product.data), packed(values, stored(product.weights), leaf, ramp, half));
-        let [data, weights] = if let Some(taps) =
-            self.eval.reduction.last().and_then(Index::fixed).filter(|_| self.is_window)
-        {
-            interleaved(values, data, weights, ramp, [taps, steps])
-        } else {
-            let data =
-                values.vector(data, &Ramp::new(ramp.coordinates.clone(), ramp.coordinates.len() - 1, steps), &[]);
-            if leaf.is_across {
-                let nodes = &mut values.builder.kernel.nodes;
-                return nodes.intern(Def::Across([data, weights, sum]), nodes.ty(sum));
-            }
-            let (nodes, steps) = (&mut values.builder.kernel.nodes, steps as u32);
-            match leaf.lanes {
-                1 => [data, weights].map(|factor| nodes.words(factor)),
-                _ => [nodes.permute(data, data, (0..ramp.lanes * steps).map(|n| Some(n % steps)).collect()), weights],
+        let weights = packed(values, product.weights.stored(), leaf, ramp, half);
+        let Instruction::Apply(op) = leaf.instruction else {
+            let data = self.steps_of_data(values, ramp);
+            let data = repeated(values, data, ramp.lanes);
+            return values.builder.kernel.nodes.products(1, [data, weights, sum]);
+        };
+        let [data, weights] = match self.eval.reduction.last().and_then(Index::fixed).filter(|_| self.is_window) {
+            Some(taps) => interleaved(values, product.data.stored(), weights, ramp, [taps, steps]),
+            None => {
+                let data = self.steps_of_data(values, ramp);
+                match leaf.lanes {
+                    1 => [data, weights].map(|factor| values.builder.kernel.nodes.words(factor)),
+                    _ => [repeated(values, data, ramp.lanes), weights],
+                }
             }
         };
-        let is_swapped = leaf.op.factors().is_some_and(|[first, _]| first != leaf.factors[0]);
-        values.builder.apply(leaf.op, &if is_swapped { [weights, data, sum] } else { [data, weights, sum] })
+        let is_swapped = op.factors().is_some_and(|[first, _]| first != leaf.factors[0]);
+        values.builder.apply(op, &if is_swapped { [weights, data, sum] } else { [data, weights, sum] })
     }
+
+    /// The sums of two columns in each of these rows, with the products of the schedule's steps. One row stands twice.
+    pub fn square(&self, values: &mut Values<'a, '_>, rows: &[Ramp], sum: Node) -> Node {
+        let (product, leaf) = self.product.as_ref().zip(self.leaf()).expect("it has a leaf");
+        let [(upper, place), (lower, _)] = [&rows[0], &rows[rows.len() - 1]].map(|row| self.turn_of_data(values, row));
+        let (steps, lanes) = (leaf.steps as u32, (leaf.steps * self.indexed) as u32);
+        let mut data = upper;
+        // The later steps are joined first, so that the first can overwrite a row.
+        for first in (place..lanes).step_by(steps as usize).rev() {
+            let picks = (0..2 * steps).map(|n| Some(first + n / steps * lanes + n % steps));
+            data = values.builder.kernel.nodes.permute(upper, lower, picks.collect());
+            values.builder.push(Stmt::Let(data));
+        }
+        let weights = packed(values, product.weights.stored(), leaf, &rows[0], None);
+        values.builder.kernel.nodes.products(2, [data, weights, sum])
+    }
+
+    /// The factor whose steps are loaded together, as it is stored.
+    fn broadcast(&self) -> &'a Expr {
+        let product = self.product.as_ref().expect("it is a product");
+        product.broadcast(self.schedule.vector).filter(|_| self.indexed > 1).unwrap_or(product.data.stored())
+    }
+
+    /// That factor's vector for the turn of the ramp's step, and the step's lane in it.
+    fn turn_of_data(&self, values: &mut Values<'a, '_>, ramp: &Ramp) -> (Node, u32) {
+        let (last, count) = (ramp.coordinates.len() - 1, self.schedule.steps * self.indexed);
+        let place = if self.indexed > 1 { ramp.coordinates[last].constant() % count } else { 0 };
+        (values.vector(self.broadcast(), &Ramp::new(ahead(ramp, -place).coordinates, last, count), &[]), place as u32)
+    }
+
+    /// That factor for the schedule's steps from the ramp on.
+    fn steps_of_data(&self, values: &mut Values<'a, '_>, ramp: &Ramp) -> Node {
+        let (turn, place) = self.turn_of_data(values, ramp);
+        values.builder.kernel.nodes.permute(
+            turn,
+            turn,
+            (place..).take(self.schedule.steps as usize).map(Some).collect(),
+        )
+    }
+}
+
+/// The whole vector so many times over.
+fn repeated(values: &mut Values, vector: Node, times: u32) -> Node {
+    let nodes = &mut values.builder.kernel.nodes;
+    let lanes = nodes.ty(vector).lanes;
+    nodes.permute(vector, vector, (0..times * lanes).map(|n| Some(n % lanes)).collect())
 }
 
 fn word(values: &mut Values, bits: u32) -> Node {

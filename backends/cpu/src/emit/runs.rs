@@ -5,6 +5,8 @@ use coco::expr::Guard;
 use coco::index::Var;
 use coco::{Eval, Index, Ranges};
 
+use crate::plan::deal;
+
 /// The most tiles at one border that each get code of their own, in which the guards fold away.
 const MOST_PEELED: i64 = 4;
 
@@ -24,8 +26,8 @@ pub struct Run<'a> {
 pub enum Remainder {
     /// They make a last, shorter tile, or tiles of this many steps where the extent is open.
     Last(i64),
-    /// All the tiles shrink evenly.
-    Shared,
+    /// All the tiles shrink evenly, by this many steps at a time.
+    Shared(i64),
 }
 
 /// The runs of tiles of at most `size` steps along the axis.
@@ -45,15 +47,15 @@ pub fn runs<'a>(eval: &'a Eval, axis: usize, size: i64, rest: Remainder, outer: 
     let (Some(length), Some(low), Some(high)) = (extent.fixed(), low.fixed(), high.fixed()) else {
         let (mut done, end) = (add(low.lesser(extent), 1, false), high.lesser(extent));
         let sizes = match rest {
-            Remainder::Last(step) => vec![size, step.min(size), 1],
-            Remainder::Shared if size > 2 => {
+            Remainder::Last(step) | Remainder::Shared(step @ 2..) => vec![size, step.min(size), 1],
+            Remainder::Shared(_) if size > 2 => {
                 // As many tiles are one short as makes the rest come out even, if the axis is long enough for that.
                 let length = outer.simplify(&(&end - &done).greater(0));
                 let short = ((-length.clone()) % size).lesser(length / (size - 1));
                 done = add(short, size - 1, true);
                 vec![size, size / 2, 1]
             }
-            Remainder::Shared => vec![size, 1],
+            Remainder::Shared(_) => vec![size, 1],
         };
         for (n, &size) in sizes.iter().enumerate() {
             if !sizes[..n].contains(&size) {
@@ -63,12 +65,9 @@ pub fn runs<'a>(eval: &'a Eval, axis: usize, size: i64, rest: Remainder, outer: 
         add(if guards.is_empty() { Index::ZERO } else { extent - done }, 1, false);
         return runs;
     };
-    let count = (length + size - 1) / size;
     let sizes = match rest {
-        Remainder::Shared if count > 0 => {
-            [(length % count, length / count + 1), (count - length % count, length / count)]
-        }
-        _ => [(length / size, size), (i64::from(length % size > 0), length % size)],
+        Remainder::Shared(unit) => deal(length, size, unit),
+        Remainder::Last(_) => [(length / size, size), (i64::from(length % size > 0), length % size), (0, 0)],
     };
     let mut done = 0;
     for (count, size) in sizes.into_iter().filter(|(count, _)| *count > 0) {

@@ -7,8 +7,9 @@ use coco::{Eval, Expr, Index, Op, Scalar, rules};
 use lowering::{Builder, EvalAnalysis, Ramp, Values};
 use mim::{Node, RegisterId, Stmt};
 
+use super::blocks::ahead;
 use super::prefetch::Prefetch;
-use crate::plan::Product;
+use crate::plan::{Instruction, Leaf, Product};
 
 /// The most steps of an axis that a border tile unrolls so that its guards fold away.
 const MOST_UNROLLED_STEPS: i64 = 32;
@@ -30,6 +31,8 @@ pub struct Tiler<'a> {
     pub has_fma: bool,
     /// The steps of the last axis that are unrolled together, so that each one's field of a byte is known.
     pub fields: i64,
+    /// See [`crate::plan::Costs::indexed`].
+    pub indexed: i64,
     pub prefetch: Option<Prefetch>,
     pub product: Option<Product<'a>>,
 }
@@ -37,6 +40,8 @@ pub struct Tiler<'a> {
 /// One vector of each accumulator.
 struct Accumulators {
     ramp: Ramp,
+    /// How many rows from the ramp's on it holds.
+    rows: i64,
     registers: Vec<RegisterId>,
 }
 
@@ -52,8 +57,10 @@ impl<'a> Tiler<'a> {
     /// Computes `rows` by `width` results from `origin` on. The guards in `holding` hold throughout.
     pub fn tile(&self, builder: &mut Builder, origin: &[Index], rows: i64, width: i64, holding: &[&'a Guard]) {
         let Schedule { vector, dot, .. } = self.schedule;
+        let instruction = self.leaf().map(|leaf| leaf.instruction);
         // A last, partial vector is as wide as the others, so that it can share their broadcasts.
-        let lanes = (self.lanes.min(width) as u32).next_power_of_two();
+        let used = if instruction == Some(Instruction::Lanes) { self.lanes } else { self.lanes.min(width) };
+        let lanes = (used as u32).next_power_of_two();
         let mut ramps = Vec::new();
         for row in 0..rows {
             for first in (0..width).step_by(self.lanes as usize) {
@@ -63,17 +70,27 @@ impl<'a> Tiler<'a> {
                 ramps.push(Ramp { coordinates, axis: vector, count: self.lanes.min(width - first), lanes });
             }
         }
-        let leaf = self.product.as_ref().and_then(|product| product.leaf(self.schedule.steps));
-        let sums: Vec<Vec<Node>> = if dot {
-            self.dots(builder, &ramps, holding)
-        } else if leaf.is_some_and(|leaf| leaf.is_across) {
-            self.accumulate_in_scalars(builder, &ramps, holding)
-        } else if let Some(leaf) = leaf.filter(|leaf| leaf.lanes > 1) {
-            self.accumulate_in_parts(builder, &ramps, leaf.lanes, holding)
-        } else {
-            self.accumulate(builder, &ramps, holding)
+        let sums: Vec<Vec<Node>> = match instruction {
+            _ if dot => self.dots(builder, &ramps, holding),
+            Some(Instruction::Matrix) => return self.in_matrix_unit(builder, &ramps, [rows, width], holding),
+            Some(Instruction::Across) => self.accumulate_in_scalars(builder, &ramps, holding),
+            Some(Instruction::Square) => self.accumulate_in_squares(builder, &ramps, [rows, width], holding),
+            _ if let Some(leaf) = self.leaf().filter(|leaf| leaf.lanes > 1) => {
+                self.accumulate_in_parts(builder, &ramps, leaf.lanes, holding)
+            }
+            _ => self.accumulate(builder, &ramps, holding),
         };
         self.finish(builder, &ramps, &sums, rows as usize, holding);
+    }
+
+    pub fn leaf(&self) -> Option<&'static Leaf> {
+        self.product.as_ref()?.leaf(&self.schedule)
+    }
+
+    /// The accumulator at a ramp, given what was summed from zero.
+    pub fn with_first_value(&self, values: &mut Values<'a, '_>, ramp: &Ramp, sum: Node) -> Vec<Node> {
+        let first = values.vector(&self.eval.accumulators[0].init, ramp, &[]);
+        vec![values.builder.apply(Op::Add, &[first, sum])]
     }
 
     /// The accumulators' last values at each ramp.
@@ -84,7 +101,7 @@ impl<'a> Tiler<'a> {
             let firsts: Vec<Node> =
                 self.eval.accumulators.iter().map(|each| values.vector(&each.init, ramp, &[])).collect();
             let registers = firsts.into_iter().map(|first| values.builder.register(first)).collect();
-            cells.push(Accumulators { ramp: ramp.clone(), registers });
+            cells.push(Accumulators { ramp: ramp.clone(), rows: 1, registers });
         }
         if let Some(blocks) = self.product.as_ref().and_then(|product| product.blocks.as_ref()) {
             let totals: Vec<_> = cells.iter().map(|cell| (&cell.ramp, cell.registers[0])).collect();
@@ -95,10 +112,14 @@ impl<'a> Tiler<'a> {
         cells.iter().map(|cell| cell.registers.iter().map(|&register| builder.get(register)).collect()).collect()
     }
 
-    /// How far one turn of the reduction's innermost loop goes along its axis.
+    /// The updates of each accumulator in one turn of the reduction's innermost loop.
+    fn turn(&self) -> i64 {
+        self.fields * self.indexed
+    }
+
+    /// How far a turn goes along its axis.
     fn stride(&self) -> i64 {
-        let leaf = self.product.as_ref().and_then(|product| product.leaf(self.schedule.steps));
-        self.schedule.steps * self.fields * leaf.map_or(1, |leaf| leaf.run)
+        self.schedule.steps * self.turn() * self.leaf().map_or(1, |leaf| leaf.run)
     }
 
     fn reduce(&self, builder: &mut Builder, cells: &[Accumulators], holding: &[&'a Guard]) {
@@ -133,7 +154,7 @@ impl<'a> Tiler<'a> {
         let mut cells = Vec::new();
         for (ramp, first) in ramps.iter().flat_map(|it| (0..it.count).step_by(columns as usize).map(move |n| (it, n))) {
             let ramp = Ramp { count: columns.min(ramp.count - first), lanes: columns as u32, ..ramp.lane(first) };
-            cells.push(Accumulators { ramp, registers: vec![builder.register(zero)] });
+            cells.push(Accumulators { ramp, rows: 1, registers: vec![builder.register(zero)] });
         }
         self.reduce(builder, &cells, holding);
         // All the rows' sums are combined as one list, so that every instruction has whole vectors.
@@ -148,10 +169,37 @@ impl<'a> Tiler<'a> {
             let picks = (0..ramp.lanes.into()).map(|n: i64| (n < ramp.count).then(|| (first % self.lanes + n) as u32));
             let total = builder.kernel.nodes.permute(low, high, picks.collect());
             first += (ramp.count + columns - 1) / columns * columns;
-            let init = Values::new(builder, &self.analysis, holding).vector(init, ramp, &[]);
-            vec![builder.apply(Op::Add, &[init, total])]
+            self.with_first_value(&mut Values::new(builder, &self.analysis, holding), ramp, total)
         };
         ramps.iter().map(sum).collect()
+    }
+
+    /// The sums at each ramp, where a vector holds two rows by two columns until the reduction ends.
+    fn accumulate_in_squares(
+        &self,
+        builder: &mut Builder,
+        ramps: &[Ramp],
+        [rows, width]: [i64; 2],
+        holding: &[&'a Guard],
+    ) -> Vec<Vec<Node>> {
+        let zero = builder.kernel.nodes.constant(Scalar::zero(self.eval.accumulators[0].init.ty()), 4);
+        let (across, pairs, mut cells) = (ramps.len() / rows as usize, (rows + 1) / 2, Vec::new());
+        // Column by column, so that the weights pass through few registers.
+        for (column, row) in (0..width).step_by(2).flat_map(|column| (0..pairs).map(move |pair| (column, 2 * pair))) {
+            let ramp = Ramp { count: (width - column).min(2), lanes: 2, ..ramps[row as usize * across].lane(column) };
+            cells.push(Accumulators { ramp, rows: (rows - row).min(2), registers: vec![builder.register(zero)] });
+        }
+        self.reduce(builder, &cells, holding);
+        let squares: Vec<Node> = cells.iter().map(|cell| builder.get(cell.registers[0])).collect();
+        let sum = |(n, ramp): (usize, &Ramp)| {
+            let (row, first) = ((n / across) as i64, (n % across) as i64 * self.lanes);
+            let [low, high] =
+                [first, first + ramp.count - 1].map(|column| squares[(column / 2 * pairs + row / 2) as usize]);
+            let picks = (0..ramp.lanes).map(|lane| Some(lane / 2 * 4 + row as u32 % 2 * 2 + lane % 2));
+            let total = builder.kernel.nodes.permute(low, high, picks.collect());
+            self.with_first_value(&mut Values::new(builder, &self.analysis, holding), ramp, total)
+        };
+        ramps.iter().enumerate().map(sum).collect()
     }
 
     /// The reduction's results at the ramps, each from a vector of partial results along the last axis.
@@ -163,7 +211,7 @@ impl<'a> Tiler<'a> {
         let identity = builder.kernel.nodes.constant(op.identity(term.ty()).expect("a fold has one"), lanes as u32);
         let points = ramps.iter().flat_map(|ramp| (0..ramp.count).map(|lane| ramp.lane(lane)));
         let cells: Vec<_> =
-            points.map(|ramp| Accumulators { ramp, registers: vec![builder.register(identity)] }).collect();
+            points.map(|ramp| Accumulators { ramp, rows: 1, registers: vec![builder.register(identity)] }).collect();
         let (whole, rest) = (length / lanes, length % lanes);
         let tail = rest.fixed().map_or((rest.clone(), 1), |rest| (Index::from(rest.min(1)), rest));
         for (start, (steps, count)) in [(Index::ZERO, (whole.clone(), lanes)), (whole * lanes, tail)] {
@@ -223,7 +271,7 @@ impl<'a> Tiler<'a> {
         let varying: Vec<usize> = tile_axes
             .filter(|&axis| {
                 let first = &reduction.cells[0].ramp;
-                first.axis == axis && first.count > 1
+                (if first.axis == axis { first.count } else { reduction.cells[0].rows }) > 1
                     || reduction.cells.iter().any(|cell| cell.ramp.coordinates[axis] != first.coordinates[axis])
             })
             .collect();
@@ -248,7 +296,7 @@ impl<'a> Tiler<'a> {
             return;
         }
         let rest = Index::product(&reduction.extents[level..]).fixed();
-        let updates = |steps: i64| steps.saturating_mul(reduction.cells.len() as i64 * self.fields);
+        let updates = |steps: i64| steps.saturating_mul(reduction.cells.len() as i64 * self.turn());
         // Broadcasts that neighbouring rows share would stay in registers that the tile needs.
         // So would those that the unrolled taps of a border share, which LLVM merges unless loops part them.
         let slides = |axis: usize| !self.streaming && self.slide(outputs + axis).is_some();
@@ -291,12 +339,12 @@ impl<'a> Tiler<'a> {
         let mut updates = Vec::new();
         for n in 0..Index::product(rest).fixed().expect("a straight run has fixed extents") {
             let steps = [steps, &coco::index::map::unflatten(&n.into(), rest)].concat();
-            for (field, (at, cell)) in
-                (0..self.fields).flat_map(|n| std::iter::repeat(n).zip(reduction.cells.iter().enumerate()))
+            for (place, (at, cell)) in
+                (0..self.turn()).flat_map(|n| std::iter::repeat(n).zip(reduction.cells.iter().enumerate()))
             {
-                let mut ramp = self.ramp(reduction, cell, &steps);
-                ramp.coordinates.last_mut().into_iter().for_each(|last| *last = &*last + field);
-                if skipping.iter().all(|guard| values.decide(guard, &ramp) != Some(false)) {
+                let ramp = ahead(&self.ramp(reduction, cell, &steps), place * self.schedule.steps);
+                let mut adds = |row: &Ramp| skipping.iter().all(|guard| values.decide(guard, row) != Some(false));
+                if self.rows_from(&ramp, cell.rows).iter().any(&mut adds) {
                     updates.push((at, ramp));
                 }
             }
@@ -313,6 +361,13 @@ impl<'a> Tiler<'a> {
             updates.sort_by_cached_key(|(_, ramp)| {
                 let taps: Vec<i64> = ramp.coordinates[outputs.min(last)..last].iter().map(Index::constant).collect();
                 (ramp.coordinates[self.schedule.vector].constant(), taps, place.at(&ramp.coordinates).constant())
+            });
+        }
+        if self.indexed > 1 {
+            // By step and then by vector, so that the weights pass through few registers.
+            updates.sort_by_cached_key(|(_, ramp)| {
+                let axes = (self.eval.extents.len()..ramp.coordinates.len()).chain([self.schedule.vector]);
+                Vec::from_iter(axes.map(|axis| ramp.coordinates[axis].constant()))
             });
         }
         let mut accs: Vec<Option<Vec<Node>>> = vec![None; reduction.cells.len()];
@@ -336,6 +391,9 @@ impl<'a> Tiler<'a> {
                     let used = nodes.permute(term_value, identity, picks.collect());
                     vec![values.builder.apply(op, &[old[0], used])]
                 }
+                None if self.leaf().is_some_and(|leaf| leaf.instruction == Instruction::Square) => {
+                    vec![self.square(&mut values, &self.rows_from(&ramp, reduction.cells[at].rows), old[0])]
+                }
                 None if let Some(sum) = self.products(&mut values, &ramp, old[0], None) => vec![sum],
                 None => self.eval.accumulators.iter().map(|each| values.vector(&each.update, &ramp, old)).collect(),
             };
@@ -347,6 +405,16 @@ impl<'a> Tiler<'a> {
                 builder.push(Stmt::Set { register, value });
             }
         }
+    }
+
+    /// The ramp in its own row and the next, up to so many.
+    fn rows_from(&self, ramp: &Ramp, count: i64) -> Vec<Ramp> {
+        let row = |n: i64| {
+            let mut ramp = ramp.clone();
+            self.schedule.rows.iter().for_each(|&(axis, _)| ramp.coordinates[axis] = &ramp.coordinates[axis] + n);
+            ramp
+        };
+        (0..count).map(row).collect()
     }
 
     /// The index by which a load reads along the tile's rows, if this axis of the reduction moves it forward too.

@@ -73,3 +73,12 @@ pub fn even_chunk(count: i64, most: i64) -> i64 {
     let chunks = (count - 1) / most.clamp(1, count) + 1;
     (count - 1) / chunks + 1
 }
+
+/// The count and the size of each kind of tile, when so many rows are dealt out evenly in tiles of at most `size`. Rows
+/// go in `unit`s, which divides that, and the last tile takes what is left.
+pub fn deal(length: i64, size: i64, unit: i64) -> [(i64, i64); 3] {
+    let (units, count) = ((length + unit - 1) / unit, ((length + size - 1) / size).max(1));
+    let (larger, least, lacking) = (units % count, units / count * unit, units * unit - length);
+    let short = i64::from(lacking > 0);
+    [(larger, least + unit), (count.min(length) - larger - short, least), (short, least - lacking)]
+}

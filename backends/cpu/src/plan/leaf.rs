@@ -1,12 +1,29 @@
 //! The instructions at the heart of a sum of products, which are all that instruction sets differ in.
 
+use coco::schedule::Schedule;
 use coco::spec::Spec;
 use coco::{BlockSum, Eval, Expr, Function, Op, Type};
+use mim::MATRIX_SIDE;
 
-/// One instruction that adds products to a vector of sums.
+/// How an instruction holds its sums.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Instruction {
+    /// This operation, with a sum in each lane.
+    Apply(Op),
+    /// [`mim::Def::Products`], with a sum in each lane.
+    Lanes,
+    /// The same, adding across a vector's lanes into a scalar.
+    Across,
+    /// The same, with two rows by two columns in a vector.
+    Square,
+    /// [`mim::Stmt::Matrix`], which takes several words of steps.
+    Matrix,
+}
+
+/// One instruction that adds products to sums.
 #[derive(Debug, PartialEq)]
 pub struct Leaf {
-    pub op: Op,
+    pub instruction: Instruction,
     /// The data's type, and the widest that the weights may have.
     pub factors: [Type; 2],
     /// The rows of results that it serves.
@@ -17,8 +34,6 @@ pub struct Leaf {
     pub steps: i64,
     /// How many of it in a row add into sums of 16 bits, which are then widened.
     pub run: i64,
-    /// Whether it adds across a vector's lanes, into a scalar.
-    pub is_across: bool,
     /// The issue slots that it takes, and that each of its loaded factors takes to be unpacked.
     pub slots: f64,
     pub unpacking: f64,
@@ -26,19 +41,13 @@ pub struct Leaf {
     needs: Option<(&'static str, u32)>,
 }
 
+const fn leaf(instruction: Instruction, factors: [Type; 2], steps: i64, feature: &'static str, bits: u32) -> Leaf {
+    let needs = Some((feature, bits));
+    Leaf { instruction, factors, rows: 1, lanes: 1, steps, run: 1, slots: 1.0, unpacking: 0.0, needs }
+}
+
 const fn words(op: Op, factors: [Type; 2], steps: i64, slots: f64, feature: &'static str, bits: u32) -> Leaf {
-    Leaf {
-        op,
-        factors,
-        rows: 1,
-        lanes: 1,
-        steps,
-        run: 1,
-        is_across: false,
-        slots,
-        unpacking: 0.0,
-        needs: Some((feature, bits)),
-    }
+    Leaf { slots, ..leaf(Instruction::Apply(op), factors, steps, feature, bits) }
 }
 
 /// A multiply-add whose neighbouring lanes take neighbouring steps, so that few results still fill a vector.
@@ -48,11 +57,30 @@ const fn split(steps: i64) -> Leaf {
 
 /// Helium's `vmladava`, whose loads widen fewer bytes to fill a vector.
 const fn across(steps: i64) -> Leaf {
-    Leaf { is_across: true, ..words(Op::Mul, [Type::I8; 2], steps, 1.0, "mve", 128) }
+    leaf(Instruction::Across, [Type::I8; 2], steps, "mve", 128)
 }
 
-/// Of those with the same types and steps, the first that a processor has is its best.
-static LEAVES: [Leaf; 20] = [
+/// Arm's `smmla` and `bfmmla`.
+const fn square(ty: Type, steps: i64, feature: &'static str) -> Leaf {
+    Leaf { rows: 2, ..leaf(Instruction::Square, [ty; 2], steps, feature, 128) }
+}
+
+/// AMX, which by Intel's optimisation manual takes a cycle for each row.
+const fn matrix(factors: [Type; 2], steps: i64, feature: &'static str) -> Leaf {
+    Leaf {
+        rows: MATRIX_SIDE as i64,
+        slots: 2.0 * MATRIX_SIDE as f64,
+        ..leaf(Instruction::Matrix, factors, steps, feature, 512)
+    }
+}
+
+/// Of those with the same types, steps and rows, the first that a processor has is its best.
+static LEAVES: [Leaf; 25] = [
+    matrix([Type::U8, Type::I8], 4, "amx-int8"),
+    matrix([Type::Bf16; 2], 2, "amx-bf16"),
+    leaf(Instruction::Lanes, [Type::Bf16; 2], 2, "avx512bf16", 512),
+    square(Type::I8, 8, "i8mm"),
+    square(Type::Bf16, 4, "bf16"),
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avx512vnni", 512),
     words(Op::DotU8, [Type::U8, Type::I8], 4, 1.0, "avxvnni", 256),
     words(Op::DotI8, [Type::I8; 2], 4, 1.0, "dotprod", 512),
@@ -75,9 +103,37 @@ static LEAVES: [Leaf; 20] = [
     split(16),
 ];
 
+impl Leaf {
+    pub fn is(&self, op: Op) -> bool {
+        self.instruction == Instruction::Apply(op)
+    }
+
+    pub fn is_matrix(&self) -> bool {
+        self.instruction == Instruction::Matrix
+    }
+
+    /// Whether the processor gains by it. Intel's `vdpbf16ps` and Apple's squares take as long as the instructions that
+    /// they would replace, or longer. Only AMD has SSE4a.
+    fn pays_on(&self, spec: &Spec) -> bool {
+        match self.instruction {
+            Instruction::Lanes => {
+                spec.vector_bits() == 512 && (spec.processor().starts_with("znver") || spec.has_feature("sse4a"))
+            }
+            Instruction::Square => !spec.processor().starts_with("apple") && !spec.triple().contains("apple"),
+            Instruction::Matrix => spec.has_matrix_unit(),
+            Instruction::Apply(_) | Instruction::Across => true,
+        }
+    }
+}
+
 fn available(spec: &Spec) -> impl Iterator<Item = &'static Leaf> {
     let has = |(feature, bits)| spec.has_feature(feature) && spec.vector_bits() <= bits;
-    LEAVES.iter().filter(move |leaf| leaf.needs.is_none_or(has))
+    LEAVES.iter().filter(move |leaf| leaf.needs.is_none_or(has) && leaf.pays_on(spec))
+}
+
+/// See [`coco::Backend::multiplies_bf16`].
+pub fn multiplies_bf16(spec: &Spec) -> bool {
+    available(spec).any(|leaf| leaf.factors[0] == Type::Bf16)
 }
 
 /// See [`coco::Backend::integer_factor`].
@@ -102,13 +158,8 @@ pub struct Product<'a> {
     pub blocks: Option<BlockSum<'a>>,
     /// The leaf that takes single steps of 16-bit integers with half of each lane idle, which outruns a 32-bit multiply.
     pub halves: Option<&'static Leaf>,
-    /// Those that take several steps at once, each of another number. The factors are stored in their types.
+    /// Those that take several steps at once, each in another shape. The factors are stored in their types.
     pub leaves: Vec<&'static Leaf>,
-}
-
-/// The factor as it is stored.
-pub fn stored(factor: &Expr) -> &Expr {
-    factor.as_widening().unwrap_or(factor)
 }
 
 /// How many of the stored value share a byte, or else 1.
@@ -123,11 +174,11 @@ impl<'a> Product<'a> {
         let factors = blocks.as_ref().map(|blocks| blocks.factors).or(eval.factors());
         let [a, b] = factors.filter(|[a, b]| a.ty() == Type::F32 || is_short(a) && is_short(b))?;
         let (data, weights) = if function.is_constant(a) { (b, a) } else { (a, b) };
-        let halves = available(spec).find(|leaf| leaf.op == Op::DotI16 && is_short(a));
-        let is_loaded = stored(data).as_load().is_some_and(|load| load.lookups.is_empty());
-        let is_packed = function.is_packable(stored(weights)) && !function.is_constant(data);
+        let halves = available(spec).find(|leaf| leaf.is(Op::DotI16) && is_short(a));
+        let load = data.stored().as_load().filter(|load| load.lookups.is_empty());
+        let is_packed = function.is_packable(weights.stored()) && !function.is_constant(data);
         let takes = |leaf: &&Leaf| {
-            let ([own, widest], weights) = (leaf.factors, stored(weights));
+            let ([own, widest], weights) = (leaf.factors, weights.stored());
             let limits = || weights.as_field().map_or(weights.ty().limits(), |field| (0, (1 << field.bits) - 1));
             let fits = if widest.is_float() {
                 weights.ty() == widest
@@ -136,27 +187,40 @@ impl<'a> Product<'a> {
             };
             // Only a block's short sums stay within 16 bits, and no other sum takes a byte's fields in turn.
             let suits = match &blocks {
-                Some(blocks) => leaf.run == 1 && !leaf.is_across && blocks.size % (leaf.steps * fields(weights)) == 0,
+                Some(_) if !matches!(leaf.instruction, Instruction::Apply(_)) => false,
+                Some(blocks) => leaf.run == 1 && blocks.size % (leaf.steps * fields(weights)) == 0,
                 None if leaf.run > 1 => {
                     let has_runs = eval.reduction.last().is_some_and(|last| (last % (leaf.run * leaf.steps)).is(0));
                     has_short_sums(spec) && fields(weights) == 1 && (has_runs || eval.schedule.is_some())
                 }
-                None => leaf.op != Op::DotHalves && fields(weights) == 1,
+                None => !leaf.is(Op::DotHalves) && fields(weights) == 1,
             };
-            is_loaded && is_packed && stored(data).ty() == own && fits && suits
+            let is_loaded = load.is_some_and(|load| load.guards.is_empty() || !leaf.is_matrix());
+            is_loaded && is_packed && data.stored().ty() == own && fits && suits
         };
         let mut leaves: Vec<_> = available(spec).filter(takes).collect();
-        leaves.dedup_by_key(|leaf| leaf.steps);
+        leaves.dedup_by_key(|leaf| (leaf.steps, leaf.rows));
         Some(Product { data, weights, blocks, halves, leaves })
     }
 
-    pub fn leaf(&self, steps: i64) -> Option<&'static Leaf> {
-        self.leaves.iter().copied().find(|leaf| leaf.steps == steps)
+    pub fn leaf(&self, schedule: &Schedule) -> Option<&'static Leaf> {
+        self.leaves
+            .iter()
+            .copied()
+            .find(|leaf| leaf.steps == schedule.steps && leaf.is_matrix() == (schedule.words > 1))
+    }
+
+    /// The factor, as it is stored, that is one load for all of this axis.
+    pub fn broadcast(&self, vector: usize) -> Option<&'a Expr> {
+        [self.data, self.weights]
+            .map(Expr::stored)
+            .into_iter()
+            .find(|it| it.as_load().is_some() && !it.uses_axis(vector))
     }
 
     /// How many times the leaf passes over the weights: sums of 16 bits take a byte's weights in two halves.
     pub fn passes(&self, leaf: &Leaf) -> i64 {
-        1 + i64::from(leaf.op == Op::DotHalves && leaf.run == 1 && fields(stored(self.weights)) == 1)
+        1 + i64::from(leaf.is(Op::DotHalves) && leaf.run == 1 && fields(self.weights.stored()) == 1)
     }
 
     /// The issue slots of a single step.

@@ -4,6 +4,7 @@
 mod blocks;
 mod leaf;
 mod machine;
+mod matrix;
 mod nests;
 mod tile;
 mod winograd;
@@ -13,11 +14,11 @@ use coco::expr::Form;
 use coco::index::{Var, map};
 use coco::schedule::{Candidate, Want};
 use coco::spec::Spec;
-use coco::{Eval, Function, Op, Ranges};
+use coco::{Eval, Function, Instr, Op, Ranges, Work};
 use lowering::{Pattern, arrange};
 
-pub use blocks::Blocks;
-pub use leaf::{Leaf, Product, fields, has_short_sums, integer_factor, stored};
+pub use blocks::{Blocks, deal};
+pub use leaf::{Instruction, Leaf, Product, fields, has_short_sums, integer_factor, multiplies_bf16};
 pub use machine::{LINE_BYTES, Machine};
 pub use nests::nests;
 pub use tile::Costs;
@@ -76,6 +77,19 @@ pub fn ranked_schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &
     ways.sort_by(|(_, a), (_, b)| a.1.total_cmp(&b.1));
     let (order, (schedule, cycles)) = ways[rank.min(ways.len() - 1)];
     (Eval { schedule: Some(schedule), ..orders.swap_remove(order) }, cycles)
+}
+
+/// See [`coco::Backend::cycles`].
+pub fn cycles(function: &Function, instr: &Instr, spec: &Spec) -> f64 {
+    let outer = instr.ranges(function);
+    let each = |(n, eval): (usize, &Eval)| {
+        let around = if let Work::Group(group) = &instr.work { group.around(n) } else { Vec::new() };
+        let repeats: f64 = around.iter().map(|&at| outer.typical(&outer.tiles[at]) as f64).product();
+        let (eval, arithmetic) = schedule(function, eval, &outer, spec);
+        let weights = Workload::new(function, &eval, &outer, spec).constant_bytes();
+        machine::overlapped(repeats * arithmetic, Machine::new(spec).cold(weights))
+    };
+    if let Work::Ordered(_) = instr.work { 0.0 } else { instr.evals().iter().enumerate().map(each).sum() }
 }
 
 fn with_last_axes_swapped(eval: &Eval, outer: &Ranges) -> Eval {

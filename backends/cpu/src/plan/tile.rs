@@ -2,10 +2,13 @@
 
 use coco::index::Var;
 use coco::schedule::Schedule;
+use coco::{Expr, Type};
 use lowering::Pattern;
 
-use super::leaf::Leaf;
+use super::blocks::deal;
+use super::leaf::{Instruction, Leaf};
 use super::machine::{ALIASING_BYTES, WAYS};
+use super::matrix;
 use super::workload::{Operand, Stage, Workload};
 
 /// The cycles from one multiply-add to the next on the same accumulator, on the slower of today's cores.
@@ -57,6 +60,8 @@ pub struct Costs<'a> {
     /// The reduction axis that words lie along, if any.
     words: Option<usize>,
     leaf: Option<&'static Leaf>,
+    /// See [`Schedule::words`].
+    matrix_words: i64,
     /// For each operand.
     pub patterns: Vec<Pattern>,
     /// For each operand and output axis: the stride, where the last reduction axis slides over what the rows read.
@@ -68,7 +73,12 @@ impl<'a> Costs<'a> {
         let dot = if let Stepping::Dot(axis) = stepping { Some(axis) } else { None };
         let (words, leaf) =
             if let Stepping::Words(axis, leaf) = stepping { (Some(axis), Some(leaf)) } else { (None, None) };
-        let mut costs = Costs { workload, vector, dot, words, leaf, patterns: Vec::new(), slides: Vec::new() };
+        let matrix_words = match stepping {
+            Stepping::Words(axis, leaf) if leaf.is_matrix() => matrix::words(leaf, workload.extents[axis]),
+            _ => 1,
+        };
+        let mut costs =
+            Costs { workload, vector, dot, words, leaf, matrix_words, patterns: Vec::new(), slides: Vec::new() };
         costs.patterns = workload.operands.iter().map(|operand| operand.pattern(costs.lane_axis(operand))).collect();
         let last = costs.sliding_axis();
         let slide = |operand: &Operand, axis: usize| {
@@ -87,12 +97,12 @@ impl<'a> Costs<'a> {
 
     pub fn of(workload: &'a Workload<'a>, schedule: &Schedule) -> Self {
         let (last, product) = (workload.extents.len() - 1, workload.product.as_ref());
-        let stepping = match product.and_then(|product| product.leaf(schedule.steps)) {
+        let stepping = match product.and_then(|product| product.leaf(schedule)) {
             _ if schedule.dot => Stepping::Dot(last),
             Some(leaf) => Stepping::Words(last, leaf),
             None => Stepping::Single,
         };
-        Costs::new(workload, schedule.vector, stepping)
+        Costs { matrix_words: schedule.words, ..Costs::new(workload, schedule.vector, stepping) }
     }
 
     /// The axis along which the operand's vectors lie.
@@ -115,9 +125,38 @@ impl<'a> Costs<'a> {
         self.leaf.map_or(1, |leaf| leaf.steps)
     }
 
-    /// The results that one accumulator holds.
+    fn is(&self, instruction: Instruction) -> bool {
+        self.leaf.is_some_and(|leaf| leaf.instruction == instruction)
+    }
+
+    /// How many instructions in turn take a row's data from the lanes of one loaded vector, which spares broadcasts.
+    pub fn indexed(&self) -> i64 {
+        let (workload, last) = (self.workload, self.workload.extents.len() - 1);
+        let Some(product) = workload.product.as_ref().filter(|_| workload.indexable > 1) else { return 1 };
+        let load = product.broadcast(self.vector).and_then(Expr::as_load);
+        let Some(data) = workload.updates().find(|each| load.is_some_and(|load| load.access == *each.access)) else {
+            return 1;
+        };
+        let is_plain = self.dot.is_none() && workload.fields == 1 && product.blocks.is_none();
+        // Narrower data would be widened first, and a split leaf has its own use for the lanes.
+        let is_whole =
+            self.leaf.map_or(product.data.ty() == Type::F32 && data.element_bits == 32, |leaf| leaf.lanes == 1);
+        let is_dense = !data.constant && data.pattern(last) == Pattern::Dense && !data.guarded[last];
+        let steps = workload.indexable.min(128 / data.element_bits) / self.steps();
+        if is_plain && is_whole && is_dense && self.words.is_none_or(|axis| axis == last) { steps.max(1) } else { 1 }
+    }
+
+    /// The rows that are best kept together, in tiles of so many.
+    pub fn row_unit(&self, rows: i64) -> i64 {
+        if self.is(Instruction::Square) && rows % 2 == 0 { 2 } else { 1 }
+    }
+
+    /// The results of a row that one accumulator holds.
     fn columns(&self) -> i64 {
-        self.workload.lanes / self.leaf.map_or(1, |leaf| leaf.lanes)
+        match self.leaf {
+            Some(leaf) if leaf.rows > 1 => leaf.rows,
+            leaf => self.workload.lanes / leaf.map_or(1, |leaf| leaf.lanes),
+        }
     }
 
     /// The cheapest tile that fits the registers, and its cycles for the whole Eval.
@@ -137,16 +176,17 @@ impl<'a> Costs<'a> {
         row_axes.resize(row_axes.len().max(1), None);
         let mut tiles = Vec::new();
         for (rank, &axis) in row_axes.iter().enumerate() {
-            let most_rows = axis
-                .map_or(1, |axis| if workload.fixed[axis] { workload.extents[axis].min(MOST_ROWS) } else { MOST_ROWS });
+            let most = if self.is(Instruction::Matrix) { matrix::MOST } else { MOST_ROWS };
+            let most_rows =
+                axis.map_or(1, |axis| if workload.fixed[axis] { workload.extents[axis].min(most) } else { most });
             for (n, width) in self.widths(length).into_iter().enumerate() {
                 let fitting = (1..=most_rows).take_while(|&rows| n == 0 && rows == 1 || self.fits(axis, rows, width));
                 let costed = fitting
                     .chain((n == 0 && axis.is_some() && axis == workload.unrolled).then_some(most_rows))
                     .map(|rows| {
                         let rows = axis.map(|axis| (axis, rows));
-                        let schedule =
-                            Schedule { vector: self.vector, width, rows, dot: self.dot.is_some(), steps: self.steps() };
+                        let (dot, steps, words) = (self.dot.is_some(), self.steps(), self.matrix_words);
+                        let schedule = Schedule { vector: self.vector, width, rows, dot, steps, words };
                         // Rows that lie further apart use the caches less well.
                         (schedule, self.cycles(&schedule) * (1.0 + 0.1 * rank as f64))
                     });
@@ -158,9 +198,13 @@ impl<'a> Costs<'a> {
 
     /// The widths to try along an axis of this length. The first is one vector.
     fn widths(&self, length: i64) -> Vec<i64> {
-        let columns = self.columns();
+        // The epilogue takes whole vectors of a row.
+        let columns = if self.is(Instruction::Square) { self.workload.lanes } else { self.columns() };
         let mut widths: Vec<i64> = (1..=((length + columns - 1) / columns).min(8)).map(|n| n * columns).collect();
-        if length < columns && columns == self.workload.lanes {
+        // Only these instructions have forms for fewer lanes.
+        let narrows =
+            self.leaf.is_none_or(|leaf| matches!(leaf.instruction, Instruction::Apply(_) | Instruction::Across));
+        if length < columns && columns == self.workload.lanes && narrows {
             widths[0] = (length as u64).next_power_of_two() as i64;
         }
         if self.dot.is_some() {
@@ -174,9 +218,15 @@ impl<'a> Costs<'a> {
     /// Whether the registers hold a tile of these rows and this width.
     pub fn fits(&self, axis: Option<usize>, rows: i64, width: i64) -> bool {
         let (workload, vectors) = (self.workload, (width + self.columns() - 1) / self.columns());
-        if self.leaf.is_some_and(|leaf| leaf.is_across) {
+        match self.leaf.map(|leaf| leaf.instruction) {
             // Only every other general register can take its sums.
-            return rows * vectors == 1;
+            Some(Instruction::Across) => return rows * vectors == 1,
+            Some(Instruction::Square | Instruction::Matrix) if rows > 1 && !self.shares_weights(axis) => return false,
+            // The rows keep their data, while two vectors of weights stream past.
+            Some(Instruction::Square) => return (rows + 1) / 2 * (vectors + self.indexed()) + 2 <= workload.registers,
+            _ if self.indexed() > 1 => return rows * (vectors + 1) + 2 <= workload.registers,
+            Some(Instruction::Matrix) => return rows.max(width) <= matrix::MOST,
+            _ => {}
         }
         if self.dot.is_some() {
             let width = width.min(workload.extents[self.vector]);
@@ -216,6 +266,15 @@ impl<'a> Costs<'a> {
         rows * vectors * workload.accumulators + shared * held + bytes + factor + temporaries <= workload.registers
     }
 
+    /// Whether rows along the axis have the same weights, and for a matrix unit lie evenly apart.
+    fn shares_weights(&self, axis: Option<usize>) -> bool {
+        let suits = |operand: &Operand, axis: usize| match operand.constant {
+            true => !operand.follows[axis],
+            false => !self.is(Instruction::Matrix) || operand.offset.stride(Var::Axis(axis)).is_some(),
+        };
+        axis.is_some_and(|axis| self.workload.updates().all(|operand| suits(operand, axis)))
+    }
+
     fn most_unreduced(&self) -> i64 {
         if self.workload.is_serial && self.workload.epilogue_work > 0.0 { 1 } else { MOST_UNREDUCED }
     }
@@ -253,8 +312,7 @@ impl<'a> Costs<'a> {
         let (axis, rows) = schedule.row_tile();
         let length = workload.extents[self.vector];
         // Rows are dealt out evenly; the vector axis has whole tiles and a rest.
-        let count = (height + rows - 1) / rows;
-        let heights = [(height % count, height / count + 1), (count - height % count, height / count)];
+        let heights = deal(height, rows, self.row_unit(rows));
         let widths = [(length / schedule.width, schedule.width), (1, length % schedule.width)];
         let tiles = heights.into_iter().flat_map(|height| widths.map(|width| (height, width)));
         let tiles = tiles.filter(|((down, _), (across, width))| *down > 0 && *across > 0 && *width > 0);
@@ -272,6 +330,7 @@ impl<'a> Costs<'a> {
         let workload = self.workload;
         let vectors = (width + workload.lanes - 1) / workload.lanes;
         let (results, lanes) = ((rows * vectors) as f64, width as f64 / vectors as f64);
+        let indexed = self.indexed() as f64;
         let accesses = |stage: Stage, across: f64, lanes: f64| -> f64 {
             let operands = workload.operands.iter().enumerate().filter(|(_, operand)| operand.stage == stage);
             let each = |(n, operand): (usize, &Operand)| {
@@ -287,6 +346,7 @@ impl<'a> Costs<'a> {
                     Pattern::Dense if stage == Stage::Store => {
                         ((width % workload.lanes).count_ones().max(1) as i64 + vectors - 1) as f64 / across
                     }
+                    _ if stage == Stage::Update && !operand.follows[self.vector] && indexed > 1.0 => 1.0 / indexed,
                     Pattern::Broadcast | Pattern::Dense => 1.0,
                     _ if self.transposed(n, axis) && rows as f64 >= lanes / 2.0 => {
                         lanes * (1.0 + lanes.log2()) / rows as f64
@@ -317,8 +377,12 @@ impl<'a> Costs<'a> {
         let taking = |count: i64, along: usize| {
             workload.depth() / workload.extents[along] as f64 * ((workload.extents[along] + count - 1) / count) as f64
         };
-        let is_across = self.leaf.is_some_and(|leaf| leaf.is_across);
-        let sums = if is_across { width } else { (width + self.columns() - 1) / self.columns() };
+        if let Some((leaf, along)) = self.leaf.filter(|leaf| leaf.is_matrix()).zip(self.words) {
+            let steps = taking(leaf.steps * self.matrix_words, along);
+            // Each vector of sums is loaded, and added to its first value.
+            return epilogue + results + matrix::cycles(leaf, [rows, width, self.matrix_words], steps);
+        }
+        let sums = if self.is(Instruction::Across) { width } else { (width + self.columns() - 1) / self.columns() };
         let (steps, work, loads, combining) = match self.dot {
             None => {
                 let steps = self.words.map_or(workload.depth(), |along| taking(self.steps(), along));
@@ -327,8 +391,12 @@ impl<'a> Costs<'a> {
                     |leaf: &Leaf| ((rows + leaf.rows - 1) / leaf.rows * sums * passes(leaf)) as f64 * leaf.slots;
                 let halvings = (1..=self.leaf.map_or(0, |leaf| leaf.lanes.ilog2())).map(|n| (sums + (1 << n) - 1) >> n);
                 let combining = (rows * halvings.sum::<i64>()) as f64 * COMBINING_CYCLES;
-                let work =
-                    self.leaf.map_or(results * workload.update_work, leaves) + sums as f64 * workload.widening_work;
+                // A pair of rows takes a permutation to join its data, and each vector of results one to part them.
+                let (joining, parting) = if self.is(Instruction::Square) { (rows / 2, results) } else { (0, 0.0) };
+                let (combining, joining) = (combining + parting / 2.0, joining as f64);
+                let is_widened = self.leaf.is_none_or(|leaf| leaf.factors[1] != Type::Bf16);
+                let widening = if is_widened { sums as f64 * workload.widening_work } else { 0.0 };
+                let work = self.leaf.map_or(results * workload.update_work, leaves) + widening + joining;
                 let loads = accesses(Stage::Update, sums as f64, lanes);
                 // Each tap of a word is a load and a permutation. Without words each load is widened.
                 let taps = self.words.filter(|_| self.interleaves()).map(|along| workload.extents[along] as f64);
@@ -364,7 +432,7 @@ impl<'a> Costs<'a> {
             if operand.follows[self.vector] {
                 results
             } else {
-                rows as f64 * self.broadcast_cycles(operand, axis, rows)
+                rows as f64 * self.broadcast_cycles(operand, axis, rows) / indexed
             }
         };
         let streamed: f64 = workload.operands.iter().enumerate().filter(own).map(each).sum();
@@ -375,7 +443,9 @@ impl<'a> Costs<'a> {
             .zip(&self.patterns)
             .any(|(each, pattern)| each.stage == Stage::Update && *pattern == Pattern::Gather);
         let work = if gathers { work + loads } else { work };
-        let step = (work / 2.0).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
+        // Cores with squares have so many pipes that they cannot fill them and load at the full rate too.
+        let dispatch = if self.is(Instruction::Square) { (work + loads + LOOP_INSTRUCTIONS) / 3.0 } else { 0.0 };
+        let step = (work / 2.0).max(dispatch).max(loads / 2.0).max(streamed).max(LATENCY) + preference;
         let blocks = workload.block_size().map_or(0.0, |size| workload.depth() / size as f64);
         let block =
             (results * (BLOCK_WORK + workload.block_work) + accesses(Stage::Block, vectors as f64, lanes)) / 2.0;

@@ -7,7 +7,8 @@ use coco::spec::{Architecture, Spec};
 use coco::{Eval, Expr, Function, Index, Op, Ranges, Role};
 use lowering::Pattern;
 
-use super::leaf::{Leaf, Product};
+use super::leaf::{Instruction, Leaf, Product};
+use super::matrix;
 
 /// The most steps of an axis that is unrolled. Their results are all in registers at once.
 const MOST_UNROLLED_STEPS: i64 = 8;
@@ -87,6 +88,9 @@ pub struct Workload<'a> {
     /// The vector registers that a tile may fill.
     pub registers: i64,
     pub has_fma: bool,
+    /// Where an instruction can take a factor from any lane of a vector, the power of two, up to a vector's bytes, that
+    /// divides the last extent. Otherwise 1.
+    pub indexable: i64,
     /// Whether the core issues one instruction at a time, so that a time is their count.
     pub is_serial: bool,
     /// The most updates in one straight run.
@@ -224,6 +228,10 @@ impl<'a> Workload<'a> {
             lanes: lanes.max(1),
             registers: i64::from(spec.vector_registers()) - 2 * i64::from(!has_fma),
             has_fma,
+            indexable: match eval.reduction.last() {
+                Some(last) if spec.architecture() == Some(Architecture::Aarch64) => last.alignment(16),
+                _ => 1,
+            },
             is_serial,
             most_unrolled: if is_serial || !spec.optimises_size() { MOST_UNROLLED[usize::from(is_serial)] } else { 0 },
             // Cores with 512-bit vectors broadcast as fast as they multiply, and some others half as fast.
@@ -272,8 +280,8 @@ impl<'a> Workload<'a> {
         }
         if self.is_window(vector) {
             let is_dense = |operand: &Operand| operand.pattern(vector) == Pattern::Dense && !operand.guarded[vector];
-            let fills =
-                leaf.lanes == 1 && (leaf.steps / 2 + 1..=leaf.steps).contains(&self.extents[axis]) && columns > 2;
+            let is_plain = leaf.lanes == 1 && matches!(leaf.instruction, Instruction::Apply(_));
+            let fills = is_plain && (leaf.steps / 2 + 1..=leaf.steps).contains(&self.extents[axis]) && columns > 2;
             let is_last = axis > self.outputs && axis + 1 == self.extents.len() && self.fixed[axis];
             return fills
                 && !self.is_serial
@@ -282,6 +290,7 @@ impl<'a> Workload<'a> {
                 && self.updates().all(|operand| is_dense(operand) && operand.follows[axis]);
         }
         let fills = match leaf.lanes {
+            1 if leaf.is_matrix() => columns > 2 && matrix::words(leaf, self.extents[axis]) > 1,
             1 => columns > 2 || self.is_serial,
             parts => parts <= self.lanes && columns < MOST_SPLIT && columns % (2 * self.lanes / parts) != 0,
         };

@@ -172,6 +172,8 @@ fn each_processor_gets_its_own_instruction() {
         ("x86-64-v3", "vpmaddwd", "ymm"),
         ("x86-64-v2", "pmaddwd", "xmm"),
         ("neoverse-n1", "sdot", ".4s"),
+        ("neoverse-v2", "smmla", ".4s"),
+        ("apple-m4", "sdot", ".4s"),
         ("cortex-a53", "smlal", ".4s"),
     ] {
         let (world, _) = lower(&Options::default(), &function, harness::spec(name)).unwrap();

@@ -1,7 +1,9 @@
 //! The plans that the CPU's backend chooses, and the machine code that they become.
 
+mod arm_throughput;
 mod block_products;
 mod integer_products;
+mod matrix_products;
 mod nests;
 mod spills;
 mod weights;

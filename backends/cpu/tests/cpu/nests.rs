@@ -10,12 +10,12 @@ use harness::{Attention, TOLERANCE, check_seeds, compare_planned};
 
 type Case = (Function, Vec<Vec<Tensor>>, f64);
 
-fn pick<T: Copy>(random: &mut Rng, items: &[T]) -> T {
+pub fn pick<T: Copy>(random: &mut Rng, items: &[T]) -> T {
     items[random.usize(..items.len())]
 }
 
 /// Small whole numbers, whose sums are exact in any order.
-fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
+pub fn values(random: &mut Rng, ty: Type, shape: &[i64]) -> Tensor {
     Tensor::from_f64(
         ty,
         shape,
@@ -31,10 +31,10 @@ fn parse(random: &mut Rng, text: &str) -> Function {
     function
 }
 
-/// This machine's instructions, in any width of vector, with caches that small tensors overflow.
+/// This machine's instructions or Arm's, in any width of vector, with caches that small tensors overflow.
 fn spec(random: &mut Rng) -> Result<Spec> {
     let ((bits, registers), cache) = (pick(random, &[(512, 32), (256, 16), (128, 32)]), pick(random, &[8192, 32768]));
-    let native = harness::spec("native");
+    let native = harness::spec(if random.u8(..6) == 0 { "neoverse-v2" } else { "native" });
     let entries = [
         (Key::VectorBits, bits.min(native.vector_bits().into())),
         (Key::VectorRegisters, registers),

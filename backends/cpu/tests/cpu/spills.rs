@@ -6,17 +6,17 @@ use rayon::prelude::*;
 const TARGETS: [&str; 2] = ["x86-64-v3", "x86-64-v4"];
 
 /// The file lists the loops that spill on these: SSE overwrites an operand, and an in-order core gets its loads early.
-const LISTED: [&str; 4] = ["x86-64-v2", "znver4", "cortex-a53", "neoverse-n1"];
+const LISTED: [&str; 5] = ["x86-64-v2", "znver4", "cortex-a53", "neoverse-n1", "neoverse-v2"];
 
 /// The lines of each loop that holds no other.
-fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
+pub fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
     let lines: Vec<&str> = assembly.lines().map(str::trim).collect();
     let (mut loops, mut free) = (Vec::new(), 0);
     for (end, line) in lines.iter().enumerate() {
         let target = line.rsplit(['\t', ' ']).next().filter(|word| word.starts_with(".LBB"));
         let is_target = |line: &&str| line.strip_suffix(':').is_some_and(|label| Some(label) == target);
         if let Some(start) = lines[free..end].iter().rposition(is_target) {
-            loops.push(lines[free + start..end].to_vec());
+            loops.push(lines[free + start..=end].to_vec());
             free = end;
         }
         // Each kernel numbers its labels afresh.
@@ -26,8 +26,8 @@ fn innermost_loops(assembly: &str) -> Vec<Vec<&str>> {
 }
 
 /// Whether it is a reduction's loop: one that multiplies, and stores no vector but to the stack.
-fn is_hot(lines: &[&str]) -> bool {
-    let products = ["fmadd", "mulps", "pmaddwd", "dpbusd", "dpwssd", "fmla", "sdot", "smlal"];
+pub fn is_hot(lines: &[&str]) -> bool {
+    let products = ["fmadd", "mulps", "pmaddwd", "dpbusd", "dpwssd", "fmla", "sdot", "smlal", "mmla"];
     let stores = |line: &&str| is_vector(line) && (line.starts_with("st") || line.ends_with(')')) && !is_spill(line);
     lines.iter().any(|line| products.iter().any(|name| line.contains(name))) && !lines.iter().any(stores)
 }

@@ -17,15 +17,18 @@ impl Code {
         let from = a.ty.element;
         let is_arm = spec.architecture() == Some(Architecture::Aarch64);
         let has_halves = is_arm || spec.device() == Device::Cuda || spec.has_feature("f16c");
+        let has_bf16 = spec.has_feature("bf16") && a.ty.lanes == 4
+            || spec.has_feature("amx-bf16") && spec.has_feature("avx512bf16") && a.ty.lanes == 16;
+        let narrows = if to == Type::F16 { has_halves } else { has_bf16 };
         match (from, to) {
             _ if from == to => a,
             (Type::F16, Type::F32) if has_halves => {
-                let half = self.name(format_args!("bitcast {a} to {}", halves(a)));
-                self.value(a.with(to), format_args!("fpext {} {half} to {}", halves(a), Ty(a.with(to))))
+                let half = self.name(format_args!("bitcast {a} to {}", halves(a, from)));
+                self.value(a.with(to), format_args!("fpext {} {half} to {}", halves(a, from), Ty(a.with(to))))
             }
-            (Type::F32, Type::F16) if has_halves => {
-                let half = self.name(format_args!("fptrunc {a} to {}", halves(a)));
-                self.value(a.with(to), format_args!("bitcast {} {half} to {}", halves(a), Ty(a.with(to))))
+            (Type::F32, Type::F16 | Type::Bf16) if narrows => {
+                let half = self.name(format_args!("fptrunc {a} to {}", halves(a, to)));
+                self.value(a.with(to), format_args!("bitcast {} {half} to {}", halves(a, to), Ty(a.with(to))))
             }
             (Type::F16, Type::F32) => self.widen_f16(a),
             (Type::F32, Type::F16) => self.narrow_to_f16(a),
@@ -156,6 +159,7 @@ impl Code {
 }
 
 /// LLVM's own 16-bit float, in as many lanes as `value` has.
-fn halves(value: Value) -> String {
-    if value.ty.lanes == 1 { "half".into() } else { format!("<{} x half>", value.ty.lanes) }
+fn halves(value: Value, ty: Type) -> String {
+    let name = if ty == Type::F16 { "half" } else { "bfloat" };
+    if value.ty.lanes == 1 { name.into() } else { format!("<{} x {name}>", value.ty.lanes) }
 }

@@ -1,4 +1,4 @@
-//! Integer dot products: one instruction where the processor has it for the lanes, else shifts and products.
+//! Dot products: one instruction where the processor has it for the lanes, else shifts and products.
 
 use coco::spec::{Device, Spec};
 use coco::{Op, Type};
@@ -31,7 +31,11 @@ impl Code {
             (Op::DotI16, 256) if has("avx2") => ("x86.avx2.pmadd.wd".into(), false),
             (Op::DotI16, 512) if has("avx512bw") => ("x86.avx512.pmaddw.d.512".into(), false),
             (Op::DotI16, 128) if has("simd128") => ("wasm.dot".into(), false),
-            (Op::DotI8, 64 | 128) if has("dotprod") => ("aarch64.neon.sdot".into(), true),
+            (Op::DotI8, 64 | 128) if has("dotprod") => {
+                // Only the second factor can be a lane of a vector, and schedules broadcast the first.
+                let [a, b] = words.map(|word| self.reinterpret(word, Type::I8));
+                return self.call("aarch64.neon.sdot", Type::I32, &[sum, b, a]);
+            }
             _ => return self.dot_by_shifts(types, words, sum),
         };
         let [a, b] = [0, 1].map(|n| self.reinterpret(words[n], types[n]));
@@ -73,8 +77,21 @@ impl Code {
         self.reinterpret(sums, Type::I32)
     }
 
+    /// See [`mim::Def::Products`]. A schedule has it only in the shapes of its spec's instructions.
+    pub fn products(&mut self, spec: &Spec, side: u32, factors: [Value; 2], sum: Value) -> Value {
+        let intrinsic = match (side, sum.ty.element) {
+            (1, Type::I32) => return self.dot_across(spec, factors, sum),
+            (_, Type::I32) => return self.call("aarch64.neon.smmla", Type::I32, &[sum, factors[0], factors[1]]),
+            (1, _) => "x86.avx512bf16.dpbf16ps.512",
+            _ => "aarch64.neon.bfmmla",
+        };
+        let ty = format!("<{} x bfloat>", factors[0].ty.lanes);
+        let [a, b] = factors.map(|factor| self.name(format_args!("bitcast {factor} to {ty}")));
+        self.value(sum.ty, format_args!("call {} @llvm.{intrinsic}({sum}, {ty} {a}, {ty} {b})", Ty(sum.ty)))
+    }
+
     /// Helium's, which takes the lanes widened to a whole vector.
-    pub fn dot_across(&mut self, spec: &Spec, factors: [Value; 2], sum: Value) -> Value {
+    fn dot_across(&mut self, spec: &Spec, factors: [Value; 2], sum: Value) -> Value {
         let fills = [Type::I8, Type::I16].into_iter().find(|ty| ty.bits() * factors[0].ty.lanes == 128);
         let [a, b] = factors.map(|factor| self.cast(spec, factor, fills.unwrap_or(Type::I32)));
         self.call("arm.mve.vmldava", Type::I32, &[sum.int(0), sum.int(0), sum.int(0), sum, a, b])

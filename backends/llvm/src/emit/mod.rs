@@ -2,6 +2,7 @@
 //!
 //! The kernel's symbol only unpacks its buffers and calls the body, whose parameters can then be `noalias`.
 
+mod amx;
 mod arithmetic;
 mod cast;
 mod code;
@@ -45,8 +46,13 @@ pub fn module(symbol: &str, kernel: &Kernel, spec: &Spec) -> Result<String> {
     code.line(format_args!("%buffer{} = alloca [{bytes} x i8], align {alignment}", BufferId::STACK.0));
     code.line(format_args!("store i32 0, ptr %fault"));
     emitter.registers();
-    if emitter.is_wasm { emitter.unless_idle(&kernel.body) } else { emitter.block(&kernel.body) }?;
+    match () {
+        _ if emitter.is_wasm => emitter.unless_idle(&kernel.body),
+        _ if kernel.uses_matrix_unit() => emitter.with_tiles(&kernel.body),
+        _ => emitter.block(&kernel.body),
+    }?;
     emitter.code.line(format_args!("%status = load i32, ptr %fault\nret i32 %status\n}}"));
+    emitter.tile_configurations();
     Ok(emitter.code.text)
 }
 
@@ -63,6 +69,8 @@ struct Emitter<'a> {
     may_call: bool,
     /// The buffers that a GPU's kernel stores to.
     written: Vec<BufferId>,
+    /// The rows and words that AMX's tiles have been given so far.
+    tile_shapes: Vec<[u32; 2]>,
 }
 
 impl<'a> Emitter<'a> {
@@ -84,6 +92,7 @@ impl<'a> Emitter<'a> {
             on_gpu,
             is_wasm,
             written,
+            tile_shapes: Vec::new(),
         }
     }
 
@@ -158,6 +167,7 @@ impl<'a> Emitter<'a> {
                 self.code.line(format_args!("store i32 %step, {pointer} %fault"));
             }
             Stmt::Fault => self.code.line(format_args!("store i32 1, ptr %fault")),
+            Stmt::Matrix { shape, operation, ref operands } => self.matrix(shape, operation, operands)?,
             Stmt::Copy { .. } | Stmt::Commit | Stmt::Barrier(_) | Stmt::Warp { .. } => self.gpu_statement(statement)?,
         }
         Ok(())
@@ -317,7 +327,7 @@ impl<'a> Emitter<'a> {
             Def::Thread => Value { ty, name: Name::Parameter("thread") },
             Def::Apply(op, _) => code.apply(self.spec, *op, operands)?,
             Def::Words(_) => code.reinterpret(operands[0], Type::I32),
-            Def::Across(_) => code.dot_across(self.spec, [operands[0], operands[1]], operands[2]),
+            Def::Products(side, _) => code.products(self.spec, *side, [operands[0], operands[1]], operands[2]),
             Def::Splat(_) | Def::Build(_) if ty.lanes == 1 => operands[0],
             Def::Splat(_) => {
                 let first = code.value(ty, format_args!("insertelement {} poison, {}, i32 0", Ty(ty), operands[0]));

@@ -39,6 +39,8 @@ bool system_has(int64_t entry, int64_t bit) {
   }
 }
 
+bool system_permit_tiles(void) { return false; }
+
 void system_prepare_sleepers(Sleepers *sleepers) {
   pthread_mutex_init(sleepers->lock, 0);
   pthread_cond_init(sleepers->condition, 0);

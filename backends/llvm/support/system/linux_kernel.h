@@ -44,6 +44,14 @@ void system_advise_weights(const char *data, int64_t bytes) {
 
 bool system_has(int64_t entry, int64_t bit) { return getauxval((unsigned long)entry) >> bit & 1; }
 
+#ifdef __x86_64__
+/* Linux refuses before 5.16, and where a thread's signal stack has no room for the tiles. */
+bool system_permit_tiles(void) {
+  enum { SYS_ARCH_PRCTL = 158, ARCH_REQ_XCOMP_PERM = 0x1023, XFEATURE_XTILEDATA = 18 };
+  return !syscall(SYS_ARCH_PRCTL, (long)ARCH_REQ_XCOMP_PERM, (long)XFEATURE_XTILEDATA);
+}
+#endif
+
 void system_prepare_sleepers(Sleepers *sleepers) {}
 
 void system_sleep(Sleepers *sleepers, _Atomic uint32_t *number, uint32_t seen) {

@@ -136,6 +136,9 @@ bool system_has(int64_t entry, int64_t bit) {
   }
 }
 
+/* Windows makes room for them when a thread first uses them. */
+bool system_permit_tiles(void) { return true; }
+
 bool system_start_thread(Thread *thread, void *(*start)(void *), void *argument) {
   return (*thread = CreateThread(0, 0, start, argument, 0, 0));
 }

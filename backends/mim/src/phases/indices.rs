@@ -70,7 +70,7 @@ impl Ranges {
         }
         let found = match &nodes[node] {
             Def::Const(value) => Some((value.to_int(), value.to_int())),
-            Def::Bound(_) | Def::Words(_) | Def::Across(_) => None,
+            Def::Bound(_) | Def::Words(_) | Def::Products(..) => None,
             Def::Size(_) => Some((-HUGE, HUGE)),
             Def::FirstTask | Def::EndTask | Def::RunStart => Some((0, HUGE)),
             Def::Thread => Some((0, MOST_THREADS - 1)),

@@ -6,6 +6,7 @@ mod hoist;
 mod indices;
 mod interleave;
 mod math;
+mod matrices;
 mod merge;
 mod rebuild;
 mod unroll;
@@ -19,6 +20,7 @@ use crate::{Kernel, World};
 pub fn register(registry: &mut Registry) {
     let mut plugin = registry.plugin("mim");
     plugin.phase("merge-kernels", "Makes identical kernels one, and drops unused ones", merge::run);
+    plugin.phase("expand-matrices", "Turns matrix and bf16 instructions into plain arithmetic", matrices::run);
     plugin.phase("expand-math", "Turns exp, tanh, erf and their kin into polynomials", math::run);
     plugin.phase("interleave", "Computes long chains of operations side by side", interleave::run);
     plugin.phase("unroll", "Copies the bodies of the loops that ask for it", unroll::run);

@@ -129,7 +129,7 @@ impl<R: Rewriter> Rebuild<'_, R> {
             Def::Splat(value) => self.nodes.splat(value, self.nodes.ty(old).lanes),
             Def::Words(value) => self.nodes.words(value),
             Def::Build(scalars) => self.nodes.build(scalars),
-            def @ Def::Across(_) => self.nodes.intern(def, self.nodes.ty(old)),
+            Def::Products(side, operands) => self.nodes.products(side, operands),
             Def::Permute(a, b, picks) => self.nodes.permute(a, b, picks),
             _ => old,
         }

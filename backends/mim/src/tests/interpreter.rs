@@ -49,12 +49,9 @@ impl Machine<'_> {
             Def::FirstTask | Def::RunStart => self.tasks[0].into(),
             Def::EndTask => self.tasks[1].into(),
             Def::Thread => unreachable!("the kernel is a CPU's"),
+            Def::Products(..) => unreachable!("only a backend writes it"),
             Def::Apply(op, _) => op.apply(&parts.iter().map(|part| part[lane]).collect::<Lanes>()),
             Def::Splat(_) => parts[0][0],
-            Def::Across(_) => {
-                let products = parts[0].iter().zip(&parts[1]).map(|(a, b)| a.to_int() * b.to_int());
-                Scalar::from_int(ty.element, parts[2][0].to_int() + products.sum::<i128>())
-            }
             Def::Words(_) => {
                 let word = parts[0].chunks(parts[0].len() / ty.lanes as usize).nth(lane).unwrap();
                 Scalar::from_bits(ty.element, word.iter().rfold(0, |bits, each| bits << each.ty().bits() | each.bits()))
@@ -108,6 +105,7 @@ impl Machine<'_> {
                 self.block(if self.int(condition) != 0 { then } else { otherwise })
             }
             Stmt::Fault => self.outcome.fault = true,
+            Stmt::Matrix { .. } => unreachable!("only a backend writes it"),
             Stmt::Copy { .. } | Stmt::Commit | Stmt::Barrier(_) | Stmt::Warp { .. } => {
                 unreachable!("the kernel is a CPU's")
             }

@@ -86,7 +86,8 @@ impl Product {
             |axis: usize| !eval.axes()[axis].is(1) && load.guards.iter().all(|guard| !guard.index.uses_axis(axis));
         let own = (0..outputs).any(|axis| weights.uses_axis(axis) && data.stored.uses_axis(axis));
         let is_contraction = (0..outputs).any(shared) && (!own || (outputs..eval.axes().len()).any(deep));
-        Some(Product { is_contraction, is_padded: spec.is_microcontroller(), weights: weights.clone(), data })
+        let is_padded = spec.is_microcontroller() || is_contraction && spec.has_matrix_unit();
+        Some(Product { is_contraction, is_padded, weights: weights.clone(), data })
     }
 
     /// The best type and offset for storing data within these limits. `None` if it needs over 16 bits, or gains

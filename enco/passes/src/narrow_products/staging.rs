@@ -1,11 +1,10 @@
 //! Copies a contraction's data into a staging buffer, which has the wanted type and explicit padding, and unlike a port
 //! may be read past its end.
 
-use coco::expr::{Access, Guard, Load};
-use coco::index::{Var, map};
-use coco::{Bag, Eval, Expr, Function, Index, Layout, Role, Type, rules};
+use coco::{Eval, Function, Index, Layout, Role, Type, rules};
 
 use crate::retype::Retyping;
+use crate::staging::stage;
 use crate::zero_point::WithZeroPoint;
 
 /// The longest reduction that counts as an image's first layer: a 7×7 window over three channels.
@@ -29,31 +28,10 @@ pub fn staged(
     let is_port = matches!(function.bag_of(load.access.object).role, Role::Input | Role::Output);
     (pads || load.fill.ty() != storage.to || is_port && !has_words).then_some(())?;
 
-    let (mut shape, mut inside) = (function[load.access.object].shape.clone(), load.clone());
-    let (mut source, mut guards) = (map::identity(shape.len()), Vec::new());
-    for guard in inside.guards.drain(..).filter(|_| pads) {
-        let shift = |axis: usize| Some((axis, (&guard.index - &load.access.indices[axis]).fixed()?));
-        let (axis, shift) = (0..shape.len()).find_map(shift)?;
-        let index = &load.access.indices[axis];
-        let rising = |axis| index.stride(Var::Axis(axis)).is_some_and(|stride| ranges.nonnegative(&stride));
-        (0..ranges.axes.len()).all(rising).then_some(())?;
-        let first = index.at(&vec![Index::ZERO; ranges.axes.len()]);
-        let last = index.at(&ranges.axes.iter().map(|extent| extent - 1).collect::<Vec<_>>());
-        shape[axis] = ranges.simplify(&(last - &first + 1).greater(0));
-        source[axis] = Index::axis(axis) + &first;
-        inside.access.indices[axis] = index - first;
-        guards.push(Guard { index: &source[axis] + shift, ..guard });
-    }
-    if !pads {
-        inside.guards.clone_from(&load.guards);
-    }
     // Too few channels to fill a word: keep the row-major layout, so that a word can span neighbouring pixels.
     let few = ranges.typical(&Index::product(&eval.reduction)) <= MOST_FOR_FEW_CHANNELS && !has_words;
-    let layout = few.then(|| Layout { order: (0..shape.len()).collect() });
-    let bag = function.add_bag(Bag { layout, ..Bag::new(storage.to, shape, Role::Temporary) });
-    inside.access.object = function.add_whole(bag);
-    let element = Expr::from(Load { access: Access { indices: source, ..load.access }, guards, ..load.clone() });
-    let value = storage.loaded(&inside)?;
-    before.push(Eval::new(function, inside.access.object, storage.stored(&element)));
+    let layout = few.then(|| Layout { order: (0..function[load.access.object].shape.len()).collect() });
+    let (copy, value) = stage(function, eval, load, (storage, pads), layout)?;
+    before.push(copy);
     Some(WithZeroPoint::split(&rules::simplify(&(value.cast(Type::I32) - data.zero.clone()))))
 }

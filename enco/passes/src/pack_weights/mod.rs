@@ -6,6 +6,7 @@ mod panels;
 
 use coco::expr::{Form, Load};
 use coco::index::{Var, map};
+use coco::schedule::Schedule;
 use coco::spec::{Device, Spec};
 use coco::{Backend, Bag, Eval, Expr, Function, Index, ObjectId, Op, Ranges, Result, Role, Type, Uses, Work};
 use phase::Context;
@@ -69,9 +70,9 @@ fn schedule(function: &Function, eval: &Eval, outer: &Ranges, spec: &Spec, backe
     let mut eval = backend.schedule(function, eval, outer, spec);
     let takes_bytes = eval.schedule.is_some_and(|schedule| schedule.steps == 4) && eval.block_sum().is_none();
     let weights = eval.factors().into_iter().flatten().find(|it| it.ty() == Type::I32 && function.is_constant(it));
-    let overflows = |weights: &Expr| !short_sums::allowed(function, &eval, weights.as_widening().unwrap_or(weights));
+    let overflows = |weights: &Expr| !short_sums::allowed(function, &eval, weights.stored());
     if takes_bytes && backend.has_short_sums(spec) && weights.is_some_and(overflows) {
-        eval.schedule.iter_mut().for_each(|schedule| schedule.steps = 1);
+        eval.schedule = eval.schedule.map(Schedule::in_single_steps);
     }
     eval
 }
@@ -80,13 +81,10 @@ impl Packer {
     /// Makes the scheduled Eval read packed constants.
     fn pack(&mut self, function: &mut Function, eval: &mut Eval, spec: &Spec) {
         // Words of weights exist only once they are packed.
-        let packs = |factor: &Expr| {
-            let stored = factor.as_widening().unwrap_or(factor);
-            packings(function, eval, spec).iter().any(|each| each.0 == *stored)
-        };
+        let packs = |factor: &Expr| packings(function, eval, spec).iter().any(|each| each.0 == *factor.stored());
         let factors = eval.block_sum().map(|blocks| blocks.factors).or(eval.factors());
         if eval.schedule.is_some_and(|schedule| schedule.steps > 1) && !factors.into_iter().flatten().any(packs) {
-            eval.schedule.iter_mut().for_each(|schedule| schedule.steps = 1);
+            eval.schedule = eval.schedule.map(Schedule::in_single_steps);
         }
         let mut replacements = FxHashMap::default();
         for (expr, packing) in packings(function, eval, spec) {
@@ -147,6 +145,10 @@ fn looks_up(function: &Function, eval: &Eval) -> bool {
 fn packings(function: &Function, eval: &Eval, spec: &Spec) -> Vec<(Expr, Packing)> {
     let mut open: Vec<&Expr> = eval.exprs().collect();
     let mut found = Vec::new();
+    // An instruction that takes several steps takes its factors as they are stored.
+    let factors = eval.factors().filter(|_| eval.schedule.is_some_and(|schedule| schedule.steps > 1));
+    let in_words: Vec<&Expr> =
+        factors.filter(|both| both.iter().all(|it| it.stored() != *it)).into_iter().flatten().collect();
     // Each part comes after its own parts, so this meets it after all that hold it.
     for part in Expr::parts_of(eval.exprs()).into_iter().rev() {
         if !open.contains(&part) {
@@ -157,14 +159,15 @@ fn packings(function: &Function, eval: &Eval, spec: &Spec) -> Vec<(Expr, Packing
         let largest = sources.filter_map(|bag| Some((bag.elements().fixed()?, bag.bytes().fixed()?))).max();
         // A GPU multiplies halves as they are, or widens them in less time than twice the bytes would take to load.
         let widens = matches!(part.form(), Form::Apply(Op::Cast(Type::F32), narrow) if narrow[0].ty().bits() == 16);
-        let room = largest.filter(|_| function.is_packable(part) && !(widens && spec.device() == Device::Cuda)).map(
-            |(elements, bytes)| match spec.optimises_size() {
+        let stays = widens && spec.device() == Device::Cuda || in_words.contains(&part);
+        let room = largest.filter(|_| function.is_packable(part) && !stays).map(|(elements, bytes)| {
+            match spec.optimises_size() {
                 true if spec.unpacks_weights() && has_spare_half(part) => 2 * bytes / part.ty().bytes() as i64,
                 true => bytes / part.ty().bytes() as i64,
                 // Past this, the room outweighs the gain.
                 false => Bag::FEW_ELEMENTS.max(2 * elements),
-            },
-        );
+            }
+        });
         match room.and_then(|room| Packing::new(function, eval, part, room, spec)) {
             Some(packing) => found.push((part.clone(), packing)),
             None => open.extend(part.children()),

@@ -44,18 +44,29 @@ struct Choice {
     saving: f64,
 }
 
+impl Choice {
+    fn of(function: &Function, eval: &Eval, forced: Option<i64>, spec: &Spec, backend: &dyn Backend) -> Option<Choice> {
+        let convolution = Convolution::of(function, eval)?;
+        let (images, space) = (Index::product(&convolution.batch()), convolution.space());
+        let (taps, channels, factor) = (convolution.taps(), convolution.channels(), convolution.factor());
+        let window = Window { images, space, taps, channels, factor };
+        let Winograd { points, boxes, saving } = backend.winograd(function, eval, &window, forced, spec)?;
+        let plan = Plan { transforms: [Transform::new(taps[0], points)?, Transform::new(taps[1], points)?], boxes };
+        Some(Choice { convolution, plan, saving })
+    }
+}
+
+/// The cycles that the method would save the Eval.
+pub fn saving(function: &Function, eval: &Eval, spec: &Spec, backend: &dyn Backend) -> f64 {
+    Choice::of(function, eval, None, spec, backend).map_or(0.0, |choice| choice.saving)
+}
+
 pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> Result<bool> {
     let magnitudes = Magnitudes::of(function);
     let (body, spec, always) = (std::mem::take(&mut function.body), &planned_for(cx.spec())?, cx.option("points")?);
     let choose = |instr: &Instr| {
         let Work::Eval(eval @ Eval { schedule: None, .. }) = &instr.work else { return None };
-        let convolution = Convolution::of(function, eval)?;
-        let (images, space) = (Index::product(&convolution.batch()), convolution.space());
-        let (taps, channels, factor) = (convolution.taps(), convolution.channels(), convolution.factor());
-        let (window, forced) = (Window { images, space, taps, channels, factor }, (always != 0).then_some(always));
-        let Winograd { points, boxes, saving } = backend.winograd(function, eval, &window, forced, spec)?;
-        let plan = Plan { transforms: [Transform::new(taps[0], points)?, Transform::new(taps[1], points)?], boxes };
-        Some(Choice { convolution, plan, saving })
+        Choice::of(function, eval, (always != 0).then_some(always), spec, backend)
     };
     let mut choices: Vec<_> = body.par_iter().map(choose).collect();
     if always == 0 {

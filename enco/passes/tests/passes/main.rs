@@ -41,7 +41,7 @@ impl Backend for Toy {
     }
 
     fn schedule(&self, _: &Function, eval: &Eval, _: &Ranges, _: &Spec) -> Eval {
-        Eval { schedule: Some(Schedule { vector: 1, width: 4, rows: None, dot: false, steps: 1 }), ..eval.clone() }
+        Eval { schedule: Some(Schedule::along(1, 4)), ..eval.clone() }
     }
 }
 

@@ -4,7 +4,7 @@ use ::harness::Host;
 use modelc_compiler::{Emit, Numerics, Options};
 use models::Case;
 
-use crate::c_program::{Driver, check_on, install, on};
+use crate::c_program::{check_on, drive, driver, install, on};
 use crate::harness::{CASES, build, real};
 use crate::quantised_tflite::{EXACT, STANDARD, STREAMING};
 
@@ -16,8 +16,8 @@ fn check_bits(hosts: &[Host]) {
     for (case, options) in [(&float, native.clone()), (&STREAMING[0], native.numerics(Numerics::Exact))] {
         let results = |host| {
             let folder = install(host, &build(case, &on(host, &options)).unwrap()).unwrap();
-            let driver = Driver::link(host, &options);
-            [1, 2].map(|threads| driver.run(host, folder.path(), case, threads).unwrap())
+            let driver = driver(host, &options);
+            [1, 2].map(|threads| drive(&driver, host, folder.path(), case, threads).unwrap())
         };
         let expected = results(Host::This);
         assert!(expected[0] == expected[1]);

@@ -1,16 +1,17 @@
-//! Compiles a function with every access checked, and compares its library with the evaluator.
+//! Compiles a function with every access checked, and compares its library with the evaluator. One for AArch64
+//! runs under qemu.
 
 use std::ops::Range;
 
 use coco::evaluate::{self, Tensor};
-use coco::spec::{Device, Spec};
+use coco::spec::{Architecture, Device, Spec};
 use coco::{Error, Function, Module, Result};
 use mim::World;
 use modelc_compiler::{Numerics, Options, stages};
 use modelc_runtime::{DataType, Library};
 use rayon::prelude::*;
 
-use crate::lower;
+use crate::{Driver, Host, lower};
 
 /// How far a float may be off, as a share of the largest in its tensor.
 pub const TOLERANCE: f64 = 1e-4;
@@ -73,13 +74,23 @@ fn run(world: World, function: &Function, threads: usize, runs: &[Vec<Tensor>], 
     let on_gpu = world.spec.device() == Device::Cuda;
     let folder = files::temporary_folder()?;
     let path = folder.path().join("model.so");
-    llvm::link(&[world], &llvm::Options::default(), &path, &|_, _| {})?;
+    llvm::link(std::slice::from_ref(&world), &llvm::Options::default(), &path, &|_, _| {})?;
+    let mut evaluator = evaluate::Session::new(function);
+    if world.spec.architecture() == Some(Architecture::Aarch64) && !cfg!(target_arch = "aarch64") {
+        std::fs::write(path.with_extension("h"), llvm::header(&world.program, None, "modelc", &[])).unwrap();
+        let host = Host::Qemu("aarch64", "max");
+        let outputs = Driver::link(host, folder.path())?.run(host, folder.path(), threads, runs)?;
+        let expected = runs.iter().map(|inputs| evaluator.run(inputs)).collect::<Result<Vec<_>>>()?.concat();
+        assert_eq!(outputs.len(), expected.len());
+        return outputs.iter().zip(&expected).try_for_each(|(got, wanted)| agree(got, wanted, tolerance));
+    }
 
     let _driver = on_gpu.then(gpu_emulator::Installed::take_turn);
     // SAFETY: modelc has just written the file, in a folder that nothing else knows.
     let library = unsafe { Library::load(&path) }.unwrap();
-    let mut session = library.session(&modelc_runtime::Options::default().threads(threads)).unwrap();
-    let mut evaluator = evaluate::Session::new(function);
+    let mut session = library
+        .session(&modelc_runtime::Options::default().threads(threads))
+        .map_err(|it| Error::machine(it.to_string()))?;
     for inputs in runs {
         let owned: Vec<(Vec<usize>, Vec<u8>)> = inputs
             .iter()

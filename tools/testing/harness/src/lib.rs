@@ -2,6 +2,7 @@
 
 mod attention;
 mod differential;
+mod driver;
 pub mod filetests;
 mod host;
 
@@ -13,7 +14,7 @@ use phase::Statistics;
 
 pub use attention::Attention;
 pub use differential::{TOLERANCE, check_seeds, compare, compare_planned, compare_within};
-
+pub use driver::Driver;
 pub use host::{Host, installed};
 
 /// The first spec of a target.

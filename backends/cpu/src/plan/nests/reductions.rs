@@ -113,8 +113,8 @@ fn best_cut(function: &Function, eval: &Eval, spec: &Spec) -> Cut {
     if depth < 2.0 * LEAST_DEPTH || is_one_block || function.is_data_dependent(&eval.extents) {
         return Cut::Whole;
     }
-    let (arithmetic, blocks) =
-        (Costs::of(&workload, &schedule).cycles(&schedule), Blocks::new(&workload, &schedule, &machine, true));
+    let costs = Costs::of(&workload, &schedule);
+    let (arithmetic, blocks) = (costs.cycles(&schedule), Blocks::new(&workload, &schedule, &machine, true));
     let (row_axis, height) = schedule.row_tile();
     let [columns, rows] = [Some(schedule.vector), row_axis].map(|axis| axis.map_or(1, |axis| workload.extents[axis]));
     let planes: f64 = blocks.others.iter().map(|&axis| workload.extents[axis] as f64).product();
@@ -138,8 +138,9 @@ fn best_cut(function: &Function, eval: &Eval, spec: &Spec) -> Cut {
     let mut offer = |cycles: f64, cut: Cut| best = if cycles < best.0 { (cycles, cut) } else { best };
 
     // A block of the last axis holds whole vectors and words.
-    let run = workload.product.as_ref().and_then(|product| product.leaf(schedule.steps)).map_or(1, |leaf| leaf.run);
-    let unit = if schedule.dot { workload.lanes } else { (run * schedule.steps).max(4) };
+    let run = workload.product.as_ref().and_then(|product| product.leaf(&schedule)).map_or(1, |leaf| leaf.run);
+    let unit =
+        if schedule.dot { workload.lanes } else { (run * schedule.steps * schedule.words * costs.indexed()).max(4) };
     let multiple = if eval.reduction.len() == 1 { unit } else { 1 };
     let counts = (1..).flat_map(|power| [1 << power, 3 << (power - 1)]);
     for count in counts.take_while(|&count| count <= length && depth / count as f64 >= LEAST_DEPTH) {
@@ -217,7 +218,7 @@ impl Version {
     /// The schedule of an Eval that finishes partial results. It reads the same panels of constants.
     fn finishing(&self) -> Option<Schedule> {
         let schedule = self.schedule();
-        Some(Schedule { rows: schedule.rows.map(|(axis, _)| (axis, 1)), dot: false, steps: 1, ..schedule })
+        Some(Schedule { rows: schedule.rows.map(|(axis, _)| (axis, 1)), dot: false, ..schedule.in_single_steps() })
     }
 
     fn split(&self, function: &mut Function, steps: i64) -> Vec<Group> {
