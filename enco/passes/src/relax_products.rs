@@ -54,7 +54,7 @@ pub fn run(function: &mut Function, cx: &mut Context, backend: &dyn Backend) -> 
     let uses = cx.analysis::<CachedUses>(function)?;
     let tables = round_weights(function, &choices);
     store_narrow(function, &uses, &choices);
-    // Each staging copy so far, with its basic block and its bag's shape.
+    // The staging copies so far, by their basic block, value and shape.
     let mut copies: Vec<((usize, Expr, Vec<_>), _)> = Vec::new();
     for (position, mut instr) in std::mem::take(&mut function.body).into_iter().enumerate() {
         instr.evals_mut().iter_mut().for_each(|eval| narrow_loads(function, eval, &tables, false));
@@ -89,9 +89,7 @@ fn factors<'a>(function: &Function, eval: &'a Eval) -> Option<[&'a Expr; 2]> {
 }
 
 fn rounded(weights: &Expr) -> Expr {
-    Some(weights.stored().clone())
-        .filter(|it| it.ty() == Type::Bf16)
-        .unwrap_or_else(|| weights.clone().cast(Type::Bf16))
+    weights.stored().clone().cast(Type::Bf16)
 }
 
 /// The load of floats that a factor is, but for widening.
@@ -156,8 +154,13 @@ fn choose(function: &Function, spec: &Spec, backend: &dyn Backend) -> (Vec<Optio
         // A model that carries its state runs a row at a time, whatever extents are typical.
         let is_stepped =
             |eval: &Eval| !function.carries.is_empty() && !streamed(function, eval, &function.ranges()).is_empty();
-        let costed =
-            ways.into_iter().map(|(rounding, evals)| (Some(rounding), evals.into_iter().map(alone).sum::<f64>()));
+        // A copy may also gain by its layout alone, which is no reason to round.
+        let has_leaf =
+            |eval: &Eval| backend.schedule(&trial, eval, &trial.ranges(), spec).schedule.is_some_and(|it| it.steps > 1);
+        let ways = ways
+            .into_iter()
+            .filter(|(rounding, evals)| *rounding == Rounding::Weights || evals.last().is_some_and(has_leaf));
+        let costed = ways.map(|(rounding, evals)| (Some(rounding), evals.into_iter().map(alone).sum::<f64>()));
         let pays = |&(rounding, cycles): &(_, f64)| {
             cycles < WORTHWHILE * standard || rounding == Some(Rounding::Weights) && is_stepped(&instr.evals()[0])
         };

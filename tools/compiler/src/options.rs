@@ -50,7 +50,7 @@ pub enum Numerics {
     Standard,
     /// As `Standard`, without Winograd's convolution.
     Exact,
-    /// As `Standard`, and a GPU's tensor cores take `f32` products too, whose factors they round to `tf32`.
+    /// As `Standard`, and products may round their factors where that is faster: to `bf16`, or on a GPU to `tf32`.
     Relaxed,
 }
 

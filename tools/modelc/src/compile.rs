@@ -155,7 +155,9 @@ fn summary(report: &Value) -> String {
         None => lines.extend(report.get("memory").map(|memory| ("arena", bytes(&memory["arena_bytes"])))),
     }
     lines.extend(report.get("precision").into_iter().flat_map(|precision| narrowing(precision, &report["file_bytes"])));
-    let hint = |gain| format!("--numerics relaxed would be about {gain:.1} times as fast, with products in bf16");
+    let hint = |gain| {
+        format!("--numerics relaxed could be about {gain:.1} times as fast on the first target, with products in bf16")
+    };
     lines.extend(report["relaxed_gain"].as_f64().filter(|gain| *gain >= WORTH_A_HINT).map(|gain| ("hint", hint(gain))));
     let beside = items(&report["beside"]);
     let joined = |(n, path): (usize, &Value)| {

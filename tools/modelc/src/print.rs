@@ -64,7 +64,7 @@ pub fn target(target: &Value) -> String {
     let text = |key: &str| name(target[key].as_str().unwrap_or_default());
     let features = items(&target["features"]).iter().filter_map(Value::as_str);
     let dot: String = features
-        .filter(|it| it.ends_with("vnni") || ["dotprod", "i8mm", "amx-tile", "sse4a", "relaxed-simd"].contains(it))
+        .filter(|it| it.ends_with("vnni") || ["dotprod", "i8mm", "avx512bf16", "amx-tile", "relaxed-simd"].contains(it))
         .map(|it| format!(", {it}"))
         .collect();
     let bytes = |key: &str| target["cost"][key].as_u64().map(HumanBytes);

@@ -64,10 +64,7 @@ impl<'a> Tiler<'a> {
             let (mut values, mut ramps) = (Values::new(builder, &self.analysis, holding), ramps.to_vec());
             let (first, mut sums) = (trip * height as i64, Vec::new());
             for (n, ramp) in ramps.iter_mut().enumerate() {
-                self.schedule
-                    .rows
-                    .iter()
-                    .for_each(|&(axis, _)| ramp.coordinates[axis] = &ramp.coordinates[axis] + &first);
+                *ramp = self.below(ramp, &first);
                 let place = (&first + (n / across) as i64) * stacked.pitch + (n % across) as i64 * i64::from(ty.lanes);
                 let sum = values.read(BufferId::STACK, place, ty, None);
                 sums.push(if stacked.lacks_first_value {

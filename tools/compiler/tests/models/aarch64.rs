@@ -36,9 +36,15 @@ fn integers_with_and_without_dot_products() {
 }
 
 #[test]
+fn integers_with_matrix_instructions() {
+    let exact = ["tflite/extreme_sums_int8", "tflite/dense_int8"].map(|name| named(&EXACT, name));
+    emulate_each("aarch64", &["max"], &Options::default().numerics(Numerics::Exact).target("neoverse-v2"), exact);
+}
+
+#[test]
 fn a_library_takes_the_variant_that_suits_the_processor_or_refuses_to_start() {
     let (case, target) = (named(&STANDARD, "tflite/dense_int8"), |name| Options::default().target(name));
-    emulate_each("aarch64", &[PLAIN, WITH_DOTPROD], &target("aarch64"), [case]);
+    emulate_each("aarch64", &[PLAIN, WITH_DOTPROD, "max"], &target("aarch64"), [case]);
     let newer = build(case, &target(WITH_DOTPROD)).unwrap();
     let refusal = try_emulating("aarch64", PLAIN, &newer, case).unwrap_err().to_string();
     assert!(refusal.contains("this machine lacks"), "{refusal}");

@@ -47,7 +47,55 @@ fn only_an_integer_model_has_variants_for_dot_products() {
     let folder = with_model("wake_word_int8");
     assert_eq!(targets(&folder.json("model.onnx --target aarch64")).len(), 1);
     let summary = folder.succeeds("real --target aarch64");
-    assert_eq!((summary.matches("target ").count(), summary.matches("dotprod").count()), (2, 1), "{summary}");
+    assert_eq!(["target ", "dotprod", "i8mm"].map(|word| summary.matches(word).count()), [2, 1, 0], "{summary}");
+}
+
+/// A model of one product, whose weights `bf16` does not hold.
+fn with_product(rows: usize) -> Folder {
+    let values: Vec<f32> = (0..512 * 256).map(|n| (n as f32).sin()).collect();
+    let product = Graph::default().weights("w", &[512, 256], &values).node("MatMul", "", &["x", "w"], "y");
+    Folder::with(product.finish(F32, &[rows, 512], "y"))
+}
+
+#[test]
+fn a_library_has_variants_for_bf16_only_where_it_gains_and_the_summary_says_when_it_would() {
+    let folder = with_product(96);
+    for (target, feature, counts) in [
+        ("aarch64", "i8mm", [1, 2]),
+        ("x86-64", "avx512bf16", [3, 4]),
+        ("x86-64+amx", "amx-tile", [3, 5]),
+        ("sapphirerapids+amx", "amx-tile", [1, 2]),
+    ] {
+        let summaries =
+            ["standard", "relaxed"].map(|it| folder.succeeds(&format!("model.onnx --target {target} --numerics {it}")));
+        let count = |word: &str| summaries.each_ref().map(|summary| summary.matches(word).count());
+        assert_eq!(
+            [count("target "), count(feature), count("--numerics relaxed")],
+            [counts, [0, 1], [1, 0]],
+            "{summaries:?}"
+        );
+    }
+    for target in ["x86-64-v3", "sapphirerapids", "aarch64-apple-macos"] {
+        assert!(!folder.succeeds(&format!("model.onnx --target {target}")).contains("relaxed"), "{target}");
+    }
+    folder.fails("model.onnx --target x86-64-v3+amx", 2, "AVX-512 VNNI");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_library_for_amx_runs_without_it_and_diff_shows_what_relaxed_costs() {
+    let features = r#"dl_spec<"modelc.features"="+sse2,+amx-tile,+amx-bf16">"#;
+    let (folder, flags) = (with_product(96), format!("--numerics relaxed --target x86-64-v2 --data-layout {features}"));
+    let report = folder.json(&format!("model.onnx {flags}"));
+    let has_amx = Vec::from_iter(targets(&report).iter().map(|it| it["features"].to_string().contains("amx")));
+    assert_eq!(has_amx, [true, false]);
+    folder.succeeds(&format!("diff model.onnx --against interpreter {flags}"));
+
+    // Reading the weights is all that a single row waits for.
+    let (folder, diff) = (with_product(1), "diff model.onnx --against interpreter --numerics relaxed");
+    assert!(folder.succeeds(diff).contains("5e-2 relative"));
+    folder.exits(&format!("{diff} --rtol 1e-4"), 1);
+    folder.succeeds(&format!("{diff} --rtol 4e-3"));
 }
 
 #[test]
