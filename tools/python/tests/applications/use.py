@@ -25,12 +25,13 @@ def nudenet(photo):
 def fastembed(photo):
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
-    from huggingface_hub.constants import HF_HUB_CACHE
 
     name = "Xenova/all-MiniLM-L6-v2"
     TextEmbedding.add_custom_model(name, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=name), dim=384)
     sentences = ["A kitten naps on the couch.", "Shares fell sharply after the bank raised its rates.", "A cat sleeps."]
-    vectors = np.array(list(TextEmbedding(name, cache_dir=HF_HUB_CACHE).embed(sentences, batch_size=2)))
+    # It would take the few files that other tests leave in the hub's cache for the whole model.
+    cache = str(Path(sys.prefix) / "fastembed")
+    vectors = np.array(list(TextEmbedding(name, cache_dir=cache).embed(sentences, batch_size=2)))
     return [sentences[n] for n in np.argsort(-vectors @ vectors[0])], vectors.tolist()
 
 
