@@ -38,7 +38,7 @@ pub enum Def {
     Apply(Op, Vec<Node>),
     /// A scalar in every lane.
     Splat(Node),
-    /// A bit cast from a vector of narrower elements to one of `I32`.
+    /// A bit cast from a vector of narrower integers to one of `I32`.
     Words(Node),
     /// The third operand plus dot products of the other two, which are vectors of `I8` or `Bf16` and are cut into
     /// equal runs. Each square of so many sums a side, row-major, pairs that many runs of one with as many of the other.

@@ -174,7 +174,7 @@ fn definition(nodes: &Nodes, node: Node) -> Result<()> {
         }
         Def::Words(value) => {
             let ValueType { element, lanes } = nodes.ty(*value);
-            ty.element == Type::I32 && element.bits() * lanes == 32 * ty.lanes
+            element.is_integer() && ty.element == Type::I32 && element.bits() * lanes == 32 * ty.lanes
         }
         Def::Build(scalars) => {
             scalars.len() == ty.lanes as usize && def.operands().all(|part| nodes.ty(part) == scalar)

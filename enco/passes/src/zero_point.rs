@@ -18,10 +18,7 @@ impl WithZeroPoint {
             Form::Apply(Op::Sub, operands) => (&operands[0], operands[1].clone()),
             Form::Apply(Op::Add, operands) if operands[1].as_const().is_some() => (&operands[0], -operands[1].clone()),
             _ => {
-                return WithZeroPoint {
-                    stored: value.as_widening().unwrap_or(value).clone(),
-                    zero: Expr::number(Type::I32, 0.0),
-                };
+                return WithZeroPoint { stored: value.stored().clone(), zero: Expr::number(Type::I32, 0.0) };
             }
         };
         let inner = WithZeroPoint::split(wide);

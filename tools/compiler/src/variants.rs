@@ -38,11 +38,10 @@ fn are_generations(newer: &Spec, older: &Spec) -> bool {
 /// Whether `older` differs from the World's spec only in lacking instructions for products that the World has no use for.
 fn serves(world: &World, older: &Spec) -> bool {
     let rest = |spec: &Spec| spec.retaining(|_| false);
-    let (own, kept) = (world.spec.features(), older.features());
-    let is_idle = |feature: &&str| !world.kernels.iter().any(|kernel| may_use(kernel, feature));
+    let is_idle = |feature: &str| !world.kernels.iter().any(|kernel| may_use(kernel, feature));
     rest(&world.spec) == rest(older)
-        && kept.iter().all(|feature| own.contains(feature))
-        && own.into_iter().filter(|feature| !kept.contains(feature)).all(|feature| is_idle(&feature))
+        && older.features().into_iter().all(|feature| world.spec.has_feature(feature))
+        && world.spec.features().into_iter().all(|feature| older.has_feature(feature) || is_idle(feature))
 }
 
 fn may_use(kernel: &Kernel, feature: &str) -> bool {

@@ -65,7 +65,7 @@ const fn square(ty: Type, steps: i64, feature: &'static str) -> Leaf {
     Leaf { rows: 2, ..leaf(Instruction::Square, [ty; 2], steps, feature, 128) }
 }
 
-/// AMX, which by Intel's optimisation manual takes a cycle for each row.
+/// AMX, which is assumed to take a cycle for each row.
 const fn matrix(factors: [Type; 2], steps: i64, feature: &'static str) -> Leaf {
     Leaf {
         rows: MATRIX_SIDE as i64,

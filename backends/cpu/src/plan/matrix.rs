@@ -1,4 +1,4 @@
-//! The tiles of a matrix unit, and their cycles. The figures are those of Intel's optimisation manual for AMX.
+//! The tiles of a matrix unit, and their cycles. The figures are assumptions about AMX, which has not been timed.
 
 use mim::MATRIX_SIDE;
 

@@ -65,14 +65,10 @@ fn convolution(seed: u64) -> (Function, Vec<Tensor>) {
 
 /// This machine's instructions, with and without its dot products of bytes, in each width of vector.
 pub fn spec(seed: u64) -> Result<Spec> {
-    let spec = harness::spec("native");
-    let kept = spec
-        .features()
-        .into_iter()
-        .filter(|name| seed.is_multiple_of(2) || !name.contains("vnni") && *name != "dotprod");
-    let features = kept.map(|name| format!("+{name}")).collect::<Vec<_>>().join(",");
+    let spec =
+        harness::spec("native").retaining(|name| seed.is_multiple_of(2) || !name.contains("vnni") && name != "dotprod");
     let bits = spec.vector_bits().min([512, 512, 256, 128][seed as usize / 2 % 4]);
-    spec.with(Key::Features, features.as_str())?.with(Key::VectorBits, bits as u64)
+    spec.with(Key::VectorBits, bits as u64)
 }
 
 fn check(seed: u64) -> Result<()> {
